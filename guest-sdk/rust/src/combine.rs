@@ -1,0 +1,38 @@
+//! Awaiting several operations at once. Steps that are pending together run side by side.
+
+use std::pin::pin;
+
+use futures_util::future;
+
+/// Which side of a [`race`] won.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Either<A, B> {
+    First(A),
+    Second(B),
+}
+
+/// Awaits both.
+pub async fn join<A: IntoFuture, B: IntoFuture>(first: A, second: B) -> (A::Output, B::Output) {
+    future::join(first.into_future(), second.into_future()).await
+}
+
+/// Awaits all, and gives their outputs in the order given.
+pub async fn join_all<F: IntoFuture>(all: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    future::join_all(all.into_iter().map(F::into_future)).await
+}
+
+/// Gives the output of whichever is ready first, and abandons the other, which consumes no event.
+///
+/// An attempt that has started is not cut short, so a race against a step waits for that.
+pub async fn race<A: IntoFuture, B: IntoFuture>(first: A, second: B) -> Either<A::Output, B::Output> {
+    match future::select(pin!(first.into_future()), pin!(second.into_future())).await {
+        future::Either::Left((output, _)) => Either::First(output),
+        future::Either::Right((output, _)) => Either::Second(output),
+    }
+}
+
+/// Like [`race`], and also gives the winner's index. Panics if there is none.
+pub async fn race_all<F: IntoFuture>(all: impl IntoIterator<Item = F>) -> (usize, F::Output) {
+    let (output, index, _losers) = future::select_all(all.into_iter().map(|one| Box::pin(one.into_future()))).await;
+    (index, output)
+}

@@ -1,0 +1,50 @@
+//! Write a Stepwell handler in Rust.
+//!
+//! ```no_run
+//! use stepwell_sdk::{Context, Result, handler};
+//!
+//! #[handler]
+//! async fn import(ctx: Context, pages: u32) -> Result<u64> {
+//!     let mut rows = 0;
+//!     for page in 0..pages {
+//!         rows += ctx.step("page", |_| import_page(page)).attempts(10).await?;
+//!     }
+//!     Ok(rows)
+//! }
+//! # async fn import_page(_: u32) -> Result<u64> { Ok(1) }
+//! ```
+//!
+//! The host records each result, and after a crash or a long wait runs the handler again from the
+//! top, skipping the bodies of finished steps. So handler code must not read what a body wrote to
+//! memory: return it from the step.
+//!
+//! An operation begins when its future is first polled, and is abandoned when that is dropped.
+
+mod combine;
+mod context;
+mod error;
+mod events;
+mod json;
+mod reactor;
+mod runtime;
+mod step;
+
+pub use combine::{Either, join, join_all, race, race_all};
+pub use context::{Context, Info};
+pub use error::{Error, Result};
+pub use events::{Event, Take, TimedWait, Wait};
+pub use step::{Attempt, Step};
+pub use stepwell_sdk_macros::handler;
+
+mod bindings {
+    wit_bindgen::generate!({ world: "handler", pub_export_macro: true });
+}
+
+/// For `#[handler]` alone.
+#[doc(hidden)]
+pub mod __private {
+    pub use serde::de::IgnoredAny;
+
+    pub use crate::bindings::*;
+    pub use crate::runtime::run;
+}

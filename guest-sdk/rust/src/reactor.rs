@@ -1,0 +1,90 @@
+//! Polls futures, and lets step bodies wait for I/O side by side.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
+
+use wasip2::io::poll::{Pollable, poll};
+
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+pub struct Task {
+    woken: Arc<Woken>,
+    waker: Waker,
+}
+
+impl Task {
+    pub fn new() -> Self {
+        let woken = Arc::new(Woken(AtomicBool::new(true)));
+        Self { waker: woken.clone().into(), woken }
+    }
+
+    pub fn run_until_idle<F: Future>(&self, mut future: Pin<&mut F>) -> Poll<F::Output> {
+        while self.woken.0.swap(false, Relaxed) {
+            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&self.waker)) {
+                return Poll::Ready(output);
+            }
+        }
+        Poll::Pending
+    }
+}
+
+thread_local! {
+    static IN_WAVE: Cell<bool> = const { Cell::new(false) };
+    static AWAITED: RefCell<BTreeMap<u32, (Pollable, Option<Waker>)>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// Runs a wave's bodies to their end.
+pub fn block_on<F: Future>(mut wave: Pin<&mut F>) -> F::Output {
+    let task = Task::new();
+    IN_WAVE.set(true);
+    loop {
+        if let Poll::Ready(output) = task.run_until_idle(wave.as_mut()) {
+            IN_WAVE.set(false);
+            return output;
+        }
+        AWAITED.with_borrow_mut(|awaited| {
+            let waiting = awaited.values_mut().filter(|(_, waker)| waker.is_some());
+            let (pollables, mut wakers): (Vec<_>, Vec<_>) =
+                waiting.map(|(pollable, waker)| (&*pollable, waker)).unzip();
+            assert!(!pollables.is_empty(), "a step's body waits for handler code, which never runs during a wave");
+            poll(&pollables).into_iter().filter_map(|ready| wakers[ready as usize].take()).for_each(Waker::wake);
+        });
+    }
+}
+
+pub async fn ready(pollable: Pollable) {
+    if !IN_WAVE.get() {
+        return pollable.block();
+    }
+    struct Registration(u32);
+    impl Drop for Registration {
+        fn drop(&mut self) {
+            AWAITED.with_borrow_mut(|awaited| awaited.remove(&self.0));
+        }
+    }
+    let registration = Registration(pollable.handle());
+    let mut unregistered = Some(pollable);
+    poll_fn(|context| {
+        AWAITED.with_borrow_mut(|awaited| {
+            let waker = Some(context.waker().clone());
+            match (unregistered.take(), awaited.get_mut(&registration.0)) {
+                (Some(pollable), _) => drop(awaited.insert(registration.0, (pollable, waker))),
+                (None, Some((_, waiting @ Some(_)))) => *waiting = waker,
+                (None, _) => return Poll::Ready(()),
+            }
+            Poll::Pending
+        })
+    })
+    .await;
+}

@@ -1,0 +1,97 @@
+//! Runs handler code until it is idle, then asks the host for one result or one wave.
+//!
+//! Nothing here uses a `HashMap`: making one shifts the hash keys of the handler's own.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::pin::{Pin, pin};
+use std::task::{self, Poll, Waker};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::bindings::Failure;
+use crate::bindings::stepwell::task::operations::{self, Outcome, Progress};
+use crate::reactor::Task;
+use crate::{Context, Error, Result, json, step};
+
+enum Slot {
+    Waiting(Waker),
+    Finished(Outcome),
+}
+
+thread_local! {
+    static SLOTS: RefCell<BTreeMap<u64, Slot>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+pub fn run<I, O, F>(handler: impl FnOnce(Context, I) -> F, input: &str) -> std::result::Result<String, Failure>
+where
+    I: DeserializeOwned,
+    O: Serialize,
+    F: Future<Output = Result<O>>,
+{
+    let whole = async {
+        let unfit =
+            |error| Error::permanent("invalid-input", format!("the input does not fit the handler's type: {error}"));
+        json::encode(
+            "the handler's output",
+            &handler(Context::new(), serde_json::from_str(input).map_err(unfit)?).await?,
+        )
+    };
+    drive(pin!(whole)).map_err(Error::for_host)
+}
+
+fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<String> {
+    let task = Task::new();
+    loop {
+        if let Poll::Ready(output) = task.run_until_idle(handler.as_mut()) {
+            return output;
+        }
+        match operations::next().map_err(|failure| Error::bug(failure.message))? {
+            Progress::Execute(attempts) => step::run_wave(attempts),
+            Progress::Finished((operation, outcome)) => {
+                if let Some(Slot::Waiting(waker)) =
+                    SLOTS.with_borrow_mut(|slots| slots.insert(operation, Slot::Finished(outcome)))
+                {
+                    waker.wake();
+                }
+            }
+        }
+    }
+}
+
+/// An operation that has begun. Dropping it before its result abandons it.
+pub struct Operation {
+    pub number: u64,
+}
+
+impl Operation {
+    pub fn new(begun: std::result::Result<u64, Failure>) -> Result<Self> {
+        let number = begun.map_err(Error::from_host)?;
+        SLOTS.with_borrow_mut(|slots| slots.insert(number, Slot::Waiting(Waker::noop().clone())));
+        Ok(Self { number })
+    }
+}
+
+impl Future for Operation {
+    type Output = Result<Outcome>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context) -> Poll<Self::Output> {
+        SLOTS.with_borrow_mut(|slots| match slots.remove(&self.number) {
+            Some(Slot::Finished(Outcome::Failed(failure))) => Poll::Ready(Err(Error::from_host(failure))),
+            Some(Slot::Finished(outcome)) => Poll::Ready(Ok(outcome)),
+            _ => {
+                slots.insert(self.number, Slot::Waiting(context.waker().clone()));
+                Poll::Pending
+            }
+        })
+    }
+}
+
+impl Drop for Operation {
+    fn drop(&mut self) {
+        if let Some(Slot::Waiting(_)) = SLOTS.with_borrow_mut(|slots| slots.remove(&self.number)) {
+            operations::abandon(self.number);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Steps, and the waves in which their bodies run.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::bindings::stepwell::task::operations::{self, Outcome};
+use crate::context::millis;
+use crate::runtime::Operation;
+use crate::{Error, Result, json, reactor};
+
+/// One try at a step's body.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Counts from 1.
+    pub number: u32,
+    /// The same on every attempt of this step, and on no other. Send it as an idempotency key.
+    pub key: String,
+}
+
+impl Attempt {
+    /// Pauses this body, and lets the others of its wave go on. It counts against the timeout.
+    pub async fn sleep(&self, duration: Duration) {
+        let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
+        reactor::ready(wasip2::clocks::monotonic_clock::subscribe_duration(nanos)).await;
+    }
+}
+
+/// A step that begins when it is awaited. See [`Context::step`](crate::Context::step).
+#[must_use = "a step does nothing until it is awaited"]
+pub struct Step<'a, T> {
+    name: String,
+    options: Options,
+    body: Box<dyn Body + 'a>,
+    result: PhantomData<fn() -> T>,
+}
+
+#[derive(Default, PartialEq, Serialize)]
+struct Options {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delay_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backoff: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeout_ms: Option<u64>,
+}
+
+impl<'a, T: Serialize + 'a> Step<'a, T> {
+    pub(crate) fn new(name: String, body: impl AsyncFnMut(Attempt) -> Result<T> + 'a) -> Self {
+        Self { name, options: Options::default(), body: Box::new(Typed(body, PhantomData)), result: PhantomData }
+    }
+
+    /// How often the body may run. By default 5. With 1 it runs at most once, even across a crash.
+    pub fn attempts(mut self, attempts: u32) -> Self {
+        self.options.attempts = Some(attempts);
+        self
+    }
+
+    /// The wait after the first failed attempt. By default a second.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.options.delay_ms = Some(millis(delay));
+        self
+    }
+
+    /// How many times longer each later wait is, up to a day. By default 2.
+    pub fn backoff(mut self, factor: f64) -> Self {
+        self.options.backoff = Some(factor);
+        self
+    }
+
+    /// The limit for one attempt. By default five minutes.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options.timeout_ms = Some(millis(timeout));
+        self
+    }
+}
+
+impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
+    type Output = Result<T>;
+    type IntoFuture = LocalBoxFuture<'a, Result<T>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { name, options, body, .. } = self;
+        Box::pin(async move {
+            let options = (options != Options::default()).then(|| json::encode("the options", &options)).transpose()?;
+            let operation = Operation::new(operations::step(&name, &options))?;
+            let _lent = Loan::new(operation.number, body);
+            let Outcome::Value(text) = operation.await? else { unreachable!("a step gives a value") };
+            // Decoding even a fresh result means that live code gets just what replay will.
+            serde_json::from_str(&text)
+                .map_err(|error| Error::bug(format!("the result of the step {name:?} does not fit its type: {error}")))
+        })
+    }
+}
+
+trait Body {
+    fn attempt(&mut self, attempt: Attempt) -> LocalBoxFuture<'_, Result<String>>;
+}
+
+struct Typed<F, T>(F, PhantomData<fn() -> T>);
+
+impl<F: AsyncFnMut(Attempt) -> Result<T>, T: Serialize> Body for Typed<F, T> {
+    fn attempt(&mut self, attempt: Attempt) -> LocalBoxFuture<'_, Result<String>> {
+        Box::pin(async move { json::encode("the step's result", &(self.0)(attempt).await?) })
+    }
+}
+
+thread_local! {
+    /// The bodies of the pending steps. One is missing while its attempt runs.
+    static BODIES: RefCell<BTreeMap<u64, Box<dyn Body>>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// Lends a body to the runtime, which must run it without polling the handler code around it.
+struct Loan<'a>(u64, PhantomData<Rc<dyn Body + 'a>>);
+
+impl<'a> Loan<'a> {
+    fn new(operation: u64, body: Box<dyn Body + 'a>) -> Self {
+        // SAFETY: only the lifetime changes, and `drop` takes the body back within it. That needs
+        // the step's future not to be leaked, which `Context::step` states.
+        let body = unsafe { std::mem::transmute::<Box<dyn Body + 'a>, Box<dyn Body>>(body) };
+        BODIES.with_borrow_mut(|bodies| bodies.insert(operation, body));
+        Self(operation, PhantomData)
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        if BODIES.with_borrow_mut(|bodies| bodies.remove(&self.0)).is_none() {
+            eprintln!("a step's future was dropped while its body was running");
+            std::process::abort();
+        }
+    }
+}
+
+pub(crate) fn run_wave(attempts: Vec<operations::Attempt>) {
+    let bodies = attempts.into_iter().map(async |attempt| {
+        let operation = attempt.operation;
+        let mut body = BODIES.with_borrow_mut(|bodies| bodies.remove(&operation)).expect("a pending step has a body");
+        let outcome = body.attempt(Attempt { number: attempt.number, key: attempt.idempotency_key }).await;
+        operations::complete(operation, outcome.map_err(Error::for_host).as_deref());
+        BODIES.with_borrow_mut(|bodies| bodies.insert(operation, body));
+    });
+    reactor::block_on(pin!(bodies.collect::<FuturesUnordered<_>>().count()));
+}

@@ -1,0 +1,93 @@
+//! Reads the parts of a request. Unlike axum's own extractors, these refuse with a problem.
+
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::body;
+use crate::engine::Host;
+use crate::model::error::{Code, Error};
+use crate::model::limits::{KIB, PAYLOAD_BYTES, cut};
+
+pub const NAMESPACE_HEADER: &str = "stepwell-namespace";
+/// Room for what surrounds a payload in a request.
+const ENVELOPE_BYTES: usize = 256 * KIB;
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+fn invalid(message: String) -> Error {
+    Error::new(Code::InvalidRequest, cut(message))
+}
+
+/// The host, in the request's namespace.
+pub struct Scoped(pub Host);
+
+impl FromRequestParts<Host> for Scoped {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, host: &Host) -> Result<Self, Error> {
+        let Some(name) = parts.headers.get(NAMESPACE_HEADER) else { return Ok(Self(host.clone())) };
+        let name = str::from_utf8(name.as_bytes()).map_err(|_| invalid("the namespace must be UTF-8".into()))?;
+        host.namespace(name).map(Self)
+    }
+}
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Host> for Path<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, host: &Host) -> Result<Self, Error> {
+        let path = axum::extract::Path::from_request_parts(parts, host).await;
+        path.map(|path| Self(path.0)).map_err(|rejection| invalid(rejection.body_text()))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Host> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Host) -> Result<Self, Error> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|rejection| invalid(rejection.body_text()))
+    }
+}
+
+/// A JSON object, whatever the `Content-Type` says.
+pub struct Object<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Host> for Object<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &Host) -> Result<Self, Error> {
+        let remedy = "store large data elsewhere and pass a reference";
+        let too_large = |size| Error::too_large("the request's JSON", PAYLOAD_BYTES, size, remedy);
+        let bytes = body::read(request.into_body(), PAYLOAD_BYTES + ENVELOPE_BYTES, too_large).await?;
+        // serde would also fill a struct from an array.
+        if bytes.trim_ascii_start().starts_with(b"[") {
+            return Err(invalid("the body must be a JSON object, not an array".into()));
+        }
+        serde_json::from_slice(&bytes).map(Self).map_err(|error| match error.is_data() {
+            true => invalid(format!("the body does not fit this route: {error}")),
+            false => Error::new(Code::InvalidJson, format!("the body is not JSON: {error}")),
+        })
+    }
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Patience {
+    /// Holds the reply until the run ends or is blocked, for at most this long: `30s`, `500ms`, `2m`.
+    wait: Option<String>,
+}
+
+impl Patience {
+    pub fn duration(&self) -> Result<Duration, Error> {
+        let Some(text) = &self.wait else { return Ok(Duration::ZERO) };
+        let wait = humantime::parse_duration(text).ok().filter(|&wait| wait <= LONGEST_WAIT);
+        wait.ok_or_else(|| invalid(format!("`wait` is {text:?}; give a time of up to a day, such as 30s")))
+    }
+}

@@ -1,0 +1,51 @@
+//! Routes for components and versions.
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::extract::{Object, Path, Query, Scoped};
+use super::{body, created_or_found};
+use crate::engine::types::{List, Paging};
+use crate::model::error::Error;
+use crate::model::limits::COMPONENT_BYTES;
+use crate::model::version::{Deployment, Version};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Uploaded {
+    /// The SHA-256 of the component, in hex.
+    pub digest: String,
+}
+
+/// Checks, compiles and keeps a component.
+#[utoipa::path(post, path = "/v1/components", operation_id = "upload_component",
+    request_body(content = [u8], content_type = "application/wasm"),
+    responses((status = 200, description = "The component is kept", body = Uploaded)))]
+pub async fn upload(Scoped(host): Scoped, body: Body) -> Result<Json<Uploaded>, Error> {
+    let too_large = |size| Error::too_large("the component", COMPONENT_BYTES, size, "build it smaller");
+    Ok(Json(Uploaded { digest: host.upload(body::read(body, COMPONENT_BYTES, too_large).await?).await? }))
+}
+
+/// Makes a version that new runs get.
+#[utoipa::path(post, path = "/v1/handlers/{name}/versions", params(("name" = String, Path)), request_body = Deployment,
+    responses(
+        (status = 201, description = "A new version", body = Version),
+        (status = 200, description = "Nothing changed", body = Version),
+    ))]
+pub async fn deploy(
+    Scoped(host): Scoped,
+    Path(name): Path<String>,
+    Object(deployment): Object<Deployment>,
+) -> Result<(StatusCode, Json<Version>), Error> {
+    let version = host.deploy(&name, deployment).await?;
+    Ok((created_or_found(version.is_new), Json(version.value)))
+}
+
+/// Lists the current version of each handler.
+#[utoipa::path(get, path = "/v1/handlers", operation_id = "list_handlers", params(Paging),
+    responses((status = 200, description = "By name", body = List<Version>)))]
+pub async fn list(Scoped(host): Scoped, Query(paging): Query<Paging>) -> Result<Json<List<Version>>, Error> {
+    host.handlers(paging).await.map(Json)
+}

@@ -1,0 +1,74 @@
+//! Routes for runs and their journals.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::Deserialize;
+
+use super::created_or_found;
+use super::extract::{Object, Path, Patience, Query, Scoped};
+use crate::engine::types::{Entry, List, NewRun, Paging, Run, RunFilter};
+use crate::model::error::Error;
+
+/// Starts a run.
+#[utoipa::path(post, path = "/v1/runs", operation_id = "start_run", params(Patience), request_body = NewRun,
+    responses(
+        (status = 201, description = "A new run", body = Run),
+        (status = 200, description = "The run that has this id", body = Run),
+    ))]
+pub async fn start(
+    Scoped(host): Scoped,
+    Query(patience): Query<Patience>,
+    Object(new): Object<NewRun>,
+) -> Result<(StatusCode, Json<Run>), Error> {
+    let run = host.start(new, patience.duration()?).await?;
+    Ok((created_or_found(run.is_new), Json(run.value)))
+}
+
+/// Lists runs.
+#[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(RunFilter, Paging),
+    responses((status = 200, description = "Newest first", body = List<Run>)))]
+pub async fn list(
+    Scoped(host): Scoped,
+    Query(filter): Query<RunFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Run>>, Error> {
+    host.runs(filter, paging).await.map(Json)
+}
+
+/// Gives a run.
+#[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), Patience),
+    responses((status = 200, description = "The run", body = Run)))]
+pub async fn get(
+    Scoped(host): Scoped,
+    Path(id): Path<String>,
+    Query(patience): Query<Patience>,
+) -> Result<Json<Run>, Error> {
+    host.run(&id, patience.duration()?).await.map(Json)
+}
+
+/// Deletes a run that has ended, with its journal and events.
+#[utoipa::path(delete, path = "/v1/runs/{id}", operation_id = "delete_run", params(("id" = String, Path)),
+    responses((status = 204, description = "Deleted")))]
+pub async fn delete(Scoped(host): Scoped, Path(id): Path<String>) -> Result<StatusCode, Error> {
+    host.delete(&id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct After {
+    /// Gives the entries that follow this `seq`.
+    after: Option<u64>,
+}
+
+/// Lists a run's journal.
+#[utoipa::path(get, path = "/v1/runs/{id}/journal", operation_id = "list_entries",
+    params(("id" = String, Path), After, Paging),
+    responses((status = 200, description = "Oldest first", body = List<Entry>)))]
+pub async fn journal(
+    Scoped(host): Scoped,
+    Path(id): Path<String>,
+    Query(After { after }): Query<After>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Entry>>, Error> {
+    host.journal(&id, after.unwrap_or(0), paging).await.map(Json)
+}

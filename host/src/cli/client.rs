@@ -1,0 +1,190 @@
+//! Calls the API of whichever host a command is to use.
+
+use anyhow::{Context, anyhow};
+use axum::Router;
+use axum::body::Body;
+use bytes::Bytes;
+use http::{Method, Request, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tower::ServiceExt;
+
+use super::server::{Holder, Server, new_key, take_folder};
+use super::settings::{Hosting, Settings};
+use crate::api::{self, Door, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
+use crate::engine::types::List;
+use crate::engine::{Host, Options};
+
+type Http = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Body>;
+
+/// How often a call looks for the data folder's host again, when that one went away.
+const RECONNECTS: usize = 50;
+
+pub struct Client<'a> {
+    settings: &'a Settings,
+    options: Options,
+    link: Link,
+}
+
+enum Link {
+    Remote {
+        http: Box<Http>,
+        url: String,
+        local_key: Option<String>,
+    },
+    /// A host that executes runs also serves them, so that `send` in another terminal reaches it.
+    Inside {
+        host: Host,
+        router: Router,
+        server: Option<Server>,
+    },
+}
+
+/// Makes a name safe as one segment of a path, or as a value in a query.
+pub fn escape(name: &str) -> String {
+    utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}
+
+impl<'a> Client<'a> {
+    /// With `hosting`, a host inside this process executes runs.
+    pub async fn connect(settings: &'a Settings, hosting: Option<&Hosting>) -> anyhow::Result<Self> {
+        let options = settings.host_options(hosting);
+        Ok(Self { link: Link::open(settings, &options).await?, settings, options })
+    }
+
+    /// The host, if it is inside this process.
+    pub fn own_host(&self) -> Option<&Host> {
+        if let Link::Inside { host, .. } = &self.link { Some(host) } else { None }
+    }
+
+    pub async fn close(self) {
+        if let Link::Inside { host, router, server } = self.link {
+            if let Some(server) = server {
+                server.close().await;
+            }
+            drop(router);
+            host.close().await;
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
+        Ok(self.call(Method::GET, path, Bytes::new()).await?.1)
+    }
+
+    /// Follows a list's pages, up to `most` items. `path` ends where a query parameter may follow.
+    pub async fn list<T: DeserializeOwned>(&mut self, path: &str, most: usize) -> anyhow::Result<List<T>> {
+        let mut all = List { items: Vec::new(), next: None };
+        loop {
+            let cursor = all.next.map(|next| format!("&cursor={}", escape(&next))).unwrap_or_default();
+            let page: List<T> =
+                self.get(&format!("{path}limit={}{cursor}", (most - all.items.len()).min(1000))).await?;
+            all.items.extend(page.items);
+            all.next = page.next;
+            if all.next.is_none() || all.items.len() >= most {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &mut self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> anyhow::Result<(StatusCode, T)> {
+        self.call(Method::POST, path, serde_json::to_vec(body)?.into()).await
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &mut self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> anyhow::Result<(StatusCode, T)> {
+        let mut reconnects = if self.settings.url.is_some() { 0 } else { RECONNECTS };
+        let (status, reply) = loop {
+            let reply = self.exchange(&method, path, body.clone()).await;
+            // A folder's host refuses only a key that was another's. An event may have arrived
+            // although its reply did not, so only a request that never left is sent twice.
+            let is_gone = match &reply {
+                Ok((status, _)) => *status == StatusCode::UNAUTHORIZED,
+                Err(error) => {
+                    !path.ends_with("/events") && method != Method::DELETE
+                        || error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+                }
+            };
+            if !is_gone || reconnects == 0 || self.own_host().is_some() {
+                break reply?;
+            }
+            reconnects -= 1;
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            self.link = Link::open(self.settings, &self.options).await?;
+        };
+        let strange = || format!("the reply ({status}) is not a Stepwell host's; check --url");
+        if !status.is_success() {
+            return Err(serde_json::from_slice::<Problem>(&reply).with_context(strange)?.into());
+        }
+        Ok((status, serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply }).with_context(strange)?))
+    }
+
+    async fn exchange(&self, method: &Method, path: &str, body: Bytes) -> anyhow::Result<(StatusCode, Bytes)> {
+        let media_type = if path == "/v1/components" { "application/wasm" } else { "application/json" };
+        let mut request = Request::builder().method(method).header(header::CONTENT_TYPE, media_type);
+        if let Some(namespace) = &self.settings.namespace {
+            request = request.header(NAMESPACE_HEADER, namespace.as_bytes());
+        }
+        let invalid = "the URL, namespace or token has a character that HTTP does not allow";
+        let response = match &self.link {
+            Link::Inside { router, .. } => {
+                router.clone().oneshot(request.uri(path).body(Body::from(body)).context(invalid)?).await?
+            }
+            Link::Remote { http, url, local_key } => {
+                request = match (local_key, &self.settings.token) {
+                    (Some(key), _) => request.header(LOCAL_KEY_HEADER, key),
+                    (None, Some(token)) => request.header(header::AUTHORIZATION, format!("Bearer {token}")),
+                    (None, None) => request,
+                };
+                let request = request.uri(format!("{url}{path}")).body(body.into()).context(invalid)?;
+                let unreachable = || format!("no answer from {url}; check that `stepwell serve` is running there");
+                http.request(request).await.with_context(unreachable)?.map(Body::new)
+            }
+        };
+        Ok((response.status(), response.into_body().collect().await?.to_bytes()))
+    }
+}
+
+impl Link {
+    async fn open(settings: &Settings, options: &Options) -> anyhow::Result<Self> {
+        if let Some(url) = &settings.url {
+            return Self::remote(url, None);
+        }
+        let host = match take_folder(options).await? {
+            Holder::Us(host) => host,
+            Holder::Other(address) => return Self::remote(&address.url, Some(address.key)),
+        };
+        let mut server = None;
+        if options.execute {
+            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+            server = Some(Server::start(&host, &options.data, listener, Some(new_key()))?);
+        }
+        Ok(Self::Inside { router: api::router(host.clone(), Door::default()), host, server })
+    }
+
+    fn remote(url: &str, local_key: Option<String>) -> anyhow::Result<Self> {
+        let mut roots = rustls::RootCertStore::empty();
+        match url.split_once("://") {
+            Some(("http", _)) => {}
+            Some(("https", _)) => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
+            _ => return Err(anyhow!("the URL {url:?} must start with http:// or https://")),
+        }
+        let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
+        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector);
+        Ok(Self::Remote { http: Box::new(http), url: url.trim_end_matches('/').into(), local_key })
+    }
+}

@@ -1,0 +1,108 @@
+//! Puts entries, waits and failures into words.
+
+use serde::Deserialize;
+
+use super::settings::Settings;
+use super::terminal::brief;
+use crate::engine::types::Run;
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::rows::{Wait, WaitKind};
+use crate::model::time::Timestamp;
+use crate::model::work::Event;
+
+/// The fields of an entry that are worth a line. An unknown kind just has few of them.
+#[derive(Deserialize)]
+pub struct Line {
+    pub seq: u64,
+    at: Timestamp,
+    kind: String,
+    name: Option<String>,
+    #[serde(rename = "type")]
+    event_type: Option<String>,
+    attempt: Option<u32>,
+    #[serde(alias = "payload", alias = "output")]
+    result: Option<Json>,
+    #[serde(default)]
+    events: Vec<Event>,
+    error: Option<Failure>,
+    #[serde(alias = "retry_at")]
+    deadline: Option<Timestamp>,
+    message: Option<String>,
+}
+
+impl Line {
+    fn detail(&self) -> String {
+        let parts = [
+            self.attempt.filter(|&attempt| attempt > 1).map(|attempt| format!("attempt {attempt}")),
+            self.event_type.as_ref().map(|event_type| format!("type {event_type}")),
+            self.result.as_ref().map(|result| brief(result.as_str())),
+            match &self.events[..] {
+                [] => None,
+                [event] => Some(brief(event.payload.as_str())),
+                events => Some(format!("{} events", events.len())),
+            },
+            self.error.as_ref().map(|error| brief(&format!("{}: {}", error.code, error.message))),
+            self.deadline.map(|deadline| format!("until {deadline}")),
+            self.message.as_deref().map(brief),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn as_row(&self) -> Vec<String> {
+        vec![
+            self.seq.to_string(),
+            self.at.to_string(),
+            self.kind.clone(),
+            self.name.clone().unwrap_or_default(),
+            self.detail(),
+        ]
+    }
+
+    /// For someone who follows the run. Its start and end are told in other ways.
+    pub fn as_news(&self) -> Option<String> {
+        match (&*self.kind, &self.message) {
+            ("run.created" | "run.completed" | "run.failed" | "run.blocked", _) => None,
+            ("log", Some(message)) => Some(format!("  | {message}")),
+            (kind, _) => {
+                let words = self.name.iter().cloned().chain([self.detail()]).collect::<Vec<_>>().join("  ");
+                Some(format!("  {kind:<15} {words}").trim_end().into())
+            }
+        }
+    }
+}
+
+pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
+    let until = wait.deadline.map(|deadline| format!(" until {deadline}")).unwrap_or_default();
+    let Some(event_type) = &wait.event_type else {
+        let doing = if wait.kind == WaitKind::Retry { "Waiting to retry the step" } else { "Sleeping in" };
+        return format!("{doing} {:?}{until}.", wait.name);
+    };
+    let prompt =
+        wait.prompt.as_ref().map(|prompt| format!(" It asks: {}\n", brief(prompt.as_str()))).unwrap_or(" ".into());
+    // A plain event goes to the first wait of its type, so a later one must be named.
+    let is_behind =
+        run.waiting_on.iter().any(|other| other.operation < wait.operation && other.event_type == wait.event_type);
+    let number = wait.operation.to_string();
+    let flags = if is_behind { &["--wait", &number][..] } else { &[] };
+    let command = settings.command("send", flags, &[&run.id, event_type, "{}"]);
+    format!(
+        "Waiting for an event of type {event_type:?}{until}.{prompt}Answer it, with your payload for {{}}:\n  {command}"
+    )
+}
+
+pub fn failure(run: &Run, error: &Failure) -> String {
+    let state = if run.status.has_ended() { "has failed" } else { "is blocked, with its journal and mailbox intact" };
+    format!("The run {state} ({}):\n{}", error.code, error.message)
+}
+
+pub fn pick_up(settings: &Settings, run: &Run) -> String {
+    settings.command("run", &["--id", &run.id], &[&run.handler])
+}
+
+pub fn no_host(settings: &Settings, run: &Run) -> String {
+    format!(
+        "No host is running, so the run goes on at the next `stepwell serve`, or with:\n  {}",
+        pick_up(settings, run)
+    )
+}

@@ -1,0 +1,57 @@
+//! What a command reads from its arguments, files and standard input.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+
+use crate::api::Problem;
+use crate::model::error::Error;
+use crate::model::json::Json;
+use crate::model::limits::{KIB, PAYLOAD_BYTES};
+
+/// JSON itself, `@FILE`, or `-` for standard input. `what` names it in errors.
+pub fn json(what: &str, argument: &str) -> anyhow::Result<Json> {
+    let (what, text) = match (argument, argument.strip_prefix('@')) {
+        ("-", _) => (format!("{what} on standard input"), standard_input()?),
+        (_, Some(path)) => (format!("{what} in {path}"), text(Path::new(path))?),
+        _ => (what.into(), argument.into()),
+    };
+    Ok(Json::parse_named(&what, text.trim_end()).map_err(Problem::from)?)
+}
+
+pub fn text(path: &Path) -> anyhow::Result<String> {
+    decode(file(path, PAYLOAD_BYTES)?, &path.display().to_string())
+}
+
+pub fn standard_input() -> anyhow::Result<String> {
+    decode(read("standard input", std::io::stdin(), 0, PAYLOAD_BYTES)?, "standard input")
+}
+
+pub fn file(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
+    let name = path.display().to_string();
+    let file = std::fs::File::open(path).with_context(|| format!("cannot read {name}"))?;
+    read(&name, &file, file.metadata()?.len() as usize, limit)
+}
+
+/// Refuses what is well past the limit without reading it all. Whoever uses the bytes is exact.
+fn read(name: &str, source: impl Read, mut size: usize, limit: usize) -> anyhow::Result<Vec<u8>> {
+    let (most, mut bytes) = (limit + KIB, Vec::new());
+    if size <= most {
+        size = source.take(most as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    }
+    if size > most {
+        return Err(Problem::from(Error::too_large(name, limit, size, "make it smaller")).into());
+    }
+    Ok(bytes)
+}
+
+fn decode(bytes: Vec<u8>, name: &str) -> anyhow::Result<String> {
+    let text = String::from_utf8(bytes).map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// For `--config` and `--label`.
+pub fn pair(argument: &str) -> Result<(String, String), &'static str> {
+    argument.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}

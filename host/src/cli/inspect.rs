@@ -1,0 +1,136 @@
+//! `stepwell runs`, `show`, `handlers` and `delete`.
+
+use http::Method;
+
+use super::client::{Client, escape};
+use super::describe::{self, Line};
+use super::settings::Settings;
+use super::terminal::{self, brief, print};
+use crate::engine::types::{List, Run};
+use crate::model::rows::Status;
+use crate::model::version::Version;
+
+/// How much of a journal `show` prints.
+const ENTRIES_SHOWN: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Runs {
+    /// Only runs in this state
+    #[arg(long, value_parser = ["pending", "running", "waiting", "paused", "blocked", "completed", "failed", "cancelled"])]
+    status: Option<String>,
+    /// Only runs of this handler
+    #[arg(long, value_name = "NAME")]
+    handler: Option<String>,
+    /// Only runs on this version
+    #[arg(long, value_name = "N")]
+    version: Option<u32>,
+    /// Only runs with this label
+    #[arg(long, value_name = "NAME=VALUE")]
+    label: Option<String>,
+    /// Only runs that failed, or are blocked, with this code
+    #[arg(long, value_name = "CODE")]
+    error_code: Option<String>,
+    /// The most runs to list
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+impl Runs {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let filters = [
+            ("status", self.status),
+            ("handler", self.handler),
+            ("version", self.version.map(|version| version.to_string())),
+            ("label", self.label),
+            ("error_code", self.error_code),
+        ];
+        let query: String =
+            filters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}&", escape(&value?)))).collect();
+        let runs: List<Run> = list(settings, &format!("/v1/runs?{query}"), self.limit as usize).await?;
+        if settings.json {
+            terminal::print_json(&runs);
+        } else if runs.items.is_empty() {
+            terminal::note(if query.is_empty() { "No runs. Start one with `stepwell run`." } else { "No runs match." });
+        } else {
+            let row = |run: &Run| {
+                let detail = match (&run.error, run.waiting_on.first()) {
+                    (Some(error), _) => error.code.clone(),
+                    (None, wait) => wait.map(|wait| brief(&wait.name)).unwrap_or_default(),
+                };
+                let (version, status) = (run.version.to_string(), run.status.as_str().into());
+                vec![run.id.clone(), run.handler.clone(), version, status, run.created_at.to_string(), detail]
+            };
+            print(terminal::table(
+                &["RUN", "HANDLER", "VERSION", "STATUS", "CREATED", "DETAIL"],
+                runs.items.iter().map(row),
+            ));
+            runs.next.inspect(|_| terminal::note("There are older runs. Raise --limit to list them."));
+        }
+        Ok(())
+    }
+}
+
+pub async fn handlers(settings: &Settings) -> anyhow::Result<()> {
+    let versions: List<Version> = list(settings, "/v1/handlers?", usize::MAX).await?;
+    if settings.json {
+        terminal::print_json(&versions);
+    } else if versions.items.is_empty() {
+        terminal::note("No handlers. Add one with `stepwell deploy`.");
+    } else {
+        let rows = versions.items.into_iter().map(|Version { handler, version, created_at, deployment }| {
+            vec![handler, version.to_string(), created_at.to_string(), deployment.component.chars().take(12).collect()]
+        });
+        print(terminal::table(&["HANDLER", "VERSION", "DEPLOYED", "COMPONENT"], rows));
+    }
+    Ok(())
+}
+
+async fn list<T: serde::de::DeserializeOwned>(settings: &Settings, path: &str, most: usize) -> anyhow::Result<List<T>> {
+    let mut client = Client::connect(settings, None).await?;
+    let list = client.list(path, most).await?;
+    client.close().await;
+    Ok(list)
+}
+
+pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
+    let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(id)));
+    let run: Run = client.get(&path).await?;
+    if settings.json {
+        terminal::print_json(&run);
+        client.close().await;
+        return Ok(());
+    }
+    let after = run.entries.saturating_sub(ENTRIES_SHOWN as u64);
+    let lines = client.list::<Line>(&format!("{path}/journal?after={after}&"), ENTRIES_SHOWN).await?.items;
+    let is_hosted_here = client.own_host().is_some();
+    client.close().await;
+
+    print(format_args!("Run      {}\nHandler  {}, version {}", run.id, run.handler, run.version));
+    print(format_args!("Status   {}\nInput    {}", run.status.as_str(), brief(run.input.as_str())));
+    run.labels.iter().for_each(|(name, value)| print(format_args!("Label    {name}={value}")));
+    if run.status == Status::Completed {
+        print(format_args!("Output   {}", brief(run.output.as_str())));
+    }
+    print(format_args!(
+        "\n{}",
+        terminal::table(&["SEQ", "AT", "ENTRY", "NAME", "DETAIL"], lines.iter().map(Line::as_row))
+    ));
+    run.waiting_on.iter().for_each(|wait| print(format_args!("\n{}", describe::wait(settings, &run, wait))));
+    run.error.iter().for_each(|error| print(format_args!("\n{}", describe::failure(&run, error))));
+    if is_hosted_here && !run.status.is_settled() {
+        print(format_args!("\n{}", describe::no_host(settings, &run)));
+    }
+    Ok(())
+}
+
+pub async fn delete(settings: &Settings, id: &str) -> anyhow::Result<()> {
+    let mut client = Client::connect(settings, None).await?;
+    client.call::<()>(Method::DELETE, &format!("/v1/runs/{}", escape(id)), bytes::Bytes::new()).await?;
+    client.close().await;
+    if settings.json {
+        terminal::print_json(&serde_json::json!({ "deleted": id }))
+    } else {
+        print(format_args!("Deleted {id}."))
+    }
+    Ok(())
+}

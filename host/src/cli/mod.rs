@@ -1,0 +1,105 @@
+//! The command line. Every command but `serve` is a client of the HTTP API, even within one process.
+
+mod client;
+mod deploy;
+mod describe;
+mod input;
+mod inspect;
+mod run;
+mod send;
+mod serve;
+mod server;
+mod settings;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use self::settings::{Common, Settings};
+use crate::api::Problem;
+
+/// Runs WebAssembly handlers that must finish.
+///
+/// A command uses the host that holds the data folder. If none does, it starts one for as long as it lasts.
+#[derive(Parser)]
+#[command(name = "stepwell", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Options for every command")]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Execute runs, and serve the HTTP API
+    #[command(after_help = "Example: stepwell serve --listen 127.0.0.1:7230 --data /var/lib/stepwell")]
+    Serve(serve::Serve),
+    /// Make a component the version that a handler's new runs get
+    #[command(after_help = "Example: stepwell deploy order.wasm --config currency=EUR")]
+    Deploy(deploy::Deploy),
+    /// Start a run, follow it, and print its output
+    #[command(after_help = r#"Example: stepwell run order.wasm --id order-1 --input '{"item": "lamp"}'"#)]
+    Run(run::Start),
+    /// Send an event to a run
+    #[command(after_help = r#"Example: stepwell send order-1 approval '{"approved": true}'"#)]
+    Send(send::Send),
+    /// List runs, newest first
+    #[command(after_help = "Example: stepwell runs --status waiting")]
+    Runs(inspect::Runs),
+    /// Show a run, its journal, and what it waits for
+    #[command(after_help = "Example: stepwell show order-1")]
+    Show { run: String },
+    /// List handlers, with the version that new runs get
+    #[command(after_help = "Example: stepwell handlers --json")]
+    Handlers,
+    /// Delete a run that has ended, with its journal and events
+    #[command(after_help = "Example: stepwell delete order-1")]
+    Delete { run: String },
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command, common } = Arguments::parse();
+    let level = if matches!(command, Command::Serve(_)) { "warn,stepwell=info" } else { "warn" };
+    let filter = EnvFilter::try_from_env("STEPWELL_LOG").unwrap_or_else(|_| level.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .init();
+    let json = common.json;
+    execute(command, common).unwrap_or_else(|error| {
+        if json {
+            let other = || serde_json::json!({ "code": "command-failed", "detail": format!("{error:#}") });
+            terminal::print_json(
+                &error.downcast_ref::<Problem>().map_or_else(other, |problem| serde_json::json!(problem)),
+            );
+        }
+        terminal::note(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
+    let settings = &Settings::load(common)?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let done = runtime.block_on(async {
+        match command {
+            Command::Run(start) => return start.execute(settings).await,
+            Command::Serve(serve) => serve.execute(settings).await?,
+            Command::Deploy(deploy) => deploy.execute(settings).await?,
+            Command::Send(send) => send.execute(settings).await?,
+            Command::Runs(runs) => runs.execute(settings).await?,
+            Command::Show { run } => inspect::show(settings, &run).await?,
+            Command::Handlers => inspect::handlers(settings).await?,
+            Command::Delete { run } => inspect::delete(settings, &run).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    });
+    // Lets the store close, but does not wait out a compilation that nobody wants any more.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    done
+}

@@ -1,0 +1,151 @@
+//! `stepwell run`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+
+use super::client::{Client, escape};
+use super::deploy::{self, Parcel, VersionFlags};
+use super::describe::{self, Line};
+use super::server::Interrupts;
+use super::settings::{Hosting, Settings};
+use super::{input, terminal};
+use crate::api::Problem;
+use crate::engine::types::{NewRun, Run};
+use crate::model::limits::check_name;
+use crate::model::rows::Status;
+
+#[derive(clap::Args)]
+pub struct Start {
+    /// A deployed handler, or a component to deploy first
+    #[arg(value_name = "HANDLER|FILE.wasm")]
+    target: String,
+    /// The run's input; - is standard input [default: null]
+    #[arg(long, value_name = "JSON|@FILE|-", allow_hyphen_values = true)]
+    input: Option<String>,
+    /// The run's id. If that run exists, it is followed, not started again
+    #[arg(long, allow_hyphen_values = true)]
+    id: Option<String>,
+    /// A label to find the run by; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = input::pair)]
+    label: Vec<(String, String)>,
+    /// Print the run's id, and do not follow it
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten, next_help_heading = "When deploying a component")]
+    flags: VersionFlags,
+    #[command(flatten, next_help_heading = "When no other host holds the data folder")]
+    hosting: Hosting,
+}
+
+impl Start {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let input = self.input.map(|argument| input::json("the input", &argument)).transpose()?;
+        self.id.iter().try_for_each(|id| check_name("the run's id", id)).map_err(Problem::from)?;
+        let mut parcel = None;
+        if self.target.ends_with(".wasm") {
+            parcel = Some(Parcel::read(Path::new(&self.target), self.flags)?);
+        } else {
+            ensure!(
+                self.flags == VersionFlags::default(),
+                "a version's settings need a component; use `stepwell deploy`"
+            );
+        }
+        let mut client = Client::connect(settings, (!self.detach).then_some(&self.hosting)).await?;
+        let mut interrupts = Interrupts::catch()?;
+        // The id is chosen here, so that a request which is sent twice starts one run.
+        let id = self.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+        let mut started = None;
+        let work = async {
+            let mut handler = self.target;
+            if let Some(parcel) = parcel {
+                let deployed = parcel.deploy(&mut client).await?;
+                deployed.is_new.then(|| terminal::note(deploy::summary(&deployed)));
+                handler = deployed.value.handler;
+            }
+            let mut new =
+                NewRun { handler, id: Some(id.clone()), labels: self.label.into_iter().collect(), ..NewRun::default() };
+            // With no input given, a known id means that run, whatever its input was.
+            new.input = match input {
+                Some(input) => input,
+                None => client
+                    .get::<Run>(&format!("/v1/runs/{}", escape(&id)))
+                    .await
+                    .map(|run| run.input)
+                    .unwrap_or_default(),
+            };
+            let run = started.insert(client.post::<Run>("/v1/runs", &new).await?.1);
+            if self.detach { Ok(run.clone()) } else { follow(&mut client, settings, run).await }
+        };
+        let ended = tokio::select! {
+            ended = work => Some(ended),
+            () = interrupts.next() => None,
+        };
+        let is_hosted_here = client.own_host().is_some();
+        let exit = match ended {
+            Some(Ok(run)) if self.detach => {
+                if settings.json {
+                    terminal::print_json(&run)
+                } else {
+                    terminal::print(&run.id)
+                }
+                (is_hosted_here && !run.status.is_settled()).then(|| terminal::note(describe::no_host(settings, &run)));
+                Ok(ExitCode::SUCCESS)
+            }
+            Some(ended) => ended.map(|run| report(settings, &run)),
+            None => {
+                started.inspect(|run| {
+                    terminal::note(format_args!(
+                        "\nThe run is intact. Pick it up with:\n  {}",
+                        describe::pick_up(settings, run)
+                    ))
+                });
+                Ok(ExitCode::from(130))
+            }
+        };
+        if let Some(host) = client.own_host() {
+            interrupts.stop(host).await;
+        }
+        client.close().await;
+        exit
+    }
+}
+
+/// Prints the journal as it grows, until the run has ended or is blocked.
+async fn follow(client: &mut Client<'_>, settings: &Settings, run: &Run) -> anyhow::Result<Run> {
+    let path = format!("/v1/runs/{}", escape(&run.id));
+    terminal::note(format_args!("Run {} of {}, version {}", run.id, run.handler, run.version));
+    let (mut after, mut announced) = (0, Vec::new());
+    loop {
+        let run: Run = client.get(&format!("{path}?wait=200ms")).await?;
+        loop {
+            let page = client.list::<Line>(&format!("{path}/journal?after={after}&"), 1000).await?;
+            page.items.iter().filter_map(Line::as_news).for_each(terminal::note);
+            after = page.items.last().map_or(after, |line| line.seq);
+            if page.next.is_none() {
+                break;
+            }
+        }
+        if run.status.is_settled() {
+            return Ok(run);
+        }
+        if run.status == Status::Waiting {
+            let fresh = run.waiting_on.iter().filter(|wait| wait.event_type.is_some() && !announced.contains(*wait));
+            fresh.for_each(|wait| terminal::note(describe::wait(settings, &run, wait)));
+            announced = run.waiting_on;
+        }
+    }
+}
+
+fn report(settings: &Settings, run: &Run) -> ExitCode {
+    if settings.json {
+        terminal::print_json(run);
+    } else if run.status == Status::Completed {
+        terminal::print_json(&run.output);
+    }
+    if let Some(error) = &run.error {
+        terminal::note(describe::failure(run, error));
+    }
+    if run.status == Status::Completed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,126 @@
+//! A flag beats the environment, which beats `stepwell.toml` in the current folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+
+use super::{input, terminal};
+use crate::engine::Options;
+
+const FILE: &str = "stepwell.toml";
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The data folder [default: .stepwell]
+    #[arg(long, global = true, env = "STEPWELL_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Use the host at this URL, and no data folder
+    #[arg(long, global = true, env = "STEPWELL_URL")]
+    url: Option<String>,
+    /// The token that `serve` asks for, or that is sent to --url
+    #[arg(long, global = true, env = "STEPWELL_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The namespace of handlers and runs [default: default]
+    #[arg(long, global = true, env = "STEPWELL_NAMESPACE", value_name = "NAME")]
+    namespace: Option<String>,
+}
+
+/// For the commands that may execute runs.
+#[derive(clap::Args, Default)]
+pub struct Hosting {
+    /// How many waiting runs stay in memory; with 0, every wake-up is a replay [default: 256]
+    #[arg(long, env = "STEPWELL_MAX_PARKED", value_name = "N")]
+    max_parked: Option<u32>,
+    /// How many runs may be in memory at once; the rest queue [default: 1000]
+    #[arg(long, env = "STEPWELL_MAX_INSTANCES", value_name = "N")]
+    max_instances: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    data: Option<PathBuf>,
+    url: Option<String>,
+    token: Option<String>,
+    namespace: Option<String>,
+    listen: Option<String>,
+    max_parked: Option<u32>,
+    max_instances: Option<u32>,
+}
+
+pub struct Settings {
+    pub json: bool,
+    pub data: PathBuf,
+    pub url: Option<String>,
+    pub token: Option<String>,
+    pub namespace: Option<String>,
+    /// The words that make a suggested command reach the same host.
+    same_host: Vec<String>,
+    file: File,
+}
+
+impl Settings {
+    pub fn load(common: Common) -> anyhow::Result<Self> {
+        let mut file: File = match Path::new(FILE) {
+            path if path.exists() => {
+                toml::from_str(&input::text(path)?).with_context(|| format!("{FILE} is not valid"))?
+            }
+            _ => File::default(),
+        };
+        let Common { json, data, mut url, token, namespace } = common;
+        // Naming a folder outranks a URL from further down.
+        let named_here = |flag: &str| std::env::args().any(|word| word.split('=').next() == Some(flag));
+        if named_here("--data") && !named_here("--url") {
+            url = None;
+        }
+        let given = [
+            ("--data", data.as_ref().map(|data| data.display().to_string())),
+            ("--url", url.clone()),
+            ("--namespace", namespace.clone()),
+        ];
+        let token = token.or(file.token.take());
+        ensure!(
+            token.as_ref().is_none_or(|token| !token.is_empty()),
+            "the token is empty; give one, or unset STEPWELL_TOKEN"
+        );
+        Ok(Self {
+            json,
+            same_host: given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect(),
+            url: url.or(file.url.take().filter(|_| data.is_none())),
+            data: data.or(file.data.take()).unwrap_or_else(|| ".stepwell".into()),
+            token,
+            namespace: namespace.or(file.namespace.take()),
+            file,
+        })
+    }
+
+    pub fn listen(&self, flag: Option<String>) -> String {
+        flag.or(self.file.listen.clone()).unwrap_or_else(|| "127.0.0.1:7230".into())
+    }
+
+    /// Without `hosting`, the host executes nothing.
+    pub fn host_options(&self, hosting: Option<&Hosting>) -> Options {
+        let mut options = Options::new(&self.data);
+        options.execute = hosting.is_some();
+        if let Some(hosting) = hosting {
+            options.max_parked = hosting.max_parked.or(self.file.max_parked).unwrap_or(options.max_parked);
+            options.max_instances = hosting.max_instances.or(self.file.max_instances).unwrap_or(options.max_instances);
+        }
+        options
+    }
+
+    /// A command line to paste into a shell.
+    pub fn command(&self, verb: &str, flags: &[&str], operands: &[&str]) -> String {
+        let end_of_flags = operands.iter().any(|operand| operand.starts_with('-')).then_some("--");
+        let flags = flags.iter().copied().chain(self.same_host.iter().map(String::as_str));
+        let words: Vec<&str> = match end_of_flags {
+            Some(mark) => flags.chain([mark]).chain(operands.iter().copied()).collect(),
+            None => operands.iter().copied().chain(flags).collect(),
+        };
+        format!("stepwell {verb} {}", terminal::shell_words(&words)).trim_end().into()
+    }
+}

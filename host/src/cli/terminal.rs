@@ -1,0 +1,63 @@
+//! Everything that the command line prints goes through here, so that a guest's text stays text.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use serde::Serialize;
+
+/// For people, on standard output.
+pub fn print(text: impl Display) {
+    print_exactly(&harmless(&text.to_string()));
+}
+
+/// For people, on standard error.
+pub fn note(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", harmless(&text.to_string()));
+}
+
+/// JSON allows the upper control characters raw, but only in strings, where an escape means the same.
+pub fn print_json(value: &impl Serialize) {
+    let json = serde_json::to_string(value).expect("the API's values have string keys");
+    print_exactly(&replace(&json, |c| c.is_control() && c >= '\x7f', |c| format!("\\u{:04x}", c as u32)));
+}
+
+/// A closed pipe means that the reader has seen enough, which is no failure.
+fn print_exactly(text: &str) {
+    if let Err(error) = writeln!(std::io::stdout(), "{text}")
+        && error.kind() != std::io::ErrorKind::BrokenPipe
+    {
+        note(format_args!("error: cannot write the output: {error}"));
+        std::process::exit(1);
+    }
+}
+
+fn harmless(text: &str) -> String {
+    replace(text, |c| c.is_control() && c != '\n' && c != '\t', |c| c.escape_default().to_string())
+}
+
+fn replace(text: &str, is_unsafe: fn(char) -> bool, escape: fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    text.chars().for_each(|c| if is_unsafe(c) { safe.push_str(&escape(c)) } else { safe.push(c) });
+    safe
+}
+
+/// The start of `text`, on one line.
+pub fn brief(text: &str) -> String {
+    const CHARACTERS: usize = 160;
+    let mut line: String = text.chars().take(CHARACTERS).map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
+    line.extend(text.chars().nth(CHARACTERS).map(|_| '…'));
+    line
+}
+
+pub fn shell_words(words: &[&str]) -> String {
+    shlex::Quoter::new().allow_nul(true).join(words.iter().copied()).unwrap_or_default()
+}
+
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}

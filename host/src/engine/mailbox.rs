@@ -1,0 +1,125 @@
+//! Sending events. Those that reach one run together are decided together, in one commit.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedMutexGuard, oneshot};
+
+use super::registry::Handle;
+use super::types::{NewEvent, Receipt};
+use super::{Engine, Host};
+use crate::journal::accept::{Batch, Known, Verdict};
+use crate::journal::entry::EventReceived;
+use crate::model::error::{Code, Error};
+use crate::model::limits::{PENDING_OPERATIONS, check_name};
+use crate::model::rows::{Expect, RunKey, RunRow, Status, Write};
+use crate::store;
+
+type Answer = oneshot::Sender<Result<Receipt, Error>>;
+
+/// Where one run's senders queue. It only saves conflicts: the run's revision keeps things right.
+#[derive(Default)]
+pub struct Desk {
+    queue: Mutex<Vec<(EventReceived, Answer)>>,
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// While this is held, no sender on this host writes to the run.
+pub struct Turn {
+    _guard: OwnedMutexGuard<()>,
+    desk: Handle<Desk>,
+}
+
+impl Host {
+    /// Puts an event in a run's mailbox, and returns once that is on disk.
+    pub async fn send(&self, id: &str, event: NewEvent) -> Result<Receipt, Error> {
+        let NewEvent { event_type, payload, idempotency_key, wait } = event;
+        check_name("the event type", &event_type)?;
+        idempotency_key.iter().try_for_each(|key| check_name("the idempotency key", key))?;
+        payload.check("the payload")?;
+        let run = self.find(id).await?.key;
+        let (answer, answered) = oneshot::channel();
+        let desk = self.engine.desks.hold(run);
+        let is_first = {
+            let mut queue = desk.queue.lock();
+            queue.push((EventReceived { event_type, payload, idempotency_key, wait }, answer));
+            queue.len() == 1
+        };
+        if is_first {
+            // A task of its own, so that a sender who hangs up takes nobody else's event along.
+            self.engine.tasks.spawn(self.engine.clone().serve_desk(run, desk));
+        }
+        answered.await.unwrap_or_else(|_| Err(Error::new(Code::Unavailable, "the host has stopped; send again")))
+    }
+}
+
+impl Engine {
+    pub(super) async fn take_turn(&self, run: RunKey) -> Turn {
+        let desk = self.desks.hold(run);
+        Turn { _guard: desk.turn.clone().lock_owned().await, desk }
+    }
+
+    async fn serve_desk(self: Arc<Self>, run: RunKey, _queued_at: Handle<Desk>) {
+        let turn = self.take_turn(run).await;
+        let (events, answers): (Vec<_>, Vec<_>) = std::mem::take(&mut *turn.desk.queue.lock()).into_iter().unzip();
+        let receipts = loop {
+            match self.accept(run, &events).await {
+                Ok(Some(receipts)) => break receipts,
+                Ok(None) => {}
+                Err(error) => break vec![Err(error); events.len()],
+            }
+        };
+        answers.into_iter().zip(receipts).for_each(|(answer, receipt)| drop(answer.send(receipt)));
+    }
+
+    /// Gives `None` if another write came between the reads and the commit.
+    async fn accept(
+        self: &Arc<Self>,
+        run: RunKey,
+        events: &[EventReceived],
+    ) -> Result<Option<Vec<Result<Receipt, Error>>>, Error> {
+        let row =
+            self.store.run(run).await?.ok_or_else(|| Error::new(Code::RunNotFound, "the run was just deleted"))?;
+        let mut batch = Batch::new(&row, self.clock.now());
+        let mut verdicts = Vec::new();
+        for event in events {
+            verdicts.push(batch.offer(event, &self.known(&row, event).await?));
+        }
+        let mut end = 0;
+        if let Some(changes) = batch.into_changes() {
+            let (is_due, added) = (changes.state.is_some(), changes.entries());
+            let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
+            match self.committer.commit(vec![Write { run, expect, token: None, changes }]).await? {
+                store::Verdict::Committed(ends) => end = ends[0] - added,
+                store::Verdict::Conflict => return Ok(None),
+            }
+            if !self.residents.poke(run) && is_due {
+                self.wake(run);
+            }
+        }
+        let receipt = |verdict| match verdict {
+            Verdict::InBatch { place, accepted } => Receipt { id: (end + place).to_string(), accepted },
+            Verdict::Repeat(seq) => Receipt { id: seq.to_string(), accepted: false },
+        };
+        Ok(Some(verdicts.into_iter().map(|verdict| verdict.map(receipt)).collect()))
+    }
+
+    async fn known(&self, row: &RunRow, event: &EventReceived) -> Result<Known, Error> {
+        let (mut known, event_type) = (Known::default(), &*event.event_type);
+        if let Some(key) = &event.idempotency_key
+            && let Some(first) = self.store.event_with_key(row.key, key).await?
+        {
+            known.same_key = Some((first.seq, self.received(row.key, &[first]).await??.remove(0)));
+            return Ok(known);
+        }
+        let mut waits = Vec::new();
+        if event.wait.is_some() {
+            waits = self.store.waits(row.key, Some(event_type), PENDING_OPERATIONS).await?;
+            known.unread = self.store.unread_events(row.key, event_type, 0, row.unread_events as usize).await?;
+        } else if row.status == Status::Waiting {
+            waits = self.store.waits(row.key, Some(event_type), 1).await?;
+        }
+        known.waits = waits.into_iter().map(|wait| (wait.operation, wait.deadline)).collect();
+        Ok(known)
+    }
+}

@@ -1,0 +1,189 @@
+//! Joins the journal, the store and the sandbox. [`Host`] is its face.
+
+pub mod clock;
+mod committer;
+mod driver;
+mod handlers;
+mod mailbox;
+mod outbox;
+mod reader;
+mod registry;
+mod residents;
+mod runs;
+mod scheduler;
+mod session;
+pub mod types;
+mod views;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::clock::{Clock, SystemClock};
+use self::committer::{Committer, RETRY_DELAY};
+use self::handlers::Catalog;
+use self::mailbox::Desk;
+use self::registry::Registry;
+use self::residents::Residents;
+use self::runs::Watchers;
+use self::scheduler::Scheduler;
+use self::session::Halt;
+use crate::model::error::Error;
+use crate::model::limits::check_name;
+use crate::sandbox::Sandbox;
+use crate::store::Store;
+use crate::store::sqlite::{FolderError, Sqlite};
+
+/// How to open a [`Host`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The data folder. It is made if it does not exist.
+    pub data: PathBuf,
+    /// How many waiting runs keep their instance, and so wake without a replay. By default 256.
+    pub max_parked: u32,
+    /// How many runs may be in memory, parked ones included. Others queue. By default 1,000.
+    pub max_instances: u32,
+    /// Whether this host executes runs, as it does by default, or only reads and writes them.
+    pub execute: bool,
+}
+
+impl Options {
+    pub fn new(data: impl Into<PathBuf>) -> Self {
+        Self { data: data.into(), max_parked: 256, max_instances: 1000, execute: true }
+    }
+}
+
+/// Why a [`Host`] could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error("the host cannot start: {0}")]
+    Setup(String),
+}
+
+/// A running Stepwell, seen from one namespace. Clones share it.
+#[derive(Clone)]
+pub struct Host {
+    engine: Arc<Engine>,
+    namespace: Arc<str>,
+}
+
+pub struct Engine {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    sandbox: Arc<Sandbox>,
+    committer: Committer,
+    committing: Mutex<Option<JoinHandle<()>>>,
+    catalog: Catalog,
+    residents: Residents,
+    scheduler: Scheduler,
+    desks: Registry<Desk>,
+    watchers: Registry<Watchers>,
+    last_key: AtomicU64,
+    executes: bool,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Host {
+    /// Opens the data folder, and goes on with the runs that are in it. Needs a tokio runtime.
+    pub async fn open(options: Options) -> Result<Self, OpenError> {
+        let store = Arc::new(Sqlite::open(&options.data)?);
+        Self::assemble(options, store, Arc::new(SystemClock::default())).await
+    }
+
+    #[doc(hidden)]
+    pub async fn assemble(options: Options, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Result<Self, OpenError> {
+        let setup = |error: &dyn std::fmt::Display| OpenError::Setup(format!("{error:#}"));
+        if !(1..=10_000).contains(&options.max_instances) {
+            return Err(setup(&"give `max_instances` a value from 1 to 10000"));
+        }
+        let instances = if options.execute { options.max_instances } else { 1 };
+        let sandbox = Sandbox::new(instances, options.data.join("cache")).map_err(|error| setup(&error))?;
+        let last_key = store.last_run_key().await.map_err(|error| setup(&error))?;
+        let (committer, committing) = Committer::new(store.clone());
+        let engine = Arc::new(Engine {
+            store,
+            clock,
+            sandbox: Arc::new(sandbox),
+            committer,
+            committing: Mutex::new(Some(tokio::spawn(committing))),
+            catalog: Catalog::default(),
+            residents: Residents::new(instances as usize, options.max_parked as usize),
+            scheduler: Scheduler::default(),
+            desks: Registry::default(),
+            watchers: Registry::default(),
+            last_key: last_key.into(),
+            executes: options.execute,
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+        if options.execute {
+            engine.tasks.spawn(engine.clone().schedule());
+        }
+        Ok(Self { engine, namespace: "default".into() })
+    }
+
+    /// The same host, seen from another namespace.
+    pub fn namespace(&self, name: &str) -> Result<Self, Error> {
+        check_name("the namespace", name)?;
+        Ok(Self { engine: self.engine.clone(), namespace: name.into() })
+    }
+
+    /// Fails while runs are held up by the store.
+    pub fn health(&self) -> Result<(), Error> {
+        self.engine.committer.failure().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// Stops executing runs. Open attempts finish first, and every run goes on at the next start.
+    ///
+    /// The data folder is free once this has returned and every clone is dropped.
+    pub async fn stop(&self) {
+        let engine = &self.engine;
+        engine.stop.cancel();
+        engine.tasks.close();
+        engine.tasks.wait().await;
+    }
+
+    /// Like [`Self::stop`], and then lets go of the data folder, if this is the last clone.
+    pub async fn close(self) {
+        self.stop().await;
+        let committing = Arc::into_inner(self.engine).and_then(|engine| engine.committing.lock().take());
+        if let Some(committing) = committing {
+            let _ = committing.await;
+        }
+    }
+}
+
+impl Engine {
+    fn is_executing(&self) -> bool {
+        self.executes && !self.stop.is_cancelled()
+    }
+
+    /// Reads until the store answers, since a storage error is never a handler's failure.
+    async fn patiently<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
+        &self,
+        read: impl Fn() -> F,
+    ) -> Result<T, Halt> {
+        let mut warned = false;
+        loop {
+            match read().await {
+                Ok(value) => return Ok(value),
+                Err(_) if self.stop.is_cancelled() => return Err(Halt::Leave),
+                Err(error) if !std::mem::replace(&mut warned, true) => {
+                    tracing::warn!("a run waits for the store: {error}")
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
+    }
+}

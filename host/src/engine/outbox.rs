@@ -1,0 +1,236 @@
+//! What a run's owner has written that is not on disk yet. Waiting for it to empty is the gate.
+//!
+//! The committer takes all of it as one write, and has at most one such write under way. So the
+//! order holds, and a handler that outruns the disk just makes larger writes.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+use super::committer::Committer;
+use crate::journal::entry::Stamped;
+use crate::model::Seq;
+use crate::model::limits::{KIB, MIB};
+use crate::model::rows::{Changes, Expect, RunHeader, RunKey, Write};
+use crate::store::StoreError;
+
+/// With this much waiting, a write starts without being asked for.
+const EAGER_BYTES: usize = 128 * KIB;
+/// With this much waiting, the handler waits too.
+const FULL_BYTES: usize = MIB;
+
+/// Why an outbox will never be written.
+#[derive(Clone, Debug)]
+pub enum Lost {
+    /// The run has another owner, or its id was taken.
+    Superseded,
+    /// The store failed before the run was created.
+    NotCreated(StoreError),
+}
+
+pub struct Outbox {
+    run: RunKey,
+    committer: Committer,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// Set until the run exists.
+    header: Option<RunHeader>,
+    generation: u64,
+    last_seq: Seq,
+    waiting: Option<Changes>,
+    /// Follows `waiting`. Its writer adds nothing until it has its answer.
+    check: Option<Check>,
+    /// Counts of additions: all of them, those that someone wants on disk, and those that are.
+    added: u64,
+    wanted: u64,
+    synced: u64,
+    with_committer: bool,
+    lost: Option<Lost>,
+}
+
+struct Check {
+    revision: u64,
+    changes: Changes,
+    answer: oneshot::Sender<Option<u64>>,
+}
+
+/// A write that is under way.
+pub struct Flight {
+    pub outbox: Arc<Outbox>,
+    added: u64,
+    claims: bool,
+    next_revision: u64,
+    /// Who waits for the check, and what must still be written if it fails.
+    check: Option<(oneshot::Sender<Option<u64>>, Option<Changes>)>,
+}
+
+impl Outbox {
+    pub fn for_new_run(committer: Committer, run: RunKey, header: RunHeader) -> Arc<Self> {
+        Self::new(committer, run, State { header: Some(header), ..State::default() })
+    }
+
+    pub fn for_stored_run(committer: Committer, run: RunKey, generation: u64) -> Arc<Self> {
+        Self::new(committer, run, State { generation, ..State::default() })
+    }
+
+    fn new(committer: Committer, run: RunKey, state: State) -> Arc<Self> {
+        Arc::new(Self { run, committer, state: Mutex::new(state), changed: Notify::new() })
+    }
+
+    pub fn add(&self, changes: Changes) {
+        let mut state = self.state.lock();
+        state.waiting.get_or_insert_default().append(changes);
+        state.added += 1;
+    }
+
+    pub fn add_entry(&self, entry: &Stamped) {
+        let mut state = self.state.lock();
+        state.waiting.get_or_insert_default().push(entry);
+        state.added += 1;
+    }
+
+    /// Starts to write what there is, and gives the count that [`State::synced`] will reach.
+    pub fn flush(self: &Arc<Self>) -> u64 {
+        let mut state = self.state.lock();
+        state.wanted = state.added;
+        self.hand_over(&mut state);
+        state.wanted
+    }
+
+    /// Returns once everything added so far is on disk.
+    pub async fn sync(self: &Arc<Self>) -> Result<(), Lost> {
+        let wanted = self.flush();
+        self.until(|state| state.synced >= wanted).await
+    }
+
+    /// Returns once the run exists, without hurrying that.
+    pub async fn created(&self) -> Result<(), Lost> {
+        self.until(|state| state.header.is_none()).await
+    }
+
+    /// The end of the journal, as of the owner's last commit.
+    pub fn last_seq(&self) -> Seq {
+        self.state.lock().last_seq
+    }
+
+    /// Slows a handler that is far ahead of the disk.
+    pub async fn room(self: &Arc<Self>) -> Result<(), Lost> {
+        let bytes = {
+            let state = self.state.lock();
+            state.lost.clone().map_or(Ok(state.waiting.as_ref().map_or(0, Changes::bytes)), Err)?
+        };
+        if bytes > FULL_BYTES {
+            self.sync().await?;
+        } else if bytes > EAGER_BYTES {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    /// Commits `changes` after all the rest, if the run is still at `revision`. Gives its new one.
+    pub async fn commit_if(self: &Arc<Self>, revision: u64, changes: Changes) -> Result<Option<u64>, Lost> {
+        let (answer, answered) = oneshot::channel();
+        {
+            let mut state = self.state.lock();
+            state.lost.clone().map_or(Ok(()), Err)?;
+            state.check = Some(Check { revision, changes, answer });
+            state.added += 1;
+        }
+        self.flush();
+        answered.await.map_err(|_| Lost::Superseded)
+    }
+
+    async fn until(&self, is_done: impl Fn(&State) -> bool) -> Result<(), Lost> {
+        loop {
+            let changed = self.changed.notified();
+            {
+                let state = self.state.lock();
+                if is_done(&state) {
+                    return Ok(());
+                }
+                state.lost.clone().map_or(Ok(()), Err)?;
+            }
+            changed.await;
+        }
+    }
+
+    fn hand_over(self: &Arc<Self>, state: &mut State) {
+        if state.synced < state.wanted && !state.with_committer && state.lost.is_none() {
+            state.with_committer = true;
+            self.committer.collect_from(self.clone());
+        }
+    }
+
+    /// For the committer.
+    pub fn take(self: Arc<Self>) -> (Flight, Write) {
+        let mut state = self.state.lock();
+        let (waiting, mut revision) = (state.waiting.take(), None);
+        let (changes, check) = match state.check.take() {
+            Some(check) => {
+                // Nobody else can write to a run that does not exist yet.
+                let unchecked = if state.header.is_none() { waiting.clone() } else { None };
+                let mut changes = waiting.unwrap_or_default();
+                changes.append(check.changes);
+                revision = Some(check.revision);
+                (changes, Some((check.answer, unchecked)))
+            }
+            None => (waiting.unwrap_or_default(), None),
+        };
+        let expect =
+            state.header.clone().map_or(Expect::Present { generation: state.generation, revision }, Expect::Absent);
+        let next_revision = revision.filter(|_| state.header.is_none()).map_or(0, |revision| revision + 1);
+        let added = state.added;
+        drop(state);
+        let write = Write { run: self.run, expect, token: Some(rand::random()), changes };
+        (Flight { added, claims: write.changes.claim, next_revision, check, outbox: self }, write)
+    }
+}
+
+impl Flight {
+    pub fn committed(self, last_seq: Seq) {
+        self.land(|state, flight| {
+            state.last_seq = last_seq;
+            state.header = None;
+            state.generation += u64::from(flight.claims);
+            state.synced = flight.added;
+            flight.check.take().map(|(answer, _)| answer.send(Some(flight.next_revision)));
+        });
+    }
+
+    pub fn conflicted(self) {
+        self.land(|state, flight| match flight.check.take() {
+            // The rest is written alone. If it was the generation that failed, that shows then.
+            Some((answer, unchecked)) if state.header.is_none() => {
+                let later = std::mem::replace(&mut state.waiting, unchecked);
+                later.into_iter().for_each(|later| state.waiting.get_or_insert_default().append(later));
+                let _ = answer.send(None);
+            }
+            _ => state.lose(Lost::Superseded),
+        });
+    }
+
+    pub fn not_created(self, error: StoreError) {
+        self.land(|state, _| state.lose(Lost::NotCreated(error)));
+    }
+
+    fn land(mut self, update: impl FnOnce(&mut State, &mut Self)) {
+        let outbox = self.outbox.clone();
+        let mut state = outbox.state.lock();
+        update(&mut state, &mut self);
+        state.with_committer = false;
+        outbox.hand_over(&mut state);
+        drop(state);
+        outbox.changed.notify_waiters();
+    }
+}
+
+impl State {
+    fn lose(&mut self, lost: Lost) {
+        (self.lost, self.waiting, self.check) = (Some(lost), None, None);
+    }
+}

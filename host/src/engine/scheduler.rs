@@ -1,0 +1,110 @@
+//! Finds the runs that are due in the store's index, and wakes them as room allows.
+//!
+//! This alone would get every run done. Other calls to [`Engine::wake`] only make it quicker.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::residents::Admission;
+use super::{Engine, driver};
+use crate::model::rows::RunKey;
+use crate::model::time::Timestamp;
+use crate::store;
+
+const PAGE: usize = 64;
+/// The longest that a lost notification, or a jump of the clock, can delay a run.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Scheduler {
+    /// When it will look next, in milliseconds.
+    planned: AtomicU64,
+    /// Whether a due run is waiting for room.
+    backlog: AtomicBool,
+    changed: Notify,
+}
+
+impl Scheduler {
+    /// Says that a run has become due at `time`.
+    pub fn expect(&self, time: Timestamp) {
+        if self.planned.fetch_min(time.millis(), SeqCst) > time.millis() {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.backlog.load(SeqCst)
+    }
+
+    /// Says that a run could be admitted now.
+    pub fn offer_room(&self) {
+        if self.has_backlog() {
+            self.changed.notify_one();
+        }
+    }
+}
+
+impl Engine {
+    /// Gets a run that may be due to look at the store. Gives false if there is no room for it.
+    pub(super) fn wake(self: &Arc<Self>, run: RunKey) -> bool {
+        if !self.is_executing() {
+            return true;
+        }
+        match self.residents.admit(run) {
+            Admission::Seated(seat) => driver::resume(self.clone(), run, seat),
+            Admission::Resident => {}
+            Admission::Full => {
+                // Room may have come just before this was set, so the scheduler must look once.
+                if !self.scheduler.backlog.swap(true, SeqCst) {
+                    self.scheduler.changed.notify_one();
+                }
+                return false;
+            }
+        }
+        true
+    }
+
+    pub(super) async fn schedule(self: Arc<Self>) {
+        let scheduler = &self.scheduler;
+        loop {
+            scheduler.planned.store(u64::MAX, SeqCst);
+            let next = self.wake_due().await.unwrap_or_else(|error| {
+                tracing::warn!("cannot look for due runs: {error}");
+                Timestamp::MAX
+            });
+            scheduler.planned.fetch_min(next.millis(), SeqCst);
+            tokio::select! {
+                () = self.stop.cancelled() => return,
+                () = scheduler.changed.notified() => {}
+                () = self.clock.sleep_until(next), if next < Timestamp::MAX => {}
+                () = tokio::time::sleep(POLL) => {}
+            }
+        }
+    }
+
+    /// Gives the time at which the next run is due.
+    async fn wake_due(self: &Arc<Self>) -> store::Result<Timestamp> {
+        let (now, mut after) = (self.clock.now(), Default::default());
+        let next = 'pages: loop {
+            let page = self.store.due_runs(after, PAGE).await?;
+            for &(time, run) in &page {
+                if time > now {
+                    break 'pages time;
+                }
+                if !self.wake(run) {
+                    return Ok(Timestamp::MAX);
+                }
+            }
+            match page.get(PAGE - 1) {
+                Some(&last) => after = last,
+                None => break Timestamp::MAX,
+            }
+        };
+        self.scheduler.backlog.store(false, SeqCst);
+        Ok(next)
+    }
+}

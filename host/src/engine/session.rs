@@ -1,0 +1,278 @@
+//! Answers a guest's calls: asks the run's state machine, and does the I/O that it needs.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::Engine;
+use super::outbox::{Lost, Outbox};
+use super::residents::Seat;
+use crate::journal::entry::Stamped;
+use crate::journal::machine::{Ending, Machine, Next, Proposal};
+use crate::model::failure::{Failure, code};
+use crate::model::limits::KIB;
+use crate::model::rows::{Changes, Due, RunKey, RunRow, Status};
+use crate::model::time::Timestamp;
+use crate::model::work::{Progress, Request, Stream};
+use crate::model::{Operation, Seq};
+use crate::sandbox::{self, Halted};
+
+const PAGE_BYTES: usize = 256 * KIB;
+/// A bare sleep that is shorter than this is not worth two commits.
+const BRIEF_SLEEP_MS: u64 = 1000;
+
+/// Why an instance is no longer wanted.
+pub enum Halt {
+    /// It was evicted or superseded, or the host is stopping. The store has all that matters.
+    Leave,
+    Block(Failure),
+}
+
+impl From<Lost> for Halt {
+    fn from(_: Lost) -> Self {
+        Self::Leave
+    }
+}
+
+/// A run that this host has claimed.
+#[derive(Clone)]
+pub struct Owner {
+    pub engine: Arc<Engine>,
+    pub run: RunKey,
+    pub seat: Arc<Seat>,
+    pub outbox: Arc<Outbox>,
+}
+
+/// One instance's pass over a run, from the top of its handler.
+pub struct Session {
+    owner: Owner,
+    machine: Mutex<Machine>,
+    seen: Mutex<Seen>,
+    halt: Mutex<Option<Halt>>,
+}
+
+/// How much of the stored run the machine knows.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    revision: u64,
+    /// Of every event up to here, the machine has been told.
+    events_to: Seq,
+    replayed_to: Seq,
+    replay_ends: Seq,
+}
+
+/// A sender's turn at the run's mailbox, held so that a flood of events cannot starve the owner.
+type Turn = Option<super::mailbox::Turn>;
+
+impl Session {
+    /// `stored` is `None` for a new run, which has nothing to replay.
+    pub fn new(owner: Owner, mut machine: Machine, stored: Option<&RunRow>) -> Self {
+        if stored.is_none_or(|run| run.unread_events == 0) {
+            machine.assume_no_mail();
+        }
+        let seen = stored.map_or_else(Seen::default, |run| {
+            machine.advance(run.updated_at);
+            Seen { revision: run.revision, events_to: run.last_seq, replayed_to: 1, replay_ends: run.last_seq }
+        });
+        if seen.replayed_to >= seen.replay_ends {
+            machine.supply_page(Vec::new(), true);
+        }
+        Self { owner, machine: Mutex::new(machine), seen: Mutex::new(seen), halt: Mutex::default() }
+    }
+
+    /// Uses the machine, and passes on the entries that it wrote.
+    pub fn with<T>(&self, act: impl FnOnce(&mut Machine) -> T) -> T {
+        let mut machine = self.machine.lock();
+        machine.advance(self.owner.engine.clock.now());
+        let value = act(&mut machine);
+        machine.drain().for_each(|entry| self.owner.outbox.add_entry(&entry));
+        value
+    }
+
+    pub fn take_halt(&self) -> Halt {
+        self.halt.lock().take().unwrap_or(Halt::Leave)
+    }
+
+    fn halted(&self, halt: impl Into<Halt>) -> Halted {
+        *self.halt.lock() = Some(halt.into());
+        Halted
+    }
+
+    async fn progress(&self) -> Result<Result<Progress, Failure>, Halt> {
+        let (Owner { engine, run, seat, outbox }, mut turn) = (&self.owner, None);
+        loop {
+            if engine.stop.is_cancelled() && !self.with(|machine| machine.in_wave()) {
+                return Err(Halt::Leave);
+            }
+            outbox.room().await?;
+            if seat.take_poke() {
+                self.refresh().await?;
+            }
+            match self.with(Machine::next) {
+                Next::Progress(progress) => return Ok(Ok(progress)),
+                Next::Refuse(failure) => return Ok(Err(failure)),
+                Next::Block(failure) => return Err(Halt::Block(failure)),
+                Next::NeedPage => self.read_page().await?,
+                Next::NeedMail { event_type, after, limit } => {
+                    let events =
+                        engine.patiently(|| engine.store.unread_events(*run, &event_type, after, limit)).await?;
+                    let complete = events.len() < limit;
+                    self.with(|machine| machine.supply_mail(&event_type, events, complete));
+                }
+                Next::Propose(proposal) => {
+                    if let Some(entry) = self.write_result(proposal, &mut turn).await?
+                        && let Some(delivery) = self.with(|machine| machine.deliver(entry))
+                    {
+                        return Ok(Ok(Progress::Finished(delivery)));
+                    }
+                }
+                Next::Idle(until) => self.park(until, &mut turn).await?,
+            }
+        }
+    }
+
+    /// Ends the run as its handler returned, and gives the closing entry once it is on disk.
+    pub async fn close(&self, returned: &Result<String, Failure>) -> Result<Stamped, Halt> {
+        let mut turn = None;
+        loop {
+            match self.with(|machine| machine.end(returned)) {
+                Ending::NeedPage => self.read_page().await?,
+                Ending::Block(failure) => return Err(Halt::Block(failure)),
+                Ending::Close(entry) if self.commit_checked(Changes::of(&entry), &mut turn).await? => return Ok(entry),
+                Ending::Close(_) => {}
+            }
+        }
+    }
+
+    async fn read_page(&self) -> Result<(), Halt> {
+        let (Owner { engine, run, .. }, seen) = (&self.owner, *self.seen.lock());
+        if seen.replayed_to > 1 {
+            tokio::task::yield_now().await;
+        }
+        let page = engine.patiently(|| engine.page(*run, seen.replayed_to, PAGE_BYTES)).await?;
+        let entries = page.for_replay().map_err(damaged)?;
+        self.seen.lock().replayed_to = page.last_seq();
+        self.with(|machine| machine.supply_page(entries, page.last_seq() >= seen.replay_ends));
+        Ok(())
+    }
+
+    /// Gives `None` if the result must be decided again.
+    async fn write_result(&self, proposal: Proposal, turn: &mut Turn) -> Result<Option<Stamped>, Halt> {
+        let Owner { engine, run, outbox, .. } = &self.owner;
+        let events = engine.patiently(|| engine.received(*run, &proposal.events)).await?.map_err(damaged)?;
+        let needs_check = proposal.needs_check;
+        let entry = proposal.into_entry(events.into_iter().map(|event| event.payload).collect());
+        if needs_check {
+            return Ok(self.commit_checked(Changes::of(&entry), turn).await?.then_some(entry));
+        }
+        outbox.add_entry(&entry);
+        Ok(Some(entry))
+    }
+
+    /// Commits unless an outside write came between. In that case it takes that write in.
+    async fn commit_checked(&self, changes: Changes, turn: &mut Turn) -> Result<bool, Halt> {
+        let Owner { engine, run, outbox, .. } = &self.owner;
+        let revision = self.seen.lock().revision;
+        if let Some(revision) = outbox.commit_if(revision, changes).await? {
+            self.seen.lock().revision = revision;
+            *turn = None;
+            return Ok(true);
+        }
+        outbox.sync().await?;
+        if turn.is_none() {
+            *turn = Some(engine.take_turn(*run).await);
+        }
+        self.refresh().await?;
+        Ok(false)
+    }
+
+    /// Takes in what others have written.
+    async fn refresh(&self) -> Result<RunRow, Halt> {
+        let (Owner { engine, run, .. }, seen) = (&self.owner, *self.seen.lock());
+        let row = engine.patiently(|| engine.store.run(*run)).await?.ok_or(Halt::Leave)?;
+        if row.revision != seen.revision {
+            let types = engine.patiently(|| engine.store.event_types(*run, seen.events_to)).await?;
+            self.with(|machine| types.iter().for_each(|event_type| machine.notice_mail(event_type)));
+        }
+        self.with(|machine| machine.advance(row.updated_at));
+        *self.seen.lock() = Seen { revision: row.revision, events_to: row.last_seq, ..seen };
+        Ok(row)
+    }
+
+    /// Waits, as rows in the store, until the run is due. Returns early if an outside write came first.
+    async fn park(&self, until: Option<Timestamp>, turn: &mut Turn) -> Result<(), Halt> {
+        let Owner { engine, run, seat, outbox } = &self.owner;
+        let waiting = Changes::state(Status::Waiting, until.map_or(Due::Never, Due::At), self.time());
+        if !self.commit_checked(waiting, turn).await? {
+            return Ok(());
+        }
+        until.into_iter().for_each(|time| engine.scheduler.expect(time));
+        engine.residents.park(*run);
+        engine.scheduler.offer_room();
+        loop {
+            if !seat.rest().await {
+                return Err(Halt::Leave);
+            }
+            if super::driver::is_due(&self.refresh().await?, engine.clock.now()) {
+                break;
+            }
+        }
+        if !engine.residents.unpark(*run) {
+            // It was evicted just now, and has used up the poke that a new instance needs.
+            engine.residents.poke(*run);
+            return Err(Halt::Leave);
+        }
+        outbox.add(super::driver::claim(self.time()));
+        Ok(())
+    }
+
+    fn time(&self) -> Timestamp {
+        self.with(|machine| machine.advance(Timestamp::default()))
+    }
+}
+
+pub fn damaged(error: impl std::fmt::Display) -> Halt {
+    Halt::Block(Failure::permanent(code::DAMAGED, format!("{error}; upgrade stepwell, or restore a backup")))
+}
+
+#[async_trait]
+impl sandbox::Session for Session {
+    fn begin(&self, name: String, request: Request) -> Result<Operation, Failure> {
+        self.machine.lock().begin(name, request)
+    }
+
+    fn abandon(&self, operation: Operation) {
+        self.machine.lock().abandon(operation);
+    }
+
+    async fn next(&self) -> Result<Result<Progress, Failure>, Halted> {
+        self.progress().await.map_err(|halt| self.halted(halt))
+    }
+
+    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted> {
+        let was_open = self.with(|machine| machine.complete(operation, outcome));
+        self.owner.outbox.room().await.map_err(|lost| self.halted(lost))?;
+        Ok(was_open)
+    }
+
+    fn log(&self, stream: Stream, line: String) {
+        self.with(|machine| machine.log(stream, line));
+    }
+
+    fn now(&self) -> Timestamp {
+        self.time()
+    }
+
+    async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted> {
+        let mut turn = None;
+        while self.time().plus_millis(BRIEF_SLEEP_MS) < time {
+            self.park(Some(time), &mut turn).await.map_err(|halt| self.halted(halt))?;
+        }
+        drop(turn);
+        if self.time() < time {
+            self.owner.engine.clock.sleep_until(time).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! What callers give to a [`Host`](super::Host) and get from it. HTTP uses the same shapes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::model::error::{Code, Error};
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::rows::{Status, Wait};
+use crate::model::time::Timestamp;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewRun {
+    pub handler: String,
+    #[serde(default)]
+    pub input: Json,
+    /// Starting the same id again gives the first run. By default an id is made up.
+    pub id: Option<String>,
+    /// By default the handler's current one.
+    pub version: Option<u32>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+}
+
+impl NewRun {
+    pub fn new(handler: impl Into<String>, input: Json) -> Self {
+        Self { handler: handler.into(), input, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Run {
+    pub id: String,
+    pub handler: String,
+    pub version: u32,
+    pub status: Status,
+    pub input: Json,
+    /// `null` until the run has completed.
+    pub output: Json,
+    /// Why the run failed, or is blocked.
+    pub error: Option<Failure>,
+    /// The first 100 of its open waits, sleeps and back-offs.
+    pub waiting_on: Vec<Wait>,
+    /// The sum of each metric that the run has reported.
+    pub usage: BTreeMap<String, f64>,
+    pub labels: BTreeMap<String, String>,
+    /// The length of its journal, which is also the `seq` of the last entry.
+    pub entries: u64,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+/// Something that was asked for, and whether this call made it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Created<T> {
+    pub value: T,
+    pub is_new: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct RunFilter {
+    #[param(inline)]
+    pub status: Option<Status>,
+    pub handler: Option<String>,
+    pub version: Option<u32>,
+    /// `NAME=VALUE`.
+    pub label: Option<String>,
+    /// The code of a failed or blocked run's error.
+    pub error_code: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewEvent {
+    #[serde(rename = "type")]
+    pub event_type: String,
+    #[serde(default)]
+    pub payload: Json,
+    /// Sending the same key to the same run again gives the first receipt.
+    pub idempotency_key: Option<String>,
+    /// The `operation` of the one wait that this event may answer.
+    pub wait: Option<u64>,
+}
+
+impl NewEvent {
+    pub fn new(event_type: impl Into<String>, payload: Json) -> Self {
+        Self { event_type: event_type.into(), payload, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Receipt {
+    pub id: String,
+    /// False if an earlier event had the same idempotency key.
+    pub accepted: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Event {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub payload: Json,
+    pub accepted_at: Timestamp,
+    pub consumed: bool,
+}
+
+/// An entry of a journal. Its other fields depend on its kind, and later releases add kinds.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct Entry {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub kind: String,
+    #[serde(flatten)]
+    pub fields: BTreeMap<String, Json>,
+}
+
+/// Which part of a list to give.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct Paging {
+    /// The most items to give. A page of large items has fewer.
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+impl Paging {
+    pub(super) fn limit(&self) -> Result<usize, Error> {
+        match self.limit.unwrap_or(100) {
+            limit @ 1..=1000 => Ok(limit as usize),
+            limit => Err(Error::new(Code::InvalidRequest, format!("`limit` is {limit}; give it 1 to 1000"))),
+        }
+    }
+
+    pub(super) fn position(&self) -> Result<Option<u64>, Error> {
+        let invalid =
+            || Error::new(Code::InvalidRequest, "`cursor` is not one of this list's; use the last page's `next`");
+        let parse =
+            |cursor: &String| cursor.parse::<i64>().ok().and_then(|number| number.try_into().ok()).ok_or_else(invalid);
+        self.cursor.as_ref().map(parse).transpose()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct List<T> {
+    pub items: Vec<T>,
+    /// The cursor of the following page, if there is one.
+    pub next: Option<String>,
+}

@@ -1,0 +1,125 @@
+//! Whether a mailbox accepts an event.
+
+use super::entry::{Entry, EventReceived, Stamped};
+use crate::model::error::{Code, Error};
+use crate::model::limits::{UNREAD_BYTES, UNREAD_EVENTS};
+use crate::model::rows::{Changes, Due, EventRow, RunRow, Status};
+use crate::model::time::Timestamp;
+use crate::model::{Operation, Seq};
+
+/// What the store holds that bears on one event.
+#[derive(Debug, Default)]
+pub struct Known {
+    /// The event that already has its idempotency key.
+    pub same_key: Option<(Seq, EventReceived)>,
+    /// The open waits for its type, with their deadlines, in order. Unless the event names a
+    /// wait, the first is enough.
+    pub waits: Vec<(Operation, Option<Timestamp>)>,
+    /// The unread events of its type. Needed only if it names a wait.
+    pub unread: Vec<EventRow>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// Its place among the events of this commit, from 1, and whether it is the first with its key.
+    InBatch {
+        place: u64,
+        accepted: bool,
+    },
+    Repeat(Seq),
+}
+
+/// The events that go to one run in one commit, which must expect the run's revision.
+pub struct Batch<'a> {
+    run: &'a RunRow,
+    now: Timestamp,
+    /// The time of acceptance, which is never before an earlier write to the run.
+    at: Timestamp,
+    events: Vec<EventReceived>,
+    bytes: u64,
+    awaited: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(run: &'a RunRow, now: Timestamp) -> Self {
+        Self { run, now, at: now.max(run.updated_at), events: Vec::new(), bytes: 0, awaited: false }
+    }
+
+    pub fn offer(&mut self, event: &EventReceived, known: &Known) -> Result<Verdict, Error> {
+        if let Some(key) = &event.idempotency_key {
+            if let Some((seq, first)) = &known.same_key {
+                return check_repeat(key, first, event).map(|()| Verdict::Repeat(*seq));
+            }
+            let mut earlier = (1..).zip(&self.events);
+            if let Some((place, first)) = earlier.find(|(_, first)| first.idempotency_key.as_ref() == Some(key)) {
+                return check_repeat(key, first, event).map(|()| Verdict::InBatch { place, accepted: false });
+            }
+        }
+        if self.run.status.has_ended() {
+            let message = format!("the run has ended ({}), so it takes no more events", self.run.status.as_str());
+            return Err(Error::new(Code::RunEnded, message));
+        }
+        if let Some(wait) = event.wait
+            && !self.is_unanswered(wait, event, known)
+        {
+            let message = format!(
+                "wait {wait} is over, already answered, or not for the type {:?}; read the run to see what it waits for",
+                event.event_type
+            );
+            return Err(Error::new(Code::WaitClosed, message));
+        }
+        let bytes = self.bytes + event.payload.as_str().len() as u64;
+        check_room("events", UNREAD_EVENTS, self.run.unread_events + self.events.len() as u64 + 1)?;
+        check_room("bytes", UNREAD_BYTES, self.run.unread_bytes + bytes)?;
+        self.bytes = bytes;
+        self.awaited |= !known.waits.is_empty();
+        self.events.push(event.clone());
+        Ok(Verdict::InBatch { place: self.events.len() as u64, accepted: true })
+    }
+
+    /// Deals the unread events out to the open waits, as the run will, and sees if `wait` gets none.
+    fn is_unanswered(&self, wait: Operation, event: &EventReceived, known: &Known) -> bool {
+        let mut open: std::collections::BTreeMap<_, _> = known.waits.iter().copied().collect();
+        let in_batch = self.events.iter().filter(|other| other.event_type == event.event_type);
+        let stored = known.unread.iter().map(|unread| (unread.wait, unread.accepted_at));
+        for (named, at) in stored.chain(in_batch.map(|other| (other.wait, self.at))) {
+            match named {
+                Some(named) => drop(open.remove(&named)),
+                None => while open.pop_first().is_some_and(|(_, deadline)| deadline.is_some_and(|end| end < at)) {},
+            }
+        }
+        open.get(&wait).is_some_and(|deadline| deadline.is_none_or(|end| self.at <= end))
+    }
+
+    /// Gives `None` if nothing was accepted.
+    pub fn into_changes(self) -> Option<Changes> {
+        let mut changes = Changes::default();
+        for event in self.events {
+            changes.push(&Stamped { at: self.at, entry: Entry::EventReceived(event) });
+        }
+        // A running run needs no wake-up: it cannot park without seeing this write's revision.
+        if self.awaited && self.run.status == Status::Waiting {
+            let due = if let Due::At(earlier) = self.run.due { earlier.min(self.now) } else { self.now };
+            changes.state = Some((Status::Waiting, Due::At(due)));
+        }
+        (changes.entries() > 0).then_some(changes)
+    }
+}
+
+fn check_repeat(key: &str, first: &EventReceived, again: &EventReceived) -> Result<(), Error> {
+    if first.event_type == again.event_type && first.wait == again.wait && first.payload.same_content(&again.payload) {
+        return Ok(());
+    }
+    let message = format!("the key {key:?} was used for an event with other content; give each event its own key");
+    Err(Error::new(Code::IdempotencyConflict, message))
+}
+
+fn check_room(unit: &str, limit: u64, size: u64) -> Result<(), Error> {
+    if size <= limit {
+        return Ok(());
+    }
+    let message = format!(
+        "the mailbox would hold {size} unread {unit}, and the limit is {limit}; send again when the run has read some"
+    );
+    Err(Error::new(Code::MailboxFull, message).with_sizes(limit, size))
+}

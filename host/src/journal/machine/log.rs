@@ -1,0 +1,100 @@
+//! Log lines: written once however often the handler replays, and bounded.
+
+use super::Machine;
+use crate::journal::entry::{Entry, Log};
+use crate::model::limits::MIB;
+use crate::model::work::Stream;
+
+/// What handler code may write between two results, and what one wave may write.
+const STRETCH_LINES: u64 = 1000;
+const STRETCH_BYTES: usize = MIB;
+const RUN_BYTES: usize = 64 * MIB;
+/// Roughly what an entry takes beside its message.
+const LINE_OVERHEAD: usize = 80;
+
+#[derive(Debug, Default)]
+struct Stretch {
+    lines: u64,
+    bytes: usize,
+    dropped: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Logs {
+    /// How many results the handler has received.
+    turn: u64,
+    handler: Stretch,
+    wave: Stretch,
+    /// This turn's lines, kept during replay in case the journal ends within the turn.
+    held: Vec<Log>,
+    /// The position of the last line of handler code that is in the journal.
+    written_to: Option<(u64, u64)>,
+    run_bytes: usize,
+}
+
+impl Logs {
+    pub fn next_turn(&mut self) {
+        self.turn += 1;
+        self.handler = Stretch::default();
+        self.held.clear();
+    }
+
+    pub fn note(&mut self, line: &Log) {
+        self.written_to = self.written_to.max(line.position);
+        self.run_bytes += LINE_OVERHEAD + line.message.len();
+    }
+}
+
+impl Machine {
+    pub fn log(&mut self, stream: Stream, message: String) {
+        let (in_wave, logs) = (!self.wave.is_empty(), &mut self.logs);
+        let stretch = if in_wave { &mut logs.wave } else { &mut logs.handler };
+        stretch.lines += 1;
+        stretch.bytes = stretch.bytes.saturating_add(message.len());
+        if stretch.lines > STRETCH_LINES || stretch.bytes > STRETCH_BYTES || logs.run_bytes > RUN_BYTES {
+            stretch.dropped += 1;
+            return;
+        }
+        let position = (!in_wave).then_some((logs.turn, stretch.lines));
+        let operation = self.wave.keys().next().copied().filter(|_| self.wave.len() == 1);
+        self.write_line(Log { stream, message, operation, position });
+    }
+
+    pub(super) fn warn(&mut self, message: String) {
+        if self.logs.run_bytes <= RUN_BYTES {
+            self.write_line(Log { stream: Stream::Host, message, operation: None, position: None });
+        }
+    }
+
+    pub(super) fn count_dropped_lines(&mut self) {
+        let dropped = std::mem::take(&mut self.logs.handler.dropped);
+        self.write_dropped(dropped, Some((self.logs.turn, self.logs.handler.lines)));
+    }
+
+    pub(super) fn end_log_of_wave(&mut self) {
+        let dropped = std::mem::take(&mut self.logs.wave).dropped;
+        self.write_dropped(dropped, None);
+    }
+
+    pub(super) fn write_held_lines(&mut self) {
+        std::mem::take(&mut self.logs.held).into_iter().for_each(|line| self.write_line(line));
+    }
+
+    fn write_dropped(&mut self, dropped: u64, position: Option<(u64, u64)>) {
+        if dropped > 0 {
+            let message = format!(
+                "{dropped} log lines were dropped: the limits are {STRETCH_LINES} lines or {STRETCH_BYTES} bytes between \
+                 two results, and {RUN_BYTES} bytes for a run"
+            );
+            self.write_line(Log { stream: Stream::Host, message, operation: None, position });
+        }
+    }
+
+    fn write_line(&mut self, line: Log) {
+        if self.tape.is_some() {
+            self.logs.held.push(line);
+        } else if line.position.is_none() || line.position > self.logs.written_to {
+            self.write(Entry::Log(line));
+        }
+    }
+}

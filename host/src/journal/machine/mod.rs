@@ -1,0 +1,323 @@
+//! A run's state machine. It hears what the guest does, and says what happens next.
+//!
+//! It first replays the journal, asking for it a page at a time, and then goes live: from there on
+//! it makes decisions, and writes each as an entry.
+
+mod end;
+mod log;
+mod mailbox;
+mod replay;
+mod settle;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::de::DeserializeOwned;
+
+pub use self::end::Ending;
+use self::log::Logs;
+use self::mailbox::{Mailbox, Take, Wait};
+use self::replay::Tape;
+pub use self::settle::Proposal;
+use self::settle::Sleep;
+use self::step::{Step, Wave};
+use super::entry::{Entry, OperationAbandoned, Stamped};
+use crate::model::error::{Code, Error};
+use crate::model::failure::{Failure, code};
+use crate::model::limits::{self, PENDING_OPERATIONS, PENDING_PROMPT_BYTES, RUN_BYTES, RUN_OPERATIONS};
+use crate::model::time::Timestamp;
+use crate::model::work::{Delivery, Progress, Request};
+use crate::model::{Operation, Seq};
+
+/// The answer to the guest's `next`, or what the machine needs before it can answer.
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    Progress(Progress),
+    /// The call was a mistake. The guest gets this failure, and nothing is written.
+    Refuse(Failure),
+    /// Call [`Machine::supply_page`] with the journal's next entries.
+    NeedPage,
+    /// Call [`Machine::supply_mail`] with that type's next unread events.
+    NeedMail {
+        event_type: String,
+        after: Seq,
+        limit: usize,
+    },
+    /// Write the proposal's entry, then pass that to [`Machine::deliver`].
+    Propose(Proposal),
+    /// Nothing can happen before an event arrives or that time comes.
+    Idle(Option<Timestamp>),
+    Block(Failure),
+}
+
+/// An operation that was begun, and has no result yet.
+#[derive(Debug)]
+struct Pending {
+    name: String,
+    /// When its first entry was written.
+    started: Option<Timestamp>,
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Step(Step),
+    Wait(Wait),
+    Take(Take),
+    Sleep(Sleep),
+}
+
+#[derive(Debug)]
+pub struct Machine {
+    identity: [u8; 16],
+    /// The latest time seen, in the journal or from the caller.
+    now: Timestamp,
+    /// What is left to replay. `None` once live.
+    tape: Option<Tape>,
+    out: Vec<Stamped>,
+
+    begun: Operation,
+    pending: BTreeMap<Operation, Pending>,
+    /// Pending operations up to this number are in `timers`, `due_steps` or `mailbox`.
+    armed: Operation,
+    /// Started operations whose abandonment is not in the journal yet, with their names.
+    abandoned: BTreeMap<Operation, String>,
+    /// Step results that are in the journal but not delivered, oldest first.
+    ended: VecDeque<Delivery>,
+
+    timers: BTreeSet<(Timestamp, Operation)>,
+    due_steps: BTreeSet<(Timestamp, Operation)>,
+    wave: Wave,
+    mailbox: Mailbox,
+    logs: Logs,
+
+    prompt_bytes: usize,
+    weight: u64,
+    warned_of_size: bool,
+}
+
+impl Machine {
+    /// A machine that replays whatever follows `run.created`.
+    pub fn new(identity: [u8; 16], created_at: Timestamp) -> Self {
+        Self {
+            identity,
+            now: created_at,
+            tape: Some(Tape::default()),
+            out: Vec::new(),
+            begun: 0,
+            pending: BTreeMap::new(),
+            armed: 0,
+            abandoned: BTreeMap::new(),
+            ended: VecDeque::new(),
+            timers: BTreeSet::new(),
+            due_steps: BTreeSet::new(),
+            wave: Wave::default(),
+            mailbox: Mailbox::default(),
+            logs: Logs::default(),
+            prompt_bytes: 0,
+            weight: 0,
+            warned_of_size: false,
+        }
+    }
+
+    /// Tells the time. The machine's own never goes back.
+    pub fn advance(&mut self, now: Timestamp) -> Timestamp {
+        self.now = self.now.max(now);
+        self.now
+    }
+
+    /// The entries written since the last call.
+    pub fn drain(&mut self) -> impl Iterator<Item = Stamped> {
+        self.out.drain(..)
+    }
+
+    /// Numbers an operation. It is compared with the journal, or written, at the following `next`.
+    ///
+    /// A refusal leaves no entry, so it must depend on nothing but the guest's own calls.
+    pub fn begin(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
+        if self.in_wave() {
+            let message = "an operation cannot begin inside a step body; begin it in handler code, around the step";
+            return Err(Failure::permanent(code::IN_BODY, message));
+        }
+        limits::check_name("the operation's name", &name)?;
+        let kind = match request {
+            Request::Step { options } => Kind::Step(Step::new(parse_options(options)?)?),
+            Request::Wait { event_type, timeout_ms, options } => {
+                Kind::Wait(Wait::new(event_type, timeout_ms, parse_options(options)?)?)
+            }
+            Request::Take { event_type, limit, options } => {
+                Kind::Take(Take::new(event_type, limit, parse_options(options)?)?)
+            }
+            Request::Sleep { duration_ms } => Kind::Sleep(Sleep::For(duration_ms)),
+            Request::SleepUntil { time } => Kind::Sleep(Sleep::Until(time)),
+        };
+        let prompt_bytes = self.prompt_bytes + kind.prompt_bytes();
+        if self.pending.len() + self.ended.len() >= PENDING_OPERATIONS || prompt_bytes > PENDING_PROMPT_BYTES {
+            let message = format!(
+                "a run may have {PENDING_OPERATIONS} pending operations, with {PENDING_PROMPT_BYTES} bytes of prompts; \
+                 await some before beginning more"
+            );
+            return Err(Failure::permanent(code::TOO_MANY_PENDING, message));
+        }
+        self.prompt_bytes = prompt_bytes;
+        self.begun += 1;
+        self.pending.insert(self.begun, Pending { name, started: None, kind });
+        Ok(self.begun)
+    }
+
+    pub fn abandon(&mut self, operation: Operation) {
+        // Replay skips bodies, so it would not repeat this call.
+        if self.in_wave() {
+            return;
+        }
+        match self.remove(operation) {
+            Some(Pending { name, started: Some(_), .. }) => drop(self.abandoned.insert(operation, name)),
+            Some(_) => {}
+            None => self.ended.retain(|result| result.operation != operation),
+        }
+    }
+
+    pub fn next(&mut self) -> Next {
+        if self.in_wave() {
+            return Next::Refuse(Failure::permanent(code::IN_BODY, "complete every open body before calling `next`"));
+        }
+        if let Some(next) = self.replay() {
+            return next;
+        }
+        if self.pending.is_empty() && self.ended.is_empty() {
+            let message = "the handler waits, but no operation is pending, so nothing could ever wake it";
+            return Next::Refuse(Failure::permanent(code::NOTHING_PENDING, message));
+        }
+        if let Err(failure) = self.check_size() {
+            return Next::Block(failure);
+        }
+        self.count_dropped_lines();
+        self.write_abandoned();
+        self.arm();
+        self.settle().or_else(|| self.open_wave()).unwrap_or_else(|| {
+            let retry = self.due_steps.first().map(|&(at, _)| at);
+            Next::Idle(self.first_timer().map(|timer| timer.fires_at).into_iter().chain(retry).min())
+        })
+    }
+
+    /// Starts the operations that were begun since the last `next`.
+    fn arm(&mut self) {
+        let fresh: Vec<Operation> = self.pending.range(self.armed + 1..).map(|(&operation, _)| operation).collect();
+        self.armed = self.begun;
+        let started = |operation: &&Operation| self.pending[operation].started.is_some();
+        let first_new = fresh.iter().rfind(started).map_or(fresh.first().copied().unwrap_or(0), |last| last + 1);
+        for operation in fresh {
+            match &self.pending[&operation].kind {
+                Kind::Step(step) => drop(self.due_steps.insert((step.due, operation))),
+                Kind::Wait(_) => self.arm_wait(operation, first_new),
+                Kind::Take(_) => self.arm_take(operation),
+                Kind::Sleep(_) => self.arm_sleep(operation),
+            }
+        }
+    }
+
+    fn remove(&mut self, operation: Operation) -> Option<Pending> {
+        let pending = self.pending.remove(&operation)?;
+        self.prompt_bytes -= pending.kind.prompt_bytes();
+        match &pending.kind {
+            Kind::Step(step) => drop(self.due_steps.remove(&(step.due, operation))),
+            Kind::Wait(Wait { event_type, deadline, .. }) => {
+                self.mailbox.leave(event_type, operation);
+                deadline.map(|deadline| self.timers.remove(&(deadline, operation)));
+            }
+            Kind::Take(take) => self.mailbox.leave(&take.event_type, operation),
+            Kind::Sleep(Sleep::Until(deadline)) => drop(self.timers.remove(&(*deadline, operation))),
+            Kind::Sleep(Sleep::For(_)) => {}
+        }
+        Some(pending)
+    }
+
+    fn write_abandoned(&mut self) {
+        for (operation, name) in std::mem::take(&mut self.abandoned) {
+            self.write(Entry::OperationAbandoned(OperationAbandoned { operation, name }));
+        }
+    }
+
+    /// Live code changes the machine by the same entries that replay reads, so the two agree.
+    fn write(&mut self, entry: Entry) {
+        let stamped = Stamped { at: self.now, entry };
+        self.apply(&stamped);
+        self.out.push(stamped);
+    }
+
+    fn apply(&mut self, stamped: &Stamped) {
+        self.advance(stamped.at);
+        self.weight += stamped.entry.weight();
+        match &stamped.entry {
+            Entry::StepStarted(_) | Entry::StepRetrying(_) | Entry::StepCompleted(_) | Entry::StepFailed(_) => {
+                self.apply_step(stamped);
+            }
+            Entry::WaitStarted(entry) => {
+                if let Some(Kind::Wait(wait)) = self.mark_started(entry.operation, stamped.at) {
+                    wait.deadline = entry.deadline;
+                    wait.prompt = None;
+                }
+            }
+            Entry::TakeStarted(entry) => drop(self.mark_started(entry.operation, stamped.at)),
+            Entry::SleepStarted(entry) => {
+                if let Some(Kind::Sleep(sleep)) = self.mark_started(entry.operation, stamped.at) {
+                    *sleep = Sleep::Until(entry.deadline);
+                }
+            }
+            Entry::OperationAbandoned(entry) => {
+                self.abandoned.remove(&entry.operation);
+                // Only changed code still wants it. For that code it starts afresh.
+                if let Some(pending) = self.pending.get_mut(&entry.operation) {
+                    pending.started = None;
+                }
+            }
+            Entry::Log(line) => self.logs.note(line),
+            _ => {}
+        }
+    }
+
+    fn mark_started(&mut self, operation: Operation, at: Timestamp) -> Option<&mut Kind> {
+        let pending = self.pending.get_mut(&operation)?;
+        pending.started.get_or_insert(at);
+        Some(&mut pending.kind)
+    }
+
+    fn is_past_half(&self) -> bool {
+        self.begun > RUN_OPERATIONS / 2 || self.weight > RUN_BYTES / 2
+    }
+
+    fn check_size(&mut self) -> Result<(), Failure> {
+        let over = self.begun > RUN_OPERATIONS || self.weight > RUN_BYTES;
+        if over || (self.is_past_half() && !self.warned_of_size) {
+            let message = format!(
+                "the run has begun {} operations and journaled {} bytes, and the limits are {RUN_OPERATIONS} and \
+                 {RUN_BYTES}; split the work over several runs",
+                self.begun, self.weight
+            );
+            if over {
+                return Err(Failure::permanent(code::RUN_LIMIT, message));
+            }
+            self.warned_of_size = true;
+            self.warn(message);
+        }
+        Ok(())
+    }
+}
+
+impl Kind {
+    fn prompt_bytes(&self) -> usize {
+        if let Self::Wait(wait) = self { wait.prompt_bytes } else { 0 }
+    }
+}
+
+fn parse_options<T: DeserializeOwned + Default>(options: Option<String>) -> Result<T, Error> {
+    let Some(text) = options else { return Ok(T::default()) };
+    let invalid = |cause: &dyn std::fmt::Display| Error::new(Code::InvalidOption, format!("invalid options: {cause}"));
+    // serde would also fill a struct from an array.
+    if !text.trim_start().starts_with('{') {
+        return Err(invalid(&"they must be a JSON object"));
+    }
+    serde_json::from_str(&text).map_err(|error| invalid(&error))
+}

@@ -1,0 +1,148 @@
+//! Replay: hands the journal's results back in order, and notices a divergence.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Kind, Machine, Next, Pending};
+use crate::journal::entry::{Entry, Stored};
+use crate::model::failure::{Failure, code};
+use crate::model::json::Json;
+use crate::model::work::Progress;
+use crate::model::{Operation, Seq};
+
+/// The page of the journal that is being replayed.
+#[derive(Debug, Default)]
+pub(super) struct Tape {
+    entries: VecDeque<Stored>,
+    is_last_page: bool,
+}
+
+/// What must be the same about an operation on every replay.
+#[derive(PartialEq, Serialize)]
+struct Shape<'a> {
+    kind: &'static str,
+    name: &'a str,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    event_type: Option<&'a str>,
+}
+
+impl<'a> Shape<'a> {
+    fn started_by(entry: &'a Entry) -> Option<(Operation, Self)> {
+        let (operation, kind, name, event_type) = match entry {
+            Entry::StepStarted(step) => (step.operation, "step", &step.name, None),
+            Entry::WaitStarted(wait) => (wait.operation, "wait", &wait.name, Some(&*wait.event_type)),
+            Entry::TakeStarted(take) => (take.operation, "take", &take.name, Some(&*take.event_type)),
+            Entry::SleepStarted(sleep) => (sleep.operation, "sleep", &sleep.name, None),
+            _ => return None,
+        };
+        Some((operation, Self { kind, name, event_type }))
+    }
+
+    fn of(pending: &'a Pending) -> Self {
+        let (kind, event_type) = match &pending.kind {
+            Kind::Step(_) => ("step", None),
+            Kind::Wait(wait) => ("wait", Some(&*wait.event_type)),
+            Kind::Take(take) => ("take", Some(&*take.event_type)),
+            Kind::Sleep(_) => ("sleep", None),
+        };
+        Self { kind, name: &pending.name, event_type }
+    }
+}
+
+impl fmt::Display for Shape<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "the {} {:?}", self.kind, self.name)?;
+        self.event_type.map_or(Ok(()), |event_type| write!(formatter, " for {event_type:?}"))
+    }
+}
+
+impl Machine {
+    /// Answers [`Next::NeedPage`].
+    pub fn supply_page(&mut self, entries: Vec<Stored>, is_last_page: bool) {
+        self.tape = Some(Tape { entries: entries.into(), is_last_page });
+    }
+
+    pub(super) fn is_replay_over(&self) -> bool {
+        self.tape.as_ref().is_none_or(|tape| tape.is_last_page && tape.entries.is_empty())
+    }
+
+    /// Gives `None` once the journal is used up.
+    pub(super) fn replay(&mut self) -> Option<Next> {
+        loop {
+            let tape = self.tape.as_ref()?;
+            let Some(stored) = tape.entries.front() else {
+                return if tape.is_last_page { self.go_live() } else { Some(Next::NeedPage) };
+            };
+            if self.follows_a_step_result(&stored.stamped.entry) {
+                return self.deliver_step();
+            }
+            if let Err(divergence) = self.compare(stored, "began nothing more") {
+                return Some(Next::Block(divergence));
+            }
+            let stamped = self.tape.as_mut()?.entries.pop_front()?.stamped;
+            if let Some(delivery) = self.deliver(stamped) {
+                return Some(Next::Progress(Progress::Finished(delivery)));
+            }
+        }
+    }
+
+    /// Reads what is left of the journal after the handler has returned.
+    pub(super) fn replay_rest(&mut self) -> Option<Next> {
+        while let Some(stored) = self.tape.as_mut()?.entries.pop_front() {
+            if let Err(divergence) = self.compare(&stored, "returned") {
+                return Some(Next::Block(divergence));
+            }
+            self.apply(&stored.stamped);
+            self.ended.clear();
+        }
+        if self.tape.as_ref()?.is_last_page { self.go_live() } else { Some(Next::NeedPage) }
+    }
+
+    /// A step's result is written when its body ends, and delivered later. This says whether the
+    /// oldest undelivered one had been delivered by the time that `entry` was written.
+    fn follows_a_step_result(&self, entry: &Entry) -> bool {
+        let Some(result) = self.ended.front() else { return false };
+        match entry {
+            // A wave opens only when nothing is left to deliver.
+            Entry::StepStarted(_) => true,
+            Entry::WaitElapsed(settled)
+            | Entry::TakeEmpty(settled)
+            | Entry::SleepElapsed(settled)
+            | Entry::EventConsumed(settled) => settled.ahead_of != Some(result.operation),
+            Entry::OperationAbandoned(abandoned) => self.pending.contains_key(&abandoned.operation),
+            other => Shape::started_by(other).is_some_and(|(operation, _)| operation > self.begun),
+        }
+    }
+
+    /// `otherwise` says what the handler did, if it has not begun the entry's operation.
+    fn compare(&self, stored: &Stored, otherwise: &str) -> Result<(), Failure> {
+        let Some((operation, journal)) = Shape::started_by(&stored.stamped.entry) else { return Ok(()) };
+        match self.pending.get(&operation).map(Shape::of) {
+            Some(handler) if handler != journal => {
+                Err(divergence(stored.seq, operation, &journal, &format!("began {handler}"), Some(&handler)))
+            }
+            None if operation > self.begun => Err(divergence(stored.seq, operation, &journal, otherwise, None)),
+            _ => Ok(()),
+        }
+    }
+
+    fn go_live(&mut self) -> Option<Next> {
+        self.tape = None;
+        self.warned_of_size = self.is_past_half();
+        self.write_held_lines();
+        self.close_lost_attempts();
+        None
+    }
+}
+
+fn divergence(seq: Seq, operation: Operation, journal: &Shape, did: &str, handler: Option<&Shape>) -> Failure {
+    let message = format!(
+        "replay diverged at operation {operation} (entry {seq}): the journal has {journal}, but the handler {did}. \
+         Nothing is lost. Handler code must begin the same operations on every replay: have it depend only on its \
+         input and results, never on what a step body wrote to memory, and deploy the fix."
+    );
+    let details = serde_json::json!({ "seq": seq, "operation": operation, "journal": journal, "handler": handler });
+    Failure::permanent(code::DIVERGED, message).with_details(Some(Json::of(&details)))
+}

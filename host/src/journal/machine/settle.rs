@@ -1,0 +1,141 @@
+//! Who wins: the operation that was ready first, then the lowest number.
+
+use super::mailbox::{Ready, Tie};
+use super::{Kind, Machine, Next, Pending};
+use crate::journal::entry::{Entry, Settled, SleepStarted, Stamped};
+use crate::model::Operation;
+use crate::model::json::Json;
+use crate::model::rows::EventRow;
+use crate::model::time::Timestamp;
+use crate::model::work::{Delivery, Event, Outcome, Progress};
+
+#[derive(Debug)]
+pub(super) enum Sleep {
+    For(u64),
+    Until(Timestamp),
+}
+
+/// The result of a wait, take or sleep, before it is written.
+#[derive(Debug, PartialEq)]
+pub struct Proposal {
+    /// Whether an event that the machine has not seen could change it. If so, it may be written
+    /// only if no outside write came between.
+    pub needs_check: bool,
+    /// The events that it consumes.
+    pub events: Vec<EventRow>,
+    at: Timestamp,
+    settled: Settled,
+    if_no_events: Silence,
+}
+
+#[derive(Debug, PartialEq)]
+enum Silence {
+    WaitElapsed,
+    TakeEmpty,
+    SleepElapsed,
+}
+
+impl Proposal {
+    /// `payloads` belong to [`Self::events`], in order.
+    pub fn into_entry(self, payloads: Vec<Json>) -> Stamped {
+        let events = self.events.into_iter().zip(payloads).map(|(row, payload)| Event {
+            id: row.seq.to_string(),
+            event_type: row.event_type,
+            payload,
+            accepted_at: row.accepted_at,
+        });
+        let settled = Settled { events: events.collect(), ..self.settled };
+        let entry = match self.if_no_events {
+            _ if !settled.events.is_empty() => Entry::EventConsumed(settled),
+            Silence::WaitElapsed => Entry::WaitElapsed(settled),
+            Silence::TakeEmpty => Entry::TakeEmpty(settled),
+            Silence::SleepElapsed => Entry::SleepElapsed(settled),
+        };
+        Stamped { at: self.at, entry }
+    }
+}
+
+pub(super) struct Timer {
+    deadline: Timestamp,
+    operation: Operation,
+    pub fires_at: Timestamp,
+}
+
+impl Machine {
+    pub(super) fn arm_sleep(&mut self, operation: Operation) {
+        let Pending { name, started, kind: Kind::Sleep(sleep) } = &self.pending[&operation] else { return };
+        let deadline = match *sleep {
+            Sleep::For(duration_ms) => self.now.plus_millis(duration_ms),
+            // A time in the past must not beat an operation that was ready before the sleep began.
+            Sleep::Until(time) => time.max(started.unwrap_or(self.now)),
+        };
+        self.timers.insert((deadline, operation));
+        if started.is_none() {
+            self.write(Entry::SleepStarted(SleepStarted { operation, name: name.clone(), deadline }));
+        }
+    }
+
+    pub(super) fn first_timer(&self) -> Option<Timer> {
+        let &(deadline, operation) = self.timers.first()?;
+        // An event may still be accepted during a wait's last millisecond.
+        let grace = u64::from(matches!(self.pending[&operation].kind, Kind::Wait(_)));
+        Some(Timer { deadline, operation, fires_at: deadline.plus_millis(grace) })
+    }
+
+    pub(super) fn settle(&mut self) -> Option<Next> {
+        let offer = match self.mailbox.first_offer() {
+            Ok(offer) => offer.map(|(ready, offer)| (ready, offer.operation, offer.events.clone(), offer.wants_more)),
+            Err(read) => return Some(*read),
+        };
+        let timer = self.first_timer().filter(|timer| timer.fires_at <= self.now).map(|timer| {
+            let ready = Ready(timer.deadline, Tie::Operation(timer.operation));
+            (ready, timer.operation, Vec::new(), self.mailbox.has_waits())
+        });
+        let first = offer.into_iter().chain(timer).min_by_key(|&(ready, ..)| ready);
+        let step = self.ended.front();
+        let Some((_, operation, events, needs_check)) =
+            first.filter(|(ready, ..)| step.is_none_or(|step| ready.0 < step.at))
+        else {
+            return self.deliver_step();
+        };
+        let Pending { name, kind, .. } = &self.pending[&operation];
+        let ahead_of = step.map(|step| step.operation);
+        Some(Next::Propose(Proposal {
+            needs_check,
+            events,
+            at: self.now,
+            settled: Settled { operation, name: name.clone(), events: Vec::new(), ahead_of },
+            if_no_events: match kind {
+                Kind::Take(_) => Silence::TakeEmpty,
+                Kind::Sleep(_) => Silence::SleepElapsed,
+                Kind::Wait(_) | Kind::Step(_) => Silence::WaitElapsed,
+            },
+        }))
+    }
+
+    pub(super) fn deliver_step(&mut self) -> Option<Next> {
+        let delivery = self.ended.pop_front()?;
+        self.logs.next_turn();
+        Some(Next::Progress(Progress::Finished(delivery)))
+    }
+
+    /// Takes in the result of a wait, take or sleep that is in the journal. Gives `None` if the
+    /// handler has no use for it.
+    pub fn deliver(&mut self, stamped: Stamped) -> Option<Delivery> {
+        self.apply(&stamped);
+        let (operation, outcome) = match stamped.entry {
+            Entry::SleepElapsed(settled) => (settled.operation, Outcome::Value(Json::default())),
+            Entry::WaitElapsed(settled) | Entry::TakeEmpty(settled) | Entry::EventConsumed(settled) => {
+                if let Some(event) = settled.events.first() {
+                    self.mailbox.consume(settled.operation, &event.event_type);
+                }
+                (settled.operation, Outcome::Events(settled.events))
+            }
+            _ => return None,
+        };
+        self.abandoned.remove(&operation);
+        self.remove(operation)?;
+        self.logs.next_turn();
+        Some(Delivery { operation, outcome, at: stamped.at })
+    }
+}

@@ -1,0 +1,209 @@
+//! Steps: waves, attempts and retries.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Kind, Machine, Next};
+use crate::journal::entry::{Entry, Stamped, StepCompleted, StepFailed, StepRetrying, StepStarted};
+use crate::model::Operation;
+use crate::model::error::{Code, Error};
+use crate::model::failure::{Failure, code};
+use crate::model::json::Json;
+use crate::model::limits::WAVE_BODIES;
+use crate::model::time::Timestamp;
+use crate::model::work::{Attempt, Delivery, Outcome, Progress};
+
+const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
+/// A delay grows by up to this share, so that runs which failed together do not retry together.
+const JITTER: f64 = 0.2;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Policy {
+    attempts: u32,
+    delay_ms: u64,
+    backoff: f64,
+    timeout_ms: u64,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { attempts: 5, delay_ms: 1000, backoff: 2.0, timeout_ms: 5 * 60 * 1000 }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Step {
+    policy: Policy,
+    /// The attempts that count, an open one included.
+    attempts: u32,
+    open: bool,
+    alone: bool,
+    pub due: Timestamp,
+}
+
+impl Step {
+    pub fn new(policy: Policy) -> Result<Self, Error> {
+        if policy.attempts == 0 || policy.timeout_ms == 0 || policy.backoff < 1.0 {
+            let message = "invalid options: `attempts`, `timeout_ms` and `backoff` must each be at least 1";
+            return Err(Error::new(Code::InvalidOption, message));
+        }
+        Ok(Self { policy, attempts: 0, open: false, alone: false, due: Timestamp::default() })
+    }
+
+    /// `draw` is from 0 to 1.
+    fn delay_ms(&self, failure: &Failure, draw: f64) -> u64 {
+        let grown = self.policy.delay_ms as f64 * self.policy.backoff.powf(f64::from(self.attempts - 1));
+        failure.retry_after_ms.unwrap_or((grown * (1.0 + JITTER * draw)) as u64).min(LONGEST_DELAY_MS)
+    }
+}
+
+/// The open bodies, each with the time at which its attempt runs out.
+pub(super) type Wave = BTreeMap<Operation, Timestamp>;
+
+/// How a failed attempt is treated.
+#[derive(Clone, Copy, PartialEq)]
+enum Retry {
+    Usual,
+    Alone,
+    /// Nobody saw the attempt and it may have done no wrong, so it does not count.
+    AloneAndFree,
+}
+
+impl Machine {
+    pub fn in_wave(&self) -> bool {
+        !self.wave.is_empty()
+    }
+
+    /// When the first open attempt runs out.
+    pub fn wave_deadline(&self) -> Option<Timestamp> {
+        self.wave.values().min().copied()
+    }
+
+    pub(super) fn open_wave(&mut self) -> Option<Next> {
+        let mut due = self.due_steps.range(..=(self.now, Operation::MAX)).map(|&(_, operation)| operation);
+        let mut members = vec![due.next()?];
+        if !self.step(members[0]).alone {
+            members.extend(due.filter(|&operation| !self.step(operation).alone).take(WAVE_BODIES - 1));
+        }
+        let attempts = members.into_iter().map(|operation| {
+            let step = self.step(operation);
+            let (number, due, deadline) = (step.attempts + 1, step.due, self.now.plus_millis(step.policy.timeout_ms));
+            self.due_steps.remove(&(due, operation));
+            self.wave.insert(operation, deadline);
+            let name = self.pending[&operation].name.clone();
+            self.write(Entry::StepStarted(StepStarted { operation, name, attempt: number }));
+            Attempt { operation, number, key: format!("{:032x}-{operation}", u128::from_be_bytes(self.identity)) }
+        });
+        Some(Next::Progress(Progress::Execute(attempts.collect())))
+    }
+
+    /// Ends a body. Gives false if it is not open.
+    pub fn complete(&mut self, operation: Operation, outcome: Result<String, Failure>) -> bool {
+        if !self.wave.contains_key(&operation) {
+            return false;
+        }
+        match outcome.and_then(|text| Ok(Json::parse_named("the step's result", &text)?)) {
+            Ok(result) => {
+                let (name, attempt) = (self.pending[&operation].name.clone(), self.step(operation).attempts);
+                self.write(Entry::StepCompleted(StepCompleted { operation, name, attempt, result }));
+            }
+            Err(failure) => self.fail_attempt(operation, failure, Retry::Usual),
+        }
+        if self.wave.len() == 1 {
+            self.end_log_of_wave();
+        }
+        self.wave.remove(&operation);
+        true
+    }
+
+    /// Ends the wave of an instance that is gone: by the `fault`, or without one by a timeout.
+    pub fn break_wave(&mut self, fault: Option<Failure>, any_request_left: bool) {
+        self.end_log_of_wave();
+        let wave = std::mem::take(&mut self.wave);
+        let several = wave.len() > 1;
+        for (operation, deadline) in wave {
+            let failure = match &fault {
+                Some(fault) if !several => Failure { retryable: true, ..fault.clone() },
+                Some(fault) => {
+                    Failure::retryable(code::INTERRUPTED, format!("one of the open bodies failed: {}", fault.message))
+                }
+                None if deadline <= self.now => {
+                    let limit = self.step(operation).policy.timeout_ms;
+                    let message =
+                        format!("the attempt took more than {limit} ms; if it needs longer, raise `timeout_ms`");
+                    Failure::retryable(code::TIMEOUT, message)
+                }
+                None => Failure::retryable(code::INTERRUPTED, "another open body timed out"),
+            };
+            let retry = if several && !any_request_left { Retry::AloneAndFree } else { Retry::Alone };
+            self.fail_attempt(operation, failure, retry);
+        }
+    }
+
+    /// Closes the attempts that the journal leaves open, which a host's death cut short.
+    pub(super) fn close_lost_attempts(&mut self) {
+        let open = self.pending.iter().filter(|(_, pending)| matches!(&pending.kind, Kind::Step(step) if step.open));
+        for operation in open.map(|(&operation, _)| operation).collect::<Vec<_>>() {
+            let message = "the host stopped during the attempt, which may or may not have had its effect";
+            self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, message), Retry::Usual);
+        }
+    }
+
+    fn fail_attempt(&mut self, operation: Operation, error: Failure, retry: Retry) {
+        let step = self.step(operation);
+        let (name, attempt) = (self.pending[&operation].name.clone(), step.attempts);
+        let counts = retry != Retry::AloneAndFree;
+        if counts && (!error.retryable || attempt >= step.policy.attempts) {
+            return self.write(Entry::StepFailed(StepFailed { operation, name, attempt, error }));
+        }
+        let retry_at = counts.then(|| self.now.plus_millis(step.delay_ms(&error, self.draw(operation, attempt))));
+        let alone = retry != Retry::Usual;
+        self.write(Entry::StepRetrying(StepRetrying { operation, name, attempt, error, retry_at, alone }));
+        if operation <= self.armed {
+            self.due_steps.insert((self.step(operation).due, operation));
+        }
+    }
+
+    /// A number from 0 to 1 that differs between runs, steps and attempts.
+    fn draw(&self, operation: Operation, attempt: u32) -> f64 {
+        use rand::{RngExt, SeedableRng};
+        let run = u128::from_be_bytes(self.identity) as u64;
+        rand::rngs::SmallRng::seed_from_u64(run ^ (operation << 32) ^ u64::from(attempt)).random()
+    }
+
+    pub(super) fn apply_step(&mut self, stamped: &Stamped) {
+        let (operation, outcome) = match &stamped.entry {
+            Entry::StepStarted(entry) => {
+                if let Some(Kind::Step(step)) = self.mark_started(entry.operation, stamped.at) {
+                    (step.attempts, step.open) = (entry.attempt, true);
+                }
+                return;
+            }
+            Entry::StepRetrying(entry) => {
+                if let Some(Kind::Step(step)) = self.mark_started(entry.operation, stamped.at) {
+                    step.attempts = entry.attempt.saturating_sub(u32::from(entry.retry_at.is_none()));
+                    step.open = false;
+                    step.alone |= entry.alone;
+                    step.due = entry.retry_at.unwrap_or_default();
+                }
+                return;
+            }
+            Entry::StepCompleted(entry) => (entry.operation, Outcome::Value(entry.result.clone())),
+            Entry::StepFailed(entry) => (entry.operation, Outcome::Failed(entry.error.clone())),
+            _ => return,
+        };
+        self.abandoned.remove(&operation);
+        if self.remove(operation).is_some() {
+            self.ended.push_back(Delivery { operation, outcome, at: stamped.at });
+        }
+    }
+
+    fn step(&self, operation: Operation) -> &Step {
+        match &self.pending[&operation].kind {
+            Kind::Step(step) => step,
+            _ => unreachable!("only steps are due or open"),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Entries, and every decision about a run. No I/O and no clock: callers pass the time in.
+
+pub mod accept;
+pub mod draft;
+pub mod entry;
+pub mod machine;
+pub mod segment;

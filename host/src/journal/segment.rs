@@ -1,0 +1,106 @@
+//! How entries are stored: a JSON array of `[MILLISECONDS, KIND, NEEDED_BY_REPLAY, FIELDS]`.
+//!
+//! Entries that commit together share a row, because rows cost far more than bytes.
+
+use serde_json::value::RawValue;
+
+use super::entry::{Entry, Stamped, Stored};
+use crate::model::Seq;
+use crate::model::limits::KIB;
+use crate::model::rows::Segment;
+use crate::model::time::Timestamp;
+
+/// Reading one entry parses its whole segment, so only a segment of one entry is larger than this.
+const SEGMENT_BYTES: usize = 8 * KIB;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the journal cannot be read at entry {seq}: {cause}")]
+pub struct Unreadable {
+    pub seq: Seq,
+    pub cause: String,
+}
+
+/// An entry whose fields are not decoded, so that its kind need not be known.
+#[derive(Debug)]
+pub struct Record<'a> {
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub kind: &'a str,
+    pub needed_by_replay: bool,
+    pub fields: &'a RawValue,
+}
+
+pub fn encode(stamped: &Stamped) -> Segment {
+    let Stamped { at, entry } = stamped;
+    let record = [(at.millis(), entry.kind(), u8::from(entry.needed_by_replay()), entry)];
+    Segment { entries: 1, bytes: serde_json::to_vec(&record).expect("entries have string keys") }
+}
+
+/// Adds `next` to the last segment if it fits.
+pub fn append(segments: &mut Vec<Segment>, next: Segment) {
+    match segments.last_mut() {
+        Some(last) if last.bytes.len() + next.bytes.len() <= SEGMENT_BYTES => {
+            last.bytes.pop();
+            last.bytes.push(b',');
+            last.bytes.extend_from_slice(&next.bytes[1..]);
+            last.entries += next.entries;
+        }
+        _ => segments.push(next),
+    }
+}
+
+pub fn records(last_seq: Seq, bytes: &[u8]) -> Result<Vec<Record<'_>>, Unreadable> {
+    let unreadable = |cause: String| Unreadable { seq: last_seq, cause };
+    let parsed: Vec<(u64, &str, u8, &RawValue)> =
+        serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
+    let before = last_seq.checked_sub(parsed.len() as u64).ok_or_else(|| unreadable("too many entries".into()))?;
+    let records = (before + 1..).zip(parsed).map(|(seq, (at, kind, needed, fields))| Record {
+        seq,
+        at: Timestamp::from_millis(at),
+        kind,
+        needed_by_replay: needed != 0,
+        fields,
+    });
+    Ok(records.collect())
+}
+
+impl Record<'_> {
+    /// Gives `None` for an unknown kind that replay can do without.
+    pub fn decode(&self) -> Result<Option<Stored>, Unreadable> {
+        let unreadable = |cause: String| Unreadable { seq: self.seq, cause };
+        match Entry::decode(self.kind, self.fields.get()).map_err(|error| unreadable(error.to_string()))? {
+            Some(entry) => Ok(Some(Stored { seq: self.seq, stamped: Stamped { at: self.at, entry } })),
+            None if self.needed_by_replay => Err(unreadable(format!("`{}` needs a newer release", self.kind))),
+            None => Ok(None),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::entry::RunCompleted;
+    use crate::model::json::Json;
+
+    #[test]
+    fn payloads_keep_their_text_and_large_ones_get_their_own_segment() {
+        let large = format!("\"{}\"", "x".repeat(SEGMENT_BYTES));
+        let entries = ["9007199254740993", "{ \"a\":\n1.0 }", &large, r#""\u0000""#].map(|text| Stamped {
+            at: Timestamp::from_millis(7),
+            entry: Entry::RunCompleted(RunCompleted { output: Json::parse(text).unwrap() }),
+        });
+        let mut segments = Vec::new();
+        entries.iter().for_each(|entry| append(&mut segments, encode(entry)));
+        assert_eq!(segments.iter().map(|segment| segment.entries).collect::<Vec<_>>(), [2, 1, 1]);
+        let read = segments.iter().zip([2, 3, 4]).flat_map(|(segment, last)| records(last, &segment.bytes).unwrap());
+        let read: Vec<_> = read.map(|record| record.decode().unwrap().unwrap()).collect();
+        assert_eq!(read, (1..).zip(entries).map(|(seq, stamped)| Stored { seq, stamped }).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn an_unknown_kind_is_skipped_unless_replay_needs_it() {
+        let records = records(2, br#"[[1,"note.added",0,{}],[1,"lock.taken",1,{}]]"#).unwrap();
+        assert_eq!(records[0].decode().unwrap(), None);
+        assert!(records[1].decode().unwrap_err().to_string().contains("entry 2: `lock.taken` needs a newer release"));
+    }
+}

@@ -1,0 +1,46 @@
+//! Stepwell runs WebAssembly handlers that must finish. [`Host`] embeds it in a Rust program.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! use std::time::Duration;
+//! use stepwell::{Deployment, Host, Json, NewRun, Options};
+//!
+//! let host = Host::open(Options::new(".stepwell")).await?;
+//! let digest = host.upload(std::fs::read("order.wasm")?).await?;
+//! host.deploy("order", Deployment::new(digest)).await?;
+//! let run = host.start(NewRun::new("order", Json::parse("{}")?), Duration::from_secs(30)).await?.value;
+//! println!("{} is {}", run.id, run.status.as_str());
+//! host.close().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod api;
+#[doc(hidden)]
+pub mod cli;
+mod engine;
+mod journal;
+mod model;
+mod sandbox;
+mod store;
+
+pub use engine::types::{Created, Entry, Event, List, NewEvent, NewRun, Paging, Receipt, Run, RunFilter};
+pub use engine::{Host, OpenError, Options};
+pub use model::error::{Code, Error};
+pub use model::failure::Failure;
+pub use model::json::Json;
+pub use model::rows::{Status, Wait, WaitKind};
+pub use model::time::Timestamp;
+pub use model::version::{Deployment, Version};
+pub use store::sqlite::FolderError;
+
+/// For this project's tests, which replace the clock and wrap the store. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::api::{Door, router};
+    pub use crate::engine::clock::{Clock, SystemClock};
+    pub use crate::journal::segment::records;
+    pub use crate::model::rows::*;
+    pub use crate::store::sqlite::Sqlite;
+    pub use crate::store::*;
+}

@@ -1,0 +1,86 @@
+//! Why the host refused a request.
+
+macro_rules! codes {
+    ($($variant:ident $text:literal $status:literal,)*) => {
+        /// The stable name of an [`Error`]. `docs/errors.md` explains each.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Code { $($variant),* }
+
+        impl Code {
+            #[cfg(test)]
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text),* }
+            }
+
+            pub(crate) fn http_status(self) -> u16 {
+                match self { $(Self::$variant => $status),* }
+            }
+        }
+    };
+}
+
+codes! {
+    InvalidJson "invalid-json" 400,
+    InvalidRequest "invalid-request" 400,
+    Unauthorized "unauthorized" 401,
+    Forbidden "forbidden" 403,
+    NotFound "not-found" 404,
+    RunNotFound "run-not-found" 404,
+    HandlerNotFound "handler-not-found" 404,
+    VersionNotFound "version-not-found" 404,
+    ComponentNotFound "component-not-found" 404,
+    MethodNotAllowed "method-not-allowed" 405,
+    RunConflict "run-conflict" 409,
+    RunEnded "run-ended" 409,
+    RunNotEnded "run-not-ended" 409,
+    IdempotencyConflict "idempotency-conflict" 409,
+    WaitClosed "wait-closed" 409,
+    TooLarge "too-large" 413,
+    TooDeep "too-deep" 422,
+    InvalidName "invalid-name" 422,
+    InvalidOption "invalid-option" 422,
+    InvalidComponent "invalid-component" 422,
+    MailboxFull "mailbox-full" 429,
+    Unavailable "unavailable" 503,
+}
+
+/// A refusal. The message names the cause and the remedy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    /// The limit that was passed, if one was.
+    pub limit: Option<u64>,
+    /// What was seen, in the limit's unit.
+    pub size: Option<u64>,
+}
+
+impl Error {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), limit: None, size: None }
+    }
+
+    pub(crate) fn with_sizes(self, limit: u64, size: u64) -> Self {
+        Self { limit: Some(limit), size: Some(size), ..self }
+    }
+
+    pub(crate) fn too_large(what: &str, limit: usize, size: usize, remedy: &str) -> Self {
+        let message = format!("{what} is {size} bytes, and the limit is {limit}; {remedy}");
+        Self::new(Code::TooLarge, message).with_sizes(limit as u64, size as u64)
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn every_code_is_documented_with_its_status() {
+    let page = include_str!("../../../docs/errors.md");
+    for code in Code::ALL {
+        let row = format!("| `{}` | {} |", code.as_str(), code.http_status());
+        assert!(page.contains(&row), "docs/errors.md lacks {row}");
+    }
+}

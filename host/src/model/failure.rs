@@ -1,0 +1,69 @@
+//! What went wrong in an operation or a run.
+
+use serde::{Deserialize, Serialize};
+
+use super::error::Error;
+use super::json::Json;
+use super::limits::{self, TEXT_BYTES};
+
+/// The codes that the host itself gives to failures. A refused argument has an [`Error`]'s code.
+pub mod code {
+    pub const BUG: &str = "bug";
+    pub const CPU_LIMIT: &str = "cpu-limit";
+    pub const DAMAGED: &str = "damaged";
+    pub const DIVERGED: &str = "diverged";
+    pub const IN_BODY: &str = "in-body";
+    pub const INTERRUPTED: &str = "interrupted";
+    pub const MEMORY_LIMIT: &str = "memory-limit";
+    pub const NOTHING_PENDING: &str = "nothing-pending";
+    pub const RESOURCE_LIMIT: &str = "resource-limit";
+    pub const RUN_LIMIT: &str = "run-limit";
+    pub const TIMEOUT: &str = "timeout";
+    pub const TOO_MANY_PENDING: &str = "too-many-pending";
+    pub const TRAP: &str = "trap";
+}
+
+/// Why an operation failed, or a run failed or is blocked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Failure {
+    pub code: String,
+    pub message: String,
+    pub retryable: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Json>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_ms: Option<u64>,
+}
+
+impl Failure {
+    pub(crate) fn permanent(code: &str, message: impl Into<String>) -> Self {
+        let message = limits::cut(message.into());
+        Self { code: code.into(), message, retryable: false, details: None, stack: None, retry_after_ms: None }
+    }
+
+    pub(crate) fn retryable(code: &str, message: impl Into<String>) -> Self {
+        Self { retryable: true, ..Self::permanent(code, message) }
+    }
+
+    /// Details past the limits become their own text, cut, so that the failure is still recorded.
+    pub(crate) fn with_details(self, details: Option<Json>) -> Self {
+        let details = details.map(|details| match details.as_str() {
+            text if text.len() > TEXT_BYTES || details.check("").is_err() => Json::of(&limits::cut(text.into())),
+            _ => details,
+        });
+        Self { details, ..self }
+    }
+
+    pub(crate) fn with_stack(self, stack: Option<String>) -> Self {
+        Self { stack: stack.map(limits::cut), ..self }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::permanent(error.code.as_str(), error.message)
+    }
+}

@@ -1,0 +1,149 @@
+//! Payloads: JSON text that is checked but never re-encoded.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::error::{Code, Error};
+use super::limits::{PAYLOAD_BYTES, PAYLOAD_DEPTH};
+
+/// One JSON value, with its exact text. Cheap to clone.
+#[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(transparent)]
+#[schema(value_type = Value)]
+pub struct Json(Arc<RawValue>);
+
+impl Json {
+    /// Checks the syntax of `text`, and the limits on a payload.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        Self::parse_named("the payload", text)
+    }
+
+    pub(crate) fn parse_named(what: &str, text: &str) -> Result<Self, Error> {
+        check_limits(what, text)?;
+        serde_json::from_str(text)
+            .map_err(|error| Error::new(Code::InvalidJson, format!("{what} is not JSON: {error}")))
+    }
+
+    /// For the host's own values, which always encode.
+    pub(crate) fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::value::to_raw_value(value).expect("the host's values have string keys").into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    pub(crate) fn check(&self, what: &str) -> Result<(), Error> {
+        check_limits(what, self.as_str())
+    }
+
+    /// Ignores white space, the order of keys and the spelling of escapes. Numbers compare as
+    /// text, since a float would make neighbouring large integers equal.
+    pub(crate) fn same_content(&self, other: &Self) -> bool {
+        same_content(&self.0, &other.0)
+    }
+}
+
+fn check_limits(what: &str, text: &str) -> Result<(), Error> {
+    if text.len() > PAYLOAD_BYTES {
+        return Err(Error::too_large(what, PAYLOAD_BYTES, text.len(), "store the data elsewhere and pass a reference"));
+    }
+    match depth(text) {
+        depth if depth > PAYLOAD_DEPTH => {
+            let message = format!("{what} is nested {depth} deep, and the limit is {PAYLOAD_DEPTH}; flatten it");
+            Err(Error::new(Code::TooDeep, message).with_sizes(PAYLOAD_DEPTH as u64, depth as u64))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// serde_json does not limit the depth of a raw value, so this counts it.
+fn depth(text: &str) -> usize {
+    let (mut depth, mut deepest, mut quoted) = (0usize, 0, false);
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match (byte, quoted) {
+            (b'"', _) => quoted = !quoted,
+            (b'\\', true) => drop(bytes.next()),
+            (b'[' | b'{', false) => {
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    deepest
+}
+
+fn same_content(left: &RawValue, right: &RawValue) -> bool {
+    fn both<'a, T: Deserialize<'a>>(left: &'a RawValue, right: &'a RawValue) -> Option<(T, T)> {
+        Some((serde_json::from_str(left.get()).ok()?, serde_json::from_str(right.get()).ok()?))
+    }
+    if left.get() == right.get() {
+        true
+    } else if let Some((left, right)) = both::<BTreeMap<String, &RawValue>>(left, right) {
+        left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(l, r)| same_content(l, r))
+    } else if let Some((left, right)) = both::<Vec<&RawValue>>(left, right) {
+        left.len() == right.len() && left.iter().zip(right).all(|(l, r)| same_content(l, r))
+    } else {
+        both::<String>(left, right).is_some_and(|(left, right)| left == right)
+    }
+}
+
+impl Default for Json {
+    /// `null`.
+    fn default() -> Self {
+        Self::of(&())
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn same(left: &str, right: &str) -> bool {
+        Json::parse(left).unwrap().same_content(&Json::parse(right).unwrap())
+    }
+
+    #[test]
+    fn spacing_key_order_and_escapes_are_not_content() {
+        assert!(same(r#"{"a":[1,{"x":"é"}],"b":null}"#, r#"{ "b": null, "a": [ 1, {"x": "\u00e9"} ] }"#));
+    }
+
+    #[test]
+    fn values_and_their_order_are_content() {
+        for (left, right) in [
+            ("9007199254740993", "9007199254740992"),
+            ("[1,2]", "[2,1]"),
+            ("[1]", "[1,1]"),
+            (r#"{"a":1}"#, r#"{"b":1}"#),
+        ] {
+            assert!(!same(left, right), "{left} {right}");
+        }
+    }
+
+    #[test]
+    fn depth_counts_brackets_outside_strings() {
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(Json::parse(&nested(128)).is_ok());
+        assert_eq!(Json::parse(&nested(129)).unwrap_err().code, Code::TooDeep);
+        assert!(Json::parse(&format!(r#""\"{}""#, "[".repeat(200))).is_ok());
+    }
+}

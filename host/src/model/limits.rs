@@ -1,0 +1,77 @@
+//! The bounds on what callers and guests may hand to the host. `docs/limits.md` lists them.
+
+use super::error::{Code, Error};
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+pub const PAYLOAD_BYTES: usize = MIB;
+pub const PAYLOAD_DEPTH: usize = 128;
+pub const NAME_CHARACTERS: usize = 256;
+pub const TEXT_BYTES: usize = 16 * KIB;
+pub const COMPONENT_BYTES: usize = 256 * MIB;
+/// The highest `memory_mib`: all that 32-bit WebAssembly can address.
+pub const MEMORY_MIB: u32 = 4096;
+pub const LABELS: usize = 32;
+
+pub const UNREAD_EVENTS: u64 = 100_000;
+pub const UNREAD_BYTES: u64 = 256 * MIB as u64;
+pub const TAKE_EVENTS: u32 = 1_000;
+
+pub const RUN_OPERATIONS: u64 = 1_000_000;
+pub const RUN_BYTES: u64 = 1024 * MIB as u64;
+pub const PENDING_OPERATIONS: usize = 50_000;
+pub const PENDING_PROMPT_BYTES: usize = 32 * MIB;
+/// The host holds a wave's results until the wave ends, so this also bounds that memory.
+pub const WAVE_BODIES: usize = 256;
+
+/// Checks an id, name, event type or key. `what` says which, for the message.
+pub fn check_name(what: &str, name: &str) -> Result<(), Error> {
+    let length = name.chars().count();
+    if length == 0 || length > NAME_CHARACTERS {
+        let message = format!("{what} has {length} characters; give it 1 to {NAME_CHARACTERS}");
+        return Err(Error::new(Code::InvalidName, message).with_sizes(NAME_CHARACTERS as u64, length as u64));
+    }
+    match name.chars().find(|character| character.is_control()) {
+        Some(control) => Err(Error::new(
+            Code::InvalidName,
+            format!("{what} has the control character {}; remove it", control.escape_unicode()),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Cuts `text` to [`TEXT_BYTES`], with a mark that gives its full size.
+pub fn cut(mut text: String) -> String {
+    if text.len() > TEXT_BYTES {
+        let full_bytes = text.len();
+        text = cut_from(&text, full_bytes);
+    }
+    text
+}
+
+/// Like [`cut`], where only the `start` of a text of `full_bytes` was kept.
+pub fn cut_from(start: &str, full_bytes: usize) -> String {
+    let mark = format!("… [cut from {full_bytes} bytes]");
+    format!("{}{mark}", &start[..start.floor_char_boundary(TEXT_BYTES - mark.len())])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_measured_in_characters() {
+        assert!(check_name("the id", &"é".repeat(256)).is_ok());
+        for bad in ["".to_string(), "a".repeat(257), "a\nb".into(), "\u{85}".into()] {
+            assert_eq!(check_name("the id", &bad).unwrap_err().code, Code::InvalidName);
+        }
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters_and_marked() {
+        let text = cut("é".repeat(TEXT_BYTES));
+        assert!(text.len() <= TEXT_BYTES && text.ends_with("é… [cut from 32768 bytes]"));
+        assert_eq!(cut("a".repeat(TEXT_BYTES)), "a".repeat(TEXT_BYTES));
+    }
+}

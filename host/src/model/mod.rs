@@ -1,0 +1,16 @@
+//! The plain values that every layer speaks in. Nothing here does I/O.
+
+pub mod error;
+pub mod failure;
+pub mod json;
+pub mod limits;
+pub mod rows;
+pub mod time;
+pub mod version;
+pub mod work;
+
+/// An entry's place in its journal, counted from 1.
+pub type Seq = u64;
+
+/// An operation's number within its run, counted from 1.
+pub type Operation = u64;

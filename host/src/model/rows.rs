@@ -1,0 +1,200 @@
+//! What a store keeps for a run, and the one way to change it.
+//!
+//! The journal is the truth. Every other row here is an index of it, changed in the same [`Write`].
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::failure::Failure;
+use super::json::Json;
+use super::time::Timestamp;
+use super::{Operation, Seq};
+
+/// A run's handle within one store. Later runs have greater keys.
+pub type RunKey = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    Pending,
+    Running,
+    Waiting,
+    Paused,
+    Blocked,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    /// Whether the run has gone as far as it will go by itself.
+    pub(crate) fn is_settled(self) -> bool {
+        self.has_ended() || self == Self::Blocked
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Paused => "paused",
+            Self::Blocked => "blocked",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// When a run should next be claimed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Due {
+    Never,
+    At(Timestamp),
+    /// As soon as its owner is known to be gone.
+    Owned,
+}
+
+/// The part of a run's row that is set at its creation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunHeader {
+    pub namespace: String,
+    pub id: String,
+    pub handler: String,
+    pub version: u32,
+    pub labels: BTreeMap<String, String>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunRow {
+    pub key: RunKey,
+    pub header: RunHeader,
+    pub status: Status,
+    pub due: Due,
+    /// Raised by each claim.
+    pub generation: u64,
+    /// Raised by each write that expects a revision.
+    pub revision: u64,
+    /// The [`Write::token`] of the last write that had one.
+    pub token: u64,
+    pub last_seq: Seq,
+    /// The latest time of any write. No later decision about the run uses an earlier one.
+    pub updated_at: Timestamp,
+    pub unread_events: u64,
+    pub unread_bytes: u64,
+    /// The failure, of a failed or blocked run.
+    pub error: Option<Failure>,
+}
+
+/// Something that a run is waiting for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Wait {
+    /// The number of the operation. An event gives it as `wait` to answer this wait alone.
+    #[schema(value_type = u64)]
+    pub operation: Operation,
+    pub kind: WaitKind,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    pub prompt: Option<Json>,
+    pub deadline: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum WaitKind {
+    Event,
+    Sleep,
+    /// A step's back-off.
+    Retry,
+}
+
+impl WaitKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Event => "event",
+            Self::Sleep => "sleep",
+            Self::Retry => "retry",
+        }
+    }
+}
+
+/// An event without its payload, which is in the entry at `seq`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventRow {
+    pub seq: Seq,
+    pub event_type: String,
+    pub bytes: u64,
+    pub accepted_at: Timestamp,
+    pub key: Option<String>,
+    /// The only wait that may consume it.
+    pub wait: Option<Operation>,
+    pub consumed: bool,
+}
+
+/// Consecutive entries, stored as one row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Segment {
+    pub entries: u64,
+    pub bytes: Vec<u8>,
+}
+
+/// What must be true of a run for a write to commit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expect {
+    /// Neither its key nor its id is taken. The write creates it, at generation and revision 0.
+    Absent(RunHeader),
+    Present {
+        generation: u64,
+        revision: Option<u64>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub run: RunKey,
+    pub expect: Expect,
+    /// Lets the writer learn from the run's row whether a commit of unknown fate took place.
+    pub token: Option<u64>,
+    pub changes: Changes,
+}
+
+/// New entries, and what they do to the indexes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Changes {
+    pub segments: Vec<Segment>,
+    pub at: Timestamp,
+    /// Raises the generation.
+    pub claim: bool,
+    pub state: Option<(Status, Due)>,
+    pub error: Option<Failure>,
+    /// Each replaces or removes the row of that operation.
+    pub waits: BTreeMap<Operation, Option<Wait>>,
+    /// Removes every wait, after `waits`.
+    pub close_waits: bool,
+    /// Each `seq` counts from the start of this write, until the commit gives it its place.
+    pub received: Vec<EventRow>,
+    pub consumed: Vec<Seq>,
+    pub consumed_bytes: u64,
+    /// Removes the run and all that belongs to it.
+    pub delete: bool,
+}
+
+impl Changes {
+    pub fn entries(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.entries).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.segments.iter().map(|segment| segment.bytes.len()).sum()
+    }
+}

@@ -1,0 +1,65 @@
+//! What a guest asks for, and what it gets back. These mirror `wit/task.wit`.
+
+use serde::{Deserialize, Serialize};
+
+use super::Operation;
+use super::failure::Failure;
+use super::json::Json;
+use super::time::Timestamp;
+
+/// An operation as the guest states it, not yet checked.
+#[derive(Clone, Debug)]
+pub enum Request {
+    Step { options: Option<String> },
+    Wait { event_type: String, timeout_ms: Option<u64>, options: Option<String> },
+    Take { event_type: String, limit: Option<u32>, options: Option<String> },
+    Sleep { duration_ms: u64 },
+    SleepUntil { time: Timestamp },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    Finished(Delivery),
+    Execute(Vec<Attempt>),
+}
+
+/// A result, with the time that handler code reads from then on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delivery {
+    pub operation: Operation,
+    pub outcome: Outcome,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Value(Json),
+    Events(Vec<Event>),
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub payload: Json,
+    pub accepted_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub operation: Operation,
+    pub number: u32,
+    pub key: String,
+}
+
+/// Where a log line came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stream {
+    Stdout,
+    Stderr,
+    /// A warning from the host about the run.
+    Host,
+}

@@ -1,0 +1,147 @@
+//! `wasi:clocks` and `wasi:io/poll`. A body has the real time. In handler code time stands still,
+//! but for a result or a sleep.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use wasmtime::component::Resource;
+use wasmtime_wasi::p2::bindings::clocks::{monotonic_clock, wall_clock};
+use wasmtime_wasi::p2::bindings::io::poll;
+use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
+
+use super::guest::Guest;
+use crate::model::time::Timestamp;
+
+const NANOS_PER_MILLI: u64 = 1_000_000;
+
+/// Instants are nanoseconds since the run's creation. Atomics let timers share this, on one task.
+pub struct Time {
+    created_at: Timestamp,
+    is_real: AtomicBool,
+    /// What handler code reads.
+    instant: AtomicU64,
+    /// The earliest timer that the last poll in handler code found unready.
+    awaited: AtomicU64,
+}
+
+impl Time {
+    pub fn new(created_at: Timestamp) -> Self {
+        Self { created_at, is_real: false.into(), instant: 0.into(), awaited: u64::MAX.into() }
+    }
+
+    pub fn set_real(&self, is_real: bool) {
+        self.is_real.store(is_real, Relaxed);
+    }
+
+    pub fn move_to(&self, time: Timestamp) {
+        self.instant.fetch_max(self.instant_of(time), Relaxed);
+    }
+
+    fn instant_of(&self, time: Timestamp) -> u64 {
+        time.since(self.created_at).as_nanos().try_into().unwrap_or(u64::MAX)
+    }
+}
+
+struct Timer {
+    time: Arc<Time>,
+    instant: u64,
+    /// When it fires, if a body made it and that is within reach.
+    real: Option<Instant>,
+}
+
+#[async_trait::async_trait]
+impl Pollable for Timer {
+    async fn ready(&mut self) {
+        match self.real.filter(|_| self.time.is_real.load(Relaxed)) {
+            Some(real) if real <= Instant::now() => {}
+            Some(real) => tokio::time::sleep_until(real.into()).await,
+            None if self.instant <= self.time.instant.load(Relaxed) => {}
+            None => {
+                self.time.awaited.fetch_min(self.instant, Relaxed);
+                std::future::pending().await
+            }
+        }
+    }
+}
+
+impl Guest {
+    fn instant(&self) -> u64 {
+        let frozen = self.time.instant.load(Relaxed);
+        if self.in_body() { frozen.max(self.time.instant_of(self.launch.session.now())) } else { frozen }
+    }
+}
+
+impl wall_clock::Host for Guest {
+    fn now(&mut self) -> wasmtime::Result<wall_clock::Datetime> {
+        let now = Duration::from_millis(self.time.created_at.millis()) + Duration::from_nanos(self.instant());
+        Ok(wall_clock::Datetime { seconds: now.as_secs(), nanoseconds: now.subsec_nanos() })
+    }
+
+    fn resolution(&mut self) -> wasmtime::Result<wall_clock::Datetime> {
+        Ok(wall_clock::Datetime { seconds: 0, nanoseconds: NANOS_PER_MILLI as u32 })
+    }
+}
+
+impl monotonic_clock::Host for Guest {
+    fn now(&mut self) -> wasmtime::Result<u64> {
+        Ok(self.instant())
+    }
+
+    fn resolution(&mut self) -> wasmtime::Result<u64> {
+        Ok(NANOS_PER_MILLI)
+    }
+
+    fn subscribe_instant(&mut self, when: u64) -> wasmtime::Result<Resource<DynPollable>> {
+        self.subscribe_duration(when.saturating_sub(self.instant()))
+    }
+
+    fn subscribe_duration(&mut self, nanos: u64) -> wasmtime::Result<Resource<DynPollable>> {
+        let real = self.in_body().then(|| Instant::now().checked_add(Duration::from_nanos(nanos))).flatten();
+        let timer = Timer { time: self.time.clone(), instant: self.instant().saturating_add(nanos), real };
+        let timer = self.table.push(timer)?;
+        subscribe(&mut self.table, timer)
+    }
+}
+
+impl poll::Host for Guest {
+    async fn poll(&mut self, pollables: Vec<Resource<DynPollable>>) -> wasmtime::Result<Vec<u32>> {
+        if self.in_body() {
+            return self.table.poll(pollables).await;
+        }
+        loop {
+            self.time.awaited.store(u64::MAX, Relaxed);
+            let borrowed = pollables.iter().map(|pollable| Resource::new_borrow(pollable.rep())).collect();
+            // tokio's budget could make a ready pollable look unready, which replay would not repeat.
+            if let Some(ready) = tokio::task::unconstrained(self.table.poll(borrowed)).now_or_never() {
+                return ready;
+            }
+            let instant = self.time.awaited.load(Relaxed);
+            if instant == u64::MAX {
+                wasmtime::bail!("handler code waits for I/O that can never come; do it in a step");
+            }
+            self.output.flush();
+            self.launch
+                .session
+                .sleep_until(self.time.created_at.plus_millis(instant.div_ceil(NANOS_PER_MILLI)))
+                .await?;
+            self.time.instant.fetch_max(instant, Relaxed);
+        }
+    }
+}
+
+impl poll::HostPollable for Guest {
+    async fn ready(&mut self, pollable: Resource<DynPollable>) -> wasmtime::Result<bool> {
+        tokio::task::unconstrained(self.table.ready(pollable)).await
+    }
+
+    async fn block(&mut self, pollable: Resource<DynPollable>) -> wasmtime::Result<()> {
+        poll::Host::poll(self, vec![pollable]).await.map(drop)
+    }
+
+    fn drop(&mut self, pollable: Resource<DynPollable>) -> wasmtime::Result<()> {
+        poll::HostPollable::drop(&mut self.table, pollable)
+    }
+}

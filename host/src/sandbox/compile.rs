@@ -1,0 +1,99 @@
+//! Turns a component into linked machine code, and keeps that code on disk.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use wasmtime::Store;
+use wasmtime::component::Component;
+
+use super::Sandbox;
+use super::bindings::{Handler, HandlerPre};
+use super::guest::Guest;
+use crate::model::error::{Code, Error};
+
+const BUILD_HINT: &str = "build the handler with a Stepwell SDK, for the world in wit/task.wit";
+
+/// A component that is compiled and linked, so that an instance costs microseconds.
+pub struct Program(HandlerPre<Guest>);
+
+impl Program {
+    pub(super) async fn instantiate(&self, store: &mut Store<Guest>) -> wasmtime::Result<Handler> {
+        self.0.instantiate_async(store).await
+    }
+}
+
+impl Sandbox {
+    /// Can take seconds, so call it off the serving threads.
+    pub fn compile(&self, digest: &str, wasm: &[u8]) -> Result<Program, Error> {
+        check_header(wasm)?;
+        let component = Component::from_binary(&self.engine, wasm)
+            .map_err(|error| invalid(format!("the component does not compile: {error:#}. Build it again")))?;
+        let program = self.link(&component)?;
+        match self.save(digest, &component) {
+            // Code that is mapped from a file takes memory only for the pages in use.
+            Ok(()) => Ok(self.load(digest).unwrap_or(program)),
+            Err(error) => {
+                tracing::warn!("cannot cache compiled code in {}: {error:#}", self.cache_folder.display());
+                Ok(program)
+            }
+        }
+    }
+
+    /// Gives `None` if the cached code is missing, damaged, or from another build of wasmtime.
+    pub fn load(&self, digest: &str) -> Option<Program> {
+        let (code, checksum) = self.cache_files(digest);
+        if std::fs::read(checksum).ok()? != Sha256::digest(std::fs::read(&code).ok()?).as_slice() {
+            return None;
+        }
+        // SAFETY: the checksum shows that this is what `save` wrote, and `save` never changes a file in place.
+        let component = unsafe { Component::deserialize_file(&self.engine, code) }.ok()?;
+        self.link(&component).ok()
+    }
+
+    fn save(&self, digest: &str, component: &Component) -> anyhow::Result<()> {
+        let replace = |path: &Path, bytes: &[u8]| -> anyhow::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.cache_folder)?;
+            file.write_all(bytes)?;
+            Ok(file.persist(path).map(drop)?)
+        };
+        let (code, checksum) = self.cache_files(digest);
+        let bytes = component.serialize()?;
+        std::fs::create_dir_all(&self.cache_folder)?;
+        replace(&code, &bytes)?;
+        replace(&checksum, &Sha256::digest(&bytes))
+    }
+
+    fn cache_files(&self, digest: &str) -> (PathBuf, PathBuf) {
+        let stem = self.cache_folder.join(digest);
+        (stem.with_extension("cwasm"), stem.with_extension("sha256"))
+    }
+
+    fn link(&self, component: &Component) -> Result<Program, Error> {
+        let linked = self.linker.instantiate_pre(component).map_err(|error| {
+            invalid(format!(
+                "the component needs an import that this host lacks: {error:#}. Remove it, or {BUILD_HINT}"
+            ))
+        })?;
+        let lacks_run =
+            |error| invalid(format!("the component does not export a handler's `run`: {error:#}; {BUILD_HINT}"));
+        HandlerPre::new(linked).map(Program).map_err(lacks_run)
+    }
+}
+
+/// After the magic number come a version and a layer, which is 1 for a component.
+fn check_header(wasm: &[u8]) -> Result<(), Error> {
+    match wasm {
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => Err(invalid(
+            "this is a core WebAssembly module, not a component; build for the target wasm32-wasip2, or wrap it with \
+             `wasm-tools component new`"
+                .into(),
+        )),
+        [0, b'a', b's', b'm', ..] => Ok(()),
+        _ => Err(invalid(format!("this is not a WebAssembly component; {BUILD_HINT}, and give the .wasm file"))),
+    }
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(Code::InvalidComponent, crate::model::limits::cut(message))
+}

@@ -1,0 +1,80 @@
+//! The host's side of one instance, and the imports that it is linked with.
+
+use std::sync::Arc;
+
+use wasmtime::Engine;
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime_wasi::p2::bindings::{cli, clocks, io, random};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::clocks::Time;
+use super::cpu::Meter;
+use super::memory::Memory;
+use super::output::Output;
+use super::random::Random;
+use super::{Launch, bindings};
+
+/// Streams, timers, requests and the like, that a guest may hold at once.
+pub const RESOURCES: usize = 4096;
+
+pub struct Guest {
+    pub launch: Launch,
+    /// The number of open bodies. At zero, what runs is handler code.
+    pub open_bodies: usize,
+    pub time: Arc<Time>,
+    pub random: Random,
+    pub output: Arc<Output>,
+    pub memory: Memory,
+    pub cpu: Arc<Meter>,
+    pub table: ResourceTable,
+    wasi: WasiCtx,
+}
+
+impl Guest {
+    pub fn new(launch: Launch) -> Self {
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(RESOURCES);
+        let deployment = &launch.version.deployment;
+        Self {
+            open_bodies: 0,
+            time: Arc::new(Time::new(launch.created_at)),
+            random: Random::new(launch.seed),
+            output: Arc::new(Output::new(launch.session.clone())),
+            memory: Memory::new(deployment.memory_mib),
+            cpu: Arc::new(Meter::new(deployment.cpu_ms)),
+            table,
+            // No folders, arguments or environment are given, and sockets are refused at the call.
+            wasi: WasiCtx::builder().allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).build(),
+            launch,
+        }
+    }
+
+    pub fn in_body(&self) -> bool {
+        self.open_bodies > 0
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+/// Links all of WASI 0.2, since toolchains import far more than they call. Then it replaces
+/// whatever could differ on replay.
+pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+    type Own = HasSelf<Guest>;
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    linker.allow_shadowing(true);
+    clocks::wall_clock::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    clocks::monotonic_clock::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    io::poll::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    random::random::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    random::insecure::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    random::insecure_seed::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    cli::stdout::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    cli::stderr::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    bindings::Handler::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    Ok(linker)
+}

@@ -1,0 +1,159 @@
+//! Runs guests: wasmtime, WASI and limits. It knows no SQL, and reaches a run through [`Session`].
+
+mod clocks;
+mod compile;
+mod cpu;
+mod fault;
+mod guest;
+mod memory;
+mod operations;
+mod output;
+mod random;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::Semaphore;
+use wasmtime::component::Linker;
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
+
+pub use self::compile::Program;
+use self::cpu::Ticker;
+use self::guest::Guest;
+use crate::model::Operation;
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::limits::{KIB, MEMORY_MIB, MIB};
+use crate::model::time::Timestamp;
+use crate::model::version::Version;
+use crate::model::work::{Progress, Request, Stream};
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        world: "handler",
+        imports: {
+            "stepwell:task/operations.next": async | trappable,
+            "stepwell:task/operations.complete": async | trappable,
+        },
+        exports: { default: async },
+    });
+}
+
+/// What one component may have. JavaScript and Python need dozens of instances and several tables.
+const MEMORIES: u32 = 2;
+const TABLES: u32 = 8;
+const TABLE_ELEMENTS: usize = 100_000;
+const CORE_INSTANCES: u32 = 200;
+
+/// The run has no more use for this instance.
+#[derive(Debug, thiserror::Error)]
+#[error("the instance was halted")]
+pub struct Halted;
+
+/// A run, as its guest's calls reach it.
+#[async_trait]
+pub trait Session: Send + Sync {
+    fn begin(&self, name: String, request: Request) -> Result<Operation, Failure>;
+    fn abandon(&self, operation: Operation);
+    async fn next(&self) -> Result<Result<Progress, Failure>, Halted>;
+    /// Gives false if that body is not open.
+    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted>;
+    fn log(&self, stream: Stream, line: String);
+    /// The real time.
+    fn now(&self) -> Timestamp;
+    /// A bare sleep in handler code. On replay its time has always passed.
+    async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted>;
+}
+
+/// What an instance starts from.
+pub struct Launch {
+    pub session: Arc<dyn Session>,
+    pub version: Arc<Version>,
+    pub namespace: String,
+    pub id: String,
+    pub input: Json,
+    pub seed: [u8; 32],
+    pub created_at: Timestamp,
+}
+
+pub enum Exit {
+    Returned(Result<String, Failure>),
+    /// A trap, or a limit.
+    Fault(Failure),
+    Halted,
+}
+
+pub struct Sandbox {
+    engine: Engine,
+    linker: Linker<Guest>,
+    cache_folder: PathBuf,
+    /// An empty pool is an error in wasmtime, so instances queue here.
+    slots: Semaphore,
+    ticker: Ticker,
+}
+
+impl Sandbox {
+    pub fn new(instances: u32, cache_folder: PathBuf) -> anyhow::Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+        let pooled =
+            Engine::new(config.clone().allocation_strategy(InstanceAllocationStrategy::Pooling(pool(instances))));
+        let engine = pooled.or_else(|error| {
+            tracing::warn!("runs will start more slowly, since no pool of instances can be reserved: {error:#}");
+            Engine::new(config.memory_reservation(64 * MIB as u64).memory_reservation_for_growth(64 * MIB as u64))
+        })?;
+        Ok(Self {
+            linker: guest::linker(&engine)?,
+            cache_folder,
+            slots: Semaphore::new(instances as usize),
+            ticker: Ticker::start(&engine)?,
+            engine,
+        })
+    }
+
+    /// Runs a handler from the top. Dropping the future drops the instance.
+    pub async fn run(&self, program: &Program, launch: Launch) -> Exit {
+        let _slot = self.slots.acquire().await;
+        let input = launch.input.as_str().to_owned();
+        let mut store = Store::new(&self.engine, Guest::new(launch));
+        store.limiter(|guest| &mut guest.memory);
+        let meter = cpu::meter(&mut store);
+        let call = async {
+            let handler = program.instantiate(&mut store).await?;
+            handler.call_run(&mut store, &input).await
+        };
+        let returned = meter.measure(&self.ticker, call).await;
+        let guest = store.data();
+        guest.output.flush();
+        match returned {
+            Ok(result) => Exit::Returned(result.map_err(Into::into)),
+            Err(error) if error.is::<Halted>() => Exit::Halted,
+            Err(error) => Exit::Fault(fault::explain(&error, &guest.output.last_error_text())),
+        }
+    }
+}
+
+fn pool(instances: u32) -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances)
+        .total_stacks(instances)
+        .total_memories(instances * MEMORIES)
+        .total_tables(instances * TABLES)
+        .total_core_instances(instances * CORE_INSTANCES)
+        .max_memories_per_component(MEMORIES)
+        .max_memories_per_module(MEMORIES)
+        .max_tables_per_component(TABLES)
+        .max_tables_per_module(TABLES)
+        .max_core_instances_per_component(CORE_INSTANCES)
+        .max_component_instance_size(8 * MIB)
+        .max_core_instance_size(4 * MIB)
+        .table_elements(TABLE_ELEMENTS)
+        .max_memory_size(MEMORY_MIB as usize * MIB);
+    // Wiping the pages that a run touched beats faulting them in again. Without a scan to find
+    // them, wasmtime would wipe the whole allowance each time.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(MIB).table_keep_resident(64 * KIB);
+    }
+    pool
+}

@@ -1,0 +1,155 @@
+//! `stepwell:task`: passes the guest's calls to its run, and tracks whether a body is running.
+
+use serde::{Deserialize, Serialize};
+
+use super::bindings::stepwell::task::{context, operations, types};
+use super::guest::Guest;
+use crate::model::Operation;
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::limits::check_name;
+use crate::model::time::Timestamp;
+use crate::model::work::{Attempt, Event, Outcome, Progress, Request};
+
+type Begun = Result<Operation, types::Failure>;
+
+impl Guest {
+    fn begin(&mut self, name: String, request: Request) -> Begun {
+        Ok(self.launch.session.begin(name, request)?)
+    }
+}
+
+impl types::Host for Guest {}
+
+impl operations::Host for Guest {
+    fn step(&mut self, name: String, options: Option<String>) -> Begun {
+        self.begin(name, Request::Step { options })
+    }
+
+    fn wait_for_event(
+        &mut self,
+        name: String,
+        event_type: String,
+        timeout_ms: Option<u64>,
+        options: Option<String>,
+    ) -> Begun {
+        self.begin(name, Request::Wait { event_type, timeout_ms, options })
+    }
+
+    fn take_events(&mut self, name: String, event_type: String, limit: Option<u32>, options: Option<String>) -> Begun {
+        self.begin(name, Request::Take { event_type, limit, options })
+    }
+
+    fn sleep(&mut self, name: String, duration_ms: u64) -> Begun {
+        self.begin(name, Request::Sleep { duration_ms })
+    }
+
+    fn sleep_until(&mut self, name: String, time: u64) -> Begun {
+        self.begin(name, Request::SleepUntil { time: Timestamp::from_millis(time) })
+    }
+
+    async fn next(&mut self) -> wasmtime::Result<Result<operations::Progress, types::Failure>> {
+        self.output.flush();
+        let progress = match self.launch.session.next().await? {
+            Ok(progress) => progress,
+            Err(refusal) => return Ok(Err(refusal.into())),
+        };
+        self.cpu.reset();
+        self.output.forget_error_text();
+        Ok(Ok(match progress {
+            Progress::Finished(delivery) => {
+                self.time.move_to(delivery.at);
+                self.random.rekey(delivery.operation);
+                operations::Progress::Finished((delivery.operation, delivery.outcome.into()))
+            }
+            Progress::Execute(attempts) => {
+                self.open_bodies = attempts.len();
+                self.time.set_real(true);
+                operations::Progress::Execute(attempts.into_iter().map(Into::into).collect())
+            }
+        }))
+    }
+
+    async fn complete(&mut self, step: Operation, outcome: Result<String, types::Failure>) -> wasmtime::Result<()> {
+        self.output.flush();
+        if !self.launch.session.complete(step, outcome.map_err(Into::into)).await? {
+            wasmtime::bail!("`complete` was called for operation {step}, which is not an open body");
+        }
+        self.cpu.reset();
+        self.open_bodies -= 1;
+        if !self.in_body() {
+            self.time.set_real(false);
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self, loser: Operation) {
+        self.launch.session.abandon(loser);
+    }
+}
+
+impl context::Host for Guest {
+    fn info(&mut self) -> String {
+        let launch = &self.launch;
+        serde_json::json!({ "id": launch.id, "handler": launch.version.handler, "namespace": launch.namespace, "parent": null })
+            .to_string()
+    }
+
+    fn config(&mut self, key: String) -> Option<String> {
+        self.launch.version.deployment.config.get(&key).cloned()
+    }
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct FailureExtra {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stack: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_ms: Option<u64>,
+}
+
+/// A failure is never refused, since it may be all that is known of what went wrong.
+impl From<types::Failure> for Failure {
+    fn from(failure: types::Failure) -> Self {
+        let extra = failure.extra.map_or_else(FailureExtra::default, |text| {
+            serde_json::from_str(&text)
+                .unwrap_or_else(|_| FailureExtra { details: Some(Json::of(&text)), ..Default::default() })
+        });
+        let code = if check_name("", &failure.code).is_ok() { &failure.code } else { "error" };
+        let kept = Self::permanent(code, failure.message).with_details(extra.details).with_stack(extra.stack);
+        Self { retryable: failure.retryable, retry_after_ms: extra.retry_after_ms, ..kept }
+    }
+}
+
+impl From<Failure> for types::Failure {
+    fn from(failure: Failure) -> Self {
+        let Failure { code, message, retryable, details, stack, retry_after_ms } = failure;
+        let extra = FailureExtra { details, stack, retry_after_ms };
+        let extra = (extra != FailureExtra::default()).then(|| Json::of(&extra).as_str().into());
+        Self { code, message, retryable, extra }
+    }
+}
+
+impl From<Outcome> for operations::Outcome {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Value(value) => Self::Value(value.as_str().into()),
+            Outcome::Events(events) => Self::Events(events.into_iter().map(Into::into).collect()),
+            Outcome::Failed(failure) => Self::Failed(failure.into()),
+        }
+    }
+}
+
+impl From<Event> for types::Event {
+    fn from(Event { id, event_type, payload, accepted_at }: Event) -> Self {
+        Self { id, event_type, payload: payload.as_str().into(), accepted_at: accepted_at.millis(), extra: None }
+    }
+}
+
+impl From<Attempt> for types::Attempt {
+    fn from(Attempt { operation, number, key }: Attempt) -> Self {
+        Self { operation, number, idempotency_key: key, extra: None }
+    }
+}

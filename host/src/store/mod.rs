@@ -1,0 +1,93 @@
+//! Where runs are kept. A store checks what a write expects, and decides nothing else.
+
+pub mod sqlite;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::model::Seq;
+use crate::model::error::{Code, Error};
+use crate::model::rows::{EventRow, RunKey, RunRow, Status, Wait, Write};
+use crate::model::time::Timestamp;
+use crate::model::version::Version;
+
+/// The store could not be reached or used. After a write, it is unknown whether that took place.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::new(Code::Unavailable, format!("storage failed: {error}; try again, and check the host's disk"))
+    }
+}
+
+/// Writes to different runs that commit together or not at all.
+pub type Group = Vec<Write>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// For each write, the sequence number at which its run's journal now ends.
+    Committed(Vec<Seq>),
+    Conflict,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredSegment {
+    pub last_seq: Seq,
+    pub bytes: Vec<u8>,
+}
+
+/// Which runs to list. Every condition that is set must hold.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub namespace: String,
+    pub status: Option<Status>,
+    pub handler: Option<String>,
+    pub version: Option<u32>,
+    pub label: Option<(String, String)>,
+    pub error_code: Option<String>,
+    pub before: Option<RunKey>,
+}
+
+/// Every read sees committed state alone.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Applies the groups in order, and returns once they are synced to disk. One group's conflict
+    /// does not undo the others.
+    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>>;
+
+    async fn run(&self, run: RunKey) -> Result<Option<RunRow>>;
+    async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>>;
+    /// Newest first.
+    async fn runs(&self, selection: Selection, limit: usize) -> Result<Vec<RunRow>>;
+    /// The greatest key in use, or 0.
+    async fn last_run_key(&self) -> Result<RunKey>;
+    /// The runs that have a due time, earliest first.
+    async fn due_runs(&self, after: (Timestamp, RunKey), limit: usize) -> Result<Vec<(Timestamp, RunKey)>>;
+
+    /// The segments with entries past `after`: the first, then more until they hold `bytes`.
+    async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>>;
+    /// In the order of their operations. With a type: only the waits for it, without prompts.
+    async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>>;
+
+    async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>>;
+    async fn unread_events(&self, run: RunKey, event_type: &str, after: Seq, limit: usize) -> Result<Vec<EventRow>>;
+    async fn event_with_key(&self, run: RunKey, key: &str) -> Result<Option<EventRow>>;
+    /// The types of the events past `after`, each once.
+    async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>>;
+
+    /// Keeping the same bytes again does nothing.
+    async fn put_component(&self, namespace: &str, digest: &str, wasm: bytes::Bytes) -> Result<()>;
+    async fn has_component(&self, namespace: &str, digest: &str) -> Result<bool>;
+    async fn component(&self, namespace: &str, digest: &str) -> Result<Option<Vec<u8>>>;
+    /// Adds the version and makes it current. Gives false if its number is taken.
+    async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool>;
+    /// Without a number, the current version.
+    async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Option<Version>>;
+    /// The current version of each handler whose name is past `after`, by name.
+    async fn handlers(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Version>>;
+}

@@ -1,0 +1,167 @@
+//! How the model's values are written to columns and read back.
+
+use rusqlite::Row;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+use serde::Serialize;
+use serde::de::value::StrDeserializer;
+use serde::de::{DeserializeOwned, value};
+
+use crate::model::rows::{Due, EventRow, RunHeader, RunRow, Wait};
+use crate::model::time::Timestamp;
+use crate::model::version::Version;
+
+/// The `due_at` of a run that a host is executing.
+pub const OWNED: i64 = i64::MAX;
+
+/// SQLite's integers are signed. Counts stay below the sign bit, and tokens just keep their bits.
+#[derive(Clone, Copy)]
+pub struct Number(pub u64);
+
+impl ToSql for Number {
+    fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
+        column.assign_int(self.0.cast_signed())
+    }
+}
+
+pub fn number(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}
+
+impl ToSql for Timestamp {
+    fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
+        Number(self.millis()).to_sql(column)
+    }
+}
+
+impl FromSql for Timestamp {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        Ok(Self::from_millis(value.as_i64()?.cast_unsigned()))
+    }
+}
+
+impl ToSql for Due {
+    fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Never => column.assign_null(),
+            Self::At(time) => time.to_sql(column),
+            Self::Owned => column.assign_int(OWNED),
+        }
+    }
+}
+
+impl FromSql for Due {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        match value {
+            ValueRef::Null => Ok(Self::Never),
+            ValueRef::Integer(OWNED) => Ok(Self::Owned),
+            time => Timestamp::column_result(time).map(Self::At),
+        }
+    }
+}
+
+/// A value kept as the bytes of its JSON.
+pub struct Encoded<T>(pub T);
+
+impl<T: Serialize> ToSql for Encoded<T> {
+    fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
+        serde_json::to_vec(&self.0)
+            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
+            .into_sql(column)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Encoded<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_slice(value.as_bytes()?).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+/// An enum kept as the name of its variant.
+struct Word<T>(T);
+
+impl<T: DeserializeOwned> FromSql for Word<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        T::deserialize(StrDeserializer::<value::Error>::new(value.as_str()?)).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+fn optional<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<Encoded<T>>>(column)?.map(|Encoded(value)| value))
+}
+
+/// Starts a query whose rows [`run`] reads.
+macro_rules! select_runs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT key, namespace, id, handler, version, created_at, status, due_at, generation, revision, token,
+                    last_seq, updated_at, unread_events, unread_bytes, error,
+                    (SELECT json_group_object(own.name, own.value) FROM labels own WHERE own.run = key) ",
+            $rest
+        )
+    };
+}
+pub(super) use select_runs;
+
+pub fn run(row: &Row) -> rusqlite::Result<RunRow> {
+    Ok(RunRow {
+        key: number(row, 0)?,
+        header: RunHeader {
+            namespace: row.get(1)?,
+            id: row.get(2)?,
+            handler: row.get(3)?,
+            version: row.get(4)?,
+            created_at: row.get(5)?,
+            labels: optional(row, 16)?.unwrap_or_default(),
+        },
+        status: row.get::<_, Word<_>>(6)?.0,
+        due: row.get(7)?,
+        generation: number(row, 8)?,
+        revision: number(row, 9)?,
+        token: number(row, 10)?,
+        last_seq: number(row, 11)?,
+        updated_at: row.get(12)?,
+        unread_events: number(row, 13)?,
+        unread_bytes: number(row, 14)?,
+        error: optional(row, 15)?,
+    })
+}
+
+/// Starts a query whose rows [`event`] reads.
+macro_rules! select_events {
+    ($rest:literal) => {
+        concat!("SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events ", $rest)
+    };
+}
+pub(super) use select_events;
+
+pub fn event(row: &Row) -> rusqlite::Result<EventRow> {
+    Ok(EventRow {
+        seq: number(row, 0)?,
+        event_type: row.get(1)?,
+        bytes: number(row, 2)?,
+        accepted_at: row.get(3)?,
+        key: row.get(4)?,
+        wait: row.get::<_, Option<i64>>(5)?.map(i64::cast_unsigned),
+        consumed: row.get(6)?,
+    })
+}
+
+pub fn wait(row: &Row) -> rusqlite::Result<Wait> {
+    Ok(Wait {
+        operation: number(row, 0)?,
+        kind: row.get::<_, Word<_>>(1)?.0,
+        name: row.get(2)?,
+        event_type: row.get(3)?,
+        deadline: row.get(4)?,
+        prompt: optional(row, 5)?,
+    })
+}
+
+pub fn version(row: &Row) -> rusqlite::Result<Version> {
+    Ok(Version {
+        handler: row.get(0)?,
+        version: row.get(1)?,
+        created_at: row.get(2)?,
+        deployment: row.get::<_, Encoded<_>>(3)?.0,
+    })
+}

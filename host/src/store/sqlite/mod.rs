@@ -1,0 +1,220 @@
+//! The SQLite store: one writer, and readers that never wait for it. `schema-1.sql` has the model.
+
+mod columns;
+mod commit;
+mod open;
+mod queries;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params};
+use tokio::sync::Semaphore;
+
+use self::columns::{Encoded, Number, OWNED, number};
+pub use self::open::FolderError;
+use self::queries as sql;
+use super::{Group, Result, Selection, Store, StoreError, StoredSegment, Verdict};
+use crate::model::Seq;
+use crate::model::rows::{EventRow, RunKey, RunRow, Wait};
+use crate::model::time::Timestamp;
+use crate::model::version::Version;
+
+/// Bounds the threads and connections that long reads hold.
+const LONG_READS: usize = 4;
+
+pub struct Sqlite(Arc<Connections>);
+
+/// The fields drop in this order. The writer closes last, since only it can fold in the log.
+struct Connections {
+    readers: Mutex<Vec<Connection>>,
+    writer: Mutex<Connection>,
+    _lock: File,
+    folder: PathBuf,
+    long_reads: Semaphore,
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl Connections {
+    fn read<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let idle = self.readers.lock().pop();
+        let db = idle.map_or_else(|| open::reader(&self.folder), Ok)?;
+        let value = read(&db)?;
+        self.readers.lock().push(db);
+        Ok(value)
+    }
+}
+
+impl Sqlite {
+    pub fn open(folder: &Path) -> std::result::Result<Self, FolderError> {
+        let lock = open::lock(folder)?;
+        Ok(Self(Arc::new(Connections {
+            readers: Mutex::default(),
+            writer: Mutex::new(open::writer(folder)?),
+            _lock: lock,
+            folder: folder.into(),
+            long_reads: Semaphore::new(LONG_READS),
+        })))
+    }
+
+    /// A short read by index runs in place: it takes less time than a hand-off to another thread.
+    fn one<T>(&self, sql: &str, values: impl Params, map: fn(&Row) -> rusqlite::Result<T>) -> Result<Option<T>> {
+        self.0.read(|db| db.prepare_cached(sql)?.query_row(values, map).optional())
+    }
+
+    fn all<T>(&self, sql: &str, values: impl Params, map: fn(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        self.0.read(|db| db.prepare_cached(sql)?.query_map(values, map)?.collect())
+    }
+
+    async fn long_read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.0.long_reads.acquire().await;
+        self.off_thread(|connections| connections.read(read)).await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.off_thread(|connections| Ok(write(&mut connections.writer.lock())?)).await
+    }
+
+    async fn off_thread<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Connections) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let connections = self.0.clone();
+        tokio::task::spawn_blocking(move || job(&connections)).await.map_err(|error| StoreError(error.to_string()))?
+    }
+}
+
+fn count(limit: usize) -> Number {
+    Number(limit as u64)
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
+        self.write(move |db| commit::commit(db, &groups)).await
+    }
+
+    async fn run(&self, run: RunKey) -> Result<Option<RunRow>> {
+        self.one(sql::RUN, [Number(run)], columns::run)
+    }
+
+    async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>> {
+        self.one(sql::FIND_RUN, [namespace, id], columns::run)
+    }
+
+    async fn runs(&self, selection: Selection, limit: usize) -> Result<Vec<RunRow>> {
+        self.long_read(move |db| {
+            let Selection { namespace, status, handler, version, label, error_code, before } = &selection;
+            let (status, before) = (status.map(|status| status.as_str()), Number(before.unwrap_or(i64::MAX as u64)));
+            let limit = count(limit);
+            let mut values: Vec<&dyn ToSql> = vec![namespace, &status, handler, version, error_code, &before, &limit];
+            if let Some((name, value)) = label {
+                values.extend([name as &dyn ToSql, value]);
+            }
+            db.prepare_cached(&sql::list_runs(&selection))?.query_map(&*values, columns::run)?.collect()
+        })
+        .await
+    }
+
+    async fn last_run_key(&self) -> Result<RunKey> {
+        Ok(self.one(sql::LAST_RUN_KEY, [], |row| number(row, 0))?.unwrap_or(0))
+    }
+
+    async fn due_runs(&self, after: (Timestamp, RunKey), limit: usize) -> Result<Vec<(Timestamp, RunKey)>> {
+        self.all(sql::DUE_RUNS, params![after.0, Number(after.1), OWNED, count(limit)], |row| {
+            Ok((row.get(0)?, number(row, 1)?))
+        })
+    }
+
+    async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>> {
+        self.0.read(|db| {
+            let mut statement = db.prepare_cached(sql::SEGMENTS)?;
+            let mut rows = statement.query([Number(run), Number(after)])?;
+            let (mut segments, mut held) = (Vec::new(), 0);
+            while let Some(row) = rows.next()? {
+                let segment = StoredSegment { last_seq: number(row, 0)?, bytes: row.get(1)? };
+                held += segment.bytes.len();
+                segments.push(segment);
+                if held >= bytes {
+                    break;
+                }
+            }
+            Ok(segments)
+        })
+    }
+
+    async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>> {
+        match event_type {
+            Some(event_type) => {
+                self.all(sql::WAITS_OF_TYPE, params![Number(run), event_type, count(limit)], columns::wait)
+            }
+            None => self.all(sql::WAITS, [Number(run), count(limit)], columns::wait),
+        }
+    }
+
+    async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
+        self.all(sql::EVENTS, [Number(run), Number(after), count(limit)], columns::event)
+    }
+
+    async fn unread_events(&self, run: RunKey, event_type: &str, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
+        self.all(sql::UNREAD_EVENTS, params![Number(run), event_type, Number(after), count(limit)], columns::event)
+    }
+
+    async fn event_with_key(&self, run: RunKey, key: &str) -> Result<Option<EventRow>> {
+        self.one(sql::EVENT_WITH_KEY, params![Number(run), key], columns::event)
+    }
+
+    async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>> {
+        self.all(sql::EVENT_TYPES, [Number(run), Number(after)], |row| row.get(0))
+    }
+
+    async fn put_component(&self, namespace: &str, digest: &str, wasm: bytes::Bytes) -> Result<()> {
+        let (namespace, digest) = (namespace.to_owned(), digest.to_owned());
+        self.write(move |db| commit::execute(db, sql::ADD_COMPONENT, params![namespace, digest, &wasm[..]])).await
+    }
+
+    async fn has_component(&self, namespace: &str, digest: &str) -> Result<bool> {
+        Ok(self.one(sql::HAS_COMPONENT, [namespace, digest], |_| Ok(()))?.is_some())
+    }
+
+    async fn component(&self, namespace: &str, digest: &str) -> Result<Option<Vec<u8>>> {
+        let key = [namespace.to_owned(), digest.to_owned()];
+        self.long_read(|db| db.prepare_cached(sql::COMPONENT)?.query_row(key, |row| row.get(0)).optional()).await
+    }
+
+    async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool> {
+        let (namespace, Version { handler, version, created_at, deployment }) = (namespace.to_owned(), version.clone());
+        self.write(move |db| {
+            let transaction = db.transaction()?;
+            let values = params![namespace, handler, version, created_at, Encoded(deployment)];
+            let added = transaction.execute(sql::ADD_VERSION, values)? == 1;
+            if added {
+                transaction.execute(sql::SET_CURRENT_VERSION, params![namespace, handler, version])?;
+            }
+            transaction.commit().map(|()| added)
+        })
+        .await
+    }
+
+    async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Option<Version>> {
+        self.one(sql::VERSION, params![namespace, handler, number], columns::version)
+    }
+
+    async fn handlers(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Version>> {
+        self.all(sql::HANDLERS, params![namespace, after, count(limit)], columns::version)
+    }
+}

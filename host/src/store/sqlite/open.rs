@@ -1,0 +1,142 @@
+//! Opens a data folder: its lock, its settings and its migrations.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::columns::OWNED;
+
+/// Each takes the schema up by one version. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+/// "Stwl", in the file's header.
+const APPLICATION_ID: i32 = 0x5374_776c;
+pub(super) const DATABASE_FILE: &str = "stepwell.db";
+
+/// Why a data folder could not be opened. Its data is as it was.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FolderError {
+    #[error("another host holds the data folder {0}; stop that one, or choose another folder with --data")]
+    Locked(PathBuf),
+    #[error(
+        "cannot write to the data folder {folder}: {cause}; make it a writable folder, or choose another with --data"
+    )]
+    Unwritable { folder: PathBuf, cause: String },
+    #[error(
+        "the data folder {folder} has format {found}, from a newer release; this one reads up to {known}, so upgrade stepwell"
+    )]
+    Newer { folder: PathBuf, found: usize, known: usize },
+    #[error("the database in {folder} cannot be used: {cause}; restore a backup, or choose another folder with --data")]
+    Damaged { folder: PathBuf, cause: String },
+}
+
+/// The lock lasts as long as the file is open, and the system drops it with a killed process.
+pub(super) fn lock(folder: &Path) -> Result<File, FolderError> {
+    let unwritable =
+        |error: std::io::Error| FolderError::Unwritable { folder: folder.into(), cause: error.to_string() };
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
+    let file = File::options().append(true).create(true).open(folder.join("lock")).map_err(unwritable)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(FolderError::Locked(folder.into())),
+        Err(TryLockError::Error(error)) => Err(unwritable(error)),
+    }
+}
+
+pub(super) fn writer(folder: &Path) -> Result<Connection, FolderError> {
+    writer_with(folder, MIGRATIONS)
+}
+
+fn writer_with(folder: &Path, migrations: &[&str]) -> Result<Connection, FolderError> {
+    let failed = |error: rusqlite::Error| match (error.sqlite_error_code(), folder.into(), error.to_string()) {
+        (Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::DiskFull), folder, cause) => {
+            FolderError::Unwritable { folder, cause }
+        }
+        (_, folder, cause) => FolderError::Damaged { folder, cause },
+    };
+    let had_log = folder.join(format!("{DATABASE_FILE}-wal")).exists();
+    let mut db = Connection::open(folder.join(DATABASE_FILE)).map_err(failed)?;
+    // Closing would fold the log into the database, and a refused folder must stay untouched.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log).map_err(failed)?;
+    let (application, found, tables): (i32, usize, usize) = db
+        .query_row(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+             FROM pragma_application_id, pragma_user_version",
+            [],
+            |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize, row.get::<_, u32>(2)? as usize)),
+        )
+        .map_err(failed)?;
+    if found > migrations.len() {
+        return Err(FolderError::Newer { folder: folder.into(), found, known: migrations.len() });
+    }
+    if application != APPLICATION_ID && tables > 0 {
+        return Err(FolderError::Damaged { folder: folder.into(), cause: "another program made it".into() });
+    }
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map_err(failed)?;
+    prepare(&mut db, found, migrations).map_err(failed)?;
+    Ok(db)
+}
+
+fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::Result<()> {
+    if found == 0 {
+        // Only an empty database can take this, and without it deleted runs never give space back.
+        db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+    }
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL;
+         PRAGMA synchronous = FULL;
+         PRAGMA fullfsync = ON; -- On macOS a plain fsync stops at the drive's cache.
+         PRAGMA journal_size_limit = 33554432; -- Shrinks the log after a large write.
+         PRAGMA cache_size = -8192;",
+    )?;
+    db.set_prepared_statement_cache_capacity(64);
+    let transaction = db.transaction()?;
+    if found < migrations.len() {
+        migrations[found..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    }
+    // Holding the lock proves that every earlier owner is gone.
+    transaction.execute("UPDATE runs SET due_at = 0 WHERE due_at = ?", [OWNED])?;
+    transaction.commit()
+}
+
+pub(super) fn reader(folder: &Path) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(folder.join(DATABASE_FILE), flags)?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn setting<T: rusqlite::types::FromSql>(db: &Connection, name: &str) -> T {
+        db.pragma_query_value(None, name, |row| row.get(0)).unwrap()
+    }
+
+    #[test]
+    fn the_writer_syncs_every_commit_to_a_write_ahead_log() {
+        let folder = tempfile::tempdir().unwrap();
+        let db = writer(folder.path()).unwrap();
+        assert_eq!((setting::<String>(&db, "journal_mode"), setting::<u8>(&db, "synchronous")), ("wal".into(), 2));
+    }
+
+    #[test]
+    fn migrations_apply_once_and_a_failed_one_leaves_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        drop(writer(folder.path()).unwrap());
+        let released = MIGRATIONS.len() as u32;
+        let (good, bad) = ("CREATE TABLE notes (text)", "CREATE TABLE runs (clash)");
+        assert!(writer_with(folder.path(), &[MIGRATIONS, &[good, bad]].concat()).is_err());
+        assert_eq!(setting::<u32>(&writer(folder.path()).unwrap(), "user_version"), released);
+        for _ in 0..2 {
+            let db = writer_with(folder.path(), &[MIGRATIONS, &[good]].concat()).unwrap();
+            assert_eq!(setting::<u32>(&db, "user_version"), released + 1);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Every statement, in one place, so that a test can check the plan of each.
+
+use super::columns::{select_events, select_runs};
+use crate::model::rows::Status;
+use crate::store::Selection;
+
+macro_rules! statements {
+    ($($name:ident = $text:expr;)*) => {
+        $(pub const $name: &str = $text;)*
+        #[cfg(test)]
+        const ALL: &[&str] = &[$($name),*];
+    };
+}
+
+statements! {
+    RUN_TAKEN = "SELECT 1 FROM runs WHERE key = ? UNION ALL SELECT 1 FROM runs WHERE namespace = ? AND id = ?";
+    CHECK_RUN = "SELECT last_seq FROM runs WHERE key = ?1 AND generation = ?2 AND revision = coalesce(?3, revision)";
+    ADD_RUN = "INSERT INTO runs (key, namespace, id, handler, version, status, due_at, generation, revision, token,
+                                 last_seq, created_at, updated_at, unread_events, unread_bytes, error_code, error)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?)";
+    ADVANCE_RUN = "UPDATE runs SET generation = generation + ?2, revision = revision + ?3, token = coalesce(?4, token),
+                                   last_seq = ?5, updated_at = max(updated_at, ?6),
+                                   unread_events = unread_events + ?7, unread_bytes = unread_bytes + ?8
+                   WHERE key = ?1";
+    SET_STATE = "UPDATE runs SET status = ?2, due_at = ?3, error_code = ?4, error = ?5 WHERE key = ?1";
+    ADD_LABEL = "INSERT INTO labels VALUES (?, ?, ?)";
+    RUN = select_runs!("FROM runs WHERE key = ?");
+    FIND_RUN = select_runs!("FROM runs WHERE namespace = ? AND id = ?");
+    LAST_RUN_KEY = "SELECT coalesce(max(key), 0) FROM runs";
+    DUE_RUNS = "SELECT due_at, key FROM runs WHERE (due_at, key) > (?, ?) AND due_at < ? ORDER BY due_at, key LIMIT ?";
+
+    ADD_SEGMENT = "INSERT INTO journal VALUES (?, ?, ?)";
+    SEGMENTS = "SELECT last_seq, entries FROM journal WHERE run = ? AND last_seq > ? ORDER BY last_seq";
+
+    OPEN_WAIT = "INSERT OR REPLACE INTO waits VALUES (?, ?, ?, ?, ?, ?, ?)";
+    CLOSE_WAIT = "DELETE FROM waits WHERE run = ? AND operation = ?";
+    CLOSE_WAITS = "DELETE FROM waits WHERE run = ?";
+    WAITS = "SELECT operation, kind, name, type, deadline, prompt FROM waits WHERE run = ? ORDER BY operation LIMIT ?";
+    WAITS_OF_TYPE = "SELECT operation, kind, name, type, deadline, NULL FROM waits INDEXED BY waits_by_type
+                     WHERE run = ? AND type = ? ORDER BY operation LIMIT ?";
+
+    ADD_EVENT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, 0)";
+    CONSUME_EVENT = "UPDATE events SET consumed = 1 WHERE run = ? AND seq = ?";
+    EVENTS = select_events!("WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?");
+    UNREAD_EVENTS = select_events!(
+        "INDEXED BY events_unread WHERE run = ? AND type = ? AND seq > ? AND consumed = 0 ORDER BY seq LIMIT ?"
+    );
+    EVENT_WITH_KEY = select_events!("INDEXED BY events_by_key WHERE run = ? AND key = ?");
+    EVENT_TYPES = "SELECT DISTINCT type FROM events WHERE run = ? AND seq > ?";
+
+    ADD_COMPONENT = "INSERT OR IGNORE INTO components VALUES (?, ?, ?)";
+    HAS_COMPONENT = "SELECT 1 FROM components WHERE namespace = ? AND digest = ?";
+    COMPONENT = "SELECT wasm FROM components WHERE namespace = ? AND digest = ?";
+    ADD_VERSION = "INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?)";
+    SET_CURRENT_VERSION = "INSERT OR REPLACE INTO handlers VALUES (?, ?, ?)";
+    VERSION = "SELECT handler, version, created_at, deployment FROM versions WHERE namespace = ?1 AND handler = ?2
+               AND version = coalesce(?3, (SELECT version FROM handlers WHERE namespace = ?1 AND handler = ?2))";
+    HANDLERS = "SELECT handler, version, created_at, deployment FROM handlers CROSS JOIN versions
+                USING (namespace, handler, version) WHERE namespace = ? AND handler > ? ORDER BY handler LIMIT ?";
+}
+
+pub const DELETE_RUN: &[&str] = &[
+    "DELETE FROM journal WHERE run = ?",
+    "DELETE FROM events WHERE run = ?",
+    "DELETE FROM labels WHERE run = ?",
+    CLOSE_WAITS,
+    "DELETE FROM runs WHERE key = ?",
+];
+
+/// Walks the index that is likely to pass over the fewest runs, and checks the rest row by row.
+pub fn list_runs(selection: &Selection) -> String {
+    let (source, order) = if selection.label.is_some() {
+        ("labels INDEXED BY labels_by_value CROSS JOIN runs ON key = run AND name = ?8 AND value = ?9 WHERE", "run")
+    } else if selection.error_code.is_some() {
+        ("runs INDEXED BY runs_by_error WHERE error_code = ?5 AND", "key")
+    } else if selection.status.is_some_and(|status| status != Status::Completed || selection.handler.is_none()) {
+        ("runs INDEXED BY runs_by_status WHERE status = ?2 AND", "key")
+    } else if selection.handler.is_some() {
+        ("runs INDEXED BY runs_by_handler WHERE handler = ?3 AND", "key")
+    } else {
+        ("runs INDEXED BY runs_by_namespace WHERE", "key")
+    };
+    format!(
+        "{} {source} namespace = ?1 AND (?2 IS NULL OR status = ?2) AND (?3 IS NULL OR handler = ?3)
+         AND (?4 IS NULL OR version = ?4) AND (?5 IS NULL OR error_code = ?5) AND {order} < ?6
+         ORDER BY {order} DESC LIMIT ?7",
+        select_runs!("FROM")
+    )
+}
+
+#[cfg(test)]
+#[test]
+fn no_statement_scans_or_sorts() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = super::open::writer(folder.path()).unwrap();
+    let text = || Some(String::new());
+    let listings = [
+        Selection::default(),
+        Selection { status: Some(Status::Waiting), handler: text(), ..Selection::default() },
+        Selection { handler: text(), ..Selection::default() },
+        Selection { error_code: text(), ..Selection::default() },
+        Selection { label: text().zip(text()), ..Selection::default() },
+    ]
+    .map(|selection| list_runs(&selection));
+    let mut searches = 0;
+    for sql in ALL.iter().chain(DELETE_RUN).copied().chain(listings.iter().map(String::as_str)) {
+        let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
+        for step in plan.raw_query().mapped(|row| row.get::<_, String>(3)).map(Result::unwrap) {
+            assert!(
+                !step.starts_with("SCAN") && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"),
+                "{sql}: {step}"
+            );
+            searches += usize::from(step.starts_with("SEARCH"));
+        }
+    }
+    assert!(searches > 30, "the plans name only {searches} searches");
+}

@@ -1,0 +1,112 @@
+-- A run's `journal` is the truth. `runs`, `labels`, `waits` and `events` are indexes of it, and
+-- change in the same transaction. Times are milliseconds since 1970. Payloads are bytes.
+--
+-- Who may write. An owner claims a run by raising its `generation`, and every write names the
+-- generation that it expects, so a superseded owner commits nothing. A write that depends on what
+-- others wrote (an accepted event, parking, a timeout, the end) also expects the `revision`, and
+-- raises it. Of two such writes that were decided at the same moment, one is decided again.
+--
+-- What runs next. Exactly the runs whose `due_at` has passed. It is null for a run that waits
+-- without a deadline, and the greatest integer for one that a host is executing.
+
+CREATE TABLE runs (
+    key           INTEGER PRIMARY KEY,
+    namespace     TEXT NOT NULL,
+    id            TEXT NOT NULL,
+    handler       TEXT NOT NULL,
+    version       INTEGER NOT NULL,
+    status        TEXT NOT NULL,
+    due_at        INTEGER,
+    generation    INTEGER NOT NULL,
+    revision      INTEGER NOT NULL,
+    -- Marks the owner's last write, so that it can tell whether a commit of unknown fate took place.
+    token         INTEGER NOT NULL,
+    last_seq      INTEGER NOT NULL,
+    created_at    INTEGER NOT NULL,
+    updated_at    INTEGER NOT NULL,
+    unread_events INTEGER NOT NULL,
+    unread_bytes  INTEGER NOT NULL,
+    error_code    TEXT,
+    error         BLOB
+) STRICT;
+
+CREATE UNIQUE INDEX runs_by_id ON runs (namespace, id);
+CREATE INDEX runs_by_due ON runs (due_at) WHERE due_at IS NOT NULL;
+-- Each of these ends with the key, unstated, which gives listings their order.
+CREATE INDEX runs_by_namespace ON runs (namespace);
+CREATE INDEX runs_by_status ON runs (namespace, status);
+CREATE INDEX runs_by_handler ON runs (namespace, handler);
+CREATE INDEX runs_by_error ON runs (namespace, error_code) WHERE error_code IS NOT NULL;
+
+CREATE TABLE labels (
+    run   INTEGER NOT NULL,
+    name  TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (run, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX labels_by_value ON labels (name, value, run);
+
+-- A row holds consecutive entries, up to `last_seq`. Tables with large values keep their row ids:
+-- without them SQLite loads whole values just to compare keys.
+CREATE TABLE journal (
+    run      INTEGER NOT NULL,
+    last_seq INTEGER NOT NULL,
+    entries  BLOB NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX journal_by_run ON journal (run, last_seq);
+
+-- Open waits, sleeps and back-offs.
+CREATE TABLE waits (
+    run       INTEGER NOT NULL,
+    operation INTEGER NOT NULL,
+    kind      TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    type      TEXT,
+    deadline  INTEGER,
+    prompt    BLOB
+) STRICT;
+
+CREATE UNIQUE INDEX waits_by_run ON waits (run, operation);
+CREATE INDEX waits_by_type ON waits (run, type, operation) WHERE type IS NOT NULL;
+
+-- An event's payload is in the entry at `seq`.
+CREATE TABLE events (
+    run         INTEGER NOT NULL,
+    seq         INTEGER NOT NULL,
+    type        TEXT NOT NULL,
+    bytes       INTEGER NOT NULL,
+    accepted_at INTEGER NOT NULL,
+    key         TEXT,
+    wait        INTEGER,
+    consumed    INTEGER NOT NULL,
+    PRIMARY KEY (run, seq)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX events_unread ON events (run, type, seq) WHERE consumed = 0;
+CREATE UNIQUE INDEX events_by_key ON events (run, key) WHERE key IS NOT NULL;
+
+CREATE TABLE components (
+    namespace TEXT NOT NULL,
+    digest    TEXT NOT NULL,
+    wasm      BLOB NOT NULL,
+    UNIQUE (namespace, digest)
+) STRICT;
+
+CREATE TABLE versions (
+    namespace  TEXT NOT NULL,
+    handler    TEXT NOT NULL,
+    version    INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    deployment BLOB NOT NULL,
+    UNIQUE (namespace, handler, version)
+) STRICT;
+
+-- The version that each handler's new runs get.
+CREATE TABLE handlers (
+    namespace TEXT NOT NULL,
+    handler   TEXT NOT NULL,
+    version   INTEGER NOT NULL,
+    PRIMARY KEY (namespace, handler)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Installs what is missing, and moves to the project's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/stepwell-dev
+
+have() { command -v "$1" >/dev/null; }
+die() { echo "error: $*" >&2; exit 1; }
+
+apt_install() {
+  have apt-get || die "these Debian packages are needed; install your system's equivalents: $*"
+  local sudo=()
+  [[ $EUID == 0 ]] || sudo=(sudo)
+  echo "Installing $*" >&2
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+}
+
+# For machines where rustup cannot download: compiles the standard library from its source.
+build_wasm_sysroot() {
+  local sysroot=$1 version=$2 work lib
+  have micromamba || die "Rust's WebAssembly target is missing. Run: rustup target add wasm32-wasip2"
+  [[ -f /usr/lib/wasm32-wasi/libc.a ]] || apt_install wasi-libc
+  echo "Building Rust's standard library for wasm32-wasip2, once" >&2
+  work=$(mktemp -d)
+  micromamba create -y -q -p "$work/source" -c conda-forge --no-deps "rust-src=$version" >/dev/null
+  cp -RL "$work/source/lib/rustlib/src/rust/library" "$work/library"
+  (cd "$work/library" &&
+    RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zforce-unstable-if-unmarked -Cembed-bitcode=yes" \
+      cargo build --quiet --release --target-dir "$work/target" --target wasm32-wasip2 \
+      -p sysroot --features compiler-builtins-mem)
+  lib=$work/sysroot/lib/rustlib/wasm32-wasip2/lib
+  mkdir -p "$lib/self-contained" "$tools"
+  cp "$work"/target/wasm32-wasip2/release/deps/*.{rlib,rmeta} "$lib"
+  cp /usr/lib/wasm32-wasi/{libc.a,crt1-*.o} "$lib/self-contained"
+  mv "$work/sysroot" "$sysroot"
+  rm -rf "$work"
+}
+
+need_wasm_target() {
+  [[ -d $(rustc --print sysroot)/lib/rustlib/wasm32-wasip2 ]] && return
+  local version sysroot
+  version=$(rustc --version | cut -d' ' -f2)
+  sysroot=$tools/wasm-sysroot-$version
+  if [[ ! -d $sysroot ]]; then
+    rustup target add wasm32-wasip2 2>/dev/null && return
+    build_wasm_sysroot "$sysroot" "$version"
+  fi
+  export CARGO_TARGET_WASM32_WASIP2_RUSTFLAGS="--sysroot $sysroot"
+}
+
+have cargo || die "Rust 1.95 or later is needed. Install it from https://rustup.rs"
+have cc || apt_install build-essential
+need_wasm_target

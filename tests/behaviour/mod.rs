@@ -1,0 +1,6 @@
+//! What a handler sees. Each test runs in every language, both parked and evicted.
+
+mod combining;
+mod ending;
+mod mailbox;
+mod steps;

@@ -1,0 +1,157 @@
+//! The command line, as a user types it.
+
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Child;
+
+use crate::support::*;
+
+const WAITS: &str = r#"[{"op": "step", "value": 1}, {"op": "wait", "type": "it's go"}]"#;
+
+fn with_probe() -> Folder {
+    let folder = Folder::new();
+    folder.copy("probe-rust", "probe");
+    folder
+}
+
+/// Reads standard error up to the first suggested command with this verb, and gives its words.
+async fn suggestion(child: &mut Child, verb: &str) -> Vec<String> {
+    let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    loop {
+        if let Some(words) = suggested(&lines.next_line().await.unwrap().expect("a suggestion"), verb) {
+            return words;
+        }
+    }
+}
+
+fn suggested(text: &str, verb: &str) -> Option<Vec<String>> {
+    let line = text.lines().find(|line| line.starts_with(&format!("  stepwell {verb} ")))?;
+    Some(shlex::split(line).unwrap().split_off(1))
+}
+
+async fn obey(folder: &Folder, words: Vec<String>) -> Ran {
+    folder.run(&Vec::from_iter(words.iter().map(String::as_str))).await
+}
+
+#[tokio::test]
+async fn run_prints_the_output_alone_and_exits_0_only_if_the_run_completed() {
+    let folder = with_probe();
+    let ran = folder.run(&["run", "probe.wasm", "--input", r#"[{"op":"step","name":"charge","value":1.0}]"#]).await;
+    assert_mentions(&ran.stderr, &["Deployed probe, version 1", "step.completed  charge"]);
+    assert_eq!(ran.ok(), "[1.0]\n");
+    for (op, words) in [("fail", "has failed"), ("trap", "is blocked")] {
+        let ran = folder.run_with_input(&["run", "probe", "--input", "-"], &json!([{"op": op}]).to_string()).await;
+        ran.fails_with(&[words, "was told to"]);
+        assert_eq!(ran.stdout, "");
+    }
+}
+
+#[tokio::test]
+async fn send_reaches_the_host_inside_another_terminal_s_run() {
+    let folder = with_probe();
+    let mut running = folder.command(&["run", "probe.wasm", "--id", "-odd $id", "--input", WAITS]).spawn().unwrap();
+    obey(&folder, suggestion(&mut running, "send").await).await.ok();
+    assert_eq!(Ran::of(running).await.json(), json!([1, {"payload": {}}]));
+}
+
+#[tokio::test]
+async fn after_ctrl_c_the_printed_commands_finish_the_run_with_no_server() {
+    let folder = with_probe();
+    let mut running =
+        folder.command(&["run", "probe.wasm", "--id", "r", "--input", WAITS, "--data", "else where"]).spawn().unwrap();
+    suggestion(&mut running, "send").await;
+    Folder::signal(&running, "INT").await;
+    let pick_up = suggestion(&mut running, "run").await;
+    assert_eq!(Ran::of(running).await.code, Some(130));
+
+    let shown = folder.run(&["show", "r", "--data", "else where"]).await.ok();
+    assert_mentions(&shown, &["waiting", r#"event of type "it's go""#]);
+    let sent = obey(&folder, suggested(&shown, "send").unwrap()).await;
+    assert_mentions(&sent.stderr, &["No host is running"]);
+    assert_eq!(folder.run(&["show", "r", "--json", "--data", "else where"]).await.json()["status"], "waiting");
+    assert_eq!(obey(&folder, pick_up).await.json(), json!([1, {"payload": {}}]));
+}
+
+#[tokio::test]
+async fn run_takes_over_when_the_host_that_it_follows_dies() {
+    let folder = with_probe();
+    let host = folder.serve(&[]).await;
+    let mut running = folder.command(&["run", "probe.wasm", "--input", WAITS]).spawn().unwrap();
+    let send = suggestion(&mut running, "send").await;
+    host.sigkill().await;
+    obey(&folder, send).await.ok();
+    assert_eq!(Ran::of(running).await.json()[0], 1);
+}
+
+#[tokio::test]
+async fn commands_work_through_the_folder_s_host_or_a_url() {
+    let (folder, elsewhere) = (with_probe(), Folder::bare());
+    let host = folder.serve(&["--token", "sesame"]).await;
+    assert_eq!(
+        folder.run(&["deploy", "probe.wasm", "--name", "p", "--config", "ops=[]", "--json"]).await.json()["version"],
+        1
+    );
+    assert_mentions(folder.run(&["handlers"]).await.ok(), &["HANDLER", "p  "]);
+    assert_eq!(folder.run(&["run", "p", "--id", "r", "--detach", "--label", "a=b"]).await.ok(), "r\n");
+
+    elsewhere.run(&["runs", "--url", &host.url]).await.fails_with(&["STEPWELL_TOKEN"]);
+    let remote =
+        async |words: &[&str]| elsewhere.run(&[words, &["--url", &host.url, "--token", "sesame"]].concat()).await;
+    assert_eq!(remote(&["run", "p", "--id", "r"]).await.ok(), "[]\n");
+    assert_eq!(remote(&["runs", "--label", "a=b", "--json"]).await.json()["items"][0]["id"], "r");
+    remote(&["delete", "r"]).await.ok();
+    let missing = remote(&["show", "r", "--json"]).await;
+    missing.fails_with(&["there is no run"]);
+    assert_mentions(missing.stdout, &[r#""code":"run-not-found""#]);
+    assert!(!elsewhere.data().exists());
+}
+
+#[tokio::test]
+async fn commands_at_the_same_moment_take_turns_at_the_folder() {
+    let folder = with_probe();
+    folder.run(&["run", "probe.wasm", "--id", "r", "--input", WAITS, "--detach"]).await.ok();
+    for sent in futures::future::join_all((0..8).map(|_| folder.run(&["send", "r", "n", "-1"]))).await {
+        sent.ok();
+    }
+    assert_eq!(folder.run(&["show", "r", "--json"]).await.json()["entries"], 9);
+}
+
+#[tokio::test]
+async fn a_flag_beats_the_environment_which_beats_the_file() {
+    let folder = Folder::bare();
+    folder.write("stepwell.toml", "\u{feff}data = \"from-file\"\r\n");
+    for (flags, variable, used) in [
+        (&[][..], None, "from-file"),
+        (&[], Some("from-env"), "from-env"),
+        (&["--data", "from-flag"], Some("unused"), "from-flag"),
+    ] {
+        let mut command = folder.command(&[&["runs"], flags].concat());
+        Ran::of(command.envs(variable.map(|value| ("STEPWELL_DATA", value))).spawn().unwrap()).await.ok();
+        assert!(folder.path().join(used).exists(), "{used}");
+    }
+    folder.write("stepwell.toml", "max_parked = 1\nlisen = \"x\"\n");
+    folder.run(&["runs"]).await.fails_with(&["stepwell.toml", "line 2", "unknown field `lisen`", "`listen`"]);
+}
+
+#[tokio::test]
+async fn bad_input_is_named_before_anything_is_written() {
+    let folder = Folder::bare();
+    folder.write("input.json", "{\n  \"a\": 1,\n}");
+    folder.write("wide.json", [0xff, 0xfe, b'1', 0]);
+    folder.run(&["run", "p", "--input", "@input.json"]).await.fails_with(&["input.json", "line 3 column 1"]);
+    folder.run(&["send", "r", "t", "@wide.json"]).await.fails_with(&["wide.json", "save it as UTF-8"]);
+    folder.run(&["send", "r", "t", "yes"]).await.fails_with(&["the payload is not JSON", "column 1"]);
+    folder.run(&["deploy", "missing.wasm"]).await.fails_with(&["cannot read missing.wasm"]);
+    assert!(!folder.data().exists());
+    folder.run(&["deploy", "input.json"]).await.fails_with(&["not a WebAssembly component"]);
+    folder.run(&["run", "nobody"]).await.fails_with(&["no handler \"nobody\"", "stepwell deploy"]);
+}
+
+#[tokio::test]
+async fn a_guest_s_escape_codes_do_not_reach_the_terminal() {
+    let (folder, hostile) = (with_probe(), "\u{1b}[2J\u{9b}31m\r");
+    let ops = json!([{"op": "print", "text": hostile}, step(hostile)]).to_string();
+    let ran = folder.run(&["run", "probe.wasm", "--id", "r", "--input", &ops]).await;
+    let all = format!("{}{}{}", ran.stdout, ran.stderr, folder.run(&["show", "r"]).await.ok());
+    assert!(all.contains("[2J") && !all.contains(['\u{1b}', '\u{9b}', '\r']), "{all:?}");
+    assert_eq!(ran.json(), json!([null, hostile]));
+}

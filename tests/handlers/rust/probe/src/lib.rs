@@ -1,0 +1,167 @@
+//! Does what its input says, and returns the results. `tests/README.md` lists the operations.
+
+use std::cell::RefCell;
+use std::hint::black_box;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+use stepwell_sdk::{Attempt, Context, Error, Result, handler, join_all, race_all};
+
+type Json = Box<RawValue>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Op {
+    op: String,
+    name: Option<String>,
+    value: Json,
+    attempts: Option<u32>,
+    delay_ms: Option<u64>,
+    backoff: Option<f64>,
+    timeout_ms: Option<u64>,
+    fail: u32,
+    permanent: bool,
+    work_ms: u64,
+    size: Option<usize>,
+    #[serde(rename = "do")]
+    inner: Option<Json>,
+    #[serde(rename = "type")]
+    event_type: String,
+    prompt: Option<Json>,
+    limit: Option<u32>,
+    ms: u64,
+    times: u32,
+    ops: Vec<Op>,
+    text: String,
+    message: Option<String>,
+}
+
+struct Probe {
+    ctx: Context,
+    results: RefCell<Vec<Json>>,
+}
+
+#[handler]
+async fn probe(ctx: Context, ops: Option<Vec<Op>>) -> Result<Vec<Json>> {
+    let ops = match ops {
+        Some(ops) => ops,
+        None => serde_json::from_str(&ctx.config("ops").unwrap_or("[]".into()))?,
+    };
+    let probe = Probe { ctx, results: RefCell::default() };
+    for op in &ops {
+        let result = probe.run(op).await?;
+        probe.results.borrow_mut().push(result);
+    }
+    Ok(probe.results.take())
+}
+
+impl Probe {
+    /// Only `fail` gives an error. Every other failure is a result.
+    async fn run(&self, op: &Op) -> Result<Json> {
+        let nested = |op| Box::pin(self.run(op));
+        Ok(match &*op.op {
+            "fail" => {
+                return Err(Error::permanent("failed", op.message.as_deref().unwrap_or("the probe was told to fail")));
+            }
+            "all" => encode(join_all(op.ops.iter().map(nested)).await.into_iter().collect::<Result<Vec<_>>>()?),
+            "race" => {
+                let (index, result) = race_all(op.ops.iter().map(nested)).await;
+                RawValue::from_string(format!(r#"{{"index":{index},"result":{}}}"#, result?))?
+            }
+            "repeat" => {
+                let mut results = Vec::new();
+                for op in (0..op.times).flat_map(|_| &op.ops) {
+                    results.push(nested(op).await?);
+                }
+                encode(results)
+            }
+            _ => match self.single(op).await {
+                Ok(result) => result,
+                Err(error) => encode(json!({ "error": error.code(), "message": error.message() })),
+            },
+        })
+    }
+
+    async fn single(&self, op: &Op) -> Result<Json> {
+        let (ctx, name) = (self.ctx, op.name.as_ref().unwrap_or(&op.op));
+        Ok(match &*op.op {
+            "step" => self.step(name, op).await?,
+            "wait" => {
+                let mut wait = ctx.wait_for_event::<Json>(&op.event_type).name(name);
+                if let Some(prompt) = &op.prompt {
+                    wait = wait.prompt(prompt);
+                }
+                let event = match op.timeout_ms {
+                    Some(timeout_ms) => wait.timeout(Duration::from_millis(timeout_ms)).await?,
+                    None => Some(wait.await?),
+                };
+                RawValue::from_string(
+                    event.map_or("null".into(), |event| format!(r#"{{"payload":{}}}"#, event.payload)),
+                )?
+            }
+            "take" => {
+                let mut take = ctx.take_events::<Json>(&op.event_type).name(name);
+                if let Some(limit) = op.limit {
+                    take = take.limit(limit);
+                }
+                encode(take.await?.into_iter().map(|event| event.payload).collect::<Vec<_>>())
+            }
+            "sleep" => encode(ctx.sleep(name, Duration::from_millis(op.ms)).await?),
+            "entropy" => {
+                let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
+                let random = getrandom::u64().map_err(|error| Error::permanent("random", error))?;
+                encode(json!({ "now": now, "random": (random >> 11) as f64 / (1u64 << 53) as f64 }))
+            }
+            "print" => {
+                println!("{}", op.text);
+                Json::default()
+            }
+            "spin" => loop {
+                black_box(());
+            },
+            "alloc" => loop {
+                black_box(vec![1u8; 1 << 20].leak());
+            },
+            "trap" => panic!("the probe was told to trap"),
+            unknown => return Err(Error::permanent("unknown-op", format!("there is no operation {unknown:?}"))),
+        })
+    }
+
+    async fn step(&self, name: &str, op: &Op) -> Result<Json> {
+        let mut step = self.ctx.step(name, |attempt| Box::pin(self.body(op, attempt)));
+        if let Some(attempts) = op.attempts {
+            step = step.attempts(attempts);
+        }
+        if let Some(delay_ms) = op.delay_ms {
+            step = step.delay(Duration::from_millis(delay_ms));
+        }
+        if let Some(backoff) = op.backoff {
+            step = step.backoff(backoff);
+        }
+        if let Some(timeout_ms) = op.timeout_ms {
+            step = step.timeout(Duration::from_millis(timeout_ms));
+        }
+        step.await
+    }
+
+    async fn body(&self, op: &Op, attempt: Attempt) -> Result<Json> {
+        if op.work_ms > 0 {
+            attempt.sleep(Duration::from_millis(op.work_ms)).await;
+        }
+        if attempt.number <= op.fail {
+            let fail = if op.permanent { Error::permanent } else { Error::retryable };
+            return Err(fail("failed", format!("attempt {} was told to fail", attempt.number)));
+        }
+        if let Some(inner) = &op.inner {
+            let named = serde_json::from_str(inner.get()).map(|op| Op { op, ..Op::default() });
+            return self.single(&named.or_else(|_| serde_json::from_str(inner.get()))?).await;
+        }
+        Ok(op.size.map_or_else(|| op.value.clone(), |size| encode("x".repeat(size))))
+    }
+}
+
+fn encode(value: impl Serialize) -> Json {
+    serde_json::value::to_raw_value(&value).expect("the probe's results are JSON")
+}

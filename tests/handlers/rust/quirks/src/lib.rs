@@ -1,0 +1,110 @@
+//! Rust's own traps, and misbehaviour that the probe has no word for. The input names a case.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::{Value, json};
+use stepwell_sdk::{Context, Error, Result, handler};
+
+#[handler]
+async fn quirks(ctx: Context, case: String) -> Result<Value> {
+    let go = || ctx.wait_for_event::<Value>("go");
+    Ok(match &*case {
+        "info" => {
+            let info = ctx.info();
+            json!([info.id, info.handler, info.namespace, ctx.config("colour"), ctx.config("missing")])
+        }
+        "reads-what-a-body-wrote" => {
+            let ran = Cell::new(false);
+            ctx.step("mark", async |_| Ok(ran.replace(true))).await?;
+            ctx.step(if ran.get() { "live" } else { "replayed" }, async |_| Ok(())).await?;
+            go().await?.payload
+        }
+        "left-over-wait" => {
+            let timer = Box::pin(ctx.sleep("timer", Duration::ZERO));
+            let _still_pending = futures::future::select(go().into_future(), timer).await;
+            go().await?.payload
+        }
+        "leaks-a-wait" => {
+            let timer = Box::pin(ctx.sleep("timer", Duration::ZERO));
+            std::mem::forget(futures::future::select(go().into_future(), timer).await);
+            Value::Null
+        }
+        "waits-for-nothing" => std::future::pending().await,
+        "nan" => json!(ctx.step("nan", async |_| Ok((None::<u8>, vec![f64::NAN]))).await.unwrap_err().to_string()),
+        "typed-payload" => {
+            let error = ctx.wait_for_event::<u32>("go").await.unwrap_err();
+            json!([error.code(), error.details()])
+        }
+        "long-failure" => return Err(Error::permanent("long", "é".repeat(50_000)).with_details(&"d".repeat(50_000))),
+        "retry-after" => {
+            let slow_down = async |_| Err(Error::retryable("busy", "later").retry_after(Duration::from_secs(3600)));
+            ctx.step("call", slow_down).await?
+        }
+        "keys" => {
+            let key = async |attempt: stepwell_sdk::Attempt| match attempt.number {
+                1 => Err(Error::retryable("key", attempt.key)),
+                _ => Ok(attempt.key),
+            };
+            json!([
+                ctx.step("key", key).delay(Duration::ZERO).await?,
+                ctx.step("key", key).delay(Duration::ZERO).await?
+            ])
+        }
+        "sleep-until" => {
+            ctx.sleep_until("past", SystemTime::UNIX_EPOCH).await?;
+            ctx.sleep_until("far", SystemTime::UNIX_EPOCH + Duration::from_secs(4_102_444_800)).await?;
+            json!(SystemTime::UNIX_EPOCH.elapsed()?.as_secs())
+        }
+        "bare-sleep" => {
+            let began = Instant::now();
+            std::thread::sleep(Duration::from_secs(3600));
+            let slept = began.elapsed().as_secs();
+            go().await?;
+            json!(slept)
+        }
+        "entropy" => {
+            let first = entropy();
+            let recorded = ctx.step("record", async |_| Ok(first.clone())).await?;
+            let second = entropy();
+            let also_recorded = ctx.step("record", async |_| Ok(second.clone())).await?;
+            go().await?;
+            json!({ "seen": [first, second], "recorded": [recorded, also_recorded] })
+        }
+        "nan-bits" => json!((black_box(f64::from_bits(0xfff8_0000_0000_1234)) + black_box(1.0)).to_bits().to_string()),
+        "outside" => json!({
+            "file": std::fs::read("/etc/hostname").is_ok(),
+            "variables": std::env::vars().count(),
+            "socket": wasip2::sockets::tcp_create_socket::create_tcp_socket(wasip2::sockets::network::IpAddressFamily::Ipv4).is_ok(),
+        }),
+        "recurse" => json!(recurse(0)),
+        "exit" => std::process::exit(3),
+        "print-for-ever" => loop {
+            println!("{}", "again ".repeat(10));
+        },
+        "one-endless-line" => loop {
+            eprint!("{}", "again ".repeat(600));
+        },
+        "hoard-resources" => loop {
+            std::mem::forget(wasip2::clocks::monotonic_clock::subscribe_duration(1));
+        },
+        "endless-random" => json!(wasip2::random::random::get_random_bytes(u64::MAX).len()),
+        "hoard-operations" => {
+            let sleeps = (0..50_001).map(|_| ctx.sleep("hoard", Duration::from_secs(3600)));
+            json!(stepwell_sdk::race_all(sleeps).await.1.unwrap_err().code())
+        }
+        unknown => panic!("there is no case {unknown:?}"),
+    })
+}
+
+fn entropy() -> Value {
+    let order: Vec<u8> = (0..32).map(|key| (key, ())).collect::<HashMap<_, _>>().into_keys().collect();
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos().to_string();
+    json!({ "now": now, "order": order, "rand": rand::random::<u32>(), "uuid": uuid::Uuid::new_v4().to_string() })
+}
+
+fn recurse(depth: u32) -> u32 {
+    if depth == u32::MAX { 0 } else { recurse(depth + 1) ^ recurse(depth + 2) }
+}

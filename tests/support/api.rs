@@ -1,0 +1,186 @@
+//! A client of the HTTP API, over a socket or straight into a router.
+
+use axum::Router;
+use axum::body::Body;
+use http::Request;
+use http_body_util::BodyExt;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use tower::ServiceExt;
+
+use super::*;
+
+#[derive(Clone)]
+pub struct Api {
+    router: Option<Router>,
+    http: Client<HttpConnector, Body>,
+    pub url: String,
+    headers: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: http::HeaderMap,
+    pub text: String,
+}
+
+impl Reply {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+
+    #[track_caller]
+    pub fn expect(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.text);
+        if self.text.is_empty() { Value::Null } else { self.json() }
+    }
+
+    /// Gives the problem.
+    #[track_caller]
+    pub fn refused(&self, status: u16, code: &str) -> Value {
+        let problem = self.expect(status);
+        assert_eq!((&problem["code"], &problem["status"]), (&json!(code), &json!(status)), "{problem}");
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        problem
+    }
+}
+
+impl Api {
+    pub fn at(url: &str) -> Self {
+        Self {
+            router: None,
+            http: Client::builder(TokioExecutor::new()).build_http(),
+            url: url.into(),
+            headers: Vec::new(),
+        }
+    }
+
+    pub fn of(router: Router) -> Self {
+        Self { router: Some(router), ..Self::at("") }
+    }
+
+    pub fn with_header(&self, name: &'static str, value: &str) -> Self {
+        Self { headers: [&self.headers[..], &[(name, value.into())]].concat(), ..self.clone() }
+    }
+
+    pub async fn call(&self, method: &str, path: &str, body: impl Into<Body>) -> Reply {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        let request = request.body(body.into()).unwrap();
+        let (parts, body) = match &self.router {
+            Some(router) => router.clone().oneshot(request).await.unwrap().into_parts(),
+            None => self.http.request(request).await.unwrap().map(Body::new).into_parts(),
+        };
+        let text = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+        Reply { status: parts.status.as_u16(), headers: parts.headers, text }
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.call("GET", path, ()).await
+    }
+
+    pub async fn post(&self, path: &str, body: impl ToString) -> Reply {
+        self.call("POST", path, body.to_string()).await
+    }
+
+    /// Every item, from every page.
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        let (mut items, mut cursor) = (Vec::new(), String::new());
+        let joint = if path.contains('?') { '&' } else { '?' };
+        loop {
+            let page = self.get(&format!("{path}{joint}{cursor}")).await.expect(200);
+            items.extend(page["items"].as_array().unwrap().clone());
+            let Some(next) = page["next"].as_str() else { return items };
+            cursor = format!("cursor={next}");
+        }
+    }
+
+    pub async fn deploy(&self, handler: &str, file: &str, mut settings: Value) -> Value {
+        let wasm = std::fs::read(component(file)).unwrap();
+        settings["component"] = self.call("POST", "/v1/components", wasm).await.expect(200)["digest"].take();
+        self.post(&format!("/v1/handlers/{handler}/versions"), settings).await.expect(201)
+    }
+
+    pub async fn start_handler(&self, handler: &str, input: Value) -> String {
+        self.post("/v1/runs", json!({"handler": handler, "input": input})).await.expect(201)["id"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    /// Starts the probe.
+    pub async fn start(&self, ops: Value) -> String {
+        self.start_handler("probe", ops).await
+    }
+
+    /// Runs the probe to its end, and gives its output.
+    pub async fn probe(&self, ops: Value) -> Value {
+        self.output(&self.start(ops).await).await
+    }
+
+    pub async fn run(&self, id: &str) -> Value {
+        self.get(&format!("/v1/runs/{id}")).await.expect(200)
+    }
+
+    /// Waits until the run has ended or is blocked, and checks which.
+    pub async fn settled(&self, id: &str, status: &str) -> Value {
+        let run = self.get(&format!("/v1/runs/{id}?wait=90s")).await.expect(200);
+        assert_eq!(run["status"], status, "{run}");
+        run
+    }
+
+    pub async fn output(&self, id: &str) -> Value {
+        self.settled(id, "completed").await["output"].take()
+    }
+
+    /// Waits until the run is parked with that operation open.
+    pub async fn parked(&self, id: &str, operation: u64) -> Value {
+        until("the run parks", async || {
+            let run = self.run(id).await;
+            assert!(["pending", "running", "waiting"].contains(&run["status"].as_str().unwrap()), "{run}");
+            let is_open = run["waiting_on"].as_array().unwrap().iter().any(|wait| wait["operation"] == operation);
+            (run["status"] == "waiting" && is_open).then_some(run)
+        })
+        .await
+    }
+
+    pub async fn offer(&self, id: &str, event: impl ToString) -> Reply {
+        self.post(&format!("/v1/runs/{id}/events"), event).await
+    }
+
+    pub async fn send(&self, id: &str, event_type: &str, payload: impl Into<Value>) {
+        self.offer(id, json!({"type": event_type, "payload": payload.into()})).await.expect(201);
+    }
+
+    /// Whether each event is consumed.
+    pub async fn consumed(&self, id: &str) -> Value {
+        column(&self.list(&format!("/v1/runs/{id}/events")).await, "consumed")
+    }
+
+    /// The whole journal, checked for gaps and for entries after its end.
+    pub async fn journal(&self, id: &str) -> Vec<Value> {
+        let entries = self.list(&format!("/v1/runs/{id}/journal?limit=1000")).await;
+        for (entry, seq) in entries.iter().zip(1..) {
+            assert_eq!(entry["seq"], seq);
+            assert!(
+                seq == entries.len() || !["run.completed", "run.failed"].contains(&entry["kind"].as_str().unwrap())
+            );
+        }
+        entries
+    }
+
+    pub async fn entries(&self, id: &str, kind: &str) -> Vec<Value> {
+        self.journal(id).await.into_iter().filter(|entry| entry["kind"] == kind).collect()
+    }
+
+    /// Waits for the `count`th entry of a kind.
+    pub async fn entry(&self, id: &str, kind: &str, count: usize) -> Value {
+        until(kind, async || self.entries(id, kind).await.into_iter().nth(count - 1)).await
+    }
+
+    pub async fn logs(&self, id: &str) -> Value {
+        column(&self.entries(id, "log").await, "message")
+    }
+}

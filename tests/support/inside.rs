@@ -1,0 +1,88 @@
+//! A host in the test's own process, with a clock and a store that the test controls.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use stepwell::internal::{Door, RunRow, Sqlite, Store, router};
+use stepwell::{Host, Options};
+
+use super::clock::ManualClock;
+use super::store::HookedStore;
+use super::*;
+
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub language: &'static str,
+    pub max_parked: u32,
+    pub max_instances: u32,
+    pub execute: bool,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { language: "rust", max_parked: 100, max_instances: 16, execute: true }
+    }
+}
+
+pub struct Inside {
+    api: Api,
+    pub host: Host,
+    pub setup: Setup,
+    pub clock: Arc<ManualClock>,
+    pub store: Arc<HookedStore>,
+    sqlite: Arc<Sqlite>,
+    pub folder: Arc<Folder>,
+}
+
+impl Deref for Inside {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Inside {
+    /// A host with the probe deployed.
+    pub async fn new(setup: Setup) -> Self {
+        let folder = Arc::new(Folder::new());
+        let sqlite = Arc::new(Sqlite::open(&folder.data()).unwrap());
+        let host = Self::assemble(setup, Arc::new(ManualClock::new()), sqlite, folder).await;
+        host.deploy_probe(json!({})).await;
+        host
+    }
+
+    pub async fn rust() -> Self {
+        Self::new(Setup::default()).await
+    }
+
+    pub async fn deploy_probe(&self, settings: Value) -> Value {
+        self.deploy("probe", &format!("probe-{}", self.setup.language), settings).await
+    }
+
+    /// Starts a case of the handler that shows the language's own traps.
+    pub async fn quirk(&self, case: &str, mut settings: Value) -> String {
+        settings["config"]["case"] = case.into();
+        self.deploy("quirks", &format!("quirks-{}", self.setup.language), settings).await;
+        self.start_handler("quirks", case.into()).await
+    }
+
+    /// Another host on the same store. Neither hears of what the other does.
+    pub async fn beside(&self, execute: bool) -> Self {
+        Self::assemble(Setup { execute, ..self.setup }, self.clock.clone(), self.sqlite.clone(), self.folder.clone())
+            .await
+    }
+
+    pub async fn row(&self, id: &str) -> RunRow {
+        self.sqlite.find_run("default", id).await.unwrap().unwrap()
+    }
+
+    async fn assemble(setup: Setup, clock: Arc<ManualClock>, sqlite: Arc<Sqlite>, folder: Arc<Folder>) -> Self {
+        let store = Arc::new(HookedStore::new(sqlite.clone()));
+        let mut options = Options::new(folder.data());
+        (options.max_parked, options.max_instances, options.execute) =
+            (setup.max_parked, setup.max_instances, setup.execute);
+        let host = Host::assemble(options, store.clone(), clock.clone()).await.unwrap();
+        Self { api: Api::of(router(host.clone(), Door::default())), host, setup, clock, store, sqlite, folder }
+    }
+}

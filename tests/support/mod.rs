@@ -1,0 +1,97 @@
+//! What the tests share.
+
+mod api;
+mod clock;
+mod inside;
+mod process;
+mod store;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use api::Api;
+pub use inside::{Inside, Setup};
+pub use process::{Folder, Ran};
+pub use serde_json::{Value, json};
+pub use store::Fault;
+
+pub const MIB: usize = 1 << 20;
+
+/// Defines each test once for every way of running a handler.
+macro_rules! in_every_setup {
+    ($(async fn $name:ident($host:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+            async fn test($host: Inside) $body
+            in_every_setup!(@cases rust_parked "rust" 100, rust_evicted "rust" 0);
+        }
+    )*};
+    (@cases $($case:ident $language:literal $max_parked:literal),*) => {$(
+        #[tokio::test(flavor = "multi_thread")]
+        async fn $case() {
+            test(Inside::new(Setup { language: $language, max_parked: $max_parked, ..Setup::default() }).await).await;
+        }
+    )*};
+}
+
+/// Like `in_every_setup`, for what only Rust handlers can show.
+macro_rules! parked_and_evicted {
+    ($(async fn $name:ident($host:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+            async fn test($host: Inside) $body
+            in_every_setup!(@cases parked "rust" 100, evicted "rust" 0);
+        }
+    )*};
+}
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn component(name: &str) -> PathBuf {
+    let path = root().join(format!("target/handlers/{name}.wasm"));
+    assert!(path.exists(), "{} is missing; run scripts/build-handlers", path.display());
+    path
+}
+
+/// Polls until `check` gives something. The limit only turns a hang into a failure.
+pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = check().await {
+            return value;
+        }
+        assert!(began.elapsed() < Duration::from_secs(90), "never happened: {what}");
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+/// One field of each item.
+pub fn column(items: &[Value], field: &str) -> Value {
+    items.iter().map(|item| item[field].clone()).collect()
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
+
+pub fn millis(time: &Value) -> u64 {
+    serde_json::from_value::<stepwell::Timestamp>(time.clone()).unwrap().millis()
+}
+
+pub fn wait(event_type: &str) -> Value {
+    json!({"op": "wait", "type": event_type})
+}
+
+pub fn timed_wait(event_type: &str, timeout_ms: u64) -> Value {
+    json!({"op": "wait", "type": event_type, "timeout_ms": timeout_ms})
+}
+
+pub fn step(value: impl Into<Value>) -> Value {
+    json!({"op": "step", "value": value.into()})
+}

@@ -1,0 +1,134 @@
+//! The real binary, in a folder of its own.
+
+use std::ops::Deref;
+use std::process::Stdio;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+
+use super::*;
+
+pub struct Folder(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub async fn of(child: Child) -> Self {
+        let output = tokio::time::timeout(Duration::from_secs(600), child.wait_with_output()).await.unwrap().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails_with(&self, parts: &[&str]) {
+        assert_eq!(self.code, Some(1), "{self:?}");
+        assert_mentions(&self.stderr, parts);
+    }
+}
+
+pub struct Serving {
+    api: Api,
+    pub child: Child,
+}
+
+impl Deref for Serving {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Serving {
+    pub async fn sigkill(mut self) {
+        self.child.kill().await.unwrap();
+    }
+}
+
+impl Folder {
+    /// Its data folder shares compiled code with those of other tests.
+    pub fn new() -> Self {
+        let folder = Self::bare();
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
+        std::fs::create_dir_all(&cache).unwrap();
+        std::fs::create_dir(folder.data()).unwrap();
+        std::os::unix::fs::symlink(cache, folder.data().join("cache")).unwrap();
+        folder
+    }
+
+    pub fn bare() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.path().join(".stepwell")
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path().join(name), content).unwrap();
+    }
+
+    /// Copies a component here, as `NAME.wasm`.
+    pub fn copy(&self, file: &str, name: &str) {
+        std::fs::copy(component(file), self.path().join(format!("{name}.wasm"))).unwrap();
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_stepwell"));
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("STEPWELL_")) {
+            command.env_remove(name);
+        }
+        command.args(words).current_dir(self.path()).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub async fn run(&self, words: &[&str]) -> Ran {
+        Ran::of(self.command(words).spawn().unwrap()).await
+    }
+
+    pub async fn run_with_input(&self, words: &[&str], input: &str) -> Ran {
+        let mut child = self.command(words).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
+        Ran::of(child).await
+    }
+
+    pub async fn serve(&self, flags: &[&str]) -> Serving {
+        let mut command = self.command(&[&["serve", "--json", "--listen", "127.0.0.1:0"], flags].concat());
+        let mut child = command.env("STEPWELL_LOG", "warn").stderr(Stdio::inherit()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+        let url = serde_json::from_str::<Value>(&line).unwrap()["url"].take();
+        Serving { api: Api::at(url.as_str().expect(&line)), child }
+    }
+
+    pub async fn serve_probe(&self, flags: &[&str]) -> Serving {
+        let host = self.serve(flags).await;
+        host.deploy("probe", "probe-rust", json!({})).await;
+        host
+    }
+
+    pub async fn signal(child: &Child, name: &str) {
+        let script = format!("kill -{name} {}", child.id().unwrap());
+        assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
+    }
+}
