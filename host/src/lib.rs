@@ -25,11 +25,13 @@ mod sandbox;
 mod store;
 
 pub use engine::types::{Created, Entry, Event, List, NewEvent, NewRun, Paging, Receipt, Run, RunFilter};
-pub use engine::{Host, OpenError, Options};
+pub use engine::{Host, OpenError, Options, SecretKey};
 pub use model::error::{Code, Error};
 pub use model::failure::Failure;
 pub use model::json::Json;
+pub use model::origin::OriginPattern;
 pub use model::rows::{Status, Wait, WaitKind};
+pub use model::secret::{NewSecret, Secret};
 pub use model::time::Timestamp;
 pub use model::version::{Deployment, Version};
 pub use store::sqlite::FolderError;
@@ -41,6 +43,7 @@ pub mod internal {
     pub use crate::engine::clock::{Clock, SystemClock};
     pub use crate::journal::segment::records;
     pub use crate::model::rows::*;
+    pub use crate::model::secret::SealedSecret;
     pub use crate::store::sqlite::Sqlite;
     pub use crate::store::*;
 }

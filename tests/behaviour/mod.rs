@@ -1,6 +1,8 @@
 //! What a handler sees. Each test runs in every language, both parked and evicted.
 
 mod combining;
+mod determinism;
+mod effects;
 mod ending;
 mod mailbox;
 mod steps;

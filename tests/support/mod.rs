@@ -3,6 +3,7 @@
 mod api;
 mod clock;
 mod inside;
+mod mock;
 mod process;
 mod store;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use api::Api;
 pub use inside::{Inside, Setup};
+pub use mock::Mock;
 pub use process::{Folder, Ran};
 pub use serde_json::{Value, json};
 pub use store::Fault;

@@ -112,5 +112,9 @@ hooked_store! {
     component(namespace: [&str], digest: [&str]) -> Option<Vec<u8>>;
     add_version(namespace: [&str], version: [&Version]) -> bool;
     version(namespace: [&str], handler: [&str], number: [Option<u32>]) -> Option<Version>;
+    put_secret(namespace: [&str], secret: [SealedSecret]) -> ();
+    secret(namespace: [&str], name: [&str]) -> Option<SealedSecret>;
+    secrets(namespace: [&str], after: [&str], limit: [usize]) -> Vec<SealedSecret>;
+    delete_secret(namespace: [&str], name: [&str]) -> bool;
     handlers(namespace: [&str], after: [&str], limit: [usize]) -> Vec<Version>;
 }

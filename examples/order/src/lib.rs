@@ -1,13 +1,14 @@
 //! An order that is charged, waits up to a week for approval, and is then shipped or refunded.
+//! `shop.py` is the API that it calls.
 
 use std::time::Duration;
 
-use serde::Deserialize;
-use stepwell_sdk::{Attempt, Context, Result, handler};
+use serde::{Deserialize, Serialize};
+use stepwell_sdk::{Attempt, Context, Result, handler, http};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Order {
     item: String,
     cents: u64,
@@ -22,7 +23,7 @@ struct Approval {
 
 #[handler]
 async fn order(ctx: Context, order: Order) -> Result<String> {
-    let payment = ctx.step("charge", |attempt| shop("charge", &order, attempt)).await?;
+    let payment = ctx.step("charge", |attempt| shop(ctx, "charge", &order, attempt)).await?;
 
     let question = format!(r#"Ship the {}? Send {{"approved": true}} or false."#, order.item);
     let approved = loop {
@@ -34,11 +35,15 @@ async fn order(ctx: Context, order: Order) -> Result<String> {
     };
 
     let action = if approved { "ship" } else { "refund" };
-    let receipt = ctx.step(action, |attempt| shop(action, &order, attempt)).await?;
+    let receipt = ctx.step(action, |attempt| shop(ctx, action, &order, attempt)).await?;
     Ok(format!("{payment}; {receipt}"))
 }
 
-async fn shop(action: &str, order: &Order, attempt: Attempt) -> Result<String> {
-    println!("{action} with the key {}", attempt.key);
-    Ok(format!("{action}: {} for {} cents", order.item, order.cents))
+/// The key makes a retry harmless, and the host fills in the secret, which this code never sees.
+async fn shop(ctx: Context, action: &str, order: &Order, attempt: Attempt) -> Result<String> {
+    let shop = ctx.config("shop").unwrap_or("http://127.0.0.1:7231".into());
+    let request = http::post(format!("{shop}/{action}"))
+        .header("authorization", "Bearer {{secret:shop-key}}")
+        .header("idempotency-key", attempt.key);
+    request.json(order).send().await?.json().await
 }

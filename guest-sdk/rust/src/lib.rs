@@ -24,6 +24,7 @@ mod combine;
 mod context;
 mod error;
 mod events;
+pub mod http;
 mod json;
 mod reactor;
 mod runtime;

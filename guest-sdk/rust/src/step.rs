@@ -13,6 +13,7 @@ use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::bindings::stepwell::task::context;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::context::millis;
 use crate::runtime::Operation;
@@ -29,6 +30,12 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Reads a secret that names this handler as a reader, to sign something with. To send one,
+    /// write `{{secret:NAME}}` in a header instead.
+    pub fn secret(&self, name: &str) -> Result<String> {
+        context::secret(name).map_err(Error::from_host)
+    }
+
     /// Pauses this body, and lets the others of its wave go on. It counts against the timeout.
     pub async fn sleep(&self, duration: Duration) {
         let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);

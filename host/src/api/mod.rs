@@ -7,6 +7,7 @@ mod extract;
 mod handlers;
 mod problem;
 mod runs;
+mod secrets;
 
 use std::sync::Arc;
 
@@ -42,6 +43,8 @@ pub fn router(host: Host, door: Door) -> Router {
         .routes(routes!(runs::get, runs::delete))
         .routes(routes!(runs::journal))
         .routes(routes!(events::send, events::list))
+        .routes(routes!(secrets::list))
+        .routes(routes!(secrets::set, secrets::delete))
         .split_for_parts();
     add_what_all_routes_share(&mut document);
     let document = Arc::new(document);

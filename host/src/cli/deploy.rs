@@ -11,6 +11,7 @@ use super::{input, terminal};
 use crate::api::Uploaded;
 use crate::engine::types::Created;
 use crate::model::limits::COMPONENT_BYTES;
+use crate::model::origin::OriginPattern;
 use crate::model::version::{Deployment, Version};
 
 #[derive(clap::Args)]
@@ -30,6 +31,9 @@ pub struct VersionFlags {
     /// A setting that the handler reads; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
     config: Vec<(String, String)>,
+    /// An origin that step bodies may call, such as https://api.example.com; may be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    allow_http: Vec<OriginPattern>,
     /// The most memory that a run may have [default: 256]
     #[arg(long, value_name = "N")]
     memory_mib: Option<u32>,
@@ -76,6 +80,7 @@ impl Parcel {
         let name = flags.name.or(stem).context("the file's name cannot name a handler; give --name")?;
         let mut deployment = Deployment::new("");
         deployment.config.extend(flags.config);
+        deployment.allow_http.extend(flags.allow_http);
         deployment.memory_mib = flags.memory_mib.unwrap_or(deployment.memory_mib);
         deployment.cpu_ms = flags.cpu_ms.unwrap_or(deployment.cpu_ms);
         Ok(Self { name, wasm, deployment })

@@ -85,7 +85,11 @@ pub async fn handlers(settings: &Settings) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn list<T: serde::de::DeserializeOwned>(settings: &Settings, path: &str, most: usize) -> anyhow::Result<List<T>> {
+pub async fn list<T: serde::de::DeserializeOwned>(
+    settings: &Settings,
+    path: &str,
+    most: usize,
+) -> anyhow::Result<List<T>> {
     let mut client = Client::connect(settings, None).await?;
     let list = client.list(path, most).await?;
     client.close().await;

@@ -6,6 +6,7 @@ mod describe;
 mod input;
 mod inspect;
 mod run;
+mod secret;
 mod send;
 mod serve;
 mod server;
@@ -58,6 +59,12 @@ enum Command {
     /// Delete a run that has ended, with its journal and events
     #[command(after_help = "Example: stepwell delete order-1")]
     Delete { run: String },
+    /// Keep secrets that the host fills into requests, so that handlers never see them
+    #[command(
+        subcommand,
+        after_help = "Example: stepwell secret set shop-key --origin https://api.example.com < key.txt"
+    )]
+    Secret(secret::Verb),
 }
 
 pub fn main() -> ExitCode {
@@ -94,6 +101,7 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Send(send) => send.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,
             Command::Show { run } => inspect::show(settings, &run).await?,
+            Command::Secret(verb) => verb.execute(settings).await?,
             Command::Handlers => inspect::handlers(settings).await?,
             Command::Delete { run } => inspect::delete(settings, &run).await?,
         }

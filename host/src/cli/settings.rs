@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::{input, terminal};
-use crate::engine::Options;
+use crate::engine::{Options, SecretKey};
 
 const FILE: &str = "stepwell.toml";
 
@@ -38,6 +38,9 @@ pub struct Hosting {
     /// How many runs may be in memory at once; the rest queue [default: 1000]
     #[arg(long, env = "STEPWELL_MAX_INSTANCES", value_name = "N")]
     max_instances: Option<u32>,
+    /// A PEM file of certificate authorities for handlers' requests, beside the system's
+    #[arg(long, env = "STEPWELL_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,6 +53,8 @@ struct File {
     listen: Option<String>,
     max_parked: Option<u32>,
     max_instances: Option<u32>,
+    ca_file: Option<PathBuf>,
+    secret_key_file: Option<PathBuf>,
 }
 
 pub struct Settings {
@@ -60,6 +65,7 @@ pub struct Settings {
     pub namespace: Option<String>,
     /// The words that make a suggested command reach the same host.
     same_host: Vec<String>,
+    secret_key: Option<SecretKey>,
     file: File,
 }
 
@@ -87,8 +93,15 @@ impl Settings {
             token.as_ref().is_none_or(|token| !token.is_empty()),
             "the token is empty; give one, or unset STEPWELL_TOKEN"
         );
+        // No flag takes the key, since other users can see a process's arguments.
+        let key_file = std::env::var_os("STEPWELL_SECRET_KEY_FILE").map(PathBuf::from).or(file.secret_key_file.take());
+        let key = std::env::var_os("STEPWELL_SECRET_KEY")
+            .map(|key| hex::FromHex::from_hex(key.as_encoded_bytes().trim_ascii()).ok());
+        let key = key
+            .map(|key| key.context("STEPWELL_SECRET_KEY must be 64 hex digits; make one with `openssl rand -hex 32`"));
         Ok(Self {
             json,
+            secret_key: key.transpose()?.map(SecretKey::Bytes).or(key_file.map(SecretKey::File)),
             same_host: given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect(),
             url: url.or(file.url.take().filter(|_| data.is_none())),
             data: data.or(file.data.take()).unwrap_or_else(|| ".stepwell".into()),
@@ -106,7 +119,9 @@ impl Settings {
     pub fn host_options(&self, hosting: Option<&Hosting>) -> Options {
         let mut options = Options::new(&self.data);
         options.execute = hosting.is_some();
+        options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
         if let Some(hosting) = hosting {
+            options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());
             options.max_parked = hosting.max_parked.or(self.file.max_parked).unwrap_or(options.max_parked);
             options.max_instances = hosting.max_instances.or(self.file.max_instances).unwrap_or(options.max_instances);
         }

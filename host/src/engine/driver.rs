@@ -109,7 +109,7 @@ async fn drive(owner: &Owner, start: Result<Start, Halt>) -> Result<Stamped, Hal
         let Start { header, created, stored } = start;
         let (version, program) = engine.code_of(&header).await?;
         let machine = Machine::new(created.identity, header.created_at);
-        let session = Arc::new(Session::new(owner.clone(), machine, stored.as_ref()));
+        let session = Arc::new(Session::new(owner.clone(), header.namespace.clone(), machine, stored.as_ref()));
         let launch = Launch {
             session: session.clone(),
             version,
@@ -133,7 +133,7 @@ async fn drive(owner: &Owner, start: Result<Start, Halt>) -> Result<Stamped, Hal
             (Some(Exit::Fault(failure)), true) => Some(failure),
             (None, _) => None,
         };
-        session.with(|machine| machine.break_wave(fault, false));
+        session.with(|machine| machine.break_wave(fault));
         owner.outbox.sync().await?;
         start = load(engine, engine.patiently(|| engine.store.run(owner.run)).await?.ok_or(Halt::Leave)?).await?;
     }

@@ -103,10 +103,8 @@ impl Host {
     /// Lists the current version of each handler, by name.
     pub async fn handlers(&self, paging: Paging) -> Result<List<Version>, Error> {
         let (limit, after) = (paging.limit()?, paging.cursor.unwrap_or_default());
-        let mut items = self.engine.store.handlers(&self.namespace, &after, limit + 1).await?;
-        let next = (items.len() > limit).then(|| items[limit - 1].handler.clone());
-        items.truncate(limit);
-        Ok(List { items, next })
+        let items = self.engine.store.handlers(&self.namespace, &after, limit + 1).await?;
+        Ok(List::by_name(items, limit, |version| &version.handler))
     }
 }
 

@@ -11,8 +11,10 @@ mod registry;
 mod residents;
 mod runs;
 mod scheduler;
+mod secrets;
 mod session;
 pub mod types;
+mod vault;
 mod views;
 
 use std::path::PathBuf;
@@ -33,6 +35,8 @@ use self::residents::Residents;
 use self::runs::Watchers;
 use self::scheduler::Scheduler;
 use self::session::Halt;
+pub use self::vault::SecretKey;
+use self::vault::Vault;
 use crate::model::error::Error;
 use crate::model::limits::check_name;
 use crate::sandbox::Sandbox;
@@ -51,11 +55,17 @@ pub struct Options {
     pub max_instances: u32,
     /// Whether this host executes runs, as it does by default, or only reads and writes them.
     pub execute: bool,
+    /// A PEM file of certificate authorities that requests trust, beside the system's.
+    pub ca_file: Option<PathBuf>,
+    /// What secrets are encrypted with. By default the file `secret.key` in the data folder.
+    pub secret_key: SecretKey,
 }
 
 impl Options {
     pub fn new(data: impl Into<PathBuf>) -> Self {
-        Self { data: data.into(), max_parked: 256, max_instances: 1000, execute: true }
+        let data = data.into();
+        let secret_key = SecretKey::File(data.join("secret.key"));
+        Self { data, max_parked: 256, max_instances: 1000, execute: true, ca_file: None, secret_key }
     }
 }
 
@@ -83,6 +93,7 @@ pub struct Engine {
     committer: Committer,
     committing: Mutex<Option<JoinHandle<()>>>,
     catalog: Catalog,
+    vault: Vault,
     residents: Residents,
     scheduler: Scheduler,
     desks: Registry<Desk>,
@@ -107,7 +118,8 @@ impl Host {
             return Err(setup(&"give `max_instances` a value from 1 to 10000"));
         }
         let instances = if options.execute { options.max_instances } else { 1 };
-        let sandbox = Sandbox::new(instances, options.data.join("cache")).map_err(|error| setup(&error))?;
+        let sandbox = Sandbox::new(instances, options.data.join("cache"), options.ca_file.as_deref())
+            .map_err(|error| setup(&error))?;
         let last_key = store.last_run_key().await.map_err(|error| setup(&error))?;
         let (committer, committing) = Committer::new(store.clone());
         let engine = Arc::new(Engine {
@@ -117,6 +129,7 @@ impl Host {
             committer,
             committing: Mutex::new(Some(tokio::spawn(committing))),
             catalog: Catalog::default(),
+            vault: Vault::new(options.secret_key),
             residents: Residents::new(instances as usize, options.max_parked as usize),
             scheduler: Scheduler::default(),
             desks: Registry::default(),

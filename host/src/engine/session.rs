@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::Engine;
@@ -13,6 +14,7 @@ use crate::journal::machine::{Ending, Machine, Next, Proposal};
 use crate::model::failure::{Failure, code};
 use crate::model::limits::KIB;
 use crate::model::rows::{Changes, Due, RunKey, RunRow, Status};
+use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::work::{Progress, Request, Stream};
 use crate::model::{Operation, Seq};
@@ -47,6 +49,7 @@ pub struct Owner {
 /// One instance's pass over a run, from the top of its handler.
 pub struct Session {
     owner: Owner,
+    namespace: String,
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
     halt: Mutex<Option<Halt>>,
@@ -67,7 +70,7 @@ type Turn = Option<super::mailbox::Turn>;
 
 impl Session {
     /// `stored` is `None` for a new run, which has nothing to replay.
-    pub fn new(owner: Owner, mut machine: Machine, stored: Option<&RunRow>) -> Self {
+    pub fn new(owner: Owner, namespace: String, mut machine: Machine, stored: Option<&RunRow>) -> Self {
         if stored.is_none_or(|run| run.unread_events == 0) {
             machine.assume_no_mail();
         }
@@ -78,7 +81,7 @@ impl Session {
         if seen.replayed_to >= seen.replay_ends {
             machine.supply_page(Vec::new(), true);
         }
-        Self { owner, machine: Mutex::new(machine), seen: Mutex::new(seen), halt: Mutex::default() }
+        Self { owner, namespace, machine: Mutex::new(machine), seen: Mutex::new(seen), halt: Mutex::default() }
     }
 
     /// Uses the machine, and passes on the entries that it wrote.
@@ -258,6 +261,19 @@ impl sandbox::Session for Session {
 
     fn log(&self, stream: Stream, line: String) {
         self.with(|machine| machine.log(stream, line));
+    }
+
+    fn gate(self: Arc<Self>) -> BoxFuture<'static, bool> {
+        let wave = self.machine.lock().wave_number();
+        Box::pin(async move { self.owner.outbox.sync().await.is_ok() && self.machine.lock().let_request_leave(wave) })
+    }
+
+    async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure> {
+        let engine = &self.owner.engine;
+        let sealed = engine.patiently(|| engine.store.secret(&self.namespace, name)).await;
+        let sealed = sealed
+            .map_err(|_| Failure::retryable(code::INTERRUPTED, "the host stopped while its store was failing"))?;
+        sealed.map(|sealed| engine.vault.open(&self.namespace, sealed)).transpose()
     }
 
     fn now(&self) -> Timestamp {

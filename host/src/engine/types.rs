@@ -163,3 +163,12 @@ pub struct List<T> {
     /// The cursor of the following page, if there is one.
     pub next: Option<String>,
 }
+
+impl<T> List<T> {
+    /// `items` has one more than `limit` if another page follows.
+    pub(super) fn by_name(mut items: Vec<T>, limit: usize, name: fn(&T) -> &String) -> Self {
+        let next = (items.len() > limit).then(|| name(&items[limit - 1]).clone());
+        items.truncate(limit);
+        Self { items, next }
+    }
+}

@@ -32,6 +32,7 @@ codes! {
     HandlerNotFound "handler-not-found" 404,
     VersionNotFound "version-not-found" 404,
     ComponentNotFound "component-not-found" 404,
+    SecretNotFound "secret-not-found" 404,
     MethodNotAllowed "method-not-allowed" 405,
     RunConflict "run-conflict" 409,
     RunEnded "run-ended" 409,

@@ -12,12 +12,15 @@ pub mod code {
     pub const CPU_LIMIT: &str = "cpu-limit";
     pub const DAMAGED: &str = "damaged";
     pub const DIVERGED: &str = "diverged";
+    pub const HTTP_DENIED: &str = "http-denied";
+    pub const HTTP_FAILED: &str = "http-failed";
     pub const IN_BODY: &str = "in-body";
     pub const INTERRUPTED: &str = "interrupted";
     pub const MEMORY_LIMIT: &str = "memory-limit";
     pub const NOTHING_PENDING: &str = "nothing-pending";
     pub const RESOURCE_LIMIT: &str = "resource-limit";
     pub const RUN_LIMIT: &str = "run-limit";
+    pub const SECRET_DENIED: &str = "secret-denied";
     pub const TIMEOUT: &str = "timeout";
     pub const TOO_MANY_PENDING: &str = "too-many-pending";
     pub const TRAP: &str = "trap";

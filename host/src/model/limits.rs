@@ -12,6 +12,7 @@ pub const TEXT_BYTES: usize = 16 * KIB;
 pub const COMPONENT_BYTES: usize = 256 * MIB;
 /// The highest `memory_mib`: all that 32-bit WebAssembly can address.
 pub const MEMORY_MIB: u32 = 4096;
+pub const SECRET_BYTES: usize = 64 * KIB;
 pub const LABELS: usize = 32;
 
 pub const UNREAD_EVENTS: u64 = 100_000;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Code, Error};
 use super::json::Json;
 use super::limits::{MEMORY_MIB, check_name};
+use super::origin::OriginPattern;
 use super::time::Timestamp;
 
 /// What a deploy states. A version's settings never change.
@@ -19,6 +20,9 @@ pub struct Deployment {
     /// What the handler reads with `config`.
     #[serde(default)]
     pub config: BTreeMap<String, String>,
+    /// The origins that step bodies may call.
+    #[serde(default)]
+    pub allow_http: Vec<OriginPattern>,
     /// The most memory that an instance may have.
     #[serde(default = "default_memory_mib")]
     #[schema(minimum = 1, maximum = 4096, default = 256)]
@@ -42,6 +46,7 @@ impl Deployment {
         Self {
             component: component.into(),
             config: BTreeMap::new(),
+            allow_http: Vec::new(),
             memory_mib: default_memory_mib(),
             cpu_ms: default_cpu_ms(),
         }

@@ -9,6 +9,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::clocks::Time;
 use super::cpu::Meter;
+use super::http::{self, Outbound};
 use super::memory::Memory;
 use super::output::Output;
 use super::random::Random;
@@ -24,6 +25,7 @@ pub struct Guest {
     pub time: Arc<Time>,
     pub random: Random,
     pub output: Arc<Output>,
+    pub outbound: Outbound,
     pub memory: Memory,
     pub cpu: Arc<Meter>,
     pub table: ResourceTable,
@@ -31,7 +33,7 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(launch: Launch) -> Self {
+    pub fn new(launch: Launch, client: Arc<http::Client>) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(RESOURCES);
         let deployment = &launch.version.deployment;
@@ -40,6 +42,7 @@ impl Guest {
             time: Arc::new(Time::new(launch.created_at)),
             random: Random::new(launch.seed),
             output: Arc::new(Output::new(launch.session.clone())),
+            outbound: Outbound::new(client, launch.session.clone(), launch.version.clone()),
             memory: Memory::new(deployment.memory_mib),
             cpu: Arc::new(Meter::new(deployment.cpu_ms)),
             table,
@@ -75,6 +78,7 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     random::insecure_seed::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
     cli::stdout::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
     cli::stderr::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    http::add_to_linker(&mut linker)?;
     bindings::Handler::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
     Ok(linker)
 }

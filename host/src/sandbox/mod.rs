@@ -1,19 +1,21 @@
-//! Runs guests: wasmtime, WASI and limits. It knows no SQL, and reaches a run through [`Session`].
+//! Runs guests: wasmtime, WASI, limits and outbound HTTP. It knows no SQL, and reaches a run through [`Session`].
 
 mod clocks;
 mod compile;
 mod cpu;
 mod fault;
 mod guest;
+mod http;
 mod memory;
 mod operations;
 mod output;
 mod random;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
@@ -25,6 +27,7 @@ use crate::model::Operation;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::limits::{KIB, MEMORY_MIB, MIB};
+use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
 use crate::model::work::{Progress, Request, Stream};
@@ -33,6 +36,7 @@ mod bindings {
     wasmtime::component::bindgen!({
         world: "handler",
         imports: {
+            "stepwell:task/context.secret": async,
             "stepwell:task/operations.next": async | trappable,
             "stepwell:task/operations.complete": async | trappable,
         },
@@ -64,6 +68,11 @@ pub trait Session: Send + Sync {
     fn now(&self) -> Timestamp;
     /// A bare sleep in handler code. On replay its time has always passed.
     async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted>;
+    /// The gate for one request of the current wave. It opens once all that is written by then is on
+    /// disk, and gives false if the wave ended first.
+    fn gate(self: Arc<Self>) -> BoxFuture<'static, bool>;
+    /// Read afresh each time, so that a change needs no deploy.
+    async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
 }
 
 /// What an instance starts from.
@@ -91,10 +100,11 @@ pub struct Sandbox {
     /// An empty pool is an error in wasmtime, so instances queue here.
     slots: Semaphore,
     ticker: Ticker,
+    client: Arc<http::Client>,
 }
 
 impl Sandbox {
-    pub fn new(instances: u32, cache_folder: PathBuf) -> anyhow::Result<Self> {
+    pub fn new(instances: u32, cache_folder: PathBuf, ca_file: Option<&Path>) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
         let pooled =
@@ -108,6 +118,7 @@ impl Sandbox {
             cache_folder,
             slots: Semaphore::new(instances as usize),
             ticker: Ticker::start(&engine)?,
+            client: Arc::new(http::Client::new(ca_file)?),
             engine,
         })
     }
@@ -116,7 +127,7 @@ impl Sandbox {
     pub async fn run(&self, program: &Program, launch: Launch) -> Exit {
         let _slot = self.slots.acquire().await;
         let input = launch.input.as_str().to_owned();
-        let mut store = Store::new(&self.engine, Guest::new(launch));
+        let mut store = Store::new(&self.engine, Guest::new(launch, self.client.clone()));
         store.limiter(|guest| &mut guest.memory);
         let meter = cpu::meter(&mut store);
         let call = async {

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::bindings::stepwell::task::{context, operations, types};
 use super::guest::Guest;
 use crate::model::Operation;
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::check_name;
+use crate::model::secret::check_secret_name;
 use crate::model::time::Timestamp;
 use crate::model::work::{Attempt, Event, Outcome, Progress, Request};
 
@@ -79,6 +80,7 @@ impl operations::Host for Guest {
         self.open_bodies -= 1;
         if !self.in_body() {
             self.time.set_real(false);
+            self.abort_requests();
         }
         Ok(())
     }
@@ -97,6 +99,27 @@ impl context::Host for Guest {
 
     fn config(&mut self, key: String) -> Option<String> {
         self.launch.version.deployment.config.get(&key).cloned()
+    }
+
+    async fn secret(&mut self, name: String) -> Result<String, types::Failure> {
+        let denied = |message: String| Err(Failure::permanent(code::SECRET_DENIED, message).into());
+        if !self.in_body() {
+            return denied(
+                "handler code cannot read a secret, since it may change before a replay; read it inside a step".into(),
+            );
+        }
+        check_secret_name(&name).map_err(Failure::from)?;
+        let handler = &self.launch.version.handler;
+        match self.launch.session.secret(&name).await? {
+            Some(open) if open.secret.readers.contains(handler) => Ok(open.value),
+            _ => denied(format!(
+                "there is no secret {name:?} that {handler:?} may read; use `stepwell secret set {name} --reader {handler}`"
+            )),
+        }
+    }
+
+    fn http_failure(&mut self, authority: String) -> Option<types::Failure> {
+        Guest::http_failure(self, &authority).map(Into::into)
     }
 }
 

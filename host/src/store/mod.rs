@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::rows::{EventRow, RunKey, RunRow, Status, Wait, Write};
+use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
 
@@ -90,4 +91,12 @@ pub trait Store: Send + Sync + 'static {
     async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Option<Version>>;
     /// The current version of each handler whose name is past `after`, by name.
     async fn handlers(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Version>>;
+
+    /// Replaces any secret of that name.
+    async fn put_secret(&self, namespace: &str, secret: SealedSecret) -> Result<()>;
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SealedSecret>>;
+    /// Those whose name is past `after`, by name.
+    async fn secrets(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<SealedSecret>>;
+    /// Gives false if there was none.
+    async fn delete_secret(&self, namespace: &str, name: &str) -> Result<bool>;
 }

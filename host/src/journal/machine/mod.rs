@@ -90,6 +90,9 @@ pub struct Machine {
     timers: BTreeSet<(Timestamp, Operation)>,
     due_steps: BTreeSet<(Timestamp, Operation)>,
     wave: Wave,
+    /// How many waves have opened, and whether a request of the latest has left.
+    waves: u64,
+    any_request_left: bool,
     mailbox: Mailbox,
     logs: Logs,
 
@@ -114,6 +117,8 @@ impl Machine {
             timers: BTreeSet::new(),
             due_steps: BTreeSet::new(),
             wave: Wave::default(),
+            waves: 0,
+            any_request_left: false,
             mailbox: Mailbox::default(),
             logs: Logs::default(),
             prompt_bytes: 0,

@@ -81,12 +81,25 @@ impl Machine {
         self.wave.values().min().copied()
     }
 
+    /// Tells one wave from the next, for [`Self::let_request_leave`].
+    pub fn wave_number(&self) -> u64 {
+        self.waves
+    }
+
+    /// Gives false if that wave is over.
+    pub fn let_request_leave(&mut self, wave_number: u64) -> bool {
+        let is_open = self.in_wave() && wave_number == self.waves;
+        self.any_request_left |= is_open;
+        is_open
+    }
+
     pub(super) fn open_wave(&mut self) -> Option<Next> {
         let mut due = self.due_steps.range(..=(self.now, Operation::MAX)).map(|&(_, operation)| operation);
         let mut members = vec![due.next()?];
         if !self.step(members[0]).alone {
             members.extend(due.filter(|&operation| !self.step(operation).alone).take(WAVE_BODIES - 1));
         }
+        (self.waves, self.any_request_left) = (self.waves + 1, false);
         let attempts = members.into_iter().map(|operation| {
             let step = self.step(operation);
             let (number, due, deadline) = (step.attempts + 1, step.due, self.now.plus_millis(step.policy.timeout_ms));
@@ -119,7 +132,7 @@ impl Machine {
     }
 
     /// Ends the wave of an instance that is gone: by the `fault`, or without one by a timeout.
-    pub fn break_wave(&mut self, fault: Option<Failure>, any_request_left: bool) {
+    pub fn break_wave(&mut self, fault: Option<Failure>) {
         self.end_log_of_wave();
         let wave = std::mem::take(&mut self.wave);
         let several = wave.len() > 1;
@@ -137,7 +150,7 @@ impl Machine {
                 }
                 None => Failure::retryable(code::INTERRUPTED, "another open body timed out"),
             };
-            let retry = if several && !any_request_left { Retry::AloneAndFree } else { Retry::Alone };
+            let retry = if several && !self.any_request_left { Retry::AloneAndFree } else { Retry::Alone };
             self.fail_attempt(operation, failure, retry);
         }
     }

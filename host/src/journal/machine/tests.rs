@@ -225,7 +225,9 @@ fn a_fault_among_several_bodies_counts_only_if_a_request_had_left() {
         let mut rig = Rig::new(&[]);
         let steps = [(); 2].map(|()| rig.step("step", r#"{"delay_ms":0}"#));
         rig.wave();
-        rig.machine.break_wave(Some(Failure::permanent(code::TRAP, "")), any_request_left);
+        assert!(!any_request_left || rig.machine.let_request_leave(1));
+        rig.machine.break_wave(Some(Failure::permanent(code::TRAP, "")));
+        assert!(!rig.machine.let_request_leave(1));
         for step in steps {
             assert_eq!(rig.wave(), [(step, attempt)]);
             rig.finish(step);

@@ -7,6 +7,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, value};
 
 use crate::model::rows::{Due, EventRow, RunHeader, RunRow, Wait};
+use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
 
@@ -164,4 +165,8 @@ pub fn version(row: &Row) -> rusqlite::Result<Version> {
         created_at: row.get(2)?,
         deployment: row.get::<_, Encoded<_>>(3)?.0,
     })
+}
+
+pub fn secret(row: &Row) -> rusqlite::Result<SealedSecret> {
+    Ok(SealedSecret { secret: row.get::<_, Encoded<_>>(0)?.0, sealed: row.get(1)? })
 }

@@ -20,6 +20,7 @@ use self::queries as sql;
 use super::{Group, Result, Selection, Store, StoreError, StoredSegment, Verdict};
 use crate::model::Seq;
 use crate::model::rows::{EventRow, RunKey, RunRow, Wait};
+use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
 
@@ -216,5 +217,26 @@ impl Store for Sqlite {
 
     async fn handlers(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Version>> {
         self.all(sql::HANDLERS, params![namespace, after, count(limit)], columns::version)
+    }
+
+    async fn put_secret(&self, namespace: &str, SealedSecret { secret, sealed }: SealedSecret) -> Result<()> {
+        let namespace = namespace.to_owned();
+        self.write(move |db| {
+            commit::execute(db, sql::PUT_SECRET, params![namespace, secret.name, Encoded(&secret), sealed])
+        })
+        .await
+    }
+
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SealedSecret>> {
+        self.one(sql::SECRET, [namespace, name], columns::secret)
+    }
+
+    async fn secrets(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<SealedSecret>> {
+        self.all(sql::SECRETS, params![namespace, after, count(limit)], columns::secret)
+    }
+
+    async fn delete_secret(&self, namespace: &str, name: &str) -> Result<bool> {
+        let key = [namespace.to_owned(), name.to_owned()];
+        self.write(|db| Ok(db.execute(sql::DELETE_SECRET, key)? == 1)).await
     }
 }

@@ -57,6 +57,11 @@ statements! {
                AND version = coalesce(?3, (SELECT version FROM handlers WHERE namespace = ?1 AND handler = ?2))";
     HANDLERS = "SELECT handler, version, created_at, deployment FROM handlers CROSS JOIN versions
                 USING (namespace, handler, version) WHERE namespace = ? AND handler > ? ORDER BY handler LIMIT ?";
+
+    PUT_SECRET = "INSERT OR REPLACE INTO secrets VALUES (?, ?, ?, ?)";
+    SECRET = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name = ?";
+    SECRETS = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
+    DELETE_SECRET = "DELETE FROM secrets WHERE namespace = ? AND name = ?";
 }
 
 pub const DELETE_RUN: &[&str] = &[

@@ -110,3 +110,12 @@ CREATE TABLE handlers (
     version   INTEGER NOT NULL,
     PRIMARY KEY (namespace, handler)
 ) STRICT, WITHOUT ROWID;
+
+-- `terms` says who may use the secret. `sealed` is its value, encrypted with a key that is kept elsewhere.
+CREATE TABLE secrets (
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    terms     BLOB NOT NULL,
+    sealed    BLOB NOT NULL,
+    UNIQUE (namespace, name)
+) STRICT;

@@ -1,13 +1,14 @@
 //! Does what its input says, and returns the results. `tests/README.md` lists the operations.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use stepwell_sdk::{Attempt, Context, Error, Result, handler, join_all, race_all};
+use stepwell_sdk::{Attempt, Context, Error, Result, handler, http, join_all, race_all};
 
 type Json = Box<RawValue>;
 
@@ -23,6 +24,9 @@ struct Op {
     timeout_ms: Option<u64>,
     fail: u32,
     permanent: bool,
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+    secret: Option<String>,
     work_ms: u64,
     size: Option<usize>,
     #[serde(rename = "do")]
@@ -87,7 +91,8 @@ impl Probe {
     async fn single(&self, op: &Op) -> Result<Json> {
         let (ctx, name) = (self.ctx, op.name.as_ref().unwrap_or(&op.op));
         Ok(match &*op.op {
-            "step" => self.step(name, op).await?,
+            "step" | "echo" => self.step(name, op).await?,
+            "fetch" => encode(http::get(op.url.clone().unwrap_or_default()).send().await?.text().await?),
             "wait" => {
                 let mut wait = ctx.wait_for_event::<Json>(&op.event_type).name(name);
                 if let Some(prompt) = &op.prompt {
@@ -130,7 +135,8 @@ impl Probe {
     }
 
     async fn step(&self, name: &str, op: &Op) -> Result<Json> {
-        let mut step = self.ctx.step(name, |attempt| Box::pin(self.body(op, attempt)));
+        let value = if op.op == "echo" { encode(&*self.results.borrow()) } else { op.value.clone() };
+        let mut step = self.ctx.step(name, |attempt| Box::pin(self.body(op, &value, attempt)));
         if let Some(attempts) = op.attempts {
             step = step.attempts(attempts);
         }
@@ -146,9 +152,23 @@ impl Probe {
         step.await
     }
 
-    async fn body(&self, op: &Op, attempt: Attempt) -> Result<Json> {
+    async fn body(&self, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
         if op.work_ms > 0 {
             attempt.sleep(Duration::from_millis(op.work_ms)).await;
+        }
+        let mut value = op.size.map_or_else(|| value.clone(), |size| encode("x".repeat(size)));
+        if let Some(url) = &op.url {
+            let request =
+                op.headers.iter().fold(http::post(url), |request, (name, value)| request.header(name, &**value));
+            let reply = request.header("idempotency-key", &*attempt.key).json(&value).send().await;
+            let retryable = |error: Error| match error.code().strip_prefix("http-").map(str::parse::<u16>) {
+                Some(Ok(_)) if !error.is_retryable() => Error::retryable(error.code(), error.message()),
+                _ => error,
+            };
+            value = encode(reply.map_err(retryable)?.text().await?);
+        }
+        if let Some(name) = &op.secret {
+            value = encode(attempt.secret(name)?.len());
         }
         if attempt.number <= op.fail {
             let fail = if op.permanent { Error::permanent } else { Error::retryable };
@@ -158,7 +178,7 @@ impl Probe {
             let named = serde_json::from_str(inner.get()).map(|op| Op { op, ..Op::default() });
             return self.single(&named.or_else(|_| serde_json::from_str(inner.get()))?).await;
         }
-        Ok(op.size.map_or_else(|| op.value.clone(), |size| encode("x".repeat(size))))
+        Ok(value)
     }
 }
 

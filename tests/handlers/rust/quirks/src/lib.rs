@@ -6,12 +6,30 @@ use std::hint::black_box;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
-use stepwell_sdk::{Context, Error, Result, handler};
+use stepwell_sdk::{Context, Error, Result, handler, http};
 
 #[handler]
 async fn quirks(ctx: Context, case: String) -> Result<Value> {
     let go = || ctx.wait_for_event::<Value>("go");
+    let url = ctx.config("url").unwrap_or_default();
     Ok(match &*case {
+        "get-json" => ctx.step("get", async |_| http::get(&url).send().await?.json().await).await?,
+        "first-chunk" => {
+            // The reply is leaked, so only the host can close it.
+            let read = async |_| Box::leak(Box::new(http::get(&url).send().await?)).chunk().await;
+            let chunk = ctx.step("read", read).await?;
+            go().await?;
+            json!(String::from_utf8(chunk.unwrap_or_default())?)
+        }
+        "hoard-requests" => {
+            let all = async |_| stepwell_sdk::race_all((0..257).map(|_| http::get(&url).send())).await.1.map(drop);
+            json!(ctx.step("hoard", all).attempts(1).await?)
+        }
+        "endless-words" => {
+            let request = wasip2::http::types::OutgoingRequest::new(wasip2::http::types::Fields::new());
+            let method = wasip2::http::types::Method::Other("M".repeat(1000));
+            json!([request.set_method(&method).is_ok(), request.set_authority(Some(&"a".repeat(1000))).is_ok()])
+        }
         "info" => {
             let info = ctx.info();
             json!([info.id, info.handler, info.namespace, ctx.config("colour"), ctx.config("missing")])

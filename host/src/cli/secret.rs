@@ -1,0 +1,98 @@
+//! `stepwell secret`.
+
+use std::io::IsTerminal;
+
+use anyhow::ensure;
+use http::Method;
+
+use super::client::{Client, escape};
+use super::settings::Settings;
+use super::{input, inspect, terminal};
+use crate::engine::types::List;
+use crate::model::origin::OriginPattern;
+use crate::model::secret::{NewSecret, Secret};
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Set a secret to what is on standard input, less a final line break
+    Set(Set),
+    /// List secrets, without their values
+    List,
+    /// Delete a secret
+    Delete { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct Set {
+    /// Handlers write {{secret:NAME}} in a header
+    name: String,
+    /// An origin that it may be sent to; may be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    origin: Vec<OriginPattern>,
+    /// Fill it into a URL's path and query too
+    #[arg(long)]
+    in_url: bool,
+    /// Fill it into a request's body too
+    #[arg(long)]
+    in_body: bool,
+    /// A handler whose step bodies may read it, for signing; may be repeated
+    #[arg(long, value_name = "HANDLER")]
+    reader: Vec<String>,
+    /// Caught here, so that the refusal does not print it again.
+    #[arg(hide = true)]
+    stray_value: Option<String>,
+}
+
+impl Verb {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let (name, method, body, done) = match self {
+            Self::List => return list(settings).await,
+            Self::Set(set) => (set.name.clone(), Method::PUT, serde_json::to_vec(&set.read()?)?, "set"),
+            Self::Delete { name } => (name, Method::DELETE, Vec::new(), "deleted"),
+        };
+        let mut client = Client::connect(settings, None).await?;
+        client.call::<()>(method, &format!("/v1/secrets/{}", escape(&name)), body.into()).await?;
+        client.close().await;
+        if settings.json {
+            terminal::print_json(&serde_json::json!({ done: name }));
+        } else {
+            terminal::print(format_args!("The secret {name} is {done}."));
+        }
+        Ok(())
+    }
+}
+
+impl Set {
+    fn read(self) -> anyhow::Result<NewSecret> {
+        ensure!(
+            self.stray_value.is_none(),
+            "other users can see a command's arguments, so give the value on standard input"
+        );
+        let value = if std::io::stdin().is_terminal() {
+            rpassword::prompt_password("Value: ")?
+        } else {
+            input::standard_input()?
+        };
+        let value = value.strip_suffix("\r\n").or(value.strip_suffix('\n')).unwrap_or(&value).into();
+        Ok(NewSecret { value, origins: self.origin, in_url: self.in_url, in_body: self.in_body, readers: self.reader })
+    }
+}
+
+async fn list(settings: &Settings) -> anyhow::Result<()> {
+    let secrets: List<Secret> = inspect::list(settings, "/v1/secrets?", usize::MAX).await?;
+    if settings.json {
+        terminal::print_json(&secrets);
+    } else if secrets.items.is_empty() {
+        terminal::note("No secrets. Add one with `stepwell secret set`.");
+    } else {
+        let rows = secrets.items.into_iter().map(|Secret { name, origins, in_url, in_body, readers, updated_at }| {
+            let places = [(true, "headers"), (in_url, "url"), (in_body, "body")];
+            let places: Vec<_> =
+                places.into_iter().filter_map(|(is_allowed, place)| is_allowed.then_some(place)).collect();
+            let origins: Vec<_> = origins.into_iter().map(String::from).collect();
+            vec![name, origins.join(" "), places.join(" "), readers.join(" "), updated_at.to_string()]
+        });
+        terminal::print(terminal::table(&["SECRET", "ORIGINS", "IN", "READERS", "UPDATED"], rows));
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! Origins, and the patterns by which a version or a secret allows them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+
+use super::error::{Code, Error};
+
+/// Where a request goes, in one spelling: `HTTP://0x7f.1:80` is `http://127.0.0.1`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub is_https: bool,
+    pub host: Host,
+    pub port: u16,
+}
+
+impl Origin {
+    /// Takes nothing but a scheme, a host and a port.
+    pub fn parse(text: &str) -> Option<Self> {
+        let url = Url::parse(text).ok()?;
+        let is_bare = url.as_str().strip_suffix('/') == Some(&url.origin().ascii_serialization());
+        let is_https = url.scheme() == "https";
+        (is_bare && (is_https || url.scheme() == "http")).then_some(())?;
+        Some(Self { is_https, host: url.host()?.to_owned(), port: url.port_or_known_default()? })
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let (scheme, usual_port) = if self.is_https { ("https", 443) } else { ("http", 80) };
+        write!(formatter, "{scheme}://{}", self.host)?;
+        if self.port == usual_port { Ok(()) } else { write!(formatter, ":{}", self.port) }
+    }
+}
+
+/// `https://api.example.com`, `https://*.example.com`, `https://*`, or `*` for any scheme and port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String)]
+pub struct OriginPattern(Option<Origin>);
+
+/// How a list of patterns allows an origin. The better way is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Allowed {
+    /// Only at a public address.
+    ByWildcard,
+    ByName,
+}
+
+impl OriginPattern {
+    pub(crate) fn allow(patterns: &[Self], origin: &Origin) -> Option<Allowed> {
+        patterns.iter().filter_map(|pattern| pattern.allows(origin)).max()
+    }
+
+    fn allows(&self, origin: &Origin) -> Option<Allowed> {
+        let Some(own) = &self.0 else { return Some(Allowed::ByWildcard) };
+        ((own.is_https, own.port) == (origin.is_https, origin.port)).then_some(())?;
+        match (wildcard_suffix(&own.host), &origin.host) {
+            (None, host) => (own.host == *host).then_some(Allowed::ByName),
+            (Some(""), _) => Some(Allowed::ByWildcard),
+            (Some(suffix), Host::Domain(name)) => name.ends_with(suffix).then_some(Allowed::ByWildcard),
+            (Some(_), _) => None,
+        }
+    }
+}
+
+fn wildcard_suffix(host: &Host) -> Option<&str> {
+    if let Host::Domain(name) = host { name.strip_prefix('*') } else { None }
+}
+
+impl FromStr for OriginPattern {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let is_sound = |origin: &Origin| match wildcard_suffix(&origin.host) {
+            Some(suffix) => suffix.is_empty() || (suffix.len() > 1 && suffix.starts_with('.') && !suffix.contains('*')),
+            None => !text.contains('*'),
+        };
+        match Origin::parse(text).filter(is_sound) {
+            None if text != "*" => Err(Error::new(
+                Code::InvalidOption,
+                format!(
+                    "{text:?} is not an origin; give a scheme and a host with no path, such as https://api.example.com, \
+                     http://127.0.0.1:8080, https://*.example.com or *"
+                ),
+            )),
+            origin => Ok(Self(origin)),
+        }
+    }
+}
+
+impl TryFrom<String> for OriginPattern {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl From<OriginPattern> for String {
+    fn from(pattern: OriginPattern) -> Self {
+        pattern.0.map_or_else(|| "*".into(), |origin| origin.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_allows_its_own_scheme_host_and_port() {
+        use Allowed::*;
+        for (pattern, origin, allowed) in [
+            ("https://API.example.com/", "https://api.example.com:443", Some(ByName)),
+            ("https://api.example.com", "http://api.example.com", None),
+            ("https://api.example.com", "https://api.example.com:8443", None),
+            ("https://api.example.com", "https://api.example.com.test", None),
+            ("http://127.0.0.1:81", "http://0x7f.1:81", Some(ByName)),
+            ("https://*.example.com", "https://a.b.example.com", Some(ByWildcard)),
+            ("https://*.example.com", "https://example.com", None),
+            ("https://*.example.com", "https://badexample.com", None),
+            ("https://*", "https://[2001:db8::1]", Some(ByWildcard)),
+            ("https://*", "http://example.com", None),
+            ("*", "http://example.com:81", Some(ByWildcard)),
+        ] {
+            let found = OriginPattern::allow(&[pattern.parse().unwrap()], &Origin::parse(origin).unwrap());
+            assert_eq!(found, allowed, "{pattern} {origin}");
+        }
+    }
+
+    #[test]
+    fn anything_but_an_origin_is_refused() {
+        for text in [
+            "",
+            "example.com",
+            "ftp://example.com",
+            "https://example.com/v1",
+            "https://example.com?q",
+            "https://me@example.com",
+            "https://*example.com",
+            "https://a.*.com",
+            "https://*.",
+            "http://example.com:*",
+        ] {
+            assert!(text.parse::<OriginPattern>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The connections that all runs share.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::Context;
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::Name;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use url::Host;
+
+use super::guard::is_public;
+use super::{denied, failed};
+use crate::model::failure::Failure;
+use crate::model::limits::KIB;
+use crate::model::origin::{Allowed, Origin};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// What a connection buffers, which is also the limit on a reply's headers.
+const BUFFER_BYTES: usize = 64 * KIB;
+
+type Pool = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>;
+
+pub struct Client {
+    extra_roots: RootCertStore,
+    /// One pool for each way of being allowed, or a wildcard could get a connection to a private
+    /// address. Made at the first request, since reading the system's certificates is slow.
+    pools: OnceLock<[Pool; 2]>,
+}
+
+impl Client {
+    /// Trusts the system's certificate authorities, and those in `ca_file`.
+    pub fn new(ca_file: Option<&Path>) -> anyhow::Result<Self> {
+        let mut extra_roots = RootCertStore::empty();
+        if let Some(path) = ca_file {
+            let mut add_all = || -> anyhow::Result<()> {
+                CertificateDer::pem_file_iter(path)?.try_for_each(|root| anyhow::Ok(extra_roots.add(root?)?))?;
+                anyhow::ensure!(!extra_roots.is_empty(), "it has no certificate");
+                Ok(())
+            };
+            add_all().with_context(|| {
+                format!("`ca_file` must be a PEM file of certificates, and {} is not", path.display())
+            })?;
+        }
+        Ok(Self { extra_roots, pools: OnceLock::new() })
+    }
+
+    pub async fn send(
+        &self,
+        request: http::Request<Full<Bytes>>,
+        origin: &Origin,
+        allowed: Allowed,
+    ) -> Result<http::Response<Incoming>, Failure> {
+        let not_public = || {
+            denied(format!(
+                "{origin} is at a loopback, private or link-local address, which a wildcard never reaches; to allow it, \
+                 deploy with `--allow-http {origin}`"
+            ))
+        };
+        // The connector dials an address in the URL as it is, without the resolver.
+        let literal = match origin.host {
+            Host::Ipv4(address) => Some(IpAddr::from(address)),
+            Host::Ipv6(address) => Some(address.into()),
+            Host::Domain(_) => None,
+        };
+        if allowed == Allowed::ByWildcard && literal.is_some_and(|address| !is_public(address)) {
+            return Err(not_public());
+        }
+        let pools = self.pools.get_or_init(|| self.make_pools());
+        pools[allowed as usize].request(request).await.map_err(|error| {
+            let error = anyhow::Error::new(error);
+            if error.chain().any(|cause| cause.is::<NotPublic>()) {
+                return not_public();
+            }
+            let cause = error.root_cause().to_string();
+            let advice =
+                if cause.contains("UnknownIssuer") { "; to trust its authority, serve with --ca-file" } else { "" };
+            failed(format!("the request to {origin} failed: {cause}{advice}"))
+        })
+    }
+
+    fn make_pools(&self) -> [Pool; 2] {
+        let tls = tls_with_system_roots(self.extra_roots.clone());
+        [Allowed::ByWildcard, Allowed::ByName].map(|allowed| {
+            let mut tcp = HttpConnector::new_with_resolver(Resolver(allowed));
+            tcp.enforce_http(false);
+            tcp.set_nodelay(true);
+            tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+            let connector = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
+            hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .http1_max_buf_size(BUFFER_BYTES)
+                .build(connector.wrap_connector(tcp))
+        })
+    }
+}
+
+fn tls_with_system_roots(mut roots: RootCertStore) -> ClientConfig {
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().expect("the provider has the default versions");
+    builder.with_root_certificates(roots).with_no_client_auth()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the name has no public address")]
+struct NotPublic;
+
+/// What this gives is what is dialled, so a name cannot change its address after the check.
+#[derive(Clone)]
+struct Resolver(Allowed);
+
+impl tower::Service<Name> for Resolver {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = tower::BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut std::task::Context) -> std::task::Poll<Result<(), Self::Error>> {
+        std::task::Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
+        let allowed = self.0;
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await;
+            let usable: Vec<_> =
+                found?.filter(|address| allowed == Allowed::ByName || is_public(address.ip())).collect();
+            if usable.is_empty() { Err(NotPublic.into()) } else { Ok(usable.into_iter()) }
+        })
+    }
+}

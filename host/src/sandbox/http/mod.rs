@@ -1,0 +1,195 @@
+//! `wasi:http`: in step bodies only, to allowed origins only, and never ahead of the journal.
+
+mod client;
+mod exchange;
+mod guard;
+mod placeholders;
+mod reply;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use wasmtime::StoreContextMut;
+use wasmtime::component::{Linker, Resource};
+use wasmtime_wasi_http::p2::HttpResult;
+use wasmtime_wasi_http::p2::bindings::http::outgoing_handler::Host as _;
+use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, HostOutgoingRequest as _, Method};
+use wasmtime_wasi_http::p2::types::{HostFutureIncomingResponse, HostOutgoingRequest};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
+
+pub use self::client::Client;
+use self::exchange::Exchange;
+use self::reply::Source;
+use super::Session;
+use super::guest::Guest;
+use crate::model::error::Code;
+use crate::model::failure::{Failure, code};
+use crate::model::limits::{KIB, MIB, WAVE_BODIES};
+use crate::model::version::Version;
+
+/// A request's body is held whole, so that secrets can be filled in and its length stated.
+const REQUEST_BYTES: usize = 32 * MIB;
+/// For all of an instance's requests together.
+const HELD_BYTES: usize = 2 * REQUEST_BYTES;
+const OPEN_REQUESTS: usize = WAVE_BODIES;
+/// With the cap on resources, these bound what the host holds for requests that are being built.
+const HEADER_BYTES: usize = 32 * KIB;
+const CHUNK_BYTES: usize = 16 * KIB;
+const WORD_BYTES: usize = 512;
+
+fn denied(message: impl Into<String>) -> Failure {
+    Failure::permanent(code::HTTP_DENIED, message)
+}
+
+fn failed(message: String) -> Failure {
+    Failure::retryable(code::HTTP_FAILED, message)
+}
+
+fn too_large() -> Failure {
+    let message =
+        format!("a request's body may have {REQUEST_BYTES} bytes, and all open ones {HELD_BYTES}; send less at once");
+    Failure::permanent(Code::TooLarge.as_str(), message)
+}
+
+fn outside_a_body() -> Failure {
+    denied("handler code cannot make a request, since replay would repeat it; make it inside a step")
+}
+
+/// One instance's requests.
+pub struct Outbound {
+    context: WasiHttpCtx,
+    hooks: Hooks,
+}
+
+struct Hooks {
+    client: Arc<Client>,
+    session: Arc<dyn Session>,
+    version: Arc<Version>,
+    /// Made at the wave's first request.
+    wave: Option<Arc<Wave>>,
+}
+
+/// What the requests of one wave share.
+struct Wave {
+    places: Arc<Semaphore>,
+    held_bytes: Semaphore,
+    /// `None` once the wave is over.
+    replies: Mutex<Option<Vec<Weak<Source>>>>,
+    /// The latest for each authority, since some languages' clients drop an error's words.
+    failures: Mutex<HashMap<String, Failure>>,
+}
+
+impl Outbound {
+    pub fn new(client: Arc<Client>, session: Arc<dyn Session>, version: Arc<Version>) -> Self {
+        let mut context = WasiHttpCtx::new();
+        context.set_field_size_limit(HEADER_BYTES);
+        Self { context, hooks: Hooks { client, session, version, wave: None } }
+    }
+}
+
+type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+
+impl WasiHttpHooks for Hooks {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Pending<()>,
+    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        let wave = self.wave.get_or_insert_with(|| {
+            Arc::new(Wave {
+                places: Arc::new(Semaphore::new(OPEN_REQUESTS)),
+                held_bytes: Semaphore::new(HELD_BYTES),
+                replies: Mutex::new(Some(Vec::new())),
+                failures: Mutex::default(),
+            })
+        });
+        let exchange = Exchange {
+            client: self.client.clone(),
+            session: self.session.clone(),
+            version: self.version.clone(),
+            gate: self.session.clone().gate(),
+            wave: wave.clone(),
+        };
+        Box::new(async move {
+            let response = exchange.send(request, options.unwrap_or_default()).await?;
+            Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
+        })
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        CHUNK_BYTES
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.outbound.hooks, table: &mut self.table, ctx: &mut self.outbound.context }
+    }
+}
+
+type Request = Resource<HostOutgoingRequest>;
+type Options = Option<Resource<RequestOptions>>;
+
+impl Guest {
+    /// Handler code is refused at once, so that the refusal comes at the same point on replay.
+    fn handle(&mut self, request: Request, options: Options) -> HttpResult<Resource<HostFutureIncomingResponse>> {
+        if !self.in_body() {
+            self.table.delete(request)?;
+            options.map(|options| self.table.delete(options)).transpose()?;
+            return Err(ErrorCode::InternalError(Some(outside_a_body().message)).into());
+        }
+        self.http().handle(request, options)
+    }
+
+    pub fn http_failure(&self, authority: &str) -> Option<Failure> {
+        if !self.in_body() {
+            return Some(outside_a_body());
+        }
+        self.outbound.hooks.wave.as_ref()?.failures.lock().get(authority).cloned()
+    }
+
+    /// Aborts the wave's requests and streams. What is left of them is ready, with an error.
+    pub fn abort_requests(&mut self) {
+        let Some(wave) = self.outbound.hooks.wave.take() else { return };
+        let replies = wave.replies.lock().take();
+        replies.iter().flatten().filter_map(Weak::upgrade).for_each(|source| *source.lock() = None);
+        for resource in self.table.iter_mut() {
+            if let Some(pending @ HostFutureIncomingResponse::Pending(_)) = resource.downcast_mut() {
+                *pending = HostFutureIncomingResponse::Ready(Err(Error::ConnectionTerminated));
+            }
+        }
+    }
+}
+
+pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
+    linker.instance("wasi:http/outgoing-handler@0.2.12")?.func_wrap(
+        "handle",
+        |mut store: StoreContextMut<Guest>, (request, options): (Request, Options)| match store
+            .data_mut()
+            .handle(request, options)
+        {
+            Ok(pending) => Ok((Ok(pending),)),
+            Err(error) => Ok((Err(error.downcast()?),)),
+        },
+    )?;
+    // wasmtime would keep a method or an authority of any length, for each request being built.
+    let mut types = linker.instance("wasi:http/types@0.2.12")?;
+    types.func_wrap(
+        "[method]outgoing-request.set-method",
+        |mut store: StoreContextMut<Guest>, (request, method): (Request, Method)| match method {
+            Method::Other(word) if word.len() > WORD_BYTES => Ok((Err(()),)),
+            method => Ok((store.data_mut().http().set_method(request, method)?,)),
+        },
+    )?;
+    types.func_wrap(
+        "[method]outgoing-request.set-authority",
+        |mut store: StoreContextMut<Guest>, (request, authority): (Request, Option<String>)| match authority {
+            Some(word) if word.len() > WORD_BYTES => Ok((Err(()),)),
+            authority => Ok((store.data_mut().http().set_authority(request, authority)?,)),
+        },
+    )
+}

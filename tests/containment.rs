@@ -1,0 +1,117 @@
+//! Guests that misbehave, and what Rust code sees of the sandbox.
+
+use crate::support::*;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_kind_of_excess_blocks_the_run_with_the_name_of_its_limit() {
+    let host = Inside::rust().await;
+    for (case, cpu_ms, parts) in [
+        ("recurse", 30_000, ["trap", "call stack"]),
+        ("exit", 30_000, ["trap", "`exit`"]),
+        ("print-for-ever", 100, ["cpu-limit", "`cpu_ms`"]),
+        ("one-endless-line", 100, ["cpu-limit", "`cpu_ms`"]),
+        ("hoard-resources", 30_000, ["resource-limit", "4096"]),
+        ("endless-random", 30_000, ["resource-limit", "random bytes"]),
+        ("a panic", 30_000, [r#"there is no case \"a panic\""#, "quirks/src/lib.rs:"]),
+    ] {
+        let id = host.quirk(case, json!({"cpu_ms": cpu_ms})).await;
+        let run = host.settled(&id, "blocked").await;
+        assert_mentions(&run["error"], &parts);
+        assert!(run["entries"].as_u64().unwrap() <= 1003, "{case}");
+    }
+    assert_eq!(host.output(&host.quirk("hoard-operations", json!({})).await).await, "too-many-pending");
+    assert_eq!(host.output(&host.quirk("endless-words", json!({})).await).await, json!([false, false]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_guest_has_no_files_sockets_or_environment() {
+    let host = Inside::rust().await;
+    assert_eq!(
+        host.output(&host.quirk("outside", json!({})).await).await,
+        json!({"file": false, "variables": 0, "socket": false})
+    );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn spinning_guests_yield_to_the_others() {
+    let host = Inside::rust().await;
+    host.deploy_probe(json!({"cpu_ms": 3_600_000})).await;
+    let spinners = futures::future::join_all((0..4).map(|_| host.start(json!([{"op": "spin"}])))).await;
+    assert_eq!(host.probe(json!([step(1), step(2)])).await, json!([1, 2]));
+    assert_eq!(host.run(&spinners[0]).await["status"], "running");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn waiting_is_not_processor_time() {
+    let host = Inside::rust().await;
+    host.deploy_probe(json!({"cpu_ms": 250})).await;
+    assert_eq!(host.probe(json!([{"op": "step", "value": 1, "work_ms": 500, "attempts": 1}])).await, json!([1]));
+}
+
+/// A component whose `run` first does `code`, and then returns what memory holds at 0.
+fn raw_guest(code: &str) -> Vec<u8> {
+    wat::parse_str(format!(
+        r#"(component
+            (core module $m
+                (memory (export "memory") 1) (table 1 funcref)
+                (func (export "realloc") (param i32 i32 i32 i32) (result i32) i32.const 1024)
+                (func (export "run") (param i32 i32) (result i32) {code} i32.const 0))
+            (core instance $i (instantiate $m))
+            (type $record (record (field "code" string) (field "message" string) (field "retryable" bool) (field "extra" (option string))))
+            (import "failure" (type $failure (eq $record)))
+            (func (export "run") (param "input" string) (result (result string (error $failure)))
+                (canon lift (core func $i "run") (memory (core memory $i "memory")) (realloc (core func $i "realloc")))))"#
+    ))
+    .unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_guest_with_no_sdk_cannot_harm_the_host() {
+    let host = Inside::rust().await;
+    for (code, status, part) in [
+        ("", "failed", "invalid-json"),
+        ("(i32.store (i32.const 8) (i32.const -1))", "blocked", "trap"),
+        ("(i32.store (i32.const 0) (i32.const 9))", "blocked", "trap"),
+        ("(drop (table.grow (ref.null func) (i32.const 1000000000)))", "blocked", "resource-limit"),
+        ("(drop (memory.grow (i32.const 65535)))", "blocked", "memory-limit"),
+    ] {
+        let digest = host.call("POST", "/v1/components", raw_guest(code)).await.expect(200)["digest"].take();
+        host.post("/v1/handlers/raw/versions", json!({"component": digest})).await.expect(201);
+        assert_eq!(
+            host.settled(&host.start_handler("raw", Value::Null).await, status).await["error"]["code"],
+            part,
+            "{code}"
+        );
+    }
+}
+
+parked_and_evicted! {
+    async fn system_time_hash_order_rand_and_uuid_are_the_same_on_replay(host) {
+        let id = host.quirk("entropy", json!({})).await;
+        host.parked(&id, 3).await;
+        host.clock.advance(1000);
+        host.send(&id, "go", 0).await;
+        let output = host.output(&id).await;
+        assert_eq!(output["seen"], output["recorded"]);
+
+        let other = host.start_handler("quirks", json!("entropy")).await;
+        host.send(&other, "go", 0).await;
+        let other = host.output(&other).await;
+        for field in ["now", "order", "rand", "uuid"] {
+            assert_ne!(output["seen"][0][field], other["seen"][0][field]);
+        }
+    }
+
+    async fn a_bare_sleep_moves_the_clock_on_and_costs_no_time_on_replay(host) {
+        let id = host.quirk("bare-sleep", json!({})).await;
+        until("it sleeps", async || (host.run(&id).await["status"] == "waiting").then_some(())).await;
+        host.clock.advance(3_600_000);
+        host.parked(&id, 1).await;
+        host.send(&id, "go", 0).await;
+        assert_eq!(host.output(&id).await, 3600);
+    }
+
+    async fn nans_are_canonical(host) {
+        assert_eq!(host.output(&host.quirk("nan-bits", json!({})).await).await, 0x7ff8_0000_0000_0000u64.to_string());
+    }
+}

@@ -1,0 +1,153 @@
+//! A server on loopback that records what reaches it. Its path says how it answers.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use axum::body::{Body, Bytes};
+use futures::StreamExt;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use super::*;
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub target: String,
+    pub headers: http::HeaderMap,
+    pub body: String,
+}
+
+#[derive(Default)]
+struct State {
+    seen: watch::Sender<Vec<Seen>>,
+    opened: AtomicUsize,
+    closed: AtomicUsize,
+}
+
+pub struct Mock {
+    pub origin: String,
+    pub port: u16,
+    state: Arc<State>,
+}
+
+impl Mock {
+    pub async fn new() -> Self {
+        Self::start(None).await
+    }
+
+    /// Also gives the certificate of its own authority, as PEM.
+    pub async fn with_tls() -> (Self, String) {
+        let mut params = rcgen::CertificateParams::default();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        params.distinguished_name.push(rcgen::DnType::CommonName, "the test's authority");
+        let authority = rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        let leaf = rcgen::CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap();
+        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let config = config.with_single_cert(vec![leaf.into()], key.into()).unwrap();
+        (Self::start(Some(Arc::new(config).into())).await, authority.pem())
+    }
+
+    async fn start(tls: Option<TlsAcceptor>) -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (port, state) = (listener.local_addr().unwrap().port(), Arc::<State>::default());
+        let origin = format!("{}:{port}", if tls.is_some() { "https://localhost" } else { "http://127.0.0.1" });
+        let mock = Self { origin, port, state: state.clone() };
+        tokio::spawn(async move {
+            loop {
+                let (socket, state, tls) = (listener.accept().await.unwrap().0, state.clone(), tls.clone());
+                state.opened.fetch_add(1, SeqCst);
+                tokio::spawn(async move {
+                    match tls {
+                        Some(tls) => {
+                            if let Ok(socket) = tls.accept(socket).await {
+                                serve(socket, &state).await;
+                            }
+                        }
+                        None => serve(socket, &state).await,
+                    }
+                    state.closed.fetch_add(1, SeqCst);
+                });
+            }
+        });
+        mock
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.origin)
+    }
+
+    /// A step of the probe that posts here.
+    pub fn step(&self, path: &str, more: Value) -> Value {
+        let mut step = json!({"op": "step", "url": self.url(path), "value": 1});
+        step.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        step
+    }
+
+    /// A version's settings that allow this server.
+    pub fn allowed(&self) -> Value {
+        json!({"allow_http": [self.origin]})
+    }
+
+    pub fn seen(&self) -> Vec<Seen> {
+        self.state.seen.borrow().clone()
+    }
+
+    pub async fn has_seen(&self, requests: usize) {
+        until("the request arrives", async || (self.seen().len() >= requests).then_some(())).await;
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state.opened.load(SeqCst)
+    }
+
+    pub async fn has_no_open_connection(&self) {
+        until("connections close", async || (self.state.closed.load(SeqCst) == self.connections()).then_some(())).await;
+    }
+}
+
+async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, state: &State) {
+    let service = hyper::service::service_fn(async |request| Ok::<_, Infallible>(answer(request, state).await));
+    let _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), service).await;
+}
+
+async fn answer(request: Request<Incoming>, state: &State) -> Response<Body> {
+    let (head, body) = request.into_parts();
+    let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+    state.seen.send_modify(|seen| {
+        seen.push(Seen { target: head.uri.to_string(), headers: head.headers, body: body.clone() })
+    });
+    let first = futures::stream::iter([Ok::<_, std::io::Error>(Bytes::from("first"))]);
+    let reply = Response::builder();
+    let reply = match head.uri.path().split('/').skip(1).collect::<Vec<_>>()[..] {
+        ["echo"] => reply.body(body.into()),
+        ["status", status] => reply.status(status).header("location", "/echo").body("no".into()),
+        ["status", status, retry_after] => {
+            reply.status(status).header("retry-after", retry_after.replace('_', " ")).body("no".into())
+        }
+        ["together", count] => {
+            state.seen.subscribe().wait_for(|seen| seen.len() >= count.parse().unwrap()).await.unwrap();
+            reply.body(body.into())
+        }
+        ["silent"] => std::future::pending().await,
+        ["stall"] => reply.body(Body::from_stream(first.chain(futures::stream::pending()))),
+        ["cut"] => {
+            reply.header("content-length", 100).body(Body::from_stream(first.chain(futures::stream::once(async {
+                tokio::task::yield_now().await;
+                Err(std::io::Error::other("cut"))
+            }))))
+        }
+        ["flood"] => {
+            reply.body(Body::from_stream(futures::stream::repeat(Ok::<_, Infallible>(Bytes::from(vec![b'x'; 65536])))))
+        }
+        _ => reply.body("\"ok\"".into()),
+    };
+    reply.unwrap()
+}
