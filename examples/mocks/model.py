@@ -20,7 +20,11 @@ def deltas(request: Json) -> tuple[list[Json], str]:
         word = last["content"].split()[-1].strip("?.!")
         arguments = json.dumps(dict.fromkeys(tool["parameters"].get("required", []), word))
         call = {"id": f"call_{len(request['messages'])}", "type": "function", "function": {"name": tool["name"]}}
-        pieces = [call, {"function": {"arguments": arguments[:5]}}, {"function": {"arguments": arguments[5:]}}]
+        pieces: list[Json] = [
+            call,
+            {"function": {"arguments": arguments[:5]}},
+            {"function": {"arguments": arguments[5:]}},
+        ]
         return [{"tool_calls": [{"index": 0, **piece}]} for piece in pieces], "tool_calls"
     words = f"The {last['role']} said: {last['content']}".split(" ")
     return [{"content": word if index == 0 else f" {word}"} for index, word in enumerate(words)], "stop"

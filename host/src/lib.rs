@@ -21,6 +21,7 @@ pub mod cli;
 mod engine;
 mod journal;
 mod model;
+mod project;
 mod sandbox;
 mod store;
 

@@ -5,4 +5,5 @@ mod determinism;
 mod effects;
 mod ending;
 mod mailbox;
+mod sdk;
 mod steps;

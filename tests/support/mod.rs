@@ -25,7 +25,11 @@ macro_rules! in_every_setup {
         mod $name {
             use super::*;
             async fn test($host: Inside) $body
-            in_every_setup!(@cases rust_parked "rust" 100, rust_evicted "rust" 0);
+            in_every_setup!(@cases
+                rust_parked "rust" 100, rust_evicted "rust" 0,
+                typescript_parked "typescript" 100, typescript_evicted "typescript" 0,
+                python_parked "python" 100, python_evicted "python" 0
+            );
         }
     )*};
     (@cases $($case:ident $language:literal $max_parked:literal),*) => {$(
@@ -36,15 +40,16 @@ macro_rules! in_every_setup {
     )*};
 }
 
-/// Like `in_every_setup`, for what only Rust handlers can show.
+/// Like `in_every_setup`, for one language: Rust, unless the tests follow `in "LANGUAGE";`.
 macro_rules! parked_and_evicted {
-    ($(async fn $name:ident($host:ident) $body:block)*) => {$(
+    (in $language:literal; $(async fn $name:ident($host:ident) $body:block)*) => {$(
         mod $name {
             use super::*;
             async fn test($host: Inside) $body
-            in_every_setup!(@cases parked "rust" 100, evicted "rust" 0);
+            in_every_setup!(@cases parked $language 100, evicted $language 0);
         }
     )*};
+    ($($tests:tt)*) => { parked_and_evicted!(in "rust"; $($tests)*); };
 }
 
 pub fn root() -> &'static Path {

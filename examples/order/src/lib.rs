@@ -1,5 +1,5 @@
 //! An order that is charged, waits up to a week for approval, and is then shipped or refunded.
-//! `shop.py` is the API that it calls.
+//! `examples/mocks/shop.py` is the API that it calls.
 
 use std::time::Duration;
 

@@ -7,25 +7,28 @@ use http::{Method, StatusCode};
 
 use super::client::{Client, escape};
 use super::settings::Settings;
-use super::{input, terminal};
+use super::{input, project, terminal};
 use crate::api::Uploaded;
 use crate::engine::types::Created;
 use crate::model::limits::COMPONENT_BYTES;
 use crate::model::origin::OriginPattern;
 use crate::model::version::{Deployment, Version};
+use crate::project::{MANIFEST, Manifest};
 
 #[derive(clap::Args)]
 pub struct Deploy {
-    /// A component
-    #[arg(value_name = "FILE.wasm")]
+    /// A project's folder, which is built first, or a component
+    #[arg(value_name = "DIR|FILE.wasm")]
     source: PathBuf,
     #[command(flatten)]
     flags: VersionFlags,
 }
 
-#[derive(clap::Args, Default, PartialEq)]
+/// These add to a project's manifest, and beat it.
+#[derive(clap::Args, Clone, Default, PartialEq)]
+#[command(about = None, long_about = None)]
 pub struct VersionFlags {
-    /// The handler's name [default: the file's]
+    /// The handler's name [default: the manifest's, or the file's]
     #[arg(long)]
     name: Option<String>,
     /// A setting that the handler reads; may be repeated
@@ -51,7 +54,7 @@ pub struct Parcel {
 
 impl Deploy {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let parcel = Parcel::read(&self.source, self.flags)?;
+        let parcel = Parcel::read(&self.source, self.flags).await?;
         let mut client = Client::connect(settings, None).await?;
         let deployed = parcel.deploy(&mut client).await?;
         client.close().await;
@@ -73,16 +76,38 @@ pub fn summary(deployed: &Created<Version>) -> String {
     }
 }
 
+impl VersionFlags {
+    /// Gives the name, which is no part of a deployment.
+    fn apply(self, deployment: &mut Deployment) -> Option<String> {
+        deployment.config.extend(self.config);
+        deployment.allow_http.extend(self.allow_http);
+        deployment.memory_mib = self.memory_mib.unwrap_or(deployment.memory_mib);
+        deployment.cpu_ms = self.cpu_ms.unwrap_or(deployment.cpu_ms);
+        self.name
+    }
+}
+
 impl Parcel {
-    pub fn read(source: &Path, flags: VersionFlags) -> anyhow::Result<Self> {
-        let wasm = input::file(source, COMPONENT_BYTES)?;
-        let stem = source.file_stem().and_then(|stem| stem.to_str()).map(String::from);
-        let name = flags.name.or(stem).context("the file's name cannot name a handler; give --name")?;
-        let mut deployment = Deployment::new("");
-        deployment.config.extend(flags.config);
-        deployment.allow_http.extend(flags.allow_http);
-        deployment.memory_mib = flags.memory_mib.unwrap_or(deployment.memory_mib);
-        deployment.cpu_ms = flags.cpu_ms.unwrap_or(deployment.cpu_ms);
+    /// Whether a word that could be a handler's name stands for a project or a component.
+    pub fn is_source(word: &str) -> bool {
+        let (path, is_path) = (Path::new(word), word.contains('/') || word.starts_with('.'));
+        word.ends_with(".wasm") || path.join(MANIFEST).exists() || (is_path && path.is_dir())
+    }
+
+    /// Builds `source` first, if it is a folder.
+    pub async fn read(source: &Path, flags: VersionFlags) -> anyhow::Result<Self> {
+        let (mut component, mut deployment) = (source.to_owned(), Deployment::new(""));
+        let mut name = source.file_stem().and_then(|stem| stem.to_str()).map(String::from);
+        if source.is_dir() {
+            let project = project::open(source)?;
+            component = project::build(&project).await?;
+            let Manifest { name: named, config, allow_http, memory_mib, cpu_ms, .. } = project.manifest;
+            let config = config.into_iter().collect();
+            name = VersionFlags { name: Some(named), config, allow_http, memory_mib, cpu_ms }.apply(&mut deployment);
+        }
+        let wasm = input::file(&component, COMPONENT_BYTES)?;
+        let name =
+            flags.apply(&mut deployment).or(name).context("the file's name cannot name a handler; give --name")?;
         Ok(Self { name, wasm, deployment })
     }
 

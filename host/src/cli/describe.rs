@@ -93,7 +93,8 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
 
 pub fn failure(run: &Run, error: &Failure) -> String {
     let state = if run.status.has_ended() { "has failed" } else { "is blocked, with its journal and mailbox intact" };
-    format!("The run {state} ({}):\n{}", error.code, error.message)
+    let stack = error.stack.as_ref().map(|stack| format!("\n{stack}")).unwrap_or_default();
+    format!("The run {state} ({}):\n{}{stack}", error.code, error.message)
 }
 
 pub fn pick_up(settings: &Settings, run: &Run) -> String {

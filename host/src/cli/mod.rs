@@ -3,8 +3,10 @@
 mod client;
 mod deploy;
 mod describe;
+mod dev;
 mod input;
 mod inspect;
+mod project;
 mod run;
 mod secret;
 mod send;
@@ -19,7 +21,6 @@ use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use self::settings::{Common, Settings};
-use crate::api::Problem;
 
 /// Runs WebAssembly handlers that must finish.
 ///
@@ -38,11 +39,20 @@ enum Command {
     /// Execute runs, and serve the HTTP API
     #[command(after_help = "Example: stepwell serve --listen 127.0.0.1:7230 --data /var/lib/stepwell")]
     Serve(serve::Serve),
-    /// Make a component the version that a handler's new runs get
-    #[command(after_help = "Example: stepwell deploy order.wasm --config currency=EUR")]
+    /// Make a project for a new handler
+    #[command(after_help = "Example: stepwell new hello --lang typescript")]
+    New(project::New),
+    /// Build a project, and print the path of its component
+    #[command(after_help = "Example: stepwell build hello")]
+    Build(project::Build),
+    /// Serve, and deploy a project whenever it is saved; every wake-up is a replay
+    #[command(after_help = "Example: stepwell dev hello")]
+    Dev(dev::Dev),
+    /// Make a project or component the version that a handler's new runs get
+    #[command(after_help = "Example: stepwell deploy order --config currency=EUR")]
     Deploy(deploy::Deploy),
     /// Start a run, follow it, and print its output
-    #[command(after_help = r#"Example: stepwell run order.wasm --id order-1 --input '{"item": "lamp"}'"#)]
+    #[command(after_help = r#"Example: stepwell run order --id order-1 --input '{"item": "lamp"}'"#)]
     Run(run::Start),
     /// Send an event to a run
     #[command(after_help = r#"Example: stepwell send order-1 approval '{"approved": true}'"#)]
@@ -69,7 +79,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Arguments { command, common } = Arguments::parse();
-    let level = if matches!(command, Command::Serve(_)) { "warn,stepwell=info" } else { "warn" };
+    let level = if matches!(command, Command::Serve(_) | Command::Dev(_)) { "warn,stepwell=info" } else { "warn" };
     let filter = EnvFilter::try_from_env("STEPWELL_LOG").unwrap_or_else(|_| level.into());
     tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -79,13 +89,7 @@ pub fn main() -> ExitCode {
         .init();
     let json = common.json;
     execute(command, common).unwrap_or_else(|error| {
-        if json {
-            let other = || serde_json::json!({ "code": "command-failed", "detail": format!("{error:#}") });
-            terminal::print_json(
-                &error.downcast_ref::<Problem>().map_or_else(other, |problem| serde_json::json!(problem)),
-            );
-        }
-        terminal::note(format_args!("error: {error:#}"));
+        terminal::fail(json, &error);
         ExitCode::FAILURE
     })
 }
@@ -96,7 +100,10 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
     let done = runtime.block_on(async {
         match command {
             Command::Run(start) => return start.execute(settings).await,
-            Command::Serve(serve) => serve.execute(settings).await?,
+            Command::Serve(serve) => serve.execute(settings, std::future::pending()).await?,
+            Command::New(new) => new.execute(settings)?,
+            Command::Build(build) => build.execute(settings).await?,
+            Command::Dev(dev) => dev.execute(settings).await?,
             Command::Deploy(deploy) => deploy.execute(settings).await?,
             Command::Send(send) => send.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,

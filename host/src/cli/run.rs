@@ -18,8 +18,8 @@ use crate::model::rows::Status;
 
 #[derive(clap::Args)]
 pub struct Start {
-    /// A deployed handler, or a component to deploy first
-    #[arg(value_name = "HANDLER|FILE.wasm")]
+    /// A deployed handler, or a project or component to deploy first
+    #[arg(value_name = "HANDLER|DIR|FILE.wasm")]
     target: String,
     /// The run's input; - is standard input [default: null]
     #[arg(long, value_name = "JSON|@FILE|-", allow_hyphen_values = true)]
@@ -33,7 +33,7 @@ pub struct Start {
     /// Print the run's id, and do not follow it
     #[arg(long)]
     detach: bool,
-    #[command(flatten, next_help_heading = "When deploying a component")]
+    #[command(flatten, next_help_heading = "When deploying")]
     flags: VersionFlags,
     #[command(flatten, next_help_heading = "When no other host holds the data folder")]
     hosting: Hosting,
@@ -44,12 +44,12 @@ impl Start {
         let input = self.input.map(|argument| input::json("the input", &argument)).transpose()?;
         self.id.iter().try_for_each(|id| check_name("the run's id", id)).map_err(Problem::from)?;
         let mut parcel = None;
-        if self.target.ends_with(".wasm") {
-            parcel = Some(Parcel::read(Path::new(&self.target), self.flags)?);
+        if Parcel::is_source(&self.target) {
+            parcel = Some(Parcel::read(Path::new(&self.target), self.flags).await?);
         } else {
             ensure!(
                 self.flags == VersionFlags::default(),
-                "a version's settings need a component; use `stepwell deploy`"
+                "a version's settings need a project or a component; use `stepwell deploy`"
             );
         }
         let mut client = Client::connect(settings, (!self.detach).then_some(&self.hosting)).await?;

@@ -1,5 +1,7 @@
 //! `stepwell serve`.
 
+use std::convert::Infallible;
+
 use anyhow::{Context, bail, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
@@ -14,11 +16,12 @@ pub struct Serve {
     #[arg(long, env = "STEPWELL_LISTEN", value_name = "ADDRESS")]
     listen: Option<String>,
     #[command(flatten)]
-    hosting: Hosting,
+    pub hosting: Hosting,
 }
 
 impl Serve {
-    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+    /// `meanwhile` runs from when the host is ready until it is interrupted.
+    pub async fn execute(self, settings: &Settings, meanwhile: impl Future<Output = Infallible>) -> anyhow::Result<()> {
         let mut interrupts = Interrupts::catch()?;
         let listener = listen(&settings.listen(self.listen), settings.token.is_some()).await?;
         let url = format!("http://{}", listener.local_addr()?);
@@ -31,7 +34,10 @@ impl Serve {
         if settings.json {
             terminal::print_json(&serde_json::json!({ "url": url }));
         }
-        interrupts.next().await;
+        tokio::select! {
+            () = interrupts.next() => {}
+            _ = meanwhile => {}
+        }
         tracing::info!("stopping");
         interrupts.stop(&host).await;
         server.close().await;

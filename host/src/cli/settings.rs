@@ -32,9 +32,9 @@ pub struct Common {
 /// For the commands that may execute runs.
 #[derive(clap::Args, Default)]
 pub struct Hosting {
-    /// How many waiting runs stay in memory; with 0, every wake-up is a replay [default: 256]
+    /// How many waiting runs stay in memory; with 0, every wake-up is a replay [default: 256; for `dev`, 0]
     #[arg(long, env = "STEPWELL_MAX_PARKED", value_name = "N")]
-    max_parked: Option<u32>,
+    pub max_parked: Option<u32>,
     /// How many runs may be in memory at once; the rest queue [default: 1000]
     #[arg(long, env = "STEPWELL_MAX_INSTANCES", value_name = "N")]
     max_instances: Option<u32>,

@@ -5,6 +5,8 @@ use std::io::Write;
 
 use serde::Serialize;
 
+use crate::api::Problem;
+
 /// For people, on standard output.
 pub fn print(text: impl Display) {
     print_exactly(&harmless(&text.to_string()));
@@ -13,6 +15,15 @@ pub fn print(text: impl Display) {
 /// For people, on standard error.
 pub fn note(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", harmless(&text.to_string()));
+}
+
+pub fn fail(as_json: bool, error: &anyhow::Error) {
+    match error.downcast_ref::<Problem>() {
+        Some(problem) if as_json => print_json(problem),
+        None if as_json => print_json(&serde_json::json!({ "code": "command-failed", "detail": format!("{error:#}") })),
+        _ => {}
+    }
+    note(format_args!("error: {error:#}"));
 }
 
 /// JSON allows the upper control characters raw, but only in strings, where an escape means the same.

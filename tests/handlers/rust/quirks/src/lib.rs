@@ -76,6 +76,13 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
             ctx.sleep_until("far", SystemTime::UNIX_EPOCH + Duration::from_secs(4_102_444_800)).await?;
             json!(SystemTime::UNIX_EPOCH.elapsed()?.as_secs())
         }
+        "kibibytes" => {
+            let steps: u32 = ctx.config("steps").unwrap_or_default().parse()?;
+            for step in 0..steps {
+                ctx.step("fill", async |_| Ok(format!("{step:x<1024}"))).await?;
+            }
+            json!(steps)
+        }
         "bare-sleep" => {
             let began = Instant::now();
             std::thread::sleep(Duration::from_secs(3600));

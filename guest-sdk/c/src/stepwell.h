@@ -1,0 +1,45 @@
+// Write a Stepwell handler in C. Each call here blocks until its result is there.
+// For operations side by side, and for the rest of the WIT, call `bindings.h` directly.
+
+#ifndef STEPWELL_H
+#define STEPWELL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Either JSON text or a failure. Whoever holds a result owns its strings.
+typedef struct {
+  char *json;  // NULL if it failed
+  char *code;
+  char *message;
+  bool retryable;
+} stepwell_result;
+
+typedef struct {
+  uint32_t number;  // counts from 1
+  const char *key;  // the same on every attempt of this step, and on no other
+} stepwell_attempt;
+
+typedef stepwell_result stepwell_body(stepwell_attempt attempt, void *argument);
+
+// Define this. `input` is JSON. A failure with the code "bug" blocks the run, and any other ends it.
+stepwell_result stepwell_handler(const char *input);
+
+// A result whose JSON is formatted as by printf, which does not escape strings.
+__attribute__((format(printf, 1, 2))) stepwell_result stepwell_ok(const char *format, ...);
+stepwell_result stepwell_fail(const char *code, const char *message, bool retryable);
+void stepwell_free(stepwell_result result);
+
+// Runs `body` until it succeeds or is out of attempts. `options` is NULL, or a JSON object with the
+// keys that the WIT lists. Handler code must not read what a body wrote to memory.
+stepwell_result stepwell_step(const char *name, stepwell_body *body, void *argument, const char *options);
+
+#define STEPWELL_FOREVER UINT64_MAX
+
+// Gives the payload of the oldest event of that type, or fails with the code "timeout".
+stepwell_result stepwell_wait_for_event(const char *type, uint64_t timeout_ms);
+// Gives an array of the payloads that have arrived, at most `limit` of them.
+stepwell_result stepwell_take_events(const char *type, uint32_t limit);
+stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms);
+
+#endif

@@ -1,0 +1,156 @@
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, TypeVar, TypeVarTuple, Unpack, overload
+
+from wit_world.imports import context, operations, wire
+
+from ._errors import text
+from ._failure import Duration, Failure, millis, optional_millis
+from ._json import Unfit, decode, encode
+from ._loop import loop
+from ._step import StepOptions, body_of, result_type
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_ANY: Any = Any
+
+
+@dataclass(frozen=True)
+class Info:
+    """Which run this is."""
+
+    id: str
+    handler: str
+    namespace: str
+
+
+@dataclass(frozen=True)
+class Event(Generic[T]):
+    id: str
+    """Unique within the run."""
+    payload: T
+    accepted_at: datetime
+
+
+class Context:
+    """A handler's way to the host. An operation begins when it is awaited, and cancelling that abandons it."""
+
+    @overload
+    async def step(
+        self,
+        name: str,
+        body: Callable[[*Arguments], Awaitable[T]],
+        *arguments: *Arguments,
+        **options: Unpack[StepOptions],
+    ) -> T: ...
+
+    @overload
+    async def step(
+        self, name: str, body: Callable[[*Arguments], T], *arguments: *Arguments, **options: Unpack[StepOptions]
+    ) -> T: ...
+
+    async def step(self, name: str, body: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Calls `body(*arguments)` until it succeeds or is out of attempts, and records the result.
+
+        The result comes back from its JSON, as the type that the body's annotation names.
+        """
+        # Other keys are passed on, so that the host refuses a misspelt one.
+        delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
+        encoded = _options(delay_ms=delay, timeout_ms=timeout, **options)
+        call, shape = body_of(name, body, arguments), result_type(body)
+        stored = await loop.begin(operations.step, text(name), encoded, body=call)
+        try:
+            return decode(stored, shape)
+        except Unfit as unfit:
+            raise TypeError(f"the result of the step {name!r} does not fit its annotation: {unfit}") from None
+
+    @overload
+    async def wait_for_event(
+        self, type: str, shape: type[T] = _ANY, *, name: str | None = None, prompt: Any = None, timeout: None = None
+    ) -> Event[T]: ...
+
+    @overload
+    async def wait_for_event(
+        self, type: str, shape: type[T] = _ANY, *, name: str | None = None, prompt: Any = None, timeout: Duration
+    ) -> Event[T] | None: ...
+
+    async def wait_for_event(
+        self, type: str, shape: Any = Any, *, name: str | None = None, prompt: Any = None, timeout: Any = None
+    ) -> Event[Any] | None:
+        """Consumes the oldest event of that type, waiting for one if need be. On a timeout it gives `None`.
+
+        A payload that is no `shape` is consumed too, and raises the failure `invalid-payload`.
+
+        - `name`: the operation's name in the journal, by default the type.
+        - `prompt`: any JSON that tells people what is being asked.
+        - `timeout`: an event that is accepted within this time wins, however late the run wakes.
+        """
+        name = text(type if name is None else name)
+        wait = loop.begin(
+            operations.wait_for_event, name, text(type), optional_millis(timeout), _options(prompt=prompt)
+        )
+        return next(iter(_events(await wait, shape)), None)
+
+    async def take_events(
+        self, type: str, shape: type[T] = _ANY, *, name: str | None = None, limit: int | None = None
+    ) -> list[Event[T]]:
+        """Consumes the events of that type that have arrived, oldest first, and waits for no more.
+
+        The `limit` is 1 to 1,000, by default 100. A batch also stops short of 1 MiB. If one payload is no
+        `shape`, the whole batch raises the failure `invalid-payload`.
+        """
+        if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**32):
+            raise Failure("invalid-option", f"a take's limit is a whole number from 1 to 1000, not {limit!r}")
+        name = text(type if name is None else name)
+        return _events(await loop.begin(operations.take_events, name, text(type), limit, None), shape)
+
+    async def sleep(self, name: str, duration: Duration) -> None:
+        """Sleeps durably: the run needs no memory meanwhile, and a restart does not prolong it."""
+        await loop.begin(operations.sleep, text(name), millis(duration))
+
+    async def sleep_until(self, name: str, time: datetime) -> None:
+        """A time without a zone is in UTC."""
+        await loop.begin(operations.sleep_until, text(name), millis(time.astimezone(UTC) - _EPOCH))
+
+    def info(self) -> Info:
+        known = json.loads(context.info())
+        return Info(*(known[field.name] for field in fields(Info)))
+
+    def config(self, key: str) -> str | None:
+        """A setting that the run's version was deployed with."""
+        value: str | None = context.config(text(key))
+        return value
+
+
+async def race(*racers: Awaitable[T]) -> tuple[int, T]:
+    """Gives the index and result of the first to end, and cancels the others, which consume no event."""
+    tasks = [asyncio.ensure_future(racer) for racer in racers]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next((index, task.result()) for index, task in enumerate(tasks) if task.done())
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _options(**options: Any) -> str | None:
+    given = {key: value for key, value in options.items() if value is not None}
+    return encode("the options", given) if given else None
+
+
+def _events(events: list[wire.Event], shape: Any) -> list[Event[Any]]:
+    """The events are consumed by now, so a failure's details carry all of their payloads."""
+
+    def one(event: wire.Event) -> Event[Any]:
+        try:
+            return Event(event.id, decode(event.payload, shape), _EPOCH + timedelta(milliseconds=event.accepted_at))
+        except Unfit as unfit:
+            message = f"event {event.id} of type {event.event_type!r} does not fit the handler's type: {unfit}"
+            raise Failure("invalid-payload", message, details=[decode(event.payload) for event in events]) from None
+
+    return [one(event) for event in events]

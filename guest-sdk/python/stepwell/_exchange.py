@@ -1,0 +1,139 @@
+"""One request and its reply, over `wasi:http`."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+from urllib.parse import quote, urlsplit
+
+from componentize_py_types import Err
+from wit_world.imports import context, outgoing_handler, streams
+from wit_world.imports import http_types as types
+
+from ._errors import from_host
+from ._failure import Failure
+from ._wave import current_wave
+
+T = TypeVar("T")
+
+_CHUNK_BYTES = 64 * 1024
+_SCHEMES: dict[str, Any] = {"http": types.Scheme_Http, "https": types.Scheme_Https}
+# The host sets these itself, and refuses a request that has one.
+_HOSTS_OWN = {"connection", "host", "keep-alive", "te", "transfer-encoding", "upgrade"}
+
+
+class Exchange:
+    status: int
+    headers: list[tuple[str, bytes]]
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._url = urlsplit(url)
+            self.authority = (
+                self._url.netloc if self._url.netloc.isascii() else self._url.netloc.encode("idna").decode()
+            )
+        except ValueError as error:
+            raise _invalid(f"URL: {error}") from None
+        if self._url.scheme not in _SCHEMES or not self.authority:
+            raise _invalid("URL: it must start with http:// or https://")
+        if (wave := current_wave.get()) is None:
+            raise self._failure()
+        self._wave = wave
+        self._held: list[Any] = []
+        self._stream: streams.InputStream | None = None
+        self._has_ended = False
+        wave.clean_ups[self.close] = None
+
+    async def send(self, method: str, headers: Iterable[tuple[str, bytes]], body: bytes) -> None:
+        """Returns once the reply's headers have come."""
+        try:
+            request = self._request(method, headers)
+            outgoing = request.body()
+            self._held.append(outgoing)
+            pending = outgoing_handler.handle(request, None)
+            self._held.insert(0, pending)
+            await self._write(outgoing, body)
+            await self._wave.until(pending.subscribe())
+            ready: Any = pending.get()
+            head = ready.value
+            if isinstance(head, Err):
+                raise head
+            head = self._hold(head.value)
+            with head.headers() as fields:
+                self.status, self.headers = head.status(), fields.entries()
+            self._stream = self._hold(self._hold(head.consume()).stream())
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, Err):
+                raise
+        if self._stream is None:
+            raise self._failure()
+
+    def _request(self, method: str, headers: Iterable[tuple[str, bytes]]) -> Any:
+        part, url = "header", self._url
+        try:
+            kept = [(name, value) for name, value in headers if name.lower() not in _HOSTS_OWN]
+            request = types.OutgoingRequest(types.Fields.from_list(kept))
+            part = "method"
+            request.set_method(types.Method_Other(method.upper()))
+            part = "URL"
+            request.set_scheme(_SCHEMES[url.scheme]())
+            request.set_authority(self.authority)
+            target = (url.path or "/") + (url.query and f"?{url.query}")
+            request.set_path_with_query(quote(target, safe="%/?:@!$&'()*+,;=[]"))
+        except Err:
+            pass
+        else:
+            return request
+        raise _invalid(part)
+
+    async def _write(self, outgoing: Any, body: bytes) -> None:
+        """If the host stops reading the body, the reply's error says why."""
+        stream, at = self._hold(outgoing.write()), 0
+        try:
+            while at < len(body):
+                if room := stream.check_write():
+                    stream.write(body[at : at + room])
+                    at += room
+                else:
+                    await self._wave.until(stream.subscribe())
+            self._held.pop().__exit__(None, None, None)
+            types.OutgoingBody.finish(self._held.pop(), None)
+        except Err:
+            self._drop_all_but(1)
+
+    async def chunk(self) -> bytes | None:
+        """The next part of the reply's body as it arrives, or `None` at its end."""
+        while self._stream is not None:
+            try:
+                chunk: bytes = self._stream.read(_CHUNK_BYTES)
+            except Err as end:
+                self._has_ended = isinstance(end.value, streams.StreamError_Closed)
+                self.close()
+                break
+            if chunk:
+                return chunk
+            await self._wave.until(self._stream.subscribe())
+        if self._has_ended:
+            return None
+        raise self._failure()
+
+    def close(self) -> None:
+        self._stream = None
+        self._drop_all_but(0)
+        self._wave.clean_ups.pop(self.close, None)
+
+    def _hold(self, resource: T) -> T:
+        self._held.append(resource)
+        return resource
+
+    def _drop_all_but(self, count: int) -> None:
+        """The host traps unless a resource is dropped ahead of the one that it came from."""
+        while len(self._held) > count:
+            self._held.pop().__exit__(None, None, None)
+
+    def _failure(self) -> Failure:
+        failure = context.http_failure(self.authority)
+        return from_host(failure) if failure else Failure("http-failed", "the request is closed", retryable=True)
+
+
+def _invalid(part: str) -> Failure:
+    return Failure("invalid-request", f"the request has an invalid {part}")

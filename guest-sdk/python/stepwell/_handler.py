@@ -1,0 +1,39 @@
+import inspect
+import typing
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ._context import Context
+from ._failure import Failure
+from ._json import Unfit, decode, encode
+
+
+class Handler:
+    """The function that a run executes."""
+
+    def __init__(self, function: Callable[..., Awaitable[Any]]) -> None:
+        parameters = list(inspect.signature(function).parameters)
+        if not inspect.iscoroutinefunction(function) or len(parameters) not in (1, 2):
+            raise TypeError("a handler is `async def NAME(ctx)` or `async def NAME(ctx, input)`")
+        self._function, self._inputs = function, parameters[1:]
+        self._shapes: list[Any] = []
+
+    def prepare(self) -> None:
+        """An annotation may name a class that comes later in the file."""
+        hints = typing.get_type_hints(self._function)
+        self._shapes = [hints.get(name, Any) for name in self._inputs]
+
+    async def run(self, text: str) -> str:
+        try:
+            inputs = [decode(text, shape) for shape in self._shapes]
+        except Unfit as unfit:
+            raise Failure("invalid-input", f"the input does not fit the handler's type: {unfit}") from None
+        return encode("the handler's output", await self._function(Context(), *inputs))
+
+
+def handler(function: Callable[[Context, Any], Awaitable[Any]] | Callable[[Context], Awaitable[Any]]) -> Handler:
+    """Marks the entry's one handler. Its input is decoded as its annotation says.
+
+    A `Failure` that it raises ends the run. Any other exception blocks it, which keeps it for fixed code.
+    """
+    return Handler(function)

@@ -1,0 +1,75 @@
+"""A step's body, and the type of its result."""
+
+import functools
+import inspect
+import typing
+from collections import abc
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from wit_world.imports import context, wire
+
+from ._errors import ask, text
+from ._failure import Duration
+from ._json import encode
+from ._wave import Body
+
+
+class StepOptions(TypedDict, total=False):
+    attempts: int | None
+    """By default 5. With 1 the body runs at most once, even across a crash."""
+    delay: Duration | None
+    """The wait after the first failed attempt. By default a second."""
+    backoff: float | None
+    """How many times longer each later wait is, up to a day. By default 2."""
+    timeout: Duration | None
+    """The limit for one attempt. By default five minutes."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a step's body."""
+
+    number: int
+    """Counts from 1."""
+    key: str
+    """The same on every attempt of this step, and on no other. Send it as an idempotency key."""
+
+    def secret(self, name: str) -> str:
+        """Reads a secret that names this handler as a reader, to sign with. To send one, write `{{secret:NAME}}`."""
+        return str(ask(context.secret, text(name)))
+
+
+_attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+
+
+def attempt() -> Attempt:
+    """The attempt of the body that calls this."""
+    if current := _attempt.get():
+        return current
+    raise RuntimeError("only a step's body has an attempt")
+
+
+def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Body:
+    if not callable(function):
+        raise TypeError(f"the body of the step {name!r} must be a function; give its arguments after it")
+
+    async def call(given: wire.Attempt) -> str:
+        _attempt.set(Attempt(given.number, given.idempotency_key))
+        result = function(*arguments)
+        return encode("the step's result", await result if inspect.isawaitable(result) else result)
+
+    return Body(call, copy_context())
+
+
+def result_type(function: Callable[..., Any]) -> Any:
+    while isinstance(function, functools.partial):
+        function = function.func
+    if isinstance(function, type):
+        return function
+    shape = getattr(function, "__annotations__", {}).get("return", Any)
+    if isinstance(shape, str):
+        shape = typing.get_type_hints(function)["return"]
+    return typing.get_args(shape)[-1] if typing.get_origin(shape) in (abc.Awaitable, abc.Coroutine) else shape

@@ -1,0 +1,126 @@
+"""Runs a wave's bodies side by side, and leaves nothing of them behind."""
+
+import asyncio
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextvars import Context, ContextVar
+from typing import Any, NamedTuple
+
+from componentize_py_types import Err, Ok
+from wit_world.imports import monotonic_clock, operations, poll, wire
+
+from ._errors import from_body
+
+current_wave: ContextVar["Wave | None"] = ContextVar("wave", default=None)
+"""The wave whose code is running. Without one, it is handler code."""
+
+_LONGEST_NANOS = 2**63 - 1
+
+
+class Body(NamedTuple):
+    call: Callable[[wire.Attempt], Awaitable[str]]
+    context: Context
+    """The context variables of the code that began the step."""
+
+
+class Wave:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.ready: deque[asyncio.Handle] = deque()
+        self.order = itertools.count(1 << 30)
+        self.clean_ups: dict[Callable[[], object], None] = {}
+        """Each is called when the last body has ended."""
+        self._loop = loop
+        self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._timers: list[asyncio.TimerHandle] = []
+        self._awaited: dict[asyncio.Future[None], poll.Pollable] = {}
+        self._ended: list[tuple[int, Any]] = []
+
+    def run(self, attempts: list[tuple[wire.Attempt, Any]]) -> None:
+        for attempt, body in attempts:
+            context = body.context.copy()
+            context.run(current_wave.set, self)
+            context.run(self._loop.create_task, self._attempt(attempt, body))
+        open_bodies = len(attempts)
+        while True:
+            self._run_ready()
+            open_bodies -= len(self._ended)
+            if open_bodies == 0:
+                # The host takes all that follows the last `complete` for handler code.
+                self._close()
+            for operation, outcome in self._ended:
+                operations.complete(operation, outcome)
+            self._ended.clear()
+            if open_bodies == 0:
+                return
+            self._poll()
+
+    async def _attempt(self, attempt: wire.Attempt, body: Body) -> None:
+        try:
+            self._ended.append((attempt.operation, Ok(await body.call(attempt))))
+        except BaseException as error:
+            self._ended.append((attempt.operation, Err(from_body(error))))
+
+    def adopt(self, task: asyncio.Task[Any]) -> None:
+        self._tasks[task] = None
+        if len(self._tasks) % 1024 == 0:
+            self._tasks = {task: None for task in self._tasks if not task.done()}
+
+    def add_timer(self, timer: asyncio.TimerHandle) -> None:
+        heapq.heappush(self._timers, timer)
+
+    async def until(self, pollable: poll.Pollable) -> None:
+        future = self._loop.create_future()
+        self._awaited[future] = pollable
+        try:
+            await future
+        finally:
+            del self._awaited[future]
+            pollable.__exit__(None, None, None)
+
+    def _run_ready(self) -> None:
+        """One turn, so that a task which only ever yields does not starve timers and requests."""
+        for _ in range(len(self.ready)):
+            handle = self.ready.popleft()
+            if not handle.cancelled():
+                handle._run()
+
+    def _poll(self) -> None:
+        while self._timers and self._timers[0].cancelled():
+            heapq.heappop(self._timers)
+        futures = [future for future in self._awaited if not future.done()]
+        if not futures and not self._timers:
+            if not self.ready:
+                self._break_deadlock()
+            return
+        delay = 0 if self.ready else self._timers[0].when() - self._loop.time() if self._timers else float("inf")
+        with monotonic_clock.subscribe_duration(int(min(max(delay * 1e9, 0), _LONGEST_NANOS))) as alarm:
+            found = poll.poll([*(self._awaited[future] for future in futures), alarm])
+        for index in found:
+            if index < len(futures):
+                futures[index].set_result(None)
+        # The alarm counts, whatever the clock says.
+        due = self._timers[0].when() if self._timers and len(futures) in found and delay > 0 else self._loop.time()
+        while self._timers and self._timers[0].when() <= due:
+            self.ready.append(heapq.heappop(self._timers))
+
+    def _break_deadlock(self) -> None:
+        for task in list(self._tasks):
+            task.cancel("a step's body waits for handler code, which never runs during a wave")
+
+    def _close(self) -> None:
+        for task in list(self._tasks):
+            task.cancel()
+        # A task that outlasts this many turns after its cancel is never run again.
+        for _ in range(100):
+            if not self.ready:
+                break
+            self._run_ready()
+        for pollable in self._awaited.values():
+            pollable.__exit__(None, None, None)
+        for clean_up in list(self.clean_ups):
+            clean_up()
+        self._tasks.clear()
+        self._timers.clear()
+        self.ready = deque(maxlen=0)

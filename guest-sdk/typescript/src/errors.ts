@@ -1,0 +1,82 @@
+/** Carries failures to and from the host. */
+
+import type { Failure as HostFailure } from "stepwell:task/operations@1.0.0";
+import { optionalMillis } from "./duration.ts";
+import { Failure } from "./failure.ts";
+import { decode, encode } from "./json.ts";
+import { originalStack } from "./stack.ts";
+
+interface Extra {
+  details?: unknown;
+  stack?: string;
+  retry_after_ms?: number;
+}
+
+const MISSING: Record<string, string> = {
+  Intl: "format by hand, or import a polyfill from @formatjs",
+  Temporal: "use Date",
+  Buffer: "use Uint8Array, TextEncoder and btoa, or install the package buffer and import Buffer from it",
+  process: "read settings with ctx.config, and write {{secret:NAME}} for a key",
+};
+
+export function fromHost({ code, message, retryable, extra }: HostFailure): Failure {
+  const { details, stack, retry_after_ms: retryAfter } = extra === undefined ? ({} as Extra) : decode<Extra>(extra);
+  return Object.assign(new Failure(code, message, { retryable, retryAfter, details }), stack && { stack });
+}
+
+/** Calls the host, and throws its refusal as a `Failure`. */
+export function ask<T>(call: () => T): T {
+  try {
+    return call();
+  } catch (error) {
+    const { payload } = error as { payload?: HostFailure };
+    throw payload ? fromHost(payload) : error;
+  }
+}
+
+/** A client library wraps the failure of a request in an error of its own. */
+export function fromBody(error: unknown): HostFailure {
+  const failure = chain(error).find((cause) => cause instanceof Failure);
+  return failure ? deliberate(failure) : unexpected("error", true, error);
+}
+
+export function fromHandler(error: unknown): HostFailure {
+  return error instanceof Failure ? deliberate(error) : unexpected("bug", false, error);
+}
+
+function deliberate(failure: Failure): HostFailure {
+  const [code, message, retryable] = [String(failure.code), failure.message, Boolean(failure.retryable)];
+  const stack = originalStack(failure.stack);
+  try {
+    const extra = { details: failure.details, stack, retry_after_ms: optionalMillis(failure.retryAfter) };
+    return { code, message, retryable, extra: encode("the failure's details", extra) };
+  } catch (error) {
+    return { code, message, retryable, extra: JSON.stringify({ details: (error as Error).message, stack }) };
+  }
+}
+
+function unexpected(code: string, retryable: boolean, error: unknown): HostFailure {
+  const stack = error instanceof Error ? originalStack(error.stack) : undefined;
+  return { code, message: chain(error).map(describe).join(": "), retryable, extra: JSON.stringify({ stack }) };
+}
+
+export function describe(error: unknown): string {
+  if (!(error instanceof Error)) {
+    try {
+      return typeof error === "object" ? encode("what was thrown", error) : String(error);
+    } catch (failure) {
+      return (failure as Error).message;
+    }
+  }
+  const missing = error instanceof ReferenceError && MISSING[error.message.replace(" is not defined", "")];
+  return `${error.name}: ${error.message}${missing ? `. Handlers do not run in Node.js; ${missing}` : ""}`;
+}
+
+/** An error and its causes, which may go round in a circle. */
+function chain(error: unknown): unknown[] {
+  const causes = new Set([error]);
+  for (const cause of causes) {
+    if (cause instanceof Error && cause.cause !== undefined) causes.add(cause.cause);
+  }
+  return [...causes];
+}

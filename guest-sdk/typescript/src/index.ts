@@ -1,0 +1,17 @@
+/// <reference path="./host.d.ts" />
+
+/**
+ * Write a Stepwell handler in TypeScript.
+ *
+ * The host records each result, and after a crash or a long wait runs the handler again from the top,
+ * skipping the bodies of finished steps. So handler code must not read what a body wrote to memory:
+ * return it from the step.
+ */
+
+export type { Context, Event, Info, StepOptions, TakeOptions, WaitOptions } from "./context.ts";
+export type { Duration } from "./duration.ts";
+export { Failure, type FailureOptions } from "./failure.ts";
+export { ensureOk } from "./fetch.ts";
+export { type Handler, handler } from "./handler.ts";
+export type { Stored } from "./json.ts";
+export type { Attempt } from "./wave.ts";

@@ -1,0 +1,77 @@
+/** Runs a wave's bodies side by side, and leaves nothing of them behind. */
+
+import * as context from "stepwell:task/context@1.0.0";
+import * as host from "stepwell:task/operations@1.0.0";
+import { ask, fromBody } from "./errors.ts";
+import { encode } from "./json.ts";
+
+/** One try at a step's body. */
+export interface Attempt {
+  /** Counts from 1. */
+  number: number;
+  /** The same on every attempt of this step, and on no other. Send it as an idempotency key. */
+  key: string;
+  /** Reads a secret that names this handler as a reader, to sign with. To send one, write `{{secret:NAME}}`. */
+  secret(name: string): string;
+}
+
+export type Body = (attempt: Attempt) => unknown;
+
+export interface Wave {
+  /** Each is called when the last body has ended. */
+  cleanUps: Set<() => void>;
+  /** The first exception that a timer's callback threw. */
+  fail(error: unknown): void;
+  isOver: boolean;
+}
+
+/** The engine's own timers, before `timers.ts` replaces them. */
+export const engine = { setTimeout: setTimeout.bind(globalThis), clearTimeout: clearTimeout.bind(globalThis) };
+
+/** Resolves once every promise callback that can run has run. */
+export function idle(): Promise<void> {
+  return new Promise((resolve) => engine.setTimeout(resolve, 0));
+}
+
+/** The wave whose code is running. Without one, it is handler code. */
+export let wave: Wave | undefined;
+
+export async function runWave(attempts: host.Attempt[], bodyOf: (operation: bigint) => Body): Promise<void> {
+  const open = new Set(attempts);
+  const ended = Promise.withResolvers<void>();
+  const end = (attempt: host.Attempt, completion: host.Completion): void => {
+    if (!open.delete(attempt)) return;
+    host.complete(attempt.operation, completion);
+    if (open.size === 0) ended.resolve();
+  };
+  const fail = (attempt: host.Attempt, error: unknown): void => end(attempt, { tag: "err", val: fromBody(error) });
+  const current: Wave = {
+    cleanUps: new Set(),
+    // Nothing says whose timer it was.
+    fail: (error) => {
+      for (const attempt of open) fail(attempt, error);
+    },
+    isOver: false,
+  };
+  wave = current;
+  for (const attempt of attempts) {
+    call(bodyOf(attempt.operation), attempt).then(
+      (text) => end(attempt, { tag: "ok", val: text }),
+      (error) => fail(attempt, error),
+    );
+  }
+  await ended.promise;
+  current.isOver = true;
+  for (const cleanUp of current.cleanUps) cleanUp();
+  // What the bodies left running must settle as theirs, or it could begin a sleep that replay would not.
+  await idle();
+  wave = undefined;
+}
+
+async function call(body: Body, { number, idempotencyKey: key }: host.Attempt): Promise<string> {
+  return encode("the step's result", await body({ number, key, secret }));
+}
+
+function secret(name: string): string {
+  return ask(() => context.secret(name));
+}

@@ -1,0 +1,75 @@
+//! `stepwell dev`: a host that builds and deploys a project whenever it is saved.
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::client::Client;
+use super::deploy::{self, Parcel, VersionFlags};
+use super::serve::Serve;
+use super::settings::Settings;
+use super::{project, terminal};
+use crate::project::{MANIFEST, Sources};
+
+/// Looking by content works alike on every file system, and with every editor's way of saving.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Dev {
+    /// A project's folder
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+    #[command(flatten)]
+    flags: VersionFlags,
+    #[command(flatten)]
+    serve: Serve,
+}
+
+impl Dev {
+    pub async fn execute(mut self, settings: &Settings) -> anyhow::Result<()> {
+        project::open(&self.folder)?;
+        anyhow::ensure!(settings.url.is_none(), "`dev` is a host of its own; leave out --url and STEPWELL_URL");
+        // Every wake-up is then a replay, so a handler that cannot replay fails here, not in production.
+        self.serve.hosting.max_parked.get_or_insert(0);
+        self.serve.execute(settings, keep_deployed(&self.folder, &self.flags, settings)).await
+    }
+}
+
+async fn keep_deployed(folder: &Path, flags: &VersionFlags, settings: &Settings) -> Infallible {
+    let look = || (std::fs::read(folder.join(MANIFEST)).ok(), project::open(folder).ok().as_ref().map(Sources::of));
+    let mut announced = None;
+    loop {
+        let seen = look();
+        if let Err(error) = deploy(folder, flags, settings, &mut announced).await {
+            announced = None;
+            terminal::fail(settings.json, &error);
+            terminal::note("Still serving what was deployed before. Save again to rebuild.");
+        }
+        while look() == seen {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+}
+
+async fn deploy(
+    folder: &Path,
+    flags: &VersionFlags,
+    settings: &Settings,
+    announced: &mut Option<u32>,
+) -> anyhow::Result<()> {
+    let began = Instant::now();
+    let parcel = Parcel::read(folder, flags.clone()).await?;
+    let deployed = parcel.deploy(&mut Client::connect(settings, None).await?).await?;
+    if announced.replace(deployed.value.version) == Some(deployed.value.version) && !deployed.is_new {
+        return Ok(());
+    }
+    if settings.json {
+        terminal::print_json(&deployed.value);
+    } else {
+        // The folder may have the handler's name, and to run that comes to the same.
+        let command = settings.command("run", &[], &[&deployed.value.handler]);
+        let (summary, seconds) = (deploy::summary(&deployed), began.elapsed().as_secs_f32());
+        terminal::note(format_args!("{summary} That took {seconds:.1} s. In another terminal here:\n  {command}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! `stepwell new` and `stepwell build`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use super::settings::Settings;
+use super::{input, terminal};
+use crate::project::{Language, MANIFEST, Project};
+
+#[derive(clap::Args)]
+pub struct New {
+    /// A new or empty folder, whose name the handler takes
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// The handler's language
+    #[arg(long)]
+    lang: Language,
+}
+
+#[derive(clap::Args)]
+pub struct Build {
+    /// A project's folder
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+}
+
+impl New {
+    pub fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let (name, folder) = (Project::create(&self.folder, self.lang)?.manifest.name, self.folder.to_string_lossy());
+        if settings.json {
+            terminal::print_json(&serde_json::json!({ "handler": name, "folder": folder }));
+        } else {
+            let command = settings.command("run", &[], &[&folder]);
+            terminal::print(format_args!("Made the handler {name}. Run it with:\n  {command}"));
+        }
+        Ok(())
+    }
+}
+
+impl Build {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let project = open(&self.folder)?;
+        let component = build(&project).await?.display().to_string();
+        if settings.json {
+            terminal::print_json(&serde_json::json!({ "handler": project.manifest.name, "component": component }));
+        } else {
+            terminal::print(component);
+        }
+        Ok(())
+    }
+}
+
+pub fn open(folder: &Path) -> anyhow::Result<Project> {
+    let path = folder.join(MANIFEST);
+    ensure!(path.exists(), "there is no {}; name a project's folder, or make one with `stepwell new`", path.display());
+    let manifest = toml::from_str(&input::text(&path)?).with_context(|| format!("{} is not valid", path.display()))?;
+    Project::new(folder, manifest)
+}
+
+pub async fn build(project: &Project) -> anyhow::Result<PathBuf> {
+    project.build(&terminal::note).await
+}

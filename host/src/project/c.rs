@@ -1,0 +1,55 @@
+//! Builds a C project: each `.c` file in it, with the SDK and the generated bindings.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use tokio::process::Command;
+
+use super::rust::RUSTC;
+use super::tool::{BUILD_FAILED, Tool};
+use super::{Project, sources};
+
+const CLANG: Tool = Tool {
+    program: "clang",
+    remedy: "on Debian, run `sudo apt install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc`",
+};
+const LINKER: Tool =
+    Tool { program: "wasm-component-ld", remedy: "it comes with Rust, which you can install from https://rustup.rs" };
+/// Debian's packages put their version in the program's name.
+const CLANG_VERSIONS: std::ops::RangeInclusive<u32> = 16..=30;
+
+pub async fn build(project: &Project) -> anyhow::Result<()> {
+    let files: Vec<_> = sources::in_folder(project).filter(|file| file.extension() == Some("c".as_ref())).collect();
+    ensure!(!files.is_empty(), "there is no .c file in {}", project.folder.display());
+    let ((clang, wasm_ld), sdk) = (compiler().await?, project.scratch().join("sdk"));
+    let mut command = Command::new(clang);
+    command.args(["--target=wasm32-wasi", "-mexec-model=reactor", "-O2", "-Wall", "-I"]).arg(&sdk);
+    command.arg(format!("-fuse-ld={}", linker().await?.display()));
+    command.args(["-Xlinker", "--wasm-ld-path", "-Xlinker"]).arg(wasm_ld);
+    command.args(["stepwell.c", "bindings.c", "bindings_component_type.o"].map(|name| sdk.join(name))).args(files);
+    CLANG.run(command.arg("-o").arg(project.component()), BUILD_FAILED).await
+}
+
+/// The first clang that has WebAssembly's linker and runtime library beside it, and that linker.
+async fn compiler() -> anyhow::Result<(PathBuf, PathBuf)> {
+    let names = CLANG_VERSIONS.rev().map(|version| format!("clang-{version}")).chain(["clang".into()]);
+    for clang in names.filter_map(|name| on_path(&name)) {
+        let beside = clang.canonicalize()?.with_file_name("wasm-ld");
+        let wasm_ld = Some(beside).filter(|path| path.exists()).or_else(|| on_path("wasm-ld"));
+        let runtime = CLANG.ask(Command::new(&clang).args(["--target=wasm32-wasi", "-print-libgcc-file-name"])).await?;
+        if let Some(wasm_ld) = wasm_ld.filter(|_| runtime.is_some_and(|path| Path::new(&path).exists())) {
+            return Ok((clang, wasm_ld));
+        }
+    }
+    anyhow::bail!("no clang on the PATH can build WebAssembly; {}", CLANG.remedy)
+}
+
+async fn linker() -> anyhow::Result<PathBuf> {
+    let library = RUSTC.ask(RUSTC.command().args(["--print", "target-libdir"])).await.ok().flatten();
+    let with_rust = library.map(|library| Path::new(&library).with_file_name("bin").join(LINKER.program));
+    on_path(LINKER.program).or(with_rust.filter(|path| path.exists())).ok_or_else(|| LINKER.missing())
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+}

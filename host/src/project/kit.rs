@@ -1,0 +1,76 @@
+//! The SDKs, their builders and the WIT, which the binary carries, and the cache where tools go.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use sha2::{Digest, Sha256};
+
+use super::Language;
+
+static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/kit.rs"));
+
+/// The files in a folder of the kit, each with its path from there.
+pub fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
+    FILES.iter().filter_map(move |&(path, bytes)| Some((path.strip_prefix(folder)?.strip_prefix('/')?, bytes)))
+}
+
+/// Changes whenever a build in that language could give another component.
+pub fn digest(language: Language) -> String {
+    digest_of(files(language.home()).chain(files("wit")))
+}
+
+fn digest_of(files: impl Iterator<Item = (&'static str, &'static [u8])>) -> String {
+    let whole = files.fold(Sha256::new(), |whole, (path, bytes)| whole.chain_update(path).chain_update(bytes));
+    hex::encode(&whole.finalize()[..8])
+}
+
+pub fn unpack(folder: &str, to: &Path) -> anyhow::Result<()> {
+    let mut kept = files(folder).filter(|(path, _)| !path.starts_with("template/"));
+    kept.try_for_each(|(path, bytes)| write(&to.join(path), bytes))
+}
+
+/// Leaves a file alone if it is right already, since compilers go by its time.
+pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    if fs::read(path).is_ok_and(|found| found == bytes) {
+        return Ok(());
+    }
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, bytes));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A language's pinned tools in the user's cache, and within their folder this release's builder.
+pub struct Tools {
+    pub folder: PathBuf,
+    pub builder: PathBuf,
+    pub wit: PathBuf,
+}
+
+impl Tools {
+    /// `pins` are the builder's files that name its tools. `install` finds them in the folder.
+    pub async fn get(
+        language: Language,
+        pins: &[&str],
+        install: impl AsyncFnOnce(&Path) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Self> {
+        let builder = format!("{}/builder", language.home());
+        let pins = || files(&builder).filter(|(path, _)| pins.contains(path));
+        let folder = cache()?.join(format!("{language:?}-{}", digest_of(pins())).to_lowercase());
+        let _alone = super::lock(&folder).await?;
+        if !folder.join("installed").exists() {
+            pins().try_for_each(|(path, bytes)| write(&folder.join(path), bytes))?;
+            install(&folder).await?;
+            write(&folder.join("installed"), b"")?;
+        }
+        let release = folder.join(digest(language));
+        unpack(language.home(), &release.join("sdk"))?;
+        unpack("wit", &release.join("wit"))?;
+        Ok(Self { folder, builder: release.join("sdk/builder"), wit: release.join("wit") })
+    }
+}
+
+fn cache() -> anyhow::Result<PathBuf> {
+    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = named.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    Ok(cache.context("there is no folder to keep build tools in; set HOME or XDG_CACHE_HOME")?.join("stepwell"))
+}

@@ -1,0 +1,46 @@
+//! `handler.toml`: what a project is, and the settings that it is deployed with.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Language;
+use crate::model::origin::OriginPattern;
+
+pub const MANIFEST: &str = "handler.toml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub name: String,
+    pub language: Language,
+    pub entry: Option<PathBuf>,
+    #[serde(default)]
+    pub allow_http: Vec<OriginPattern>,
+    pub memory_mib: Option<u32>,
+    pub cpu_ms: Option<u32>,
+    #[serde(default)]
+    pub config: BTreeMap<String, String>,
+}
+
+impl Manifest {
+    pub(super) fn text_for(name: &str, language: Language) -> String {
+        let (name, language) = (toml::Value::from(name), serde_json::json!(language));
+        format!(
+            r#"name = {name}
+language = {language}
+
+# The origins that steps may call, such as "https://api.example.com".
+allow_http = []
+
+# The most memory for a run, and the most processor time between two operations.
+memory_mib = 256
+cpu_ms = 30000
+
+# Settings that the handler reads. Each value is a string.
+[config]
+"#
+        )
+    }
+}

@@ -1,0 +1,37 @@
+//! Builds a Python project, with `guest-sdk/python/builder`.
+
+use std::path::Path;
+
+use tokio::process::Command;
+
+use super::kit::Tools;
+use super::tool::{BUILD_FAILED, Tool};
+use super::{Language, Progress, Project};
+
+const PYTHON: Tool = Tool {
+    program: "python3",
+    remedy: "install Python from https://www.python.org, or with `sudo apt install python3 python3-venv`",
+};
+const VENV: Tool = Tool {
+    program: "the Python that the build tools were installed with",
+    remedy: "delete the folders `python-*` in ~/.cache/stepwell, and build again",
+};
+
+pub async fn build(project: &Project, progress: Progress<'_>) -> anyhow::Result<()> {
+    let entry = project.entry("handler.py")?;
+    let python = |tools: &Path| Command::new(tools.join("venv/bin/python"));
+    let install = async |folder: &Path| {
+        PYTHON.check_version(&["-c", "import platform; print(platform.python_version())"], [3, 11]).await?;
+        progress(format!("Fetching the Python build tools into {}, once", folder.display()));
+        let no_venv = "Python could not make a virtual environment; on Debian, run `sudo apt install python3-venv`";
+        PYTHON.run(PYTHON.command().args(["-m", "venv", "--clear", "venv"]).current_dir(folder), no_venv).await?;
+        let mut pip = python(folder);
+        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r", "requirements.txt"])
+            .current_dir(folder);
+        VENV.run(&mut pip, "pip could not fetch the build tools; check the network, and build again").await
+    };
+    let tools = Tools::get(Language::Python, &["requirements.txt"], install).await?;
+    progress(format!("Building {}", project.manifest.name));
+    let arguments = [tools.builder.join("build.py"), project.folder.clone(), entry, project.component(), tools.wit];
+    VENV.run(python(&tools.folder).args(arguments), BUILD_FAILED).await
+}

@@ -1,0 +1,84 @@
+use crate::support::*;
+
+in_every_setup! {
+    async fn a_handler_knows_its_run_and_config(host) {
+        let id = host.quirk("info", json!({"config": {"colour": "teal"}})).await;
+        assert_eq!(host.output(&id).await, json!([id, "quirks", "default", "teal", null]));
+    }
+
+    async fn reading_what_a_body_wrote_diverges_on_replay(host) {
+        let id = host.quirk("reads-what-a-body-wrote", json!({})).await;
+        host.parked(&id, 3).await;
+        host.send(&id, "go", 1).await;
+        if host.setup.max_parked > 0 {
+            return assert_eq!(host.output(&id).await, 1);
+        }
+        let error = host.settled(&id, "blocked").await["error"].take();
+        assert_eq!(json!([error["code"], error["details"]["seq"], error["details"]["handler"]["name"]]), json!(["diverged", 4, "replayed"]));
+        assert_eq!(host.consumed(&id).await, json!([false]));
+    }
+
+    async fn a_wait_behind_a_left_over_one_logs_a_warning_that_names_race(host) {
+        let id = host.quirk("left-over-wait", json!({})).await;
+        host.parked(&id, 3).await;
+        host.send(&id, "go", 1).await;
+        host.send(&id, "go", 2).await;
+        assert_eq!(host.output(&id).await, 2);
+        let [warning] = &host.entries(&id, "log").await[..] else { panic!("not one warning") };
+        assert_mentions(&warning["message"], &["`race`", "operation 1"]);
+    }
+
+    async fn operations_that_are_pending_at_the_end_are_abandoned_with_a_warning(host) {
+        let id = host.quirk("leaks-a-wait", json!({})).await;
+        assert_eq!(host.settled(&id, "completed").await["waiting_on"], json!([]));
+        assert_mentions(host.logs(&id).await, &["1 pending operations"]);
+    }
+
+    async fn waiting_for_nothing_blocks_the_run(host) {
+        let id = host.quirk("waits-for-nothing", json!({})).await;
+        assert_mentions(&host.settled(&id, "blocked").await["error"]["message"], &["no operation is pending"]);
+    }
+
+    async fn nan_is_refused(host) {
+        assert_mentions(host.output(&host.quirk("nan", json!({})).await).await, &["invalid-json", if host.setup.language == "python" { "nan" } else { "NaN" }]);
+    }
+
+    async fn a_long_failure_is_cut_and_marked(host) {
+        let error = host.settled(&host.quirk("long-failure", json!({})).await, "failed").await["error"].take();
+        for (field, mark) in [("message", "[cut from 100000 bytes]"), ("details", "[cut from 50002 bytes]")] {
+            let text = error[field].as_str().unwrap();
+            assert!(text.len() <= 16 * 1024 && text.ends_with(mark));
+        }
+    }
+
+    async fn an_error_may_say_when_to_retry(host) {
+        let run = host.parked(&host.quirk("retry-after", json!({})).await, 1).await;
+        assert_eq!(millis(&run["waiting_on"][0]["deadline"]), host.clock.millis() + 3_600_000);
+    }
+
+    async fn a_key_is_the_same_on_every_attempt_and_on_no_other_step(host) {
+        host.output(&host.quirk("keys", json!({})).await).await;
+        let mut keys = std::collections::BTreeSet::new();
+        for _ in 0..2 {
+            host.post("/v1/runs", json!({"handler": "quirks", "input": "keys", "id": "reused"})).await.expect(201);
+            let second_attempts = host.output("reused").await;
+            let first_attempts = column(&host.entries("reused", "step.retrying").await, "error");
+            assert_eq!(column(first_attempts.as_array().unwrap(), "message"), second_attempts);
+            keys.extend(second_attempts.as_array().unwrap().iter().map(Value::to_string));
+            host.call("DELETE", "/v1/runs/reused", ()).await.expect(204);
+        }
+        assert_eq!(keys.len(), 4);
+    }
+
+    async fn sleep_until_ends_at_that_time(host) {
+        let id = host.quirk("sleep-until", json!({})).await;
+        assert_eq!(host.parked(&id, 2).await["waiting_on"][0]["deadline"], "2100-01-01T00:00:00.000Z");
+        host.clock.advance(4_102_444_800_000 - host.clock.millis());
+        assert_eq!(host.output(&id).await, 4_102_444_800u64);
+    }
+
+    async fn nothing_leaks_with_each_step(host) {
+        let settings = json!({"config": {"steps": "12000"}, "memory_mib": if host.setup.language == "rust" { 4 } else { 48 }});
+        assert_eq!(host.output(&host.quirk("kibibytes", settings).await).await, 12_000);
+    }
+}

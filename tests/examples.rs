@@ -1,0 +1,45 @@
+//! The examples, against their mocks.
+
+use std::process::Stdio;
+
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdout, Command};
+
+use crate::support::*;
+
+/// A server in `examples/mocks`, which prints a line for each request.
+struct Served {
+    origin: String,
+    lines: Lines<BufReader<ChildStdout>>,
+    _process: Child,
+}
+
+impl Served {
+    async fn start(name: &str) -> Self {
+        let mut command = Command::new("python3");
+        command.arg(root().join(format!("examples/mocks/{name}.py"))).arg("0");
+        let mut process = command.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let origin = lines.next_line().await.unwrap().unwrap().rsplit(' ').next().unwrap().into();
+        Self { origin, lines, _process: process }
+    }
+
+    async fn line(&mut self) -> String {
+        self.lines.next_line().await.unwrap().unwrap()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_agent_streams_from_the_model_and_calls_its_tool() {
+    let (host, mut model) = (Inside::rust().await, Served::start("model").await);
+    let key = json!({"value": "open-sesame", "origins": [model.origin]});
+    host.call("PUT", "/v1/secrets/model-key", key.to_string()).await.expect(204);
+    for agent in ["agent-typescript", "agent-python"] {
+        let config = json!({"api": format!("{}/v1", model.origin), "model": "mock"});
+        host.deploy(agent, agent, json!({"allow_http": [model.origin], "config": config})).await;
+        let id = host.start_handler(agent, json!("Will it rain in Tromsø?")).await;
+        assert_eq!(host.output(&id).await, "The tool said: Sunny in Tromsø");
+        assert_eq!(column(&host.entries(&id, "step.completed").await, "name"), json!(["model", "forecast", "model"]));
+        assert_mentions(model.line().await + &model.line().await, &["Will it rain", "\"tool_call_id\": \"call_1\""]);
+    }
+}

@@ -1,0 +1,93 @@
+"""Does what its input says, and returns the results. `tests/README.md` lists the operations."""
+
+import asyncio
+import json
+import os
+import random
+import time
+
+from stepwell import Failure, attempt, handler, http, race
+
+results = []
+
+
+@handler
+async def probe(ctx, ops):
+    for op in json.loads(ctx.config("ops") or "[]") if ops is None else ops:
+        results.append(await run(ctx, op))
+    return results
+
+
+async def run(ctx, op):
+    """Only `fail` raises. Every other failure is a result."""
+    match op["op"]:
+        case "fail":
+            raise Failure("failed", op.get("message", "the probe was told to fail"))
+        case "all":
+            return await asyncio.gather(*(run(ctx, inner) for inner in op["ops"]))
+        case "race":
+            index, result = await race(*(run(ctx, inner) for inner in op["ops"]))
+            return {"index": index, "result": result}
+        case "repeat":
+            return [await run(ctx, inner) for _ in range(op["times"]) for inner in op["ops"]]
+    try:
+        return await single(ctx, op)
+    except Failure as failure:
+        return {"error": failure.code, "message": failure.message}
+
+
+def seconds(op, key):
+    return op[key] / 1000 if key in op else None
+
+
+async def single(ctx, op):
+    name, timeout = op.get("name", op["op"]), seconds(op, "timeout_ms")
+    match op["op"]:
+        case "step" | "echo":
+            value = list(results) if op["op"] == "echo" else op.get("value")
+            options = {key: op.get(key) for key in ("attempts", "backoff")}
+            return await ctx.step(name, body, ctx, op, value, delay=seconds(op, "delay_ms"), timeout=timeout, **options)
+        case "fetch":
+            return await (await http.get(op["url"])).text()
+        case "wait":
+            event = await ctx.wait_for_event(op["type"], name=name, timeout=timeout, prompt=op.get("prompt"))
+            return event and {"payload": event.payload}
+        case "take":
+            return [event.payload for event in await ctx.take_events(op["type"], name=name, limit=op.get("limit"))]
+        case "sleep":
+            return await ctx.sleep(name, op["ms"] / 1000)
+        case "entropy":
+            return {"now": time.time_ns() // 1_000_000, "random": random.random()}
+        case "print":
+            return print(op["text"])
+        case "spin":
+            while True:
+                pass
+        case "alloc":
+            hoard = []
+            while True:
+                hoard.append(b"x" * (1 << 20 | len(hoard)))
+        case "trap":
+            os.abort()
+    raise Failure("unknown-op", f"there is no operation {op['op']!r}")
+
+
+async def body(ctx, op, value):
+    if op.get("work_ms"):
+        await asyncio.sleep(op["work_ms"] / 1000)
+    if "size" in op:
+        value = "x" * op["size"]
+    if "url" in op:
+        headers = {"idempotency-key": attempt().key, **op.get("headers", {})}
+        try:
+            value = await (await http.post(op["url"], headers=headers, json=value)).text()
+        except Failure as failure:
+            failure.retryable |= failure.code.removeprefix("http-").isdigit()
+            raise
+    if "secret" in op:
+        value = len(attempt().secret(op["secret"]))
+    if attempt().number <= op.get("fail", 0):
+        raise Failure("failed", f"attempt {attempt().number} was told to fail", retryable=not op.get("permanent"))
+    if "do" in op:
+        return await single(ctx, {"op": op["do"]} if isinstance(op["do"], str) else op["do"])
+    return value

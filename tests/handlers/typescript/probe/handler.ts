@@ -1,0 +1,99 @@
+// Does what its input says, and returns the results. `tests/README.md` lists the operations.
+
+import { complete } from "stepwell:task/operations@1.0.0";
+import { ensureOk, Failure, handler } from "@stepwell/sdk";
+
+const results = [];
+
+export default handler(async (ctx, ops) => {
+  for (const op of ops ?? JSON.parse(ctx.config("ops") ?? "[]")) results.push(await run(ctx, op));
+  return results;
+});
+
+/** Only `fail` throws. Every other failure is a result. */
+async function run(ctx, op) {
+  switch (op.op) {
+    case "fail":
+      throw new Failure("failed", op.message ?? "the probe was told to fail");
+    case "all":
+      return Promise.all(op.ops.map((op) => run(ctx, op)));
+    case "race":
+      return ctx.race(op.ops.map((op, index) => async (ctx) => ({ index, result: await run(ctx, op) })));
+    case "repeat": {
+      const rounds = [];
+      for (let round = 0; round < op.times; round++) for (const inner of op.ops) rounds.push(await run(ctx, inner));
+      return rounds;
+    }
+  }
+  try {
+    return (await single(ctx, op)) ?? null;
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return { error: error.code, message: error.message };
+  }
+}
+
+async function single(ctx, op) {
+  const { name = op.op, timeout_ms: timeout } = op;
+  switch (op.op) {
+    case "step":
+    case "echo": {
+      const value = op.op === "echo" ? [...results] : op.value;
+      const options = { attempts: op.attempts, delay: op.delay_ms, backoff: op.backoff, timeout };
+      return ctx.step(name, (attempt) => body(ctx, op, value, attempt), options);
+    }
+    case "fetch":
+      return (await fetch(op.url)).text();
+    case "wait": {
+      const event = await ctx.waitForEvent(op.type, { name, timeout, prompt: op.prompt });
+      return event && { payload: event.payload };
+    }
+    case "take":
+      return (await ctx.takeEvents(op.type, { name, limit: op.limit })).map((event) => event.payload);
+    case "sleep":
+      return ctx.sleep(name, op.ms);
+    case "entropy":
+      return { now: Date.now(), random: Math.random() };
+    case "print":
+      return console.log(op.text);
+    case "spin":
+      return spin();
+    case "alloc":
+      return alloc();
+    case "trap":
+      return trap();
+    default:
+      throw new Failure("unknown-op", `there is no operation "${op.op}"`);
+  }
+}
+
+async function body(ctx, op, given, attempt) {
+  if (op.work_ms) await new Promise((resolve) => setTimeout(resolve, op.work_ms));
+  let value = op.size === undefined ? given : "x".repeat(op.size);
+  if (op.url) {
+    const headers = { "content-type": "application/json", "idempotency-key": attempt.key, ...op.headers };
+    const response = await fetch(op.url, { method: "POST", headers, body: JSON.stringify(value ?? null) });
+    await ensureOk(response).catch((error) => {
+      throw new Failure(error.code, error.message, { retryable: true, retryAfter: error.retryAfter });
+    });
+    value = await response.text();
+  }
+  if (op.secret) value = attempt.secret(op.secret).length;
+  if (attempt.number <= op.fail) {
+    throw new Failure("failed", `attempt ${attempt.number} was told to fail`, { retryable: !op.permanent });
+  }
+  return op.do ? single(ctx, typeof op.do === "string" ? { op: op.do } : op.do) : value;
+}
+
+function spin() {
+  for (;;);
+}
+
+function alloc() {
+  for (const hoard = []; ; ) hoard.push(new Uint8Array(1 << 20).fill(1));
+}
+
+/** JavaScript has no trap of its own, so this misuses the host. */
+function trap() {
+  complete(0n, { tag: "ok", val: "null" });
+}

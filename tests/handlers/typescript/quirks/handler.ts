@@ -1,0 +1,107 @@
+// TypeScript's own traps, and what the probe has no word for. The input names a case.
+
+import { ensureOk, Failure, handler } from "@stepwell/sdk";
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const caught = (promise) => promise.catch((error) => `${error.code}: ${error.message}`);
+
+/** A step keeps what the live run saw, to set beside what a replay sees. */
+async function twice(ctx, seen) {
+  const recorded = await ctx.step("record", () => seen);
+  await ctx.waitForEvent("go");
+  return { seen, recorded };
+}
+
+function explode() {
+  throw new RangeError("out of range");
+}
+
+const cases = {
+  "get-json": (ctx) => ctx.step("get", async () => (await ensureOk(fetch(ctx.config("url")))).json()),
+  async "first-chunk"(ctx) {
+    const read = async () => (await (await fetch(ctx.config("url"))).body.getReader().read()).value;
+    const chunk = await ctx.step("read", async () => new TextDecoder().decode(await read()));
+    await ctx.waitForEvent("go");
+    return chunk;
+  },
+  info(ctx) {
+    const { id, handler, namespace } = ctx.info();
+    return [id, handler, namespace, ctx.config("colour"), ctx.config("missing")];
+  },
+  async "reads-what-a-body-wrote"(ctx) {
+    const marks = [];
+    await ctx.step("mark", () => marks.push(1));
+    await ctx.step(marks.length ? "live" : "replayed", () => {});
+    return (await ctx.waitForEvent("go")).payload;
+  },
+  async "left-over-wait"(ctx) {
+    await Promise.race([ctx.waitForEvent("go"), ctx.sleep("timer", 0)]);
+    return (await ctx.waitForEvent("go")).payload;
+  },
+  "leaks-a-wait": (ctx) => Promise.race([ctx.waitForEvent("go"), ctx.sleep("timer", 0)]),
+  "waits-for-nothing": () => new Promise(() => {}),
+  nan: (ctx) => caught(ctx.step("nan", () => [null, [Number.NaN]])),
+  "long-failure"() {
+    throw new Failure("long", "é".repeat(50_000), { details: "d".repeat(50_000) });
+  },
+  "retry-after": (ctx) => ctx.step("call", () => Promise.reject(new Failure("busy", "later", { retryAfter: "1h" }))),
+  async keys(ctx) {
+    const body = ({ number, key }) => (number > 1 ? key : Promise.reject(new Failure("key", key, { retryable: true })));
+    return [await ctx.step("key", body, { delay: 0 }), await ctx.step("key", body, { delay: 0 })];
+  },
+  async "sleep-until"(ctx) {
+    await ctx.sleepUntil("past", 0);
+    await ctx.sleepUntil("far", new Date("2100-01-01"));
+    return Date.now() / 1000;
+  },
+  async kibibytes(ctx) {
+    const steps = Number(ctx.config("steps"));
+    for (let step = 0; step < steps; step++) await ctx.step("fill", () => String(step).padEnd(1024, "x"));
+    return steps;
+  },
+
+  async order(ctx) {
+    const seen = [];
+    const worker = async (name, ms) => {
+      for (let round = 0; round < 3; round++) {
+        await ctx.step(name, () => pause(ms * round));
+        seen.push(name);
+        queueMicrotask(() => seen.push(`after ${name}`));
+      }
+    };
+    await Promise.all([worker("a", 6), worker("b", 0), worker("c", 3), pause(0).then(() => seen.push("timer"))]);
+    return twice(ctx, seen);
+  },
+  async draws(ctx) {
+    const draw = () => [Math.random(), crypto.randomUUID()];
+    const first = draw();
+    await ctx.step("draw", draw);
+    return twice(ctx, [...first, ...draw()]);
+  },
+  async "body-error"(ctx) {
+    const error = await ctx.step("explode", explode, { attempts: 1 }).catch((error) => error);
+    return twice(ctx, [error instanceof Failure, error.code, error.message, error.stack]);
+  },
+  async exception(ctx) {
+    await ctx.step("first", () => 1);
+    explode();
+  },
+  "not-json": () => ({ found: new Map() }),
+  async timers(ctx) {
+    const began = Date.now();
+    clearTimeout(setTimeout(explode, 5));
+    await pause(604_800_000);
+    await ctx.step("leaves-a-timer", () => void setInterval(explode, 60_000));
+    await ctx.waitForEvent("go");
+    return Date.now() - began;
+  },
+
+  async "big-integers"(ctx) {
+    const { payload } = await ctx.waitForEvent("go");
+    return ctx.step("add", () => [payload + 2n, typeof payload]);
+  },
+  durations: (ctx) => Promise.all([ctx.sleep("a", "7d"), ctx.sleep("b", "1.1s"), caught(ctx.sleep("c", "soon"))]),
+  intl: () => new Intl.NumberFormat(),
+};
+
+export default handler((ctx, name) => cases[name](ctx));

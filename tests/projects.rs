@@ -1,0 +1,172 @@
+//! `new`, `build` and `dev`, with the real compilers.
+
+use std::path::Path;
+
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use crate::support::*;
+
+/// A path as people have them, and a name that no package manager takes.
+const HOME: &str = "my café/1st Handler é";
+
+async fn project(language: &str) -> Folder {
+    let folder = Folder::new();
+    assert_mentions(folder.run(&["new", HOME, "--lang", language]).await.ok(), &["stepwell run 'my café/1st"]);
+    folder
+}
+
+fn edit(folder: &Folder, file: &str, from: &str, to: &str) {
+    let path = format!("{HOME}/{file}");
+    let text = std::fs::read_to_string(folder.path().join(&path)).unwrap();
+    assert_mentions(&text, &[from]);
+    folder.write(&path, text.replace(from, to));
+}
+
+async fn a_new_project_runs_as_it_is(language: &str) {
+    let folder = project(language).await;
+    let mut run = folder.command(&["run", HOME]);
+    // Kept between runs of the suite, so that Cargo compiles the SDK's dependencies once.
+    run.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects"));
+    let first = Ran::of(run.spawn().unwrap()).await;
+    assert_mentions(&first.stderr, &["Deployed 1st Handler é, version 1"]);
+    assert_mentions(first.ok(), &["Hello, world"]);
+
+    let again = Ran::of(run.spawn().unwrap()).await;
+    assert!(!["Building", "Compiling", "Deployed"].iter().any(|word| again.stderr.contains(word)), "{again:?}");
+    assert_mentions(again.ok(), &["Hello, world"]);
+
+    let own_files = ignore::WalkBuilder::new(folder.path().join(HOME)).require_git(false).build().flatten();
+    for text in own_files.filter_map(|file| std::fs::read_to_string(file.path()).ok()) {
+        assert!(!text.contains(root().to_str().unwrap()) && !text.contains("{{name}}"), "{text}");
+    }
+}
+
+macro_rules! in_each_language {
+    ($test:ident: $($language:ident),*) => {
+        mod $test {$(
+            #[tokio::test]
+            async fn $language() {
+                super::$test(stringify!($language)).await;
+            }
+        )*}
+    };
+}
+
+in_each_language!(a_new_project_runs_as_it_is: rust, typescript, python, c);
+
+async fn a_missing_compiler_is_named_with_its_remedy(language: &str) {
+    let folder = project(language).await;
+    let mut build = folder.command(&["build", HOME]);
+    let ran = Ran::of(build.env("PATH", "").env("XDG_CACHE_HOME", folder.path()).spawn().unwrap()).await;
+    ran.fails_with(match language {
+        "rust" => &["cargo", "https://rustup.rs"],
+        "typescript" => &["node", "apt install nodejs"],
+        "python" => &["python3", "apt install python3"],
+        _ => &["clang", "apt install clang-16"],
+    });
+}
+
+in_each_language!(a_missing_compiler_is_named_with_its_remedy: rust, typescript, python, c);
+
+#[tokio::test]
+async fn the_manifest_gives_the_settings_and_flags_beat_it() {
+    let folder = project("c").await;
+    edit(&folder, "handler.toml", "allow_http = []", r#"allow_http = ["https://a.example"]"#);
+    edit(&folder, "handler.toml", "[config]\n", "[config]\na = \"1\"\nb = \"2\"\n");
+    edit(&folder, "handler.toml", "\n", "\r\n");
+    edit(&folder, "handler.toml", "name =", "\u{feff}name =");
+    let flags = ["--config", "b=3", "--allow-http", "https://b.example", "--cpu-ms", "5", "--name", "n", "--json"];
+    let mut version = folder.run(&[&["deploy", HOME], &flags[..]].concat()).await.json();
+    version["deployment"]["component"].take();
+    let (config, origins) = (json!({"a": "1", "b": "3"}), json!(["https://a.example", "https://b.example"]));
+    let wanted = json!({"component": null, "config": config, "allow_http": origins, "memory_mib": 256, "cpu_ms": 5});
+    assert_eq!((&version["handler"], &version["deployment"]), (&json!("n"), &wanted));
+}
+
+#[tokio::test]
+async fn a_bad_project_gets_a_plain_message() {
+    let folder = project("c").await;
+    folder.run(&["new", HOME, "--lang", "python"]).await.fails_with(&["is not empty"]);
+    folder.run(&["run", "./my café"]).await.fails_with(&["no ./my café/handler.toml", "stepwell new"]);
+    edit(&folder, "handler.c", "return greeting;", "return greeting");
+    folder.run(&["build", HOME]).await.fails_with(&["handler.c:16", "expected ';'", "the build failed"]);
+    edit(&folder, "handler.toml", "cpu_ms", "cpu");
+    folder.run(&["build", HOME]).await.fails_with(&["handler.toml", "line 9", "unknown field `cpu`", "`cpu_ms`"]);
+}
+
+#[tokio::test]
+async fn a_typescript_mistake_gets_a_plain_message() {
+    let folder = project("typescript").await;
+    for (source, parts) in [
+        ("const a = ;", &["handler.ts:1:10", "Unexpected \";\""][..]),
+        ("import fs from 'node:fs'; fs.open()", &["handler.ts:1", "no \"node:fs\"", "Use the web's API"]),
+        ("export const one = 1;", &["exports no handler", "export default handler("]),
+        ("\nthrow new Error('early')", &["top-level code", "Error: early", "handler.ts:2"]),
+    ] {
+        folder.write(&format!("{HOME}/handler.ts"), source);
+        fails_plainly(&folder, parts).await;
+    }
+}
+
+#[tokio::test]
+async fn a_python_mistake_gets_a_plain_message() {
+    let folder = project("python").await;
+    for (source, parts) in [
+        ("\ndef broken(:", &["SyntaxError", "\"handler.py\", line 2"][..]),
+        ("one = 1", &["has 0 handlers", "@stepwell.handler"]),
+        ("import absent", &["No module named 'absent'", "`dependencies` in pyproject.toml"]),
+    ] {
+        folder.write(&format!("{HOME}/handler.py"), source);
+        fails_plainly(&folder, parts).await;
+    }
+    edit(&folder, "pyproject.toml", "dependencies = []", r#"dependencies = ["pydantic>=2"]"#);
+    fails_plainly(&folder, &["has native code", "pydantic<2"]).await;
+}
+
+async fn fails_plainly(folder: &Folder, parts: &[&str]) {
+    let ran = folder.run(&["build", HOME]).await;
+    ran.fails_with(parts);
+    assert!(!ran.stderr.contains("wasm backtrace"), "{}", ran.stderr);
+}
+
+#[tokio::test]
+async fn dev_redeploys_on_save_outlives_a_failed_build_and_replays_at_every_wait() {
+    let folder = project("c").await;
+    let mut dev = folder.command(&["dev", HOME, "--json", "--listen", "127.0.0.1:0", "--name", "h"]).spawn().unwrap();
+    let mut lines = BufReader::new(dev.stdout.take().unwrap()).lines();
+    let mut news = async || serde_json::from_str::<Value>(&lines.next_line().await.unwrap().unwrap()).unwrap();
+    let host = Api::at(news().await["url"].as_str().unwrap());
+    let greeting = async || host.output(&host.start_handler("h", json!(null)).await).await;
+    assert_eq!((news().await["version"].take(), greeting().await), (json!(1), json!("Hello, world!")));
+
+    edit(&folder, "handler.c", "\"world\"", "moon");
+    assert_eq!((news().await["code"].take(), greeting().await), (json!("command-failed"), json!("Hello, world!")));
+    edit(&folder, "handler.c", "moon", "\"moon\"");
+    assert_eq!((news().await["version"].take(), greeting().await), (json!(2), json!("Hello, moon!")));
+
+    let cheat = r#"#include "stepwell.h"
+        static stepwell_result mark(stepwell_attempt attempt, void *name) { *(char **)name = "b"; return stepwell_ok("0"); }
+        stepwell_result stepwell_handler(const char *input) {
+          char *name = "a";
+          stepwell_step("mark", mark, &name, 0);
+          return stepwell_sleep(name, 500);
+        }"#;
+    folder.write(&format!("{HOME}/handler.c"), cheat);
+    assert_eq!(news().await["version"], 3);
+    assert_eq!(host.settled(&host.start_handler("h", json!(null)).await, "blocked").await["error"]["code"], "diverged");
+}
+
+#[tokio::test]
+async fn a_restart_does_not_compile_again() {
+    use std::os::unix::fs::MetadataExt;
+    let folder = Folder::bare();
+    folder.copy("probe-rust", "probe");
+    let cached = || {
+        let files = std::fs::read_dir(folder.data().join("cache")).unwrap();
+        files.map(|file| file.unwrap().metadata().unwrap().ino()).collect::<Vec<_>>()
+    };
+    folder.run(&["run", "probe.wasm"]).await.ok();
+    let first = cached();
+    folder.run(&["run", "probe"]).await.ok();
+    assert_eq!((first.len(), cached()), (2, first));
+}
