@@ -25,7 +25,10 @@ mod project;
 mod sandbox;
 mod store;
 
-pub use engine::types::{Created, Entry, Event, List, NewEvent, NewRun, Paging, Receipt, Run, RunFilter};
+pub use engine::types::{
+    Created, Entry, Event, Fork, Kept, List, NewEvent, NewRun, Paging, Receipt, Resume, Run, RunFilter, Upgrade,
+    Upgraded, VersionUse,
+};
 pub use engine::{Host, OpenError, Options, SecretKey};
 pub use model::error::{Code, Error};
 pub use model::failure::Failure;

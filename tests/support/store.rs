@@ -99,6 +99,9 @@ hooked_store! {
     run(run: [RunKey]) -> Option<RunRow>;
     find_run(namespace: [&str], id: [&str]) -> Option<RunRow>;
     runs(selection: [Selection], limit: [usize]) -> Vec<RunRow>;
+    open_runs(namespace: [&str], handler: [&str], after: [(u32, RunKey)], except: [u32], limit: [usize]) -> Vec<(u32, RunKey)>;
+    set_current_version(namespace: [&str], handler: [&str], number: [u32]) -> ();
+    versions(namespace: [&str], handler: [&str], before: [u32], limit: [usize]) -> Vec<(Version, u64)>;
     last_run_key() -> RunKey;
     due_runs(after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey)>;
     segments(run: [RunKey], after: [u64], bytes: [usize]) -> Vec<StoredSegment>;

@@ -126,6 +126,13 @@ stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms) {
   return OP(sleep)(&named, duration_ms, &operation, &failed) ? finish(NULL, NULL, false) : from_failure(&failed);
 }
 
+stepwell_result stepwell_patched(const char *name) {
+  bindings_string_t named = lend(name);
+  bool is_new;
+  failure failed;
+  return OP(patched)(&named, &is_new, &failed) ? stepwell_ok(is_new ? "true" : "false") : from_failure(&failed);
+}
+
 // The bindings free what is returned here, and an instance serves one call.
 bool exports_bindings_run(bindings_json_t *input, bindings_json_t *output, bindings_failure_t *failed) {
   stepwell_result result = stepwell_handler(copy(*input));

@@ -42,4 +42,7 @@ stepwell_result stepwell_wait_for_event(const char *type, uint64_t timeout_ms);
 stepwell_result stepwell_take_events(const char *type, uint32_t limit);
 stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms);
 
+// Gives `false` if the run passed this point before the call was added, and otherwise `true`.
+stepwell_result stepwell_patched(const char *name);
+
 #endif

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, TypeVarTuple, Unpack, overload
 
 from wit_world.imports import context, operations, wire
 
-from ._errors import text
+from ._errors import ask, text
 from ._failure import Duration, Failure, millis, optional_millis
 from ._json import Unfit, decode, encode
 from ._loop import loop
@@ -116,6 +116,10 @@ class Context:
     async def sleep_until(self, name: str, time: datetime) -> None:
         """A time without a zone is in UTC."""
         await loop.begin(operations.sleep_until, text(name), millis(time.astimezone(UTC) - _EPOCH))
+
+    def patched(self, name: str) -> bool:
+        """False if the run passed this point before the call was added. Put changed operations under it."""
+        return bool(ask(operations.patched, text(name)))
 
     def info(self) -> Info:
         known = json.loads(context.info())

@@ -7,7 +7,7 @@ from collections import abc
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from wit_world.imports import context, wire
 
@@ -26,6 +26,10 @@ class StepOptions(TypedDict, total=False):
     """How many times longer each later wait is, up to a day. By default 2."""
     timeout: Duration | None
     """The limit for one attempt. By default five minutes."""
+    on_exhausted: Literal["fail", "block"] | None
+    """With "block", a step that is out of attempts blocks the run, and a resume gives it as many again."""
+    fingerprint: Any
+    """Any JSON that tells this step from others of its name, such as its arguments. Replay compares it."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bindings::stepwell::task::{context, operations};
 use crate::runtime::Operation;
-use crate::{Attempt, Result, Step, Take, Wait};
+use crate::{Attempt, Error, Result, Step, Take, Wait};
 
 /// A handler's way to the host.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,11 @@ impl Context {
     pub async fn sleep_until(self, name: impl AsRef<str>, time: SystemTime) -> Result<()> {
         let time = millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
         Operation::new(operations::sleep_until(name.as_ref(), time))?.await.map(drop)
+    }
+
+    /// False if the run passed this point before the call was added. Put changed operations under it.
+    pub fn patched(self, name: &str) -> Result<bool> {
+        operations::patched(name).map_err(Error::from_host)
     }
 
     pub fn info(self) -> Info {

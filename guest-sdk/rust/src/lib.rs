@@ -34,7 +34,7 @@ pub use combine::{Either, join, join_all, race, race_all};
 pub use context::{Context, Info};
 pub use error::{Error, Result};
 pub use events::{Event, Take, TimedWait, Wait};
-pub use step::{Attempt, Step};
+pub use step::{Attempt, OnExhausted, Step};
 pub use stepwell_sdk_macros::handler;
 
 mod bindings {

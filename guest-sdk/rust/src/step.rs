@@ -12,6 +12,7 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::bindings::stepwell::task::context;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
@@ -48,11 +49,23 @@ impl Attempt {
 pub struct Step<'a, T> {
     name: String,
     options: Options,
+    fingerprint: Option<Result<String>>,
     body: Box<dyn Body + 'a>,
     result: PhantomData<fn() -> T>,
 }
 
-#[derive(Default, PartialEq, Serialize)]
+/// What becomes of a step that is out of attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnExhausted {
+    /// The handler gets the last failure.
+    Fail,
+    /// The run is blocked, and a resume gives the step as many attempts again.
+    Block,
+}
+
+#[derive(Default, Serialize)]
 struct Options {
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts: Option<u32>,
@@ -62,11 +75,16 @@ struct Options {
     backoff: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timeout_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_exhausted: Option<OnExhausted>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<Box<RawValue>>,
 }
 
 impl<'a, T: Serialize + 'a> Step<'a, T> {
     pub(crate) fn new(name: String, body: impl AsyncFnMut(Attempt) -> Result<T> + 'a) -> Self {
-        Self { name, options: Options::default(), body: Box::new(Typed(body, PhantomData)), result: PhantomData }
+        let body = Box::new(Typed(body, PhantomData));
+        Self { name, options: Options::default(), fingerprint: None, body, result: PhantomData }
     }
 
     /// How often the body may run. By default 5. With 1 it runs at most once, even across a crash.
@@ -92,6 +110,17 @@ impl<'a, T: Serialize + 'a> Step<'a, T> {
         self.options.timeout_ms = Some(millis(timeout));
         self
     }
+
+    /// By default [`OnExhausted::Fail`].
+    pub fn on_exhausted(mut self, choice: OnExhausted) -> Self {
+        self.options.on_exhausted = Some(choice);
+        self
+    }
+
+    /// What tells this step from others of its name, such as its arguments. Replay compares it.
+    pub fn fingerprint(self, arguments: &impl Serialize) -> Self {
+        Self { fingerprint: Some(json::encode("the fingerprint", arguments)), ..self }
+    }
 }
 
 impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
@@ -99,9 +128,10 @@ impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
     type IntoFuture = LocalBoxFuture<'a, Result<T>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { name, options, body, .. } = self;
+        let Self { name, mut options, fingerprint, body, .. } = self;
         Box::pin(async move {
-            let options = (options != Options::default()).then(|| json::encode("the options", &options)).transpose()?;
+            options.fingerprint = fingerprint.transpose()?.map(RawValue::from_string).transpose()?;
+            let options = Some(json::encode("the options", &options)?).filter(|options| options != "{}");
             let operation = Operation::new(operations::step(&name, &options))?;
             let _lent = Loan::new(operation.number, body);
             let Outcome::Value(text) = operation.await? else { unreachable!("a step gives a value") };

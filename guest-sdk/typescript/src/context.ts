@@ -3,7 +3,7 @@ import * as host from "stepwell:task/operations@1.0.0";
 import { type Duration, millis, optionalMillis } from "./duration.ts";
 import { Failure } from "./failure.ts";
 import { decode, encode, type Stored } from "./json.ts";
-import { resultOf } from "./operations.ts";
+import { inHandlerCode, resultOf } from "./operations.ts";
 import { Scope } from "./scope.ts";
 import type { Attempt } from "./wave.ts";
 
@@ -30,6 +30,10 @@ export interface StepOptions {
   backoff?: number | undefined;
   /** The limit for one attempt. By default five minutes. */
   timeout?: Duration | undefined;
+  /** With "block", a step that is out of attempts blocks the run, and a resume gives it as many again. */
+  onExhausted?: "fail" | "block" | undefined;
+  /** Any JSON that tells this step from others of its name, such as its arguments. Replay compares it. */
+  fingerprint?: unknown;
 }
 
 export interface WaitOptions {
@@ -106,6 +110,11 @@ export class Context {
     return this.#scope.race(racers.map(scoped)) as Promise<Won<Racers[number]>>;
   }
 
+  /** False if the run passed this point before the call was added. Put changed operations under it. */
+  patched(name: string): boolean {
+    return inHandlerCode(() => host.patched(name));
+  }
+
   info(): Info {
     return JSON.parse(context.info());
   }
@@ -117,8 +126,9 @@ export class Context {
 }
 
 /** Other keys are passed on, so that the host refuses a misspelt one. */
-function stepOptions({ delay, timeout, ...rest }: StepOptions): string {
-  return encode("the options", { delay_ms: optionalMillis(delay), timeout_ms: optionalMillis(timeout), ...rest });
+function stepOptions({ delay, timeout, onExhausted, ...rest }: StepOptions): string {
+  const times = { delay_ms: optionalMillis(delay), timeout_ms: optionalMillis(timeout) };
+  return encode("the options", { ...times, on_exhausted: onExhausted, ...rest });
 }
 
 function events<T>(outcome: host.Outcome): Event<T>[] {

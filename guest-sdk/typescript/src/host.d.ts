@@ -31,6 +31,7 @@ declare module "stepwell:task/operations@1.0.0" {
   export function next(): { tag: "finished"; val: [bigint, Outcome] } | { tag: "execute"; val: Attempt[] };
   export function complete(step: bigint, outcome: Completion): void;
   export function abandon(loser: bigint): void;
+  export function patched(name: string): boolean;
 }
 
 declare module "stepwell:task/context@1.0.0" {

@@ -12,10 +12,14 @@ interface Pending {
 
 const pending = new Map<bigint, Pending>();
 
-export function begin(start: () => bigint, operation: Pending): bigint {
+export function inHandlerCode<T>(call: () => T): T {
   // The host takes all that follows a wave's last body for handler code.
   if (wave?.isOver) throw new Failure("in-body", "an operation cannot be begun by what a step's body left running");
-  const number = ask(start);
+  return ask(call);
+}
+
+export function begin(start: () => bigint, operation: Pending): bigint {
+  const number = inHandlerCode(start);
   pending.set(number, operation);
   return number;
 }

@@ -56,7 +56,7 @@ impl<T: DeserializeOwned> FromRequestParts<Host> for Query<T> {
     }
 }
 
-/// A JSON object, whatever the `Content-Type` says.
+/// A JSON object, whatever the `Content-Type` says. No body counts as an empty one.
 pub struct Object<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<Host> for Object<T> {
@@ -70,9 +70,11 @@ impl<T: DeserializeOwned> FromRequest<Host> for Object<T> {
         if bytes.trim_ascii_start().starts_with(b"[") {
             return Err(invalid("the body must be a JSON object, not an array".into()));
         }
-        serde_json::from_slice(&bytes).map(Self).map_err(|error| match error.is_data() {
-            true => invalid(format!("the body does not fit this route: {error}")),
-            false => Error::new(Code::InvalidJson, format!("the body is not JSON: {error}")),
+        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map(Self).map_err(|error| {
+            match error.is_data() {
+                true => invalid(format!("the body does not fit this route: {error}")),
+                false => Error::new(Code::InvalidJson, format!("the body is not JSON: {error}")),
+            }
         })
     }
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::extract::{Object, Path, Query, Scoped};
 use super::{body, created_or_found};
-use crate::engine::types::{List, Paging};
+use crate::engine::types::{List, Paging, Upgrade, Upgraded, VersionUse};
 use crate::model::error::Error;
 use crate::model::limits::COMPONENT_BYTES;
 use crate::model::version::{Deployment, Version};
@@ -48,4 +48,45 @@ pub async fn deploy(
     responses((status = 200, description = "By name", body = List<Version>)))]
 pub async fn list(Scoped(host): Scoped, Query(paging): Query<Paging>) -> Result<Json<List<Version>>, Error> {
     host.handlers(paging).await.map(Json)
+}
+
+/// Lists a handler's versions, each with the count of its open runs.
+#[utoipa::path(get, path = "/v1/handlers/{name}/versions", operation_id = "list_versions",
+    params(("name" = String, Path), Paging),
+    responses((status = 200, description = "Newest first", body = List<VersionUse>)))]
+pub async fn versions(
+    Scoped(host): Scoped,
+    Path(name): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<VersionUse>>, Error> {
+    host.versions(&name, paging).await.map(Json)
+}
+
+/// Replays up to 1,000 open runs against a version, and moves those that fit.
+#[utoipa::path(post, path = "/v1/handlers/{name}/upgrade", params(("name" = String, Path)), request_body = Upgrade,
+    responses((status = 200, description = "What became of each run", body = Upgraded)))]
+pub async fn upgrade(
+    Scoped(host): Scoped,
+    Path(name): Path<String>,
+    Object(upgrade): Object<Upgrade>,
+) -> Result<Json<Upgraded>, Error> {
+    host.upgrade(&name, upgrade).await.map(Json)
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    /// By default the version that the current one replaced.
+    pub to: Option<u32>,
+}
+
+/// Gives new runs an earlier version.
+#[utoipa::path(post, path = "/v1/handlers/{name}/rollback", params(("name" = String, Path)), request_body = Rollback,
+    responses((status = 200, description = "The version that is now current", body = Version)))]
+pub async fn rollback(
+    Scoped(host): Scoped,
+    Path(name): Path<String>,
+    Object(Rollback { to }): Object<Rollback>,
+) -> Result<Json<Version>, Error> {
+    host.rollback(&name, to).await.map(Json)
 }

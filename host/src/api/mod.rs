@@ -1,6 +1,7 @@
 //! The HTTP API: each route is one call on a [`Host`].
 
 mod body;
+mod control;
 mod door;
 mod events;
 mod extract;
@@ -22,9 +23,10 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::control::Recorded;
 pub use self::door::{Door, LOCAL_KEY_HEADER};
 pub use self::extract::NAMESPACE_HEADER;
-pub use self::handlers::Uploaded;
+pub use self::handlers::{Rollback, Uploaded};
 pub use self::problem::Problem;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
@@ -38,10 +40,15 @@ pub fn router(host: Host, door: Door) -> Router {
         .routes(routes!(health))
         .routes(routes!(handlers::upload))
         .routes(routes!(handlers::list))
-        .routes(routes!(handlers::deploy))
+        .routes(routes!(handlers::deploy, handlers::versions))
+        .routes(routes!(handlers::upgrade))
+        .routes(routes!(handlers::rollback))
         .routes(routes!(runs::start, runs::list))
         .routes(routes!(runs::get, runs::delete))
         .routes(routes!(runs::journal))
+        .routes(routes!(runs::fork))
+        .routes(routes!(runs::export))
+        .routes(routes!(control::resume))
         .routes(routes!(events::send, events::list))
         .routes(routes!(secrets::list))
         .routes(routes!(secrets::set, secrets::delete))

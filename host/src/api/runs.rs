@@ -1,13 +1,17 @@
 //! Routes for runs and their journals.
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use serde::Deserialize;
+use tokio::io::AsyncReadExt;
 
 use super::created_or_found;
 use super::extract::{Object, Path, Patience, Query, Scoped};
-use crate::engine::types::{Entry, List, NewRun, Paging, Run, RunFilter};
+use crate::engine::types::{Entry, Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
+use crate::model::limits::KIB;
 
 /// Starts a run.
 #[utoipa::path(post, path = "/v1/runs", operation_id = "start_run", params(Patience), request_body = NewRun,
@@ -71,4 +75,26 @@ pub async fn journal(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Entry>>, Error> {
     host.journal(&id, after.unwrap_or(0), paging).await.map(Json)
+}
+
+/// Starts a run from a part of this one's journal.
+#[utoipa::path(post, path = "/v1/runs/{id}/fork", params(("id" = String, Path)), request_body = Fork,
+    responses((status = 201, description = "The new run", body = Run)))]
+pub async fn fork(
+    Scoped(host): Scoped,
+    Path(id): Path<String>,
+    Object(fork): Object<Fork>,
+) -> Result<(StatusCode, Json<Run>), Error> {
+    Ok((StatusCode::CREATED, Json(host.fork(&id, fork).await?)))
+}
+
+/// Gives one file with the run's component, settings and journal, for `stepwell replay`.
+#[utoipa::path(get, path = "/v1/runs/{id}/export", params(("id" = String, Path)),
+    responses((status = 200, description = "The file", body = [u8], content_type = "application/gzip")))]
+pub async fn export(Scoped(host): Scoped, Path(id): Path<String>) -> Result<impl IntoResponse, Error> {
+    let chunks = futures::stream::try_unfold(tokio::fs::File::from(host.export(&id).await?), async |mut file| {
+        let mut chunk = Vec::with_capacity(256 * KIB);
+        file.read_buf(&mut chunk).await.map(|length| (length > 0).then_some((chunk, file)))
+    });
+    Ok(([(header::CONTENT_TYPE, "application/gzip")], Body::from_stream(chunks)))
 }

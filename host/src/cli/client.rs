@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow};
 use axum::Router;
 use axum::body::Body;
 use bytes::Bytes;
-use http::{Method, Request, StatusCode, header};
+use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -105,16 +105,24 @@ impl<'a> Client<'a> {
         path: &str,
         body: Bytes,
     ) -> anyhow::Result<(StatusCode, T)> {
+        let (head, reply) = self.open(method, path, body).await?.into_parts();
+        let reply = reply.collect().await?.to_bytes();
+        let value = serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply });
+        Ok((head.status, value.with_context(|| strange(head.status))?))
+    }
+
+    /// Gives a successful reply, whose body is still to be read.
+    pub async fn open(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
+        // These may have taken effect although no reply came, and a second would take effect again.
+        let is_once = method == Method::DELETE || ["/events", "/rollback"].iter().any(|end| path.ends_with(end));
         let mut reconnects = if self.settings.url.is_some() { 0 } else { RECONNECTS };
-        let (status, reply) = loop {
+        let reply = loop {
             let reply = self.exchange(&method, path, body.clone()).await;
-            // A folder's host refuses only a key that was another's. An event may have arrived
-            // although its reply did not, so only a request that never left is sent twice.
+            // A folder's host refuses only a key that was another's.
             let is_gone = match &reply {
-                Ok((status, _)) => *status == StatusCode::UNAUTHORIZED,
+                Ok(reply) => reply.status() == StatusCode::UNAUTHORIZED,
                 Err(error) => {
-                    !path.ends_with("/events") && method != Method::DELETE
-                        || error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+                    !is_once || error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
                 }
             };
             if !is_gone || reconnects == 0 || self.own_host().is_some() {
@@ -124,21 +132,22 @@ impl<'a> Client<'a> {
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
             self.link = Link::open(self.settings, &self.options).await?;
         };
-        let strange = || format!("the reply ({status}) is not a Stepwell host's; check --url");
-        if !status.is_success() {
-            return Err(serde_json::from_slice::<Problem>(&reply).with_context(strange)?.into());
+        let status = reply.status();
+        if status.is_success() {
+            return Ok(reply);
         }
-        Ok((status, serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply }).with_context(strange)?))
+        let problem = reply.into_body().collect().await?.to_bytes();
+        Err(serde_json::from_slice::<Problem>(&problem).with_context(|| strange(status))?.into())
     }
 
-    async fn exchange(&self, method: &Method, path: &str, body: Bytes) -> anyhow::Result<(StatusCode, Bytes)> {
+    async fn exchange(&self, method: &Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
         let media_type = if path == "/v1/components" { "application/wasm" } else { "application/json" };
         let mut request = Request::builder().method(method).header(header::CONTENT_TYPE, media_type);
         if let Some(namespace) = &self.settings.namespace {
             request = request.header(NAMESPACE_HEADER, namespace.as_bytes());
         }
         let invalid = "the URL, namespace or token has a character that HTTP does not allow";
-        let response = match &self.link {
+        Ok(match &self.link {
             Link::Inside { router, .. } => {
                 router.clone().oneshot(request.uri(path).body(Body::from(body)).context(invalid)?).await?
             }
@@ -152,9 +161,12 @@ impl<'a> Client<'a> {
                 let unreachable = || format!("no answer from {url}; check that `stepwell serve` is running there");
                 http.request(request).await.with_context(unreachable)?.map(Body::new)
             }
-        };
-        Ok((response.status(), response.into_body().collect().await?.to_bytes()))
+        })
     }
+}
+
+fn strange(status: StatusCode) -> String {
+    format!("the reply ({status}) is not a Stepwell host's; check --url")
 }
 
 impl Link {

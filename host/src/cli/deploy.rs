@@ -1,15 +1,16 @@
 //! `stepwell deploy`.
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::Context;
 use http::{Method, StatusCode};
 
 use super::client::{Client, escape};
 use super::settings::Settings;
-use super::{input, project, terminal};
+use super::{input, project, terminal, upgrade};
 use crate::api::Uploaded;
-use crate::engine::types::Created;
+use crate::engine::types::{Created, Upgrade};
 use crate::model::limits::COMPONENT_BYTES;
 use crate::model::origin::OriginPattern;
 use crate::model::version::{Deployment, Version};
@@ -20,6 +21,9 @@ pub struct Deploy {
     /// A project's folder, which is built first, or a component
     #[arg(value_name = "DIR|FILE.wasm")]
     source: PathBuf,
+    /// Then move the open runs that fit, as `stepwell upgrade` does
+    #[arg(long)]
+    upgrade: bool,
     #[command(flatten)]
     flags: VersionFlags,
 }
@@ -47,23 +51,35 @@ pub struct VersionFlags {
 
 /// A component with its settings, read and ready to send.
 pub struct Parcel {
-    name: String,
-    wasm: Vec<u8>,
-    deployment: Deployment,
+    pub name: String,
+    pub wasm: Vec<u8>,
+    pub deployment: Deployment,
 }
 
 impl Deploy {
-    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let parcel = Parcel::read(&self.source, self.flags).await?;
         let mut client = Client::connect(settings, None).await?;
         let deployed = parcel.deploy(&mut client).await?;
-        client.close().await;
-        if settings.json {
-            terminal::print_json(&deployed.value)
-        } else {
-            terminal::print(summary(&deployed))
+        let Version { handler, version, .. } = &deployed.value;
+        let mut json = serde_json::to_value(&deployed.value)?;
+        (!settings.json).then(|| terminal::print(summary(&deployed)));
+        let mut exit = ExitCode::SUCCESS;
+        if self.upgrade {
+            let report =
+                upgrade::all(&mut client, handler, Upgrade { to: Some(*version), ..Upgrade::default() }).await?;
+            (!settings.json).then(|| terminal::print(upgrade::in_words(&report, false)));
+            (json["upgrade"], exit) = (serde_json::to_value(&report)?, upgrade::exit_code(&report));
         }
-        Ok(())
+        let behind = upgrade::runs_elsewhere(&mut client, handler, Some(*version)).await?;
+        client.close().await;
+        json["runs_behind"] = behind.into();
+        if settings.json {
+            terminal::print_json(&json);
+        } else if !self.upgrade {
+            upgrade::tell_of_runs_behind(settings, handler, behind);
+        }
+        Ok(exit)
     }
 }
 
@@ -111,11 +127,15 @@ impl Parcel {
         Ok(Self { name, wasm, deployment })
     }
 
-    pub async fn deploy(self, client: &mut Client<'_>) -> anyhow::Result<Created<Version>> {
+    pub async fn upload(self, client: &mut Client<'_>) -> anyhow::Result<Deployment> {
         let (_, Uploaded { digest }) = client.call(Method::POST, "/v1/components", self.wasm.into()).await?;
-        let deployment = Deployment { component: digest, ..self.deployment };
-        let (status, value) =
-            client.post(&format!("/v1/handlers/{}/versions", escape(&self.name)), &deployment).await?;
+        Ok(Deployment { component: digest, ..self.deployment })
+    }
+
+    pub async fn deploy(self, client: &mut Client<'_>) -> anyhow::Result<Created<Version>> {
+        let path = format!("/v1/handlers/{}/versions", escape(&self.name));
+        let deployment = self.upload(client).await?;
+        let (status, value) = client.post(&path, &deployment).await?;
         Ok(Created { value, is_new: status == StatusCode::CREATED })
     }
 }

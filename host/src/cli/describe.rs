@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::settings::Settings;
 use super::terminal::brief;
 use crate::engine::types::Run;
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::rows::{Wait, WaitKind};
 use crate::model::time::Timestamp;
@@ -29,6 +29,10 @@ pub struct Line {
     #[serde(alias = "retry_at")]
     deadline: Option<Timestamp>,
     message: Option<String>,
+    to: Option<u32>,
+    source: Option<String>,
+    verb: Option<String>,
+    reason: Option<String>,
 }
 
 impl Line {
@@ -45,6 +49,10 @@ impl Line {
             self.error.as_ref().map(|error| brief(&format!("{}: {}", error.code, error.message))),
             self.deadline.map(|deadline| format!("until {deadline}")),
             self.message.as_deref().map(brief),
+            self.to.map(|version| format!("to version {version}")),
+            self.source.as_ref().map(|source| format!("from {source}")),
+            self.verb.clone(),
+            self.reason.as_deref().map(brief),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
@@ -91,10 +99,22 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
     )
 }
 
-pub fn failure(run: &Run, error: &Failure) -> String {
-    let state = if run.status.has_ended() { "has failed" } else { "is blocked, with its journal and mailbox intact" };
+pub fn failure(settings: &Settings, run: &Run, error: &Failure) -> String {
+    if run.status.has_ended() {
+        return format!("The run has failed {}", cause(error));
+    }
+    let resume = settings.command("resume", &[], &[&run.id]);
+    let mut repair =
+        format!("Deploy a fix, and then:\n  {}", settings.command("upgrade", &["--run", &run.id], &[&run.handler]));
+    if error.code == code::EXHAUSTED {
+        repair = "To try again:".into();
+    }
+    format!("The run is blocked, with its journal and mailbox intact {}\n\n{repair}\n  {resume}", cause(error))
+}
+
+pub fn cause(error: &Failure) -> String {
     let stack = error.stack.as_ref().map(|stack| format!("\n{stack}")).unwrap_or_default();
-    format!("The run {state} ({}):\n{}{stack}", error.code, error.message)
+    format!("({}):\n{}{stack}", error.code, error.message)
 }
 
 pub fn pick_up(settings: &Settings, run: &Run) -> String {

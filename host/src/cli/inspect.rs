@@ -6,7 +6,8 @@ use super::client::{Client, escape};
 use super::describe::{self, Line};
 use super::settings::Settings;
 use super::terminal::{self, brief, print};
-use crate::engine::types::{List, Run};
+use super::upgrade;
+use crate::engine::types::{List, Run, VersionUse};
 use crate::model::rows::Status;
 use crate::model::version::Version;
 
@@ -71,16 +72,24 @@ impl Runs {
 }
 
 pub async fn handlers(settings: &Settings) -> anyhow::Result<()> {
-    let versions: List<Version> = list(settings, "/v1/handlers?", usize::MAX).await?;
+    let mut client = Client::connect(settings, None).await?;
+    let mut versions = List { items: Vec::new(), next: None };
+    for Version { handler, .. } in client.list("/v1/handlers?", usize::MAX).await?.items {
+        versions.items.extend(upgrade::versions(&mut client, &handler).await?);
+    }
+    client.close().await;
     if settings.json {
         terminal::print_json(&versions);
     } else if versions.items.is_empty() {
         terminal::note("No handlers. Add one with `stepwell deploy`.");
     } else {
-        let rows = versions.items.into_iter().map(|Version { handler, version, created_at, deployment }| {
-            vec![handler, version.to_string(), created_at.to_string(), deployment.component.chars().take(12).collect()]
+        let rows = versions.items.into_iter().map(|VersionUse { version, current, open_runs }| {
+            let Version { handler, version, created_at, deployment, .. } = version;
+            let version = format!("{version}{}", if current { " (current)" } else { "" });
+            let component = deployment.component.chars().take(12).collect();
+            vec![handler, version, open_runs.to_string(), created_at.to_string(), component]
         });
-        print(terminal::table(&["HANDLER", "VERSION", "DEPLOYED", "COMPONENT"], rows));
+        print(terminal::table(&["HANDLER", "VERSION", "OPEN RUNS", "DEPLOYED", "COMPONENT"], rows));
     }
     Ok(())
 }
@@ -120,7 +129,7 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
         terminal::table(&["SEQ", "AT", "ENTRY", "NAME", "DETAIL"], lines.iter().map(Line::as_row))
     ));
     run.waiting_on.iter().for_each(|wait| print(format_args!("\n{}", describe::wait(settings, &run, wait))));
-    run.error.iter().for_each(|error| print(format_args!("\n{}", describe::failure(&run, error))));
+    run.error.iter().for_each(|error| print(format_args!("\n{}", describe::failure(settings, &run, error))));
     if is_hosted_here && !run.status.is_settled() {
         print(format_args!("\n{}", describe::no_host(settings, &run)));
     }

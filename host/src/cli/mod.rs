@@ -1,9 +1,11 @@
 //! The command line. Every command but `serve` is a client of the HTTP API, even within one process.
 
 mod client;
+mod control;
 mod deploy;
 mod describe;
 mod dev;
+mod export;
 mod input;
 mod inspect;
 mod project;
@@ -14,6 +16,7 @@ mod serve;
 mod server;
 mod settings;
 mod terminal;
+mod upgrade;
 
 use std::process::ExitCode;
 
@@ -51,6 +54,12 @@ enum Command {
     /// Make a project or component the version that a handler's new runs get
     #[command(after_help = "Example: stepwell deploy order --config currency=EUR")]
     Deploy(deploy::Deploy),
+    /// Move open runs to the current version, each if a replay shows that it fits; exits 1 if any is kept
+    #[command(after_help = "Example: stepwell upgrade order ./order --dry-run")]
+    Upgrade(upgrade::Move),
+    /// Give new runs the version before; open runs keep theirs
+    #[command(after_help = "Example: stepwell rollback order --to 3")]
+    Rollback(upgrade::GoBack),
     /// Start a run, follow it, and print its output
     #[command(after_help = r#"Example: stepwell run order --id order-1 --input '{"item": "lamp"}'"#)]
     Run(run::Start),
@@ -63,9 +72,21 @@ enum Command {
     /// Show a run, its journal, and what it waits for
     #[command(after_help = "Example: stepwell show order-1")]
     Show { run: String },
-    /// List handlers, with the version that new runs get
+    /// List each version of each handler, with its open runs
     #[command(after_help = "Example: stepwell handlers --json")]
     Handlers,
+    /// Let a blocked run go on
+    #[command(after_help = "Example: stepwell resume order-1")]
+    Resume(control::Resume),
+    /// Start a run from a part of another's journal
+    #[command(after_help = "Example: stepwell fork order-1 --from 3 --version 2")]
+    Fork(control::Fork),
+    /// Write a run's component, settings and journal to one file
+    #[command(after_help = "Example: stepwell export order-1 order-1.tar.gz")]
+    Export(export::Write),
+    /// Replay an exported run with no host and no network, and print its logs
+    #[command(after_help = "Example: stepwell replay order-1.tar.gz --with ./order")]
+    Replay(export::Replay),
     /// Delete a run that has ended, with its journal and events
     #[command(after_help = "Example: stepwell delete order-1")]
     Delete { run: String },
@@ -104,7 +125,13 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::New(new) => new.execute(settings)?,
             Command::Build(build) => build.execute(settings).await?,
             Command::Dev(dev) => dev.execute(settings).await?,
-            Command::Deploy(deploy) => deploy.execute(settings).await?,
+            Command::Deploy(deploy) => return deploy.execute(settings).await,
+            Command::Upgrade(upgrade) => return upgrade.execute(settings).await,
+            Command::Rollback(rollback) => rollback.execute(settings).await?,
+            Command::Resume(resume) => resume.execute(settings).await?,
+            Command::Fork(fork) => fork.execute(settings).await?,
+            Command::Export(export) => export.execute(settings).await?,
+            Command::Replay(replay) => return replay.execute(settings).await,
             Command::Send(send) => send.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,
             Command::Show { run } => inspect::show(settings, &run).await?,

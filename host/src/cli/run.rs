@@ -145,7 +145,7 @@ fn report(settings: &Settings, run: &Run) -> ExitCode {
         terminal::print_json(&run.output);
     }
     if let Some(error) = &run.error {
-        terminal::note(describe::failure(run, error));
+        terminal::note(describe::failure(settings, run, error));
     }
     if run.status == Status::Completed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

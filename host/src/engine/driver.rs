@@ -13,7 +13,8 @@ use super::Engine;
 use super::outbox::Outbox;
 use super::residents::Seat;
 use super::session::{Halt, Owner, Session, damaged};
-use crate::journal::entry::{Entry, RunCreated, RunStopped, Stamped, Stored};
+use crate::journal::beginning::Beginning;
+use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Changes, Due, RunHeader, RunKey, RunRow, Status};
@@ -23,7 +24,7 @@ use crate::sandbox::{Exit, Launch};
 /// What an instance starts from.
 pub struct Start {
     pub header: RunHeader,
-    pub created: RunCreated,
+    pub beginning: Beginning,
     /// `None` for a run that is being created.
     pub stored: Option<RunRow>,
 }
@@ -67,8 +68,8 @@ fn spawn(engine: Arc<Engine>, run: RunKey, work: impl Future<Output = ()> + Send
 }
 
 async fn load(engine: &Engine, row: RunRow) -> Result<Start, Halt> {
-    let created = engine.patiently(|| engine.created(row.key)).await?.map_err(damaged)?;
-    Ok(Start { header: row.header.clone(), created, stored: Some(row) })
+    let beginning = engine.patiently(|| engine.beginning(row.key)).await?.map_err(damaged)?;
+    Ok(Start { header: row.header.clone(), beginning, stored: Some(row) })
 }
 
 async fn own(owner: &Owner, start: Result<Start, Halt>) {
@@ -106,18 +107,18 @@ fn block(owner: &Owner, failure: Failure) -> Stamped {
 async fn drive(owner: &Owner, start: Result<Start, Halt>) -> Result<Stamped, Halt> {
     let (engine, mut start) = (&owner.engine, start?);
     loop {
-        let Start { header, created, stored } = start;
+        let Start { header, beginning, stored } = start;
         let (version, program) = engine.code_of(&header).await?;
-        let machine = Machine::new(created.identity, header.created_at);
+        let machine = Machine::new(beginning.identity, beginning.at);
         let session = Arc::new(Session::new(owner.clone(), header.namespace.clone(), machine, stored.as_ref()));
         let launch = Launch {
             session: session.clone(),
             version,
             namespace: header.namespace,
             id: header.id,
-            input: created.input,
-            seed: created.seed,
-            created_at: header.created_at,
+            input: beginning.input,
+            seed: beginning.seed,
+            created_at: beginning.at,
         };
         let exit = supervise(engine, &session, engine.sandbox.run(&program, launch)).await;
         let fault = match (exit, session.with(|machine| machine.in_wave())) {

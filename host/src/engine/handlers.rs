@@ -1,54 +1,34 @@
-//! Components, versions, and the compiled code of those in use.
+//! Components and versions.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hashlink::LruCache;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tokio::sync::OnceCell;
 
-use super::session::{Halt, damaged};
-use super::types::{Created, List, Paging};
+use super::programs::component_not_found;
+use super::types::{Created, List, Paging, VersionUse};
 use super::{Engine, Host};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{COMPONENT_BYTES, check_name};
-use crate::model::rows::RunHeader;
 use crate::model::version::{Deployment, Version};
-use crate::sandbox::{Program, Sandbox};
-
-/// Loading cached code takes milliseconds, so only the components in recent use stay loaded.
-const LOADED_PROGRAMS: usize = 64;
 
 /// A namespace, a handler, and a version's number or `None` for the current one.
 type VersionKey = (String, String, Option<u32>);
 
+#[derive(Default)]
 pub struct Catalog {
     versions: Mutex<HashMap<VersionKey, Arc<Version>>>,
-    programs: Mutex<LruCache<String, Arc<OnceCell<Arc<Program>>>>>,
     deploying: tokio::sync::Mutex<()>,
 }
 
-impl Default for Catalog {
-    fn default() -> Self {
-        Self {
-            versions: Mutex::default(),
-            programs: Mutex::new(LruCache::new(LOADED_PROGRAMS)),
-            deploying: Default::default(),
-        }
-    }
-}
-
 impl Catalog {
-    /// Whoever fills the cell does the work for all who want that component meanwhile.
-    fn program(&self, digest: &str) -> Arc<OnceCell<Arc<Program>>> {
-        let mut programs = self.programs.lock();
-        programs.get(digest).cloned().unwrap_or_else(|| {
-            let cell = Arc::<OnceCell<_>>::default();
-            programs.insert(digest.into(), cell.clone());
-            cell
-        })
+    /// The components of the versions that new runs have been getting.
+    pub fn current_components(&self) -> HashSet<String> {
+        let versions = self.versions.lock();
+        let current = versions.iter().filter(|((.., number), _)| number.is_none());
+        current.map(|(_, version)| version.deployment.component.clone()).collect()
     }
 }
 
@@ -70,34 +50,84 @@ impl Host {
 
     /// Makes a version that new runs get, unless the current one is just that. Open runs keep theirs.
     pub async fn deploy(&self, handler: &str, deployment: Deployment) -> Result<Created<Version>, Error> {
-        check_name("the handler's name", handler)?;
-        check_name("the component's digest", &deployment.component)?;
-        deployment.check()?;
-        if !self.engine.store.has_component(&self.namespace, &deployment.component).await? {
-            return Err(component_not_found(&deployment.component));
-        }
-        // A task of its own, so that a caller who hangs up cannot leave the cache behind the store.
-        let task = self.engine.tasks.spawn(self.clone().add_version(handler.into(), deployment));
-        task.await.map_err(|error| Error::new(Code::Unavailable, format!("the deploy was cut short: {error}")))?
+        self.check_deployment(&deployment).await?;
+        self.switch(handler, async |host, handler| {
+            let Engine { store, clock, .. } = &*host.engine;
+            let previous = match store.version(&host.namespace, &handler, None).await? {
+                Some(current) if current.deployment == deployment => {
+                    return Ok(Created { value: current, is_new: false });
+                }
+                current => current.map(|current| current.version),
+            };
+            let version = previous.unwrap_or(0) + 1;
+            let mut version = Version { handler, version, previous, created_at: clock.now(), deployment };
+            while !store.add_version(&host.namespace, &version).await? {
+                version.version += 1;
+            }
+            Ok(Created { value: version, is_new: true })
+        })
+        .await
     }
 
-    async fn add_version(self, handler: String, deployment: Deployment) -> Result<Created<Version>, Error> {
-        let Engine { store, catalog, clock, .. } = &*self.engine;
-        let _alone = catalog.deploying.lock().await;
-        let mut version = match store.version(&self.namespace, &handler, None).await? {
-            Some(current) if current.deployment == deployment => return Ok(Created { value: current, is_new: false }),
-            current => {
-                let version = current.map_or(1, |current| current.version + 1);
-                Version { handler: handler.clone(), version, created_at: clock.now(), deployment }
-            }
-        };
-        let key = (self.namespace.to_string(), handler, None);
-        let forget = |_: &_| drop(catalog.versions.lock().remove(&key));
-        while !store.add_version(&self.namespace, &version).await.inspect_err(forget)? {
-            version.version += 1;
-        }
-        catalog.versions.lock().insert(key, Arc::new(version.clone()));
-        Ok(Created { value: version, is_new: true })
+    /// Gives new runs another version: by default the one that the current one replaced. Open runs keep theirs.
+    pub async fn rollback(&self, handler: &str, to: Option<u32>) -> Result<Version, Error> {
+        let switched = self.switch(handler, async move |host, handler| {
+            let current = host.engine.version(&host.namespace, &handler, None).await?;
+            let number = to.or(current.previous).ok_or_else(|| {
+                let message = format!("{handler:?} had no version before {}; name one to go to", current.version);
+                Error::new(Code::VersionNotFound, message)
+            })?;
+            let version = host.engine.version(&host.namespace, &handler, Some(number)).await?;
+            host.engine.store.set_current_version(&host.namespace, &handler, number).await?;
+            Ok(Created { value: Version::clone(&version), is_new: false })
+        });
+        Ok(switched.await?.value)
+    }
+
+    pub(super) async fn check_deployment(&self, deployment: &Deployment) -> Result<(), Error> {
+        check_name("the component's digest", &deployment.component)?;
+        deployment.check()?;
+        let is_kept = self.engine.store.has_component(&self.namespace, &deployment.component).await?;
+        if is_kept { Ok(()) } else { Err(component_not_found(&deployment.component)) }
+    }
+
+    /// Lets `change` set the current version, in a task of its own, so that a caller who hangs up
+    /// cannot leave the cache behind the store.
+    async fn switch<F>(
+        &self,
+        handler: &str,
+        change: impl FnOnce(Self, String) -> F + Send + 'static,
+    ) -> Result<Created<Version>, Error>
+    where
+        F: Future<Output = Result<Created<Version>, Error>> + Send,
+    {
+        check_name("the handler's name", handler)?;
+        let (host, key) = (self.clone(), (self.namespace.to_string(), handler.to_owned(), None));
+        let task = self.engine.tasks.spawn(async move {
+            let catalog = &host.engine.catalog;
+            let _alone = catalog.deploying.lock().await;
+            let changed = change(host.clone(), key.1.clone()).await;
+            match &changed {
+                Ok(current) => catalog.versions.lock().insert(key, Arc::new(current.value.clone())),
+                Err(_) => catalog.versions.lock().remove(&key),
+            };
+            changed
+        });
+        task.await.map_err(|error| Error::new(Code::Unavailable, format!("the change was cut short: {error}")))?
+    }
+
+    /// Lists a handler's versions, newest first.
+    pub async fn versions(&self, handler: &str, paging: Paging) -> Result<List<VersionUse>, Error> {
+        let (limit, before) = (paging.limit()?, paging.position()?.and_then(|number| number.try_into().ok()));
+        let current = self.engine.version(&self.namespace, handler, None).await?.version;
+        let found = self.engine.store.versions(&self.namespace, handler, before.unwrap_or(u32::MAX), limit + 1).await?;
+        let next = (found.len() > limit).then(|| found[limit - 1].0.version.to_string());
+        let items = found.into_iter().take(limit).map(|(version, open_runs)| VersionUse {
+            current: version.version == current,
+            open_runs,
+            version,
+        });
+        Ok(List { items: items.collect(), next })
     }
 
     /// Lists the current version of each handler, by name.
@@ -136,57 +166,4 @@ impl Engine {
             ),
         })
     }
-
-    /// What a run executes. This waits out a store that fails, which is not the run's fault.
-    pub(super) async fn code_of(&self, run: &RunHeader) -> Result<(Arc<Version>, Arc<Program>), Halt> {
-        let load = async || -> Result<_, Error> {
-            let version = self.version(&run.namespace, &run.handler, Some(run.version)).await?;
-            let digest = &version.deployment.component;
-            let stored = async {
-                let wasm = self.store.component(&run.namespace, digest).await?;
-                wasm.map(Bytes::from).ok_or_else(|| component_not_found(digest))
-            };
-            let program = self.program(digest, stored).await?;
-            Ok((version, program))
-        };
-        let attempt = || async {
-            match load().await {
-                Err(error) if error.code == Code::Unavailable => Err(error),
-                loaded => Ok(loaded),
-            }
-        };
-        self.patiently(attempt).await?.map_err(damaged)
-    }
-
-    /// `wasm` is awaited only if the component must be compiled.
-    async fn program(
-        &self,
-        digest: &str,
-        wasm: impl Future<Output = Result<Bytes, Error>>,
-    ) -> Result<Arc<Program>, Error> {
-        let make = || async {
-            let (cached, compiled) = (digest.to_owned(), digest.to_owned());
-            if let Some(program) = self.off_thread(move |sandbox| sandbox.load(&cached)).await? {
-                return Ok(Arc::new(program));
-            }
-            let wasm = wasm.await?;
-            self.off_thread(move |sandbox| sandbox.compile(&compiled, &wasm)).await?.map(Arc::new)
-        };
-        self.catalog.program(digest).get_or_try_init(make).await.cloned()
-    }
-
-    async fn off_thread<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&Sandbox) -> T + Send + 'static,
-    ) -> Result<T, Error> {
-        let sandbox = self.sandbox.clone();
-        let done = tokio::task::spawn_blocking(move || job(&sandbox)).await;
-        done.map_err(|error| {
-            Error::new(Code::InvalidComponent, format!("the compiler failed on this component: {error}"))
-        })
-    }
-}
-
-fn component_not_found(digest: &str) -> Error {
-    Error::new(Code::ComponentNotFound, format!("there is no component {digest:?}; upload it first, to /v1/components"))
 }

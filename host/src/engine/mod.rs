@@ -2,10 +2,15 @@
 
 pub mod clock;
 mod committer;
+mod control;
 mod driver;
+pub mod export;
+mod fork;
 mod handlers;
 mod mailbox;
 mod outbox;
+mod programs;
+pub mod proof;
 mod reader;
 mod registry;
 mod residents;
@@ -14,6 +19,7 @@ mod scheduler;
 mod secrets;
 mod session;
 pub mod types;
+mod upgrade;
 mod vault;
 mod views;
 
@@ -22,6 +28,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -30,6 +37,7 @@ use self::clock::{Clock, SystemClock};
 use self::committer::{Committer, RETRY_DELAY};
 use self::handlers::Catalog;
 use self::mailbox::Desk;
+use self::programs::Programs;
 use self::registry::Registry;
 use self::residents::Residents;
 use self::runs::Watchers;
@@ -93,6 +101,9 @@ pub struct Engine {
     committer: Committer,
     committing: Mutex<Option<JoinHandle<()>>>,
     catalog: Catalog,
+    programs: Programs,
+    /// Places in the sandbox that are kept for upgrades, so that parked runs cannot starve those.
+    proofs: Semaphore,
     vault: Vault,
     residents: Residents,
     scheduler: Scheduler,
@@ -118,7 +129,7 @@ impl Host {
             return Err(setup(&"give `max_instances` a value from 1 to 10000"));
         }
         let instances = if options.execute { options.max_instances } else { 1 };
-        let sandbox = Sandbox::new(instances, options.data.join("cache"), options.ca_file.as_deref())
+        let sandbox = Sandbox::new(instances + upgrade::PROOFS, options.data.join("cache"), options.ca_file.as_deref())
             .map_err(|error| setup(&error))?;
         let last_key = store.last_run_key().await.map_err(|error| setup(&error))?;
         let (committer, committing) = Committer::new(store.clone());
@@ -129,6 +140,8 @@ impl Host {
             committer,
             committing: Mutex::new(Some(tokio::spawn(committing))),
             catalog: Catalog::default(),
+            programs: Programs::default(),
+            proofs: Semaphore::new(upgrade::PROOFS as usize),
             vault: Vault::new(options.secret_key),
             residents: Residents::new(instances as usize, options.max_parked as usize),
             scheduler: Scheduler::default(),
@@ -141,6 +154,7 @@ impl Host {
         });
         if options.execute {
             engine.tasks.spawn(engine.clone().schedule());
+            engine.tasks.spawn(engine.clone().unload_programs());
         }
         Ok(Self { engine, namespace: "default".into() })
     }

@@ -118,6 +118,11 @@ impl Outbox {
         self.state.lock().last_seq
     }
 
+    /// The owner's generation, as of its last commit.
+    pub fn generation(&self) -> u64 {
+        self.state.lock().generation
+    }
+
     /// Slows a handler that is far ahead of the disk.
     pub async fn room(self: &Arc<Self>) -> Result<(), Lost> {
         let bytes = {

@@ -1,12 +1,17 @@
 //! Reads entries from the store, a bounded page at a time.
 
 use super::Engine;
-use crate::journal::entry::{Entry, EventReceived, RULES, RunCreated, Stored};
+use crate::journal::beginning::Beginning;
+use crate::journal::entry::{Entry, EventReceived, Stored};
 use crate::journal::segment::{self, Record, Unreadable};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
+use crate::model::limits::KIB;
 use crate::model::rows::{EventRow, RunKey};
 use crate::store::{self, StoredSegment};
+
+/// How much of a journal replay holds at a time.
+pub const PAGE_BYTES: usize = 256 * KIB;
 
 /// The outer error may pass. The inner one will not.
 pub type Read<T> = store::Result<Result<T, Unreadable>>;
@@ -19,8 +24,8 @@ impl From<Unreadable> for Error {
 
 /// Consecutive entries.
 pub struct Page {
-    after: Seq,
-    segments: Vec<StoredSegment>,
+    pub after: Seq,
+    pub segments: Vec<StoredSegment>,
 }
 
 impl Page {
@@ -40,6 +45,11 @@ impl Page {
         }
     }
 
+    pub fn beginning(&self) -> Result<Beginning, Unreadable> {
+        let first = self.records()?.first().map(Record::decode).transpose()?.flatten();
+        Beginning::of(first.ok_or_else(|| missing(self.after + 1))?)
+    }
+
     /// Replay also reads log lines, to know which are written. It is never given an empty page.
     pub fn for_replay(&self) -> Result<Vec<Stored>, Unreadable> {
         if self.segments.is_empty() {
@@ -51,7 +61,7 @@ impl Page {
     }
 }
 
-fn missing(seq: Seq) -> Unreadable {
+pub fn missing(seq: Seq) -> Unreadable {
     Unreadable { seq, cause: "it is missing".into() }
 }
 
@@ -81,12 +91,8 @@ impl Engine {
         Ok(Ok(picked))
     }
 
-    pub(super) async fn created(&self, run: RunKey) -> Read<RunCreated> {
-        let pick = |entry| if let Entry::RunCreated(created) = entry { Some(created) } else { None };
-        Ok(self.entries(run, &[1], pick).await?.and_then(|mut entries| match entries.remove(0) {
-            created if created.rules <= RULES => Ok(created),
-            _ => Err(Unreadable { seq: 1, cause: "its replay rules are those of a newer release".into() }),
-        }))
+    pub(super) async fn beginning(&self, run: RunKey) -> Read<Beginning> {
+        Ok(self.page(run, 0, 0).await?.beginning())
     }
 
     pub(super) async fn received(&self, run: RunKey, events: &[EventRow]) -> Read<Vec<EventReceived>> {

@@ -11,6 +11,7 @@ use super::residents::Admission;
 use super::session::Owner;
 use super::types::{Created, NewRun, Run};
 use super::{Engine, Host};
+use crate::journal::beginning::Beginning;
 use crate::journal::entry::{Entry, RULES, RunCreated, Stamped, Stored};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
@@ -38,7 +39,8 @@ impl Host {
             if let Some(id) = &new.id
                 && let Some(row) = engine.store.find_run(&self.namespace, id).await?
             {
-                if row.header.handler != new.handler || !engine.created(row.key).await??.input.same_content(&new.input)
+                if row.header.handler != new.handler
+                    || !engine.beginning(row.key).await??.input.same_content(&new.input)
                 {
                     let message = format!("the run {id:?} exists with another handler or input; choose another id");
                     return Err(Error::new(Code::RunConflict, message));
@@ -85,7 +87,8 @@ impl Host {
             seed: rand::random(),
         };
         let now = header.created_at;
-        let mut changes = Changes::of(&Stamped { at: now, entry: Entry::RunCreated(created.clone()) });
+        let stamped = Stamped { at: now, entry: Entry::RunCreated(created) };
+        let mut changes = Changes::of(&stamped);
         if engine.is_executing()
             && !engine.scheduler.has_backlog()
             && let Admission::Seated(seat) = engine.residents.admit(run)
@@ -94,7 +97,7 @@ impl Host {
             outbox.add(changes);
             driver::begin(
                 Owner { engine: engine.clone(), run, seat, outbox: outbox.clone() },
-                Start { header, created, stored: None },
+                Start { header, beginning: Beginning::of(Stored { seq: 1, stamped })?, stored: None },
             );
             return match outbox.created().await {
                 Ok(()) => Ok(true),
@@ -155,7 +158,7 @@ impl Host {
 
 impl Engine {
     /// Keys follow the time, so that they order runs by age without a counter in the store.
-    fn new_key(&self, now: Timestamp) -> RunKey {
+    pub(super) fn new_key(&self, now: Timestamp) -> RunKey {
         self.last_key.fetch_max(now.millis() << 10, Relaxed);
         self.last_key.fetch_add(1, Relaxed) + 1
     }

@@ -8,11 +8,11 @@ use parking_lot::Mutex;
 
 use super::Engine;
 use super::outbox::{Lost, Outbox};
+use super::reader::PAGE_BYTES;
 use super::residents::Seat;
 use crate::journal::entry::Stamped;
 use crate::journal::machine::{Ending, Machine, Next, Proposal};
 use crate::model::failure::{Failure, code};
-use crate::model::limits::KIB;
 use crate::model::rows::{Changes, Due, RunKey, RunRow, Status};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
@@ -20,7 +20,6 @@ use crate::model::work::{Progress, Request, Stream};
 use crate::model::{Operation, Seq};
 use crate::sandbox::{self, Halted};
 
-const PAGE_BYTES: usize = 256 * KIB;
 /// A bare sleep that is shorter than this is not worth two commits.
 const BRIEF_SLEEP_MS: u64 = 1000;
 
@@ -213,16 +212,17 @@ impl Session {
         until.into_iter().for_each(|time| engine.scheduler.expect(time));
         engine.residents.park(*run);
         engine.scheduler.offer_room();
-        loop {
+        let is_superseded = loop {
             if !seat.rest().await {
                 return Err(Halt::Leave);
             }
-            if super::driver::is_due(&self.refresh().await?, engine.clock.now()) {
-                break;
+            let row = self.refresh().await?;
+            if row.generation != outbox.generation() || super::driver::is_due(&row, engine.clock.now()) {
+                break row.generation != outbox.generation();
             }
-        }
-        if !engine.residents.unpark(*run) {
-            // It was evicted just now, and has used up the poke that a new instance needs.
+        };
+        if is_superseded || !engine.residents.unpark(*run) {
+            // It has used up the poke that a new instance needs.
             engine.residents.poke(*run);
             return Err(Halt::Leave);
         }
@@ -247,6 +247,15 @@ impl sandbox::Session for Session {
 
     fn abandon(&self, operation: Operation) {
         self.machine.lock().abandon(operation);
+    }
+
+    async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted> {
+        loop {
+            match self.with(|machine| machine.patched(name)).transpose() {
+                Some(answer) => return Ok(answer),
+                None => self.read_page().await.map_err(|halt| self.halted(halt))?,
+            }
+        }
     }
 
     async fn next(&self) -> Result<Result<Progress, Failure>, Halted> {

@@ -10,6 +10,7 @@ use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait};
 use crate::model::time::Timestamp;
+use crate::model::version::{Deployment, Version};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -125,6 +126,81 @@ pub struct Entry {
     pub kind: String,
     #[serde(flatten)]
     pub fields: BTreeMap<String, Json>,
+}
+
+/// A version, and who is on it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct VersionUse {
+    #[serde(flatten)]
+    pub version: Version,
+    /// Whether new runs get it.
+    pub current: bool,
+    pub open_runs: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Upgrade {
+    /// The version to move to. By default the current one.
+    pub to: Option<u32>,
+    /// Only these runs, at most 1,000. By default every open one.
+    pub runs: Option<Vec<String>>,
+    /// Says what would happen, and moves nothing.
+    pub dry_run: bool,
+    /// For a dry run: code that is not deployed, in place of `to`.
+    pub deployment: Option<Deployment>,
+    /// The `next` of the call before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Upgraded {
+    pub moved: Vec<String>,
+    pub kept: Vec<Kept>,
+    /// If there are more runs, the cursor to call again with.
+    pub next: Option<String>,
+}
+
+/// A run that an upgrade left where it was.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Kept {
+    pub run: String,
+    /// `diverged`, `busy`, or that of the new code's fault.
+    pub code: String,
+    /// The first difference, in words that are the same for all runs that have it.
+    pub reason: String,
+    /// For a divergence: `seq`, `operation`, `journal` and `handler`.
+    pub details: Option<Json>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fork {
+    /// The `seq` of the last entry to keep.
+    pub from: u64,
+    /// By default the source's.
+    pub version: Option<u32>,
+    /// The new run's id. By default one is made up.
+    pub id: Option<String>,
+}
+
+impl Fork {
+    pub fn new(from: u64) -> Self {
+        Self { from, version: None, id: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Resume {
+    /// Why, for the journal.
+    pub reason: Option<String>,
 }
 
 /// Which part of a list to give.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::reader::missing;
 use super::types::{self, Event, List, Paging, Run, RunFilter};
 use super::{Engine, Host};
 use crate::journal::entry::Entry;
@@ -44,7 +45,7 @@ impl Run {
 impl Engine {
     pub(super) async fn view(&self, row: RunRow) -> Result<Run, Error> {
         let RunRow { key, header, status, error, .. } = row;
-        let mut run = Run { error, ..Run::of(header, status, self.created(key).await??.input, row.last_seq) };
+        let mut run = Run { error, ..Run::of(header, status, self.beginning(key).await??.input, row.last_seq) };
         run.ended_at = status.has_ended().then_some(row.updated_at);
         if status == Status::Completed {
             let pick = |entry| if let Entry::RunCompleted(completed) = entry { Some(completed.output) } else { None };
@@ -118,7 +119,7 @@ impl Host {
             let page = self.engine.page(row.key, after, 64 * KIB).await?;
             let records = page.records()?;
             if records.is_empty() {
-                return Err(Unreadable { seq: after + 1, cause: "it is missing".into() }.into());
+                return Err(missing(after + 1).into());
             }
             for record in records.iter().take(limit - items.len()) {
                 (after, bytes) = (record.seq, bytes + record.fields.get().len());

@@ -31,6 +31,12 @@ impl Changes {
                 self.state = Some((Status::Blocked, Due::Never));
                 self.error = Some(blocked.error.clone());
             }
+            Entry::RunResumed(_) => self.make_due(stamped.at),
+            Entry::RunUpgraded(upgraded) => self.version = Some(upgraded.to),
+            Entry::RunForked(forked) => {
+                self.version = Some(forked.version);
+                self.make_due(stamped.at);
+            }
             Entry::StepStarted(step) if step.attempt > 1 => self.close_wait(step.operation),
             Entry::StepRetrying(step) if step.retry_at.is_some() => {
                 self.open_wait(timer(step.operation, WaitKind::Retry, &step.name, step.retry_at));
@@ -65,6 +71,10 @@ impl Changes {
             | Entry::StepRetrying(_)
             | Entry::StepCompleted(_)
             | Entry::StepFailed(_)
+            | Entry::StepExhausted(_)
+            | Entry::ControlRequested(_)
+            | Entry::ControlObserved(_)
+            | Entry::PatchMarked(_)
             | Entry::TakeStarted(_)
             | Entry::TakeEmpty(_)
             | Entry::Log(_) => {}
@@ -73,8 +83,20 @@ impl Changes {
 
     /// Makes this do what it did, and then what `later` does.
     pub fn append(&mut self, later: Self) {
-        let Self { segments, at, claim, state, error, waits, close_waits, received, consumed, consumed_bytes, delete } =
-            later;
+        let Self {
+            segments,
+            at,
+            claim,
+            state,
+            error,
+            version,
+            waits,
+            close_waits,
+            received,
+            consumed,
+            consumed_bytes,
+            delete,
+        } = later;
         let before = self.entries();
         self.received.extend(received.into_iter().map(|event| EventRow { seq: before + event.seq, ..event }));
         segments.into_iter().for_each(|next| segment::append(&mut self.segments, next));
@@ -82,11 +104,16 @@ impl Changes {
         self.claim |= claim;
         self.state = state.or(self.state);
         self.error = error.or(self.error.take());
+        self.version = version.or(self.version);
         self.waits.extend(waits);
         self.close_waits |= close_waits;
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
         self.delete |= delete;
+    }
+
+    fn make_due(&mut self, at: Timestamp) {
+        (self.state, self.error) = (Some((Status::Pending, Due::At(at))), None);
     }
 
     fn end(&mut self, status: Status) {

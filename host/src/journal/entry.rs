@@ -45,10 +45,16 @@ entries! {
     RunCompleted(RunCompleted) = "run.completed", replay: false;
     RunFailed(RunStopped) = "run.failed", replay: false;
     RunBlocked(RunStopped) = "run.blocked", replay: false;
+    RunResumed(RunResumed) = "run.resumed", replay: true;
+    RunUpgraded(RunUpgraded) = "run.upgraded", replay: false;
+    RunForked(RunForked) = "run.forked", replay: true;
+    ControlRequested(Control) = "control.requested", replay: false;
+    ControlObserved(Control) = "control.observed", replay: false;
     StepStarted(StepStarted) = "step.started", replay: true;
     StepRetrying(StepRetrying) = "step.retrying", replay: true;
     StepCompleted(StepCompleted) = "step.completed", replay: true;
     StepFailed(StepFailed) = "step.failed", replay: true;
+    StepExhausted(StepFailed) = "step.exhausted", replay: true;
     WaitStarted(WaitStarted) = "wait.started", replay: true;
     WaitElapsed(Settled) = "wait.elapsed", replay: true;
     TakeStarted(TakeStarted) = "take.started", replay: true;
@@ -58,6 +64,7 @@ entries! {
     EventReceived(EventReceived) = "event.received", replay: false;
     EventConsumed(Settled) = "event.consumed", replay: true;
     OperationAbandoned(OperationAbandoned) = "operation.abandoned", replay: true;
+    PatchMarked(PatchMarked) = "patch.marked", replay: true;
     Log(Log) = "log", replay: false;
 }
 
@@ -102,10 +109,54 @@ pub struct RunStopped {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunResumed {}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunUpgraded {
+    pub from: u32,
+    pub to: u32,
+}
+
+/// What comes before it is a copy of the source's journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunForked {
+    pub source: String,
+    pub version: u32,
+    /// From here on, these two replace the source's.
+    #[serde(with = "hex")]
+    pub identity: [u8; 16],
+    #[serde(with = "hex")]
+    pub seed: [u8; 32],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Control {
+    pub verb: Verb,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Where the run was when it took notice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Resume,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PatchMarked {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepStarted {
     pub operation: Operation,
     pub name: String,
     pub attempt: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -221,7 +272,7 @@ impl Entry {
             Self::StepStarted(step) => ATTEMPT + step.name.len(),
             Self::StepCompleted(step) => step.result.as_str().len(),
             Self::StepRetrying(step) => failure(&step.error),
-            Self::StepFailed(step) => failure(&step.error),
+            Self::StepFailed(step) | Self::StepExhausted(step) => failure(&step.error),
             Self::WaitStarted(wait) => wait.prompt.as_ref().map_or(0, |prompt| prompt.as_str().len()),
             Self::EventConsumed(settled) => settled.events.iter().map(|event| event.payload.as_str().len()).sum(),
             _ => 0,

@@ -1,7 +1,10 @@
 //! Entries, and every decision about a run. No I/O and no clock: callers pass the time in.
 
 pub mod accept;
+pub mod beginning;
+pub mod control;
 pub mod draft;
 pub mod entry;
+pub mod fork;
 pub mod machine;
 pub mod segment;

@@ -32,7 +32,11 @@ pub struct Record<'a> {
 
 pub fn encode(stamped: &Stamped) -> Segment {
     let Stamped { at, entry } = stamped;
-    let record = [(at.millis(), entry.kind(), u8::from(entry.needed_by_replay()), entry)];
+    one(*at, entry.kind(), entry.needed_by_replay(), entry)
+}
+
+fn one(at: Timestamp, kind: &str, needed_by_replay: bool, fields: impl serde::Serialize) -> Segment {
+    let record = [(at.millis(), kind, u8::from(needed_by_replay), fields)];
     Segment { entries: 1, bytes: serde_json::to_vec(&record).expect("entries have string keys") }
 }
 
@@ -65,6 +69,10 @@ pub fn records(last_seq: Seq, bytes: &[u8]) -> Result<Vec<Record<'_>>, Unreadabl
 }
 
 impl Record<'_> {
+    pub fn encode(&self) -> Segment {
+        one(self.at, self.kind, self.needed_by_replay, self.fields)
+    }
+
     /// Gives `None` for an unknown kind that replay can do without.
     pub fn decode(&self) -> Result<Option<Stored>, Unreadable> {
         let unreadable = |cause: String| Unreadable { seq: self.seq, cause };

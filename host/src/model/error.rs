@@ -39,6 +39,7 @@ codes! {
     RunNotEnded "run-not-ended" 409,
     IdempotencyConflict "idempotency-conflict" 409,
     WaitClosed "wait-closed" 409,
+    NotPaused "not-paused" 409,
     TooLarge "too-large" 413,
     TooDeep "too-deep" 422,
     InvalidName "invalid-name" 422,

@@ -9,9 +9,11 @@ use super::limits::{self, TEXT_BYTES};
 /// The codes that the host itself gives to failures. A refused argument has an [`Error`]'s code.
 pub mod code {
     pub const BUG: &str = "bug";
+    pub const BUSY: &str = "busy";
     pub const CPU_LIMIT: &str = "cpu-limit";
     pub const DAMAGED: &str = "damaged";
     pub const DIVERGED: &str = "diverged";
+    pub const EXHAUSTED: &str = "exhausted";
     pub const HTTP_DENIED: &str = "http-denied";
     pub const HTTP_FAILED: &str = "http-failed";
     pub const IN_BODY: &str = "in-body";

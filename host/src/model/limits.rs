@@ -21,6 +21,7 @@ pub const TAKE_EVENTS: u32 = 1_000;
 
 pub const RUN_OPERATIONS: u64 = 1_000_000;
 pub const RUN_BYTES: u64 = 1024 * MIB as u64;
+pub const RUN_PATCHES: usize = 1_000;
 pub const PENDING_OPERATIONS: usize = 50_000;
 pub const PENDING_PROMPT_BYTES: usize = 32 * MIB;
 /// The host holds a wave's results until the wave ends, so this also bounds that memory.

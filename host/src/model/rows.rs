@@ -177,6 +177,7 @@ pub struct Changes {
     pub claim: bool,
     pub state: Option<(Status, Due)>,
     pub error: Option<Failure>,
+    pub version: Option<u32>,
     /// Each replaces or removes the row of that operation.
     pub waits: BTreeMap<Operation, Option<Wait>>,
     /// Removes every wait, after `waits`.

@@ -67,6 +67,8 @@ impl Deployment {
 pub struct Version {
     pub handler: String,
     pub version: u32,
+    /// The version that was current until this one was deployed. A rollback goes there.
+    pub previous: Option<u32>,
     pub created_at: Timestamp,
     pub deployment: Deployment,
 }

@@ -29,6 +29,14 @@ pub struct Delivery {
     pub operation: Operation,
     pub outcome: Outcome,
     pub at: Timestamp,
+    /// A fork's own seed, with the first result after its prefix.
+    pub seed: Option<[u8; 32]>,
+}
+
+impl Delivery {
+    pub fn new(operation: Operation, outcome: Outcome, at: Timestamp) -> Self {
+        Self { operation, outcome, at, seed: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

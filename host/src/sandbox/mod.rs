@@ -37,6 +37,7 @@ mod bindings {
         world: "handler",
         imports: {
             "stepwell:task/context.secret": async,
+            "stepwell:task/operations.patched": async | trappable,
             "stepwell:task/operations.next": async | trappable,
             "stepwell:task/operations.complete": async | trappable,
         },
@@ -60,6 +61,7 @@ pub struct Halted;
 pub trait Session: Send + Sync {
     fn begin(&self, name: String, request: Request) -> Result<Operation, Failure>;
     fn abandon(&self, operation: Operation);
+    async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted>;
     async fn next(&self) -> Result<Result<Progress, Failure>, Halted>;
     /// Gives false if that body is not open.
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted>;

@@ -60,7 +60,7 @@ impl operations::Host for Guest {
         Ok(Ok(match progress {
             Progress::Finished(delivery) => {
                 self.time.move_to(delivery.at);
-                self.random.rekey(delivery.operation);
+                self.random.rekey(delivery.operation, delivery.seed);
                 operations::Progress::Finished((delivery.operation, delivery.outcome.into()))
             }
             Progress::Execute(attempts) => {
@@ -87,6 +87,10 @@ impl operations::Host for Guest {
 
     fn abandon(&mut self, loser: Operation) {
         self.launch.session.abandon(loser);
+    }
+
+    async fn patched(&mut self, name: String) -> wasmtime::Result<Result<bool, types::Failure>> {
+        Ok(self.launch.session.patched(&name).await?.map_err(Into::into))
     }
 }
 

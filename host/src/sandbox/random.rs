@@ -27,8 +27,8 @@ impl Random {
         Self { seed, stream: 0, generator: None }
     }
 
-    pub fn rekey(&mut self, operation: Operation) {
-        (self.stream, self.generator) = (operation, None);
+    pub fn rekey(&mut self, operation: Operation, new_seed: Option<[u8; 32]>) {
+        (self.seed, self.stream, self.generator) = (new_seed.unwrap_or(self.seed), operation, None);
     }
 
     fn fill(&mut self, bytes: &mut [u8]) {
@@ -80,7 +80,7 @@ impl insecure::Host for Guest {
 /// A guest asks once and keeps the answer, so it must not matter whether a body asked first.
 impl insecure_seed::Host for Guest {
     fn insecure_seed(&mut self) -> wasmtime::Result<(u64, u64)> {
-        Ok(generator(self.random.seed, HASH_SEED_STREAM).random())
+        Ok(generator(self.launch.seed, HASH_SEED_STREAM).random())
     }
 }
 
@@ -95,6 +95,6 @@ fn the_generator_is_chacha20_and_starts_afresh_at_each_result() {
     let mut random = Random::new([0; 32]);
     // The key streams for a zero key, with the 64-bit nonces 0 and 1.
     assert_eq!(draw(&mut random), "76b8e0ada0f13d90");
-    random.rekey(1);
+    random.rekey(1, None);
     assert_eq!(draw(&mut random), "ef3fdfd6c61578fb");
 }

@@ -65,6 +65,15 @@ pub trait Store: Send + Sync + 'static {
     async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>>;
     /// Newest first.
     async fn runs(&self, selection: Selection, limit: usize) -> Result<Vec<RunRow>>;
+    /// A handler's open runs that are past `after` and not on the version `except`, by version and key.
+    async fn open_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (u32, RunKey),
+        except: u32,
+        limit: usize,
+    ) -> Result<Vec<(u32, RunKey)>>;
     /// The greatest key in use, or 0.
     async fn last_run_key(&self) -> Result<RunKey>;
     /// The runs that have a due time, earliest first.
@@ -87,6 +96,9 @@ pub trait Store: Send + Sync + 'static {
     async fn component(&self, namespace: &str, digest: &str) -> Result<Option<Vec<u8>>>;
     /// Adds the version and makes it current. Gives false if its number is taken.
     async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool>;
+    async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()>;
+    /// Those before that number, newest first, each with the count of its open runs.
+    async fn versions(&self, namespace: &str, handler: &str, before: u32, limit: usize) -> Result<Vec<(Version, u64)>>;
     /// Without a number, the current version.
     async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Option<Version>>;
     /// The current version of each handler whose name is past `after`, by name.

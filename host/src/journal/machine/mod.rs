@@ -6,6 +6,7 @@
 mod end;
 mod log;
 mod mailbox;
+mod patch;
 mod replay;
 mod settle;
 mod step;
@@ -72,6 +73,8 @@ enum Kind {
 #[derive(Debug)]
 pub struct Machine {
     identity: [u8; 16],
+    /// A fork's own, until a result has carried it to the guest.
+    new_seed: Option<[u8; 32]>,
     /// The latest time seen, in the journal or from the caller.
     now: Timestamp,
     /// What is left to replay. `None` once live.
@@ -89,12 +92,16 @@ pub struct Machine {
 
     timers: BTreeSet<(Timestamp, Operation)>,
     due_steps: BTreeSet<(Timestamp, Operation)>,
+    /// The steps that block the run until a resume, each with its last failure.
+    exhausted: BTreeMap<Operation, Failure>,
     wave: Wave,
     /// How many waves have opened, and whether a request of the latest has left.
     waves: u64,
     any_request_left: bool,
     mailbox: Mailbox,
     logs: Logs,
+    /// The answer to each `patched` so far, and the markers that are in the journal.
+    patches: BTreeMap<String, bool>,
 
     prompt_bytes: usize,
     weight: u64,
@@ -106,6 +113,7 @@ impl Machine {
     pub fn new(identity: [u8; 16], created_at: Timestamp) -> Self {
         Self {
             identity,
+            new_seed: None,
             now: created_at,
             tape: Some(Tape::default()),
             out: Vec::new(),
@@ -116,11 +124,13 @@ impl Machine {
             ended: VecDeque::new(),
             timers: BTreeSet::new(),
             due_steps: BTreeSet::new(),
+            exhausted: BTreeMap::new(),
             wave: Wave::default(),
             waves: 0,
             any_request_left: false,
             mailbox: Mailbox::default(),
             logs: Logs::default(),
+            patches: BTreeMap::new(),
             prompt_bytes: 0,
             weight: 0,
             warned_of_size: false,
@@ -142,10 +152,7 @@ impl Machine {
     ///
     /// A refusal leaves no entry, so it must depend on nothing but the guest's own calls.
     pub fn begin(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
-        if self.in_wave() {
-            let message = "an operation cannot begin inside a step body; begin it in handler code, around the step";
-            return Err(Failure::permanent(code::IN_BODY, message));
-        }
+        self.check_outside_bodies()?;
         limits::check_name("the operation's name", &name)?;
         let kind = match request {
             Request::Step { options } => Kind::Step(Step::new(parse_options(options)?)?),
@@ -172,6 +179,14 @@ impl Machine {
         Ok(self.begun)
     }
 
+    fn check_outside_bodies(&self) -> Result<(), Failure> {
+        if self.in_wave() {
+            let message = "an operation cannot begin inside a step body; begin it in handler code, around the step";
+            return Err(Failure::permanent(code::IN_BODY, message));
+        }
+        Ok(())
+    }
+
     pub fn abandon(&mut self, operation: Operation) {
         // Replay skips bodies, so it would not repeat this call.
         if self.in_wave() {
@@ -195,7 +210,7 @@ impl Machine {
             let message = "the handler waits, but no operation is pending, so nothing could ever wake it";
             return Next::Refuse(Failure::permanent(code::NOTHING_PENDING, message));
         }
-        if let Err(failure) = self.check_size() {
+        if let Err(failure) = self.check_size().and_then(|()| self.check_exhausted()) {
             return Next::Block(failure);
         }
         self.count_dropped_lines();
@@ -226,6 +241,7 @@ impl Machine {
     fn remove(&mut self, operation: Operation) -> Option<Pending> {
         let pending = self.pending.remove(&operation)?;
         self.prompt_bytes -= pending.kind.prompt_bytes();
+        self.exhausted.remove(&operation);
         match &pending.kind {
             Kind::Step(step) => drop(self.due_steps.remove(&(step.due, operation))),
             Kind::Wait(Wait { event_type, deadline, .. }) => {
@@ -256,9 +272,19 @@ impl Machine {
         self.advance(stamped.at);
         self.weight += stamped.entry.weight();
         match &stamped.entry {
-            Entry::StepStarted(_) | Entry::StepRetrying(_) | Entry::StepCompleted(_) | Entry::StepFailed(_) => {
+            Entry::StepStarted(_)
+            | Entry::StepRetrying(_)
+            | Entry::StepCompleted(_)
+            | Entry::StepFailed(_)
+            | Entry::StepExhausted(_) => {
                 self.apply_step(stamped);
             }
+            Entry::RunResumed(_) => self.renew_exhausted(),
+            Entry::RunForked(forked) => {
+                (self.identity, self.new_seed) = (forked.identity, Some(forked.seed));
+                self.forget_open_attempts();
+            }
+            Entry::PatchMarked(patch) => drop(self.patches.entry(patch.name.clone()).or_insert(true)),
             Entry::WaitStarted(entry) => {
                 if let Some(Kind::Wait(wait)) = self.mark_started(entry.operation, stamped.at) {
                     wait.deadline = entry.deadline;

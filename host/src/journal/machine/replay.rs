@@ -20,15 +20,23 @@ pub(super) struct Tape {
 }
 
 /// What must be the same about an operation on every replay.
-#[derive(PartialEq, Serialize)]
+#[derive(Serialize)]
 struct Shape<'a> {
     kind: &'static str,
     name: &'a str,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     event_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<&'a str>,
 }
 
 impl<'a> Shape<'a> {
+    /// Adding or removing a fingerprint is a free edit.
+    fn fits(&self, other: &Self) -> bool {
+        (self.kind, self.name, self.event_type) == (other.kind, other.name, other.event_type)
+            && self.fingerprint.zip(other.fingerprint).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
     fn started_by(entry: &'a Entry) -> Option<(Operation, Self)> {
         let (operation, kind, name, event_type) = match entry {
             Entry::StepStarted(step) => (step.operation, "step", &step.name, None),
@@ -37,7 +45,8 @@ impl<'a> Shape<'a> {
             Entry::SleepStarted(sleep) => (sleep.operation, "sleep", &sleep.name, None),
             _ => return None,
         };
-        Some((operation, Self { kind, name, event_type }))
+        let fingerprint = if let Entry::StepStarted(step) = entry { step.fingerprint.as_deref() } else { None };
+        Some((operation, Self { kind, name, event_type, fingerprint }))
     }
 
     fn of(pending: &'a Pending) -> Self {
@@ -47,13 +56,15 @@ impl<'a> Shape<'a> {
             Kind::Take(take) => ("take", Some(&*take.event_type)),
             Kind::Sleep(_) => ("sleep", None),
         };
-        Self { kind, name: &pending.name, event_type }
+        let fingerprint = if let Kind::Step(step) = &pending.kind { step.fingerprint.as_deref() } else { None };
+        Self { kind, name: &pending.name, event_type, fingerprint }
     }
 }
 
 impl fmt::Display for Shape<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "the {} {:?}", self.kind, self.name)?;
+        self.fingerprint.map_or(Ok(()), |fingerprint| write!(formatter, " with the fingerprint {fingerprint}"))?;
         self.event_type.map_or(Ok(()), |event_type| write!(formatter, " for {event_type:?}"))
     }
 }
@@ -64,7 +75,12 @@ impl Machine {
         self.tape = Some(Tape { entries: entries.into(), is_last_page });
     }
 
-    pub(super) fn is_replay_over(&self) -> bool {
+    /// The first supplied entry that replay has not reached.
+    pub fn upcoming(&self) -> Option<Seq> {
+        Some(self.tape.as_ref()?.entries.front()?.seq)
+    }
+
+    pub fn is_replay_over(&self) -> bool {
         self.tape.as_ref().is_none_or(|tape| tape.is_last_page && tape.entries.is_empty())
     }
 
@@ -86,6 +102,19 @@ impl Machine {
                 return Some(Next::Progress(Progress::Finished(delivery)));
             }
         }
+    }
+
+    /// Takes in what `next` would pass over before it came to an operation's entry. Gives false if
+    /// that needs another page.
+    pub(super) fn replay_up_to_an_operation(&mut self) -> bool {
+        let is_aside = |stored: &mut Stored| {
+            use Entry::{Log, PatchMarked, RunForked, RunResumed};
+            matches!(stored.stamped.entry, Log(_) | PatchMarked(_) | RunForked(_) | RunResumed(_))
+        };
+        while let Some(stored) = self.tape.as_mut().and_then(|tape| tape.entries.pop_front_if(is_aside)) {
+            self.apply(&stored.stamped);
+        }
+        self.tape.as_ref().is_none_or(|tape| tape.is_last_page || !tape.entries.is_empty())
     }
 
     /// Reads what is left of the journal after the handler has returned.
@@ -120,7 +149,7 @@ impl Machine {
     fn compare(&self, stored: &Stored, otherwise: &str) -> Result<(), Failure> {
         let Some((operation, journal)) = Shape::started_by(&stored.stamped.entry) else { return Ok(()) };
         match self.pending.get(&operation).map(Shape::of) {
-            Some(handler) if handler != journal => {
+            Some(handler) if !handler.fits(&journal) => {
                 Err(divergence(stored.seq, operation, &journal, &format!("began {handler}"), Some(&handler)))
             }
             None if operation > self.begun => Err(divergence(stored.seq, operation, &journal, otherwise, None)),
@@ -138,11 +167,14 @@ impl Machine {
 }
 
 fn divergence(seq: Seq, operation: Operation, journal: &Shape, did: &str, handler: Option<&Shape>) -> Failure {
+    let difference = format!("the journal has {journal}, but the handler {did}");
     let message = format!(
-        "replay diverged at operation {operation} (entry {seq}): the journal has {journal}, but the handler {did}. \
-         Nothing is lost. Handler code must begin the same operations on every replay: have it depend only on its \
-         input and results, never on what a step body wrote to memory, and deploy the fix."
+        "replay diverged at operation {operation} (entry {seq}): {difference}. Nothing is lost. Handler code must \
+         begin the same operations on every replay: have it depend only on its input and results, never on what a \
+         step body wrote to memory. Then deploy the fix, upgrade the run and resume it."
     );
-    let details = serde_json::json!({ "seq": seq, "operation": operation, "journal": journal, "handler": handler });
+    let details = serde_json::json!({
+        "seq": seq, "operation": operation, "journal": journal, "handler": handler, "difference": difference,
+    });
     Failure::permanent(code::DIVERGED, message).with_details(Some(Json::of(&details)))
 }

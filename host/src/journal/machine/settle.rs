@@ -115,8 +115,12 @@ impl Machine {
 
     pub(super) fn deliver_step(&mut self) -> Option<Next> {
         let delivery = self.ended.pop_front()?;
+        Some(Next::Progress(Progress::Finished(self.hand_over(delivery))))
+    }
+
+    fn hand_over(&mut self, delivery: Delivery) -> Delivery {
         self.logs.next_turn();
-        Some(Next::Progress(Progress::Finished(delivery)))
+        Delivery { seed: self.new_seed.take(), ..delivery }
     }
 
     /// Takes in the result of a wait, take or sleep that is in the journal. Gives `None` if the
@@ -135,7 +139,6 @@ impl Machine {
         };
         self.abandoned.remove(&operation);
         self.remove(operation)?;
-        self.logs.next_turn();
-        Some(Delivery { operation, outcome, at: stamped.at })
+        Some(self.hand_over(Delivery::new(operation, outcome, stamped.at)))
     }
 }

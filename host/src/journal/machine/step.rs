@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 use super::{Kind, Machine, Next};
 use crate::journal::entry::{Entry, Stamped, StepCompleted, StepFailed, StepRetrying, StepStarted};
@@ -17,6 +18,8 @@ use crate::model::work::{Attempt, Delivery, Outcome, Progress};
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// A delay grows by up to this share, so that runs which failed together do not retry together.
 const JITTER: f64 = 0.2;
+/// A longer fingerprint is kept as its digest.
+const FINGERPRINT_BYTES: usize = 256;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,11 +28,27 @@ pub(super) struct Policy {
     delay_ms: u64,
     backoff: f64,
     timeout_ms: u64,
+    on_exhausted: OnExhausted,
+    fingerprint: Option<serde_json::Value>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum OnExhausted {
+    Fail,
+    Block,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { attempts: 5, delay_ms: 1000, backoff: 2.0, timeout_ms: 5 * 60 * 1000 }
+        Self {
+            attempts: 5,
+            delay_ms: 1000,
+            backoff: 2.0,
+            timeout_ms: 5 * 60 * 1000,
+            on_exhausted: OnExhausted::Fail,
+            fingerprint: None,
+        }
     }
 }
 
@@ -38,23 +57,34 @@ pub(super) struct Step {
     policy: Policy,
     /// The attempts that count, an open one included.
     attempts: u32,
+    /// Those of them that came before the last resume.
+    forgiven: u32,
+    pub fingerprint: Option<String>,
     open: bool,
     alone: bool,
     pub due: Timestamp,
 }
 
 impl Step {
-    pub fn new(policy: Policy) -> Result<Self, Error> {
+    pub fn new(mut policy: Policy) -> Result<Self, Error> {
         if policy.attempts == 0 || policy.timeout_ms == 0 || policy.backoff < 1.0 {
             let message = "invalid options: `attempts`, `timeout_ms` and `backoff` must each be at least 1";
             return Err(Error::new(Code::InvalidOption, message));
         }
-        Ok(Self { policy, attempts: 0, open: false, alone: false, due: Timestamp::default() })
+        let fingerprint = policy.fingerprint.take().map(|mut value| {
+            value.sort_all_objects();
+            match value.to_string() {
+                text if text.len() > FINGERPRINT_BYTES => format!("sha256:{}", hex::encode(Sha256::digest(text))),
+                text => text,
+            }
+        });
+        Ok(Self { policy, attempts: 0, forgiven: 0, fingerprint, open: false, alone: false, due: Timestamp::default() })
     }
 
     /// `draw` is from 0 to 1.
     fn delay_ms(&self, failure: &Failure, draw: f64) -> u64 {
-        let grown = self.policy.delay_ms as f64 * self.policy.backoff.powf(f64::from(self.attempts - 1));
+        let grown = self.policy.delay_ms as f64
+            * self.policy.backoff.powf(f64::from(self.attempts.saturating_sub(self.forgiven + 1)));
         failure.retry_after_ms.unwrap_or((grown * (1.0 + JITTER * draw)) as u64).min(LONGEST_DELAY_MS)
     }
 }
@@ -105,8 +135,8 @@ impl Machine {
             let (number, due, deadline) = (step.attempts + 1, step.due, self.now.plus_millis(step.policy.timeout_ms));
             self.due_steps.remove(&(due, operation));
             self.wave.insert(operation, deadline);
-            let name = self.pending[&operation].name.clone();
-            self.write(Entry::StepStarted(StepStarted { operation, name, attempt: number }));
+            let (name, fingerprint) = (self.pending[&operation].name.clone(), self.step(operation).fingerprint.clone());
+            self.write(Entry::StepStarted(StepStarted { operation, name, attempt: number, fingerprint }));
             Attempt { operation, number, key: format!("{:032x}-{operation}", u128::from_be_bytes(self.identity)) }
         });
         Some(Next::Progress(Progress::Execute(attempts.collect())))
@@ -164,12 +194,41 @@ impl Machine {
         }
     }
 
+    /// An attempt that was open in the source is not the fork's, which makes it afresh.
+    pub(super) fn forget_open_attempts(&mut self) {
+        for pending in self.pending.values_mut() {
+            if let Kind::Step(step @ Step { open: true, .. }) = &mut pending.kind {
+                (step.attempts, step.open) = (step.attempts.saturating_sub(1), false);
+            }
+        }
+        self.renew_exhausted();
+    }
+
+    pub(super) fn check_exhausted(&self) -> Result<(), Failure> {
+        let Some((operation, last)) = self.exhausted.first_key_value() else { return Ok(()) };
+        let message = format!(
+            "the step {:?} is out of attempts, and the last failed with {}: {}. Mend the cause, and resume the run.",
+            self.pending[operation].name, last.code, last.message
+        );
+        Err(Failure::permanent(code::EXHAUSTED, message).with_stack(last.stack.clone()))
+    }
+
+    pub(super) fn renew_exhausted(&mut self) {
+        for operation in std::mem::take(&mut self.exhausted).into_keys() {
+            if let Some(Kind::Step(step)) = self.pending.get_mut(&operation).map(|pending| &mut pending.kind) {
+                step.forgiven = step.attempts;
+            }
+        }
+    }
+
     fn fail_attempt(&mut self, operation: Operation, error: Failure, retry: Retry) {
         let step = self.step(operation);
         let (name, attempt) = (self.pending[&operation].name.clone(), step.attempts);
         let counts = retry != Retry::AloneAndFree;
-        if counts && (!error.retryable || attempt >= step.policy.attempts) {
-            return self.write(Entry::StepFailed(StepFailed { operation, name, attempt, error }));
+        if counts && (!error.retryable || attempt >= step.policy.attempts.saturating_add(step.forgiven)) {
+            let blocks = error.retryable && step.policy.on_exhausted == OnExhausted::Block;
+            let entry = if blocks { Entry::StepExhausted } else { Entry::StepFailed };
+            return self.write(entry(StepFailed { operation, name, attempt, error }));
         }
         let retry_at = counts.then(|| self.now.plus_millis(step.delay_ms(&error, self.draw(operation, attempt))));
         let alone = retry != Retry::Usual;
@@ -203,13 +262,20 @@ impl Machine {
                 }
                 return;
             }
+            Entry::StepExhausted(entry) => {
+                if let Some(Kind::Step(step)) = self.mark_started(entry.operation, stamped.at) {
+                    step.open = false;
+                    self.exhausted.insert(entry.operation, entry.error.clone());
+                }
+                return;
+            }
             Entry::StepCompleted(entry) => (entry.operation, Outcome::Value(entry.result.clone())),
             Entry::StepFailed(entry) => (entry.operation, Outcome::Failed(entry.error.clone())),
             _ => return,
         };
         self.abandoned.remove(&operation);
         if self.remove(operation).is_some() {
-            self.ended.push_back(Delivery { operation, outcome, at: stamped.at });
+            self.ended.push_back(Delivery::new(operation, outcome, stamped.at));
         }
     }
 

@@ -164,6 +164,7 @@ pub fn version(row: &Row) -> rusqlite::Result<Version> {
         version: row.get(1)?,
         created_at: row.get(2)?,
         deployment: row.get::<_, Encoded<_>>(3)?.0,
+        previous: row.get(4)?,
     })
 }
 

@@ -82,6 +82,7 @@ fn insert_run(db: &Connection, write: &Write, header: &RunHeader, last_seq: Seq)
         unread_bytes,
         changes.error.as_ref().map(|error| &error.code),
         changes.error.as_ref().map(Encoded),
+        status.has_ended(),
     ];
     execute(db, sql::ADD_RUN, values)?;
     header.labels.iter().try_for_each(|(name, value)| execute(db, sql::ADD_LABEL, params![run, name, value]))
@@ -97,7 +98,11 @@ fn update_run(db: &Connection, write: &Write, revise: bool, last_seq: Seq) -> ru
         sql::ADVANCE_RUN,
         params![run, changes.claim, revise, token, Number(last_seq), changes.at, events, bytes],
     )?;
+    changes.version.map_or(Ok(()), |version| execute(db, sql::SET_VERSION, params![run, version]))?;
     let Some((status, due)) = changes.state else { return Ok(()) };
+    if status.has_ended() {
+        execute(db, sql::SET_ENDED, [run])?;
+    }
     let error = changes.error.as_ref();
     execute(db, sql::SET_STATE, params![run, status.as_str(), due, error.map(|error| &error.code), error.map(Encoded)])
 }

@@ -131,6 +131,21 @@ impl Store for Sqlite {
         .await
     }
 
+    async fn open_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (u32, RunKey),
+        except: u32,
+        limit: usize,
+    ) -> Result<Vec<(u32, RunKey)>> {
+        let values = (namespace.to_owned(), handler.to_owned(), after.0, Number(after.1), except, count(limit));
+        self.long_read(|db| {
+            db.prepare_cached(sql::OPEN_RUNS)?.query_map(values, |row| Ok((row.get(0)?, number(row, 1)?)))?.collect()
+        })
+        .await
+    }
+
     async fn last_run_key(&self) -> Result<RunKey> {
         Ok(self.one(sql::LAST_RUN_KEY, [], |row| number(row, 0))?.unwrap_or(0))
     }
@@ -198,10 +213,11 @@ impl Store for Sqlite {
     }
 
     async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool> {
-        let (namespace, Version { handler, version, created_at, deployment }) = (namespace.to_owned(), version.clone());
+        let (namespace, Version { handler, version, previous, created_at, deployment }) =
+            (namespace.to_owned(), version.clone());
         self.write(move |db| {
             let transaction = db.transaction()?;
-            let values = params![namespace, handler, version, created_at, Encoded(deployment)];
+            let values = params![namespace, handler, version, previous, created_at, Encoded(deployment)];
             let added = transaction.execute(sql::ADD_VERSION, values)? == 1;
             if added {
                 transaction.execute(sql::SET_CURRENT_VERSION, params![namespace, handler, version])?;
@@ -209,6 +225,17 @@ impl Store for Sqlite {
             transaction.commit().map(|()| added)
         })
         .await
+    }
+
+    async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()> {
+        let values = (namespace.to_owned(), handler.to_owned(), number);
+        self.write(|db| commit::execute(db, sql::SET_CURRENT_VERSION, values)).await
+    }
+
+    async fn versions(&self, namespace: &str, handler: &str, before: u32, limit: usize) -> Result<Vec<(Version, u64)>> {
+        let values = (namespace.to_owned(), handler.to_owned(), before, count(limit));
+        let read = |row: &Row| Ok((columns::version(row)?, number(row, 5)?));
+        self.long_read(move |db| db.prepare_cached(sql::VERSIONS)?.query_map(values, read)?.collect()).await
     }
 
     async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Option<Version>> {

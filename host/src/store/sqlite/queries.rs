@@ -16,16 +16,20 @@ statements! {
     RUN_TAKEN = "SELECT 1 FROM runs WHERE key = ? UNION ALL SELECT 1 FROM runs WHERE namespace = ? AND id = ?";
     CHECK_RUN = "SELECT last_seq FROM runs WHERE key = ?1 AND generation = ?2 AND revision = coalesce(?3, revision)";
     ADD_RUN = "INSERT INTO runs (key, namespace, id, handler, version, status, due_at, generation, revision, token,
-                                 last_seq, created_at, updated_at, unread_events, unread_bytes, error_code, error)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?)";
+                                 last_seq, created_at, updated_at, unread_events, unread_bytes, error_code, error, ended)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     ADVANCE_RUN = "UPDATE runs SET generation = generation + ?2, revision = revision + ?3, token = coalesce(?4, token),
                                    last_seq = ?5, updated_at = max(updated_at, ?6),
                                    unread_events = unread_events + ?7, unread_bytes = unread_bytes + ?8
                    WHERE key = ?1";
     SET_STATE = "UPDATE runs SET status = ?2, due_at = ?3, error_code = ?4, error = ?5 WHERE key = ?1";
+    SET_ENDED = "UPDATE runs SET ended = 1 WHERE key = ?";
+    SET_VERSION = "UPDATE runs SET version = ?2 WHERE key = ?1";
     ADD_LABEL = "INSERT INTO labels VALUES (?, ?, ?)";
     RUN = select_runs!("FROM runs WHERE key = ?");
     FIND_RUN = select_runs!("FROM runs WHERE namespace = ? AND id = ?");
+    OPEN_RUNS = "SELECT version, key FROM runs INDEXED BY runs_open WHERE namespace = ?1 AND handler = ?2 AND ended = 0
+                 AND (version, key) > (?3, ?4) AND version != ?5 ORDER BY version, key LIMIT ?6";
     LAST_RUN_KEY = "SELECT coalesce(max(key), 0) FROM runs";
     DUE_RUNS = "SELECT due_at, key FROM runs WHERE (due_at, key) > (?, ?) AND due_at < ? ORDER BY due_at, key LIMIT ?";
 
@@ -51,11 +55,15 @@ statements! {
     ADD_COMPONENT = "INSERT OR IGNORE INTO components VALUES (?, ?, ?)";
     HAS_COMPONENT = "SELECT 1 FROM components WHERE namespace = ? AND digest = ?";
     COMPONENT = "SELECT wasm FROM components WHERE namespace = ? AND digest = ?";
-    ADD_VERSION = "INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?)";
+    ADD_VERSION = "INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?, ?)";
     SET_CURRENT_VERSION = "INSERT OR REPLACE INTO handlers VALUES (?, ?, ?)";
-    VERSION = "SELECT handler, version, created_at, deployment FROM versions WHERE namespace = ?1 AND handler = ?2
-               AND version = coalesce(?3, (SELECT version FROM handlers WHERE namespace = ?1 AND handler = ?2))";
-    HANDLERS = "SELECT handler, version, created_at, deployment FROM handlers CROSS JOIN versions
+    VERSION = "SELECT handler, version, created_at, deployment, previous FROM versions
+               WHERE namespace = ?1 AND handler = ?2 AND version = coalesce(?3, (SELECT version FROM handlers WHERE namespace = ?1 AND handler = ?2))";
+    VERSIONS = "SELECT handler, version, created_at, deployment, previous,
+                       (SELECT count(*) FROM runs INDEXED BY runs_open
+                        WHERE namespace = ?1 AND handler = ?2 AND version = versions.version AND ended = 0)
+                FROM versions WHERE namespace = ?1 AND handler = ?2 AND version < ?3 ORDER BY version DESC LIMIT ?4";
+    HANDLERS = "SELECT handler, version, created_at, deployment, previous FROM handlers CROSS JOIN versions
                 USING (namespace, handler, version) WHERE namespace = ? AND handler > ? ORDER BY handler LIMIT ?";
 
     PUT_SECRET = "INSERT OR REPLACE INTO secrets VALUES (?, ?, ?, ?)";

@@ -16,6 +16,8 @@ CREATE TABLE runs (
     handler       TEXT NOT NULL,
     version       INTEGER NOT NULL,
     status        TEXT NOT NULL,
+    -- Follows from the status, but changes only once, which spares `runs_open` a write at each wait.
+    ended         INTEGER NOT NULL,
     due_at        INTEGER,
     generation    INTEGER NOT NULL,
     revision      INTEGER NOT NULL,
@@ -36,6 +38,7 @@ CREATE INDEX runs_by_due ON runs (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX runs_by_namespace ON runs (namespace);
 CREATE INDEX runs_by_status ON runs (namespace, status);
 CREATE INDEX runs_by_handler ON runs (namespace, handler);
+CREATE INDEX runs_open ON runs (namespace, handler, version) WHERE ended = 0;
 CREATE INDEX runs_by_error ON runs (namespace, error_code) WHERE error_code IS NOT NULL;
 
 CREATE TABLE labels (
@@ -98,6 +101,7 @@ CREATE TABLE versions (
     namespace  TEXT NOT NULL,
     handler    TEXT NOT NULL,
     version    INTEGER NOT NULL,
+    previous   INTEGER,
     created_at INTEGER NOT NULL,
     deployment BLOB NOT NULL,
     UNIQUE (namespace, handler, version)

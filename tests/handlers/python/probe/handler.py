@@ -28,6 +28,9 @@ async def run(ctx, op):
         case "race":
             index, result = await race(*(run(ctx, inner) for inner in op["ops"]))
             return {"index": index, "result": result}
+        case "patched":
+            is_new = ctx.patched(op.get("name", op["op"]))
+            return [is_new, *[await run(ctx, inner) for inner in op.get("ops" if is_new else "else", [])]]
         case "repeat":
             return [await run(ctx, inner) for _ in range(op["times"]) for inner in op["ops"]]
     try:
@@ -45,7 +48,7 @@ async def single(ctx, op):
     match op["op"]:
         case "step" | "echo":
             value = list(results) if op["op"] == "echo" else op.get("value")
-            options = {key: op.get(key) for key in ("attempts", "backoff")}
+            options = {key: op.get(key) for key in ("attempts", "backoff", "on_exhausted", "fingerprint")}
             return await ctx.step(name, body, ctx, op, value, delay=seconds(op, "delay_ms"), timeout=timeout, **options)
         case "fetch":
             return await (await http.get(op["url"])).text()

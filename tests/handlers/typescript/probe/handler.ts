@@ -19,6 +19,11 @@ async function run(ctx, op) {
       return Promise.all(op.ops.map((op) => run(ctx, op)));
     case "race":
       return ctx.race(op.ops.map((op, index) => async (ctx) => ({ index, result: await run(ctx, op) })));
+    case "patched": {
+      const results = [ctx.patched(op.name ?? op.op)];
+      for (const inner of (results[0] ? op.ops : op.else) ?? []) results.push(await run(ctx, inner));
+      return results;
+    }
     case "repeat": {
       const rounds = [];
       for (let round = 0; round < op.times; round++) for (const inner of op.ops) rounds.push(await run(ctx, inner));
@@ -39,7 +44,8 @@ async function single(ctx, op) {
     case "step":
     case "echo": {
       const value = op.op === "echo" ? [...results] : op.value;
-      const options = { attempts: op.attempts, delay: op.delay_ms, backoff: op.backoff, timeout };
+      const { attempts, delay_ms: delay, backoff, on_exhausted: onExhausted, fingerprint } = op;
+      const options = { attempts, delay, backoff, timeout, onExhausted, fingerprint };
       return ctx.step(name, (attempt) => body(ctx, op, value, attempt), options);
     }
     case "fetch":

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use stepwell_sdk::{Attempt, Context, Error, Result, handler, http, join_all, race_all};
+use stepwell_sdk::{Attempt, Context, Error, OnExhausted, Result, handler, http, join_all, race_all};
 
 type Json = Box<RawValue>;
 
@@ -22,6 +22,8 @@ struct Op {
     delay_ms: Option<u64>,
     backoff: Option<f64>,
     timeout_ms: Option<u64>,
+    on_exhausted: Option<String>,
+    fingerprint: Option<Json>,
     fail: u32,
     permanent: bool,
     url: Option<String>,
@@ -38,6 +40,8 @@ struct Op {
     ms: u64,
     times: u32,
     ops: Vec<Op>,
+    #[serde(rename = "else")]
+    otherwise: Vec<Op>,
     text: String,
     message: Option<String>,
 }
@@ -73,6 +77,14 @@ impl Probe {
             "race" => {
                 let (index, result) = race_all(op.ops.iter().map(nested)).await;
                 RawValue::from_string(format!(r#"{{"index":{index},"result":{}}}"#, result?))?
+            }
+            "patched" => {
+                let is_new = self.ctx.patched(op.name.as_ref().unwrap_or(&op.op))?;
+                let mut results = vec![encode(is_new)];
+                for op in if is_new { &op.ops } else { &op.otherwise } {
+                    results.push(nested(op).await?);
+                }
+                encode(results)
             }
             "repeat" => {
                 let mut results = Vec::new();
@@ -148,6 +160,12 @@ impl Probe {
         }
         if let Some(timeout_ms) = op.timeout_ms {
             step = step.timeout(Duration::from_millis(timeout_ms));
+        }
+        if op.on_exhausted.as_deref() == Some("block") {
+            step = step.on_exhausted(OnExhausted::Block);
+        }
+        if let Some(fingerprint) = &op.fingerprint {
+            step = step.fingerprint(fingerprint);
         }
         step.await
     }

@@ -1,0 +1,127 @@
+//! `stepwell export` and `replay`.
+
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use http::Method;
+use http_body_util::BodyExt;
+use serde::Serialize;
+
+use super::client::{Client, escape};
+use super::deploy::{Parcel, VersionFlags};
+use super::settings::Settings;
+use super::{input, terminal};
+use crate::engine::export::Export;
+use crate::engine::proof::Finding;
+use crate::journal::entry::Entry;
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+
+#[derive(clap::Args)]
+pub struct Write {
+    /// The run's id
+    run: String,
+    /// The file to write
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// A file that `export` wrote
+    file: PathBuf,
+    /// Other code to replay the journal on, with the export's settings
+    #[arg(long, value_name = "DIR|FILE.wasm")]
+    with: Option<PathBuf>,
+    /// A setting in place of the export's; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
+    config: Vec<(String, String)>,
+}
+
+#[derive(Default, Serialize)]
+struct Replayed {
+    run: String,
+    entries: u64,
+    fits: bool,
+    /// If the code returned one.
+    output: Option<Json>,
+    /// Why the code does not fit, or the failure that it returned.
+    error: Option<Failure>,
+}
+
+impl Write {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let cannot = || format!("cannot write {}", self.file.display());
+        let folder = self.file.parent().unwrap_or(Path::new("."));
+        let mut file = tempfile::NamedTempFile::new_in(folder).with_context(cannot)?;
+        let (mut client, path) =
+            (Client::connect(settings, None).await?, format!("/v1/runs/{}/export", escape(&self.run)));
+        let mut body = client.open(Method::GET, &path, bytes::Bytes::new()).await?.into_body();
+        while let Some(frame) = body.frame().await {
+            file.write_all(&frame?.into_data().unwrap_or_default()).with_context(cannot)?;
+        }
+        client.close().await;
+        file.persist(&self.file).with_context(cannot)?;
+        let name = self.file.to_string_lossy();
+        if settings.json {
+            terminal::print_json(&serde_json::json!({ "run": self.run, "file": name }));
+        } else {
+            let command = terminal::shell_words(&["stepwell", "replay", &name]);
+            terminal::print(format_args!("Exported {}. Replay it on any machine with:\n  {command}", self.run));
+        }
+        Ok(())
+    }
+}
+
+impl Replay {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let name = self.file.display();
+        let file = std::fs::File::open(&self.file).with_context(|| format!("cannot read {name}"))?;
+        let mut export = Export::read(file)
+            .map_err(|cause| anyhow::anyhow!("{name} cannot be replayed: {cause:#}; export the run again"))?;
+        if let Some(source) = &self.with {
+            export.component = Parcel::read(source, VersionFlags::default()).await?.wasm;
+        }
+        export.run.version.deployment.config.extend(self.config);
+        let mut replayed =
+            Replayed { run: export.run.id.clone(), entries: export.entries(), fits: true, ..Default::default() };
+        let (recorded, show) = (export.last_entry(), if settings.json { terminal::note } else { terminal::print });
+        let has_ended = matches!(recorded, Some(Entry::RunCompleted(_) | Entry::RunFailed(_)));
+        let verdict = match export.replay(Box::new(move |_, line| show(line))).await? {
+            Finding::GoesOn if has_ended => "The run ended there, but this code would go on.".into(),
+            Finding::GoesOn => "The run would go on from there.".into(),
+            Finding::Ends(closing) => {
+                let differs = if has_ended && !is_same_end(recorded, &closing.entry) { ", unlike the run" } else { "" };
+                match closing.entry {
+                    Entry::RunFailed(failed) => {
+                        format!("It fails with {}{differs}.", replayed.error.insert(failed.error).code)
+                    }
+                    Entry::RunCompleted(completed) => {
+                        format!(
+                            "It returns {}{differs}.",
+                            terminal::brief(replayed.output.insert(completed.output).as_str())
+                        )
+                    }
+                    _ => "It ends there.".into(),
+                }
+            }
+            Finding::Unfit(failure) => {
+                replayed.fits = false;
+                super::describe::cause(replayed.error.insert(failure))
+            }
+        };
+        let fit = if replayed.fits { "fits" } else { "does not fit" };
+        terminal::note(format_args!("The code {fit} the {} entries of {}. {verdict}", replayed.entries, replayed.run));
+        settings.json.then(|| terminal::print_json(&replayed));
+        Ok(if replayed.fits { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn is_same_end(recorded: Option<Entry>, replayed: &Entry) -> bool {
+    match (&recorded, replayed) {
+        (Some(Entry::RunCompleted(ours)), Entry::RunCompleted(theirs)) => ours.output.same_content(&theirs.output),
+        (Some(Entry::RunFailed(ours)), Entry::RunFailed(theirs)) => ours.error.code == theirs.error.code,
+        _ => false,
+    }
+}

@@ -1,0 +1,77 @@
+//! A run in one file, a gzipped tar: `run.json`, `component.wasm`, the journal's segments as
+//! `journal/LAST_SEQ`, and last `sha256`, the digest of the names and contents of all the others.
+
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::proof::{Finding, Printer, Trial};
+use super::reader::Page;
+use crate::journal::entry::Entry;
+use crate::model::Seq;
+use crate::model::time::Timestamp;
+use crate::model::version::Version;
+use crate::sandbox::Sandbox;
+use crate::store::StoredSegment;
+
+const FORMAT: u32 = 1;
+const RUN: &str = "run.json";
+const COMPONENT: &str = "component.wasm";
+const JOURNAL: &str = "journal/";
+const CHECKSUM: &str = "sha256";
+
+#[derive(Serialize, Deserialize)]
+pub struct Exported {
+    format: u32,
+    namespace: String,
+    pub id: String,
+    pub version: Version,
+    exported_at: Timestamp,
+}
+
+pub struct Export {
+    pub run: Exported,
+    pub component: Vec<u8>,
+    segments: Vec<StoredSegment>,
+}
+
+fn note(checksum: &mut Sha256, name: &str, bytes: &[u8]) {
+    [name.as_bytes(), &(bytes.len() as u64).to_be_bytes(), bytes].into_iter().for_each(|part| checksum.update(part));
+}
+
+impl Export {
+    pub fn entries(&self) -> Seq {
+        self.segments.last().map_or(0, |segment| segment.last_seq)
+    }
+
+    pub fn last_entry(&self) -> Option<Entry> {
+        let page = Page { after: self.entries().checked_sub(1)?, segments: vec![self.segments.last()?.clone()] };
+        Some(page.records().ok()?.pop()?.decode().ok()??.stamped.entry)
+    }
+
+    /// Compiles the component and replays the journal on it, with no store and no network.
+    pub async fn replay(self, printer: Printer) -> anyhow::Result<Finding> {
+        let (last_seq, Self { run, component, segments }) = (self.entries(), self);
+        run.version.deployment.check()?;
+        let cache = tempfile::tempdir()?;
+        let sandbox = Sandbox::new(1, cache.path().into(), None)?;
+        let program = tokio::task::block_in_place(|| sandbox.compile("export", &component))?;
+        let trial = Trial {
+            namespace: run.namespace,
+            id: run.id,
+            version: Arc::new(run.version),
+            pages: Box::new(move |after| {
+                let next = segments.get(segments.partition_point(|segment| segment.last_seq <= after));
+                Box::pin(std::future::ready(Ok(Page { after, segments: Vec::from_iter(next.cloned()) })))
+            }),
+            last_seq,
+            now: run.exported_at,
+            printer: Some(printer),
+        };
+        Ok(trial.run(&sandbox, &program).await?)
+    }
+}
