@@ -43,3 +43,18 @@ async fn each_agent_streams_from_the_model_and_calls_its_tool() {
         assert_mentions(model.line().await + &model.line().await, &["Will it rain", "\"tool_call_id\": \"call_1\""]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_waiting_trial_moves_to_the_second_version() {
+    let host = Inside::rust().await;
+    host.deploy("trial", "trial-v1", json!({})).await;
+    let old = host.start_handler("trial", json!("ada")).await;
+    host.parked(&old, 2).await;
+    host.deploy("trial", "trial-v2", json!({})).await;
+    assert_eq!(host.post("/v1/handlers/trial/upgrade", "").await.expect(200)["moved"], json!([old]));
+    let new = host.start_handler("trial", json!("bo")).await;
+    for (id, account) in [(old, "account of ada"), (new, "account of bo, with credit")] {
+        host.send(&id, "paid", 900).await;
+        assert_eq!(host.output(&id).await, format!("{account}: receipt for 900 cents"));
+    }
+}

@@ -1,5 +1,6 @@
 //! What a handler sees. Each test runs in every language, both parked and evicted.
 
+mod changing;
 mod combining;
 mod determinism;
 mod effects;

@@ -103,6 +103,19 @@ impl Api {
         self.post(&format!("/v1/handlers/{handler}/versions"), settings).await.expect(201)
     }
 
+    /// Deploys a probe that does `ops` when its input is `null`.
+    pub async fn deploy_ops(&self, language: &str, ops: Value) -> Value {
+        self.deploy("probe", &format!("probe-{language}"), json!({"config": {"ops": ops.to_string()}})).await
+    }
+
+    pub async fn upgrade(&self, body: Value) -> Value {
+        self.post("/v1/handlers/probe/upgrade", body).await.expect(200)
+    }
+
+    pub async fn verb(&self, id: &str, verb: &str, body: Value) -> Reply {
+        self.post(&format!("/v1/runs/{id}/{verb}"), body).await
+    }
+
     pub async fn start_handler(&self, handler: &str, input: Value) -> String {
         self.post("/v1/runs", json!({"handler": handler, "input": input})).await.expect(201)["id"]
             .as_str()

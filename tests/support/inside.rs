@@ -60,6 +60,19 @@ impl Inside {
         self.deploy("probe", &format!("probe-{}", self.setup.language), settings).await
     }
 
+    /// Deploys a probe that does `ops` when its input is `null`.
+    pub async fn change_to(&self, ops: Value) {
+        self.deploy_ops(self.setup.language, ops).await;
+    }
+
+    /// Starts a run on a new version that does `ops`, and waits until that operation is open.
+    pub async fn parked_on(&self, ops: Value, operation: u64) -> String {
+        self.change_to(ops).await;
+        let id = self.start(Value::Null).await;
+        self.parked(&id, operation).await;
+        id
+    }
+
     /// Starts a case of the handler that shows the language's own traps.
     pub async fn quirk(&self, case: &str, mut settings: Value) -> String {
         settings["config"]["case"] = case.into();

@@ -102,3 +102,8 @@ pub fn timed_wait(event_type: &str, timeout_ms: u64) -> Value {
 pub fn step(value: impl Into<Value>) -> Value {
     json!({"op": "step", "value": value.into()})
 }
+
+/// A step whose value is its name.
+pub fn named(name: &str) -> Value {
+    json!({"op": "step", "name": name, "value": name})
+}

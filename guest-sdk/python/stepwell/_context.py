@@ -54,7 +54,7 @@ class Context:
         self, name: str, body: Callable[[*Arguments], T], *arguments: *Arguments, **options: Unpack[StepOptions]
     ) -> T: ...
 
-    async def step(self, name: str, body: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    async def step(self, name: str, body: Callable[..., Any], *arguments: Any, **options: Any) -> Any:  # type: ignore[misc]
         """Calls `body(*arguments)` until it succeeds or is out of attempts, and records the result.
 
         The result comes back from its JSON, as the type that the body's annotation names.

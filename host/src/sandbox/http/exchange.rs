@@ -50,6 +50,8 @@ impl Exchange {
     ) -> Result<(Response<Incoming>, OwnedSemaphorePermit), Failure> {
         let Self { client, session, version, gate, wave } = self;
         let (mut head, body) = request.into_parts();
+        // Read before any refusal: JavaScript's `fetch` never settles while its body is unwritten.
+        let read = wave.read(body).await;
         let origin = head.uri.scheme().zip(head.uri.authority());
         let origin = origin.and_then(|(scheme, authority)| Origin::parse(&format!("{scheme}://{authority}")));
         let Some(origin) = origin.filter(|_| head.method != Method::CONNECT) else {
@@ -65,7 +67,7 @@ impl Exchange {
             Failure::retryable(code::RESOURCE_LIMIT, message)
         })?;
 
-        let (mut body, mut held) = wave.read(body).await?;
+        let (mut body, mut held) = read?;
         let written = body.len();
         let path = Filler::new(&*session, &origin).fill_request(&mut head, &mut body).await?;
         held.merge(wave.hold(body.len().saturating_sub(written) + path.len())?);
@@ -96,6 +98,12 @@ impl Exchange {
 
 impl Wave {
     async fn read(&self, mut body: WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
+        let kept = self.keep(&mut body).await;
+        while kept.is_err() && matches!(body.frame().await, Some(Ok(_))) {}
+        kept
+    }
+
+    async fn keep(&self, body: &mut WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
         let (mut bytes, mut held) = (Vec::new(), self.hold(0)?);
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| failed("the guest did not finish the request's body".into()))?;
