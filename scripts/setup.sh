@@ -53,8 +53,8 @@ need_typescript() { have npm || apt_install nodejs npm; }
 need_python() { python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv; }
 need_c() {
   compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a' >/dev/null &&
-    [[ -f /usr/lib/wasm32-wasi/libc.a ]] && compgen -G '/usr/lib/llvm-*/bin/wasm-ld' >/dev/null ||
-    apt_install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc
+    [[ -f /usr/lib/wasm32-wasi/libc.a ]] && compgen -G '/usr/lib/llvm-*/bin/wasm-ld' >/dev/null && return
+  apt_install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc
 }
 
 have cargo || die "Rust 1.95 or later is needed. Install it from https://rustup.rs"

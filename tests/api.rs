@@ -160,7 +160,7 @@ async fn bad_requests_get_their_code_and_write_nothing() {
             &["extra"],
         );
         host.post(path, r#"["probe"]"#).await.refused(400, "invalid-request");
-        host.post(path, "").await.refused(400, "invalid-json");
+        host.post(path, "").await.refused(400, "invalid-request");
     }
     for name in ["", "a\u{0}", &"n".repeat(257)] {
         for new in [

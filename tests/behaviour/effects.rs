@@ -32,6 +32,13 @@ in_every_setup! {
         assert_eq!(host.probe(json!([{"op": "all", "ops": steps}])).await, json!([["0", "1", "2", "3", "4"]]));
     }
 
+    async fn no_number_of_requests_or_of_chunks_in_a_reply_meets_the_limit_on_resources(host) {
+        let mock = mock_for(&host).await;
+        let [post, drip] = ["/", "/drip"].map(|path| mock.step(path, json!({"attempts": 1})));
+        let output = host.probe(json!([{"op": "repeat", "times": 600, "ops": [post]}, drip])).await;
+        assert_eq!((output, mock.seen().len()), (json!([vec!["\"ok\""; 600], "x".repeat(5000)]), 601));
+    }
+
     async fn a_large_body_goes_out_and_comes_back_whole(host) {
         let mock = mock_for(&host).await;
         let output = host.probe(json!([mock.step("/echo", json!({"size": 900_000}))])).await;

@@ -78,7 +78,7 @@ in_every_setup! {
     }
 
     async fn nothing_leaks_with_each_step(host) {
-        let settings = json!({"config": {"steps": "12000"}, "memory_mib": if host.setup.language == "rust" { 4 } else { 48 }});
-        assert_eq!(host.output(&host.quirk("kibibytes", settings).await).await, 12_000);
+        let settings = json!({"config": {"steps": "3000", "size": "40"}, "memory_mib": if host.setup.language == "rust" { 4 } else { 112 }});
+        assert_eq!(host.output(&host.quirk("kibibytes", settings).await).await, 3000);
     }
 }

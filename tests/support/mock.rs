@@ -144,6 +144,7 @@ async fn answer(request: Request<Incoming>, state: &State) -> Response<Body> {
                 Err(std::io::Error::other("cut"))
             }))))
         }
+        ["drip"] => reply.body(Body::from_stream(futures::stream::repeat(Ok::<_, Infallible>("x")).take(5000))),
         ["flood"] => {
             reply.body(Body::from_stream(futures::stream::repeat(Ok::<_, Infallible>(Bytes::from(vec![b'x'; 65536])))))
         }

@@ -24,7 +24,7 @@ class Archive(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
 
     def add_standard_library(self) -> None:
         """The part of it that is not imported yet."""
-        root = os.path.dirname(os.__file__)
+        root = os.path.dirname(os.path.dirname(zipfile.__file__))
         loaded = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
         for folder, inner, names in os.walk(root):
             inner[:] = sorted(set(inner) - _USELESS)

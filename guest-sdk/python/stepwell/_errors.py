@@ -17,7 +17,7 @@ _MISSING = {
     "_ssl": "make requests with stepwell.http, or with httpx and stepwell.httpx.Transport",
     "_ctypes": "use a package that is pure Python",
 }
-_PLUMBING = ("stepwell/", "asyncio/", "<frozen ")
+_PLUMBING = ("stepwell/", "/0/stepwell_", "asyncio/", "<frozen ")
 
 
 def from_host(failure: wire.Failure) -> Failure:

@@ -14,6 +14,15 @@ const authorities = new WeakMap<Response, string>();
 
 export function installFetch(): void {
   const engineFetch = fetch;
+  // The engine's own gives a signal that its `fetch` takes for aborted.
+  AbortSignal.any = (signals) => {
+    const controller = new AbortController();
+    for (const signal of signals) {
+      if (signal.aborted) controller.abort(signal.reason);
+      signal.addEventListener("abort", () => controller.abort(signal.reason));
+    }
+    return controller.signal;
+  };
   globalThis.fetch = async (input, init) => {
     if (wave?.isOver) return new Promise(() => {});
     const authority = new URL(input instanceof Request ? input.url : input).host;

@@ -13,6 +13,24 @@ let hasStarted = false;
 
 installTimers();
 installFetch();
+// When the collector runs differs on replay, so nothing may show it. The language allows never collecting.
+Object.assign(globalThis, {
+  WeakRef: class {
+    readonly #target: unknown;
+    constructor(target: unknown) {
+      this.#target = target;
+    }
+    deref(): unknown {
+      return this.#target;
+    }
+  },
+  FinalizationRegistry: class {
+    register(): void {}
+    unregister(): boolean {
+      return false;
+    }
+  },
+});
 // The engine's generator lives in guest memory, where a body's draws would shift those of handler code.
 const buildRandom = Math.random;
 const words = new Uint32Array(2);

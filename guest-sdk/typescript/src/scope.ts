@@ -4,7 +4,9 @@ import type { Outcome } from "stepwell:task/operations@1.0.0";
 import { abandon, begin } from "./operations.ts";
 import type { Body } from "./wave.ts";
 
-const abandoners = new WeakMap<object, () => void>();
+// A property, since a WeakMap would keep each promise and its result until the rare full collection.
+const ABANDON = Symbol("abandon");
+type Abandonable = { [ABANDON]?: () => void };
 
 export class Scope {
   readonly #open = new Set<() => void>();
@@ -51,7 +53,7 @@ export class Scope {
       return abandonable(new Promise((resolve) => resolve(racer(scope))), () => scope.#lose());
     });
     const abandonAllBut = (winner?: object): void => {
-      for (const racer of running) if (racer !== winner) abandoners.get(racer)?.();
+      for (const racer of running) if (racer !== winner) (racer as Abandonable | null)?.[ABANDON]?.();
     };
     const first = Promise.race(running.map((racer) => Promise.allSettled([racer]).then(() => ({ racer }))));
     const result = first.then(({ racer }) => {
@@ -73,7 +75,7 @@ export class Scope {
 
 /** What `then`, `catch` and `finally` make of the promise can be abandoned too. */
 function abandonable<T>(promise: Promise<T>, drop: () => void): Promise<T> {
-  abandoners.set(promise, drop);
+  (promise as Abandonable)[ABANDON] = drop;
   // biome-ignore lint/suspicious/noThenProperty: it is a promise already.
   promise.then = then;
   return promise;
@@ -81,5 +83,5 @@ function abandonable<T>(promise: Promise<T>, drop: () => void): Promise<T> {
 
 const then: Promise<never>["then"] = function (this: Promise<never>, fulfilled, rejected) {
   const derived = Promise.prototype.then.call(this, fulfilled as never, rejected);
-  return abandonable(derived, abandoners.get(this) as () => void) as never;
+  return abandonable(derived, (this as Abandonable)[ABANDON] as () => void) as never;
 };

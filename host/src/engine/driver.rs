@@ -132,7 +132,7 @@ async fn drive(owner: &Owner, start: Result<Start, Halt>) -> Result<Stamped, Hal
                 returned.err().unwrap_or_else(|| Failure::permanent(code::BUG, "the handler returned during a wave")),
             ),
             (Some(Exit::Fault(failure)), true) => Some(failure),
-            (None, _) => None,
+            (None | Some(Exit::Spent), _) => None,
         };
         session.with(|machine| machine.break_wave(fault));
         owner.outbox.sync().await?;

@@ -68,6 +68,7 @@ impl Trial {
         let (session, input, seed, created_at) = (proof.clone(), beginning.input, beginning.seed, beginning.at);
         match sandbox.run(program, Launch { session, version, namespace, id, input, seed, created_at }).await {
             Exit::Halted => proof.state.lock().verdict.take().expect("a proof halts with a verdict"),
+            Exit::Spent => unreachable!("a proof makes no request"),
             Exit::Fault(failure) => Ok(Finding::Unfit(failure)),
             Exit::Returned(returned) => loop {
                 match proof.with(|machine| machine.end(&returned)) {

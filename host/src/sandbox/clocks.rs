@@ -142,6 +142,10 @@ impl poll::HostPollable for Guest {
     }
 
     fn drop(&mut self, pollable: Resource<DynPollable>) -> wasmtime::Result<()> {
-        poll::HostPollable::drop(&mut self.table, pollable)
+        if self.subscriptions.release(pollable.rep()) {
+            poll::HostPollable::drop(&mut self.table, pollable)
+        } else {
+            Ok(())
+        }
     }
 }

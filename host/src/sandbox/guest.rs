@@ -10,6 +10,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::clocks::Time;
 use super::cpu::Meter;
 use super::http::{self, Outbound};
+use super::leaks::{self, Subscriptions};
 use super::memory::Memory;
 use super::output::Output;
 use super::random::Random;
@@ -29,6 +30,8 @@ pub struct Guest {
     pub memory: Memory,
     pub cpu: Arc<Meter>,
     pub table: ResourceTable,
+    pub subscriptions: Subscriptions,
+    pub is_spent: bool,
     wasi: WasiCtx,
 }
 
@@ -46,6 +49,8 @@ impl Guest {
             memory: Memory::new(deployment.memory_mib),
             cpu: Arc::new(Meter::new(deployment.cpu_ms)),
             table,
+            subscriptions: Subscriptions::default(),
+            is_spent: false,
             // No folders, arguments or environment are given, and sockets are refused at the call.
             wasi: WasiCtx::builder().allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).build(),
             launch,
@@ -78,6 +83,7 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     random::insecure_seed::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
     cli::stdout::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
     cli::stderr::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
+    leaks::add_to_linker(&mut linker)?;
     http::add_to_linker(&mut linker)?;
     bindings::Handler::add_to_linker::<_, Own>(&mut linker, |guest| guest)?;
     Ok(linker)

@@ -6,6 +6,7 @@ mod cpu;
 mod fault;
 mod guest;
 mod http;
+mod leaks;
 mod memory;
 mod operations;
 mod output;
@@ -92,6 +93,8 @@ pub enum Exit {
     Returned(Result<String, Failure>),
     /// A trap, or a limit.
     Fault(Failure),
+    /// In handler code, with nothing wrong. The run goes on in a fresh instance.
+    Spent,
     Halted,
 }
 
@@ -142,6 +145,7 @@ impl Sandbox {
         match returned {
             Ok(result) => Exit::Returned(result.map_err(Into::into)),
             Err(error) if error.is::<Halted>() => Exit::Halted,
+            Err(error) if error.is::<leaks::Spent>() => Exit::Spent,
             Err(error) => Exit::Fault(fault::explain(&error, &guest.output.last_error_text())),
         }
     }

@@ -51,6 +51,9 @@ impl operations::Host for Guest {
 
     async fn next(&mut self) -> wasmtime::Result<Result<operations::Progress, types::Failure>> {
         self.output.flush();
+        if self.is_spent {
+            return Err(super::leaks::Spent.into());
+        }
         let progress = match self.launch.session.next().await? {
             Ok(progress) => progress,
             Err(refusal) => return Ok(Err(refusal.into())),

@@ -154,6 +154,7 @@ impl Guest {
     /// Aborts the wave's requests and streams. What is left of them is ready, with an error.
     pub fn abort_requests(&mut self) {
         let Some(wave) = self.outbound.hooks.wave.take() else { return };
+        self.is_spent = self.has_leaked();
         let replies = wave.replies.lock().take();
         replies.iter().flatten().filter_map(Weak::upgrade).for_each(|source| *source.lock() = None);
         for resource in self.table.iter_mut() {

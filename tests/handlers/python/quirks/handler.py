@@ -101,9 +101,9 @@ async def sleep_until(ctx):
 
 
 async def kibibytes(ctx):
-    steps = int(ctx.config("steps"))
+    steps, size = int(ctx.config("steps")), int(ctx.config("size"))
     for step in range(steps):
-        await ctx.step("fill", str(step).ljust, 1024, "x")
+        await ctx.step("fill", str(step).ljust, 1024 * size, "x")
     return steps
 
 

@@ -55,8 +55,8 @@ const cases = {
     return Date.now() / 1000;
   },
   async kibibytes(ctx) {
-    const steps = Number(ctx.config("steps"));
-    for (let step = 0; step < steps; step++) await ctx.step("fill", () => String(step).padEnd(1024, "x"));
+    const [steps, size] = ["steps", "size"].map((key) => Number(ctx.config(key)));
+    for (let step = 0; step < steps; step++) await ctx.step("fill", () => String(step).padEnd(1024 * size, "x"));
     return steps;
   },
 

@@ -78,8 +78,9 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
         }
         "kibibytes" => {
             let steps: u32 = ctx.config("steps").unwrap_or_default().parse()?;
+            let size: usize = ctx.config("size").unwrap_or_default().parse()?;
             for step in 0..steps {
-                ctx.step("fill", async |_| Ok(format!("{step:x<1024}"))).await?;
+                ctx.step("fill", async |_| Ok(format!("{step:x<1024}").repeat(size))).await?;
             }
             json!(steps)
         }
