@@ -22,7 +22,9 @@ class Host:
     async def call(self, method: str, path: str, body: Any = None) -> Any:
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self.port)
         data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body).encode()
-        writer.write(f"{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(data)}\r\n\r\n".encode() + data)
+        writer.write(
+            f"{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(data)}\r\n\r\n".encode() + data
+        )
         head = await reader.readuntil(b"\r\n\r\n")
         reply = await reader.readexactly(int(head.split(b"content-length: ")[1].split(b"\r")[0]))
         self._idle.append((reader, writer))
