@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import socket
+import statistics
 import sys
 from collections.abc import Awaitable, Callable
 
@@ -48,7 +50,66 @@ async def upgrade() -> str:
         return f"{seconds:.2f} s, with {before:.0f} MiB before and a peak of {host.mib('VmHWM'):.0f} MiB"
 
 
-BENCHMARKS: list[Callable[[], Awaitable[str]]] = [deploys, upgrade]
+async def long_runs() -> str:
+    figures = []
+    for language in ("rust", "typescript", "python"):
+        async with serving() as host:
+            await host.deploy("steps", f"bench-steps-{language}")
+            await host.complete("steps", 1)
+            figures.append(f"{language} {await timed(host.complete('steps', 100_000)):.1f} s")
+    return ", ".join(figures)
+
+
+async def verbs() -> str:
+    figures = []
+    async with serving() as host:
+        await host.deploy("probe", "probe-rust")
+        for verb in ("pause", "cancel"):
+            times = []
+            for _ in range(1000):
+                run = await host.start("probe", [WAIT])
+                times.append(await timed(order(host, run, verb)))
+            figures.append(f"{verb} {percentiles(times)}")
+    return "; ".join(figures)
+
+
+async def order(host: Host, run: str, verb: str) -> None:
+    await host.call("POST", f"/v1/runs/{run}/{verb}")
+    status = (await host.call("GET", f"/v1/runs/{run}?wait={'1m' if verb == 'cancel' else '0s'}"))["status"]
+    if status not in ("paused", "cancelled"):
+        raise RuntimeError(f"a run is {status} after {verb}")
+
+
+async def streams() -> str:
+    async with serving() as host:
+        await host.deploy("probe", "probe-rust")
+        runs = [await host.start("probe", [WAIT]) for _ in range(1000)]
+        before, readers = host.mib(), []
+        for run in runs:
+            reader, writer = await asyncio.open_connection("127.0.0.1", host.port)
+            writer.write(f"GET /v1/runs/{run}/journal HTTP/1.1\r\naccept: text/event-stream\r\n\r\n".encode())
+            await reader.readuntil(b"wait.started")
+            readers.append((reader, writer))
+        return f"{host.mib() - before:.0f} MiB more, {host.mib():.0f} MiB in all"
+
+
+async def throughput(settings: str) -> float:
+    async with serving(settings, KEY="c2VjcmV0") as host:
+        await host.deploy("steps", "bench-steps-rust")
+        times = repeat(lambda: host.complete("steps", 3), lambda begun: begun < 30_000)
+        return 30_000 / await timed(times)
+
+
+async def dead_relay() -> str:
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        relay = f"[[relay]]\nname = 'dead'\nkind = 'webhook'\nkinds = ['*']\nsecret_env = 'KEY'\nurl = '{url}'"
+        rounds = [(await throughput(""), await throughput(relay)) for _ in range(5)]
+    return "{:.0f} runs/s without, {:.0f} with".format(*map(statistics.median, zip(*rounds, strict=True)))
+
+
+BENCHMARKS: list[Callable[[], Awaitable[str]]] = [deploys, upgrade, long_runs, verbs, streams, dead_relay]
 
 
 async def main(names: list[str]) -> None:

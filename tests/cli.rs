@@ -36,7 +36,7 @@ async fn obey(folder: &Folder, words: Vec<String>) -> Ran {
 async fn run_prints_the_output_alone_and_exits_0_only_if_the_run_completed() {
     let folder = with_probe();
     let ran = folder.run(&["run", "probe.wasm", "--input", r#"[{"op":"step","name":"charge","value":1.0}]"#]).await;
-    assert_mentions(&ran.stderr, &["Deployed probe, version 1", "step.completed  charge"]);
+    assert_mentions(&ran.stderr, &["Deployed probe, version 1", "step.completed    charge"]);
     assert_eq!(ran.ok(), "[1.0]\n");
     for (op, words) in [("fail", "has failed"), ("trap", "is blocked")] {
         let ran = folder.run_with_input(&["run", "probe", "--input", "-"], &json!([{"op": op}]).to_string()).await;

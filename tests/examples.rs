@@ -58,3 +58,39 @@ async fn a_waiting_trial_moves_to_the_second_version() {
         assert_eq!(host.output(&id).await, format!("{account}: receipt for 900 cents"));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cancelled_order_is_refunded() {
+    let (host, shop) = (Inside::rust().await, Served::start("shop").await);
+    let key = json!({"value": "open-sesame", "origins": [shop.origin]});
+    host.call("PUT", "/v1/secrets/shop-key", key.to_string()).await.expect(204);
+    host.deploy("order", "order", json!({"allow_http": [shop.origin], "config": {"shop": shop.origin}})).await;
+    let id = host.start_handler("order", json!({"item": "lamp", "cents": 5})).await;
+    host.parked(&id, 2).await;
+    host.order(&id, "cancel", json!({})).await;
+    assert_eq!(host.settled(&id, "cancelled").await["output"], "charge: lamp for 5 cents; refund: lamp for 5 cents");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_chat_agent_streams_asks_keeps_its_budget_and_replies_in_slack() {
+    let (model, mut slack) = (Served::start("model").await, Served::start("slack").await);
+    let destination =
+        stepwell::Destination::Slack { url: format!("{}/api", slack.origin), token: "open-sesame".into() };
+    let host =
+        Inside::new(Setup { relays: vec![stepwell::Relay::new("slack", destination)], ..Setup::default() }).await;
+    let key = json!({"value": "open-sesame", "origins": [model.origin]});
+    host.call("PUT", "/v1/secrets/model-key", key.to_string()).await.expect(204);
+    let config = json!({"api": format!("{}/v1", model.origin), "model": "mock"});
+    host.deploy("chat", "chat", json!({"allow_http": [model.origin], "config": config})).await;
+    let new = json!({"handler": "chat", "id": "a", "budget": {"tokens": 15}, "labels": {"slack_channel": "C1"}});
+    host.post("/v1/runs", new).await.expect(201);
+    let mut stream = host.stream("a").await;
+    host.send("a", "message", "Take me to Oslo").await;
+    let question = until("it asks", async || host.list("/v1/inbox").await.pop()).await;
+    assert_mentions(&question["prompt"], &["Book a trip to Oslo?"]);
+    host.offer("a", json!({"type": "approval", "wait": question["wait"], "payload": true})).await.expect(201);
+    let streamed: String = stream.until("run.paused").await.iter().filter_map(|seen| seen["chunk"].as_str()).collect();
+    assert_eq!(streamed, "The tool said: Booked a trip to Oslo");
+    host.order("a", "resume", json!({"budget": {"tokens": 1000}})).await;
+    assert_eq!(slack.line().await, format!("C1 - {streamed:?}"));
+}

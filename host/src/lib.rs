@@ -25,19 +25,24 @@ mod project;
 mod sandbox;
 mod store;
 
+pub use engine::relay::{Destination, Relay, RelayHealth, RelayState};
 pub use engine::types::{
-    Created, Entry, Event, Fork, Kept, List, NewEvent, NewRun, Paging, Receipt, Resume, Run, RunFilter, Upgrade,
-    Upgraded, VersionUse,
+    Cancel, Created, Entry, Event, Fork, InboxFilter, Kept, List, NewEvent, NewRun, Paging, Pause, Question, Receipt,
+    Resume, Run, RunFilter, Update, Upgrade, Upgraded, VersionUse,
 };
 pub use engine::{Host, OpenError, Options, SecretKey};
+pub use journal::steps::Step;
 pub use model::error::{Code, Error};
+pub use model::facts::Stage;
 pub use model::failure::Failure;
 pub use model::json::Json;
 pub use model::origin::OriginPattern;
+pub use model::relay::SetAside;
 pub use model::rows::{Status, Wait, WaitKind};
 pub use model::secret::{NewSecret, Secret};
 pub use model::time::Timestamp;
 pub use model::version::{Deployment, Version};
+pub use model::work::Chunk;
 pub use store::sqlite::FolderError;
 
 /// For this project's tests, which replace the clock and wrap the store. Any release may change it.
@@ -46,6 +51,7 @@ pub mod internal {
     pub use crate::api::{Door, router};
     pub use crate::engine::clock::{Clock, SystemClock};
     pub use crate::journal::segment::records;
+    pub use crate::model::relay::{Arrears, RelayRow};
     pub use crate::model::rows::*;
     pub use crate::model::secret::SealedSecret;
     pub use crate::store::sqlite::Sqlite;

@@ -2,9 +2,12 @@
 
 mod changing;
 mod combining;
+mod control;
 mod determinism;
 mod effects;
 mod ending;
 mod mailbox;
+mod reports;
 mod sdk;
+mod steering;
 mod steps;

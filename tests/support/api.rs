@@ -65,14 +65,18 @@ impl Api {
         Self { headers: [&self.headers[..], &[(name, value.into())]].concat(), ..self.clone() }
     }
 
-    pub async fn call(&self, method: &str, path: &str, body: impl Into<Body>) -> Reply {
+    pub async fn open(&self, method: &str, path: &str, body: impl Into<Body>) -> (http::response::Parts, Body) {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let request = request.body(body.into()).unwrap();
-        let (parts, body) = match &self.router {
+        match &self.router {
             Some(router) => router.clone().oneshot(request).await.unwrap().into_parts(),
             None => self.http.request(request).await.unwrap().map(Body::new).into_parts(),
-        };
+        }
+    }
+
+    pub async fn call(&self, method: &str, path: &str, body: impl Into<Body>) -> Reply {
+        let (parts, body) = self.open(method, path, body).await;
         let text = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
         Reply { status: parts.status.as_u16(), headers: parts.headers, text }
     }
@@ -114,6 +118,25 @@ impl Api {
 
     pub async fn verb(&self, id: &str, verb: &str, body: Value) -> Reply {
         self.post(&format!("/v1/runs/{id}/{verb}"), body).await
+    }
+
+    /// Gives whether the verb was recorded.
+    pub async fn order(&self, id: &str, verb: &str, body: Value) -> bool {
+        self.verb(id, verb, body).await.expect(200)["recorded"].as_bool().unwrap()
+    }
+
+    pub async fn reaches(&self, id: &str, status: &str) -> Value {
+        until(status, async || Some(self.run(id).await).filter(|run| run["status"] == status)).await
+    }
+
+    /// Starts the probe, with more fields for the request.
+    pub async fn start_with(&self, ops: Value, mut more: Value) -> String {
+        (more["handler"], more["input"]) = ("probe".into(), ops);
+        self.post("/v1/runs", more).await.expect(201)["id"].as_str().unwrap().into()
+    }
+
+    pub async fn kinds(&self, id: &str) -> Value {
+        column(&self.journal(id).await, "kind")
     }
 
     pub async fn start_handler(&self, handler: &str, input: Value) -> String {
@@ -178,7 +201,8 @@ impl Api {
         for (entry, seq) in entries.iter().zip(1..) {
             assert_eq!(entry["seq"], seq);
             assert!(
-                seq == entries.len() || !["run.completed", "run.failed"].contains(&entry["kind"].as_str().unwrap())
+                seq == entries.len()
+                    || !["run.completed", "run.failed", "run.cancelled"].contains(&entry["kind"].as_str().unwrap())
             );
         }
         entries

@@ -3,24 +3,33 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use stepwell::internal::{Door, RunRow, Sqlite, Store, router};
-use stepwell::{Host, Options};
+use stepwell::internal::{Changes, Door, Expect, RunRow, Segment, Sqlite, Store, Write, router};
+use stepwell::{Host, Options, Relay};
 
 use super::clock::ManualClock;
 use super::store::HookedStore;
 use super::*;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Setup {
     pub language: &'static str,
     pub max_parked: u32,
     pub max_instances: u32,
     pub execute: bool,
+    pub relays: Vec<Relay>,
+    pub otlp_endpoint: Option<String>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { language: "rust", max_parked: 100, max_instances: 16, execute: true }
+        Self {
+            language: "rust",
+            max_parked: 100,
+            max_instances: 16,
+            execute: true,
+            relays: Vec::new(),
+            otlp_endpoint: None,
+        }
     }
 }
 
@@ -82,8 +91,27 @@ impl Inside {
 
     /// Another host on the same store. Neither hears of what the other does.
     pub async fn beside(&self, execute: bool) -> Self {
-        Self::assemble(Setup { execute, ..self.setup }, self.clock.clone(), self.sqlite.clone(), self.folder.clone())
-            .await
+        self.beside_as(Setup { execute, ..self.setup.clone() }).await
+    }
+
+    /// A host that executes nothing, and whose writes are not yet due for this one.
+    pub async fn ahead(&self, millis: u64) -> Self {
+        let (setup, clock) = (Setup { execute: false, ..self.setup.clone() }, ManualClock::new());
+        clock.advance(self.clock.millis() - clock.millis() + millis);
+        Self::assemble(setup, Arc::new(clock), self.sqlite.clone(), self.folder.clone()).await
+    }
+
+    pub async fn beside_as(&self, setup: Setup) -> Self {
+        Self::assemble(setup, self.clock.clone(), self.sqlite.clone(), self.folder.clone()).await
+    }
+
+    /// Adds to a run's journal what a later release might write.
+    pub async fn append_raw(&self, id: &str, entry: Value) {
+        let row = self.row(id).await;
+        let segments = vec![Segment { entries: 1, bytes: json!([entry]).to_string().into() }];
+        let expect = Expect::Present { generation: row.generation, revision: None };
+        let write = Write { run: row.key, expect, token: None, changes: Changes { segments, ..Changes::default() } };
+        self.sqlite.commit(Arc::new(vec![vec![write]])).await.unwrap();
     }
 
     pub async fn row(&self, id: &str) -> RunRow {
@@ -95,6 +123,7 @@ impl Inside {
         let mut options = Options::new(folder.data());
         (options.max_parked, options.max_instances, options.execute) =
             (setup.max_parked, setup.max_instances, setup.execute);
+        (options.relays, options.otlp_endpoint) = (setup.relays.clone(), setup.otlp_endpoint.clone());
         let host = Host::assemble(options, store.clone(), clock.clone()).await.unwrap();
         Self { api: Api::of(router(host.clone(), Door::default())), host, setup, clock, store, sqlite, folder }
     }

@@ -1,5 +1,6 @@
 //! A server on loopback that records what reaches it. Its path says how it answers.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -21,6 +22,7 @@ pub struct Seen {
     pub target: String,
     pub headers: http::HeaderMap,
     pub body: String,
+    pub bytes: Bytes,
 }
 
 #[derive(Default)]
@@ -28,6 +30,8 @@ struct State {
     seen: watch::Sender<Vec<Seen>>,
     opened: AtomicUsize,
     closed: AtomicUsize,
+    script: parking_lot::Mutex<VecDeque<(u16, String)>>,
+    released: watch::Sender<usize>,
 }
 
 pub struct Mock {
@@ -96,6 +100,20 @@ impl Mock {
         json!({"allow_http": [self.origin]})
     }
 
+    /// Gives the next requests these statuses and bodies. With 429 the text is the `Retry-After`.
+    pub fn script(&self, answers: &[(u16, &str)]) {
+        self.state.script.lock().extend(answers.iter().map(|&(status, text)| (status, text.into())));
+    }
+
+    /// Answers one more request to `/held`.
+    pub fn release(&self) {
+        self.state.released.send_modify(|released| *released += 1);
+    }
+
+    pub fn bodies(&self) -> Vec<Value> {
+        self.seen().iter().map(|seen| serde_json::from_str(&seen.body).unwrap()).collect()
+    }
+
     pub fn seen(&self) -> Vec<Seen> {
         self.state.seen.borrow().clone()
     }
@@ -120,13 +138,25 @@ async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, state: &State) {
 
 async fn answer(request: Request<Incoming>, state: &State) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+    let bytes = body.collect().await.unwrap().to_bytes();
+    let body = String::from_utf8_lossy(&bytes).into_owned();
+    let scripted = state.script.lock().pop_front();
     state.seen.send_modify(|seen| {
-        seen.push(Seen { target: head.uri.to_string(), headers: head.headers, body: body.clone() })
+        seen.push(Seen { target: head.uri.to_string(), headers: head.headers, body: body.clone(), bytes })
     });
     let first = futures::stream::iter([Ok::<_, std::io::Error>(Bytes::from("first"))]);
     let reply = Response::builder();
     let reply = match head.uri.path().split('/').skip(1).collect::<Vec<_>>()[..] {
+        _ if let Some((429, seconds)) = &scripted => {
+            reply.status(429).header("retry-after", seconds).body(Body::empty())
+        }
+        _ if let Some((status, text)) = scripted => reply.status(status).body(text.into()),
+        ["held"] => {
+            let number = state.seen.borrow().iter().filter(|seen| seen.target == "/held").count();
+            state.released.subscribe().wait_for(|&released| released >= number).await.unwrap();
+            reply.body(body.into())
+        }
+        ["chat.postMessage"] => reply.body(r#"{"ok": true}"#.into()),
         ["echo"] => reply.body(body.into()),
         ["status", status] => reply.status(status).header("location", "/echo").body("no".into()),
         ["status", status, retry_after] => {

@@ -5,6 +5,7 @@ mod clock;
 mod inside;
 mod mock;
 mod process;
+mod sse;
 mod store;
 
 use std::path::{Path, PathBuf};
@@ -97,6 +98,10 @@ pub fn wait(event_type: &str) -> Value {
 
 pub fn timed_wait(event_type: &str, timeout_ms: u64) -> Value {
     json!({"op": "wait", "type": event_type, "timeout_ms": timeout_ms})
+}
+
+pub fn publish(topic: &str, payload: impl Into<Value>) -> Value {
+    json!({"op": "publish", "topic": topic, "payload": payload.into()})
 }
 
 pub fn step(value: impl Into<Value>) -> Value {

@@ -106,6 +106,12 @@ hooked_store! {
     due_runs(after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey)>;
     segments(run: [RunKey], after: [u64], bytes: [usize]) -> Vec<StoredSegment>;
     waits(run: [RunKey], event_type: [Option<&str>], limit: [usize]) -> Vec<Wait>;
+    prompts(asking: [Asking], limit: [usize], bytes: [usize]) -> Vec<(RunKey, Wait)>;
+    put_relay(relay: [RelayRow]) -> ();
+    relays() -> Vec<RelayRow>;
+    backlog(relay: [&str], after: [RunKey], limit: [usize]) -> Vec<(RunKey, u64)>;
+    arrears(relay: [&str], latest: [usize]) -> Arrears;
+    delete_relay(name: [&str]) -> bool;
     events(run: [RunKey], after: [u64], limit: [usize]) -> Vec<EventRow>;
     unread_events(run: [RunKey], event_type: [&str], after: [u64], limit: [usize]) -> Vec<EventRow>;
     event_with_key(run: [RunKey], key: [&str]) -> Option<EventRow>;

@@ -1,4 +1,5 @@
 //! An order that is charged, waits up to a week for approval, and is then shipped or refunded.
+//! A cancel while it waits refunds it too.
 //! `examples/mocks/shop.py` is the API that it calls.
 
 use std::time::Duration;
@@ -30,6 +31,7 @@ async fn order(ctx: Context, order: Order) -> Result<String> {
         match ctx.wait_for_event::<Approval>("approval").prompt(&question).timeout(WEEK).await {
             Ok(answer) => break answer.is_some_and(|answer| answer.payload.approved),
             Err(error) if error.code() == "invalid-payload" => eprintln!("asking again, since {}", error.message()),
+            Err(error) if error.code() == "cancelled" => break false,
             Err(error) => return Err(error),
         }
     };

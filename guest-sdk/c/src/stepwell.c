@@ -126,6 +126,13 @@ stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms) {
   return OP(sleep)(&named, duration_ms, &operation, &failed) ? finish(NULL, NULL, false) : from_failure(&failed);
 }
 
+stepwell_result stepwell_publish(const char *topic, const char *payload) {
+  bindings_string_t named = lend(topic), message = lend(payload);
+  uint64_t operation;
+  failure failed;
+  return OP(publish)(&named, &message, &operation, &failed) ? finish(NULL, NULL, false) : from_failure(&failed);
+}
+
 stepwell_result stepwell_patched(const char *name) {
   bindings_string_t named = lend(name);
   bool is_new;

@@ -41,6 +41,8 @@ stepwell_result stepwell_wait_for_event(const char *type, uint64_t timeout_ms);
 // Gives an array of the payloads that have arrived, at most `limit` of them.
 stepwell_result stepwell_take_events(const char *type, uint32_t limit);
 stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms);
+// Hands `payload`, which is JSON, to the relays.
+stepwell_result stepwell_publish(const char *topic, const char *payload);
 
 // Gives `false` if the run passed this point before the call was added, and otherwise `true`.
 stepwell_result stepwell_patched(const char *name);

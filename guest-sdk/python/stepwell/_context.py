@@ -117,6 +117,25 @@ class Context:
         """A time without a zone is in UTC."""
         await loop.begin(operations.sleep_until, text(name), millis(time.astimezone(UTC) - _EPOCH))
 
+    async def publish(self, topic: str, payload: Any) -> None:
+        """Hands a message to the relays, once however often the handler replays."""
+        await loop.begin(operations.publish, text(topic), encode("the message", payload))
+
+    def report_status(self, message: str) -> None:
+        """Says what the run is doing. It shows at once, also from a body."""
+        context.report_status(text(str(message)))
+
+    def report_progress(self, stage: str, current: int | None = None, total: int | None = None) -> None:
+        """Says how far the run has come. Raises a failure if `current` is above `total`."""
+        for count in (current, total):
+            if count is not None and not (isinstance(count, int) and 0 <= count < 2**64):
+                raise Failure("invalid-option", f"progress counts in whole numbers from 0, not {count!r}")
+        ask(context.report_progress, text(stage), current, total)
+
+    def report_usage(self, metric: str, amount: float) -> None:
+        """Adds to the run's sum of a metric. In a body, `attempt().report_usage` also charges the step."""
+        ask(context.report_usage, text(metric), float(amount), None)
+
     def patched(self, name: str) -> bool:
         """False if the run passed this point before the call was added. Put changed operations under it."""
         return bool(ask(operations.patched, text(name)))

@@ -6,7 +6,7 @@ import typing
 from collections import abc
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
 from wit_world.imports import context, wire
@@ -30,6 +30,8 @@ class StepOptions(TypedDict, total=False):
     """With "block", a step that is out of attempts blocks the run, and a resume gives it as many again."""
     fingerprint: Any
     """Any JSON that tells this step from others of its name, such as its arguments. Replay compares it."""
+    interrupt_on: str | None
+    """An unread event of this type fails the step with `interrupted`, and stays in the mailbox."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,19 @@ class Attempt:
     """Counts from 1."""
     key: str
     """The same on every attempt of this step, and on no other. Send it as an idempotency key."""
+    _whose: str = field(repr=False)
 
     def secret(self, name: str) -> str:
         """Reads a secret that names this handler as a reader, to sign with. To send one, write `{{secret:NAME}}`."""
         return str(ask(context.secret, text(name)))
+
+    def report_usage(self, metric: str, amount: float) -> None:
+        """Adds to the step's and the run's sum of a metric, even if this attempt then fails."""
+        ask(context.report_usage, text(metric), float(amount), self._whose)
+
+    def emit(self, chunk: Any) -> None:
+        """Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored."""
+        ask(context.emit, encode("the chunk", chunk), self._whose)
 
 
 _attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
@@ -61,7 +72,7 @@ def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...])
         raise TypeError(f"the body of the step {name!r} must be a function; give its arguments after it")
 
     async def call(given: wire.Attempt) -> str:
-        _attempt.set(Attempt(given.number, given.idempotency_key))
+        _attempt.set(Attempt(given.number, given.idempotency_key, f'{{"operation":{given.operation}}}'))
         result = function(*arguments)
         return encode("the step's result", await result if inspect.isawaitable(result) else result)
 

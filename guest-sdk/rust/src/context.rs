@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bindings::stepwell::task::{context, operations};
 use crate::runtime::Operation;
-use crate::{Attempt, Error, Result, Step, Take, Wait};
+use crate::{Attempt, Error, Result, Step, Take, Wait, json};
 
 /// A handler's way to the host.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,26 @@ impl Context {
     pub async fn sleep_until(self, name: impl AsRef<str>, time: SystemTime) -> Result<()> {
         let time = millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
         Operation::new(operations::sleep_until(name.as_ref(), time))?.await.map(drop)
+    }
+
+    /// Hands a message to the relays, once however often the handler replays.
+    pub async fn publish(self, topic: impl AsRef<str>, payload: &impl Serialize) -> Result<()> {
+        Operation::new(operations::publish(topic.as_ref(), &json::encode("the message", payload)?))?.await.map(drop)
+    }
+
+    /// Says what the run is doing. It shows at once, also from a body.
+    pub fn report_status(self, message: impl AsRef<str>) {
+        context::report_status(message.as_ref());
+    }
+
+    /// Says how far the run has come. Fails if `current` is above `total`.
+    pub fn report_progress(self, stage: impl AsRef<str>, current: Option<u64>, total: Option<u64>) -> Result<()> {
+        context::report_progress(stage.as_ref(), current, total).map_err(Error::from_host)
+    }
+
+    /// Adds to the run's sum of a metric. In a body, [`Attempt::report_usage`] also charges the step.
+    pub fn report_usage(self, metric: &str, amount: f64) -> Result<()> {
+        context::report_usage(metric, amount, &None).map_err(Error::from_host)
     }
 
     /// False if the run passed this point before the call was added. Put changed operations under it.

@@ -28,6 +28,7 @@ pub struct Attempt {
     pub number: u32,
     /// The same on every attempt of this step, and on no other. Send it as an idempotency key.
     pub key: String,
+    operation: u64,
 }
 
 impl Attempt {
@@ -35,6 +36,20 @@ impl Attempt {
     /// write `{{secret:NAME}}` in a header instead.
     pub fn secret(&self, name: &str) -> Result<String> {
         context::secret(name).map_err(Error::from_host)
+    }
+
+    /// Adds to the step's and the run's sum of a metric, even if this attempt then fails.
+    pub fn report_usage(&self, metric: &str, amount: f64) -> Result<()> {
+        context::report_usage(metric, amount, &self.whose()).map_err(Error::from_host)
+    }
+
+    /// Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored.
+    pub fn emit(&self, chunk: &impl Serialize) -> Result<()> {
+        context::emit(&json::encode("the chunk", chunk)?, &self.whose()).map_err(Error::from_host)
+    }
+
+    fn whose(&self) -> Option<String> {
+        Some(format!(r#"{{"operation":{}}}"#, self.operation))
     }
 
     /// Pauses this body, and lets the others of its wave go on. It counts against the timeout.
@@ -79,6 +94,8 @@ struct Options {
     on_exhausted: Option<OnExhausted>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fingerprint: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interrupt_on: Option<String>,
 }
 
 impl<'a, T: Serialize + 'a> Step<'a, T> {
@@ -114,6 +131,12 @@ impl<'a, T: Serialize + 'a> Step<'a, T> {
     /// By default [`OnExhausted::Fail`].
     pub fn on_exhausted(mut self, choice: OnExhausted) -> Self {
         self.options.on_exhausted = Some(choice);
+        self
+    }
+
+    /// An unread event of this type fails the step with `interrupted`, and stays in the mailbox.
+    pub fn interrupt_on(mut self, event_type: impl Into<String>) -> Self {
+        self.options.interrupt_on = Some(event_type.into());
         self
     }
 
@@ -185,7 +208,7 @@ pub(crate) fn run_wave(attempts: Vec<operations::Attempt>) {
     let bodies = attempts.into_iter().map(async |attempt| {
         let operation = attempt.operation;
         let mut body = BODIES.with_borrow_mut(|bodies| bodies.remove(&operation)).expect("a pending step has a body");
-        let outcome = body.attempt(Attempt { number: attempt.number, key: attempt.idempotency_key }).await;
+        let outcome = body.attempt(Attempt { number: attempt.number, key: attempt.idempotency_key, operation }).await;
         operations::complete(operation, outcome.map_err(Error::for_host).as_deref());
         BODIES.with_borrow_mut(|bodies| bodies.insert(operation, body));
     });

@@ -1,6 +1,7 @@
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
 import { type Duration, millis, optionalMillis } from "./duration.ts";
+import { ask } from "./errors.ts";
 import { Failure } from "./failure.ts";
 import { decode, encode, type Stored } from "./json.ts";
 import { inHandlerCode, resultOf } from "./operations.ts";
@@ -34,6 +35,8 @@ export interface StepOptions {
   onExhausted?: "fail" | "block" | undefined;
   /** Any JSON that tells this step from others of its name, such as its arguments. Replay compares it. */
   fingerprint?: unknown;
+  /** An unread event of this type fails the step with `interrupted`, and stays in the mailbox. */
+  interruptOn?: string | undefined;
 }
 
 export interface WaitOptions {
@@ -100,6 +103,29 @@ export class Context {
     return this.#scope.operation(() => host.sleepUntil(name, millis(Number(time))), nothing);
   }
 
+  /** Hands a message to the relays, once however often the handler replays. */
+  publish(topic: string, payload: unknown): Promise<void> {
+    return this.#scope.operation(() => host.publish(topic, encode("the message", payload)), nothing);
+  }
+
+  /** Says what the run is doing. It shows at once, also from a body. */
+  reportStatus(message: string): void {
+    context.reportStatus(String(message));
+  }
+
+  /** Says how far the run has come. Throws if `current` is above `total`. */
+  reportProgress(stage: string, current?: number, total?: number): void {
+    const wrong = [current, total].find((count) => count !== undefined && !(Number.isSafeInteger(count) && count >= 0));
+    if (wrong !== undefined)
+      throw new Failure("invalid-option", `progress counts in whole numbers from 0, not ${wrong}`);
+    ask(() => context.reportProgress(stage, current, total));
+  }
+
+  /** Adds to the run's sum of a metric. In a body, the attempt's `reportUsage` also charges the step. */
+  reportUsage(metric: string, amount: number): void {
+    ask(() => context.reportUsage(metric, amount));
+  }
+
   /**
    * Like `Promise.race`, and abandons the losers, which consume no event. A racer is an operation, or a
    * function that begins any number of them with the context that it is given.
@@ -126,9 +152,9 @@ export class Context {
 }
 
 /** Other keys are passed on, so that the host refuses a misspelt one. */
-function stepOptions({ delay, timeout, onExhausted, ...rest }: StepOptions): string {
+function stepOptions({ delay, timeout, onExhausted, interruptOn, ...rest }: StepOptions): string {
   const times = { delay_ms: optionalMillis(delay), timeout_ms: optionalMillis(timeout) };
-  return encode("the options", { ...times, on_exhausted: onExhausted, ...rest });
+  return encode("the options", { ...times, on_exhausted: onExhausted, interrupt_on: interruptOn, ...rest });
 }
 
 function events<T>(outcome: host.Outcome): Event<T>[] {

@@ -28,6 +28,7 @@ declare module "stepwell:task/operations@1.0.0" {
   export function takeEvents(name: string, eventType: string, limit?: number, options?: string): bigint;
   export function sleep(name: string, duration: number): bigint;
   export function sleepUntil(name: string, time: number): bigint;
+  export function publish(topic: string, payload: string): bigint;
   export function next(): { tag: "finished"; val: [bigint, Outcome] } | { tag: "execute"; val: Attempt[] };
   export function complete(step: bigint, outcome: Completion): void;
   export function abandon(loser: bigint): void;
@@ -41,4 +42,8 @@ declare module "stepwell:task/context@1.0.0" {
   export function config(key: string): string | undefined;
   export function secret(name: string): string;
   export function httpFailure(authority: string): Failure | undefined;
+  export function reportStatus(message: string): void;
+  export function reportProgress(stage: string, current?: number, total?: number): void;
+  export function reportUsage(metric: string, amount: number, options?: string): void;
+  export function emit(chunk: string, options?: string): void;
 }

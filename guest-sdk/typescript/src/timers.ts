@@ -2,7 +2,7 @@
 
 import * as host from "stepwell:task/operations@1.0.0";
 import { millis } from "./duration.ts";
-import { abandon, begin, crash, resultOf } from "./operations.ts";
+import { abandon, begin, crash } from "./operations.ts";
 import { engine, type Wave, wave } from "./wave.ts";
 
 type Callback = (...values: unknown[]) => void;
@@ -33,8 +33,9 @@ function start(repeats: boolean, callback: Callback, delay: unknown, values: unk
 
 function durable(duration: number, fire: () => void): () => void {
   const finish = (outcome: host.Outcome): void => {
+    // A cancel fails the sleep, and a timer has nobody to tell.
+    if (outcome.tag === "failed") return;
     try {
-      resultOf(outcome);
       fire();
     } catch (error) {
       crash(error);

@@ -13,6 +13,10 @@ export interface Attempt {
   key: string;
   /** Reads a secret that names this handler as a reader, to sign with. To send one, write `{{secret:NAME}}`. */
   secret(name: string): string;
+  /** Adds to the step's and the run's sum of a metric, even if this attempt then fails. */
+  reportUsage(metric: string, amount: number): void;
+  /** Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored. */
+  emit(chunk: unknown): void;
 }
 
 export type Body = (attempt: Attempt) => unknown;
@@ -68,8 +72,11 @@ export async function runWave(attempts: host.Attempt[], bodyOf: (operation: bigi
   wave = undefined;
 }
 
-async function call(body: Body, { number, idempotencyKey: key }: host.Attempt): Promise<string> {
-  return encode("the step's result", await body({ number, key, secret }));
+async function call(body: Body, { operation, number, idempotencyKey: key }: host.Attempt): Promise<string> {
+  const whose = `{"operation":${operation}}`;
+  const reportUsage = (metric: string, amount: number): void => ask(() => context.reportUsage(metric, amount, whose));
+  const emit = (chunk: unknown): void => ask(() => context.emit(encode("the chunk", chunk), whose));
+  return encode("the step's result", await body({ number, key, secret, reportUsage, emit }));
 }
 
 function secret(name: string): string {

@@ -1,11 +1,11 @@
-//! Routes for a run's mailbox.
+//! Routes for a run's mailbox, and the inbox.
 
 use axum::Json;
 use axum::http::StatusCode;
 
 use super::created_or_found;
 use super::extract::{Object, Path, Query, Scoped};
-use crate::engine::types::{Event, List, NewEvent, Paging, Receipt};
+use crate::engine::types::{Event, InboxFilter, List, NewEvent, Paging, Question, Receipt};
 use crate::model::error::Error;
 
 /// Sends an event to a run.
@@ -33,4 +33,15 @@ pub async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Event>>, Error> {
     host.events(&id, paging).await.map(Json)
+}
+
+/// Lists the open waits that have a prompt.
+#[utoipa::path(get, path = "/v1/inbox", params(InboxFilter, Paging),
+    responses((status = 200, description = "Oldest run first", body = List<Question>)))]
+pub async fn inbox(
+    Scoped(host): Scoped,
+    Query(filter): Query<InboxFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Question>>, Error> {
+    host.inbox(filter, paging).await.map(Json)
 }

@@ -6,14 +6,17 @@ mod door;
 mod events;
 mod extract;
 mod handlers;
+mod journal;
 mod problem;
+mod relays;
 mod runs;
 mod secrets;
 
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use utoipa::OpenApi;
@@ -27,17 +30,20 @@ pub use self::control::Recorded;
 pub use self::door::{Door, LOCAL_KEY_HEADER};
 pub use self::extract::NAMESPACE_HEADER;
 pub use self::handlers::{Rollback, Uploaded};
+pub use self::journal::EVENT_STREAM;
 pub use self::problem::Problem;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
+use crate::model::work::Chunk;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Stepwell"), components(schemas(Problem)))]
+#[openapi(info(title = "Stepwell"), components(schemas(Problem, Chunk)))]
 struct Document;
 
 pub fn router(host: Host, door: Door) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health))
+        .routes(routes!(metrics))
         .routes(routes!(handlers::upload))
         .routes(routes!(handlers::list))
         .routes(routes!(handlers::deploy, handlers::versions))
@@ -45,10 +51,16 @@ pub fn router(host: Host, door: Door) -> Router {
         .routes(routes!(handlers::rollback))
         .routes(routes!(runs::start, runs::list))
         .routes(routes!(runs::get, runs::delete))
-        .routes(routes!(runs::journal))
+        .routes(routes!(journal::entries))
+        .routes(routes!(journal::steps))
         .routes(routes!(runs::fork))
         .routes(routes!(runs::export))
+        .routes(routes!(control::pause))
         .routes(routes!(control::resume))
+        .routes(routes!(control::cancel))
+        .routes(routes!(events::inbox))
+        .routes(routes!(relays::list))
+        .routes(routes!(relays::delete))
         .routes(routes!(events::send, events::list))
         .routes(routes!(secrets::list))
         .routes(routes!(secrets::set, secrets::delete))
@@ -69,6 +81,12 @@ pub fn router(host: Host, door: Door) -> Router {
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "Ready", body = Object)))]
 async fn health(State(host): State<Host>) -> Result<Json<serde_json::Value>, Error> {
     host.health().map(|()| Json(serde_json::json!({ "status": "ready" })))
+}
+
+/// Gives metrics, for Prometheus.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text", body = String)))]
+async fn metrics(State(host): State<Host>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], host.metrics().await)
 }
 
 fn add_what_all_routes_share(document: &mut utoipa::openapi::OpenApi) {

@@ -1,15 +1,14 @@
-//! Routes for runs and their journals.
+//! Routes for runs.
 
 use axum::Json;
 use axum::body::Body;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
-use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
 use super::created_or_found;
 use super::extract::{Object, Path, Patience, Query, Scoped};
-use crate::engine::types::{Entry, Fork, List, NewRun, Paging, Run, RunFilter};
+use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
 use crate::model::limits::KIB;
 
@@ -22,8 +21,10 @@ use crate::model::limits::KIB;
 pub async fn start(
     Scoped(host): Scoped,
     Query(patience): Query<Patience>,
-    Object(new): Object<NewRun>,
+    headers: HeaderMap,
+    Object(mut new): Object<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Error> {
+    new.traceparent = headers.get("traceparent").and_then(|value| Some(value.to_str().ok()?.into()));
     let run = host.start(new, patience.duration()?).await?;
     Ok((created_or_found(run.is_new), Json(run.value)))
 }
@@ -55,26 +56,6 @@ pub async fn get(
     responses((status = 204, description = "Deleted")))]
 pub async fn delete(Scoped(host): Scoped, Path(id): Path<String>) -> Result<StatusCode, Error> {
     host.delete(&id).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct After {
-    /// Gives the entries that follow this `seq`.
-    after: Option<u64>,
-}
-
-/// Lists a run's journal.
-#[utoipa::path(get, path = "/v1/runs/{id}/journal", operation_id = "list_entries",
-    params(("id" = String, Path), After, Paging),
-    responses((status = 200, description = "Oldest first", body = List<Entry>)))]
-pub async fn journal(
-    Scoped(host): Scoped,
-    Path(id): Path<String>,
-    Query(After { after }): Query<After>,
-    Query(paging): Query<Paging>,
-) -> Result<Json<List<Entry>>, Error> {
-    host.journal(&id, after.unwrap_or(0), paging).await.map(Json)
 }
 
 /// Starts a run from a part of this one's journal.

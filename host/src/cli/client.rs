@@ -16,7 +16,7 @@ use tower::ServiceExt;
 
 use super::server::{Holder, Server, new_key, take_folder};
 use super::settings::{Hosting, Settings};
-use crate::api::{self, Door, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
+use crate::api::{self, Door, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
 use crate::engine::types::List;
 use crate::engine::{Host, Options};
 
@@ -48,6 +48,11 @@ enum Link {
 /// Makes a name safe as one segment of a path, or as a value in a query.
 pub fn escape(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}
+
+/// The start of a query, to which more may be added.
+pub fn query<const N: usize>(parameters: [(&str, Option<String>); N]) -> String {
+    parameters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}&", escape(&value?)))).collect()
 }
 
 impl<'a> Client<'a> {
@@ -113,11 +118,25 @@ impl<'a> Client<'a> {
 
     /// Gives a successful reply, whose body is still to be read.
     pub async fn open(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
+        self.open_as("*/*", method, path, body).await
+    }
+
+    pub async fn stream(&mut self, path: &str) -> anyhow::Result<Body> {
+        Ok(self.open_as(EVENT_STREAM, Method::GET, path, Bytes::new()).await?.into_body())
+    }
+
+    async fn open_as(
+        &mut self,
+        accept: &str,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> anyhow::Result<Response<Body>> {
         // These may have taken effect although no reply came, and a second would take effect again.
         let is_once = method == Method::DELETE || ["/events", "/rollback"].iter().any(|end| path.ends_with(end));
         let mut reconnects = if self.settings.url.is_some() { 0 } else { RECONNECTS };
         let reply = loop {
-            let reply = self.exchange(&method, path, body.clone()).await;
+            let reply = self.exchange(accept, &method, path, body.clone()).await;
             // A folder's host refuses only a key that was another's.
             let is_gone = match &reply {
                 Ok(reply) => reply.status() == StatusCode::UNAUTHORIZED,
@@ -140,9 +159,10 @@ impl<'a> Client<'a> {
         Err(serde_json::from_slice::<Problem>(&problem).with_context(|| strange(status))?.into())
     }
 
-    async fn exchange(&self, method: &Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
+    async fn exchange(&self, accept: &str, method: &Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
         let media_type = if path == "/v1/components" { "application/wasm" } else { "application/json" };
-        let mut request = Request::builder().method(method).header(header::CONTENT_TYPE, media_type);
+        let mut request =
+            Request::builder().method(method).header(header::ACCEPT, accept).header(header::CONTENT_TYPE, media_type);
         if let Some(namespace) = &self.settings.namespace {
             request = request.header(NAMESPACE_HEADER, namespace.as_bytes());
         }
@@ -174,8 +194,11 @@ impl Link {
         if let Some(url) = &settings.url {
             return Self::remote(url, None);
         }
-        let host = match take_folder(options).await? {
-            Holder::Us(host) => host,
+        // If another host holds the folder, relays that cannot be set up here do not matter.
+        let relays = if options.execute { settings.relays() } else { Ok(Vec::new()) };
+        let (execute, usable) = (options.execute && relays.is_ok(), relays.as_deref().unwrap_or_default().to_vec());
+        let host = match take_folder(&Options { execute, relays: usable, ..options.clone() }).await? {
+            Holder::Us(host) => relays.map(|_| host)?,
             Holder::Other(address) => return Self::remote(&address.url, Some(address.key)),
         };
         let mut server = None;

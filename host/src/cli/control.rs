@@ -1,10 +1,14 @@
-//! `stepwell resume` and `fork`.
+//! `stepwell pause`, `resume`, `cancel` and `fork`.
+
+use std::time::Duration;
 
 use super::client::{Client, escape};
 use super::settings::Settings;
-use super::{describe, terminal};
+use super::{describe, input, terminal};
 use crate::api::Recorded;
 use crate::engine::types::{self, Run};
+use crate::model::facts::overspent;
+use crate::model::rows::Status;
 
 #[derive(clap::Args)]
 pub struct Resume {
@@ -13,6 +17,33 @@ pub struct Resume {
     /// Why, for the journal
     #[arg(long)]
     reason: Option<String>,
+    /// Replace a metric of the run's budget; may be repeated
+    #[arg(long, value_name = "METRIC=NUMBER", value_parser = input::amount)]
+    budget: Vec<(String, f64)>,
+}
+
+#[derive(clap::Args)]
+pub struct Pause {
+    /// The run's id
+    run: String,
+    /// Why, for the journal
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Cancel {
+    /// The run's id
+    run: String,
+    /// Why, for the journal and the handler
+    #[arg(long)]
+    reason: Option<String>,
+    /// End it at once, with no clean-up
+    #[arg(long)]
+    force: bool,
+    /// How long clean-up may take [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "force")]
+    grace: Option<Duration>,
 }
 
 #[derive(clap::Args)]
@@ -30,22 +61,61 @@ pub struct Fork {
     id: Option<String>,
 }
 
+impl Pause {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        order(settings, &self.run, "pause", &types::Pause { reason: self.reason }, |run| match run.status {
+            Status::Paused => format!("Paused {}.", run.id),
+            _ => format!("{} pauses when its open steps have ended.", run.id),
+        })
+        .await
+    }
+}
+
 impl Resume {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(&self.run)));
-        let (_, recorded): (_, Recorded) =
-            client.post(&format!("{path}/resume"), &types::Resume { reason: self.reason }).await?;
-        if settings.json {
-            terminal::print_json(&recorded)
-        } else {
-            terminal::print(format_args!("Resumed {}.", self.run))
-        }
-        if client.own_host().is_some() {
-            terminal::note(describe::no_host(settings, &client.get::<Run>(&path).await?));
-        }
-        client.close().await;
-        Ok(())
+        let resume = types::Resume { reason: self.reason, budget: self.budget.into_iter().collect() };
+        order(settings, &self.run, "resume", &resume, |run| match overspent(&run.usage, &run.budget) {
+            Some(over) if !run.status.has_ended() => {
+                format!("Resumed {}, but {over}. Raise that with --budget.", run.id)
+            }
+            _ => format!("Resumed {}.", run.id),
+        })
+        .await
     }
+}
+
+impl Cancel {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let grace_ms = self.grace.map(|grace| grace.as_millis().try_into().unwrap_or(u64::MAX));
+        let cancel = types::Cancel { reason: self.reason, force: self.force, grace_ms };
+        order(settings, &self.run, "cancel", &cancel, |run| match run.status {
+            Status::Cancelled => format!("Cancelled {}.", run.id),
+            _ => format!("{} is cancelled once it has cleaned up.", run.id),
+        })
+        .await
+    }
+}
+
+async fn order(
+    settings: &Settings,
+    id: &str,
+    verb: &str,
+    body: &impl serde::Serialize,
+    outcome: fn(&Run) -> String,
+) -> anyhow::Result<()> {
+    let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(id)));
+    let (_, answer): (_, Recorded) = client.post(&format!("{path}/{verb}"), body).await?;
+    let run: Run = client.get(&path).await?;
+    match answer.recorded {
+        _ if settings.json => terminal::print_json(&answer),
+        true => terminal::print(outcome(&run)),
+        false => terminal::print(format_args!("That changes nothing for {id}, which is {}.", run.status.as_str())),
+    }
+    if client.own_host().is_some() && run.status == Status::Pending {
+        terminal::note(describe::no_host(settings, &run));
+    }
+    client.close().await;
+    Ok(())
 }
 
 impl Fork {

@@ -5,19 +5,22 @@ use serde::Deserialize;
 use super::settings::Settings;
 use super::terminal::brief;
 use crate::engine::types::Run;
+use crate::journal::steps::Step;
+use crate::model::facts::{Stage, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::rows::{Wait, WaitKind};
+use crate::model::rows::{Status, Wait, WaitKind};
 use crate::model::time::Timestamp;
 use crate::model::work::Event;
 
 /// The fields of an entry that are worth a line. An unknown kind just has few of them.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Line {
     pub seq: u64,
     at: Timestamp,
-    kind: String,
-    name: Option<String>,
+    pub kind: String,
+    #[serde(alias = "topic", alias = "metric", alias = "stage")]
+    pub name: Option<String>,
     #[serde(rename = "type")]
     event_type: Option<String>,
     attempt: Option<u32>,
@@ -28,7 +31,10 @@ pub struct Line {
     error: Option<Failure>,
     #[serde(alias = "retry_at")]
     deadline: Option<Timestamp>,
-    message: Option<String>,
+    pub message: Option<String>,
+    amount: Option<f64>,
+    pub current: Option<u64>,
+    pub total: Option<u64>,
     to: Option<u32>,
     source: Option<String>,
     verb: Option<String>,
@@ -36,6 +42,18 @@ pub struct Line {
 }
 
 impl Line {
+    /// A later release's entry may use a field's name for something else.
+    pub fn read(entry: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Bare {
+            seq: u64,
+            at: Timestamp,
+            kind: String,
+        }
+        let bare = |Bare { seq, at, kind }| Self { seq, at, kind, ..Self::default() };
+        serde_json::from_str(entry).or_else(|_| serde_json::from_str(entry).map(bare))
+    }
+
     fn detail(&self) -> String {
         let parts = [
             self.attempt.filter(|&attempt| attempt > 1).map(|attempt| format!("attempt {attempt}")),
@@ -51,6 +69,8 @@ impl Line {
             self.message.as_deref().map(brief),
             self.to.map(|version| format!("to version {version}")),
             self.source.as_ref().map(|source| format!("from {source}")),
+            self.amount.map(|amount| amount.to_string()),
+            share(self.current, self.total),
             self.verb.clone(),
             self.reason.as_deref().map(brief),
         ];
@@ -70,11 +90,11 @@ impl Line {
     /// For someone who follows the run. Its start and end are told in other ways.
     pub fn as_news(&self) -> Option<String> {
         match (&*self.kind, &self.message) {
-            ("run.created" | "run.completed" | "run.failed" | "run.blocked", _) => None,
+            ("run.created" | "run.completed" | "run.failed" | "run.blocked" | "run.cancelled", _) => None,
             ("log", Some(message)) => Some(format!("  | {message}")),
             (kind, _) => {
                 let words = self.name.iter().cloned().chain([self.detail()]).collect::<Vec<_>>().join("  ");
-                Some(format!("  {kind:<15} {words}").trim_end().into())
+                Some(format!("  {kind:<17} {words}").trim_end().into())
             }
         }
     }
@@ -82,12 +102,12 @@ impl Line {
 
 pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
     let until = wait.deadline.map(|deadline| format!(" until {deadline}")).unwrap_or_default();
-    let Some(event_type) = &wait.event_type else {
+    let Some(event_type) = wait.event_type.as_ref().filter(|_| wait.kind == WaitKind::Event) else {
         let doing = if wait.kind == WaitKind::Retry { "Waiting to retry the step" } else { "Sleeping in" };
         return format!("{doing} {:?}{until}.", wait.name);
     };
     let prompt =
-        wait.prompt.as_ref().map(|prompt| format!(" It asks: {}\n", brief(prompt.as_str()))).unwrap_or(" ".into());
+        wait.prompt.as_ref().map(|prompt| format!(" It asks: {}\n", brief(&words(prompt)))).unwrap_or(" ".into());
     // A plain event goes to the first wait of its type, so a later one must be named.
     let is_behind =
         run.waiting_on.iter().any(|other| other.operation < wait.operation && other.event_type == wait.event_type);
@@ -100,7 +120,10 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
 }
 
 pub fn failure(settings: &Settings, run: &Run, error: &Failure) -> String {
-    if run.status.has_ended() {
+    if run.status == Status::Cancelled {
+        let clean_up = if run.cleaned_up == Some(true) { "finished" } else { "did not finish" };
+        return format!("The run has ended, and its clean-up {clean_up} {}", cause(error));
+    } else if run.status.has_ended() {
         return format!("The run has failed {}", cause(error));
     }
     let resume = settings.command("resume", &[], &[&run.id]);
@@ -110,6 +133,50 @@ pub fn failure(settings: &Settings, run: &Run, error: &Failure) -> String {
         repair = "To try again:".into();
     }
     format!("The run is blocked, with its journal and mailbox intact {}\n\n{repair}\n  {resume}", cause(error))
+}
+
+pub fn paused(settings: &Settings, run: &Run) -> String {
+    let reason = run.paused_for.as_ref().map(|reason| format!(": {}", brief(reason))).unwrap_or_default();
+    let more = run.budget.iter().filter_map(|(metric, most)| {
+        let used = run.usage.get(metric).filter(|&used| used > most)?;
+        Some(["--budget".into(), format!("{metric}={}", used * 2.0)])
+    });
+    let flags: Vec<String> = more.flatten().collect();
+    let resume = settings.command("resume", &flags.iter().map(String::as_str).collect::<Vec<_>>(), &[&run.id]);
+    format!("The run is paused{reason}. To go on:\n  {resume}")
+}
+
+/// A string without its quotes, or else the JSON.
+pub fn words(json: &Json) -> String {
+    serde_json::from_str(json.as_str()).unwrap_or_else(|_| json.as_str().into())
+}
+
+fn share(current: Option<u64>, total: Option<u64>) -> Option<String> {
+    current.map(|current| total.map_or(current.to_string(), |total| format!("{current} of {total}")))
+}
+
+pub fn progress(Stage { stage, current, total }: &Stage) -> String {
+    share(*current, *total).map_or(stage.clone(), |share| format!("{stage}, {share}"))
+}
+
+pub fn amounts(usage: &Usage) -> String {
+    usage.iter().map(|(metric, amount)| format!("{metric}={amount}")).collect::<Vec<_>>().join(" ")
+}
+
+pub fn step(step: &Step) -> Vec<String> {
+    let result = match &step.error {
+        Some(error) => format!("{}: {}", error.code, error.message),
+        None => step.ended_at.map(|_| step.result.as_str().into()).unwrap_or_default(),
+    };
+    let ended = step.ended_at.map(|time| time.to_string()).unwrap_or_default();
+    vec![
+        step.name.clone(),
+        step.started_at.to_string(),
+        ended,
+        step.attempts.to_string(),
+        amounts(&step.usage),
+        brief(&result),
+    ]
 }
 
 pub fn cause(error: &Failure) -> String {

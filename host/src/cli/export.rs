@@ -87,7 +87,7 @@ impl Replay {
         let mut replayed =
             Replayed { run: export.run.id.clone(), entries: export.entries(), fits: true, ..Default::default() };
         let (recorded, show) = (export.last_entry(), if settings.json { terminal::note } else { terminal::print });
-        let has_ended = matches!(recorded, Some(Entry::RunCompleted(_) | Entry::RunFailed(_)));
+        let has_ended = recorded.as_ref().is_some_and(Entry::is_closing);
         let verdict = match export.replay(Box::new(move |_, line| show(line))).await? {
             Finding::GoesOn if has_ended => "The run ended there, but this code would go on.".into(),
             Finding::GoesOn => "The run would go on from there.".into(),
@@ -122,6 +122,7 @@ fn is_same_end(recorded: Option<Entry>, replayed: &Entry) -> bool {
     match (&recorded, replayed) {
         (Some(Entry::RunCompleted(ours)), Entry::RunCompleted(theirs)) => ours.output.same_content(&theirs.output),
         (Some(Entry::RunFailed(ours)), Entry::RunFailed(theirs)) => ours.error.code == theirs.error.code,
+        (Some(Entry::RunCancelled(_)), Entry::RunCancelled(_)) => true,
         _ => false,
     }
 }

@@ -55,3 +55,10 @@ fn decode(bytes: Vec<u8>, name: &str) -> anyhow::Result<String> {
 pub fn pair(argument: &str) -> Result<(String, String), &'static str> {
     argument.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
+
+/// For `--budget`.
+pub fn amount(argument: &str) -> Result<(String, f64), &'static str> {
+    let (metric, amount) = argument.rsplit_once('=').unwrap_or_default();
+    let amount = amount.parse().ok().filter(|amount: &f64| amount.is_finite());
+    Ok((metric.into(), amount.ok_or("write it as METRIC=NUMBER")?))
+}

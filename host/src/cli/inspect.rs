@@ -2,17 +2,27 @@
 
 use http::Method;
 
-use super::client::{Client, escape};
+use super::client::{Client, escape, query};
 use super::describe::{self, Line};
 use super::settings::Settings;
 use super::terminal::{self, brief, print};
 use super::upgrade;
 use crate::engine::types::{List, Run, VersionUse};
+use crate::journal::steps::Step;
+use crate::model::json::Json;
 use crate::model::rows::Status;
 use crate::model::version::Version;
 
 /// How much of a journal `show` prints.
 const ENTRIES_SHOWN: usize = 50;
+const STEPS_SHOWN: usize = 100;
+
+#[derive(serde::Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    run: Run,
+    steps: Vec<Step>,
+}
 
 #[derive(clap::Args)]
 pub struct Runs {
@@ -45,8 +55,7 @@ impl Runs {
             ("label", self.label),
             ("error_code", self.error_code),
         ];
-        let query: String =
-            filters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}&", escape(&value?)))).collect();
+        let query = query(filters);
         let runs: List<Run> = list(settings, &format!("/v1/runs?{query}"), self.limit as usize).await?;
         if settings.json {
             terminal::print_json(&runs);
@@ -108,13 +117,16 @@ pub async fn list<T: serde::de::DeserializeOwned>(
 pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(id)));
     let run: Run = client.get(&path).await?;
+    let steps: List<Step> =
+        client.list(&format!("{path}/steps?"), if settings.json { usize::MAX } else { STEPS_SHOWN }).await?;
     if settings.json {
-        terminal::print_json(&run);
+        terminal::print_json(&Shown { run, steps: steps.items });
         client.close().await;
         return Ok(());
     }
     let after = run.entries.saturating_sub(ENTRIES_SHOWN as u64);
-    let lines = client.list::<Line>(&format!("{path}/journal?after={after}&"), ENTRIES_SHOWN).await?.items;
+    let lines = client.list::<Json>(&format!("{path}/journal?after={after}&"), ENTRIES_SHOWN).await?.items;
+    let lines = lines.iter().map(|entry| Line::read(entry.as_str())).collect::<Result<Vec<_>, _>>()?;
     let is_hosted_here = client.own_host().is_some();
     client.close().await;
 
@@ -124,21 +136,33 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     if run.status == Status::Completed {
         print(format_args!("Output   {}", brief(run.output.as_str())));
     }
+    run.message.iter().for_each(|message| print(format_args!("Message  {}", brief(message))));
+    run.progress.iter().for_each(|progress| print(format_args!("Progress {}", describe::progress(progress))));
+    for (label, amounts) in [("Usage", &run.usage), ("Budget", &run.budget)] {
+        (!amounts.is_empty()).then(|| print(format_args!("{label:<8} {}", describe::amounts(amounts))));
+    }
+    if !steps.items.is_empty() {
+        let header = ["STEP", "STARTED", "ENDED", "ATTEMPTS", "USAGE", "RESULT"];
+        print(format_args!("\n{}", terminal::table(&header, steps.items.iter().map(describe::step))));
+        steps.next.inspect(|_| print("There are more steps, which --json has."));
+    }
     print(format_args!(
         "\n{}",
         terminal::table(&["SEQ", "AT", "ENTRY", "NAME", "DETAIL"], lines.iter().map(Line::as_row))
     ));
     run.waiting_on.iter().for_each(|wait| print(format_args!("\n{}", describe::wait(settings, &run, wait))));
     run.error.iter().for_each(|error| print(format_args!("\n{}", describe::failure(settings, &run, error))));
-    if is_hosted_here && !run.status.is_settled() {
+    if run.status == Status::Paused {
+        print(format_args!("\n{}", describe::paused(settings, &run)));
+    } else if is_hosted_here && !run.status.is_settled() {
         print(format_args!("\n{}", describe::no_host(settings, &run)));
     }
     Ok(())
 }
 
-pub async fn delete(settings: &Settings, id: &str) -> anyhow::Result<()> {
+pub async fn delete(settings: &Settings, path: &str, id: &str) -> anyhow::Result<()> {
     let mut client = Client::connect(settings, None).await?;
-    client.call::<()>(Method::DELETE, &format!("/v1/runs/{}", escape(id)), bytes::Bytes::new()).await?;
+    client.call::<()>(Method::DELETE, path, bytes::Bytes::new()).await?;
     client.close().await;
     if settings.json {
         terminal::print_json(&serde_json::json!({ "deleted": id }))

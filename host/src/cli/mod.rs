@@ -6,9 +6,11 @@ mod deploy;
 mod describe;
 mod dev;
 mod export;
+mod inbox;
 mod input;
 mod inspect;
 mod project;
+mod relays;
 mod run;
 mod secret;
 mod send;
@@ -17,13 +19,14 @@ mod server;
 mod settings;
 mod terminal;
 mod upgrade;
+mod watch;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use self::settings::{Common, Settings};
+use self::settings::{Common, LogFormat, Settings};
 
 /// Runs WebAssembly handlers that must finish.
 ///
@@ -69,15 +72,30 @@ enum Command {
     /// List runs, newest first
     #[command(after_help = "Example: stepwell runs --status waiting")]
     Runs(inspect::Runs),
-    /// Show a run, its journal, and what it waits for
+    /// Show a run, its steps, its journal, and what it waits for
     #[command(after_help = "Example: stepwell show order-1")]
     Show { run: String },
     /// List each version of each handler, with its open runs
     #[command(after_help = "Example: stepwell handlers --json")]
     Handlers,
-    /// Let a blocked run go on
-    #[command(after_help = "Example: stepwell resume order-1")]
+    /// Follow a run until it ends or is blocked; exits 0 only if it completed
+    #[command(after_help = "Example: stepwell watch order-1")]
+    Watch { run: String },
+    /// List what runs are asking, or answer one
+    #[command(after_help = r#"Example: stepwell inbox answer order-1 2 '{"approved": true}'"#)]
+    Inbox(inbox::Inbox),
+    /// Stop a run at its next boundary, until a resume
+    #[command(after_help = "Example: stepwell pause order-1 --reason 'checking stock'")]
+    Pause(control::Pause),
+    /// Let a paused or blocked run go on
+    #[command(after_help = "Example: stepwell resume chat-1 --budget tokens=50000")]
     Resume(control::Resume),
+    /// Have a run undo its work and end
+    #[command(after_help = "Example: stepwell cancel order-1 --grace 10m")]
+    Cancel(control::Cancel),
+    /// Show each relay's health, and what it has set aside
+    #[command(after_help = "Example: stepwell relays --json")]
+    Relays(relays::Relays),
     /// Start a run from a part of another's journal
     #[command(after_help = "Example: stepwell fork order-1 --from 3 --version 2")]
     Fork(control::Fork),
@@ -100,14 +118,6 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Arguments { command, common } = Arguments::parse();
-    let level = if matches!(command, Command::Serve(_) | Command::Dev(_)) { "warn,stepwell=info" } else { "warn" };
-    let filter = EnvFilter::try_from_env("STEPWELL_LOG").unwrap_or_else(|_| level.into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(false)
-        .with_target(false)
-        .init();
     let json = common.json;
     execute(command, common).unwrap_or_else(|error| {
         terminal::fail(json, &error);
@@ -115,8 +125,23 @@ pub fn main() -> ExitCode {
     })
 }
 
+fn start_log(command: &Command, format: LogFormat) {
+    let level = if matches!(command, Command::Serve(_) | Command::Dev(_)) { "warn,stepwell=info" } else { "warn" };
+    let filter = EnvFilter::try_from_env("STEPWELL_LOG").unwrap_or_else(|_| level.into());
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}
+
 fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
     let settings = &Settings::load(common)?;
+    start_log(&command, settings.log_format);
     let runtime = tokio::runtime::Runtime::new()?;
     let done = runtime.block_on(async {
         match command {
@@ -129,6 +154,11 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Upgrade(upgrade) => return upgrade.execute(settings).await,
             Command::Rollback(rollback) => rollback.execute(settings).await?,
             Command::Resume(resume) => resume.execute(settings).await?,
+            Command::Pause(pause) => pause.execute(settings).await?,
+            Command::Cancel(cancel) => cancel.execute(settings).await?,
+            Command::Watch { run } => return watch::execute(settings, &run).await,
+            Command::Inbox(inbox) => inbox.execute(settings).await?,
+            Command::Relays(relays) => relays.execute(settings).await?,
             Command::Fork(fork) => fork.execute(settings).await?,
             Command::Export(export) => export.execute(settings).await?,
             Command::Replay(replay) => return replay.execute(settings).await,
@@ -137,7 +167,9 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Show { run } => inspect::show(settings, &run).await?,
             Command::Secret(verb) => verb.execute(settings).await?,
             Command::Handlers => inspect::handlers(settings).await?,
-            Command::Delete { run } => inspect::delete(settings, &run).await?,
+            Command::Delete { run } => {
+                inspect::delete(settings, &format!("/v1/runs/{}", client::escape(&run)), &run).await?
+            }
         }
         Ok(ExitCode::SUCCESS)
     });

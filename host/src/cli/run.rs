@@ -7,10 +7,10 @@ use anyhow::ensure;
 
 use super::client::{Client, escape};
 use super::deploy::{self, Parcel, VersionFlags};
-use super::describe::{self, Line};
+use super::describe;
 use super::server::Interrupts;
 use super::settings::{Hosting, Settings};
-use super::{input, terminal};
+use super::{input, terminal, watch};
 use crate::api::Problem;
 use crate::engine::types::{NewRun, Run};
 use crate::model::limits::check_name;
@@ -30,6 +30,9 @@ pub struct Start {
     /// A label to find the run by; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = input::pair)]
     label: Vec<(String, String)>,
+    /// Pause the run once it has used more of a metric; may be repeated
+    #[arg(long, value_name = "METRIC=NUMBER", value_parser = input::amount)]
+    budget: Vec<(String, f64)>,
     /// Print the run's id, and do not follow it
     #[arg(long)]
     detach: bool,
@@ -64,8 +67,13 @@ impl Start {
                 deployed.is_new.then(|| terminal::note(deploy::summary(&deployed)));
                 handler = deployed.value.handler;
             }
-            let mut new =
-                NewRun { handler, id: Some(id.clone()), labels: self.label.into_iter().collect(), ..NewRun::default() };
+            let mut new = NewRun {
+                handler,
+                id: Some(id.clone()),
+                labels: self.label.into_iter().collect(),
+                budget: self.budget.into_iter().collect(),
+                ..NewRun::default()
+            };
             // With no input given, a known id means that run, whatever its input was.
             new.input = match input {
                 Some(input) => input,
@@ -76,7 +84,7 @@ impl Start {
                     .unwrap_or_default(),
             };
             let run = started.insert(client.post::<Run>("/v1/runs", &new).await?.1);
-            if self.detach { Ok(run.clone()) } else { follow(&mut client, settings, run).await }
+            if self.detach { Ok(run.clone()) } else { watch::follow(&mut client, settings, run, false).await }
         };
         let ended = tokio::select! {
             ended = work => Some(ended),
@@ -112,33 +120,7 @@ impl Start {
     }
 }
 
-/// Prints the journal as it grows, until the run has ended or is blocked.
-async fn follow(client: &mut Client<'_>, settings: &Settings, run: &Run) -> anyhow::Result<Run> {
-    let path = format!("/v1/runs/{}", escape(&run.id));
-    terminal::note(format_args!("Run {} of {}, version {}", run.id, run.handler, run.version));
-    let (mut after, mut announced) = (0, Vec::new());
-    loop {
-        let run: Run = client.get(&format!("{path}?wait=200ms")).await?;
-        loop {
-            let page = client.list::<Line>(&format!("{path}/journal?after={after}&"), 1000).await?;
-            page.items.iter().filter_map(Line::as_news).for_each(terminal::note);
-            after = page.items.last().map_or(after, |line| line.seq);
-            if page.next.is_none() {
-                break;
-            }
-        }
-        if run.status.is_settled() {
-            return Ok(run);
-        }
-        if run.status == Status::Waiting {
-            let fresh = run.waiting_on.iter().filter(|wait| wait.event_type.is_some() && !announced.contains(*wait));
-            fresh.for_each(|wait| terminal::note(describe::wait(settings, &run, wait)));
-            announced = run.waiting_on;
-        }
-    }
-}
-
-fn report(settings: &Settings, run: &Run) -> ExitCode {
+pub fn report(settings: &Settings, run: &Run) -> ExitCode {
     if settings.json {
         terminal::print_json(run);
     } else if run.status == Status::Completed {

@@ -27,18 +27,21 @@ impl Send {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let payload = input::json("the payload", &self.payload)?;
         let event = NewEvent { event_type: self.event_type, payload, idempotency_key: self.key, wait: self.wait };
-        let path = format!("/v1/runs/{}", escape(&self.run));
-        let mut client = Client::connect(settings, None).await?;
-        let (_, receipt): (_, Receipt) = client.post(&format!("{path}/events"), &event).await?;
-        match receipt.accepted {
-            _ if settings.json => terminal::print_json(&receipt),
-            true => terminal::print(format_args!("Sent event {}.", receipt.id)),
-            false => terminal::print(format_args!("Event {} has this key already, so nothing was added.", receipt.id)),
-        }
-        if client.own_host().is_some() && receipt.accepted {
-            terminal::note(describe::no_host(settings, &client.get::<Run>(&path).await?));
-        }
-        client.close().await;
-        Ok(())
+        send(settings, Client::connect(settings, None).await?, &self.run, event).await
     }
+}
+
+pub async fn send(settings: &Settings, mut client: Client<'_>, id: &str, event: NewEvent) -> anyhow::Result<()> {
+    let path = format!("/v1/runs/{}", escape(id));
+    let (_, receipt): (_, Receipt) = client.post(&format!("{path}/events"), &event).await?;
+    match receipt.accepted {
+        _ if settings.json => terminal::print_json(&receipt),
+        true => terminal::print(format_args!("Sent event {}.", receipt.id)),
+        false => terminal::print(format_args!("Event {} has this key already, so nothing was added.", receipt.id)),
+    }
+    if client.own_host().is_some() && receipt.accepted {
+        terminal::note(describe::no_host(settings, &client.get::<Run>(&path).await?));
+    }
+    client.close().await;
+    Ok(())
 }

@@ -8,6 +8,7 @@ use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use super::server::{Holder, Interrupts, Server, take_folder};
 use super::settings::{Hosting, Settings};
 use super::terminal;
+use crate::engine::Options;
 use crate::store::sqlite::FolderError;
 
 #[derive(clap::Args)]
@@ -25,7 +26,8 @@ impl Serve {
         let mut interrupts = Interrupts::catch()?;
         let listener = listen(&settings.listen(self.listen), settings.token.is_some()).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let host = match take_folder(&settings.host_options(Some(&self.hosting))).await? {
+        let options = Options { relays: settings.relays()?, ..settings.host_options(Some(&self.hosting)) };
+        let host = match take_folder(&options).await? {
             Holder::Us(host) => host,
             Holder::Other(other) => bail!("{} (it is at {})", FolderError::Locked(settings.data.clone()), other.url),
         };

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
+use super::relays::RelayTable;
 use super::{input, terminal};
+use crate::engine::relay::Relay;
 use crate::engine::{Options, SecretKey};
 
 const FILE: &str = "stepwell.toml";
@@ -27,6 +29,17 @@ pub struct Common {
     /// The namespace of handlers and runs [default: default]
     #[arg(long, global = true, env = "STEPWELL_NAMESPACE", value_name = "NAME")]
     namespace: Option<String>,
+    /// How the host writes its own log [default: text]
+    #[arg(long, global = true, env = "STEPWELL_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 /// For the commands that may execute runs.
@@ -41,6 +54,9 @@ pub struct Hosting {
     /// A PEM file of certificate authorities for handlers' requests, beside the system's
     #[arg(long, env = "STEPWELL_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Send traces to the OpenTelemetry collector whose OTLP/HTTP port is at this URL
+    #[arg(long, env = "STEPWELL_OTLP_ENDPOINT", value_name = "URL")]
+    otlp_endpoint: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,6 +71,10 @@ struct File {
     max_instances: Option<u32>,
     ca_file: Option<PathBuf>,
     secret_key_file: Option<PathBuf>,
+    log_format: Option<LogFormat>,
+    otlp_endpoint: Option<String>,
+    #[serde(default)]
+    relay: Vec<RelayTable>,
 }
 
 pub struct Settings {
@@ -63,6 +83,7 @@ pub struct Settings {
     pub url: Option<String>,
     pub token: Option<String>,
     pub namespace: Option<String>,
+    pub log_format: LogFormat,
     /// The words that make a suggested command reach the same host.
     same_host: Vec<String>,
     secret_key: Option<SecretKey>,
@@ -77,7 +98,7 @@ impl Settings {
             }
             _ => File::default(),
         };
-        let Common { json, data, mut url, token, namespace } = common;
+        let Common { json, data, mut url, token, namespace, log_format } = common;
         // Naming a folder outranks a URL from further down.
         let named_here = |flag: &str| std::env::args().any(|word| word.split('=').next() == Some(flag));
         if named_here("--data") && !named_here("--url") {
@@ -101,6 +122,7 @@ impl Settings {
             .map(|key| key.context("STEPWELL_SECRET_KEY must be 64 hex digits; make one with `openssl rand -hex 32`"));
         Ok(Self {
             json,
+            log_format: log_format.or(file.log_format).unwrap_or_default(),
             secret_key: key.transpose()?.map(SecretKey::Bytes).or(key_file.map(SecretKey::File)),
             same_host: given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect(),
             url: url.or(file.url.take().filter(|_| data.is_none())),
@@ -115,12 +137,24 @@ impl Settings {
         flag.or(self.file.listen.clone()).unwrap_or_else(|| "127.0.0.1:7230".into())
     }
 
+    /// Only a host that executes runs needs their credentials, so they are not read before.
+    pub fn relays(&self) -> anyhow::Result<Vec<Relay>> {
+        self.file
+            .relay
+            .iter()
+            .map(RelayTable::resolve)
+            .collect::<anyhow::Result<_>>()
+            .with_context(|| format!("{FILE} is not valid"))
+    }
+
     /// Without `hosting`, the host executes nothing.
     pub fn host_options(&self, hosting: Option<&Hosting>) -> Options {
         let mut options = Options::new(&self.data);
         options.execute = hosting.is_some();
         options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
         if let Some(hosting) = hosting {
+            let standard = std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().filter(|url| !url.is_empty());
+            options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone()).or(standard);
             options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());
             options.max_parked = hosting.max_parked.or(self.file.max_parked).unwrap_or(options.max_parked);
             options.max_instances = hosting.max_instances.or(self.file.max_instances).unwrap_or(options.max_instances);

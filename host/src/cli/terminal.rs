@@ -42,7 +42,7 @@ fn print_exactly(text: &str) {
     }
 }
 
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     replace(text, |c| c.is_control() && c != '\n' && c != '\t', |c| c.escape_default().to_string())
 }
 

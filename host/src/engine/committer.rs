@@ -1,12 +1,13 @@
 //! Group commit: whatever asked to be written during one sync shares the next.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::outbox::{Flight, Outbox};
+use super::sight::Sight;
 use crate::model::limits::MIB;
 use crate::model::rows::{Expect, Write};
 use crate::store::{Group, Result, Store, StoreError, Verdict};
@@ -37,10 +38,10 @@ pub struct Committer {
 
 impl Committer {
     /// The future ends when every clone is gone.
-    pub fn new(store: Arc<dyn Store>) -> (Self, impl Future<Output = ()>) {
+    pub fn new(store: Arc<dyn Store>, sight: Arc<Sight>) -> (Self, impl Future<Output = ()>) {
         let (jobs, queue) = mpsc::unbounded_channel();
         let failure = Arc::<Mutex<_>>::default();
-        (Self { jobs, failure: failure.clone() }, Worker { store, queue, failure, unknown: Vec::new() }.run())
+        (Self { jobs, failure: failure.clone() }, Worker { store, sight, queue, failure, unknown: Vec::new() }.run())
     }
 
     pub fn collect_from(&self, outbox: Arc<Outbox>) {
@@ -62,6 +63,7 @@ impl Committer {
 
 struct Worker {
     store: Arc<dyn Store>,
+    sight: Arc<Sight>,
     queue: mpsc::UnboundedReceiver<Job>,
     failure: Arc<Mutex<Option<StoreError>>>,
     /// Owners' writes whose commit failed, and so may or may not have taken place.
@@ -120,9 +122,12 @@ impl Worker {
     }
 
     async fn commit(&mut self, batch: Batch) {
-        let groups = Arc::new(batch.groups);
+        let (groups, began) = (Arc::new(batch.groups), Instant::now());
         match self.store.commit(groups.clone()).await {
             Ok(verdicts) => {
+                self.sight.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
+                let committed = groups.iter().zip(&verdicts).filter(|(_, verdict)| **verdict != Verdict::Conflict);
+                self.sight.announce(committed.flat_map(|(group, _)| group));
                 for (waiter, verdict) in batch.waiters.into_iter().zip(verdicts) {
                     match (waiter, verdict) {
                         (Waiter::Owner(flight), Verdict::Committed(ends)) => flight.committed(ends[0]),
@@ -149,7 +154,10 @@ impl Worker {
     async fn resolve_unknown(&mut self, batch: &mut Batch) {
         for (flight, write) in std::mem::take(&mut self.unknown) {
             match self.store.run(write.run).await {
-                Ok(Some(run)) if Some(run.token) == write.token => flight.committed(run.last_seq),
+                Ok(Some(run)) if Some(run.token) == write.token => {
+                    self.sight.announce([&write]);
+                    flight.committed(run.last_seq);
+                }
                 // Its caller is told that it failed, so it must not appear later.
                 Ok(_) if matches!(write.expect, Expect::Absent(_)) => {
                     flight.not_created(self.failure.lock().clone().expect("a failure made the write unknown"));

@@ -2,22 +2,47 @@
 
 use std::sync::Arc;
 
-use super::types::Resume;
+use super::types::{Cancel, Pause, Resume};
 use super::{Engine, Host};
 use crate::journal::control;
 use crate::model::error::Error;
+use crate::model::facts::CancelRequest;
 use crate::model::limits::cut;
 use crate::model::rows::{Changes, Due, Expect, RunRow, Write};
+use crate::model::time::Timestamp;
 use crate::store::Verdict;
 
 impl Host {
-    /// Lets a blocked run go on. No finished step runs again.
-    pub async fn resume(&self, id: &str, resume: Resume) -> Result<(), Error> {
-        let reason = resume.reason.map(cut);
+    /// Stops a run at its next boundary, until a resume. Gives false if that changes nothing.
+    pub async fn pause(&self, id: &str, Pause { reason }: Pause) -> Result<bool, Error> {
+        let reason = reason.map(cut);
+        self.order(id, |run, now| Ok(control::pause(run, reason.clone(), now))).await
+    }
+
+    /// Lets a paused or blocked run go on. No finished step runs again.
+    pub async fn resume(&self, id: &str, Resume { reason, budget }: Resume) -> Result<(), Error> {
+        let reason = reason.map(cut);
+        self.order(id, |run, now| control::resume(run, reason.clone(), &budget, now).map(Some)).await.map(drop)
+    }
+
+    /// Has a run undo its work and end, or with `force` ends it at once. Gives false if that changes nothing.
+    pub async fn cancel(&self, id: &str, Cancel { reason, force, grace_ms }: Cancel) -> Result<bool, Error> {
+        let request = CancelRequest { reason: reason.map(cut), grace_ms };
+        self.order(id, |run, now| control::cancel(run, request.clone(), force, now)).await
+    }
+
+    async fn order(
+        &self,
+        id: &str,
+        decide: impl Fn(&RunRow, Timestamp) -> Result<Option<Changes>, Error>,
+    ) -> Result<bool, Error> {
+        // Or a flood of events could keep the verb from ever committing.
+        let _turn = self.engine.take_turn(self.find(id).await?.key).await;
         loop {
             let row = self.find(id).await?;
-            if self.engine.amend(&row, control::resume(&row, reason.clone(), self.engine.clock.now())?).await? {
-                return Ok(());
+            let Some(changes) = decide(&row, self.engine.clock.now())? else { return Ok(false) };
+            if self.engine.amend(&row, changes).await? {
+                return Ok(true);
             }
         }
     }
@@ -26,14 +51,27 @@ impl Host {
 impl Engine {
     /// Commits unless the run has been claimed, or has had an outside write, since `row` was read.
     pub(super) async fn amend(self: &Arc<Self>, row: &RunRow, changes: Changes) -> Result<bool, Error> {
-        let (run, due) = (row.key, changes.state.map_or(row.due, |(_, due)| due));
+        let (run, (status, due)) = (row.key, changes.state.unwrap_or((row.status, row.due)));
+        let (at, error) = (changes.at, changes.error.clone());
         let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
-        if self.committer.commit(vec![Write { run, expect, token: None, changes }]).await? == Verdict::Conflict {
-            return Ok(false);
-        }
-        if let (false, Due::At(time)) = (self.residents.poke(run), due) {
-            self.scheduler.expect(time);
-        }
-        Ok(true)
+        let (write, engine, header) = (Write { run, expect, token: None, changes }, self.clone(), row.header.clone());
+        // A task of its own, so that the run hears of it even if the caller hangs up.
+        let amending = self.tasks.spawn(async move {
+            if engine.committer.commit(vec![write]).await? == Verdict::Conflict {
+                return Ok(false);
+            }
+            engine.residents.poke(run);
+            if let Due::At(time) = due {
+                engine.scheduler.expect(time);
+            }
+            if status.has_ended() {
+                engine.residents.dismiss(run);
+                engine.tell_watchers(run, None);
+                let caller = engine.beginning(run).await.ok().and_then(|beginning| beginning.ok()?.caller);
+                engine.witness(header, caller).ended(status, at, error.as_ref());
+            }
+            Ok(true)
+        });
+        amending.await.expect("amending does not panic")
     }
 }

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -13,7 +13,9 @@ use super::Engine;
 use super::outbox::Outbox;
 use super::residents::Seat;
 use super::session::{Halt, Owner, Session, damaged};
+use super::sight::Witness;
 use crate::journal::beginning::Beginning;
+use crate::journal::control;
 use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
 use crate::model::failure::{Failure, code};
@@ -72,8 +74,22 @@ async fn load(engine: &Engine, row: RunRow) -> Result<Start, Halt> {
     Ok(Start { header: row.header.clone(), beginning, stored: Some(row) })
 }
 
+async fn reload(owner: &Owner) -> Result<Start, Halt> {
+    load(&owner.engine, read_back(owner).await?).await
+}
+
+/// The run's row, with all that its owner has written.
+async fn read_back(Owner { engine, run, outbox, .. }: &Owner) -> Result<RunRow, Halt> {
+    outbox.sync().await?;
+    engine.patiently(|| engine.store.run(*run)).await?.ok_or(Halt::Leave)
+}
+
 async fn own(owner: &Owner, start: Result<Start, Halt>) {
-    let mut work = pin!(AssertUnwindSafe(drive(owner, start)).catch_unwind());
+    let engine = &owner.engine;
+    let witness = start.as_ref().ok().map(|start| engine.witness(start.header.clone(), start.beginning.caller));
+    let mut work = pin!(
+        AssertUnwindSafe(async { drive(owner, start?, witness.as_ref().ok_or(Halt::Leave)?).await }).catch_unwind()
+    );
     // Entries wait while the handler computes, and are written as soon as it stops for any reason.
     let driven = poll_fn(|context| {
         let poll = work.as_mut().poll(context);
@@ -82,35 +98,52 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
         }
         poll
     });
-    let last = match driven.await {
-        Ok(Ok(closing)) => Some(closing),
-        Ok(Err(Halt::Leave)) => None,
-        Ok(Err(Halt::Block(failure))) => Some(block(owner, failure)),
-        Err(_) => Some(block(owner, Failure::permanent(code::BUG, "the host failed while running this; see its log"))),
+    let panicked =
+        |_| Err(Halt::Block(Failure::permanent(code::BUG, "the host failed while running this; see its log")));
+    let last = match driven.await.unwrap_or_else(panicked) {
+        Ok(closing) => Some(closing),
+        Err(Halt::Leave) => None,
+        Err(Halt::Block(failure)) => Some(block(owner, failure, witness.is_some()).await),
     };
     if owner.outbox.sync().await.is_ok()
-        && let Some((last, watchers)) = last.zip(owner.engine.watchers.peek(owner.run))
+        && let Some(last) = last
     {
-        watchers.tell(Stored { seq: owner.outbox.last_seq(), stamped: last });
+        witness.iter().for_each(|witness| witness.note(&last));
+        let last = Stored { seq: owner.outbox.last_seq(), stamped: last };
+        engine.tell_watchers(owner.run, owner.outbox.is_plain().then_some(last));
     }
 }
 
-/// Sets the run aside, whole, with the reason.
-fn block(owner: &Owner, failure: Failure) -> Stamped {
+/// Sets the run aside, whole, with the reason. One that is cleaning up still ends at its deadline,
+/// if it can be loaded to do so.
+async fn block(owner: &Owner, failure: Failure, is_loadable: bool) -> Stamped {
+    let row = read_back(owner).await.ok();
     let entry = Entry::RunBlocked(RunStopped { error: Failure { retryable: false, ..failure } });
     let blocked = Stamped { at: owner.engine.clock.now(), entry };
-    owner.outbox.add_entry(&blocked);
+    let mut changes = Changes::of(&blocked);
+    if let Some(deadline) = row.and_then(|row| row.facts.cancel_by).filter(|_| is_loadable) {
+        changes.state = Some((Status::Blocked, Due::At(deadline)));
+    }
+    owner.outbox.add(changes);
     blocked
 }
 
 /// Runs instances until the run ends, and gives its closing entry.
-async fn drive(owner: &Owner, start: Result<Start, Halt>) -> Result<Stamped, Halt> {
-    let (engine, mut start) = (&owner.engine, start?);
+async fn drive(owner: &Owner, mut start: Start, witness: &Arc<Witness>) -> Result<Stamped, Halt> {
+    let engine = &owner.engine;
     loop {
         let Start { header, beginning, stored } = start;
+        if let Some(row) = &stored
+            && let Some(closing) = control::expired(row, engine.clock.now())
+        {
+            if owner.outbox.commit_if(row.revision, Changes::of(&closing)).await?.is_some() {
+                return Ok(closing);
+            }
+            start = reload(owner).await?;
+            continue;
+        }
         let (version, program) = engine.code_of(&header).await?;
-        let machine = Machine::new(beginning.identity, beginning.at);
-        let session = Arc::new(Session::new(owner.clone(), header.namespace.clone(), machine, stored.as_ref()));
+        let session = Arc::new(Session::new(owner.clone(), witness.clone(), &beginning, stored.as_ref()));
         let launch = Launch {
             session: session.clone(),
             version,
@@ -120,7 +153,7 @@ async fn drive(owner: &Owner, start: Result<Start, Halt>) -> Result<Stamped, Hal
             seed: beginning.seed,
             created_at: beginning.at,
         };
-        let exit = supervise(engine, &session, engine.sandbox.run(&program, launch)).await;
+        let exit = supervise(owner, &session, engine.sandbox.run(&program, launch)).await?;
         let fault = match (exit, session.with(|machine| machine.in_wave())) {
             (Some(Exit::Halted), _) => return Err(session.take_halt()),
             (Some(Exit::Returned(returned)), false) => return session.close(&returned).await,
@@ -135,25 +168,51 @@ async fn drive(owner: &Owner, start: Result<Start, Halt>) -> Result<Stamped, Hal
             (None | Some(Exit::Spent), _) => None,
         };
         session.with(|machine| machine.break_wave(fault));
-        owner.outbox.sync().await?;
-        start = load(engine, engine.patiently(|| engine.store.run(owner.run)).await?.ok_or(Halt::Leave)?).await?;
+        start = reload(owner).await?;
     }
 }
 
-/// Gives `None` if an attempt ran out of time. A stop of the host ends all but a wave.
-async fn supervise(engine: &Engine, session: &Session, instance: impl Future<Output = Exit>) -> Option<Exit> {
-    let (mut instance, mut stop) = (pin!(instance), pin!(engine.stop.cancelled()));
-    let mut timer: Option<(Timestamp, BoxFuture<()>)> = None;
+/// Gives `None` if time ran out, or events interrupted the wave. A stop of the host ends all but a wave.
+async fn supervise(
+    owner: &Owner,
+    session: &Session,
+    instance: impl Future<Output = Exit>,
+) -> Result<Option<Exit>, Halt> {
+    let Owner { engine, seat, .. } = owner;
+    let (mut instance, mut stop, mut evicted) =
+        (pin!(instance), pin!(engine.stop.cancelled()), pin!(seat.evicted.cancelled()));
+    let (mut timer, mut interruption) = (Lookout::default(), Lookout::default());
     poll_fn(|context| {
         if let Poll::Ready(exit) = instance.as_mut().poll(context) {
-            return Poll::Ready(Some(exit));
+            return Poll::Ready(Ok(Some(exit)));
         }
-        let Some(deadline) = session.with(|machine| machine.wave_deadline()) else {
-            timer = None;
-            return stop.as_mut().poll(context).map(|()| Some(Exit::Halted));
-        };
-        timer.take_if(|(armed_for, _)| *armed_for != deadline);
-        timer.get_or_insert_with(|| (deadline, engine.clock.sleep_until(deadline))).1.poll_unpin(context).map(|()| None)
+        let (wave_ends, cancel_by, steerable) =
+            session.with(|machine| (machine.wave_deadline(), machine.cancel_by(), machine.steerable_wave()));
+        if evicted.as_mut().poll(context).is_ready() || (wave_ends.is_none() && stop.as_mut().poll(context).is_ready())
+        {
+            return Poll::Ready(Err(Halt::Leave));
+        }
+        let deadline = wave_ends.into_iter().chain(cancel_by).min();
+        if timer.poll(deadline, |deadline| engine.clock.sleep_until(deadline), context).is_ready() {
+            return Poll::Ready(Ok(None));
+        }
+        interruption.poll(steerable, |_| session.interruption().boxed(), context).map_ok(|()| None)
     })
     .await
+}
+
+/// A future that is made afresh whenever its key changes, and is dropped when there is none.
+struct Lookout<'a, K, T>(Option<(K, BoxFuture<'a, T>)>);
+
+impl<K, T> Default for Lookout<'_, K, T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'a, K: Copy + PartialEq, T> Lookout<'a, K, T> {
+    fn poll(&mut self, key: Option<K>, make: impl FnOnce(K) -> BoxFuture<'a, T>, context: &mut Context) -> Poll<T> {
+        self.0.take_if(|(made_for, _)| Some(*made_for) != key);
+        key.map_or(Poll::Pending, |key| self.0.get_or_insert_with(|| (key, make(key))).1.poll_unpin(context))
+    }
 }

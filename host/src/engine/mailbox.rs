@@ -93,6 +93,7 @@ impl Engine {
                 store::Verdict::Committed(ends) => end = ends[0] - added,
                 store::Verdict::Conflict => return Ok(None),
             }
+            self.sight.metrics.of(&row.header.handler).events.inc_by(added);
             if !self.residents.poke(run) && is_due {
                 self.wake(run);
             }
@@ -112,14 +113,19 @@ impl Engine {
             known.same_key = Some((first.seq, self.received(row.key, &[first]).await??.remove(0)));
             return Ok(known);
         }
-        let mut waits = Vec::new();
         if event.wait.is_some() {
-            waits = self.store.waits(row.key, Some(event_type), PENDING_OPERATIONS).await?;
-            known.unread = self.store.unread_events(row.key, event_type, 0, row.unread_events as usize).await?;
+            return self.waits_and_events(row, event_type).await;
         } else if row.status == Status::Waiting {
-            waits = self.store.waits(row.key, Some(event_type), 1).await?;
+            known.waits = self.store.waits(row.key, Some(event_type), 1).await?;
         }
-        known.waits = waits.into_iter().map(|wait| (wait.operation, wait.deadline)).collect();
         Ok(known)
+    }
+
+    pub(super) async fn waits_and_events(&self, row: &RunRow, event_type: &str) -> Result<Known, Error> {
+        Ok(Known {
+            same_key: None,
+            waits: self.store.waits(row.key, Some(event_type), PENDING_OPERATIONS).await?,
+            unread: self.store.unread_events(row.key, event_type, 0, row.unread_events as usize).await?,
+        })
     }
 }

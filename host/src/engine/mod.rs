@@ -7,17 +7,21 @@ mod driver;
 pub mod export;
 mod fork;
 mod handlers;
+mod inbox;
 mod mailbox;
 mod outbox;
 mod programs;
 pub mod proof;
 mod reader;
 mod registry;
+pub mod relay;
 mod residents;
 mod runs;
 mod scheduler;
 mod secrets;
 mod session;
+mod sight;
+mod steps;
 pub mod types;
 mod upgrade;
 mod vault;
@@ -39,10 +43,12 @@ use self::handlers::Catalog;
 use self::mailbox::Desk;
 use self::programs::Programs;
 use self::registry::Registry;
+use self::relay::{Courier, Relay};
 use self::residents::Residents;
 use self::runs::Watchers;
 use self::scheduler::Scheduler;
 use self::session::Halt;
+use self::sight::Sight;
 pub use self::vault::SecretKey;
 use self::vault::Vault;
 use crate::model::error::Error;
@@ -50,6 +56,8 @@ use crate::model::limits::check_name;
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::store::sqlite::{FolderError, Sqlite};
+
+const LAST_CHANCE: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// How to open a [`Host`].
 #[derive(Clone, Debug)]
@@ -67,13 +75,26 @@ pub struct Options {
     pub ca_file: Option<PathBuf>,
     /// What secrets are encrypted with. By default the file `secret.key` in the data folder.
     pub secret_key: SecretKey,
+    /// Only a host that executes runs delivers to them.
+    pub relays: Vec<Relay>,
+    /// The base URL of an OpenTelemetry collector's OTLP/HTTP port, for traces.
+    pub otlp_endpoint: Option<String>,
 }
 
 impl Options {
     pub fn new(data: impl Into<PathBuf>) -> Self {
         let data = data.into();
         let secret_key = SecretKey::File(data.join("secret.key"));
-        Self { data, max_parked: 256, max_instances: 1000, execute: true, ca_file: None, secret_key }
+        Self {
+            data,
+            max_parked: 256,
+            max_instances: 1000,
+            execute: true,
+            ca_file: None,
+            secret_key,
+            relays: Vec::new(),
+            otlp_endpoint: None,
+        }
     }
 }
 
@@ -109,6 +130,8 @@ pub struct Engine {
     scheduler: Scheduler,
     desks: Registry<Desk>,
     watchers: Registry<Watchers>,
+    sight: Arc<Sight>,
+    couriers: Vec<Arc<Courier>>,
     last_key: AtomicU64,
     executes: bool,
     stop: CancellationToken,
@@ -128,11 +151,13 @@ impl Host {
         if !(1..=10_000).contains(&options.max_instances) {
             return Err(setup(&"give `max_instances` a value from 1 to 10000"));
         }
+        let couriers = Courier::of_each(options.relays).map_err(|error| setup(&error))?;
+        let sight = Arc::new(Sight::new(options.otlp_endpoint.as_deref()).map_err(|error| setup(&error))?);
         let instances = if options.execute { options.max_instances } else { 1 };
         let sandbox = Sandbox::new(instances + upgrade::PROOFS, options.data.join("cache"), options.ca_file.as_deref())
             .map_err(|error| setup(&error))?;
         let last_key = store.last_run_key().await.map_err(|error| setup(&error))?;
-        let (committer, committing) = Committer::new(store.clone());
+        let (committer, committing) = Committer::new(store.clone(), sight.clone());
         let engine = Arc::new(Engine {
             store,
             clock,
@@ -147,12 +172,16 @@ impl Host {
             scheduler: Scheduler::default(),
             desks: Registry::default(),
             watchers: Registry::default(),
+            sight,
+            couriers,
             last_key: last_key.into(),
             executes: options.execute,
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
         if options.execute {
+            engine.start_relays().await.map_err(|error| setup(&error))?;
+            engine.tasks.spawn(engine.clone().export_spans());
             engine.tasks.spawn(engine.clone().schedule());
             engine.tasks.spawn(engine.clone().unload_programs());
         }
@@ -193,6 +222,18 @@ impl Host {
 impl Engine {
     fn is_executing(&self) -> bool {
         self.executes && !self.stop.is_cancelled()
+    }
+
+    /// Lets `work` go on for a little while after a stop, so that a brief host still delivers.
+    async fn with_last_chance<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let over = async {
+            self.stop.cancelled().await;
+            tokio::time::sleep(LAST_CHANCE).await;
+        };
+        tokio::select! {
+            done = work => Some(done),
+            () = over => None,
+        }
     }
 
     /// Reads until the store answers, since a storage error is never a handler's failure.

@@ -51,6 +51,7 @@ struct State {
     synced: u64,
     with_committer: bool,
     lost: Option<Lost>,
+    is_plain: bool,
 }
 
 struct Check {
@@ -71,7 +72,7 @@ pub struct Flight {
 
 impl Outbox {
     pub fn for_new_run(committer: Committer, run: RunKey, header: RunHeader) -> Arc<Self> {
-        Self::new(committer, run, State { header: Some(header), ..State::default() })
+        Self::new(committer, run, State { header: Some(header), is_plain: true, ..State::default() })
     }
 
     pub fn for_stored_run(committer: Committer, run: RunKey, generation: u64) -> Arc<Self> {
@@ -88,10 +89,13 @@ impl Outbox {
         state.added += 1;
     }
 
-    pub fn add_entry(&self, entry: &Stamped) {
+    /// The entries reach the disk together or not at all.
+    pub fn add_entries<'a>(&self, entries: impl IntoIterator<Item = &'a Stamped>) {
         let mut state = self.state.lock();
-        state.waiting.get_or_insert_default().push(entry);
-        state.added += 1;
+        for entry in entries {
+            state.waiting.get_or_insert_default().push(entry);
+            state.added += 1;
+        }
     }
 
     /// Starts to write what there is, and gives the count that [`State::synced`] will reach.
@@ -121,6 +125,11 @@ impl Outbox {
     /// The owner's generation, as of its last commit.
     pub fn generation(&self) -> u64 {
         self.state.lock().generation
+    }
+
+    /// Whether this owner created the run, and has written no fact or usage. Its first and last entry then say all.
+    pub fn is_plain(&self) -> bool {
+        self.state.lock().is_plain
     }
 
     /// Slows a handler that is far ahead of the disk.
@@ -190,6 +199,7 @@ impl Outbox {
             state.header.clone().map_or(Expect::Present { generation: state.generation, revision }, Expect::Absent);
         let next_revision = revision.filter(|_| state.header.is_none()).map_or(0, |revision| revision + 1);
         let added = state.added;
+        state.is_plain &= changes.facts.is_empty() && changes.usage.is_empty();
         drop(state);
         let write = Write { run: self.run, expect, token: Some(rand::random()), changes };
         (Flight { added, claims: write.changes.claim, next_revision, check, outbox: self }, write)

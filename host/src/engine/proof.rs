@@ -14,8 +14,9 @@ use crate::model::error::Error;
 use crate::model::failure::{Failure, code};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
 use crate::model::version::Version;
-use crate::model::work::{Progress, Request, Stream};
+use crate::model::work::{Progress, Report, Request, Stream};
 use crate::model::{Operation, Seq};
 use crate::sandbox::{self, Exit, Halted, Launch, Program, Sandbox};
 
@@ -157,6 +158,18 @@ impl sandbox::Session for Proof {
         if let Some(print) = &self.trial.printer {
             print(stream, line);
         }
+    }
+
+    fn report(&self, report: Report) -> Result<(), Error> {
+        self.with(|machine| machine.report(report))
+    }
+
+    async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
+        self.with(|machine| machine.chunk(chunk, options)).map(drop)
+    }
+
+    fn span(&self) -> Option<SpanId> {
+        None
     }
 
     fn now(&self) -> Timestamp {

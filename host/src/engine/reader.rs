@@ -50,13 +50,15 @@ impl Page {
         Beginning::of(first.ok_or_else(|| missing(self.after + 1))?)
     }
 
-    /// Replay also reads log lines, to know which are written. It is never given an empty page.
+    /// Replay also reads log lines and reports, to know which are written. It is never given an empty page.
     pub fn for_replay(&self) -> Result<Vec<Stored>, Unreadable> {
         if self.segments.is_empty() {
             return Err(missing(self.after + 1));
         }
         let records = self.records()?;
-        let wanted = records.iter().filter(|record| record.needed_by_replay || record.kind == "log");
+        let wanted = records
+            .iter()
+            .filter(|record| record.needed_by_replay || record.kind == "log" || record.kind.ends_with(".reported"));
         wanted.filter_map(|record| record.decode().transpose()).collect()
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use hashlink::LinkedHashSet;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use crate::model::rows::RunKey;
 
@@ -15,7 +16,7 @@ use crate::model::rows::RunKey;
 #[derive(Default)]
 pub struct Seat {
     poked: AtomicBool,
-    evicted: AtomicBool,
+    pub evicted: CancellationToken,
     changed: Notify,
 }
 
@@ -25,9 +26,9 @@ impl Seat {
         self.poked.swap(false, SeqCst)
     }
 
-    /// For a parked run. Gives true when it is poked, and false when it is evicted.
+    /// Gives true when it is poked, and false when it is evicted.
     pub async fn rest(&self) -> bool {
-        while !self.evicted.load(SeqCst) {
+        while !self.evicted.is_cancelled() {
             if self.take_poke() {
                 return true;
             }
@@ -66,12 +67,15 @@ struct State {
 
 impl State {
     fn evict_oldest(&mut self) -> bool {
-        let Some(run) = self.parked.pop_front() else { return false };
-        let seat = &self.seats[&run];
-        seat.evicted.store(true, SeqCst);
-        seat.changed.notify_one();
-        self.leaving += 1;
-        true
+        self.parked.pop_front().inspect(|&run| self.evict(run)).is_some()
+    }
+
+    fn evict(&mut self, run: RunKey) {
+        if let Some(seat) = self.seats.get(&run).filter(|seat| !seat.evicted.is_cancelled()) {
+            seat.evicted.cancel();
+            seat.changed.notify_one();
+            self.leaving += 1;
+        }
     }
 }
 
@@ -97,6 +101,19 @@ impl Residents {
         self.state.lock().seats.get(&run).inspect(|seat| seat.poke()).is_some()
     }
 
+    /// Drops the run's instance, whatever it is doing.
+    pub fn dismiss(&self, run: RunKey) {
+        let mut state = self.state.lock();
+        state.parked.remove(&run);
+        state.evict(run);
+    }
+
+    /// How many runs are executing, and how many are parked.
+    pub fn counts(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        (state.seats.len().saturating_sub(state.parked.len() + state.leaving), state.parked.len())
+    }
+
     pub fn park(&self, run: RunKey) {
         let mut state = self.state.lock();
         state.parked.insert(run);
@@ -115,7 +132,7 @@ impl Residents {
         let mut state = self.state.lock();
         state.parked.remove(&run);
         let Some(seat) = state.seats.remove(&run) else { return false };
-        state.leaving -= usize::from(seat.evicted.load(SeqCst));
+        state.leaving -= usize::from(seat.evicted.is_cancelled());
         seat.take_poke()
     }
 }

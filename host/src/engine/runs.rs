@@ -14,21 +14,16 @@ use super::{Engine, Host};
 use crate::journal::beginning::Beginning;
 use crate::journal::entry::{Entry, RULES, RunCreated, Stamped, Stored};
 use crate::model::error::{Code, Error};
-use crate::model::json::Json;
+use crate::model::facts::check_budget;
 use crate::model::limits::{LABELS, check_name};
 use crate::model::rows::{Changes, Due, Expect, RunHeader, RunKey, RunRow, Status, Write};
 use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
 use crate::store::Verdict;
 
 /// Tells those who wait for a run of the entry that ended or blocked it.
 #[derive(Default)]
 pub struct Watchers(watch::Sender<Option<Stored>>);
-
-impl Watchers {
-    pub fn tell(&self, last: Stored) {
-        self.0.send_replace(Some(last));
-    }
-}
 
 impl Host {
     /// Starts a run, or finds the one that has its id. Then waits, as [`Self::run`] does.
@@ -58,9 +53,10 @@ impl Host {
             let run = engine.new_key(header.created_at);
             let watchers = engine.watchers.hold(run);
             let mut watch = watchers.0.subscribe();
-            if !self.create(run, header.clone(), new.input.clone()).await? {
+            if !self.create(run, header.clone(), &new).await? {
                 continue;
             }
+            engine.sight.metrics.of(&header.handler).started.inc();
             let value = match engine.settled(&mut watch, wait).await {
                 // The common case needs no read.
                 Some(Stored { seq, stamped: Stamped { at, entry: Entry::RunCompleted(completed) } }) => Run {
@@ -75,13 +71,15 @@ impl Host {
     }
 
     /// Gives false if the id or key is taken.
-    async fn create(&self, run: RunKey, header: RunHeader, input: Json) -> Result<bool, Error> {
+    async fn create(&self, run: RunKey, header: RunHeader, new: &NewRun) -> Result<bool, Error> {
         let engine = &self.engine;
         let created = RunCreated {
             handler: header.handler.clone(),
             version: header.version,
-            input,
+            input: new.input.clone(),
             labels: header.labels.clone(),
+            budget: new.budget.clone(),
+            traceparent: new.traceparent.as_deref().and_then(SpanId::parse).map(|span| span.to_string()),
             rules: RULES,
             identity: rand::random(),
             seed: rand::random(),
@@ -157,6 +155,13 @@ impl Host {
 }
 
 impl Engine {
+    /// Without `last`, they read the run.
+    pub(super) fn tell_watchers(&self, run: RunKey, last: Option<Stored>) {
+        if let Some(watchers) = self.watchers.peek(run) {
+            watchers.0.send_replace(last);
+        }
+    }
+
     /// Keys follow the time, so that they order runs by age without a counter in the store.
     pub(super) fn new_key(&self, now: Timestamp) -> RunKey {
         self.last_key.fetch_max(now.millis() << 10, Relaxed);
@@ -181,6 +186,7 @@ fn check(new: &NewRun) -> Result<(), Error> {
     check_name("the handler's name", &new.handler)?;
     new.id.iter().try_for_each(|id| check_name("the run's id", id))?;
     new.input.check("the input")?;
+    check_budget(&new.budget)?;
     if new.labels.len() > LABELS {
         let message = format!("the run has {} labels, and the limit is {LABELS}; give fewer", new.labels.len());
         return Err(Error::new(Code::InvalidOption, message).with_sizes(LABELS as u64, new.labels.len() as u64));

@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::model::error::{Code, Error};
+use crate::model::facts::Stage;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait};
 use crate::model::time::Timestamp;
 use crate::model::version::{Deployment, Version};
+use crate::model::work::Chunk;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +27,12 @@ pub struct NewRun {
     pub version: Option<u32>,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// The run pauses once its usage of a metric is above this.
+    #[serde(default)]
+    pub budget: BTreeMap<String, f64>,
+    /// The W3C trace context that the run's span belongs to. In HTTP it is the header of that name.
+    #[serde(skip)]
+    pub traceparent: Option<String>,
 }
 
 impl NewRun {
@@ -41,14 +49,24 @@ pub struct Run {
     pub version: u32,
     pub status: Status,
     pub input: Json,
-    /// `null` until the run has completed.
+    /// `null` until the handler has returned.
     pub output: Json,
-    /// Why the run failed, or is blocked.
+    /// Why the run failed, is blocked or was cancelled.
     pub error: Option<Failure>,
     /// The first 100 of its open waits, sleeps and back-offs.
     pub waiting_on: Vec<Wait>,
     /// The sum of each metric that the run has reported.
     pub usage: BTreeMap<String, f64>,
+    pub budget: BTreeMap<String, f64>,
+    /// The last status line that it reported.
+    pub message: Option<String>,
+    pub progress: Option<Stage>,
+    /// Why it is paused, if that is known.
+    pub paused_for: Option<String>,
+    /// While it cleans up after a cancel: when that must be over.
+    pub cancel_by: Option<Timestamp>,
+    /// For a cancelled run: whether its clean-up finished.
+    pub cleaned_up: Option<bool>,
     pub labels: BTreeMap<String, String>,
     /// The length of its journal, which is also the `seq` of the last entry.
     pub entries: u64,
@@ -201,6 +219,60 @@ impl Fork {
 pub struct Resume {
     /// Why, for the journal.
     pub reason: Option<String>,
+    /// Replaces these metrics of the run's budget.
+    pub budget: BTreeMap<String, f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Pause {
+    /// Why, for the journal.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Cancel {
+    /// Why, for the journal and the handler.
+    pub reason: Option<String>,
+    /// Ends the run at once, with no clean-up.
+    pub force: bool,
+    /// How long clean-up may take. By default five minutes.
+    pub grace_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct InboxFilter {
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    pub handler: Option<String>,
+    pub run: Option<String>,
+}
+
+/// An open wait that has a prompt. To answer it, send the run an event with this `type` and `wait`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Question {
+    pub run: String,
+    pub handler: String,
+    pub wait: u64,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub prompt: Json,
+    pub deadline: Option<Timestamp>,
+}
+
+/// What someone who watches a run gets next.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Update {
+    Entry(Entry),
+    Chunk(Chunk),
 }
 
 /// Which part of a list to give.
@@ -224,12 +296,21 @@ impl Paging {
     }
 
     pub(super) fn position(&self) -> Result<Option<u64>, Error> {
-        let invalid =
-            || Error::new(Code::InvalidRequest, "`cursor` is not one of this list's; use the last page's `next`");
-        let parse =
-            |cursor: &String| cursor.parse::<i64>().ok().and_then(|number| number.try_into().ok()).ok_or_else(invalid);
-        self.cursor.as_ref().map(parse).transpose()
+        self.cursor.as_deref().map(number_in_cursor).transpose()
     }
+
+    /// For a list that is ordered by two numbers.
+    pub(super) fn pair(&self) -> Result<(u64, u64), Error> {
+        let (first, second) = self.cursor.as_deref().unwrap_or("0.0").split_once('.').unwrap_or_default();
+        Ok((number_in_cursor(first)?, number_in_cursor(second)?))
+    }
+}
+
+fn number_in_cursor(text: &str) -> Result<u64, Error> {
+    let number = text.parse::<i64>().ok().and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| {
+        Error::new(Code::InvalidRequest, "`cursor` is not one of this list's; use the last page's `next`")
+    })
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

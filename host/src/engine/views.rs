@@ -13,7 +13,7 @@ use crate::model::limits::{KIB, MIB};
 use crate::model::rows::{RunHeader, RunRow, Status};
 use crate::store::Selection;
 
-const PAGE_BYTES: usize = 4 * MIB;
+pub const PAGE_BYTES: usize = 4 * MIB;
 const WAITS_SHOWN: usize = 100;
 
 impl Run {
@@ -29,6 +29,12 @@ impl Run {
             error: None,
             waiting_on: Vec::new(),
             usage: BTreeMap::new(),
+            budget: BTreeMap::new(),
+            message: None,
+            progress: None,
+            paused_for: None,
+            cancel_by: None,
+            cleaned_up: None,
             labels,
             entries,
             created_at,
@@ -44,11 +50,25 @@ impl Run {
 
 impl Engine {
     pub(super) async fn view(&self, row: RunRow) -> Result<Run, Error> {
-        let RunRow { key, header, status, error, .. } = row;
-        let mut run = Run { error, ..Run::of(header, status, self.beginning(key).await??.input, row.last_seq) };
+        let RunRow { key, header, status, error, facts, usage, .. } = row;
+        let mut run = Run {
+            error,
+            usage,
+            budget: facts.budget,
+            message: facts.message,
+            progress: facts.progress,
+            paused_for: facts.pause_reason.filter(|_| status == Status::Paused),
+            cancel_by: facts.cancel_by.filter(|_| !status.has_ended()),
+            cleaned_up: facts.cleaned_up,
+            ..Run::of(header, status, self.beginning(key).await??.input, row.last_seq)
+        };
         run.ended_at = status.has_ended().then_some(row.updated_at);
-        if status == Status::Completed {
-            let pick = |entry| if let Entry::RunCompleted(completed) = entry { Some(completed.output) } else { None };
+        if matches!(status, Status::Completed | Status::Cancelled) {
+            let pick = |entry| match entry {
+                Entry::RunCompleted(completed) => Some(completed.output),
+                Entry::RunCancelled(cancelled) => Some(cancelled.output.unwrap_or_default()),
+                _ => None,
+            };
             run.output = self.entries(key, &[row.last_seq], pick).await??.remove(0);
         } else if !status.is_settled() {
             run.waiting_on = self.store.waits(key, None, WAITS_SHOWN).await?;
@@ -130,7 +150,7 @@ impl Host {
     }
 }
 
-fn show(record: &Record) -> Result<types::Entry, Unreadable> {
+pub fn show(record: &Record) -> Result<types::Entry, Unreadable> {
     let mut fields: BTreeMap<String, Json> = serde_json::from_str(record.fields.get())
         .map_err(|error| Unreadable { seq: record.seq, cause: error.to_string() })?;
     // Whoever knew the seed could foresee the run's random numbers.

@@ -1,9 +1,11 @@
 //! Whether a mailbox accepts an event.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{UNREAD_BYTES, UNREAD_EVENTS};
-use crate::model::rows::{Changes, Due, EventRow, RunRow, Status};
+use crate::model::rows::{Changes, Due, EventRow, RunRow, Status, Wait, WaitKind};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
 
@@ -12,11 +14,28 @@ use crate::model::{Operation, Seq};
 pub struct Known {
     /// The event that already has its idempotency key.
     pub same_key: Option<(Seq, EventReceived)>,
-    /// The open waits for its type, with their deadlines, in order. Unless the event names a
+    /// The open waits for its type, in order. Unless the event names a
     /// wait, the first is enough.
-    pub waits: Vec<(Operation, Option<Timestamp>)>,
+    pub waits: Vec<Wait>,
     /// The unread events of its type. Needed only if it names a wait.
     pub unread: Vec<EventRow>,
+}
+
+impl Known {
+    /// Deals the unread events out to the open waits, as the run will, and gives those that are left at `now`.
+    /// `fresh` has the wait that each event of this moment names.
+    pub fn unanswered(&self, fresh: impl Iterator<Item = Option<Operation>>, now: Timestamp) -> BTreeSet<Operation> {
+        let waits = self.waits.iter().filter(|wait| wait.kind == WaitKind::Event);
+        let mut open: BTreeMap<_, _> = waits.map(|wait| (wait.operation, wait.deadline)).collect();
+        let stored = self.unread.iter().map(|unread| (unread.wait, unread.accepted_at));
+        for (named, at) in stored.chain(fresh.map(|named| (named, now))) {
+            match named {
+                Some(named) => drop(open.remove(&named)),
+                None => while open.pop_first().is_some_and(|(_, deadline)| deadline.is_some_and(|end| end < at)) {},
+            }
+        }
+        open.into_iter().filter(|(_, deadline)| deadline.is_none_or(|end| now <= end)).map(|(wait, _)| wait).collect()
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -77,18 +96,9 @@ impl<'a> Batch<'a> {
         Ok(Verdict::InBatch { place: self.events.len() as u64, accepted: true })
     }
 
-    /// Deals the unread events out to the open waits, as the run will, and sees if `wait` gets none.
     fn is_unanswered(&self, wait: Operation, event: &EventReceived, known: &Known) -> bool {
-        let mut open: std::collections::BTreeMap<_, _> = known.waits.iter().copied().collect();
         let in_batch = self.events.iter().filter(|other| other.event_type == event.event_type);
-        let stored = known.unread.iter().map(|unread| (unread.wait, unread.accepted_at));
-        for (named, at) in stored.chain(in_batch.map(|other| (other.wait, self.at))) {
-            match named {
-                Some(named) => drop(open.remove(&named)),
-                None => while open.pop_first().is_some_and(|(_, deadline)| deadline.is_some_and(|end| end < at)) {},
-            }
-        }
-        open.get(&wait).is_some_and(|deadline| deadline.is_none_or(|end| self.at <= end))
+        known.unanswered(in_batch.map(|other| other.wait), self.at).contains(&wait)
     }
 
     /// Gives `None` if nothing was accepted.

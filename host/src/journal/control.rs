@@ -1,23 +1,89 @@
-//! What each verb does to a run in each state.
+//! What each verb does to a run in each state. `docs/control.md` has the table.
+//!
+//! The changes must expect the run's revision, so that of many verbs one wins. `None` records nothing.
 
-use super::entry::{Control, Entry, RunResumed, Stamped, Verb};
+use super::entry::{Control, Entry, RunCancelled, RunPaused, RunResumed, Stamped, Verb};
 use crate::model::error::{Code, Error};
-use crate::model::rows::{Changes, RunRow, Status};
+use crate::model::facts::{CancelRequest, Usage, check_budget};
+use crate::model::failure::{Failure, code};
+use crate::model::rows::{Changes, Due, RunRow, Status};
 use crate::model::time::Timestamp;
 
-/// The changes must expect the run's revision, so that of many resumes one wins.
-pub fn resume(run: &RunRow, reason: Option<String>, now: Timestamp) -> Result<Changes, Error> {
-    if run.status != Status::Blocked {
+pub fn pause(run: &RunRow, reason: Option<String>, now: Timestamp) -> Option<Changes> {
+    if run.status.is_settled() || run.status == Status::Paused || run.facts.pausing || run.facts.cancel.is_some() {
+        return None;
+    }
+    let request = Control { reason: reason.clone(), ..Control::of(Verb::Pause) };
+    Some(match run.due {
+        Due::Owned => requested(run, request, now),
+        _ => at_once(run, request, Some(Entry::RunPaused(RunPaused { reason })), now),
+    })
+}
+
+/// `raised` replaces those metrics of the budget.
+pub fn resume(run: &RunRow, reason: Option<String>, raised: &Usage, now: Timestamp) -> Result<Changes, Error> {
+    if !matches!(run.status, Status::Paused | Status::Blocked) {
         let message = format!("the run is {}; only a paused or blocked run can be resumed", run.status.as_str());
         return Err(Error::new(Code::NotPaused, message));
     }
-    let (mut changes, at) = (Changes::default(), now.max(run.updated_at));
-    for entry in [
-        Entry::ControlRequested(Control { verb: Verb::Resume, reason, point: None }),
-        Entry::ControlObserved(Control { verb: Verb::Resume, reason: None, point: Some(run.status.as_str().into()) }),
-        Entry::RunResumed(RunResumed {}),
-    ] {
-        changes.push(&Stamped { at, entry });
+    let budget: Usage = run.facts.budget.clone().into_iter().chain(raised.clone()).collect();
+    check_budget(&budget)?;
+    let resumed = Entry::RunResumed(RunResumed { budget: (!raised.is_empty()).then_some(budget) });
+    Ok(at_once(run, Control { reason, ..Control::of(Verb::Resume) }, Some(resumed), now))
+}
+
+pub fn cancel(run: &RunRow, cancel: CancelRequest, force: bool, now: Timestamp) -> Result<Option<Changes>, Error> {
+    let CancelRequest { reason, grace_ms } = cancel;
+    let has_begun = run.generation > 0;
+    let error = cancelled(reason.as_deref());
+    let closing = Entry::RunCancelled(RunCancelled { cleaned_up: !has_begun, error, output: None });
+    let request = Control { reason, force, grace_ms, ..Control::of(Verb::Cancel) };
+    Ok(match run.status {
+        status if status.has_ended() => None,
+        _ if force || !has_begun => Some(at_once(run, request, Some(closing), now)),
+        Status::Blocked => {
+            let message = "a blocked run cannot clean up; cancel it with `force`, or repair and resume it first";
+            return Err(Error::new(Code::NeedsForce, message));
+        }
+        _ if run.facts.cancel.is_some() => None,
+        _ if run.due == Due::Owned => Some(requested(run, request, now)),
+        _ => Some(Changes { state: Some((Status::Pending, Due::At(now))), ..at_once(run, request, None, now) }),
+    })
+}
+
+/// The closing entry of a run whose clean-up is out of time.
+pub fn expired(run: &RunRow, now: Timestamp) -> Option<Stamped> {
+    let deadline = run.facts.cancel_by.filter(|&deadline| deadline <= now)?;
+    let mut error = cancelled(run.facts.cancel.as_ref().and_then(|cancel| cancel.reason.as_deref()));
+    error.message += &format!("; its clean-up had not finished by {deadline}");
+    let entry = Entry::RunCancelled(RunCancelled { cleaned_up: false, error, output: None });
+    Some(Stamped { at: now.max(run.updated_at), entry })
+}
+
+pub fn cancelled(reason: Option<&str>) -> Failure {
+    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    Failure::permanent(code::CANCELLED, format!("the run was cancelled{reason}"))
+}
+
+pub fn observed(verb: Verb, point: String) -> Entry {
+    Entry::ControlObserved(Control { point: Some(point), ..Control::of(verb) })
+}
+
+impl Control {
+    fn of(verb: Verb) -> Self {
+        Self { verb, reason: None, point: None, force: false, grace_ms: None }
     }
-    Ok(changes)
+}
+
+/// Leaves the rest to the run's owner.
+fn requested(run: &RunRow, request: Control, now: Timestamp) -> Changes {
+    Changes::of(&Stamped { at: now.max(run.updated_at), entry: Entry::ControlRequested(request) })
+}
+
+/// The claim supersedes an instance that is parked, or has woken and not yet written.
+fn at_once(run: &RunRow, request: Control, effect: Option<Entry>, now: Timestamp) -> Changes {
+    let observed = observed(request.verb, run.status.as_str().into());
+    let mut changes = Changes { claim: true, ..requested(run, request, now) };
+    [observed].into_iter().chain(effect).for_each(|entry| changes.push(&Stamped { at: changes.at, entry }));
+    changes
 }

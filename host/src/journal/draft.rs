@@ -1,10 +1,14 @@
 //! Turns entries into a store's [`Changes`]. Each index change follows from an entry, here alone.
 
-use super::entry::{Entry, Stamped};
+use super::entry::{Control, Entry, Stamped, Verb};
 use super::segment;
 use crate::model::Operation;
+use crate::model::facts::{self, CancelRequest};
+use crate::model::json::Json;
 use crate::model::rows::{Changes, Due, EventRow, Status, Wait, WaitKind};
 use crate::model::time::Timestamp;
+
+const PAUSE: &[&str] = &["pausing", "pause_reason"];
 
 impl Changes {
     /// Changes a run's state with no entry. Claims and parking are not part of its history.
@@ -31,16 +35,54 @@ impl Changes {
                 self.state = Some((Status::Blocked, Due::Never));
                 self.error = Some(blocked.error.clone());
             }
-            Entry::RunResumed(_) => self.make_due(stamped.at),
+            Entry::RunCreated(created) if !created.budget.is_empty() => self.set("budget", &created.budget),
+            Entry::ControlRequested(Control { verb: Verb::Pause, reason, .. }) => {
+                self.set("pausing", &true);
+                self.set("pause_reason", reason);
+            }
+            Entry::RunPaused(paused) => {
+                self.state = Some((Status::Paused, Due::Never));
+                self.unset(&["pausing"]);
+                self.set("pause_reason", &paused.reason);
+            }
+            Entry::RunResumed(resumed) => {
+                self.make_due(stamped.at);
+                self.unset(PAUSE);
+                resumed.budget.iter().for_each(|budget| self.set("budget", budget));
+            }
+            Entry::ControlRequested(Control { verb: Verb::Cancel, reason, grace_ms, .. }) => {
+                self.unset(PAUSE);
+                self.set("cancel", &CancelRequest { reason: reason.clone(), grace_ms: *grace_ms });
+            }
+            Entry::ControlObserved(Control { verb: Verb::Cancel, .. }) => self.set("cancel_observed", &true),
+            Entry::RunCancelling(cancelling) => {
+                self.close_every_wait();
+                self.set("cancel_by", &cancelling.deadline);
+            }
+            Entry::RunCancelled(cancelled) => {
+                self.end(Status::Cancelled);
+                self.error = Some(cancelled.error.clone());
+                self.set("cleaned_up", &cancelled.cleaned_up);
+            }
+            Entry::StatusReported(status) => self.set("message", &status.message),
+            Entry::ProgressReported(report) => self.set("progress", &report.progress),
+            Entry::UsageReported(usage) => facts::add(&mut self.usage, &usage.metric, usage.amount),
+            Entry::MessagePublished(_) => self.publishes = true,
             Entry::RunUpgraded(upgraded) => self.version = Some(upgraded.to),
             Entry::RunForked(forked) => {
                 self.version = Some(forked.version);
+                (self.copied, self.publishes) = (self.entries() - 1, false);
+                self.unset(PAUSE);
+                self.unset(&["cancel", "cancel_observed", "cancel_by"]);
                 self.make_due(stamped.at);
             }
             Entry::StepStarted(step) if step.attempt > 1 => self.close_wait(step.operation),
             Entry::StepRetrying(step) if step.retry_at.is_some() => {
-                self.open_wait(timer(step.operation, WaitKind::Retry, &step.name, step.retry_at));
+                let retry = timer(step.operation, WaitKind::Retry, &step.name, step.retry_at);
+                self.open_wait(Wait { event_type: step.interrupt_on.clone(), ..retry });
             }
+            // An event may interrupt a step in its back-off.
+            Entry::StepFailed(step) => self.close_wait(step.operation),
             Entry::WaitStarted(wait) => self.open_wait(Wait {
                 event_type: Some(wait.event_type.clone()),
                 prompt: wait.prompt.clone(),
@@ -70,7 +112,6 @@ impl Changes {
             | Entry::StepStarted(_)
             | Entry::StepRetrying(_)
             | Entry::StepCompleted(_)
-            | Entry::StepFailed(_)
             | Entry::StepExhausted(_)
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
@@ -95,6 +136,11 @@ impl Changes {
             received,
             consumed,
             consumed_bytes,
+            facts,
+            usage,
+            publishes,
+            copied,
+            cursor,
             delete,
         } = later;
         let before = self.entries();
@@ -105,8 +151,15 @@ impl Changes {
         self.state = state.or(self.state);
         self.error = error.or(self.error.take());
         self.version = version.or(self.version);
+        if close_waits {
+            self.close_every_wait();
+        }
         self.waits.extend(waits);
-        self.close_waits |= close_waits;
+        self.facts.extend(facts);
+        usage.iter().for_each(|(metric, &amount)| facts::add(&mut self.usage, metric, amount));
+        self.publishes |= publishes;
+        self.copied += copied;
+        self.cursor = cursor.or(self.cursor.take());
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
         self.delete |= delete;
@@ -118,6 +171,19 @@ impl Changes {
 
     fn end(&mut self, status: Status) {
         self.state = Some((status, Due::Never));
+        self.close_every_wait();
+    }
+
+    fn set(&mut self, fact: &'static str, value: &impl serde::Serialize) {
+        self.facts.insert(fact, Some(Json::of(value)));
+    }
+
+    fn unset(&mut self, facts: &[&'static str]) {
+        self.facts.extend(facts.iter().map(|&fact| (fact, None)));
+    }
+
+    fn close_every_wait(&mut self) {
+        self.waits.clear();
         self.close_waits = true;
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::facts::{Stage, Usage};
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
@@ -20,6 +21,8 @@ macro_rules! entries {
         pub enum Entry { $($variant($fields)),* }
 
         impl Entry {
+            pub const KINDS: &[&str] = &[$($kind),*];
+
             pub fn kind(&self) -> &'static str {
                 match self { $(Self::$variant(_) => $kind),* }
             }
@@ -44,6 +47,9 @@ entries! {
     RunCreated(RunCreated) = "run.created", replay: true;
     RunCompleted(RunCompleted) = "run.completed", replay: false;
     RunFailed(RunStopped) = "run.failed", replay: false;
+    RunCancelling(RunCancelling) = "run.cancelling", replay: true;
+    RunCancelled(RunCancelled) = "run.cancelled", replay: false;
+    RunPaused(RunPaused) = "run.paused", replay: false;
     RunBlocked(RunStopped) = "run.blocked", replay: false;
     RunResumed(RunResumed) = "run.resumed", replay: true;
     RunUpgraded(RunUpgraded) = "run.upgraded", replay: false;
@@ -65,6 +71,10 @@ entries! {
     EventConsumed(Settled) = "event.consumed", replay: true;
     OperationAbandoned(OperationAbandoned) = "operation.abandoned", replay: true;
     PatchMarked(PatchMarked) = "patch.marked", replay: true;
+    MessagePublished(MessagePublished) = "message.published", replay: true;
+    StatusReported(StatusReported) = "status.reported", replay: false;
+    ProgressReported(ProgressReported) = "progress.reported", replay: false;
+    UsageReported(UsageReported) = "usage.reported", replay: false;
     Log(Log) = "log", replay: false;
 }
 
@@ -89,6 +99,10 @@ pub struct RunCreated {
     pub input: Json,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub budget: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     pub rules: u32,
     /// Random, so that no other run has it, even after a restore. Step keys derive from it.
     #[serde(with = "hex")]
@@ -109,7 +123,32 @@ pub struct RunStopped {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RunResumed {}
+pub struct RunResumed {
+    /// The whole budget, if the resume changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunPaused {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Every operation that is pending here fails with `error`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunCancelling {
+    pub error: Failure,
+    pub deadline: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunCancelled {
+    pub cleaned_up: bool,
+    pub error: Failure,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Json>,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunUpgraded {
@@ -137,12 +176,18 @@ pub struct Control {
     /// Where the run was when it took notice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub point: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verb {
+    Pause,
     Resume,
+    Cancel,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,6 +216,8 @@ pub struct StepRetrying {
     /// Later attempts get a wave to themselves.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupt_on: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -258,7 +305,45 @@ pub struct Log {
     pub position: Option<(u64, u64)>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MessagePublished {
+    pub operation: Operation,
+    pub topic: String,
+    pub payload: Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StatusReported {
+    pub message: String,
+    /// For handler code: how many results it had received.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProgressReported {
+    #[serde(flatten)]
+    pub progress: Stage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UsageReported {
+    pub metric: String,
+    pub amount: f64,
+    /// The step that it is charged to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
+}
+
 impl Entry {
+    pub fn is_closing(&self) -> bool {
+        matches!(self, Self::RunCompleted(_) | Self::RunFailed(_) | Self::RunCancelled(_))
+    }
+
     /// What the entry adds to its run's size limit: the text that the handler chose or received.
     pub fn weight(&self) -> u64 {
         let failure = |error: &Failure| {
@@ -275,6 +360,8 @@ impl Entry {
             Self::StepFailed(step) | Self::StepExhausted(step) => failure(&step.error),
             Self::WaitStarted(wait) => wait.prompt.as_ref().map_or(0, |prompt| prompt.as_str().len()),
             Self::EventConsumed(settled) => settled.events.iter().map(|event| event.payload.as_str().len()).sum(),
+            Self::MessagePublished(message) => message.payload.as_str().len(),
+            Self::UsageReported(usage) => ATTEMPT + usage.metric.len(),
             _ => 0,
         };
         bytes as u64

@@ -1,6 +1,6 @@
 //! A fork's journal: its source's up to an entry, and then `run.forked`.
 
-use super::entry::{Entry, Stored};
+use super::entry::Stored;
 use super::segment::{self, Record, Unreadable};
 use crate::model::rows::Changes;
 
@@ -8,7 +8,7 @@ impl Changes {
     /// Copies one of the source's entries. Its closing entry is left out, so that the fork goes on.
     pub fn copy(&mut self, record: &Record) -> Result<(), Unreadable> {
         match record.decode()? {
-            Some(Stored { stamped, .. }) if matches!(stamped.entry, Entry::RunCompleted(_) | Entry::RunFailed(_)) => {}
+            Some(Stored { stamped, .. }) if stamped.entry.is_closing() => {}
             Some(Stored { stamped, .. }) => self.push(&stamped),
             None => segment::append(&mut self.segments, record.encode()),
         }

@@ -8,3 +8,4 @@ pub mod entry;
 pub mod fork;
 pub mod machine;
 pub mod segment;
+pub mod steps;

@@ -10,6 +10,7 @@ use super::limits::{self, TEXT_BYTES};
 pub mod code {
     pub const BUG: &str = "bug";
     pub const BUSY: &str = "busy";
+    pub const CANCELLED: &str = "cancelled";
     pub const CPU_LIMIT: &str = "cpu-limit";
     pub const DAMAGED: &str = "damaged";
     pub const DIVERGED: &str = "diverged";

@@ -14,6 +14,8 @@ pub const COMPONENT_BYTES: usize = 256 * MIB;
 pub const MEMORY_MIB: u32 = 4096;
 pub const SECRET_BYTES: usize = 64 * KIB;
 pub const LABELS: usize = 32;
+pub const METRICS: usize = 100;
+pub const CHUNK_BYTES: usize = 64 * KIB;
 
 pub const UNREAD_EVENTS: u64 = 100_000;
 pub const UNREAD_BYTES: u64 = 256 * MIB as u64;

@@ -1,13 +1,16 @@
 //! The plain values that every layer speaks in. Nothing here does I/O.
 
 pub mod error;
+pub mod facts;
 pub mod failure;
 pub mod json;
 pub mod limits;
 pub mod origin;
+pub mod relay;
 pub mod rows;
 pub mod secret;
 pub mod time;
+pub mod trace;
 pub mod version;
 pub mod work;
 

@@ -5,9 +5,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use super::facts::{Facts, Usage};
 use super::failure::Failure;
 use super::json::Json;
+use super::relay::Cursor;
 use super::time::Timestamp;
 use super::{Operation, Seq};
 
@@ -72,6 +75,13 @@ pub struct RunHeader {
     pub created_at: Timestamp,
 }
 
+impl RunHeader {
+    /// Tells this run from any other, even from a deleted one that had its id.
+    pub fn digest(&self) -> [u8; 32] {
+        Sha256::digest(Json::of(&(&self.namespace, &self.id, self.created_at)).as_str()).into()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunRow {
     pub key: RunKey,
@@ -89,8 +99,10 @@ pub struct RunRow {
     pub updated_at: Timestamp,
     pub unread_events: u64,
     pub unread_bytes: u64,
-    /// The failure, of a failed or blocked run.
+    /// The failure, of a failed, blocked or cancelled run.
     pub error: Option<Failure>,
+    pub facts: Facts,
+    pub usage: Usage,
 }
 
 /// Something that a run is waiting for.
@@ -102,6 +114,7 @@ pub struct Wait {
     pub operation: Operation,
     pub kind: WaitKind,
     pub name: String,
+    /// What a wait waits for, or what would interrupt a step in its back-off.
     #[serde(rename = "type")]
     pub event_type: Option<String>,
     pub prompt: Option<Json>,
@@ -157,6 +170,8 @@ pub enum Expect {
         generation: u64,
         revision: Option<u64>,
     },
+    /// For a write that only moves a relay's cursor. The run need not exist.
+    Nothing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -180,12 +195,21 @@ pub struct Changes {
     pub version: Option<u32>,
     /// Each replaces or removes the row of that operation.
     pub waits: BTreeMap<Operation, Option<Wait>>,
-    /// Removes every wait, after `waits`.
+    /// Removes every wait, before `waits`.
     pub close_waits: bool,
     /// Each `seq` counts from the start of this write, until the commit gives it its place.
     pub received: Vec<EventRow>,
     pub consumed: Vec<Seq>,
     pub consumed_bytes: u64,
+    /// Each replaces or removes that field of the run's [`Facts`].
+    pub facts: BTreeMap<&'static str, Option<Json>>,
+    /// Is added to the run's.
+    pub usage: Usage,
+    /// Whether one of the entries is a message.
+    pub publishes: bool,
+    /// How many of the first entries are a fork's copies, which relays have had from its source.
+    pub copied: u64,
+    pub cursor: Option<Cursor>,
     /// Removes the run and all that belongs to it.
     pub delete: bool,
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Operation;
+use super::facts::Stage;
 use super::failure::Failure;
 use super::json::Json;
 use super::time::Timestamp;
@@ -15,6 +16,31 @@ pub enum Request {
     Take { event_type: String, limit: Option<u32>, options: Option<String> },
     Sleep { duration_ms: u64 },
     SleepUntil { time: Timestamp },
+    Publish { payload: String },
+}
+
+/// What a guest says about its work, not yet checked.
+#[derive(Clone, Debug)]
+pub enum Report {
+    Status(String),
+    Progress(Stage),
+    Usage { metric: String, amount: f64, options: Option<String> },
+}
+
+/// A piece of a body's live output. It is not stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(tag = "kind", rename = "chunk")]
+#[non_exhaustive]
+pub struct Chunk {
+    #[schema(value_type = u64)]
+    pub operation: Operation,
+    /// The step's name.
+    pub name: String,
+    /// A higher one replaces the output of the attempts before.
+    pub attempt: u32,
+    /// Counts an attempt's chunks from 0, so a jump shows a hole.
+    pub position: u64,
+    pub chunk: Json,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -24,20 +24,24 @@ use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAlloc
 pub use self::compile::Program;
 use self::cpu::Ticker;
 use self::guest::Guest;
+pub use self::http::Client;
 use crate::model::Operation;
+use crate::model::error::Error;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::limits::{KIB, MEMORY_MIB, MIB};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
 use crate::model::version::Version;
-use crate::model::work::{Progress, Request, Stream};
+use crate::model::work::{Progress, Report, Request, Stream};
 
 mod bindings {
     wasmtime::component::bindgen!({
         world: "handler",
         imports: {
             "stepwell:task/context.secret": async,
+            "stepwell:task/context.emit": async,
             "stepwell:task/operations.patched": async | trappable,
             "stepwell:task/operations.next": async | trappable,
             "stepwell:task/operations.complete": async | trappable,
@@ -67,6 +71,10 @@ pub trait Session: Send + Sync {
     /// Gives false if that body is not open.
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted>;
     fn log(&self, stream: Stream, line: String);
+    fn report(&self, report: Report) -> Result<(), Error>;
+    async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error>;
+    /// What a request made now is a part of, if the run is traced.
+    fn span(&self) -> Option<SpanId>;
     /// The real time.
     fn now(&self) -> Timestamp;
     /// A bare sleep in handler code. On replay its time has always passed.
@@ -126,6 +134,10 @@ impl Sandbox {
             client: Arc::new(http::Client::new(ca_file)?),
             engine,
         })
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
     }
 
     /// Runs a handler from the top. Dropping the future drops the instance.

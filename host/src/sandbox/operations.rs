@@ -5,14 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::bindings::stepwell::task::{context, operations, types};
 use super::guest::Guest;
 use crate::model::Operation;
+use crate::model::facts::Stage;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::check_name;
 use crate::model::secret::check_secret_name;
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Event, Outcome, Progress, Request};
+use crate::model::work::{Attempt, Event, Outcome, Progress, Report, Request};
 
 type Begun = Result<Operation, types::Failure>;
+type Reported = Result<(), types::Failure>;
 
 impl Guest {
     fn begin(&mut self, name: String, request: Request) -> Begun {
@@ -47,6 +49,10 @@ impl operations::Host for Guest {
 
     fn sleep_until(&mut self, name: String, time: u64) -> Begun {
         self.begin(name, Request::SleepUntil { time: Timestamp::from_millis(time) })
+    }
+
+    fn publish(&mut self, topic: String, payload: String) -> Begun {
+        self.begin(topic, Request::Publish { payload })
     }
 
     async fn next(&mut self) -> wasmtime::Result<Result<operations::Progress, types::Failure>> {
@@ -127,6 +133,22 @@ impl context::Host for Guest {
 
     fn http_failure(&mut self, authority: String) -> Option<types::Failure> {
         Guest::http_failure(self, &authority).map(Into::into)
+    }
+
+    fn report_status(&mut self, message: String) {
+        self.launch.session.report(Report::Status(message)).expect("a status is cut, never refused");
+    }
+
+    fn report_progress(&mut self, stage: String, current: Option<u64>, total: Option<u64>) -> Reported {
+        Ok(self.launch.session.report(Report::Progress(Stage { stage, current, total })).map_err(Failure::from)?)
+    }
+
+    fn report_usage(&mut self, metric: String, amount: f64, options: Option<String>) -> Reported {
+        Ok(self.launch.session.report(Report::Usage { metric, amount, options }).map_err(Failure::from)?)
+    }
+
+    async fn emit(&mut self, chunk: String, options: Option<String>) -> Reported {
+        Ok(self.launch.session.emit(&chunk, options).await.map_err(Failure::from)?)
     }
 }
 

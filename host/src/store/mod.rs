@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::model::Seq;
 use crate::model::error::{Code, Error};
+use crate::model::relay::{Arrears, RelayRow};
 use crate::model::rows::{EventRow, RunKey, RunRow, Status, Wait, Write};
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
+use crate::model::{Operation, Seq};
 
 /// The store could not be reached or used. After a write, it is unknown whether that took place.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -54,6 +55,16 @@ pub struct Selection {
     pub before: Option<RunKey>,
 }
 
+/// Which waits with a prompt to list.
+#[derive(Clone, Debug, Default)]
+pub struct Asking {
+    pub namespace: String,
+    pub event_type: Option<String>,
+    pub handler: Option<String>,
+    pub run: Option<RunKey>,
+    pub after: (RunKey, Operation),
+}
+
 /// Every read sees committed state alone.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
@@ -83,6 +94,8 @@ pub trait Store: Send + Sync + 'static {
     async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>>;
     /// In the order of their operations. With a type: only the waits for it, without prompts.
     async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>>;
+    /// By run and operation: the first, then more until their prompts hold `bytes`.
+    async fn prompts(&self, asking: Asking, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>>;
 
     async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>>;
     async fn unread_events(&self, run: RunKey, event_type: &str, after: Seq, limit: usize) -> Result<Vec<EventRow>>;
@@ -103,6 +116,16 @@ pub trait Store: Send + Sync + 'static {
     async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Option<Version>>;
     /// The current version of each handler whose name is past `after`, by name.
     async fn handlers(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Version>>;
+
+    /// From now on, commits keep a backlog for it.
+    async fn put_relay(&self, relay: RelayRow) -> Result<()>;
+    /// By name.
+    async fn relays(&self) -> Result<Vec<RelayRow>>;
+    /// The runs past `after` that have entries which the relay has not dealt with, each with its cursor.
+    async fn backlog(&self, relay: &str, after: RunKey, limit: usize) -> Result<Vec<(RunKey, Seq)>>;
+    async fn arrears(&self, relay: &str, latest: usize) -> Result<Arrears>;
+    /// With its backlog. Gives false if there was none.
+    async fn delete_relay(&self, name: &str) -> Result<bool>;
 
     /// Replaces any secret of that name.
     async fn put_secret(&self, namespace: &str, secret: SealedSecret) -> Result<()>;

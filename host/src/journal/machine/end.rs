@@ -19,6 +19,7 @@ impl Machine {
     pub fn end(&mut self, returned: &Result<String, Failure>) -> Ending {
         if let Err(failure) = returned
             && failure.code == code::BUG
+            && !self.is_cleaning_up()
         {
             self.write_last_lines();
             return Ending::Block(failure.clone());
@@ -28,6 +29,7 @@ impl Machine {
             Some(_) => return Ending::NeedPage,
             None => {}
         }
+        self.write_reports();
         self.count_dropped_lines();
         if let Some((_, first)) = self.pending.first_key_value() {
             let (count, name) = (self.pending.len(), &first.name);
@@ -40,10 +42,11 @@ impl Machine {
             self.abandon(operation);
         }
         self.write_abandoned();
-        let entry = match returned.clone().and_then(|text| Ok(Json::parse_named("the handler's output", &text)?)) {
+        let outcome = returned.clone().and_then(|text| Ok(Json::parse_named("the handler's output", &text)?));
+        let entry = self.end_cancelled(&outcome).unwrap_or(match outcome {
             Ok(output) => Entry::RunCompleted(RunCompleted { output }),
             Err(error) => Entry::RunFailed(RunStopped { error }),
-        };
+        });
         Ending::Close(Stamped { at: self.now, entry })
     }
 
@@ -52,6 +55,7 @@ impl Machine {
         if self.is_replay_over() {
             self.tape = None;
             self.write_held_lines();
+            self.write_reports();
             self.count_dropped_lines();
         }
     }

@@ -22,7 +22,7 @@ struct Stretch {
 #[derive(Debug, Default)]
 pub(super) struct Logs {
     /// How many results the handler has received.
-    turn: u64,
+    pub turn: u64,
     handler: Stretch,
     wave: Stretch,
     /// This turn's lines, kept during replay in case the journal ends within the turn.
@@ -41,17 +41,26 @@ impl Logs {
 
     pub fn note(&mut self, line: &Log) {
         self.written_to = self.written_to.max(line.position);
-        self.run_bytes += LINE_OVERHEAD + line.message.len();
+        self.charge(&line.message);
+    }
+
+    /// Status and progress share the run's allowance with its log.
+    pub fn charge(&mut self, text: &str) {
+        self.run_bytes += LINE_OVERHEAD + text.len();
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.run_bytes > RUN_BYTES
     }
 }
 
 impl Machine {
     pub fn log(&mut self, stream: Stream, message: String) {
-        let (in_wave, logs) = (!self.wave.is_empty(), &mut self.logs);
+        let (in_wave, is_full, logs) = (!self.wave.is_empty(), self.logs.is_full(), &mut self.logs);
         let stretch = if in_wave { &mut logs.wave } else { &mut logs.handler };
         stretch.lines += 1;
         stretch.bytes = stretch.bytes.saturating_add(message.len());
-        if stretch.lines > STRETCH_LINES || stretch.bytes > STRETCH_BYTES || logs.run_bytes > RUN_BYTES {
+        if stretch.lines > STRETCH_LINES || stretch.bytes > STRETCH_BYTES || is_full {
             stretch.dropped += 1;
             return;
         }
@@ -61,7 +70,7 @@ impl Machine {
     }
 
     pub(super) fn warn(&mut self, message: String) {
-        if self.logs.run_bytes <= RUN_BYTES {
+        if !self.logs.is_full() {
             self.write_line(Log { stream: Stream::Host, message, operation: None, position: None });
         }
     }
@@ -74,6 +83,7 @@ impl Machine {
     pub(super) fn end_log_of_wave(&mut self) {
         let dropped = std::mem::take(&mut self.logs.wave).dropped;
         self.write_dropped(dropped, None);
+        self.reports.next_wave();
     }
 
     pub(super) fn write_held_lines(&mut self) {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use serde::Deserialize;
 
-use super::{Kind, Machine, Next, Pending};
+use super::{Kind, Machine, MailRead, Pending};
 use crate::journal::entry::{Entry, TakeStarted, WaitStarted};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
@@ -101,6 +101,8 @@ struct Lane {
     /// Whether the store had no more.
     complete: bool,
     offered: Option<Ready>,
+    /// Whether it would interrupt a step.
+    is_watched: bool,
 }
 
 #[derive(Debug, Default)]
@@ -172,12 +174,24 @@ impl Mailbox {
         }
     }
 
+    /// Whether an event of that type is unread, answers to waits aside. An error is the read that must come first.
+    pub fn has_unread(&mut self, event_type: &str) -> Result<bool, MailRead> {
+        let lane = self.lane(event_type);
+        lane.is_watched = true;
+        match lane.front.iter().any(|event| event.wait.is_none()) {
+            false if !lane.complete => {
+                Err(MailRead { event_type: event_type.into(), after: lane.read_to, limit: READ_AHEAD })
+            }
+            found => Ok(found),
+        }
+    }
+
     pub fn has_waits(&self) -> bool {
         self.open_waits > 0
     }
 
     /// An error is the read that must come first.
-    pub fn first_offer(&mut self) -> Result<Option<(Ready, &Offer)>, Box<Next>> {
+    pub fn first_offer(&mut self) -> Result<Option<(Ready, &Offer)>, MailRead> {
         while let Some(event_type) = self.stale.first() {
             let lane = self.lanes.get_mut(event_type).expect("a stale lane exists");
             lane.offered.take().map(|ready| self.offers.remove(&ready));
@@ -186,14 +200,12 @@ impl Mailbox {
                     lane.offered = Some(ready);
                     self.offers.insert(ready, offer);
                 }
-                Ok(None) if lane.waits.is_empty() && lane.read_to == 0 => drop(self.lanes.remove(event_type)),
+                Ok(None) if lane.waits.is_empty() && lane.read_to == 0 && !lane.is_watched => {
+                    drop(self.lanes.remove(event_type))
+                }
                 Ok(None) => {}
                 Err(limit) => {
-                    return Err(Box::new(Next::NeedMail {
-                        event_type: event_type.clone(),
-                        after: lane.read_to,
-                        limit,
-                    }));
+                    return Err(MailRead { event_type: event_type.clone(), after: lane.read_to, limit });
                 }
             }
             self.stale.pop_first();

@@ -3,11 +3,14 @@
 //! It first replays the journal, asking for it a page at a time, and then goes live: from there on
 //! it makes decisions, and writes each as an entry.
 
+mod control;
 mod end;
+mod interrupt;
 mod log;
 mod mailbox;
 mod patch;
 mod replay;
+mod report;
 mod settle;
 mod step;
 #[cfg(test)]
@@ -17,19 +20,23 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::de::DeserializeOwned;
 
+use self::control::Orders;
 pub use self::end::Ending;
 use self::log::Logs;
 use self::mailbox::{Mailbox, Take, Wait};
 use self::replay::Tape;
+use self::report::Reports;
 pub use self::settle::Proposal;
 use self::settle::Sleep;
 use self::step::{Step, Wave};
-use super::entry::{Entry, OperationAbandoned, Stamped};
+use super::entry::{Entry, MessagePublished, OperationAbandoned, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
+use crate::model::json::Json;
 use crate::model::limits::{self, PENDING_OPERATIONS, PENDING_PROMPT_BYTES, RUN_BYTES, RUN_OPERATIONS};
+use crate::model::rows::Changes;
 use crate::model::time::Timestamp;
-use crate::model::work::{Delivery, Progress, Request};
+use crate::model::work::{Delivery, Outcome, Progress, Request};
 use crate::model::{Operation, Seq};
 
 /// The answer to the guest's `next`, or what the machine needs before it can answer.
@@ -41,16 +48,21 @@ pub enum Next {
     /// Call [`Machine::supply_page`] with the journal's next entries.
     NeedPage,
     /// Call [`Machine::supply_mail`] with that type's next unread events.
-    NeedMail {
-        event_type: String,
-        after: Seq,
-        limit: usize,
-    },
+    NeedMail(MailRead),
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
     Propose(Proposal),
     /// Nothing can happen before an event arrives or that time comes.
     Idle(Option<Timestamp>),
+    /// Write this if no outside write came between, and let go of the run.
+    Pause(Box<Changes>),
     Block(Failure),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct MailRead {
+    pub event_type: String,
+    pub after: Seq,
+    pub limit: usize,
 }
 
 /// An operation that was begun, and has no result yet.
@@ -68,6 +80,7 @@ enum Kind {
     Wait(Wait),
     Take(Take),
     Sleep(Sleep),
+    Publish(Json),
 }
 
 #[derive(Debug)]
@@ -87,7 +100,7 @@ pub struct Machine {
     armed: Operation,
     /// Started operations whose abandonment is not in the journal yet, with their names.
     abandoned: BTreeMap<Operation, String>,
-    /// Step results that are in the journal but not delivered, oldest first.
+    /// Results that are in the journal but not delivered, oldest first.
     ended: VecDeque<Delivery>,
 
     timers: BTreeSet<(Timestamp, Operation)>,
@@ -100,6 +113,10 @@ pub struct Machine {
     any_request_left: bool,
     mailbox: Mailbox,
     logs: Logs,
+    reports: Reports,
+    orders: Orders,
+    /// The pending steps that an event would cut short.
+    steerable: BTreeSet<Operation>,
     /// The answer to each `patched` so far, and the markers that are in the journal.
     patches: BTreeMap<String, bool>,
 
@@ -130,6 +147,9 @@ impl Machine {
             any_request_left: false,
             mailbox: Mailbox::default(),
             logs: Logs::default(),
+            reports: Reports::default(),
+            orders: Orders::default(),
+            steerable: BTreeSet::new(),
             patches: BTreeMap::new(),
             prompt_bytes: 0,
             weight: 0,
@@ -144,7 +164,7 @@ impl Machine {
     }
 
     /// The entries written since the last call.
-    pub fn drain(&mut self) -> impl Iterator<Item = Stamped> {
+    pub fn drain(&mut self) -> std::vec::Drain<'_, Stamped> {
         self.out.drain(..)
     }
 
@@ -164,12 +184,13 @@ impl Machine {
             }
             Request::Sleep { duration_ms } => Kind::Sleep(Sleep::For(duration_ms)),
             Request::SleepUntil { time } => Kind::Sleep(Sleep::Until(time)),
+            Request::Publish { payload } => Kind::Publish(Json::parse_named("the message", &payload)?),
         };
         let prompt_bytes = self.prompt_bytes + kind.prompt_bytes();
         if self.pending.len() + self.ended.len() >= PENDING_OPERATIONS || prompt_bytes > PENDING_PROMPT_BYTES {
             let message = format!(
-                "a run may have {PENDING_OPERATIONS} pending operations, with {PENDING_PROMPT_BYTES} bytes of prompts; \
-                 await some before beginning more"
+                "a run may have {PENDING_OPERATIONS} pending operations, with {PENDING_PROMPT_BYTES} bytes of prompts \
+                 and messages; await some before beginning more"
             );
             return Err(Failure::permanent(code::TOO_MANY_PENDING, message));
         }
@@ -210,15 +231,21 @@ impl Machine {
             let message = "the handler waits, but no operation is pending, so nothing could ever wake it";
             return Next::Refuse(Failure::permanent(code::NOTHING_PENDING, message));
         }
+        self.count_dropped_lines();
+        self.write_reports();
+        self.write_abandoned();
+        if let Some(next) = self.follow_orders() {
+            return next;
+        }
         if let Err(failure) = self.check_size().and_then(|()| self.check_exhausted()) {
             return Next::Block(failure);
         }
-        self.count_dropped_lines();
-        self.write_abandoned();
         self.arm();
-        self.settle().or_else(|| self.open_wave()).unwrap_or_else(|| {
+        self.settle().or_else(|| self.interrupt_idle_steps()).or_else(|| self.open_wave()).unwrap_or_else(|| {
             let retry = self.due_steps.first().map(|&(at, _)| at);
-            Next::Idle(self.first_timer().map(|timer| timer.fires_at).into_iter().chain(retry).min())
+            Next::Idle(
+                self.first_timer().map(|timer| timer.fires_at).into_iter().chain(retry).chain(self.cancel_by()).min(),
+            )
         })
     }
 
@@ -230,7 +257,14 @@ impl Machine {
         let first_new = fresh.iter().rfind(started).map_or(fresh.first().copied().unwrap_or(0), |last| last + 1);
         for operation in fresh {
             match &self.pending[&operation].kind {
-                Kind::Step(step) => drop(self.due_steps.insert((step.due, operation))),
+                Kind::Step(step) => {
+                    self.due_steps.insert((step.due, operation));
+                    self.steerable.extend(step.interrupt_on().map(|_| operation));
+                }
+                Kind::Publish(payload) => {
+                    let (topic, payload) = (self.pending[&operation].name.clone(), payload.clone());
+                    self.write(Entry::MessagePublished(MessagePublished { operation, topic, payload }));
+                }
                 Kind::Wait(_) => self.arm_wait(operation, first_new),
                 Kind::Take(_) => self.arm_take(operation),
                 Kind::Sleep(_) => self.arm_sleep(operation),
@@ -242,6 +276,7 @@ impl Machine {
         let pending = self.pending.remove(&operation)?;
         self.prompt_bytes -= pending.kind.prompt_bytes();
         self.exhausted.remove(&operation);
+        self.steerable.remove(&operation);
         match &pending.kind {
             Kind::Step(step) => drop(self.due_steps.remove(&(step.due, operation))),
             Kind::Wait(Wait { event_type, deadline, .. }) => {
@@ -250,9 +285,17 @@ impl Machine {
             }
             Kind::Take(take) => self.mailbox.leave(&take.event_type, operation),
             Kind::Sleep(Sleep::Until(deadline)) => drop(self.timers.remove(&(*deadline, operation))),
-            Kind::Sleep(Sleep::For(_)) => {}
+            Kind::Sleep(Sleep::For(_)) | Kind::Publish(_) => {}
         }
         Some(pending)
+    }
+
+    /// Queues a result that is in the journal, unless the handler has abandoned its operation.
+    fn finish(&mut self, operation: Operation, outcome: Outcome, at: Timestamp) {
+        self.abandoned.remove(&operation);
+        if self.remove(operation).is_some() {
+            self.ended.push_back(Delivery::new(operation, outcome, at));
+        }
     }
 
     fn write_abandoned(&mut self) {
@@ -283,6 +326,14 @@ impl Machine {
             Entry::RunForked(forked) => {
                 (self.identity, self.new_seed) = (forked.identity, Some(forked.seed));
                 self.forget_open_attempts();
+                self.orders.forget_cancel();
+            }
+            Entry::RunCancelling(cancelling) => self.apply_cancel(cancelling, stamped.at),
+            Entry::MessagePublished(message) => {
+                self.finish(message.operation, Outcome::Value(Json::default()), stamped.at)
+            }
+            Entry::StatusReported(_) | Entry::ProgressReported(_) | Entry::UsageReported(_) => {
+                self.apply_report(&stamped.entry);
             }
             Entry::PatchMarked(patch) => drop(self.patches.entry(patch.name.clone()).or_insert(true)),
             Entry::WaitStarted(entry) => {
@@ -339,7 +390,11 @@ impl Machine {
 
 impl Kind {
     fn prompt_bytes(&self) -> usize {
-        if let Self::Wait(wait) = self { wait.prompt_bytes } else { 0 }
+        match self {
+            Self::Wait(wait) => wait.prompt_bytes,
+            Self::Publish(payload) => payload.as_str().len(),
+            _ => 0,
+        }
     }
 }
 

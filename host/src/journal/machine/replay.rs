@@ -43,6 +43,7 @@ impl<'a> Shape<'a> {
             Entry::WaitStarted(wait) => (wait.operation, "wait", &wait.name, Some(&*wait.event_type)),
             Entry::TakeStarted(take) => (take.operation, "take", &take.name, Some(&*take.event_type)),
             Entry::SleepStarted(sleep) => (sleep.operation, "sleep", &sleep.name, None),
+            Entry::MessagePublished(message) => (message.operation, "publish", &message.topic, None),
             _ => return None,
         };
         let fingerprint = if let Entry::StepStarted(step) = entry { step.fingerprint.as_deref() } else { None };
@@ -55,6 +56,7 @@ impl<'a> Shape<'a> {
             Kind::Wait(wait) => ("wait", Some(&*wait.event_type)),
             Kind::Take(take) => ("take", Some(&*take.event_type)),
             Kind::Sleep(_) => ("sleep", None),
+            Kind::Publish(_) => ("publish", None),
         };
         let fingerprint = if let Kind::Step(step) = &pending.kind { step.fingerprint.as_deref() } else { None };
         Self { kind, name: &pending.name, event_type, fingerprint }
@@ -108,8 +110,9 @@ impl Machine {
     /// that needs another page.
     pub(super) fn replay_up_to_an_operation(&mut self) -> bool {
         let is_aside = |stored: &mut Stored| {
-            use Entry::{Log, PatchMarked, RunForked, RunResumed};
-            matches!(stored.stamped.entry, Log(_) | PatchMarked(_) | RunForked(_) | RunResumed(_))
+            let entry = &stored.stamped.entry;
+            !entry.needed_by_replay()
+                || matches!(entry, Entry::PatchMarked(_) | Entry::RunForked(_) | Entry::RunResumed(_))
         };
         while let Some(stored) = self.tape.as_mut().and_then(|tape| tape.entries.pop_front_if(is_aside)) {
             self.apply(&stored.stamped);
@@ -134,8 +137,8 @@ impl Machine {
     fn follows_a_step_result(&self, entry: &Entry) -> bool {
         let Some(result) = self.ended.front() else { return false };
         match entry {
-            // A wave opens only when nothing is left to deliver.
-            Entry::StepStarted(_) => true,
+            // A wave opens, and a cancel is observed, only when nothing is left to deliver.
+            Entry::StepStarted(_) | Entry::RunCancelling(_) => true,
             Entry::WaitElapsed(settled)
             | Entry::TakeEmpty(settled)
             | Entry::SleepElapsed(settled)

@@ -85,7 +85,7 @@ impl Machine {
     pub(super) fn settle(&mut self) -> Option<Next> {
         let offer = match self.mailbox.first_offer() {
             Ok(offer) => offer.map(|(ready, offer)| (ready, offer.operation, offer.events.clone(), offer.wants_more)),
-            Err(read) => return Some(*read),
+            Err(read) => return Some(Next::NeedMail(read)),
         };
         let timer = self.first_timer().filter(|timer| timer.fires_at <= self.now).map(|timer| {
             let ready = Ready(timer.deadline, Tie::Operation(timer.operation));
@@ -108,7 +108,7 @@ impl Machine {
             if_no_events: match kind {
                 Kind::Take(_) => Silence::TakeEmpty,
                 Kind::Sleep(_) => Silence::SleepElapsed,
-                Kind::Wait(_) | Kind::Step(_) => Silence::WaitElapsed,
+                _ => Silence::WaitElapsed,
             },
         }))
     }
@@ -120,6 +120,7 @@ impl Machine {
 
     fn hand_over(&mut self, delivery: Delivery) -> Delivery {
         self.logs.next_turn();
+        self.reports.next_turn();
         Delivery { seed: self.new_seed.take(), ..delivery }
     }
 

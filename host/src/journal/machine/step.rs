@@ -11,9 +11,9 @@ use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::WAVE_BODIES;
+use crate::model::limits::{WAVE_BODIES, check_name};
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Delivery, Outcome, Progress};
+use crate::model::work::{Attempt, Outcome, Progress};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// A delay grows by up to this share, so that runs which failed together do not retry together.
@@ -30,6 +30,7 @@ pub(super) struct Policy {
     timeout_ms: u64,
     on_exhausted: OnExhausted,
     fingerprint: Option<serde_json::Value>,
+    interrupt_on: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -48,6 +49,7 @@ impl Default for Policy {
             timeout_ms: 5 * 60 * 1000,
             on_exhausted: OnExhausted::Fail,
             fingerprint: None,
+            interrupt_on: None,
         }
     }
 }
@@ -56,7 +58,7 @@ impl Default for Policy {
 pub(super) struct Step {
     policy: Policy,
     /// The attempts that count, an open one included.
-    attempts: u32,
+    pub attempts: u32,
     /// Those of them that came before the last resume.
     forgiven: u32,
     pub fingerprint: Option<String>,
@@ -71,6 +73,7 @@ impl Step {
             let message = "invalid options: `attempts`, `timeout_ms` and `backoff` must each be at least 1";
             return Err(Error::new(Code::InvalidOption, message));
         }
+        policy.interrupt_on.iter().try_for_each(|event_type| check_name("the type in `interrupt_on`", event_type))?;
         let fingerprint = policy.fingerprint.take().map(|mut value| {
             value.sort_all_objects();
             match value.to_string() {
@@ -79,6 +82,10 @@ impl Step {
             }
         });
         Ok(Self { policy, attempts: 0, forgiven: 0, fingerprint, open: false, alone: false, due: Timestamp::default() })
+    }
+
+    pub fn interrupt_on(&self) -> Option<&str> {
+        self.policy.interrupt_on.as_deref()
     }
 
     /// `draw` is from 0 to 1.
@@ -116,6 +123,11 @@ impl Machine {
         self.waves
     }
 
+    /// The open bodies, each with the number of its attempt.
+    pub fn open_attempts(&self) -> impl ExactSizeIterator<Item = (Operation, u32)> {
+        self.wave.keys().map(|&operation| (operation, self.step(operation).attempts))
+    }
+
     /// Gives false if that wave is over.
     pub fn let_request_leave(&mut self, wave_number: u64) -> bool {
         let is_open = self.in_wave() && wave_number == self.waves;
@@ -135,11 +147,16 @@ impl Machine {
             let (number, due, deadline) = (step.attempts + 1, step.due, self.now.plus_millis(step.policy.timeout_ms));
             self.due_steps.remove(&(due, operation));
             self.wave.insert(operation, deadline);
-            let (name, fingerprint) = (self.pending[&operation].name.clone(), self.step(operation).fingerprint.clone());
-            self.write(Entry::StepStarted(StepStarted { operation, name, attempt: number, fingerprint }));
+            self.start_attempt(operation);
             Attempt { operation, number, key: format!("{:032x}-{operation}", u128::from_be_bytes(self.identity)) }
         });
         Some(Next::Progress(Progress::Execute(attempts.collect())))
+    }
+
+    pub(super) fn start_attempt(&mut self, operation: Operation) {
+        let (name, step) = (self.pending[&operation].name.clone(), self.step(operation));
+        let (attempt, fingerprint) = (step.attempts + 1, step.fingerprint.clone());
+        self.write(Entry::StepStarted(StepStarted { operation, name, attempt, fingerprint }));
     }
 
     /// Ends a body. Gives false if it is not open.
@@ -147,6 +164,7 @@ impl Machine {
         if !self.wave.contains_key(&operation) {
             return false;
         }
+        self.write_reports();
         match outcome.and_then(|text| Ok(Json::parse_named("the step's result", &text)?)) {
             Ok(result) => {
                 let (name, attempt) = (self.pending[&operation].name.clone(), self.step(operation).attempts);
@@ -163,6 +181,7 @@ impl Machine {
 
     /// Ends the wave of an instance that is gone: by the `fault`, or without one by a timeout.
     pub fn break_wave(&mut self, fault: Option<Failure>) {
+        self.write_reports();
         self.end_log_of_wave();
         let wave = std::mem::take(&mut self.wave);
         let several = wave.len() > 1;
@@ -178,9 +197,13 @@ impl Machine {
                         format!("the attempt took more than {limit} ms; if it needs longer, raise `timeout_ms`");
                     Failure::retryable(code::TIMEOUT, message)
                 }
+                None if self.cancel_by().is_some_and(|deadline| deadline <= self.now) => {
+                    Failure::permanent(code::CANCELLED, "the time for clean-up is over")
+                }
                 None => Failure::retryable(code::INTERRUPTED, "another open body timed out"),
             };
-            let retry = if several && !self.any_request_left { Retry::AloneAndFree } else { Retry::Alone };
+            let retry =
+                if several && !self.any_request_left && failure.retryable { Retry::AloneAndFree } else { Retry::Alone };
             self.fail_attempt(operation, failure, retry);
         }
     }
@@ -231,8 +254,16 @@ impl Machine {
             return self.write(entry(StepFailed { operation, name, attempt, error }));
         }
         let retry_at = counts.then(|| self.now.plus_millis(step.delay_ms(&error, self.draw(operation, attempt))));
-        let alone = retry != Retry::Usual;
-        self.write(Entry::StepRetrying(StepRetrying { operation, name, attempt, error, retry_at, alone }));
+        let (alone, interrupt_on) = (retry != Retry::Usual, step.policy.interrupt_on.clone());
+        self.write(Entry::StepRetrying(StepRetrying {
+            operation,
+            name,
+            attempt,
+            error,
+            retry_at,
+            alone,
+            interrupt_on,
+        }));
         if operation <= self.armed {
             self.due_steps.insert((self.step(operation).due, operation));
         }
@@ -273,13 +304,10 @@ impl Machine {
             Entry::StepFailed(entry) => (entry.operation, Outcome::Failed(entry.error.clone())),
             _ => return,
         };
-        self.abandoned.remove(&operation);
-        if self.remove(operation).is_some() {
-            self.ended.push_back(Delivery::new(operation, outcome, stamped.at));
-        }
+        self.finish(operation, outcome, stamped.at);
     }
 
-    fn step(&self, operation: Operation) -> &Step {
+    pub(super) fn step(&self, operation: Operation) -> &Step {
         match &self.pending[&operation].kind {
             Kind::Step(step) => step,
             _ => unreachable!("only steps are due or open"),

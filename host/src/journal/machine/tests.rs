@@ -76,7 +76,7 @@ impl Rig {
             self.record(None);
             match next {
                 Next::NeedPage => self.supply_page(),
-                Next::NeedMail { event_type, after, limit } => {
+                Next::NeedMail(MailRead { event_type, after, limit }) => {
                     let rows = self.unread(&event_type).into_iter().map(|(row, _)| row).filter(|row| row.seq > after);
                     let rows: Vec<_> = rows.take(limit).collect();
                     self.machine.supply_mail(&event_type, rows.clone(), rows.len() < limit);

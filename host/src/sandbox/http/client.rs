@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -17,15 +17,16 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use url::Host;
+use url::{Host, Url};
 
 use super::guard::is_public;
 use super::{denied, failed};
 use crate::model::failure::Failure;
-use crate::model::limits::KIB;
+use crate::model::limits::{KIB, MIB};
 use crate::model::origin::{Allowed, Origin};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// What a connection buffers, which is also the limit on a reply's headers.
 const BUFFER_BYTES: usize = 64 * KIB;
@@ -88,6 +89,26 @@ impl Client {
                 if cause.contains("UnknownIssuer") { "; to trust its authority, serve with --ca-file" } else { "" };
             failed(format!("the request to {origin} failed: {cause}{advice}"))
         })
+    }
+
+    /// For the host's own calls, to a URL that its operator chose. A reply past 1 MiB counts as empty.
+    pub async fn post(
+        &self,
+        url: &Url,
+        request: http::request::Builder,
+        body: Vec<u8>,
+    ) -> Result<http::Response<Bytes>, String> {
+        let origin = Origin::parse(&url.origin().ascii_serialization()).ok_or("the URL has no origin")?;
+        let request = request.method("POST").uri(url.as_str()).body(body.into()).map_err(|error| error.to_string())?;
+        let call = async {
+            let (head, body) =
+                self.send(request, &origin, Allowed::ByName).await.map_err(|failure| failure.message)?.into_parts();
+            let body = Limited::new(body, MIB).collect().await.map(|body| body.to_bytes());
+            Ok(http::Response::from_parts(head, body.unwrap_or_default()))
+        };
+        tokio::time::timeout(CALL_TIMEOUT, call)
+            .await
+            .map_err(|_| format!("{origin} did not answer within {CALL_TIMEOUT:?}"))?
     }
 
     fn make_pools(&self) -> [Pool; 2] {

@@ -79,6 +79,9 @@ impl Exchange {
         if body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&head.method) {
             head.headers.insert(header::CONTENT_LENGTH, 0.into());
         }
+        if let Some(span) = session.span() {
+            head.headers.entry("traceparent").or_insert(span.to_string().try_into().expect("a span's id is hex"));
+        }
 
         if !gate.await {
             return Err(failed(format!("the request to {origin} was not sent, since its step is over")));

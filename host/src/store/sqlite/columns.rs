@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, value};
 
+use crate::model::relay::RelayRow;
 use crate::model::rows::{Due, EventRow, RunHeader, RunRow, Wait};
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
@@ -96,7 +97,9 @@ macro_rules! select_runs {
         concat!(
             "SELECT key, namespace, id, handler, version, created_at, status, due_at, generation, revision, token,
                     last_seq, updated_at, unread_events, unread_bytes, error,
-                    (SELECT json_group_object(own.name, own.value) FROM labels own WHERE own.run = key) ",
+                    (SELECT json_group_object(own.name, own.value) FROM labels own WHERE own.run = key),
+                    (SELECT json_group_object(own.name, json(own.value)) FROM facts own WHERE own.run = key),
+                    (SELECT json_group_object(own.metric, own.amount) FROM usage own WHERE own.run = key) ",
             $rest
         )
     };
@@ -124,6 +127,8 @@ pub fn run(row: &Row) -> rusqlite::Result<RunRow> {
         unread_events: number(row, 13)?,
         unread_bytes: number(row, 14)?,
         error: optional(row, 15)?,
+        facts: optional(row, 17)?.unwrap_or_default(),
+        usage: optional(row, 18)?.unwrap_or_default(),
     })
 }
 
@@ -170,4 +175,8 @@ pub fn version(row: &Row) -> rusqlite::Result<Version> {
 
 pub fn secret(row: &Row) -> rusqlite::Result<SealedSecret> {
     Ok(SealedSecret { secret: row.get::<_, Encoded<_>>(0)?.0, sealed: row.get(1)? })
+}
+
+pub fn relay(row: &Row) -> rusqlite::Result<RelayRow> {
+    Ok(RelayRow { name: row.get(0)?, every_change: row.get(1)? })
 }

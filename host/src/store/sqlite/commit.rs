@@ -2,25 +2,28 @@
 
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
-use super::columns::{Encoded, Number, number};
+use super::columns::{self, Encoded, Number, number};
 use super::queries as sql;
 use crate::model::Seq;
+use crate::model::relay::{Cursor, RelayRow};
 use crate::model::rows::{Changes, Due, Expect, RunHeader, Status, Write};
 use crate::store::{Group, Verdict};
 
 pub fn commit(db: &mut Connection, groups: &[Group]) -> rusqlite::Result<Vec<Verdict>> {
     let transaction = db.transaction()?;
-    let verdicts = groups.iter().map(|group| apply_group(&transaction, group)).collect::<Result<_, _>>()?;
+    let relays: Vec<_> =
+        transaction.prepare_cached(sql::RELAYS)?.query_map([], columns::relay)?.collect::<Result<_, _>>()?;
+    let verdicts = groups.iter().map(|group| apply_group(&transaction, group, &relays)).collect::<Result<_, _>>()?;
     transaction.commit()?;
     Ok(verdicts)
 }
 
 /// Every check comes before any change, so a conflict has nothing to undo.
-fn apply_group(db: &Connection, group: &Group) -> rusqlite::Result<Verdict> {
+fn apply_group(db: &Connection, group: &Group, relays: &[RelayRow]) -> rusqlite::Result<Verdict> {
     let Some(ends) = group.iter().map(|write| check(db, write)).collect::<Result<Option<Vec<Seq>>, _>>()? else {
         return Ok(Verdict::Conflict);
     };
-    let apply = |(write, end): (&Write, Seq)| apply(db, write, end).map(|()| end + write.changes.entries());
+    let apply = |(write, end): (&Write, Seq)| apply(db, write, end, relays).map(|()| end + write.changes.entries());
     group.iter().zip(ends).map(apply).collect::<Result<_, _>>().map(Verdict::Committed)
 }
 
@@ -36,10 +39,11 @@ fn check(db: &Connection, write: &Write) -> rusqlite::Result<Option<Seq>> {
             .prepare_cached(sql::CHECK_RUN)?
             .query_row(params![run, Number(*generation), revision.map(Number)], |row| number(row, 0))
             .optional(),
+        Expect::Nothing => Ok(Some(0)),
     }
 }
 
-fn apply(db: &Connection, write: &Write, end: Seq) -> rusqlite::Result<()> {
+fn apply(db: &Connection, write: &Write, end: Seq, relays: &[RelayRow]) -> rusqlite::Result<()> {
     let (run, changes) = (Number(write.run), &write.changes);
     if changes.delete {
         return sql::DELETE_RUN.iter().try_for_each(|statement| execute(db, statement, [run]));
@@ -52,13 +56,31 @@ fn apply(db: &Connection, write: &Write, end: Seq) -> rusqlite::Result<()> {
     match &write.expect {
         Expect::Absent(header) => insert_run(db, write, header, last_seq)?,
         Expect::Present { revision, .. } => update_run(db, write, revision.is_some(), last_seq)?,
+        Expect::Nothing => return changes.cursor.iter().try_for_each(|cursor| move_cursor(db, run, cursor)),
     }
     change_waits(db, write)?;
+    for (name, value) in &changes.facts {
+        match value {
+            Some(value) => execute(db, sql::SET_FACT, params![run, name, value.as_str()])?,
+            None => execute(db, sql::UNSET_FACT, params![run, name])?,
+        }
+    }
+    changes.usage.iter().try_for_each(|(metric, amount)| execute(db, sql::ADD_USAGE, params![run, metric, amount]))?;
+    for relay in relays.iter().filter(|relay| relay.every_change || changes.publishes) {
+        execute(db, sql::ADD_TO_BACKLOG, params![relay.name, run, Number(end + changes.copied)])?;
+    }
     for event in &changes.received {
         let (seq, bytes, wait) = (Number(end + event.seq), Number(event.bytes), event.wait.map(Number));
         execute(db, sql::ADD_EVENT, params![run, seq, event.event_type, bytes, event.accepted_at, event.key, wait])?;
     }
     changes.consumed.iter().try_for_each(|&seq| execute(db, sql::CONSUME_EVENT, [run, Number(seq)]))
+}
+
+fn move_cursor(db: &Connection, run: Number, cursor: &Cursor) -> rusqlite::Result<()> {
+    let Cursor { relay, to, status, set_aside } = cursor;
+    set_aside.iter().try_for_each(|refusal| execute(db, sql::SET_ASIDE, params![relay, Encoded(refusal)]))?;
+    execute(db, sql::MOVE_CURSOR, params![relay, run, Number(*to)])?;
+    execute(db, sql::LEAVE_BACKLOG, params![relay, run, Number(*to), status.as_str()])
 }
 
 fn insert_run(db: &Connection, write: &Write, header: &RunHeader, last_seq: Seq) -> rusqlite::Result<()> {
@@ -109,9 +131,8 @@ fn update_run(db: &Connection, write: &Write, revise: bool, last_seq: Seq) -> ru
 
 fn change_waits(db: &Connection, write: &Write) -> rusqlite::Result<()> {
     let run = Number(write.run);
-    if write.changes.close_waits {
-        let is_new = matches!(write.expect, Expect::Absent(_));
-        return if is_new { Ok(()) } else { execute(db, sql::CLOSE_WAITS, [run]) };
+    if write.changes.close_waits && !matches!(write.expect, Expect::Absent(_)) {
+        execute(db, sql::CLOSE_WAITS, [run])?;
     }
     write.changes.waits.iter().try_for_each(|(&operation, wait)| match wait {
         Some(wait) => {

@@ -17,8 +17,9 @@ use tokio::sync::Semaphore;
 use self::columns::{Encoded, Number, OWNED, number};
 pub use self::open::FolderError;
 use self::queries as sql;
-use super::{Group, Result, Selection, Store, StoreError, StoredSegment, Verdict};
+use super::{Asking, Group, Result, Selection, Store, StoreError, StoredSegment, Verdict};
 use crate::model::Seq;
+use crate::model::relay::{Arrears, RelayRow};
 use crate::model::rows::{EventRow, RunKey, RunRow, Wait};
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
@@ -182,6 +183,25 @@ impl Store for Sqlite {
         }
     }
 
+    async fn prompts(&self, asking: Asking, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>> {
+        self.long_read(move |db| {
+            let Asking { namespace, event_type, handler, run, after } = asking;
+            let (after, last) = (after.max((run.unwrap_or(0), 0)), Number(run.unwrap_or(i64::MAX as u64)));
+            let mut statement = db.prepare_cached(sql::PROMPTS)?;
+            let values = params![Number(after.0), Number(after.1), last, namespace, event_type, handler, count(limit)];
+            let (mut rows, mut waits, mut held) = (statement.query(values)?, Vec::new(), 0);
+            while held < bytes
+                && let Some(row) = rows.next()?
+            {
+                let wait = columns::wait(row)?;
+                held += wait.prompt.as_ref().map_or(0, |prompt| prompt.as_str().len());
+                waits.push((number(row, 6)?, wait));
+            }
+            Ok(waits)
+        })
+        .await
+    }
+
     async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
         self.all(sql::EVENTS, [Number(run), Number(after), count(limit)], columns::event)
     }
@@ -244,6 +264,45 @@ impl Store for Sqlite {
 
     async fn handlers(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Version>> {
         self.all(sql::HANDLERS, params![namespace, after, count(limit)], columns::version)
+    }
+
+    async fn put_relay(&self, RelayRow { name, every_change }: RelayRow) -> Result<()> {
+        self.write(move |db| commit::execute(db, sql::PUT_RELAY, (name, every_change))).await
+    }
+
+    async fn relays(&self) -> Result<Vec<RelayRow>> {
+        self.all(sql::RELAYS, [], columns::relay)
+    }
+
+    async fn backlog(&self, relay: &str, after: RunKey, limit: usize) -> Result<Vec<(RunKey, Seq)>> {
+        self.all(sql::BACKLOG, params![relay, Number(after), count(limit)], |row| {
+            Ok((number(row, 0)?, number(row, 1)?))
+        })
+    }
+
+    async fn arrears(&self, relay: &str, latest: usize) -> Result<Arrears> {
+        let relay = relay.to_owned();
+        self.long_read(move |db| {
+            let total = |sql| db.prepare_cached(sql)?.query_row([&relay], |row| number(row, 0));
+            let mut statement = db.prepare_cached(sql::LATEST_SET_ASIDE)?;
+            let refusals =
+                statement.query_map(params![relay, count(latest)], |row| Ok(row.get::<_, Encoded<_>>(0)?.0))?;
+            let latest = refusals.collect::<rusqlite::Result<_>>()?;
+            Ok(Arrears { runs: total(sql::COUNT_BACKLOG)?, set_aside: total(sql::COUNT_SET_ASIDE)?, latest })
+        })
+        .await
+    }
+
+    async fn delete_relay(&self, name: &str) -> Result<bool> {
+        let name = name.to_owned();
+        self.write(move |db| {
+            let transaction = db.transaction()?;
+            transaction.execute(sql::DELETE_BACKLOG, [&name])?;
+            transaction.execute(sql::DELETE_SET_ASIDE, [&name])?;
+            let deleted = transaction.execute(sql::DELETE_RELAY, [&name])? == 1;
+            transaction.commit().map(|()| deleted)
+        })
+        .await
     }
 
     async fn put_secret(&self, namespace: &str, SealedSecret { secret, sealed }: SealedSecret) -> Result<()> {

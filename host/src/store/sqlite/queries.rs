@@ -26,6 +26,9 @@ statements! {
     SET_ENDED = "UPDATE runs SET ended = 1 WHERE key = ?";
     SET_VERSION = "UPDATE runs SET version = ?2 WHERE key = ?1";
     ADD_LABEL = "INSERT INTO labels VALUES (?, ?, ?)";
+    SET_FACT = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)";
+    UNSET_FACT = "DELETE FROM facts WHERE run = ? AND name = ?";
+    ADD_USAGE = "INSERT INTO usage VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount";
     RUN = select_runs!("FROM runs WHERE key = ?");
     FIND_RUN = select_runs!("FROM runs WHERE namespace = ? AND id = ?");
     OPEN_RUNS = "SELECT version, key FROM runs INDEXED BY runs_open WHERE namespace = ?1 AND handler = ?2 AND ended = 0
@@ -42,6 +45,10 @@ statements! {
     WAITS = "SELECT operation, kind, name, type, deadline, prompt FROM waits WHERE run = ? ORDER BY operation LIMIT ?";
     WAITS_OF_TYPE = "SELECT operation, kind, name, type, deadline, NULL FROM waits INDEXED BY waits_by_type
                      WHERE run = ? AND type = ? ORDER BY operation LIMIT ?";
+    PROMPTS = "SELECT operation, kind, name, type, deadline, prompt, run FROM waits INDEXED BY waits_asking
+               CROSS JOIN runs ON key = run WHERE prompt IS NOT NULL AND (run, operation) > (?1, ?2) AND run <= ?3
+               AND namespace = ?4 AND (?5 IS NULL OR type = ?5) AND (?6 IS NULL OR handler = ?6)
+               ORDER BY run, operation LIMIT ?7";
 
     ADD_EVENT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, 0)";
     CONSUME_EVENT = "UPDATE events SET consumed = 1 WHERE run = ? AND seq = ?";
@@ -66,6 +73,21 @@ statements! {
     HANDLERS = "SELECT handler, version, created_at, deployment, previous FROM handlers CROSS JOIN versions
                 USING (namespace, handler, version) WHERE namespace = ? AND handler > ? ORDER BY handler LIMIT ?";
 
+    PUT_RELAY = "INSERT OR REPLACE INTO relays VALUES (?, ?)";
+    RELAYS = "SELECT name, every_change FROM relays WHERE name > '' ORDER BY name";
+    ADD_TO_BACKLOG = "INSERT OR IGNORE INTO backlog VALUES (?, ?, ?)";
+    MOVE_CURSOR = "UPDATE backlog SET cursor = max(cursor, ?3) WHERE relay = ?1 AND run = ?2";
+    LEAVE_BACKLOG = "DELETE FROM backlog WHERE relay = ?1 AND run = ?2
+                     AND NOT EXISTS (SELECT 1 FROM runs WHERE key = ?2 AND (last_seq > ?3 OR status != ?4))";
+    BACKLOG = "SELECT run, cursor FROM backlog WHERE relay = ? AND run > ? ORDER BY run LIMIT ?";
+    COUNT_BACKLOG = "SELECT count(*) FROM backlog WHERE relay = ?";
+    SET_ASIDE = "INSERT INTO set_aside VALUES (?, ?)";
+    COUNT_SET_ASIDE = "SELECT count(*) FROM set_aside WHERE relay = ?";
+    LATEST_SET_ASIDE = "SELECT refusal FROM set_aside WHERE relay = ? ORDER BY rowid DESC LIMIT ?";
+    DELETE_BACKLOG = "DELETE FROM backlog WHERE relay = ?";
+    DELETE_SET_ASIDE = "DELETE FROM set_aside WHERE relay = ?";
+    DELETE_RELAY = "DELETE FROM relays WHERE name = ?";
+
     PUT_SECRET = "INSERT OR REPLACE INTO secrets VALUES (?, ?, ?, ?)";
     SECRET = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name = ?";
     SECRETS = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
@@ -76,6 +98,8 @@ pub const DELETE_RUN: &[&str] = &[
     "DELETE FROM journal WHERE run = ?",
     "DELETE FROM events WHERE run = ?",
     "DELETE FROM labels WHERE run = ?",
+    "DELETE FROM facts WHERE run = ?",
+    "DELETE FROM usage WHERE run = ?",
     CLOSE_WAITS,
     "DELETE FROM runs WHERE key = ?",
 ];

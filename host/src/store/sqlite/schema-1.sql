@@ -1,4 +1,4 @@
--- A run's `journal` is the truth. `runs`, `labels`, `waits` and `events` are indexes of it, and
+-- A run's `journal` is the truth. The other tables with a `run` are indexes of it, and
 -- change in the same transaction. Times are milliseconds since 1970. Payloads are bytes.
 --
 -- Who may write. An owner claims a run by raising its `generation`, and every write names the
@@ -50,6 +50,21 @@ CREATE TABLE labels (
 
 CREATE INDEX labels_by_value ON labels (name, value, run);
 
+-- What the entries last said: a pending verb, the budget, the status line. Values are JSON.
+CREATE TABLE facts (
+    run   INTEGER NOT NULL,
+    name  TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (run, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE usage (
+    run    INTEGER NOT NULL,
+    metric TEXT NOT NULL,
+    amount REAL NOT NULL,
+    PRIMARY KEY (run, metric)
+) STRICT, WITHOUT ROWID;
+
 -- A row holds consecutive entries, up to `last_seq`. Tables with large values keep their row ids:
 -- without them SQLite loads whole values just to compare keys.
 CREATE TABLE journal (
@@ -73,6 +88,7 @@ CREATE TABLE waits (
 
 CREATE UNIQUE INDEX waits_by_run ON waits (run, operation);
 CREATE INDEX waits_by_type ON waits (run, type, operation) WHERE type IS NOT NULL;
+CREATE INDEX waits_asking ON waits (run, operation) WHERE prompt IS NOT NULL;
 
 -- An event's payload is in the entry at `seq`.
 CREATE TABLE events (
@@ -123,3 +139,24 @@ CREATE TABLE secrets (
     sealed    BLOB NOT NULL,
     UNIQUE (namespace, name)
 ) STRICT;
+
+CREATE TABLE relays (
+    name         TEXT NOT NULL PRIMARY KEY,
+    every_change INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- A relay has dealt with a run's entries up to `cursor`. The row is there only while more follow: the
+-- commit that adds them makes it, so a relay that has caught up keeps nothing.
+CREATE TABLE backlog (
+    relay  TEXT NOT NULL,
+    run    INTEGER NOT NULL,
+    cursor INTEGER NOT NULL,
+    PRIMARY KEY (relay, run)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE set_aside (
+    relay   TEXT NOT NULL,
+    refusal BLOB NOT NULL
+) STRICT;
+
+CREATE INDEX set_aside_by_relay ON set_aside (relay);

@@ -48,7 +48,9 @@ async def single(ctx, op):
     match op["op"]:
         case "step" | "echo":
             value = list(results) if op["op"] == "echo" else op.get("value")
-            options = {key: op.get(key) for key in ("attempts", "backoff", "on_exhausted", "fingerprint")}
+            options = {
+                key: op.get(key) for key in ("attempts", "backoff", "on_exhausted", "fingerprint", "interrupt_on")
+            }
             return await ctx.step(name, body, ctx, op, value, delay=seconds(op, "delay_ms"), timeout=timeout, **options)
         case "fetch":
             return await (await http.get(op["url"])).text()
@@ -59,6 +61,14 @@ async def single(ctx, op):
             return [event.payload for event in await ctx.take_events(op["type"], name=name, limit=op.get("limit"))]
         case "sleep":
             return await ctx.sleep(name, op["ms"] / 1000)
+        case "publish":
+            return await ctx.publish(op["topic"], op.get("payload"))
+        case "status":
+            return ctx.report_status(op["message"])
+        case "progress":
+            return ctx.report_progress(name, op.get("current"), op.get("total"))
+        case "usage":
+            return report_usage(ctx, op)
         case "entropy":
             return {"now": time.time_ns() // 1_000_000, "random": random.random()}
         case "print":
@@ -75,7 +85,17 @@ async def single(ctx, op):
     raise Failure("unknown-op", f"there is no operation {op['op']!r}")
 
 
+def report_usage(reporter, op):
+    for metric, amount in op.get("usage", {}).items():
+        reporter.report_usage(metric, amount)
+
+
 async def body(ctx, op, value):
+    for first in op.get("first", []):
+        await run(ctx, first)
+    report_usage(attempt(), op)
+    for chunk in op.get("emit", []):
+        attempt().emit(chunk)
     if op.get("work_ms"):
         await asyncio.sleep(op["work_ms"] / 1000)
     if "size" in op:

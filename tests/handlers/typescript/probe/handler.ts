@@ -45,7 +45,7 @@ async function single(ctx, op) {
     case "echo": {
       const value = op.op === "echo" ? [...results] : op.value;
       const { attempts, delay_ms: delay, backoff, on_exhausted: onExhausted, fingerprint } = op;
-      const options = { attempts, delay, backoff, timeout, onExhausted, fingerprint };
+      const options = { attempts, delay, backoff, timeout, onExhausted, fingerprint, interruptOn: op.interrupt_on };
       return ctx.step(name, (attempt) => body(ctx, op, value, attempt), options);
     }
     case "fetch":
@@ -58,6 +58,14 @@ async function single(ctx, op) {
       return (await ctx.takeEvents(op.type, { name, limit: op.limit })).map((event) => event.payload);
     case "sleep":
       return ctx.sleep(name, op.ms);
+    case "publish":
+      return ctx.publish(op.topic, op.payload);
+    case "status":
+      return ctx.reportStatus(op.message);
+    case "progress":
+      return ctx.reportProgress(name, op.current, op.total);
+    case "usage":
+      return reportUsage(ctx, op);
     case "entropy":
       return { now: Date.now(), random: Math.random() };
     case "print":
@@ -74,6 +82,9 @@ async function single(ctx, op) {
 }
 
 async function body(ctx, op, given, attempt) {
+  for (const first of op.first ?? []) await run(ctx, first);
+  reportUsage(attempt, op);
+  for (const chunk of op.emit ?? []) attempt.emit(chunk);
   if (op.work_ms) await new Promise((resolve) => setTimeout(resolve, op.work_ms));
   let value = op.size === undefined ? given : "x".repeat(op.size);
   if (op.url) {
@@ -89,6 +100,10 @@ async function body(ctx, op, given, attempt) {
     throw new Failure("failed", `attempt ${attempt.number} was told to fail`, { retryable: !op.permanent });
   }
   return op.do ? single(ctx, typeof op.do === "string" ? { op: op.do } : op.do) : value;
+}
+
+function reportUsage(reporter, op) {
+  for (const [metric, amount] of Object.entries(op.usage ?? {})) reporter.reportUsage(metric, amount);
 }
 
 function spin() {

@@ -44,6 +44,14 @@ struct Op {
     otherwise: Vec<Op>,
     text: String,
     message: Option<String>,
+    interrupt_on: Option<String>,
+    usage: BTreeMap<String, f64>,
+    emit: Vec<Json>,
+    first: Vec<Op>,
+    topic: String,
+    payload: Json,
+    current: Option<u64>,
+    total: Option<u64>,
 }
 
 struct Probe {
@@ -126,6 +134,13 @@ impl Probe {
                 encode(take.await?.into_iter().map(|event| event.payload).collect::<Vec<_>>())
             }
             "sleep" => encode(ctx.sleep(name, Duration::from_millis(op.ms)).await?),
+            "publish" => encode(ctx.publish(&op.topic, &op.payload).await?),
+            "status" => {
+                ctx.report_status(op.message.as_deref().unwrap_or_default());
+                Json::default()
+            }
+            "progress" => encode(ctx.report_progress(name, op.current, op.total)?),
+            "usage" => encode(op.usage.iter().try_for_each(|(metric, &amount)| ctx.report_usage(metric, amount))?),
             "entropy" => {
                 let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
                 let random = getrandom::u64().map_err(|error| Error::permanent("random", error))?;
@@ -167,10 +182,18 @@ impl Probe {
         if let Some(fingerprint) = &op.fingerprint {
             step = step.fingerprint(fingerprint);
         }
+        if let Some(event_type) = &op.interrupt_on {
+            step = step.interrupt_on(event_type);
+        }
         step.await
     }
 
     async fn body(&self, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
+        for first in &op.first {
+            self.run(first).await?;
+        }
+        op.usage.iter().try_for_each(|(metric, &amount)| attempt.report_usage(metric, amount))?;
+        op.emit.iter().try_for_each(|chunk| attempt.emit(chunk))?;
         if op.work_ms > 0 {
             attempt.sleep(Duration::from_millis(op.work_ms)).await;
         }

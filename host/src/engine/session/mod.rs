@@ -1,24 +1,26 @@
 //! Answers a guest's calls: asks the run's state machine, and does the I/O that it needs.
 
+mod calls;
+
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::Engine;
 use super::outbox::{Lost, Outbox};
 use super::reader::PAGE_BYTES;
 use super::residents::Seat;
+use super::sight::Witness;
+use crate::journal::beginning::Beginning;
 use crate::journal::entry::Stamped;
-use crate::journal::machine::{Ending, Machine, Next, Proposal};
+use crate::journal::machine::{Ending, Machine, MailRead, Next, Proposal};
+use crate::model::Seq;
+use crate::model::facts::Facts;
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Changes, Due, RunKey, RunRow, Status};
-use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
-use crate::model::work::{Progress, Request, Stream};
-use crate::model::{Operation, Seq};
-use crate::sandbox::{self, Halted};
+use crate::model::work::Progress;
+use crate::sandbox::Halted;
 
 /// A bare sleep that is shorter than this is not worth two commits.
 const BRIEF_SLEEP_MS: u64 = 1000;
@@ -48,7 +50,7 @@ pub struct Owner {
 /// One instance's pass over a run, from the top of its handler.
 pub struct Session {
     owner: Owner,
-    namespace: String,
+    witness: Arc<Witness>,
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
     halt: Mutex<Option<Halt>>,
@@ -62,6 +64,8 @@ struct Seen {
     events_to: Seq,
     replayed_to: Seq,
     replay_ends: Seq,
+    /// The last wave whose start is known to be on disk.
+    synced_wave: u64,
 }
 
 /// A sender's turn at the run's mailbox, held so that a flood of events cannot starve the owner.
@@ -69,18 +73,32 @@ type Turn = Option<super::mailbox::Turn>;
 
 impl Session {
     /// `stored` is `None` for a new run, which has nothing to replay.
-    pub fn new(owner: Owner, namespace: String, mut machine: Machine, stored: Option<&RunRow>) -> Self {
+    pub fn new(owner: Owner, witness: Arc<Witness>, beginning: &Beginning, stored: Option<&RunRow>) -> Self {
+        let mut machine = Machine::new(beginning.identity, beginning.at);
+        machine.take_orders(
+            stored.map_or_else(
+                || Facts { budget: beginning.budget.clone(), ..Facts::default() },
+                |run| run.facts.clone(),
+            ),
+        );
         if stored.is_none_or(|run| run.unread_events == 0) {
             machine.assume_no_mail();
         }
         let seen = stored.map_or_else(Seen::default, |run| {
             machine.advance(run.updated_at);
-            Seen { revision: run.revision, events_to: run.last_seq, replayed_to: 1, replay_ends: run.last_seq }
+            machine.start_from_usage(run.usage.clone());
+            Seen {
+                revision: run.revision,
+                events_to: run.last_seq,
+                replayed_to: 1,
+                replay_ends: run.last_seq,
+                synced_wave: 0,
+            }
         });
         if seen.replayed_to >= seen.replay_ends {
             machine.supply_page(Vec::new(), true);
         }
-        Self { owner, namespace, machine: Mutex::new(machine), seen: Mutex::new(seen), halt: Mutex::default() }
+        Self { owner, witness, machine: Mutex::new(machine), seen: Mutex::new(seen), halt: Mutex::default() }
     }
 
     /// Uses the machine, and passes on the entries that it wrote.
@@ -88,7 +106,11 @@ impl Session {
         let mut machine = self.machine.lock();
         machine.advance(self.owner.engine.clock.now());
         let value = act(&mut machine);
-        machine.drain().for_each(|entry| self.owner.outbox.add_entry(&entry));
+        let entries = machine.drain();
+        if !entries.as_slice().is_empty() {
+            self.owner.outbox.add_entries(entries.as_slice());
+            entries.for_each(|entry| self.witness.note(&entry));
+        }
         value
     }
 
@@ -102,7 +124,7 @@ impl Session {
     }
 
     async fn progress(&self) -> Result<Result<Progress, Failure>, Halt> {
-        let (Owner { engine, run, seat, outbox }, mut turn) = (&self.owner, None);
+        let (Owner { engine, seat, outbox, .. }, mut turn) = (&self.owner, None);
         loop {
             if engine.stop.is_cancelled() && !self.with(|machine| machine.in_wave()) {
                 return Err(Halt::Leave);
@@ -116,12 +138,7 @@ impl Session {
                 Next::Refuse(failure) => return Ok(Err(failure)),
                 Next::Block(failure) => return Err(Halt::Block(failure)),
                 Next::NeedPage => self.read_page().await?,
-                Next::NeedMail { event_type, after, limit } => {
-                    let events =
-                        engine.patiently(|| engine.store.unread_events(*run, &event_type, after, limit)).await?;
-                    let complete = events.len() < limit;
-                    self.with(|machine| machine.supply_mail(&event_type, events, complete));
-                }
+                Next::NeedMail(read) => self.read_mail(read).await?,
                 Next::Propose(proposal) => {
                     if let Some(entry) = self.write_result(proposal, &mut turn).await?
                         && let Some(delivery) = self.with(|machine| machine.deliver(entry))
@@ -129,9 +146,43 @@ impl Session {
                         return Ok(Ok(Progress::Finished(delivery)));
                     }
                 }
+                Next::Pause(changes) => self.pause(*changes, &mut turn).await?,
                 Next::Idle(until) => self.park(until, &mut turn).await?,
             }
         }
+    }
+
+    /// Returns once events have interrupted the wave.
+    pub async fn interruption(&self) -> Result<(), Halt> {
+        loop {
+            match self.with(Machine::interrupt_wave) {
+                Ok(true) => return Ok(()),
+                Ok(false) if self.owner.seat.rest().await => drop(self.refresh().await?),
+                Ok(false) => return Err(Halt::Leave),
+                Err(read) => self.read_mail(read).await?,
+            }
+        }
+    }
+
+    /// A bare sleep has no result that could fail, so a cancel just ends it.
+    async fn sleep(&self, time: Timestamp) -> Result<(), Halt> {
+        let mut turn = None;
+        while self.time() < time && !self.with(|machine| machine.is_cancelled()) {
+            if time <= self.time().plus_millis(BRIEF_SLEEP_MS) {
+                turn = None;
+                self.owner.engine.clock.sleep_until(time).await;
+            } else if let Some(changes) = self.with(|machine| machine.pause()) {
+                self.pause(changes, &mut turn).await?;
+            } else {
+                self.park(Some(time), &mut turn).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns only if an outside write came first.
+    async fn pause(&self, changes: Changes, turn: &mut Turn) -> Result<(), Halt> {
+        if self.commit_checked(changes, turn).await? { Err(Halt::Leave) } else { Ok(()) }
     }
 
     /// Ends the run as its handler returned, and gives the closing entry once it is on disk.
@@ -159,6 +210,14 @@ impl Session {
         Ok(())
     }
 
+    async fn read_mail(&self, MailRead { event_type, after, limit }: MailRead) -> Result<(), Halt> {
+        let Owner { engine, run, .. } = &self.owner;
+        let events = engine.patiently(|| engine.store.unread_events(*run, &event_type, after, limit)).await?;
+        let complete = events.len() < limit;
+        self.with(|machine| machine.supply_mail(&event_type, events, complete));
+        Ok(())
+    }
+
     /// Gives `None` if the result must be decided again.
     async fn write_result(&self, proposal: Proposal, turn: &mut Turn) -> Result<Option<Stamped>, Halt> {
         let Owner { engine, run, outbox, .. } = &self.owner;
@@ -168,7 +227,7 @@ impl Session {
         if needs_check {
             return Ok(self.commit_checked(Changes::of(&entry), turn).await?.then_some(entry));
         }
-        outbox.add_entry(&entry);
+        outbox.add_entries([&entry]);
         Ok(Some(entry))
     }
 
@@ -197,7 +256,10 @@ impl Session {
             let types = engine.patiently(|| engine.store.event_types(*run, seen.events_to)).await?;
             self.with(|machine| types.iter().for_each(|event_type| machine.notice_mail(event_type)));
         }
-        self.with(|machine| machine.advance(row.updated_at));
+        self.with(|machine| {
+            machine.advance(row.updated_at);
+            machine.take_orders(row.facts.clone());
+        });
         *self.seen.lock() = Seen { revision: row.revision, events_to: row.last_seq, ..seen };
         Ok(row)
     }
@@ -237,67 +299,4 @@ impl Session {
 
 pub fn damaged(error: impl std::fmt::Display) -> Halt {
     Halt::Block(Failure::permanent(code::DAMAGED, format!("{error}; upgrade stepwell, or restore a backup")))
-}
-
-#[async_trait]
-impl sandbox::Session for Session {
-    fn begin(&self, name: String, request: Request) -> Result<Operation, Failure> {
-        self.machine.lock().begin(name, request)
-    }
-
-    fn abandon(&self, operation: Operation) {
-        self.machine.lock().abandon(operation);
-    }
-
-    async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted> {
-        loop {
-            match self.with(|machine| machine.patched(name)).transpose() {
-                Some(answer) => return Ok(answer),
-                None => self.read_page().await.map_err(|halt| self.halted(halt))?,
-            }
-        }
-    }
-
-    async fn next(&self) -> Result<Result<Progress, Failure>, Halted> {
-        self.progress().await.map_err(|halt| self.halted(halt))
-    }
-
-    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted> {
-        let was_open = self.with(|machine| machine.complete(operation, outcome));
-        self.owner.outbox.room().await.map_err(|lost| self.halted(lost))?;
-        Ok(was_open)
-    }
-
-    fn log(&self, stream: Stream, line: String) {
-        self.with(|machine| machine.log(stream, line));
-    }
-
-    fn gate(self: Arc<Self>) -> BoxFuture<'static, bool> {
-        let wave = self.machine.lock().wave_number();
-        Box::pin(async move { self.owner.outbox.sync().await.is_ok() && self.machine.lock().let_request_leave(wave) })
-    }
-
-    async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure> {
-        let engine = &self.owner.engine;
-        let sealed = engine.patiently(|| engine.store.secret(&self.namespace, name)).await;
-        let sealed = sealed
-            .map_err(|_| Failure::retryable(code::INTERRUPTED, "the host stopped while its store was failing"))?;
-        sealed.map(|sealed| engine.vault.open(&self.namespace, sealed)).transpose()
-    }
-
-    fn now(&self) -> Timestamp {
-        self.time()
-    }
-
-    async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted> {
-        let mut turn = None;
-        while self.time().plus_millis(BRIEF_SLEEP_MS) < time {
-            self.park(Some(time), &mut turn).await.map_err(|halt| self.halted(halt))?;
-        }
-        drop(turn);
-        if self.time() < time {
-            self.owner.engine.clock.sleep_until(time).await;
-        }
-        Ok(())
-    }
 }

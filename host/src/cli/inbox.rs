@@ -1,0 +1,75 @@
+//! `stepwell inbox`.
+
+use super::client::{Client, escape, query};
+use super::settings::Settings;
+use super::terminal::{self, brief};
+use super::{describe, input, inspect, send};
+use crate::api::Problem;
+use crate::engine::types::{List, NewEvent, Question};
+use crate::model::error::{Code, Error};
+
+#[derive(clap::Args)]
+pub struct Inbox {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+    /// Only waits for this type of event
+    #[arg(long = "type", value_name = "TYPE")]
+    event_type: Option<String>,
+    /// Only waits of this handler's runs
+    #[arg(long, value_name = "NAME")]
+    handler: Option<String>,
+    /// The most waits to list
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Answer one wait; fails if that is over or already answered
+    Answer {
+        /// The run's id
+        run: String,
+        /// The wait's number, as the list gives it
+        wait: u64,
+        /// The event's payload; - is standard input
+        #[arg(value_name = "JSON|@FILE|-", allow_negative_numbers = true)]
+        payload: String,
+    },
+}
+
+impl Inbox {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        if let Some(Verb::Answer { run, wait, payload }) = self.verb {
+            return answer(settings, &run, wait, &payload).await;
+        }
+        let query = query([("type", self.event_type), ("handler", self.handler)]);
+        let inbox: List<Question> = inspect::list(settings, &format!("/v1/inbox?{query}"), self.limit as usize).await?;
+        match inbox.items.first() {
+            _ if settings.json => terminal::print_json(&inbox),
+            None => terminal::note("No run is asking anything."),
+            Some(first) => {
+                let rows = inbox.items.iter().map(|asked| {
+                    let deadline = asked.deadline.map(|deadline| deadline.to_string()).unwrap_or_default();
+                    let prompt = brief(&describe::words(&asked.prompt));
+                    vec![asked.run.clone(), asked.wait.to_string(), asked.event_type.clone(), deadline, prompt]
+                });
+                terminal::print(terminal::table(&["RUN", "WAIT", "TYPE", "UNTIL", "PROMPT"], rows));
+                inbox.next.inspect(|_| terminal::note("There are more. Raise --limit to list them."));
+                let command = settings.command("inbox answer", &[], &[&first.run, &first.wait.to_string(), "{}"]);
+                terminal::note(format_args!("\nAnswer one, with your payload for {{}}:\n  {command}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn answer(settings: &Settings, id: &str, wait: u64, payload: &str) -> anyhow::Result<()> {
+    let (payload, mut client) = (input::json("the payload", payload)?, Client::connect(settings, None).await?);
+    let asked: List<Question> = client.list(&format!("/v1/inbox?run={}&", escape(id)), usize::MAX).await?;
+    let question = asked.items.into_iter().find(|question| question.wait == wait).ok_or_else(|| {
+        let message =
+            format!("wait {wait} of {id:?} is over or already answered; `stepwell inbox` lists the open ones");
+        Problem::from(Error::new(Code::WaitClosed, message))
+    })?;
+    send::send(settings, client, id, NewEvent { wait: Some(wait), ..NewEvent::new(question.event_type, payload) }).await
+}

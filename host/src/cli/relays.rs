@@ -1,0 +1,129 @@
+//! The `[[relay]]` tables of `stepwell.toml`, and `stepwell relays`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use serde::Deserialize;
+
+use super::client::escape;
+use super::settings::Settings;
+use super::{inspect, terminal};
+use crate::engine::relay::{Destination, Relay, RelayHealth};
+use crate::engine::types::List;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RelayTable {
+    name: String,
+    kind: Kind,
+    handlers: Option<Vec<String>>,
+    topics: Option<Vec<String>>,
+    kinds: Option<Vec<String>>,
+    url: Option<String>,
+    secret_env: Option<String>,
+    token_env: Option<String>,
+    dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Webhook,
+    Slack,
+    Files,
+}
+
+impl RelayTable {
+    pub fn resolve(&self) -> anyhow::Result<Relay> {
+        self.relay().with_context(|| format!("in the relay {:?}", self.name))
+    }
+
+    fn relay(&self) -> anyhow::Result<Relay> {
+        let own: &[&str] = match self.kind {
+            Kind::Webhook => &["url", "secret_env"],
+            Kind::Slack => &["url", "token_env"],
+            Kind::Files => &["dir"],
+        };
+        let given = [
+            ("url", self.url.is_some()),
+            ("secret_env", self.secret_env.is_some()),
+            ("token_env", self.token_env.is_some()),
+            ("dir", self.dir.is_some()),
+        ];
+        if let Some((key, _)) = given.iter().find(|(key, is_given)| *is_given && !own.contains(key)) {
+            bail!("`{key}` is not a key of this `kind`, which has `{}`", own.join("` and `"));
+        }
+        let destination = match self.kind {
+            Kind::Webhook => Destination::Webhook {
+                url: self.url.clone().context("`url` is missing")?,
+                secret: credential("secret_env", &self.secret_env)?,
+            },
+            Kind::Slack => Destination::Slack {
+                url: self.url.clone().unwrap_or("https://slack.com/api".into()),
+                token: credential("token_env", &self.token_env)?,
+            },
+            Kind::Files => Destination::Files { dir: self.dir.clone().context("`dir` is missing")? },
+        };
+        let filter = |key: &str, names: &Option<Vec<String>>| match names {
+            Some(names) if names.is_empty() => bail!("`{key}` is empty; name some, or leave it out"),
+            names => Ok(names.clone().unwrap_or_default()),
+        };
+        Ok(Relay {
+            handlers: filter("handlers", &self.handlers)?,
+            topics: filter("topics", &self.topics)?,
+            kinds: filter("kinds", &self.kinds)?,
+            ..Relay::new(&self.name, destination)
+        })
+    }
+}
+
+fn credential(key: &str, variable: &Option<String>) -> anyhow::Result<String> {
+    let variable = variable.as_deref().with_context(|| format!("`{key}` is missing"))?;
+    // Someone may have put the credential itself there, and it must not reach a log.
+    let is_name = variable.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+    let shown = if is_name { variable } else { "it" };
+    let value = std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
+    value.with_context(|| format!("`{key}` must name an environment variable, and {shown} is not set"))
+}
+
+#[derive(clap::Args)]
+pub struct Relays {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Forget a relay that is no longer in stepwell.toml, with all that it has not delivered
+    Delete { name: String },
+}
+
+impl Relays {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        if let Some(Verb::Delete { name }) = self.verb {
+            return inspect::delete(settings, &format!("/v1/relays/{}", escape(&name)), &name).await;
+        }
+        let relays: List<RelayHealth> = inspect::list(settings, "/v1/relays?", usize::MAX).await?;
+        if settings.json {
+            terminal::print_json(&relays);
+        } else if relays.items.is_empty() {
+            terminal::note("No relays. Add a [[relay]] to stepwell.toml, and start `stepwell serve`.");
+        } else {
+            let rows = relays.items.iter().map(|relay| {
+                let (state, error) =
+                    (format!("{:?}", relay.state).to_lowercase(), relay.error.clone().unwrap_or_default());
+                vec![relay.name.clone(), state, relay.backlog.to_string(), relay.set_aside.to_string(), error]
+            });
+            terminal::print(terminal::table(&["RELAY", "STATE", "BACKLOG", "SET ASIDE", "ERROR"], rows));
+            for relay in &relays.items {
+                for aside in &relay.latest_set_aside {
+                    terminal::print(format_args!(
+                        "{} set entry {} of {} aside: {}",
+                        relay.name, aside.seq, aside.run, aside.error
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}

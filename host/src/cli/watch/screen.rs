@@ -1,0 +1,106 @@
+//! Draws a run on standard error: a line for each entry, and on a terminal a live last line as well.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::cli::describe::{self, Line};
+use crate::cli::terminal::{self, brief, harmless};
+use crate::model::work::Chunk;
+
+/// Streamed text is broken into lines of about this length.
+const LINE_BYTES: usize = 100;
+
+pub struct Screen {
+    /// Hidden in a pipe.
+    bar: ProgressBar,
+    step: String,
+    status: String,
+    /// Streamed text that has no end of line yet.
+    text: String,
+    /// The operation, attempt and position that the next chunk should have.
+    expected: (u64, u32, u64),
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid")
+}
+
+impl Screen {
+    pub fn new() -> Self {
+        let bar = ProgressBar::no_length().with_style(style("{spinner} {wide_msg}"));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(120));
+        }
+        Self { bar, step: String::new(), status: String::new(), text: String::new(), expected: (0, 0, 0) }
+    }
+
+    pub fn say(&self, text: &str) {
+        self.bar.suspend(|| terminal::note(text));
+    }
+
+    pub fn entry(&mut self, line: &Line) {
+        let (name, is_live) = (line.name.clone().unwrap_or_default(), !self.bar.is_hidden());
+        match &*line.kind {
+            "step.started" if is_live => self.step = name,
+            "status.reported" if is_live => self.status = line.message.clone().unwrap_or_default(),
+            "progress.reported" if is_live => {
+                self.bar.set_style(style(match (line.current, line.total) {
+                    (_, Some(_)) => "{spinner} {prefix} {bar:24} {pos}/{len} {wide_msg}",
+                    (Some(_), None) => "{spinner} {prefix} {pos} {wide_msg}",
+                    (None, None) => "{spinner} {prefix} {wide_msg}",
+                }));
+                self.bar.set_prefix(brief(&harmless(&name)));
+                self.bar.set_length(line.total.unwrap_or(0));
+                self.bar.set_position(line.current.unwrap_or(0));
+            }
+            kind => {
+                self.step.truncate(if kind.starts_with("step.") { 0 } else { usize::MAX });
+                self.end_line();
+                line.as_news().inspect(|news| self.say(news));
+            }
+        }
+        self.draw();
+    }
+
+    pub fn chunk(&mut self, chunk: &Chunk) {
+        let place = (chunk.operation, chunk.attempt, chunk.position);
+        let expected = std::mem::replace(&mut self.expected, (place.0, place.1, place.2 + 1));
+        if place != expected {
+            self.end_line();
+            self.text += if (place.0, place.1) == (expected.0, expected.1) { "…" } else { "" };
+        }
+        for piece in describe::words(&chunk.chunk).split_inclusive('\n') {
+            self.text += piece.trim_end_matches('\n');
+            if piece.ends_with('\n') || self.text.len() > LINE_BYTES {
+                self.end_line();
+            }
+        }
+        self.draw();
+    }
+
+    /// Nothing more is coming for now. A pipe has no live line to show the text in.
+    pub fn rest(&mut self) {
+        if self.bar.is_hidden() {
+            self.end_line();
+        }
+    }
+
+    fn end_line(&mut self) {
+        if !self.text.is_empty() {
+            let text = std::mem::take(&mut self.text);
+            self.say(&format!("  > {text}"));
+        }
+    }
+
+    fn draw(&self) {
+        let parts = [&self.step, &self.status, &self.text].into_iter().filter(|part| !part.is_empty());
+        self.bar.set_message(parts.map(|part| brief(&harmless(part))).collect::<Vec<_>>().join(" · "));
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

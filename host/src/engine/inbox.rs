@@ -1,0 +1,49 @@
+//! The open waits that have a prompt.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::Host;
+use super::types::{InboxFilter, List, Paging, Question};
+use super::views::PAGE_BYTES;
+use crate::model::Operation;
+use crate::model::error::Error;
+use crate::store::Asking;
+
+impl Host {
+    /// Lists what runs are asking, oldest run first. A wait that an unread event will answer is left out.
+    pub async fn inbox(&self, filter: InboxFilter, paging: Paging) -> Result<List<Question>, Error> {
+        let (engine, limit, InboxFilter { event_type, handler, run }) = (&self.engine, paging.limit()?, filter);
+        let run = if let Some(id) = run { Some(self.find(&id).await?.key) } else { None };
+        let asking = Asking { namespace: self.namespace.to_string(), event_type, handler, run, after: paging.pair()? };
+        let mut waits = engine.store.prompts(asking, limit + 1, PAGE_BYTES).await?;
+        let bytes: usize = waits.iter().flat_map(|(_, wait)| &wait.prompt).map(|prompt| prompt.as_str().len()).sum();
+        let has_more = waits.len() > limit || bytes >= PAGE_BYTES;
+        waits.truncate(limit);
+        let next = waits.last().filter(|_| has_more).map(|(run, wait)| format!("{run}.{}", wait.operation));
+
+        let (mut items, now) = (Vec::new(), engine.clock.now());
+        for waits in waits.chunk_by(|left, right| left.0 == right.0) {
+            let Some(row) = engine.store.run(waits[0].0).await? else { continue };
+            let mut unanswered: HashMap<&str, BTreeSet<Operation>> = HashMap::new();
+            for (_, wait) in waits.iter().filter(|(_, wait)| wait.deadline.is_none_or(|end| now <= end)) {
+                let event_type = wait.event_type.as_deref().unwrap_or_default();
+                if row.unread_events > 0 && !unanswered.contains_key(event_type) {
+                    let known = engine.waits_and_events(&row, event_type).await?;
+                    unanswered.insert(event_type, known.unanswered(std::iter::empty(), now));
+                }
+                if unanswered.get(event_type).is_none_or(|open| open.contains(&wait.operation)) {
+                    items.push(Question {
+                        run: row.header.id.clone(),
+                        handler: row.header.handler.clone(),
+                        wait: wait.operation,
+                        name: wait.name.clone(),
+                        event_type: event_type.into(),
+                        prompt: wait.prompt.clone().unwrap_or_default(),
+                        deadline: wait.deadline,
+                    });
+                }
+            }
+        }
+        Ok(List { items, next })
+    }
+}

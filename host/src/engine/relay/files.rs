@@ -1,0 +1,135 @@
+//! Keeps `DIR/RUN/task.json` for each run, and each component once in `DIR/.components`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use tokio::fs::{self, File};
+use tokio::io::{AsyncWriteExt, BufWriter};
+
+use super::Miss;
+use crate::engine::Engine;
+use crate::engine::types::{Paging, Run};
+use crate::model::json::Json;
+use crate::model::rows::RunRow;
+
+const TASK: &str = "task.json";
+const COMPONENTS: &str = ".components";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// File systems allow 255.
+const NAME_BYTES: usize = 200;
+
+pub struct Files {
+    dir: PathBuf,
+    /// Held while a component is written.
+    storing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Serialize)]
+struct Task {
+    #[serde(flatten)]
+    run: Run,
+    component: Component,
+}
+
+#[derive(Serialize)]
+struct Component {
+    digest: String,
+    /// From the run's folder.
+    path: String,
+}
+
+impl From<io::Error> for Miss {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(format!("a file cannot be written: {error}"))
+    }
+}
+
+impl Files {
+    pub fn new(dir: &Path) -> Result<Self, String> {
+        std::fs::create_dir_all(dir.join(COMPONENTS)).map_err(|error| {
+            format!("`dir` must be a folder that can be written, and {} is not: {error}", dir.display())
+        })?;
+        Ok(Self { dir: dir.into(), storing: tokio::sync::Mutex::default() })
+    }
+
+    pub(super) async fn write(&self, engine: &Engine, row: &RunRow) -> Result<(), Miss> {
+        let header = &row.header;
+        let version = engine.version(&header.namespace, &header.handler, Some(header.version)).await?;
+        let digest = version.deployment.component.clone();
+        self.store_component(engine, &header.namespace, &digest).await?;
+        let (folder, up) = match &*header.namespace {
+            "default" => (self.dir.clone(), ".."),
+            other => (self.dir.join(file_name(other)), "../.."),
+        };
+        let component = Component { path: format!("{up}/{COMPONENTS}/{digest}.wasm"), digest };
+        let task = Json::of(&Task { run: engine.view(row.clone()).await?, component });
+
+        // The steps are written a page at a time, since together they may be a gigabyte.
+        let mut file = Draft::of(folder.join(file_name(&header.id)).join(TASK)).await?;
+        file.write(task.as_str().strip_suffix('}').unwrap_or_default()).await?;
+        file.write(r#","steps":["#).await?;
+        let (mut paging, mut joint) = (Paging { limit: Some(1000), cursor: None }, "\n");
+        loop {
+            let page = engine.steps(row, &paging).await?;
+            for step in page.items {
+                file.write(std::mem::replace(&mut joint, ",\n")).await?;
+                file.write(Json::of(&step).as_str()).await?;
+            }
+            paging.cursor = page.next;
+            if paging.cursor.is_none() {
+                file.write("]}\n").await?;
+                return Ok(file.publish().await?);
+            }
+        }
+    }
+
+    async fn store_component(&self, engine: &Engine, namespace: &str, digest: &str) -> Result<(), Miss> {
+        let (path, _turn) = (self.dir.join(COMPONENTS).join(format!("{digest}.wasm")), self.storing.lock().await);
+        if !fs::try_exists(&path).await? {
+            let mut file = Draft::of(path).await?;
+            file.write(engine.component(namespace, digest).await?).await?;
+            file.publish().await?;
+        }
+        Ok(())
+    }
+}
+
+/// A file that replaces its target only when it is whole.
+struct Draft {
+    target: PathBuf,
+    path: PathBuf,
+    file: BufWriter<File>,
+}
+
+impl Draft {
+    async fn of(target: PathBuf) -> io::Result<Self> {
+        let path = target.with_file_name(".draft");
+        fs::create_dir_all(target.with_file_name("")).await?;
+        Ok(Self { file: BufWriter::new(File::create(&path).await?), target, path })
+    }
+
+    async fn write(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.file.write_all(bytes.as_ref()).await
+    }
+
+    async fn publish(mut self) -> io::Result<()> {
+        self.file.flush().await?;
+        self.file.get_ref().sync_data().await?;
+        fs::rename(self.path, self.target).await
+    }
+}
+
+/// One component of a path, which no other name gives, and which is not one of the relay's own.
+fn file_name(name: &str) -> String {
+    let mut escaped = utf8_percent_encode(name, ESCAPED).to_string();
+    if escaped.starts_with('.') || escaped == TASK {
+        escaped = escaped.replace('.', "%2E");
+    }
+    if escaped.len() > NAME_BYTES {
+        escaped = format!("{}~{}", &escaped[..NAME_BYTES], hex::encode(&Sha256::digest(name)[..16]));
+    }
+    escaped
+}

@@ -1,0 +1,115 @@
+//! What a relay delivers, and where.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use url::Url;
+
+use crate::journal::entry::Entry;
+use crate::journal::segment::Record;
+use crate::model::limits::check_name;
+
+const MESSAGE: &str = "message.published";
+
+/// An empty filter lets all pass.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Relay {
+    /// Its cursors are stored under this.
+    pub name: String,
+    pub destination: Destination,
+    pub handlers: Vec<String>,
+    /// Filters messages alone.
+    pub topics: Vec<String>,
+    /// Kinds of entry, where a last `*` stands for any rest. By default messages, or for files any change.
+    pub kinds: Vec<String>,
+}
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Destination {
+    /// Signed as Standard Webhooks specifies. The secret is base64, perhaps after `whsec_`.
+    Webhook {
+        url: String,
+        secret: String,
+    },
+    /// `url` is the base of Slack's API.
+    Slack {
+        url: String,
+        token: String,
+    },
+    Files {
+        dir: PathBuf,
+    },
+}
+
+/// Shows no credential, and a URL may be one.
+impl fmt::Debug for Destination {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Webhook { .. } => "Webhook",
+            Self::Slack { .. } => "Slack",
+            Self::Files { .. } => "Files",
+        })
+    }
+}
+
+impl Relay {
+    pub fn new(name: impl Into<String>, destination: Destination) -> Self {
+        Self { name: name.into(), destination, handlers: Vec::new(), topics: Vec::new(), kinds: Vec::new() }
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        check_name("`name`", &self.name).map_err(|error| error.message)?;
+        if let Some(unknown) = self.kinds.iter().find(|pattern| !Entry::KINDS.iter().any(|kind| fits(pattern, kind))) {
+            return Err(format!(
+                "`kinds` has {unknown:?}, which is no kind of entry; those are {}",
+                Entry::KINDS.join(", ")
+            ));
+        }
+        if matches!(self.destination, Destination::Slack { .. }) && !self.takes_only_messages() {
+            return Err("a Slack relay posts only messages; leave out `kinds`".into());
+        }
+        Ok(())
+    }
+
+    pub(super) fn takes_every_change(&self) -> bool {
+        matches!(self.destination, Destination::Files { .. }) && self.kinds.is_empty() && self.topics.is_empty()
+    }
+
+    pub(super) fn takes_only_messages(&self) -> bool {
+        !self.takes_every_change() && self.kinds.iter().all(|kind| kind == MESSAGE)
+    }
+
+    pub(super) fn takes_from(&self, handler: &String) -> bool {
+        self.handlers.is_empty() || self.handlers.contains(handler)
+    }
+
+    pub(super) fn takes(&self, record: &Record) -> bool {
+        #[derive(Deserialize)]
+        struct Message {
+            topic: String,
+        }
+        let is_message = record.kind == MESSAGE;
+        let has_topic =
+            || serde_json::from_str(record.fields.get()).is_ok_and(|Message { topic }| self.topics.contains(&topic));
+        let has_kind = if self.kinds.is_empty() {
+            is_message
+        } else {
+            self.kinds.iter().any(|pattern| fits(pattern, record.kind))
+        };
+        has_kind && (!is_message || self.topics.is_empty() || has_topic())
+    }
+}
+
+fn fits(pattern: &str, kind: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == kind, |start| kind.starts_with(start))
+}
+
+pub fn http_url(key: &str, text: &str) -> Result<Url, String> {
+    let is_plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none();
+    let url = Url::parse(text).ok().filter(is_plain);
+    url.ok_or_else(|| format!("`{key}` must be a URL that starts with http:// or https://, with no user or password"))
+}

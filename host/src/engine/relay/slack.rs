@@ -1,0 +1,125 @@
+//! Posts a message with `chat.postMessage`, to the channel and thread in its run's labels.
+
+use std::collections::HashMap;
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use super::{Miss, http_url};
+use crate::engine::types::Entry;
+use crate::model::Seq;
+use crate::model::rows::{RunKey, RunRow};
+use crate::sandbox::Client;
+
+/// What Slack advises for one message. It cuts one at 40,000.
+const CHARACTERS: usize = 4000;
+/// The errors that are about one message or channel. Any other would fail all messages alike.
+const REFUSALS: &[&str] = &[
+    "cannot_reply_to_message",
+    "channel_not_found",
+    "invalid_arguments",
+    "invalid_thread_ts",
+    "is_archived",
+    "msg_too_long",
+    "no_text",
+    "not_in_channel",
+    "restricted_action",
+    "restricted_action_non_threadable_channel",
+    "restricted_action_read_only_channel",
+    "restricted_action_thread_locked",
+    "restricted_action_thread_only_channel",
+    "thread_not_found",
+];
+
+pub struct Slack {
+    url: Url,
+    authorization: HeaderValue,
+    /// For a long message that failed half-way: how many of its parts are posted.
+    posted: Mutex<HashMap<(RunKey, Seq), usize>>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    ok: bool,
+    #[serde(default)]
+    error: String,
+}
+
+impl Slack {
+    pub fn new(url: &str, token: &str) -> Result<Self, String> {
+        let url = http_url("url", &format!("{}/chat.postMessage", url.trim_end_matches('/')))?;
+        let authorization = format!("Bearer {}", token.trim()).try_into();
+        let authorization =
+            authorization.map_err(|_| "the token that `token_env` names has a control character; remove it")?;
+        Ok(Self { url, authorization, posted: Mutex::default() })
+    }
+
+    /// A run without a channel has nowhere to post to.
+    pub(super) async fn deliver(&self, client: &Client, run: &RunRow, entry: &Entry) -> Result<(), Miss> {
+        let labels = &run.header.labels;
+        let Some((channel, payload)) = labels.get("slack_channel").zip(entry.fields.get("payload")) else {
+            return Ok(());
+        };
+        let text = serde_json::from_str(payload.as_str()).unwrap_or_else(|_| payload.as_str().to_owned());
+        let posted = self.posted.lock().remove(&(run.key, entry.seq)).unwrap_or(0);
+        for (index, text) in parts(&text).into_iter().enumerate().skip(posted) {
+            let mut message = json!({ "channel": channel, "text": text, "unfurl_links": false, "unfurl_media": false });
+            if let Some(thread) = labels.get("slack_thread") {
+                message["thread_ts"] = json!(thread);
+            }
+            self.post(client, message.to_string()).await.inspect_err(|miss| {
+                if index > 0 && !matches!(miss, Miss::Refused(_)) {
+                    self.posted.lock().insert((run.key, entry.seq), index);
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn post(&self, client: &Client, message: String) -> Result<(), Miss> {
+        let request = http::Request::builder()
+            .header("content-type", "application/json; charset=utf-8")
+            .header("authorization", &self.authorization);
+        let reply = client.post(&self.url, request, message.into()).await.map_err(Miss::Failed)?;
+        Miss::check(&reply)?;
+        let answer = serde_json::from_slice(reply.body());
+        let Answer { ok, error } = answer.map_err(|_| Miss::Failed("the answer is not Slack's; check `url`".into()))?;
+        let said = format!("Slack answered {}", error.chars().take(100).collect::<String>());
+        match ok {
+            true => Ok(()),
+            false if REFUSALS.contains(&&*error) => Err(Miss::Refused(said)),
+            false => Err(Miss::Failed(said)),
+        }
+    }
+}
+
+/// Escapes the text, since every mention and link is in angle brackets, and splits it between words where it can.
+fn parts(text: &str) -> Vec<String> {
+    let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let (mut parts, mut rest) = (Vec::new(), &*escaped);
+    while let Some((most, _)) = rest.char_indices().nth(CHARACTERS) {
+        let late = |at: &usize| *at > most / 2;
+        let space = ['\n', ' '].into_iter().find_map(|space| rest[..most].rfind(space).filter(late));
+        let entity = rest[..most].rfind('&').filter(|&at| !rest[at..most].contains(';'));
+        let (part, later) = rest.split_at(space.map(|at| at + 1).or(entity).unwrap_or(most));
+        parts.push(part);
+        rest = later;
+    }
+    parts.into_iter().chain([rest]).filter(|part| !part.trim().is_empty()).map(Into::into).collect()
+}
+
+#[cfg(test)]
+#[test]
+fn long_text_is_split_whole_and_never_within_an_entity() {
+    for text in ["é".repeat(9000), "<".repeat(1500) + "&", "word ".repeat(2000), "x".to_string() + &"&".repeat(900)] {
+        let parts = parts(&text);
+        assert!(parts.len() > 1 && parts.iter().all(|part| part.chars().count() <= CHARACTERS));
+        let plain = parts.iter().map(|part| part.replace("&lt;", "<").replace("&amp;", "&"));
+        assert_eq!(plain.collect::<String>(), text);
+    }
+    assert!(parts(&"word ".repeat(2000)).iter().all(|part| part.ends_with("word ")));
+    assert!(parts(" ").is_empty());
+}

@@ -1,0 +1,98 @@
+//! The calls that a guest makes on its run.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+
+use super::{Owner, Session};
+use crate::model::Operation;
+use crate::model::error::Error;
+use crate::model::failure::{Failure, code};
+use crate::model::secret::OpenSecret;
+use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
+use crate::model::work::{Progress, Report, Request, Stream};
+use crate::sandbox::{self, Halted};
+
+#[async_trait]
+impl sandbox::Session for Session {
+    fn begin(&self, name: String, request: Request) -> Result<Operation, Failure> {
+        self.machine.lock().begin(name, request)
+    }
+
+    fn abandon(&self, operation: Operation) {
+        self.machine.lock().abandon(operation);
+    }
+
+    async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted> {
+        loop {
+            match self.with(|machine| machine.patched(name)).transpose() {
+                Some(answer) => return Ok(answer),
+                None => self.read_page().await.map_err(|halt| self.halted(halt))?,
+            }
+        }
+    }
+
+    async fn next(&self) -> Result<Result<Progress, Failure>, Halted> {
+        self.progress().await.map_err(|halt| self.halted(halt))
+    }
+
+    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted> {
+        let was_open = self.with(|machine| machine.complete(operation, outcome));
+        self.owner.outbox.room().await.map_err(|lost| self.halted(lost))?;
+        Ok(was_open)
+    }
+
+    fn log(&self, stream: Stream, line: String) {
+        self.with(|machine| machine.log(stream, line));
+    }
+
+    fn report(&self, report: Report) -> Result<(), Error> {
+        self.with(|machine| machine.report(report))
+    }
+
+    async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
+        let Owner { engine, run, outbox, .. } = &self.owner;
+        let (chunk, wave) = self.with(|machine| (machine.chunk(chunk, options), machine.wave_number()));
+        let (chunk, Some(feed)) = (chunk?, engine.sight.feeds.peek(*run)) else { return Ok(()) };
+        // A chunk leaves the host, so its attempt must be on disk.
+        if self.seen.lock().synced_wave == wave || outbox.sync().await.is_ok() {
+            self.seen.lock().synced_wave = wave;
+            feed.push(outbox.last_seq(), &chunk);
+        }
+        Ok(())
+    }
+
+    fn span(&self) -> Option<SpanId> {
+        let (run, machine) = (self.witness.span?, self.machine.lock());
+        // Nothing says which of several bodies made a request.
+        let mut open = machine.open_attempts();
+        Some(
+            open.next()
+                .filter(|_| open.len() == 0)
+                .map_or(run, |(operation, attempt)| run.of_attempt(operation, attempt)),
+        )
+    }
+
+    fn gate(self: Arc<Self>) -> BoxFuture<'static, bool> {
+        let wave = self.machine.lock().wave_number();
+        Box::pin(async move { self.owner.outbox.sync().await.is_ok() && self.machine.lock().let_request_leave(wave) })
+    }
+
+    async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure> {
+        let (engine, namespace) = (&self.owner.engine, &self.witness.header.namespace);
+        let sealed = engine.patiently(|| engine.store.secret(namespace, name)).await;
+        let sealed = sealed
+            .map_err(|_| Failure::retryable(code::INTERRUPTED, "the host stopped while its store was failing"))?;
+        sealed.map(|sealed| engine.vault.open(namespace, sealed)).transpose()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.time()
+    }
+
+    async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted> {
+        self.sleep(time).await.map_err(|halt| self.halted(halt))
+    }
+}

@@ -1,0 +1,121 @@
+//! Prometheus metrics. They count what this process has done since it started.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::engine::Host;
+use crate::engine::relay::{RelayHealth, RelayState};
+use crate::model::rows::Status;
+
+/// Handlers past this many share the label `other`.
+const HANDLERS: usize = 100;
+
+type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
+
+pub struct Metrics {
+    pub commit_seconds: Histogram,
+    started: Labelled<Counter>,
+    ended: Labelled<Counter>,
+    blocked: Labelled<Counter>,
+    attempts: Labelled<Counter>,
+    events: Labelled<Counter>,
+    by_handler: Mutex<HashMap<String, Arc<Counters>>>,
+}
+
+/// One handler's.
+pub struct Counters {
+    pub started: Counter,
+    pub blocked: Counter,
+    pub events: Counter,
+    /// Those that completed, and those that failed.
+    pub attempts: [Counter; 2],
+    ended: [Counter; 3],
+}
+
+const ENDS: [Status; 3] = [Status::Completed, Status::Failed, Status::Cancelled];
+
+impl Counters {
+    pub fn ended(&self, status: Status) -> &Counter {
+        &self.ended[ENDS.iter().position(|&end| end == status).expect("the run has ended")]
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self {
+            commit_seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 14)),
+            started: Family::default(),
+            ended: Family::default(),
+            blocked: Family::default(),
+            attempts: Family::default(),
+            events: Family::default(),
+            by_handler: Mutex::default(),
+        }
+    }
+
+    pub fn of(&self, handler: &str) -> Arc<Counters> {
+        let mut known = self.by_handler.lock();
+        let handler = if known.len() < HANDLERS || known.contains_key(handler) { handler } else { "other" };
+        if let Some(counters) = known.get(handler) {
+            return counters.clone();
+        }
+        let counter = |family: &Labelled<Counter>, status: Option<Status>| {
+            let status = status.map(|status| ("status", status.as_str().into()));
+            family.get_or_create_owned(&[("handler", handler.into())].into_iter().chain(status).collect())
+        };
+        let counters = Counters {
+            started: counter(&self.started, None),
+            blocked: counter(&self.blocked, None),
+            events: counter(&self.events, None),
+            attempts: [Status::Completed, Status::Failed].map(|status| counter(&self.attempts, Some(status))),
+            ended: ENDS.map(|status| counter(&self.ended, Some(status))),
+        };
+        known.entry(handler.into()).or_insert(counters.into()).clone()
+    }
+}
+
+impl Host {
+    /// The host's metrics, of all namespaces, as OpenMetrics text.
+    pub async fn metrics(&self) -> String {
+        let (metrics, mut registry) = (&self.engine.sight.metrics, Registry::with_prefix("stepwell"));
+        registry.register("runs_started", "Runs that were started", metrics.started.clone());
+        registry.register("runs_ended", "Runs that ended", metrics.ended.clone());
+        registry.register("runs_blocked", "Times that a run was blocked", metrics.blocked.clone());
+        registry.register("attempts", "Attempts of steps that ended", metrics.attempts.clone());
+        registry.register("events_accepted", "Events that a mailbox accepted", metrics.events.clone());
+        registry.register("commit_seconds", "How long each commit took", metrics.commit_seconds.clone());
+        let mut gauges = |name: &str, help: &str, label, values: Vec<(String, u64)>| {
+            let family = Labelled::<Gauge>::default();
+            for (key, value) in values {
+                family.get_or_create(&vec![(label, key)]).set(value as i64);
+            }
+            registry.register(name, help, family);
+        };
+        let (executing, parked) = self.engine.residents.counts();
+        let instances = vec![("executing".into(), executing as u64), ("parked".into(), parked as u64)];
+        gauges("instances", "Runs in memory", "state", instances);
+        // A failing store is just when the other metrics are wanted.
+        let relays = self.relays().await.unwrap_or_default();
+        let each =
+            |value: fn(&RelayHealth) -> u64| relays.iter().map(|relay| (relay.name.clone(), value(relay))).collect();
+        gauges("relay_backlog", "Runs that a relay is behind with", "relay", each(|relay| relay.backlog));
+        gauges("relay_set_aside", "Entries that were refused for good", "relay", each(|relay| relay.set_aside));
+        gauges(
+            "relay_open",
+            "1 while a relay's breaker is open",
+            "relay",
+            each(|relay| (relay.state == RelayState::Open).into()),
+        );
+        let mut text = String::new();
+        encode(&mut text, &registry).expect("a string takes any text");
+        text
+    }
+}

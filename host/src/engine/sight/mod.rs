@@ -1,0 +1,127 @@
+//! How runs are seen from outside as they go: streams, metrics and traces. None of it holds a run up.
+
+mod feed;
+mod metrics;
+mod tracer;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::feed::Feed;
+use self::metrics::{Counters, Metrics};
+use self::tracer::{Span, Tracer};
+use super::Engine;
+use super::registry::Registry;
+use crate::journal::entry::{Entry, Stamped};
+use crate::model::Operation;
+use crate::model::failure::Failure;
+use crate::model::rows::{RunHeader, Status, Write};
+use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
+
+pub struct Sight {
+    pub feeds: Registry<Feed>,
+    pub metrics: Metrics,
+    tracer: Option<Tracer>,
+    /// Tell relays of any change to a run, and of a message.
+    pub changes: watch::Sender<()>,
+    pub messages: watch::Sender<()>,
+}
+
+impl Sight {
+    pub fn new(otlp_endpoint: Option<&str>) -> Result<Self, String> {
+        Ok(Self {
+            feeds: Registry::default(),
+            metrics: Metrics::new(),
+            tracer: otlp_endpoint.map(Tracer::new).transpose()?,
+            changes: watch::Sender::default(),
+            messages: watch::Sender::default(),
+        })
+    }
+
+    /// Says that these writes are on disk.
+    pub fn announce<'a>(&self, writes: impl IntoIterator<Item = &'a Write>) {
+        let (mut has_changes, mut has_messages) = (false, false);
+        for write in writes.into_iter().filter(|write| write.changes.cursor.is_none()) {
+            self.feeds.peek(write.run).inspect(|feed| feed.wake());
+            (has_changes, has_messages) = (true, has_messages || write.changes.publishes);
+        }
+        self.changes.send_if_modified(|()| has_changes);
+        self.messages.send_if_modified(|()| has_messages);
+    }
+}
+
+/// Turns the entries that one run's owner writes into counts and spans.
+pub struct Witness {
+    pub header: RunHeader,
+    /// The run's own, if it has a caller's to pass on or this host exports spans.
+    pub span: Option<SpanId>,
+    caller: Option<SpanId>,
+    sight: Arc<Sight>,
+    counters: Arc<Counters>,
+    open_since: Mutex<HashMap<Operation, Timestamp>>,
+}
+
+impl Engine {
+    pub(super) fn witness(&self, header: RunHeader, caller: Option<SpanId>) -> Arc<Witness> {
+        let (sight, counters) = (self.sight.clone(), self.sight.metrics.of(&header.handler));
+        let span = (caller.is_some() || sight.tracer.is_some()).then(|| SpanId::of_run(&header, caller));
+        Arc::new(Witness { header, span, caller, sight, counters, open_since: Mutex::default() })
+    }
+}
+
+impl Witness {
+    pub fn note(&self, Stamped { at, entry }: &Stamped) {
+        match entry {
+            Entry::StepStarted(step) if self.traced().is_some() => {
+                self.open_since.lock().insert(step.operation, *at);
+            }
+            Entry::StepCompleted(step) => self.attempted(step.operation, &step.name, step.attempt, *at, None),
+            Entry::StepRetrying(step) => {
+                self.attempted(step.operation, &step.name, step.attempt, *at, Some(&step.error))
+            }
+            Entry::StepFailed(step) | Entry::StepExhausted(step) => {
+                self.attempted(step.operation, &step.name, step.attempt, *at, Some(&step.error));
+            }
+            Entry::RunCompleted(_) => self.ended(Status::Completed, *at, None),
+            Entry::RunFailed(run) => self.ended(Status::Failed, *at, Some(&run.error)),
+            Entry::RunCancelled(run) => self.ended(Status::Cancelled, *at, Some(&run.error)),
+            Entry::RunBlocked(_) => drop(self.counters.blocked.inc()),
+            _ => {}
+        }
+    }
+
+    pub fn ended(&self, status: Status, to: Timestamp, error: Option<&Failure>) {
+        self.counters.ended(status).inc();
+        if let Some((tracer, id)) = self.traced() {
+            let (header, from) = (&self.header, self.header.created_at);
+            tracer.add(Span { id, parent: self.caller, header, name: &header.handler, attempt: None, from, to, error });
+        }
+    }
+
+    fn attempted(&self, operation: Operation, name: &str, attempt: u32, to: Timestamp, error: Option<&Failure>) {
+        self.counters.attempts[usize::from(error.is_some())].inc();
+        if let Some((tracer, run)) = self.traced() {
+            // An attempt that a host's death cut short has no known start.
+            let (id, from) =
+                (run.of_attempt(operation, attempt), self.open_since.lock().remove(&operation).unwrap_or(to));
+            tracer.add(Span {
+                id,
+                parent: Some(run),
+                header: &self.header,
+                name,
+                attempt: Some(attempt),
+                from,
+                to,
+                error,
+            });
+        }
+    }
+
+    fn traced(&self) -> Option<(&Tracer, SpanId)> {
+        self.sight.tracer.as_ref().zip(self.span.filter(|span| span.sampled))
+    }
+}

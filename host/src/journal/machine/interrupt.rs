@@ -1,0 +1,69 @@
+//! `interrupt_on`: an unread event cuts a step short, and stays in the mailbox.
+
+use super::{Kind, Machine, MailRead, Next};
+use crate::journal::entry::{Entry, StepFailed};
+use crate::model::Operation;
+use crate::model::failure::{Failure, code};
+use crate::model::json::Json;
+
+impl Machine {
+    /// Set if an event could end the wave, and different whenever the open bodies are.
+    ///
+    /// Only dropping the instance stops a body, so all of them must be interrupted. Handler code
+    /// could not go on sooner anyway.
+    pub fn steerable_wave(&self) -> Option<(u64, usize)> {
+        let is_steerable = self.in_wave() && self.wave.keys().all(|operation| self.steerable.contains(operation));
+        is_steerable.then_some((self.waves, self.wave.len()))
+    }
+
+    /// Ends the wave if each open body is interrupted. The instance must then be dropped.
+    pub fn interrupt_wave(&mut self) -> Result<bool, MailRead> {
+        let hit = self.interrupted(self.wave.keys().copied().collect())?;
+        if hit.is_empty() || hit.len() < self.wave.len() {
+            return Ok(false);
+        }
+        self.write_reports();
+        self.end_log_of_wave();
+        self.wave.clear();
+        hit.into_iter().for_each(|operation| self.fail_interrupted(operation));
+        Ok(true)
+    }
+
+    /// Fails the interrupted steps that are about to start, or are in their back-off.
+    pub(super) fn interrupt_idle_steps(&mut self) -> Option<Next> {
+        let hit = match self.interrupted(self.steerable.iter().copied().collect()) {
+            Ok(hit) => hit,
+            Err(read) => return Some(Next::NeedMail(read)),
+        };
+        // Replay takes a start to mean that all earlier results were delivered.
+        for &operation in &hit {
+            if self.pending[&operation].started.is_none() {
+                self.start_attempt(operation);
+            }
+        }
+        hit.into_iter().for_each(|operation| self.fail_interrupted(operation));
+        self.deliver_step()
+    }
+
+    fn interrupted(&mut self, steps: Vec<Operation>) -> Result<Vec<Operation>, MailRead> {
+        let mut hit = Vec::new();
+        for operation in steps {
+            if let Kind::Step(step) = &self.pending[&operation].kind
+                && let Some(event_type) = step.interrupt_on()
+                && self.mailbox.has_unread(event_type)?
+            {
+                hit.push(operation);
+            }
+        }
+        Ok(hit)
+    }
+
+    fn fail_interrupted(&mut self, operation: Operation) {
+        let (name, step) = (self.pending[&operation].name.clone(), self.step(operation));
+        let event_type = step.interrupt_on().unwrap_or_default();
+        let message = format!("an event of type {event_type:?} cut the step short, and is still in the mailbox");
+        let details = Json::of(&serde_json::json!({ "type": event_type }));
+        let error = Failure::permanent(code::INTERRUPTED, message).with_details(Some(details));
+        self.write(Entry::StepFailed(StepFailed { operation, name, attempt: step.attempts, error }));
+    }
+}

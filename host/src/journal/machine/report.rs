@@ -1,0 +1,184 @@
+//! Status, progress, usage and chunks: silent on replay, and bounded.
+//!
+//! What handler code reports between two results is written together, when it next calls `next`. So
+//! replay need only know the last turn that was written. A body's reports are written at once.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Machine, parse_options};
+use crate::journal::entry::{Entry, ProgressReported, StatusReported, UsageReported};
+use crate::model::Operation;
+use crate::model::error::{Code, Error};
+use crate::model::facts::{self, Stage, Usage, check_amount};
+use crate::model::json::Json;
+use crate::model::limits::{CHUNK_BYTES, METRICS, check_name, cut};
+use crate::model::time::Timestamp;
+use crate::model::work::{Chunk, Report};
+
+/// Past this many in a turn or a wave, only the latest status and progress are kept.
+const BURST: usize = 100;
+/// How often a wave that is past its burst writes them, and the sums of its usage.
+const INTERVAL_MS: u64 = 250;
+/// Takes the usage of metrics past the limit, which is never dropped.
+const OTHER: &str = "other";
+
+#[derive(Debug, Default)]
+pub(super) struct Reports {
+    /// The run's sums, without what is held.
+    usage: Usage,
+    held: Vec<Entry>,
+    held_usage: BTreeMap<(String, Option<Operation>), f64>,
+    count: usize,
+    dropped: u64,
+    written_at: Timestamp,
+    /// The last turn whose reports replay has found.
+    replayed_turn: Option<u64>,
+    /// How many chunks each open body has emitted.
+    chunks: BTreeMap<Operation, u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Whose {
+    operation: Option<Operation>,
+}
+
+impl Reports {
+    /// Anything still held was replayed.
+    pub fn next_turn(&mut self) {
+        self.held.clear();
+        self.held_usage.clear();
+        (self.count, self.dropped) = (0, 0);
+    }
+
+    pub fn next_wave(&mut self) {
+        self.chunks.clear();
+        self.count = 0;
+    }
+
+    fn hold(&mut self, entry: Entry) {
+        let is_alike = |held: &Entry| held.kind() == entry.kind();
+        if self.count > BURST
+            && let Some(stale) = self.held.iter().rposition(is_alike)
+        {
+            self.held.remove(stale);
+            self.dropped += 1;
+        }
+        self.held.push(entry);
+    }
+}
+
+impl Machine {
+    /// Gives the usage that is in the journal. Replay does not add to it.
+    pub fn start_from_usage(&mut self, usage: Usage) {
+        self.reports.usage = usage;
+    }
+
+    pub(super) fn usage(&self) -> &Usage {
+        &self.reports.usage
+    }
+
+    /// A refusal depends on nothing but the call.
+    pub fn report(&mut self, report: Report) -> Result<(), Error> {
+        let turn = (!self.in_wave()).then_some(self.logs.turn);
+        self.reports.count += 1;
+        match report {
+            Report::Status(message) => {
+                self.reports.hold(Entry::StatusReported(StatusReported { message: cut(message), turn }))
+            }
+            Report::Progress(progress) => {
+                check_progress(&progress)?;
+                self.reports.hold(Entry::ProgressReported(ProgressReported { progress, turn }));
+            }
+            Report::Usage { metric, amount, options } => {
+                check_amount(&metric, amount)?;
+                let (operation, held) = (self.body(options)?, &mut self.reports.held_usage);
+                let mut key = (metric, operation);
+                if held.len() >= METRICS && !held.contains_key(&key) && !self.reports.usage.contains_key(&key.0) {
+                    key.0 = OTHER.into();
+                }
+                *held.entry(key).or_default() += amount;
+            }
+        }
+        let is_due = self.reports.count <= BURST || self.reports.written_at.plus_millis(INTERVAL_MS) <= self.now;
+        if self.in_wave() && is_due {
+            self.write_held_reports();
+        }
+        Ok(())
+    }
+
+    pub fn chunk(&mut self, text: &str, options: Option<String>) -> Result<Chunk, Error> {
+        if text.len() > CHUNK_BYTES {
+            return Err(Error::too_large("the chunk", CHUNK_BYTES, text.len(), "emit it in pieces"));
+        }
+        let chunk = Json::parse_named("the chunk", text)?;
+        let operation = self.body(options)?.ok_or_else(|| {
+            Error::new(Code::InvalidOption, "only a step's body can emit; if several are open, give its `operation`")
+        })?;
+        let position = *self.reports.chunks.entry(operation).and_modify(|position| *position += 1).or_default();
+        let (name, attempt) = (self.pending[&operation].name.clone(), self.step(operation).attempts);
+        Ok(Chunk { operation, name, attempt, position, chunk })
+    }
+
+    /// The open body that the options name, or else the only one.
+    fn body(&self, options: Option<String>) -> Result<Option<Operation>, Error> {
+        Ok(match parse_options::<Whose>(options)?.operation {
+            Some(named) => Some(named).filter(|named| self.wave.contains_key(named)),
+            None => self.wave.keys().next().copied().filter(|_| self.wave.len() == 1),
+        })
+    }
+
+    pub(super) fn write_reports(&mut self) {
+        if self.tape.is_some() || (!self.in_wave() && self.reports.replayed_turn >= Some(self.logs.turn)) {
+            return self.reports.next_turn();
+        }
+        self.write_held_reports();
+        if let dropped @ 1.. = std::mem::take(&mut self.reports.dropped) {
+            self.warn(format!("{dropped} reports were dropped for later ones, since there were more than {BURST}"));
+        }
+    }
+
+    fn write_held_reports(&mut self) {
+        self.reports.written_at = self.now;
+        for entry in std::mem::take(&mut self.reports.held) {
+            if !self.logs.is_full() {
+                self.write(entry);
+            }
+        }
+        let turn = (!self.in_wave()).then_some(self.logs.turn);
+        for ((metric, operation), amount) in std::mem::take(&mut self.reports.held_usage) {
+            let sums = &mut self.reports.usage;
+            let metric = if sums.len() < METRICS || sums.contains_key(&metric) { metric } else { OTHER.into() };
+            facts::add(sums, &metric, amount);
+            self.write(Entry::UsageReported(UsageReported { metric, amount, operation, turn }));
+        }
+    }
+
+    pub(super) fn apply_report(&mut self, entry: &Entry) {
+        let turn = match entry {
+            Entry::StatusReported(StatusReported { message: text, turn })
+            | Entry::ProgressReported(ProgressReported { progress: Stage { stage: text, .. }, turn }) => {
+                self.logs.charge(text);
+                *turn
+            }
+            Entry::UsageReported(usage) => usage.turn,
+            _ => None,
+        };
+        if self.tape.is_some() {
+            self.reports.replayed_turn = self.reports.replayed_turn.max(turn);
+        }
+    }
+}
+
+fn check_progress(Stage { stage, current, total }: &Stage) -> Result<(), Error> {
+    check_name("the stage", stage)?;
+    match current.zip(*total) {
+        Some((current, total)) if current > total => {
+            let message = format!("progress is {current} of {total}; `current` must not be above `total`");
+            Err(Error::new(Code::InvalidOption, message))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,113 @@
+//! Sums a run's entries up by step.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Entry, Stored};
+use crate::model::facts::{self, Usage};
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::time::Timestamp;
+use crate::model::{Operation, Seq};
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Step {
+    pub operation: u64,
+    pub name: String,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub attempts: u32,
+    /// Of all its attempts.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub usage: Usage,
+    /// `null` until it has completed.
+    pub result: Json,
+    /// The last failure, unless a later attempt completed.
+    pub error: Option<Failure>,
+}
+
+/// One page of steps. Steps first start in the order of their numbers.
+#[derive(Default)]
+pub struct Tally {
+    steps: BTreeMap<Operation, Step>,
+    /// The first entry and the number of the last step that is listed, here or on an earlier page.
+    last: (Seq, Operation),
+    limit: usize,
+    room: u64,
+    open: usize,
+    has_more: bool,
+}
+
+impl Tally {
+    pub fn new(after: (Seq, Operation), limit: usize, bytes: usize) -> Self {
+        Self { last: after, limit, room: bytes as u64, ..Self::default() }
+    }
+
+    /// Whether later entries could change nothing.
+    pub fn is_complete(&self) -> bool {
+        self.has_more && self.open == 0
+    }
+
+    /// Also gives where the next page starts, if there is one.
+    pub fn finish(self) -> (Vec<Step>, Option<(Seq, Operation)>) {
+        (self.steps.into_values().collect(), self.has_more.then_some(self.last))
+    }
+
+    pub fn take_in(&mut self, Stored { seq, stamped }: Stored) {
+        let at = stamped.at;
+        self.room = self.room.saturating_sub(stamped.entry.weight());
+        match stamped.entry {
+            Entry::StepStarted(step) if step.operation <= self.last.1 => {
+                self.change(step.operation, |listed| listed.attempts = step.attempt);
+            }
+            Entry::StepStarted(_) if self.steps.len() >= self.limit || (self.room == 0 && !self.steps.is_empty()) => {
+                self.has_more = true;
+            }
+            Entry::StepStarted(step) => {
+                (self.last, self.open) = ((seq, step.operation), self.open + 1);
+                let listed = Step {
+                    operation: step.operation,
+                    name: step.name,
+                    started_at: at,
+                    ended_at: None,
+                    attempts: step.attempt,
+                    usage: Usage::new(),
+                    result: Json::default(),
+                    error: None,
+                };
+                self.steps.insert(step.operation, listed);
+            }
+            Entry::UsageReported(usage) if let Some(operation) = usage.operation => {
+                self.change(operation, |listed| facts::add(&mut listed.usage, &usage.metric, usage.amount));
+            }
+            Entry::StepRetrying(step) => self.change(step.operation, |listed| listed.error = Some(step.error)),
+            Entry::StepExhausted(step) => self.change(step.operation, |listed| listed.error = Some(step.error)),
+            Entry::StepCompleted(step) => self.change(step.operation, |listed| {
+                (listed.ended_at, listed.result, listed.error) = (Some(at), step.result, None);
+            }),
+            Entry::StepFailed(step) => {
+                self.change(step.operation, |listed| (listed.ended_at, listed.error) = (Some(at), Some(step.error)));
+            }
+            Entry::OperationAbandoned(step) => self.change(step.operation, |listed| listed.ended_at = Some(at)),
+            Entry::RunCancelling(run) => self.end_all(at, &run.error),
+            Entry::RunCancelled(run) => self.end_all(at, &run.error),
+            _ => {}
+        }
+    }
+
+    fn change(&mut self, operation: Operation, change: impl FnOnce(&mut Step)) {
+        if let Some(step) = self.steps.get_mut(&operation).filter(|step| step.ended_at.is_none()) {
+            change(step);
+            self.open -= usize::from(step.ended_at.is_some());
+        }
+    }
+
+    fn end_all(&mut self, at: Timestamp, error: &Failure) {
+        for step in self.steps.values_mut().filter(|step| step.ended_at.is_none()) {
+            (step.ended_at, step.error) = (Some(at), Some(error.clone()));
+        }
+        self.open = 0;
+    }
+}

@@ -1,0 +1,77 @@
+//! What a run's entries have last said about it, kept beside its row so that nobody has to read them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Code, Error};
+use super::limits::{METRICS, check_name};
+use super::time::Timestamp;
+
+/// An amount for each metric.
+pub type Usage = BTreeMap<String, f64>;
+
+/// Each field is stored by itself, under its name, so that two writers never undo each other.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    /// A pause is requested, and not yet observed.
+    pub pausing: bool,
+    /// Why it is paused, or about to be.
+    pub pause_reason: Option<String>,
+    pub cancel: Option<CancelRequest>,
+    pub cancel_observed: bool,
+    /// When clean-up must be over. It is set as the handler learns of the cancel.
+    pub cancel_by: Option<Timestamp>,
+    pub cleaned_up: Option<bool>,
+    pub budget: Usage,
+    pub message: Option<String>,
+    pub progress: Option<Stage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CancelRequest {
+    pub reason: Option<String>,
+    pub grace_ms: Option<u64>,
+}
+
+/// How far a run has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Stage {
+    pub stage: String,
+    pub current: Option<u64>,
+    pub total: Option<u64>,
+}
+
+/// Bounded, so that no sum becomes infinite.
+const MOST: f64 = 1e18;
+
+pub fn check_amount(metric: &str, amount: f64) -> Result<(), Error> {
+    check_name("a metric's name", metric)?;
+    if !(0.0..=MOST).contains(&amount) {
+        let message = format!("the amount of {metric:?} is {amount}; give a number from 0 to {MOST:e}");
+        return Err(Error::new(Code::InvalidOption, message));
+    }
+    Ok(())
+}
+
+pub fn check_budget(budget: &Usage) -> Result<(), Error> {
+    if budget.len() > METRICS {
+        let message = format!("the budget has {} metrics, and the limit is {METRICS}; give fewer", budget.len());
+        return Err(Error::new(Code::InvalidOption, message).with_sizes(METRICS as u64, budget.len() as u64));
+    }
+    budget.iter().try_for_each(|(metric, &amount)| check_amount(metric, amount))
+}
+
+pub fn add(sums: &mut Usage, metric: &str, amount: f64) {
+    *sums.entry(metric.into()).or_default() += amount;
+}
+
+/// Says which metric is over its budget, if one is.
+pub fn overspent(usage: &Usage, budget: &Usage) -> Option<String> {
+    budget.iter().find_map(|(metric, most)| {
+        let used = usage.get(metric).filter(|&used| used > most)?;
+        Some(format!("it has used {used} of {metric:?}, and its budget is {most}"))
+    })
+}

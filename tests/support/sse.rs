@@ -1,0 +1,54 @@
+//! Reads a journal's stream.
+
+use axum::body::Body;
+use http_body_util::BodyExt;
+
+use super::*;
+
+pub struct Stream {
+    pub status: u16,
+    body: Body,
+    unread: String,
+}
+
+impl Api {
+    pub async fn stream(&self, id: &str) -> Stream {
+        let (head, body) =
+            self.with_header("accept", "text/event-stream").open("GET", &format!("/v1/runs/{id}/journal"), ()).await;
+        Stream { status: head.status.as_u16(), body, unread: String::new() }
+    }
+}
+
+impl Stream {
+    /// The text of the next event or comment.
+    pub async fn block(&mut self) -> Option<String> {
+        while !self.unread.contains("\n\n") {
+            let frame =
+                tokio::time::timeout(Duration::from_secs(90), self.body.frame()).await.expect("the stream goes on");
+            self.unread += str::from_utf8(&frame?.unwrap().into_data().unwrap()).unwrap();
+        }
+        Some(self.unread.drain(..self.unread.find("\n\n").unwrap() + 2).collect())
+    }
+
+    /// The next event's data, checked against its id or name.
+    pub async fn next(&mut self) -> Option<Value> {
+        loop {
+            let block = self.block().await?;
+            let field = |name| block.lines().find_map(|line| line.strip_prefix(name));
+            let Some(data) = field("data: ") else { continue };
+            let data: Value = serde_json::from_str(data).unwrap();
+            assert_eq!(field("id: ").map(|id| id.parse().unwrap()), data["seq"].as_u64());
+            assert_eq!(field("event: "), data["chunk"].as_str().map(|_| "chunk"));
+            return Some(data);
+        }
+    }
+
+    /// Up to and with the first of that kind.
+    pub async fn until(&mut self, kind: &str) -> Vec<Value> {
+        let mut seen = vec![self.next().await.unwrap()];
+        while seen.last().unwrap()["kind"] != kind {
+            seen.push(self.next().await.unwrap());
+        }
+        seen
+    }
+}
