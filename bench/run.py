@@ -5,7 +5,6 @@ import json
 import socket
 import statistics
 import sys
-from collections.abc import Awaitable, Callable
 
 from host import Host, percentiles, repeat, serving, timed
 
@@ -109,7 +108,39 @@ async def dead_relay() -> str:
     return "{:.0f} runs/s without, {:.0f} with".format(*map(statistics.median, zip(*rounds, strict=True)))
 
 
-BENCHMARKS: list[Callable[[], Awaitable[str]]] = [deploys, upgrade, long_runs, verbs, streams, dead_relay]
+async def children() -> str:
+    figures = []
+    for count in (1000, 10_000):
+        async with serving() as host:
+            await host.deploy("steps", "bench-steps-rust")
+            await host.deploy("probe", "probe-rust")
+            ops = [{"op": "all", "ops": [{"op": "child", "handler": "steps", "input": 3}] * count}]
+            figures.append(f"{count} in {await timed(host.complete('probe', ops)):.2f} s")
+    return ", ".join(figures)
+
+
+async def endless() -> str:
+    figures = []
+    async with serving("max_parked = 0") as host:
+        ops = [{"op": "repeat", "times": 1000, "ops": [WAIT]}, {"op": "continue"}]
+        await host.deploy("probe", "probe-rust", ops=json.dumps(ops))
+        path, sent = f"/v1/runs/{await host.start('probe')}", 0
+
+        async def send(count: int, clients: int) -> None:
+            nonlocal sent
+            sent += count
+            await repeat(lambda: host.call("POST", f"{path}/events", {"type": "go"}), lambda n: n < count, clients)
+            while [wait["operation"] for wait in (await host.call("GET", path))["waiting_on"]] != [sent + 1]:
+                pass
+
+        for total in (10_000, 100_000, 1_000_000):
+            await send(total - sent - 200, 64)
+            wakes = [await timed(send(1, 1)) for _ in range(200)]
+            figures.append(f"at {total}: {host.mib('RssAnon'):.0f} MiB, {percentiles(wakes)}")
+    return "; ".join(figures)
+
+
+BENCHMARKS = [deploys, upgrade, long_runs, verbs, streams, dead_relay, children, endless]
 
 
 async def main(names: list[str]) -> None:

@@ -94,3 +94,13 @@ async fn the_chat_agent_streams_asks_keeps_its_budget_and_replies_in_slack() {
     host.order("a", "resume", json!({"budget": {"tokens": 1000}})).await;
     assert_eq!(slack.line().await, format!("C1 - {streamed:?}"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_import_fans_out_and_outlives_a_batch_that_fails() {
+    let host = Inside::rust().await;
+    host.deploy("import", "import", json!({})).await;
+    let run =
+        host.settled(&host.start_handler("import", json!({"rows": 950, "unreadable": [250]})).await, "completed").await;
+    assert_eq!(run["output"], json!({"imported": 850, "failures": ["row 250 cannot be read"]}));
+    assert_eq!(json!([run["usage"], run["progress"]["current"]]), json!([{"rows": 850.0}, 10]));
+}

@@ -13,7 +13,7 @@ pub fn webhook(mock: &Mock) -> Relay {
     Relay::new("hook", Destination::Webhook { url: mock.url("/hook"), secret: SECRET.into() })
 }
 
-async fn with(relay: Relay) -> Inside {
+async fn relaying_to(relay: Relay) -> Inside {
     Inside::new(Setup { relays: vec![relay], max_parked: 0, ..Setup::default() }).await
 }
 
@@ -44,7 +44,7 @@ async fn time_until(host: &Inside, mock: &Mock, requests: usize) -> u64 {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_webhook_gets_each_message_once_signed_whenever_the_run_wakes() {
     let mock = Mock::new().await;
-    let host = with(webhook(&mock)).await;
+    let host = relaying_to(webhook(&mock)).await;
     let id = host.start(json!([publish("t", 1), wait("go"), wait("go"), publish("t", 2), publish("t", 3)])).await;
     for (wait, delivered) in [(2, json!([1])), (3, json!([1]))] {
         host.parked(&id, wait).await;
@@ -75,7 +75,7 @@ async fn filters_pick_by_handler_topic_and_kind() {
     let mut relay = webhook(&mock);
     (relay.handlers, relay.topics) = (vec!["probe".into()], vec!["yes".into()]);
     relay.kinds = vec!["message.published".into(), "run.c*".into()];
-    let host = with(relay).await;
+    let host = relaying_to(relay).await;
     host.deploy("other", "probe-rust", json!({})).await;
     let many = json!({"op": "repeat", "times": 2000, "ops": [publish("no", 0)]});
     for handler in ["other", "probe"] {
@@ -89,7 +89,7 @@ async fn filters_pick_by_handler_topic_and_kind() {
 async fn five_failures_open_the_breaker_and_a_probe_catches_up_in_order() {
     let mock = Mock::new().await;
     mock.script(&[(500, ""); 6]);
-    let host = with(webhook(&mock)).await;
+    let host = relaying_to(webhook(&mock)).await;
     let messages: Vec<_> = (0..40).map(|number| publish("t", number)).collect();
     host.probe(json!(messages)).await;
     time_until(&host, &mock, 5).await;
@@ -105,7 +105,7 @@ async fn five_failures_open_the_breaker_and_a_probe_catches_up_in_order() {
 async fn a_refused_message_is_set_aside_and_holds_nothing_up() {
     let mock = Mock::new().await;
     mock.script(&[(422, "")]);
-    let host = with(webhook(&mock)).await;
+    let host = relaying_to(webhook(&mock)).await;
     let id = host.start(json!([publish("t", 1), publish("t", 2)])).await;
     host.output(&id).await;
     let relay = caught_up(&host).await;
@@ -116,7 +116,7 @@ async fn a_refused_message_is_set_aside_and_holds_nothing_up() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_backlog_is_kept_by_a_host_without_the_relay_until_that_is_deleted() {
     let mock = Mock::new().await;
-    let first = with(webhook(&mock)).await;
+    let first = relaying_to(webhook(&mock)).await;
     first.call("DELETE", "/v1/relays/hook", ()).await.refused(409, "relay-in-use");
     first.host.stop().await;
     let without = first.beside_as(Setup::default()).await;
@@ -137,7 +137,8 @@ async fn slack_gets_escaped_text_in_parts_and_its_errors_are_told_apart() {
     let (refused, failed) =
         (r#"{"ok": false, "error": "not_in_channel"}"#, r#"{"ok": false, "error": "internal_error"}"#);
     mock.script(&[(200, refused), (200, failed), ok, ok, (429, "7")]);
-    let host = with(Relay::new("slack", Destination::Slack { url: mock.url("/"), token: "xoxb-1".into() })).await;
+    let host =
+        relaying_to(Relay::new("slack", Destination::Slack { url: mock.url("/"), token: "xoxb-1".into() })).await;
     host.probe(json!([publish("t", "no channel")])).await;
     let long = "a".repeat(4000) + "b";
     let ops = json!([
@@ -164,7 +165,7 @@ async fn slack_gets_escaped_text_in_parts_and_its_errors_are_told_apart() {
 async fn a_task_file_follows_its_run_and_no_id_escapes_the_folder() {
     let outer = Folder::bare();
     let dir = outer.path().join("tasks");
-    let host = with(Relay::new("files", Destination::Files { dir: dir.clone() })).await;
+    let host = relaying_to(Relay::new("files", Destination::Files { dir: dir.clone() })).await;
     let read = |folder: &str| {
         serde_json::from_slice::<Value>(&std::fs::read(dir.join(folder).join("task.json")).unwrap()).unwrap()
     };

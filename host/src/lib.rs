@@ -27,8 +27,8 @@ mod store;
 
 pub use engine::relay::{Destination, Relay, RelayHealth, RelayState};
 pub use engine::types::{
-    Cancel, Created, Entry, Event, Fork, InboxFilter, Kept, List, NewEvent, NewRun, Paging, Pause, Question, Receipt,
-    Resume, Run, RunFilter, Update, Upgrade, Upgraded, VersionUse,
+    Cancel, Created, Entry, Event, Fork, InboxFilter, Kept, List, NewEvent, NewRun, OnBusy, Paging, Pause, Question,
+    Receipt, Resume, Run, RunFilter, Schedule, Update, Upgrade, Upgraded, VersionUse,
 };
 pub use engine::{Host, OpenError, Options, SecretKey};
 pub use journal::steps::Step;
@@ -39,6 +39,7 @@ pub use model::json::Json;
 pub use model::origin::OriginPattern;
 pub use model::relay::SetAside;
 pub use model::rows::{Status, Wait, WaitKind};
+pub use model::schedule::{CatchUp, NewSchedule, Overlap};
 pub use model::secret::{NewSecret, Secret};
 pub use model::time::Timestamp;
 pub use model::version::{Deployment, Version};
@@ -53,6 +54,7 @@ pub mod internal {
     pub use crate::journal::segment::records;
     pub use crate::model::relay::{Arrears, RelayRow};
     pub use crate::model::rows::*;
+    pub use crate::model::schedule::ScheduleRow;
     pub use crate::model::secret::SealedSecret;
     pub use crate::store::sqlite::Sqlite;
     pub use crate::store::*;

@@ -1,7 +1,9 @@
 //! What a handler sees. Each test runs in every language, both parked and evicted.
 
 mod changing;
+mod children;
 mod combining;
+mod continuing;
 mod control;
 mod determinism;
 mod effects;
@@ -9,5 +11,6 @@ mod ending;
 mod mailbox;
 mod reports;
 mod sdk;
+mod sending;
 mod steering;
 mod steps;

@@ -126,7 +126,10 @@ impl Api {
     }
 
     pub async fn reaches(&self, id: &str, status: &str) -> Value {
-        until(status, async || Some(self.run(id).await).filter(|run| run["status"] == status)).await
+        until(status, async || {
+            Some(self.get(&format!("/v1/runs/{id}")).await.json()).filter(|run| run["status"] == status)
+        })
+        .await
     }
 
     /// Starts the probe, with more fields for the request.

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use stepwell::internal::{Changes, Door, Expect, RunRow, Segment, Sqlite, Store, Write, router};
+use stepwell::internal::{Changes, Chore, Door, Expect, RunRow, Segment, Sqlite, Store, Write, router};
 use stepwell::{Host, Options, Relay};
 
 use super::clock::ManualClock;
@@ -112,6 +112,10 @@ impl Inside {
         let expect = Expect::Present { generation: row.generation, revision: None };
         let write = Write { run: row.key, expect, token: None, changes: Changes { segments, ..Changes::default() } };
         self.sqlite.commit(Arc::new(vec![vec![write]])).await.unwrap();
+    }
+
+    pub async fn chores(&self) -> Vec<Chore> {
+        self.sqlite.chores(10).await.unwrap()
     }
 
     pub async fn row(&self, id: &str) -> RunRow {

@@ -90,9 +90,7 @@ impl Mock {
 
     /// A step of the probe that posts here.
     pub fn step(&self, path: &str, more: Value) -> Value {
-        let mut step = json!({"op": "step", "url": self.url(path), "value": 1});
-        step.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        step
+        with(json!({"op": "step", "url": self.url(path), "value": 1}), more)
     }
 
     /// A version's settings that allow this server.

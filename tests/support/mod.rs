@@ -104,6 +104,22 @@ pub fn publish(topic: &str, payload: impl Into<Value>) -> Value {
     json!({"op": "publish", "topic": topic, "payload": payload.into()})
 }
 
+/// `how` is `child` or `start-child`.
+pub fn child(how: &str, id: &str, ops: Value) -> Value {
+    json!({"op": how, "handler": "probe", "id": id, "input": ops})
+}
+
+/// Adds keys to an operation.
+pub fn with(mut op: Value, more: Value) -> Value {
+    op.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    op
+}
+
+/// The code of each result that is a failure.
+pub fn errors(results: &Value) -> Value {
+    column(results.as_array().unwrap(), "error")
+}
+
 pub fn step(value: impl Into<Value>) -> Value {
     json!({"op": "step", "value": value.into()})
 }

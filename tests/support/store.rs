@@ -112,6 +112,16 @@ hooked_store! {
     backlog(relay: [&str], after: [RunKey], limit: [usize]) -> Vec<(RunKey, u64)>;
     arrears(relay: [&str], latest: [usize]) -> Arrears;
     delete_relay(name: [&str]) -> bool;
+    child(run: [RunKey], id: [&str]) -> Option<ChildRow>;
+    ended_children(run: [RunKey], after: [u64]) -> Vec<ChildRow>;
+    chores(limit: [usize]) -> Vec<Chore>;
+    key_use(namespace: [&str], key: [&str]) -> (Vec<u32>, Option<RunKey>);
+    hook(digest: [[u8; 32]]) -> Option<(RunKey, HookRow)>;
+    put_schedule(schedule: [ScheduleRow]) -> bool;
+    schedule(namespace: [&str], name: [&str]) -> Option<ScheduleRow>;
+    schedules(namespace: [&str], after: [&str], limit: [usize]) -> Vec<ScheduleRow>;
+    due_schedules(limit: [usize]) -> Vec<ScheduleRow>;
+    delete_schedule(namespace: [&str], name: [&str]) -> bool;
     events(run: [RunKey], after: [u64], limit: [usize]) -> Vec<EventRow>;
     unread_events(run: [RunKey], event_type: [&str], after: [u64], limit: [usize]) -> Vec<EventRow>;
     event_with_key(run: [RunKey], key: [&str]) -> Option<EventRow>;

@@ -1,19 +1,20 @@
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, TypeVar, TypeVarTuple, Unpack, overload
+from typing import Any, Generic, NoReturn, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from wit_world.imports import context, operations, wire
 
-from ._errors import ask, text
+from ._errors import ask, from_host, text
 from ._failure import Duration, Failure, millis, optional_millis
 from ._json import Unfit, decode, encode
 from ._loop import loop
 from ._step import StepOptions, body_of, result_type
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 Arguments = TypeVarTuple("Arguments")
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -27,6 +28,8 @@ class Info:
     id: str
     handler: str
     namespace: str
+    parent: str | None
+    """The id of the run that started it."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,22 @@ class Event(Generic[T]):
     """Unique within the run."""
     payload: T
     accepted_at: datetime
+
+
+class ChildOptions(TypedDict, total=False):
+    name: str | None
+    """The operation's name in the journal. By default the handler's."""
+    id: str | None
+    """By default one is made up. An id that is taken raises the failure `run-conflict`."""
+    labels: dict[str, str] | None
+    budget: dict[str, float] | None
+    """The child pauses once it has used more of a metric."""
+    detached: bool | None
+    """The child goes on when this run ends or is cancelled."""
+    concurrency_key: str | None
+    """The child queues while other open runs fill this key."""
+    concurrency_limit: int | None
+    """How many open runs may hold the key. By default 1."""
 
 
 class Context:
@@ -121,6 +140,63 @@ class Context:
         """Hands a message to the relays, once however often the handler replays."""
         await loop.begin(operations.publish, text(topic), encode("the message", payload))
 
+    async def child(self, handler: str, input: Any = None, shape: type[T] = _ANY, **options: Unpack[ChildOptions]) -> T:
+        """Starts a run of another handler, exactly once, and gives its output as a `shape`.
+
+        It fails as the child does, or with `child-cancelled`. This run's end or cancel cancels it.
+        """
+        return await _output(options.get("name") or handler, await self.start_child(handler, input, **options), shape)
+
+    async def start_child(self, handler: str, input: Any = None, **options: Unpack[ChildOptions]) -> str:
+        """Like `child`, but gives its id, and does not wait for its end."""
+        name, given = text(options.pop("name", None) or handler), encode("the child's input", input)
+        return str(decode(await loop.begin(operations.start_child, name, text(handler), given, _options(**options))))
+
+    async def await_child(self, id: str, shape: type[T] = _ANY) -> T:
+        return await _output("child", id, shape)
+
+    async def cancel_child(self, id: str) -> None:
+        """Does not wait for the child to clean up."""
+        await loop.begin(operations.cancel_child, "child", text(id))
+
+    async def map(self, items: Iterable[Item], limit: int, work: Callable[[Item], Awaitable[T]]) -> list[T]:
+        """Calls `work` for each item, at most `limit` at a time, and gives the values in the order of the items.
+
+        The first failure is raised, and cancels the rest.
+        """
+        if limit < 1:
+            raise Failure("invalid-option", "the limit of `map` must be at least 1")
+        numbered, values = list(enumerate(items)), dict[int, T]()
+        left = iter(numbered)
+
+        async def worker() -> None:
+            for index, item in left:
+                values[index] = await work(item)
+
+        workers = [asyncio.ensure_future(worker()) for _ in numbered[:limit]]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for task in workers:
+                task.cancel()
+        return [values[index] for index, _ in numbered]
+
+    async def send_event(self, run: str, type: str, payload: Any = None) -> None:
+        """Puts an event in a run's mailbox, exactly once."""
+        await loop.begin(operations.send_event, text(type), text(run), text(type), encode("the payload", payload))
+
+    async def create_hook(self, type: str, *, name: str | None = None, key_header: str | None = None) -> str:
+        """Gives an unguessable URL. A POST to it becomes an event of that type.
+
+        `key_header` is a header that is the same on a redelivery, which is then dropped.
+        """
+        name = text(type if name is None else name)
+        return str(decode(await loop.begin(operations.create_hook, name, text(type), _options(key_header=key_header))))
+
+    def continue_as_new(self, input: Any = None, *, latest_version: bool = False) -> NoReturn:
+        """Starts the handler again from the top, with nothing to replay. Not even a `finally` runs after it."""
+        raise from_host(operations.continue_as_new(encode("the input", input), _options(latest_version=latest_version)))
+
     def report_status(self, message: str) -> None:
         """Says what the run is doing. It shows at once, also from a body."""
         context.report_status(text(str(message)))
@@ -159,6 +235,15 @@ async def race(*racers: Awaitable[T]) -> tuple[int, T]:
     finally:
         for task in tasks:
             task.cancel()
+
+
+async def _output(name: str, id: str, shape: type[T]) -> T:
+    stored = await loop.begin(operations.await_child, text(name), text(id))
+    try:
+        output: T = decode(stored, shape)
+    except Unfit as unfit:
+        raise Failure("invalid-payload", f"the child's output does not fit the handler's type: {unfit}") from None
+    return output
 
 
 def _options(**options: Any) -> str | None:

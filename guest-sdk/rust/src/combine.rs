@@ -2,7 +2,9 @@
 
 use std::pin::pin;
 
-use futures_util::future;
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, future, stream};
+
+use crate::{Error, Result};
 
 /// Which side of a [`race`] won.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,27 @@ pub async fn join<A: IntoFuture, B: IntoFuture>(first: A, second: B) -> (A::Outp
 /// Awaits all, and gives their outputs in the order given.
 pub async fn join_all<F: IntoFuture>(all: impl IntoIterator<Item = F>) -> Vec<F::Output> {
     future::join_all(all.into_iter().map(F::into_future)).await
+}
+
+/// Awaits `work` for each item, at most `limit` at a time, and gives the values in the order of the items.
+///
+/// The first failure is the result, and abandons the rest.
+pub async fn map<I, T, F>(
+    items: impl IntoIterator<Item = I>,
+    limit: usize,
+    mut work: impl FnMut(I) -> F,
+) -> Result<Vec<T>>
+where
+    F: IntoFuture<Output = Result<T>>,
+{
+    if limit == 0 {
+        return Err(Error::permanent("invalid-option", "the limit of `map` must be at least 1"));
+    }
+    let numbered =
+        items.into_iter().enumerate().map(|(index, item)| work(item).into_future().map_ok(move |value| (index, value)));
+    let mut values: Vec<_> = stream::iter(numbered).buffer_unordered(limit).try_collect().await?;
+    values.sort_unstable_by_key(|&(index, _)| index);
+    Ok(values.into_iter().map(|(_, value)| value).collect())
 }
 
 /// Gives the output of whichever is ready first, and abandons the other, which consumes no event.

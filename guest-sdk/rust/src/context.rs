@@ -4,8 +4,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::bindings::stepwell::task::{context, operations};
+use crate::runs::value_of;
 use crate::runtime::Operation;
-use crate::{Attempt, Error, Result, Step, Take, Wait, json};
+use crate::{Attempt, Child, Continue, Error, Hook, Result, Step, Take, Wait, json};
 
 /// A handler's way to the host.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +19,8 @@ pub struct Info {
     pub id: String,
     pub handler: String,
     pub namespace: String,
+    /// The id of the run that started it.
+    pub parent: Option<String>,
 }
 
 impl Context {
@@ -64,6 +67,38 @@ impl Context {
     /// Hands a message to the relays, once however often the handler replays.
     pub async fn publish(self, topic: impl AsRef<str>, payload: &impl Serialize) -> Result<()> {
         Operation::new(operations::publish(topic.as_ref(), &json::encode("the message", payload)?))?.await.map(drop)
+    }
+
+    /// Starts a run of another handler, exactly once. Await it for its output, or [`Child::start`] it for its id.
+    ///
+    /// It fails as the child does, or with `child-cancelled`. This run's end or cancel cancels it.
+    pub fn child<T>(self, handler: impl Into<String>, input: &impl Serialize) -> Child<T> {
+        Child::new(handler.into(), json::encode("the child's input", input))
+    }
+
+    pub async fn await_child<T: DeserializeOwned>(self, id: impl AsRef<str>) -> Result<T> {
+        value_of(operations::await_child("child", id.as_ref())).await
+    }
+
+    /// Does not wait for the child to clean up.
+    pub async fn cancel_child(self, id: impl AsRef<str>) -> Result<()> {
+        value_of(operations::cancel_child("child", id.as_ref())).await
+    }
+
+    /// Puts an event in a run's mailbox, exactly once.
+    pub async fn send_event(self, run: impl AsRef<str>, event_type: &str, payload: &impl Serialize) -> Result<()> {
+        value_of(operations::send_event(event_type, run.as_ref(), event_type, &json::encode("the payload", payload)?))
+            .await
+    }
+
+    /// Gives an unguessable URL. A POST to it becomes an event of that type.
+    pub fn create_hook(self, event_type: impl Into<String>) -> Hook {
+        Hook::new(event_type.into())
+    }
+
+    /// Starts the handler again from the top, with nothing to replay: `return ctx.continue_as_new(&state).await`.
+    pub fn continue_as_new<T>(self, input: &impl Serialize) -> Continue<T> {
+        Continue::new(json::encode("the input", input))
     }
 
     /// Says what the run is doing. It shows at once, also from a body.

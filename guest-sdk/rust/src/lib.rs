@@ -27,13 +27,15 @@ mod events;
 pub mod http;
 mod json;
 mod reactor;
+mod runs;
 mod runtime;
 mod step;
 
-pub use combine::{Either, join, join_all, race, race_all};
+pub use combine::{Either, join, join_all, map, race, race_all};
 pub use context::{Context, Info};
 pub use error::{Error, Result};
 pub use events::{Event, Take, TimedWait, Wait};
+pub use runs::{Child, Continue, Hook};
 pub use step::{Attempt, OnExhausted, Step};
 pub use stepwell_sdk_macros::handler;
 

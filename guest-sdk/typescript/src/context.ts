@@ -1,10 +1,20 @@
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
 import { type Duration, millis, optionalMillis } from "./duration.ts";
-import { ask } from "./errors.ts";
+import { ask, fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
 import { decode, encode, type Stored } from "./json.ts";
 import { inHandlerCode, resultOf } from "./operations.ts";
+import {
+  type ChildOptions,
+  type ContinueOptions,
+  childOptions,
+  type HookOptions,
+  type StepOptions,
+  stepOptions,
+  type TakeOptions,
+  type WaitOptions,
+} from "./options.ts";
 import { Scope } from "./scope.ts";
 import type { Attempt } from "./wave.ts";
 
@@ -13,6 +23,8 @@ export interface Info {
   id: string;
   handler: string;
   namespace: string;
+  /** The id of the run that started it. */
+  parent: string | null;
 }
 
 export interface Event<T = unknown> {
@@ -20,39 +32,6 @@ export interface Event<T = unknown> {
   id: string;
   payload: T;
   acceptedAt: Date;
-}
-
-export interface StepOptions {
-  /** How often the body may run. By default 5. With 1 it runs at most once, even across a crash. */
-  attempts?: number | undefined;
-  /** The wait after the first failed attempt. By default a second. */
-  delay?: Duration | undefined;
-  /** How many times longer each later wait is, up to a day. By default 2. */
-  backoff?: number | undefined;
-  /** The limit for one attempt. By default five minutes. */
-  timeout?: Duration | undefined;
-  /** With "block", a step that is out of attempts blocks the run, and a resume gives it as many again. */
-  onExhausted?: "fail" | "block" | undefined;
-  /** Any JSON that tells this step from others of its name, such as its arguments. Replay compares it. */
-  fingerprint?: unknown;
-  /** An unread event of this type fails the step with `interrupted`, and stays in the mailbox. */
-  interruptOn?: string | undefined;
-}
-
-export interface WaitOptions {
-  /** The operation's name in the journal. By default the event's type. */
-  name?: string | undefined;
-  /** An event that is accepted within this time wins, however late the run wakes. */
-  timeout?: Duration | undefined;
-  /** Any JSON that tells people what is being asked. */
-  prompt?: unknown;
-}
-
-export interface TakeOptions {
-  /** The operation's name in the journal. By default the events' type. */
-  name?: string | undefined;
-  /** The most events to take: 1 to 1,000, by default 100. A batch also stops short of 1 MiB. */
-  limit?: number | undefined;
 }
 
 type Racer = PromiseLike<unknown> | ((ctx: Context) => unknown);
@@ -70,7 +49,7 @@ export class Context {
   step<T>(name: string, body: (attempt: Attempt) => T, options?: StepOptions): Promise<Stored<Awaited<T>>> {
     if (typeof body !== "function") throw new TypeError(`the body of the step "${name}" must be a function`);
     const start = (): bigint => host.step(name, options && stepOptions(options));
-    return this.#scope.operation(start, (outcome) => decode(resultOf<string>(outcome)), body);
+    return this.#scope.operation(start, value<Stored<Awaited<T>>>, body);
   }
 
   /** Consumes the oldest event of that type, waiting for one if need be. On a timeout it gives `null`. */
@@ -106,6 +85,72 @@ export class Context {
   /** Hands a message to the relays, once however often the handler replays. */
   publish(topic: string, payload: unknown): Promise<void> {
     return this.#scope.operation(() => host.publish(topic, encode("the message", payload)), nothing);
+  }
+
+  /**
+   * Starts a run of another handler, exactly once, and gives its output. It fails as the child does, or with
+   * `child-cancelled`. This run's end or cancel cancels it.
+   */
+  child<T = unknown>(handler: string, input?: unknown, options: ChildOptions = {}): Promise<T> {
+    const whole = async (ctx: Context): Promise<T> =>
+      ctx.#await(options.name ?? handler, await ctx.startChild(handler, input, options));
+    // As a racer, so that a race which it loses abandons both of its operations.
+    return this.race([whole]) as Promise<T>;
+  }
+
+  /** Like `child`, but gives its id, and does not wait for its end. */
+  startChild(handler: string, input?: unknown, { name = handler, ...rest }: ChildOptions = {}): Promise<string> {
+    const start = (): bigint => host.startChild(name, handler, encode("the child's input", input), childOptions(rest));
+    return this.#scope.operation(start, value<string>);
+  }
+
+  awaitChild<T = unknown>(id: string): Promise<T> {
+    return this.#await("child", id);
+  }
+
+  #await<T>(name: string, id: string): Promise<T> {
+    return this.#scope.operation(() => host.awaitChild(name, id), value<T>);
+  }
+
+  /** Does not wait for the child to clean up. */
+  cancelChild(id: string): Promise<void> {
+    return this.#scope.operation(() => host.cancelChild("child", id), nothing);
+  }
+
+  /**
+   * Calls `work` for each item, at most `limit` at a time, and gives the values in the order of the items.
+   * The first failure is the result, and no more calls are made after it.
+   */
+  async map<Item, T>(items: Iterable<Item>, limit: number, work: (item: Item) => PromiseLike<T>): Promise<T[]> {
+    if (!(limit >= 1)) throw new Failure("invalid-option", "the limit of `map` must be at least 1");
+    const [all, values] = [Array.from(items), [] as T[]];
+    let next = 0;
+    const worker = async (): Promise<void> => {
+      try {
+        for (let index = next++; index < all.length; index = next++) values[index] = await work(all[index] as Item);
+      } finally {
+        next = all.length;
+      }
+    };
+    await Promise.all(Array.from({ length: Math.min(limit, all.length) }, worker));
+    return values;
+  }
+
+  /** Puts an event in a run's mailbox, exactly once. */
+  sendEvent(run: string, type: string, payload?: unknown): Promise<void> {
+    return this.#scope.operation(() => host.sendEvent(type, run, type, encode("the payload", payload)), nothing);
+  }
+
+  /** Gives an unguessable URL. A POST to it becomes an event of that type. */
+  createHook(type: string, { name = type, keyHeader, ...rest }: HookOptions = {}): Promise<string> {
+    const start = (): bigint => host.createHook(name, type, encode("the options", { key_header: keyHeader, ...rest }));
+    return this.#scope.operation(start, value<string>);
+  }
+
+  /** Starts the handler again from the top, with nothing to replay. No code runs after it, not even a `finally`. */
+  continueAsNew(input?: unknown, { latestVersion, ...rest }: ContinueOptions = {}): never {
+    const options = encode("the options", { latest_version: latestVersion, ...rest });
+    throw fromHost(inHandlerCode(() => host.continueAsNew(encode("the input", input), options)));
   }
 
   /** Says what the run is doing. It shows at once, also from a body. */
@@ -151,18 +196,16 @@ export class Context {
   }
 }
 
-/** Other keys are passed on, so that the host refuses a misspelt one. */
-function stepOptions({ delay, timeout, onExhausted, interruptOn, ...rest }: StepOptions): string {
-  const times = { delay_ms: optionalMillis(delay), timeout_ms: optionalMillis(timeout) };
-  return encode("the options", { ...times, on_exhausted: onExhausted, interrupt_on: interruptOn, ...rest });
-}
-
 function events<T>(outcome: host.Outcome): Event<T>[] {
   return resultOf<host.Event[]>(outcome).map(({ id, payload, acceptedAt }) => ({
     id,
     payload: decode(payload),
     acceptedAt: new Date(Number(acceptedAt)),
   }));
+}
+
+function value<T>(outcome: host.Outcome): T {
+  return decode(resultOf<string>(outcome));
 }
 
 function nothing(outcome: host.Outcome): void {

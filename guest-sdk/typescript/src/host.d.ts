@@ -29,6 +29,12 @@ declare module "stepwell:task/operations@1.0.0" {
   export function sleep(name: string, duration: number): bigint;
   export function sleepUntil(name: string, time: number): bigint;
   export function publish(topic: string, payload: string): bigint;
+  export function startChild(name: string, handler: string, input: string, options?: string): bigint;
+  export function awaitChild(name: string, runId: string): bigint;
+  export function cancelChild(name: string, runId: string): bigint;
+  export function sendEvent(name: string, runId: string, eventType: string, payload: string): bigint;
+  export function createHook(name: string, eventType: string, options?: string): bigint;
+  export function continueAsNew(input: string, options?: string): Failure;
   export function next(): { tag: "finished"; val: [bigint, Outcome] } | { tag: "execute"; val: Attempt[] };
   export function complete(step: bigint, outcome: Completion): void;
   export function abandon(loser: bigint): void;

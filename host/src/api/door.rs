@@ -26,7 +26,16 @@ pub struct Door {
 }
 
 pub async fn guard(State(door): State<Arc<Door>>, request: Request, next: Next) -> Result<Response, Error> {
-    let request = request.map(|body| Body::new(Drained(body)));
+    let mut request = request.map(|body| Body::new(Drained(body)));
+    if request.uri().path().starts_with("/hooks/") {
+        // Its headers go to a guest, which must not get this host's own credentials.
+        let headers = request.headers_mut();
+        headers.remove(LOCAL_KEY_HEADER);
+        if door.token.is_some() && door.check_credentials(headers).is_ok() {
+            headers.remove(header::AUTHORIZATION);
+        }
+        return Ok(next.run(request).await);
+    }
     if door.on_loopback {
         check_site(request.headers())?;
     }

@@ -1,12 +1,15 @@
-//! Routes for a run's mailbox, and the inbox.
+//! Routes for a run's mailbox, its hooks, and the inbox.
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode};
 
-use super::created_or_found;
 use super::extract::{Object, Path, Query, Scoped};
+use super::{body, created_or_found, traceparent};
+use crate::engine::Host;
 use crate::engine::types::{Event, InboxFilter, List, NewEvent, Paging, Question, Receipt};
 use crate::model::error::Error;
+use crate::model::limits::PAYLOAD_BYTES;
 
 /// Sends an event to a run.
 #[utoipa::path(post, path = "/v1/runs/{id}/events", operation_id = "send_event", params(("id" = String, Path)),
@@ -18,8 +21,10 @@ use crate::model::error::Error;
 pub async fn send(
     Scoped(host): Scoped,
     Path(id): Path<String>,
-    Object(event): Object<NewEvent>,
+    headers: HeaderMap,
+    Object(mut event): Object<NewEvent>,
 ) -> Result<(StatusCode, Json<Receipt>), Error> {
+    event.start.iter_mut().for_each(|new| new.traceparent = traceparent(&headers));
     let receipt = host.send(&id, event).await?;
     Ok((created_or_found(receipt.accepted), Json(receipt)))
 }
@@ -44,4 +49,19 @@ pub async fn inbox(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Question>>, Error> {
     host.inbox(filter, paging).await.map(Json)
+}
+
+/// Gives a request to the run that made the hook, as an event. The token is its only credential.
+#[utoipa::path(post, path = "/hooks/{token}", security(()), params(("token" = String, Path)),
+    request_body(content = [u8], content_type = "*/*"),
+    responses((status = 202, description = "The event is on disk, or was a redelivery")))]
+pub async fn call_hook(
+    State(host): State<Host>,
+    Path(token): Path<String>,
+    request: Request,
+) -> Result<StatusCode, Error> {
+    let (head, body) = request.into_parts();
+    let too_large = |size| Error::too_large("the body", PAYLOAD_BYTES, size, "send a reference to the data");
+    let body = body::read(body, PAYLOAD_BYTES, too_large).await?;
+    host.call_hook(&token, Request::from_parts(head, &body[..])).await.map(|()| StatusCode::ACCEPTED)
 }

@@ -10,6 +10,7 @@ mod journal;
 mod problem;
 mod relays;
 mod runs;
+mod schedules;
 mod secrets;
 
 use std::sync::Arc;
@@ -59,6 +60,11 @@ pub fn router(host: Host, door: Door) -> Router {
         .routes(routes!(control::resume))
         .routes(routes!(control::cancel))
         .routes(routes!(events::inbox))
+        .routes(routes!(events::call_hook))
+        .routes(routes!(schedules::list))
+        .routes(routes!(schedules::set, schedules::delete))
+        .routes(routes!(schedules::pause))
+        .routes(routes!(schedules::resume))
         .routes(routes!(relays::list))
         .routes(routes!(relays::delete))
         .routes(routes!(events::send, events::list))
@@ -111,4 +117,8 @@ fn add_what_all_routes_share(document: &mut utoipa::openapi::OpenApi) {
 
 fn created_or_found(is_new: bool) -> StatusCode {
     if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}
+
+fn traceparent(headers: &axum::http::HeaderMap) -> Option<String> {
+    Some(headers.get("traceparent")?.to_str().ok()?.into())
 }

@@ -6,8 +6,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use tokio::io::AsyncReadExt;
 
-use super::created_or_found;
 use super::extract::{Object, Path, Patience, Query, Scoped};
+use super::{created_or_found, traceparent};
 use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
 use crate::model::limits::KIB;
@@ -24,7 +24,7 @@ pub async fn start(
     headers: HeaderMap,
     Object(mut new): Object<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Error> {
-    new.traceparent = headers.get("traceparent").and_then(|value| Some(value.to_str().ok()?.into()));
+    new.traceparent = traceparent(&headers);
     let run = host.start(new, patience.duration()?).await?;
     Ok((created_or_found(run.is_new), Json(run.value)))
 }

@@ -27,7 +27,7 @@ const RECONNECTS: usize = 50;
 
 pub struct Client<'a> {
     settings: &'a Settings,
-    options: Options,
+    hosting: Option<Hosting>,
     link: Link,
 }
 
@@ -58,8 +58,7 @@ pub fn query<const N: usize>(parameters: [(&str, Option<String>); N]) -> String 
 impl<'a> Client<'a> {
     /// With `hosting`, a host inside this process executes runs.
     pub async fn connect(settings: &'a Settings, hosting: Option<&Hosting>) -> anyhow::Result<Self> {
-        let options = settings.host_options(hosting);
-        Ok(Self { link: Link::open(settings, &options).await?, settings, options })
+        Ok(Self { link: Link::open(settings, hosting).await?, settings, hosting: hosting.cloned() })
     }
 
     /// The host, if it is inside this process.
@@ -149,7 +148,7 @@ impl<'a> Client<'a> {
             }
             reconnects -= 1;
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-            self.link = Link::open(self.settings, &self.options).await?;
+            self.link = Link::open(self.settings, self.hosting.as_ref()).await?;
         };
         let status = reply.status();
         if status.is_success() {
@@ -190,10 +189,13 @@ fn strange(status: StatusCode) -> String {
 }
 
 impl Link {
-    async fn open(settings: &Settings, options: &Options) -> anyhow::Result<Self> {
+    async fn open(settings: &Settings, hosting: Option<&Hosting>) -> anyhow::Result<Self> {
         if let Some(url) = &settings.url {
             return Self::remote(url, None);
         }
+        let listener = if hosting.is_some() { Some(tokio::net::TcpListener::bind("127.0.0.1:0").await?) } else { None };
+        let options =
+            settings.host_options(hosting.zip(listener.as_ref().map(|listener| listener.local_addr()).transpose()?));
         // If another host holds the folder, relays that cannot be set up here do not matter.
         let relays = if options.execute { settings.relays() } else { Ok(Vec::new()) };
         let (execute, usable) = (options.execute && relays.is_ok(), relays.as_deref().unwrap_or_default().to_vec());
@@ -201,11 +203,8 @@ impl Link {
             Holder::Us(host) => relays.map(|_| host)?,
             Holder::Other(address) => return Self::remote(&address.url, Some(address.key)),
         };
-        let mut server = None;
-        if options.execute {
-            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-            server = Some(Server::start(&host, &options.data, listener, Some(new_key()))?);
-        }
+        let server =
+            listener.map(|listener| Server::start(&host, &options.data, listener, Some(new_key()))).transpose()?;
         Ok(Self::Inside { router: api::router(host.clone(), Door::default()), host, server })
     }
 

@@ -1,10 +1,11 @@
-//! `stepwell pause`, `resume`, `cancel` and `fork`.
+//! `stepwell pause`, `resume`, `cancel`, `delete` and `fork`.
 
-use std::time::Duration;
+use std::process::ExitCode;
 
 use super::client::{Client, escape};
+use super::select::Target;
 use super::settings::Settings;
-use super::{describe, input, terminal};
+use super::{describe, input, inspect, terminal};
 use crate::api::Recorded;
 use crate::engine::types::{self, Run};
 use crate::model::facts::overspent;
@@ -12,29 +13,27 @@ use crate::model::rows::Status;
 
 #[derive(clap::Args)]
 pub struct Resume {
-    /// The run's id
-    run: String,
     /// Why, for the journal
     #[arg(long)]
     reason: Option<String>,
     /// Replace a metric of the run's budget; may be repeated
     #[arg(long, value_name = "METRIC=NUMBER", value_parser = input::amount)]
     budget: Vec<(String, f64)>,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Args)]
 pub struct Pause {
-    /// The run's id
-    run: String,
     /// Why, for the journal
     #[arg(long)]
     reason: Option<String>,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Args)]
 pub struct Cancel {
-    /// The run's id
-    run: String,
     /// Why, for the journal and the handler
     #[arg(long)]
     reason: Option<String>,
@@ -42,8 +41,10 @@ pub struct Cancel {
     #[arg(long)]
     force: bool,
     /// How long clean-up may take [default: 5m]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "force")]
-    grace: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = input::millis, conflicts_with = "force")]
+    grace: Option<u64>,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Args)]
@@ -62,8 +63,8 @@ pub struct Fork {
 }
 
 impl Pause {
-    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        order(settings, &self.run, "pause", &types::Pause { reason: self.reason }, |run| match run.status {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        order(settings, self.target, "pause", &types::Pause { reason: self.reason }, |run| match run.status {
             Status::Paused => format!("Paused {}.", run.id),
             _ => format!("{} pauses when its open steps have ended.", run.id),
         })
@@ -72,9 +73,9 @@ impl Pause {
 }
 
 impl Resume {
-    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let resume = types::Resume { reason: self.reason, budget: self.budget.into_iter().collect() };
-        order(settings, &self.run, "resume", &resume, |run| match overspent(&run.usage, &run.budget) {
+        order(settings, self.target, "resume", &resume, |run| match overspent(&run.usage, &run.budget) {
             Some(over) if !run.status.has_ended() => {
                 format!("Resumed {}, but {over}. Raise that with --budget.", run.id)
             }
@@ -85,10 +86,9 @@ impl Resume {
 }
 
 impl Cancel {
-    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let grace_ms = self.grace.map(|grace| grace.as_millis().try_into().unwrap_or(u64::MAX));
-        let cancel = types::Cancel { reason: self.reason, force: self.force, grace_ms };
-        order(settings, &self.run, "cancel", &cancel, |run| match run.status {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let cancel = types::Cancel { reason: self.reason, force: self.force, grace_ms: self.grace };
+        order(settings, self.target, "cancel", &cancel, |run| match run.status {
             Status::Cancelled => format!("Cancelled {}.", run.id),
             _ => format!("{} is cancelled once it has cleaned up.", run.id),
         })
@@ -98,11 +98,14 @@ impl Cancel {
 
 async fn order(
     settings: &Settings,
-    id: &str,
+    target: Target,
     verb: &str,
     body: &impl serde::Serialize,
     outcome: fn(&Run) -> String,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<ExitCode> {
+    let Some(id) = &target.run else {
+        return target.apply(settings, verb, Some(serde_json::to_vec(body)?.into())).await;
+    };
     let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(id)));
     let (_, answer): (_, Recorded) = client.post(&format!("{path}/{verb}"), body).await?;
     let run: Run = client.get(&path).await?;
@@ -115,7 +118,12 @@ async fn order(
         terminal::note(describe::no_host(settings, &run));
     }
     client.close().await;
-    Ok(())
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn delete(settings: &Settings, target: Target) -> anyhow::Result<ExitCode> {
+    let Some(id) = &target.run else { return target.apply(settings, "delete", None).await };
+    inspect::delete(settings, &format!("/v1/runs/{}", escape(id)), id).await.map(|()| ExitCode::SUCCESS)
 }
 
 impl Fork {

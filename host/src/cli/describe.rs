@@ -37,6 +37,8 @@ pub struct Line {
     pub total: Option<u64>,
     to: Option<u32>,
     source: Option<String>,
+    #[serde(alias = "url")]
+    run: Option<String>,
     verb: Option<String>,
     reason: Option<String>,
 }
@@ -57,6 +59,7 @@ impl Line {
     fn detail(&self) -> String {
         let parts = [
             self.attempt.filter(|&attempt| attempt > 1).map(|attempt| format!("attempt {attempt}")),
+            self.run.clone(),
             self.event_type.as_ref().map(|event_type| format!("type {event_type}")),
             self.result.as_ref().map(|result| brief(result.as_str())),
             match &self.events[..] {

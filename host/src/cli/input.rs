@@ -62,3 +62,12 @@ pub fn amount(argument: &str) -> Result<(String, f64), &'static str> {
     let amount = amount.parse().ok().filter(|amount: &f64| amount.is_finite());
     Ok((metric.into(), amount.ok_or("write it as METRIC=NUMBER")?))
 }
+
+/// For a flag whose values are those of one of the API's enums.
+pub fn word<T: serde::de::DeserializeOwned>(argument: &str) -> serde_json::Result<T> {
+    serde_json::from_value(argument.into())
+}
+
+pub fn millis(argument: &str) -> Result<u64, humantime::DurationError> {
+    Ok(humantime::parse_duration(argument)?.as_millis().try_into().unwrap_or(u64::MAX))
+}

@@ -1,12 +1,13 @@
-//! `stepwell runs`, `show`, `handlers` and `delete`.
+//! `stepwell runs`, `show` and `handlers`, and deleting by name.
 
 use http::Method;
 
-use super::client::{Client, escape, query};
+use super::client::{Client, escape};
 use super::describe::{self, Line};
+use super::select::Filters;
 use super::settings::Settings;
 use super::terminal::{self, brief, print};
-use super::upgrade;
+use super::{tree, upgrade};
 use crate::engine::types::{List, Run, VersionUse};
 use crate::journal::steps::Step;
 use crate::model::json::Json;
@@ -26,21 +27,8 @@ struct Shown {
 
 #[derive(clap::Args)]
 pub struct Runs {
-    /// Only runs in this state
-    #[arg(long, value_parser = ["pending", "running", "waiting", "paused", "blocked", "completed", "failed", "cancelled"])]
-    status: Option<String>,
-    /// Only runs of this handler
-    #[arg(long, value_name = "NAME")]
-    handler: Option<String>,
-    /// Only runs on this version
-    #[arg(long, value_name = "N")]
-    version: Option<u32>,
-    /// Only runs with this label
-    #[arg(long, value_name = "NAME=VALUE")]
-    label: Option<String>,
-    /// Only runs that failed, or are blocked, with this code
-    #[arg(long, value_name = "CODE")]
-    error_code: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
     /// The most runs to list
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
@@ -48,14 +36,7 @@ pub struct Runs {
 
 impl Runs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let filters = [
-            ("status", self.status),
-            ("handler", self.handler),
-            ("version", self.version.map(|version| version.to_string())),
-            ("label", self.label),
-            ("error_code", self.error_code),
-        ];
-        let query = query(filters);
+        let query = self.filters.query();
         let runs: List<Run> = list(settings, &format!("/v1/runs?{query}"), self.limit as usize).await?;
         if settings.json {
             terminal::print_json(&runs);
@@ -127,11 +108,14 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     let after = run.entries.saturating_sub(ENTRIES_SHOWN as u64);
     let lines = client.list::<Json>(&format!("{path}/journal?after={after}&"), ENTRIES_SHOWN).await?.items;
     let lines = lines.iter().map(|entry| Line::read(entry.as_str())).collect::<Result<Vec<_>, _>>()?;
+    let tree = tree::of(&mut client, &run).await?;
     let is_hosted_here = client.own_host().is_some();
     client.close().await;
 
     print(format_args!("Run      {}\nHandler  {}, version {}", run.id, run.handler, run.version));
     print(format_args!("Status   {}\nInput    {}", run.status.as_str(), brief(run.input.as_str())));
+    run.parent.iter().for_each(|parent| print(format_args!("Parent   {parent}")));
+    run.concurrency_key.iter().for_each(|key| print(format_args!("Key      {key}")));
     run.labels.iter().for_each(|(name, value)| print(format_args!("Label    {name}={value}")));
     if run.status == Status::Completed {
         print(format_args!("Output   {}", brief(run.output.as_str())));
@@ -141,6 +125,7 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     for (label, amounts) in [("Usage", &run.usage), ("Budget", &run.budget)] {
         (!amounts.is_empty()).then(|| print(format_args!("{label:<8} {}", describe::amounts(amounts))));
     }
+    tree.inspect(|tree| print(format_args!("\n{tree}")));
     if !steps.items.is_empty() {
         let header = ["STEP", "STARTED", "ENDED", "ATTEMPTS", "USAGE", "RESULT"];
         print(format_args!("\n{}", terminal::table(&header, steps.items.iter().map(describe::step))));
@@ -150,7 +135,8 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
         "\n{}",
         terminal::table(&["SEQ", "AT", "ENTRY", "NAME", "DETAIL"], lines.iter().map(Line::as_row))
     ));
-    run.waiting_on.iter().for_each(|wait| print(format_args!("\n{}", describe::wait(settings, &run, wait))));
+    let waits = run.waiting_on.iter().filter(|wait| wait.child.is_none());
+    waits.for_each(|wait| print(format_args!("\n{}", describe::wait(settings, &run, wait))));
     run.error.iter().for_each(|error| print(format_args!("\n{}", describe::failure(settings, &run, error))));
     if run.status == Status::Paused {
         print(format_args!("\n{}", describe::paused(settings, &run)));

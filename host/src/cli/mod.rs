@@ -12,12 +12,15 @@ mod inspect;
 mod project;
 mod relays;
 mod run;
+mod schedule;
 mod secret;
+mod select;
 mod send;
 mod serve;
 mod server;
 mod settings;
 mod terminal;
+mod tree;
 mod upgrade;
 mod watch;
 
@@ -72,7 +75,7 @@ enum Command {
     /// List runs, newest first
     #[command(after_help = "Example: stepwell runs --status waiting")]
     Runs(inspect::Runs),
-    /// Show a run, its steps, its journal, and what it waits for
+    /// Show a run, its children, steps and journal, and what it waits for
     #[command(after_help = "Example: stepwell show order-1")]
     Show { run: String },
     /// List each version of each handler, with its open runs
@@ -106,8 +109,14 @@ enum Command {
     #[command(after_help = "Example: stepwell replay order-1.tar.gz --with ./order")]
     Replay(export::Replay),
     /// Delete a run that has ended, with its journal and events
-    #[command(after_help = "Example: stepwell delete order-1")]
-    Delete { run: String },
+    #[command(after_help = "Example: stepwell delete --handler order --status completed --dry-run")]
+    Delete(select::Target),
+    /// Start runs at set times
+    #[command(
+        subcommand,
+        after_help = "Example: stepwell schedule add morning report --cron '0 8 * * *' --time-zone Europe/Oslo"
+    )]
+    Schedule(schedule::Verb),
     /// Keep secrets that the host fills into requests, so that handlers never see them
     #[command(
         subcommand,
@@ -153,9 +162,9 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Deploy(deploy) => return deploy.execute(settings).await,
             Command::Upgrade(upgrade) => return upgrade.execute(settings).await,
             Command::Rollback(rollback) => rollback.execute(settings).await?,
-            Command::Resume(resume) => resume.execute(settings).await?,
-            Command::Pause(pause) => pause.execute(settings).await?,
-            Command::Cancel(cancel) => cancel.execute(settings).await?,
+            Command::Resume(resume) => return resume.execute(settings).await,
+            Command::Pause(pause) => return pause.execute(settings).await,
+            Command::Cancel(cancel) => return cancel.execute(settings).await,
             Command::Watch { run } => return watch::execute(settings, &run).await,
             Command::Inbox(inbox) => inbox.execute(settings).await?,
             Command::Relays(relays) => relays.execute(settings).await?,
@@ -167,9 +176,8 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Show { run } => inspect::show(settings, &run).await?,
             Command::Secret(verb) => verb.execute(settings).await?,
             Command::Handlers => inspect::handlers(settings).await?,
-            Command::Delete { run } => {
-                inspect::delete(settings, &format!("/v1/runs/{}", client::escape(&run)), &run).await?
-            }
+            Command::Delete(target) => return control::delete(settings, target).await,
+            Command::Schedule(verb) => verb.execute(settings).await?,
         }
         Ok(ExitCode::SUCCESS)
     });

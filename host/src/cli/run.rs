@@ -12,7 +12,7 @@ use super::server::Interrupts;
 use super::settings::{Hosting, Settings};
 use super::{input, terminal, watch};
 use crate::api::Problem;
-use crate::engine::types::{NewRun, Run};
+use crate::engine::types::{NewRun, OnBusy, Run};
 use crate::model::limits::check_name;
 use crate::model::rows::Status;
 
@@ -33,6 +33,15 @@ pub struct Start {
     /// Pause the run once it has used more of a metric; may be repeated
     #[arg(long, value_name = "METRIC=NUMBER", value_parser = input::amount)]
     budget: Vec<(String, f64)>,
+    /// Queue behind the other open runs that have this key
+    #[arg(long, value_name = "KEY")]
+    concurrency_key: Option<String>,
+    /// How many open runs may hold the key [default: 1]
+    #[arg(long, value_name = "N", requires = "concurrency_key")]
+    concurrency_limit: Option<u32>,
+    /// What to do if the key is full [default: queue]
+    #[arg(long, value_name = "queue|reject", requires = "concurrency_key", value_parser = input::word::<OnBusy>)]
+    on_busy: Option<OnBusy>,
     /// Print the run's id, and do not follow it
     #[arg(long)]
     detach: bool,
@@ -72,6 +81,9 @@ impl Start {
                 id: Some(id.clone()),
                 labels: self.label.into_iter().collect(),
                 budget: self.budget.into_iter().collect(),
+                concurrency_key: self.concurrency_key,
+                concurrency_limit: self.concurrency_limit,
+                on_busy: self.on_busy,
                 ..NewRun::default()
             };
             // With no input given, a known id means that run, whatever its input was.

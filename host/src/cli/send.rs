@@ -3,7 +3,7 @@
 use super::client::{Client, escape};
 use super::settings::Settings;
 use super::{describe, input, terminal};
-use crate::engine::types::{NewEvent, Receipt, Run};
+use crate::engine::types::{NewEvent, NewRun, Receipt, Run};
 
 #[derive(clap::Args)]
 pub struct Send {
@@ -21,12 +21,21 @@ pub struct Send {
     /// Answer only the wait with this operation number, and fail if that is over
     #[arg(long, value_name = "N")]
     wait: Option<u64>,
+    /// If there is no such run, start one of this handler, with the event in its mailbox
+    #[arg(long, value_name = "HANDLER", conflicts_with = "wait")]
+    start: Option<String>,
+    /// That run's input [default: null]
+    #[arg(long, value_name = "JSON|@FILE|-", requires = "start", allow_hyphen_values = true)]
+    input: Option<String>,
 }
 
 impl Send {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let payload = input::json("the payload", &self.payload)?;
-        let event = NewEvent { event_type: self.event_type, payload, idempotency_key: self.key, wait: self.wait };
+        let input = self.input.map(|argument| input::json("the input", &argument)).transpose()?;
+        let start = self.start.map(|handler| NewRun::new(handler, input.unwrap_or_default()).into());
+        let event =
+            NewEvent { event_type: self.event_type, payload, idempotency_key: self.key, wait: self.wait, start };
         send(settings, Client::connect(settings, None).await?, &self.run, event).await
     }
 }

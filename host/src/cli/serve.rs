@@ -26,7 +26,10 @@ impl Serve {
         let mut interrupts = Interrupts::catch()?;
         let listener = listen(&settings.listen(self.listen), settings.token.is_some()).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let options = Options { relays: settings.relays()?, ..settings.host_options(Some(&self.hosting)) };
+        let options = Options {
+            relays: settings.relays()?,
+            ..settings.host_options(Some((&self.hosting, listener.local_addr()?)))
+        };
         let host = match take_folder(&options).await? {
             Holder::Us(host) => host,
             Holder::Other(other) => bail!("{} (it is at {})", FolderError::Locked(settings.data.clone()), other.url),

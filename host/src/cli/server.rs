@@ -76,15 +76,10 @@ pub struct Server {
 
 impl Server {
     pub fn start(host: &Host, data: &Path, listener: TcpListener, token: Option<String>) -> anyhow::Result<Self> {
-        let mut local = listener.local_addr()?;
+        let local = listener.local_addr()?;
         let key = new_key();
         let door = Door { on_loopback: local.ip().is_loopback(), token, local_key: Some(key.clone()) };
-        match local {
-            SocketAddr::V4(_) if local.ip().is_unspecified() => local.set_ip(Ipv4Addr::LOCALHOST.into()),
-            SocketAddr::V6(_) if local.ip().is_unspecified() => local.set_ip(Ipv6Addr::LOCALHOST.into()),
-            _ => {}
-        }
-        let address = Address { url: format!("http://{local}"), key };
+        let address = Address { url: local_url(local), key };
         address.write(data).with_context(|| format!("cannot write to the data folder {}", data.display()))?;
         let closing = CancellationToken::new();
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
@@ -98,6 +93,16 @@ impl Server {
         self.closing.cancel();
         let _ = tokio::time::timeout(LAST_REPLIES, self.task).await;
     }
+}
+
+/// How this machine reaches a listener.
+pub fn local_url(mut address: SocketAddr) -> String {
+    match address {
+        SocketAddr::V4(_) if address.ip().is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) if address.ip().is_unspecified() => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    format!("http://{address}")
 }
 
 pub fn new_key() -> String {

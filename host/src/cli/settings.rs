@@ -1,11 +1,13 @@
 //! A flag beats the environment, which beats `stepwell.toml` in the current folder.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::relays::RelayTable;
+use super::server::local_url;
 use super::{input, terminal};
 use crate::engine::relay::Relay;
 use crate::engine::{Options, SecretKey};
@@ -43,7 +45,7 @@ pub enum LogFormat {
 }
 
 /// For the commands that may execute runs.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Hosting {
     /// How many waiting runs stay in memory; with 0, every wake-up is a replay [default: 256; for `dev`, 0]
     #[arg(long, env = "STEPWELL_MAX_PARKED", value_name = "N")]
@@ -57,6 +59,9 @@ pub struct Hosting {
     /// Send traces to the OpenTelemetry collector whose OTLP/HTTP port is at this URL
     #[arg(long, env = "STEPWELL_OTLP_ENDPOINT", value_name = "URL")]
     otlp_endpoint: Option<String>,
+    /// Where the outside reaches this host, for the URLs of hooks [default: the address that it listens on]
+    #[arg(long, env = "STEPWELL_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -73,6 +78,7 @@ struct File {
     secret_key_file: Option<PathBuf>,
     log_format: Option<LogFormat>,
     otlp_endpoint: Option<String>,
+    public_url: Option<String>,
     #[serde(default)]
     relay: Vec<RelayTable>,
 }
@@ -147,12 +153,14 @@ impl Settings {
             .with_context(|| format!("{FILE} is not valid"))
     }
 
-    /// Without `hosting`, the host executes nothing.
-    pub fn host_options(&self, hosting: Option<&Hosting>) -> Options {
+    /// Without `hosting`, and the address that it serves on, the host executes nothing.
+    pub fn host_options(&self, hosting: Option<(&Hosting, SocketAddr)>) -> Options {
         let mut options = Options::new(&self.data);
         options.execute = hosting.is_some();
         options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
-        if let Some(hosting) = hosting {
+        if let Some((hosting, address)) = hosting {
+            options.public_url =
+                hosting.public_url.clone().or(self.file.public_url.clone()).unwrap_or_else(|| local_url(address));
             let standard = std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().filter(|url| !url.is_empty());
             options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone()).or(standard);
             options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());

@@ -9,11 +9,11 @@ use tokio::sync::{mpsc, oneshot};
 use super::outbox::{Flight, Outbox};
 use super::sight::Sight;
 use crate::model::limits::MIB;
-use crate::model::rows::{Expect, Write};
+use crate::model::rows::Expect;
 use crate::store::{Group, Result, Store, StoreError, Verdict};
 
 /// These bound a transaction, and with it the write-ahead log and the wait of whoever is next.
-const BATCH_GROUPS: usize = 512;
+const BATCH_WRITES: usize = 512;
 const BATCH_BYTES: usize = 8 * MIB;
 
 /// The pause before a store that failed is tried again.
@@ -66,8 +66,8 @@ struct Worker {
     sight: Arc<Sight>,
     queue: mpsc::UnboundedReceiver<Job>,
     failure: Arc<Mutex<Option<StoreError>>>,
-    /// Owners' writes whose commit failed, and so may or may not have taken place.
-    unknown: Vec<(Flight, Write)>,
+    /// Owners' writes whose commit failed, and so may or may not have taken place. Each is the first of its group.
+    unknown: Vec<(Flight, Group)>,
 }
 
 #[derive(Default)]
@@ -75,11 +75,13 @@ struct Batch {
     waiters: Vec<Waiter>,
     groups: Vec<Group>,
     bytes: usize,
+    writes: usize,
 }
 
 impl Batch {
     fn push(&mut self, waiter: Waiter, group: Group) {
         self.bytes += group.iter().map(|write| write.changes.bytes()).sum::<usize>();
+        self.writes += group.len();
         self.waiters.push(waiter);
         self.groups.push(group);
     }
@@ -87,8 +89,8 @@ impl Batch {
     fn push_job(&mut self, job: Job) {
         match job {
             Job::Owner(outbox) => {
-                let (flight, write) = outbox.take();
-                self.push(Waiter::Owner(flight.into()), vec![write]);
+                let (flight, group) = outbox.take();
+                self.push(Waiter::Owner(flight.into()), group);
             }
             Job::Outside(group, answer) => self.push(Waiter::Outside(answer), group),
         }
@@ -108,8 +110,8 @@ impl Worker {
                 self.resolve_unknown(&mut batch).await;
             }
             // Writes that are tried again do not count, or they could keep new ones from their answer.
-            let (groups, bytes) = (batch.groups.len() + BATCH_GROUPS, batch.bytes + BATCH_BYTES);
-            while batch.groups.len() < groups
+            let (writes, bytes) = (batch.writes + BATCH_WRITES, batch.bytes + BATCH_BYTES);
+            while batch.writes < writes
                 && batch.bytes < bytes
                 && let Ok(job) = self.queue.try_recv()
             {
@@ -140,9 +142,9 @@ impl Worker {
                 if self.failure.lock().replace(error.clone()).is_none() {
                     tracing::error!("a commit failed, so runs wait until the store is back: {error}");
                 }
-                for (waiter, mut group) in batch.waiters.into_iter().zip(Arc::unwrap_or_clone(groups)) {
+                for (waiter, group) in batch.waiters.into_iter().zip(Arc::unwrap_or_clone(groups)) {
                     match waiter {
-                        Waiter::Owner(flight) => self.unknown.push((*flight, group.remove(0))),
+                        Waiter::Owner(flight) => self.unknown.push((*flight, group)),
                         Waiter::Outside(answer) => drop(answer.send(Err(error.clone()))),
                     }
                 }
@@ -152,18 +154,19 @@ impl Worker {
 
     /// Reads before writing again, since writing twice would double the entries.
     async fn resolve_unknown(&mut self, batch: &mut Batch) {
-        for (flight, write) in std::mem::take(&mut self.unknown) {
+        for (flight, group) in std::mem::take(&mut self.unknown) {
+            let write = &group[0];
             match self.store.run(write.run).await {
                 Ok(Some(run)) if Some(run.token) == write.token => {
-                    self.sight.announce([&write]);
+                    self.sight.announce(&group);
                     flight.committed(run.last_seq);
                 }
                 // Its caller is told that it failed, so it must not appear later.
                 Ok(_) if matches!(write.expect, Expect::Absent(_)) => {
                     flight.not_created(self.failure.lock().clone().expect("a failure made the write unknown"));
                 }
-                Ok(_) => batch.push(Waiter::Owner(flight.into()), vec![write]),
-                Err(_) => self.unknown.push((flight, write)),
+                Ok(_) => batch.push(Waiter::Owner(flight.into()), group),
+                Err(_) => self.unknown.push((flight, group)),
             }
         }
     }

@@ -67,7 +67,7 @@ impl Engine {
             if status.has_ended() {
                 engine.residents.dismiss(run);
                 engine.tell_watchers(run, None);
-                let caller = engine.beginning(run).await.ok().and_then(|beginning| beginning.ok()?.caller);
+                let caller = engine.beginning(run, 1).await.ok().and_then(|beginning| beginning.ok()?.caller);
                 engine.witness(header, caller).ended(status, at, error.as_ref());
             }
             Ok(true)

@@ -70,7 +70,7 @@ fn spawn(engine: Arc<Engine>, run: RunKey, work: impl Future<Output = ()> + Send
 }
 
 async fn load(engine: &Engine, row: RunRow) -> Result<Start, Halt> {
-    let beginning = engine.patiently(|| engine.beginning(row.key)).await?.map_err(damaged)?;
+    let beginning = engine.patiently(|| engine.beginning(row.key, row.replay_from)).await?.map_err(damaged)?;
     Ok(Start { header: row.header.clone(), beginning, stored: Some(row) })
 }
 
@@ -143,19 +143,21 @@ async fn drive(owner: &Owner, mut start: Start, witness: &Arc<Witness>) -> Resul
             continue;
         }
         let (version, program) = engine.code_of(&header).await?;
-        let session = Arc::new(Session::new(owner.clone(), witness.clone(), &beginning, stored.as_ref()));
+        let session =
+            Arc::new(Session::new(owner.clone(), witness.clone(), beginning.clone(), header.version, stored.as_ref()));
         let launch = Launch {
             session: session.clone(),
             version,
             namespace: header.namespace,
             id: header.id,
+            parent: beginning.parent,
             input: beginning.input,
             seed: beginning.seed,
             created_at: beginning.at,
         };
         let exit = supervise(owner, &session, engine.sandbox.run(&program, launch)).await?;
         let fault = match (exit, session.with(|machine| machine.in_wave())) {
-            (Some(Exit::Halted), _) => return Err(session.take_halt()),
+            (Some(Exit::Halted), _) => session.take_halt().map(|()| None)?,
             (Some(Exit::Returned(returned)), false) => return session.close(&returned).await,
             (Some(Exit::Fault(failure)), false) => {
                 session.with(Machine::write_last_lines);

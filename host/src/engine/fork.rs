@@ -34,7 +34,14 @@ impl Host {
         changes.push(&Stamped { at: now.max(changes.at), entry: Entry::RunForked(forked) });
 
         let id = id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
-        let expect = Expect::Absent(RunHeader { id: id.clone(), version, created_at: now, ..row.header });
+        let expect = Expect::Absent(RunHeader {
+            id: id.clone(),
+            version,
+            created_at: now,
+            parent: None,
+            concurrency: None,
+            ..row.header
+        });
         let write = Write { run: engine.new_key(now), expect, token: None, changes };
         if engine.committer.commit(vec![write]).await? == Verdict::Conflict {
             return Err(Error::new(

@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use super::registry::Handle;
-use super::types::{NewEvent, Receipt};
+use super::types::{NewEvent, NewRun, Receipt};
 use super::{Engine, Host};
 use crate::journal::accept::{Batch, Known, Verdict};
-use crate::journal::entry::EventReceived;
+use crate::journal::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{PENDING_OPERATIONS, check_name};
-use crate::model::rows::{Expect, RunKey, RunRow, Status, Write};
+use crate::model::rows::{Changes, Expect, RunKey, RunRow, Status, Write};
 use crate::store;
 
 type Answer = oneshot::Sender<Result<Receipt, Error>>;
@@ -33,27 +33,55 @@ pub struct Turn {
 impl Host {
     /// Puts an event in a run's mailbox, and returns once that is on disk.
     pub async fn send(&self, id: &str, event: NewEvent) -> Result<Receipt, Error> {
-        let NewEvent { event_type, payload, idempotency_key, wait } = event;
+        let NewEvent { event_type, payload, idempotency_key, wait, start } = event;
         check_name("the event type", &event_type)?;
         idempotency_key.iter().try_for_each(|key| check_name("the idempotency key", key))?;
         payload.check("the payload")?;
-        let run = self.find(id).await?.key;
-        let (answer, answered) = oneshot::channel();
-        let desk = self.engine.desks.hold(run);
-        let is_first = {
-            let mut queue = desk.queue.lock();
-            queue.push((EventReceived { event_type, payload, idempotency_key, wait }, answer));
-            queue.len() == 1
-        };
-        if is_first {
-            // A task of its own, so that a sender who hangs up takes nobody else's event along.
-            self.engine.tasks.spawn(self.engine.clone().serve_desk(run, desk));
+        let event = EventReceived { event_type, payload, idempotency_key, wait, sender: None };
+        if let Some(new) = start
+            && let Some(receipt) = self.start_with(id, *new, &event).await?
+        {
+            return Ok(receipt);
         }
-        answered.await.unwrap_or_else(|_| Err(Error::new(Code::Unavailable, "the host has stopped; send again")))
+        self.engine.post(self.find(id).await?.key, event).await
+    }
+
+    /// Creates the run with the event in its mailbox. Gives `None` if the run exists.
+    async fn start_with(&self, id: &str, mut new: NewRun, event: &EventReceived) -> Result<Option<Receipt>, Error> {
+        if new.id.replace(id.into()).is_some_and(|other| other != id) || event.wait.is_some() {
+            let message = "with `start`, leave out `start.id` and `wait`: the run is the one that the event is sent to";
+            return Err(Error::new(Code::InvalidRequest, message));
+        }
+        new.check()?;
+        while self.engine.store.find_run(&self.namespace, id).await?.is_none() {
+            let mut birth = self.engine.conceive(&self.namespace, &new, None).await?;
+            birth.changes.push(&Stamped { at: birth.header.created_at, entry: Entry::EventReceived(event.clone()) });
+            let receipt = Receipt { id: birth.changes.entries().to_string(), accepted: true };
+            if self.engine.create(birth, new.on_busy).await? {
+                self.engine.sight.metrics.of(&new.handler).events.inc();
+                return Ok(Some(receipt));
+            }
+        }
+        Ok(None)
     }
 }
 
 impl Engine {
+    pub(super) async fn post(self: &Arc<Self>, run: RunKey, event: EventReceived) -> Result<Receipt, Error> {
+        let (answer, answered) = oneshot::channel();
+        let desk = self.desks.hold(run);
+        let is_first = {
+            let mut queue = desk.queue.lock();
+            queue.push((event, answer));
+            queue.len() == 1
+        };
+        if is_first {
+            // A task of its own, so that a sender who hangs up takes nobody else's event along.
+            self.tasks.spawn(self.clone().serve_desk(run, desk));
+        }
+        answered.await.unwrap_or_else(|_| Err(Error::new(Code::Unavailable, "the host has stopped; send again")))
+    }
+
     pub(super) async fn take_turn(&self, run: RunKey) -> Turn {
         let desk = self.desks.hold(run);
         Turn { _guard: desk.turn.clone().lock_owned().await, desk }
@@ -80,29 +108,42 @@ impl Engine {
     ) -> Result<Option<Vec<Result<Receipt, Error>>>, Error> {
         let row =
             self.store.run(run).await?.ok_or_else(|| Error::new(Code::RunNotFound, "the run was just deleted"))?;
-        let mut batch = Batch::new(&row, self.clock.now());
-        let mut verdicts = Vec::new();
-        for event in events {
-            verdicts.push(batch.offer(event, &self.known(&row, event).await?));
-        }
+        let (verdicts, changes) = self.offer(&row, events).await?;
         let mut end = 0;
-        if let Some(changes) = batch.into_changes() {
+        if let Some(changes) = changes {
             let (is_due, added) = (changes.state.is_some(), changes.entries());
             let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
             match self.committer.commit(vec![Write { run, expect, token: None, changes }]).await? {
                 store::Verdict::Committed(ends) => end = ends[0] - added,
                 store::Verdict::Conflict => return Ok(None),
             }
-            self.sight.metrics.of(&row.header.handler).events.inc_by(added);
-            if !self.residents.poke(run) && is_due {
-                self.wake(run);
-            }
+            self.tell_of_events(&row, added, is_due);
         }
         let receipt = |verdict| match verdict {
             Verdict::InBatch { place, accepted } => Receipt { id: (end + place).to_string(), accepted },
             Verdict::Repeat(seq) => Receipt { id: seq.to_string(), accepted: false },
         };
         Ok(Some(verdicts.into_iter().map(|verdict| verdict.map(receipt)).collect()))
+    }
+
+    /// The changes must expect the run's revision.
+    pub(super) async fn offer(
+        &self,
+        row: &RunRow,
+        events: &[EventReceived],
+    ) -> Result<(Vec<Result<Verdict, Error>>, Option<Changes>), Error> {
+        let (mut batch, mut verdicts) = (Batch::new(row, self.clock.now()), Vec::new());
+        for event in events {
+            verdicts.push(batch.offer(event, &self.known(row, event).await?));
+        }
+        Ok((verdicts, batch.into_changes()))
+    }
+
+    pub(super) fn tell_of_events(self: &Arc<Self>, row: &RunRow, count: u64, is_due: bool) {
+        self.sight.metrics.of(&row.header.handler).events.inc_by(count);
+        if !self.residents.poke(row.key) && is_due {
+            self.wake(row.key);
+        }
     }
 
     async fn known(&self, row: &RunRow, event: &EventReceived) -> Result<Known, Error> {

@@ -1,5 +1,7 @@
 //! Joins the journal, the store and the sandbox. [`Host`] is its face.
 
+mod birth;
+mod chores;
 pub mod clock;
 mod committer;
 mod control;
@@ -7,6 +9,7 @@ mod driver;
 pub mod export;
 mod fork;
 mod handlers;
+mod hooks;
 mod inbox;
 mod mailbox;
 mod outbox;
@@ -18,6 +21,7 @@ pub mod relay;
 mod residents;
 mod runs;
 mod scheduler;
+mod schedules;
 mod secrets;
 mod session;
 mod sight;
@@ -32,7 +36,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -79,6 +83,8 @@ pub struct Options {
     pub relays: Vec<Relay>,
     /// The base URL of an OpenTelemetry collector's OTLP/HTTP port, for traces.
     pub otlp_endpoint: Option<String>,
+    /// Where the outside reaches this host's API. The URLs of hooks start with it.
+    pub public_url: String,
 }
 
 impl Options {
@@ -94,6 +100,7 @@ impl Options {
             secret_key,
             relays: Vec::new(),
             otlp_endpoint: None,
+            public_url: "http://127.0.0.1:7230".into(),
         }
     }
 }
@@ -132,6 +139,8 @@ pub struct Engine {
     watchers: Registry<Watchers>,
     sight: Arc<Sight>,
     couriers: Vec<Arc<Courier>>,
+    public_url: String,
+    schedules_changed: Notify,
     last_key: AtomicU64,
     executes: bool,
     stop: CancellationToken,
@@ -153,6 +162,7 @@ impl Host {
         }
         let couriers = Courier::of_each(options.relays).map_err(|error| setup(&error))?;
         let sight = Arc::new(Sight::new(options.otlp_endpoint.as_deref()).map_err(|error| setup(&error))?);
+        let public_url = relay::http_url("public_url", &options.public_url).map_err(|error| setup(&error))?;
         let instances = if options.execute { options.max_instances } else { 1 };
         let sandbox = Sandbox::new(instances + upgrade::PROOFS, options.data.join("cache"), options.ca_file.as_deref())
             .map_err(|error| setup(&error))?;
@@ -174,6 +184,8 @@ impl Host {
             watchers: Registry::default(),
             sight,
             couriers,
+            public_url: public_url.as_str().trim_end_matches('/').into(),
+            schedules_changed: Notify::new(),
             last_key: last_key.into(),
             executes: options.execute,
             stop: CancellationToken::new(),
@@ -183,6 +195,8 @@ impl Host {
             engine.start_relays().await.map_err(|error| setup(&error))?;
             engine.tasks.spawn(engine.clone().export_spans());
             engine.tasks.spawn(engine.clone().schedule());
+            engine.tasks.spawn(engine.clone().do_chores());
+            engine.tasks.spawn(engine.clone().keep_schedules());
             engine.tasks.spawn(engine.clone().unload_programs());
         }
         Ok(Self { engine, namespace: "default".into() })

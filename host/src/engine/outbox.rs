@@ -13,7 +13,7 @@ use crate::journal::entry::Stamped;
 use crate::model::Seq;
 use crate::model::limits::{KIB, MIB};
 use crate::model::rows::{Changes, Expect, RunHeader, RunKey, Write};
-use crate::store::StoreError;
+use crate::store::{Group, StoreError};
 
 /// With this much waiting, a write starts without being asked for.
 const EAGER_BYTES: usize = 128 * KIB;
@@ -55,8 +55,9 @@ struct State {
 }
 
 struct Check {
-    revision: u64,
+    revision: Option<u64>,
     changes: Changes,
+    others: Vec<Write>,
     answer: oneshot::Sender<Option<u64>>,
 }
 
@@ -127,7 +128,7 @@ impl Outbox {
         self.state.lock().generation
     }
 
-    /// Whether this owner created the run, and has written no fact or usage. Its first and last entry then say all.
+    /// Whether this owner created the run, and has written no fact, usage or version, nor to another run. Its first and last entry then say all.
     pub fn is_plain(&self) -> bool {
         self.state.lock().is_plain
     }
@@ -148,11 +149,29 @@ impl Outbox {
 
     /// Commits `changes` after all the rest, if the run is still at `revision`. Gives its new one.
     pub async fn commit_if(self: &Arc<Self>, revision: u64, changes: Changes) -> Result<Option<u64>, Lost> {
+        self.check(Some(revision), changes, Vec::new()).await
+    }
+
+    /// Commits `changes` after all the rest, in one group with writes to other runs. Gives false on a conflict.
+    pub async fn commit_with(self: &Arc<Self>, changes: Changes, others: Vec<Write>) -> Result<bool, Lost> {
+        // Or another's conflict could not be told from this run's id being taken.
+        if self.state.lock().header.is_some() {
+            self.sync().await?;
+        }
+        Ok(self.check(None, changes, others).await?.is_some())
+    }
+
+    async fn check(
+        self: &Arc<Self>,
+        revision: Option<u64>,
+        changes: Changes,
+        others: Vec<Write>,
+    ) -> Result<Option<u64>, Lost> {
         let (answer, answered) = oneshot::channel();
         {
             let mut state = self.state.lock();
             state.lost.clone().map_or(Ok(()), Err)?;
-            state.check = Some(Check { revision, changes, answer });
+            state.check = Some(Check { revision, changes, others, answer });
             state.added += 1;
         }
         self.flush();
@@ -181,16 +200,16 @@ impl Outbox {
     }
 
     /// For the committer.
-    pub fn take(self: Arc<Self>) -> (Flight, Write) {
+    pub fn take(self: Arc<Self>) -> (Flight, Group) {
         let mut state = self.state.lock();
-        let (waiting, mut revision) = (state.waiting.take(), None);
+        let (waiting, mut revision, mut group) = (state.waiting.take(), None, Vec::new());
         let (changes, check) = match state.check.take() {
             Some(check) => {
                 // Nobody else can write to a run that does not exist yet.
                 let unchecked = if state.header.is_none() { waiting.clone() } else { None };
                 let mut changes = waiting.unwrap_or_default();
                 changes.append(check.changes);
-                revision = Some(check.revision);
+                (revision, group) = (check.revision, check.others);
                 (changes, Some((check.answer, unchecked)))
             }
             None => (waiting.unwrap_or_default(), None),
@@ -199,10 +218,13 @@ impl Outbox {
             state.header.clone().map_or(Expect::Present { generation: state.generation, revision }, Expect::Absent);
         let next_revision = revision.filter(|_| state.header.is_none()).map_or(0, |revision| revision + 1);
         let added = state.added;
-        state.is_plain &= changes.facts.is_empty() && changes.usage.is_empty();
+        state.is_plain &=
+            changes.facts.is_empty() && changes.usage.is_empty() && changes.version.is_none() && group.is_empty();
         drop(state);
         let write = Write { run: self.run, expect, token: Some(rand::random()), changes };
-        (Flight { added, claims: write.changes.claim, next_revision, check, outbox: self }, write)
+        let flight = Flight { added, claims: write.changes.claim, next_revision, check, outbox: self };
+        group.insert(0, write);
+        (flight, group)
     }
 }
 

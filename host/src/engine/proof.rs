@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::reader::Page;
+use crate::journal::beginning::Beginning;
 use crate::journal::entry::{Entry, Stamped};
 use crate::journal::machine::{Ending, Machine, Next};
 use crate::model::error::Error;
@@ -30,6 +31,7 @@ pub struct Trial {
     pub id: String,
     pub version: Arc<Version>,
     pub pages: Pages,
+    pub replay_from: Seq,
     pub last_seq: Seq,
     pub now: Timestamp,
     /// Gets what handler code prints, and in between the lines that the journal has from bodies.
@@ -46,6 +48,7 @@ pub enum Finding {
 }
 
 struct Proof {
+    beginning: Beginning,
     trial: Trial,
     state: Mutex<State>,
 }
@@ -60,14 +63,14 @@ struct State {
 impl Trial {
     /// An error means that the journal could not be read.
     pub(super) async fn run(self, sandbox: &Sandbox, program: &Program) -> Result<Finding, Error> {
-        let beginning = (self.pages)(0).await?.beginning()?;
-        let mut machine = Machine::new(beginning.identity, beginning.at);
+        let beginning = (self.pages)(self.replay_from - 1).await?.beginning()?;
+        let mut machine = Machine::new(&beginning);
         machine.supply_page(Vec::new(), beginning.seq >= self.last_seq);
         let (namespace, id, version) = (self.namespace.clone(), self.id.clone(), self.version.clone());
         let state = State { machine, read_to: beginning.seq, body_lines: VecDeque::new(), verdict: None };
-        let proof = Arc::new(Proof { trial: self, state: Mutex::new(state) });
-        let (session, input, seed, created_at) = (proof.clone(), beginning.input, beginning.seed, beginning.at);
-        match sandbox.run(program, Launch { session, version, namespace, id, input, seed, created_at }).await {
+        let proof = Arc::new(Proof { beginning: beginning.clone(), trial: self, state: Mutex::new(state) });
+        let (session, Beginning { parent, input, seed, at: created_at, .. }) = (proof.clone(), beginning);
+        match sandbox.run(program, Launch { session, version, namespace, id, parent, input, seed, created_at }).await {
             Exit::Halted => proof.state.lock().verdict.take().expect("a proof halts with a verdict"),
             Exit::Spent => unreachable!("a proof makes no request"),
             Exit::Fault(failure) => Ok(Finding::Unfit(failure)),
@@ -132,6 +135,20 @@ impl sandbox::Session for Proof {
             match self.with(|machine| machine.patched(name)).transpose() {
                 Some(answer) => return Ok(answer),
                 None => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
+            }
+        }
+    }
+
+    async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted> {
+        let sequel = match self.with(|machine| machine.sequel(input, options)) {
+            Ok(sequel) => sequel,
+            Err(refusal) => return Ok(refusal),
+        };
+        loop {
+            match self.with(|machine| machine.continue_as_new(&sequel, &self.beginning, 0, [0; 32])) {
+                Ending::NeedPage => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
+                Ending::Close(_) => return Err(self.halt(Ok(Finding::GoesOn))),
+                Ending::Block(divergence) => return Err(self.halt(Ok(Finding::Unfit(divergence)))),
             }
         }
     }

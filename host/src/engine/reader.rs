@@ -6,8 +6,9 @@ use crate::journal::entry::{Entry, EventReceived, Stored};
 use crate::journal::segment::{self, Record, Unreadable};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
+use crate::model::json::Json;
 use crate::model::limits::KIB;
-use crate::model::rows::{EventRow, RunKey};
+use crate::model::rows::{EventRow, RunKey, RunRow};
 use crate::store::{self, StoredSegment};
 
 /// How much of a journal replay holds at a time.
@@ -93,8 +94,18 @@ impl Engine {
         Ok(Ok(picked))
     }
 
-    pub(super) async fn beginning(&self, run: RunKey) -> Read<Beginning> {
-        Ok(self.page(run, 0, 0).await?.beginning())
+    pub(super) async fn beginning(&self, run: RunKey, seq: Seq) -> Read<Beginning> {
+        Ok(self.page(run, seq - 1, 0).await?.beginning())
+    }
+
+    /// What the handler of an ended run returned.
+    pub(super) async fn output(&self, row: &RunRow) -> Read<Option<Json>> {
+        let pick = |entry| match entry {
+            Entry::RunCompleted(completed) => Some(Some(completed.output)),
+            Entry::RunCancelled(cancelled) => Some(cancelled.output),
+            other => other.is_closing().then_some(None),
+        };
+        Ok(self.entries(row.key, &[row.last_seq], pick).await?.map(|mut picked| picked.remove(0)))
     }
 
     pub(super) async fn received(&self, run: RunKey, events: &[EventRow]) -> Read<Vec<EventReceived>> {

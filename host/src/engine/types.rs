@@ -10,6 +10,7 @@ use crate::model::facts::Stage;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait};
+use crate::model::schedule::NewSchedule;
 use crate::model::time::Timestamp;
 use crate::model::version::{Deployment, Version};
 use crate::model::work::Chunk;
@@ -30,9 +31,25 @@ pub struct NewRun {
     /// The run pauses once its usage of a metric is above this.
     #[serde(default)]
     pub budget: BTreeMap<String, f64>,
+    /// At most `concurrency_limit` open runs of the namespace hold this key.
+    pub concurrency_key: Option<String>,
+    /// By default 1.
+    pub concurrency_limit: Option<u32>,
+    /// By default `queue`.
+    pub on_busy: Option<OnBusy>,
     /// The W3C trace context that the run's span belongs to. In HTTP it is the header of that name.
     #[serde(skip)]
     pub traceparent: Option<String>,
+}
+
+/// What becomes of a new run whose concurrency key is full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnBusy {
+    /// It is `pending` until its turn comes.
+    Queue,
+    Reject,
 }
 
 impl NewRun {
@@ -53,7 +70,7 @@ pub struct Run {
     pub output: Json,
     /// Why the run failed, is blocked or was cancelled.
     pub error: Option<Failure>,
-    /// The first 100 of its open waits, sleeps and back-offs.
+    /// The first 100 of its open waits, sleeps, back-offs and awaits.
     pub waiting_on: Vec<Wait>,
     /// The sum of each metric that the run has reported.
     pub usage: BTreeMap<String, f64>,
@@ -68,6 +85,9 @@ pub struct Run {
     /// For a cancelled run: whether its clean-up finished.
     pub cleaned_up: Option<bool>,
     pub labels: BTreeMap<String, String>,
+    /// The id of the run that started it.
+    pub parent: Option<String>,
+    pub concurrency_key: Option<String>,
     /// The length of its journal, which is also the `seq` of the last entry.
     pub entries: u64,
     pub created_at: Timestamp,
@@ -94,6 +114,8 @@ pub struct RunFilter {
     pub label: Option<String>,
     /// The code of a failed or blocked run's error.
     pub error_code: Option<String>,
+    /// The id of the run that started them.
+    pub parent: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -108,6 +130,8 @@ pub struct NewEvent {
     pub idempotency_key: Option<String>,
     /// The `operation` of the one wait that this event may answer.
     pub wait: Option<u64>,
+    /// If there is no run with the id, one is created from this, with the event in its mailbox.
+    pub start: Option<Box<NewRun>>,
 }
 
 impl NewEvent {
@@ -133,6 +157,8 @@ pub struct Event {
     pub payload: Json,
     pub accepted_at: Timestamp,
     pub consumed: bool,
+    /// The run that sent it, if one did.
+    pub sender: Option<String>,
 }
 
 /// An entry of a journal. Its other fields depend on its kind, and later releases add kinds.
@@ -273,6 +299,18 @@ pub struct Question {
 pub enum Update {
     Entry(Entry),
     Chunk(Chunk),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Schedule {
+    pub name: String,
+    pub terms: NewSchedule,
+    pub paused: bool,
+    /// Its next three ticks.
+    pub next: Vec<Timestamp>,
+    /// The id of the last run that it started.
+    pub last_run: Option<String>,
 }
 
 /// Which part of a list to give.

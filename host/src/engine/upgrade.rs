@@ -141,6 +141,7 @@ impl Engine {
                 let engine = engine.clone();
                 Box::pin(async move { Ok(engine.page(run, after, PAGE_BYTES).await?) })
             }),
+            replay_from: row.replay_from,
             last_seq: row.last_seq,
             now: self.clock.now(),
             printer: None,

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::reader::missing;
 use super::types::{self, Event, List, Paging, Run, RunFilter};
 use super::{Engine, Host};
-use crate::journal::entry::Entry;
 use crate::journal::segment::{Record, Unreadable};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
@@ -18,7 +17,7 @@ const WAITS_SHOWN: usize = 100;
 
 impl Run {
     pub(super) fn of(header: RunHeader, status: Status, input: Json, entries: u64) -> Self {
-        let RunHeader { id, handler, version, labels, created_at, .. } = header;
+        let RunHeader { id, handler, version, labels, created_at, parent, concurrency, .. } = header;
         Self {
             id,
             handler,
@@ -35,6 +34,8 @@ impl Run {
             paused_for: None,
             cancel_by: None,
             cleaned_up: None,
+            parent: parent.map(|parent| parent.id),
+            concurrency_key: concurrency.map(|concurrency| concurrency.key),
             labels,
             entries,
             created_at,
@@ -50,6 +51,8 @@ impl Run {
 
 impl Engine {
     pub(super) async fn view(&self, row: RunRow) -> Result<Run, Error> {
+        let has_output = matches!(row.status, Status::Completed | Status::Cancelled);
+        let output = if has_output { self.output(&row).await?? } else { None };
         let RunRow { key, header, status, error, facts, usage, .. } = row;
         let mut run = Run {
             error,
@@ -60,17 +63,11 @@ impl Engine {
             paused_for: facts.pause_reason.filter(|_| status == Status::Paused),
             cancel_by: facts.cancel_by.filter(|_| !status.has_ended()),
             cleaned_up: facts.cleaned_up,
-            ..Run::of(header, status, self.beginning(key).await??.input, row.last_seq)
+            ..Run::of(header, status, self.beginning(key, 1).await??.input, row.last_seq)
         };
         run.ended_at = status.has_ended().then_some(row.updated_at);
-        if matches!(status, Status::Completed | Status::Cancelled) {
-            let pick = |entry| match entry {
-                Entry::RunCompleted(completed) => Some(completed.output),
-                Entry::RunCancelled(cancelled) => Some(cancelled.output.unwrap_or_default()),
-                _ => None,
-            };
-            run.output = self.entries(key, &[row.last_seq], pick).await??.remove(0);
-        } else if !status.is_settled() {
+        run.output = output.unwrap_or_default();
+        if !status.is_settled() {
             run.waiting_on = self.store.waits(key, None, WAITS_SHOWN).await?;
         }
         Ok(run)
@@ -80,14 +77,15 @@ impl Engine {
 impl Host {
     /// Lists runs, newest first.
     pub async fn runs(&self, filter: RunFilter, paging: Paging) -> Result<List<Run>, Error> {
-        let RunFilter { status, handler, version, label, error_code } = filter;
+        let RunFilter { status, handler, version, label, error_code, parent } = filter;
+        let parent = if let Some(id) = parent { Some(self.find(&id).await?.key) } else { None };
         let label = label.map(|label| match label.split_once('=') {
             Some((name, value)) => Ok((name.into(), value.into())),
             None => Err(Error::new(Code::InvalidRequest, format!("the label {label:?} must be given as NAME=VALUE"))),
         });
         let (namespace, label, before) = (self.namespace.to_string(), label.transpose()?, paging.position()?);
         let (selection, limit) =
-            (Selection { namespace, status, handler, version, label, error_code, before }, paging.limit()?);
+            (Selection { namespace, status, handler, version, label, error_code, parent, before }, paging.limit()?);
         let (mut items, mut bytes, mut last) = (Vec::new(), 0, 0);
         for row in self.engine.store.runs(selection, limit + 1).await? {
             if items.len() == limit || bytes >= PAGE_BYTES {
@@ -125,6 +123,7 @@ impl Host {
             id: row.seq.to_string(),
             event_type: row.event_type,
             payload: received.payload,
+            sender: received.sender,
             accepted_at: row.accepted_at,
             consumed: row.consumed,
         });
@@ -155,5 +154,9 @@ pub fn show(record: &Record) -> Result<types::Entry, Unreadable> {
         .map_err(|error| Unreadable { seq: record.seq, cause: error.to_string() })?;
     // Whoever knew the seed could foresee the run's random numbers.
     fields.remove("seed");
+    if record.kind == "child.started" {
+        // It means nothing outside the store.
+        fields.remove("key");
+    }
     Ok(types::Entry { seq: record.seq, at: record.at, kind: record.kind.into(), fields })
 }

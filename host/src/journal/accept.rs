@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{UNREAD_BYTES, UNREAD_EVENTS};
-use crate::model::rows::{Changes, Due, EventRow, RunRow, Status, Wait, WaitKind};
+use crate::model::rows::{Changes, EventRow, RunRow, Wait, WaitKind};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
 
@@ -107,10 +107,8 @@ impl<'a> Batch<'a> {
         for event in self.events {
             changes.push(&Stamped { at: self.at, entry: Entry::EventReceived(event) });
         }
-        // A running run needs no wake-up: it cannot park without seeing this write's revision.
-        if self.awaited && self.run.status == Status::Waiting {
-            let due = if let Due::At(earlier) = self.run.due { earlier.min(self.now) } else { self.now };
-            changes.state = Some((Status::Waiting, Due::At(due)));
+        if self.awaited {
+            changes.wake(self.run, self.now);
         }
         (changes.entries() > 0).then_some(changes)
     }

@@ -29,12 +29,16 @@ pub fn resume(run: &RunRow, reason: Option<String>, raised: &Usage, now: Timesta
     let budget: Usage = run.facts.budget.clone().into_iter().chain(raised.clone()).collect();
     check_budget(&budget)?;
     let resumed = Entry::RunResumed(RunResumed { budget: (!raised.is_empty()).then_some(budget) });
-    Ok(at_once(run, Control { reason, ..Control::of(Verb::Resume) }, Some(resumed), now))
+    let mut changes = at_once(run, Control { reason, ..Control::of(Verb::Resume) }, Some(resumed), now);
+    if run.is_queued() {
+        changes.state = Some((Status::Pending, Due::Never));
+    }
+    Ok(changes)
 }
 
 pub fn cancel(run: &RunRow, cancel: CancelRequest, force: bool, now: Timestamp) -> Result<Option<Changes>, Error> {
     let CancelRequest { reason, grace_ms } = cancel;
-    let has_begun = run.generation > 0;
+    let has_begun = has_begun(run);
     let error = cancelled(reason.as_deref());
     let closing = Entry::RunCancelled(RunCancelled { cleaned_up: !has_begun, error, output: None });
     let request = Control { reason, force, grace_ms, ..Control::of(Verb::Cancel) };
@@ -49,6 +53,18 @@ pub fn cancel(run: &RunRow, cancel: CancelRequest, force: bool, now: Timestamp) 
         _ if run.due == Due::Owned => Some(requested(run, request, now)),
         _ => Some(Changes { state: Some((Status::Pending, Due::At(now))), ..at_once(run, request, None, now) }),
     })
+}
+
+/// A parent's cancel is never refused. A blocked child gets it when it is resumed.
+pub fn cancel_child(run: &RunRow, now: Timestamp) -> Option<Changes> {
+    let reason = Some("its parent has no more use for it".to_owned());
+    cancel(run, CancelRequest { reason: reason.clone(), grace_ms: None }, false, now).unwrap_or_else(|_| {
+        run.facts.cancel.is_none().then(|| requested(run, Control { reason, ..Control::of(Verb::Cancel) }, now))
+    })
+}
+
+fn has_begun(run: &RunRow) -> bool {
+    run.generation > 0 && !run.is_queued()
 }
 
 /// The closing entry of a run whose clean-up is out of time.

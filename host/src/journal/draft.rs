@@ -5,7 +5,7 @@ use super::segment;
 use crate::model::Operation;
 use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
-use crate::model::rows::{Changes, Due, EventRow, Status, Wait, WaitKind};
+use crate::model::rows::{Changes, ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
 use crate::model::time::Timestamp;
 
 const PAUSE: &[&str] = &["pausing", "pause_reason"];
@@ -14,6 +14,14 @@ impl Changes {
     /// Changes a run's state with no entry. Claims and parking are not part of its history.
     pub fn state(status: Status, due: Due, at: Timestamp) -> Self {
         Self { state: Some((status, due)), at, ..Self::default() }
+    }
+
+    /// Makes a waiting run due. A running one needs no wake-up: it cannot park without seeing this write's revision.
+    pub fn wake(&mut self, run: &RunRow, now: Timestamp) {
+        if run.status == Status::Waiting {
+            let due = if let Due::At(earlier) = run.due { earlier.min(now) } else { now };
+            self.state = Some((Status::Waiting, Due::At(due)));
+        }
     }
 
     pub fn of(stamped: &Stamped) -> Self {
@@ -57,6 +65,7 @@ impl Changes {
             Entry::ControlObserved(Control { verb: Verb::Cancel, .. }) => self.set("cancel_observed", &true),
             Entry::RunCancelling(cancelling) => {
                 self.close_every_wait();
+                self.children.push(ChildChange::CancelAll);
                 self.set("cancel_by", &cancelling.deadline);
             }
             Entry::RunCancelled(cancelled) => {
@@ -68,11 +77,44 @@ impl Changes {
             Entry::ProgressReported(report) => self.set("progress", &report.progress),
             Entry::UsageReported(usage) => facts::add(&mut self.usage, &usage.metric, usage.amount),
             Entry::MessagePublished(_) => self.publishes = true,
+            Entry::RunAdmitted(admitted) => self.slot = Some(admitted.slot),
+            Entry::RunContinued(continued) => {
+                (self.version, self.replay_from) = (Some(continued.version), Some(self.entries()));
+            }
+            Entry::ChildStarted(child) => {
+                self.children.push(ChildChange::Started {
+                    id: child.run.clone(),
+                    key: child.key,
+                    detached: child.detached,
+                });
+            }
+            Entry::ChildAwaited(wait) => {
+                self.open_wait(Wait {
+                    child: Some(wait.run.clone()),
+                    ..timer(wait.operation, WaitKind::Child, &wait.name, None)
+                });
+            }
+            Entry::ChildEnded(child) => {
+                self.children.push(ChildChange::Ended { id: child.run.clone(), seq: self.entries(), at: stamped.at });
+                child.usage.iter().for_each(|(metric, &amount)| facts::add(&mut self.usage, metric, amount));
+            }
+            Entry::ChildReturned(settled) => self.close_wait(settled.operation),
+            Entry::OperationRefused(refused) => self.close_wait(refused.operation),
+            Entry::CancelSent(cancel) => self.children.push(ChildChange::Cancel { id: cancel.run.clone() }),
+            Entry::HookCreated(hook) => self.hooks.push(HookRow {
+                digest: HookRow::digest_of(hook.url.rsplit('/').next().unwrap_or_default()),
+                operation: hook.operation,
+                event_type: hook.event_type.clone(),
+                key_header: hook.key_header.clone(),
+            }),
             Entry::RunUpgraded(upgraded) => self.version = Some(upgraded.to),
             Entry::RunForked(forked) => {
                 self.version = Some(forked.version);
                 (self.copied, self.publishes) = (self.entries() - 1, false);
                 self.unset(PAUSE);
+                // Its source keeps its hooks, its key and its open children.
+                (self.hooks, self.slot) = (Vec::new(), None);
+                self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
                 self.unset(&["cancel", "cancel_observed", "cancel_by"]);
                 self.make_due(stamped.at);
             }
@@ -117,6 +159,7 @@ impl Changes {
             | Entry::ControlObserved(_)
             | Entry::PatchMarked(_)
             | Entry::TakeStarted(_)
+            | Entry::EventSent(_)
             | Entry::TakeEmpty(_)
             | Entry::Log(_) => {}
         }
@@ -141,6 +184,12 @@ impl Changes {
             publishes,
             copied,
             cursor,
+            chore_done,
+            children,
+            follow_up,
+            slot,
+            hooks,
+            replay_from,
             delete,
         } = later;
         let before = self.entries();
@@ -159,6 +208,15 @@ impl Changes {
         usage.iter().for_each(|(metric, &amount)| facts::add(&mut self.usage, metric, amount));
         self.publishes |= publishes;
         self.copied += copied;
+        self.chore_done = chore_done.or(self.chore_done);
+        self.children.extend(children.into_iter().map(|change| match change {
+            ChildChange::Ended { id, seq, at } => ChildChange::Ended { id, seq: before + seq, at },
+            other => other,
+        }));
+        self.follow_up |= follow_up;
+        self.slot = slot.or(self.slot);
+        self.hooks.extend(hooks);
+        self.replay_from = replay_from.map(|seq| before + seq).or(self.replay_from);
         self.cursor = cursor.or(self.cursor.take());
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
@@ -171,6 +229,8 @@ impl Changes {
 
     fn end(&mut self, status: Status) {
         self.state = Some((status, Due::Never));
+        self.children.push(ChildChange::CancelAll);
+        self.follow_up = true;
         self.close_every_wait();
     }
 
@@ -197,5 +257,5 @@ impl Changes {
 }
 
 fn timer(operation: Operation, kind: WaitKind, name: &str, deadline: Option<Timestamp>) -> Wait {
-    Wait { operation, kind, name: name.into(), event_type: None, prompt: None, deadline }
+    Wait { operation, kind, name: name.into(), event_type: None, child: None, prompt: None, deadline }
 }

@@ -5,6 +5,7 @@ pub mod beginning;
 pub mod control;
 pub mod draft;
 pub mod entry;
+pub mod family;
 pub mod fork;
 pub mod machine;
 pub mod segment;

@@ -44,6 +44,7 @@ pub struct Stage {
     pub total: Option<u64>,
 }
 
+pub const OTHER_METRICS: &str = "other";
 /// Bounded, so that no sum becomes infinite.
 const MOST: f64 = 1e18;
 
@@ -66,6 +67,11 @@ pub fn check_budget(budget: &Usage) -> Result<(), Error> {
 
 pub fn add(sums: &mut Usage, metric: &str, amount: f64) {
     *sums.entry(metric.into()).or_default() += amount;
+}
+
+/// The name under which `sums` takes a metric. Usage is never dropped, so those past the limit share one.
+pub fn within_limit(sums: &Usage, metric: String) -> String {
+    if sums.len() < METRICS || sums.contains_key(&metric) { metric } else { OTHER_METRICS.into() }
 }
 
 /// Says which metric is over its budget, if one is.

@@ -11,8 +11,10 @@ pub mod code {
     pub const BUG: &str = "bug";
     pub const BUSY: &str = "busy";
     pub const CANCELLED: &str = "cancelled";
+    pub const CHILD_CANCELLED: &str = "child-cancelled";
     pub const CPU_LIMIT: &str = "cpu-limit";
     pub const DAMAGED: &str = "damaged";
+    pub const DEADLOCK: &str = "deadlock";
     pub const DIVERGED: &str = "diverged";
     pub const EXHAUSTED: &str = "exhausted";
     pub const HTTP_DENIED: &str = "http-denied";

@@ -14,6 +14,8 @@ pub const COMPONENT_BYTES: usize = 256 * MIB;
 pub const MEMORY_MIB: u32 = 4096;
 pub const SECRET_BYTES: usize = 64 * KIB;
 pub const LABELS: usize = 32;
+pub const CHILD_DEPTH: u32 = 32;
+pub const CONCURRENCY: u32 = 1_000;
 pub const METRICS: usize = 100;
 pub const CHUNK_BYTES: usize = 64 * KIB;
 
@@ -25,7 +27,7 @@ pub const RUN_OPERATIONS: u64 = 1_000_000;
 pub const RUN_BYTES: u64 = 1024 * MIB as u64;
 pub const RUN_PATCHES: usize = 1_000;
 pub const PENDING_OPERATIONS: usize = 50_000;
-pub const PENDING_PROMPT_BYTES: usize = 32 * MIB;
+pub const PENDING_BYTES: usize = 32 * MIB;
 /// The host holds a wave's results until the wave ends, so this also bounds that memory.
 pub const WAVE_BODIES: usize = 256;
 

@@ -8,6 +8,7 @@ pub mod limits;
 pub mod origin;
 pub mod relay;
 pub mod rows;
+pub mod schedule;
 pub mod secret;
 pub mod time;
 pub mod trace;

@@ -73,6 +73,22 @@ pub struct RunHeader {
     pub version: u32,
     pub labels: BTreeMap<String, String>,
     pub created_at: Timestamp,
+    pub parent: Option<Parent>,
+    pub concurrency: Option<Concurrency>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parent {
+    pub key: RunKey,
+    pub id: String,
+    /// How many ancestors the child has.
+    pub depth: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Concurrency {
+    pub key: String,
+    pub limit: u32,
 }
 
 impl RunHeader {
@@ -103,6 +119,71 @@ pub struct RunRow {
     pub error: Option<Failure>,
     pub facts: Facts,
     pub usage: Usage,
+    /// Which of its concurrency key's places it holds.
+    pub slot: Option<u32>,
+    /// The entry that replay starts from.
+    pub replay_from: Seq,
+}
+
+impl RunRow {
+    /// Whether it waits for its concurrency key.
+    pub fn is_queued(&self) -> bool {
+        self.header.concurrency.is_some() && self.slot.is_none()
+    }
+}
+
+/// A child, as its parent's journal knows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChildRow {
+    pub id: String,
+    pub key: RunKey,
+    /// The place and time of the entry with its outcome.
+    pub ended: Option<(Seq, Timestamp)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ChildChange {
+    Started {
+        id: String,
+        key: RunKey,
+        detached: bool,
+    },
+    /// `seq` counts from the start of its write.
+    Ended {
+        id: String,
+        seq: Seq,
+        at: Timestamp,
+    },
+    /// Adds a chore for that child, if it is open.
+    Cancel {
+        id: String,
+    },
+    /// The same for each child that is not detached.
+    CancelAll,
+}
+
+/// What one run's write leaves to be done to others. It is stored with that write, so no crash loses it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chore {
+    pub id: u64,
+    pub run: RunKey,
+    /// Its parent cancels it. Otherwise it has ended or joined a queue, which its parent or its key must hear of.
+    pub cancel: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HookRow {
+    /// Of its token, so that the time of a look-up tells nothing about that.
+    pub digest: [u8; 32],
+    pub operation: Operation,
+    pub event_type: String,
+    pub key_header: Option<String>,
+}
+
+impl HookRow {
+    pub fn digest_of(token: &str) -> [u8; 32] {
+        Sha256::digest(token).into()
+    }
 }
 
 /// Something that a run is waiting for.
@@ -117,6 +198,8 @@ pub struct Wait {
     /// What a wait waits for, or what would interrupt a step in its back-off.
     #[serde(rename = "type")]
     pub event_type: Option<String>,
+    /// The id of the child that it awaits.
+    pub child: Option<String>,
     pub prompt: Option<Json>,
     pub deadline: Option<Timestamp>,
 }
@@ -129,6 +212,7 @@ pub enum WaitKind {
     Sleep,
     /// A step's back-off.
     Retry,
+    Child,
 }
 
 impl WaitKind {
@@ -137,6 +221,7 @@ impl WaitKind {
             Self::Event => "event",
             Self::Sleep => "sleep",
             Self::Retry => "retry",
+            Self::Child => "child",
         }
     }
 }
@@ -170,7 +255,7 @@ pub enum Expect {
         generation: u64,
         revision: Option<u64>,
     },
-    /// For a write that only moves a relay's cursor. The run need not exist.
+    /// For a write that only moves a relay's cursor, or strikes a chore off. The run need not exist.
     Nothing,
 }
 
@@ -210,6 +295,16 @@ pub struct Changes {
     /// How many of the first entries are a fork's copies, which relays have had from its source.
     pub copied: u64,
     pub cursor: Option<Cursor>,
+    pub chore_done: Option<u64>,
+    pub children: Vec<ChildChange>,
+    /// Adds a chore for the run, if it has a parent or a concurrency key.
+    pub follow_up: bool,
+    /// The write commits only if no open run holds this slot of the run's concurrency key.
+    pub slot: Option<u32>,
+    /// They are removed as the run ends.
+    pub hooks: Vec<HookRow>,
+    /// Counts from the start of this write.
+    pub replay_from: Option<Seq>,
     /// Removes the run and all that belongs to it.
     pub delete: bool,
 }

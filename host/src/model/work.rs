@@ -17,6 +17,11 @@ pub enum Request {
     Sleep { duration_ms: u64 },
     SleepUntil { time: Timestamp },
     Publish { payload: String },
+    StartChild { handler: String, input: String, options: Option<String> },
+    AwaitChild { run: String },
+    CancelChild { run: String },
+    Send { run: String, event_type: String, payload: String },
+    CreateHook { event_type: String, options: Option<String> },
 }
 
 /// What a guest says about its work, not yet checked.

@@ -43,6 +43,7 @@ mod bindings {
             "stepwell:task/context.secret": async,
             "stepwell:task/context.emit": async,
             "stepwell:task/operations.patched": async | trappable,
+            "stepwell:task/operations.continue-as-new": async | trappable,
             "stepwell:task/operations.next": async | trappable,
             "stepwell:task/operations.complete": async | trappable,
         },
@@ -67,6 +68,8 @@ pub trait Session: Send + Sync {
     fn begin(&self, name: String, request: Request) -> Result<Operation, Failure>;
     fn abandon(&self, operation: Operation);
     async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted>;
+    /// Gives the refusal. Otherwise the instance has had its last word.
+    async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted>;
     async fn next(&self) -> Result<Result<Progress, Failure>, Halted>;
     /// Gives false if that body is not open.
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted>;
@@ -92,6 +95,7 @@ pub struct Launch {
     pub version: Arc<Version>,
     pub namespace: String,
     pub id: String,
+    pub parent: Option<String>,
     pub input: Json,
     pub seed: [u8; 32],
     pub created_at: Timestamp,

@@ -55,6 +55,31 @@ impl operations::Host for Guest {
         self.begin(topic, Request::Publish { payload })
     }
 
+    fn start_child(&mut self, name: String, handler: String, input: String, options: Option<String>) -> Begun {
+        self.begin(name, Request::StartChild { handler, input, options })
+    }
+
+    fn await_child(&mut self, name: String, run: String) -> Begun {
+        self.begin(name, Request::AwaitChild { run })
+    }
+
+    fn cancel_child(&mut self, name: String, run: String) -> Begun {
+        self.begin(name, Request::CancelChild { run })
+    }
+
+    fn send_event(&mut self, name: String, run: String, event_type: String, payload: String) -> Begun {
+        self.begin(name, Request::Send { run, event_type, payload })
+    }
+
+    fn create_hook(&mut self, name: String, event_type: String, options: Option<String>) -> Begun {
+        self.begin(name, Request::CreateHook { event_type, options })
+    }
+
+    async fn continue_as_new(&mut self, input: String, options: Option<String>) -> wasmtime::Result<types::Failure> {
+        self.output.flush();
+        Ok(self.launch.session.continue_as_new(&input, options).await?.into())
+    }
+
     async fn next(&mut self) -> wasmtime::Result<Result<operations::Progress, types::Failure>> {
         self.output.flush();
         if self.is_spent {
@@ -106,7 +131,7 @@ impl operations::Host for Guest {
 impl context::Host for Guest {
     fn info(&mut self) -> String {
         let launch = &self.launch;
-        serde_json::json!({ "id": launch.id, "handler": launch.version.handler, "namespace": launch.namespace, "parent": null })
+        serde_json::json!({ "id": launch.id, "handler": launch.version.handler, "namespace": launch.namespace, "parent": launch.parent })
             .to_string()
     }
 

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 
 use crate::model::error::{Code, Error};
 use crate::model::relay::{Arrears, RelayRow};
-use crate::model::rows::{EventRow, RunKey, RunRow, Status, Wait, Write};
+use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, RunKey, RunRow, Status, Wait, Write};
+use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
@@ -52,6 +53,7 @@ pub struct Selection {
     pub version: Option<u32>,
     pub label: Option<(String, String)>,
     pub error_code: Option<String>,
+    pub parent: Option<RunKey>,
     pub before: Option<RunKey>,
 }
 
@@ -92,7 +94,8 @@ pub trait Store: Send + Sync + 'static {
 
     /// The segments with entries past `after`: the first, then more until they hold `bytes`.
     async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>>;
-    /// In the order of their operations. With a type: only the waits for it, without prompts.
+    /// In the order of their operations. With a type: only the waits for it, or for the child
+    /// of that id, without prompts.
     async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>>;
     /// By run and operation: the first, then more until their prompts hold `bytes`.
     async fn prompts(&self, asking: Asking, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>>;
@@ -102,6 +105,25 @@ pub trait Store: Send + Sync + 'static {
     async fn event_with_key(&self, run: RunKey, key: &str) -> Result<Option<EventRow>>;
     /// The types of the events past `after`, each once.
     async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>>;
+
+    async fn child(&self, run: RunKey, id: &str) -> Result<Option<ChildRow>>;
+    /// Those whose outcome is past `after`.
+    async fn ended_children(&self, run: RunKey, after: Seq) -> Result<Vec<ChildRow>>;
+    /// Oldest first.
+    async fn chores(&self, limit: usize) -> Result<Vec<Chore>>;
+    /// The slots of a concurrency key that are held, in order, and the first run in its queue.
+    async fn key_use(&self, namespace: &str, key: &str) -> Result<(Vec<u32>, Option<RunKey>)>;
+    async fn hook(&self, digest: [u8; 32]) -> Result<Option<(RunKey, HookRow)>>;
+
+    /// Gives false unless the stored one has the revision before, or that is 0 and there is none.
+    async fn put_schedule(&self, schedule: ScheduleRow) -> Result<bool>;
+    async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<ScheduleRow>>;
+    /// Those whose name is past `after`, by name.
+    async fn schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<ScheduleRow>>;
+    /// Those that have a next tick, earliest first.
+    async fn due_schedules(&self, limit: usize) -> Result<Vec<ScheduleRow>>;
+    /// Gives false if there was none.
+    async fn delete_schedule(&self, namespace: &str, name: &str) -> Result<bool>;
 
     /// Keeping the same bytes again does nothing.
     async fn put_component(&self, namespace: &str, digest: &str, wasm: bytes::Bytes) -> Result<()>;

@@ -1,4 +1,4 @@
-//! A run in one file, a gzipped tar: `run.json`, `component.wasm`, the journal's segments as
+//! A run in one file, a gzipped tar: `run.json`, `component.wasm`, the segments that replay needs as
 //! `journal/LAST_SEQ`, and last `sha256`, the digest of the names and contents of all the others.
 
 mod read;
@@ -31,6 +31,7 @@ pub struct Exported {
     pub id: String,
     pub version: Version,
     exported_at: Timestamp,
+    replay_from: Seq,
 }
 
 pub struct Export {
@@ -68,6 +69,7 @@ impl Export {
                 let next = segments.get(segments.partition_point(|segment| segment.last_seq <= after));
                 Box::pin(std::future::ready(Ok(Page { after, segments: Vec::from_iter(next.cloned()) })))
             }),
+            replay_from: run.replay_from.max(1),
             last_seq,
             now: run.exported_at,
             printer: Some(printer),

@@ -40,10 +40,17 @@ fn write(engine: &Engine, row: RunRow, version: &Version, component: &[u8]) -> a
         append(name, bytes)
     };
     let (namespace, id, version) = (row.header.namespace, row.header.id, version.clone());
-    let run = Exported { format: FORMAT, namespace, id, version, exported_at: engine.clock.now() };
+    let run = Exported {
+        format: FORMAT,
+        namespace,
+        id,
+        version,
+        exported_at: engine.clock.now(),
+        replay_from: row.replay_from,
+    };
     add(RUN, Json::of(&run).as_str().as_bytes())?;
     add(COMPONENT, component)?;
-    let mut after = 0;
+    let mut after = row.replay_from - 1;
     while after < row.last_seq {
         let page = Handle::current().block_on(engine.page(row.key, after, PAGE_BYTES))?;
         after = page.segments.last().ok_or_else(|| missing(after + 1))?.last_seq;

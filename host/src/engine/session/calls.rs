@@ -34,6 +34,16 @@ impl sandbox::Session for Session {
         }
     }
 
+    async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted> {
+        match self.with(|machine| machine.sequel(input, options)) {
+            Err(refusal) => Ok(refusal),
+            Ok(sequel) => {
+                *self.halt.lock() = self.start_over(sequel).await;
+                Err(Halted)
+            }
+        }
+    }
+
     async fn next(&self) -> Result<Result<Progress, Failure>, Halted> {
         self.progress().await.map_err(|halt| self.halted(halt))
     }

@@ -1,6 +1,7 @@
 //! Answers a guest's calls: asks the run's state machine, and does the I/O that it needs.
 
 mod calls;
+mod errands;
 
 use std::sync::Arc;
 
@@ -12,8 +13,8 @@ use super::reader::PAGE_BYTES;
 use super::residents::Seat;
 use super::sight::Witness;
 use crate::journal::beginning::Beginning;
-use crate::journal::entry::Stamped;
-use crate::journal::machine::{Ending, Machine, MailRead, Next, Proposal};
+use crate::journal::entry::{Entry, Stamped};
+use crate::journal::machine::{Ending, Machine, MailRead, Next, Proposal, Sequel};
 use crate::model::Seq;
 use crate::model::facts::Facts;
 use crate::model::failure::{Failure, code};
@@ -51,16 +52,19 @@ pub struct Owner {
 pub struct Session {
     owner: Owner,
     witness: Arc<Witness>,
+    beginning: Beginning,
+    version: u32,
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
-    halt: Mutex<Option<Halt>>,
+    /// `Ok` if the run goes on in a fresh instance.
+    halt: Mutex<Result<(), Halt>>,
 }
 
 /// How much of the stored run the machine knows.
 #[derive(Clone, Copy, Default)]
 struct Seen {
     revision: u64,
-    /// Of every event up to here, the machine has been told.
+    /// Of every event and outcome up to here, the machine has been told.
     events_to: Seq,
     replayed_to: Seq,
     replay_ends: Seq,
@@ -73,8 +77,14 @@ type Turn = Option<super::mailbox::Turn>;
 
 impl Session {
     /// `stored` is `None` for a new run, which has nothing to replay.
-    pub fn new(owner: Owner, witness: Arc<Witness>, beginning: &Beginning, stored: Option<&RunRow>) -> Self {
-        let mut machine = Machine::new(beginning.identity, beginning.at);
+    pub fn new(
+        owner: Owner,
+        witness: Arc<Witness>,
+        beginning: Beginning,
+        version: u32,
+        stored: Option<&RunRow>,
+    ) -> Self {
+        let mut machine = Machine::new(&beginning);
         machine.take_orders(
             stored.map_or_else(
                 || Facts { budget: beginning.budget.clone(), ..Facts::default() },
@@ -86,11 +96,11 @@ impl Session {
         }
         let seen = stored.map_or_else(Seen::default, |run| {
             machine.advance(run.updated_at);
-            machine.start_from_usage(run.usage.clone());
+            machine.learn_usage(&run.usage);
             Seen {
                 revision: run.revision,
                 events_to: run.last_seq,
-                replayed_to: 1,
+                replayed_to: beginning.seq,
                 replay_ends: run.last_seq,
                 synced_wave: 0,
             }
@@ -98,7 +108,15 @@ impl Session {
         if seen.replayed_to >= seen.replay_ends {
             machine.supply_page(Vec::new(), true);
         }
-        Self { owner, witness, machine: Mutex::new(machine), seen: Mutex::new(seen), halt: Mutex::default() }
+        Self {
+            owner,
+            witness,
+            beginning,
+            version,
+            machine: Mutex::new(machine),
+            seen: Mutex::new(seen),
+            halt: Mutex::new(Err(Halt::Leave)),
+        }
     }
 
     /// Uses the machine, and passes on the entries that it wrote.
@@ -114,12 +132,12 @@ impl Session {
         value
     }
 
-    pub fn take_halt(&self) -> Halt {
-        self.halt.lock().take().unwrap_or(Halt::Leave)
+    pub fn take_halt(&self) -> Result<(), Halt> {
+        std::mem::replace(&mut self.halt.lock(), Err(Halt::Leave))
     }
 
     fn halted(&self, halt: impl Into<Halt>) -> Halted {
-        *self.halt.lock() = Some(halt.into());
+        *self.halt.lock() = Err(halt.into());
         Halted
     }
 
@@ -147,6 +165,11 @@ impl Session {
                     }
                 }
                 Next::Pause(changes) => self.pause(*changes, &mut turn).await?,
+                Next::Perform(tasks) => {
+                    // An errand may take another run's turn, whose owner may want this one's.
+                    turn = None;
+                    self.perform(tasks).await?;
+                }
                 Next::Idle(until) => self.park(until, &mut turn).await?,
             }
         }
@@ -198,9 +221,25 @@ impl Session {
         }
     }
 
+    async fn start_over(&self, sequel: Sequel) -> Result<(), Halt> {
+        let (Owner { engine, outbox, .. }, header) = (&self.owner, &self.witness.header);
+        let number = (!sequel.latest_version).then_some(self.version);
+        let version = engine.patiently(|| engine.version(&header.namespace, &header.handler, number)).await?.version;
+        loop {
+            match self.with(|machine| machine.continue_as_new(&sequel, &self.beginning, version, rand::random())) {
+                Ending::NeedPage => self.read_page().await?,
+                Ending::Block(failure) => return Err(Halt::Block(failure)),
+                Ending::Close(entry) => {
+                    outbox.add_entries([&entry]);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
     async fn read_page(&self) -> Result<(), Halt> {
         let (Owner { engine, run, .. }, seen) = (&self.owner, *self.seen.lock());
-        if seen.replayed_to > 1 {
+        if seen.replayed_to > self.beginning.seq {
             tokio::task::yield_now().await;
         }
         let page = engine.patiently(|| engine.page(*run, seen.replayed_to, PAGE_BYTES)).await?;
@@ -223,7 +262,16 @@ impl Session {
         let Owner { engine, run, outbox, .. } = &self.owner;
         let events = engine.patiently(|| engine.received(*run, &proposal.events)).await?.map_err(damaged)?;
         let needs_check = proposal.needs_check;
-        let entry = proposal.into_entry(events.into_iter().map(|event| event.payload).collect());
+        let entry = match proposal.outcome_at {
+            Some(seq) => {
+                let (seqs, pick) =
+                    ([seq], |entry| if let Entry::ChildEnded(child) = entry { Some(child) } else { None });
+                proposal.into_outcome(
+                    engine.patiently(|| engine.entries(*run, &seqs, pick)).await?.map_err(damaged)?.remove(0),
+                )
+            }
+            None => proposal.into_entry(events.into_iter().map(|event| event.payload).collect()),
+        };
         if needs_check {
             return Ok(self.commit_checked(Changes::of(&entry), turn).await?.then_some(entry));
         }
@@ -250,15 +298,24 @@ impl Session {
 
     /// Takes in what others have written.
     async fn refresh(&self) -> Result<RunRow, Halt> {
-        let (Owner { engine, run, .. }, seen) = (&self.owner, *self.seen.lock());
+        let (Owner { engine, run, outbox, .. }, seen) = (&self.owner, *self.seen.lock());
+        if self.with(|machine| machine.has_budget()) {
+            // The stored usage is then this run's whole, with its children's.
+            outbox.sync().await?;
+        }
         let row = engine.patiently(|| engine.store.run(*run)).await?.ok_or(Halt::Leave)?;
         if row.revision != seen.revision {
             let types = engine.patiently(|| engine.store.event_types(*run, seen.events_to)).await?;
             self.with(|machine| types.iter().for_each(|event_type| machine.notice_mail(event_type)));
+            if self.with(|machine| machine.awaits_a_child()) {
+                let children = engine.patiently(|| engine.store.ended_children(*run, seen.events_to)).await?;
+                self.with(|machine| children.iter().for_each(|child| machine.notice_child(child)));
+            }
         }
         self.with(|machine| {
             machine.advance(row.updated_at);
             machine.take_orders(row.facts.clone());
+            machine.learn_usage(&row.usage);
         });
         *self.seen.lock() = Seen { revision: row.revision, events_to: row.last_seq, ..seen };
         Ok(row)
@@ -298,5 +355,9 @@ impl Session {
 }
 
 pub fn damaged(error: impl std::fmt::Display) -> Halt {
-    Halt::Block(Failure::permanent(code::DAMAGED, format!("{error}; upgrade stepwell, or restore a backup")))
+    Halt::Block(damage(error))
+}
+
+pub fn damage(error: impl std::fmt::Display) -> Failure {
+    Failure::permanent(code::DAMAGED, format!("{error}; upgrade stepwell, or restore a backup"))
 }

@@ -18,7 +18,7 @@ use super::registry::Registry;
 use crate::journal::entry::{Entry, Stamped};
 use crate::model::Operation;
 use crate::model::failure::Failure;
-use crate::model::rows::{RunHeader, Status, Write};
+use crate::model::rows::{Expect, RunHeader, Status, Write};
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 
@@ -29,6 +29,8 @@ pub struct Sight {
     /// Tell relays of any change to a run, and of a message.
     pub changes: watch::Sender<()>,
     pub messages: watch::Sender<()>,
+    /// Tells of a write that may have left a chore.
+    pub chores: watch::Sender<()>,
 }
 
 impl Sight {
@@ -39,17 +41,23 @@ impl Sight {
             tracer: otlp_endpoint.map(Tracer::new).transpose()?,
             changes: watch::Sender::default(),
             messages: watch::Sender::default(),
+            chores: watch::Sender::default(),
         })
     }
 
     /// Says that these writes are on disk.
     pub fn announce<'a>(&self, writes: impl IntoIterator<Item = &'a Write>) {
-        let (mut has_changes, mut has_messages) = (false, false);
-        for write in writes.into_iter().filter(|write| write.changes.cursor.is_none()) {
+        let (mut has_changes, mut has_messages, mut has_chores) = (false, false, false);
+        for write in writes.into_iter().filter(|write| write.expect != Expect::Nothing) {
             self.feeds.peek(write.run).inspect(|feed| feed.wake());
+            has_chores |= match &write.expect {
+                Expect::Absent(header) => header.concurrency.is_some(),
+                _ => !write.changes.children.is_empty(),
+            };
             (has_changes, has_messages) = (true, has_messages || write.changes.publishes);
         }
         self.changes.send_if_modified(|()| has_changes);
+        self.chores.send_if_modified(|()| has_chores);
         self.messages.send_if_modified(|()| has_messages);
     }
 }

@@ -33,12 +33,16 @@ impl Machine {
         self.orders.facts = facts;
     }
 
+    pub fn has_budget(&self) -> bool {
+        !self.orders.facts.budget.is_empty()
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.orders.facts.cancel.is_some()
     }
 
-    pub(super) fn is_cleaning_up(&self) -> bool {
-        self.orders.cancelling.is_some() && self.is_replay_over()
+    pub(super) fn was_told_of_cancel(&self) -> bool {
+        self.orders.cancelling.is_some()
     }
 
     /// When clean-up must be over.

@@ -1,7 +1,10 @@
-//! What becomes of a run when its handler returns, or cannot go on.
+//! What becomes of a run when its handler returns, continues as new, or cannot go on.
 
-use super::{Machine, Next};
-use crate::journal::entry::{Entry, RunCompleted, RunStopped, Stamped};
+use serde::Deserialize;
+
+use super::{Machine, Next, parse_options};
+use crate::journal::beginning::Beginning;
+use crate::journal::entry::{Entry, RULES, RunCompleted, RunContinued, RunStopped, Stamped};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 
@@ -14,19 +17,67 @@ pub enum Ending {
     Block(Failure),
 }
 
+/// What a run that continues as new goes on with.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sequel {
+    #[serde(skip)]
+    input: Json,
+    pub latest_version: bool,
+}
+
 impl Machine {
+    /// Checks a call of `continue-as-new`. A refusal leaves no entry.
+    pub fn sequel(&self, input: &str, options: Option<String>) -> Result<Sequel, Failure> {
+        self.check_outside_bodies()?;
+        if self.was_told_of_cancel() {
+            return Err(Failure::permanent(code::CANCELLED, "the run was cancelled, so it cannot continue as new"));
+        }
+        Ok(Sequel { input: Json::parse_named("the input", input)?, ..parse_options(options)? })
+    }
+
+    /// Closes with `run.continued`, which needs no check: whatever others wrote carries on.
+    pub fn continue_as_new(&mut self, sequel: &Sequel, before: &Beginning, version: u32, seed: [u8; 32]) -> Ending {
+        self.wind_up("continued as new").unwrap_or_else(|| {
+            let continued = RunContinued {
+                version,
+                input: sequel.input.clone(),
+                operations: self.begun,
+                traceparent: before.caller.map(|span| span.to_string()),
+                parent: before.parent.clone(),
+                rules: RULES,
+                identity: self.identity,
+                seed,
+            };
+            Ending::Close(Stamped { at: self.now, entry: Entry::RunContinued(continued) })
+        })
+    }
+
     /// Judges what the handler returned.
     pub fn end(&mut self, returned: &Result<String, Failure>) -> Ending {
         if let Err(failure) = returned
             && failure.code == code::BUG
-            && !self.is_cleaning_up()
+            && !(self.was_told_of_cancel() && self.is_replay_over())
         {
             self.write_last_lines();
             return Ending::Block(failure.clone());
         }
-        match self.replay_rest() {
-            Some(Next::Block(divergence)) => return Ending::Block(divergence),
-            Some(_) => return Ending::NeedPage,
+        if let Some(ending) = self.wind_up("returned") {
+            return ending;
+        }
+        let outcome = returned.clone().and_then(|text| Ok(Json::parse_named("the handler's output", &text)?));
+        let entry = self.end_cancelled(&outcome).unwrap_or(match outcome {
+            Ok(output) => Entry::RunCompleted(RunCompleted { output }),
+            Err(error) => Entry::RunFailed(RunStopped { error }),
+        });
+        Ending::Close(Stamped { at: self.now, entry })
+    }
+
+    /// Gives `None` once the journal is used up, and nothing is pending.
+    fn wind_up(&mut self, did: &str) -> Option<Ending> {
+        match self.replay_rest(did) {
+            Some(Next::Block(divergence)) => return Some(Ending::Block(divergence)),
+            Some(_) => return Some(Ending::NeedPage),
             None => {}
         }
         self.write_reports();
@@ -34,7 +85,7 @@ impl Machine {
         if let Some((_, first)) = self.pending.first_key_value() {
             let (count, name) = (self.pending.len(), &first.name);
             self.warn(format!(
-                "the handler returned with {count} pending operations, which are abandoned; the first is {name:?}. \
+                "the handler {did} with {count} pending operations, which are abandoned; the first is {name:?}. \
                  Await each operation that must finish."
             ));
         }
@@ -42,12 +93,7 @@ impl Machine {
             self.abandon(operation);
         }
         self.write_abandoned();
-        let outcome = returned.clone().and_then(|text| Ok(Json::parse_named("the handler's output", &text)?));
-        let entry = self.end_cancelled(&outcome).unwrap_or(match outcome {
-            Ok(output) => Entry::RunCompleted(RunCompleted { output }),
-            Err(error) => Entry::RunFailed(RunStopped { error }),
-        });
-        Ending::Close(Stamped { at: self.now, entry })
+        None
     }
 
     /// The lines before a fault usually explain it, so they are written unless they were replayed.

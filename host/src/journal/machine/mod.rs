@@ -3,8 +3,10 @@
 //! It first replays the journal, asking for it a page at a time, and then goes live: from there on
 //! it makes decisions, and writes each as an entry.
 
+mod child;
 mod control;
 mod end;
+mod errand;
 mod interrupt;
 mod log;
 mod mailbox;
@@ -20,8 +22,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::de::DeserializeOwned;
 
+use self::child::{Await, Awaits};
 use self::control::Orders;
-pub use self::end::Ending;
+pub use self::end::{Ending, Sequel};
+pub use self::errand::{Errand, NewChild, Task};
 use self::log::Logs;
 use self::mailbox::{Mailbox, Take, Wait};
 use self::replay::Tape;
@@ -29,11 +33,12 @@ use self::report::Reports;
 pub use self::settle::Proposal;
 use self::settle::Sleep;
 use self::step::{Step, Wave};
-use super::entry::{Entry, MessagePublished, OperationAbandoned, Stamped};
+use super::beginning::Beginning;
+use super::entry::{Addressed, Entry, EventSent, MessagePublished, OperationAbandoned, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::{self, PENDING_OPERATIONS, PENDING_PROMPT_BYTES, RUN_BYTES, RUN_OPERATIONS};
+use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS, RUN_BYTES, RUN_OPERATIONS};
 use crate::model::rows::Changes;
 use crate::model::time::Timestamp;
 use crate::model::work::{Delivery, Outcome, Progress, Request};
@@ -51,6 +56,8 @@ pub enum Next {
     NeedMail(MailRead),
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
     Propose(Proposal),
+    /// Do these, which are all of one kind, and tell the machine how each went.
+    Perform(Vec<Task>),
     /// Nothing can happen before an event arrives or that time comes.
     Idle(Option<Timestamp>),
     /// Write this if no outside write came between, and let go of the run.
@@ -81,6 +88,8 @@ enum Kind {
     Take(Take),
     Sleep(Sleep),
     Publish(Json),
+    Errand(Box<Errand>),
+    Await(Await),
 }
 
 #[derive(Debug)]
@@ -94,6 +103,8 @@ pub struct Machine {
     tape: Option<Tape>,
     out: Vec<Stamped>,
 
+    /// How many operations came before the beginning. They count towards no limit.
+    carried: Operation,
     begun: Operation,
     pending: BTreeMap<Operation, Pending>,
     /// Pending operations up to this number are in `timers`, `due_steps` or `mailbox`.
@@ -112,6 +123,9 @@ pub struct Machine {
     waves: u64,
     any_request_left: bool,
     mailbox: Mailbox,
+    /// The armed operations that need the engine before they can go on.
+    errands: BTreeSet<Operation>,
+    awaits: Awaits,
     logs: Logs,
     reports: Reports,
     orders: Orders,
@@ -120,23 +134,24 @@ pub struct Machine {
     /// The answer to each `patched` so far, and the markers that are in the journal.
     patches: BTreeMap<String, bool>,
 
-    prompt_bytes: usize,
+    held_bytes: usize,
     weight: u64,
     warned_of_size: bool,
 }
 
 impl Machine {
-    /// A machine that replays whatever follows `run.created`.
-    pub fn new(identity: [u8; 16], created_at: Timestamp) -> Self {
+    /// A machine that replays whatever follows the beginning.
+    pub fn new(&Beginning { identity, at, operations, .. }: &Beginning) -> Self {
         Self {
             identity,
             new_seed: None,
-            now: created_at,
+            now: at,
             tape: Some(Tape::default()),
             out: Vec::new(),
-            begun: 0,
+            carried: operations,
+            begun: operations,
             pending: BTreeMap::new(),
-            armed: 0,
+            armed: operations,
             abandoned: BTreeMap::new(),
             ended: VecDeque::new(),
             timers: BTreeSet::new(),
@@ -146,12 +161,14 @@ impl Machine {
             waves: 0,
             any_request_left: false,
             mailbox: Mailbox::default(),
+            errands: BTreeSet::new(),
+            awaits: Awaits::default(),
             logs: Logs::default(),
             reports: Reports::default(),
             orders: Orders::default(),
             steerable: BTreeSet::new(),
             patches: BTreeMap::new(),
-            prompt_bytes: 0,
+            held_bytes: 0,
             weight: 0,
             warned_of_size: false,
         }
@@ -185,16 +202,25 @@ impl Machine {
             Request::Sleep { duration_ms } => Kind::Sleep(Sleep::For(duration_ms)),
             Request::SleepUntil { time } => Kind::Sleep(Sleep::Until(time)),
             Request::Publish { payload } => Kind::Publish(Json::parse_named("the message", &payload)?),
+            Request::AwaitChild { run } => Kind::Await(Await::new(run)?),
+            Request::StartChild { handler, input, options } => {
+                Kind::Errand(Errand::start_child(handler, &input, options)?.into())
+            }
+            Request::CancelChild { run } => Kind::Errand(Errand::cancel_child(run)?.into()),
+            Request::Send { run, event_type, payload } => Kind::Errand(Errand::send(run, event_type, &payload)?.into()),
+            Request::CreateHook { event_type, options } => {
+                Kind::Errand(Errand::create_hook(event_type, options)?.into())
+            }
         };
-        let prompt_bytes = self.prompt_bytes + kind.prompt_bytes();
-        if self.pending.len() + self.ended.len() >= PENDING_OPERATIONS || prompt_bytes > PENDING_PROMPT_BYTES {
+        let held_bytes = self.held_bytes + kind.held_bytes();
+        if self.pending.len() + self.ended.len() >= PENDING_OPERATIONS || held_bytes > PENDING_BYTES {
             let message = format!(
-                "a run may have {PENDING_OPERATIONS} pending operations, with {PENDING_PROMPT_BYTES} bytes of prompts \
-                 and messages; await some before beginning more"
+                "a run may have {PENDING_OPERATIONS} pending operations, with {PENDING_BYTES} bytes of prompts \
+                 and payloads; await some before beginning more"
             );
             return Err(Failure::permanent(code::TOO_MANY_PENDING, message));
         }
-        self.prompt_bytes = prompt_bytes;
+        self.held_bytes = held_bytes;
         self.begun += 1;
         self.pending.insert(self.begun, Pending { name, started: None, kind });
         Ok(self.begun)
@@ -241,12 +267,21 @@ impl Machine {
             return Next::Block(failure);
         }
         self.arm();
-        self.settle().or_else(|| self.interrupt_idle_steps()).or_else(|| self.open_wave()).unwrap_or_else(|| {
-            let retry = self.due_steps.first().map(|&(at, _)| at);
-            Next::Idle(
-                self.first_timer().map(|timer| timer.fires_at).into_iter().chain(retry).chain(self.cancel_by()).min(),
-            )
-        })
+        self.next_errands()
+            .or_else(|| self.settle())
+            .or_else(|| self.interrupt_idle_steps())
+            .or_else(|| self.open_wave())
+            .unwrap_or_else(|| {
+                let retry = self.due_steps.first().map(|&(at, _)| at);
+                Next::Idle(
+                    self.first_timer()
+                        .map(|timer| timer.fires_at)
+                        .into_iter()
+                        .chain(retry)
+                        .chain(self.cancel_by())
+                        .min(),
+                )
+            })
     }
 
     /// Starts the operations that were begun since the last `next`.
@@ -268,15 +303,17 @@ impl Machine {
                 Kind::Wait(_) => self.arm_wait(operation, first_new),
                 Kind::Take(_) => self.arm_take(operation),
                 Kind::Sleep(_) => self.arm_sleep(operation),
+                Kind::Errand(_) | Kind::Await(_) => drop(self.errands.insert(operation)),
             }
         }
     }
 
     fn remove(&mut self, operation: Operation) -> Option<Pending> {
         let pending = self.pending.remove(&operation)?;
-        self.prompt_bytes -= pending.kind.prompt_bytes();
+        self.held_bytes -= pending.kind.held_bytes();
         self.exhausted.remove(&operation);
         self.steerable.remove(&operation);
+        self.errands.remove(&operation);
         match &pending.kind {
             Kind::Step(step) => drop(self.due_steps.remove(&(step.due, operation))),
             Kind::Wait(Wait { event_type, deadline, .. }) => {
@@ -285,7 +322,8 @@ impl Machine {
             }
             Kind::Take(take) => self.mailbox.leave(&take.event_type, operation),
             Kind::Sleep(Sleep::Until(deadline)) => drop(self.timers.remove(&(*deadline, operation))),
-            Kind::Sleep(Sleep::For(_)) | Kind::Publish(_) => {}
+            Kind::Await(wait) => self.awaits.leave(operation, wait),
+            Kind::Sleep(Sleep::For(_)) | Kind::Publish(_) | Kind::Errand(_) => {}
         }
         Some(pending)
     }
@@ -342,6 +380,17 @@ impl Machine {
                     wait.prompt = None;
                 }
             }
+            Entry::ChildAwaited(entry) => drop(self.mark_started(entry.operation, stamped.at)),
+            Entry::ChildStarted(child) => {
+                self.finish(child.operation, Outcome::Value(Json::of(&child.run)), stamped.at)
+            }
+            Entry::HookCreated(hook) => self.finish(hook.operation, Outcome::Value(Json::of(&hook.url)), stamped.at),
+            Entry::CancelSent(Addressed { operation, .. }) | Entry::EventSent(EventSent { operation, .. }) => {
+                self.finish(*operation, Outcome::Value(Json::default()), stamped.at);
+            }
+            Entry::OperationRefused(entry) => {
+                self.finish(entry.operation, Outcome::Failed(entry.error.clone()), stamped.at)
+            }
             Entry::TakeStarted(entry) => drop(self.mark_started(entry.operation, stamped.at)),
             Entry::SleepStarted(entry) => {
                 if let Some(Kind::Sleep(sleep)) = self.mark_started(entry.operation, stamped.at) {
@@ -367,16 +416,17 @@ impl Machine {
     }
 
     fn is_past_half(&self) -> bool {
-        self.begun > RUN_OPERATIONS / 2 || self.weight > RUN_BYTES / 2
+        self.begun - self.carried > RUN_OPERATIONS / 2 || self.weight > RUN_BYTES / 2
     }
 
     fn check_size(&mut self) -> Result<(), Failure> {
-        let over = self.begun > RUN_OPERATIONS || self.weight > RUN_BYTES;
+        let over = self.begun - self.carried > RUN_OPERATIONS || self.weight > RUN_BYTES;
         if over || (self.is_past_half() && !self.warned_of_size) {
             let message = format!(
                 "the run has begun {} operations and journaled {} bytes, and the limits are {RUN_OPERATIONS} and \
-                 {RUN_BYTES}; split the work over several runs",
-                self.begun, self.weight
+                 {RUN_BYTES}; continue as new, or split the work over children",
+                self.begun - self.carried,
+                self.weight
             );
             if over {
                 return Err(Failure::permanent(code::RUN_LIMIT, message));
@@ -389,10 +439,11 @@ impl Machine {
 }
 
 impl Kind {
-    fn prompt_bytes(&self) -> usize {
+    fn held_bytes(&self) -> usize {
         match self {
             Self::Wait(wait) => wait.prompt_bytes,
             Self::Publish(payload) => payload.as_str().len(),
+            Self::Errand(errand) => errand.bytes(),
             _ => 0,
         }
     }

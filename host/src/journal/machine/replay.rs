@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Kind, Machine, Next, Pending};
+use super::{Errand, Kind, Machine, Next, Pending};
 use crate::journal::entry::{Entry, Stored};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
@@ -22,7 +22,7 @@ pub(super) struct Tape {
 /// What must be the same about an operation on every replay.
 #[derive(Serialize)]
 struct Shape<'a> {
-    kind: &'static str,
+    kind: &'a str,
     name: &'a str,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     event_type: Option<&'a str>,
@@ -31,9 +31,10 @@ struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    /// Adding or removing a fingerprint is a free edit.
+    /// Adding or removing a fingerprint is a free edit, and a refusal has no type.
     fn fits(&self, other: &Self) -> bool {
-        (self.kind, self.name, self.event_type) == (other.kind, other.name, other.event_type)
+        (self.kind, self.name) == (other.kind, other.name)
+            && self.event_type.zip(other.event_type).is_none_or(|(ours, theirs)| ours == theirs)
             && self.fingerprint.zip(other.fingerprint).is_none_or(|(ours, theirs)| ours == theirs)
     }
 
@@ -44,6 +45,12 @@ impl<'a> Shape<'a> {
             Entry::TakeStarted(take) => (take.operation, "take", &take.name, Some(&*take.event_type)),
             Entry::SleepStarted(sleep) => (sleep.operation, "sleep", &sleep.name, None),
             Entry::MessagePublished(message) => (message.operation, "publish", &message.topic, None),
+            Entry::ChildStarted(child) => (child.operation, "child", &child.name, None),
+            Entry::ChildAwaited(wait) => (wait.operation, "await", &wait.name, None),
+            Entry::CancelSent(cancel) => (cancel.operation, "cancel", &cancel.name, None),
+            Entry::EventSent(send) => (send.operation, "send", &send.name, Some(&*send.event_type)),
+            Entry::HookCreated(hook) => (hook.operation, "hook", &hook.name, Some(&*hook.event_type)),
+            Entry::OperationRefused(refused) => (refused.operation, &*refused.of, &refused.name, None),
             _ => return None,
         };
         let fingerprint = if let Entry::StepStarted(step) = entry { step.fingerprint.as_deref() } else { None };
@@ -51,15 +58,28 @@ impl<'a> Shape<'a> {
     }
 
     fn of(pending: &'a Pending) -> Self {
-        let (kind, event_type) = match &pending.kind {
-            Kind::Step(_) => ("step", None),
-            Kind::Wait(wait) => ("wait", Some(&*wait.event_type)),
-            Kind::Take(take) => ("take", Some(&*take.event_type)),
-            Kind::Sleep(_) => ("sleep", None),
-            Kind::Publish(_) => ("publish", None),
-        };
+        let (kind, event_type) = kind_of(&pending.kind);
         let fingerprint = if let Kind::Step(step) = &pending.kind { step.fingerprint.as_deref() } else { None };
         Self { kind, name: &pending.name, event_type, fingerprint }
+    }
+}
+
+/// With the event type, if it has one.
+pub(super) fn kind_of(kind: &Kind) -> (&'static str, Option<&str>) {
+    match kind {
+        Kind::Step(_) => ("step", None),
+        Kind::Wait(wait) => ("wait", Some(&wait.event_type)),
+        Kind::Take(take) => ("take", Some(&take.event_type)),
+        Kind::Sleep(_) => ("sleep", None),
+        Kind::Publish(_) => ("publish", None),
+        Kind::Await(_) => ("await", None),
+        Kind::Errand(errand) => match &**errand {
+            Errand::StartChild(_) => ("child", None),
+            Errand::FindChild { .. } => ("await", None),
+            Errand::CancelChild { .. } => ("cancel", None),
+            Errand::Send { event_type, .. } => ("send", Some(event_type)),
+            Errand::CreateHook { event_type, .. } => ("hook", Some(event_type)),
+        },
     }
 }
 
@@ -120,10 +140,10 @@ impl Machine {
         self.tape.as_ref().is_none_or(|tape| tape.is_last_page || !tape.entries.is_empty())
     }
 
-    /// Reads what is left of the journal after the handler has returned.
-    pub(super) fn replay_rest(&mut self) -> Option<Next> {
+    /// Reads what is left of the journal after the handler `did` its last.
+    pub(super) fn replay_rest(&mut self, did: &str) -> Option<Next> {
         while let Some(stored) = self.tape.as_mut()?.entries.pop_front() {
-            if let Err(divergence) = self.compare(&stored, "returned") {
+            if let Err(divergence) = self.compare(&stored, did) {
                 return Some(Next::Block(divergence));
             }
             self.apply(&stored.stamped);
@@ -142,6 +162,7 @@ impl Machine {
             Entry::WaitElapsed(settled)
             | Entry::TakeEmpty(settled)
             | Entry::SleepElapsed(settled)
+            | Entry::ChildReturned(settled)
             | Entry::EventConsumed(settled) => settled.ahead_of != Some(result.operation),
             Entry::OperationAbandoned(abandoned) => self.pending.contains_key(&abandoned.operation),
             other => Shape::started_by(other).is_some_and(|(operation, _)| operation > self.begun),

@@ -21,8 +21,6 @@ use crate::model::work::{Chunk, Report};
 const BURST: usize = 100;
 /// How often a wave that is past its burst writes them, and the sums of its usage.
 const INTERVAL_MS: u64 = 250;
-/// Takes the usage of metrics past the limit, which is never dropped.
-const OTHER: &str = "other";
 
 #[derive(Debug, Default)]
 pub(super) struct Reports {
@@ -71,9 +69,12 @@ impl Reports {
 }
 
 impl Machine {
-    /// Gives the usage that is in the journal. Replay does not add to it.
-    pub fn start_from_usage(&mut self, usage: Usage) {
-        self.reports.usage = usage;
+    /// Gives the usage that is in the store, which children add to and replay does not.
+    pub fn learn_usage(&mut self, stored: &Usage) {
+        for (metric, &amount) in stored {
+            let sum = self.reports.usage.entry(metric.clone()).or_default();
+            *sum = sum.max(amount);
+        }
     }
 
     pub(super) fn usage(&self) -> &Usage {
@@ -97,7 +98,7 @@ impl Machine {
                 let (operation, held) = (self.body(options)?, &mut self.reports.held_usage);
                 let mut key = (metric, operation);
                 if held.len() >= METRICS && !held.contains_key(&key) && !self.reports.usage.contains_key(&key.0) {
-                    key.0 = OTHER.into();
+                    key.0 = facts::OTHER_METRICS.into();
                 }
                 *held.entry(key).or_default() += amount;
             }
@@ -150,7 +151,7 @@ impl Machine {
         let turn = (!self.in_wave()).then_some(self.logs.turn);
         for ((metric, operation), amount) in std::mem::take(&mut self.reports.held_usage) {
             let sums = &mut self.reports.usage;
-            let metric = if sums.len() < METRICS || sums.contains_key(&metric) { metric } else { OTHER.into() };
+            let metric = facts::within_limit(sums, metric);
             facts::add(sums, &metric, amount);
             self.write(Entry::UsageReported(UsageReported { metric, amount, operation, turn }));
         }

@@ -2,12 +2,12 @@
 
 use super::mailbox::{Ready, Tie};
 use super::{Kind, Machine, Next, Pending};
-use crate::journal::entry::{Entry, Settled, SleepStarted, Stamped};
-use crate::model::Operation;
+use crate::journal::entry::{ChildEnded, Entry, Settled, SleepStarted, Stamped};
 use crate::model::json::Json;
 use crate::model::rows::EventRow;
 use crate::model::time::Timestamp;
 use crate::model::work::{Delivery, Event, Outcome, Progress};
+use crate::model::{Operation, Seq};
 
 #[derive(Debug)]
 pub(super) enum Sleep {
@@ -15,7 +15,7 @@ pub(super) enum Sleep {
     Until(Timestamp),
 }
 
-/// The result of a wait, take or sleep, before it is written.
+/// The result of a wait, take, sleep or await, before it is written.
 #[derive(Debug, PartialEq)]
 pub struct Proposal {
     /// Whether an event that the machine has not seen could change it. If so, it may be written
@@ -23,6 +23,8 @@ pub struct Proposal {
     pub needs_check: bool,
     /// The events that it consumes.
     pub events: Vec<EventRow>,
+    /// For an await: the entry with the child's outcome.
+    pub outcome_at: Option<Seq>,
     at: Timestamp,
     settled: Settled,
     if_no_events: Silence,
@@ -36,6 +38,11 @@ enum Silence {
 }
 
 impl Proposal {
+    /// `child` is the entry at [`Self::outcome_at`].
+    pub fn into_outcome(self, ChildEnded { output, error, .. }: ChildEnded) -> Stamped {
+        Stamped { at: self.at, entry: Entry::ChildReturned(Settled { output, error, ..self.settled }) }
+    }
+
     /// `payloads` belong to [`Self::events`], in order.
     pub fn into_entry(self, payloads: Vec<Json>) -> Stamped {
         let events = self.events.into_iter().zip(payloads).map(|(row, payload)| Event {
@@ -91,9 +98,10 @@ impl Machine {
             let ready = Ready(timer.deadline, Tie::Operation(timer.operation));
             (ready, timer.operation, Vec::new(), self.mailbox.has_waits())
         });
-        let first = offer.into_iter().chain(timer).min_by_key(|&(ready, ..)| ready);
+        let child = self.awaits.first().map(|(ready, operation)| (ready, operation, Vec::new(), false));
+        let first = offer.into_iter().chain(timer).chain(child).min_by_key(|&(ready, ..)| ready);
         let step = self.ended.front();
-        let Some((_, operation, events, needs_check)) =
+        let Some((ready, operation, events, needs_check)) =
             first.filter(|(ready, ..)| step.is_none_or(|step| ready.0 < step.at))
         else {
             return self.deliver_step();
@@ -103,8 +111,9 @@ impl Machine {
         Some(Next::Propose(Proposal {
             needs_check,
             events,
+            outcome_at: if let (Kind::Await(_), Tie::Event(seq)) = (kind, ready.1) { Some(seq) } else { None },
             at: self.now,
-            settled: Settled { operation, name: name.clone(), events: Vec::new(), ahead_of },
+            settled: Settled { operation, name: name.clone(), ahead_of, ..Settled::default() },
             if_no_events: match kind {
                 Kind::Take(_) => Silence::TakeEmpty,
                 Kind::Sleep(_) => Silence::SleepElapsed,
@@ -124,11 +133,14 @@ impl Machine {
         Delivery { seed: self.new_seed.take(), ..delivery }
     }
 
-    /// Takes in the result of a wait, take or sleep that is in the journal. Gives `None` if the
-    /// handler has no use for it.
+    /// Takes in an entry that is in the journal. Gives the result of a wait, take, sleep or await, unless
+    /// the handler has no use for it.
     pub fn deliver(&mut self, stamped: Stamped) -> Option<Delivery> {
         self.apply(&stamped);
         let (operation, outcome) = match stamped.entry {
+            Entry::ChildReturned(Settled { operation, output, error, .. }) => {
+                (operation, error.map_or_else(|| Outcome::Value(output.unwrap_or_default()), Outcome::Failed))
+            }
             Entry::SleepElapsed(settled) => (settled.operation, Outcome::Value(Json::default())),
             Entry::WaitElapsed(settled) | Entry::TakeEmpty(settled) | Entry::EventConsumed(settled) => {
                 if let Some(event) = settled.events.first() {

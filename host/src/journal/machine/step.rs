@@ -148,9 +148,13 @@ impl Machine {
             self.due_steps.remove(&(due, operation));
             self.wave.insert(operation, deadline);
             self.start_attempt(operation);
-            Attempt { operation, number, key: format!("{:032x}-{operation}", u128::from_be_bytes(self.identity)) }
+            Attempt { operation, number, key: self.key_of(operation) }
         });
         Some(Next::Progress(Progress::Execute(attempts.collect())))
+    }
+
+    pub(super) fn key_of(&self, operation: Operation) -> String {
+        format!("{:032x}-{operation}", u128::from_be_bytes(self.identity))
     }
 
     pub(super) fn start_attempt(&mut self, operation: Operation) {

@@ -19,7 +19,7 @@ struct Rig {
 
 impl Rig {
     fn new(journal: &[Stored]) -> Self {
-        let machine = Machine::new([7; 16], Timestamp::default());
+        let machine = Machine::new(&Beginning { identity: [7; 16], ..Beginning::default() });
         Self { machine, journal: journal.into(), stored: journal.len(), supplied: 0 }
     }
 
@@ -41,7 +41,7 @@ impl Rig {
 
     fn send(&mut self, event_type: &str) {
         let payload = Json::of(&self.journal.len());
-        let event = EventReceived { event_type: event_type.into(), payload, idempotency_key: None, wait: None };
+        let event = EventReceived { event_type: event_type.into(), payload, ..EventReceived::default() };
         self.record(Some(Stamped { at: self.machine.now, entry: Entry::EventReceived(event) }));
         self.machine.notice_mail(event_type);
     }

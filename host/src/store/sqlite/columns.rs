@@ -7,7 +7,10 @@ use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, value};
 
 use crate::model::relay::RelayRow;
-use crate::model::rows::{Due, EventRow, RunHeader, RunRow, Wait};
+use crate::model::rows::{
+    ChildRow, Chore, Concurrency, Due, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Wait, WaitKind,
+};
+use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
@@ -99,7 +102,8 @@ macro_rules! select_runs {
                     last_seq, updated_at, unread_events, unread_bytes, error,
                     (SELECT json_group_object(own.name, own.value) FROM labels own WHERE own.run = key),
                     (SELECT json_group_object(own.name, json(own.value)) FROM facts own WHERE own.run = key),
-                    (SELECT json_group_object(own.metric, own.amount) FROM usage own WHERE own.run = key) ",
+                    (SELECT json_group_object(own.metric, own.amount) FROM usage own WHERE own.run = key),
+                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit ",
             $rest
         )
     };
@@ -116,6 +120,11 @@ pub fn run(row: &Row) -> rusqlite::Result<RunRow> {
             version: row.get(4)?,
             created_at: row.get(5)?,
             labels: optional(row, 16)?.unwrap_or_default(),
+            parent: match row.get(22)? {
+                Some(id) => Some(Parent { key: number(row, 21)?, id, depth: row.get(23)? }),
+                None => None,
+            },
+            concurrency: row.get::<_, Option<_>>(24)?.zip(row.get(25)?).map(|(key, limit)| Concurrency { key, limit }),
         },
         status: row.get::<_, Word<_>>(6)?.0,
         due: row.get(7)?,
@@ -127,6 +136,8 @@ pub fn run(row: &Row) -> rusqlite::Result<RunRow> {
         unread_events: number(row, 13)?,
         unread_bytes: number(row, 14)?,
         error: optional(row, 15)?,
+        replay_from: number(row, 19)?,
+        slot: row.get(20)?,
         facts: optional(row, 17)?.unwrap_or_default(),
         usage: optional(row, 18)?.unwrap_or_default(),
     })
@@ -153,11 +164,14 @@ pub fn event(row: &Row) -> rusqlite::Result<EventRow> {
 }
 
 pub fn wait(row: &Row) -> rusqlite::Result<Wait> {
+    let kind = row.get::<_, Word<_>>(1)?.0;
+    let (event_type, child) = if kind == WaitKind::Child { (None, row.get(3)?) } else { (row.get(3)?, None) };
     Ok(Wait {
         operation: number(row, 0)?,
-        kind: row.get::<_, Word<_>>(1)?.0,
+        kind,
         name: row.get(2)?,
-        event_type: row.get(3)?,
+        event_type,
+        child,
         deadline: row.get(4)?,
         prompt: optional(row, 5)?,
     })
@@ -179,4 +193,23 @@ pub fn secret(row: &Row) -> rusqlite::Result<SealedSecret> {
 
 pub fn relay(row: &Row) -> rusqlite::Result<RelayRow> {
     Ok(RelayRow { name: row.get(0)?, every_change: row.get(1)? })
+}
+
+pub fn child(row: &Row) -> rusqlite::Result<ChildRow> {
+    let ended = row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned).zip(row.get(3)?);
+    Ok(ChildRow { id: row.get(0)?, key: number(row, 1)?, ended })
+}
+
+pub fn chore(row: &Row) -> rusqlite::Result<Chore> {
+    Ok(Chore { id: number(row, 0)?, run: number(row, 1)?, cancel: row.get(2)? })
+}
+
+pub fn hook(row: &Row) -> rusqlite::Result<(RunKey, HookRow)> {
+    let hook =
+        HookRow { digest: row.get(0)?, operation: number(row, 2)?, event_type: row.get(3)?, key_header: row.get(4)? };
+    Ok((number(row, 1)?, hook))
+}
+
+pub fn schedule(row: &Row) -> rusqlite::Result<ScheduleRow> {
+    Ok(row.get::<_, Encoded<_>>(0)?.0)
 }

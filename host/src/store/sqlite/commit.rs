@@ -1,12 +1,13 @@
 //! The one write for runs.
 
+use rusqlite::types::Null;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use super::columns::{self, Encoded, Number, number};
 use super::queries as sql;
 use crate::model::Seq;
 use crate::model::relay::{Cursor, RelayRow};
-use crate::model::rows::{Changes, Due, Expect, RunHeader, Status, Write};
+use crate::model::rows::{Changes, ChildChange, Due, Expect, RunHeader, Status, Write};
 use crate::store::{Group, Verdict};
 
 pub fn commit(db: &mut Connection, groups: &[Group]) -> rusqlite::Result<Vec<Verdict>> {
@@ -30,6 +31,18 @@ fn apply_group(db: &Connection, group: &Group, relays: &[RelayRow]) -> rusqlite:
 /// Gives the end of the run's journal, if the run is as the write expects.
 fn check(db: &Connection, write: &Write) -> rusqlite::Result<Option<Seq>> {
     let run = Number(write.run);
+    if let Some(slot) = write.changes.slot {
+        let header = if let Expect::Absent(header) = &write.expect { Some(header) } else { None };
+        let key = header.and_then(|header| Some(&header.concurrency.as_ref()?.key));
+        if db.prepare_cached(sql::SLOT_TAKEN)?.exists(params![
+            run,
+            slot,
+            header.map(|header| &header.namespace),
+            key
+        ])? {
+            return Ok(None);
+        }
+    }
     match &write.expect {
         Expect::Absent(header) => {
             let taken = db.prepare_cached(sql::RUN_TAKEN)?.exists(params![run, header.namespace, header.id])?;
@@ -56,9 +69,14 @@ fn apply(db: &Connection, write: &Write, end: Seq, relays: &[RelayRow]) -> rusql
     match &write.expect {
         Expect::Absent(header) => insert_run(db, write, header, last_seq)?,
         Expect::Present { revision, .. } => update_run(db, write, revision.is_some(), last_seq)?,
-        Expect::Nothing => return changes.cursor.iter().try_for_each(|cursor| move_cursor(db, run, cursor)),
+        Expect::Nothing => {
+            changes.chore_done.iter().try_for_each(|&chore| execute(db, sql::STRIKE_CHORE, [Number(chore)]))?;
+            return changes.cursor.iter().try_for_each(|cursor| move_cursor(db, run, cursor));
+        }
     }
     change_waits(db, write)?;
+    change_ties(db, write, end)?;
+    changes.replay_from.iter().try_for_each(|seq| execute(db, sql::SET_REPLAY_FROM, [run, Number(end + seq)]))?;
     for (name, value) in &changes.facts {
         match value {
             Some(value) => execute(db, sql::SET_FACT, params![run, name, value.as_str()])?,
@@ -105,6 +123,12 @@ fn insert_run(db: &Connection, write: &Write, header: &RunHeader, last_seq: Seq)
         changes.error.as_ref().map(|error| &error.code),
         changes.error.as_ref().map(Encoded),
         status.has_ended(),
+        header.parent.as_ref().map(|parent| Number(parent.key)),
+        header.parent.as_ref().map(|parent| &parent.id),
+        header.parent.as_ref().map(|parent| parent.depth),
+        header.concurrency.as_ref().map(|concurrency| &concurrency.key),
+        header.concurrency.as_ref().map(|concurrency| concurrency.limit),
+        changes.slot,
     ];
     execute(db, sql::ADD_RUN, values)?;
     header.labels.iter().try_for_each(|(name, value)| execute(db, sql::ADD_LABEL, params![run, name, value]))
@@ -121,9 +145,11 @@ fn update_run(db: &Connection, write: &Write, revise: bool, last_seq: Seq) -> ru
         params![run, changes.claim, revise, token, Number(last_seq), changes.at, events, bytes],
     )?;
     changes.version.map_or(Ok(()), |version| execute(db, sql::SET_VERSION, params![run, version]))?;
+    changes.slot.map_or(Ok(()), |slot| execute(db, sql::SET_SLOT, params![run, slot]))?;
     let Some((status, due)) = changes.state else { return Ok(()) };
     if status.has_ended() {
         execute(db, sql::SET_ENDED, [run])?;
+        execute(db, sql::DELETE_HOOKS, [run])?;
     }
     let error = changes.error.as_ref();
     execute(db, sql::SET_STATE, params![run, status.as_str(), due, error.map(|error| &error.code), error.map(Encoded)])
@@ -137,11 +163,41 @@ fn change_waits(db: &Connection, write: &Write) -> rusqlite::Result<()> {
     write.changes.waits.iter().try_for_each(|(&operation, wait)| match wait {
         Some(wait) => {
             let (kind, prompt) = (wait.kind.as_str(), wait.prompt.as_ref().map(Encoded));
-            let values = params![run, Number(operation), kind, wait.name, wait.event_type, wait.deadline, prompt];
+            let awaited = wait.event_type.as_ref().or(wait.child.as_ref());
+            let values = params![run, Number(operation), kind, wait.name, awaited, wait.deadline, prompt];
             execute(db, sql::OPEN_WAIT, values)
         }
         None => execute(db, sql::CLOSE_WAIT, [run, Number(operation)]),
     })
+}
+
+/// Children, hooks and chores. A short run, created and ended in one write, needs no statement here.
+fn change_ties(db: &Connection, Write { run, expect, changes, .. }: &Write, end: Seq) -> rusqlite::Result<()> {
+    let (run, new) = (Number(*run), if let Expect::Absent(header) = expect { Some(header) } else { None });
+    for change in &changes.children {
+        match change {
+            ChildChange::Started { id, key, detached } => {
+                execute(db, sql::PUT_CHILD, params![run, id, Number(*key), detached, Null, Null])?;
+            }
+            ChildChange::Ended { id, seq, at } => {
+                execute(db, sql::PUT_CHILD, params![run, id, 0, false, Number(end + seq), at])?
+            }
+            ChildChange::Cancel { id } => execute(db, sql::CANCEL_CHILD, params![run, id])?,
+            ChildChange::CancelAll if new.is_some() => {}
+            ChildChange::CancelAll => execute(db, sql::CANCEL_CHILDREN, [run])?,
+        }
+    }
+    for hook in changes.hooks.iter().filter(|_| !changes.state.is_some_and(|(status, _)| status.has_ended())) {
+        execute(
+            db,
+            sql::ADD_HOOK,
+            params![&hook.digest[..], run, Number(hook.operation), hook.event_type, hook.key_header],
+        )?;
+    }
+    if changes.follow_up && new.is_none_or(|header| header.concurrency.is_some()) {
+        execute(db, sql::FOLLOW_UP, [run])?;
+    }
+    Ok(())
 }
 
 fn growth_of_mailbox(changes: &Changes) -> (i64, i64) {

@@ -20,7 +20,8 @@ use self::queries as sql;
 use super::{Asking, Group, Result, Selection, Store, StoreError, StoredSegment, Verdict};
 use crate::model::Seq;
 use crate::model::relay::{Arrears, RelayRow};
-use crate::model::rows::{EventRow, RunKey, RunRow, Wait};
+use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, RunKey, RunRow, Wait};
+use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::version::Version;
@@ -120,10 +121,11 @@ impl Store for Sqlite {
 
     async fn runs(&self, selection: Selection, limit: usize) -> Result<Vec<RunRow>> {
         self.long_read(move |db| {
-            let Selection { namespace, status, handler, version, label, error_code, before } = &selection;
+            let Selection { namespace, status, handler, version, label, error_code, parent, before } = &selection;
             let (status, before) = (status.map(|status| status.as_str()), Number(before.unwrap_or(i64::MAX as u64)));
-            let limit = count(limit);
-            let mut values: Vec<&dyn ToSql> = vec![namespace, &status, handler, version, error_code, &before, &limit];
+            let (limit, parent) = (count(limit), parent.map(Number));
+            let mut values: Vec<&dyn ToSql> =
+                vec![namespace, &status, handler, version, error_code, &before, &limit, &parent];
             if let Some((name, value)) = label {
                 values.extend([name as &dyn ToSql, value]);
             }
@@ -216,6 +218,54 @@ impl Store for Sqlite {
 
     async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>> {
         self.all(sql::EVENT_TYPES, [Number(run), Number(after)], |row| row.get(0))
+    }
+
+    async fn child(&self, run: RunKey, id: &str) -> Result<Option<ChildRow>> {
+        self.one(sql::CHILD, params![Number(run), id], columns::child)
+    }
+
+    async fn ended_children(&self, run: RunKey, after: Seq) -> Result<Vec<ChildRow>> {
+        self.all(sql::ENDED_CHILDREN, [Number(run), Number(after)], columns::child)
+    }
+
+    async fn chores(&self, limit: usize) -> Result<Vec<Chore>> {
+        self.all(sql::CHORES, [count(limit)], columns::chore)
+    }
+
+    async fn key_use(&self, namespace: &str, key: &str) -> Result<(Vec<u32>, Option<RunKey>)> {
+        let first = self.one(sql::FIRST_QUEUED, [namespace, key], |row| number(row, 0))?;
+        Ok((self.all(sql::HELD_SLOTS, [namespace, key], |row| row.get(0))?, first))
+    }
+
+    async fn hook(&self, digest: [u8; 32]) -> Result<Option<(RunKey, HookRow)>> {
+        self.one(sql::HOOK, [&digest[..]], columns::hook)
+    }
+
+    async fn put_schedule(&self, schedule: ScheduleRow) -> Result<bool> {
+        self.write(move |db| {
+            let ScheduleRow { namespace, name, revision, due, .. } = &schedule;
+            let sql = if *revision == 1 { sql::ADD_SCHEDULE } else { sql::CHANGE_SCHEDULE };
+            Ok(db.prepare_cached(sql)?.execute(params![namespace, name, Number(*revision), due, Encoded(&schedule)])?
+                == 1)
+        })
+        .await
+    }
+
+    async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<ScheduleRow>> {
+        self.one(sql::SCHEDULE, [namespace, name], columns::schedule)
+    }
+
+    async fn schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<ScheduleRow>> {
+        self.all(sql::SCHEDULES, params![namespace, after, count(limit)], columns::schedule)
+    }
+
+    async fn due_schedules(&self, limit: usize) -> Result<Vec<ScheduleRow>> {
+        self.all(sql::DUE_SCHEDULES, [count(limit)], columns::schedule)
+    }
+
+    async fn delete_schedule(&self, namespace: &str, name: &str) -> Result<bool> {
+        let key = [namespace.to_owned(), name.to_owned()];
+        self.write(|db| Ok(db.execute(sql::DELETE_SCHEDULE, key)? == 1)).await
     }
 
     async fn put_component(&self, namespace: &str, digest: &str, wasm: bytes::Bytes) -> Result<()> {

@@ -16,8 +16,9 @@ statements! {
     RUN_TAKEN = "SELECT 1 FROM runs WHERE key = ? UNION ALL SELECT 1 FROM runs WHERE namespace = ? AND id = ?";
     CHECK_RUN = "SELECT last_seq FROM runs WHERE key = ?1 AND generation = ?2 AND revision = coalesce(?3, revision)";
     ADD_RUN = "INSERT INTO runs (key, namespace, id, handler, version, status, due_at, generation, revision, token,
-                                 last_seq, created_at, updated_at, unread_events, unread_bytes, error_code, error, ended)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                                 last_seq, created_at, updated_at, unread_events, unread_bytes, error_code, error, ended,
+                                 replay_from, parent, parent_id, depth, concurrency_key, concurrency_limit, slot)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?)";
     ADVANCE_RUN = "UPDATE runs SET generation = generation + ?2, revision = revision + ?3, token = coalesce(?4, token),
                                    last_seq = ?5, updated_at = max(updated_at, ?6),
                                    unread_events = unread_events + ?7, unread_bytes = unread_bytes + ?8
@@ -25,6 +26,15 @@ statements! {
     SET_STATE = "UPDATE runs SET status = ?2, due_at = ?3, error_code = ?4, error = ?5 WHERE key = ?1";
     SET_ENDED = "UPDATE runs SET ended = 1 WHERE key = ?";
     SET_VERSION = "UPDATE runs SET version = ?2 WHERE key = ?1";
+    SET_REPLAY_FROM = "UPDATE runs SET replay_from = ?2 WHERE key = ?1";
+    SET_SLOT = "UPDATE runs SET slot = ?2 WHERE key = ?1";
+    SLOT_TAKEN = "SELECT 1 FROM runs INDEXED BY runs_by_slot WHERE ended = 0 AND slot = ?2
+                  AND namespace = coalesce(?3, (SELECT namespace FROM runs WHERE key = ?1))
+                  AND concurrency_key = coalesce(?4, (SELECT concurrency_key FROM runs WHERE key = ?1))";
+    HELD_SLOTS = "SELECT slot FROM runs INDEXED BY runs_by_slot
+                  WHERE namespace = ? AND concurrency_key = ? AND ended = 0 AND slot >= 0 ORDER BY slot";
+    FIRST_QUEUED = "SELECT key FROM runs INDEXED BY runs_by_slot
+                    WHERE namespace = ? AND concurrency_key = ? AND ended = 0 AND slot IS NULL ORDER BY key LIMIT 1";
     ADD_LABEL = "INSERT INTO labels VALUES (?, ?, ?)";
     SET_FACT = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)";
     UNSET_FACT = "DELETE FROM facts WHERE run = ? AND name = ?";
@@ -58,6 +68,28 @@ statements! {
     );
     EVENT_WITH_KEY = select_events!("INDEXED BY events_by_key WHERE run = ? AND key = ?");
     EVENT_TYPES = "SELECT DISTINCT type FROM events WHERE run = ? AND seq > ?";
+
+    PUT_CHILD = "INSERT OR REPLACE INTO children VALUES (?, ?, ?, ?, ?, ?)";
+    CHILD = "SELECT id, key, seq, ended_at FROM children WHERE run = ? AND id = ?";
+    ENDED_CHILDREN = "SELECT id, key, seq, ended_at FROM children INDEXED BY children_by_seq WHERE run = ? AND seq > ?";
+    CANCEL_CHILD = "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children WHERE run = ? AND id = ? AND seq IS NULL";
+    CANCEL_CHILDREN = "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children INDEXED BY children_by_seq
+                       WHERE run = ? AND seq IS NULL AND NOT detached";
+    FOLLOW_UP = "INSERT INTO chores (run, cancel) SELECT key, 0 FROM runs
+                 WHERE key = ? AND (parent IS NOT NULL OR concurrency_key IS NOT NULL)";
+    CHORES = "SELECT id, run, cancel FROM chores WHERE id > 0 ORDER BY id LIMIT ?";
+    STRIKE_CHORE = "DELETE FROM chores WHERE id = ?";
+    ADD_HOOK = "INSERT INTO hooks VALUES (?, ?, ?, ?, ?)";
+    HOOK = "SELECT digest, run, operation, type, key_header FROM hooks WHERE digest = ?";
+    DELETE_HOOKS = "DELETE FROM hooks WHERE run = ?";
+
+    ADD_SCHEDULE = "INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?, ?)";
+    CHANGE_SCHEDULE = "UPDATE schedules SET revision = ?3, due_at = ?4, schedule = ?5
+                       WHERE namespace = ?1 AND name = ?2 AND revision = ?3 - 1";
+    SCHEDULE = "SELECT schedule FROM schedules WHERE namespace = ? AND name = ?";
+    SCHEDULES = "SELECT schedule FROM schedules WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
+    DUE_SCHEDULES = "SELECT schedule FROM schedules WHERE due_at >= 0 ORDER BY due_at LIMIT ?";
+    DELETE_SCHEDULE = "DELETE FROM schedules WHERE namespace = ? AND name = ?";
 
     ADD_COMPONENT = "INSERT OR IGNORE INTO components VALUES (?, ?, ?)";
     HAS_COMPONENT = "SELECT 1 FROM components WHERE namespace = ? AND digest = ?";
@@ -100,6 +132,7 @@ pub const DELETE_RUN: &[&str] = &[
     "DELETE FROM labels WHERE run = ?",
     "DELETE FROM facts WHERE run = ?",
     "DELETE FROM usage WHERE run = ?",
+    "DELETE FROM children WHERE run = ?",
     CLOSE_WAITS,
     "DELETE FROM runs WHERE key = ?",
 ];
@@ -107,7 +140,9 @@ pub const DELETE_RUN: &[&str] = &[
 /// Walks the index that is likely to pass over the fewest runs, and checks the rest row by row.
 pub fn list_runs(selection: &Selection) -> String {
     let (source, order) = if selection.label.is_some() {
-        ("labels INDEXED BY labels_by_value CROSS JOIN runs ON key = run AND name = ?8 AND value = ?9 WHERE", "run")
+        ("labels INDEXED BY labels_by_value CROSS JOIN runs ON key = run AND name = ?9 AND value = ?10 WHERE", "run")
+    } else if selection.parent.is_some() {
+        ("runs INDEXED BY runs_by_parent WHERE parent = ?8 AND", "key")
     } else if selection.error_code.is_some() {
         ("runs INDEXED BY runs_by_error WHERE error_code = ?5 AND", "key")
     } else if selection.status.is_some_and(|status| status != Status::Completed || selection.handler.is_none()) {
@@ -119,7 +154,8 @@ pub fn list_runs(selection: &Selection) -> String {
     };
     format!(
         "{} {source} namespace = ?1 AND (?2 IS NULL OR status = ?2) AND (?3 IS NULL OR handler = ?3)
-         AND (?4 IS NULL OR version = ?4) AND (?5 IS NULL OR error_code = ?5) AND {order} < ?6
+         AND (?4 IS NULL OR version = ?4) AND (?5 IS NULL OR error_code = ?5) AND (?8 IS NULL OR parent = ?8)
+         AND {order} < ?6
          ORDER BY {order} DESC LIMIT ?7",
         select_runs!("FROM")
     )
@@ -136,6 +172,7 @@ fn no_statement_scans_or_sorts() {
         Selection { status: Some(Status::Waiting), handler: text(), ..Selection::default() },
         Selection { handler: text(), ..Selection::default() },
         Selection { error_code: text(), ..Selection::default() },
+        Selection { parent: Some(1), ..Selection::default() },
         Selection { label: text().zip(text()), ..Selection::default() },
     ]
     .map(|selection| list_runs(&selection));

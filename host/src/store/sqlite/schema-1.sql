@@ -29,7 +29,15 @@ CREATE TABLE runs (
     unread_events INTEGER NOT NULL,
     unread_bytes  INTEGER NOT NULL,
     error_code    TEXT,
-    error         BLOB
+    error         BLOB,
+    replay_from   INTEGER NOT NULL,
+    parent        INTEGER,
+    parent_id     TEXT,
+    depth         INTEGER,
+    concurrency_key   TEXT,
+    concurrency_limit INTEGER,
+    -- Null while the run queues for its key.
+    slot          INTEGER
 ) STRICT;
 
 CREATE UNIQUE INDEX runs_by_id ON runs (namespace, id);
@@ -40,6 +48,8 @@ CREATE INDEX runs_by_status ON runs (namespace, status);
 CREATE INDEX runs_by_handler ON runs (namespace, handler);
 CREATE INDEX runs_open ON runs (namespace, handler, version) WHERE ended = 0;
 CREATE INDEX runs_by_error ON runs (namespace, error_code) WHERE error_code IS NOT NULL;
+CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
+CREATE UNIQUE INDEX runs_by_slot ON runs (namespace, concurrency_key, slot) WHERE concurrency_key IS NOT NULL AND ended = 0;
 
 CREATE TABLE labels (
     run   INTEGER NOT NULL,
@@ -75,7 +85,7 @@ CREATE TABLE journal (
 
 CREATE UNIQUE INDEX journal_by_run ON journal (run, last_seq);
 
--- Open waits, sleeps and back-offs.
+-- Open waits, sleeps, back-offs and awaits. For an await, `type` is the child's id.
 CREATE TABLE waits (
     run       INTEGER NOT NULL,
     operation INTEGER NOT NULL,
@@ -105,6 +115,47 @@ CREATE TABLE events (
 
 CREATE INDEX events_unread ON events (run, type, seq) WHERE consumed = 0;
 CREATE UNIQUE INDEX events_by_key ON events (run, key) WHERE key IS NOT NULL;
+
+-- Once a child has ended, its outcome is in its parent's entry at `seq`.
+CREATE TABLE children (
+    run      INTEGER NOT NULL,
+    id       TEXT NOT NULL,
+    key      INTEGER NOT NULL,
+    detached INTEGER NOT NULL,
+    seq      INTEGER,
+    ended_at INTEGER,
+    PRIMARY KEY (run, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX children_by_seq ON children (run, seq);
+
+-- No id is used twice, so striking one off never takes a later chore with it.
+CREATE TABLE chores (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    run    INTEGER NOT NULL,
+    cancel INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE hooks (
+    digest     BLOB NOT NULL PRIMARY KEY,
+    run        INTEGER NOT NULL,
+    operation  INTEGER NOT NULL,
+    type       TEXT NOT NULL,
+    key_header TEXT
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX hooks_by_run ON hooks (run);
+
+CREATE TABLE schedules (
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    revision  INTEGER NOT NULL,
+    due_at    INTEGER,
+    schedule  BLOB NOT NULL,
+    UNIQUE (namespace, name)
+) STRICT;
+
+CREATE INDEX schedules_by_due ON schedules (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE components (
     namespace TEXT NOT NULL,

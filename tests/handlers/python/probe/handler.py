@@ -28,6 +28,8 @@ async def run(ctx, op):
         case "race":
             index, result = await race(*(run(ctx, inner) for inner in op["ops"]))
             return {"index": index, "result": result}
+        case "map":
+            return await ctx.map(op["ops"], op["limit"], lambda inner: run(ctx, inner))
         case "patched":
             is_new = ctx.patched(op.get("name", op["op"]))
             return [is_new, *[await run(ctx, inner) for inner in op.get("ops" if is_new else "else", [])]]
@@ -69,6 +71,22 @@ async def single(ctx, op):
             return ctx.report_progress(name, op.get("current"), op.get("total"))
         case "usage":
             return report_usage(ctx, op)
+        case "child" | "start-child":
+            options = {key: op.get(key) for key in ("id", "detached", "budget", "concurrency_key", "concurrency_limit")}
+            start = ctx.child if op["op"] == "child" else ctx.start_child
+            return await start(op["handler"], op.get("input"), name=name, **options)
+        case "await-child":
+            return await ctx.await_child(op["run"])
+        case "cancel-child":
+            return await ctx.cancel_child(op["run"])
+        case "send":
+            return await ctx.send_event(op["run"], op["type"], op.get("payload"))
+        case "hook":
+            return await ctx.create_hook(op["type"], name=name, key_header=op.get("key_header"))
+        case "continue":
+            ctx.continue_as_new(op.get("ops"), latest_version=op.get("latest_version", False))
+        case "parent":
+            return ctx.info().parent
         case "entropy":
             return {"now": time.time_ns() // 1_000_000, "random": random.random()}
         case "print":

@@ -19,6 +19,8 @@ async function run(ctx, op) {
       return Promise.all(op.ops.map((op) => run(ctx, op)));
     case "race":
       return ctx.race(op.ops.map((op, index) => async (ctx) => ({ index, result: await run(ctx, op) })));
+    case "map":
+      return ctx.map(op.ops, op.limit, (op) => run(ctx, op));
     case "patched": {
       const results = [ctx.patched(op.name ?? op.op)];
       for (const inner of (results[0] ? op.ops : op.else) ?? []) results.push(await run(ctx, inner));
@@ -66,6 +68,24 @@ async function single(ctx, op) {
       return ctx.reportProgress(name, op.current, op.total);
     case "usage":
       return reportUsage(ctx, op);
+    case "child":
+    case "start-child": {
+      const { id, detached, budget, concurrency_key: concurrencyKey, concurrency_limit: concurrencyLimit } = op;
+      const options = { name, id, detached, budget, concurrencyKey, concurrencyLimit };
+      return ctx[op.op === "child" ? "child" : "startChild"](op.handler, op.input, options);
+    }
+    case "await-child":
+      return ctx.awaitChild(op.run);
+    case "cancel-child":
+      return ctx.cancelChild(op.run);
+    case "send":
+      return ctx.sendEvent(op.run, op.type, op.payload);
+    case "hook":
+      return ctx.createHook(op.type, { name, keyHeader: op.key_header });
+    case "continue":
+      return ctx.continueAsNew(op.ops, { latestVersion: op.latest_version });
+    case "parent":
+      return ctx.info().parent;
     case "entropy":
       return { now: Date.now(), random: Math.random() };
     case "print":

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use stepwell_sdk::{Attempt, Context, Error, OnExhausted, Result, handler, http, join_all, race_all};
+use stepwell_sdk::{Attempt, Child, Context, Error, OnExhausted, Result, handler, http, join_all, map, race_all};
 
 type Json = Box<RawValue>;
 
@@ -39,7 +39,7 @@ struct Op {
     limit: Option<u32>,
     ms: u64,
     times: u32,
-    ops: Vec<Op>,
+    ops: Ops,
     #[serde(rename = "else")]
     otherwise: Vec<Op>,
     text: String,
@@ -52,6 +52,32 @@ struct Op {
     payload: Json,
     current: Option<u64>,
     total: Option<u64>,
+    handler: String,
+    input: Json,
+    id: Option<String>,
+    detached: bool,
+    budget: BTreeMap<String, f64>,
+    concurrency_key: Option<String>,
+    concurrency_limit: Option<u32>,
+    run: String,
+    key_header: Option<String>,
+    latest_version: bool,
+}
+
+/// With their text, for `continue`.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Json")]
+struct Ops {
+    text: Option<Json>,
+    list: Vec<Op>,
+}
+
+impl TryFrom<Json> for Ops {
+    type Error = serde_json::Error;
+
+    fn try_from(text: Json) -> serde_json::Result<Self> {
+        Ok(Self { list: serde_json::from_str::<Option<_>>(text.get())?.unwrap_or_default(), text: Some(text) })
+    }
 }
 
 struct Probe {
@@ -81,22 +107,23 @@ impl Probe {
             "fail" => {
                 return Err(Error::permanent("failed", op.message.as_deref().unwrap_or("the probe was told to fail")));
             }
-            "all" => encode(join_all(op.ops.iter().map(nested)).await.into_iter().collect::<Result<Vec<_>>>()?),
+            "all" => encode(join_all(op.ops.list.iter().map(nested)).await.into_iter().collect::<Result<Vec<_>>>()?),
+            "map" => encode(map(&op.ops.list, op.limit.unwrap_or(1) as usize, nested).await?),
             "race" => {
-                let (index, result) = race_all(op.ops.iter().map(nested)).await;
+                let (index, result) = race_all(op.ops.list.iter().map(nested)).await;
                 RawValue::from_string(format!(r#"{{"index":{index},"result":{}}}"#, result?))?
             }
             "patched" => {
                 let is_new = self.ctx.patched(op.name.as_ref().unwrap_or(&op.op))?;
                 let mut results = vec![encode(is_new)];
-                for op in if is_new { &op.ops } else { &op.otherwise } {
+                for op in if is_new { &op.ops.list } else { &op.otherwise } {
                     results.push(nested(op).await?);
                 }
                 encode(results)
             }
             "repeat" => {
                 let mut results = Vec::new();
-                for op in (0..op.times).flat_map(|_| &op.ops) {
+                for op in (0..op.times).flat_map(|_| &op.ops.list) {
                     results.push(nested(op).await?);
                 }
                 encode(results)
@@ -141,6 +168,18 @@ impl Probe {
             }
             "progress" => encode(ctx.report_progress(name, op.current, op.total)?),
             "usage" => encode(op.usage.iter().try_for_each(|(metric, &amount)| ctx.report_usage(metric, amount))?),
+            "child" => self.child::<Json>(name, op).await?,
+            "start-child" => encode(self.child(name, op).start().await?),
+            "await-child" => ctx.await_child(&op.run).await?,
+            "cancel-child" => encode(ctx.cancel_child(&op.run).await?),
+            "send" => encode(ctx.send_event(&op.run, &op.event_type, &op.payload).await?),
+            "hook" => {
+                let hook = ctx.create_hook(&op.event_type).name(name);
+                encode(op.key_header.iter().fold(hook, |hook, header| hook.key_header(header)).await?)
+            }
+            "continue" if op.latest_version => ctx.continue_as_new(&op.ops.text).latest_version().await?,
+            "continue" => ctx.continue_as_new(&op.ops.text).await?,
+            "parent" => encode(ctx.info().parent),
             "entropy" => {
                 let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
                 let random = getrandom::u64().map_err(|error| Error::permanent("random", error))?;
@@ -159,6 +198,15 @@ impl Probe {
             "trap" => panic!("the probe was told to trap"),
             unknown => return Err(Error::permanent("unknown-op", format!("there is no operation {unknown:?}"))),
         })
+    }
+
+    fn child<T>(&self, name: &str, op: &Op) -> Child<T> {
+        let mut child = self.ctx.child(&op.handler, &op.input).name(name);
+        child = op.id.iter().fold(child, Child::id);
+        child = op.budget.iter().fold(child, |child, (metric, &most)| child.budget(metric, most));
+        child = op.concurrency_key.iter().fold(child, Child::concurrency_key);
+        child = op.concurrency_limit.into_iter().fold(child, Child::concurrency_limit);
+        if op.detached { child.detached() } else { child }
     }
 
     async fn step(&self, name: &str, op: &Op) -> Result<Json> {

@@ -1,0 +1,176 @@
+//! Children, hooks, and continuing as new.
+
+use std::collections::BTreeMap;
+use std::future::{Ready, ready};
+use std::marker::PhantomData;
+
+use futures_util::future::LocalBoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::bindings::Failure;
+use crate::bindings::stepwell::task::operations::{self, Outcome};
+use crate::runtime::Operation;
+use crate::{Error, Result, json};
+
+/// A child that starts when it is awaited, and gives its output. See [`Context::child`](crate::Context::child).
+#[must_use = "a child does not start until it is awaited"]
+pub struct Child<T> {
+    name: String,
+    handler: String,
+    input: Result<String>,
+    options: Options,
+    output: PhantomData<fn() -> T>,
+}
+
+#[derive(Default, Serialize)]
+struct Options {
+    id: Option<String>,
+    labels: BTreeMap<String, String>,
+    budget: BTreeMap<String, f64>,
+    detached: bool,
+    concurrency_key: Option<String>,
+    concurrency_limit: Option<u32>,
+}
+
+impl<T> Child<T> {
+    pub(crate) fn new(handler: String, input: Result<String>) -> Self {
+        Self { name: handler.clone(), handler, input, options: Options::default(), output: PhantomData }
+    }
+
+    /// The operation's name in the journal. By default the handler's.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// By default one is made up. An id that is taken gives the error `run-conflict`.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.options.id = Some(id.into());
+        self
+    }
+
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.labels.insert(name.into(), value.into());
+        self
+    }
+
+    /// The child pauses once it has used more of that metric.
+    pub fn budget(mut self, metric: impl Into<String>, most: f64) -> Self {
+        self.options.budget.insert(metric.into(), most);
+        self
+    }
+
+    /// The child goes on when this run ends or is cancelled.
+    pub fn detached(mut self) -> Self {
+        self.options.detached = true;
+        self
+    }
+
+    /// The child queues while other open runs fill this key.
+    pub fn concurrency_key(mut self, key: impl Into<String>) -> Self {
+        self.options.concurrency_key = Some(key.into());
+        self
+    }
+
+    /// How many open runs may hold the key. By default 1.
+    pub fn concurrency_limit(mut self, limit: u32) -> Self {
+        self.options.concurrency_limit = Some(limit);
+        self
+    }
+
+    async fn begin(self) -> Result<String> {
+        let options = Some(json::encode("the options", &self.options)?);
+        value_of(operations::start_child(&self.name, &self.handler, &self.input?, &options)).await
+    }
+}
+
+impl Child<()> {
+    /// Gives the child's id, and does not wait for its end.
+    pub async fn start(self) -> Result<String> {
+        self.begin().await
+    }
+}
+
+impl<T: DeserializeOwned + 'static> IntoFuture for Child<T> {
+    type Output = Result<T>;
+    type IntoFuture = LocalBoxFuture<'static, Result<T>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let name = self.name.clone();
+            value_of(operations::await_child(&name, &self.begin().await?)).await
+        })
+    }
+}
+
+/// A hook that is made when it is awaited. See [`Context::create_hook`](crate::Context::create_hook).
+#[must_use = "a hook is not made until it is awaited"]
+pub struct Hook {
+    name: String,
+    event_type: String,
+    key_header: Option<String>,
+}
+
+impl Hook {
+    pub(crate) fn new(event_type: String) -> Self {
+        Self { name: event_type.clone(), event_type, key_header: None }
+    }
+
+    /// The operation's name in the journal. By default the events' type.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// A header that is the same on a redelivery, which is then dropped.
+    pub fn key_header(self, header: impl Into<String>) -> Self {
+        Self { key_header: Some(header.into()), ..self }
+    }
+}
+
+impl IntoFuture for Hook {
+    type Output = Result<String>;
+    type IntoFuture = LocalBoxFuture<'static, Result<String>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let options = Some(serde_json::json!({ "key_header": self.key_header }).to_string());
+            value_of(operations::create_hook(&self.name, &self.event_type, &options)).await
+        })
+    }
+}
+
+/// Awaiting it gives only a refusal. See [`Context::continue_as_new`](crate::Context::continue_as_new).
+#[must_use = "the run does not continue as new until this is awaited"]
+pub struct Continue<T> {
+    input: Result<String>,
+    latest_version: bool,
+    output: PhantomData<fn() -> T>,
+}
+
+impl<T> Continue<T> {
+    pub(crate) fn new(input: Result<String>) -> Self {
+        Self { input, latest_version: false, output: PhantomData }
+    }
+
+    /// Goes on with the handler's current version.
+    pub fn latest_version(self) -> Self {
+        Self { latest_version: true, ..self }
+    }
+}
+
+impl<T> IntoFuture for Continue<T> {
+    type Output = Result<T>;
+    type IntoFuture = Ready<Result<T>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let options = Some(format!(r#"{{"latest_version":{}}}"#, self.latest_version));
+        ready(self.input.and_then(|input| Err(Error::from_host(operations::continue_as_new(&input, &options)))))
+    }
+}
+
+pub(crate) async fn value_of<T: DeserializeOwned>(begun: std::result::Result<u64, Failure>) -> Result<T> {
+    let Outcome::Value(text) = Operation::new(begun)?.await? else { unreachable!("only a wait or take gives events") };
+    serde_json::from_str(&text).map_err(|error| {
+        Error::permanent("invalid-payload", format!("the child's output does not fit the handler's type: {error}"))
+    })
+}

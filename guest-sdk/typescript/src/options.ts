@@ -1,0 +1,74 @@
+/** What operations may be told, and how the host is. Other keys are passed on, so that it refuses a misspelt one. */
+
+import { type Duration, optionalMillis } from "./duration.ts";
+import { encode } from "./json.ts";
+
+export interface StepOptions {
+  /** How often the body may run. By default 5. With 1 it runs at most once, even across a crash. */
+  attempts?: number | undefined;
+  /** The wait after the first failed attempt. By default a second. */
+  delay?: Duration | undefined;
+  /** How many times longer each later wait is, up to a day. By default 2. */
+  backoff?: number | undefined;
+  /** The limit for one attempt. By default five minutes. */
+  timeout?: Duration | undefined;
+  /** With "block", a step that is out of attempts blocks the run, and a resume gives it as many again. */
+  onExhausted?: "fail" | "block" | undefined;
+  /** Any JSON that tells this step from others of its name, such as its arguments. Replay compares it. */
+  fingerprint?: unknown;
+  /** An unread event of this type fails the step with `interrupted`, and stays in the mailbox. */
+  interruptOn?: string | undefined;
+}
+
+export interface WaitOptions {
+  /** The operation's name in the journal. By default the event's type. */
+  name?: string | undefined;
+  /** An event that is accepted within this time wins, however late the run wakes. */
+  timeout?: Duration | undefined;
+  /** Any JSON that tells people what is being asked. */
+  prompt?: unknown;
+}
+
+export interface TakeOptions {
+  /** The operation's name in the journal. By default the events' type. */
+  name?: string | undefined;
+  /** The most events to take: 1 to 1,000, by default 100. A batch also stops short of 1 MiB. */
+  limit?: number | undefined;
+}
+
+export interface ChildOptions {
+  /** The operation's name in the journal. By default the handler's. */
+  name?: string | undefined;
+  /** By default one is made up. An id that is taken gives the failure `run-conflict`. */
+  id?: string | undefined;
+  labels?: Record<string, string> | undefined;
+  /** The child pauses once it has used more of a metric. */
+  budget?: Record<string, number> | undefined;
+  /** The child goes on when this run ends or is cancelled. */
+  detached?: boolean | undefined;
+  /** The child queues while other open runs fill this key. */
+  concurrencyKey?: string | undefined;
+  /** How many open runs may hold the key. By default 1. */
+  concurrencyLimit?: number | undefined;
+}
+
+export interface HookOptions {
+  /** The operation's name in the journal. By default the events' type. */
+  name?: string | undefined;
+  /** A header that is the same on a redelivery, which is then dropped. */
+  keyHeader?: string | undefined;
+}
+
+export interface ContinueOptions {
+  /** Goes on with the handler's current version. */
+  latestVersion?: boolean | undefined;
+}
+
+export function stepOptions({ delay, timeout, onExhausted, interruptOn, ...rest }: StepOptions): string {
+  const times = { delay_ms: optionalMillis(delay), timeout_ms: optionalMillis(timeout) };
+  return encode("the options", { ...times, on_exhausted: onExhausted, interrupt_on: interruptOn, ...rest });
+}
+
+export function childOptions({ concurrencyKey, concurrencyLimit, ...rest }: ChildOptions): string {
+  return encode("the options", { concurrency_key: concurrencyKey, concurrency_limit: concurrencyLimit, ...rest });
+}

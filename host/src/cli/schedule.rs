@@ -1,0 +1,118 @@
+//! `stepwell schedule`.
+
+use http::Method;
+
+use super::client::{Client, escape};
+use super::settings::Settings;
+use super::{input, inspect, terminal};
+use crate::engine::types::{List, Schedule};
+use crate::model::schedule::{CatchUp, NewSchedule, Overlap};
+use crate::model::time::Timestamp;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Add a schedule, or replace the one of that name, and print its next three times
+    Add(Add),
+    /// List the schedules
+    List,
+    /// Stop a schedule's ticks
+    Pause { name: String },
+    /// Let a schedule tick again, from now on
+    Resume { name: String },
+    /// Delete a schedule; its open runs go on
+    Delete { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct Add {
+    /// The schedule's name, which its runs' ids start with
+    name: String,
+    /// The handler to run
+    handler: String,
+    /// Five fields, or six with the seconds first
+    #[arg(long, value_name = "LINE", required_unless_present = "every", conflicts_with = "every")]
+    cron: Option<String>,
+    /// An interval, such as 15m
+    #[arg(long, value_name = "TIME", value_parser = input::millis)]
+    every: Option<u64>,
+    /// The IANA zone of --cron [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    time_zone: Option<String>,
+    /// Each run's input; - is standard input
+    #[arg(long, value_name = "JSON|@FILE|-", default_value = "null", allow_hyphen_values = true)]
+    input: String,
+    /// What a tick does while the last run is open
+    #[arg(long, value_name = "skip|queue|allow", default_value = "skip", value_parser = input::word::<Overlap>)]
+    overlap: Overlap,
+    /// Which missed ticks start a run
+    #[arg(long, value_name = "one|none|all", default_value = "one", value_parser = input::word::<CatchUp>)]
+    catch_up: CatchUp,
+    /// A label for each run; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = input::pair)]
+    label: Vec<(String, String)>,
+}
+
+impl Verb {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let path = |name: &str, end: &str| format!("/v1/schedules/{}{end}", escape(name));
+        let (method, path, body) = match self {
+            Self::List => return list(settings).await,
+            Self::Delete { name } => return inspect::delete(settings, &path(&name, ""), &name).await,
+            Self::Pause { name } => (Method::POST, path(&name, "/pause"), Vec::new()),
+            Self::Resume { name } => (Method::POST, path(&name, "/resume"), Vec::new()),
+            Self::Add(Add { name, handler, cron, every: every_ms, time_zone, input, overlap, catch_up, label }) => {
+                let (input, labels) = (input::json("the input", &input)?, label.into_iter().collect());
+                let terms = NewSchedule { handler, input, cron, every_ms, time_zone, overlap, catch_up, labels };
+                (Method::PUT, path(&name, ""), serde_json::to_vec(&terms)?)
+            }
+        };
+        let mut client = Client::connect(settings, None).await?;
+        let (_, schedule): (_, Schedule) = client.call(method, &path, body.into()).await?;
+        if settings.json {
+            terminal::print_json(&schedule);
+        } else if schedule.paused {
+            terminal::print(format_args!("The schedule {} is paused.", schedule.name));
+        } else {
+            terminal::print(format_args!("The schedule {} runs {} next at:", schedule.name, schedule.terms.handler));
+            schedule.next.iter().for_each(|&tick| terminal::print(format_args!("  {}", local(&schedule, tick))));
+        }
+        if client.own_host().is_some() && !schedule.paused {
+            terminal::note("No host is running. It ticks while `stepwell serve` does.");
+        }
+        client.close().await;
+        Ok(())
+    }
+}
+
+/// In the schedule's own zone.
+fn local(schedule: &Schedule, tick: Timestamp) -> String {
+    let zone = schedule.terms.time_zone.as_deref().unwrap_or("UTC");
+    let local = jiff::Timestamp::from_millisecond(tick.millis() as i64).and_then(|time| time.in_tz(zone));
+    local.map_or(tick.to_string(), |local| local.strftime("%a %Y-%m-%d %H:%M:%S %Z").to_string())
+}
+
+async fn list(settings: &Settings) -> anyhow::Result<()> {
+    let schedules: List<Schedule> = inspect::list(settings, "/v1/schedules?", usize::MAX).await?;
+    if settings.json {
+        terminal::print_json(&schedules);
+    } else if schedules.items.is_empty() {
+        terminal::note("No schedules. Add one with `stepwell schedule add`.");
+    } else {
+        let rows = schedules.items.iter().map(|schedule| {
+            let interval =
+                humantime::format_duration(std::time::Duration::from_millis(schedule.terms.every_ms.unwrap_or(0)));
+            let when = schedule.terms.cron.clone().unwrap_or(format!("every {interval}"));
+            let none = if schedule.paused { "paused" } else { "never" };
+            let next = schedule.next.first().map_or(none.into(), |&tick| local(schedule, tick));
+            vec![
+                schedule.name.clone(),
+                schedule.terms.handler.clone(),
+                when,
+                next,
+                schedule.last_run.clone().unwrap_or_default(),
+            ]
+        });
+        terminal::print(terminal::table(&["SCHEDULE", "HANDLER", "WHEN", "NEXT", "LAST RUN"], rows));
+    }
+    Ok(())
+}

@@ -1,0 +1,231 @@
+//! The fields of the entries that are about operations, events and reports.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Operation;
+use crate::model::facts::{Stage, Usage};
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::rows::{RunKey, Status};
+use crate::model::time::Timestamp;
+use crate::model::work::{Event, Stream};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PatchMarked {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepStarted {
+    pub operation: Operation,
+    pub name: String,
+    pub attempt: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepRetrying {
+    pub operation: Operation,
+    pub name: String,
+    pub attempt: u32,
+    pub error: Failure,
+    /// Absent if the attempt did not count: it is then made again at once, with the same number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
+    /// Later attempts get a wave to themselves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub alone: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupt_on: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepCompleted {
+    pub operation: Operation,
+    pub name: String,
+    pub attempt: u32,
+    pub result: Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepFailed {
+    pub operation: Operation,
+    pub name: String,
+    pub attempt: u32,
+    pub error: Failure,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaitStarted {
+    pub operation: Operation,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Json>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TakeStarted {
+    pub operation: Operation,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SleepStarted {
+    pub operation: Operation,
+    pub name: String,
+    pub deadline: Timestamp,
+}
+
+/// The result of a wait, take, sleep or await. It is written as it is delivered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settled {
+    pub operation: Operation,
+    pub name: String,
+    /// Copied from `event.received`, so that replay never has to look back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<Event>,
+    /// Copied from `child.ended`, as is `error`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Json>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// A step whose result is earlier in the journal but was ready later, and is delivered later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ahead_of: Option<Operation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EventReceived {
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub payload: Json,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Operation>,
+    /// The run that sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OperationAbandoned {
+    pub operation: Operation,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Log {
+    pub stream: Stream,
+    pub message: String,
+    /// The step whose body wrote it, if that was the only one open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    /// For handler code: how many results it had received, and how many lines it had written since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MessagePublished {
+    pub operation: Operation,
+    pub topic: String,
+    pub payload: Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StatusReported {
+    pub message: String,
+    /// For handler code: how many results it had received.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProgressReported {
+    #[serde(flatten)]
+    pub progress: Stage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UsageReported {
+    pub metric: String,
+    pub amount: f64,
+    /// The step that it is charged to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
+}
+
+/// An operation that failed because of how other runs or handlers stood.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OperationRefused {
+    pub operation: Operation,
+    pub name: String,
+    /// The operation's kind.
+    pub of: String,
+    pub error: Failure,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChildStarted {
+    pub operation: Operation,
+    pub name: String,
+    pub run: String,
+    pub key: RunKey,
+    pub handler: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub detached: bool,
+}
+
+/// An operation on a child.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Addressed {
+    pub operation: Operation,
+    pub name: String,
+    pub run: String,
+}
+
+/// A child's outcome, in its parent's journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChildEnded {
+    pub run: String,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Json>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    #[serde(default, skip_serializing_if = "Usage::is_empty")]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventSent {
+    pub operation: Operation,
+    pub name: String,
+    pub run: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookCreated {
+    pub operation: Operation,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    /// Its last part is the token.
+    pub url: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_header: Option<String>,
+}

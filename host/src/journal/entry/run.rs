@@ -1,0 +1,139 @@
+//! The fields of the entries that are about a run as a whole.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Operation;
+use crate::model::facts::Usage;
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunCreated {
+    pub handler: String,
+    pub version: u32,
+    pub input: Json,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub budget: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency_limit: Option<u32>,
+    pub rules: u32,
+    /// Random, so that no other run has it, even after a restore. Step keys derive from it.
+    #[serde(with = "hex")]
+    pub identity: [u8; 16],
+    /// Keys the random numbers of handler code. The API never shows it.
+    #[serde(with = "hex")]
+    pub seed: [u8; 32],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunCompleted {
+    pub output: Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunStopped {
+    pub error: Failure,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunResumed {
+    /// The whole budget, if the resume changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunPaused {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Every operation that is pending here fails with `error`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunCancelling {
+    pub error: Failure,
+    pub deadline: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunCancelled {
+    pub cleaned_up: bool,
+    pub error: Failure,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Json>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunUpgraded {
+    pub from: u32,
+    pub to: u32,
+}
+
+/// What comes before it is a copy of the source's journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunForked {
+    pub source: String,
+    pub version: u32,
+    /// From here on, these two replace the source's.
+    #[serde(with = "hex")]
+    pub identity: [u8; 16],
+    #[serde(with = "hex")]
+    pub seed: [u8; 32],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Control {
+    pub verb: Verb,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Where the run was when it took notice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Pause,
+    Resume,
+    Cancel,
+}
+
+/// The run holds its concurrency key from here on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunAdmitted {
+    pub slot: u32,
+}
+
+/// Replay starts here, so this has all that it would take from `run.created`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunContinued {
+    pub version: u32,
+    pub input: Json,
+    /// How many were begun before. Their numbers never start over.
+    pub operations: Operation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    pub rules: u32,
+    #[serde(with = "hex")]
+    pub identity: [u8; 16],
+    #[serde(with = "hex")]
+    pub seed: [u8; 32],
+}

@@ -1,0 +1,55 @@
+//! What runs do to each other: a child's outcome, and turns at a concurrency key.
+
+use super::entry::{ChildEnded, Entry, RunAdmitted, Stamped};
+use crate::model::facts::{self, Usage};
+use crate::model::failure::{Failure, code};
+use crate::model::json::Json;
+use crate::model::limits::CHILD_DEPTH;
+use crate::model::rows::{Changes, Concurrency, Due, RunHeader, RunRow, Status};
+use crate::model::time::Timestamp;
+
+/// `ancestors` are the open ones, nearest first.
+pub fn check_child(child: &RunHeader, ancestors: &[RunHeader]) -> Result<(), Failure> {
+    if child.parent.as_ref().is_some_and(|parent| parent.depth > CHILD_DEPTH) {
+        let message = format!("children may be nested {CHILD_DEPTH} deep; for a chain of runs, continue as new");
+        return Err(Failure::permanent(code::RESOURCE_LIMIT, message));
+    }
+    let Some(Concurrency { key, limit }) = &child.concurrency else { return Ok(()) };
+    let holders = ancestors.iter().flat_map(|ancestor| &ancestor.concurrency).filter(|held| held.key == *key);
+    if holders.count() >= *limit as usize {
+        let message = format!(
+            "the child's own ancestors fill the concurrency key {key:?}, so it would never start; give it another"
+        );
+        return Err(Failure::permanent(code::DEADLOCK, message));
+    }
+    Ok(())
+}
+
+/// The entry that tells a parent of an ended child. `sums` is the parent's usage, which this adds to.
+pub fn outcome(child: &RunRow, output: Option<Json>, sums: &mut Usage) -> Entry {
+    let (run, mut usage) = (child.header.id.clone(), Usage::new());
+    for (metric, &amount) in &child.usage {
+        let metric = facts::within_limit(sums, metric.clone());
+        facts::add(sums, &metric, amount);
+        facts::add(&mut usage, &metric, amount);
+    }
+    let error = child.error.clone().map(|error| match child.status {
+        // Or the parent could not tell it from its own cancel.
+        Status::Cancelled => {
+            Failure::permanent(code::CHILD_CANCELLED, format!("in the child {run:?}, {}", error.message))
+        }
+        _ => Failure { retryable: false, ..error },
+    });
+    Entry::ChildEnded(ChildEnded { run, status: child.status, output, error, usage })
+}
+
+/// A slot for a run that is first in its key's queue, if fewer than its limit are `held`.
+pub fn free_slot(wanted: &Concurrency, held: &[u32]) -> Option<u32> {
+    (0..wanted.limit).find(|slot| held.binary_search(slot).is_err()).filter(|_| held.len() < wanted.limit as usize)
+}
+
+/// A run that was paused in the queue takes its turn, and stays paused.
+pub fn admit(status: Status, slot: u32, at: Timestamp) -> Changes {
+    let admitted = Changes::of(&Stamped { at, entry: Entry::RunAdmitted(RunAdmitted { slot }) });
+    Changes { state: (status == Status::Pending).then_some((status, Due::At(at))), ..admitted }
+}
