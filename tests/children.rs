@@ -14,7 +14,7 @@ async fn a_start_or_a_send_whose_commit_fails_takes_effect_once() {
         for (wait, kind) in [(1, "child.started"), (3, "event.sent")] {
             host.parked(&id, wait).await;
             let held = host.store.hold_entry(kind);
-            host.send(&id, "go", 0).await;
+            host.send_ahead(&id, "go", 0).await;
             let held = held.await;
             host.store.fail(&[fault]);
             drop(held);
@@ -118,6 +118,22 @@ parked_and_evicted! {
         host.parked(&id, 201).await;
         let consumed = host.entries(&id, "event.consumed").await;
         assert_eq!(consumed.iter().map(|entry| entry["events"][0]["payload"].clone()).collect::<Value>(), (0..200).collect::<Value>());
+    }
+
+    async fn a_run_that_only_ever_continues_can_be_paused_and_cancelled(host) {
+        host.change_to(json!([{"op": "continue"}])).await;
+        let id = host.start(Value::Null).await;
+        host.order(&id, "pause", json!({})).await;
+        host.reaches(&id, "paused").await;
+        host.order(&id, "cancel", json!({})).await;
+        host.settled(&id, "cancelled").await;
+    }
+
+    async fn awaiting_another_child_is_a_divergence(host) {
+        let ops = |awaited| json!([child("start-child", "a", json!([wait("go")])), {"op": "await-child", "run": awaited}]);
+        let id = host.parked_on(ops("a"), 2).await;
+        host.change_to(ops("b")).await;
+        assert_mentions(host.upgrade(json!({"runs": [id]})).await["kept"][0]["reason"].as_str().unwrap(), &[r#"for "a""#, r#"for "b""#]);
     }
 
     async fn a_cancel_that_was_not_yet_observed_carries_on(host) {

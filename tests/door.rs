@@ -23,7 +23,7 @@ async fn on_loopback_a_foreign_host_or_origin_is_forbidden() {
 }
 
 #[tokio::test]
-async fn once_a_token_is_set_every_route_but_health_needs_it() {
+async fn once_a_token_is_set_every_route_but_health_and_hooks_needs_it() {
     let folder = Folder::new();
     let host = folder.serve(&["--token", "sesame"]).await;
     let document = host.with_header("authorization", "bearer sesame").get("/openapi.json").await.expect(200);
@@ -33,7 +33,12 @@ async fn once_a_token_is_set_every_route_but_health_needs_it() {
         for method in operations.as_object().unwrap().keys() {
             for caller in strangers.iter().chain([&*host, &host.with_header("stepwell-local-key", "sesame")]) {
                 let reply = caller.call(&method.to_uppercase(), &path.replace(['{', '}'], ""), ()).await;
-                assert_eq!(reply.status, if path == "/healthz" { 200 } else { 401 }, "{method} {path}");
+                let wanted = match &**path {
+                    "/healthz" => 200,
+                    "/hooks/{token}" => 404,
+                    _ => 401,
+                };
+                assert_eq!(reply.status, wanted, "{method} {path}");
             }
         }
     }

@@ -19,6 +19,7 @@ mod folder;
 mod hooks;
 mod inbox;
 mod keys;
+mod parcels;
 mod prefixes;
 mod projects;
 mod python;

@@ -12,7 +12,7 @@ parked_and_evicted! {
         let id = host.start(json!([wait("first"), wait("second")])).await;
         host.parked(&id, 1).await;
         let parking = host.store.hold(|write| write.changes.state == Some((Status::Waiting, Due::Never)));
-        host.send(&id, "first", 1).await;
+        host.send_ahead(&id, "first", 1).await;
         let parking = parking.await;
         host.beside(false).await.send(&id, "second", 2).await;
         drop(parking);
@@ -64,7 +64,7 @@ parked_and_evicted! {
         let id = host.start(json!([wait("go"), {"op": "take", "type": "late"}])).await;
         host.parked(&id, 1).await;
         let taking = host.store.hold_entry("take.empty");
-        host.send(&id, "go", 0).await;
+        host.send_ahead(&id, "go", 0).await;
         let taking = taking.await;
         host.beside(false).await.send(&id, "late", 1).await;
         drop(taking);
@@ -75,7 +75,7 @@ parked_and_evicted! {
         let id = host.start(json!([wait("go")])).await;
         host.parked(&id, 1).await;
         let (outsider, ending) = (host.beside(false).await, host.store.hold_entry("run.completed"));
-        host.send(&id, "go", 0).await;
+        host.send_ahead(&id, "go", 0).await;
         let ending = ending.await;
         outsider.send(&id, "in time", 1).await;
         let sending = outsider.store.hold_entry("event.received");
@@ -92,7 +92,7 @@ parked_and_evicted! {
         let id = host.start(json!([wait("go"), wait("end")])).await;
         host.parked(&id, 1).await;
         let consuming = host.store.hold_entry("event.consumed");
-        host.send(&id, "go", 1).await;
+        host.send_ahead(&id, "go", 1).await;
         let consuming = consuming.await;
 
         // Another owner claims the run and dies, as after a lease has passed.

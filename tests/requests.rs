@@ -12,7 +12,7 @@ async fn no_request_leaves_before_its_attempt_and_all_earlier_entries_are_on_dis
     let held = host.store.hold(|write| {
         write.changes.segments.iter().any(|s| String::from_utf8_lossy(&s.bytes).contains(r#""operation":3"#))
     });
-    host.send(&id, "go", 0).await;
+    host.send_ahead(&id, "go", 0).await;
     let held = held.await;
 
     // A whole run on a host whose commits go through gives a leak all the time that it would need.

@@ -86,6 +86,7 @@ async fn bad_terms_name_their_cause() {
         (cron("daily"), "the cron line"),
         (cron("0 0 30 2 *"), "never tick"),
         (json!({"cron": "* * * * *"}), "either"),
+        (json!({"catch_up": "all"}), "`queue` or `allow`"),
         (json!({"every_ms": 5}), "at least a second"),
         (json!({"time_zone": "Europe/Atlantis"}), "no time zone \"Europe/Atlantis\""),
         (json!({"handler": "nobody"}), "no handler \"nobody\""),

@@ -16,7 +16,7 @@ async fn no_reply_leaves_before_its_commit() {
     let path = format!("/v1/runs/{id}?wait=90s");
     let mut result = Box::pin(host.get(&path));
     assert!((&mut result).now_or_never().is_none());
-    host.send(&id, "go", 1).await;
+    host.send_ahead(&id, "go", 1).await;
     let ending = ending.await;
     assert_eq!(outsider.run(&id).await["output"], Value::Null);
 
@@ -56,7 +56,7 @@ async fn results_are_kept_through_failed_commits_and_written_once() {
         let id = host.start(json!([wait("go"), step(1), {"op": "step", "value": 2, "work_ms": 5}])).await;
         host.parked(&id, 1).await;
         let writing = host.store.hold_entry("step.completed");
-        host.send(&id, "go", 0).await;
+        host.send_ahead(&id, "go", 0).await;
         let writing = writing.await;
         host.store.fail(faults);
         drop(writing);

@@ -36,7 +36,7 @@ async fn a_chunk_comes_while_its_body_runs_but_not_ahead_of_the_journal() {
     let id = host.start(json!([wait("go"), {"op": "step", "emit": ["hello"], "work_ms": 200_000}])).await;
     let mut stream = host.stream(&id).await;
     let held = host.store.hold_entry("step.started");
-    host.send(&id, "go", 0).await;
+    host.send_ahead(&id, "go", 0).await;
     let held = held.await;
     stream.until("event.received").await;
     while let Some(early) = futures::FutureExt::now_or_never(stream.next()) {

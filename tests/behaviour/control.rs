@@ -36,6 +36,15 @@ in_every_setup! {
         assert_eq!(json!([output[2], output[3]["error"], output[4]]), json!(["1", "cancelled", "undo"]));
     }
 
+    async fn overlapping_operations_that_never_wait_still_come_to_a_boundary(host) {
+        let spends = json!({"op": "repeat", "times": 50, "ops": [{"op": "usage", "usage": {"n": 1}}, publish("t", 0)]});
+        let id = host.start_with(json!([{"op": "all", "ops": [spends, spends]}]), json!({"budget": {"n": 10}})).await;
+        host.reaches(&id, "paused").await;
+        assert_eq!(host.entries(&id, "message.published").await.len(), 10);
+        host.order(&id, "cancel", json!({})).await;
+        assert_eq!(host.settled(&id, "cancelled").await["usage"], json!({"n": 100.0}));
+    }
+
     async fn a_paused_run_takes_events_and_its_deadlines_run(host) {
         let id = host.start(json!([{"op": "all", "ops": [timed_wait("early", 1000), timed_wait("late", 1000)]}])).await;
         host.parked(&id, 2).await;

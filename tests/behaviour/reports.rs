@@ -34,6 +34,15 @@ in_every_setup! {
         assert_eq!(json!([run["status"], run["message"], run["progress"]]), json!(["running", "copying", progress]));
     }
 
+    async fn the_last_of_a_flood_shows_although_no_more_come(host) {
+        let first = json!([{"op": "repeat", "times": 150, "ops": [status("again")]}, status("last")]);
+        let id = host.start(json!([{"op": "step", "first": first, "work_ms": 200_000, "timeout_ms": 1_000_000_000}])).await;
+        until("it shows", async || {
+            host.clock.advance(10);
+            (host.run(&id).await["message"] == "last").then_some(())
+        }).await;
+    }
+
     async fn a_bad_report_is_an_error_at_the_call(host) {
         let large = json!({"op": "step", "emit": ["x".repeat(70_000)]});
         let ops = json!([{"op": "progress", "current": 3, "total": 2}, {"op": "usage", "usage": {"tokens": -1}}, large, publish("", 1)]);

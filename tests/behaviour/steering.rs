@@ -18,15 +18,16 @@ in_every_setup! {
 
     async fn an_event_interrupts_a_back_off_and_steps_that_have_not_started(host) {
         let steerable = |fail| json!({"op": "step", "interrupt_on": "steer", "fail": fail, "usage": {"bodies": 1}});
-        let all = json!({"op": "all", "ops": [steerable(0), steerable(0), step(3)]});
+        let all = json!({"op": "all", "ops": [steerable(0), step(3), steerable(0)]});
         let id = host.start(json!([steerable(1), all, wait("go")])).await;
         host.parked(&id, 1).await;
         host.send(&id, "steer", 0).await;
         assert_eq!(host.parked(&id, 5).await["waiting_on"].as_array().unwrap().len(), 1);
         host.send(&id, "go", 0).await;
         let run = host.settled(&id, "completed").await;
-        assert_eq!(column(run["output"][1].as_array().unwrap(), "error"), json!(["interrupted", "interrupted", null]));
+        assert_eq!(column(run["output"][1].as_array().unwrap(), "error"), json!(["interrupted", null, "interrupted"]));
         assert_eq!(json!([run["output"][0]["error"], run["usage"]]), json!(["interrupted", {"bodies": 1.0}]));
+        assert_eq!(column(&host.list(&format!("/v1/runs/{id}/steps")).await, "operation"), json!([1, 2, 3, 4]));
     }
 
     async fn an_interrupt_lets_the_other_bodies_of_its_wave_finish(host) {

@@ -114,6 +114,11 @@ impl Inside {
         self.sqlite.commit(Arc::new(vec![vec![write]])).await.unwrap();
     }
 
+    /// Sends in a commit of its own, ahead of what the run makes of it, as another host does.
+    pub async fn send_ahead(&self, id: &str, event_type: &str, payload: impl Into<Value>) {
+        self.beside(false).await.send(id, event_type, payload).await;
+    }
+
     pub async fn chores(&self) -> Vec<Chore> {
         self.sqlite.chores(10).await.unwrap()
     }

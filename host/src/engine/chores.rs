@@ -122,16 +122,26 @@ impl Engine {
     }
 
     async fn move_queue(self: &Arc<Self>, namespace: &str, key: &str) -> Result<(), Error> {
+        // Each run that it admits leaves a chore as it ends. To go on instead would hold all other chores up.
+        let mut admitted = 0;
         while let (held, Some(first)) = self.store.key_use(namespace, key).await? {
             let _turn = self.take_turn(first).await;
             let Some(row) = self.store.run(first).await?.filter(|row| row.is_queued() && !row.status.has_ended())
             else {
                 continue;
             };
-            let Some(slot) = row.header.concurrency.as_ref().and_then(|wanted| family::free_slot(wanted, &held)) else {
+            let Some(slot) = row
+                .header
+                .concurrency
+                .as_ref()
+                .filter(|wanted| admitted < wanted.limit)
+                .and_then(|wanted| family::free_slot(wanted, &held))
+            else {
                 break;
             };
-            self.amend(&row, family::admit(row.status, slot, self.clock.now().max(row.updated_at))).await?;
+            admitted += u32::from(
+                self.amend(&row, family::admit(row.status, slot, self.clock.now().max(row.updated_at))).await?,
+            );
         }
         Ok(())
     }

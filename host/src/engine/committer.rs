@@ -144,7 +144,10 @@ impl Worker {
                 }
                 for (waiter, group) in batch.waiters.into_iter().zip(Arc::unwrap_or_clone(groups)) {
                     match waiter {
-                        Waiter::Owner(flight) => self.unknown.push((*flight, group)),
+                        Waiter::Owner(mut flight) => {
+                            flight.failed(&error);
+                            self.unknown.push((*flight, group));
+                        }
                         Waiter::Outside(answer) => drop(answer.send(Err(error.clone()))),
                     }
                 }

@@ -155,10 +155,20 @@ async fn drive(owner: &Owner, mut start: Start, witness: &Arc<Witness>) -> Resul
             seed: beginning.seed,
             created_at: beginning.at,
         };
-        let exit = supervise(owner, &session, engine.sandbox.run(&program, launch)).await?;
+        let (exit, remains) = supervise(owner, &session, engine.sandbox.run(&program, launch)).await?.unzip();
         let fault = match (exit, session.with(|machine| machine.in_wave())) {
-            (Some(Exit::Halted), _) => session.take_halt().map(|()| None)?,
-            (Some(Exit::Returned(returned)), false) => return session.close(&returned).await,
+            (Some(Exit::Halted), _) => {
+                session.take_halt()?;
+                if let Some(closing) = Box::pin(session.follow_orders()).await? {
+                    return Ok(closing);
+                }
+                None
+            }
+            (Some(Exit::Returned(returned)), false) => {
+                // The instance is wiped while the disk syncs.
+                let wipe = tokio::task::yield_now().map(|()| drop(remains));
+                return futures::future::join(session.close(&returned), wipe).await.0;
+            }
             (Some(Exit::Fault(failure)), false) => {
                 session.with(Machine::write_last_lines);
                 return Err(Halt::Block(failure));
@@ -169,30 +179,32 @@ async fn drive(owner: &Owner, mut start: Start, witness: &Arc<Witness>) -> Resul
             (Some(Exit::Fault(failure)), true) => Some(failure),
             (None | Some(Exit::Spent), _) => None,
         };
+        drop(remains);
         session.with(|machine| machine.break_wave(fault));
         start = reload(owner).await?;
     }
 }
 
 /// Gives `None` if time ran out, or events interrupted the wave. A stop of the host ends all but a wave.
-async fn supervise(
-    owner: &Owner,
-    session: &Session,
-    instance: impl Future<Output = Exit>,
-) -> Result<Option<Exit>, Halt> {
+async fn supervise<T>(owner: &Owner, session: &Session, instance: impl Future<Output = T>) -> Result<Option<T>, Halt> {
     let Owner { engine, seat, .. } = owner;
     let (mut instance, mut stop, mut evicted) =
         (pin!(instance), pin!(engine.stop.cancelled()), pin!(seat.evicted.cancelled()));
-    let (mut timer, mut interruption) = (Lookout::default(), Lookout::default());
+    let (mut timer, mut reports, mut interruption) = (Lookout::default(), Lookout::default(), Lookout::default());
     poll_fn(|context| {
         if let Poll::Ready(exit) = instance.as_mut().poll(context) {
             return Poll::Ready(Ok(Some(exit)));
         }
-        let (wave_ends, cancel_by, steerable) =
-            session.with(|machine| (machine.wave_deadline(), machine.cancel_by(), machine.steerable_wave()));
+        let (wave_ends, cancel_by, steerable, reports_due) = session.with(|machine| {
+            (machine.wave_deadline(), machine.cancel_by(), machine.steerable_wave(), machine.reports_due())
+        });
         if evicted.as_mut().poll(context).is_ready() || (wave_ends.is_none() && stop.as_mut().poll(context).is_ready())
         {
             return Poll::Ready(Err(Halt::Leave));
+        }
+        if reports.poll(reports_due, |due| engine.clock.sleep_until(due), context).is_ready() {
+            session.with(Machine::write_held_reports);
+            reports = Lookout::default();
         }
         let deadline = wave_ends.into_iter().chain(cancel_by).min();
         if timer.poll(deadline, |deadline| engine.clock.sleep_until(deadline), context).is_ready() {

@@ -13,6 +13,7 @@ use super::{Engine, Host};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{COMPONENT_BYTES, check_name};
 use crate::model::version::{Deployment, Version};
+use crate::sandbox;
 
 /// A namespace, a handler, and a version's number or `None` for the current one.
 type VersionKey = (String, String, Option<u32>);
@@ -44,6 +45,7 @@ impl Host {
         if !engine.store.has_component(&self.namespace, &digest).await? {
             engine.program(&digest, async { Ok(wasm.clone()) }).await?;
             engine.store.put_component(&self.namespace, &digest, wasm).await?;
+            sandbox::give_memory_back();
         }
         Ok(digest)
     }

@@ -11,6 +11,7 @@ use super::{Engine, Host};
 use crate::journal::accept::{Batch, Known, Verdict};
 use crate::journal::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
+use crate::model::json::Json;
 use crate::model::limits::{PENDING_OPERATIONS, check_name};
 use crate::model::rows::{Changes, Expect, RunKey, RunRow, Status, Write};
 use crate::store;
@@ -28,6 +29,16 @@ pub struct Desk {
 pub struct Turn {
     _guard: OwnedMutexGuard<()>,
     desk: Handle<Desk>,
+}
+
+/// Accepted events, for a parked owner to write with what its handler makes of them. That saves a sync.
+pub struct Parcel {
+    /// As the sender saw it.
+    pub row: RunRow,
+    pub changes: Changes,
+    /// Those of `changes.received`.
+    pub payloads: Vec<Json>,
+    pub answer: oneshot::Sender<store::Result<()>>,
 }
 
 impl Host {
@@ -112,18 +123,46 @@ impl Engine {
         let mut end = 0;
         if let Some(changes) = changes {
             let (is_due, added) = (changes.state.is_some(), changes.entries());
-            let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
-            match self.committer.commit(vec![Write { run, expect, token: None, changes }]).await? {
-                store::Verdict::Committed(ends) => end = ends[0] - added,
-                store::Verdict::Conflict => return Ok(None),
+            let is_new = |verdict: &Result<_, _>| matches!(verdict, Ok(Verdict::InBatch { accepted: true, .. }));
+            let payloads = events
+                .iter()
+                .zip(&verdicts)
+                .filter(|(_, verdict)| is_new(verdict))
+                .map(|(event, _)| event.payload.clone());
+            if is_due && self.hand_over(&row, &changes, payloads).await? {
+                end = row.last_seq;
+                self.sight.metrics.of(&row.header.handler).events.inc_by(added);
+            } else {
+                let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
+                match self.committer.commit(vec![Write { run, expect, token: None, changes }]).await? {
+                    store::Verdict::Committed(ends) => end = ends[0] - added,
+                    store::Verdict::Conflict => return Ok(None),
+                }
+                self.tell_of_events(&row, added, is_due);
             }
-            self.tell_of_events(&row, added, is_due);
         }
         let receipt = |verdict| match verdict {
             Verdict::InBatch { place, accepted } => Receipt { id: (end + place).to_string(), accepted },
             Verdict::Repeat(seq) => Receipt { id: seq.to_string(), accepted: false },
         };
         Ok(Some(verdicts.into_iter().map(|verdict| verdict.map(receipt)).collect()))
+    }
+
+    /// Gives false unless the run's owner has written them.
+    async fn hand_over(
+        &self,
+        row: &RunRow,
+        changes: &Changes,
+        payloads: impl Iterator<Item = Json>,
+    ) -> Result<bool, Error> {
+        let (answer, answered) = oneshot::channel();
+        self.residents.hand(row.key, || Parcel {
+            row: row.clone(),
+            changes: changes.clone(),
+            payloads: payloads.collect(),
+            answer,
+        });
+        Ok(answered.await.ok().transpose()?.is_some())
     }
 
     /// The changes must expect the run's revision.

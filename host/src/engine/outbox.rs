@@ -43,6 +43,8 @@ struct State {
     generation: u64,
     last_seq: Seq,
     waiting: Option<Changes>,
+    /// `waiting` rests on this.
+    premise: Option<Premise>,
     /// Follows `waiting`. Its writer adds nothing until it has its answer.
     check: Option<Check>,
     /// Counts of additions: all of them, those that someone wants on disk, and those that are.
@@ -61,12 +63,22 @@ struct Check {
     answer: oneshot::Sender<Option<u64>>,
 }
 
+/// Events that a sender decided to accept at `revision`, and left to the owner to write. The handler
+/// reads them at once, so if they conflict the owner has lost.
+pub struct Premise {
+    pub revision: u64,
+    /// Dropped unless they are written, or may have been.
+    pub answer: oneshot::Sender<Result<(), StoreError>>,
+}
+
 /// A write that is under way.
 pub struct Flight {
     pub outbox: Arc<Outbox>,
     added: u64,
     claims: bool,
     next_revision: u64,
+    has_premise: bool,
+    sender: Option<oneshot::Sender<Result<(), StoreError>>>,
     /// Who waits for the check, and what must still be written if it fails.
     check: Option<(oneshot::Sender<Option<u64>>, Option<Changes>)>,
 }
@@ -88,6 +100,13 @@ impl Outbox {
         let mut state = self.state.lock();
         state.waiting.get_or_insert_default().append(changes);
         state.added += 1;
+    }
+
+    /// For a parked owner, whose outbox is empty.
+    pub fn add_on(&self, premise: Premise, changes: Changes) {
+        let mut state = self.state.lock();
+        state.waiting.get_or_insert_default().append(changes);
+        (state.premise, state.added) = (Some(premise), state.added + 1);
     }
 
     /// The entries reach the disk together or not at all.
@@ -214,6 +233,9 @@ impl Outbox {
             }
             None => (waiting.unwrap_or_default(), None),
         };
+        // Whatever the check rests on was decided after the premise, with no outside write between.
+        let premise = state.premise.take();
+        let revision = premise.as_ref().map(|premise| premise.revision).or(revision);
         let expect =
             state.header.clone().map_or(Expect::Present { generation: state.generation, revision }, Expect::Absent);
         let next_revision = revision.filter(|_| state.header.is_none()).map_or(0, |revision| revision + 1);
@@ -222,7 +244,15 @@ impl Outbox {
             changes.facts.is_empty() && changes.usage.is_empty() && changes.version.is_none() && group.is_empty();
         drop(state);
         let write = Write { run: self.run, expect, token: Some(rand::random()), changes };
-        let flight = Flight { added, claims: write.changes.claim, next_revision, check, outbox: self };
+        let flight = Flight {
+            added,
+            claims: write.changes.claim,
+            next_revision,
+            has_premise: premise.is_some(),
+            sender: premise.map(|premise| premise.answer),
+            check,
+            outbox: self,
+        };
         group.insert(0, write);
         (flight, group)
     }
@@ -235,6 +265,7 @@ impl Flight {
             state.header = None;
             state.generation += u64::from(flight.claims);
             state.synced = flight.added;
+            flight.sender.take().map(|sender| sender.send(Ok(())));
             flight.check.take().map(|(answer, _)| answer.send(Some(flight.next_revision)));
         });
     }
@@ -242,13 +273,18 @@ impl Flight {
     pub fn conflicted(self) {
         self.land(|state, flight| match flight.check.take() {
             // The rest is written alone. If it was the generation that failed, that shows then.
-            Some((answer, unchecked)) if state.header.is_none() => {
+            Some((answer, unchecked)) if state.header.is_none() && !flight.has_premise => {
                 let later = std::mem::replace(&mut state.waiting, unchecked);
                 later.into_iter().for_each(|later| state.waiting.get_or_insert_default().append(later));
                 let _ = answer.send(None);
             }
             _ => state.lose(Lost::Superseded),
         });
+    }
+
+    /// The write is tried again, but a sender is not kept waiting for that.
+    pub fn failed(&mut self, error: &StoreError) {
+        self.sender.take().map(|sender| sender.send(Err(error.clone())));
     }
 
     pub fn not_created(self, error: StoreError) {
@@ -268,6 +304,6 @@ impl Flight {
 
 impl State {
     fn lose(&mut self, lost: Lost) {
-        (self.lost, self.waiting, self.check) = (Some(lost), None, None);
+        (self.lost, self.waiting, self.check, self.premise) = (Some(lost), None, None, None);
     }
 }

@@ -70,7 +70,9 @@ impl Trial {
         let state = State { machine, read_to: beginning.seq, body_lines: VecDeque::new(), verdict: None };
         let proof = Arc::new(Proof { beginning: beginning.clone(), trial: self, state: Mutex::new(state) });
         let (session, Beginning { parent, input, seed, at: created_at, .. }) = (proof.clone(), beginning);
-        match sandbox.run(program, Launch { session, version, namespace, id, parent, input, seed, created_at }).await {
+        let (exit, _) =
+            sandbox.run(program, Launch { session, version, namespace, id, parent, input, seed, created_at }).await;
+        match exit {
             Exit::Halted => proof.state.lock().verdict.take().expect("a proof halts with a verdict"),
             Exit::Spent => unreachable!("a proof makes no request"),
             Exit::Fault(failure) => Ok(Finding::Unfit(failure)),

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::mailbox::Parcel;
 use crate::model::rows::RunKey;
 
 /// How others get a resident run's attention.
@@ -18,6 +19,7 @@ pub struct Seat {
     poked: AtomicBool,
     pub evicted: CancellationToken,
     changed: Notify,
+    parcel: Mutex<Option<Parcel>>,
 }
 
 impl Seat {
@@ -35,6 +37,10 @@ impl Seat {
             self.changed.notified().await;
         }
         false
+    }
+
+    pub fn take_parcel(&self) -> Option<Parcel> {
+        self.parcel.lock().take()
     }
 
     fn poke(&self) {
@@ -101,6 +107,17 @@ impl Residents {
         self.state.lock().seats.get(&run).inspect(|seat| seat.poke()).is_some()
     }
 
+    /// Unparks a run to take the parcel. If it is not parked, or leaves first, the parcel is dropped.
+    pub fn hand(&self, run: RunKey, parcel: impl FnOnce() -> Parcel) {
+        let mut state = self.state.lock();
+        if state.parked.remove(&run)
+            && let Some(seat) = state.seats.get(&run)
+        {
+            *seat.parcel.lock() = Some(parcel());
+            seat.poke();
+        }
+    }
+
     /// Drops the run's instance, whatever it is doing.
     pub fn dismiss(&self, run: RunKey) {
         let mut state = self.state.lock();
@@ -133,6 +150,7 @@ impl Residents {
         state.parked.remove(&run);
         let Some(seat) = state.seats.remove(&run) else { return false };
         state.leaving -= usize::from(seat.evicted.is_cancelled());
+        seat.take_parcel();
         seat.take_poke()
     }
 }

@@ -9,14 +9,17 @@ use super::types::{Created, NewRun, Run};
 use super::{Engine, Host};
 use crate::journal::entry::{Entry, Stamped, Stored};
 use crate::model::error::{Code, Error};
+use crate::model::json::Json;
 use crate::model::limits::check_name;
-use crate::model::rows::{Changes, Expect, RunKey, RunRow, Status, Write};
+use crate::model::rows::{Changes, Expect, RunHeader, RunKey, RunRow, Status, Write};
 use crate::model::time::Timestamp;
 use crate::store::Verdict;
 
 /// Tells those who wait for a run of the entry that ended or blocked it.
 #[derive(Default)]
 pub struct Watchers(watch::Sender<Option<Stored>>);
+
+type Watch = watch::Receiver<Option<Stored>>;
 
 impl Host {
     /// Starts a run, or finds the one that has its id. Then waits, as [`Self::run`] does.
@@ -41,15 +44,7 @@ impl Host {
             if !engine.create(birth, new.on_busy).await? {
                 continue;
             }
-            let value = match engine.settled(&mut watch, wait).await {
-                // The common case needs no read.
-                Some(Stored { seq, stamped: Stamped { at, entry: Entry::RunCompleted(completed) } }) => Run {
-                    output: completed.output,
-                    ended_at: Some(at),
-                    ..Run::of(header, Status::Completed, new.input, seq)
-                },
-                _ => engine.view(self.find(&header.id).await?).await?,
-            };
+            let value = self.outcome(header, new.input, &mut watch, wait).await?;
             return Ok(Created { value, is_new: true });
         }
     }
@@ -63,11 +58,23 @@ impl Host {
             // It may have ended before the subscription.
             row = self.find(id).await?;
             if !row.status.is_settled() {
-                self.engine.settled(&mut watch, wait).await;
-                row = self.find(id).await?;
+                let input = self.engine.beginning(row.key, 1).await??.input;
+                return self.outcome(row.header, input, &mut watch, wait).await;
             }
         }
         self.engine.view(row).await
+    }
+
+    async fn outcome(&self, header: RunHeader, input: Json, watch: &mut Watch, wait: Duration) -> Result<Run, Error> {
+        match self.engine.settled(watch, wait).await {
+            // The common case needs no read.
+            Some(Stored { seq, stamped: Stamped { at, entry: Entry::RunCompleted(completed) } }) => Ok(Run {
+                output: completed.output,
+                ended_at: Some(at),
+                ..Run::of(header, Status::Completed, input, seq)
+            }),
+            _ => self.engine.view(self.find(&header.id).await?).await,
+        }
     }
 
     /// Deletes a run that has ended, with its journal and its events.
@@ -117,7 +124,7 @@ impl Engine {
         self.last_key.fetch_add(1, Relaxed) + 1
     }
 
-    async fn settled(&self, watch: &mut watch::Receiver<Option<Stored>>, wait: Duration) -> Option<Stored> {
+    async fn settled(&self, watch: &mut Watch, wait: Duration) -> Option<Stored> {
         if wait.is_zero() {
             return None;
         }

@@ -9,7 +9,7 @@ use super::types::{Created, List, NewRun, OnBusy, Paging, Schedule};
 use super::{Engine, Host};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{NAME_CHARACTERS, check_name};
-use crate::model::schedule::{NewSchedule, Overlap, ScheduleRow, Timetable};
+use crate::model::schedule::{CatchUp, NewSchedule, Overlap, ScheduleRow, Timetable};
 use crate::model::time::Timestamp;
 
 const ROUND: usize = 32;
@@ -26,6 +26,10 @@ impl Host {
         if name.chars().count() > SCHEDULE_NAME_CHARACTERS {
             let message = format!("give the schedule a name of at most {SCHEDULE_NAME_CHARACTERS} characters");
             return Err(Error::new(Code::InvalidName, message));
+        }
+        if (terms.catch_up, terms.overlap) == (CatchUp::All, Overlap::Skip) {
+            let message = "missed ticks come one upon another, so catching up on all of them needs an overlap of `queue` or `allow`";
+            return Err(Error::new(Code::InvalidOption, message));
         }
         let (engine, set_at) = (&self.engine, self.engine.clock.now());
         let never = || Error::new(Code::InvalidOption, "the schedule would never tick; check its days and months");

@@ -28,11 +28,13 @@ pub struct Step {
     pub error: Option<Failure>,
 }
 
-/// One page of steps. Steps first start in the order of their numbers.
+/// One page of steps: the next ones by number, which is nearly the order in which they first start.
 #[derive(Default)]
 pub struct Tally {
     steps: BTreeMap<Operation, Step>,
-    /// The first entry and the number of the last step that is listed, here or on an earlier page.
+    /// The highest number on an earlier page.
+    listed_before: Operation,
+    /// The first entry and the number of the highest step that is listed, here or on an earlier page.
     last: (Seq, Operation),
     limit: usize,
     room: u64,
@@ -42,7 +44,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(after: (Seq, Operation), limit: usize, bytes: usize) -> Self {
-        Self { last: after, limit, room: bytes as u64, ..Self::default() }
+        Self { listed_before: after.1, last: after, limit, room: bytes as u64, ..Self::default() }
     }
 
     /// Whether later entries could change nothing.
@@ -59,14 +61,19 @@ impl Tally {
         let at = stamped.at;
         self.room = self.room.saturating_sub(stamped.entry.weight());
         match stamped.entry {
-            Entry::StepStarted(step) if step.operation <= self.last.1 => {
+            Entry::StepStarted(step)
+                if step.operation <= self.listed_before || self.steps.contains_key(&step.operation) =>
+            {
                 self.change(step.operation, |listed| listed.attempts = step.attempt);
             }
-            Entry::StepStarted(_) if self.steps.len() >= self.limit || (self.room == 0 && !self.steps.is_empty()) => {
+            Entry::StepStarted(step) if step.operation > self.last.1 && self.is_full() => {
                 self.has_more = true;
             }
             Entry::StepStarted(step) => {
-                (self.last, self.open) = ((seq, step.operation), self.open + 1);
+                if step.operation > self.last.1 {
+                    self.last = (seq, step.operation);
+                }
+                self.open += 1;
                 let listed = Step {
                     operation: step.operation,
                     name: step.name,
@@ -95,6 +102,10 @@ impl Tally {
             Entry::RunCancelled(run) => self.end_all(at, &run.error),
             _ => {}
         }
+    }
+
+    fn is_full(&self) -> bool {
+        self.steps.len() >= self.limit || (self.room == 0 && !self.steps.is_empty())
     }
 
     fn change(&mut self, operation: Operation, change: impl FnOnce(&mut Step)) {

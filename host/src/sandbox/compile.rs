@@ -1,16 +1,18 @@
 //! Turns a component into linked machine code, and keeps that code on disk.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use wasmtime::Store;
 use wasmtime::component::Component;
+use wasmtime::{Engine, Store};
 
 use super::Sandbox;
 use super::bindings::{Handler, HandlerPre};
 use super::guest::Guest;
 use crate::model::error::{Code, Error};
+use crate::model::limits::KIB;
 
 const BUILD_HINT: &str = "build the handler with a Stepwell SDK, for the world in wit/task.wit";
 
@@ -27,10 +29,27 @@ impl Sandbox {
     /// Can take seconds, so call it off the serving threads.
     pub fn compile(&self, digest: &str, wasm: &[u8]) -> Result<Program, Error> {
         check_header(wasm)?;
-        let component = Component::from_binary(&self.engine, wasm)
-            .map_err(|error| invalid(format!("the component does not compile: {error:#}. Build it again")))?;
-        let program = self.link(&component)?;
-        match self.save(digest, &component) {
+        // Threads of its own, since a thread keeps the memory that it has freed until it ends.
+        let compiled = rayon::ThreadPoolBuilder::new().build_scoped(
+            |thread| {
+                thread.run();
+                give_memory_back();
+            },
+            |pool| pool.install(|| self.compile_here(digest, wasm)),
+        );
+        give_memory_back();
+        compiled
+            .map_err(|error| Error::new(Code::Unavailable, format!("the compiler cannot start: {error}; try again")))?
+    }
+
+    fn compile_here(&self, digest: &str, wasm: &[u8]) -> Result<Program, Error> {
+        // An engine keeps its compiler's buffers, so this one is thrown away.
+        let code = Engine::new(&self.config).and_then(|compiler| compiler.precompile_component(wasm));
+        let refused = |error| invalid(format!("the component does not compile: {error:#}. Build it again"));
+        let code = code.map_err(refused)?;
+        // SAFETY: wasmtime has just made these bytes.
+        let program = self.link(&unsafe { Component::deserialize(&self.engine, &code) }.map_err(refused)?)?;
+        match self.save(digest, &code) {
             // Code that is mapped from a file takes memory only for the pages in use.
             Ok(()) => Ok(self.load(digest).unwrap_or(program)),
             Err(error) => {
@@ -43,7 +62,7 @@ impl Sandbox {
     /// Gives `None` if the cached code is missing, damaged, or from another build of wasmtime.
     pub fn load(&self, digest: &str) -> Option<Program> {
         let (code, checksum) = self.cache_files(digest);
-        if std::fs::read(checksum).ok()? != Sha256::digest(std::fs::read(&code).ok()?).as_slice() {
+        if std::fs::read(checksum).ok()? != checksum_of(&code).ok()? {
             return None;
         }
         // SAFETY: the checksum shows that this is what `save` wrote, and `save` never changes a file in place.
@@ -51,17 +70,16 @@ impl Sandbox {
         self.link(&component).ok()
     }
 
-    fn save(&self, digest: &str, component: &Component) -> anyhow::Result<()> {
+    fn save(&self, digest: &str, bytes: &[u8]) -> anyhow::Result<()> {
         let replace = |path: &Path, bytes: &[u8]| -> anyhow::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(&self.cache_folder)?;
             file.write_all(bytes)?;
             Ok(file.persist(path).map(drop)?)
         };
         let (code, checksum) = self.cache_files(digest);
-        let bytes = component.serialize()?;
         std::fs::create_dir_all(&self.cache_folder)?;
-        replace(&code, &bytes)?;
-        replace(&checksum, &Sha256::digest(&bytes))
+        replace(&code, bytes)?;
+        replace(&checksum, &Sha256::digest(bytes))
     }
 
     fn cache_files(&self, digest: &str) -> (PathBuf, PathBuf) {
@@ -79,6 +97,21 @@ impl Sandbox {
             |error| invalid(format!("the component does not export a handler's `run`: {error:#}; {BUILD_HINT}"));
         HandlerPre::new(linked).map(Program).map_err(lacks_run)
     }
+}
+
+/// Compiling takes hundreds of megabytes for a moment, and an idle host never prompts its allocator to return them.
+pub fn give_memory_back() {
+    mimalloc::collect(true);
+}
+
+fn checksum_of(path: &Path) -> std::io::Result<[u8; 32]> {
+    let (mut file, mut checksum) = (BufReader::with_capacity(64 * KIB, File::open(path)?), Sha256::new());
+    while let piece @ [_, ..] = file.fill_buf()? {
+        let length = piece.len();
+        checksum.update(piece);
+        file.consume(length);
+    }
+    Ok(checksum.finalize().into())
 }
 
 /// After the magic number come a version and a layer, which is 1 for a component.

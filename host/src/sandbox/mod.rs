@@ -17,11 +17,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
 
-pub use self::compile::Program;
+pub use self::compile::{Program, give_memory_back};
 use self::cpu::Ticker;
 use self::guest::Guest;
 pub use self::http::Client;
@@ -29,7 +29,7 @@ use crate::model::Operation;
 use crate::model::error::Error;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
-use crate::model::limits::{KIB, MEMORY_MIB, MIB};
+use crate::model::limits::{MEMORY_MIB, MIB};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
@@ -110,8 +110,16 @@ pub enum Exit {
     Halted,
 }
 
+/// An instance that has exited. Dropping it wipes its memory, which takes long enough to be worth timing.
+pub struct Remains<'a> {
+    _store: Store<Guest>,
+    _slot: Option<SemaphorePermit<'a>>,
+}
+
 pub struct Sandbox {
     engine: Engine,
+    /// The engine's, without its pool.
+    config: Config,
     linker: Linker<Guest>,
     cache_folder: PathBuf,
     /// An empty pool is an error in wasmtime, so instances queue here.
@@ -133,6 +141,7 @@ impl Sandbox {
         Ok(Self {
             linker: guest::linker(&engine)?,
             cache_folder,
+            config,
             slots: Semaphore::new(instances as usize),
             ticker: Ticker::start(&engine)?,
             client: Arc::new(http::Client::new(ca_file)?),
@@ -145,8 +154,8 @@ impl Sandbox {
     }
 
     /// Runs a handler from the top. Dropping the future drops the instance.
-    pub async fn run(&self, program: &Program, launch: Launch) -> Exit {
-        let _slot = self.slots.acquire().await;
+    pub async fn run(&self, program: &Program, launch: Launch) -> (Exit, Remains<'_>) {
+        let slot = self.slots.acquire().await;
         let input = launch.input.as_str().to_owned();
         let mut store = Store::new(&self.engine, Guest::new(launch, self.client.clone()));
         store.limiter(|guest| &mut guest.memory);
@@ -158,12 +167,13 @@ impl Sandbox {
         let returned = meter.measure(&self.ticker, call).await;
         let guest = store.data();
         guest.output.flush();
-        match returned {
+        let exit = match returned {
             Ok(result) => Exit::Returned(result.map_err(Into::into)),
             Err(error) if error.is::<Halted>() => Exit::Halted,
             Err(error) if error.is::<leaks::Spent>() => Exit::Spent,
             Err(error) => Exit::Fault(fault::explain(&error, &guest.output.last_error_text())),
-        }
+        };
+        (exit, Remains { _store: store, _slot: slot.ok() })
     }
 }
 
@@ -184,9 +194,9 @@ fn pool(instances: u32) -> PoolingAllocationConfig {
         .table_elements(TABLE_ELEMENTS)
         .max_memory_size(MEMORY_MIB as usize * MIB);
     // Wiping the pages that a run touched beats faulting them in again. Without a scan to find
-    // them, wasmtime would wipe the whole allowance each time.
+    // them, wasmtime would wipe the whole allowance each time. These cover what a short Python run touches.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
-        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(MIB).table_keep_resident(64 * KIB);
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(4 * MIB).table_keep_resident(MIB);
     }
     pool
 }

@@ -33,6 +33,8 @@ impl Breaker {
                 0
             }
             Err(Miss::Busy(delay)) => (delay.as_millis() as u64).max(FIRST_DELAY_MS),
+            // It was under way beside the one that has just failed.
+            Err(Miss::Failed(_)) if now < self.not_before => 0,
             Err(Miss::Failed(error)) => {
                 (self.failures, self.error) = (self.failures.saturating_add(1), Some(error.clone()));
                 if self.state() == RelayState::Open { PROBE_MS } else { FIRST_DELAY_MS << (self.failures - 1) }

@@ -182,7 +182,7 @@ impl Courier {
             // The file is of the whole run, so the last entry stands for all.
             cursor = row.last_seq - 1;
         }
-        if cursor >= row.last_seq || !self.relay.takes_from(&row.header.handler) {
+        if cursor >= row.last_seq || !self.relay.takes_from(&row.header) {
             return Ok(Ok((Vec::new(), row.last_seq)));
         }
         let page = engine.page(row.key, cursor, TURN_BYTES).await?;

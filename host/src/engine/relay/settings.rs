@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use url::Url;
 
+use super::slack::CHANNEL_LABEL;
 use crate::journal::entry::Entry;
 use crate::journal::segment::Record;
 use crate::model::limits::check_name;
+use crate::model::rows::RunHeader;
 
 const MESSAGE: &str = "message.published";
 
@@ -82,8 +84,10 @@ impl Relay {
         !self.takes_every_change() && self.kinds.iter().all(|kind| kind == MESSAGE)
     }
 
-    pub(super) fn takes_from(&self, handler: &String) -> bool {
-        self.handlers.is_empty() || self.handlers.contains(handler)
+    pub(super) fn takes_from(&self, run: &RunHeader) -> bool {
+        let has_address =
+            !matches!(self.destination, Destination::Slack { .. }) || run.labels.contains_key(CHANNEL_LABEL);
+        has_address && (self.handlers.is_empty() || self.handlers.contains(&run.handler))
     }
 
     pub(super) fn takes(&self, record: &Record) -> bool {

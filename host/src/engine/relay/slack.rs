@@ -14,6 +14,7 @@ use crate::model::Seq;
 use crate::model::rows::{RunKey, RunRow};
 use crate::sandbox::Client;
 
+pub const CHANNEL_LABEL: &str = "slack_channel";
 /// What Slack advises for one message. It cuts one at 40,000.
 const CHARACTERS: usize = 4000;
 /// The errors that are about one message or channel. Any other would fail all messages alike.
@@ -57,10 +58,9 @@ impl Slack {
         Ok(Self { url, authorization, posted: Mutex::default() })
     }
 
-    /// A run without a channel has nowhere to post to.
     pub(super) async fn deliver(&self, client: &Client, run: &RunRow, entry: &Entry) -> Result<(), Miss> {
         let labels = &run.header.labels;
-        let Some((channel, payload)) = labels.get("slack_channel").zip(entry.fields.get("payload")) else {
+        let Some((channel, payload)) = labels.get(CHANNEL_LABEL).zip(entry.fields.get("payload")) else {
             return Ok(());
         };
         let text = serde_json::from_str(payload.as_str()).unwrap_or_else(|_| payload.as_str().to_owned());

@@ -2,6 +2,7 @@
 
 mod calls;
 mod errands;
+mod parking;
 
 use std::sync::Arc;
 
@@ -13,18 +14,17 @@ use super::reader::PAGE_BYTES;
 use super::residents::Seat;
 use super::sight::Witness;
 use crate::journal::beginning::Beginning;
+use crate::journal::control;
 use crate::journal::entry::{Entry, Stamped};
 use crate::journal::machine::{Ending, Machine, MailRead, Next, Proposal, Sequel};
 use crate::model::Seq;
 use crate::model::facts::Facts;
 use crate::model::failure::{Failure, code};
-use crate::model::rows::{Changes, Due, RunKey, RunRow, Status};
+use crate::model::json::Json;
+use crate::model::rows::{Changes, EventRow, RunKey, RunRow};
 use crate::model::time::Timestamp;
 use crate::model::work::Progress;
 use crate::sandbox::Halted;
-
-/// A bare sleep that is shorter than this is not worth two commits.
-const BRIEF_SLEEP_MS: u64 = 1000;
 
 /// Why an instance is no longer wanted.
 pub enum Halt {
@@ -56,6 +56,8 @@ pub struct Session {
     version: u32,
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
+    /// The events of the parcel that woke the run, which the store may not have yet.
+    handed: Mutex<Vec<(EventRow, Json)>>,
     /// `Ok` if the run goes on in a fresh instance.
     halt: Mutex<Result<(), Halt>>,
 }
@@ -70,6 +72,8 @@ struct Seen {
     replay_ends: Seq,
     /// The last wave whose start is known to be on disk.
     synced_wave: u64,
+    /// A refresh was begun, and dropped before it was over.
+    is_stale: bool,
 }
 
 /// A sender's turn at the run's mailbox, held so that a flood of events cannot starve the owner.
@@ -103,6 +107,7 @@ impl Session {
                 replayed_to: beginning.seq,
                 replay_ends: run.last_seq,
                 synced_wave: 0,
+                is_stale: false,
             }
         });
         if seen.replayed_to >= seen.replay_ends {
@@ -115,6 +120,7 @@ impl Session {
             version,
             machine: Mutex::new(machine),
             seen: Mutex::new(seen),
+            handed: Mutex::default(),
             halt: Mutex::new(Err(Halt::Leave)),
         }
     }
@@ -148,7 +154,7 @@ impl Session {
                 return Err(Halt::Leave);
             }
             outbox.room().await?;
-            if seat.take_poke() {
+            if seat.take_poke() || self.is_stale() {
                 self.refresh().await?;
             }
             match self.with(Machine::next) {
@@ -168,7 +174,7 @@ impl Session {
                 Next::Perform(tasks) => {
                     // An errand may take another run's turn, whose owner may want this one's.
                     turn = None;
-                    self.perform(tasks).await?;
+                    Box::pin(self.perform(tasks)).await?;
                 }
                 Next::Idle(until) => self.park(until, &mut turn).await?,
             }
@@ -180,27 +186,28 @@ impl Session {
         loop {
             match self.with(Machine::interrupt_wave) {
                 Ok(true) => return Ok(()),
-                Ok(false) if self.owner.seat.rest().await => drop(self.refresh().await?),
+                Ok(false) if self.is_stale() || self.owner.seat.rest().await => drop(self.refresh().await?),
                 Ok(false) => return Err(Halt::Leave),
                 Err(read) => self.read_mail(read).await?,
             }
         }
     }
 
-    /// A bare sleep has no result that could fail, so a cancel just ends it.
-    async fn sleep(&self, time: Timestamp) -> Result<(), Halt> {
+    /// Continuing as new is a boundary too, or a handler that did nothing else could not be stopped. Gives the
+    /// closing entry if that ends the run.
+    pub async fn follow_orders(&self) -> Result<Option<Stamped>, Halt> {
         let mut turn = None;
-        while self.time() < time && !self.with(|machine| machine.is_cancelled()) {
-            if time <= self.time().plus_millis(BRIEF_SLEEP_MS) {
-                turn = None;
-                self.owner.engine.clock.sleep_until(time).await;
-            } else if let Some(changes) = self.with(|machine| machine.pause()) {
-                self.pause(changes, &mut turn).await?;
-            } else {
-                self.park(Some(time), &mut turn).await?;
-            }
+        if self.owner.seat.take_poke() {
+            self.refresh().await?;
         }
-        Ok(())
+        while let Some(changes) = self.with(|machine| machine.pause()) {
+            self.pause(changes, &mut turn).await?;
+        }
+        drop(turn);
+        if !self.with(|machine| machine.is_cancelled_with_nothing_begun()) {
+            return Ok(None);
+        }
+        self.close(&Err(control::cancelled(None))).await.map(Some)
     }
 
     /// Returns only if an outside write came first.
@@ -251,8 +258,13 @@ impl Session {
 
     async fn read_mail(&self, MailRead { event_type, after, limit }: MailRead) -> Result<(), Halt> {
         let Owner { engine, run, .. } = &self.owner;
-        let events = engine.patiently(|| engine.store.unread_events(*run, &event_type, after, limit)).await?;
+        let mut events = engine.patiently(|| engine.store.unread_events(*run, &event_type, after, limit)).await?;
         let complete = events.len() < limit;
+        if complete {
+            let (read_to, handed) = (events.last().map_or(after, |event| event.seq), self.handed.lock());
+            let handed = handed.iter().map(|(event, _)| event);
+            events.extend(handed.filter(|event| event.seq > read_to && event.event_type == event_type).cloned());
+        }
         self.with(|machine| machine.supply_mail(&event_type, events, complete));
         Ok(())
     }
@@ -260,7 +272,6 @@ impl Session {
     /// Gives `None` if the result must be decided again.
     async fn write_result(&self, proposal: Proposal, turn: &mut Turn) -> Result<Option<Stamped>, Halt> {
         let Owner { engine, run, outbox, .. } = &self.owner;
-        let events = engine.patiently(|| engine.received(*run, &proposal.events)).await?.map_err(damaged)?;
         let needs_check = proposal.needs_check;
         let entry = match proposal.outcome_at {
             Some(seq) => {
@@ -270,13 +281,28 @@ impl Session {
                     engine.patiently(|| engine.entries(*run, &seqs, pick)).await?.map_err(damaged)?.remove(0),
                 )
             }
-            None => proposal.into_entry(events.into_iter().map(|event| event.payload).collect()),
+            None => {
+                let payloads = self.payloads(&proposal.events).await?;
+                proposal.into_entry(payloads)
+            }
         };
         if needs_check {
             return Ok(self.commit_checked(Changes::of(&entry), turn).await?.then_some(entry));
         }
         outbox.add_entries([&entry]);
         Ok(Some(entry))
+    }
+
+    async fn payloads(&self, events: &[EventRow]) -> Result<Vec<Json>, Halt> {
+        let Owner { engine, run, .. } = &self.owner;
+        let (mut at_hand, mut stored) = (Vec::new(), Vec::new());
+        for event in events {
+            let handed = self.handed.lock();
+            let found = handed.binary_search_by_key(&event.seq, |(handed, _)| handed.seq);
+            at_hand.push(found.map(|index| handed[index].1.clone()).map_err(|_| stored.push(event.clone())).ok());
+        }
+        let mut read = engine.patiently(|| engine.received(*run, &stored)).await?.map_err(damaged)?.into_iter();
+        Ok(at_hand.into_iter().filter_map(|payload| payload.or_else(|| Some(read.next()?.payload))).collect())
     }
 
     /// Commits unless an outside write came between. In that case it takes that write in.
@@ -299,9 +325,11 @@ impl Session {
     /// Takes in what others have written.
     async fn refresh(&self) -> Result<RunRow, Halt> {
         let (Owner { engine, run, outbox, .. }, seen) = (&self.owner, *self.seen.lock());
-        if self.with(|machine| machine.has_budget()) {
-            // The stored usage is then this run's whole, with its children's.
+        self.seen.lock().is_stale = true;
+        // The store must have the events that the machine has, and for a budget all of the run's own usage.
+        if !self.handed.lock().is_empty() || self.with(|machine| machine.has_budget()) {
             outbox.sync().await?;
+            self.handed.lock().clear();
         }
         let row = engine.patiently(|| engine.store.run(*run)).await?.ok_or(Halt::Leave)?;
         if row.revision != seen.revision {
@@ -317,36 +345,12 @@ impl Session {
             machine.take_orders(row.facts.clone());
             machine.learn_usage(&row.usage);
         });
-        *self.seen.lock() = Seen { revision: row.revision, events_to: row.last_seq, ..seen };
+        *self.seen.lock() = Seen { revision: row.revision, events_to: row.last_seq, is_stale: false, ..seen };
         Ok(row)
     }
 
-    /// Waits, as rows in the store, until the run is due. Returns early if an outside write came first.
-    async fn park(&self, until: Option<Timestamp>, turn: &mut Turn) -> Result<(), Halt> {
-        let Owner { engine, run, seat, outbox } = &self.owner;
-        let waiting = Changes::state(Status::Waiting, until.map_or(Due::Never, Due::At), self.time());
-        if !self.commit_checked(waiting, turn).await? {
-            return Ok(());
-        }
-        until.into_iter().for_each(|time| engine.scheduler.expect(time));
-        engine.residents.park(*run);
-        engine.scheduler.offer_room();
-        let is_superseded = loop {
-            if !seat.rest().await {
-                return Err(Halt::Leave);
-            }
-            let row = self.refresh().await?;
-            if row.generation != outbox.generation() || super::driver::is_due(&row, engine.clock.now()) {
-                break row.generation != outbox.generation();
-            }
-        };
-        if is_superseded || !engine.residents.unpark(*run) {
-            // It has used up the poke that a new instance needs.
-            engine.residents.poke(*run);
-            return Err(Halt::Leave);
-        }
-        outbox.add(super::driver::claim(self.time()));
-        Ok(())
+    fn is_stale(&self) -> bool {
+        self.seen.lock().is_stale
     }
 
     fn time(&self) -> Timestamp {

@@ -33,6 +33,11 @@ impl Machine {
         self.orders.facts = facts;
     }
 
+    /// Whether a cancel has found nothing to fail since the beginning.
+    pub fn is_cancelled_with_nothing_begun(&self) -> bool {
+        self.is_cancelled() && self.begun == self.carried
+    }
+
     pub fn has_budget(&self) -> bool {
         !self.orders.facts.budget.is_empty()
     }
@@ -67,11 +72,15 @@ impl Machine {
 
     /// The handler first gets the results that are in the journal.
     pub(super) fn follow_orders(&mut self) -> Option<Next> {
-        if !self.ended.is_empty() || self.orders.cancelling.is_some() {
+        let pause = self.pause();
+        if self.orders.cancelling.is_some() || (pause.is_none() && !self.is_cancelled()) {
             return None;
+        } else if !self.ended.is_empty() {
+            // Nothing new starts meanwhile, or overlapping sends would keep the boundary from ever coming.
+            return self.settle();
         }
         let Some(cancel) = self.orders.facts.cancel.clone() else {
-            return self.pause().map(|changes| Next::Pause(changes.into()));
+            return pause.map(|changes| Next::Pause(changes.into()));
         };
         self.observe_cancel();
         let deadline = self.now.plus_millis(cancel.grace_ms.unwrap_or(GRACE_MS));

@@ -18,8 +18,9 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
+use hashlink::LinkedHashMap;
 use serde::de::DeserializeOwned;
 
 use self::child::{Await, Awaits};
@@ -112,7 +113,7 @@ pub struct Machine {
     /// Started operations whose abandonment is not in the journal yet, with their names.
     abandoned: BTreeMap<Operation, String>,
     /// Results that are in the journal but not delivered, oldest first.
-    ended: VecDeque<Delivery>,
+    ended: LinkedHashMap<Operation, Delivery>,
 
     timers: BTreeSet<(Timestamp, Operation)>,
     due_steps: BTreeSet<(Timestamp, Operation)>,
@@ -153,7 +154,7 @@ impl Machine {
             pending: BTreeMap::new(),
             armed: operations,
             abandoned: BTreeMap::new(),
-            ended: VecDeque::new(),
+            ended: LinkedHashMap::new(),
             timers: BTreeSet::new(),
             due_steps: BTreeSet::new(),
             exhausted: BTreeMap::new(),
@@ -242,7 +243,7 @@ impl Machine {
         match self.remove(operation) {
             Some(Pending { name, started: Some(_), .. }) => drop(self.abandoned.insert(operation, name)),
             Some(_) => {}
-            None => self.ended.retain(|result| result.operation != operation),
+            None => drop(self.ended.remove(&operation)),
         }
     }
 
@@ -332,7 +333,7 @@ impl Machine {
     fn finish(&mut self, operation: Operation, outcome: Outcome, at: Timestamp) {
         self.abandoned.remove(&operation);
         if self.remove(operation).is_some() {
-            self.ended.push_back(Delivery::new(operation, outcome, at));
+            self.ended.insert(operation, Delivery::new(operation, outcome, at));
         }
     }
 

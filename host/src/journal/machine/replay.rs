@@ -28,6 +28,9 @@ struct Shape<'a> {
     event_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fingerprint: Option<&'a str>,
+    /// For an await.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    child: Option<&'a str>,
 }
 
 impl<'a> Shape<'a> {
@@ -35,6 +38,7 @@ impl<'a> Shape<'a> {
     fn fits(&self, other: &Self) -> bool {
         (self.kind, self.name) == (other.kind, other.name)
             && self.event_type.zip(other.event_type).is_none_or(|(ours, theirs)| ours == theirs)
+            && self.child.zip(other.child).is_none_or(|(ours, theirs)| ours == theirs)
             && self.fingerprint.zip(other.fingerprint).is_none_or(|(ours, theirs)| ours == theirs)
     }
 
@@ -54,13 +58,15 @@ impl<'a> Shape<'a> {
             _ => return None,
         };
         let fingerprint = if let Entry::StepStarted(step) = entry { step.fingerprint.as_deref() } else { None };
-        Some((operation, Self { kind, name, event_type, fingerprint }))
+        let child = if let Entry::ChildAwaited(wait) = entry { Some(&*wait.run) } else { None };
+        Some((operation, Self { kind, name, event_type, fingerprint, child }))
     }
 
     fn of(pending: &'a Pending) -> Self {
         let (kind, event_type) = kind_of(&pending.kind);
         let fingerprint = if let Kind::Step(step) = &pending.kind { step.fingerprint.as_deref() } else { None };
-        Self { kind, name: &pending.name, event_type, fingerprint }
+        let child = if let Kind::Await(wait) = &pending.kind { Some(&*wait.run) } else { None };
+        Self { kind, name: &pending.name, event_type, fingerprint, child }
     }
 }
 
@@ -87,7 +93,7 @@ impl fmt::Display for Shape<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "the {} {:?}", self.kind, self.name)?;
         self.fingerprint.map_or(Ok(()), |fingerprint| write!(formatter, " with the fingerprint {fingerprint}"))?;
-        self.event_type.map_or(Ok(()), |event_type| write!(formatter, " for {event_type:?}"))
+        self.event_type.or(self.child).map_or(Ok(()), |event_type| write!(formatter, " for {event_type:?}"))
     }
 }
 
@@ -155,7 +161,7 @@ impl Machine {
     /// A step's result is written when its body ends, and delivered later. This says whether the
     /// oldest undelivered one had been delivered by the time that `entry` was written.
     fn follows_a_step_result(&self, entry: &Entry) -> bool {
-        let Some(result) = self.ended.front() else { return false };
+        let Some((_, result)) = self.ended.front() else { return false };
         match entry {
             // A wave opens, and a cancel is observed, only when nothing is left to deliver.
             Entry::StepStarted(_) | Entry::RunCancelling(_) => true,

@@ -131,6 +131,12 @@ impl Machine {
         })
     }
 
+    /// When a body's held reports are to be written, if it has made no more by then.
+    pub fn reports_due(&self) -> Option<Timestamp> {
+        let is_holding = !self.reports.held.is_empty() || !self.reports.held_usage.is_empty();
+        (is_holding && self.in_wave()).then(|| self.reports.written_at.plus_millis(INTERVAL_MS))
+    }
+
     pub(super) fn write_reports(&mut self) {
         if self.tape.is_some() || (!self.in_wave() && self.reports.replayed_turn >= Some(self.logs.turn)) {
             return self.reports.next_turn();
@@ -141,7 +147,7 @@ impl Machine {
         }
     }
 
-    fn write_held_reports(&mut self) {
+    pub fn write_held_reports(&mut self) {
         self.reports.written_at = self.now;
         for entry in std::mem::take(&mut self.reports.held) {
             if !self.logs.is_full() {

@@ -100,7 +100,7 @@ impl Machine {
         });
         let child = self.awaits.first().map(|(ready, operation)| (ready, operation, Vec::new(), false));
         let first = offer.into_iter().chain(timer).chain(child).min_by_key(|&(ready, ..)| ready);
-        let step = self.ended.front();
+        let step = self.ended.front().map(|(_, step)| step);
         let Some((ready, operation, events, needs_check)) =
             first.filter(|(ready, ..)| step.is_none_or(|step| ready.0 < step.at))
         else {
@@ -123,7 +123,7 @@ impl Machine {
     }
 
     pub(super) fn deliver_step(&mut self) -> Option<Next> {
-        let delivery = self.ended.pop_front()?;
+        let (_, delivery) = self.ended.pop_front()?;
         Some(Next::Progress(Progress::Finished(self.hand_over(delivery))))
     }
 

@@ -5,10 +5,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::columns::OWNED;
 
+/// More than there are, so that none is prepared twice.
+const STATEMENTS: usize = 128;
 /// Each takes the schema up by one version. A released one never changes.
 const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
 /// "Stwl", in the file's header.
@@ -92,7 +94,9 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
          PRAGMA journal_size_limit = 33554432; -- Shrinks the log after a large write.
          PRAGMA cache_size = -8192;",
     )?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(STATEMENTS);
+    // A reader takes the write lock for a moment now and then. A transaction that has begun to read could not wait for it.
+    db.set_transaction_behavior(TransactionBehavior::Immediate);
     let transaction = db.transaction()?;
     if found < migrations.len() {
         migrations[found..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
@@ -107,7 +111,7 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
 pub(super) fn reader(folder: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(folder.join(DATABASE_FILE), flags)?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(STATEMENTS);
     Ok(db)
 }
 
@@ -117,6 +121,14 @@ mod tests {
 
     fn setting<T: rusqlite::types::FromSql>(db: &Connection, name: &str) -> T {
         db.pragma_query_value(None, name, |row| row.get(0)).unwrap()
+    }
+
+    #[test]
+    fn a_transaction_has_the_write_lock_from_its_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut db = writer(folder.path()).unwrap();
+        let state = db.transaction().unwrap().transaction_state(None::<&str>).unwrap();
+        assert_eq!(state, rusqlite::TransactionState::Write);
     }
 
     #[test]
