@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -12,12 +13,26 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 TARGET = Path(__file__).parent.parent / "target"
+WAIT = {"op": "wait", "type": "go"}
 
 
 class Host:
-    def __init__(self, folder: str, pid: int, port: int) -> None:
-        self.folder, self._pid, self.port = Path(folder), pid, port
+    def __init__(self, folder: Path, command: list[str], variables: dict[str, str]) -> None:
+        self.folder, self._command, self._variables = folder, command, variables
         self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+
+    async def launch(self) -> None:
+        self._process = await asyncio.create_subprocess_exec(
+            *self._command, cwd=self.folder, env=self._variables, stdout=-1, start_new_session=True
+        )
+        assert self._process.stdout
+        self.port = int(json.loads(await self._process.stdout.readline())["url"].rsplit(":", 1)[1])
+
+    async def kill(self) -> None:
+        os.killpg(self._process.pid, signal.SIGKILL)
+        await self._process.wait()
+        while self._idle:
+            self._idle.pop()[1].close()
 
     async def call(self, method: str, path: str, body: Any = None) -> Any:
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self.port)
@@ -45,25 +60,36 @@ class Host:
             raise RuntimeError(f"a run did not complete: {run}")
         return run["output"]
 
+    async def wake(self, run: str) -> None:
+        """Sends `go`, and waits for the run's end."""
+        await self.call("POST", f"/v1/runs/{run}/events", {"type": "go"})
+        if (status := (await self.call("GET", f"/v1/runs/{run}?wait=10m"))["status"]) != "completed":
+            raise RuntimeError(f"a run is {status} after its event")
+
+    async def has_any(self, *statuses: str) -> bool:
+        return any([(await self.call("GET", f"/v1/runs?status={status}&limit=1"))["items"] for status in statuses])
+
     def mib(self, field: str = "VmRSS") -> float:
-        return int(Path(f"/proc/{self._pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+        return int(Path(f"/proc/{self._process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self._process.pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 @asynccontextmanager
-async def serving(settings: str = "", **variables: str) -> AsyncIterator[Host]:
+async def serving(settings: str = "", prefix: str = "", **variables: str) -> AsyncIterator[Host]:
+    """`prefix` is a command to run the host under."""
     with TemporaryDirectory(dir=TARGET) as folder:
         Path(folder, "stepwell.toml").write_text(settings)
         binary = shutil.copy(TARGET / "release/stepwell", folder)
-        command = [binary, "serve", "--json", "--listen", "127.0.0.1:0"]
-        variables = os.environ | variables | {"STEPWELL_LOG": "error"}
-        process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=variables, stdout=-1)
+        command = [*prefix.split(), binary, "serve", "--json", "--listen", "127.0.0.1:0"]
+        host = Host(Path(folder), command, os.environ | variables | {"STEPWELL_LOG": "error"})
+        await host.launch()
         try:
-            assert process.stdout
-            url = json.loads(await process.stdout.readline())["url"]
-            yield Host(folder, process.pid, int(url.rsplit(":", 1)[1]))
+            yield host
         finally:
-            process.kill()
-            await process.wait()
+            await host.kill()
 
 
 async def timed(work: Awaitable[Any]) -> float:

@@ -1,14 +1,12 @@
-"""Measures what `docs/performance.md` reports, after `scripts/build`: python3 bench/run.py [NAME...]."""
+"""What single features cost."""
 
 import asyncio
 import json
+import re
 import socket
 import statistics
-import sys
 
-from host import Host, percentiles, repeat, serving, timed
-
-WAIT = {"op": "wait", "type": "go"}
+from host import WAIT, Host, percentiles, repeat, serving, timed
 
 
 async def deploys() -> str:
@@ -140,13 +138,27 @@ async def endless() -> str:
     return "; ".join(figures)
 
 
-BENCHMARKS = [deploys, upgrade, long_runs, verbs, streams, dead_relay, children, endless]
+async def synced() -> str:
+    """Fails if a reply leaves before its request's write is synced."""
+    async with serving(prefix="strace -f -qq -o trace -e trace=recvfrom,pwrite64,fsync,fdatasync,writev") as host:
+        await host.deploy("steps", "bench-steps-rust")
+        await host.deploy("wait", "bench-wait-rust")
+        for _ in range(200):
+            await host.complete("steps", 3)
+            await host.call("POST", f"/v1/runs/{await host.start('wait')}/events", {"type": "go"})
+        await host.call("GET", "/healthz")
+        trace = (host.folder / "trace").read_text()
+    marks = {
+        "P": r'"POST /v1/runs',
+        "W": r"pwrite64\(",
+        "S": r"sync(?:\(\d+\)| resumed>\)) += 0",
+        "R": r'"HTTP/1.1 201',
+    }
+    found = re.finditer("|".join(f"(?P<{mark}>{pattern})" for mark, pattern in marks.items()), trace)
+    requests = "".join(str(match.lastgroup) for match in found).split("P")[1:]
+    if len(requests) != 600 or not all(re.fullmatch("(W+S+)+R", request) for request in requests):
+        raise RuntimeError(f"a reply did not follow its sync: {set(requests)}")
+    return f"each of 600 replies followed its write and sync; {''.join(requests).count('S')} syncs in all"
 
 
-async def main(names: list[str]) -> None:
-    for benchmark in BENCHMARKS:
-        if not names or benchmark.__name__ in names:
-            print(f"{benchmark.__name__}: {await benchmark()}", flush=True)
-
-
-asyncio.run(main(sys.argv[1:]))
+CASES = [deploys, upgrade, long_runs, verbs, streams, dead_relay, children, endless, synced]

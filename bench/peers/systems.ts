@@ -1,0 +1,124 @@
+/** How to start each system, and to ask it for the same five things. Their apps are in tests/handlers/peers. */
+
+import fs from "node:fs";
+import { resolve } from "node:path";
+import { client } from "./client.ts";
+import { type Site, until } from "./site.ts";
+
+export interface System {
+  /** Runs that many steps, which each add one. */
+  steps(count: number): Promise<unknown>;
+  /** Runs three steps, which post 1, 2 and 3 there, and gives the replies. */
+  effects(url: string): Promise<unknown>;
+  /** Returns once a new run waits for an event. */
+  park(id: string): Promise<unknown>;
+  send(id: string, payload: unknown): Promise<unknown>;
+  result(id: string): Promise<unknown>;
+}
+
+interface Run {
+  id: string;
+  status?: string;
+  output?: unknown;
+  ended_at?: string | null;
+}
+
+async function stepwell(site: Site, language: string): Promise<System> {
+  site.launch(resolve("target/release/stepwell"), ["serve", "--listen", "127.0.0.1:7230", "--data", "data"]);
+  const call = client(7230);
+  const deployed: Record<string, Promise<unknown>> = {};
+  await until(() => call("GET", "/healthz"), true);
+  const deploy = async (handler: string, settings?: object): Promise<unknown> => {
+    const wasm = fs.readFileSync(`target/handlers/${handler}-${language}.wasm`);
+    const { digest } = await call<{ digest: string }>("POST", "/v1/components", wasm);
+    return call("POST", `/v1/handlers/${handler}/versions`, { component: digest, ...settings });
+  };
+  // A handler is deployed at its first use, which only `ready_s` times.
+  const create = async (query: string, handler: string, run: object, settings?: object): Promise<Run> => {
+    deployed[handler] ??= deploy(handler, settings);
+    await deployed[handler];
+    return call("POST", `/v1/runs${query}`, { handler, ...run });
+  };
+  const output = async (run: Run): Promise<unknown> => {
+    if (!run.ended_at && run.status !== "blocked") return output(await call("GET", `/v1/runs/${run.id}?wait=30s`));
+    if (run.status !== "completed") throw new Error(`a run did not complete: ${JSON.stringify(run)}`);
+    return run.output;
+  };
+  return {
+    steps: (input) => create("?wait=30s", "bench-steps", { input }).then(output),
+    effects(url) {
+      const input = [1, 2, 3].map((value) => ({ op: "step", url, value }));
+      return create("?wait=30s", "probe", { input }, { allow_http: [new URL(url).origin] }).then(output);
+    },
+    async park(id) {
+      await create("", "bench-wait", { id });
+      return until(async () => (await call<Run>("GET", `/v1/runs/${id}`)).status === "waiting");
+    },
+    send: (id, payload) => call("POST", `/v1/runs/${id}/events`, { type: "go", payload }),
+    result: (id) => output({ id }),
+  };
+}
+
+async function restate(site: Site): Promise<System> {
+  site.launch(
+    `${site.home}/node_modules/@restatedev/restate-server-linux-${process.arch}/bin/restate-server`,
+    "--no-logo --base-dir data --listen-mode tcp --bind-ip 127.0.0.1 --advertised-host 127.0.0.1".split(" "),
+    { RESTATE_DISABLE_TELEMETRY: "true", RESTATE_LOG_FILTER: "warn" },
+  );
+  site.launch(`${site.home}/conda/bin/node`, ["restate.mjs"], { NODE_ENV: "production", RESTATE_LOGGING: "WARN" });
+  const [admin, ingress, app] = [client(9070), client(8080), client(9081)];
+  const parked = new Map<string, { invocationId: string; awakeable: string }>();
+  await until(() => admin("POST", "/deployments", { uri: "http://127.0.0.1:9080" }), true);
+  await until(() => ingress("POST", "/bench/steps", 1), true);
+  return {
+    steps: (count) => ingress("POST", "/bench/steps", count),
+    effects: (url) => ingress("POST", "/bench/effects", url),
+    async park(id) {
+      const { invocationId } = await ingress<{ invocationId: string }>("POST", "/bench/wait/send", id);
+      parked.set(id, { invocationId, awakeable: await until(() => app<string>("GET", `/${id}`)) });
+    },
+    send: (id, payload) => ingress("POST", `/restate/awakeables/${parked.get(id)?.awakeable}/resolve`, payload),
+    result: (id) => ingress("GET", `/restate/invocation/${parked.get(id)?.invocationId}/attach`),
+  };
+}
+
+async function temporal(site: Site): Promise<System> {
+  const flags = [
+    "server start-dev --headless --ip 127.0.0.1 --http-port 7243 --log-level error --db-filename temporal.sqlite",
+    "--sqlite-pragma journal_mode=WAL --sqlite-pragma synchronous=FULL",
+    // The default holds up a wake.
+    "--dynamic-config-value history.transferProcessorMaxPollRPS=1000",
+  ];
+  site.launch(`${site.home}/conda/bin/temporal`, flags.join(" ").split(" "));
+  const server = client(7243);
+  await until(() => server("GET", "/api/v1/namespaces/default"), true);
+  return bridged(site, `${site.home}/venv/bin/python`, ["temporal_app.py"], 7400);
+}
+
+/** For an app that offers each of the five itself, as `POST /NAME` with a list of arguments. */
+export async function bridged(site: Site, command: string, words: string[], port: number): Promise<System> {
+  site.launch(command, words);
+  const call = client(port);
+  await until(() => call("POST", "/ready", []), true);
+  const route =
+    (name: string) =>
+    (...given: unknown[]) =>
+      call("POST", `/${name}`, given);
+  return {
+    steps: route("steps"),
+    effects: route("effects"),
+    park: route("park"),
+    send: route("send"),
+    result: route("result"),
+  };
+}
+
+export const SYSTEMS: Record<string, (site: Site) => Promise<System>> = {
+  stepwell: (site) => stepwell(site, "rust"),
+  "stepwell-typescript": (site) => stepwell(site, "typescript"),
+  "stepwell-python": (site) => stepwell(site, "python"),
+  restate,
+  dbos: (site) => bridged(site, `${site.home}/venv/bin/python`, ["dbos_app.py"], 7300),
+  temporal,
+  cloudflare: (site) => bridged(site, `${site.home}/conda/bin/node`, ["cloudflare.mjs"], 7500),
+};
