@@ -62,11 +62,12 @@ pub struct Meter {
     limit_ms: u32,
     /// What was used before the instant, from which it is being used.
     used: Mutex<(Duration, Instant)>,
+    polled_at: Mutex<Instant>,
 }
 
 impl Meter {
     pub fn new(limit_ms: u32) -> Self {
-        Self { limit_ms, used: Mutex::new((Duration::ZERO, Instant::now())) }
+        Self { limit_ms, used: Mutex::new((Duration::ZERO, Instant::now())), polled_at: Mutex::new(Instant::now()) }
     }
 
     pub fn reset(&self) {
@@ -80,7 +81,8 @@ impl Meter {
             if ticker.activity.asleep.load(SeqCst) {
                 ticker.thread.unpark();
             }
-            self.used.lock().1 = Instant::now();
+            let now = Instant::now();
+            (self.used.lock().1, *self.polled_at.lock()) = (now, now);
             let poll = guest.as_mut().poll(context);
             let used = self.used();
             self.used.lock().0 = used;
@@ -109,10 +111,14 @@ impl Meter {
 }
 
 pub fn meter(store: &mut Store<Guest>) -> Arc<Meter> {
-    // Two ticks, since the first may come at once, and a short run should end without yielding.
-    store.set_epoch_deadline(2);
+    store.set_epoch_deadline(1);
     store.epoch_deadline_callback(|store| {
         store.data().cpu.check()?;
+        // A tick may come at once, and has long passed for a guest that was parked. A yield starts a commit,
+        // so a short stretch should end without one.
+        if store.data().cpu.polled_at.lock().elapsed() < TICK {
+            return Ok(UpdateDeadline::Continue(1));
+        }
         // Unlike a plain yield, tokio's lets the runtime look at its sockets and timers first.
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
     });
