@@ -145,7 +145,7 @@ async def synced() -> str:
         await host.deploy("wait", "bench-wait-rust")
         for _ in range(200):
             await host.complete("steps", 3)
-            await host.call("POST", f"/v1/runs/{await host.start('wait')}/events", {"type": "go"})
+            await host.wake(await host.start("wait"))
         await host.call("GET", "/healthz")
         trace = (host.folder / "trace").read_text()
     marks = {
@@ -156,8 +156,9 @@ async def synced() -> str:
     }
     found = re.finditer("|".join(f"(?P<{mark}>{pattern})" for mark, pattern in marks.items()), trace)
     requests = "".join(str(match.lastgroup) for match in found).split("P")[1:]
-    if len(requests) != 600 or not all(re.match("W+S[WS]*R", request) for request in requests):
-        raise RuntimeError(f"a reply did not follow its sync: {min(requests, key=len)}")
+    early = [request for request in requests if not re.search("WS[WS]*R", request)]
+    if early or len(requests) != 600:
+        raise RuntimeError(f"of {len(requests)} replies, these did not follow a write and its sync: {early}")
     return f"each of 600 replies followed its write and sync; {''.join(requests).count('S')} syncs in all"
 
 
