@@ -9,21 +9,23 @@ use wit_bindgen_core::wit_parser::Resolve;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
-    let root = Path::new("..").canonicalize()?;
-    let mut files = c_bindings(&root, &out)?;
+    // No path of this checkout is absolute, or another that shares the target folder would get this one's files.
+    let root = Path::new("..");
+    let mut files = c_bindings(root, &out)?;
     for folder in ["guest-sdk", "wit"].map(|name| root.join(name)) {
         println!("cargo::rerun-if-changed={}", folder.display());
         for entry in ignore::WalkBuilder::new(folder).follow_links(true).require_git(false).git_global(false).build() {
             let path = entry?.into_path();
             if path.is_file() {
-                files.push((path.strip_prefix(&root)?.display().to_string(), path));
+                files.push((path.strip_prefix(root)?.display().to_string(), path));
             }
         }
     }
     files.sort();
     let mut table = String::from("&[");
     for (name, path) in files {
-        write!(table, "({name:?}, include_bytes!({path:?})),")?;
+        let start = if path.is_relative() { r#"env!("CARGO_MANIFEST_DIR"), "/", "# } else { "" };
+        write!(table, "({name:?}, include_bytes!(concat!({start}{path:?}))),")?;
     }
     Ok(std::fs::write(out.join("kit.rs"), table + "]")?)
 }

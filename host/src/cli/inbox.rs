@@ -68,7 +68,7 @@ async fn answer(settings: &Settings, id: &str, wait: u64, payload: &str) -> anyh
     let asked: List<Question> = client.list(&format!("/v1/inbox?run={}&", escape(id)), usize::MAX).await?;
     let question = asked.items.into_iter().find(|question| question.wait == wait).ok_or_else(|| {
         let message =
-            format!("wait {wait} of {id:?} is over or already answered; `stepwell inbox` lists the open ones");
+            format!("wait {wait} of {id:?} is not open, or is already answered; `stepwell inbox` lists the open ones");
         Problem::from(Error::new(Code::WaitClosed, message))
     })?;
     send::send(settings, client, id, NewEvent { wait: Some(wait), ..NewEvent::new(question.event_type, payload) }).await

@@ -138,6 +138,11 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     let waits = run.waiting_on.iter().filter(|wait| wait.child.is_none());
     waits.for_each(|wait| print(format_args!("\n{}", describe::wait(settings, &run, wait))));
     run.error.iter().for_each(|error| print(format_args!("\n{}", describe::failure(settings, &run, error))));
+    if let Some(key) = run.concurrency_key.as_ref().filter(|_| run.status == Status::Pending) {
+        print(format_args!(
+            "\nIt starts when the earlier runs with the key {key:?} leave room. Paused and blocked ones hold it too."
+        ));
+    }
     if run.status == Status::Paused {
         print(format_args!("\n{}", describe::paused(settings, &run)));
     } else if is_hosted_here && !run.status.is_settled() {

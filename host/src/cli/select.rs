@@ -54,7 +54,7 @@ pub struct Target {
     /// The run's id
     #[arg(required_unless_present = "filters", conflicts_with_all = ["filters", "dry_run"])]
     pub run: Option<String>,
-    /// List the runs that the filters pick, and change nothing
+    /// With filters in place of a run: list the runs that they pick, and change nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten, next_help_heading = "In place of a run, all that pass these filters")]

@@ -46,7 +46,8 @@ pub fn cancel(run: &RunRow, cancel: CancelRequest, force: bool, now: Timestamp) 
         status if status.has_ended() => None,
         _ if force || !has_begun => Some(at_once(run, request, Some(closing), now)),
         Status::Blocked => {
-            let message = "a blocked run cannot clean up; cancel it with `force`, or repair and resume it first";
+            let message =
+                "a blocked run cannot clean up; cancel it with `force` (--force), or repair and resume it first";
             return Err(Error::new(Code::NeedsForce, message));
         }
         _ if run.facts.cancel.is_some() => None,

@@ -74,3 +74,10 @@ fn cache() -> anyhow::Result<PathBuf> {
     let cache = named.or_else(|| Some(std::env::home_dir()?.join(".cache")));
     Ok(cache.context("there is no folder to keep build tools in; set HOME or XDG_CACHE_HOME")?.join("stepwell"))
 }
+
+#[cfg(test)]
+#[test]
+fn the_table_of_files_names_no_checkout() {
+    let table = include_str!(concat!(env!("OUT_DIR"), "/kit.rs"));
+    assert!(table.contains(r#""../guest-sdk/typescript/src/index.ts""#) && !table.contains("node_modules"));
+}
