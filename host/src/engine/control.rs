@@ -8,7 +8,7 @@ use crate::journal::control;
 use crate::model::error::Error;
 use crate::model::facts::CancelRequest;
 use crate::model::limits::cut;
-use crate::model::rows::{Changes, Due, Expect, RunRow, Write};
+use crate::model::rows::{Changes, Due, RunRow};
 use crate::model::time::Timestamp;
 use crate::store::Verdict;
 
@@ -53,8 +53,7 @@ impl Engine {
     pub(super) async fn amend(self: &Arc<Self>, row: &RunRow, changes: Changes) -> Result<bool, Error> {
         let (run, (status, due)) = (row.key, changes.state.unwrap_or((row.status, row.due)));
         let (at, error) = (changes.at, changes.error.clone());
-        let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
-        let (write, engine, header) = (Write { run, expect, token: None, changes }, self.clone(), row.header.clone());
+        let (write, engine, header) = (row.write_if_unchanged(changes), self.clone(), row.header.clone());
         // A task of its own, so that the run hears of it even if the caller hangs up.
         let amending = self.tasks.spawn(async move {
             if engine.committer.commit(vec![write]).await? == Verdict::Conflict {

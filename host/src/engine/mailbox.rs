@@ -13,7 +13,7 @@ use crate::journal::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::{PENDING_OPERATIONS, check_name};
-use crate::model::rows::{Changes, Expect, RunKey, RunRow, Status, Write};
+use crate::model::rows::{Changes, RunKey, RunRow, Status};
 use crate::store;
 
 type Answer = oneshot::Sender<Result<Receipt, Error>>;
@@ -133,8 +133,7 @@ impl Engine {
                 end = row.last_seq;
                 self.sight.metrics.of(&row.header.handler).events.inc_by(added);
             } else {
-                let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
-                match self.committer.commit(vec![Write { run, expect, token: None, changes }]).await? {
+                match self.committer.commit(vec![row.write_if_unchanged(changes)]).await? {
                     store::Verdict::Committed(ends) => end = ends[0] - added,
                     store::Verdict::Conflict => return Ok(None),
                 }

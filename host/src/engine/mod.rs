@@ -55,7 +55,7 @@ use self::session::Halt;
 use self::sight::Sight;
 pub use self::vault::SecretKey;
 use self::vault::Vault;
-use crate::model::error::Error;
+use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::sandbox::Sandbox;
 use crate::store::Store;
@@ -248,6 +248,20 @@ impl Engine {
             done = work => Some(done),
             () = over => None,
         }
+    }
+
+    /// Like [`Self::patiently`], but any error that is not the store's is given back.
+    async fn patiently_or_refused<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        read: impl Fn() -> F,
+    ) -> Result<Result<T, Error>, Halt> {
+        self.patiently(|| async {
+            match read().await {
+                Err(error) if error.code == Code::Unavailable => Err(error),
+                answer => Ok(answer),
+            }
+        })
+        .await
     }
 
     /// Reads until the store answers, since a storage error is never a handler's failure.

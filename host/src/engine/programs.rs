@@ -68,18 +68,12 @@ impl Engine {
 
     /// What a run executes. This waits out a store that fails, which is not the run's fault.
     pub(super) async fn code_of(&self, run: &RunHeader) -> Result<(Arc<Version>, Arc<Program>), Halt> {
-        let load = async || -> Result<_, Error> {
+        let load = || async {
             let version = self.version(&run.namespace, &run.handler, Some(run.version)).await?;
             let program = self.stored_program(&run.namespace, &version.deployment.component).await?;
             Ok((version, program))
         };
-        let attempt = || async {
-            match load().await {
-                Err(error) if error.code == Code::Unavailable => Err(error),
-                loaded => Ok(loaded),
-            }
-        };
-        self.patiently(attempt).await?.map_err(damaged)
+        self.patiently_or_refused(load).await?.map_err(damaged)
     }
 
     /// `wasm` is awaited only if the component must be compiled.

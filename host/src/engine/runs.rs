@@ -11,7 +11,7 @@ use crate::journal::entry::{Entry, Stamped, Stored};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::check_name;
-use crate::model::rows::{Changes, Expect, RunHeader, RunKey, RunRow, Status, Write};
+use crate::model::rows::{Changes, RunHeader, RunKey, RunRow, Status};
 use crate::model::time::Timestamp;
 use crate::store::Verdict;
 
@@ -88,9 +88,7 @@ impl Host {
             }
             // Its chore may still be open, and would find nothing.
             self.engine.follow_up(vec![row.clone()]).await?;
-            let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
-            let write =
-                Write { run: row.key, expect, token: None, changes: Changes { delete: true, ..Changes::default() } };
+            let write = row.write_if_unchanged(Changes { delete: true, ..Changes::default() });
             if self.engine.committer.commit(vec![write]).await? != Verdict::Conflict {
                 return Ok(());
             }

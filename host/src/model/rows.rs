@@ -126,6 +126,12 @@ pub struct RunRow {
 }
 
 impl RunRow {
+    /// A write that commits only if the run has had no claim and no outside write since this was read.
+    pub fn write_if_unchanged(&self, changes: Changes) -> Write {
+        let expect = Expect::Present { generation: self.generation, revision: Some(self.revision) };
+        Write { run: self.key, expect, token: None, changes }
+    }
+
     /// Whether it waits for its concurrency key.
     pub fn is_queued(&self) -> bool {
         self.header.concurrency.is_some() && self.slot.is_none()

@@ -11,7 +11,7 @@ use crate::journal::machine::{Errand, NewChild, Task};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::Failure;
-use crate::model::rows::{Changes, ChildRow, Expect, Parent, RunHeader, Write};
+use crate::model::rows::{Changes, ChildRow, Parent, RunHeader};
 
 impl Session {
     /// An errand that met a conflict stays pending, and the machine asks for it again.
@@ -52,12 +52,7 @@ impl Session {
         operation: Operation,
         decide: impl Fn() -> F,
     ) -> Result<Option<T>, Halt> {
-        let decided = self.owner.engine.patiently(|| async {
-            match decide().await {
-                Err(error) if error.code == Code::Unavailable => Err(error),
-                decided => Ok(decided),
-            }
-        });
+        let decided = self.owner.engine.patiently_or_refused(decide);
         Ok(decided.await?.map_err(|error| self.refuse(operation, error.into())).ok())
     }
 
@@ -181,8 +176,7 @@ impl Session {
             changes.append(received);
             outbox.commit_if(row.revision, changes).await?.is_some()
         } else {
-            let expect = Expect::Present { generation: row.generation, revision: Some(row.revision) };
-            outbox.commit_with(changes, vec![Write { run: row.key, expect, token: None, changes: received }]).await?
+            outbox.commit_with(changes, vec![row.write_if_unchanged(received)]).await?
         };
         if is_committed {
             engine.tell_of_events(&row, 1, is_due);
