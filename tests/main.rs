@@ -31,6 +31,7 @@ mod schedules;
 mod scripting;
 mod secrets;
 mod sight;
+mod simulation;
 mod storage;
 mod streams;
 mod typescript;

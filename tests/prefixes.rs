@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use stepwell::Status;
-use stepwell::internal::{Changes, Due, Expect, RunHeader, Store, Write, records};
+use stepwell::internal::{Changes, Due, Expect, RunHeader, Write, records};
 
 use crate::support::*;
 
@@ -50,7 +50,7 @@ in_every_setup! {
             let live = finish(&host, &id, Some(&mut random)).await;
 
             let row = host.row(&id).await;
-            let segments = host.store.segments(row.key, 0, usize::MAX).await.unwrap();
+            let segments = host.stored.segments(row.key, 0, usize::MAX).await.unwrap();
             let entries = segments.iter().flat_map(|segment| records(segment.last_seq, &segment.bytes).unwrap());
             let (mut prefix, mut rounds, mut copies) = (Changes::default(), 0, Vec::new());
             for record in entries.take(row.last_seq as usize - 1) {
@@ -60,7 +60,7 @@ in_every_setup! {
                 let changes = Changes { state: Some((Status::Running, Due::At(row.updated_at))), ..prefix.clone() };
                 let expect = Expect::Absent(RunHeader { id: copy.clone(), ..row.header.clone() });
                 let write = Write { run: seed * 1000 + record.seq, expect, token: None, changes };
-                host.store.commit(Arc::new(vec![vec![write]])).await.unwrap();
+                host.stored.commit(Arc::new(vec![vec![write]])).await.unwrap();
                 copies.push((copy, 3 * rounds));
             }
             assert_eq!(rounds, 4);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepwell::Status;
-use stepwell::internal::{Changes, Due, Expect, Store, Verdict, Write};
+use stepwell::internal::{Changes, Due, Expect, Verdict, Write};
 
 use crate::support::*;
 
@@ -100,7 +100,7 @@ parked_and_evicted! {
         let changes = Changes { claim: true, ..Changes::state(Status::Waiting, Due::Never, row.updated_at) };
         let expect = Expect::Present { generation: row.generation, revision: None };
         let claim = vec![vec![Write { run: row.key, expect, token: None, changes }]];
-        assert_ne!(successor.store.commit(Arc::new(claim)).await.unwrap(), [Verdict::Conflict]);
+        assert_ne!(successor.stored.commit(Arc::new(claim)).await.unwrap(), [Verdict::Conflict]);
         drop(consuming);
         host.host.stop().await;
         assert_eq!((host.consumed(&id).await, host.row(&id).await.last_seq), (json!([false]), row.last_seq));

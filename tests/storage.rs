@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use stepwell::internal::{Changes, Expect, Store, Verdict, Write};
+use stepwell::internal::{Changes, Expect, Verdict, Write};
 
 use crate::support::*;
 
@@ -95,7 +95,7 @@ async fn a_group_commits_whole_or_not_at_all_and_spares_the_rest_of_its_batch() 
         vec![claim(a, 0, Some(0)), claim(b, 0, None)],
         vec![claim(a, 1, Some(0))],
     ];
-    let verdicts = host.store.commit(Arc::new(batch)).await.unwrap();
+    let verdicts = host.stored.commit(Arc::new(batch)).await.unwrap();
     assert_eq!(verdicts, [Verdict::Conflict, Verdict::Committed(vec![1, 1]), Verdict::Conflict]);
     let (a, b) = (host.row(&ids[0]).await, host.row(&ids[1]).await);
     assert_eq!([a.generation, a.revision, b.generation, b.revision], [1, 1, 1, 0]);

@@ -27,8 +27,9 @@ mod store;
 
 pub use engine::relay::{Destination, Relay, RelayHealth, RelayState};
 pub use engine::types::{
-    Cancel, Created, Entry, Event, Fork, InboxFilter, Kept, List, NewEvent, NewRun, OnBusy, Paging, Pause, Question,
-    Receipt, Resume, Run, RunFilter, Schedule, Update, Upgrade, Upgraded, VersionUse,
+    Cancel, Created, Entry, Event, Fork, InboxFilter, IssuedToken, Kept, List, NewEvent, NewRun, NewToken, OnBusy,
+    Paging, Pause, Question, Receipt, Resume, Run, RunFilter, Schedule, Update, Upgrade, Upgraded, Verified,
+    VersionUse,
 };
 pub use engine::{Host, OpenError, Options, SecretKey};
 pub use journal::steps::Step;
@@ -42,6 +43,7 @@ pub use model::rows::{Status, Wait, WaitKind};
 pub use model::schedule::{CatchUp, NewSchedule, Overlap};
 pub use model::secret::{NewSecret, Secret};
 pub use model::time::Timestamp;
+pub use model::token::{Role, Token};
 pub use model::version::{Deployment, Version};
 pub use model::work::Chunk;
 pub use store::sqlite::FolderError;
@@ -51,6 +53,7 @@ pub use store::sqlite::FolderError;
 pub mod internal {
     pub use crate::api::{Door, router};
     pub use crate::engine::clock::{Clock, SystemClock};
+    pub use crate::engine::rehearsal::{Call, Network, Rehearsal, Stage, StandIn};
     pub use crate::journal::segment::records;
     pub use crate::model::relay::{Arrears, RelayRow};
     pub use crate::model::rows::*;

@@ -3,11 +3,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use stepwell::internal::{Changes, Chore, Door, Expect, RunRow, Segment, Sqlite, Store, Write, router};
+use stepwell::internal::{Changes, Chore, Door, Expect, Hooked, RunRow, Segment, Sqlite, Store, Write, router};
 use stepwell::{Host, Options, Relay};
 
 use super::clock::ManualClock;
-use super::store::HookedStore;
+use super::store::Hooks;
 use super::*;
 
 #[derive(Clone)]
@@ -18,6 +18,7 @@ pub struct Setup {
     pub execute: bool,
     pub relays: Vec<Relay>,
     pub otlp_endpoint: Option<String>,
+    pub retention: Option<Duration>,
 }
 
 impl Default for Setup {
@@ -29,6 +30,7 @@ impl Default for Setup {
             execute: true,
             relays: Vec::new(),
             otlp_endpoint: None,
+            retention: None,
         }
     }
 }
@@ -38,8 +40,8 @@ pub struct Inside {
     pub host: Host,
     pub setup: Setup,
     pub clock: Arc<ManualClock>,
-    pub store: Arc<HookedStore>,
-    sqlite: Arc<Sqlite>,
+    pub store: Arc<Hooks>,
+    pub stored: Arc<dyn Store>,
     pub folder: Arc<Folder>,
 }
 
@@ -55,8 +57,8 @@ impl Inside {
     /// A host with the probe deployed.
     pub async fn new(setup: Setup) -> Self {
         let folder = Arc::new(Folder::new());
-        let sqlite = Arc::new(Sqlite::open(&folder.data()).unwrap());
-        let host = Self::assemble(setup, Arc::new(ManualClock::new()), sqlite, folder).await;
+        let stored = Arc::new(Sqlite::open(&folder.data()).unwrap());
+        let host = Self::assemble(setup, Arc::new(ManualClock::new()), stored, folder).await;
         host.deploy_probe(json!({})).await;
         host
     }
@@ -98,11 +100,11 @@ impl Inside {
     pub async fn ahead(&self, millis: u64) -> Self {
         let (setup, clock) = (Setup { execute: false, ..self.setup.clone() }, ManualClock::new());
         clock.advance(self.clock.millis() - clock.millis() + millis);
-        Self::assemble(setup, Arc::new(clock), self.sqlite.clone(), self.folder.clone()).await
+        Self::assemble(setup, Arc::new(clock), self.stored.clone(), self.folder.clone()).await
     }
 
     pub async fn beside_as(&self, setup: Setup) -> Self {
-        Self::assemble(setup, self.clock.clone(), self.sqlite.clone(), self.folder.clone()).await
+        Self::assemble(setup, self.clock.clone(), self.stored.clone(), self.folder.clone()).await
     }
 
     /// Adds to a run's journal what a later release might write.
@@ -111,7 +113,7 @@ impl Inside {
         let segments = vec![Segment { entries: 1, bytes: json!([entry]).to_string().into() }];
         let expect = Expect::Present { generation: row.generation, revision: None };
         let write = Write { run: row.key, expect, token: None, changes: Changes { segments, ..Changes::default() } };
-        self.sqlite.commit(Arc::new(vec![vec![write]])).await.unwrap();
+        self.stored.commit(Arc::new(vec![vec![write]])).await.unwrap();
     }
 
     /// Sends in a commit of its own, ahead of what the run makes of it, as another host does.
@@ -120,20 +122,28 @@ impl Inside {
     }
 
     pub async fn chores(&self) -> Vec<Chore> {
-        self.sqlite.chores(10).await.unwrap()
+        self.stored.chores(10).await.unwrap()
     }
 
     pub async fn row(&self, id: &str) -> RunRow {
-        self.sqlite.find_run("default", id).await.unwrap().unwrap()
+        self.stored.find_run("default", id).await.unwrap().unwrap()
     }
 
-    async fn assemble(setup: Setup, clock: Arc<ManualClock>, sqlite: Arc<Sqlite>, folder: Arc<Folder>) -> Self {
-        let store = Arc::new(HookedStore::new(sqlite.clone()));
+    async fn assemble(setup: Setup, clock: Arc<ManualClock>, stored: Arc<dyn Store>, folder: Arc<Folder>) -> Self {
+        let store = Arc::<Hooks>::default();
         let mut options = Options::new(folder.data());
         (options.max_parked, options.max_instances, options.execute) =
             (setup.max_parked, setup.max_instances, setup.execute);
         (options.relays, options.otlp_endpoint) = (setup.relays.clone(), setup.otlp_endpoint.clone());
-        let host = Host::assemble(options, store.clone(), clock.clone()).await.unwrap();
-        Self { api: Api::of(router(host.clone(), Door::default())), host, setup, clock, store, sqlite, folder }
+        options.retention = setup.retention;
+        let host = Host::assemble(
+            options,
+            Arc::new(Hooked { store: stored.clone(), hook: store.clone() }),
+            clock.clone(),
+            None,
+        )
+        .await
+        .unwrap();
+        Self { api: Api::of(router(host.clone(), Door::default())), host, setup, clock, store, stored, folder }
     }
 }

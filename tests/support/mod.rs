@@ -128,3 +128,13 @@ pub fn step(value: impl Into<Value>) -> Value {
 pub fn named(name: &str) -> Value {
     json!({"op": "step", "name": name, "value": name})
 }
+
+/// A number that a script may set, to do more than the quick default.
+pub fn amount(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Compiled code that all tests share.
+pub fn shared_cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled")
+}

@@ -65,7 +65,7 @@ impl Folder {
     /// Its data folder shares compiled code with those of other tests.
     pub fn new() -> Self {
         let folder = Self::bare();
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
+        let cache = shared_cache();
         std::fs::create_dir_all(&cache).unwrap();
         std::fs::create_dir(folder.data()).unwrap();
         std::os::unix::fs::symlink(cache, folder.data().join("cache")).unwrap();

@@ -52,7 +52,7 @@ pub async fn inbox(
 }
 
 /// Gives a request to the run that made the hook, as an event. The token is its only credential.
-#[utoipa::path(post, path = "/hooks/{token}", security(()), params(("token" = String, Path)),
+#[utoipa::path(post, path = "/hooks/{token}",  params(("token" = String, Path)),
     request_body(content = [u8], content_type = "*/*"),
     responses((status = 202, description = "The event is on disk, or was a redelivery")))]
 pub async fn call_hook(
@@ -62,6 +62,6 @@ pub async fn call_hook(
 ) -> Result<StatusCode, Error> {
     let (head, body) = request.into_parts();
     let too_large = |size| Error::too_large("the body", PAYLOAD_BYTES, size, "send a reference to the data");
-    let body = body::read(body, PAYLOAD_BYTES, too_large).await?;
+    let body = body::read(Request::from_parts(head.clone(), body), PAYLOAD_BYTES, too_large).await?;
     host.call_hook(&token, Request::from_parts(head, &body[..])).await.map(|()| StatusCode::ACCEPTED)
 }

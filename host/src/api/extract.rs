@@ -12,7 +12,6 @@ use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::limits::{KIB, PAYLOAD_BYTES, cut};
 
-pub const NAMESPACE_HEADER: &str = "stepwell-namespace";
 /// Room for what surrounds a payload in a request.
 const ENVELOPE_BYTES: usize = 256 * KIB;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -21,16 +20,14 @@ fn invalid(message: String) -> Error {
     Error::new(Code::InvalidRequest, cut(message))
 }
 
-/// The host, in the request's namespace.
+/// The host, in the request's namespace and acting for its token.
 pub struct Scoped(pub Host);
 
 impl FromRequestParts<Host> for Scoped {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, host: &Host) -> Result<Self, Error> {
-        let Some(name) = parts.headers.get(NAMESPACE_HEADER) else { return Ok(Self(host.clone())) };
-        let name = str::from_utf8(name.as_bytes()).map_err(|_| invalid("the namespace must be UTF-8".into()))?;
-        host.namespace(name).map(Self)
+    async fn from_request_parts(parts: &mut Parts, _: &Host) -> Result<Self, Error> {
+        Ok(Self(parts.extensions.remove().expect("the door leaves it for each route that needs a token")))
     }
 }
 
@@ -65,7 +62,7 @@ impl<T: DeserializeOwned> FromRequest<Host> for Object<T> {
     async fn from_request(request: Request, _: &Host) -> Result<Self, Error> {
         let remedy = "store large data elsewhere and pass a reference";
         let too_large = |size| Error::too_large("the request's JSON", PAYLOAD_BYTES, size, remedy);
-        let bytes = body::read(request.into_body(), PAYLOAD_BYTES + ENVELOPE_BYTES, too_large).await?;
+        let bytes = body::read(request, PAYLOAD_BYTES + ENVELOPE_BYTES, too_large).await?;
         // serde would also fill a struct from an array.
         if bytes.trim_ascii_start().starts_with(b"[") {
             return Err(invalid("the body must be a JSON object, not an array".into()));

@@ -1,7 +1,7 @@
 //! Routes for components and versions.
 
 use axum::Json;
-use axum::body::Body;
+use axum::extract::Request;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -23,9 +23,9 @@ pub struct Uploaded {
 #[utoipa::path(post, path = "/v1/components", operation_id = "upload_component",
     request_body(content = [u8], content_type = "application/wasm"),
     responses((status = 200, description = "The component is kept", body = Uploaded)))]
-pub async fn upload(Scoped(host): Scoped, body: Body) -> Result<Json<Uploaded>, Error> {
+pub async fn upload(Scoped(host): Scoped, request: Request) -> Result<Json<Uploaded>, Error> {
     let too_large = |size| Error::too_large("the component", COMPONENT_BYTES, size, "build it smaller");
-    Ok(Json(Uploaded { digest: host.upload(body::read(body, COMPONENT_BYTES, too_large).await?).await? }))
+    Ok(Json(Uploaded { digest: host.upload(body::read(request, COMPONENT_BYTES, too_large).await?).await? }))
 }
 
 /// Makes a version that new runs get.

@@ -41,7 +41,9 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let advice = match self.code {
             Code::Unauthorized => Some([(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))]),
-            Code::MailboxFull | Code::Unavailable => Some([(header::RETRY_AFTER, HeaderValue::from(1))]),
+            Code::MailboxFull | Code::Overloaded | Code::Unavailable => {
+                Some([(header::RETRY_AFTER, HeaderValue::from(1))])
+            }
             _ => None,
         };
         (status_of(self.code), advice, [(header::CONTENT_TYPE, MEDIA_TYPE)], axum::Json(Problem::from(self)))

@@ -1,16 +1,14 @@
 //! Routes for runs.
 
 use axum::Json;
-use axum::body::Body;
-use axum::http::{HeaderMap, StatusCode, header};
+
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use tokio::io::AsyncReadExt;
 
 use super::extract::{Object, Path, Patience, Query, Scoped};
-use super::{created_or_found, traceparent};
+use super::{created_or_found, download, traceparent};
 use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
-use crate::model::limits::KIB;
 
 /// Starts a run.
 #[utoipa::path(post, path = "/v1/runs", operation_id = "start_run", params(Patience), request_body = NewRun,
@@ -73,9 +71,5 @@ pub async fn fork(
 #[utoipa::path(get, path = "/v1/runs/{id}/export", params(("id" = String, Path)),
     responses((status = 200, description = "The file", body = [u8], content_type = "application/gzip")))]
 pub async fn export(Scoped(host): Scoped, Path(id): Path<String>) -> Result<impl IntoResponse, Error> {
-    let chunks = futures::stream::try_unfold(tokio::fs::File::from(host.export(&id).await?), async |mut file| {
-        let mut chunk = Vec::with_capacity(256 * KIB);
-        file.read_buf(&mut chunk).await.map(|length| (length > 0).then_some((chunk, file)))
-    });
-    Ok(([(header::CONTENT_TYPE, "application/gzip")], Body::from_stream(chunks)))
+    Ok(download(host.export(&id).await?, "application/gzip"))
 }

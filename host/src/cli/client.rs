@@ -1,5 +1,8 @@
 //! Calls the API of whichever host a command is to use.
 
+use std::io::Write;
+use std::path::Path;
+
 use anyhow::{Context, anyhow};
 use axum::Router;
 use axum::body::Body;
@@ -12,9 +15,10 @@ use hyper_util::rt::TokioExecutor;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
 use tower::ServiceExt;
 
-use super::server::{Holder, Server, new_key, take_folder};
+use super::server::{Holder, Server, local_url, new_key, private_listener, take_folder};
 use super::settings::{Hosting, Settings};
 use crate::api::{self, Door, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
 use crate::engine::types::List;
@@ -124,6 +128,17 @@ impl<'a> Client<'a> {
         Ok(self.open_as(EVENT_STREAM, Method::GET, path, Bytes::new()).await?.into_body())
     }
 
+    /// Writes a reply to a file beside `file`, which the caller then moves into place.
+    pub async fn download(&mut self, path: &str, file: &Path) -> anyhow::Result<NamedTempFile> {
+        let cannot = || format!("cannot write {}", file.display());
+        let mut written = NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))).with_context(cannot)?;
+        let mut body = self.open(Method::GET, path, Bytes::new()).await?.into_body();
+        while let Some(frame) = body.frame().await {
+            written.write_all(&frame?.into_data().unwrap_or_default()).with_context(cannot)?;
+        }
+        written.as_file().sync_all().with_context(cannot).map(|()| written)
+    }
+
     async fn open_as(
         &mut self,
         accept: &str,
@@ -132,7 +147,8 @@ impl<'a> Client<'a> {
         body: Bytes,
     ) -> anyhow::Result<Response<Body>> {
         // These may have taken effect although no reply came, and a second would take effect again.
-        let is_once = method == Method::DELETE || ["/events", "/rollback"].iter().any(|end| path.ends_with(end));
+        let is_once =
+            method == Method::DELETE || ["/events", "/rollback", "/tokens"].iter().any(|end| path.ends_with(end));
         let mut reconnects = if self.settings.url.is_some() { 0 } else { RECONNECTS };
         let reply = loop {
             let reply = self.exchange(accept, &method, path, body.clone()).await;
@@ -177,7 +193,10 @@ impl<'a> Client<'a> {
                     (None, None) => request,
                 };
                 let request = request.uri(format!("{url}{path}")).body(body.into()).context(invalid)?;
-                let unreachable = || format!("no answer from {url}; check that `stepwell serve` is running there");
+                let trust =
+                    if url.starts_with("https") { ", and that its certificate is trusted (SSL_CERT_FILE)" } else { "" };
+                let unreachable =
+                    || format!("no answer from {url}; check that `stepwell serve` is running there{trust}");
                 http.request(request).await.with_context(unreachable)?.map(Body::new)
             }
         })
@@ -193,9 +212,9 @@ impl Link {
         if let Some(url) = &settings.url {
             return Self::remote(url, None);
         }
-        let listener = if hosting.is_some() { Some(tokio::net::TcpListener::bind("127.0.0.1:0").await?) } else { None };
-        let options =
-            settings.host_options(hosting.zip(listener.as_ref().map(|listener| listener.local_addr()).transpose()?));
+        let listener = if hosting.is_some() { Some(private_listener().await?) } else { None };
+        let address = listener.as_ref().map(|listener| listener.socket.local_addr()).transpose()?;
+        let options = settings.host_options(hosting.zip(address.map(|address| local_url(address, false))));
         // If another host holds the folder, relays that cannot be set up here do not matter.
         let relays = if options.execute { settings.relays() } else { Ok(Vec::new()) };
         let (execute, usable) = (options.execute && relays.is_ok(), relays.as_deref().unwrap_or_default().to_vec());
@@ -203,9 +222,15 @@ impl Link {
             Holder::Us(host) => relays.map(|_| host)?,
             Holder::Other(address) => return Self::remote(&address.url, Some(address.key)),
         };
-        let server =
-            listener.map(|listener| Server::start(&host, &options.data, listener, Some(new_key()))).transpose()?;
-        Ok(Self::Inside { router: api::router(host.clone(), Door::default()), host, server })
+        let server = match listener {
+            Some(listener) => Some(Server::start(&host, &options.data, listener, Some(new_key())).await?),
+            None => None,
+        };
+        Ok(Self::Inside {
+            router: api::router(host.clone(), Door { is_private: true, ..Door::default() }),
+            host,
+            server,
+        })
     }
 
     fn remote(url: &str, local_key: Option<String>) -> anyhow::Result<Self> {

@@ -1,12 +1,10 @@
 //! `stepwell export` and `replay`.
 
-use std::io::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use http::Method;
-use http_body_util::BodyExt;
+
 use serde::Serialize;
 
 use super::client::{Client, escape};
@@ -52,17 +50,10 @@ struct Replayed {
 
 impl Write {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let cannot = || format!("cannot write {}", self.file.display());
-        let folder = self.file.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder).with_context(cannot)?;
-        let (mut client, path) =
-            (Client::connect(settings, None).await?, format!("/v1/runs/{}/export", escape(&self.run)));
-        let mut body = client.open(Method::GET, &path, bytes::Bytes::new()).await?.into_body();
-        while let Some(frame) = body.frame().await {
-            file.write_all(&frame?.into_data().unwrap_or_default()).with_context(cannot)?;
-        }
+        let mut client = Client::connect(settings, None).await?;
+        let file = client.download(&format!("/v1/runs/{}/export", escape(&self.run)), &self.file).await?;
         client.close().await;
-        file.persist(&self.file).with_context(cannot)?;
+        file.persist(&self.file).with_context(|| format!("cannot write {}", self.file.display()))?;
         let name = self.file.to_string_lossy();
         if settings.json {
             terminal::print_json(&serde_json::json!({ "run": self.run, "file": name }));

@@ -2,6 +2,8 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 
@@ -9,6 +11,8 @@ use crate::api::Problem;
 use crate::model::error::Error;
 use crate::model::json::Json;
 use crate::model::limits::{KIB, PAYLOAD_BYTES};
+
+const LONGEST_SPAN: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
 
 /// JSON itself, `@FILE`, or `-` for standard input. `what` names it in errors.
 pub fn json(what: &str, argument: &str) -> anyhow::Result<Json> {
@@ -70,4 +74,26 @@ pub fn word<T: serde::de::DeserializeOwned>(argument: &str) -> serde_json::Resul
 
 pub fn millis(argument: &str) -> Result<u64, humantime::DurationError> {
     Ok(humantime::parse_duration(argument)?.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+/// A length of time as people write it: `30s`, `1h 30m`, `7d`.
+#[derive(Clone, Copy, Default, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = humantime::parse_duration(text).ok().filter(|&span| span <= LONGEST_SPAN);
+        span.map(Self).ok_or_else(|| format!("{text:?} is no time of up to 100 years; write it like 30s, 12h or 7d"))
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
 }

@@ -20,8 +20,11 @@ mod serve;
 mod server;
 mod settings;
 mod terminal;
+mod test;
+mod token;
 mod tree;
 mod upgrade;
+mod upkeep;
 mod watch;
 
 use std::process::ExitCode;
@@ -57,6 +60,9 @@ enum Command {
     /// Serve, and deploy a project whenever it is saved; every wake-up is a replay
     #[command(after_help = "Example: stepwell dev hello")]
     Dev(dev::Dev),
+    /// Run a project's scenarios in virtual time, and again with a crash at every entry
+    #[command(after_help = "Example: stepwell test hello")]
+    Test(test::Test),
     /// Make a project or component the version that a handler's new runs get
     #[command(after_help = "Example: stepwell deploy order --config currency=EUR")]
     Deploy(deploy::Deploy),
@@ -123,6 +129,18 @@ enum Command {
         after_help = "Example: stepwell secret set shop-key --origin https://api.example.com < key.txt"
     )]
     Secret(secret::Verb),
+    /// Keep tokens for the HTTP API, each for one namespace and one role
+    #[command(subcommand, after_help = "Example: stepwell token create shop --role send --namespace orders")]
+    Token(token::Verb),
+    /// Copy all data to one file, while the host runs
+    #[command(after_help = "Example: stepwell backup monday.db")]
+    Backup(upkeep::Backup),
+    /// Make a data folder from a backup
+    #[command(after_help = "Example: stepwell restore monday.db --data /var/lib/stepwell")]
+    Restore(upkeep::Restore),
+    /// Check the database, and every run against its journal; exits 1 if there is a fault
+    #[command(after_help = "Example: stepwell verify --data /var/lib/stepwell")]
+    Verify,
 }
 
 pub fn main() -> ExitCode {
@@ -175,6 +193,11 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Runs(runs) => runs.execute(settings).await?,
             Command::Show { run } => inspect::show(settings, &run).await?,
             Command::Secret(verb) => verb.execute(settings).await?,
+            Command::Test(test) => return test.execute(settings).await,
+            Command::Token(verb) => verb.execute(settings).await?,
+            Command::Backup(backup) => backup.execute(settings).await?,
+            Command::Restore(restore) => restore.execute(settings)?,
+            Command::Verify => return upkeep::verify(settings).await,
             Command::Handlers => inspect::handlers(settings).await?,
             Command::Delete(target) => return control::delete(settings, target).await,
             Command::Schedule(verb) => verb.execute(settings).await?,

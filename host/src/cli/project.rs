@@ -32,7 +32,10 @@ impl New {
             terminal::print_json(&serde_json::json!({ "handler": name, "folder": folder }));
         } else {
             let command = settings.command("run", &[], &[&folder]);
-            terminal::print(format_args!("Made the handler {name}. Run it with:\n  {command}"));
+            terminal::print(format_args!(
+                "Made the handler {name}. Run it, or its scenario, with:\n  {command}\n  {}",
+                settings.command("test", &[], &[&folder])
+            ));
         }
         Ok(())
     }

@@ -1,21 +1,26 @@
 //! `stepwell serve`.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 
 use anyhow::{Context, bail, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::server::{Holder, Interrupts, Server, take_folder};
-use super::settings::{Hosting, Settings};
+use super::server::{Holder, Interrupts, Server, local_url, take_folder};
+use super::settings::{Hosting, Serving, Settings};
 use super::terminal;
+use crate::api::{Door, Listener, tls_from};
 use crate::engine::Options;
 use crate::store::sqlite::FolderError;
 
+/// Its number on Linux and macOS.
+const SIGXFSZ: i32 = 25;
+
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The address to serve on; any but loopback needs --token [default: 127.0.0.1:7230]
-    #[arg(long, env = "STEPWELL_LISTEN", value_name = "ADDRESS")]
-    listen: Option<String>,
+    #[command(flatten)]
+    serving: Serving,
     #[command(flatten)]
     pub hosting: Hosting,
 }
@@ -24,17 +29,25 @@ impl Serve {
     /// `meanwhile` runs from when the host is ready until it is interrupted.
     pub async fn execute(self, settings: &Settings, meanwhile: impl Future<Output = Infallible>) -> anyhow::Result<()> {
         let mut interrupts = Interrupts::catch()?;
-        let listener = listen(&settings.listen(self.listen), settings.token.is_some()).await?;
-        let url = format!("http://{}", listener.local_addr()?);
+        // Past a limit on the size of files, a write should fail as on a full disk, and not end the process.
+        let _file_limit = signal(SignalKind::from_raw(SIGXFSZ))?;
+        let serving = settings.serving(self.serving);
+        let listener = listener(&serving).await?;
+        let (address, has_tls) = (listener.socket.local_addr()?, listener.tls.is_some());
+        let url = format!("{}://{address}", if has_tls { "https" } else { "http" });
         let options = Options {
             relays: settings.relays()?,
-            ..settings.host_options(Some((&self.hosting, listener.local_addr()?)))
+            retention: serving.retention.map(|period| period.0),
+            ..settings.host_options(Some((&self.hosting, local_url(address, has_tls))))
         };
+        if settings.token.is_none() && !address.ip().is_loopback() {
+            check_for_tokens(settings, address).await?;
+        }
         let host = match take_folder(&options).await? {
             Holder::Us(host) => host,
             Holder::Other(other) => bail!("{} (it is at {})", FolderError::Locked(settings.data.clone()), other.url),
         };
-        let server = Server::start(&host, &settings.data, listener, settings.token.clone())?;
+        let server = Server::start(&host, &settings.data, listener, settings.token.clone()).await?;
         tracing::info!("listening on {url}, with the data in {}", settings.data.display());
         if settings.json {
             terminal::print_json(&serde_json::json!({ "url": url }));
@@ -51,14 +64,45 @@ impl Serve {
     }
 }
 
-async fn listen(address: &str, has_token: bool) -> anyhow::Result<TcpListener> {
+/// With a host that executes nothing, so that a refusal cuts no attempt short.
+async fn check_for_tokens(settings: &Settings, address: SocketAddr) -> anyhow::Result<()> {
+    let Holder::Us(host) = take_folder(&settings.host_options(None)).await? else {
+        bail!(FolderError::Locked(settings.data.clone()));
+    };
+    let has_tokens = host.has_tokens();
+    host.close().await;
+    ensure!(
+        has_tokens,
+        "{address} can be reached from other machines, so it needs a token; set STEPWELL_TOKEN or --token, use \
+         `stepwell token create`, or listen on 127.0.0.1"
+    );
+    Ok(())
+}
+
+async fn listener(serving: &Serving) -> anyhow::Result<Listener> {
+    let tls = match (&serving.tls_cert, &serving.tls_key) {
+        (Some(certificate), Some(key)) => Some(tls_from(certificate, key)?),
+        (None, None) => None,
+        _ => bail!("TLS needs both --tls-cert and --tls-key"),
+    };
+    let client_timeout = serving.client_timeout.map_or(Door::default().client_timeout, |timeout| timeout.0);
+    ensure!(!client_timeout.is_zero(), "with a `client_timeout` of zero no client could be served; give it more");
+    // The other half of the files is for the store and for handlers' requests.
+    let wanted = u64::from(serving.max_connections.map_or(10_000, u32::from));
+    let max_connections = wanted.min(rlimit::increase_nofile_limit(u64::MAX)? / 2) as usize;
+    if (max_connections as u64) < wanted {
+        tracing::warn!(
+            "the limit on open files leaves room for {max_connections} connections; raise it with `ulimit -n`"
+        );
+    }
+    let socket = bind(serving.listen.as_deref().unwrap_or("127.0.0.1:7230")).await?;
+    Ok(Listener { socket, tls, max_connections, client_timeout })
+}
+
+async fn bind(address: &str) -> anyhow::Result<TcpListener> {
     let found = lookup_host(address).await.ok().and_then(|mut found| found.next());
     let address = found
         .with_context(|| format!("cannot listen on {address:?}; give an address and a port, such as 127.0.0.1:7230"))?;
-    ensure!(
-        has_token || address.ip().is_loopback(),
-        "{address} can be reached from other machines, so it needs a token; set STEPWELL_TOKEN or --token, or listen on 127.0.0.1"
-    );
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     match socket.bind(address).and_then(|()| socket.listen(4096)) {

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
+
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
 
-use crate::api::{self, Door};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::api::{self, Door, Listener};
 use crate::engine::{Host, OpenError, Options};
 use crate::store::sqlite::FolderError;
 
@@ -71,38 +72,53 @@ pub async fn take_folder(options: &Options) -> Result<Holder, OpenError> {
 pub struct Server {
     data: PathBuf,
     closing: CancellationToken,
-    task: JoinHandle<std::io::Result<()>>,
+    tasks: TaskTracker,
 }
 
 impl Server {
-    pub fn start(host: &Host, data: &Path, listener: TcpListener, token: Option<String>) -> anyhow::Result<Self> {
-        let local = listener.local_addr()?;
-        let key = new_key();
-        let door = Door { on_loopback: local.ip().is_loopback(), token, local_key: Some(key.clone()) };
-        let address = Address { url: local_url(local), key };
+    pub async fn start(host: &Host, data: &Path, listener: Listener, token: Option<String>) -> anyhow::Result<Self> {
+        let server = Self { data: data.into(), closing: CancellationToken::new(), tasks: TaskTracker::new() };
+        let (key, mut local) = (new_key(), listener.socket.local_addr()?);
+        let (on_loopback, client_timeout) = (local.ip().is_loopback(), listener.client_timeout);
+        let door = Door { on_loopback, token, local_key: Some(key.clone()), client_timeout, ..Door::default() };
+        // The certificate would not name the address by which commands on this machine come.
+        if listener.tls.is_some() {
+            let listener = private_listener().await?;
+            local = listener.socket.local_addr()?;
+            server.serve(listener, host, Door { token: Some(new_key()), ..door.clone() });
+        }
+        let address = Address { url: local_url(local, false), key };
         address.write(data).with_context(|| format!("cannot write to the data folder {}", data.display()))?;
-        let closing = CancellationToken::new();
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let serving = axum::serve(listener, api::router(host.clone(), door))
-            .with_graceful_shutdown(closing.clone().cancelled_owned());
-        Ok(Self { data: data.into(), closing, task: tokio::spawn(serving.into_future()) })
+        server.serve(listener, host, door);
+        Ok(server)
+    }
+
+    fn serve(&self, listener: Listener, host: &Host, door: Door) {
+        self.tasks.spawn(listener.serve(api::router(host.clone(), door), self.closing.clone()));
     }
 
     pub async fn close(self) {
         let _ = std::fs::remove_file(Address::path(&self.data));
         self.closing.cancel();
-        let _ = tokio::time::timeout(LAST_REPLIES, self.task).await;
+        self.tasks.close();
+        let _ = tokio::time::timeout(LAST_REPLIES, self.tasks.wait()).await;
     }
 }
 
+/// For other commands on this machine.
+pub async fn private_listener() -> std::io::Result<Listener> {
+    let (socket, client_timeout) = (TcpListener::bind("127.0.0.1:0").await?, Door::default().client_timeout);
+    Ok(Listener { socket, tls: None, max_connections: 256, client_timeout })
+}
+
 /// How this machine reaches a listener.
-pub fn local_url(mut address: SocketAddr) -> String {
+pub fn local_url(mut address: SocketAddr, has_tls: bool) -> String {
     match address {
         SocketAddr::V4(_) if address.ip().is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
         SocketAddr::V6(_) if address.ip().is_unspecified() => address.set_ip(Ipv6Addr::LOCALHOST.into()),
         _ => {}
     }
-    format!("http://{address}")
+    format!("{}://{address}", if has_tls { "https" } else { "http" })
 }
 
 pub fn new_key() -> String {
@@ -130,7 +146,7 @@ impl Interrupts {
         let explain = async {
             tokio::time::sleep(Duration::from_millis(300)).await;
             super::terminal::note(
-                "Waiting for open attempts to finish. Interrupt again to stop now; they are then retried.",
+                "Waiting for open attempts to finish and reach the disk. Interrupt again to stop now; they are then retried.",
             );
             std::future::pending().await
         };

@@ -1,13 +1,14 @@
 //! A flag beats the environment, which beats `stepwell.toml` in the current folder.
 
-use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
+use super::input::Span;
 use super::relays::RelayTable;
-use super::server::local_url;
+
 use super::{input, terminal};
 use crate::engine::relay::Relay;
 use crate::engine::{Options, SecretKey};
@@ -25,7 +26,7 @@ pub struct Common {
     /// Use the host at this URL, and no data folder
     #[arg(long, global = true, env = "STEPWELL_URL")]
     url: Option<String>,
-    /// The token that `serve` asks for, or that is sent to --url
+    /// The token that is sent to --url; for `serve`, one that may do everything
     #[arg(long, global = true, env = "STEPWELL_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// The namespace of handlers and runs [default: default]
@@ -64,6 +65,28 @@ pub struct Hosting {
     public_url: Option<String>,
 }
 
+#[derive(clap::Args)]
+pub struct Serving {
+    /// The address to serve on; any but loopback needs a token [default: 127.0.0.1:7230]
+    #[arg(long, env = "STEPWELL_LISTEN", value_name = "ADDRESS")]
+    pub listen: Option<String>,
+    /// Serve HTTPS, with this PEM file of the certificate and its chain
+    #[arg(long, env = "STEPWELL_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The PEM file of the certificate's private key
+    #[arg(long, env = "STEPWELL_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// How many connections are served at once; further ones get 503 [default: 10000]
+    #[arg(long, env = "STEPWELL_MAX_CONNECTIONS", value_name = "N")]
+    pub max_connections: Option<NonZeroU32>,
+    /// How long a client may be idle, or stall a request or a reply [default: 30s]
+    #[arg(long, env = "STEPWELL_CLIENT_TIMEOUT", value_name = "TIME")]
+    pub client_timeout: Option<Span>,
+    /// Delete ended runs, and the old parts of continued ones, after this long, such as 30d [default: never]
+    #[arg(long, env = "STEPWELL_RETENTION", value_name = "TIME")]
+    pub retention: Option<Span>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -72,6 +95,11 @@ struct File {
     token: Option<String>,
     namespace: Option<String>,
     listen: Option<String>,
+    tls_cert: Option<PathBuf>,
+    tls_key: Option<PathBuf>,
+    max_connections: Option<NonZeroU32>,
+    client_timeout: Option<Span>,
+    retention: Option<Span>,
     max_parked: Option<u32>,
     max_instances: Option<u32>,
     ca_file: Option<PathBuf>,
@@ -139,8 +167,15 @@ impl Settings {
         })
     }
 
-    pub fn listen(&self, flag: Option<String>) -> String {
-        flag.or(self.file.listen.clone()).unwrap_or_else(|| "127.0.0.1:7230".into())
+    pub fn serving(&self, flags: Serving) -> Serving {
+        Serving {
+            listen: flags.listen.or(self.file.listen.clone()),
+            tls_cert: flags.tls_cert.or(self.file.tls_cert.clone()),
+            tls_key: flags.tls_key.or(self.file.tls_key.clone()),
+            max_connections: flags.max_connections.or(self.file.max_connections),
+            client_timeout: flags.client_timeout.or(self.file.client_timeout),
+            retention: flags.retention.or(self.file.retention),
+        }
     }
 
     /// Only a host that executes runs needs their credentials, so they are not read before.
@@ -153,14 +188,13 @@ impl Settings {
             .with_context(|| format!("{FILE} is not valid"))
     }
 
-    /// Without `hosting`, and the address that it serves on, the host executes nothing.
-    pub fn host_options(&self, hosting: Option<(&Hosting, SocketAddr)>) -> Options {
+    /// Without `hosting`, and the URL that it serves at, the host executes nothing.
+    pub fn host_options(&self, hosting: Option<(&Hosting, String)>) -> Options {
         let mut options = Options::new(&self.data);
         options.execute = hosting.is_some();
         options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
-        if let Some((hosting, address)) = hosting {
-            options.public_url =
-                hosting.public_url.clone().or(self.file.public_url.clone()).unwrap_or_else(|| local_url(address));
+        if let Some((hosting, url)) = hosting {
+            options.public_url = hosting.public_url.clone().or(self.file.public_url.clone()).unwrap_or(url);
             let standard = std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().filter(|url| !url.is_empty());
             options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone()).or(standard);
             options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());

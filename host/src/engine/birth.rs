@@ -41,7 +41,13 @@ impl Birth {
 }
 
 impl Engine {
-    pub(super) async fn conceive(&self, namespace: &str, new: &NewRun, parent: Option<Parent>) -> Result<Birth, Error> {
+    pub(super) async fn conceive(
+        &self,
+        namespace: &str,
+        new: &NewRun,
+        parent: Option<Parent>,
+        by: Option<String>,
+    ) -> Result<Birth, Error> {
         let limit = new.concurrency_limit.unwrap_or(1);
         let header = RunHeader {
             namespace: namespace.into(),
@@ -64,8 +70,9 @@ impl Engine {
             concurrency_key: new.concurrency_key.clone(),
             concurrency_limit: new.concurrency_key.as_ref().map(|_| limit),
             rules: RULES,
-            identity: rand::random(),
-            seed: rand::random(),
+            by,
+            identity: self.draw(("identity", &header.id)),
+            seed: self.draw(("seed", &header.id)),
         };
         let created = Stamped { at: header.created_at, entry: Entry::RunCreated(created) };
         Ok(Birth { run: self.new_key(header.created_at), header, changes: Changes::of(&created), created })
@@ -97,7 +104,7 @@ impl Engine {
         let is_created = if is_simple
             && self.is_executing()
             && !self.scheduler.has_backlog()
-            && let Admission::Seated(seat) = self.residents.admit(birth.run)
+            && let Admission::Seated(seat) = self.residents.admit(birth.run, birth.header.handler_id())
         {
             let Birth { run, header, changes, created } = birth;
             let outbox = Outbox::for_new_run(self.committer.clone(), run, header.clone());

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 
@@ -18,8 +17,6 @@ use crate::model::rows::{Changes, Chore, Expect, RunKey, RunRow, Status, Write};
 const ROUND: usize = 512;
 /// How much of its children's outcomes a parent gets in one write.
 const OUTCOME_BYTES: usize = 4 * MIB;
-/// The longest that a lost notification can delay a chore.
-const POLL: Duration = Duration::from_secs(1);
 
 impl Engine {
     pub(super) async fn do_chores(self: Arc<Self>) {
@@ -32,7 +29,7 @@ impl Engine {
                     tracing::debug!("chores wait: {error}");
                     self.stop.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await
                 }
-                _ => self.stop.run_until_cancelled(tokio::time::timeout(POLL, news.changed())).await.map(drop),
+                _ => self.stop.run_until_cancelled(tokio::time::timeout(self.poll, news.changed())).await.map(drop),
             };
             if rest.is_none() {
                 return;

@@ -1,7 +1,7 @@
 //! The engine's one source of time, which tests replace.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 
@@ -14,15 +14,29 @@ pub trait Clock: Send + Sync + 'static {
     async fn sleep_until(&self, time: Timestamp);
 }
 
-#[derive(Default)]
+/// Stands still while the time that it reads is behind the latest that it has given.
 pub struct SystemClock {
     latest: AtomicU64,
+    read: Box<dyn Fn() -> Duration + Send + Sync>,
+}
+
+impl SystemClock {
+    /// `read` gives the time since 1970.
+    pub fn reading(read: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        Self { latest: 0.into(), read: Box::new(read) }
+    }
+}
+
+impl Default for SystemClock {
+    fn default() -> Self {
+        Self::reading(|| UNIX_EPOCH.elapsed().unwrap_or_default())
+    }
 }
 
 #[async_trait]
 impl Clock for SystemClock {
     fn now(&self) -> Timestamp {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+        let now = (self.read)().as_millis() as u64;
         Timestamp::from_millis(self.latest.fetch_max(now, Ordering::Relaxed).max(now))
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::types::{Cancel, Pause, Resume};
 use super::{Engine, Host};
-use crate::journal::control;
+use crate::journal::control::{self, Asked};
 use crate::model::error::Error;
-use crate::model::facts::CancelRequest;
+
 use crate::model::limits::cut;
 use crate::model::rows::{Changes, Due, RunRow};
 use crate::model::time::Timestamp;
@@ -15,20 +15,24 @@ use crate::store::Verdict;
 impl Host {
     /// Stops a run at its next boundary, until a resume. Gives false if that changes nothing.
     pub async fn pause(&self, id: &str, Pause { reason }: Pause) -> Result<bool, Error> {
-        let reason = reason.map(cut);
-        self.order(id, |run, now| Ok(control::pause(run, reason.clone(), now))).await
+        let asked = self.asked(reason);
+        self.order(id, |run, now| Ok(control::pause(run, &asked, now))).await
     }
 
     /// Lets a paused or blocked run go on. No finished step runs again.
     pub async fn resume(&self, id: &str, Resume { reason, budget }: Resume) -> Result<(), Error> {
-        let reason = reason.map(cut);
-        self.order(id, |run, now| control::resume(run, reason.clone(), &budget, now).map(Some)).await.map(drop)
+        let asked = self.asked(reason);
+        self.order(id, |run, now| control::resume(run, &asked, &budget, now).map(Some)).await.map(drop)
     }
 
     /// Has a run undo its work and end, or with `force` ends it at once. Gives false if that changes nothing.
     pub async fn cancel(&self, id: &str, Cancel { reason, force, grace_ms }: Cancel) -> Result<bool, Error> {
-        let request = CancelRequest { reason: reason.map(cut), grace_ms };
-        self.order(id, |run, now| control::cancel(run, request.clone(), force, now)).await
+        let asked = self.asked(reason);
+        self.order(id, |run, now| control::cancel(run, &asked, force, grace_ms, now)).await
+    }
+
+    fn asked(&self, reason: Option<String>) -> Asked {
+        Asked { reason: reason.map(cut), by: self.caller.clone() }
     }
 
     async fn order(

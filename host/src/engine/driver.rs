@@ -15,13 +15,17 @@ use super::residents::Seat;
 use super::session::{Halt, Owner, Session, damaged};
 use super::sight::Witness;
 use crate::journal::beginning::Beginning;
-use crate::journal::control;
 use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
+use crate::journal::{control, probation};
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Changes, Due, RunHeader, RunKey, RunRow, Status};
 use crate::model::time::Timestamp;
+use crate::model::version::HandlerId;
 use crate::sandbox::{Exit, Launch};
+
+/// How long a suspect waits before it asks again whether it may execute.
+const SUSPECT_WAITS_MS: u64 = 250;
 
 /// What an instance starts from.
 pub struct Start {
@@ -42,28 +46,53 @@ pub fn claim(now: Timestamp) -> Changes {
 /// Runs a new run at once. Its creation waits in the outbox, so a short run needs one commit.
 pub fn begin(owner: Owner, start: Start) {
     owner.outbox.add(claim(start.header.created_at));
-    spawn(owner.engine.clone(), owner.run, async move { own(&owner, Ok(start)).await });
+    spawn(owner.engine.clone(), owner.run, owner.seat.handler, async move { own(&owner, Ok(start)).await });
 }
 
 /// Claims a stored run, if it is due.
 pub fn resume(engine: Arc<Engine>, run: RunKey, seat: Arc<Seat>) {
-    spawn(engine.clone(), run, async move {
+    spawn(engine.clone(), run, seat.handler, async move {
         let Ok(Some(row)) = engine.patiently(|| engine.store.run(run)).await else { return };
-        let now = engine.clock.now();
-        if is_due(&row, now) {
+        if is_due(&row, engine.clock.now()) {
             let outbox = Outbox::for_stored_run(engine.committer.clone(), run, row.generation);
-            outbox.add(claim(now));
-            let start = load(&engine, row).await;
-            own(&Owner { engine, run, seat, outbox }, start).await;
+            let owner = Owner { engine, run, seat, outbox };
+            let start = match take_up(&owner, &row).await {
+                Ok(()) => load(&owner.engine, row).await,
+                Err(halt) => Err(halt),
+            };
+            own(&owner, start).await;
         }
     });
 }
 
-fn spawn(engine: Arc<Engine>, run: RunKey, work: impl Future<Output = ()> + Send + 'static) {
+async fn take_up(Owner { engine, seat, outbox, .. }: &Owner, row: &RunRow) -> Result<(), Halt> {
+    let (now, deaths) = (engine.clock.now(), probation::deaths(row));
+    let mut changes = claim(now);
+    if deaths > 0 {
+        changes.count_deaths(deaths);
+        let turn = (deaths >= probation::ALONE_FROM).then(|| engine.probation.clone().try_lock_owned());
+        let Ok(turn) = turn.transpose() else {
+            let later = now.plus_millis(SUSPECT_WAITS_MS);
+            (changes.claim, changes.state) = (false, Some((Status::Pending, Due::At(later))));
+            outbox.commit_if(row.revision, changes).await?;
+            engine.scheduler.expect(later);
+            return Err(Halt::Leave);
+        };
+        *seat.suspicion.lock() = Some(turn);
+    }
+    outbox.add(changes);
+    // A run that kills a host within its first moment must be found `running` by the next.
+    if deaths > 0 || matches!(row.due, Due::At(time) if time < engine.opened_at) {
+        outbox.sync().await?;
+    }
+    probation::check(deaths).map_err(Halt::Block)
+}
+
+fn spawn(engine: Arc<Engine>, run: RunKey, handler: HandlerId, work: impl Future<Output = ()> + Send + 'static) {
     engine.clone().tasks.spawn(async move {
         work.await;
         if engine.residents.leave(run) {
-            engine.wake(run);
+            engine.wake(run, handler);
         }
         engine.scheduler.offer_room();
     });
@@ -102,7 +131,10 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
         |_| Err(Halt::Block(Failure::permanent(code::BUG, "the host failed while running this; see its log")));
     let last = match driven.await.unwrap_or_else(panicked) {
         Ok(closing) => Some(closing),
-        Err(Halt::Leave) => None,
+        Err(Halt::Leave) => {
+            hand_back(owner).await;
+            None
+        }
         Err(Halt::Block(failure)) => Some(block(owner, failure, witness.is_some()).await),
     };
     if owner.outbox.sync().await.is_ok()
@@ -111,6 +143,17 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
         witness.iter().for_each(|witness| witness.note(&last));
         let last = Stored { seq: owner.outbox.last_seq(), stamped: last };
         engine.tell_watchers(owner.run, owner.outbox.is_plain().then_some(last));
+    }
+}
+
+/// A host that stops leaves no run `running`, so that the stop is not taken for a death.
+async fn hand_back(owner: &Owner) {
+    if owner.engine.stop.is_cancelled()
+        && let Ok(row) = read_back(owner).await
+        && (row.due, row.generation) == (Due::Owned, owner.outbox.generation())
+    {
+        let now = owner.engine.clock.now();
+        owner.outbox.add(Changes::state(Status::Pending, Due::At(now), now));
     }
 }
 
@@ -208,7 +251,11 @@ async fn supervise<T>(owner: &Owner, session: &Session, instance: impl Future<Ou
         }
         let deadline = wave_ends.into_iter().chain(cancel_by).min();
         if timer.poll(deadline, |deadline| engine.clock.sleep_until(deadline), context).is_ready() {
-            return Poll::Ready(Ok(None));
+            if deadline == cancel_by || !session.make_up_for_the_store() {
+                return Poll::Ready(Ok(None));
+            }
+            timer = Lookout::default();
+            context.waker().wake_by_ref();
         }
         interruption.poll(steerable, |_| session.interruption().boxed(), context).map_ok(|()| None)
     })

@@ -18,6 +18,13 @@ impl Host {
             let message = format!("the run has no entry {from}; give `from` a `seq` from 1 to {}", row.last_seq);
             return Err(Error::new(Code::InvalidRequest, message));
         }
+        if row.kept_from > 1 {
+            let message = format!(
+                "a fork copies the journal from its start, and entries before {} have expired; start a new run",
+                row.kept_from
+            );
+            return Err(Error::new(Code::Expired, message));
+        }
         let version = version.unwrap_or(row.header.version);
         engine.version(&self.namespace, &row.header.handler, Some(version)).await?;
 
@@ -30,10 +37,11 @@ impl Host {
             tokio::task::yield_now().await;
         }
         let now = engine.clock.now();
-        let forked = RunForked { source: source.into(), version, identity: rand::random(), seed: rand::random() };
+        let id = id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+        let (identity, seed) = (engine.draw(("identity", &id)), engine.draw(("seed", &id)));
+        let forked = RunForked { source: source.into(), version, identity, seed };
         changes.push(&Stamped { at: now.max(changes.at), entry: Entry::RunForked(forked) });
 
-        let id = id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
         let expect = Expect::Absent(RunHeader {
             id: id.clone(),
             version,

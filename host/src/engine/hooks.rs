@@ -11,7 +11,7 @@ use super::Host;
 use crate::journal::entry::EventReceived;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
-use crate::model::rows::HookRow;
+use crate::model::token::digest_of;
 
 #[derive(Serialize)]
 struct Payload<'a> {
@@ -36,7 +36,7 @@ impl Host {
     /// Gives a request to the run that made the hook, in whichever namespace that is.
     pub async fn call_hook(&self, token: &str, request: http::Request<&[u8]>) -> Result<(), Error> {
         let unknown = || Error::new(Code::HookNotFound, "there is no such hook, or its run has ended");
-        let (run, hook) = self.engine.store.hook(HookRow::digest_of(token)).await?.ok_or_else(unknown)?;
+        let (run, hook) = self.engine.store.hook(digest_of(token)).await?.ok_or_else(unknown)?;
         let headers = by_name(
             request.headers().iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))),
         );

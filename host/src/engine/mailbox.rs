@@ -48,7 +48,7 @@ impl Host {
         check_name("the event type", &event_type)?;
         idempotency_key.iter().try_for_each(|key| check_name("the idempotency key", key))?;
         payload.check("the payload")?;
-        let event = EventReceived { event_type, payload, idempotency_key, wait, sender: None };
+        let event = EventReceived { event_type, payload, idempotency_key, wait, sender: None, by: self.caller.clone() };
         if let Some(new) = start
             && let Some(receipt) = self.start_with(id, *new, &event).await?
         {
@@ -65,7 +65,7 @@ impl Host {
         }
         new.check()?;
         while self.engine.store.find_run(&self.namespace, id).await?.is_none() {
-            let mut birth = self.engine.conceive(&self.namespace, &new, None).await?;
+            let mut birth = self.engine.conceive(&self.namespace, &new, None, self.caller.clone()).await?;
             birth.changes.push(&Stamped { at: birth.header.created_at, entry: Entry::EventReceived(event.clone()) });
             let receipt = Receipt { id: birth.changes.entries().to_string(), accepted: true };
             if self.engine.create(birth, new.on_busy).await? {
@@ -180,7 +180,7 @@ impl Engine {
     pub(super) fn tell_of_events(self: &Arc<Self>, row: &RunRow, count: u64, is_due: bool) {
         self.sight.metrics.of(&row.header.handler).events.inc_by(count);
         if !self.residents.poke(row.key) && is_due {
-            self.wake(row.key);
+            self.wake(row.key, row.header.handler_id());
         }
     }
 

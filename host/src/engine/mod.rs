@@ -17,8 +17,10 @@ mod programs;
 pub mod proof;
 mod reader;
 mod registry;
+pub mod rehearsal;
 pub mod relay;
 mod residents;
+mod retention;
 mod runs;
 mod scheduler;
 mod schedules;
@@ -26,14 +28,17 @@ mod secrets;
 mod session;
 mod sight;
 mod steps;
+mod tokens;
 pub mod types;
 mod upgrade;
 mod vault;
+mod verify;
 mod views;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
@@ -47,6 +52,7 @@ use self::handlers::Catalog;
 use self::mailbox::Desk;
 use self::programs::Programs;
 use self::registry::Registry;
+use self::rehearsal::Rehearsal;
 use self::relay::{Courier, Relay};
 use self::residents::Residents;
 use self::runs::Watchers;
@@ -57,11 +63,14 @@ pub use self::vault::SecretKey;
 use self::vault::Vault;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
+use crate::model::time::Timestamp;
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::store::sqlite::{FolderError, Sqlite};
 
-const LAST_CHANCE: std::time::Duration = std::time::Duration::from_secs(3);
+const LAST_CHANCE: Duration = Duration::from_secs(3);
+/// The longest that a lost notification, or a jump of the clock, can delay any work.
+const POLL: Duration = Duration::from_secs(1);
 
 /// How to open a [`Host`].
 #[derive(Clone, Debug)]
@@ -85,6 +94,8 @@ pub struct Options {
     pub otlp_endpoint: Option<String>,
     /// Where the outside reaches this host's API. The URLs of hooks start with it.
     pub public_url: String,
+    /// How long ended runs, and the old parts of continued ones, are kept. By default for ever.
+    pub retention: Option<Duration>,
 }
 
 impl Options {
@@ -101,6 +112,7 @@ impl Options {
             relays: Vec::new(),
             otlp_endpoint: None,
             public_url: "http://127.0.0.1:7230".into(),
+            retention: None,
         }
     }
 }
@@ -120,6 +132,8 @@ pub enum OpenError {
 pub struct Host {
     engine: Arc<Engine>,
     namespace: Arc<str>,
+    /// The name of the token that is acting, for the journal.
+    caller: Option<String>,
 }
 
 pub struct Engine {
@@ -129,7 +143,7 @@ pub struct Engine {
     committer: Committer,
     committing: Mutex<Option<JoinHandle<()>>>,
     catalog: Catalog,
-    programs: Programs,
+    programs: Arc<Programs>,
     /// Places in the sandbox that are kept for upgrades, so that parked runs cannot starve those.
     proofs: Semaphore,
     vault: Vault,
@@ -143,6 +157,12 @@ pub struct Engine {
     schedules_changed: Notify,
     last_key: AtomicU64,
     executes: bool,
+    opened_at: Timestamp,
+    /// Held by the one suspect that may execute.
+    probation: Arc<tokio::sync::Mutex<()>>,
+    has_tokens: AtomicBool,
+    poll: Duration,
+    rehearsal: Option<Rehearsal>,
     stop: CancellationToken,
     tasks: TaskTracker,
 }
@@ -151,31 +171,47 @@ impl Host {
     /// Opens the data folder, and goes on with the runs that are in it. Needs a tokio runtime.
     pub async fn open(options: Options) -> Result<Self, OpenError> {
         let store = Arc::new(Sqlite::open(&options.data)?);
-        Self::assemble(options, store, Arc::new(SystemClock::default())).await
+        Self::assemble(options, store, Arc::new(SystemClock::default()), None).await
     }
 
     #[doc(hidden)]
-    pub async fn assemble(options: Options, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Result<Self, OpenError> {
+    pub async fn assemble(
+        options: Options,
+        store: Arc<dyn Store>,
+        clock: Arc<dyn Clock>,
+        rehearsal: Option<Rehearsal>,
+    ) -> Result<Self, OpenError> {
         let setup = |error: &dyn std::fmt::Display| OpenError::Setup(format!("{error:#}"));
         if !(1..=10_000).contains(&options.max_instances) {
             return Err(setup(&"give `max_instances` a value from 1 to 10000"));
+        }
+        if options.retention.is_some_and(|period| period < Duration::from_secs(1)) {
+            return Err(setup(&"give `retention` a second or more, such as 30d, or leave it out to keep everything"));
         }
         let couriers = Courier::of_each(options.relays).map_err(|error| setup(&error))?;
         let sight = Arc::new(Sight::new(options.otlp_endpoint.as_deref()).map_err(|error| setup(&error))?);
         let public_url = relay::http_url("public_url", &options.public_url).map_err(|error| setup(&error))?;
         let instances = if options.execute { options.max_instances } else { 1 };
-        let sandbox = Sandbox::new(instances + upgrade::PROOFS, options.data.join("cache"), options.ca_file.as_deref())
-            .map_err(|error| setup(&error))?;
+        let (sandbox, programs) = match &rehearsal {
+            Some(Rehearsal { stage, .. }) => (stage.sandbox.clone(), stage.programs.clone()),
+            None => {
+                let sandbox =
+                    Sandbox::new(instances + upgrade::PROOFS, options.data.join("cache"), options.ca_file.as_deref());
+                (Arc::new(sandbox.map_err(|error| setup(&error))?), Arc::default())
+            }
+        };
+        let has_tokens = store.has_tokens().await.map_err(|error| setup(&error))?;
         let last_key = store.last_run_key().await.map_err(|error| setup(&error))?;
         let (committer, committing) = Committer::new(store.clone(), sight.clone());
         let engine = Arc::new(Engine {
             store,
+            opened_at: clock.now(),
             clock,
-            sandbox: Arc::new(sandbox),
+            sandbox,
             committer,
             committing: Mutex::new(Some(tokio::spawn(committing))),
             catalog: Catalog::default(),
-            programs: Programs::default(),
+            programs,
             proofs: Semaphore::new(upgrade::PROOFS as usize),
             vault: Vault::new(options.secret_key),
             residents: Residents::new(instances as usize, options.max_parked as usize),
@@ -188,6 +224,10 @@ impl Host {
             schedules_changed: Notify::new(),
             last_key: last_key.into(),
             executes: options.execute,
+            probation: Arc::default(),
+            has_tokens: has_tokens.into(),
+            poll: rehearsal.as_ref().map_or(POLL, |rehearsal| rehearsal.poll),
+            rehearsal,
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
@@ -197,19 +237,23 @@ impl Host {
             engine.tasks.spawn(engine.clone().schedule());
             engine.tasks.spawn(engine.clone().do_chores());
             engine.tasks.spawn(engine.clone().keep_schedules());
-            engine.tasks.spawn(engine.clone().unload_programs());
+            options.retention.map(|period| engine.tasks.spawn(engine.clone().retain(period)));
+            engine.rehearsal.is_none().then(|| engine.tasks.spawn(engine.clone().unload_programs()));
         }
-        Ok(Self { engine, namespace: "default".into() })
+        Ok(engine.host("default"))
     }
 
     /// The same host, seen from another namespace.
     pub fn namespace(&self, name: &str) -> Result<Self, Error> {
         check_name("the namespace", name)?;
-        Ok(Self { engine: self.engine.clone(), namespace: name.into() })
+        Ok(Self { caller: self.caller.clone(), ..self.engine.host(name) })
     }
 
-    /// Fails while runs are held up by the store.
+    /// Fails while runs are held up by the store, and once the host is stopping.
     pub fn health(&self) -> Result<(), Error> {
+        if self.engine.stop.is_cancelled() {
+            return Err(Error::new(Code::Unavailable, "the host is stopping; use another, or wait for its restart"));
+        }
         self.engine.committer.failure().map_or(Ok(()), |error| Err(error.into()))
     }
 
@@ -234,6 +278,10 @@ impl Host {
 }
 
 impl Engine {
+    fn host(self: &Arc<Self>, namespace: &str) -> Host {
+        Host { engine: self.clone(), namespace: namespace.into(), caller: None }
+    }
+
     fn is_executing(&self) -> bool {
         self.executes && !self.stop.is_cancelled()
     }
@@ -245,9 +293,10 @@ impl Engine {
             tokio::time::sleep(LAST_CHANCE).await;
         };
         tokio::select! {
-            done = work => Some(done),
-            () = over => None,
-        }
+                    biased;
+        done = work => Some(done),
+                    () = over => None,
+                }
     }
 
     /// Like [`Self::patiently`], but any error that is not the store's is given back.

@@ -36,6 +36,10 @@ impl Default for Programs {
 }
 
 impl Programs {
+    pub fn keep(&self, digest: &str, program: Program) {
+        let _ = self.cell(digest).set(Arc::new(program));
+    }
+
     fn cell(&self, digest: &str) -> Arc<OnceCell<Arc<Program>>> {
         let mut programs = self.0.lock();
         if !programs.contains_key(digest) {

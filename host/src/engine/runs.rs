@@ -10,10 +10,13 @@ use super::{Engine, Host};
 use crate::journal::entry::{Entry, Stamped, Stored};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
-use crate::model::limits::check_name;
+use crate::model::limits::{KIB, check_name};
 use crate::model::rows::{Changes, RunHeader, RunKey, RunRow, Status};
 use crate::model::time::Timestamp;
 use crate::store::Verdict;
+
+/// Thousands may wait for a run, so a larger input is read again afterwards.
+const HELD_INPUT_BYTES: usize = 16 * KIB;
 
 /// Tells those who wait for a run of the entry that ended or blocked it.
 #[derive(Default)]
@@ -38,7 +41,7 @@ impl Host {
                 }
                 return Ok(Created { value: self.run(id, wait).await?, is_new: false });
             }
-            let birth = engine.conceive(&self.namespace, &new, None).await?;
+            let birth = engine.conceive(&self.namespace, &new, None, self.caller.clone()).await?;
             let (header, watchers) = (birth.header.clone(), engine.watchers.hold(birth.run));
             let mut watch = watchers.0.subscribe();
             if !engine.create(birth, new.on_busy).await? {
@@ -66,9 +69,10 @@ impl Host {
     }
 
     async fn outcome(&self, header: RunHeader, input: Json, watch: &mut Watch, wait: Duration) -> Result<Run, Error> {
-        match self.engine.settled(watch, wait).await {
+        let input = Some(input).filter(|input| input.as_str().len() <= HELD_INPUT_BYTES);
+        match self.engine.settled(watch, wait).await.zip(input) {
             // The common case needs no read.
-            Some(Stored { seq, stamped: Stamped { at, entry: Entry::RunCompleted(completed) } }) => Ok(Run {
+            Some((Stored { seq, stamped: Stamped { at, entry: Entry::RunCompleted(completed) } }, input)) => Ok(Run {
                 output: completed.output,
                 ended_at: Some(at),
                 ..Run::of(header, Status::Completed, input, seq)

@@ -5,7 +5,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
 
 use tokio::sync::Notify;
 
@@ -13,11 +12,10 @@ use super::residents::Admission;
 use super::{Engine, driver};
 use crate::model::rows::RunKey;
 use crate::model::time::Timestamp;
+use crate::model::version::HandlerId;
 use crate::store;
 
 const PAGE: usize = 64;
-/// The longest that a lost notification, or a jump of the clock, can delay a run.
-const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -50,11 +48,11 @@ impl Scheduler {
 
 impl Engine {
     /// Gets a run that may be due to look at the store. Gives false if there is no room for it.
-    pub(super) fn wake(self: &Arc<Self>, run: RunKey) -> bool {
+    pub(super) fn wake(self: &Arc<Self>, run: RunKey, handler: HandlerId) -> bool {
         if !self.is_executing() {
             return true;
         }
-        match self.residents.admit(run) {
+        match self.residents.admit(run, handler) {
             Admission::Seated(seat) => driver::resume(self.clone(), run, seat),
             Admission::Resident => {}
             Admission::Full => {
@@ -78,33 +76,55 @@ impl Engine {
             });
             scheduler.planned.fetch_min(next.millis(), SeqCst);
             tokio::select! {
-                () = self.stop.cancelled() => return,
-                () = scheduler.changed.notified() => {}
-                () = self.clock.sleep_until(next), if next < Timestamp::MAX => {}
-                () = tokio::time::sleep(POLL) => {}
-            }
+            biased;
+                            () = self.stop.cancelled() => return,
+                            () = scheduler.changed.notified() => {}
+                            () = self.clock.sleep_until(next), if next < Timestamp::MAX => {}
+                            () = tokio::time::sleep(self.poll) => {}
+                        }
         }
     }
 
-    /// Gives the time at which the next run is due.
+    /// Gives the time at which the next run is due. The handlers that execute the least go first.
     async fn wake_due(self: &Arc<Self>) -> store::Result<Timestamp> {
-        let (now, mut after) = (self.clock.now(), Default::default());
-        let next = 'pages: loop {
-            let page = self.store.due_runs(after, PAGE).await?;
+        let (mut handlers, mut next, mut has_backlog) = (self.store.first_due().await?, Timestamp::MAX, false);
+        let now = self.clock.now();
+        handlers.sort_by_cached_key(|(namespace, name, first)| {
+            (self.residents.share(HandlerId::of(namespace, name)), *first)
+        });
+        for (namespace, name, first) in handlers {
+            match if first > now { Some(first) } else { self.wake_handler(&namespace, &name, now).await? } {
+                Some(later) => next = next.min(later),
+                None => has_backlog = true,
+            }
+        }
+        if !has_backlog {
+            self.scheduler.backlog.store(false, SeqCst);
+        }
+        Ok(next)
+    }
+
+    /// Gives the time at which its next run is due, or `None` if one found no room.
+    async fn wake_handler(
+        self: &Arc<Self>,
+        namespace: &str,
+        name: &str,
+        now: Timestamp,
+    ) -> store::Result<Option<Timestamp>> {
+        let (handler, mut after) = (HandlerId::of(namespace, name), Default::default());
+        loop {
+            let page = self.store.due_runs(namespace, name, after, PAGE).await?;
             for &(time, run) in &page {
                 if time > now {
-                    break 'pages time;
-                }
-                if !self.wake(run) {
-                    return Ok(Timestamp::MAX);
+                    return Ok(Some(time));
+                } else if !self.wake(run, handler) {
+                    return Ok(None);
                 }
             }
             match page.get(PAGE - 1) {
                 Some(&last) => after = last,
-                None => break Timestamp::MAX,
+                None => return Ok(Some(Timestamp::MAX)),
             }
-        };
-        self.scheduler.backlog.store(false, SeqCst);
-        Ok(next)
+        }
     }
 }

@@ -16,8 +16,6 @@ const ROUND: usize = 32;
 const TICKS_SHOWN: usize = 3;
 /// Leaves room in a run's id for the time.
 const SCHEDULE_NAME_CHARACTERS: usize = NAME_CHARACTERS - 56;
-/// The longest that a lost notification, or a jump of the clock, can delay a tick.
-const POLL: Duration = Duration::from_secs(1);
 
 impl Host {
     /// Adds a schedule, or replaces the one of that name. The same terms again change nothing.
@@ -103,11 +101,12 @@ impl Engine {
                 None
             });
             tokio::select! {
-                () = self.stop.cancelled() => {}
-                () = self.schedules_changed.notified() => {}
-                () = self.clock.sleep_until(next.unwrap_or_default()), if next.is_some() => {}
-                () = tokio::time::sleep(POLL) => {}
-            }
+            biased;
+                            () = self.stop.cancelled() => {}
+                            () = self.schedules_changed.notified() => {}
+                            () = self.clock.sleep_until(next.unwrap_or_default()), if next.is_some() => {}
+                            () = tokio::time::sleep(self.poll) => {}
+                        }
         }
     }
 
@@ -122,8 +121,7 @@ impl Engine {
     async fn tick(self: &Arc<Self>, due: Timestamp, mut row: ScheduleRow, now: Timestamp) -> Result<(), Error> {
         let (tick, due) = Timetable::new(&row.terms, row.set_at)?.tick(due, now, row.terms.catch_up);
         if let Some(tick) = tick {
-            let host = Host { engine: self.clone(), namespace: row.namespace.as_str().into() };
-            match host.start(run_of(&row.name, &row.terms, tick), Duration::ZERO).await {
+            match self.host(&row.namespace).start(run_of(&row.name, &row.terms, tick), Duration::ZERO).await {
                 Ok(run) => row.last_run = Some(run.value.id),
                 Err(error) if error.code == Code::Unavailable => return Err(error),
                 Err(error) if error.code == Code::KeyBusy => {

@@ -18,7 +18,7 @@ impl Host {
 impl Engine {
     pub(super) async fn steps(&self, row: &RunRow, paging: &Paging) -> Result<List<Step>, Error> {
         let start = paging.pair()?;
-        let (mut tally, mut after) = (Tally::new(start, paging.limit()?, PAGE_BYTES), start.0);
+        let (mut tally, mut after) = (Tally::new(start, paging.limit()?, PAGE_BYTES), start.0.max(row.kept_from - 1));
         while after < row.last_seq && !tally.is_complete() {
             let page = self.page(row.key, after, reader::PAGE_BYTES).await?;
             let records = page.records()?;

@@ -12,6 +12,7 @@ use crate::model::json::Json;
 use crate::model::rows::{Status, Wait};
 use crate::model::schedule::NewSchedule;
 use crate::model::time::Timestamp;
+use crate::model::token::{Role, Token};
 use crate::model::version::{Deployment, Version};
 use crate::model::work::Chunk;
 
@@ -311,6 +312,44 @@ pub struct Schedule {
     pub next: Vec<Timestamp>,
     /// The id of the last run that it started.
     pub last_run: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewToken {
+    /// What the journal calls it. No name is used twice in a namespace.
+    pub name: String,
+    pub role: Role,
+}
+
+impl NewToken {
+    pub fn new(name: impl Into<String>, role: Role) -> Self {
+        Self { name: name.into(), role }
+    }
+}
+
+/// It has no `Debug`, so that its value cannot end up in a log.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct IssuedToken {
+    #[serde(flatten)]
+    pub token: Token,
+    /// What callers send. Only its digest is kept, so it is never given again.
+    #[serde(rename = "token")]
+    pub value: String,
+}
+
+/// What one call of `verify` found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Verified {
+    pub runs: u64,
+    /// How many of them kept changing, so that their journals were checked and their indexes were not.
+    pub busy: u64,
+    pub faults: Vec<String>,
+    /// If there are more runs, the cursor to call again with.
+    pub next: Option<String>,
 }
 
 /// Which part of a list to give.

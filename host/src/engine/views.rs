@@ -130,10 +130,11 @@ impl Host {
         Ok(List { items: items.collect(), next })
     }
 
-    /// Lists the entries that follow the sequence number `after`.
+    /// Lists the entries that follow the sequence number `after`, and have not expired.
     pub async fn journal(&self, id: &str, after: u64, paging: Paging) -> Result<List<types::Entry>, Error> {
         let (limit, mut after) = (paging.limit()?, paging.position()?.unwrap_or(0).max(after));
         let (row, mut items, mut bytes) = (self.find(id).await?, Vec::new(), 0);
+        after = after.max(row.kept_from - 1);
         while after < row.last_seq && items.len() < limit && bytes < PAGE_BYTES {
             let page = self.engine.page(row.key, after, 64 * KIB).await?;
             let records = page.records()?;

@@ -4,16 +4,23 @@
 
 use super::entry::{Control, Entry, RunCancelled, RunPaused, RunResumed, Stamped, Verb};
 use crate::model::error::{Code, Error};
-use crate::model::facts::{CancelRequest, Usage, check_budget};
+use crate::model::facts::{Usage, check_budget};
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Changes, Due, RunRow, Status};
 use crate::model::time::Timestamp;
 
-pub fn pause(run: &RunRow, reason: Option<String>, now: Timestamp) -> Option<Changes> {
+/// Why a verb was asked for, and with which token.
+#[derive(Clone, Debug, Default)]
+pub struct Asked {
+    pub reason: Option<String>,
+    pub by: Option<String>,
+}
+
+pub fn pause(run: &RunRow, asked: &Asked, now: Timestamp) -> Option<Changes> {
     if run.status.is_settled() || run.status == Status::Paused || run.facts.pausing || run.facts.cancel.is_some() {
         return None;
     }
-    let request = Control { reason: reason.clone(), ..Control::of(Verb::Pause) };
+    let (request, reason) = (Control::of(Verb::Pause, asked), asked.reason.clone());
     Some(match run.due {
         Due::Owned => requested(run, request, now),
         _ => at_once(run, request, Some(Entry::RunPaused(RunPaused { reason })), now),
@@ -21,7 +28,7 @@ pub fn pause(run: &RunRow, reason: Option<String>, now: Timestamp) -> Option<Cha
 }
 
 /// `raised` replaces those metrics of the budget.
-pub fn resume(run: &RunRow, reason: Option<String>, raised: &Usage, now: Timestamp) -> Result<Changes, Error> {
+pub fn resume(run: &RunRow, asked: &Asked, raised: &Usage, now: Timestamp) -> Result<Changes, Error> {
     if !matches!(run.status, Status::Paused | Status::Blocked) {
         let message = format!("the run is {}; only a paused or blocked run can be resumed", run.status.as_str());
         return Err(Error::new(Code::NotPaused, message));
@@ -29,19 +36,24 @@ pub fn resume(run: &RunRow, reason: Option<String>, raised: &Usage, now: Timesta
     let budget: Usage = run.facts.budget.clone().into_iter().chain(raised.clone()).collect();
     check_budget(&budget)?;
     let resumed = Entry::RunResumed(RunResumed { budget: (!raised.is_empty()).then_some(budget) });
-    let mut changes = at_once(run, Control { reason, ..Control::of(Verb::Resume) }, Some(resumed), now);
+    let mut changes = at_once(run, Control::of(Verb::Resume, asked), Some(resumed), now);
     if run.is_queued() {
         changes.state = Some((Status::Pending, Due::Never));
     }
     Ok(changes)
 }
 
-pub fn cancel(run: &RunRow, cancel: CancelRequest, force: bool, now: Timestamp) -> Result<Option<Changes>, Error> {
-    let CancelRequest { reason, grace_ms } = cancel;
+pub fn cancel(
+    run: &RunRow,
+    asked: &Asked,
+    force: bool,
+    grace_ms: Option<u64>,
+    now: Timestamp,
+) -> Result<Option<Changes>, Error> {
     let has_begun = has_begun(run);
-    let error = cancelled(reason.as_deref());
+    let error = cancelled(asked.reason.as_deref());
     let closing = Entry::RunCancelled(RunCancelled { cleaned_up: !has_begun, error, output: None });
-    let request = Control { reason, force, grace_ms, ..Control::of(Verb::Cancel) };
+    let request = Control { force, grace_ms, ..Control::of(Verb::Cancel, asked) };
     Ok(match run.status {
         status if status.has_ended() => None,
         _ if force || !has_begun => Some(at_once(run, request, Some(closing), now)),
@@ -58,10 +70,9 @@ pub fn cancel(run: &RunRow, cancel: CancelRequest, force: bool, now: Timestamp) 
 
 /// A parent's cancel is never refused. A blocked child gets it when it is resumed.
 pub fn cancel_child(run: &RunRow, now: Timestamp) -> Option<Changes> {
-    let reason = Some("its parent has no more use for it".to_owned());
-    cancel(run, CancelRequest { reason: reason.clone(), grace_ms: None }, false, now).unwrap_or_else(|_| {
-        run.facts.cancel.is_none().then(|| requested(run, Control { reason, ..Control::of(Verb::Cancel) }, now))
-    })
+    let asked = Asked { reason: Some("its parent has no more use for it".into()), by: None };
+    cancel(run, &asked, false, None, now)
+        .unwrap_or_else(|_| run.facts.cancel.is_none().then(|| requested(run, Control::of(Verb::Cancel, &asked), now)))
 }
 
 fn has_begun(run: &RunRow) -> bool {
@@ -83,12 +94,12 @@ pub fn cancelled(reason: Option<&str>) -> Failure {
 }
 
 pub fn observed(verb: Verb, point: String) -> Entry {
-    Entry::ControlObserved(Control { point: Some(point), ..Control::of(verb) })
+    Entry::ControlObserved(Control { point: Some(point), ..Control::of(verb, &Asked::default()) })
 }
 
 impl Control {
-    fn of(verb: Verb) -> Self {
-        Self { verb, reason: None, point: None, force: false, grace_ms: None }
+    fn of(verb: Verb, Asked { reason, by }: &Asked) -> Self {
+        Self { verb, reason: reason.clone(), by: by.clone(), point: None, force: false, grace_ms: None }
     }
 }
 

@@ -7,6 +7,7 @@ use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
 use crate::model::rows::{Changes, ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
 use crate::model::time::Timestamp;
+use crate::model::token;
 
 const PAUSE: &[&str] = &["pausing", "pause_reason"];
 
@@ -56,6 +57,7 @@ impl Changes {
             Entry::RunResumed(resumed) => {
                 self.make_due(stamped.at);
                 self.unset(PAUSE);
+                self.count_deaths(0);
                 resumed.budget.iter().for_each(|budget| self.set("budget", budget));
             }
             Entry::ControlRequested(Control { verb: Verb::Cancel, reason, grace_ms, .. }) => {
@@ -102,7 +104,7 @@ impl Changes {
             Entry::OperationRefused(refused) => self.close_wait(refused.operation),
             Entry::CancelSent(cancel) => self.children.push(ChildChange::Cancel { id: cancel.run.clone() }),
             Entry::HookCreated(hook) => self.hooks.push(HookRow {
-                digest: HookRow::digest_of(hook.url.rsplit('/').next().unwrap_or_default()),
+                digest: token::digest_of(hook.url.rsplit('/').next().unwrap_or_default()),
                 operation: hook.operation,
                 event_type: hook.event_type.clone(),
                 key_header: hook.key_header.clone(),
@@ -190,6 +192,7 @@ impl Changes {
             slot,
             hooks,
             replay_from,
+            trim,
             delete,
         } = later;
         let before = self.entries();
@@ -220,7 +223,12 @@ impl Changes {
         self.cursor = cursor.or(self.cursor.take());
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
+        self.trim = trim.or(self.trim.take());
         self.delete |= delete;
+    }
+
+    pub fn count_deaths(&mut self, deaths: u32) {
+        self.facts.insert("deaths", (deaths > 0).then(|| Json::of(&deaths)));
     }
 
     fn make_due(&mut self, at: Timestamp) {

@@ -8,5 +8,7 @@ pub mod entry;
 pub mod family;
 pub mod fork;
 pub mod machine;
+pub mod probation;
+pub mod rebuild;
 pub mod segment;
 pub mod steps;

@@ -36,7 +36,9 @@ codes! {
     RelayNotFound "relay-not-found" 404,
     ScheduleNotFound "schedule-not-found" 404,
     HookNotFound "hook-not-found" 404,
+    TokenNotFound "token-not-found" 404,
     MethodNotAllowed "method-not-allowed" 405,
+    TooSlow "too-slow" 408,
     RunConflict "run-conflict" 409,
     RunEnded "run-ended" 409,
     RunNotEnded "run-not-ended" 409,
@@ -46,6 +48,8 @@ codes! {
     NeedsForce "needs-force" 409,
     RelayInUse "relay-in-use" 409,
     KeyBusy "key-busy" 409,
+    TokenConflict "token-conflict" 409,
+    Expired "expired" 410,
     TooLarge "too-large" 413,
     TooDeep "too-deep" 422,
     InvalidName "invalid-name" 422,
@@ -53,6 +57,7 @@ codes! {
     InvalidComponent "invalid-component" 422,
     MailboxFull "mailbox-full" 429,
     Unavailable "unavailable" 503,
+    Overloaded "overloaded" 503,
 }
 
 /// A refusal. The message names the cause and the remedy.

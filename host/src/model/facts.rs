@@ -27,6 +27,8 @@ pub struct Facts {
     pub budget: Usage,
     pub message: Option<String>,
     pub progress: Option<Stage>,
+    /// How many hosts died while they executed it, since it last made headway. No entry says so.
+    pub deaths: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

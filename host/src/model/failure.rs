@@ -13,6 +13,7 @@ pub mod code {
     pub const CANCELLED: &str = "cancelled";
     pub const CHILD_CANCELLED: &str = "child-cancelled";
     pub const CPU_LIMIT: &str = "cpu-limit";
+    pub const CRASH_LOOP: &str = "crash-loop";
     pub const DAMAGED: &str = "damaged";
     pub const DEADLOCK: &str = "deadlock";
     pub const DIVERGED: &str = "diverged";

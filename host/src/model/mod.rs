@@ -11,6 +11,7 @@ pub mod rows;
 pub mod schedule;
 pub mod secret;
 pub mod time;
+pub mod token;
 pub mod trace;
 pub mod version;
 pub mod work;

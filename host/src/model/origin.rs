@@ -50,6 +50,8 @@ pub enum Allowed {
 }
 
 impl OriginPattern {
+    pub(crate) const ANY: Self = Self(None);
+
     pub(crate) fn allow(patterns: &[Self], origin: &Origin) -> Option<Allowed> {
         patterns.iter().filter_map(|pattern| pattern.allows(origin)).max()
     }

@@ -12,6 +12,7 @@ use super::failure::Failure;
 use super::json::Json;
 use super::relay::Cursor;
 use super::time::Timestamp;
+use super::version::HandlerId;
 use super::{Operation, Seq};
 
 /// A run's handle within one store. Later runs have greater keys.
@@ -92,6 +93,10 @@ pub struct Concurrency {
 }
 
 impl RunHeader {
+    pub fn handler_id(&self) -> HandlerId {
+        HandlerId::of(&self.namespace, &self.handler)
+    }
+
     /// Tells this run from any other, even from a deleted one that had its id.
     pub fn digest(&self) -> [u8; 32] {
         Sha256::digest(Json::of(&(&self.namespace, &self.id, self.created_at)).as_str()).into()
@@ -123,6 +128,8 @@ pub struct RunRow {
     pub slot: Option<u32>,
     /// The entry that replay starts from.
     pub replay_from: Seq,
+    /// Earlier entries have expired, but for the first and those that an event or a child still points to.
+    pub kept_from: Seq,
 }
 
 impl RunRow {
@@ -184,12 +191,6 @@ pub struct HookRow {
     pub operation: Operation,
     pub event_type: String,
     pub key_header: Option<String>,
-}
-
-impl HookRow {
-    pub fn digest_of(token: &str) -> [u8; 32] {
-        Sha256::digest(token).into()
-    }
 }
 
 /// Something that a run is waiting for.
@@ -261,7 +262,7 @@ pub enum Expect {
         generation: u64,
         revision: Option<u64>,
     },
-    /// For a write that only moves a relay's cursor, or strikes a chore off. The run need not exist.
+    /// For a write that only moves a relay's cursor, strikes a chore off, or trims. The run need not exist.
     Nothing,
 }
 
@@ -272,6 +273,15 @@ pub struct Write {
     /// Lets the writer learn from the run's row whether a commit of unknown fate took place.
     pub token: Option<u64>,
     pub changes: Changes,
+}
+
+/// Removes the consumed events before `kept_from`, and then each segment there that nothing points to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trim {
+    /// The first entry of a segment.
+    pub kept_from: Seq,
+    /// Also removes each of these children, if its outcome is before that entry.
+    pub returned: Vec<(String, Seq)>,
 }
 
 /// New entries, and what they do to the indexes.
@@ -311,6 +321,7 @@ pub struct Changes {
     pub hooks: Vec<HookRow>,
     /// Counts from the start of this write.
     pub replay_from: Option<Seq>,
+    pub trim: Option<Trim>,
     /// Removes the run and all that belongs to it.
     pub delete: bool,
 }

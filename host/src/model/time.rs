@@ -16,8 +16,8 @@ impl Timestamp {
     pub const MAX: Self = Self(253_402_300_799_999);
 
     /// Counts from 1970, and stops at [`Self::MAX`].
-    pub fn from_millis(millis: u64) -> Self {
-        Self(millis.min(Self::MAX.0))
+    pub const fn from_millis(millis: u64) -> Self {
+        if millis < Self::MAX.0 { Self(millis) } else { Self::MAX }
     }
 
     pub fn millis(self) -> u64 {

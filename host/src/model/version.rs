@@ -1,6 +1,7 @@
 //! A version: a component, and the settings that it was deployed with.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::{Deserialize, Serialize};
 
@@ -71,4 +72,14 @@ pub struct Version {
     pub previous: Option<u32>,
     pub created_at: Timestamp,
     pub deployment: Deployment,
+}
+
+/// Stands for a handler where the host shares room and time out. Two that collide merely share one share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HandlerId(pub u64);
+
+impl HandlerId {
+    pub fn of(namespace: &str, handler: &str) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one((namespace, handler)))
+    }
 }

@@ -20,6 +20,9 @@ pub use self::manifest::{MANIFEST, Manifest};
 pub use self::sources::Sources;
 use crate::model::limits::check_name;
 
+/// The folder of a project's tests.
+pub const SCENARIOS: &str = "scenarios";
+
 /// Tells the user what is taking time.
 pub type Progress<'a> = &'a (dyn Fn(String) + Sync);
 

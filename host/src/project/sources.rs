@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Project, kit};
+use super::{Project, SCENARIOS, kit};
 
 /// A build may write this itself.
 const LOCK_FILE: &str = "package-lock.json";
@@ -55,7 +55,7 @@ pub fn in_folder(project: &Project) -> impl Iterator<Item = PathBuf> {
     let is_source = move |path: &PathBuf| endings.iter().any(|ending| path.to_string_lossy().ends_with(ending));
     let mut walk = ignore::WalkBuilder::new(&project.folder);
     walk.parents(false).require_git(false).git_global(false).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| !["node_modules", "target"].map(Some).contains(&entry.file_name().to_str()));
+    walk.filter_entry(|entry| !["node_modules", "target", SCENARIOS].map(Some).contains(&entry.file_name().to_str()));
     walk.build().flatten().map(ignore::DirEntry::into_path).filter(is_source)
 }
 

@@ -4,9 +4,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::FutureExt;
+use tokio::time::Instant;
 use wasmtime::component::Resource;
 use wasmtime_wasi::p2::bindings::clocks::{monotonic_clock, wall_clock};
 use wasmtime_wasi::p2::bindings::io::poll;
@@ -57,7 +58,7 @@ impl Pollable for Timer {
     async fn ready(&mut self) {
         match self.real.filter(|_| self.time.is_real.load(Relaxed)) {
             Some(real) if real <= Instant::now() => {}
-            Some(real) => tokio::time::sleep_until(real.into()).await,
+            Some(real) => tokio::time::sleep_until(real).await,
             None if self.instant <= self.time.instant.load(Relaxed) => {}
             None => {
                 self.time.awaited.fetch_min(self.instant, Relaxed);

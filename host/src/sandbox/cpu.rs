@@ -9,11 +9,13 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use wasmtime::{Engine, Store, UpdateDeadline};
 
 use super::fault::Limit;
 use super::guest::Guest;
 use crate::model::failure::code;
+use crate::model::version::HandlerId;
 
 /// A run waits about this long, for each spinning guest, whenever it is woken.
 const TICK: Duration = Duration::from_millis(1);
@@ -110,17 +112,39 @@ impl Meter {
     }
 }
 
-pub fn meter(store: &mut Store<Guest>) -> Arc<Meter> {
+/// Of a handler's guests that compute for long, only a few are among the runtime's ready tasks at a time. So
+/// however many of them spin, they delay other work by a few ticks.
+pub struct Turns([Arc<Semaphore>; 256]);
+
+impl Default for Turns {
+    fn default() -> Self {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        Self(std::array::from_fn(|_| Arc::new(Semaphore::new(2 * cores))))
+    }
+}
+
+impl Turns {
+    pub fn of(&self, handler: HandlerId) -> Arc<Semaphore> {
+        self.0[handler.0 as usize % self.0.len()].clone()
+    }
+}
+
+/// Without `turns`, the guest never yields.
+pub fn meter(store: &mut Store<Guest>, turns: Option<Arc<Semaphore>>) -> Arc<Meter> {
     store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|store| {
+    store.epoch_deadline_callback(move |store| {
         store.data().cpu.check()?;
         // A tick may come at once, and has long passed for a guest that was parked. A yield starts a commit,
         // so a short stretch should end without one.
-        if store.data().cpu.polled_at.lock().elapsed() < TICK {
+        let Some(turns) = turns.clone().filter(|_| store.data().cpu.polled_at.lock().elapsed() >= TICK) else {
             return Ok(UpdateDeadline::Continue(1));
-        }
-        // Unlike a plain yield, tokio's lets the runtime look at its sockets and timers first.
-        Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        };
+        let pause = async move {
+            let _turn = turns.acquire().await;
+            // Unlike a plain yield, tokio's lets the runtime look at its sockets and timers first.
+            tokio::task::yield_now().await;
+        };
+        Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
     });
     store.data().cpu.clone()
 }

@@ -13,7 +13,7 @@ use super::http::{self, Outbound};
 use super::leaks::{self, Subscriptions};
 use super::memory::Memory;
 use super::output::Output;
-use super::random::Random;
+use super::random::{Random, Staged};
 use super::{Launch, bindings};
 
 /// Streams, timers, requests and the like, that a guest may hold at once.
@@ -25,6 +25,8 @@ pub struct Guest {
     pub open_bodies: usize,
     pub time: Arc<Time>,
     pub random: Random,
+    /// In a rehearsal, what bodies draw from.
+    pub staged_random: Option<Staged>,
     pub output: Arc<Output>,
     pub outbound: Outbound,
     pub memory: Memory,
@@ -36,7 +38,7 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(launch: Launch, client: Arc<http::Client>) -> Self {
+    pub fn new(launch: Launch, client: Arc<http::Client>, is_rehearsal: bool) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(RESOURCES);
         let deployment = &launch.version.deployment;
@@ -44,6 +46,7 @@ impl Guest {
             open_bodies: 0,
             time: Arc::new(Time::new(launch.created_at)),
             random: Random::new(launch.seed),
+            staged_random: is_rehearsal.then(|| Staged::new(launch.seed)),
             output: Arc::new(Output::new(launch.session.clone())),
             outbound: Outbound::new(client, launch.session.clone(), launch.version.clone()),
             memory: Memory::new(deployment.memory_mib),

@@ -16,13 +16,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
 
 pub use self::compile::{Program, give_memory_back};
-use self::cpu::Ticker;
+use self::cpu::{Ticker, Turns};
 use self::guest::Guest;
 pub use self::http::Client;
 use crate::model::Operation;
@@ -33,7 +34,7 @@ use crate::model::limits::{MEMORY_MIB, MIB};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
-use crate::model::version::Version;
+use crate::model::version::{HandlerId, Version};
 use crate::model::work::{Progress, Report, Request, Stream};
 
 mod bindings {
@@ -87,6 +88,13 @@ pub trait Session: Send + Sync {
     fn gate(self: Arc<Self>) -> BoxFuture<'static, bool>;
     /// Read afresh each time, so that a change needs no deploy.
     async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
+    /// In a rehearsal, what stands in for the network.
+    async fn canned_reply(
+        &self,
+        _request: &::http::Request<Bytes>,
+    ) -> Option<Result<::http::Response<Bytes>, Failure>> {
+        None
+    }
 }
 
 /// What an instance starts from.
@@ -125,6 +133,9 @@ pub struct Sandbox {
     /// An empty pool is an error in wasmtime, so instances queue here.
     slots: Semaphore,
     ticker: Ticker,
+    turns: Turns,
+    /// Nothing that a guest does then depends on real time or real randomness.
+    is_rehearsal: bool,
     client: Arc<http::Client>,
 }
 
@@ -144,9 +155,15 @@ impl Sandbox {
             config,
             slots: Semaphore::new(instances as usize),
             ticker: Ticker::start(&engine)?,
+            turns: Turns::default(),
+            is_rehearsal: false,
             client: Arc::new(http::Client::new(ca_file)?),
             engine,
         })
+    }
+
+    pub fn for_rehearsals(self) -> Self {
+        Self { is_rehearsal: true, ..self }
     }
 
     pub fn client(&self) -> &Client {
@@ -157,9 +174,11 @@ impl Sandbox {
     pub async fn run(&self, program: &Program, launch: Launch) -> (Exit, Remains<'_>) {
         let slot = self.slots.acquire().await;
         let input = launch.input.as_str().to_owned();
-        let mut store = Store::new(&self.engine, Guest::new(launch, self.client.clone()));
+        let turns =
+            (!self.is_rehearsal).then(|| self.turns.of(HandlerId::of(&launch.namespace, &launch.version.handler)));
+        let mut store = Store::new(&self.engine, Guest::new(launch, self.client.clone(), self.is_rehearsal));
         store.limiter(|guest| &mut guest.memory);
-        let meter = cpu::meter(&mut store);
+        let meter = cpu::meter(&mut store, turns);
         let call = async {
             let handler = program.instantiate(&mut store).await?;
             handler.call_run(&mut store, &input).await

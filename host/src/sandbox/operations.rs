@@ -99,6 +99,7 @@ impl operations::Host for Guest {
             }
             Progress::Execute(attempts) => {
                 self.open_bodies = attempts.len();
+                self.staged_random.iter_mut().for_each(|staged| staged.open_wave(&attempts));
                 self.time.set_real(true);
                 operations::Progress::Execute(attempts.into_iter().map(Into::into).collect())
             }

@@ -10,6 +10,7 @@ use super::guest::Guest;
 use crate::model::Operation;
 use crate::model::failure::code;
 use crate::model::limits::MIB;
+use crate::model::work::Attempt;
 
 const BYTES_PER_CALL: usize = 16 * MIB;
 /// No operation has this number.
@@ -36,6 +37,31 @@ impl Random {
     }
 }
 
+/// Gives a body the same numbers when a crash makes it run again, even without the bodies that ended before it.
+pub struct Staged {
+    random: Random,
+    wave: u64,
+}
+
+impl Staged {
+    pub fn new(seed: [u8; 32]) -> Self {
+        Self { random: Random::new(seed.map(|byte| !byte)), wave: 0 }
+    }
+
+    pub fn open_wave(&mut self, attempts: &[Attempt]) {
+        self.wave = attempts.last().map_or(0, |last| (last.operation << 32) ^ (u64::from(last.number) << 16));
+        self.random.rekey(0, None);
+    }
+
+    fn fill(&mut self, open_bodies: usize, bytes: &mut [u8]) {
+        let stream = self.wave ^ open_bodies as u64;
+        if self.random.stream != stream {
+            self.random.rekey(stream, None);
+        }
+        self.random.fill(bytes);
+    }
+}
+
 fn generator(seed: [u8; 32], stream: u64) -> ChaCha20Rng {
     let mut generator = ChaCha20Rng::from_seed(seed);
     generator.set_stream(stream);
@@ -44,7 +70,11 @@ fn generator(seed: [u8; 32], stream: u64) -> ChaCha20Rng {
 
 impl Guest {
     fn fill_random(&mut self, bytes: &mut [u8]) {
-        if self.in_body() { rand::rng().fill_bytes(bytes) } else { self.random.fill(bytes) }
+        match (self.open_bodies, &mut self.staged_random) {
+            (0, _) => self.random.fill(bytes),
+            (open_bodies, Some(staged)) => staged.fill(open_bodies, bytes),
+            (_, None) => rand::rng().fill_bytes(bytes),
+        }
     }
 }
 

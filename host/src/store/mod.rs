@@ -1,17 +1,20 @@
 //! Where runs are kept. A store checks what a write expects, and decides nothing else.
 
+mod hooked;
 pub mod sqlite;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use self::hooked::{Hook, Hooked};
 use crate::model::error::{Code, Error};
 use crate::model::relay::{Arrears, RelayRow};
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, RunKey, RunRow, Status, Wait, Write};
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
+use crate::model::token::Token;
 use crate::model::version::Version;
 use crate::model::{Operation, Seq};
 
@@ -89,8 +92,18 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Vec<(u32, RunKey)>>;
     /// The greatest key in use, or 0.
     async fn last_run_key(&self) -> Result<RunKey>;
-    /// The runs that have a due time, earliest first.
-    async fn due_runs(&self, after: (Timestamp, RunKey), limit: usize) -> Result<Vec<(Timestamp, RunKey)>>;
+    /// The runs past `after` of all namespaces, by key.
+    async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>>;
+    /// Each namespace and handler with a run that has a due time, and the earliest of those times.
+    async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>>;
+    /// A handler's runs that have a due time, earliest first.
+    async fn due_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (Timestamp, RunKey),
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, RunKey)>>;
 
     /// The segments with entries past `after`: the first, then more until they hold `bytes`.
     async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>>;
@@ -129,6 +142,8 @@ pub trait Store: Send + Sync + 'static {
     async fn put_component(&self, namespace: &str, digest: &str, wasm: bytes::Bytes) -> Result<()>;
     async fn has_component(&self, namespace: &str, digest: &str) -> Result<bool>;
     async fn component(&self, namespace: &str, digest: &str) -> Result<Option<Vec<u8>>>;
+    /// The namespace and digest of each.
+    async fn components(&self) -> Result<Vec<(String, String)>>;
     /// Adds the version and makes it current. Gives false if its number is taken.
     async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool>;
     async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()>;
@@ -156,4 +171,21 @@ pub trait Store: Send + Sync + 'static {
     async fn secrets(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<SealedSecret>>;
     /// Gives false if there was none.
     async fn delete_secret(&self, namespace: &str, name: &str) -> Result<bool>;
+
+    /// Gives false if its name is taken.
+    async fn add_token(&self, digest: [u8; 32], token: Token) -> Result<bool>;
+    async fn token(&self, digest: [u8; 32]) -> Result<Option<Token>>;
+    /// Those whose name is past `after`, by name.
+    async fn tokens(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Token>>;
+    /// In any namespace, revoked or not.
+    async fn has_tokens(&self) -> Result<bool>;
+    /// An earlier time stays. Gives false if there is no such token.
+    async fn revoke_token(&self, namespace: &str, name: &str, at: Timestamp) -> Result<bool>;
+
+    /// Gives a little of the space that deletions have freed back to the system. Gives true if there is more.
+    async fn reclaim(&self) -> Result<bool>;
+    /// What the store finds wrong with its own files.
+    async fn faults(&self) -> Result<Vec<String>>;
+    /// A temporary file with all of one moment, or `None` if the database has its own tools for that.
+    async fn backup(&self) -> Result<Option<std::fs::File>>;
 }

@@ -27,8 +27,6 @@ const TOGETHER: usize = 16;
 /// What one run gets of a round.
 const TURN_BYTES: usize = 64 * KIB;
 const TURN_ENTRIES: usize = 32;
-/// The longest that a lost notification can delay a delivery.
-const POLL: Duration = Duration::from_secs(1);
 const FILES_REST: Duration = Duration::from_millis(50);
 
 enum Outlet {
@@ -98,7 +96,7 @@ impl Courier {
             match std::mem::replace(&mut after, runs.last().map_or(0, |&(run, _)| run)) {
                 0 if runs.is_empty() && is_stopped => return,
                 0 if runs.is_empty() => {
-                    _ = engine.stop.run_until_cancelled(tokio::time::timeout(POLL, news.changed())).await;
+                    _ = engine.stop.run_until_cancelled(tokio::time::timeout(engine.poll, news.changed())).await;
                 }
                 _ => {}
             }

@@ -1,11 +1,15 @@
 //! The calls that a guest makes on its run.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::{Owner, Session};
+use crate::engine::rehearsal::Call;
 use crate::model::Operation;
 use crate::model::error::Error;
 use crate::model::failure::{Failure, code};
@@ -50,7 +54,10 @@ impl sandbox::Session for Session {
 
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted> {
         let was_open = self.with(|machine| machine.complete(operation, outcome));
-        self.owner.outbox.room().await.map_err(|lost| self.halted(lost))?;
+        let mut room = pin!(self.owner.outbox.room());
+        // Nearly always there is room, and counting a wait would slow every step.
+        let room = if let Some(room) = room.as_mut().now_or_never() { room } else { self.for_the_store(room).await };
+        room.map_err(|lost| self.halted(lost))?;
         Ok(was_open)
     }
 
@@ -67,7 +74,7 @@ impl sandbox::Session for Session {
         let (chunk, wave) = self.with(|machine| (machine.chunk(chunk, options), machine.wave_number()));
         let (chunk, Some(feed)) = (chunk?, engine.sight.feeds.peek(*run)) else { return Ok(()) };
         // A chunk leaves the host, so its attempt must be on disk.
-        if self.seen.lock().synced_wave == wave || outbox.sync().await.is_ok() {
+        if self.seen.lock().synced_wave == wave || self.for_the_store(outbox.sync()).await.is_ok() {
             self.seen.lock().synced_wave = wave;
             feed.push(outbox.last_seq(), &chunk);
         }
@@ -87,15 +94,27 @@ impl sandbox::Session for Session {
 
     fn gate(self: Arc<Self>) -> BoxFuture<'static, bool> {
         let wave = self.machine.lock().wave_number();
-        Box::pin(async move { self.owner.outbox.sync().await.is_ok() && self.machine.lock().let_request_leave(wave) })
+        Box::pin(async move {
+            self.for_the_store(self.owner.outbox.sync()).await.is_ok() && self.machine.lock().let_request_leave(wave)
+        })
     }
 
     async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure> {
         let (engine, namespace) = (&self.owner.engine, &self.witness.header.namespace);
-        let sealed = engine.patiently(|| engine.store.secret(namespace, name)).await;
+        if engine.rehearsal.is_some() {
+            return Ok(Some(OpenSecret::stand_in(name, &self.witness.header.handler)));
+        }
+        let sealed = self.for_the_store(engine.patiently(|| engine.store.secret(namespace, name))).await;
         let sealed = sealed
             .map_err(|_| Failure::retryable(code::INTERRUPTED, "the host stopped while its store was failing"))?;
         sealed.map(|sealed| engine.vault.open(namespace, sealed)).transpose()
+    }
+
+    async fn canned_reply(&self, request: &http::Request<Bytes>) -> Option<Result<http::Response<Bytes>, Failure>> {
+        let network = &self.owner.engine.rehearsal.as_ref()?.network;
+        let call =
+            Call { run: &self.witness.header.id, attempts: self.machine.lock().open_attempts().collect(), request };
+        Some(network.answer(call).await.map_err(|cause| Failure::retryable(code::HTTP_FAILED, cause)))
     }
 
     fn now(&self) -> Timestamp {

@@ -36,8 +36,8 @@ impl Session {
                     self.send(EventSent { operation, name, run, event_type }, event).await?;
                 }
                 Errand::CreateHook { event_type, key_header } => {
-                    let url =
-                        format!("{}/hooks/{}", self.owner.engine.public_url, hex::encode(rand::random::<[u8; 24]>()));
+                    let token: [u8; 24] = self.owner.engine.draw(("hook", &self.witness.header.id, operation));
+                    let url = format!("{}/hooks/{}", self.owner.engine.public_url, hex::encode(token));
                     let hook = HookCreated { operation, name, event_type, url, key_header };
                     self.with(|machine| machine.record(Entry::HookCreated(hook)));
                 }
@@ -132,7 +132,7 @@ impl Session {
         new.check()?;
         let depth = own.parent.as_ref().map_or(0, |parent| parent.depth) + 1;
         let birth =
-            engine.conceive(&own.namespace, &new, Some(Parent { key: *run, id: own.id.clone(), depth })).await?;
+            engine.conceive(&own.namespace, &new, Some(Parent { key: *run, id: own.id.clone(), depth }), None).await?;
         match engine.store.find_run(&own.namespace, &birth.header.id).await? {
             Some(_) => Err(Error::new(
                 Code::RunConflict,

@@ -1,6 +1,7 @@
 //! Answers a guest's calls: asks the run's state machine, and does the I/O that it needs.
 
 mod calls;
+mod delay;
 mod errands;
 mod parking;
 
@@ -56,6 +57,7 @@ pub struct Session {
     version: u32,
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
+    delay: Mutex<delay::Delay>,
     /// The events of the parcel that woke the run, which the store may not have yet.
     handed: Mutex<Vec<(EventRow, Json)>>,
     /// `Ok` if the run goes on in a fresh instance.
@@ -95,6 +97,9 @@ impl Session {
                 |run| run.facts.clone(),
             ),
         );
+        if owner.engine.rehearsal.as_ref().is_some_and(|rehearsal| rehearsal.forgives_crashes) {
+            machine.forgive_lost_attempts();
+        }
         if stored.is_none_or(|run| run.unread_events == 0) {
             machine.assume_no_mail();
         }
@@ -120,6 +125,7 @@ impl Session {
             version,
             machine: Mutex::new(machine),
             seen: Mutex::new(seen),
+            delay: Mutex::default(),
             handed: Mutex::default(),
             halt: Mutex::new(Err(Halt::Leave)),
         }
@@ -154,6 +160,7 @@ impl Session {
                 return Err(Halt::Leave);
             }
             outbox.room().await?;
+            self.clear_suspicion().await?;
             if seat.take_poke() || self.is_stale() {
                 self.refresh().await?;
             }
@@ -179,6 +186,19 @@ impl Session {
                 Next::Idle(until) => self.park(until, &mut turn).await?,
             }
         }
+    }
+
+    async fn clear_suspicion(&self) -> Result<(), Halt> {
+        let Owner { seat, outbox, .. } = &self.owner;
+        if seat.suspicion.lock().is_some() && self.machine.lock().has_made_headway() {
+            let mut cleared = Changes::default();
+            cleared.count_deaths(0);
+            outbox.add(cleared);
+            // Or the next suspect could kill the host first, and this run be blamed.
+            outbox.sync().await?;
+            *seat.suspicion.lock() = None;
+        }
+        Ok(())
     }
 
     /// Returns once events have interrupted the wave.
@@ -232,8 +252,9 @@ impl Session {
         let (Owner { engine, outbox, .. }, header) = (&self.owner, &self.witness.header);
         let number = (!sequel.latest_version).then_some(self.version);
         let version = engine.patiently(|| engine.version(&header.namespace, &header.handler, number)).await?.version;
+        let seed = engine.draw(("sequel", &header.id, self.beginning.seed));
         loop {
-            match self.with(|machine| machine.continue_as_new(&sequel, &self.beginning, version, rand::random())) {
+            match self.with(|machine| machine.continue_as_new(&sequel, &self.beginning, version, seed)) {
                 Ending::NeedPage => self.read_page().await?,
                 Ending::Block(failure) => return Err(Halt::Block(failure)),
                 Ending::Close(entry) => {

@@ -4,6 +4,7 @@ use super::{Halt, Owner, Seen, Session, Turn};
 use crate::engine::driver;
 use crate::engine::mailbox::Parcel;
 use crate::engine::outbox::Premise;
+use crate::journal::control;
 use crate::model::rows::{Changes, Due, EventRow, Status};
 use crate::model::time::Timestamp;
 
@@ -20,9 +21,12 @@ impl Session {
         }
         self.handed.lock().clear();
         until.into_iter().for_each(|time| engine.scheduler.expect(time));
+        if matches!(*seat.suspicion.lock(), Some(Some(_))) {
+            return Err(Halt::Leave);
+        }
         engine.residents.park(*run);
         engine.scheduler.offer_room();
-        let is_superseded = loop {
+        let must_leave = loop {
             if !seat.rest().await {
                 return Err(Halt::Leave);
             }
@@ -32,11 +36,13 @@ impl Session {
                 None => {}
             }
             let row = self.refresh().await?;
-            if row.generation != outbox.generation() || driver::is_due(&row, engine.clock.now()) {
-                break row.generation != outbox.generation();
+            let (is_superseded, now) = (row.generation != outbox.generation(), engine.clock.now());
+            if is_superseded || driver::is_due(&row, now) {
+                // After a jump of the clock, the driver's own timer has not fired.
+                break is_superseded || control::expired(&row, now).is_some();
             }
         };
-        if is_superseded || !engine.residents.unpark(*run) {
+        if must_leave || !engine.residents.unpark(*run) {
             // It has used up the poke that a new instance needs.
             engine.residents.poke(*run);
             return Err(Halt::Leave);

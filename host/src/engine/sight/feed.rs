@@ -103,6 +103,7 @@ impl Reader {
                 return Ok(Some(update));
             }
             let Some(row) = self.engine.store.run(self.run).await? else { return Ok(None) };
+            self.after = self.after.max(row.kept_from - 1);
             // Looked at after the row, so that no chunk comes after the end of its attempt.
             let until_chunk = self.queue.chunks.lock().0.front().map(|&(after, _)| after);
             match until_chunk.unwrap_or(row.last_seq) {
@@ -110,10 +111,11 @@ impl Reader {
                 _ if until_chunk.is_some() => {}
                 _ if row.status.has_ended() => return Ok(None),
                 _ => tokio::select! {
-                    () = self.queue.changed.notified() => {}
-                    () = tokio::time::sleep(POLL) => {}
-                    () = self.engine.stop.cancelled() => return Ok(None),
-                },
+                biased;
+                                    () = self.queue.changed.notified() => {}
+                                    () = tokio::time::sleep(POLL) => {}
+                                    () = self.engine.stop.cancelled() => return Ok(None),
+                                },
             }
         }
     }

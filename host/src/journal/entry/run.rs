@@ -27,6 +27,9 @@ pub struct RunCreated {
     pub concurrency_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency_limit: Option<u32>,
+    /// The name of the token that started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
     pub rules: u32,
     /// Random, so that no other run has it, even after a restore. Step keys derive from it.
     #[serde(with = "hex")]
@@ -104,6 +107,9 @@ pub struct Control {
     pub force: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grace_ms: Option<u64>,
+    /// The name of the token that asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -36,6 +36,7 @@ use self::settle::Sleep;
 use self::step::{Step, Wave};
 use super::beginning::Beginning;
 use super::entry::{Addressed, Entry, EventSent, MessagePublished, OperationAbandoned, Stamped};
+use super::probation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
@@ -138,6 +139,8 @@ pub struct Machine {
     held_bytes: usize,
     weight: u64,
     warned_of_size: bool,
+    has_made_headway: bool,
+    forgives_lost_attempts: bool,
 }
 
 impl Machine {
@@ -172,6 +175,8 @@ impl Machine {
             held_bytes: 0,
             weight: 0,
             warned_of_size: false,
+            has_made_headway: false,
+            forgives_lost_attempts: false,
         }
     }
 
@@ -179,6 +184,11 @@ impl Machine {
     pub fn advance(&mut self, now: Timestamp) -> Timestamp {
         self.now = self.now.max(now);
         self.now
+    }
+
+    /// Whether it has got further than the journal that it replayed.
+    pub fn has_made_headway(&self) -> bool {
+        self.has_made_headway
     }
 
     /// The entries written since the last call.
@@ -353,6 +363,7 @@ impl Machine {
     fn apply(&mut self, stamped: &Stamped) {
         self.advance(stamped.at);
         self.weight += stamped.entry.weight();
+        self.has_made_headway |= self.tape.is_none() && probation::is_headway(&stamped.entry);
         match &stamped.entry {
             Entry::StepStarted(_)
             | Entry::StepRetrying(_)

@@ -39,8 +39,8 @@ enum Silence {
 
 impl Proposal {
     /// `child` is the entry at [`Self::outcome_at`].
-    pub fn into_outcome(self, ChildEnded { output, error, .. }: ChildEnded) -> Stamped {
-        Stamped { at: self.at, entry: Entry::ChildReturned(Settled { output, error, ..self.settled }) }
+    pub fn into_outcome(self, ChildEnded { run, output, error, .. }: ChildEnded) -> Stamped {
+        Stamped { at: self.at, entry: Entry::ChildReturned(Settled { run: Some(run), output, error, ..self.settled }) }
     }
 
     /// `payloads` belong to [`Self::events`], in order.

@@ -106,6 +106,8 @@ enum Retry {
     Alone,
     /// Nobody saw the attempt and it may have done no wrong, so it does not count.
     AloneAndFree,
+    /// A crash that was staged is no reason for anything to change.
+    Free,
 }
 
 impl Machine {
@@ -116,6 +118,11 @@ impl Machine {
     /// When the first open attempt runs out.
     pub fn wave_deadline(&self) -> Option<Timestamp> {
         self.wave.values().min().copied()
+    }
+
+    /// Gives the open attempts back the time that they spent waiting for the store.
+    pub fn prolong_wave(&mut self, millis: u64) {
+        self.wave.values_mut().for_each(|deadline| *deadline = deadline.plus_millis(millis));
     }
 
     /// Tells one wave from the next, for [`Self::let_request_leave`].
@@ -212,12 +219,17 @@ impl Machine {
         }
     }
 
+    pub fn forgive_lost_attempts(&mut self) {
+        self.forgives_lost_attempts = true;
+    }
+
     /// Closes the attempts that the journal leaves open, which a host's death cut short.
     pub(super) fn close_lost_attempts(&mut self) {
         let open = self.pending.iter().filter(|(_, pending)| matches!(&pending.kind, Kind::Step(step) if step.open));
         for operation in open.map(|(&operation, _)| operation).collect::<Vec<_>>() {
             let message = "the host stopped during the attempt, which may or may not have had its effect";
-            self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, message), Retry::Usual);
+            let retry = if self.forgives_lost_attempts { Retry::Free } else { Retry::Usual };
+            self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, message), retry);
         }
     }
 
@@ -251,14 +263,15 @@ impl Machine {
     fn fail_attempt(&mut self, operation: Operation, error: Failure, retry: Retry) {
         let step = self.step(operation);
         let (name, attempt) = (self.pending[&operation].name.clone(), step.attempts);
-        let counts = retry != Retry::AloneAndFree;
+        let counts = matches!(retry, Retry::Usual | Retry::Alone);
         if counts && (!error.retryable || attempt >= step.policy.attempts.saturating_add(step.forgiven)) {
             let blocks = error.retryable && step.policy.on_exhausted == OnExhausted::Block;
             let entry = if blocks { Entry::StepExhausted } else { Entry::StepFailed };
             return self.write(entry(StepFailed { operation, name, attempt, error }));
         }
         let retry_at = counts.then(|| self.now.plus_millis(step.delay_ms(&error, self.draw(operation, attempt))));
-        let (alone, interrupt_on) = (retry != Retry::Usual, step.policy.interrupt_on.clone());
+        let (alone, interrupt_on) =
+            (matches!(retry, Retry::Alone | Retry::AloneAndFree), step.policy.interrupt_on.clone());
         self.write(Entry::StepRetrying(StepRetrying {
             operation,
             name,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use http::{Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use super::placeholders::Filler;
-use super::reply::Reply;
+use super::reply::{Content, Reply};
 use super::{Client, OPEN_REQUESTS, REQUEST_BYTES, Wave, denied, failed, too_large};
 use crate::model::failure::{Failure, code};
 use crate::model::origin::{Origin, OriginPattern};
@@ -47,7 +47,7 @@ impl Exchange {
         self,
         request: Request<WasiBody>,
         options: RequestOptions,
-    ) -> Result<(Response<Incoming>, OwnedSemaphorePermit), Failure> {
+    ) -> Result<(Response<Content>, OwnedSemaphorePermit), Failure> {
         let Self { client, session, version, gate, wave } = self;
         let (mut head, body) = request.into_parts();
         // Read before any refusal: JavaScript's `fetch` never settles while its body is unwritten.
@@ -86,7 +86,13 @@ impl Exchange {
         if !gate.await {
             return Err(failed(format!("the request to {origin} was not sent, since its step is over")));
         }
-        let sent = client.send(Request::from_parts(head, Full::from(body)), &origin, allowed);
+        let request = Request::from_parts(head, body.into());
+        let sent = async {
+            match session.canned_reply(&request).await {
+                Some(canned) => Ok(canned?.map(|body| Content::Right(body.into()))),
+                None => Ok(client.send(request.map(Full::new), &origin, allowed).await?.map(Content::Left)),
+            }
+        };
         let response = match options.first_byte_timeout {
             Some(limit) => {
                 tokio::time::timeout(limit.saturating_add(options.connect_timeout.unwrap_or_default()), sent)
@@ -95,7 +101,7 @@ impl Exchange {
             }
             None => sent.await,
         };
-        Ok((response?, place))
+        response.map(|response| (response, place))
     }
 }
 

@@ -6,14 +6,17 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame};
+use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Wave, failed};
 
+/// From the network, or canned.
+pub type Content = Either<Incoming, Full<Bytes>>;
 /// Emptied when the body or the wave ends, which frees the connection and the request's place.
-pub type Source = Mutex<Option<(Incoming, OwnedSemaphorePermit)>>;
+pub type Source = Mutex<Option<(Content, OwnedSemaphorePermit)>>;
 
 pub struct Reply {
     pub source: Arc<Source>,
@@ -34,7 +37,7 @@ impl Body for Reply {
             None => "its step is over".into(),
             Some(frame) => match ready!(frame) {
                 Some(Ok(frame)) => return Poll::Ready(Some(Ok(frame))),
-                Some(Err(error)) => anyhow::Error::new(error).root_cause().to_string(),
+                Some(Err(error)) => anyhow::Error::from_boxed(error).root_cause().to_string(),
                 None => {
                     (*source, *has_ended) = (None, true);
                     return Poll::Ready(None);

@@ -13,6 +13,7 @@ use crate::model::rows::{
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
+use crate::model::token::Token;
 use crate::model::version::Version;
 
 /// The `due_at` of a run that a host is executing.
@@ -103,7 +104,7 @@ macro_rules! select_runs {
                     (SELECT json_group_object(own.name, own.value) FROM labels own WHERE own.run = key),
                     (SELECT json_group_object(own.name, json(own.value)) FROM facts own WHERE own.run = key),
                     (SELECT json_group_object(own.metric, own.amount) FROM usage own WHERE own.run = key),
-                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit ",
+                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from ",
             $rest
         )
     };
@@ -137,6 +138,7 @@ pub fn run(row: &Row) -> rusqlite::Result<RunRow> {
         unread_bytes: number(row, 14)?,
         error: optional(row, 15)?,
         replay_from: number(row, 19)?,
+        kept_from: number(row, 26)?,
         slot: row.get(20)?,
         facts: optional(row, 17)?.unwrap_or_default(),
         usage: optional(row, 18)?.unwrap_or_default(),
@@ -189,6 +191,11 @@ pub fn version(row: &Row) -> rusqlite::Result<Version> {
 
 pub fn secret(row: &Row) -> rusqlite::Result<SealedSecret> {
     Ok(SealedSecret { secret: row.get::<_, Encoded<_>>(0)?.0, sealed: row.get(1)? })
+}
+
+pub fn token(row: &Row) -> rusqlite::Result<Token> {
+    let role = row.get::<_, Word<_>>(2)?.0;
+    Ok(Token { namespace: row.get(0)?, name: row.get(1)?, role, created_at: row.get(3)?, revoked_at: row.get(4)? })
 }
 
 pub fn relay(row: &Row) -> rusqlite::Result<RelayRow> {

@@ -7,7 +7,7 @@ use super::columns::{self, Encoded, Number, number};
 use super::queries as sql;
 use crate::model::Seq;
 use crate::model::relay::{Cursor, RelayRow};
-use crate::model::rows::{Changes, ChildChange, Due, Expect, RunHeader, Status, Write};
+use crate::model::rows::{Changes, ChildChange, Due, Expect, RunHeader, Status, Trim, Write};
 use crate::store::{Group, Verdict};
 
 pub fn commit(db: &mut Connection, groups: &[Group]) -> rusqlite::Result<Vec<Verdict>> {
@@ -70,6 +70,7 @@ fn apply(db: &Connection, write: &Write, end: Seq, relays: &[RelayRow]) -> rusql
         Expect::Absent(header) => insert_run(db, write, header, last_seq)?,
         Expect::Present { revision, .. } => update_run(db, write, revision.is_some(), last_seq)?,
         Expect::Nothing => {
+            changes.trim.iter().try_for_each(|terms| trim(db, run, terms))?;
             changes.chore_done.iter().try_for_each(|&chore| execute(db, sql::STRIKE_CHORE, [Number(chore)]))?;
             return changes.cursor.iter().try_for_each(|cursor| move_cursor(db, run, cursor));
         }
@@ -94,6 +95,12 @@ fn apply(db: &Connection, write: &Write, end: Seq, relays: &[RelayRow]) -> rusql
     changes.consumed.iter().try_for_each(|&seq| execute(db, sql::CONSUME_EVENT, [run, Number(seq)]))
 }
 
+fn trim(db: &Connection, run: Number, Trim { kept_from, returned }: &Trim) -> rusqlite::Result<()> {
+    returned.iter().try_for_each(|(id, seq)| execute(db, sql::TRIM_CHILD, params![run, id, Number(*seq)]))?;
+    let statements = [sql::SET_KEPT_FROM, sql::TRIM_EVENTS, sql::TRIM_JOURNAL];
+    statements.into_iter().try_for_each(|statement| execute(db, statement, [run, Number(*kept_from)]))
+}
+
 fn move_cursor(db: &Connection, run: Number, cursor: &Cursor) -> rusqlite::Result<()> {
     let Cursor { relay, to, status, set_aside } = cursor;
     set_aside.iter().try_for_each(|refusal| execute(db, sql::SET_ASIDE, params![relay, Encoded(refusal)]))?;
@@ -110,7 +117,7 @@ fn insert_run(db: &Connection, write: &Write, header: &RunHeader, last_seq: Seq)
         header.namespace,
         header.id,
         header.handler,
-        header.version,
+        changes.version.unwrap_or(header.version),
         status.as_str(),
         due,
         changes.claim,

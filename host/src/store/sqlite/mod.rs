@@ -2,104 +2,37 @@
 
 mod columns;
 mod commit;
+mod connections;
 mod open;
 mod queries;
+mod restore;
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params};
-use tokio::sync::Semaphore;
+
+use rusqlite::{OptionalExtension, Row, ToSql, params};
 
 use self::columns::{Encoded, Number, OWNED, number};
-pub use self::open::FolderError;
+use self::connections::Connections;
+pub use self::open::{DATABASE_FILE, FolderError, make_folder, was_ever_used};
 use self::queries as sql;
-use super::{Asking, Group, Result, Selection, Store, StoreError, StoredSegment, Verdict};
+pub use self::restore::{check_backup, restore};
+use super::{Asking, Group, Result, Selection, Store, StoredSegment, Verdict};
 use crate::model::Seq;
 use crate::model::relay::{Arrears, RelayRow};
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, RunKey, RunRow, Wait};
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
+use crate::model::token::Token;
 use crate::model::version::Version;
-
-/// Bounds the threads and connections that long reads hold.
-const LONG_READS: usize = 4;
 
 pub struct Sqlite(Arc<Connections>);
 
-/// The fields drop in this order. The writer closes last, since only it can fold in the log.
-struct Connections {
-    readers: Mutex<Vec<Connection>>,
-    writer: Mutex<Connection>,
-    _lock: File,
-    folder: PathBuf,
-    long_reads: Semaphore,
-}
-
-impl From<rusqlite::Error> for StoreError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl Connections {
-    fn read<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let idle = self.readers.lock().pop();
-        let db = idle.map_or_else(|| open::reader(&self.folder), Ok)?;
-        let value = read(&db)?;
-        self.readers.lock().push(db);
-        Ok(value)
-    }
-}
-
-impl Sqlite {
-    pub fn open(folder: &Path) -> std::result::Result<Self, FolderError> {
-        let lock = open::lock(folder)?;
-        Ok(Self(Arc::new(Connections {
-            readers: Mutex::default(),
-            writer: Mutex::new(open::writer(folder)?),
-            _lock: lock,
-            folder: folder.into(),
-            long_reads: Semaphore::new(LONG_READS),
-        })))
-    }
-
-    /// A short read by index runs in place: it takes less time than a hand-off to another thread.
-    fn one<T>(&self, sql: &str, values: impl Params, map: fn(&Row) -> rusqlite::Result<T>) -> Result<Option<T>> {
-        self.0.read(|db| db.prepare_cached(sql)?.query_row(values, map).optional())
-    }
-
-    fn all<T>(&self, sql: &str, values: impl Params, map: fn(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
-        self.0.read(|db| db.prepare_cached(sql)?.query_map(values, map)?.collect())
-    }
-
-    async fn long_read<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let _turn = self.0.long_reads.acquire().await;
-        self.off_thread(|connections| connections.read(read)).await
-    }
-
-    async fn write<T: Send + 'static>(
-        &self,
-        write: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.off_thread(|connections| Ok(write(&mut connections.writer.lock())?)).await
-    }
-
-    async fn off_thread<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&Connections) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let connections = self.0.clone();
-        tokio::task::spawn_blocking(move || job(&connections)).await.map_err(|error| StoreError(error.to_string()))?
-    }
-}
+const RECLAIMED_PAGES: u32 = 256;
 
 fn count(limit: usize) -> Number {
     Number(limit as u64)
@@ -153,8 +86,22 @@ impl Store for Sqlite {
         Ok(self.one(sql::LAST_RUN_KEY, [], |row| number(row, 0))?.unwrap_or(0))
     }
 
-    async fn due_runs(&self, after: (Timestamp, RunKey), limit: usize) -> Result<Vec<(Timestamp, RunKey)>> {
-        self.all(sql::DUE_RUNS, params![after.0, Number(after.1), OWNED, count(limit)], |row| {
+    async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>> {
+        self.all(sql::ALL_RUNS, [Number(after), count(limit)], columns::run)
+    }
+
+    async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>> {
+        self.all(sql::FIRST_DUE, [OWNED], |row| row.try_into())
+    }
+
+    async fn due_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (Timestamp, RunKey),
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, RunKey)>> {
+        self.all(sql::DUE_RUNS, params![namespace, handler, after.0, Number(after.1), OWNED, count(limit)], |row| {
             Ok((row.get(0)?, number(row, 1)?))
         })
     }
@@ -282,6 +229,10 @@ impl Store for Sqlite {
         self.long_read(|db| db.prepare_cached(sql::COMPONENT)?.query_row(key, |row| row.get(0)).optional()).await
     }
 
+    async fn components(&self) -> Result<Vec<(String, String)>> {
+        self.all(sql::COMPONENTS, [], |row| row.try_into())
+    }
+
     async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool> {
         let (namespace, Version { handler, version, previous, created_at, deployment }) =
             (namespace.to_owned(), version.clone());
@@ -374,5 +325,52 @@ impl Store for Sqlite {
     async fn delete_secret(&self, namespace: &str, name: &str) -> Result<bool> {
         let key = [namespace.to_owned(), name.to_owned()];
         self.write(|db| Ok(db.execute(sql::DELETE_SECRET, key)? == 1)).await
+    }
+
+    async fn add_token(
+        &self,
+        digest: [u8; 32],
+        Token { namespace, name, role, created_at, .. }: Token,
+    ) -> Result<bool> {
+        self.write(move |db| Ok(db.execute(sql::ADD_TOKEN, (namespace, name, role.as_str(), created_at, digest))? == 1))
+            .await
+    }
+
+    async fn token(&self, digest: [u8; 32]) -> Result<Option<Token>> {
+        self.one(sql::TOKEN, [digest], columns::token)
+    }
+
+    async fn tokens(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Token>> {
+        self.all(sql::TOKENS, params![namespace, after, count(limit)], columns::token)
+    }
+
+    async fn has_tokens(&self) -> Result<bool> {
+        Ok(self.one(sql::ANY_TOKEN, [], |_| Ok(()))?.is_some())
+    }
+
+    async fn revoke_token(&self, namespace: &str, name: &str, at: Timestamp) -> Result<bool> {
+        let values = (namespace.to_owned(), name.to_owned(), at);
+        self.write(|db| Ok(db.execute(sql::REVOKE_TOKEN, values)? == 1)).await
+    }
+
+    async fn reclaim(&self) -> Result<bool> {
+        self.write(|db| {
+            db.pragma(None, "incremental_vacuum", RECLAIMED_PAGES, |_| Ok(()))?;
+            let has_more: bool = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+            if !has_more {
+                // The file shrinks only at a checkpoint.
+                db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
+            }
+            Ok(has_more)
+        })
+        .await
+    }
+
+    async fn faults(&self) -> Result<Vec<String>> {
+        self.long_read(|db| Ok(restore::faults(db))).await
+    }
+
+    async fn backup(&self) -> Result<Option<File>> {
+        self.off_thread(Connections::backup).await
     }
 }

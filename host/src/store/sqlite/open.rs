@@ -12,10 +12,14 @@ use super::columns::OWNED;
 /// More than there are, so that none is prepared twice.
 const STATEMENTS: usize = 128;
 /// Each takes the schema up by one version. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
 /// "Stwl", in the file's header.
-const APPLICATION_ID: i32 = 0x5374_776c;
-pub(super) const DATABASE_FILE: &str = "stepwell.db";
+pub(super) const APPLICATION_ID: i32 = 0x5374_776c;
+const SMALLEST_DATABASE_BYTES: u64 = 512;
+pub const DATABASE_FILE: &str = "stepwell.db";
+/// Says that the folder has had a database, so that a lost one is not taken for a new folder's.
+const MARK_FILE: &str = "in-use";
+const SCRATCH_PREFIX: &str = "copy-in-progress-";
 
 /// Why a data folder could not be opened. Its data is as it was.
 #[derive(Debug, thiserror::Error)]
@@ -24,7 +28,7 @@ pub enum FolderError {
     #[error("another host holds the data folder {0}; stop that one, or choose another folder with --data")]
     Locked(PathBuf),
     #[error(
-        "cannot write to the data folder {folder}: {cause}; make it a writable folder, or choose another with --data"
+        "cannot write to the data folder {folder}: {cause}; make it a writable folder with room, or choose another with --data"
     )]
     Unwritable { folder: PathBuf, cause: String },
     #[error(
@@ -35,42 +39,87 @@ pub enum FolderError {
     Damaged { folder: PathBuf, cause: String },
 }
 
+pub fn was_ever_used(folder: &Path) -> bool {
+    [DATABASE_FILE, MARK_FILE].iter().any(|name| folder.join(name).exists())
+}
+
+pub fn make_folder(folder: &Path) -> Result<(), FolderError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| unwritable(folder, error))
+}
+
+pub(super) fn unwritable(folder: &Path, error: std::io::Error) -> FolderError {
+    FolderError::Unwritable { folder: folder.into(), cause: error.to_string() }
+}
+
+/// If a killed process leaves it behind, the next to take the lock removes it.
+pub(super) fn scratch_file(folder: &Path) -> std::io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempfile_in(folder)
+}
+
 /// The lock lasts as long as the file is open, and the system drops it with a killed process.
 pub(super) fn lock(folder: &Path) -> Result<File, FolderError> {
-    let unwritable =
-        |error: std::io::Error| FolderError::Unwritable { folder: folder.into(), cause: error.to_string() };
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
+    let unwritable = |error| unwritable(folder, error);
+    make_folder(folder)?;
     let file = File::options().append(true).create(true).open(folder.join("lock")).map_err(unwritable)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(FolderError::Locked(folder.into())),
-        Err(TryLockError::Error(error)) => Err(unwritable(error)),
-    }
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => FolderError::Locked(folder.into()),
+        TryLockError::Error(error) => unwritable(error),
+    })?;
+    let entries = std::fs::read_dir(folder).map_err(unwritable)?.flatten();
+    let mut left = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX));
+    left.try_for_each(|entry| std::fs::remove_file(entry.path())).map(|()| file).map_err(unwritable)
 }
 
 pub(super) fn writer(folder: &Path) -> Result<Connection, FolderError> {
-    writer_with(folder, MIGRATIONS)
+    let size = |name: &str| folder.join(name).metadata().map_or(0, |file| file.len());
+    let was_in_use = folder.join(MARK_FILE).exists();
+    // SQLite would take such a file for a new database, and delete its log.
+    if size(DATABASE_FILE) < SMALLEST_DATABASE_BYTES && (was_in_use || size(&format!("{DATABASE_FILE}-wal")) > 0) {
+        let cause = format!("{DATABASE_FILE} is missing or cut short (to start afresh, delete the whole folder)");
+        return Err(FolderError::Damaged { folder: folder.into(), cause });
+    }
+    let db = writer_with(folder, MIGRATIONS)?;
+    if !was_in_use {
+        // The mark must not outlast a first log that is lost.
+        db.execute_batch("PRAGMA wal_checkpoint").map_err(|error| explain(folder, error))?;
+        File::create(folder.join(MARK_FILE)).map_err(|error| unwritable(folder, error))?;
+    }
+    Ok(db)
+}
+
+pub(super) fn in_memory() -> rusqlite::Result<Connection> {
+    let mut db = Connection::open_in_memory()?;
+    prepare(&mut db, 0, MIGRATIONS).map(|()| db)
+}
+
+fn explain(folder: &Path, error: rusqlite::Error) -> FolderError {
+    match (error.sqlite_error_code(), folder.into(), error.to_string()) {
+        (
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::DiskFull | ErrorCode::SystemIoFailure),
+            folder,
+            cause,
+        ) => FolderError::Unwritable { folder, cause },
+        (_, folder, cause) => FolderError::Damaged { folder, cause },
+    }
+}
+
+/// The program that made a database, its format, and how many tables and indexes it has.
+pub(super) fn identify(db: &Connection) -> rusqlite::Result<(i32, usize, usize)> {
+    db.query_row(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize, row.get::<_, u32>(2)? as usize)),
+    )
 }
 
 fn writer_with(folder: &Path, migrations: &[&str]) -> Result<Connection, FolderError> {
-    let failed = |error: rusqlite::Error| match (error.sqlite_error_code(), folder.into(), error.to_string()) {
-        (Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::DiskFull), folder, cause) => {
-            FolderError::Unwritable { folder, cause }
-        }
-        (_, folder, cause) => FolderError::Damaged { folder, cause },
-    };
+    let failed = |error| explain(folder, error);
     let had_log = folder.join(format!("{DATABASE_FILE}-wal")).exists();
     let mut db = Connection::open(folder.join(DATABASE_FILE)).map_err(failed)?;
     // Closing would fold the log into the database, and a refused folder must stay untouched.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log).map_err(failed)?;
-    let (application, found, tables): (i32, usize, usize) = db
-        .query_row(
-            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-             FROM pragma_application_id, pragma_user_version",
-            [],
-            |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize, row.get::<_, u32>(2)? as usize)),
-        )
-        .map_err(failed)?;
+    let (application, found, tables) = identify(&db).map_err(failed)?;
     if found > migrations.len() {
         return Err(FolderError::Newer { folder: folder.into(), found, known: migrations.len() });
     }
@@ -103,9 +152,15 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
         transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     }
-    // Holding the lock proves that every earlier owner is gone.
-    transaction.execute("UPDATE runs SET due_at = 0 WHERE due_at = ?", [OWNED])?;
+    free_runs(&transaction)?;
     transaction.commit()
+}
+
+/// Holding the lock proves that every earlier owner is gone.
+pub(super) fn free_runs(db: &Connection) -> rusqlite::Result<()> {
+    let sql = "UPDATE runs INDEXED BY runs_by_due SET due_at = 0, generation = generation + 1
+               WHERE (namespace, handler) IN (SELECT namespace, handler FROM handlers) AND due_at = ?";
+    db.execute(sql, [OWNED]).map(drop)
 }
 
 pub(super) fn reader(folder: &Path) -> rusqlite::Result<Connection> {

@@ -44,7 +44,20 @@ statements! {
     OPEN_RUNS = "SELECT version, key FROM runs INDEXED BY runs_open WHERE namespace = ?1 AND handler = ?2 AND ended = 0
                  AND (version, key) > (?3, ?4) AND version != ?5 ORDER BY version, key LIMIT ?6";
     LAST_RUN_KEY = "SELECT coalesce(max(key), 0) FROM runs";
-    DUE_RUNS = "SELECT due_at, key FROM runs WHERE (due_at, key) > (?, ?) AND due_at < ? ORDER BY due_at, key LIMIT ?";
+    ALL_RUNS = select_runs!("FROM runs WHERE key > ? ORDER BY key LIMIT ?");
+    FIRST_DUE = "SELECT namespace, handler, (SELECT min(due_at) FROM runs INDEXED BY runs_by_due
+                     WHERE namespace = handlers.namespace AND handler = handlers.handler AND due_at < ?) AS first
+                 FROM handlers WHERE namespace > '' AND first IS NOT NULL";
+    DUE_RUNS = "SELECT due_at, key FROM runs INDEXED BY runs_by_due WHERE namespace = ? AND handler = ?
+                AND (due_at, key) > (?, ?) AND due_at < ? ORDER BY due_at, key LIMIT ?";
+
+    SET_KEPT_FROM = "UPDATE runs SET kept_from = max(kept_from, ?2) WHERE key = ?1";
+    TRIM_CHILD = "DELETE FROM children WHERE run = ? AND id = ? AND seq < ?";
+    TRIM_EVENTS = "DELETE FROM events WHERE run = ? AND seq < ? AND consumed = 1";
+    TRIM_JOURNAL = "DELETE FROM journal WHERE run = ?1 AND last_seq < ?2
+                    AND (SELECT max(last_seq) FROM journal earlier WHERE run = ?1 AND last_seq < journal.last_seq) >= max(
+                        (SELECT coalesce(max(seq), 0) FROM events WHERE run = ?1 AND seq <= last_seq),
+                        (SELECT coalesce(max(seq), 0) FROM children WHERE run = ?1 AND seq <= last_seq))";
 
     ADD_SEGMENT = "INSERT INTO journal VALUES (?, ?, ?)";
     SEGMENTS = "SELECT last_seq, entries FROM journal WHERE run = ? AND last_seq > ? ORDER BY last_seq";
@@ -94,6 +107,7 @@ statements! {
     ADD_COMPONENT = "INSERT OR IGNORE INTO components VALUES (?, ?, ?)";
     HAS_COMPONENT = "SELECT 1 FROM components WHERE namespace = ? AND digest = ?";
     COMPONENT = "SELECT wasm FROM components WHERE namespace = ? AND digest = ?";
+    COMPONENTS = "SELECT namespace, digest FROM components WHERE namespace > '' ORDER BY namespace, digest";
     ADD_VERSION = "INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?, ?)";
     SET_CURRENT_VERSION = "INSERT OR REPLACE INTO handlers VALUES (?, ?, ?)";
     VERSION = "SELECT handler, version, created_at, deployment, previous FROM versions
@@ -124,6 +138,13 @@ statements! {
     SECRET = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name = ?";
     SECRETS = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
     DELETE_SECRET = "DELETE FROM secrets WHERE namespace = ? AND name = ?";
+
+    ADD_TOKEN = "INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?, NULL, ?)";
+    TOKEN = "SELECT namespace, name, role, created_at, revoked_at FROM tokens WHERE digest = ?";
+    TOKENS = "SELECT namespace, name, role, created_at, revoked_at FROM tokens
+              WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
+    ANY_TOKEN = "SELECT 1 FROM tokens WHERE namespace > '' LIMIT 1";
+    REVOKE_TOKEN = "UPDATE tokens SET revoked_at = coalesce(revoked_at, ?3) WHERE namespace = ?1 AND name = ?2";
 }
 
 pub const DELETE_RUN: &[&str] = &[

@@ -31,6 +31,7 @@ CREATE TABLE runs (
     error_code    TEXT,
     error         BLOB,
     replay_from   INTEGER NOT NULL,
+    kept_from     INTEGER NOT NULL DEFAULT 1,
     parent        INTEGER,
     parent_id     TEXT,
     depth         INTEGER,
@@ -41,7 +42,8 @@ CREATE TABLE runs (
 ) STRICT;
 
 CREATE UNIQUE INDEX runs_by_id ON runs (namespace, id);
-CREATE INDEX runs_by_due ON runs (due_at) WHERE due_at IS NOT NULL;
+-- By handler, so that one's backlog is not in another's way.
+CREATE INDEX runs_by_due ON runs (namespace, handler, due_at) WHERE due_at IS NOT NULL;
 -- Each of these ends with the key, unstated, which gives listings their order.
 CREATE INDEX runs_by_namespace ON runs (namespace);
 CREATE INDEX runs_by_status ON runs (namespace, status);
@@ -190,6 +192,17 @@ CREATE TABLE secrets (
     sealed    BLOB NOT NULL,
     UNIQUE (namespace, name)
 ) STRICT;
+
+-- A revoked token stays, so that its name in a journal never means another.
+CREATE TABLE tokens (
+    namespace  TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    revoked_at INTEGER,
+    digest     BLOB NOT NULL UNIQUE,
+    PRIMARY KEY (namespace, name)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE relays (
     name         TEXT NOT NULL PRIMARY KEY,

@@ -1,0 +1,114 @@
+//! Connections: how many, for how long, and with TLS or without.
+
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutStream;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::body::drain;
+use crate::model::error::{Code, Error};
+use crate::model::limits::KIB;
+
+/// What a connection buffers, which is also the limit on a request's headers.
+const BUFFER_BYTES: usize = 64 * KIB;
+/// How many connections past the limit are told so at a time. Further ones wait in the system's queue.
+const REFUSALS: usize = 256;
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
+
+pub struct Listener {
+    pub socket: TcpListener,
+    pub tls: Option<TlsAcceptor>,
+    pub max_connections: usize,
+    pub client_timeout: Duration,
+}
+
+pub fn tls_from(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
+    let read_chain = || {
+        let chain = CertificateDer::pem_file_iter(certificate)?.collect::<Result<Vec<_>, _>>()?;
+        ensure!(!chain.is_empty(), "it has no certificate");
+        Ok(chain)
+    };
+    let chain = read_chain().with_context(|| {
+        format!("`tls_cert` must be a PEM file of certificates, and {} is not", certificate.display())
+    })?;
+    let key = PrivateKeyDer::from_pem_file(key).with_context(|| {
+        format!("`tls_key` must be a PEM file with an unencrypted private key, and {} is not", key.display())
+    })?;
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key);
+    Ok(Arc::new(config.context("`tls_key` must be the key of the first certificate in `tls_cert`")?).into())
+}
+
+impl Listener {
+    /// Returns once `closing` is cancelled and the replies that were under way have gone.
+    pub async fn serve(self, router: Router, closing: CancellationToken) {
+        let Self { socket, tls, max_connections, client_timeout } = self;
+        let [open, served] = [max_connections + REFUSALS, max_connections].map(|most| Arc::new(Semaphore::new(most)));
+        let (refusal, tasks) = (refuse_all(max_connections), TaskTracker::new());
+        let accept = || async { (open.clone().acquire_owned().await, socket.accept().await) };
+        while let Some((counted, accepted)) = closing.run_until_cancelled(accept()).await {
+            let Ok((stream, _)) = accepted.inspect_err(|error| tracing::warn!("cannot accept a connection: {error}"))
+            else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let place = served.clone().try_acquire_owned();
+            let (router, patience) =
+                if place.is_ok() { (router.clone(), client_timeout) } else { (refusal.clone(), REFUSAL_TIME) };
+            let (mut stream, tls, closing) = (TimeoutStream::new(stream), tls.clone(), closing.clone());
+            stream.set_write_timeout(Some(patience));
+            tasks.spawn(async move {
+                let (stream, _held) = (Box::pin(stream), (counted, place));
+                let Some(tls) = tls else { return converse(stream, router, patience, closing).await };
+                if let Ok(Ok(stream)) = tokio::time::timeout(patience, tls.accept(stream)).await {
+                    converse(stream, router, patience, closing).await;
+                }
+            });
+        }
+        drop(socket);
+        tasks.close();
+        tasks.wait().await;
+    }
+}
+
+/// hyper's timeout for headers also covers the idle time between two requests.
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    patience: Duration,
+    closing: CancellationToken,
+) {
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+fn refuse_all(limit: usize) -> Router {
+    Router::new().fallback(async move |request: Request| {
+        // Closing with bytes unread would reset the connection, and the reply with it.
+        let _ = tokio::time::timeout(REFUSAL_TIME, drain(request.into_body())).await;
+        let message = format!("the host has {limit} connections; try again shortly, or raise `max_connections`");
+        ([(header::CONNECTION, "close")], Error::new(Code::Overloaded, message))
+    })
+}

@@ -1,0 +1,39 @@
+//! What a caller must have for each route.
+
+use axum::http::Method;
+
+use crate::model::token::Role;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Nothing,
+    /// In the request's namespace.
+    Role(Role),
+    /// The host's own token, since the route spans namespaces.
+    Host,
+}
+
+impl Need {
+    /// `route` is a pattern, as in the OpenAPI document. One that is not listed needs the most.
+    pub fn of(method: &Method, route: &str) -> Self {
+        let reads = [Method::GET, Method::HEAD].contains(method);
+        Self::Role(match route.split('/').skip(1).collect::<Vec<_>>()[..] {
+            ["healthz"] | ["hooks", _] => return Self::Nothing,
+            // An export has the run's seed and its code.
+            ["v1", "runs", _, "export"] => Role::Operate,
+            ["openapi.json"] | ["v1", "runs" | "inbox" | "handlers" | "schedules", ..] if reads => Role::Read,
+            ["v1", "runs"] | ["v1", "runs", _, "events"] => Role::Send,
+            ["v1", "runs" | "schedules", ..] | ["v1", "handlers", _, "upgrade" | "rollback"] => Role::Operate,
+            ["v1", "components" | "handlers" | "secrets" | "tokens", ..] => Role::Admin,
+            _ => return Self::Host,
+        })
+    }
+
+    pub fn as_str(self) -> Option<&'static str> {
+        match self {
+            Self::Nothing => None,
+            Self::Role(role) => Some(role.as_str()),
+            Self::Host => Some("host"),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Bounds the memory that requests and replies hold, however many there are. Past it, they get 503.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{MatchedPath, Request};
+use axum::http::Method;
+use axum::middleware::Next;
+use axum::response::Response;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::model::error::{Code, Error};
+use crate::model::limits::{COMPONENT_BYTES, KIB, MIB};
+
+/// For all requests together, and again for all replies. A payload is copied a few times on its way to the disk.
+const HELD_BYTES: usize = 64 * MIB;
+/// A smaller body is not counted, so that large ones cannot keep it out. The cap on connections bounds these.
+const SMALL_BYTES: usize = 16 * KIB;
+/// A page may have 4 MiB, so only this many are put together at a time.
+const PAGES: usize = 16;
+
+pub struct Room {
+    payloads: Arc<Semaphore>,
+    components: Arc<Semaphore>,
+    replies: Arc<Semaphore>,
+    pages: Semaphore,
+    client_timeout: Duration,
+}
+
+/// What one request holds, until it is answered.
+pub struct Share {
+    pool: Arc<Semaphore>,
+    held: Mutex<Option<OwnedSemaphorePermit>>,
+    pub client_timeout: Duration,
+}
+
+impl Share {
+    /// For `more` bytes, with which the body has `size`.
+    pub fn grow(&self, more: usize, size: usize) -> Result<(), Error> {
+        if size > SMALL_BYTES {
+            let (permit, mut held) = (take(&self.pool, more)?, self.held.lock());
+            match &mut *held {
+                Some(earlier) => earlier.merge(permit),
+                None => *held = Some(permit),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn take(pool: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, Error> {
+    let permit = u32::try_from(bytes).ok().and_then(|bytes| pool.clone().try_acquire_many_owned(bytes).ok());
+    let message = "the host holds too many large requests or replies at once; try again shortly";
+    permit.ok_or_else(|| Error::new(Code::Overloaded, message))
+}
+
+/// Counts until the last byte has gone to the socket.
+struct Counted {
+    bytes: Bytes,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Room {
+    pub fn new(client_timeout: Duration) -> Self {
+        let [payloads, components, replies] =
+            [HELD_BYTES, COMPONENT_BYTES, HELD_BYTES].map(|size| Arc::new(Semaphore::new(size)));
+        Self { payloads, components, replies, pages: Semaphore::new(PAGES), client_timeout }
+    }
+
+    pub async fn serve(&self, mut request: Request, next: Next) -> Result<Response, Error> {
+        let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+        if request.method() != Method::GET {
+            let pool = if route == Some("/v1/components") { &self.components } else { &self.payloads };
+            let share =
+                Arc::new(Share { pool: pool.clone(), held: Mutex::default(), client_timeout: self.client_timeout });
+            request.extensions_mut().insert(share.clone());
+            // It has taken effect, so its reply is never refused.
+            return Ok(next.run(request).await);
+        }
+        let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
+        let _turn = if is_page { self.pages.acquire().await.ok() } else { None };
+        let (head, body) = next.run(request).await.into_parts();
+        let Some(size) = body.size_hint().exact().map(|size| size as usize).filter(|&size| size > SMALL_BYTES) else {
+            return Ok(Response::from_parts(head, body));
+        };
+        let permit = take(&self.replies, size.min(HELD_BYTES))?;
+        let bytes = axum::body::to_bytes(body, size).await.expect("a body of a known size is in memory");
+        Ok(Response::from_parts(head, Body::from(Bytes::from_owner(Counted { bytes, _permit: permit }))))
+    }
+}

@@ -1,0 +1,102 @@
+//! `stepwell test`.
+
+mod network;
+mod scenario;
+mod take;
+mod verdict;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+
+use self::scenario::Scenario;
+use self::take::Play;
+use super::deploy::{Parcel, VersionFlags};
+use super::settings::Settings;
+use super::terminal::{self, count};
+use crate::engine::rehearsal::Stage;
+use crate::project::SCENARIOS;
+use crate::store::sqlite::make_folder;
+
+const INSTANCES: u32 = 256;
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// A project's folder, or a component
+    #[arg(value_name = "DIR|FILE.wasm", default_value = ".")]
+    source: PathBuf,
+    /// A scenario to run; may be repeated [default: each DIR/scenarios/*.json]
+    #[arg(long, value_name = "FILE")]
+    scenario: Vec<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    scenario: String,
+    passed: bool,
+    /// How many reruns had a crash.
+    crashes: u64,
+    problems: Vec<String>,
+}
+
+impl Test {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let files = if self.scenario.is_empty() { scenarios_of(&self.source)? } else { self.scenario };
+        let scenarios = files.iter().map(|file| Scenario::read(file)).collect::<anyhow::Result<Vec<_>>>()?;
+        // The cache is shared with `stepwell run`, since compiling takes far longer than a scenario.
+        make_folder(&settings.data)?;
+        let stage = Arc::new(Stage::new(INSTANCES, settings.data.join("cache"))?);
+        let load = async |source: &Path| {
+            let Parcel { name, wasm, mut deployment } = Parcel::read(source, VersionFlags::default()).await?;
+            let component = tokio::task::block_in_place(|| stage.load(&wasm))?;
+            deployment.component = component.digest.clone();
+            anyhow::Ok((name, deployment, component))
+        };
+        let (own, mut outcomes) = (load(&self.source).await?, Vec::new());
+        for (file, scenario) in files.iter().zip(scenarios) {
+            let mut handlers = vec![own.clone()];
+            handlers[0].1.config.extend(scenario.config.clone());
+            for other in &scenario.handlers {
+                handlers.push(load(&file.with_file_name("").join(other)).await?);
+            }
+            let play = Play { stage: stage.clone(), scenario: Arc::new(scenario), handlers };
+            let (crashes, problems) = tokio::task::spawn_blocking(move || verdict::judge(&play))
+                .await?
+                .with_context(|| format!("{} cannot be run", file.display()))?;
+            let outcome =
+                Outcome { scenario: file.display().to_string(), passed: problems.is_empty(), crashes, problems };
+            (!settings.json).then(|| terminal::print(outcome.in_words()));
+            outcomes.push(outcome);
+        }
+        let passed = outcomes.iter().all(|outcome| outcome.passed);
+        settings.json.then(|| terminal::print_json(&serde_json::json!({ "passed": passed, "scenarios": outcomes })));
+        Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl Outcome {
+    fn in_words(&self) -> String {
+        match self.problems.join("\n").replace('\n', "\n  ") {
+            _ if self.passed => format!("ok      {}, and {} with a crash", self.scenario, count(self.crashes, "rerun")),
+            problems => format!("FAILED  {}\n  {problems}", self.scenario),
+        }
+    }
+}
+
+fn scenarios_of(source: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let folder = source.join(SCENARIOS);
+    let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+    let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let is_json = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+    let mut files: Vec<_> = shown.map(|entry| entry.path()).filter(is_json).collect();
+    ensure!(
+        !files.is_empty(),
+        r#"there is no {}; write one like {{"input": null, "expect": {{"output": null}}}}, or name one with --scenario"#,
+        folder.join("*.json").display()
+    );
+    files.sort();
+    Ok(files)
+}

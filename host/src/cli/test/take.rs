@@ -1,0 +1,165 @@
+//! Plays a scenario once, on a host in memory, with or without a crash.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::network::Canned;
+use super::scenario::Scenario;
+use crate::engine::clock::{Clock, SystemClock};
+use crate::engine::rehearsal::{Rehearsal, Stage, StandIn};
+use crate::engine::types::{NewEvent, NewRun, Run};
+use crate::engine::{Host, Options};
+use crate::journal::entry::{Entry, Stamped};
+use crate::journal::segment::records;
+use crate::model::error::Code;
+use crate::model::rows::{Changes, Due, Expect, RunKey, Status, Write};
+use crate::model::time::Timestamp;
+use crate::model::version::Deployment;
+use crate::store::sqlite::Sqlite;
+use crate::store::{self, Group, Hook, Hooked, Store, Verdict};
+
+pub const RUN: &str = "test";
+/// 2030-01-01T00:00:00Z.
+const START: Timestamp = Timestamp::from_millis(1_893_456_000_000);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const LENGTH_DAYS: u32 = 400;
+const TICK: Duration = Duration::from_millis(1);
+
+pub struct Play {
+    pub stage: Arc<Stage>,
+    pub scenario: Arc<Scenario>,
+    /// The first is the one under test.
+    pub handlers: Vec<(String, Deployment, StandIn)>,
+}
+
+pub struct Take {
+    /// `None` if it reached the entry at which it was to stop.
+    pub run: Option<Run>,
+    /// Of every run, each with its run's id, in the order of their commits.
+    pub entries: Vec<(String, Entry)>,
+    pub refusals: BTreeSet<String>,
+}
+
+/// Lets the journals have so many entries, and then blows.
+#[derive(Default)]
+struct Fuse {
+    limit: Mutex<usize>,
+    entries: Mutex<Vec<(String, Entry)>>,
+    ids: Mutex<BTreeMap<RunKey, String>>,
+    blown: Notify,
+}
+
+fn entries_of(write: &Write) -> impl Iterator<Item = Stamped> {
+    let records = write.changes.segments.iter().flat_map(|segment| records(segment.entries, &segment.bytes)).flatten();
+    records.filter_map(|record| Some(record.decode().ok()??.stamped))
+}
+
+#[async_trait]
+impl Hook for Fuse {
+    async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> store::Result<Vec<Verdict>> {
+        let mut verdicts = Vec::new();
+        for mut group in Arc::unwrap_or_clone(groups) {
+            let room = self.limit.lock().saturating_sub(self.entries.lock().len());
+            // An owner's entries could have been written at any point. All else commits whole.
+            if group[0].token.is_some() && group[0].changes.entries() > room as u64 {
+                let cut = cut(&group[0], room);
+                if group.len() == 1 || cut.changes.children.is_empty() {
+                    group = vec![cut];
+                }
+            }
+            verdicts.extend(store.commit(Arc::new(vec![group.clone()])).await?);
+            for write in group.iter().filter(|_| verdicts.last() != Some(&Verdict::Conflict)) {
+                let mut ids = self.ids.lock();
+                if let Expect::Absent(header) = &write.expect {
+                    ids.insert(write.run, header.id.clone());
+                }
+                self.entries.lock().extend(entries_of(write).map(|stamped| (ids[&write.run].clone(), stamped.entry)));
+            }
+            if self.entries.lock().len() >= *self.limit.lock() {
+                self.blown.notify_one();
+                std::future::pending().await
+            }
+        }
+        Ok(verdicts)
+    }
+}
+
+fn cut(write: &Write, entries: usize) -> Write {
+    let mut changes = Changes { claim: write.changes.claim, ..Changes::default() };
+    entries_of(write).take(entries).for_each(|stamped| changes.push(&stamped));
+    Write { changes: Changes { state: Some((Status::Running, Due::Owned)), ..changes }, ..write.clone() }
+}
+
+impl Play {
+    /// Stops once there are `most` entries.
+    pub fn take(&self, network: &Arc<Canned>, crash_at: Option<usize>, most: usize) -> anyhow::Result<Take> {
+        let (store, fuse, mut now) = (Arc::new(Sqlite::in_memory()?), Arc::<Fuse>::default(), START);
+        let (mut run, mut refusals) = (None, BTreeSet::new());
+        for limit in crash_at.into_iter().chain([most]) {
+            *fuse.limit.lock() = limit;
+            run = Stage::runtime()?.block_on(async {
+                let (since, from) = (Instant::now(), Duration::from_millis(now.millis()));
+                let clock = Arc::new(SystemClock::reading(move || from + since.elapsed()));
+                let hooked = Hooked { store: store.clone(), hook: fuse.clone() };
+                let run = tokio::select! {
+                    biased;
+                    () = fuse.blown.notified() => None,
+                    run = self.live(hooked, clock.clone(), network.clone(), &mut refusals) => Some(run?),
+                };
+                now = clock.now();
+                anyhow::Ok(run)
+            })?;
+            store.reopen()?;
+            network.note_crash();
+        }
+        Ok(Take { run, entries: std::mem::take(&mut fuse.entries.lock()), refusals })
+    }
+
+    /// One host's life. Each call is safe to repeat, so the next host's can start from the top.
+    async fn live(
+        &self,
+        store: Hooked<Fuse>,
+        clock: Arc<dyn Clock>,
+        network: Arc<Canned>,
+        refusals: &mut BTreeSet<String>,
+    ) -> anyhow::Result<Run> {
+        for (.., component) in &self.handlers {
+            store.put_component("default", &component.digest, component.bytes.clone()).await?;
+        }
+        let rehearsal =
+            Rehearsal { stage: self.stage.clone(), network, seed: 0, poll: 30 * DAY, forgives_crashes: true };
+        let options = Options { max_instances: super::INSTANCES, ..Options::new("") };
+        let host = Host::assemble(options, Arc::new(store), clock.clone(), Some(rehearsal)).await?;
+        for (name, deployment, _) in &self.handlers {
+            host.deploy(name, deployment.clone()).await?;
+        }
+        let new = NewRun { id: Some(RUN.into()), ..NewRun::new(&self.handlers[0].0, self.scenario.input.clone()) };
+        host.start(new, Duration::ZERO).await?;
+        let mut time = START;
+        for (event, number) in self.scenario.events.iter().zip(1..) {
+            // Time moves only when the host is idle.
+            time = time.plus_millis(event.after.0.max(TICK).as_millis() as u64);
+            clock.sleep_until(time).await;
+            let idempotency_key = Some(number.to_string());
+            match host
+                .send(RUN, NewEvent { idempotency_key, ..NewEvent::new(&event.event_type, event.payload.clone()) })
+                .await
+            {
+                Err(error) if error.code == Code::RunEnded => {
+                    refusals.insert(format!("event {number} came after the run's end"))
+                }
+                sent => sent.map(|_| true)?,
+            };
+        }
+        let length = self.scenario.length.map_or(LENGTH_DAYS * DAY, |length| length.0);
+        host.run(RUN, time.plus_millis(length.as_millis() as u64).since(clock.now())).await?;
+        tokio::time::sleep(TICK).await;
+        Ok(host.run(RUN, Duration::ZERO).await?)
+    }
+}

@@ -1,0 +1,116 @@
+//! `stepwell backup`, `restore` and `verify`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+
+use super::client::{Client, query};
+use super::settings::Settings;
+use super::terminal::{self, count};
+use crate::engine::clock::{Clock, SystemClock};
+use crate::engine::types::Verified;
+use crate::store::sqlite::{self, DATABASE_FILE};
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// The file to write
+    file: PathBuf,
+    /// Replace the file, if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// A file that `backup` wrote
+    file: PathBuf,
+    /// If the data folder has a database, set that aside in a folder within it
+    #[arg(long)]
+    force: bool,
+}
+
+/// A mistyped folder would be made, and found to be in good order.
+pub async fn connect_to_data(settings: &Settings) -> anyhow::Result<Client<'_>> {
+    let has_data = settings.url.is_some() || sqlite::was_ever_used(&settings.data);
+    ensure!(has_data, "there is no data in {}; name the data folder with --data", settings.data.display());
+    Client::connect(settings, None).await
+}
+
+impl Backup {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        let name = self.file.display();
+        ensure!(self.force || !self.file.exists(), "{name} exists; choose another name, or add --force to replace it");
+        ensure!(
+            !self.file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(DATABASE_FILE))
+                || !self.file.with_file_name("lock").exists(),
+            "{name} is a data folder's own file; choose another name"
+        );
+        let mut client = connect_to_data(settings).await?;
+        let copy = client.download("/v1/backup", &self.file).await?;
+        client.close().await;
+        sqlite::check_backup(copy.path()).context("the backup was not kept")?;
+        let bytes = copy.persist(&self.file).with_context(|| format!("cannot write {name}"))?.metadata()?.len();
+        std::fs::File::open(std::path::absolute(&self.file)?.with_file_name(""))?.sync_all()?;
+        if settings.json {
+            terminal::print_json(&serde_json::json!({ "file": name.to_string(), "bytes": bytes }));
+        } else {
+            terminal::print(format_args!(
+                "Wrote {name}, {bytes} bytes. The key for secrets is not in it; keep that apart."
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Restore {
+    pub fn execute(self, settings: &Settings) -> anyhow::Result<()> {
+        ensure!(
+            settings.url.is_none(),
+            "a restore needs the data folder, with its host stopped; use --data, not --url"
+        );
+        let aside = format!("replaced-{}", SystemClock::default().now()).replace(':', "");
+        let aside = sqlite::restore(&self.file, &settings.data, self.force.then_some(&aside));
+        let aside = aside.with_context(|| format!("{} was not restored", self.file.display()))?;
+        let (data, aside) = (settings.data.display().to_string(), aside.map(|aside| aside.display().to_string()));
+        if settings.json {
+            terminal::print_json(&serde_json::json!({ "restored": data, "set_aside": aside }));
+        } else {
+            terminal::print(format_args!(
+                "Restored {data}. Its open runs go on when a host starts. Secrets need their old key."
+            ));
+            aside.inspect(|aside| terminal::print(format_args!("The database that was there is now in {aside}.")));
+        }
+        Ok(())
+    }
+}
+
+pub async fn verify(settings: &Settings) -> anyhow::Result<ExitCode> {
+    let (mut client, mut all) = (connect_to_data(settings).await?, Verified::default());
+    loop {
+        let page: Verified = client.get(&format!("/v1/verify?{}limit=1000", query([("cursor", all.next)]))).await?;
+        all = Verified { runs: all.runs + page.runs, busy: all.busy + page.busy, faults: all.faults, next: page.next };
+        all.faults.extend(page.faults);
+        if all.next.is_none() {
+            break;
+        }
+    }
+    client.close().await;
+    if settings.json {
+        terminal::print_json(&all);
+    } else {
+        all.faults.iter().for_each(terminal::print);
+        let found = match all.faults.len() as u64 {
+            0 => "no fault".into(),
+            faults => format!("{}; restore a backup, or cancel and delete those runs", count(faults, "fault")),
+        };
+        terminal::print(format_args!("Checked the database and {}, and found {found}.", count(all.runs, "run")));
+        if all.busy > 0 {
+            terminal::print(format_args!(
+                "{} kept changing, so only their journals were checked.",
+                count(all.busy, "run")
+            ));
+        }
+    }
+    Ok(if all.faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

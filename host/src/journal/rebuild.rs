@@ -1,0 +1,129 @@
+//! Works a run's indexes out again from its journal, a page at a time, and names what differs from the stored ones.
+
+use std::collections::BTreeMap;
+
+use super::entry::{Entry, RunCreated};
+use super::segment::{Record, Unreadable};
+use crate::model::Seq;
+use crate::model::facts::{Facts, Usage};
+use crate::model::json::Json;
+use crate::model::rows::{Changes, ChildChange, ChildRow, EventRow, HookRow, RunRow, Segment, Status, Wait};
+
+pub struct Rebuild {
+    /// Of the entries so far, without their bytes.
+    changes: Changes,
+    created: Option<RunCreated>,
+    /// The size of each unread event.
+    unread: BTreeMap<Seq, u64>,
+    kept_from: Seq,
+    has_ended: bool,
+}
+
+impl Rebuild {
+    /// `unread` are the unread events before `kept_from`.
+    pub fn new(kept_from: Seq, unread: BTreeMap<Seq, u64>) -> Self {
+        let changes = Changes { segments: vec![blank(kept_from - 1)], ..Changes::default() };
+        Self { changes, created: None, unread, kept_from, has_ended: false }
+    }
+
+    /// Takes in the next entries, and gives the rows of their events, all as unread.
+    pub fn take_in(&mut self, records: &[Record]) -> Result<Vec<EventRow>, Unreadable> {
+        let mut received = Vec::new();
+        for record in records {
+            let fault = |cause: &str| Unreadable { seq: record.seq, cause: cause.into() };
+            if self.has_ended {
+                return Err(fault("it follows the closing entry"));
+            }
+            if let Some(stored) = record.decode()? {
+                if let Entry::EventConsumed(settled) = &stored.stamped.entry {
+                    for event in &settled.events {
+                        let seq = event.id.parse().map_err(|_| fault("it consumes an event with no number"))?;
+                        if self.unread.remove(&seq).is_none() && seq >= self.kept_from {
+                            return Err(fault("it consumes an event that is not unread"));
+                        }
+                    }
+                }
+                self.changes.push(&stored.stamped);
+                self.has_ended = stored.stamped.entry.is_closing();
+                if let Entry::RunCreated(created) = stored.stamped.entry {
+                    self.created = Some(created);
+                }
+            }
+            self.unread.extend(self.changes.received.iter().map(|event| (event.seq, event.bytes)));
+            received.append(&mut self.changes.received);
+            self.changes.segments = vec![blank(record.seq)];
+        }
+        self.changes.consumed.clear();
+        self.changes.waits.retain(|_, wait| wait.is_some());
+        Ok(received)
+    }
+
+    pub fn unread(&self) -> impl Iterator<Item = Seq> {
+        self.unread.keys().copied()
+    }
+
+    pub fn hooks(&self) -> &[HookRow] {
+        if self.has_ended { &[] } else { &self.changes.hooks }
+    }
+
+    /// An ended child's row has no key.
+    pub fn children(&self) -> BTreeMap<&str, ChildRow> {
+        let rows = self.changes.children.iter().filter_map(|change| match change {
+            ChildChange::Started { id, key, .. } => Some((id, *key, None)),
+            ChildChange::Ended { id, seq, at } => Some((id, 0, Some((*seq, *at)))),
+            ChildChange::Cancel { .. } | ChildChange::CancelAll => None,
+        });
+        rows.map(|(id, key, ended)| (&**id, ChildRow { id: id.clone(), key, ended })).collect()
+    }
+
+    /// The parts of the row and its waits that are not as the journal says.
+    pub fn differences(&self, row: &RunRow, waits: &[Wait]) -> Vec<&'static str> {
+        let Changes { state, error, version, replay_from, slot, usage, .. } = &self.changes;
+        let is_whole = self.kept_from == 1;
+        let is_status_right = match state.map(|(status, _)| status) {
+            Some(status) if status.has_ended() => row.status == status && row.error == *error,
+            // A cancel takes a run out of these two with no entry, and either may have expired.
+            _ if row.facts.cancel.is_some() || !is_whole => !row.status.has_ended(),
+            Some(status @ (Status::Paused | Status::Blocked)) => row.status == status,
+            _ => matches!(row.status, Status::Pending | Status::Running | Status::Waiting),
+        };
+        let version = version.or(self.created.as_ref().map(|created| created.version));
+        let is_start_kept = row.replay_from >= self.kept_from;
+        let mut checks = vec![
+            ("status", is_status_right),
+            ("version", version.is_none_or(|version| version == row.header.version)),
+            ("start of replay", !is_start_kept || replay_from.unwrap_or(1) == row.replay_from),
+            ("waits", self.changes.waits.values().flatten().eq(waits)),
+            (
+                "mailbox size",
+                (row.unread_events, row.unread_bytes) == (self.unread.len() as u64, self.unread.values().sum()),
+            ),
+        ];
+        // These are sums over all entries, expired ones too.
+        if is_whole {
+            let header = self.created.as_ref().map(|created| (&created.handler, &created.labels));
+            checks.extend([
+                ("handler or labels", header == Some((&row.header.handler, &row.header.labels))),
+                ("facts", self.facts().is_some_and(|facts| Facts { deaths: row.facts.deaths, ..facts } == row.facts)),
+                ("usage", is_near(usage, &row.usage)),
+                ("slot", *slot == row.slot),
+            ]);
+        }
+        checks.into_iter().filter_map(|(part, is_right)| (!is_right).then_some(part)).collect()
+    }
+
+    fn facts(&self) -> Option<Facts> {
+        let set: BTreeMap<_, _> = self.changes.facts.iter().filter(|(_, value)| value.is_some()).collect();
+        serde_json::from_str(Json::of(&set).as_str()).ok()
+    }
+}
+
+/// Stands for that many entries, so that later ones get their places.
+fn blank(entries: u64) -> Segment {
+    Segment { entries, bytes: Vec::new() }
+}
+
+/// The last digits of a sum depend on how its terms were grouped into commits.
+fn is_near(left: &Usage, right: &Usage) -> bool {
+    left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(l, r)| (l - r).abs() <= l.abs() * 1e-9)
+}

@@ -1,0 +1,53 @@
+//! Tokens for the API, and what each may do.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+use super::time::Timestamp;
+
+/// Lets a scanner find a token that has leaked.
+pub const TOKEN_PREFIX: &str = "stepwell_";
+/// What the journal calls the token that a host was started with.
+pub const HOST_TOKEN: &str = "host";
+
+/// Each may do all that those before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Role {
+    Read,
+    /// Starts runs and sends events.
+    Send,
+    /// Steers, moves, exports and deletes runs, and keeps schedules.
+    Operate,
+    /// Deploys, and keeps secrets and tokens.
+    Admin,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Send => "send",
+            Self::Operate => "operate",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+/// All that is kept of a token, beside the digest of its value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Token {
+    pub namespace: String,
+    pub name: String,
+    pub role: Role,
+    pub created_at: Timestamp,
+    pub revoked_at: Option<Timestamp>,
+}
+
+/// A value has 256 random bits, so a slow hash would add nothing.
+pub fn digest_of(value: &str) -> [u8; 32] {
+    Sha256::digest(value).into()
+}

@@ -1,0 +1,144 @@
+//! The simulation's own record of what was committed, and the checks that cannot wait until the end.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use stepwell::internal::{Due, Expect, Group, RunKey, Verdict, records};
+
+use crate::support::*;
+
+#[derive(Default)]
+pub struct Ledger {
+    pub runs: BTreeMap<RunKey, Run>,
+    pub violations: Vec<String>,
+    pub trace: Vec<String>,
+    pub seen: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub struct Run {
+    pub id: String,
+    pub entries: Vec<Value>,
+    /// The operation and the body of each request that left.
+    pub requests: Vec<(u64, Value)>,
+    pub is_deleted: bool,
+    generation: u64,
+    /// The host whose instance made the last claim.
+    owner: Option<u64>,
+    is_owned: bool,
+}
+
+pub fn decode(last_seq: u64, segment: &[u8]) -> impl Iterator<Item = Value> {
+    records(last_seq, segment).unwrap().into_iter().map(|record| {
+        let stamp = json!({"seq": record.seq, "at": record.at.millis(), "kind": record.kind});
+        with(serde_json::from_str(record.fields.get()).unwrap(), stamp)
+    })
+}
+
+impl Run {
+    pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl DoubleEndedIterator<Item = &'a Value> {
+        self.entries.iter().filter(move |entry| entry["kind"] == kind)
+    }
+
+    /// Without what a fork has copied.
+    pub fn own<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        let copied = self.entries.iter().rposition(|entry| entry["kind"] == "run.forked").unwrap_or(0);
+        self.entries[copied..].iter().filter(move |entry| entry["kind"] == kind)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.entries.last().is_some_and(is_closing)
+    }
+}
+
+pub fn is_closing(entry: &Value) -> bool {
+    ["run.completed", "run.failed", "run.cancelled"].iter().any(|&kind| entry["kind"] == kind)
+}
+
+impl Ledger {
+    pub fn note(&mut self, what: &str, detail: impl Display) {
+        *self.seen.entry(what.into()).or_default() += 1;
+        self.trace.push(format!("{what} {detail}"));
+    }
+
+    pub fn violate(&mut self, invariant: u8, how: impl Display) {
+        let violation = format!("invariant {invariant}: {how}");
+        self.note("VIOLATION", &violation);
+        self.violations.push(violation);
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        self.runs.values().map(|run| run.id.clone()).collect()
+    }
+
+    pub fn supersede_owners(&mut self) {
+        for run in self.runs.values_mut().filter(|run| run.is_owned) {
+            (run.generation, run.owner, run.is_owned) = (run.generation + 1, None, false);
+        }
+    }
+
+    pub fn commit(&mut self, host: u64, group: &Group, verdict: &Verdict) {
+        let Verdict::Committed(ends) = verdict else { return self.note("conflict", format!("of host {host}")) };
+        for (write, &end) in group.iter().zip(ends) {
+            let changes = &write.changes;
+            let mut run = match &write.expect {
+                Expect::Nothing => {
+                    changes.trim.iter().for_each(|trim| self.note("trim", format!("{} {trim:?}", write.run)));
+                    continue;
+                }
+                Expect::Absent(header) => {
+                    if self.runs.contains_key(&write.run) {
+                        self.violate(2, format!("{} has the key of a deleted run", header.id));
+                    }
+                    Run { id: header.id.clone(), ..Run::default() }
+                }
+                Expect::Present { .. } => self.runs.remove(&write.run).unwrap(),
+            };
+            let is_stale = matches!(write.expect, Expect::Present { generation, .. } if generation != run.generation);
+            if is_stale
+                || (write.token.is_some() && !changes.claim && !changes.segments.is_empty() && run.owner != Some(host))
+            {
+                self.violate(7, format!("host {host} wrote to {} after it was superseded", run.id));
+            }
+            if changes.claim {
+                (run.generation, run.owner) = (run.generation + 1, write.token.map(|_| host));
+            }
+            for segment in &changes.segments {
+                for entry in decode(run.entries.len() as u64 + segment.entries, &segment.bytes) {
+                    self.note(entry["kind"].as_str().unwrap(), format!("{} {entry}", run.id));
+                    run.entries.push(entry);
+                }
+            }
+            if end != run.entries.len() as u64 || (changes.delete && !run.has_ended()) {
+                self.violate(2, format!("{} has a gap, or was deleted while open", run.id));
+            }
+            run.is_deleted = changes.delete;
+            run.is_owned = changes.state.map_or(run.is_owned, |(_, due)| due == Due::Owned);
+            let what = if changes.delete { "delete" } else { "write" };
+            self.note(what, format!("{} by host {host}: {:?}, generation {}", run.id, changes.state, run.generation));
+            self.runs.insert(write.run, run);
+        }
+    }
+
+    /// `told` has some fields of an entry.
+    pub fn acknowledge(&mut self, id: &str, told: &Value) {
+        self.note("acknowledged", format!("{id} {told}"));
+        let mut entries = self.runs.values().filter(|run| run.id == id).flat_map(|run| &run.entries);
+        if !entries.any(|entry| told.as_object().unwrap().iter().all(|(field, value)| entry[field] == *value)) {
+            self.violate(1, format!("a caller was told of {told} in {id}, which is not on disk"));
+        }
+    }
+
+    pub fn request(&mut self, id: &str, operation: u64, body: Value) {
+        self.note("request", format!("{id} {operation} {body}"));
+        let run = self.runs.values_mut().filter(|run| run.id == id).min_by_key(|run| run.is_deleted);
+        let is_backed = run.is_some_and(|run| {
+            run.requests.push((operation, body));
+            let made = run.requests.iter().filter(|(made_by, _)| *made_by == operation).count();
+            made <= run.own("step.started").filter(|started| started["operation"] == operation).count()
+        });
+        if !is_backed {
+            self.violate(1, format!("a request of operation {operation} left {id} before its attempt was on disk"));
+        }
+    }
+}

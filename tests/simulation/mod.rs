@@ -1,0 +1,134 @@
+//! The real engine, journal, SQLite and probe, in virtual time, under faults that follow from a seed.
+
+mod checkers;
+mod client;
+mod ledger;
+mod program;
+mod world;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use stepwell::internal::{Stage, StandIn, Store};
+use stepwell::{Deployment, Host, Paging};
+
+use self::ledger::Ledger;
+use self::world::World;
+use crate::support::*;
+
+/// Longer than any program.
+const CALM: Duration = Duration::from_secs(30);
+const GRACE: Duration = Duration::from_secs(5 * 60);
+
+struct Simulator {
+    stage: Arc<Stage>,
+    probe: StandIn,
+}
+
+impl Simulator {
+    fn new() -> Self {
+        let stage = Arc::new(Stage::new(32, shared_cache()).unwrap());
+        Self { probe: stage.load(&std::fs::read(component("probe-rust")).unwrap()).unwrap(), stage }
+    }
+
+    fn run(&self, seed: u64) -> Ledger {
+        let world = World::new(seed, self.stage.clone());
+        world.life(self.deploy(&world));
+        for _ in 0..world.draw(1..6) {
+            world.set_faulty(true);
+            world.life(storm(&world));
+        }
+        world.set_faulty(false);
+        world.life(async {
+            let host = world.host(true).await;
+            tokio::time::sleep(CALM).await;
+            // A child's time for clean-up may start as its parent's ends.
+            for _ in 0..3 {
+                world.set_clock(GRACE, Duration::ZERO);
+                tokio::time::sleep(CALM / 3).await;
+            }
+            let found = host.verify(Paging::default()).await.unwrap();
+            let mut ledger = world.ledger.lock();
+            found.faults.into_iter().for_each(|fault| ledger.violate(10, fault));
+            checkers::judge(&mut ledger, &world.store);
+        });
+        std::mem::take(&mut world.ledger.lock())
+    }
+
+    /// Two versions that do the same, to upgrade between.
+    async fn deploy(&self, world: &Arc<World>) {
+        world.store.put_component("default", &self.probe.digest, self.probe.bytes.clone()).await.unwrap();
+        let (host, mut deployment) = (world.host(false).await, Deployment::new(&self.probe.digest));
+        deployment.allow_http.push(program::ORIGIN.parse().unwrap());
+        for version in ["1", "2"] {
+            deployment.config.insert("version".into(), version.into());
+            host.deploy("probe", deployment.clone()).await.unwrap();
+        }
+    }
+}
+
+/// Ends in a crash. What goes through the host that executes nothing comes with no notification.
+async fn storm(world: &Arc<World>) {
+    let mut hosts: Vec<Host> = vec![world.host(true).await];
+    if world.chance(0.5) {
+        hosts.push(world.host(false).await);
+    }
+    for _ in 0..world.draw(4..24) {
+        let host = hosts[world.draw(0..hosts.len() as u64) as usize].clone();
+        tokio::spawn(client::act(world.clone(), host));
+        world.pause(0.7, 150).await;
+        if world.chance(0.04) {
+            world.set_clock(Duration::from_millis(world.draw(0..4000)), Duration::from_secs(2));
+        }
+        if world.chance(0.03) && hosts.len() < 4 {
+            // The first host is taken for dead, and is not.
+            world.reopen();
+            hosts.push(world.host(true).await);
+        }
+    }
+    world.pause(0.8, 1500).await;
+}
+
+#[test]
+fn the_invariants_hold_for_every_seed() {
+    let (first, seeds) = (amount("FIRST_SEED", 0), amount("SEEDS", 400));
+    let threads = std::thread::available_parallelism().unwrap().get();
+    let (seen, failures) = (parking_lot::Mutex::new(BTreeMap::new()), parking_lot::Mutex::new(BTreeMap::new()));
+    let work = |offset| {
+        let simulator = Simulator::new();
+        for seed in (first + offset..first + seeds).step_by(threads).take_while(|_| failures.lock().len() < 10) {
+            let Ok(ledger) = catch_unwind(AssertUnwindSafe(|| simulator.run(seed))) else {
+                failures.lock().insert(seed, "a panic".into());
+                continue;
+            };
+            (seeds == 1).then(|| println!("{}", ledger.trace.join("\n")));
+            ledger.violations.first().map(|violation| failures.lock().insert(seed, violation.clone()));
+            ledger.seen.into_iter().for_each(|(what, count)| *seen.lock().entry(what).or_insert(0) += count);
+        }
+    };
+    std::thread::scope(|scope| (0..threads as u64).for_each(|offset| drop(scope.spawn(move || work(offset)))));
+    let (seen, failures) = (seen.into_inner(), failures.into_inner());
+    println!("{seeds} seeds: {seen:?}");
+    assert!(failures.is_empty(), "`scripts/simulate 1 SEED` shows each: {failures:#?}");
+    // Or the checkers would have had nothing to judge.
+    let wanted = "crash conflict lost-commit unknown-commit request trim delete run.upgraded run.forked run.continued \
+                  run.cancelling run.paused wait.elapsed event.consumed event.sent child.returned step.retrying";
+    for what in wanted.split(' ').filter(|_| seeds >= 400) {
+        assert!(seen.contains_key(what), "no seed had any {what}");
+    }
+}
+
+#[test]
+fn a_seed_reproduces_its_run_exactly() {
+    let simulators = [Simulator::new(), Simulator::new()];
+    let mut traces = std::collections::BTreeSet::new();
+    for seed in 0..amount("REPEATED_SEEDS", 40) {
+        let [first, second] = simulators.each_ref().map(|simulator| simulator.run(seed).trace);
+        let difference = first.iter().zip(&second).find(|(first, second)| first != second);
+        assert!(first == second, "seed {seed}: {difference:#?}");
+        traces.insert(first);
+    }
+    assert!(traces.len() > 30);
+}
