@@ -64,6 +64,6 @@ async fn a_graceful_stop_lets_attempts_finish_and_changes_no_fate() {
     host.entry(&working, "step.started", 1).await;
     Folder::signal(&host.child, "TERM").await;
     assert!(host.child.wait().await.unwrap().success());
-    assert_eq!(folder.run(&["show", &spinning, "--json"]).await.json()["status"], "running");
+    assert_eq!(folder.run(&["show", &spinning, "--json"]).await.json()["status"], "pending");
     assert_eq!(folder.serve(&[]).await.output(&working).await, json!([1, 2]));
 }

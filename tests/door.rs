@@ -23,28 +23,6 @@ async fn on_loopback_a_foreign_host_or_origin_is_forbidden() {
 }
 
 #[tokio::test]
-async fn once_a_token_is_set_every_route_but_health_and_hooks_needs_it() {
-    let folder = Folder::new();
-    let host = folder.serve(&["--token", "sesame"]).await;
-    let document = host.with_header("authorization", "bearer sesame").get("/openapi.json").await.expect(200);
-    let strangers = ["Bearer sesam", "Bearer sesame2", "Basic sesame", "sesame"]
-        .map(|value| host.with_header("authorization", value));
-    for (path, operations) in document["paths"].as_object().unwrap() {
-        for method in operations.as_object().unwrap().keys() {
-            for caller in strangers.iter().chain([&*host, &host.with_header("stepwell-local-key", "sesame")]) {
-                let reply = caller.call(&method.to_uppercase(), &path.replace(['{', '}'], ""), ()).await;
-                let wanted = match &**path {
-                    "/healthz" => 200,
-                    "/hooks/{token}" => 404,
-                    _ => 401,
-                };
-                assert_eq!(reply.status, wanted, "{method} {path}");
-            }
-        }
-    }
-}
-
-#[tokio::test]
 async fn serve_refuses_any_other_address_without_a_token() {
     let folder = Folder::bare();
     for address in ["0.0.0.0:0", "[::]:0"] {

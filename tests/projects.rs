@@ -35,6 +35,10 @@ async fn a_new_project_runs_as_it_is(language: &str) {
     assert!(!["Building", "Compiling", "Deployed"].iter().any(|word| again.stderr.contains(word)), "{again:?}");
     assert_mentions(again.ok(), &["Hello, world"]);
 
+    let mut test = folder.command(&["test", HOME]);
+    test.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects"));
+    assert_mentions(Ran::of(test.spawn().unwrap()).await.ok(), &["ok ", "greets.json"]);
+
     let own_files = ignore::WalkBuilder::new(folder.path().join(HOME)).require_git(false).build().flatten();
     for text in own_files.filter_map(|file| std::fs::read_to_string(file.path()).ok()) {
         assert!(!text.contains(root().to_str().unwrap()) && !text.contains("{{name}}"), "{text}");

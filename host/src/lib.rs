@@ -19,6 +19,8 @@ mod api;
 #[doc(hidden)]
 pub mod cli;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod journal;
 mod model;
 mod project;

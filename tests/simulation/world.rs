@@ -157,11 +157,12 @@ impl World {
     pub async fn host(self: &Arc<Self>, execute: bool) -> Host {
         let (world, mut options) = (self.clone(), self.options.clone());
         options.execute = execute;
-        let hook = Arc::new(Faults { world: self.clone(), host: self.hosts.fetch_add(1, Relaxed) });
+        let host = self.hosts.fetch_add(1, Relaxed);
+        let hook = Arc::new(Faults { world: self.clone(), host });
         let store = Arc::new(Hooked { store: self.store.clone(), hook });
         let clock = Arc::new(SystemClock::reading(move || world.now()));
         let (stage, network, poll) = (self.stage.clone(), self.clone(), Duration::from_secs(1));
-        let rehearsal = Rehearsal { stage, network, seed: self.seed, poll, forgives_crashes: false };
+        let rehearsal = Rehearsal { stage, network, seed: self.seed ^ host << 48, poll, forgives_crashes: false };
         loop {
             if let Ok(host) =
                 Host::assemble(options.clone(), store.clone(), clock.clone(), Some(rehearsal.clone())).await

@@ -32,8 +32,13 @@ impl Reply {
     }
 
     #[track_caller]
-    pub fn expect(&self, status: u16) -> Value {
+    pub fn has(&self, status: u16) {
         assert_eq!(self.status, status, "{}", self.text);
+    }
+
+    #[track_caller]
+    pub fn expect(&self, status: u16) -> Value {
+        self.has(status);
         if self.text.is_empty() { Value::Null } else { self.json() }
     }
 
@@ -77,8 +82,15 @@ impl Api {
 
     pub async fn call(&self, method: &str, path: &str, body: impl Into<Body>) -> Reply {
         let (parts, body) = self.open(method, path, body).await;
-        let text = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+        let text = String::from_utf8_lossy(&body.collect().await.unwrap().to_bytes()).into_owned();
         Reply { status: parts.status.as_u16(), headers: parts.headers, text }
+    }
+
+    /// Gives `None` if no whole reply comes.
+    pub async fn try_post(&self, path: &str, body: &Value) -> Option<(u16, Value)> {
+        let request = Request::post(format!("{}{path}", self.url)).body(body.to_string().into()).unwrap();
+        let (head, body) = self.http.request(request).await.ok()?.into_parts();
+        Some((head.status.as_u16(), serde_json::from_slice(&body.collect().await.ok()?.to_bytes()).unwrap()))
     }
 
     pub async fn get(&self, path: &str) -> Reply {

@@ -116,8 +116,12 @@ impl Mock {
         self.state.seen.borrow().clone()
     }
 
+    pub fn count(&self) -> usize {
+        self.state.seen.borrow().len()
+    }
+
     pub async fn has_seen(&self, requests: usize) {
-        until("the request arrives", async || (self.seen().len() >= requests).then_some(())).await;
+        until("the request arrives", async || (self.count() >= requests).then_some(())).await;
     }
 
     pub fn connections(&self) -> usize {
@@ -136,7 +140,8 @@ async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, state: &State) {
 
 async fn answer(request: Request<Incoming>, state: &State) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let bytes = body.collect().await.unwrap().to_bytes();
+    // A caller that is killed may leave half a request.
+    let Ok(bytes) = body.collect().await.map(|body| body.to_bytes()) else { return Response::default() };
     let body = String::from_utf8_lossy(&bytes).into_owned();
     let scripted = state.script.lock().pop_front();
     state.seen.send_modify(|seen| {

@@ -4,6 +4,7 @@ mod api;
 mod clock;
 mod inside;
 mod mock;
+mod mutate;
 mod process;
 mod sse;
 mod store;
@@ -11,10 +12,11 @@ mod store;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use api::Api;
+pub use api::{Api, Reply};
 pub use inside::{Inside, Setup};
 pub use mock::Mock;
-pub use process::{Folder, Ran};
+pub use mutate::mutations;
+pub use process::{Folder, Ran, Serving};
 pub use serde_json::{Value, json};
 pub use store::Fault;
 

@@ -56,6 +56,12 @@ impl Deref for Serving {
 }
 
 impl Serving {
+    pub fn peak_memory_mib(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / 1024
+    }
+
     pub async fn sigkill(mut self) {
         self.child.kill().await.unwrap();
     }
@@ -82,6 +88,10 @@ impl Folder {
 
     pub fn data(&self) -> PathBuf {
         self.path().join(".stepwell")
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.data().join("stepwell.db")).unwrap()
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {

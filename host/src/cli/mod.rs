@@ -159,6 +159,8 @@ fn start_log(command: &Command, format: LogFormat) {
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_ansi(false)
+        // It would report a failed write with `eprintln`, which panics if the log is on a full disk.
+        .log_internal_errors(false)
         .with_target(false);
     match format {
         LogFormat::Text => log.init(),

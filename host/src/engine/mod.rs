@@ -36,8 +36,8 @@ mod verify;
 mod views;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -156,6 +156,7 @@ pub struct Engine {
     public_url: String,
     schedules_changed: Notify,
     last_key: AtomicU64,
+    key_mark: OnceLock<u16>,
     executes: bool,
     opened_at: Timestamp,
     /// Held by the one suspect that may execute.
@@ -223,6 +224,7 @@ impl Host {
             public_url: public_url.as_str().trim_end_matches('/').into(),
             schedules_changed: Notify::new(),
             last_key: last_key.into(),
+            key_mark: OnceLock::new(),
             executes: options.execute,
             probation: Arc::default(),
             has_tokens: has_tokens.into(),

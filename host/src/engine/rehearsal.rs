@@ -61,6 +61,9 @@ pub struct Call<'a> {
 pub trait Network: Send + Sync {
     /// An error is a connection that broke.
     async fn answer(&self, call: Call<'_>) -> Result<http::Response<Bytes>, String>;
+
+    /// One of these attempts has drawn random numbers, which is the only other way in from outside.
+    fn note_draw(&self, _run: &str, _wave: &[(Operation, u32)]) {}
 }
 
 #[derive(Clone)]

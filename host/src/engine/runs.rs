@@ -15,6 +15,11 @@ use crate::model::rows::{Changes, RunHeader, RunKey, RunRow, Status};
 use crate::model::time::Timestamp;
 use crate::store::Verdict;
 
+const HOST_BITS: u32 = 14;
+/// More runs than this in a millisecond borrow from the next.
+const COUNT_BITS: u32 = 6;
+/// In the year 2230. Keys must stay below the sign bit.
+const LAST_KEY_MILLIS: u64 = 8_200_000_000_000;
 /// Thousands may wait for a run, so a larger input is read again afterwards.
 const HELD_INPUT_BYTES: usize = 16 * KIB;
 
@@ -120,10 +125,13 @@ impl Engine {
         }
     }
 
-    /// Keys follow the time, so that they order runs by age without a counter in the store.
+    /// Keys follow the time, so that they order runs by age without a counter in the store. Their last bits are this
+    /// host's own, or another host, or this one after its clock was set back, could reuse a deleted run's key.
     pub(super) fn new_key(&self, now: Timestamp) -> RunKey {
-        self.last_key.fetch_max(now.millis() << 10, Relaxed);
-        self.last_key.fetch_add(1, Relaxed) + 1
+        self.last_key.fetch_max(now.millis().min(LAST_KEY_MILLIS) << (COUNT_BITS + HOST_BITS), Relaxed);
+        let count = (self.last_key.fetch_add(1 << HOST_BITS, Relaxed) >> HOST_BITS) + 1;
+        let own = *self.key_mark.get_or_init(|| u16::from_le_bytes(self.draw("keys")) >> (16 - HOST_BITS));
+        count << HOST_BITS | u64::from(own)
     }
 
     async fn settled(&self, watch: &mut Watch, wait: Duration) -> Option<Stored> {

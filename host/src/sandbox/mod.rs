@@ -88,6 +88,8 @@ pub trait Session: Send + Sync {
     fn gate(self: Arc<Self>) -> BoxFuture<'static, bool>;
     /// Read afresh each time, so that a change needs no deploy.
     async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
+    /// In a rehearsal, says that one of these attempts drew random numbers.
+    fn note_draw(&self, _wave: &[(Operation, u32)]) {}
     /// In a rehearsal, what stands in for the network.
     async fn canned_reply(
         &self,

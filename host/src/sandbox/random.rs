@@ -37,28 +37,21 @@ impl Random {
     }
 }
 
-/// Gives a body the same numbers when a crash makes it run again, even without the bodies that ended before it.
+/// Gives a wave the same numbers when a crash makes it run again.
 pub struct Staged {
     random: Random,
-    wave: u64,
+    wave: Vec<(Operation, u32)>,
 }
 
 impl Staged {
     pub fn new(seed: [u8; 32]) -> Self {
-        Self { random: Random::new(seed.map(|byte| !byte)), wave: 0 }
+        Self { random: Random::new(seed.map(|byte| !byte)), wave: Vec::new() }
     }
 
     pub fn open_wave(&mut self, attempts: &[Attempt]) {
-        self.wave = attempts.last().map_or(0, |last| (last.operation << 32) ^ (u64::from(last.number) << 16));
-        self.random.rekey(0, None);
-    }
-
-    fn fill(&mut self, open_bodies: usize, bytes: &mut [u8]) {
-        let stream = self.wave ^ open_bodies as u64;
-        if self.random.stream != stream {
-            self.random.rekey(stream, None);
-        }
-        self.random.fill(bytes);
+        self.wave = attempts.iter().map(|attempt| (attempt.operation, attempt.number)).collect();
+        self.random
+            .rekey(self.wave.first().map_or(0, |&(operation, number)| operation << 32 | u64::from(number)), None);
     }
 }
 
@@ -72,7 +65,10 @@ impl Guest {
     fn fill_random(&mut self, bytes: &mut [u8]) {
         match (self.open_bodies, &mut self.staged_random) {
             (0, _) => self.random.fill(bytes),
-            (open_bodies, Some(staged)) => staged.fill(open_bodies, bytes),
+            (_, Some(staged)) => {
+                self.launch.session.note_draw(&staged.wave);
+                staged.random.fill(bytes);
+            }
             (_, None) => rand::rng().fill_bytes(bytes),
         }
     }

@@ -31,6 +31,8 @@ pub struct Test {
     /// A scenario to run; may be repeated [default: each DIR/scenarios/*.json]
     #[arg(long, value_name = "FILE")]
     scenario: Vec<PathBuf>,
+    #[command(flatten)]
+    flags: VersionFlags,
 }
 
 #[derive(Serialize)]
@@ -49,18 +51,18 @@ impl Test {
         // The cache is shared with `stepwell run`, since compiling takes far longer than a scenario.
         make_folder(&settings.data)?;
         let stage = Arc::new(Stage::new(INSTANCES, settings.data.join("cache"))?);
-        let load = async |source: &Path| {
-            let Parcel { name, wasm, mut deployment } = Parcel::read(source, VersionFlags::default()).await?;
+        let load = async |source: &Path, flags| {
+            let Parcel { name, wasm, mut deployment } = Parcel::read(source, flags).await?;
             let component = tokio::task::block_in_place(|| stage.load(&wasm))?;
             deployment.component = component.digest.clone();
             anyhow::Ok((name, deployment, component))
         };
-        let (own, mut outcomes) = (load(&self.source).await?, Vec::new());
+        let (own, mut outcomes) = (load(&self.source, self.flags).await?, Vec::new());
         for (file, scenario) in files.iter().zip(scenarios) {
             let mut handlers = vec![own.clone()];
             handlers[0].1.config.extend(scenario.config.clone());
             for other in &scenario.handlers {
-                handlers.push(load(&file.with_file_name("").join(other)).await?);
+                handlers.push(load(&file.with_file_name("").join(other), VersionFlags::default()).await?);
             }
             let play = Play { stage: stage.clone(), scenario: Arc::new(scenario), handlers };
             let (crashes, problems) = tokio::task::spawn_blocking(move || verdict::judge(&play))

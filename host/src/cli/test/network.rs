@@ -12,6 +12,9 @@ use crate::cli::terminal::brief;
 use crate::engine::rehearsal::{Call, Network};
 use crate::model::Operation;
 
+/// A run, and attempts of its steps.
+pub type Wave = (String, Vec<(Operation, u32)>);
+
 #[derive(Clone)]
 pub struct Exchange {
     run: String,
@@ -38,6 +41,7 @@ struct State {
     used: BTreeSet<usize>,
     ever_used: BTreeSet<usize>,
     problems: Vec<String>,
+    drawing_waves: BTreeSet<Wave>,
 }
 
 impl Canned {
@@ -48,6 +52,10 @@ impl Canned {
     pub fn for_rerun(&self) -> Self {
         let state = State { tape: self.state.lock().tape.clone(), ..State::default() };
         Self { scenario: self.scenario.clone(), is_rerun: true, state: Mutex::new(state) }
+    }
+
+    pub fn drawing_waves(&self) -> BTreeSet<Wave> {
+        self.state.lock().drawing_waves.clone()
     }
 
     /// An attempt that was cut short makes its requests again.
@@ -116,6 +124,10 @@ impl Exchange {
 
 #[async_trait]
 impl Network for Canned {
+    fn note_draw(&self, run: &str, wave: &[(Operation, u32)]) {
+        self.state.lock().drawing_waves.insert((run.into(), wave.into()));
+    }
+
     async fn answer(&self, Call { run, attempts, request }: Call<'_>) -> Result<http::Response<Bytes>, String> {
         let (method, url, mut headers) =
             (request.method().as_str(), request.uri().to_string(), BTreeMap::<_, Vec<_>>::new());

@@ -1,9 +1,10 @@
 //! Holds a scenario's take against what it expects, and each rerun against that take.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::network::Canned;
+use super::network::{Canned, Wave};
 use super::scenario::{Expect, Message};
 use super::take::{Play, RUN, Take};
 use crate::cli::describe;
@@ -35,17 +36,37 @@ pub fn judge(play: &Play) -> anyhow::Result<(u64, Vec<String>)> {
         problems.extend_from_slice(&lines[lines.len().saturating_sub(LINES_SHOWN)..]);
         return Ok((0, problems));
     }
-    for ((id, entry), place) in first.entries.iter().zip(1..) {
+    let (spared, mut reruns): (Vec<_>, _) =
+        (network.drawing_waves().iter().map(|wave| midst_of(wave, &first)).collect(), 0);
+    for ((id, entry), place) in
+        first.entries.iter().zip(1..).filter(|(_, place)| !spared.iter().any(|midst| midst.contains(place)))
+    {
+        reruns += 1;
         let network = Arc::new(network.for_rerun());
         let rerun = play.take(&network, Some(place), 2 * MOST_ENTRIES)?;
         if let Some(difference) = network.problem().or_else(|| difference(&first, &rerun)) {
             let seq = first.entries[..place].iter().filter(|(other, _)| other == id).count();
             let whose = if id == RUN { String::new() } else { format!(" of the child {id}") };
             let problem = format!("with a crash after entry {seq}{whose} ({}), {difference}", entry.kind());
-            return Ok((place as u64, vec![problem, ADVICE.into()]));
+            return Ok((reruns, vec![problem, ADVICE.into()]));
         }
     }
-    Ok((first.entries.len() as u64, Vec::new()))
+    Ok((reruns, Vec::new()))
+}
+
+/// The entries after which some of a wave's bodies have ended, and some have not. If they draw random numbers,
+/// nothing says which drew which, so the rest could not be given theirs again.
+fn midst_of((run, attempts): &Wave, take: &Take) -> Range<usize> {
+    let mut ends = take.entries.iter().zip(1..).filter_map(|((id, entry), place)| {
+        let attempt = match entry {
+            Entry::StepCompleted(step) => (step.operation, step.attempt),
+            Entry::StepRetrying(step) => (step.operation, step.attempt),
+            Entry::StepFailed(step) | Entry::StepExhausted(step) => (step.operation, step.attempt),
+            _ => return None,
+        };
+        (id == run && attempts.contains(&attempt)).then_some(place)
+    });
+    ends.next().unwrap_or(0)..ends.last().unwrap_or(0)
 }
 
 fn unmet(expect: &Expect, run: &Run, take: &Take) -> Option<String> {

@@ -110,6 +110,14 @@ impl sandbox::Session for Session {
         sealed.map(|sealed| engine.vault.open(namespace, sealed)).transpose()
     }
 
+    fn note_draw(&self, wave: &[(Operation, u32)]) {
+        self.owner
+            .engine
+            .rehearsal
+            .iter()
+            .for_each(|rehearsal| rehearsal.network.note_draw(&self.witness.header.id, wave));
+    }
+
     async fn canned_reply(&self, request: &http::Request<Bytes>) -> Option<Result<http::Response<Bytes>, Failure>> {
         let network = &self.owner.engine.rehearsal.as_ref()?.network;
         let call =

@@ -8,6 +8,10 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::{Value, json};
 use stepwell_sdk::{Context, Error, Result, handler, http};
 
+fn mib(case: &str, start: &str) -> Option<usize> {
+    case.strip_prefix(start)?.strip_suffix("-mib")?.parse().ok()
+}
+
 #[handler]
 async fn quirks(ctx: Context, case: String) -> Result<Value> {
     let go = || ctx.wait_for_event::<Value>("go");
@@ -39,6 +43,26 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
             ctx.step("mark", async |_| Ok(ran.replace(true))).await?;
             ctx.step(if ran.get() { "live" } else { "replayed" }, async |_| Ok(())).await?;
             go().await?.payload
+        }
+        "returns-what-a-body-wrote" => {
+            let ran = Cell::new(false);
+            ctx.step("mark", async |_| Ok(ran.replace(true))).await?;
+            json!(ran.get())
+        }
+        "sends-what-a-body-wrote" => {
+            let session = Cell::new("none");
+            ctx.step("log in", async |_| Ok(session.replace("open").len())).await?;
+            json!(
+                ctx.step("call", async |_| http::get(&url).header("session", session.get()).send().await?.text().await)
+                    .await?
+            )
+        }
+        _ if let Some(mib) = mib(&case, "holds-") => json!(black_box(vec![1u8; mib << 20]).len()),
+        _ if let Some(mib) = mib(&case, "journals-") => {
+            for _ in 0..mib {
+                ctx.step("fill", async |_| Ok("x".repeat((1 << 20) - 2))).await?;
+            }
+            Value::Null
         }
         "left-over-wait" => {
             let timer = Box::pin(ctx.sleep("timer", Duration::ZERO));

@@ -1,0 +1,59 @@
+//! The parsers that only a guest reaches, on mutated input. `host/src/fuzz.rs` has the others.
+
+use crate::support::*;
+
+fn texts(corpus: &[&str], count: usize) -> Vec<String> {
+    mutations(corpus, count).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_placeholder_is_filled_in_only_if_it_is_whole_and_allowed() {
+    let (host, mock, value) = (Inside::rust().await, Mock::new().await, "s\"e\\c\nret");
+    host.deploy_probe(mock.allowed()).await;
+    for (name, in_body) in [("k1", true), ("k2", false)] {
+        let secret = json!({"value": value, "origins": [mock.origin], "in_body": in_body});
+        host.call("PUT", &format!("/v1/secrets/{name}"), secret.to_string()).await.expect(204);
+    }
+    let cases = texts(
+        &["a {{secret:k1}} b {{secret:k2}}", "{{secret:{{secret:k1}}}}{{secret:k1}}", "%7B%7Bsecret%3Ak1%7D%7D 1"],
+        300,
+    );
+    for cases in cases.chunks(100) {
+        host.probe(cases.iter().map(|text| mock.step("/", json!({"value": text}))).collect()).await;
+    }
+    let spellings = ["{{", "%7B%7B"]
+        .map(|open| [":", "%3A"].map(|colon| ["}}", "%7D%7D"].map(|close| format!("{open}secret{colon}k1{close}"))));
+    assert_eq!(mock.seen().len(), cases.len());
+    for (text, body) in cases.iter().zip(mock.bodies()) {
+        let filled = spellings.iter().flatten().flatten().fold(text.clone(), |text, whole| text.replace(whole, value));
+        // Other spellings of an escape count too.
+        assert!(body == filled || ["%7b", "%3a", "%7d"].iter().any(|escape| text.contains(escape)), "{text:?}: {body}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_duration_in_typescript_is_refused_or_means_what_it_says() {
+    let host = Inside::new(Setup { language: "typescript", ..Setup::default() }).await;
+    let units = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 36e5), ("d", 864e5), ("w", 6048e5)];
+    for cases in texts(&["1.5s", "7d", "250 ms", "1e3m"], 400).chunks(200) {
+        let race = |text| json!({"op": "race", "ops": [{"op": "sleep", "name": hex::encode(text) + ".", "ms": text}, {"op": "take", "type": "t"}]});
+        let id = host.start(cases.iter().map(race).collect()).await;
+        let (results, sleeps) = (host.output(&id).await, host.entries(&id, "sleep.started").await);
+        for (text, result) in cases.iter().zip(results.as_array().unwrap()) {
+            let meant = units.iter().find_map(|(unit, size)| {
+                let number = text.strip_suffix(unit)?;
+                Some(number.strip_suffix(' ').unwrap_or(number).parse::<f64>().ok()? * size)
+            });
+            let Some(meant) = meant else {
+                assert_eq!(result["result"]["error"], "invalid-option", "{text:?}");
+                continue;
+            };
+            let sleep = sleeps.iter().find(|sleep| sleep["name"] == hex::encode(text) + ".").expect(text);
+            let longest = (stepwell::Timestamp::MAX.millis() - host.clock.millis()) as f64;
+            assert!(
+                ((millis(&sleep["deadline"]) - host.clock.millis()) as f64 - meant.clamp(0.0, longest)).abs() <= 1.0,
+                "{text:?}"
+            );
+        }
+    }
+}

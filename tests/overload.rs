@@ -1,0 +1,151 @@
+//! More than a host can take: connections, bytes, runs, and a run that kills it.
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::*;
+
+async fn connect(host: &Api, sent: impl AsRef<[u8]>) -> TcpStream {
+    let mut socket = TcpStream::connect(host.url.trim_start_matches("http://")).await.unwrap();
+    socket.write_all(sent.as_ref()).await.unwrap();
+    socket
+}
+
+fn head(length: usize) -> String {
+    format!("POST /v1/runs HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n")
+}
+
+#[tokio::test]
+async fn connections_past_the_limit_get_503() {
+    let folder = Folder::new();
+    let host = folder.serve(&["--max-connections", "2"]).await;
+    let held = [connect(&host, "").await, connect(&host, "").await];
+    let refusal = host.post("/v1/runs", " ".repeat(MIB)).await;
+    assert_mentions(refusal.refused(503, "overloaded"), &["max_connections"]);
+    assert!(refusal.headers.contains_key("retry-after"));
+    drop(held);
+    until("there is room", async || (host.get("/healthz").await.status == 200).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_client_that_is_idle_or_slow_is_timed_out() {
+    let folder = Folder::new();
+    let host = folder.serve(&["--client-timeout", "300ms"]).await;
+    let answered = "GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n";
+    for (sent, reply) in
+        [("", ""), ("GET /healthz HT", ""), (answered, "HTTP/1.1 200"), (&(head(9) + "{"), "HTTP/1.1 408")]
+    {
+        let (mut socket, mut text) = (connect(&host, sent).await, String::new());
+        socket.read_to_string(&mut text).await.unwrap();
+        assert!(text.starts_with(reply), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_does_not_read_loses_its_place() {
+    let folder = Folder::new();
+    let host = folder.serve_probe(&[]).await;
+    host.start(json!([step("x".repeat(MIB / 2))])).await;
+    host.sigkill().await;
+    let host = folder.serve(&["--max-connections", "1", "--client-timeout", "300ms"]).await;
+    let mut deaf = connect(&host, "GET /v1/runs HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(100)).await;
+    deaf.read_u8().await.unwrap();
+    until("there is room", async || (host.get("/healthz").await.status == 200).then_some(())).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn large_requests_and_replies_are_refused_in_bounded_memory_and_small_ones_pass() {
+    let folder = Folder::new();
+    let host = folder.serve_probe(&["--client-timeout", "10m"]).await;
+    let id = host.start(json!([step("x".repeat(MIB - 100))])).await;
+    host.output(&id).await;
+    let (path, large) = (format!("/v1/runs/{id}"), json!({"handler": "probe", "input": [step("x".repeat(MIB - 100))]}));
+    let (before, mut held) = (host.peak_memory_mib(), Vec::new());
+    for _ in 0..400 {
+        held.push(connect(&host, head(MIB) + &" ".repeat(MIB - 1)).await);
+        held.push(connect(&host, format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").repeat(8)).await);
+    }
+    let is_refused = |reply: &Reply| reply.status == 503 && reply.headers.contains_key("retry-after");
+    until("a request is refused", async || {
+        held.push(connect(&host, head(MIB) + &" ".repeat(MIB - 1)).await);
+        is_refused(&host.post("/v1/runs", &large).await).then_some(())
+    })
+    .await;
+    until("a reply is refused", async || is_refused(&host.get(&path).await).then_some(())).await;
+    assert_eq!(host.probe(json!([step(1)])).await, json!([1]));
+    assert!(host.peak_memory_mib() < before + 350, "{before} MiB, then {}", host.peak_memory_mib());
+    drop(held);
+    until("there is room", async || (host.post("/v1/runs", &large).await.status == 201).then_some(())).await;
+}
+
+parked_and_evicted! {
+    async fn one_handler_s_flood_does_not_starve_another(host) {
+        let mock = Mock::new().await;
+        host.deploy("flood", "probe-rust", mock.allowed()).await;
+        for _ in 0..200 {
+            host.start_handler("flood", json!([mock.step("/silent", json!({}))])).await;
+        }
+        mock.has_seen(15).await;
+        let id = host.start(json!([{"op": "sleep", "ms": 5}, wait("go"), child("child", "kid", json!([step(1)]))])).await;
+        host.parked(&id, 1).await;
+        host.clock.advance(5);
+        host.send(&id, "go", 0).await;
+        assert_eq!((host.output(&id).await, mock.count()), (json!([null, {"payload": 0}, [1]]), 15));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_that_keeps_killing_the_host_is_blocked_and_its_neighbours_are_not() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let mut host = folder.serve(&[]).await;
+    host.deploy("probe", "probe-rust", mock.allowed()).await;
+    let innocent = json!([mock.step("/held", json!({"attempts": 100, "delay_ms": 0}))]);
+    let (neighbours, guilty) =
+        ([host.start(innocent.clone()).await, host.start(innocent).await], host.start(json!([{"op": "spin"}])).await);
+    let executes = |id: &str| {
+        let sql = "SELECT due_at IS 9223372036854775807 FROM runs WHERE id = ?";
+        folder.database().query_row(sql, [id], |row| row.get::<_, bool>(0)).unwrap()
+    };
+    for death in 1..=6 {
+        match death {
+            1..=3 => mock.has_seen(2 * death).await,
+            _ => (0..8).for_each(|_| mock.release()),
+        }
+        until("it executes", async || executes(&guilty).then_some(())).await;
+        assert!(death <= 3 || !neighbours.iter().any(|id| executes(id)));
+        host.sigkill().await;
+        host = folder.serve(&[]).await;
+    }
+    assert_mentions(&host.settled(&guilty, "blocked").await["error"], &["crash-loop", "6 times", "resume"]);
+    for id in &neighbours {
+        assert_eq!(host.output(id).await, json!(["1"]));
+    }
+    assert!(host.order(&guilty, "resume", json!({})).await);
+    host.reaches(&guilty, "running").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn neither_a_graceful_stop_nor_a_death_after_headway_counts_against_a_run() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let mut host = folder.serve(&[]).await;
+    host.deploy("probe", "probe-rust", mock.allowed()).await;
+    let spinning = host.start(json!([{"op": "spin"}])).await;
+    for _ in 0..7 {
+        host.reaches(&spinning, "running").await;
+        Folder::signal(&host.child, "TERM").await;
+        assert!(host.child.wait().await.unwrap().success());
+        host = folder.serve(&[]).await;
+    }
+    host.reaches(&spinning, "running").await;
+    host.order(&spinning, "cancel", json!({"force": true})).await;
+
+    let id =
+        host.start(json!([{"op": "repeat", "times": 8, "ops": [mock.step("/held", json!({"delay_ms": 0}))]}])).await;
+    for round in 0..8 {
+        mock.has_seen(2 * round + 1).await;
+        host.sigkill().await;
+        (0..2).for_each(|_| mock.release());
+        host = folder.serve(&[]).await;
+    }
+    assert_eq!(host.output(&id).await, json!([vec!["1"; 8]]));
+}
