@@ -21,7 +21,7 @@ pub struct Uploaded {
 
 /// Checks, compiles and keeps a component.
 #[utoipa::path(post, path = "/v1/components", operation_id = "upload_component",
-    request_body(content = [u8], content_type = "application/wasm"),
+    request_body(content = [u8], content_type = "application/octet-stream"),
     responses((status = 200, description = "The component is kept", body = Uploaded)))]
 pub async fn upload(Scoped(host): Scoped, request: Request) -> Result<Json<Uploaded>, Error> {
     let too_large = |size| Error::too_large("the component", COMPONENT_BYTES, size, "build it smaller");

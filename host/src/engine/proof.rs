@@ -108,7 +108,9 @@ impl Proof {
         let after = self.state.lock().read_to;
         tokio::task::coop::consume_budget().await;
         let page = (self.trial.pages)(after).await?;
-        let (entries, mut state) = (page.for_replay()?, self.state.lock());
+        let (mut entries, mut state) = (page.for_replay()?, self.state.lock());
+        // The run may have continued as new since, and what follows that is not for this replay.
+        entries.retain(|stored| stored.seq <= self.trial.last_seq);
         for stored in entries.iter().filter(|_| self.trial.printer.is_some()) {
             if let Entry::Log(line) = &stored.stamped.entry
                 && line.position.is_none()

@@ -236,6 +236,8 @@ impl Changes {
     }
 
     fn end(&mut self, status: Status) {
+        // Or a claim that was decided before the end could still commit.
+        self.claim = true;
         self.state = Some((status, Due::Never));
         self.children.push(ChildChange::CancelAll);
         self.follow_up = true;
