@@ -51,6 +51,11 @@ need_wasm_target() {
 
 need_typescript() { have npm || apt_install nodejs npm; }
 need_python() { python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv; }
+need_postgres() {
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || have initdb || apt_install postgresql >&2
+  # shellcheck disable=SC2034
+  postgres_bin=$(dirname "$({ command -v initdb; compgen -G '/usr/lib/postgresql/*/bin/initdb'; true; } | tail -1)")
+}
 need_c() {
   compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a' >/dev/null &&
     [[ -f /usr/lib/wasm32-wasi/libc.a ]] && compgen -G '/usr/lib/llvm-*/bin/wasm-ld' >/dev/null && return

@@ -116,9 +116,9 @@ async fn deleting_a_run_deletes_all_its_rows() {
     host.output("r").await;
     host.call("DELETE", "/v1/runs/r", ()).await.expect(204);
     host.get("/v1/runs/r/events").await.refused(404, "run-not-found");
-    let db = rusqlite::Connection::open(host.folder.data().join("stepwell.db")).unwrap();
+
     for table in ["runs", "journal", "events", "waits", "labels"] {
-        assert_eq!(db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)), Ok(0), "{table}");
+        assert_eq!(host.numbers(&format!("SELECT count(*) FROM {table}")).await, [0], "{table}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use crate::support::*;
 
-fn files(folder: &Folder) -> BTreeMap<String, Vec<u8>> {
+pub fn files(folder: &Folder) -> BTreeMap<String, Vec<u8>> {
     let entries = std::fs::read_dir(folder.data()).unwrap().map(|entry| entry.unwrap().path());
     // SQLite rebuilds its shared-memory index whenever it opens a database.
     let stored = entries.filter(|path| path.is_file() && !path.ends_with("stepwell.db-shm"));

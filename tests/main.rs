@@ -24,6 +24,7 @@ mod keys;
 mod limits;
 mod overload;
 mod parcels;
+mod postgres;
 mod prefixes;
 mod projects;
 mod python;

@@ -35,13 +35,15 @@ async fn the_period_counts_from_a_run_s_end_and_the_space_is_given_back() {
     host.clock.advance(1);
     host.send(&late, "go", 0).await;
     host.output(&late).await;
-    let size = || host.folder.data().join("stepwell.db").metadata().unwrap().len() as usize;
-    assert!(size() > 20 * MIB);
+    // A server reuses its space, and has no file here.
+    let size =
+        || (!is_on_postgres()).then(|| host.folder.data().join("stepwell.db").metadata().unwrap().len() as usize);
+    assert!(size().is_none_or(|size| size > 20 * MIB));
 
     host.clock.advance(PERIOD_MS - 1);
     gone(&host, &canary).await;
     assert_eq!(column(&host.list("/v1/runs").await, "id"), json!([late, open]));
-    until("the file shrinks", async || (size() < 3 * MIB).then_some(())).await;
+    until("the file shrinks", async || size().is_none_or(|size| size < 3 * MIB).then_some(())).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -71,8 +71,9 @@ async fn no_file_and_no_route_has_the_value_and_an_edited_row_does_not_open() {
         assert_eq!(found.code(), Some(1), "{}", file.display());
     }
 
-    let db = rusqlite::Connection::open(host.folder.data().join("stepwell.db")).unwrap();
-    db.execute("UPDATE secrets SET terms = CAST(replace(terms, ?, ?) AS BLOB)", [&mock.origin, &thief.origin]).unwrap();
+    let mut edited = host.stored.secrets("default", "", 1).await.unwrap().remove(0);
+    edited.secret.origins = vec![thief.origin.parse().unwrap()];
+    host.stored.put_secret("default", edited).await.unwrap();
     assert_mentions(host.probe(sending(&thief)).await, &["secret-denied"]);
     assert_eq!(thief.connections(), 0);
 }

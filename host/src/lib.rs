@@ -48,6 +48,7 @@ pub use model::time::Timestamp;
 pub use model::token::{Role, Token};
 pub use model::version::{Deployment, Version};
 pub use model::work::Chunk;
+pub use store::postgres::{Database, DatabaseError};
 pub use store::sqlite::FolderError;
 
 /// For this project's tests, which replace the clock and wrap the store. Any release may change it.
@@ -61,6 +62,7 @@ pub mod internal {
     pub use crate::model::rows::*;
     pub use crate::model::schedule::ScheduleRow;
     pub use crate::model::secret::SealedSecret;
+    pub use crate::store::postgres::Postgres;
     pub use crate::store::sqlite::Sqlite;
     pub use crate::store::*;
 }

@@ -3,8 +3,10 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use stepwell::internal::{Changes, Chore, Door, Expect, Hooked, RunRow, Segment, Sqlite, Store, Write, router};
-use stepwell::{Host, Options, Relay};
+use stepwell::internal::{
+    Changes, Chore, Door, Expect, Hooked, Postgres, RunRow, Segment, Sqlite, Store, Write, router,
+};
+use stepwell::{Database, Host, Options, Relay};
 
 use super::clock::ManualClock;
 use super::store::Hooks;
@@ -42,7 +44,14 @@ pub struct Inside {
     pub clock: Arc<ManualClock>,
     pub store: Arc<Hooks>,
     pub stored: Arc<dyn Store>,
+    place: Place,
     pub folder: Arc<Folder>,
+}
+
+#[derive(Clone)]
+enum Place {
+    Folder(Arc<Sqlite>),
+    Database(String),
 }
 
 impl Deref for Inside {
@@ -57,8 +66,11 @@ impl Inside {
     /// A host with the probe deployed.
     pub async fn new(setup: Setup) -> Self {
         let folder = Arc::new(Folder::new());
-        let stored = Arc::new(Sqlite::open(&folder.data()).unwrap());
-        let host = Self::assemble(setup, Arc::new(ManualClock::new()), stored, folder).await;
+        let place = match is_on_postgres() {
+            true => Place::Database(Server::shared().new_database().await),
+            false => Place::Folder(Arc::new(Sqlite::open(&folder.data()).unwrap())),
+        };
+        let host = Self::assemble(setup, Arc::new(ManualClock::new()), place, folder).await;
         host.deploy_probe(json!({})).await;
         host
     }
@@ -100,11 +112,11 @@ impl Inside {
     pub async fn ahead(&self, millis: u64) -> Self {
         let (setup, clock) = (Setup { execute: false, ..self.setup.clone() }, ManualClock::new());
         clock.advance(self.clock.millis() - clock.millis() + millis);
-        Self::assemble(setup, Arc::new(clock), self.stored.clone(), self.folder.clone()).await
+        Self::assemble(setup, Arc::new(clock), self.place.clone(), self.folder.clone()).await
     }
 
     pub async fn beside_as(&self, setup: Setup) -> Self {
-        Self::assemble(setup, self.clock.clone(), self.stored.clone(), self.folder.clone()).await
+        Self::assemble(setup, self.clock.clone(), self.place.clone(), self.folder.clone()).await
     }
 
     /// Adds to a run's journal what a later release might write.
@@ -121,6 +133,22 @@ impl Inside {
         self.beside(false).await.send(id, event_type, payload).await;
     }
 
+    /// Gives the first column, of numbers.
+    pub async fn numbers(&self, sql: &str) -> Vec<i64> {
+        match &self.place {
+            Place::Folder(_) => self
+                .folder
+                .database()
+                .prepare(sql)
+                .unwrap()
+                .query_map([], |row| row.get(0))
+                .unwrap()
+                .flatten()
+                .collect(),
+            Place::Database(url) => query(url, sql).await.iter().map(|number| number.parse().unwrap()).collect(),
+        }
+    }
+
     pub async fn chores(&self) -> Vec<Chore> {
         self.stored.chores(10).await.unwrap()
     }
@@ -129,7 +157,15 @@ impl Inside {
         self.stored.find_run("default", id).await.unwrap().unwrap()
     }
 
-    async fn assemble(setup: Setup, clock: Arc<ManualClock>, stored: Arc<dyn Store>, folder: Arc<Folder>) -> Self {
+    async fn assemble(setup: Setup, clock: Arc<ManualClock>, place: Place, folder: Arc<Folder>) -> Self {
+        let stored: Arc<dyn Store> = match &place {
+            Place::Folder(sqlite) => sqlite.clone(),
+            Place::Database(url) => {
+                let deaf = Proxy::before(url).await;
+                deaf.faults.lock().drops_notifications = true;
+                Arc::new(Postgres::open(&Database::new(deaf.url), Duration::from_secs(10)).await.unwrap())
+            }
+        };
         let store = Arc::<Hooks>::default();
         let mut options = Options::new(folder.data());
         (options.max_parked, options.max_instances, options.execute) =
@@ -144,6 +180,6 @@ impl Inside {
         )
         .await
         .unwrap();
-        Self { api: Api::of(router(host.clone(), Door::default())), host, setup, clock, store, stored, folder }
+        Self { api: Api::of(router(host.clone(), Door::default())), host, setup, clock, store, stored, place, folder }
     }
 }

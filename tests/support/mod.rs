@@ -3,9 +3,12 @@
 mod api;
 mod clock;
 mod inside;
+mod load;
 mod mock;
 mod mutate;
+mod postgres;
 mod process;
+mod proxy;
 mod sse;
 mod store;
 
@@ -14,9 +17,12 @@ use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply};
 pub use inside::{Inside, Setup};
+pub use load::{Audit, Load};
 pub use mock::Mock;
 pub use mutate::mutations;
+pub use postgres::{Server, is_on_postgres, query};
 pub use process::{Folder, Ran, Serving};
+pub use proxy::Proxy;
 pub use serde_json::{Value, json};
 pub use store::Fault;
 

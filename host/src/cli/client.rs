@@ -223,7 +223,10 @@ impl Link {
             Holder::Other(address) => return Self::remote(&address.url, Some(address.key)),
         };
         let server = match listener {
-            Some(listener) => Some(Server::start(&host, &options.data, listener, Some(new_key())).await?),
+            Some(listener) => Some(
+                Server::start(&host, options.database.is_none().then_some(&options.data), listener, Some(new_key()))
+                    .await?,
+            ),
             None => None,
         };
         Ok(Self::Inside {

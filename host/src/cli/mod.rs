@@ -141,6 +141,9 @@ enum Command {
     /// Check the database, and every run against its journal; exits 1 if there is a fault
     #[command(after_help = "Example: stepwell verify --data /var/lib/stepwell")]
     Verify,
+    /// Copy the data folder into PostgreSQL, open runs too, and check the copy
+    #[command(after_help = "Example: stepwell migrate --to postgres://stepwell@db.example.com/stepwell")]
+    Migrate(upkeep::Migrate),
 }
 
 pub fn main() -> ExitCode {
@@ -169,11 +172,13 @@ fn start_log(command: &Command, format: LogFormat) {
 }
 
 fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
-    let settings = &Settings::load(common)?;
-    start_log(&command, settings.log_format);
+    let loaded = Settings::load(common)?;
+    start_log(&command, loaded.log_format);
     let runtime = tokio::runtime::Runtime::new()?;
     let done = runtime.block_on(async {
+        let settings = &loaded;
         match command {
+            Command::Migrate(migrate) => return migrate.execute(loaded).await,
             Command::Run(start) => return start.execute(settings).await,
             Command::Serve(serve) => serve.execute(settings, std::future::pending()).await?,
             Command::New(new) => new.execute(settings)?,

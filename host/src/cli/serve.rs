@@ -12,7 +12,7 @@ use super::settings::{Hosting, Serving, Settings};
 use super::terminal;
 use crate::api::{Door, Listener, tls_from};
 use crate::engine::Options;
-use crate::store::sqlite::FolderError;
+use crate::store::sqlite::{self, FolderError};
 
 /// Its number on Linux and macOS.
 const SIGXFSZ: i32 = 25;
@@ -47,8 +47,20 @@ impl Serve {
             Holder::Us(host) => host,
             Holder::Other(other) => bail!("{} (it is at {})", FolderError::Locked(settings.data.clone()), other.url),
         };
-        let server = Server::start(&host, &settings.data, listener, settings.token.clone()).await?;
-        tracing::info!("listening on {url}, with the data in {}", settings.data.display());
+        // With a database, the first host to use a folder is the one that commands find there.
+        let lock = settings.database.as_ref().map(|_| sqlite::lock(&settings.data).ok());
+        let folder = lock.as_ref().is_none_or(Option::is_some).then_some(&*settings.data);
+        let server = Server::start(&host, folder, listener, settings.token.clone()).await?;
+        match &settings.database {
+            Some(database) => tracing::info!("listening on {url}, with the data in {database}"),
+            None => tracing::info!("listening on {url}, with the data in {}", settings.data.display()),
+        }
+        if settings.database.is_some() && sqlite::was_ever_used(&settings.data) {
+            tracing::info!(
+                "the runs in {} are not used; `stepwell migrate` copies them to a new database",
+                settings.data.display()
+            );
+        }
         if settings.json {
             terminal::print_json(&serde_json::json!({ "url": url }));
         }

@@ -56,7 +56,7 @@ pub async fn take_folder(options: &Options) -> Result<Holder, OpenError> {
         match Host::open(options.clone()).await {
             Ok(host) => {
                 // A killed host leaves its address behind.
-                let _ = std::fs::remove_file(Address::path(&options.data));
+                options.database.is_none().then(|| std::fs::remove_file(Address::path(&options.data)));
                 return Ok(Holder::Us(host));
             }
             Err(OpenError::Folder(FolderError::Locked(_))) if let Some(address) = Address::read(&options.data) => {
@@ -70,14 +70,20 @@ pub async fn take_folder(options: &Options) -> Result<Holder, OpenError> {
 }
 
 pub struct Server {
-    data: PathBuf,
+    /// The folder that has its address.
+    data: Option<PathBuf>,
     closing: CancellationToken,
     tasks: TaskTracker,
 }
 
 impl Server {
-    pub async fn start(host: &Host, data: &Path, listener: Listener, token: Option<String>) -> anyhow::Result<Self> {
-        let server = Self { data: data.into(), closing: CancellationToken::new(), tasks: TaskTracker::new() };
+    pub async fn start(
+        host: &Host,
+        data: Option<&Path>,
+        listener: Listener,
+        token: Option<String>,
+    ) -> anyhow::Result<Self> {
+        let server = Self { data: data.map(Into::into), closing: CancellationToken::new(), tasks: TaskTracker::new() };
         let (key, mut local) = (new_key(), listener.socket.local_addr()?);
         let (on_loopback, client_timeout) = (local.ip().is_loopback(), listener.client_timeout);
         let door = Door { on_loopback, token, local_key: Some(key.clone()), client_timeout, ..Door::default() };
@@ -88,7 +94,9 @@ impl Server {
             server.serve(listener, host, Door { token: Some(new_key()), ..door.clone() });
         }
         let address = Address { url: local_url(local, false), key };
-        address.write(data).with_context(|| format!("cannot write to the data folder {}", data.display()))?;
+        if let Some(data) = data {
+            address.write(data).with_context(|| format!("cannot write to the data folder {}", data.display()))?;
+        }
         server.serve(listener, host, door);
         Ok(server)
     }
@@ -98,7 +106,7 @@ impl Server {
     }
 
     pub async fn close(self) {
-        let _ = std::fs::remove_file(Address::path(&self.data));
+        self.data.map(|data| std::fs::remove_file(Address::path(&data)));
         self.closing.cancel();
         self.tasks.close();
         let _ = tokio::time::timeout(LAST_REPLIES, self.tasks.wait()).await;

@@ -12,6 +12,7 @@ use super::relays::RelayTable;
 use super::{input, terminal};
 use crate::engine::relay::Relay;
 use crate::engine::{Options, SecretKey};
+use crate::store::postgres::Database;
 
 const FILE: &str = "stepwell.toml";
 
@@ -23,6 +24,9 @@ pub struct Common {
     /// The data folder [default: .stepwell]
     #[arg(long, global = true, env = "STEPWELL_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Keep runs in PostgreSQL, where several hosts can share them: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, global = true, env = "STEPWELL_DATABASE", value_name = "URL", hide_env_values = true)]
+    database: Option<String>,
     /// Use the host at this URL, and no data folder
     #[arg(long, global = true, env = "STEPWELL_URL")]
     url: Option<String>,
@@ -54,6 +58,9 @@ pub struct Hosting {
     /// How many runs may be in memory at once; the rest queue [default: 1000]
     #[arg(long, env = "STEPWELL_MAX_INSTANCES", value_name = "N")]
     max_instances: Option<u32>,
+    /// With --database: how long this host may be silent before others take its runs [default: 10s]
+    #[arg(long, env = "STEPWELL_LEASE", value_name = "TIME")]
+    lease: Option<Span>,
     /// A PEM file of certificate authorities for handlers' requests, beside the system's
     #[arg(long, env = "STEPWELL_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -91,6 +98,8 @@ pub struct Serving {
 #[serde(deny_unknown_fields)]
 struct File {
     data: Option<PathBuf>,
+    database: Option<String>,
+    lease: Option<Span>,
     url: Option<String>,
     token: Option<String>,
     namespace: Option<String>,
@@ -114,6 +123,7 @@ struct File {
 pub struct Settings {
     pub json: bool,
     pub data: PathBuf,
+    pub database: Option<Database>,
     pub url: Option<String>,
     pub token: Option<String>,
     pub namespace: Option<String>,
@@ -124,23 +134,36 @@ pub struct Settings {
     file: File,
 }
 
+/// The parser would quote the line, which may have a password or a token.
+fn parse(text: &str) -> anyhow::Result<File> {
+    toml::from_str(text).map_err(|error: toml::de::Error| {
+        let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
+        match text.lines().nth(line).is_some_and(|line| line.contains("://") || line.contains("token")) {
+            true => anyhow::anyhow!("at line {}: {}", line + 1, error.message()),
+            false => error.into(),
+        }
+    })
+}
+
 impl Settings {
     pub fn load(common: Common) -> anyhow::Result<Self> {
         let mut file: File = match Path::new(FILE) {
-            path if path.exists() => {
-                toml::from_str(&input::text(path)?).with_context(|| format!("{FILE} is not valid"))?
-            }
+            path if path.exists() => parse(&input::text(path)?).with_context(|| format!("{FILE} is not valid"))?,
             _ => File::default(),
         };
-        let Common { json, data, mut url, token, namespace, log_format } = common;
+        let Common { json, data, database, mut url, token, namespace, log_format } = common;
         // Naming a folder outranks a URL from further down.
         let named_here = |flag: &str| std::env::args().any(|word| word.split('=').next() == Some(flag));
-        if named_here("--data") && !named_here("--url") {
+        if (named_here("--data") || named_here("--database")) && !named_here("--url") {
             url = None;
         }
         let given = [
             ("--data", data.as_ref().map(|data| data.display().to_string())),
             ("--url", url.clone()),
+            (
+                "--database",
+                database.as_ref().filter(|_| named_here("--database")).map(|url| Database::new(url).to_string()),
+            ),
             ("--namespace", namespace.clone()),
         ];
         let token = token.or(file.token.take());
@@ -159,7 +182,8 @@ impl Settings {
             log_format: log_format.or(file.log_format).unwrap_or_default(),
             secret_key: key.transpose()?.map(SecretKey::Bytes).or(key_file.map(SecretKey::File)),
             same_host: given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect(),
-            url: url.or(file.url.take().filter(|_| data.is_none())),
+            url: url.or(file.url.take().filter(|_| data.is_none() && database.is_none())),
+            database: database.or(file.database.take()).map(Database::new),
             data: data.or(file.data.take()).unwrap_or_else(|| ".stepwell".into()),
             token,
             namespace: namespace.or(file.namespace.take()),
@@ -191,12 +215,13 @@ impl Settings {
     /// Without `hosting`, and the URL that it serves at, the host executes nothing.
     pub fn host_options(&self, hosting: Option<(&Hosting, String)>) -> Options {
         let mut options = Options::new(&self.data);
-        options.execute = hosting.is_some();
+        (options.execute, options.database) = (hosting.is_some(), self.database.clone());
         options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
         if let Some((hosting, url)) = hosting {
             options.public_url = hosting.public_url.clone().or(self.file.public_url.clone()).unwrap_or(url);
             let standard = std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().filter(|url| !url.is_empty());
             options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone()).or(standard);
+            options.lease = hosting.lease.or(self.file.lease).map_or(options.lease, |lease| lease.0);
             options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());
             options.max_parked = hosting.max_parked.or(self.file.max_parked).unwrap_or(options.max_parked);
             options.max_instances = hosting.max_instances.or(self.file.max_instances).unwrap_or(options.max_instances);

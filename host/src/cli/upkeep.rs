@@ -1,4 +1,4 @@
-//! `stepwell backup`, `restore` and `verify`.
+//! `stepwell backup`, `restore`, `verify` and `migrate`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,7 +10,9 @@ use super::settings::Settings;
 use super::terminal::{self, count};
 use crate::engine::clock::{Clock, SystemClock};
 use crate::engine::types::Verified;
+use crate::store::postgres::Database;
 use crate::store::sqlite::{self, DATABASE_FILE};
+use crate::store::transfer;
 
 #[derive(clap::Args)]
 pub struct Backup {
@@ -30,9 +32,32 @@ pub struct Restore {
     force: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Migrate {
+    /// A new PostgreSQL database: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, value_name = "URL")]
+    to: String,
+}
+
+impl Migrate {
+    pub async fn execute(self, mut settings: Settings) -> anyhow::Result<ExitCode> {
+        let database = Database::new(self.to);
+        let rows = transfer::copy(&settings.data, &database).await?;
+        if !settings.json {
+            let (runs, all) = (count(rows["runs"], "run"), count(rows.values().sum(), "row"));
+            terminal::print(format_args!("Copied {runs} to {database}, in {all} that all read back the same."));
+            terminal::print(
+                "Serve with --database and the same key for secrets. Start no host on the folder again, or runs execute twice.",
+            );
+        }
+        (settings.url, settings.database) = (None, Some(database));
+        verify(&settings).await
+    }
+}
+
 /// A mistyped folder would be made, and found to be in good order.
 pub async fn connect_to_data(settings: &Settings) -> anyhow::Result<Client<'_>> {
-    let has_data = settings.url.is_some() || sqlite::was_ever_used(&settings.data);
+    let has_data = settings.url.is_some() || settings.database.is_some() || sqlite::was_ever_used(&settings.data);
     ensure!(has_data, "there is no data in {}; name the data folder with --data", settings.data.display());
     Client::connect(settings, None).await
 }
@@ -68,6 +93,10 @@ impl Restore {
         ensure!(
             settings.url.is_none(),
             "a restore needs the data folder, with its host stopped; use --data, not --url"
+        );
+        ensure!(
+            settings.database.is_none(),
+            "a backup goes into a data folder; restore it without --database, and then use `stepwell migrate`"
         );
         let aside = format!("replaced-{}", SystemClock::default().now()).replace(':', "");
         let aside = sqlite::restore(&self.file, &settings.data, self.force.then_some(&aside));

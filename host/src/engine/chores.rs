@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 
 use super::Engine;
 use super::committer::RETRY_DELAY;
+use super::peers::CHORES;
 use super::session::damage;
 use crate::journal::entry::Stamped;
 use crate::journal::{control, family};
@@ -39,7 +40,7 @@ impl Engine {
 
     /// Gives false if there were none.
     async fn round_of_chores(self: &Arc<Self>) -> Result<bool, Error> {
-        let chores = self.store.chores(ROUND).await?;
+        let chores = if self.holds(CHORES) { self.store.chores(ROUND).await? } else { Vec::new() };
         let (cancels, others): (Vec<&Chore>, _) = chores.iter().partition(|chore| chore.cancel);
         let mut rows = Vec::new();
         for run in BTreeSet::from_iter(others.iter().map(|chore| chore.run)) {

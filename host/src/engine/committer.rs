@@ -128,8 +128,10 @@ impl Worker {
         match self.store.commit(groups.clone()).await {
             Ok(verdicts) => {
                 self.sight.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
-                let committed = groups.iter().zip(&verdicts).filter(|(_, verdict)| **verdict != Verdict::Conflict);
-                self.sight.announce(committed.flat_map(|(group, _)| group));
+                self.sight.announce(groups.iter().zip(&verdicts).flat_map(|(group, verdict)| {
+                    let ends = if let Verdict::Committed(ends) = verdict { &ends[..] } else { &[] };
+                    group.iter().zip(ends.iter().copied())
+                }));
                 for (waiter, verdict) in batch.waiters.into_iter().zip(verdicts) {
                     match (waiter, verdict) {
                         (Waiter::Owner(flight), Verdict::Committed(ends)) => flight.committed(ends[0]),
@@ -157,11 +159,15 @@ impl Worker {
 
     /// Reads before writing again, since writing twice would double the entries.
     async fn resolve_unknown(&mut self, batch: &mut Batch) {
+        // A server may still be working on a commit whose connection was cut.
+        if self.store.peers().is_some() && self.store.commit(Arc::default()).await.is_err() {
+            return;
+        }
         for (flight, group) in std::mem::take(&mut self.unknown) {
             let write = &group[0];
             match self.store.run(write.run).await {
                 Ok(Some(run)) if Some(run.token) == write.token => {
-                    self.sight.announce(&group);
+                    self.sight.announce(group.iter().zip([run.last_seq].into_iter().chain(std::iter::repeat(0))));
                     flight.committed(run.last_seq);
                 }
                 // Its caller is told that it failed, so it must not appear later.

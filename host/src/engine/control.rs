@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::sight::News;
 use super::types::{Cancel, Pause, Resume};
 use super::{Engine, Host};
 use crate::journal::control::{self, Asked};
@@ -61,6 +62,7 @@ impl Engine {
         // A task of its own, so that the run hears of it even if the caller hangs up.
         let amending = self.tasks.spawn(async move {
             if engine.committer.commit(vec![write]).await? == Verdict::Conflict {
+                engine.sight.tell(&News::Contended(run));
                 return Ok(false);
             }
             engine.residents.poke(run);

@@ -13,7 +13,7 @@ use super::Engine;
 use super::outbox::Outbox;
 use super::residents::Seat;
 use super::session::{Halt, Owner, Session, damaged};
-use super::sight::Witness;
+use super::sight::{News, Witness};
 use crate::journal::beginning::Beginning;
 use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
@@ -154,6 +154,9 @@ async fn hand_back(owner: &Owner) {
     {
         let now = owner.engine.clock.now();
         owner.outbox.add(Changes::state(Status::Pending, Due::At(now), now));
+        if owner.outbox.sync().await.is_ok() {
+            owner.engine.sight.tell(&News::Due(now));
+        }
     }
 }
 

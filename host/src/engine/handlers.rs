@@ -147,6 +147,15 @@ impl Engine {
         handler: &str,
         number: Option<u32>,
     ) -> Result<Arc<Version>, Error> {
+        if number.is_none()
+            && self.peers.is_some()
+            && let Some(current) = self.store.current_version(namespace, handler).await?
+        {
+            // Any host may have deployed since. It is noted only so that its code stays loaded.
+            let version = Box::pin(self.version(namespace, handler, Some(current))).await?;
+            self.catalog.versions.lock().insert((namespace.into(), handler.into(), None), version.clone());
+            return Ok(version);
+        }
         let key = (namespace.to_owned(), handler.to_owned(), number);
         if let Some(version) = self.catalog.versions.lock().get(&key) {
             return Ok(version.clone());

@@ -1,6 +1,9 @@
 //! Sending events. Those that reach one run together are decided together, in one commit.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, oneshot};
@@ -23,6 +26,7 @@ type Answer = oneshot::Sender<Result<Receipt, Error>>;
 pub struct Desk {
     queue: Mutex<Vec<(EventReceived, Answer)>>,
     turn: Arc<tokio::sync::Mutex<()>>,
+    is_giving_way: AtomicBool,
 }
 
 /// While this is held, no sender on this host writes to the run.
@@ -96,6 +100,16 @@ impl Engine {
     pub(super) async fn take_turn(&self, run: RunKey) -> Turn {
         let desk = self.desks.hold(run);
         Turn { _guard: desk.turn.clone().lock_owned().await, desk }
+    }
+
+    /// Holds this host's senders back, so that another host can get a write in.
+    pub(super) async fn give_way(&self, run: RunKey, time: Duration) {
+        let desk = self.desks.hold(run);
+        if !desk.is_giving_way.swap(true, SeqCst) {
+            let _turn = desk.turn.lock().await;
+            tokio::time::sleep(time).await;
+            desk.is_giving_way.store(false, SeqCst);
+        }
     }
 
     async fn serve_desk(self: Arc<Self>, run: RunKey, _queued_at: Handle<Desk>) {
@@ -179,7 +193,7 @@ impl Engine {
 
     pub(super) fn tell_of_events(self: &Arc<Self>, row: &RunRow, count: u64, is_due: bool) {
         self.sight.metrics.of(&row.header.handler).events.inc_by(count);
-        if !self.residents.poke(row.key) && is_due {
+        if !self.residents.poke(row.key) && is_due && self.is_first_for(row.key, row.host) {
             self.wake(row.key, row.header.handler_id());
         }
     }

@@ -13,6 +13,7 @@ mod hooks;
 mod inbox;
 mod mailbox;
 mod outbox;
+mod peers;
 mod programs;
 pub mod proof;
 mod reader;
@@ -65,8 +66,9 @@ use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::time::Timestamp;
 use crate::sandbox::Sandbox;
-use crate::store::Store;
-use crate::store::sqlite::{FolderError, Sqlite};
+use crate::store::postgres::{Database, DatabaseError, Postgres};
+use crate::store::sqlite::{self, FolderError, Sqlite};
+use crate::store::{Peers, Store};
 
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 /// The longest that a lost notification, or a jump of the clock, can delay any work.
@@ -78,6 +80,10 @@ const POLL: Duration = Duration::from_secs(1);
 pub struct Options {
     /// The data folder. It is made if it does not exist.
     pub data: PathBuf,
+    /// Keeps runs there, where other hosts may share them. The data folder then has only compiled code and a key.
+    pub database: Option<Database>,
+    /// With a database: if this host is silent for so long, others take its runs. By default 10 s.
+    pub lease: Duration,
     /// How many waiting runs keep their instance, and so wake without a replay. By default 256.
     pub max_parked: u32,
     /// How many runs may be in memory, parked ones included. Others queue. By default 1,000.
@@ -104,6 +110,8 @@ impl Options {
         let secret_key = SecretKey::File(data.join("secret.key"));
         Self {
             data,
+            database: None,
+            lease: Duration::from_secs(10),
             max_parked: 256,
             max_instances: 1000,
             execute: true,
@@ -123,6 +131,8 @@ impl Options {
 pub enum OpenError {
     #[error(transparent)]
     Folder(#[from] FolderError),
+    #[error(transparent)]
+    Database(#[from] DatabaseError),
     #[error("the host cannot start: {0}")]
     Setup(String),
 }
@@ -138,6 +148,7 @@ pub struct Host {
 
 pub struct Engine {
     store: Arc<dyn Store>,
+    peers: Option<Arc<dyn Peers>>,
     clock: Arc<dyn Clock>,
     sandbox: Arc<Sandbox>,
     committer: Committer,
@@ -171,8 +182,16 @@ pub struct Engine {
 impl Host {
     /// Opens the data folder, and goes on with the runs that are in it. Needs a tokio runtime.
     pub async fn open(options: Options) -> Result<Self, OpenError> {
-        let store = Arc::new(Sqlite::open(&options.data)?);
-        Self::assemble(options, store, Arc::new(SystemClock::default()), None).await
+        let store: Arc<dyn Store> = match &options.database {
+            Some(_) if !(1..=60 * 60).contains(&options.lease.as_secs()) => {
+                return Err(OpenError::Setup("give `lease` a time from 1s to 1h".into()));
+            }
+            Some(database) => Arc::new(Postgres::open(database, options.lease).await?),
+            None => Arc::new(Sqlite::open(&options.data)?),
+        };
+        sqlite::make_folder(&options.data)?;
+        let clock = store.peers().map_or_else(SystemClock::default, |peers| SystemClock::reading(move || peers.now()));
+        Self::assemble(options, store, Arc::new(clock), None).await
     }
 
     #[doc(hidden)]
@@ -190,7 +209,8 @@ impl Host {
             return Err(setup(&"give `retention` a second or more, such as 30d, or leave it out to keep everything"));
         }
         let couriers = Courier::of_each(options.relays).map_err(|error| setup(&error))?;
-        let sight = Arc::new(Sight::new(options.otlp_endpoint.as_deref()).map_err(|error| setup(&error))?);
+        let sight =
+            Arc::new(Sight::new(options.otlp_endpoint.as_deref(), store.peers()).map_err(|error| setup(&error))?);
         let public_url = relay::http_url("public_url", &options.public_url).map_err(|error| setup(&error))?;
         let instances = if options.execute { options.max_instances } else { 1 };
         let (sandbox, programs) = match &rehearsal {
@@ -205,6 +225,7 @@ impl Host {
         let last_key = store.last_run_key().await.map_err(|error| setup(&error))?;
         let (committer, committing) = Committer::new(store.clone(), sight.clone());
         let engine = Arc::new(Engine {
+            peers: store.peers(),
             store,
             opened_at: clock.now(),
             clock,
@@ -233,6 +254,16 @@ impl Host {
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
+        if let Some(peers) = engine.peers.clone() {
+            let own = [peers::CHORES, peers::SCHEDULES].into_iter().chain(options.retention.map(|_| peers::RETENTION));
+            let duties =
+                own.map(String::from).chain(engine.couriers.iter().map(|courier| Courier::duty(courier.name())));
+            if options.execute {
+                peers.join(duties.collect()).await.map_err(|error| setup(&error))?;
+            }
+            engine.tasks.spawn(engine.clone().listen(peers));
+            engine.tasks.spawn(engine.clone().poll_for_peers());
+        }
         if options.execute {
             engine.start_relays().await.map_err(|error| setup(&error))?;
             engine.tasks.spawn(engine.clone().export_spans());
@@ -256,6 +287,9 @@ impl Host {
         if self.engine.stop.is_cancelled() {
             return Err(Error::new(Code::Unavailable, "the host is stopping; use another, or wait for its restart"));
         }
+        if self.engine.executes && self.engine.peers.as_ref().is_some_and(|peers| peers.lapses().is_none()) {
+            return Err(Error::new(Code::Unavailable, "the host cannot renew its lease; check the database"));
+        }
         self.engine.committer.failure().map_or(Ok(()), |error| Err(error.into()))
     }
 
@@ -267,6 +301,9 @@ impl Host {
         engine.stop.cancel();
         engine.tasks.close();
         engine.tasks.wait().await;
+        if let Some(peers) = &engine.peers {
+            peers.leave().await;
+        }
     }
 
     /// Like [`Self::stop`], and then lets go of the data folder, if this is the last clone.

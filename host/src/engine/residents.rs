@@ -153,6 +153,11 @@ impl Residents {
         self.state.lock().seats.get(&run).inspect(|seat| seat.poke()).is_some()
     }
 
+    pub fn poke_executing(&self) {
+        let state = self.state.lock();
+        state.executing.iter().for_each(|run| state.seats[run].poke());
+    }
+
     /// Unparks a run to take the parcel. If it is not parked, or leaves first, the parcel is dropped.
     pub fn hand(&self, run: RunKey, parcel: impl FnOnce() -> Parcel) {
         let mut state = self.state.lock();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
+use super::peers::RETENTION;
 use crate::journal::entry::{Entry, Settled};
 use crate::model::Seq;
 use crate::model::error::Error;
@@ -33,7 +34,7 @@ impl Engine {
         let cutoff =
             Timestamp::from_millis(now.millis().saturating_sub(period.as_millis().try_into().unwrap_or(u64::MAX)));
         let (relays, mut after, mut has_freed) = (self.store.relays().await?, Some(0), false);
-        while let Some(from) = after {
+        while let Some(from) = after.filter(|_| self.holds(RETENTION)) {
             let rows = self.store.all_runs(from, BATCH_RUNS).await?;
             // One from the future was made while the clock was wrong.
             let is_old = |row: &&RunRow| row.header.created_at <= cutoff || row.header.created_at > self.clock.now();
@@ -51,12 +52,12 @@ impl Engine {
                     undelivered = cursors.fold(undelivered, |first, (_, cursor)| first.min(cursor + 1));
                 }
                 if has_expired && undelivered == Seq::MAX && !self.is_needed_by_parent(&row).await? {
-                    bytes += self.trim(&row, row.last_seq, Timestamp::MAX, BATCH_BYTES).await?;
+                    bytes += self.trim(&row, row.last_seq, Timestamp::MAX).await?;
                     doomed.push(row.write_if_unchanged(Changes { delete: true, ..Changes::default() }));
                     self.follow_up(vec![row]).await?;
                     has_freed = true;
                 } else if row.replay_from > row.kept_from {
-                    self.trim(&row, row.replay_from.min(undelivered), cutoff, 0).await?;
+                    self.trim(&row, row.replay_from.min(undelivered), cutoff).await?;
                     has_freed = true;
                 }
                 if bytes >= BATCH_BYTES {
@@ -89,15 +90,16 @@ impl Engine {
         Ok(known.is_some_and(|known| known.ended.is_none_or(|(seq, _)| seq >= parent.replay_from)))
     }
 
-    /// Lets the segments expire that end before the entry `before` and by the time `cutoff`. It leaves a last batch
-    /// that is smaller than `worth_bytes`, and gives its size.
-    async fn trim(&self, row: &RunRow, before: Seq, cutoff: Timestamp, worth_bytes: usize) -> Result<usize, Error> {
+    /// Lets the segments expire that end before the entry `before` and by the time `cutoff`. It leaves an ended
+    /// run's last batch, which goes with the run, and gives its size.
+    async fn trim(&self, row: &RunRow, before: Seq, cutoff: Timestamp) -> Result<usize, Error> {
         let mut kept_from = row.kept_from;
         loop {
             let page = self.page(row.key, kept_from - 1, BATCH_BYTES).await?;
             let bytes = page.segments.iter().map(|segment| segment.bytes.len()).sum();
+            let is_last_batch = row.status.has_ended() && before == row.last_seq && page.last_seq() >= before;
             // A damaged journal is evidence, and must not keep other runs from expiring.
-            let Some(records) = (bytes >= worth_bytes).then(|| page.records().ok()).flatten() else { return Ok(bytes) };
+            let Some(records) = (!is_last_batch).then(|| page.records().ok()).flatten() else { return Ok(bytes) };
             let old = records.iter().take_while(|record| record.seq < before && record.at <= cutoff).count() as u64;
             let mut ends = page.segments.iter().map(|segment| segment.last_seq);
             let Some(end) = ends.rfind(|&end| end < kept_from + old) else { return Ok(bytes) };

@@ -47,12 +47,12 @@ impl Host {
                 return Ok(Created { value: self.run(id, wait).await?, is_new: false });
             }
             let birth = engine.conceive(&self.namespace, &new, None, self.caller.clone()).await?;
-            let (header, watchers) = (birth.header.clone(), engine.watchers.hold(birth.run));
+            let (run, header, watchers) = (birth.run, birth.header.clone(), engine.watchers.hold(birth.run));
             let mut watch = watchers.0.subscribe();
             if !engine.create(birth, new.on_busy).await? {
                 continue;
             }
-            let value = self.outcome(header, new.input, &mut watch, wait).await?;
+            let value = self.outcome(run, header, new.input, &mut watch, wait).await?;
             return Ok(Created { value, is_new: true });
         }
     }
@@ -67,15 +67,22 @@ impl Host {
             row = self.find(id).await?;
             if !row.status.is_settled() {
                 let input = self.engine.beginning(row.key, 1).await??.input;
-                return self.outcome(row.header, input, &mut watch, wait).await;
+                return self.outcome(row.key, row.header, input, &mut watch, wait).await;
             }
         }
         self.engine.view(row).await
     }
 
-    async fn outcome(&self, header: RunHeader, input: Json, watch: &mut Watch, wait: Duration) -> Result<Run, Error> {
+    async fn outcome(
+        &self,
+        run: RunKey,
+        header: RunHeader,
+        input: Json,
+        watch: &mut Watch,
+        wait: Duration,
+    ) -> Result<Run, Error> {
         let input = Some(input).filter(|input| input.as_str().len() <= HELD_INPUT_BYTES);
-        match self.engine.settled(watch, wait).await.zip(input) {
+        match self.engine.settled(run, watch, wait).await.zip(input) {
             // The common case needs no read.
             Some((Stored { seq, stamped: Stamped { at, entry: Entry::RunCompleted(completed) } }, input)) => Ok(Run {
                 output: completed.output,
@@ -134,16 +141,17 @@ impl Engine {
         count << HOST_BITS | u64::from(own)
     }
 
-    async fn settled(&self, watch: &mut Watch, wait: Duration) -> Option<Stored> {
+    async fn settled(&self, run: RunKey, watch: &mut Watch, wait: Duration) -> Option<Stored> {
         if wait.is_zero() {
             return None;
         }
         tokio::select! {
-            biased;
-            _ = watch.changed() => {}
-            () = self.stop.cancelled() => return None,
-            () = tokio::time::sleep(wait) => return None,
-        }
+                    biased;
+                    _ = watch.changed() => {}
+                    () = self.stop.cancelled() => return None,
+                    () = tokio::time::sleep(wait) => return None,
+        () = self.poll_until_settled(run) => return None,
+                }
         watch.borrow().clone()
     }
 }

@@ -16,6 +16,9 @@ use crate::model::version::HandlerId;
 use crate::store;
 
 const PAGE: usize = 64;
+/// How long a due run is left to the host that has the first go at it, and how many such runs are passed over at most.
+const HEAD_START_MS: u64 = 250;
+const PASSED_OVER: usize = 512;
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -111,20 +114,32 @@ impl Engine {
         name: &str,
         now: Timestamp,
     ) -> store::Result<Option<Timestamp>> {
-        let (handler, mut after) = (HandlerId::of(namespace, name), Default::default());
-        loop {
+        let (handler, mut after, mut others) = (HandlerId::of(namespace, name), Default::default(), Vec::new());
+        let mut next = 'pages: loop {
             let page = self.store.due_runs(namespace, name, after, PAGE).await?;
-            for &(time, run) in &page {
+            for &(time, run, last_host) in &page {
                 if time > now {
-                    return Ok(Some(time));
+                    break 'pages time;
+                } else if !self.is_first_for(run, last_host) {
+                    others.push((time.plus_millis(HEAD_START_MS), run));
                 } else if !self.wake(run, handler) {
                     return Ok(None);
                 }
             }
             match page.get(PAGE - 1) {
-                Some(&last) => after = last,
-                None => return Ok(Some(Timestamp::MAX)),
+                Some(_) if others.len() >= PASSED_OVER => break now.plus_millis(HEAD_START_MS),
+                Some(&(time, run, _)) => after = (time, run),
+                None => break Timestamp::MAX,
+            }
+        };
+        // From the back, since their own hosts work from the front.
+        for (time, run) in others.into_iter().rev() {
+            if time > now {
+                next = next.min(time);
+            } else if !self.wake(run, handler) {
+                return Ok(None);
             }
         }
+        Ok(Some(next))
     }
 }

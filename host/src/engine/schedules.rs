@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
+use super::peers::SCHEDULES;
+use super::sight::News;
 use super::types::{Created, List, NewRun, OnBusy, Paging, Schedule};
 use super::{Engine, Host};
 use crate::model::error::{Code, Error};
@@ -91,6 +93,7 @@ impl Engine {
         row.revision += 1;
         let is_stored = self.store.put_schedule(row.clone()).await?;
         self.schedules_changed.notify_one();
+        self.sight.tell(&News::Schedules);
         Ok(is_stored.then_some(row))
     }
 
@@ -112,6 +115,9 @@ impl Engine {
 
     /// Gives the time of the next tick, as it was before.
     async fn tick_due(self: &Arc<Self>) -> Result<Option<Timestamp>, Error> {
+        if !self.holds(SCHEDULES) {
+            return Ok(None);
+        }
         let (rows, now) = (self.store.due_schedules(ROUND).await?, self.clock.now());
         let first = rows.first().and_then(|row| row.due);
         let due = rows.into_iter().filter_map(|row| Some(self.tick(row.due.filter(|&due| due <= now)?, row, now)));

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Host;
+use super::sight::News;
 use super::types::{IssuedToken, List, NewToken, Paging};
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
@@ -20,6 +21,7 @@ impl Host {
             return Err(Error::new(Code::TokenConflict, message));
         }
         engine.has_tokens.store(true, SeqCst);
+        engine.sight.tell(&News::Tokens);
         Ok(IssuedToken { token, value })
     }
 

@@ -69,7 +69,7 @@ impl Vault {
             SecretKey::Bytes(key) => *key,
             SecretKey::File(path) => read_key(path, may_create).map_err(|error| {
                 format!(
-                    "cannot use the key for secrets in {}: {error}; mend that file, or set STEPWELL_SECRET_KEY",
+                    "cannot use the key for secrets in {}: {error}; mend that file, or set STEPWELL_SECRET_KEY, to the same on all hosts",
                     path.display()
                 )
             })?,

@@ -21,7 +21,7 @@ const EVENTS_PAGE: usize = 256;
 impl Host {
     /// Gives a temporary file with all namespaces as of one moment, for `stepwell restore`.
     pub async fn backup(&self) -> Result<File, Error> {
-        let message = "this host's data is in a database server; back that up with its own tools";
+        let message = "this host's data is in a database server; back that up with pg_dump, or its other tools";
         self.engine.store.backup().await?.ok_or_else(|| Error::new(Code::InvalidRequest, message))
     }
 

@@ -17,6 +17,8 @@ use super::{Operation, Seq};
 
 /// A run's handle within one store. Later runs have greater keys.
 pub type RunKey = u64;
+/// Tells apart the hosts that share a database, from 1.
+pub type HostNumber = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -130,6 +132,8 @@ pub struct RunRow {
     pub replay_from: Seq,
     /// Earlier entries have expired, but for the first and those that an event or a child still points to.
     pub kept_from: Seq,
+    /// The host that claimed it last, and may still have its instance.
+    pub host: HostNumber,
 }
 
 impl RunRow {

@@ -25,6 +25,10 @@ macro_rules! pass_on {
                 self.hook.commit(&*self.store, groups).await
             }
 
+            fn peers(&self) -> Option<Arc<dyn Peers>> {
+                self.store.peers()
+            }
+
             $(async fn $name(&self, $($argument: $($type)*),*) -> Result<$result> {
                 self.hook.around().await?;
                 let value = self.store.$name($($argument),*).await?;
@@ -45,7 +49,8 @@ pass_on! {
     last_run_key() -> RunKey;
     all_runs(after: [RunKey], limit: [usize]) -> Vec<RunRow>;
     first_due() -> Vec<(String, String, Timestamp)>;
-    due_runs(namespace: [&str], handler: [&str], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey)>;
+    due_runs(namespace: [&str], handler: [&str], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
+    current_version(namespace: [&str], handler: [&str]) -> Option<u32>;
     segments(run: [RunKey], after: [Seq], bytes: [usize]) -> Vec<StoredSegment>;
     waits(run: [RunKey], event_type: [Option<&str>], limit: [usize]) -> Vec<Wait>;
     prompts(asking: [Asking], limit: [usize], bytes: [usize]) -> Vec<(RunKey, Wait)>;

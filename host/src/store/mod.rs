@@ -1,16 +1,21 @@
 //! Where runs are kept. A store checks what a write expects, and decides nothing else.
 
 mod hooked;
+mod peers;
+pub mod postgres;
+mod sql;
 pub mod sqlite;
+pub mod transfer;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub use self::hooked::{Hook, Hooked};
+pub use self::peers::Peers;
 use crate::model::error::{Code, Error};
 use crate::model::relay::{Arrears, RelayRow};
-use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, RunKey, RunRow, Status, Wait, Write};
+use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait, Write};
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
@@ -27,7 +32,10 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        Self::new(Code::Unavailable, format!("storage failed: {error}; try again, and check the host's disk"))
+        Self::new(
+            Code::Unavailable,
+            format!("storage failed: {error}; try again, and check the host's disk or database"),
+        )
     }
 }
 
@@ -74,7 +82,7 @@ pub struct Asking {
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Applies the groups in order, and returns once they are synced to disk. One group's conflict
-    /// does not undo the others.
+    /// does not undo the others. After a failure, the next to succeed shows that the fate of all earlier ones is settled.
     async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>>;
 
     async fn run(&self, run: RunKey) -> Result<Option<RunRow>>;
@@ -96,16 +104,16 @@ pub trait Store: Send + Sync + 'static {
     async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>>;
     /// Each namespace and handler with a run that has a due time, and the earliest of those times.
     async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>>;
-    /// A handler's runs that have a due time, earliest first.
+    /// A handler's runs that have a due time, earliest first, each with the host that claimed it last.
     async fn due_runs(
         &self,
         namespace: &str,
         handler: &str,
         after: (Timestamp, RunKey),
         limit: usize,
-    ) -> Result<Vec<(Timestamp, RunKey)>>;
+    ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>>;
 
-    /// The segments with entries past `after`: the first, then more until they hold `bytes`.
+    /// The segments with entries past `after`: the first, then more until they hold `bytes` or are hundreds.
     async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>>;
     /// In the order of their operations. With a type: only the waits for it, or for the child
     /// of that id, without prompts.
@@ -147,6 +155,7 @@ pub trait Store: Send + Sync + 'static {
     /// Adds the version and makes it current. Gives false if its number is taken.
     async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool>;
     async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()>;
+    async fn current_version(&self, namespace: &str, handler: &str) -> Result<Option<u32>>;
     /// Those before that number, newest first, each with the count of its open runs.
     async fn versions(&self, namespace: &str, handler: &str, before: u32, limit: usize) -> Result<Vec<(Version, u64)>>;
     /// Without a number, the current version.
@@ -188,4 +197,7 @@ pub trait Store: Send + Sync + 'static {
     async fn faults(&self) -> Result<Vec<String>>;
     /// A temporary file with all of one moment, or `None` if the database has its own tools for that.
     async fn backup(&self) -> Result<Option<std::fs::File>>;
+
+    /// `None` if no other host can use this store.
+    fn peers(&self) -> Option<Arc<dyn Peers>>;
 }

@@ -18,6 +18,7 @@ use crate::engine::views::show;
 use crate::journal::segment::Unreadable;
 use crate::model::Seq;
 use crate::model::error::Error;
+use crate::model::json::Json;
 use crate::model::limits::KIB;
 use crate::model::relay::{Cursor, RelayRow, SetAside};
 use crate::model::rows::{Changes, Expect, RunKey, RunRow, Status, Write};
@@ -37,6 +38,7 @@ enum Outlet {
 
 pub struct Courier {
     relay: Relay,
+    duty: String,
     outlet: Outlet,
     breaker: Mutex<Breaker>,
     complaints: Mutex<Complaints>,
@@ -62,11 +64,21 @@ impl Courier {
             Destination::Slack { url, token } => Outlet::Slack(Slack::new(url, token)?),
             Destination::Files { dir } => Outlet::Files(Files::new(dir)?),
         };
-        Ok(Self { relay, outlet, breaker: Mutex::default(), complaints: Mutex::default() })
+        Ok(Self {
+            duty: Self::duty(&relay.name),
+            relay,
+            outlet,
+            breaker: Mutex::default(),
+            complaints: Mutex::default(),
+        })
     }
 
     pub fn name(&self) -> &str {
         &self.relay.name
+    }
+
+    pub fn duty(name: &str) -> String {
+        format!("relay:{name}")
     }
 
     pub(super) fn row(&self) -> RelayRow {
@@ -91,7 +103,8 @@ impl Courier {
             }
             news.mark_unchanged();
             let (began, is_healthy) = (Instant::now(), self.state().0 == RelayState::Healthy);
-            let runs = engine.store.backlog(self.name(), after, if is_healthy { ROUND_RUNS } else { 1 }).await;
+            let backlog = engine.store.backlog(self.name(), after, if is_healthy { ROUND_RUNS } else { 1 });
+            let runs = if engine.holds(&self.duty) { backlog.await } else { Ok(Vec::new()) };
             let runs = runs.unwrap_or_default();
             match std::mem::replace(&mut after, runs.last().map_or(0, |&(run, _)| run)) {
                 0 if runs.is_empty() && is_stopped => return,
@@ -121,6 +134,7 @@ impl Courier {
     fn note(&self, engine: &Engine, outcome: &Result<(), Miss>) {
         let now = engine.clock.now();
         self.breaker.lock().note(outcome, now);
+        engine.peers.iter().for_each(|peers| peers.describe(&self.duty, Json::of(&self.state()).as_str().into()));
         if let Err(Miss::Failed(error) | Miss::Refused(error)) = outcome {
             self.complaints.lock().log(&format!("the relay {:?} could not deliver", self.name()), error, now);
         }
@@ -143,7 +157,7 @@ impl Courier {
             return move_to(end, None).await;
         }
         for (index, entry) in entries.iter().enumerate() {
-            if self.must_wait(engine) {
+            if self.must_wait(engine) || !engine.holds(&self.duty) {
                 break;
             }
             let (client, mut to) = (engine.sandbox.client(), entries.get(index + 1).map_or(end, |next| next.seq - 1));

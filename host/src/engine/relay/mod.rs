@@ -47,7 +47,7 @@ pub enum RelayState {
     Failing,
     /// Its breaker is open.
     Open,
-    /// This host does not deliver to it, but its backlog is kept.
+    /// No host delivers to it, but its backlog is kept.
     Absent,
 }
 
@@ -82,10 +82,12 @@ impl Miss {
 impl Engine {
     pub(super) async fn start_relays(self: &Arc<Self>) -> Result<(), Error> {
         let stored = self.store.relays().await?;
-        for RelayRow { name, .. } in stored.iter().filter(|row| self.courier(&row.name).is_none()) {
-            tracing::warn!(
-                "the relay {name:?} is not set here, so its backlog grows; `stepwell relays delete` ends that"
-            );
+        for RelayRow { name, .. } in &stored {
+            if self.state_of(name).await?.0 == RelayState::Absent {
+                tracing::warn!(
+                    "the relay {name:?} is not set here, so its backlog grows; `stepwell relays delete` ends that"
+                );
+            }
         }
         for row in self.couriers.iter().map(|courier| courier.row()).filter(|row| !stored.contains(row)) {
             self.store.put_relay(row).await?;
@@ -97,8 +99,15 @@ impl Engine {
         Ok(())
     }
 
-    fn courier(&self, name: &str) -> Option<&Arc<Courier>> {
-        self.couriers.iter().find(|courier| self.executes && courier.name() == name)
+    async fn state_of(&self, name: &str) -> Result<(RelayState, Option<String>), Error> {
+        let (own, duty) =
+            (self.couriers.iter().find(|courier| self.executes && courier.name() == name), Courier::duty(name));
+        if let Some(peers) = self.peers.as_ref().filter(|peers| !peers.holds(&duty))
+            && let Some(text) = peers.description(&duty).await?
+        {
+            return Ok(serde_json::from_str(&text).unwrap_or((RelayState::Healthy, None)));
+        }
+        Ok(own.map_or((RelayState::Absent, None), |courier| courier.state()))
     }
 }
 
@@ -108,8 +117,7 @@ impl Host {
         let mut relays = Vec::new();
         for RelayRow { name, .. } in self.engine.store.relays().await? {
             let arrears = self.engine.store.arrears(&name, SET_ASIDE_SHOWN).await?;
-            let (state, error) =
-                self.engine.courier(&name).map_or((RelayState::Absent, None), |courier| courier.state());
+            let (state, error) = self.engine.state_of(&name).await?;
             let (backlog, set_aside, latest_set_aside) = (arrears.runs, arrears.set_aside, arrears.latest);
             relays.push(RelayHealth { name, state, backlog, error, set_aside, latest_set_aside });
         }
@@ -118,9 +126,9 @@ impl Host {
 
     /// Forgets a relay that is no longer set, with all that it has not delivered.
     pub async fn delete_relay(&self, name: &str) -> Result<(), Error> {
-        if self.engine.courier(name).is_some() {
+        if self.engine.state_of(name).await?.0 != RelayState::Absent {
             let message =
-                format!("the host delivers to the relay {name:?}; take it out of the settings and restart first");
+                format!("a host delivers to the relay {name:?}; take it out of the settings and restart first");
             return Err(Error::new(Code::RelayInUse, message));
         }
         let missing =

@@ -10,6 +10,7 @@ use futures::future::BoxFuture;
 
 use super::{Owner, Session};
 use crate::engine::rehearsal::Call;
+use crate::engine::sight::News;
 use crate::model::Operation;
 use crate::model::error::Error;
 use crate::model::failure::{Failure, code};
@@ -72,11 +73,16 @@ impl sandbox::Session for Session {
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
         let Owner { engine, run, outbox, .. } = &self.owner;
         let (chunk, wave) = self.with(|machine| (machine.chunk(chunk, options), machine.wave_number()));
-        let (chunk, Some(feed)) = (chunk?, engine.sight.feeds.peek(*run)) else { return Ok(()) };
+        let (chunk, is_watched_elsewhere) = (chunk?, engine.sight.is_watched_elsewhere(*run));
+        if !is_watched_elsewhere && engine.sight.feeds.peek(*run).is_none() {
+            return Ok(());
+        }
         // A chunk leaves the host, so its attempt must be on disk.
         if self.seen.lock().synced_wave == wave || self.for_the_store(outbox.sync()).await.is_ok() {
             self.seen.lock().synced_wave = wave;
-            feed.push(outbox.last_seq(), &chunk);
+            let news = News::Chunk(*run, outbox.last_seq(), chunk);
+            is_watched_elsewhere.then(|| engine.sight.tell(&news));
+            engine.sight.take_in(news);
         }
         Ok(())
     }
@@ -95,7 +101,7 @@ impl sandbox::Session for Session {
     fn gate(self: Arc<Self>) -> BoxFuture<'static, bool> {
         let wave = self.machine.lock().wave_number();
         Box::pin(async move {
-            self.for_the_store(self.owner.outbox.sync()).await.is_ok() && self.machine.lock().let_request_leave(wave)
+            self.for_the_store(self.sync_and_own()).await.is_ok() && self.machine.lock().let_request_leave(wave)
         })
     }
 

@@ -10,10 +10,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Engine;
+use super::committer::RETRY_DELAY;
 use super::outbox::{Lost, Outbox};
 use super::reader::PAGE_BYTES;
 use super::residents::Seat;
-use super::sight::Witness;
+use super::sight::{News, Witness};
 use crate::journal::beginning::Beginning;
 use crate::journal::control;
 use crate::journal::entry::{Entry, Stamped};
@@ -76,6 +77,8 @@ struct Seen {
     synced_wave: u64,
     /// A refresh was begun, and dropped before it was over.
     is_stale: bool,
+    /// The run is known to have been this host's after its lease had lapsed so often.
+    lapses: u64,
 }
 
 /// A sender's turn at the run's mailbox, held so that a flood of events cannot starve the owner.
@@ -111,8 +114,7 @@ impl Session {
                 events_to: run.last_seq,
                 replayed_to: beginning.seq,
                 replay_ends: run.last_seq,
-                synced_wave: 0,
-                is_stale: false,
+                ..Seen::default()
             }
         });
         if seen.replayed_to >= seen.replay_ends {
@@ -186,6 +188,31 @@ impl Session {
                 Next::Idle(until) => self.park(until, &mut turn).await?,
             }
         }
+    }
+
+    /// A commit shows that the run was this host's then. Only a lease that has not lapsed since shows that it still is.
+    async fn sync_and_own(&self) -> Result<(), Halt> {
+        let Owner { engine, run, outbox, .. } = &self.owner;
+        outbox.sync().await?;
+        while let Some(peers) = &engine.peers {
+            match peers.lapses() {
+                Some(lapses) if lapses == self.seen.lock().lapses => break,
+                Some(lapses)
+                    if engine
+                        .patiently(|| engine.store.run(*run))
+                        .await?
+                        .is_some_and(|row| row.generation == outbox.generation()) =>
+                {
+                    self.seen.lock().lapses = lapses;
+                }
+                Some(_) => {
+                    engine.residents.dismiss(*run);
+                    return Err(Halt::Leave);
+                }
+                None => tokio::time::sleep(RETRY_DELAY).await,
+            }
+        }
+        Ok(())
     }
 
     async fn clear_suspicion(&self) -> Result<(), Halt> {
@@ -338,6 +365,8 @@ impl Session {
         outbox.sync().await?;
         if turn.is_none() {
             *turn = Some(engine.take_turn(*run).await);
+        } else {
+            engine.sight.tell(&News::Contended(*run));
         }
         self.refresh().await?;
         Ok(false)

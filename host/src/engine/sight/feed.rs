@@ -3,13 +3,17 @@
 //! Each reader takes entries from the store at its own pace. Only chunks queue, and a full queue drops its oldest.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::Stream;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
+use super::News;
 use crate::engine::reader::missing;
 use crate::engine::registry::Handle;
 use crate::engine::types::Update;
@@ -34,6 +38,8 @@ struct Queue {
     /// Each chunk with the entry that it follows, and their size.
     chunks: Mutex<(VecDeque<(Seq, Chunk)>, usize)>,
     changed: Notify,
+    /// The end of the journal, as far as a notice has said.
+    announced: AtomicU64,
 }
 
 fn size(chunk: &Chunk) -> usize {
@@ -41,8 +47,8 @@ fn size(chunk: &Chunk) -> usize {
 }
 
 impl Feed {
-    pub fn wake(&self) {
-        self.each(|_| {});
+    pub fn wake(&self, end: Seq) {
+        self.each(|queue| _ = queue.announced.fetch_max(end, Relaxed));
     }
 
     pub fn push(&self, after: Seq, chunk: &Chunk) {
@@ -73,6 +79,8 @@ struct Reader {
     page: VecDeque<Update>,
     queue: Arc<Queue>,
     _feed: Handle<Feed>,
+    /// When it next reads without a notice.
+    next_poll: Instant,
 }
 
 impl Host {
@@ -86,9 +94,10 @@ impl Host {
     ) -> Result<impl Stream<Item = Result<Update, Error>> + Send + use<>, Error> {
         let (engine, run, queue) = (self.engine.clone(), self.find(id).await?.key, Arc::<Queue>::default());
         let feed = engine.sight.feeds.hold(run);
-        feed.wake();
+        feed.wake(0);
         feed.0.lock().push(Arc::downgrade(&queue));
-        let reader = Reader { engine, run, after, page: VecDeque::new(), queue, _feed: feed };
+        let reader =
+            Reader { engine, run, after, page: VecDeque::new(), queue, _feed: feed, next_poll: Instant::now() };
         Ok(futures::stream::try_unfold(reader, |mut reader| async {
             Ok(reader.next().await?.map(|update| (update, reader)))
         }))
@@ -102,18 +111,28 @@ impl Reader {
             if let Some(update) = self.page.pop_front().or_else(|| self.chunk()) {
                 return Ok(Some(update));
             }
+            let is_poll = self.next_poll <= Instant::now();
+            if is_poll {
+                self.engine.sight.tell(&News::Watching(self.run));
+            }
             let Some(row) = self.engine.store.run(self.run).await? else { return Ok(None) };
             self.after = self.after.max(row.kept_from - 1);
+            if is_poll || self.engine.peers.is_none() {
+                self.queue.announced.fetch_max(row.last_seq, Relaxed);
+                self.next_poll = Instant::now() + POLL;
+            }
+            // Another host's chunks come with its notices, so reading ahead of those would pass them by.
+            let last_seq = row.last_seq.min(self.queue.announced.load(Relaxed));
             // Looked at after the row, so that no chunk comes after the end of its attempt.
             let until_chunk = self.queue.chunks.lock().0.front().map(|&(after, _)| after);
-            match until_chunk.unwrap_or(row.last_seq) {
+            match until_chunk.unwrap_or(last_seq) {
                 end if self.after < end => self.read(end).await?,
                 _ if until_chunk.is_some() => {}
-                _ if row.status.has_ended() => return Ok(None),
+                _ if row.status.has_ended() && last_seq == row.last_seq => return Ok(None),
                 _ => tokio::select! {
                 biased;
                                     () = self.queue.changed.notified() => {}
-                                    () = tokio::time::sleep(POLL) => {}
+                                    () = tokio::time::sleep_until(self.next_poll) => {}
                                     () = self.engine.stop.cancelled() => return Ok(None),
                                 },
             }

@@ -2,25 +2,34 @@
 
 mod feed;
 mod metrics;
+mod news;
 mod tracer;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::feed::Feed;
 use self::metrics::{Counters, Metrics};
+pub use self::news::News;
 use self::tracer::{Span, Tracer};
 use super::Engine;
 use super::registry::Registry;
 use crate::journal::entry::{Entry, Stamped};
-use crate::model::Operation;
 use crate::model::failure::Failure;
-use crate::model::rows::{Expect, RunHeader, Status, Write};
+use crate::model::json::Json;
+use crate::model::rows::{Expect, RunHeader, RunKey, Status, Write};
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
+use crate::model::{Operation, Seq};
+use crate::store::Peers;
+
+/// Another host that streams a run says so again well within this time.
+const WATCHED_FOR: Duration = Duration::from_secs(15);
 
 pub struct Sight {
     pub feeds: Registry<Feed>,
@@ -31,10 +40,13 @@ pub struct Sight {
     pub messages: watch::Sender<()>,
     /// Tells of a write that may have left a chore.
     pub chores: watch::Sender<()>,
+    peers: Option<Arc<dyn Peers>>,
+    /// The runs that other hosts stream, each with when one last said so, oldest first.
+    watched: Mutex<LinkedHashMap<RunKey, Instant>>,
 }
 
 impl Sight {
-    pub fn new(otlp_endpoint: Option<&str>) -> Result<Self, String> {
+    pub fn new(otlp_endpoint: Option<&str>, peers: Option<Arc<dyn Peers>>) -> Result<Self, String> {
         Ok(Self {
             feeds: Registry::default(),
             metrics: Metrics::new(),
@@ -42,23 +54,57 @@ impl Sight {
             changes: watch::Sender::default(),
             messages: watch::Sender::default(),
             chores: watch::Sender::default(),
+            peers,
+            watched: Mutex::default(),
         })
     }
 
-    /// Says that these writes are on disk.
-    pub fn announce<'a>(&self, writes: impl IntoIterator<Item = &'a Write>) {
+    /// Says that these writes are on disk, each with the end of its run's journal.
+    pub fn announce<'a>(&self, writes: impl IntoIterator<Item = (&'a Write, Seq)>) {
         let (mut has_changes, mut has_messages, mut has_chores) = (false, false, false);
-        for write in writes.into_iter().filter(|write| write.expect != Expect::Nothing) {
-            self.feeds.peek(write.run).inspect(|feed| feed.wake());
+        for (write, end) in writes.into_iter().filter(|(write, _)| write.expect != Expect::Nothing) {
+            self.take_in(News::Wrote(write.run, end));
+            self.peers.iter().flat_map(|_| News::of(write, end)).for_each(|news| self.tell(&news));
             has_chores |= match &write.expect {
                 Expect::Absent(header) => header.concurrency.is_some(),
                 _ => !write.changes.children.is_empty(),
             };
             (has_changes, has_messages) = (true, has_messages || write.changes.publishes);
         }
-        self.changes.send_if_modified(|()| has_changes);
-        self.chores.send_if_modified(|()| has_chores);
-        self.messages.send_if_modified(|()| has_messages);
+        for (is_so, news) in [(has_changes, News::Changes), (has_chores, News::Chores), (has_messages, News::Messages)]
+        {
+            if is_so {
+                self.tell(&news);
+                self.take_in(news);
+            }
+        }
+    }
+
+    /// Tells the other hosts, if there can be any.
+    pub fn tell(&self, news: &News) {
+        self.peers.iter().for_each(|peers| peers.tell(Json::of(news).as_str()));
+    }
+
+    pub fn take_in(&self, news: News) {
+        match news {
+            News::Wrote(run, end) => self.feeds.peek(run).iter().for_each(|feed| feed.wake(end)),
+            News::Chunk(run, after, chunk) => self.feeds.peek(run).iter().for_each(|feed| feed.push(after, &chunk)),
+            News::Changes => self.changes.send_modify(|()| {}),
+            News::Messages => self.messages.send_modify(|()| {}),
+            News::Chores => self.chores.send_modify(|()| {}),
+            News::Watching(run) => {
+                let mut watched = self.watched.lock();
+                watched.insert(run, Instant::now());
+                while watched.front().is_some_and(|(_, said)| said.elapsed() > WATCHED_FOR) {
+                    watched.pop_front();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_watched_elsewhere(&self, run: RunKey) -> bool {
+        self.watched.lock().get(&run).is_some_and(|said| said.elapsed() < WATCHED_FOR)
     }
 }
 

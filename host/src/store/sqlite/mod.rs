@@ -1,356 +1,130 @@
-//! The SQLite store: one writer, and readers that never wait for it. `schema-1.sql` has the model.
+//! The SQLite store: one writer, and readers that never wait for it.
 
-mod columns;
-mod commit;
-mod connections;
 mod open;
-mod queries;
 mod restore;
+mod statements;
 
 use std::fs::File;
-
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use async_trait::async_trait;
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::Semaphore;
 
-use rusqlite::{OptionalExtension, Row, ToSql, params};
-
-use self::columns::{Encoded, Number, OWNED, number};
-use self::connections::Connections;
-pub use self::open::{DATABASE_FILE, FolderError, make_folder, was_ever_used};
-use self::queries as sql;
+pub use self::open::{DATABASE_FILE, FolderError, lock, make_folder, untouched, was_ever_used};
 pub use self::restore::{check_backup, restore};
-use super::{Asking, Group, Result, Selection, Store, StoredSegment, Verdict};
-use crate::model::Seq;
-use crate::model::relay::{Arrears, RelayRow};
-use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, RunKey, RunRow, Wait};
-use crate::model::schedule::ScheduleRow;
-use crate::model::secret::SealedSecret;
-use crate::model::time::Timestamp;
-use crate::model::token::Token;
-use crate::model::version::Version;
+use super::sql::{Driver, Reader, Reading, Statement};
+use super::{Group, Peers, Result, StoreError, Verdict};
+
+const RECLAIMED_PAGES: u32 = 256;
+/// Bounds the threads and connections that long reads hold.
+const LONG_READS: usize = 4;
 
 pub struct Sqlite(Arc<Connections>);
 
-const RECLAIMED_PAGES: u32 = 256;
-
-fn count(limit: usize) -> Number {
-    Number(limit as u64)
+/// The fields drop in this order. The writer closes last, since only it can fold in the log.
+struct Connections {
+    readers: Mutex<Vec<Connection>>,
+    writer: Mutex<Connection>,
+    /// With its lock. A database in memory has none, and does everything in place, on its one connection.
+    folder: Option<(PathBuf, File)>,
+    long_reads: Semaphore,
 }
 
-#[async_trait]
-impl Store for Sqlite {
-    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
-        self.write(move |db| commit::commit(db, &groups)).await
-    }
-
-    async fn run(&self, run: RunKey) -> Result<Option<RunRow>> {
-        self.one(sql::RUN, [Number(run)], columns::run)
-    }
-
-    async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>> {
-        self.one(sql::FIND_RUN, [namespace, id], columns::run)
-    }
-
-    async fn runs(&self, selection: Selection, limit: usize) -> Result<Vec<RunRow>> {
-        self.long_read(move |db| {
-            let Selection { namespace, status, handler, version, label, error_code, parent, before } = &selection;
-            let (status, before) = (status.map(|status| status.as_str()), Number(before.unwrap_or(i64::MAX as u64)));
-            let (limit, parent) = (count(limit), parent.map(Number));
-            let mut values: Vec<&dyn ToSql> =
-                vec![namespace, &status, handler, version, error_code, &before, &limit, &parent];
-            if let Some((name, value)) = label {
-                values.extend([name as &dyn ToSql, value]);
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Self(format!("{error}, so run `stepwell verify`, and restore a backup"))
             }
-            db.prepare_cached(&sql::list_runs(&selection))?.query_map(&*values, columns::run)?.collect()
-        })
-        .await
-    }
-
-    async fn open_runs(
-        &self,
-        namespace: &str,
-        handler: &str,
-        after: (u32, RunKey),
-        except: u32,
-        limit: usize,
-    ) -> Result<Vec<(u32, RunKey)>> {
-        let values = (namespace.to_owned(), handler.to_owned(), after.0, Number(after.1), except, count(limit));
-        self.long_read(|db| {
-            db.prepare_cached(sql::OPEN_RUNS)?.query_map(values, |row| Ok((row.get(0)?, number(row, 1)?)))?.collect()
-        })
-        .await
-    }
-
-    async fn last_run_key(&self) -> Result<RunKey> {
-        Ok(self.one(sql::LAST_RUN_KEY, [], |row| number(row, 0))?.unwrap_or(0))
-    }
-
-    async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>> {
-        self.all(sql::ALL_RUNS, [Number(after), count(limit)], columns::run)
-    }
-
-    async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>> {
-        self.all(sql::FIRST_DUE, [OWNED], |row| row.try_into())
-    }
-
-    async fn due_runs(
-        &self,
-        namespace: &str,
-        handler: &str,
-        after: (Timestamp, RunKey),
-        limit: usize,
-    ) -> Result<Vec<(Timestamp, RunKey)>> {
-        self.all(sql::DUE_RUNS, params![namespace, handler, after.0, Number(after.1), OWNED, count(limit)], |row| {
-            Ok((row.get(0)?, number(row, 1)?))
-        })
-    }
-
-    async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>> {
-        self.0.read(|db| {
-            let mut statement = db.prepare_cached(sql::SEGMENTS)?;
-            let mut rows = statement.query([Number(run), Number(after)])?;
-            let (mut segments, mut held) = (Vec::new(), 0);
-            while let Some(row) = rows.next()? {
-                let segment = StoredSegment { last_seq: number(row, 0)?, bytes: row.get(1)? };
-                held += segment.bytes.len();
-                segments.push(segment);
-                if held >= bytes {
-                    break;
-                }
-            }
-            Ok(segments)
-        })
-    }
-
-    async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>> {
-        match event_type {
-            Some(event_type) => {
-                self.all(sql::WAITS_OF_TYPE, params![Number(run), event_type, count(limit)], columns::wait)
-            }
-            None => self.all(sql::WAITS, [Number(run), count(limit)], columns::wait),
+            _ => Self(error.to_string()),
         }
     }
+}
 
-    async fn prompts(&self, asking: Asking, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>> {
-        self.long_read(move |db| {
-            let Asking { namespace, event_type, handler, run, after } = asking;
-            let (after, last) = (after.max((run.unwrap_or(0), 0)), Number(run.unwrap_or(i64::MAX as u64)));
-            let mut statement = db.prepare_cached(sql::PROMPTS)?;
-            let values = params![Number(after.0), Number(after.1), last, namespace, event_type, handler, count(limit)];
-            let (mut rows, mut waits, mut held) = (statement.query(values)?, Vec::new(), 0);
-            while held < bytes
-                && let Some(row) = rows.next()?
-            {
-                let wait = columns::wait(row)?;
-                held += wait.prompt.as_ref().map_or(0, |prompt| prompt.as_str().len());
-                waits.push((number(row, 6)?, wait));
-            }
-            Ok(waits)
-        })
-        .await
+impl Connections {
+    fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let Some((folder, _)) = &self.folder else { return read(&self.writer.lock()) };
+        let idle = self.readers.lock().pop();
+        let db = idle.map_or_else(|| open::reader(folder), Ok)?;
+        let value = read(&db)?;
+        self.readers.lock().push(db);
+        Ok(value)
     }
 
-    async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
-        self.all(sql::EVENTS, [Number(run), Number(after), count(limit)], columns::event)
+    /// The copy is made in the data folder, since the system's folder for temporary files is often memory.
+    fn backup(&self) -> Result<Option<File>> {
+        let Some((folder, _)) = &self.folder else { return Ok(None) };
+        let copy = open::scratch_file(folder).map_err(|error| StoreError(error.to_string()))?;
+        self.read(|db| Ok(db.execute("VACUUM INTO ?", [copy.path().to_string_lossy()])?))?;
+        Ok(Some(copy.into_file()))
+    }
+}
+
+impl Sqlite {
+    pub fn open(folder: &Path) -> std::result::Result<Self, FolderError> {
+        let lock = open::lock(folder)?;
+        Ok(Self::of(open::writer(folder)?, Some((folder.into(), lock))))
     }
 
-    async fn unread_events(&self, run: RunKey, event_type: &str, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
-        self.all(sql::UNREAD_EVENTS, params![Number(run), event_type, Number(after), count(limit)], columns::event)
+    pub fn in_memory() -> Result<Self> {
+        Ok(Self::of(open::in_memory()?, None))
     }
 
-    async fn event_with_key(&self, run: RunKey, key: &str) -> Result<Option<EventRow>> {
-        self.one(sql::EVENT_WITH_KEY, params![Number(run), key], columns::event)
+    fn of(writer: Connection, folder: Option<(PathBuf, File)>) -> Self {
+        let (readers, long_reads) = (Mutex::default(), Semaphore::new(LONG_READS));
+        Self(Arc::new(Connections { readers, writer: Mutex::new(writer), folder, long_reads }))
     }
 
-    async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>> {
-        self.all(sql::EVENT_TYPES, [Number(run), Number(after)], |row| row.get(0))
+    /// Does to a database in memory what opening a folder does.
+    pub fn reopen(&self) -> Result<()> {
+        Ok(open::free_runs(&self.0.writer.lock())?)
     }
 
-    async fn child(&self, run: RunKey, id: &str) -> Result<Option<ChildRow>> {
-        self.one(sql::CHILD, params![Number(run), id], columns::child)
-    }
-
-    async fn ended_children(&self, run: RunKey, after: Seq) -> Result<Vec<ChildRow>> {
-        self.all(sql::ENDED_CHILDREN, [Number(run), Number(after)], columns::child)
-    }
-
-    async fn chores(&self, limit: usize) -> Result<Vec<Chore>> {
-        self.all(sql::CHORES, [count(limit)], columns::chore)
-    }
-
-    async fn key_use(&self, namespace: &str, key: &str) -> Result<(Vec<u32>, Option<RunKey>)> {
-        let first = self.one(sql::FIRST_QUEUED, [namespace, key], |row| number(row, 0))?;
-        Ok((self.all(sql::HELD_SLOTS, [namespace, key], |row| row.get(0))?, first))
-    }
-
-    async fn hook(&self, digest: [u8; 32]) -> Result<Option<(RunKey, HookRow)>> {
-        self.one(sql::HOOK, [&digest[..]], columns::hook)
-    }
-
-    async fn put_schedule(&self, schedule: ScheduleRow) -> Result<bool> {
-        self.write(move |db| {
-            let ScheduleRow { namespace, name, revision, due, .. } = &schedule;
-            let sql = if *revision == 1 { sql::ADD_SCHEDULE } else { sql::CHANGE_SCHEDULE };
-            Ok(db.prepare_cached(sql)?.execute(params![namespace, name, Number(*revision), due, Encoded(&schedule)])?
-                == 1)
-        })
-        .await
-    }
-
-    async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<ScheduleRow>> {
-        self.one(sql::SCHEDULE, [namespace, name], columns::schedule)
-    }
-
-    async fn schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<ScheduleRow>> {
-        self.all(sql::SCHEDULES, params![namespace, after, count(limit)], columns::schedule)
-    }
-
-    async fn due_schedules(&self, limit: usize) -> Result<Vec<ScheduleRow>> {
-        self.all(sql::DUE_SCHEDULES, [count(limit)], columns::schedule)
-    }
-
-    async fn delete_schedule(&self, namespace: &str, name: &str) -> Result<bool> {
-        let key = [namespace.to_owned(), name.to_owned()];
-        self.write(|db| Ok(db.execute(sql::DELETE_SCHEDULE, key)? == 1)).await
-    }
-
-    async fn put_component(&self, namespace: &str, digest: &str, wasm: bytes::Bytes) -> Result<()> {
-        let (namespace, digest) = (namespace.to_owned(), digest.to_owned());
-        self.write(move |db| commit::execute(db, sql::ADD_COMPONENT, params![namespace, digest, &wasm[..]])).await
-    }
-
-    async fn has_component(&self, namespace: &str, digest: &str) -> Result<bool> {
-        Ok(self.one(sql::HAS_COMPONENT, [namespace, digest], |_| Ok(()))?.is_some())
-    }
-
-    async fn component(&self, namespace: &str, digest: &str) -> Result<Option<Vec<u8>>> {
-        let key = [namespace.to_owned(), digest.to_owned()];
-        self.long_read(|db| db.prepare_cached(sql::COMPONENT)?.query_row(key, |row| row.get(0)).optional()).await
-    }
-
-    async fn components(&self) -> Result<Vec<(String, String)>> {
-        self.all(sql::COMPONENTS, [], |row| row.try_into())
-    }
-
-    async fn add_version(&self, namespace: &str, version: &Version) -> Result<bool> {
-        let (namespace, Version { handler, version, previous, created_at, deployment }) =
-            (namespace.to_owned(), version.clone());
-        self.write(move |db| {
-            let transaction = db.transaction()?;
-            let values = params![namespace, handler, version, previous, created_at, Encoded(deployment)];
-            let added = transaction.execute(sql::ADD_VERSION, values)? == 1;
-            if added {
-                transaction.execute(sql::SET_CURRENT_VERSION, params![namespace, handler, version])?;
-            }
-            transaction.commit().map(|()| added)
-        })
-        .await
-    }
-
-    async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()> {
-        let values = (namespace.to_owned(), handler.to_owned(), number);
-        self.write(|db| commit::execute(db, sql::SET_CURRENT_VERSION, values)).await
-    }
-
-    async fn versions(&self, namespace: &str, handler: &str, before: u32, limit: usize) -> Result<Vec<(Version, u64)>> {
-        let values = (namespace.to_owned(), handler.to_owned(), before, count(limit));
-        let read = |row: &Row| Ok((columns::version(row)?, number(row, 5)?));
-        self.long_read(move |db| db.prepare_cached(sql::VERSIONS)?.query_map(values, read)?.collect()).await
-    }
-
-    async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Option<Version>> {
-        self.one(sql::VERSION, params![namespace, handler, number], columns::version)
-    }
-
-    async fn handlers(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Version>> {
-        self.all(sql::HANDLERS, params![namespace, after, count(limit)], columns::version)
-    }
-
-    async fn put_relay(&self, RelayRow { name, every_change }: RelayRow) -> Result<()> {
-        self.write(move |db| commit::execute(db, sql::PUT_RELAY, (name, every_change))).await
-    }
-
-    async fn relays(&self) -> Result<Vec<RelayRow>> {
-        self.all(sql::RELAYS, [], columns::relay)
-    }
-
-    async fn backlog(&self, relay: &str, after: RunKey, limit: usize) -> Result<Vec<(RunKey, Seq)>> {
-        self.all(sql::BACKLOG, params![relay, Number(after), count(limit)], |row| {
-            Ok((number(row, 0)?, number(row, 1)?))
-        })
-    }
-
-    async fn arrears(&self, relay: &str, latest: usize) -> Result<Arrears> {
-        let relay = relay.to_owned();
-        self.long_read(move |db| {
-            let total = |sql| db.prepare_cached(sql)?.query_row([&relay], |row| number(row, 0));
-            let mut statement = db.prepare_cached(sql::LATEST_SET_ASIDE)?;
-            let refusals =
-                statement.query_map(params![relay, count(latest)], |row| Ok(row.get::<_, Encoded<_>>(0)?.0))?;
-            let latest = refusals.collect::<rusqlite::Result<_>>()?;
-            Ok(Arrears { runs: total(sql::COUNT_BACKLOG)?, set_aside: total(sql::COUNT_SET_ASIDE)?, latest })
-        })
-        .await
-    }
-
-    async fn delete_relay(&self, name: &str) -> Result<bool> {
-        let name = name.to_owned();
-        self.write(move |db| {
-            let transaction = db.transaction()?;
-            transaction.execute(sql::DELETE_BACKLOG, [&name])?;
-            transaction.execute(sql::DELETE_SET_ASIDE, [&name])?;
-            let deleted = transaction.execute(sql::DELETE_RELAY, [&name])? == 1;
-            transaction.commit().map(|()| deleted)
-        })
-        .await
-    }
-
-    async fn put_secret(&self, namespace: &str, SealedSecret { secret, sealed }: SealedSecret) -> Result<()> {
-        let namespace = namespace.to_owned();
-        self.write(move |db| {
-            commit::execute(db, sql::PUT_SECRET, params![namespace, secret.name, Encoded(&secret), sealed])
-        })
-        .await
-    }
-
-    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SealedSecret>> {
-        self.one(sql::SECRET, [namespace, name], columns::secret)
-    }
-
-    async fn secrets(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<SealedSecret>> {
-        self.all(sql::SECRETS, params![namespace, after, count(limit)], columns::secret)
-    }
-
-    async fn delete_secret(&self, namespace: &str, name: &str) -> Result<bool> {
-        let key = [namespace.to_owned(), name.to_owned()];
-        self.write(|db| Ok(db.execute(sql::DELETE_SECRET, key)? == 1)).await
-    }
-
-    async fn add_token(
+    async fn long_read<T: Send + 'static>(
         &self,
-        digest: [u8; 32],
-        Token { namespace, name, role, created_at, .. }: Token,
-    ) -> Result<bool> {
-        self.write(move |db| Ok(db.execute(sql::ADD_TOKEN, (namespace, name, role.as_str(), created_at, digest))? == 1))
-            .await
+        read: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.0.long_reads.acquire().await;
+        self.off_thread(|connections| connections.read(read)).await
     }
 
-    async fn token(&self, digest: [u8; 32]) -> Result<Option<Token>> {
-        self.one(sql::TOKEN, [digest], columns::token)
+    async fn write<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.off_thread(|connections| write(&mut connections.writer.lock())).await
     }
 
-    async fn tokens(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Token>> {
-        self.all(sql::TOKENS, params![namespace, after, count(limit)], columns::token)
+    async fn off_thread<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Connections) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.0.folder.is_none() {
+            return job(&self.0);
+        }
+        let connections = self.0.clone();
+        tokio::task::spawn_blocking(move || job(&connections)).await.map_err(|error| StoreError(error.to_string()))?
+    }
+}
+
+impl Driver for Sqlite {
+    /// A short read by index runs in place: it takes less time than a hand-off to another thread.
+    async fn select<T: Send + 'static>(&self, query: Statement<'_>, how: Reading, read: Reader<T>) -> Result<Vec<T>> {
+        if how.is_long {
+            let query = query.into_owned();
+            return self.long_read(move |db| statements::select(db, &query, how, read)).await;
+        }
+        self.0.read(|db| statements::select(db, &query, how, read))
     }
 
-    async fn has_tokens(&self) -> Result<bool> {
-        Ok(self.one(sql::ANY_TOKEN, [], |_| Ok(()))?.is_some())
+    async fn change(&self, statements: Vec<Statement<'static>>) -> Result<bool> {
+        self.write(move |db| statements::change(db, &statements)).await
     }
 
-    async fn revoke_token(&self, namespace: &str, name: &str, at: Timestamp) -> Result<bool> {
-        let values = (namespace.to_owned(), name.to_owned(), at);
-        self.write(|db| Ok(db.execute(sql::REVOKE_TOKEN, values)? == 1)).await
+    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
+        self.write(move |db| statements::commit(db, &groups)).await
     }
 
     async fn reclaim(&self) -> Result<bool> {
@@ -372,5 +146,9 @@ impl Store for Sqlite {
 
     async fn backup(&self) -> Result<Option<File>> {
         self.off_thread(Connections::backup).await
+    }
+
+    fn peers(&self) -> Option<Arc<dyn Peers>> {
+        None
     }
 }

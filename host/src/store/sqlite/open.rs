@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use super::columns::OWNED;
+use crate::store::sql::value::OWNED;
 
 /// More than there are, so that none is prepared twice.
 const STATEMENTS: usize = 128;
@@ -57,7 +57,7 @@ pub(super) fn scratch_file(folder: &Path) -> std::io::Result<tempfile::NamedTemp
 }
 
 /// The lock lasts as long as the file is open, and the system drops it with a killed process.
-pub(super) fn lock(folder: &Path) -> Result<File, FolderError> {
+pub fn lock(folder: &Path) -> Result<File, FolderError> {
     let unwritable = |error| unwritable(folder, error);
     make_folder(folder)?;
     let file = File::options().append(true).create(true).open(folder.join("lock")).map_err(unwritable)?;
@@ -143,7 +143,7 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
          PRAGMA journal_size_limit = 33554432; -- Shrinks the log after a large write.
          PRAGMA cache_size = -8192;",
     )?;
-    db.set_prepared_statement_cache_capacity(STATEMENTS);
+    keep_plans(db)?;
     // A reader takes the write lock for a moment now and then. A transaction that has begun to read could not wait for it.
     db.set_transaction_behavior(TransactionBehavior::Immediate);
     let transaction = db.transaction()?;
@@ -166,8 +166,34 @@ pub(super) fn free_runs(db: &Connection) -> rusqlite::Result<()> {
 pub(super) fn reader(folder: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(folder.join(DATABASE_FILE), flags)?;
+    keep_plans(&db).map(|()| db)
+}
+
+/// Otherwise SQLite plans a statement again whenever a parameter such as its limit is bound.
+fn keep_plans(db: &Connection) -> rusqlite::Result<()> {
     db.set_prepared_statement_cache_capacity(STATEMENTS);
-    Ok(db)
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map(drop)
+}
+
+/// For reading all of a folder that no host holds, with no write to it. Also gives its lock.
+pub fn untouched(folder: &Path) -> anyhow::Result<(Connection, File)> {
+    anyhow::ensure!(
+        was_ever_used(folder),
+        "there is no data in {}; name the data folder with --data",
+        folder.display()
+    );
+    let (lock, file) = (lock(folder)?, std::path::absolute(folder.join(DATABASE_FILE))?);
+    let mut uri = url::Url::from_file_path(&file).expect("the path is absolute");
+    // A reader would otherwise leave an empty log behind.
+    uri.set_query((!file.with_file_name(format!("{DATABASE_FILE}-wal")).exists()).then_some("immutable=1"));
+    let db = Connection::open_with_flags(uri.as_str(), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI);
+    let (found, db) = db.and_then(|db| Ok((identify(&db)?, db))).map_err(|error| explain(folder, error))?;
+    anyhow::ensure!(
+        (found.0, found.1) == (APPLICATION_ID, MIGRATIONS.len()),
+        "{} is not in this release's format; run `stepwell verify` on it first",
+        folder.display()
+    );
+    Ok((db, lock))
 }
 
 #[cfg(test)]

@@ -38,7 +38,9 @@ CREATE TABLE runs (
     concurrency_key   TEXT,
     concurrency_limit INTEGER,
     -- Null while the run queues for its key.
-    slot          INTEGER
+    slot          INTEGER,
+    -- Which of the hosts that share a database claimed it last. Here there is one, which is 0.
+    host          INTEGER NOT NULL
 ) STRICT;
 
 CREATE UNIQUE INDEX runs_by_id ON runs (namespace, id);
@@ -219,6 +221,7 @@ CREATE TABLE backlog (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE set_aside (
+    id      INTEGER PRIMARY KEY,
     relay   TEXT NOT NULL,
     refusal BLOB NOT NULL
 ) STRICT;

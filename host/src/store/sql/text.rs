@@ -1,4 +1,5 @@
-//! Every statement, in one place, so that a test can check the plan of each.
+//! Every statement, in one place, so that a test can check the plan of each. They are in the SQL that both
+//! databases speak, but for SQLite's placeholders and hints, which `postgres/dialect.rs` translates.
 
 use super::columns::{select_events, select_runs};
 use crate::model::rows::Status;
@@ -7,7 +8,6 @@ use crate::store::Selection;
 macro_rules! statements {
     ($($name:ident = $text:expr;)*) => {
         $(pub const $name: &str = $text;)*
-        #[cfg(test)]
         const ALL: &[&str] = &[$($name),*];
     };
 }
@@ -17,11 +17,11 @@ statements! {
     CHECK_RUN = "SELECT last_seq FROM runs WHERE key = ?1 AND generation = ?2 AND revision = coalesce(?3, revision)";
     ADD_RUN = "INSERT INTO runs (key, namespace, id, handler, version, status, due_at, generation, revision, token,
                                  last_seq, created_at, updated_at, unread_events, unread_bytes, error_code, error, ended,
-                                 replay_from, parent, parent_id, depth, concurrency_key, concurrency_limit, slot)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?)";
+                                 replay_from, parent, parent_id, depth, concurrency_key, concurrency_limit, slot, host)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?)";
     ADVANCE_RUN = "UPDATE runs SET generation = generation + ?2, revision = revision + ?3, token = coalesce(?4, token),
                                    last_seq = ?5, updated_at = max(updated_at, ?6),
-                                   unread_events = unread_events + ?7, unread_bytes = unread_bytes + ?8
+                                   unread_events = unread_events + ?7, unread_bytes = unread_bytes + ?8, host = coalesce(?9, host)
                    WHERE key = ?1";
     SET_STATE = "UPDATE runs SET status = ?2, due_at = ?3, error_code = ?4, error = ?5 WHERE key = ?1";
     SET_ENDED = "UPDATE runs SET ended = 1 WHERE key = ?";
@@ -36,9 +36,10 @@ statements! {
     FIRST_QUEUED = "SELECT key FROM runs INDEXED BY runs_by_slot
                     WHERE namespace = ? AND concurrency_key = ? AND ended = 0 AND slot IS NULL ORDER BY key LIMIT 1";
     ADD_LABEL = "INSERT INTO labels VALUES (?, ?, ?)";
-    SET_FACT = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)";
+    SET_FACT = "INSERT INTO facts VALUES (?, ?, ?) ON CONFLICT (run, name) DO UPDATE SET value = excluded.value";
     UNSET_FACT = "DELETE FROM facts WHERE run = ? AND name = ?";
-    ADD_USAGE = "INSERT INTO usage VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount";
+    ADD_USAGE = "INSERT INTO usage VALUES (?, ?, ?)
+                 ON CONFLICT (run, metric) DO UPDATE SET amount = usage.amount + excluded.amount";
     RUN = select_runs!("FROM runs WHERE key = ?");
     FIND_RUN = select_runs!("FROM runs WHERE namespace = ? AND id = ?");
     OPEN_RUNS = "SELECT version, key FROM runs INDEXED BY runs_open WHERE namespace = ?1 AND handler = ?2 AND ended = 0
@@ -46,9 +47,9 @@ statements! {
     LAST_RUN_KEY = "SELECT coalesce(max(key), 0) FROM runs";
     ALL_RUNS = select_runs!("FROM runs WHERE key > ? ORDER BY key LIMIT ?");
     FIRST_DUE = "SELECT namespace, handler, (SELECT min(due_at) FROM runs INDEXED BY runs_by_due
-                     WHERE namespace = handlers.namespace AND handler = handlers.handler AND due_at < ?) AS first
-                 FROM handlers WHERE namespace > '' AND first IS NOT NULL";
-    DUE_RUNS = "SELECT due_at, key FROM runs INDEXED BY runs_by_due WHERE namespace = ? AND handler = ?
+                     WHERE namespace = handlers.namespace AND handler = handlers.handler AND due_at < ?) 
+                 FROM handlers WHERE namespace > '' ";
+    DUE_RUNS = "SELECT due_at, key, host FROM runs INDEXED BY runs_by_due WHERE namespace = ? AND handler = ?
                 AND (due_at, key) > (?, ?) AND due_at < ? ORDER BY due_at, key LIMIT ?";
 
     SET_KEPT_FROM = "UPDATE runs SET kept_from = max(kept_from, ?2) WHERE key = ?1";
@@ -60,9 +61,10 @@ statements! {
                         (SELECT coalesce(max(seq), 0) FROM children WHERE run = ?1 AND seq <= last_seq))";
 
     ADD_SEGMENT = "INSERT INTO journal VALUES (?, ?, ?)";
-    SEGMENTS = "SELECT last_seq, entries FROM journal WHERE run = ? AND last_seq > ? ORDER BY last_seq";
+    SEGMENTS = "SELECT last_seq, entries FROM journal WHERE run = ? AND last_seq > ? ORDER BY last_seq LIMIT ?";
 
-    OPEN_WAIT = "INSERT OR REPLACE INTO waits VALUES (?, ?, ?, ?, ?, ?, ?)";
+    OPEN_WAIT = "INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run, operation)
+                 DO UPDATE SET (kind, name, type, deadline, prompt) = (?3, ?4, ?5, ?6, ?7)";
     CLOSE_WAIT = "DELETE FROM waits WHERE run = ? AND operation = ?";
     CLOSE_WAITS = "DELETE FROM waits WHERE run = ?";
     WAITS = "SELECT operation, kind, name, type, deadline, prompt FROM waits WHERE run = ? ORDER BY operation LIMIT ?";
@@ -70,7 +72,7 @@ statements! {
                      WHERE run = ? AND type = ? ORDER BY operation LIMIT ?";
     PROMPTS = "SELECT operation, kind, name, type, deadline, prompt, run FROM waits INDEXED BY waits_asking
                CROSS JOIN runs ON key = run WHERE prompt IS NOT NULL AND (run, operation) > (?1, ?2) AND run <= ?3
-               AND namespace = ?4 AND (?5 IS NULL OR type = ?5) AND (?6 IS NULL OR handler = ?6)
+               AND namespace = ?4 AND (type = ?5 OR ?5 IS NULL) AND (handler = ?6 OR ?6 IS NULL)
                ORDER BY run, operation LIMIT ?7";
 
     ADD_EVENT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, 0)";
@@ -82,12 +84,13 @@ statements! {
     EVENT_WITH_KEY = select_events!("INDEXED BY events_by_key WHERE run = ? AND key = ?");
     EVENT_TYPES = "SELECT DISTINCT type FROM events WHERE run = ? AND seq > ?";
 
-    PUT_CHILD = "INSERT OR REPLACE INTO children VALUES (?, ?, ?, ?, ?, ?)";
+    PUT_CHILD = "INSERT INTO children VALUES (?, ?, ?, ?, ?, ?)
+                 ON CONFLICT (run, id) DO UPDATE SET (key, detached, seq, ended_at) = (?3, ?4, ?5, ?6)";
     CHILD = "SELECT id, key, seq, ended_at FROM children WHERE run = ? AND id = ?";
     ENDED_CHILDREN = "SELECT id, key, seq, ended_at FROM children INDEXED BY children_by_seq WHERE run = ? AND seq > ?";
     CANCEL_CHILD = "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children WHERE run = ? AND id = ? AND seq IS NULL";
     CANCEL_CHILDREN = "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children INDEXED BY children_by_seq
-                       WHERE run = ? AND seq IS NULL AND NOT detached";
+                       WHERE run = ? AND seq IS NULL AND detached = 0";
     FOLLOW_UP = "INSERT INTO chores (run, cancel) SELECT key, 0 FROM runs
                  WHERE key = ? AND (parent IS NOT NULL OR concurrency_key IS NOT NULL)";
     CHORES = "SELECT id, run, cancel FROM chores WHERE id > 0 ORDER BY id LIMIT ?";
@@ -96,20 +99,22 @@ statements! {
     HOOK = "SELECT digest, run, operation, type, key_header FROM hooks WHERE digest = ?";
     DELETE_HOOKS = "DELETE FROM hooks WHERE run = ?";
 
-    ADD_SCHEDULE = "INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?, ?)";
+    ADD_SCHEDULE = "INSERT INTO schedules VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
     CHANGE_SCHEDULE = "UPDATE schedules SET revision = ?3, due_at = ?4, schedule = ?5
-                       WHERE namespace = ?1 AND name = ?2 AND revision = ?3 - 1";
+                       WHERE namespace = ?1 AND name = ?2 AND revision + 1 = ?3";
     SCHEDULE = "SELECT schedule FROM schedules WHERE namespace = ? AND name = ?";
     SCHEDULES = "SELECT schedule FROM schedules WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
     DUE_SCHEDULES = "SELECT schedule FROM schedules WHERE due_at >= 0 ORDER BY due_at LIMIT ?";
     DELETE_SCHEDULE = "DELETE FROM schedules WHERE namespace = ? AND name = ?";
 
-    ADD_COMPONENT = "INSERT OR IGNORE INTO components VALUES (?, ?, ?)";
+    ADD_COMPONENT = "INSERT INTO components VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
     HAS_COMPONENT = "SELECT 1 FROM components WHERE namespace = ? AND digest = ?";
     COMPONENT = "SELECT wasm FROM components WHERE namespace = ? AND digest = ?";
     COMPONENTS = "SELECT namespace, digest FROM components WHERE namespace > '' ORDER BY namespace, digest";
-    ADD_VERSION = "INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?, ?)";
-    SET_CURRENT_VERSION = "INSERT OR REPLACE INTO handlers VALUES (?, ?, ?)";
+    ADD_VERSION = "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+    SET_CURRENT_VERSION = "INSERT INTO handlers VALUES (?, ?, ?)
+                           ON CONFLICT (namespace, handler) DO UPDATE SET version = excluded.version";
+    CURRENT_VERSION = "SELECT version FROM handlers WHERE namespace = ? AND handler = ?";
     VERSION = "SELECT handler, version, created_at, deployment, previous FROM versions
                WHERE namespace = ?1 AND handler = ?2 AND version = coalesce(?3, (SELECT version FROM handlers WHERE namespace = ?1 AND handler = ?2))";
     VERSIONS = "SELECT handler, version, created_at, deployment, previous,
@@ -119,27 +124,28 @@ statements! {
     HANDLERS = "SELECT handler, version, created_at, deployment, previous FROM handlers CROSS JOIN versions
                 USING (namespace, handler, version) WHERE namespace = ? AND handler > ? ORDER BY handler LIMIT ?";
 
-    PUT_RELAY = "INSERT OR REPLACE INTO relays VALUES (?, ?)";
+    PUT_RELAY = "INSERT INTO relays VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET every_change = excluded.every_change";
     RELAYS = "SELECT name, every_change FROM relays WHERE name > '' ORDER BY name";
-    ADD_TO_BACKLOG = "INSERT OR IGNORE INTO backlog VALUES (?, ?, ?)";
+    ADD_TO_BACKLOG = "INSERT INTO backlog VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
     MOVE_CURSOR = "UPDATE backlog SET cursor = max(cursor, ?3) WHERE relay = ?1 AND run = ?2";
     LEAVE_BACKLOG = "DELETE FROM backlog WHERE relay = ?1 AND run = ?2
                      AND NOT EXISTS (SELECT 1 FROM runs WHERE key = ?2 AND (last_seq > ?3 OR status != ?4))";
     BACKLOG = "SELECT run, cursor FROM backlog WHERE relay = ? AND run > ? ORDER BY run LIMIT ?";
     COUNT_BACKLOG = "SELECT count(*) FROM backlog WHERE relay = ?";
-    SET_ASIDE = "INSERT INTO set_aside VALUES (?, ?)";
+    SET_ASIDE = "INSERT INTO set_aside (relay, refusal) VALUES (?, ?)";
     COUNT_SET_ASIDE = "SELECT count(*) FROM set_aside WHERE relay = ?";
-    LATEST_SET_ASIDE = "SELECT refusal FROM set_aside WHERE relay = ? ORDER BY rowid DESC LIMIT ?";
+    LATEST_SET_ASIDE = "SELECT refusal FROM set_aside WHERE relay = ? ORDER BY id DESC LIMIT ?";
     DELETE_BACKLOG = "DELETE FROM backlog WHERE relay = ?";
     DELETE_SET_ASIDE = "DELETE FROM set_aside WHERE relay = ?";
     DELETE_RELAY = "DELETE FROM relays WHERE name = ?";
 
-    PUT_SECRET = "INSERT OR REPLACE INTO secrets VALUES (?, ?, ?, ?)";
+    PUT_SECRET = "INSERT INTO secrets VALUES (?, ?, ?, ?)
+                  ON CONFLICT (namespace, name) DO UPDATE SET terms = excluded.terms, sealed = excluded.sealed";
     SECRET = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name = ?";
     SECRETS = "SELECT terms, sealed FROM secrets WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
     DELETE_SECRET = "DELETE FROM secrets WHERE namespace = ? AND name = ?";
 
-    ADD_TOKEN = "INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?, NULL, ?)";
+    ADD_TOKEN = "INSERT INTO tokens VALUES (?, ?, ?, ?, NULL, ?) ON CONFLICT DO NOTHING";
     TOKEN = "SELECT namespace, name, role, created_at, revoked_at FROM tokens WHERE digest = ?";
     TOKENS = "SELECT namespace, name, role, created_at, revoked_at FROM tokens
               WHERE namespace = ? AND name > ? ORDER BY name LIMIT ?";
@@ -174,19 +180,15 @@ pub fn list_runs(selection: &Selection) -> String {
         ("runs INDEXED BY runs_by_namespace WHERE", "key")
     };
     format!(
-        "{} {source} namespace = ?1 AND (?2 IS NULL OR status = ?2) AND (?3 IS NULL OR handler = ?3)
-         AND (?4 IS NULL OR version = ?4) AND (?5 IS NULL OR error_code = ?5) AND (?8 IS NULL OR parent = ?8)
+        "{} {source} namespace = ?1 AND (status = ?2 OR ?2 IS NULL) AND (handler = ?3 OR ?3 IS NULL)
+         AND (version = ?4 OR ?4 IS NULL) AND (error_code = ?5 OR ?5 IS NULL) AND (parent = ?8 OR ?8 IS NULL)
          AND {order} < ?6
          ORDER BY {order} DESC LIMIT ?7",
         select_runs!("FROM")
     )
 }
 
-#[cfg(test)]
-#[test]
-fn no_statement_scans_or_sorts() {
-    let folder = tempfile::tempdir().unwrap();
-    let db = super::open::writer(folder.path()).unwrap();
+pub fn every_statement() -> Vec<String> {
     let text = || Some(String::new());
     let listings = [
         Selection::default(),
@@ -195,18 +197,6 @@ fn no_statement_scans_or_sorts() {
         Selection { error_code: text(), ..Selection::default() },
         Selection { parent: Some(1), ..Selection::default() },
         Selection { label: text().zip(text()), ..Selection::default() },
-    ]
-    .map(|selection| list_runs(&selection));
-    let mut searches = 0;
-    for sql in ALL.iter().chain(DELETE_RUN).copied().chain(listings.iter().map(String::as_str)) {
-        let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
-        for step in plan.raw_query().mapped(|row| row.get::<_, String>(3)).map(Result::unwrap) {
-            assert!(
-                !step.starts_with("SCAN") && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"),
-                "{sql}: {step}"
-            );
-            searches += usize::from(step.starts_with("SEARCH"));
-        }
-    }
-    assert!(searches > 30, "the plans name only {searches} searches");
+    ];
+    ALL.iter().chain(DELETE_RUN).map(|&sql| sql.into()).chain(listings.iter().map(list_runs)).collect()
 }

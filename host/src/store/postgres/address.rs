@@ -1,0 +1,105 @@
+//! A database's URL, read as libpq reads it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::dialect::cause_of;
+use super::tls::{self, Trust};
+
+/// The driver does not know these.
+const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+/// A peer that has gone silent is given up after about this long.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A PostgreSQL URL. It is never shown with its password.
+#[derive(Clone)]
+pub struct Database(String);
+
+/// How to connect.
+#[derive(Clone)]
+pub struct Address {
+    /// Each is tried in turn.
+    pub configs: Vec<Config>,
+    pub tls: MakeRustlsConnect,
+}
+
+impl Database {
+    pub fn new(url: impl Into<String>) -> Self {
+        Self(url.into())
+    }
+
+    pub(super) fn address(&self) -> anyhow::Result<Address> {
+        let is_url = ["postgres://", "postgresql://"].iter().any(|scheme| self.0.starts_with(scheme));
+        ensure!(is_url, "it is no PostgreSQL URL; write it as postgres://USER:PASSWORD@HOST/DATABASE");
+        // What follows such a character would be taken for the host or the database, and shown in errors.
+        let login =
+            self.0.rsplit_once('@').map_or("", |(login, _)| &login["postgres://".len()..]).trim_start_matches('/');
+        ensure!(
+            !login.contains(['/', '?', '@']),
+            "it has a `/`, `?` or `@` out of place; in a password or a parameter, write those as %2F, %3F and %40"
+        );
+        let (start, query) = self.0.split_once('?').unwrap_or((&self.0, ""));
+        let pairs = query.split('&').filter(|pair| !pair.is_empty());
+        let (own, others): (Vec<_>, Vec<_>) =
+            pairs.partition(|pair| TLS_PARAMETERS.iter().any(|name| pair.split('=').next() == Some(name)));
+        let own: BTreeMap<_, _> = own.into_iter().filter_map(|pair| pair.split_once('=')).collect();
+        let [mode, root, certificate, key] = TLS_PARAMETERS.map(|name| {
+            let given = own.get(name).map(|value| percent_decode_str(value).decode_utf8_lossy().into_owned());
+            given.or_else(|| std::env::var(format!("PG{}", name.to_uppercase())).ok())
+        });
+
+        let config = Config::from_str(&format!("{start}?{}", others.join("&")));
+        let mut config = config.map_err(|error| anyhow!("{}; mend the URL", cause_of(&error)))?;
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&PATIENCE));
+        config.keepalives_idle(PATIENCE).keepalives_interval(PATIENCE / 5).tcp_user_timeout(2 * PATIENCE);
+
+        let is_system = root.as_deref() == Some("system");
+        let mode = mode.as_deref().unwrap_or(if is_system { "verify-full" } else { "prefer" });
+        ensure!(!is_system || mode == "verify-full", "`sslrootcert=system` needs `sslmode=verify-full`");
+        let (tries, trust): (&[_], _) = match mode {
+            "disable" => (&[SslMode::Disable], Trust::Anyone),
+            "allow" => (&[SslMode::Disable, SslMode::Require], Trust::AuthorityIfAny),
+            "prefer" => (&[SslMode::Prefer, SslMode::Disable], Trust::AuthorityIfAny),
+            "require" => (&[SslMode::Require], Trust::AuthorityIfAny),
+            "verify-ca" => (&[SslMode::Require], Trust::Authority),
+            "verify-full" => (&[SslMode::Require], Trust::AuthorityAndName),
+            _ => bail!("`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full"),
+        };
+        let tls = tls::config(trust, root, certificate.zip(key)).context("TLS cannot be set up")?;
+        let configs = tries.iter().map(|&mode| config.clone().ssl_mode(mode).clone()).collect();
+        Ok(Address { configs, tls: MakeRustlsConnect::new(tls) })
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        // A mistyped URL may have its password anywhere, so only a sound one is shown at all.
+        match url::Url::parse(&self.0)
+            .ok()
+            .filter(|url| url.has_host() && self.0.matches('@').count() == usize::from(!url.username().is_empty()))
+        {
+            Some(mut url) => {
+                let _ = url.set_password(None);
+                formatter.write_str(&url[..url::Position::AfterPath])
+            }
+            None => formatter.write_str("the database"),
+        }
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}

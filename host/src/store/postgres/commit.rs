@@ -1,0 +1,161 @@
+//! Group commit, in two round trips: one that locks and checks, and one that applies and commits.
+
+use std::collections::HashSet;
+
+use tokio_postgres::error::SqlState;
+
+use super::connection::{Connection, Connector, own};
+use crate::model::rows::{Due, Expect, HostNumber, RunKey, Write};
+use crate::store::sql::value::Row;
+use crate::store::sql::writes::{Checks, Plan, checks};
+use crate::store::sql::{columns, sql};
+use crate::store::{Group, Result, StoreError, Verdict};
+
+/// With a host's number, the advisory lock that its writer holds. "Stwl", as in SQLite's header.
+pub const LOCK_CLASS: i32 = 0x5374_776c;
+/// Two hosts that make the same run, or take the same slot, pass their checks side by side. The loser starts over.
+const RACES: [SqlState; 2] = [SqlState::UNIQUE_VIOLATION, SqlState::T_R_DEADLOCK_DETECTED];
+const TRIES: usize = 20;
+
+pub struct Writer {
+    pub connector: Connector,
+    pub host: HostNumber,
+    /// `None` after any failure.
+    pub connection: Option<Connection>,
+}
+
+enum Failure {
+    Server(tokio_postgres::Error),
+    Other(StoreError),
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Server(error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl Writer {
+    pub async fn commit(&mut self, groups: &[Group]) -> Result<Vec<Verdict>> {
+        let mut connection = match self.connection.take().filter(Connection::is_usable) {
+            Some(connection) => connection,
+            None => self.connect().await?,
+        };
+        let mut tries = 1;
+        let verdicts = loop {
+            match transact(&mut connection, self.host, groups).await {
+                Ok(verdicts) => break verdicts,
+                Err(Failure::Server(error))
+                    if tries < TRIES && error.code().is_some_and(|code| RACES.contains(code)) =>
+                {
+                    connection.client.batch_execute("ROLLBACK").await?;
+                    tries += 1;
+                }
+                Err(Failure::Server(error)) => return Err(error.into()),
+                Err(Failure::Other(error)) => return Err(error),
+            }
+        };
+        self.connection = Some(connection);
+        Ok(verdicts)
+    }
+
+    /// The server may still be working on the last connection's commit. Once this has its lock, that is over.
+    async fn connect(&self) -> Result<Connection> {
+        let (connection, number) = (self.connector.connect(drop).await?, self.host as i32);
+        let fence = format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_database ON oid = database
+             WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCK_CLASS}, {number}, 2);
+             SELECT pg_advisory_lock({LOCK_CLASS}, {number})"
+        );
+        Ok(connection.client.batch_execute(&fence).await.map(|()| connection)?)
+    }
+}
+
+async fn transact(
+    connection: &mut Connection,
+    host: HostNumber,
+    groups: &[Group],
+) -> std::result::Result<Vec<Verdict>, Failure> {
+    let writes = || groups.iter().flatten();
+    let needs_lease = writes().any(|write| matches!(write.changes.state, Some((_, Due::Owned))));
+    let stored = writes().filter(|write| !matches!(write.expect, Expect::Absent(_)));
+    let keys = Vec::from_iter(stored.map(|write| write.run.to_string())).join(",");
+    let mut ahead = vec![
+        own!("BEGIN"),
+        sql!(RELAYS),
+        own!("SELECT 1 FROM hosts WHERE number = $1 FOR KEY SHARE", needs_lease.then_some(host)),
+        own!("SELECT 1 FROM runs WHERE key = ANY (string_to_array($1, ',')::bigint[]) ORDER BY key FOR UPDATE", &keys),
+    ];
+    let (relays, mut verdicts) = (std::sync::OnceLock::<Vec<_>>::new(), Vec::with_capacity(groups.len()));
+    for round in rounds(groups) {
+        let (skipped, mut shapes) = (ahead.len(), Vec::new());
+        for Checks { absent, present } in round.iter().flatten().map(checks) {
+            shapes.push((absent.len(), present.is_some()));
+            ahead.extend(absent.into_iter().chain(present));
+        }
+        let replies = connection.run(&ahead).await?;
+        if relays.get().is_none() {
+            if needs_lease && replies[2].is_empty() {
+                return Err(StoreError("this host's lease has lapsed, and it is taking a new one".into()).into());
+            }
+            let _ = relays.set(replies[1].iter().map(|row| columns::relay(row)).collect::<Result<_>>()?);
+        }
+        let mut replies = replies[skipped..].iter();
+        let mut ends = shapes.into_iter().map(|(absent, has_present)| {
+            let is_taken = replies.by_ref().take(absent).filter(|rows| !rows.is_empty()).count() > 0;
+            let end = if has_present { (replies.next()?.first()? as &dyn Row).get(0).ok()? } else { 0 };
+            (!is_taken).then_some(end)
+        });
+        let mut plan = Plan { statements: Vec::new(), relays: relays.get().expect("the first round read them"), host };
+        for group in round {
+            // All are taken, so that a conflict leaves no reply behind.
+            let ends: Vec<_> = ends.by_ref().take(group.len()).collect();
+            verdicts.push(plan.apply_group(group, ends.into_iter().collect()));
+        }
+        ahead = plan.statements;
+    }
+    ahead.push(own!("COMMIT"));
+    Ok(connection.run(&ahead).await.map(|_| verdicts)?)
+}
+
+/// What a write's checks read, and its changes write.
+#[derive(PartialEq, Eq, Hash)]
+enum Subject<'a> {
+    Run(RunKey),
+    Id(&'a str, &'a str),
+    /// The key of a stored run is not in its write.
+    Slots(Option<&'a str>),
+}
+
+fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
+    let header = if let Expect::Absent(header) = &write.expect { Some(header) } else { None };
+    let key = header.and_then(|header| Some(&*header.concurrency.as_ref()?.key));
+    let run = (write.expect != Expect::Nothing).then_some(Subject::Run(write.run));
+    let id = header.map(|header| Subject::Id(&header.namespace, &header.id));
+    [run, id, write.changes.slot.map(|_| Subject::Slots(key))].into_iter().flatten()
+}
+
+/// A group's checks must see what earlier ones did to its subjects, so it may have to start another round trip.
+fn rounds(groups: &[Group]) -> Vec<&[Group]> {
+    let (mut rounds, mut seen, mut start) = (Vec::new(), HashSet::new(), 0);
+    for (index, group) in groups.iter().enumerate() {
+        let clashes = |subject: Subject| match subject {
+            Subject::Slots(None) => seen.iter().any(|earlier| matches!(earlier, Subject::Slots(_))),
+            Subject::Slots(_) => seen.contains(&subject) || seen.contains(&Subject::Slots(None)),
+            _ => seen.contains(&subject),
+        };
+        if group.iter().flat_map(subjects).any(clashes) {
+            rounds.push(&groups[start..index]);
+            (seen, start) = (HashSet::new(), index);
+        }
+        seen.extend(group.iter().flat_map(subjects));
+    }
+    rounds.push(&groups[start..]);
+    rounds
+}

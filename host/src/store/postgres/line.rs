@@ -1,0 +1,330 @@
+//! A host's line to its peers: one connection, on which it renews its lease, reads the time, and tells and hears.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::{Connection, Connector, own};
+use super::{Pool, notices};
+use crate::model::limits::MIB;
+use crate::model::rows::HostNumber;
+use crate::store::sql::value::Row;
+use crate::store::{Peers, Result, StoreError};
+
+/// How often a lease is renewed within its length.
+const BEATS: u32 = 10;
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_FAREWELL: Duration = Duration::from_secs(3);
+/// Past these, notices are dropped.
+const UNTOLD_BYTES: usize = 4 * MIB;
+const UNHEARD: usize = 1024;
+/// No host has this number, so every host hears what is told in its name.
+const NOBODY: HostNumber = 0;
+
+const RENEW: &str =
+    "UPDATE hosts SET expires_at = clock_timestamp() + make_interval(secs => $2) WHERE number = $1 RETURNING 1";
+const ENROL: &str = "INSERT INTO hosts VALUES ($1, clock_timestamp() + make_interval(secs => $2))";
+const TAKE_DUTY: &str = "INSERT INTO duties VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+const DESCRIBE_DUTY: &str = "UPDATE duties SET description = $3 WHERE name = $1 AND host = $2 AND description != $3";
+/// A lease does not count as lapsed until its host has had time to find a server that has just started.
+const HOSTS: &str = "SELECT number, (greatest(expires_at, pg_postmaster_start_time() + make_interval(secs => $1)) < clock_timestamp())::int
+                     FROM hosts ORDER BY number";
+const TIME: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint";
+const CUT_OFF: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                       WHERE datname = current_database() AND application_name = 'stepwell ' || $1::bigint";
+const STRIKE_OFF: &str = "DELETE FROM hosts WHERE number = $1 AND (expires_at < clock_timestamp() OR number = $2)";
+const FREE_RUNS: &str = "UPDATE runs SET due_at = 0, generation = generation + 1 WHERE key = ANY (ARRAY (
+                             SELECT key FROM runs WHERE host = $1 AND due_at = 9223372036854775807
+                             AND NOT EXISTS (SELECT FROM hosts WHERE number = $1) ORDER BY key + 0 FOR UPDATE))";
+const NOTIFY: &str = "SELECT pg_notify('stepwell', $1)";
+
+pub struct Line {
+    host: HostNumber,
+    lease: Duration,
+    connector: Connector,
+    pool: Pool,
+    /// `None` after any failure.
+    connection: tokio::sync::Mutex<Option<Connection>>,
+    state: Mutex<State>,
+    opened: Instant,
+    /// The database's time at `opened`, in microseconds, by the latest reading.
+    opened_at: AtomicU64,
+    untold: Mutex<String>,
+    has_untold: Notify,
+    hosts_changed: Arc<Notify>,
+    heard: (mpsc::Sender<String>, tokio::sync::Mutex<mpsc::Receiver<String>>),
+}
+
+#[derive(Default)]
+struct State {
+    /// Set while this host wants a lease: the duties that it offers to do, each with its description.
+    offers: Option<BTreeMap<String, String>>,
+    duties: BTreeSet<String>,
+    hosts: Arc<[HostNumber]>,
+    /// When the last renewal was sent.
+    renewed: Option<Instant>,
+    /// When this host last found that it had been out of touch. Others may have been too, so it frees nothing at once.
+    returned: Option<Instant>,
+    lapses: u64,
+}
+
+impl Line {
+    pub async fn open(
+        connector: Connector,
+        pool: Pool,
+        host: HostNumber,
+        lease: Duration,
+    ) -> Result<(Arc<Self>, AbortOnDropHandle<()>)> {
+        let (hear, heard) = mpsc::channel(UNHEARD);
+        let line = Arc::new(Self {
+            host,
+            lease,
+            connector,
+            pool,
+            connection: None.into(),
+            state: Mutex::default(),
+            opened: Instant::now(),
+            opened_at: 0.into(),
+            untold: Mutex::default(),
+            has_untold: Notify::new(),
+            hosts_changed: Arc::default(),
+            heard: (hear, heard.into()),
+        });
+        line.beat().await?;
+        let kept = line.clone();
+        let keeping =
+            tokio::spawn(
+                async move { match futures::future::join(kept.keep_beating(), kept.keep_telling()).await.0 {} },
+            );
+        Ok((line, AbortOnDropHandle::new(keeping)))
+    }
+
+    async fn keep_beating(self: &Arc<Self>) -> Infallible {
+        let (mut is_failing, mut freeing) = (false, None::<AbortOnDropHandle<()>>);
+        loop {
+            let _ = tokio::time::timeout(
+                if is_failing { RETRY_DELAY } else { self.lease / BEATS },
+                self.hosts_changed.notified(),
+            )
+            .await;
+            let lapsed = self.beat().await;
+            match (std::mem::replace(&mut is_failing, lapsed.is_err()), &lapsed) {
+                (false, Err(error)) => tracing::warn!("the database is out of reach: {error}"),
+                (true, Ok(_)) => tracing::info!("the database is back"),
+                _ => {}
+            }
+            // In a task, since it may wait for locks, and the next renewal must not.
+            if let Some(host) =
+                lapsed.unwrap_or_default().filter(|_| freeing.as_ref().is_none_or(|task| task.is_finished()))
+            {
+                let line = self.clone();
+                freeing = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                    tracing::warn!("the lease of host {host} has lapsed, so its runs go on elsewhere");
+                    line.free(host).await.unwrap_or_else(|error| tracing::warn!("they wait: {error}"));
+                })));
+            }
+        }
+    }
+
+    async fn keep_telling(&self) -> Infallible {
+        loop {
+            self.has_untold.notified().await;
+            if self.tell_untold().await.is_err() {
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+        }
+    }
+
+    async fn tell_untold(&self) -> Result<()> {
+        self.with_connection(async |connection| {
+            let text = std::mem::take(&mut *self.untold.lock());
+            let payloads = if text.is_empty() { Vec::new() } else { notices::split(self.host, &text) };
+            let mut statements = Vec::from_iter(payloads.iter().map(|payload| own!(NOTIFY, payload)));
+            if statements.len() > 1 {
+                statements.insert(0, own!("BEGIN"));
+                statements.push(own!("COMMIT"));
+            }
+            Ok(connection.run(&statements).await.map(drop)?)
+        })
+        .await
+    }
+
+    async fn with_connection<T>(&self, work: impl AsyncFnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut kept = self.connection.lock().await;
+        let attempt = async {
+            let mut connection = match kept.take().filter(Connection::is_usable) {
+                Some(connection) => connection,
+                None => self.listen().await?,
+            };
+            work(&mut connection).await.inspect(|_| *kept = Some(connection))
+        };
+        tokio::time::timeout(self.lease / 2, attempt)
+            .await
+            .unwrap_or_else(|_| Err(StoreError("PostgreSQL does not answer".into())))
+    }
+
+    async fn listen(&self) -> Result<Connection> {
+        let (mut join, heard, hosts_changed) =
+            (notices::joiner(self.host), self.heard.0.clone(), self.hosts_changed.clone());
+        let hear = move |notification: tokio_postgres::Notification| {
+            let Some(text) = join(notification.payload()) else { return };
+            text.is_empty().then(|| hosts_changed.notify_one());
+            let _ = heard.try_send(text);
+        };
+        let connection = self.connector.connect(hear).await?;
+        Ok(connection.client.batch_execute("LISTEN stepwell").await.map(|()| connection)?)
+    }
+
+    /// Gives a host whose lease has lapsed, if this one should free its runs.
+    async fn beat(&self) -> Result<Option<HostNumber>> {
+        self.with_connection(async |connection| {
+            let (sent, offers, seconds) = (Instant::now(), self.state.lock().offers.clone(), self.lease.as_secs_f64());
+            if offers.is_some() && connection.query(own!(RENEW, self.host, seconds)).await?.is_empty() {
+                // Counted first, in case the reply to the next statement is lost.
+                self.note_lapse();
+                connection.query(own!(ENROL, self.host, seconds)).await?;
+            }
+            let offered = offers
+                .iter()
+                .flatten()
+                .flat_map(|(duty, text)| [TAKE_DUTY, DESCRIBE_DUTY].map(|sql| own!(sql, duty, self.host, text)));
+            let reads = [own!("SELECT name FROM duties WHERE host = $1", self.host), own!(HOSTS, seconds)];
+            let mut replies = connection.run(&Vec::from_iter(offered.chain(reads))).await?;
+            let (hosts, duties) = (replies.pop().unwrap_or_default(), replies.pop().unwrap_or_default());
+            let read = |row: &dyn Row| Ok((row.get(0)?, row.get(1)?));
+            let hosts = hosts.iter().map(|row| read(row)).collect::<Result<Vec<(HostNumber, bool)>>>()?;
+            self.read_time(connection).await?;
+
+            let mut state = self.state.lock();
+            state.duties = duties.iter().map(|row| row.get(0)).collect();
+            state.hosts = hosts.iter().map(|&(host, _)| host).collect();
+            let earlier = std::mem::replace(&mut state.renewed, offers.as_ref().map(|_| sent));
+            if earlier.is_some_and(|earlier| earlier.elapsed() > self.lease / 2) {
+                state.returned = Some(sent);
+            }
+            let is_settled =
+                offers.is_some() && state.returned.is_none_or(|returned| returned.elapsed() > self.lease / 2);
+            Ok(hosts
+                .into_iter()
+                .find(|&(host, has_lapsed)| is_settled && has_lapsed && host != self.host)
+                .map(|(host, _)| host))
+        })
+        .await
+    }
+
+    fn note_lapse(&self) {
+        let mut state = self.state.lock();
+        if state.renewed.is_some() {
+            tracing::warn!("this host's lease had lapsed, so others have its runs; it takes a new one");
+            state.lapses += 1;
+        }
+    }
+
+    /// The reading counts as of its arrival, so this clock is never ahead of the database's.
+    async fn read_time(&self, connection: &mut Connection) -> Result<()> {
+        let (asked, rows) = (Instant::now(), connection.query(own!(TIME)).await?);
+        let opened_at =
+            rows[0].get::<_, i64>(0).cast_unsigned().saturating_sub(self.opened.elapsed().as_micros() as u64);
+        // A slow reading says less than the one before it did.
+        if asked.elapsed() < RETRY_DELAY {
+            self.opened_at.store(opened_at, Relaxed);
+        } else {
+            self.opened_at.fetch_max(opened_at, Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn free(&self, host: HostNumber) -> Result<()> {
+        let mut connection = self.pool.get().await?;
+        if host != self.host {
+            // A frozen host may hold locks. Without the right to end its connections, they time out.
+            let _ = connection.query(own!(CUT_OFF, host)).await;
+        }
+        let notice = notices::split(NOBODY, "");
+        let statements = [
+            own!("BEGIN"),
+            own!(STRIKE_OFF, host, self.host),
+            own!(FREE_RUNS, host),
+            own!(NOTIFY, &notice[0]),
+            own!("COMMIT"),
+        ];
+        connection.is_spoiled = true;
+        connection.run(&statements).await?;
+        connection.is_spoiled = false;
+        Ok(())
+    }
+
+    /// With a beat to spare, for clocks that run at slightly different rates.
+    fn has_lease(&self, state: &State) -> bool {
+        state.offers.is_some()
+            && state.renewed.is_some_and(|renewed| renewed.elapsed() < self.lease - self.lease / BEATS)
+    }
+}
+
+#[async_trait]
+impl Peers for Line {
+    async fn join(&self, duties: Vec<String>) -> Result<()> {
+        self.state.lock().offers = Some(duties.into_iter().map(|duty| (duty, String::new())).collect());
+        self.beat().await?;
+        Ok(self.pool.get().await?.query(own!(NOTIFY, &notices::split(NOBODY, "")[0])).await.map(drop)?)
+    }
+
+    async fn leave(&self) {
+        let had_lease = self.state.lock().offers.take().is_some();
+        let farewell = async {
+            // This also waits out a beat that is under way, which could otherwise enrol the host again.
+            let told = self.tell_untold().await;
+            if had_lease { self.free(self.host).await } else { told }
+        };
+        if !matches!(tokio::time::timeout(LONGEST_FAREWELL, farewell).await, Ok(Ok(()))) && had_lease {
+            tracing::warn!("the database is out of reach, so other hosts wait for this one's lease to lapse");
+        }
+    }
+
+    fn lapses(&self) -> Option<u64> {
+        let state = self.state.lock();
+        self.has_lease(&state).then_some(state.lapses)
+    }
+
+    fn hosts(&self) -> (HostNumber, Arc<[HostNumber]>) {
+        (self.host, self.state.lock().hosts.clone())
+    }
+
+    fn holds(&self, duty: &str) -> bool {
+        let state = self.state.lock();
+        self.has_lease(&state) && state.duties.contains(duty)
+    }
+
+    fn describe(&self, duty: &str, text: String) {
+        self.state.lock().offers.as_mut().map(|offers| offers.insert(duty.into(), text));
+    }
+
+    async fn description(&self, duty: &str) -> Result<Option<String>> {
+        let rows = self.pool.get().await?.query(own!("SELECT description FROM duties WHERE name = $1", duty)).await?;
+        Ok(rows.first().map(|row| row.get(0)))
+    }
+
+    fn tell(&self, text: &str) {
+        let mut untold = self.untold.lock();
+        if untold.len() < UNTOLD_BYTES {
+            untold.push_str(text);
+            self.has_untold.notify_one();
+        }
+    }
+
+    async fn hear(&self) -> String {
+        self.heard.1.lock().await.recv().await.expect("the line has a sender")
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_micros(self.opened_at.load(Relaxed)) + self.opened.elapsed()
+    }
+}

@@ -1,0 +1,104 @@
+//! The first connection: its refusals in plain words, and migrations.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use tokio_postgres::error::SqlState;
+
+use super::address::Database;
+use super::commit::LOCK_CLASS;
+use super::connection::{Connection, Connector};
+use super::dialect::cause_of;
+use crate::model::rows::HostNumber;
+
+/// Each takes the schema up by one version. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+/// For a server that takes the connection and then says nothing.
+const LONGEST_GREETING: Duration = Duration::from_secs(15);
+
+/// Why a database could not be opened. Its data is as it was.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {database}: {cause}")]
+pub struct DatabaseError {
+    database: Database,
+    cause: String,
+}
+
+impl DatabaseError {
+    pub(in crate::store) fn new(database: &Database, error: impl Into<anyhow::Error>) -> Self {
+        let error = error.into();
+        let cause = error
+            .downcast_ref()
+            .map_or_else(|| format!("{error:#}"), |error| format!("{}; {}", cause_of(error), remedy(error)));
+        Self { database: database.clone(), cause }
+    }
+}
+
+fn remedy(error: &tokio_postgres::Error) -> &'static str {
+    match error.code() {
+        Some(&SqlState::INVALID_PASSWORD) => "check the URL's user and password",
+        Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION) => {
+            "check the URL's user and `sslmode`, and the server's pg_hba.conf"
+        }
+        Some(&SqlState::INVALID_CATALOG_NAME) => "create it, or name another in the URL",
+        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+            "the user needs CONNECT and CREATE on the database, or must own its schema `stepwell`"
+        }
+        Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => "connect to the primary",
+        Some(_) => "see the server's log",
+        None => "check the URL's host, port, password and `sslmode`, and that the server is running",
+    }
+}
+
+/// Connects, brings the schema up to date, and draws a number for this host.
+pub async fn prepare(
+    database: &Database,
+    longest_pause: Duration,
+) -> Result<(Connection, Connector, HostNumber), DatabaseError> {
+    let prepared = async {
+        let connector = Connector { address: database.address()?, name: "stepwell".into(), longest_pause };
+        let connection = tokio::time::timeout(LONGEST_GREETING, connector.connect(drop)).await;
+        let mut connection = connection
+            .map_err(|_| anyhow!("it does not answer as PostgreSQL does; check the URL's host and port"))??;
+        let host = migrate(&mut connection.client).await?;
+        anyhow::Ok((connection, Connector { name: format!("stepwell {host}"), ..connector }, host))
+    };
+    prepared.await.map_err(|error| DatabaseError::new(database, error))
+}
+
+async fn migrate(client: &mut tokio_postgres::Client) -> anyhow::Result<HostNumber> {
+    let transaction = client.transaction().await?;
+    transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock({LOCK_CLASS}, 0)")).await?;
+    let facts = "SELECT current_setting('server_encoding'), current_setting('fsync'),
+                        EXISTS (SELECT FROM pg_namespace WHERE nspname = 'stepwell'),
+                        EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('stepwell', 'format'))";
+    let facts = transaction.query_one(facts, &[]).await?;
+    let encoding: &str = facts.get(0);
+    ensure!(
+        ["UTF8", "SQL_ASCII"].contains(&encoding),
+        "its encoding is {encoding}; create a database with ENCODING 'UTF8'"
+    );
+    if facts.get::<_, &str>(1) == "off" {
+        tracing::warn!("the database server has `fsync` off, so a crash of its machine may lose runs");
+    }
+    if !facts.get::<_, bool>(2) {
+        transaction.batch_execute("CREATE SCHEMA stepwell").await?;
+    }
+    if !facts.get::<_, bool>(3) {
+        transaction.batch_execute("CREATE TABLE stepwell.format AS SELECT 0 AS version").await?;
+    }
+    let (found, known) = (
+        transaction.query_one("SELECT version FROM stepwell.format", &[]).await?.get::<_, i32>(0) as usize,
+        MIGRATIONS.len(),
+    );
+    ensure!(
+        found <= known,
+        "it has format {found}, from a newer release; this one reads up to {known}, so upgrade stepwell"
+    );
+    for migration in &MIGRATIONS[found..] {
+        transaction.batch_execute(&format!("{migration}; UPDATE format SET version = version + 1")).await?;
+    }
+    let host: i64 = transaction.query_one("SELECT nextval('host_numbers')", &[]).await?.get(0);
+    transaction.commit().await?;
+    Ok(host.cast_unsigned())
+}

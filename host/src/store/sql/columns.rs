@@ -1,0 +1,140 @@
+//! How rows are read.
+
+use super::value::Row;
+use crate::model::relay::RelayRow;
+use crate::model::rows::{
+    ChildRow, Chore, Concurrency, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Wait, WaitKind,
+};
+use crate::model::schedule::ScheduleRow;
+use crate::model::secret::SealedSecret;
+
+use crate::model::token::Token;
+use crate::model::version::Version;
+use crate::store::Result;
+
+/// Starts a query whose rows [`run`] reads.
+macro_rules! select_runs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT key, namespace, id, handler, version, created_at, status, due_at, generation, revision, token,
+                    last_seq, updated_at, unread_events, unread_bytes, error,
+                    (SELECT json_group_object(own.name, own.value) FROM labels own WHERE own.run = key),
+                    (SELECT json_group_object(own.name, json(own.value)) FROM facts own WHERE own.run = key),
+                    (SELECT json_group_object(own.metric, own.amount) FROM usage own WHERE own.run = key),
+                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from, host ",
+            $rest
+        )
+    };
+}
+pub(super) use select_runs;
+
+pub fn run(row: &dyn Row) -> Result<RunRow> {
+    Ok(RunRow {
+        key: row.get(0)?,
+        header: RunHeader {
+            namespace: row.get(1)?,
+            id: row.get(2)?,
+            handler: row.get(3)?,
+            version: row.get(4)?,
+            created_at: row.get(5)?,
+            labels: row.decode::<Option<_>>(16)?.unwrap_or_default(),
+            parent: match row.get(22)? {
+                Some(id) => Some(Parent { key: row.get(21)?, id, depth: row.get(23)? }),
+                None => None,
+            },
+            concurrency: row.get::<Option<_>>(24)?.zip(row.get(25)?).map(|(key, limit)| Concurrency { key, limit }),
+        },
+        status: row.word(6)?,
+        due: row.get(7)?,
+        generation: row.get(8)?,
+        revision: row.get(9)?,
+        token: row.get(10)?,
+        last_seq: row.get(11)?,
+        updated_at: row.get(12)?,
+        unread_events: row.get(13)?,
+        unread_bytes: row.get(14)?,
+        error: row.decode(15)?,
+        replay_from: row.get(19)?,
+        kept_from: row.get(26)?,
+        host: row.get(27)?,
+        slot: row.get(20)?,
+        facts: row.decode::<Option<_>>(17)?.unwrap_or_default(),
+        usage: row.decode::<Option<_>>(18)?.unwrap_or_default(),
+    })
+}
+
+/// Starts a query whose rows [`event`] reads.
+macro_rules! select_events {
+    ($rest:literal) => {
+        concat!("SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events ", $rest)
+    };
+}
+pub(super) use select_events;
+
+pub fn event(row: &dyn Row) -> Result<EventRow> {
+    Ok(EventRow {
+        seq: row.get(0)?,
+        event_type: row.get(1)?,
+        bytes: row.get(2)?,
+        accepted_at: row.get(3)?,
+        key: row.get(4)?,
+        wait: row.get(5)?,
+        consumed: row.get(6)?,
+    })
+}
+
+pub fn wait(row: &dyn Row) -> Result<Wait> {
+    let kind = row.word(1)?;
+    let (event_type, child) = if kind == WaitKind::Child { (None, row.get(3)?) } else { (row.get(3)?, None) };
+    Ok(Wait {
+        operation: row.get(0)?,
+        kind,
+        name: row.get(2)?,
+        event_type,
+        child,
+        deadline: row.get(4)?,
+        prompt: row.value(5)?.as_bytes().map(|_| row.decode(5)).transpose()?,
+    })
+}
+
+pub fn version(row: &dyn Row) -> Result<Version> {
+    Ok(Version {
+        handler: row.get(0)?,
+        version: row.get(1)?,
+        created_at: row.get(2)?,
+        deployment: row.decode(3)?,
+        previous: row.get(4)?,
+    })
+}
+
+pub fn secret(row: &dyn Row) -> Result<SealedSecret> {
+    Ok(SealedSecret { secret: row.decode(0)?, sealed: row.get(1)? })
+}
+
+pub fn token(row: &dyn Row) -> Result<Token> {
+    let role = row.word(2)?;
+    Ok(Token { namespace: row.get(0)?, name: row.get(1)?, role, created_at: row.get(3)?, revoked_at: row.get(4)? })
+}
+
+pub fn relay(row: &dyn Row) -> Result<RelayRow> {
+    Ok(RelayRow { name: row.get(0)?, every_change: row.get(1)? })
+}
+
+pub fn child(row: &dyn Row) -> Result<ChildRow> {
+    let ended = row.get::<Option<_>>(2)?.zip(row.get(3)?);
+    Ok(ChildRow { id: row.get(0)?, key: row.get(1)?, ended })
+}
+
+pub fn chore(row: &dyn Row) -> Result<Chore> {
+    Ok(Chore { id: row.get(0)?, run: row.get(1)?, cancel: row.get(2)? })
+}
+
+pub fn hook(row: &dyn Row) -> Result<(RunKey, HookRow)> {
+    let hook =
+        HookRow { digest: row.get(0)?, operation: row.get(2)?, event_type: row.get(3)?, key_header: row.get(4)? };
+    Ok((row.get(1)?, hook))
+}
+
+pub fn schedule(row: &dyn Row) -> Result<ScheduleRow> {
+    row.decode(0)
+}

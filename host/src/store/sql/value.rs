@@ -1,0 +1,151 @@
+//! The values of columns and parameters, and how the model's turn into them and back.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde::de::value::StrDeserializer;
+use serde::de::{DeserializeOwned, value};
+
+use crate::model::rows::Due;
+use crate::model::time::Timestamp;
+use crate::store::{Result, StoreError};
+
+/// The `due_at` of a run that a host is executing.
+pub const OWNED: i64 = i64::MAX;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value<'a> {
+    Null,
+    /// Counts stay below the sign bit, and tokens just keep their bits. False and true are 0 and 1.
+    Int(i64),
+    Real(f64),
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+    /// Too large to copy.
+    Shared(bytes::Bytes),
+}
+
+impl Value<'_> {
+    /// The bytes of its JSON.
+    pub fn encoded(value: &impl Serialize) -> Self {
+        Self::Bytes(serde_json::to_vec(value).expect("the host's values have string keys").into())
+    }
+
+    pub fn into_owned(self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Int(int) => Value::Int(int),
+            Self::Real(real) => Value::Real(real),
+            Self::Text(text) => Value::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Value::Bytes(bytes.into_owned().into()),
+            Self::Shared(bytes) => Value::Shared(bytes),
+        }
+    }
+
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Text(text) => Some(text.as_bytes()),
+            Self::Bytes(bytes) => Some(bytes),
+            Self::Shared(bytes) => Some(bytes),
+            Self::Null | Self::Int(_) | Self::Real(_) => None,
+        }
+    }
+}
+
+macro_rules! into_value {
+    ($($type:ty => |$given:pat_param| $value:expr;)*) => {$(
+        impl<'a> From<$type> for Value<'a> {
+            fn from($given: $type) -> Self {
+                $value
+            }
+        }
+    )*};
+}
+
+into_value! {
+    i64 => |int| Self::Int(int);
+    u64 => |int| Self::Int(int.cast_signed());
+    u32 => |int| Self::Int(int.into());
+    usize => |count| Self::Int(count.try_into().unwrap_or(i64::MAX));
+    bool => |flag| Self::Int(flag.into());
+    f64 => |real| Self::Real(real);
+    Timestamp => |time| time.millis().into();
+    &'a str => |text| Self::Text(text.into());
+    &'a String => |text| Self::Text(text.into());
+    &'a [u8] => |bytes| Self::Bytes(bytes.into());
+    Due => |due| match due {
+        Due::Never => Self::Null,
+        Due::At(time) => time.into(),
+        Due::Owned => Self::Int(OWNED),
+    };
+}
+
+impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+pub trait FromValue: Sized {
+    fn from_value(value: Value) -> Option<Self>;
+}
+
+macro_rules! from_value {
+    ($($type:ty => |$pattern:pat_param| $value:expr;)*) => {$(
+        impl FromValue for $type {
+            fn from_value(value: Value) -> Option<Self> {
+                if let $pattern = value { $value } else { None }
+            }
+        }
+    )*};
+}
+
+from_value! {
+    u64 => |Value::Int(int)| Some(int.cast_unsigned());
+    u32 => |Value::Int(int)| int.try_into().ok();
+    bool => |Value::Int(int)| Some(int != 0);
+    Timestamp => |Value::Int(int)| Some(Timestamp::from_millis(int.cast_unsigned()));
+    String => |Value::Text(text)| Some(text.into());
+    Vec<u8> => |Value::Bytes(bytes)| Some(bytes.into());
+    [u8; 32] => |Value::Bytes(bytes)| bytes[..].try_into().ok();
+}
+
+impl FromValue for Due {
+    fn from_value(value: Value) -> Option<Self> {
+        match value {
+            Value::Null => Some(Self::Never),
+            Value::Int(OWNED) => Some(Self::Owned),
+            time => Timestamp::from_value(time).map(Self::At),
+        }
+    }
+}
+
+impl<T: FromValue> FromValue for Option<T> {
+    fn from_value(value: Value) -> Option<Self> {
+        if value == Value::Null { Some(None) } else { T::from_value(value).map(Some) }
+    }
+}
+
+pub trait Row {
+    fn value(&self, column: usize) -> Result<Value<'_>>;
+}
+
+impl dyn Row + '_ {
+    pub fn get<T: FromValue>(&self, column: usize) -> Result<T> {
+        T::from_value(self.value(column)?).ok_or_else(|| unreadable("it has the wrong type"))
+    }
+
+    /// For a column of JSON. SQL's null counts as JSON's.
+    pub fn decode<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
+        serde_json::from_slice(self.value(column)?.as_bytes().unwrap_or(b"null")).map_err(unreadable)
+    }
+
+    /// For an enum that is kept as the name of its variant.
+    pub fn word<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
+        T::deserialize(StrDeserializer::<value::Error>::new(&self.get::<String>(column)?)).map_err(unreadable)
+    }
+}
+
+pub fn unreadable(cause: impl std::fmt::Display) -> StoreError {
+    StoreError(format!("a stored value cannot be read ({cause}), so upgrade stepwell, or restore a backup"))
+}

@@ -1,0 +1,208 @@
+//! The one write for runs, as statements: those that check it, and those that apply it.
+
+use super::value::Value;
+use super::{Statement, sql, text};
+use crate::model::Seq;
+use crate::model::relay::{Cursor, RelayRow};
+use crate::model::rows::{Changes, ChildChange, Due, Expect, HostNumber, RunHeader, Status, Trim, Write};
+use crate::store::{Group, Verdict};
+
+/// What a write expects. Every check comes before any change, so a conflict has nothing to undo.
+pub struct Checks<'a> {
+    /// None of these may give a row.
+    pub absent: Vec<Statement<'a>>,
+    /// This must give the end of the run's journal.
+    pub present: Option<Statement<'a>>,
+}
+
+pub fn checks(Write { run, expect, changes, .. }: &Write) -> Checks<'_> {
+    let header = if let Expect::Absent(header) = expect { Some(header) } else { None };
+    let key = header.and_then(|header| Some(&header.concurrency.as_ref()?.key));
+    let slot = changes.slot.map(|slot| sql!(SLOT_TAKEN, *run, slot, header.map(|header| &header.namespace), key));
+    let id = header.map(|header| sql!(RUN_TAKEN, *run, &header.namespace, &header.id));
+    let present = match *expect {
+        Expect::Present { generation, revision } => Some(sql!(CHECK_RUN, *run, generation, revision)),
+        Expect::Absent(_) | Expect::Nothing => None,
+    };
+    Checks { absent: slot.into_iter().chain(id).collect(), present }
+}
+
+/// Collects the statements that apply writes which have passed their checks.
+pub struct Plan<'a> {
+    pub statements: Vec<Statement<'a>>,
+    pub relays: &'a [RelayRow],
+    pub host: HostNumber,
+}
+
+impl<'a> Plan<'a> {
+    /// `ends` has the end of each run's journal, unless a check has failed.
+    pub fn apply_group(&mut self, group: &'a Group, ends: Option<Vec<Seq>>) -> Verdict {
+        let Some(ends) = ends else { return Verdict::Conflict };
+        Verdict::Committed(group.iter().zip(ends).map(|(write, end)| self.apply(write, end)).collect())
+    }
+
+    fn apply(&mut self, write: &'a Write, end: Seq) -> Seq {
+        let (run, changes, mut last_seq) = (write.run, &write.changes, end);
+        if changes.delete {
+            self.statements.extend(text::DELETE_RUN.iter().map(|&sql| Statement::new(sql, vec![run.into()])));
+            return end;
+        }
+        for segment in &changes.segments {
+            last_seq += segment.entries;
+            self.add(sql!(ADD_SEGMENT, run, last_seq, &segment.bytes[..]));
+        }
+        match &write.expect {
+            Expect::Absent(header) => self.insert_run(write, header, last_seq),
+            Expect::Present { revision, .. } => self.update_run(write, revision.is_some(), last_seq),
+            Expect::Nothing => {
+                self.tidy(write);
+                return end;
+            }
+        }
+        self.change_waits(write);
+        self.change_ties(write, end);
+        changes.replay_from.iter().for_each(|seq| self.add(sql!(SET_REPLAY_FROM, run, end + seq)));
+        for (&name, value) in &changes.facts {
+            self.add(
+                value.as_ref().map_or(sql!(UNSET_FACT, run, name), |value| sql!(SET_FACT, run, name, value.as_str())),
+            );
+        }
+        changes.usage.iter().for_each(|(metric, &amount)| self.add(sql!(ADD_USAGE, run, metric, amount)));
+        for relay in self.relays.iter().filter(|relay| relay.every_change || changes.publishes) {
+            self.add(sql!(ADD_TO_BACKLOG, &relay.name, run, end + changes.copied));
+        }
+        for event in &changes.received {
+            let (seq, key) = (end + event.seq, event.key.as_ref());
+            self.add(sql!(ADD_EVENT, run, seq, &event.event_type, event.bytes, event.accepted_at, key, event.wait));
+        }
+        changes.consumed.iter().for_each(|&seq| self.add(sql!(CONSUME_EVENT, run, seq)));
+        last_seq
+    }
+
+    fn add(&mut self, statement: Statement<'a>) {
+        self.statements.push(statement);
+    }
+
+    fn tidy(&mut self, &Write { run, ref changes, .. }: &'a Write) {
+        if let Some(Trim { kept_from, returned }) = &changes.trim {
+            returned.iter().for_each(|(id, seq)| self.add(sql!(TRIM_CHILD, run, id, *seq)));
+            self.add(sql!(SET_KEPT_FROM, run, *kept_from));
+            self.add(sql!(TRIM_EVENTS, run, *kept_from));
+            self.add(sql!(TRIM_JOURNAL, run, *kept_from));
+        }
+        changes.chore_done.iter().for_each(|&chore| self.add(sql!(STRIKE_CHORE, chore)));
+        if let Some(Cursor { relay, to, status, set_aside }) = &changes.cursor {
+            set_aside.iter().for_each(|refusal| self.add(sql!(SET_ASIDE, relay, Value::encoded(refusal))));
+            self.add(sql!(MOVE_CURSOR, relay, run, *to));
+            self.add(sql!(LEAVE_BACKLOG, relay, run, *to, status.as_str()));
+        }
+    }
+
+    /// Only an owner's write has a token.
+    fn claimant(&self, write: &Write) -> Option<HostNumber> {
+        (write.changes.claim && write.token.is_some()).then_some(self.host)
+    }
+
+    fn insert_run(&mut self, write: &'a Write, header: &'a RunHeader, last_seq: Seq) {
+        let (run, changes) = (write.run, &write.changes);
+        let (status, due) = changes.state.unwrap_or((Status::Pending, Due::Never));
+        let (unread_events, unread_bytes) = growth_of_mailbox(changes);
+        let (error, parent, concurrency) =
+            (changes.error.as_ref(), header.parent.as_ref(), header.concurrency.as_ref());
+        self.add(sql!(
+            ADD_RUN,
+            run,
+            &header.namespace,
+            &header.id,
+            &header.handler,
+            changes.version.unwrap_or(header.version),
+            status.as_str(),
+            due,
+            changes.claim,
+            write.token.unwrap_or(0),
+            last_seq,
+            header.created_at,
+            changes.at,
+            unread_events,
+            unread_bytes,
+            error.map(|error| &error.code),
+            error.map(Value::encoded),
+            status.has_ended(),
+            parent.map(|parent| parent.key),
+            parent.map(|parent| &parent.id),
+            parent.map(|parent| parent.depth),
+            concurrency.map(|concurrency| &concurrency.key),
+            concurrency.map(|concurrency| concurrency.limit),
+            changes.slot,
+            self.claimant(write).unwrap_or(0)
+        ));
+        header.labels.iter().for_each(|(name, value)| self.add(sql!(ADD_LABEL, run, name, value)));
+    }
+
+    /// The state has a statement of its own, since naming an indexed column rewrites its index.
+    fn update_run(&mut self, write: &'a Write, revise: bool, last_seq: Seq) {
+        let (run, changes, host) = (write.run, &write.changes, self.claimant(write));
+        let (events, bytes) = growth_of_mailbox(changes);
+        self.add(sql!(ADVANCE_RUN, run, changes.claim, revise, write.token, last_seq, changes.at, events, bytes, host));
+        changes.version.into_iter().for_each(|version| self.add(sql!(SET_VERSION, run, version)));
+        changes.slot.into_iter().for_each(|slot| self.add(sql!(SET_SLOT, run, slot)));
+        let Some((status, due)) = changes.state else { return };
+        if status.has_ended() {
+            self.add(sql!(SET_ENDED, run));
+            self.add(sql!(DELETE_HOOKS, run));
+        }
+        let error = changes.error.as_ref();
+        self.add(sql!(SET_STATE, run, status.as_str(), due, error.map(|error| &error.code), error.map(Value::encoded)));
+    }
+
+    fn change_waits(&mut self, &Write { run, ref expect, ref changes, .. }: &'a Write) {
+        if changes.close_waits && !matches!(expect, Expect::Absent(_)) {
+            self.add(sql!(CLOSE_WAITS, run));
+        }
+        for (&operation, wait) in &changes.waits {
+            self.add(wait.as_ref().map_or(sql!(CLOSE_WAIT, run, operation), |wait| {
+                let (awaited, prompt) = (wait.event_type.as_ref().or(wait.child.as_ref()), wait.prompt.as_ref());
+                sql!(
+                    OPEN_WAIT,
+                    run,
+                    operation,
+                    wait.kind.as_str(),
+                    &wait.name,
+                    awaited,
+                    wait.deadline,
+                    prompt.map(Value::encoded)
+                )
+            }));
+        }
+    }
+
+    /// Children, hooks and chores. A short run, created and ended in one write, needs no statement here.
+    fn change_ties(&mut self, &Write { run, ref expect, ref changes, .. }: &'a Write, end: Seq) {
+        let new = if let Expect::Absent(header) = expect { Some(header) } else { None };
+        for change in &changes.children {
+            self.add(match change {
+                ChildChange::Started { id, key, detached } => {
+                    sql!(PUT_CHILD, run, id, *key, *detached, Value::Null, Value::Null)
+                }
+                ChildChange::Ended { id, seq, at } => sql!(PUT_CHILD, run, id, 0u64, false, end + seq, *at),
+                ChildChange::Cancel { id } => sql!(CANCEL_CHILD, run, id),
+                ChildChange::CancelAll if new.is_some() => continue,
+                ChildChange::CancelAll => sql!(CANCEL_CHILDREN, run),
+            });
+        }
+        for hook in changes.hooks.iter().filter(|_| !changes.state.is_some_and(|(status, _)| status.has_ended())) {
+            self.add(sql!(ADD_HOOK, &hook.digest[..], run, hook.operation, &hook.event_type, hook.key_header.as_ref()));
+        }
+        if changes.follow_up && new.is_none_or(|header| header.concurrency.is_some()) {
+            self.add(sql!(FOLLOW_UP, run));
+        }
+    }
+}
+
+fn growth_of_mailbox(changes: &Changes) -> (i64, i64) {
+    let received_bytes: u64 = changes.received.iter().map(|event| event.bytes).sum();
+    (
+        changes.received.len() as i64 - changes.consumed.len() as i64,
+        received_bytes as i64 - changes.consumed_bytes as i64,
+    )
+}

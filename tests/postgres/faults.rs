@@ -1,0 +1,115 @@
+//! Three hosts, and what can go wrong between them.
+
+use super::*;
+
+const SHORT_LEASE: &str = "lease = '2s'";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn hosts_that_are_killed_under_load_lose_nothing() {
+    let mut cluster = Cluster::new(SHORT_LEASE).await;
+    let load = cluster.loaded().await;
+    for kill in 0..amount("KILLS", 6) as usize {
+        load.goes_on(30).await;
+        cluster.hosts.remove(0).sigkill().await;
+        cluster.hosts.push(cluster.folders[kill % 3].serve(&[]).await);
+        load.aim_at(&cluster.hosts);
+    }
+    cluster.hosts.remove(0).sigkill().await;
+    let Audit { runs, cut_short, .. } = cluster.audit(load).await;
+    println!("{runs} runs, {cut_short} attempts cut short");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_host_that_was_frozen_past_its_lease_commits_and_sends_nothing_more() {
+    let (cluster, mock) = (Cluster::new(SHORT_LEASE).await, Mock::new().await);
+    let [frozen, other, _] = &cluster.hosts[..] else { panic!() };
+    let load = cluster.loaded().await;
+    frozen.deploy("twice", "probe-rust", mock.allowed()).await;
+    let held = json!([{"op": "fetch", "url": mock.url("/held")}]);
+    let id = frozen
+        .start_handler("twice", json!([mock.step("/second", json!({"first": held, "delay_ms": 0})), wait("go")]))
+        .await;
+    mock.has_seen(1).await;
+    Folder::signal(&frozen.child, "STOP").await;
+    (0..2).for_each(|_| mock.release());
+    other.parked(&id, 2).await;
+    let journal = other.journal(&id).await;
+
+    Folder::signal(&frozen.child, "CONT").await;
+    until("it has a new lease", async || (frozen.get("/healthz").await.status == 200).then_some(())).await;
+    load.goes_on(30).await;
+    load.audit(frozen).await;
+    let is_idle = async || frozen.get("/metrics").await.text.contains(r#"{state="executing"} 0"#);
+    until("it has let go", async || is_idle().await.then_some(())).await;
+    assert_eq!(Vec::from_iter(mock.seen().iter().map(|seen| &*seen.target)), ["/held", "/held", "/second"]);
+    assert_eq!(other.journal(&id).await, journal);
+    assert_eq!(
+        frozen.output(&frozen.start_handler("twice", json!([mock.step("/echo", json!({}))])).await).await,
+        json!(["1"])
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_is_down_for_longer_than_a_lease_costs_no_attempt() {
+    let server = Server::start(&[]);
+    let cluster = Cluster::on(&server.new_database().await, "lease = '4s'").await;
+    let load = cluster.loaded().await;
+    server.order("crash");
+    cluster.hosts[0].post("/v1/runs", json!({"handler": "probe"})).await.refused(503, "unavailable");
+    for host in &cluster.hosts {
+        until("its lease is over", async || host.get("/healthz").await.text.contains("lease").then_some(())).await;
+    }
+    server.order("start");
+    load.goes_on(30).await;
+    assert_eq!(cluster.audit(load).await.cut_short, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_whose_connection_is_cut_takes_effect_once() {
+    let url = Server::shared().new_database().await;
+    let proxy = Proxy::before(&url).await;
+    let cluster = Cluster::on(&proxy.url, "").await;
+    // Now and then a commit is still under way when its host has found the connection cut.
+    let slow = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+                    'BEGIN IF NEW.last_seq % 3 = 0 AND EXISTS (SELECT FROM stepwell.slowly) THEN PERFORM pg_sleep(0.3); END IF; RETURN NULL; END';
+                CREATE TABLE slowly ();
+                CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON journal INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION slow()";
+    query(&url, slow).await;
+    let load = cluster.loaded().await;
+    for (round, tag) in ["BEGIN", "INSERT", "UPDATE", "COMMIT"].repeat(6).into_iter().enumerate() {
+        if round == 16 {
+            query(&url, "INSERT INTO slowly DEFAULT VALUES").await;
+        }
+        proxy.faults.lock().cuts_at = Some(tag);
+        until("it is cut", async || proxy.faults.lock().cuts_at.is_none().then_some(())).await;
+        load.goes_on(2).await;
+    }
+    query(&url, "DELETE FROM slowly").await;
+    assert_eq!(cluster.audit(load).await.cut_short, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_every_notification_lost_runs_still_finish() {
+    let proxy = Proxy::before(&Server::shared().new_database().await).await;
+    proxy.faults.lock().drops_notifications = true;
+    let cluster = Cluster::on(&proxy.url, "").await;
+    let load = cluster.loaded().await;
+    load.goes_on(30).await;
+    assert_eq!(cluster.audit(load).await.cut_short, 0);
+    super::features::steer_from_elsewhere(&cluster).await;
+    assert!(proxy.faults.lock().dropped > 100);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_graceful_stop_hands_runs_and_duties_over_without_waiting_for_the_lease() {
+    let mut cluster = Cluster::new("lease = '1h'").await;
+    let load = cluster.loaded().await;
+    for _ in 0..2 {
+        let mut host = cluster.hosts.remove(0);
+        Folder::signal(&host.child, "TERM").await;
+        assert!(host.child.wait().await.unwrap().success());
+        load.goes_on(10).await;
+    }
+    assert_eq!(cluster.audit(load).await.cut_short, 0);
+    assert_eq!(query(&cluster.url, "SELECT count(*) FROM hosts").await, ["1"]);
+}

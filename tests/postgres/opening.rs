@@ -1,0 +1,126 @@
+//! URLs, rights, TLS and the schema.
+
+use std::time::Duration;
+
+use stepwell::internal::Postgres;
+
+use super::*;
+
+async fn list_runs(url: &str) -> Ran {
+    Folder::bare().run(&["runs", "--database", url]).await
+}
+
+#[tokio::test]
+async fn a_wrong_url_password_or_right_gets_one_plain_message_without_the_password() {
+    let url = Server::shared().new_database().await;
+    query(&url, "CREATE ROLE guest LOGIN PASSWORD 'sesame'").await;
+    let (place, name) = url.rsplit_once('@').unwrap().1.split_once('/').unwrap();
+    let mock = Mock::new().await;
+    for (url, parts) in [
+        (
+            format!("postgres://guest:sesame2@{place}/{name}"),
+            ["password authentication failed", "check the URL's user"],
+        ),
+        (
+            format!("postgres://guest@{place}/{name}?password=sesame2"),
+            ["password authentication failed", "postgres://guest@"],
+        ),
+        (format!("postgres://guest:sesame@{place}/missing"), ["does not exist", "create it"]),
+        (format!("postgres://guest:sesame@{place}/{name}"), ["permission denied", "CREATE"]),
+        (format!("postgres://guest:sesame@{place}/{name}?sslmode=require"), ["TLS", "`sslmode`"]),
+        (format!("postgres://guest:sesame@{place}/{name}?sslmode=yes"), ["`sslmode` must be", "verify-full"]),
+        (format!("postgres://guest:sesame@{place}/{name}?colour=red"), ["colour", "mend the URL"]),
+        (format!("postgres://guest:a/sesame@{place}/{name}"), ["out of place", "%2F"]),
+        (format!("postgres://guest:a@sesame@{place}/{name}"), ["out of place", "%40"]),
+        ("postgres://guest:sesame".into(), ["port", "mend the URL"]),
+        (
+            format!("postgres://guest:sesame@127.0.0.1:{}/x", mock.port),
+            ["cannot use postgres://guest@127.0.0.1", "host"],
+        ),
+        ("mysql://guest:sesame@127.0.0.1/x".into(), ["no PostgreSQL URL", "postgres://USER"]),
+        ("host=127.0.0.1 password=sesame".into(), ["no PostgreSQL URL", "postgres://USER"]),
+    ] {
+        let ran = list_runs(&url).await;
+        ran.fails_with(&parts);
+        assert!(!ran.stderr.contains("sesame") && ran.stderr.lines().count() == 1, "{ran:?}");
+    }
+    let folder = Folder::bare();
+    folder.write("stepwell.toml", "database = postgres://guest:sesame@127.0.0.1/x");
+    let ran = folder.run(&["runs"]).await;
+    assert!(ran.stderr.contains("line 1") && !ran.stderr.contains("sesame"), "{ran:?}");
+
+    query(&url, "CREATE SCHEMA stepwell AUTHORIZATION guest").await;
+    list_runs(&format!("postgres://guest:sesame@{place}/{name}")).await.ok();
+}
+
+#[tokio::test]
+async fn each_sslmode_checks_what_libpq_s_does() {
+    let folder = Folder::bare();
+    for name in ["server", "other"] {
+        let mut params = rcgen::CertificateParams::new(["localhost".into()]).unwrap();
+        params.distinguished_name.push(rcgen::DnType::CommonName, name);
+        let key = rcgen::KeyPair::generate().unwrap();
+        folder.write(&format!("{name}.crt"), params.self_signed(&key).unwrap().pem());
+        folder.write(&format!("{name}.key"), key.serialize_pem());
+    }
+    folder.write("more.conf", "ssl = on");
+    folder.write("pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256");
+    let server =
+        Server::start(&["server.crt", "server.key", "more.conf", "pg_hba.conf"].map(|name| folder.path().join(name)));
+    for (host, mode, root, refusal) in [
+        ("127.0.0.1", "disable", "", Some("no encryption")),
+        ("127.0.0.1", "allow", "", None),
+        ("127.0.0.1", "prefer", "", None),
+        ("127.0.0.1", "require", "", None),
+        ("127.0.0.1", "require", "other.crt", Some("UnknownIssuer")),
+        ("127.0.0.1", "verify-ca", "", Some("`sslrootcert`")),
+        ("127.0.0.1", "verify-ca", "other.crt", Some("UnknownIssuer")),
+        ("127.0.0.1", "verify-ca", "server.crt", None),
+        ("127.0.0.1", "verify-full", "server.crt", Some("not valid for name")),
+        ("localhost", "verify-full", "server.crt", None),
+        ("localhost", "verify-full", "system", Some("UnknownIssuer")),
+    ] {
+        let root = if root.is_empty() { String::new() } else { format!("&sslrootcert={root}") };
+        let url = format!("{}/postgres?sslmode={mode}{root}", server.url.replace("127.0.0.1", host));
+        let ran =
+            Ran::of(folder.command(&["runs", "--database", &url]).env("HOME", folder.path()).spawn().unwrap()).await;
+        assert!(refusal.map_or(ran.code == Some(0), |refusal| ran.stderr.contains(refusal)), "{mode} {root}: {ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn hosts_that_start_together_migrate_once_and_refuse_a_newer_schema() {
+    let url = Server::shared().new_database().await;
+    futures::future::join_all((0..6).map(|_| list_runs(&url))).await.into_iter().for_each(|ran| drop(ran.ok()));
+    assert_eq!(query(&url, "UPDATE format SET version = version + 998 RETURNING version").await, ["999"]);
+    list_runs(&url).await.fails_with(&["format 999", "upgrade stepwell"]);
+}
+
+#[tokio::test]
+async fn commands_find_a_host_by_its_folder_or_use_the_database_themselves() {
+    let (url, folder) = (Server::shared().new_database().await, Folder::new());
+    folder.copy("probe-rust", "probe");
+    assert_eq!(
+        folder.run(&["run", "probe.wasm", "--id", "own", "--input", "[]", "--database", &url]).await.ok(),
+        "[]\n"
+    );
+    let _hosts = [folder.serve(&["--database", &url]).await, folder.serve(&["--database", &url]).await];
+    assert_mentions(folder.run(&["runs"]).await.ok(), &["own"]);
+    folder.run(&["backup", "b.db"]).await.fails_with(&["pg_dump"]);
+    assert!(!folder.data().join("stepwell.db").exists());
+}
+
+#[tokio::test]
+async fn each_statement_uses_the_index_that_it_was_written_for() {
+    let url = Server::shared().new_database().await;
+    let plans =
+        Postgres::open(&stepwell::Database::new(url), Duration::from_secs(10)).await.unwrap().plans().await.unwrap();
+    let is_wrong = |(sql, plan): &&(String, String)| {
+        let mut named = sql.split("INDEXED BY ").skip(1).filter_map(|rest| rest.split_whitespace().next());
+        // SQLite's one index also serves the queue, in the order of its keys.
+        let is_used = |index| plan.contains(index) || (index == "runs_by_slot" && plan.contains("runs_queued"));
+        plan.contains("Seq Scan") || (sql.contains("ORDER BY") && plan.contains("Sort")) || !named.all(is_used)
+    };
+    let wrong = Vec::from_iter(plans.iter().filter(is_wrong).map(|(sql, plan)| format!("{sql}\n{plan}")));
+    assert!(plans.len() > 80 && wrong.is_empty(), "{}", wrong.join("\n"));
+}
