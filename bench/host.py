@@ -78,6 +78,17 @@ class Host:
 
 
 @asynccontextmanager
+async def postgres(*files: Path) -> AsyncIterator[str]:
+    """Gives the URL of a database on a new server."""
+    server = await asyncio.create_subprocess_exec(TARGET.parent / "scripts/postgres", *files, stdin=-1, stdout=-1)
+    assert server.stdout
+    try:
+        yield f"{(await server.stdout.readline()).decode().strip()}/postgres"
+    finally:
+        await server.communicate(b"")
+
+
+@asynccontextmanager
 async def serving(settings: str = "", prefix: str = "", **variables: str) -> AsyncIterator[Host]:
     """`prefix` is a command to run the host under."""
     with TemporaryDirectory(dir=TARGET) as folder:

@@ -3,10 +3,11 @@
 import asyncio
 import sys
 
+import database
 import features
 import growth
 
-CASES = {case.__name__: case for case in features.CASES + growth.CASES}
+CASES = {case.__name__: case for case in features.CASES + growth.CASES + database.CASES}
 
 if unknown := set(sys.argv[1:]) - set(CASES):
     sys.exit(f"there is no case {min(unknown)}; those are peers, {', '.join(CASES)}")

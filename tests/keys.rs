@@ -55,13 +55,14 @@ async fn racing_starts_on_two_hosts_never_pass_the_limit() {
 async fn a_holder_that_ends_just_as_a_run_queues_does_not_strand_it() {
     let host = Inside::rust().await;
     start(&host, "a", 1).await;
-    let (other, held) = (host.beside(true).await, host.store.hold_entry("run.created"));
+    let other = host.beside(true).await;
+    let held = other.store.hold_entry("run.created");
     let end_holder = async {
         let _held = held.await;
-        other.order("a", "cancel", json!({"force": true})).await;
-        until("its chore is done", async || other.chores().await.is_empty().then_some(())).await;
+        host.order("a", "cancel", json!({"force": true})).await;
+        until("its chore is done", async || host.chores().await.is_empty().then_some(())).await;
     };
-    tokio::join!(start(&host, "b", 1), end_holder);
+    tokio::join!(start(&other, "b", 1), end_holder);
     host.parked("b", 1).await;
 }
 

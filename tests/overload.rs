@@ -149,3 +149,18 @@ async fn neither_a_graceful_stop_nor_a_death_after_headway_counts_against_a_run(
     }
     assert_eq!(host.output(&id).await, json!([vec!["1"; 8]]));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn callers_that_wait_for_runs_with_large_inputs_keep_nobody_out() {
+    let host = Inside::rust().await;
+    let mut waiting = Vec::new();
+    for number in 0..70 {
+        let (api, new) = (
+            Api::clone(&host),
+            json!({"handler": "probe", "id": number.to_string(), "input": [wait("never"), step("x".repeat(MIB - 100))]}),
+        );
+        waiting.push(tokio::spawn(async move { api.post("/v1/runs?wait=1h", new).await.status }));
+        host.reaches(&number.to_string(), "waiting").await;
+    }
+    assert!(!waiting.iter().any(|call| call.is_finished()));
+}

@@ -35,9 +35,9 @@ parked_and_evicted! {
         let id = host.start(json!([timed_wait("go", 100)])).await;
         host.parked(&id, 1).await;
         let outsider = host.beside(false).await;
-        let (sending, timing_out) = (outsider.store.hold_entry("event.received"), host.store.hold_entry("wait.elapsed"));
-        host.clock.advance(100);
-        let (_, timing_out) = tokio::join!(outsider.send(&id, "go", 1), async {
+        let (sending, timing_out) = (outsider.store.hold_entry("event.received"), host.store.hold(|write| write.changes.claim));
+host.clock.advance(100);
+let (_, timing_out) = tokio::join!(outsider.send(&id, "go", 1), async {
             let _sending = sending.await;
             host.clock.advance(1);
             timing_out.await

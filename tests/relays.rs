@@ -127,6 +127,7 @@ async fn a_backlog_is_kept_by_a_host_without_the_relay_until_that_is_deleted() {
     let again = first.beside(true).await;
     caught_up(&again).await;
     assert_eq!(payloads(&mock), json!([1]));
+    again.host.stop().await;
     without.call("DELETE", "/v1/relays/hook", ()).await.expect(204);
     without.call("DELETE", "/v1/relays/hook", ()).await.refused(404, "relay-not-found");
 }

@@ -83,3 +83,12 @@ async fn an_unmet_expectation_is_named() {
     }
     assert_fails(Folder::bare().run(&["test"]).await, &["there is no", "scenarios"]);
 }
+
+#[tokio::test]
+async fn equal_requests_of_one_wave_may_get_different_replies() {
+    let (folder, ticket) = (Folder::new(), json!({"op": "step", "do": {"op": "fetch", "url": "https://shop.test/"}}));
+    let replies = ["1", "2"].map(|text| json!({"url": "https://shop.test/", "text": text}));
+    folder.copy("probe-rust", "probe");
+    folder.write("s.json", json!({"input": [{"op": "all", "ops": [ticket, ticket]}], "replies": replies, "expect": {"output": [["1", "2"]]}}).to_string());
+    folder.run(&["test", "probe.wasm", "--scenario", "s.json", "--allow-http", "https://shop.test"]).await.ok();
+}

@@ -100,3 +100,16 @@ async fn a_group_commits_whole_or_not_at_all_and_spares_the_rest_of_its_batch() 
     let (a, b) = (host.row(&ids[0]).await, host.row(&ids[1]).await);
     assert_eq!([a.generation, a.revision, b.generation, b.revision], [1, 1, 1, 0]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_whose_creation_outlasts_a_poll_goes_on() {
+    let host = Inside::rust().await;
+    let creating = host.store.hold_entry("run.created");
+    let ops = json!([{"op": "repeat", "times": 300, "ops": [{"op": "step", "work_ms": 5}]}]);
+    let (output, ()) = tokio::join!(host.probe(ops), async {
+        let _creating = creating.await;
+        // The poll is on real time, and leaves no sign.
+        tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+    });
+    assert_eq!(output[0].as_array().unwrap().len(), 300);
+}

@@ -115,6 +115,8 @@ async fn a_token_acts_in_its_own_namespace_and_the_journal_names_it() {
     let url = ada.entry(&id, "hook.created", 1).await["url"].take();
     ada.post(url.as_str().unwrap().strip_prefix(&host.url).unwrap(), "").await.expect(202);
 
+    let fork = ada.verb(&id, "fork", json!({"from": 1})).await.expect(201)["id"].take();
+    assert_eq!(ada.entry(fork.as_str().unwrap(), "run.forked", 1).await["by"], "ada");
     let by = async |kind| column(&ada.entries(&id, kind).await, "by");
     assert_eq!(
         json!([by("run.created").await, by("event.received").await, by("control.requested").await]),

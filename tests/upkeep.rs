@@ -89,6 +89,7 @@ async fn verify_names_each_kind_of_damage() {
         ("UPDATE runs SET unread_bytes = 7", "mailbox size"),
         ("UPDATE events SET consumed = 1", "events"),
         ("DELETE FROM waits", "waits"),
+        ("UPDATE runs SET status = 'pending' WHERE id = 'hurt'", "due time"),
         ("DELETE FROM hooks", "hooks"),
         ("DELETE FROM children", "children"),
         ("DELETE FROM facts", "facts"),

@@ -1,6 +1,7 @@
 /** A fresh folder, and the processes of the one system that runs in it. */
 
 import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -40,6 +41,7 @@ export class Site {
   readonly #folder: string;
   /** Each leads a process group of its own, so its id names its whole tree. */
   readonly #children: ChildProcess[] = [];
+  #server?: ChildProcess;
 
   constructor(name: string) {
     this.home = `${process.env.PEERS_HOME}/${name}`;
@@ -63,6 +65,13 @@ export class Site {
     });
   }
 
+  /** Gives a URL. The server lasts until its input ends, and does not count in `mib`. */
+  async postgres(): Promise<string> {
+    const server = spawn("scripts/postgres", { stdio: ["pipe", "pipe", "inherit"] });
+    this.#server = server;
+    return `${String((await once(server.stdout, "data"))[0]).trim()}/postgres`;
+  }
+
   mib(): number {
     return statuses(this.#children).reduce((sum, status) => sum + field(status, "VmRSS") / 1024, 0);
   }
@@ -72,6 +81,7 @@ export class Site {
   }
 
   close(): void {
+    this.#server?.stdin?.end();
     const leaders = this.#children.splice(0);
     for (const leader of leaders) if (leader.pid && statuses([leader]).length > 0) process.kill(-leader.pid, "SIGKILL");
     // Until their files are free.

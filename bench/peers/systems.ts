@@ -23,8 +23,8 @@ interface Run {
   ended_at?: string | null;
 }
 
-async function stepwell(site: Site, language: string): Promise<System> {
-  site.launch(resolve("target/release/stepwell"), ["serve", "--listen", "127.0.0.1:7230", "--data", "data"]);
+async function stepwell(site: Site, language: string, variables: Record<string, string> = {}): Promise<System> {
+  site.launch(resolve("target/release/stepwell"), ["serve", "--listen", "127.0.0.1:7230", "--data", "data"], variables);
   const call = client(7230);
   const deployed: Record<string, Promise<unknown>> = {};
   await until(() => call("GET", "/healthz"), true);
@@ -117,6 +117,7 @@ export const SYSTEMS: Record<string, (site: Site) => Promise<System>> = {
   stepwell: (site) => stepwell(site, "rust"),
   "stepwell-typescript": (site) => stepwell(site, "typescript"),
   "stepwell-python": (site) => stepwell(site, "python"),
+  "stepwell-postgres": async (site) => stepwell(site, "rust", { STEPWELL_DATABASE: await site.postgres() }),
   restate,
   dbos: (site) => bridged(site, `${site.home}/venv/bin/python`, ["dbos_app.py"], 7300),
   temporal,

@@ -113,3 +113,22 @@ async fn a_graceful_stop_hands_runs_and_duties_over_without_waiting_for_the_leas
     assert_eq!(cluster.audit(load).await.cut_short, 0);
     assert_eq!(query(&cluster.url, "SELECT count(*) FROM hosts").await, ["1"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_host_that_drains_gives_its_duties_up_and_still_hears_of_its_runs() {
+    let (mut cluster, mock) = (Cluster::new("lease = '1h'").await, Mock::new().await);
+    cluster.hosts[0].deploy("probe", "probe-rust", mock.allowed()).await;
+    let slow = json!([mock.step("/silent", json!({"interrupt_on": "stop"}))]);
+    let ids = futures::future::join_all(cluster.hosts.iter().map(|host| host.start(slow.clone()))).await;
+    mock.has_seen(3).await;
+    let fresh = cluster.folders[0].serve(&[]).await;
+    for host in &cluster.hosts {
+        Folder::signal(&host.child, "TERM").await;
+    }
+    assert_eq!(fresh.probe(json!([child("child", "kid", json!([step(1)]))])).await, json!([[1]]));
+    for (id, host) in ids.iter().zip(&mut cluster.hosts) {
+        fresh.send(id, "stop", 0).await;
+        assert_eq!(errors(&fresh.output(id).await), json!(["interrupted"]));
+        assert!(host.child.wait().await.unwrap().success());
+    }
+}

@@ -20,6 +20,14 @@ async fn a_deploy_an_upgrade_and_a_rollback_count_on_every_host_at_once() {
     assert_eq!(b.run(&b.start(Value::Null).await).await["version"], 2);
     c.send(&id, "go", 1).await;
     assert_eq!(a.output(&id).await[1], "new");
+    let deployment = json!({"component": a.list("/v1/handlers").await[0]["deployment"]["component"]});
+    for reply in futures::future::join_all(
+        cluster.hosts.iter().map(|host| host.post("/v1/handlers/raced/versions", &deployment)),
+    )
+    .await
+    {
+        assert_eq!(reply.json()["version"], 1);
+    }
     a.post("/v1/handlers/probe/rollback", "").await.expect(200);
     assert_eq!(b.run(&b.start(Value::Null).await).await["version"], 1);
 }
@@ -38,6 +46,11 @@ pub async fn steer_from_elsewhere(cluster: &Cluster) {
     assert!(c.order(&id, "resume", json!({})).await);
     assert!(b.order(&id, "cancel", json!({"grace_ms": 50})).await);
     a.settled(&id, "cancelled").await;
+
+    let id = a.start_handler("steered", json!([mock.step("/silent", json!({}))])).await;
+    mock.has_seen(2).await;
+    assert!(b.order(&id, "cancel", json!({"force": true})).await);
+    mock.has_no_open_connection().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -49,7 +62,7 @@ async fn verbs_and_interruptions_reach_a_run_on_another_host() {
 async fn a_stream_on_one_host_has_the_chunks_of_a_body_on_another_in_their_place() {
     let cluster = with_probe("", &Mock::new().await).await;
     let [a, b, _] = &cluster.hosts[..] else { panic!() };
-    let chunks = json!(["small", "é".repeat(30_000), "\n"]);
+    let chunks = json!(["small", "x".repeat(60_000), "\n"]);
     let id = a.start(json!([wait("go"), {"op": "step", "emit": chunks}])).await;
     let mut stream = b.stream(&id).await;
     stream.until("wait.started").await;

@@ -32,6 +32,7 @@ async fn a_wrong_url_password_or_right_gets_one_plain_message_without_the_passwo
         (format!("postgres://guest:sesame@{place}/{name}?colour=red"), ["colour", "mend the URL"]),
         (format!("postgres://guest:a/sesame@{place}/{name}"), ["out of place", "%2F"]),
         (format!("postgres://guest:a@sesame@{place}/{name}"), ["out of place", "%40"]),
+        (format!("postgres://guest@{place}/{name}&password=sesame"), ["must follow a `?`", "mend the URL"]),
         ("postgres://guest:sesame".into(), ["port", "mend the URL"]),
         (
             format!("postgres://guest:sesame@127.0.0.1:{}/x", mock.port),
@@ -104,8 +105,11 @@ async fn commands_find_a_host_by_its_folder_or_use_the_database_themselves() {
         folder.run(&["run", "probe.wasm", "--id", "own", "--input", "[]", "--database", &url]).await.ok(),
         "[]\n"
     );
-    let _hosts = [folder.serve(&["--database", &url]).await, folder.serve(&["--database", &url]).await];
+    let hosts = [folder.serve(&["--database", &url]).await, folder.serve(&["--database", &url]).await];
     assert_mentions(folder.run(&["runs"]).await.ok(), &["own"]);
+    let hooked =
+        folder.run(&["run", "probe", "--input", r#"[{"op": "hook", "type": "h"}]"#, "--database", &url]).await.ok();
+    assert!(hosts.iter().any(|host| hooked.contains(&host.url)), "{hooked}");
     folder.run(&["backup", "b.db"]).await.fails_with(&["pg_dump"]);
     assert!(!folder.data().join("stepwell.db").exists());
 }
@@ -113,14 +117,36 @@ async fn commands_find_a_host_by_its_folder_or_use_the_database_themselves() {
 #[tokio::test]
 async fn each_statement_uses_the_index_that_it_was_written_for() {
     let url = Server::shared().new_database().await;
-    let plans =
-        Postgres::open(&stepwell::Database::new(url), Duration::from_secs(10)).await.unwrap().plans().await.unwrap();
+    let plan = async || {
+        Postgres::open(&stepwell::Database::new(&url), Duration::from_secs(10)).await.unwrap().plans().await.unwrap()
+    };
+    let mut plans = plan().await;
+    // As most databases come to be: one namespace, and nearly all runs completed.
+    let fill = "INSERT INTO runs (key, namespace, id, handler, version, status, ended, due_at, generation, revision, token, last_seq,
+                                  created_at, updated_at, unread_events, unread_bytes, replay_from, host)
+                SELECT n, 'default', n, n % 3, 1, CASE WHEN n % 50 = 0 THEN 'waiting' ELSE 'completed' END, (n % 50 != 0)::int,
+                       CASE WHEN n % 50 = 0 THEN n END, 1, 1, 1, 1, n, n, 0, 0, 1, 1 FROM generate_series(1, 30000) n;
+                INSERT INTO waits SELECT key, 1, 'event', 'n', 't', NULL, '1' FROM runs WHERE ended = 0;
+                INSERT INTO events SELECT key, 2, 't', 1, 1, id, NULL, ended FROM runs;
+                INSERT INTO children SELECT key % 100, id, key, 0, key FROM runs;
+                INSERT INTO labels SELECT key, 'n', key % 7 FROM runs;
+                ANALYZE";
+    query(&url, fill).await;
+    plans.extend(plan().await);
     let is_wrong = |(sql, plan): &&(String, String)| {
         let mut named = sql.split("INDEXED BY ").skip(1).filter_map(|rest| rest.split_whitespace().next());
         // SQLite's one index also serves the queue, in the order of its keys.
+        let finds_one =
+            ["AND id = ?", "AND seq = ?", "AND operation = ?", "AND key = ?"].iter().any(|part| sql.contains(part));
+        let passes_over = ["(id =", "(seq =", "(operation =", "(key ="]
+            .iter()
+            .any(|part| plan.lines().any(|line| line.contains("Filter") && line.contains(part)));
         let is_used = |index| plan.contains(index) || (index == "runs_by_slot" && plan.contains("runs_queued"));
-        plan.contains("Seq Scan") || (sql.contains("ORDER BY") && plan.contains("Sort")) || !named.all(is_used)
+        plan.contains("Seq Scan")
+            || (sql.contains("ORDER BY") && plan.contains("Sort"))
+            || !named.all(is_used)
+            || (finds_one && passes_over)
     };
     let wrong = Vec::from_iter(plans.iter().filter(is_wrong).map(|(sql, plan)| format!("{sql}\n{plan}")));
-    assert!(plans.len() > 80 && wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(plans.len() > 160 && wrong.is_empty(), "{}", wrong.join("\n"));
 }

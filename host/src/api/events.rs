@@ -60,6 +60,8 @@ pub async fn call_hook(
     Path(token): Path<String>,
     request: Request,
 ) -> Result<StatusCode, Error> {
+    // Before the body, so that a stranger takes up no room.
+    host.find_hook(&token).await?;
     let (head, body) = request.into_parts();
     let too_large = |size| Error::too_large("the body", PAYLOAD_BYTES, size, "send a reference to the data");
     let body = body::read(Request::from_parts(head.clone(), body), PAYLOAD_BYTES, too_large).await?;

@@ -38,6 +38,14 @@ pub struct Share {
 }
 
 impl Share {
+    pub fn is_counted(&self) -> bool {
+        self.held.lock().is_some()
+    }
+
+    pub fn release(&self) {
+        self.held.lock().take();
+    }
+
     /// For `more` bytes, with which the body has `size`.
     pub fn grow(&self, more: usize, size: usize) -> Result<(), Error> {
         if size > SMALL_BYTES {
@@ -78,17 +86,17 @@ impl Room {
 
     pub async fn serve(&self, mut request: Request, next: Next) -> Result<Response, Error> {
         let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
-        if request.method() != Method::GET {
+        let (head, body) = if [Method::GET, Method::HEAD].contains(request.method()) {
+            let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
+            let _turn = if is_page { self.pages.acquire().await.ok() } else { None };
+            next.run(request).await.into_parts()
+        } else {
             let pool = if route == Some("/v1/components") { &self.components } else { &self.payloads };
             let share =
                 Arc::new(Share { pool: pool.clone(), held: Mutex::default(), client_timeout: self.client_timeout });
             request.extensions_mut().insert(share.clone());
-            // It has taken effect, so its reply is never refused.
-            return Ok(next.run(request).await);
-        }
-        let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
-        let _turn = if is_page { self.pages.acquire().await.ok() } else { None };
-        let (head, body) = next.run(request).await.into_parts();
+            next.run(request).await.into_parts()
+        };
         let Some(size) = body.size_hint().exact().map(|size| size as usize).filter(|&size| size > SMALL_BYTES) else {
             return Ok(Response::from_parts(head, body));
         };

@@ -1,11 +1,15 @@
 //! Routes for runs.
 
-use axum::Json;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::{Extension, Json};
 
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 
 use super::extract::{Object, Path, Patience, Query, Scoped};
+use super::room::Share;
 use super::{created_or_found, download, traceparent};
 use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
@@ -20,10 +24,18 @@ pub async fn start(
     Scoped(host): Scoped,
     Query(patience): Query<Patience>,
     headers: HeaderMap,
+    Extension(share): Extension<Arc<Share>>,
     Object(mut new): Object<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Error> {
     new.traceparent = traceparent(&headers);
-    let run = host.start(new, patience.duration()?).await?;
+    let wait = patience.duration()?;
+    if share.is_counted() && !wait.is_zero() {
+        // A long wait must not keep the room of an input that is on disk.
+        let (id, is_new) = host.start(new, Duration::ZERO).await.map(|run| (run.value.id, run.is_new))?;
+        share.release();
+        return Ok((created_or_found(is_new), Json(host.run(&id, wait).await?)));
+    }
+    let run = host.start(new, wait).await?;
     Ok((created_or_found(run.is_new), Json(run.value)))
 }
 

@@ -70,6 +70,11 @@ impl<'a> Client<'a> {
         if let Link::Inside { host, .. } = &self.link { Some(host) } else { None }
     }
 
+    /// Whether no host outlasts this command.
+    pub fn is_alone(&self) -> bool {
+        self.own_host().is_some_and(|host| !host.has_company())
+    }
+
     pub async fn close(self) {
         if let Link::Inside { host, router, server } = self.link {
             if let Some(server) = server {
@@ -212,13 +217,21 @@ impl Link {
         if let Some(url) = &settings.url {
             return Self::remote(url, None);
         }
+        if settings.database.is_some() && hosting.is_some() {
+            // Other hosts' runs must not come to depend on a command's brief address.
+            let host = Host::open(settings.host_options(None)).await?;
+            if host.has_company() {
+                return Ok(Self::inside(host, None));
+            }
+            host.close().await;
+        }
         let listener = if hosting.is_some() { Some(private_listener().await?) } else { None };
         let address = listener.as_ref().map(|listener| listener.socket.local_addr()).transpose()?;
         let options = settings.host_options(hosting.zip(address.map(|address| local_url(address, false))));
         // If another host holds the folder, relays that cannot be set up here do not matter.
         let relays = if options.execute { settings.relays() } else { Ok(Vec::new()) };
         let (execute, usable) = (options.execute && relays.is_ok(), relays.as_deref().unwrap_or_default().to_vec());
-        let host = match take_folder(&Options { execute, relays: usable, ..options.clone() }).await? {
+        let host = match take_folder(&Options { execute, relays: usable, is_brief: true, ..options.clone() }).await? {
             Holder::Us(host) => relays.map(|_| host)?,
             Holder::Other(address) => return Self::remote(&address.url, Some(address.key)),
         };
@@ -229,11 +242,11 @@ impl Link {
             ),
             None => None,
         };
-        Ok(Self::Inside {
-            router: api::router(host.clone(), Door { is_private: true, ..Door::default() }),
-            host,
-            server,
-        })
+        Ok(Self::inside(host, server))
+    }
+
+    fn inside(host: Host, server: Option<Server>) -> Self {
+        Self::Inside { router: api::router(host.clone(), Door { is_private: true, ..Door::default() }), host, server }
     }
 
     fn remote(url: &str, local_key: Option<String>) -> anyhow::Result<Self> {

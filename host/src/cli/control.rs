@@ -114,7 +114,7 @@ async fn order(
         true => terminal::print(outcome(&run)),
         false => terminal::print(format_args!("That changes nothing for {id}, which is {}.", run.status.as_str())),
     }
-    if client.own_host().is_some() && run.status == Status::Pending {
+    if client.is_alone() && run.status == Status::Pending {
         terminal::note(describe::no_host(settings, &run));
     }
     client.close().await;
@@ -139,7 +139,7 @@ impl Fork {
         } else {
             terminal::print(&run.id)
         }
-        client.own_host().inspect(|_| terminal::note(describe::no_host(settings, &run)));
+        client.is_alone().then(|| terminal::note(describe::no_host(settings, &run)));
         client.close().await;
         Ok(())
     }

@@ -109,7 +109,7 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     let lines = client.list::<Json>(&format!("{path}/journal?after={after}&"), ENTRIES_SHOWN).await?.items;
     let lines = lines.iter().map(|entry| Line::read(entry.as_str())).collect::<Result<Vec<_>, _>>()?;
     let tree = tree::of(&mut client, &run).await?;
-    let is_hosted_here = client.own_host().is_some();
+    let is_hosted_here = client.is_alone();
     client.close().await;
 
     print(format_args!("Run      {}\nHandler  {}, version {}", run.id, run.handler, run.version));

@@ -102,7 +102,7 @@ impl Start {
             ended = work => Some(ended),
             () = interrupts.next() => None,
         };
-        let is_hosted_here = client.own_host().is_some();
+        let is_hosted_here = client.is_alone();
         let exit = match ended {
             Some(Ok(run)) if self.detach => {
                 if settings.json {

@@ -76,7 +76,7 @@ impl Verb {
             terminal::print(format_args!("The schedule {} runs {} next at:", schedule.name, schedule.terms.handler));
             schedule.next.iter().for_each(|&tick| terminal::print(format_args!("  {}", local(&schedule, tick))));
         }
-        if client.own_host().is_some() && !schedule.paused {
+        if client.is_alone() && !schedule.paused {
             terminal::note("No host is running. It ticks while `stepwell serve` does.");
         }
         client.close().await;

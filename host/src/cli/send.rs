@@ -48,7 +48,7 @@ pub async fn send(settings: &Settings, mut client: Client<'_>, id: &str, event: 
         true => terminal::print(format_args!("Sent event {}.", receipt.id)),
         false => terminal::print(format_args!("Event {} has this key already, so nothing was added.", receipt.id)),
     }
-    if client.own_host().is_some() && receipt.accepted {
+    if client.is_alone() && receipt.accepted {
         terminal::note(describe::no_host(settings, &client.get::<Run>(&path).await?));
     }
     client.close().await;

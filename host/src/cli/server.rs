@@ -32,7 +32,7 @@ impl Address {
         data.join("host.json")
     }
 
-    fn read(data: &Path) -> Option<Self> {
+    pub fn read(data: &Path) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(Self::path(data)).ok()?).ok()
     }
 

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 use super::client::{Client, query};
+use super::server::Address;
 use super::settings::Settings;
 use super::terminal::{self, count};
 use crate::engine::clock::{Clock, SystemClock};
@@ -57,7 +58,10 @@ impl Migrate {
 
 /// A mistyped folder would be made, and found to be in good order.
 pub async fn connect_to_data(settings: &Settings) -> anyhow::Result<Client<'_>> {
-    let has_data = settings.url.is_some() || settings.database.is_some() || sqlite::was_ever_used(&settings.data);
+    let has_data = settings.url.is_some()
+        || settings.database.is_some()
+        || sqlite::was_ever_used(&settings.data)
+        || Address::read(&settings.data).is_some();
     ensure!(has_data, "there is no data in {}; name the data folder with --data", settings.data.display());
     Client::connect(settings, None).await
 }
@@ -106,7 +110,7 @@ impl Restore {
             terminal::print_json(&serde_json::json!({ "restored": data, "set_aside": aside }));
         } else {
             terminal::print(format_args!(
-                "Restored {data}. Its open runs go on when a host starts. Secrets need their old key."
+                "Restored {data}. Its open runs go on when a host starts. Secrets need their old key, and tokens that were revoked since the backup work again."
             ));
             aside.inspect(|aside| terminal::print(format_args!("The database that was there is now in {aside}.")));
         }

@@ -166,7 +166,11 @@ impl Worker {
         for (flight, group) in std::mem::take(&mut self.unknown) {
             let write = &group[0];
             match self.store.run(write.run).await {
-                Ok(Some(run)) if Some(run.token) == write.token => {
+                // Another host may have claimed a new run already, and left its own token.
+                Ok(Some(run))
+                    if Some(run.token) == write.token
+                        || matches!(&write.expect, Expect::Absent(header) if header.digest() == run.header.digest()) =>
+                {
                     self.sight.announce(group.iter().zip([run.last_seq].into_iter().chain(std::iter::repeat(0))));
                     flight.committed(run.last_seq);
                 }

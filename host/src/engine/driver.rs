@@ -146,16 +146,14 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
     }
 }
 
-/// A host that stops leaves no run `running`, so that the stop is not taken for a death.
-async fn hand_back(owner: &Owner) {
-    if owner.engine.stop.is_cancelled()
-        && let Ok(row) = read_back(owner).await
-        && (row.due, row.generation) == (Due::Owned, owner.outbox.generation())
-    {
-        let now = owner.engine.clock.now();
-        owner.outbox.add(Changes::state(Status::Pending, Due::At(now), now));
-        if owner.outbox.sync().await.is_ok() {
-            owner.engine.sight.tell(&News::Due(now));
+/// An owner that leaves, as at a stop, leaves no run `running`. Nobody would take it up, or it would count as a death.
+async fn hand_back(Owner { engine, outbox, .. }: &Owner) {
+    if outbox.sync().await.is_ok() && outbox.is_owned() {
+        let now = engine.clock.now();
+        outbox.add(Changes::state(Status::Pending, Due::At(now), now));
+        if outbox.sync().await.is_ok() {
+            engine.scheduler.expect(now);
+            engine.sight.tell(&News::Due(now));
         }
     }
 }

@@ -39,7 +39,7 @@ impl Host {
         let now = engine.clock.now();
         let id = id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
         let (identity, seed) = (engine.draw(("identity", &id)), engine.draw(("seed", &id)));
-        let forked = RunForked { source: source.into(), version, identity, seed };
+        let forked = RunForked { source: source.into(), by: self.caller.clone(), version, identity, seed };
         changes.push(&Stamped { at: now.max(changes.at), entry: Entry::RunForked(forked) });
 
         let expect = Expect::Absent(RunHeader {

@@ -53,19 +53,24 @@ impl Host {
     /// Makes a version that new runs get, unless the current one is just that. Open runs keep theirs.
     pub async fn deploy(&self, handler: &str, deployment: Deployment) -> Result<Created<Version>, Error> {
         self.check_deployment(&deployment).await?;
-        self.switch(handler, async |host, handler| {
+        self.switch(handler, async move |host, handler| {
             let Engine { store, clock, .. } = &*host.engine;
-            let previous = match store.version(&host.namespace, &handler, None).await? {
-                Some(current) if current.deployment == deployment => {
-                    return Ok(Created { value: current, is_new: false });
+            // The number may be taken by a version that was rolled back, or by another host's deploy just now.
+            let mut number = 0;
+            let version = loop {
+                let previous = match store.version(&host.namespace, &handler, None).await? {
+                    Some(current) if current.deployment == deployment => {
+                        return Ok(Created { value: current, is_new: false });
+                    }
+                    current => current.map(|current| current.version),
+                };
+                number = previous.unwrap_or(0).max(number) + 1;
+                let (handler, deployment) = (handler.clone(), deployment.clone());
+                let version = Version { handler, version: number, previous, created_at: clock.now(), deployment };
+                if store.add_version(&host.namespace, &version).await? {
+                    break version;
                 }
-                current => current.map(|current| current.version),
             };
-            let version = previous.unwrap_or(0) + 1;
-            let mut version = Version { handler, version, previous, created_at: clock.now(), deployment };
-            while !store.add_version(&host.namespace, &version).await? {
-                version.version += 1;
-            }
             Ok(Created { value: version, is_new: true })
         })
         .await

@@ -11,6 +11,7 @@ use super::Host;
 use crate::journal::entry::EventReceived;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
+use crate::model::rows::{HookRow, RunKey};
 use crate::model::token::digest_of;
 
 #[derive(Serialize)]
@@ -32,11 +33,18 @@ fn by_name(pairs: impl Iterator<Item = (impl Into<String>, impl AsRef<str>)>) ->
     joined
 }
 
+fn unknown() -> Error {
+    Error::new(Code::HookNotFound, "there is no such hook, or its run has ended")
+}
+
 impl Host {
+    pub(crate) async fn find_hook(&self, token: &str) -> Result<(RunKey, HookRow), Error> {
+        self.engine.store.hook(digest_of(token)).await?.ok_or_else(unknown)
+    }
+
     /// Gives a request to the run that made the hook, in whichever namespace that is.
     pub async fn call_hook(&self, token: &str, request: http::Request<&[u8]>) -> Result<(), Error> {
-        let unknown = || Error::new(Code::HookNotFound, "there is no such hook, or its run has ended");
-        let (run, hook) = self.engine.store.hook(digest_of(token)).await?.ok_or_else(unknown)?;
+        let (run, hook) = self.find_hook(token).await?;
         let headers = by_name(
             request.headers().iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))),
         );

@@ -70,6 +70,8 @@ use crate::store::postgres::{Database, DatabaseError, Postgres};
 use crate::store::sqlite::{self, FolderError, Sqlite};
 use crate::store::{Peers, Store};
 
+/// Each holds its component in memory.
+const EXPORTS: usize = 2;
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 /// The longest that a lost notification, or a jump of the clock, can delay any work.
 const POLL: Duration = Duration::from_secs(1);
@@ -102,6 +104,8 @@ pub struct Options {
     pub public_url: String,
     /// How long ended runs, and the old parts of continued ones, are kept. By default for ever.
     pub retention: Option<Duration>,
+    /// It lasts for one command, so other hosts leave no runs to it.
+    pub(crate) is_brief: bool,
 }
 
 impl Options {
@@ -121,6 +125,7 @@ impl Options {
             otlp_endpoint: None,
             public_url: "http://127.0.0.1:7230".into(),
             retention: None,
+            is_brief: false,
         }
     }
 }
@@ -157,6 +162,7 @@ pub struct Engine {
     programs: Arc<Programs>,
     /// Places in the sandbox that are kept for upgrades, so that parked runs cannot starve those.
     proofs: Semaphore,
+    exports: Arc<Semaphore>,
     vault: Vault,
     residents: Residents,
     scheduler: Scheduler,
@@ -177,6 +183,11 @@ pub struct Engine {
     rehearsal: Option<Rehearsal>,
     stop: CancellationToken,
     tasks: TaskTracker,
+    /// The tasks that one host does for all, which it hands over without waiting for its attempts.
+    duties: TaskTracker,
+    /// Those that keep in touch with other hosts until the last attempt is over, which `stopped` says.
+    lookouts: TaskTracker,
+    stopped: CancellationToken,
 }
 
 impl Host {
@@ -235,6 +246,7 @@ impl Host {
             catalog: Catalog::default(),
             programs,
             proofs: Semaphore::new(upgrade::PROOFS as usize),
+            exports: Arc::new(Semaphore::new(EXPORTS)),
             vault: Vault::new(options.secret_key),
             residents: Residents::new(instances as usize, options.max_parked as usize),
             scheduler: Scheduler::default(),
@@ -253,27 +265,18 @@ impl Host {
             rehearsal,
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            duties: TaskTracker::new(),
+            lookouts: TaskTracker::new(),
+            stopped: CancellationToken::new(),
         });
-        if let Some(peers) = engine.peers.clone() {
-            let own = [peers::CHORES, peers::SCHEDULES].into_iter().chain(options.retention.map(|_| peers::RETENTION));
-            let duties =
-                own.map(String::from).chain(engine.couriers.iter().map(|courier| Courier::duty(courier.name())));
-            if options.execute {
-                peers.join(duties.collect()).await.map_err(|error| setup(&error))?;
+        let host = engine.host("default");
+        match engine.begin(options.retention, !options.is_brief).await {
+            Ok(()) => Ok(host),
+            Err(error) => {
+                host.stop().await;
+                Err(setup(&error))
             }
-            engine.tasks.spawn(engine.clone().listen(peers));
-            engine.tasks.spawn(engine.clone().poll_for_peers());
         }
-        if options.execute {
-            engine.start_relays().await.map_err(|error| setup(&error))?;
-            engine.tasks.spawn(engine.clone().export_spans());
-            engine.tasks.spawn(engine.clone().schedule());
-            engine.tasks.spawn(engine.clone().do_chores());
-            engine.tasks.spawn(engine.clone().keep_schedules());
-            options.retention.map(|period| engine.tasks.spawn(engine.clone().retain(period)));
-            engine.rehearsal.is_none().then(|| engine.tasks.spawn(engine.clone().unload_programs()));
-        }
-        Ok(engine.host("default"))
     }
 
     /// The same host, seen from another namespace.
@@ -299,11 +302,32 @@ impl Host {
     pub async fn stop(&self) {
         let engine = &self.engine;
         engine.stop.cancel();
-        engine.tasks.close();
+        for tracker in [&engine.tasks, &engine.duties, &engine.lookouts] {
+            tracker.close();
+        }
+        let resign = async {
+            engine.duties.wait().await;
+            if let Some(peers) = &engine.peers {
+                peers.resign().await;
+            }
+        };
+        tokio::join!(resign, engine.tasks.wait());
+        // A duty's last round may have started a task.
         engine.tasks.wait().await;
+        engine.stopped.cancel();
+        engine.lookouts.wait().await;
         if let Some(peers) = &engine.peers {
             peers.leave().await;
         }
+    }
+
+    /// Whether another host on the same database executes runs.
+    pub(crate) fn has_company(&self) -> bool {
+        self.engine
+            .peers
+            .as_ref()
+            .map(|peers| peers.hosts())
+            .is_some_and(|(own, hosts)| hosts.iter().any(|&host| host != own))
     }
 
     /// Like [`Self::stop`], and then lets go of the data folder, if this is the last clone.
@@ -317,6 +341,28 @@ impl Host {
 }
 
 impl Engine {
+    async fn begin(self: &Arc<Self>, retention: Option<Duration>, takes_runs: bool) -> Result<(), Error> {
+        if let Some(peers) = self.peers.clone() {
+            let own = [peers::CHORES, peers::SCHEDULES].into_iter().chain(retention.map(|_| peers::RETENTION));
+            let duties = own.map(String::from).chain(self.couriers.iter().map(|courier| Courier::duty(courier.name())));
+            if self.executes {
+                peers.join(duties.collect(), takes_runs).await?;
+            }
+            self.lookouts.spawn(self.clone().listen(peers));
+            self.lookouts.spawn(self.clone().poll_for_peers());
+        }
+        if self.executes {
+            self.start_relays().await?;
+            self.tasks.spawn(self.clone().export_spans());
+            self.tasks.spawn(self.clone().schedule());
+            self.duties.spawn(self.clone().do_chores());
+            self.duties.spawn(self.clone().keep_schedules());
+            retention.map(|period| self.duties.spawn(self.clone().retain(period)));
+            self.rehearsal.is_none().then(|| self.tasks.spawn(self.clone().unload_programs()));
+        }
+        Ok(())
+    }
+
     fn host(self: &Arc<Self>, namespace: &str) -> Host {
         Host { engine: self.clone(), namespace: namespace.into(), caller: None }
     }

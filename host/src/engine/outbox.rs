@@ -12,7 +12,7 @@ use super::committer::Committer;
 use crate::journal::entry::Stamped;
 use crate::model::Seq;
 use crate::model::limits::{KIB, MIB};
-use crate::model::rows::{Changes, Expect, RunHeader, RunKey, Write};
+use crate::model::rows::{Changes, Due, Expect, RunHeader, RunKey, Write};
 use crate::store::{Group, StoreError};
 
 /// With this much waiting, a write starts without being asked for.
@@ -54,6 +54,8 @@ struct State {
     with_committer: bool,
     lost: Option<Lost>,
     is_plain: bool,
+    /// Whether its last commit left the run `running`.
+    is_owned: bool,
 }
 
 struct Check {
@@ -76,6 +78,7 @@ pub struct Flight {
     pub outbox: Arc<Outbox>,
     added: u64,
     claims: bool,
+    due: Option<Due>,
     next_revision: u64,
     has_premise: bool,
     sender: Option<oneshot::Sender<Result<(), StoreError>>>,
@@ -152,6 +155,15 @@ impl Outbox {
         self.state.lock().is_plain
     }
 
+    pub fn is_owned(&self) -> bool {
+        self.state.lock().is_owned
+    }
+
+    /// Whether the run is not in the store yet.
+    pub fn is_new(&self) -> bool {
+        self.state.lock().header.is_some()
+    }
+
     /// Slows a handler that is far ahead of the disk.
     pub async fn room(self: &Arc<Self>) -> Result<(), Lost> {
         let bytes = {
@@ -174,7 +186,7 @@ impl Outbox {
     /// Commits `changes` after all the rest, in one group with writes to other runs. Gives false on a conflict.
     pub async fn commit_with(self: &Arc<Self>, changes: Changes, others: Vec<Write>) -> Result<bool, Lost> {
         // Or another's conflict could not be told from this run's id being taken.
-        if self.state.lock().header.is_some() {
+        if self.is_new() {
             self.sync().await?;
         }
         Ok(self.check(None, changes, others).await?.is_some())
@@ -247,6 +259,7 @@ impl Outbox {
         let flight = Flight {
             added,
             claims: write.changes.claim,
+            due: write.changes.state.map(|(_, due)| due),
             next_revision,
             has_premise: premise.is_some(),
             sender: premise.map(|premise| premise.answer),
@@ -265,6 +278,7 @@ impl Flight {
             state.header = None;
             state.generation += u64::from(flight.claims);
             state.synced = flight.added;
+            state.is_owned = flight.due.map_or(state.is_owned, |due| due == Due::Owned);
             flight.sender.take().map(|sender| sender.send(Ok(())));
             flight.check.take().map(|(answer, _)| answer.send(Some(flight.next_revision)));
         });

@@ -1,5 +1,6 @@
 //! Sharing a database with other hosts. What they tell each other only makes things quicker: each also polls.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -37,7 +38,7 @@ impl Engine {
     }
 
     pub(super) async fn listen(self: Arc<Self>, peers: Arc<dyn Peers>) {
-        while let Some(text) = self.stop.run_until_cancelled(peers.hear()).await {
+        while let Some(text) = self.stopped.run_until_cancelled(peers.hear()).await {
             text.is_empty().then(|| self.scheduler.expect(Timestamp::default()));
             // A later release may tell of more.
             let items = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().map_while(Result::ok);
@@ -63,11 +64,23 @@ impl Engine {
 
     /// What no other loop would find if its notice were lost.
     pub(super) async fn poll_for_peers(self: Arc<Self>) {
-        while self.stop.run_until_cancelled(tokio::time::sleep(self.poll)).await.is_some() {
-            self.residents.poke_executing();
-            if !self.has_tokens.load(SeqCst) && self.store.has_tokens().await.unwrap_or(false) {
-                self.has_tokens.store(true, SeqCst);
+        let mut earlier = HashSet::new();
+        while self.stopped.run_until_cancelled(self.poll_once(&mut earlier)).await.is_some() {}
+    }
+
+    /// `earlier` has the runs that were executing at the last poll.
+    async fn poll_once(&self, earlier: &mut HashSet<RunKey>) {
+        tokio::time::sleep(self.poll).await;
+        let executing = self.residents.poke_executing();
+        // A body heeds no poke, and a forced cancel must stop its requests.
+        for &run in executing.intersection(earlier) {
+            if self.store.run(run).await.is_ok_and(|row| row.is_some_and(|row| row.status.has_ended())) {
+                self.residents.dismiss(run);
             }
+        }
+        *earlier = executing;
+        if !self.has_tokens.load(SeqCst) && self.store.has_tokens().await.unwrap_or(false) {
+            self.has_tokens.store(true, SeqCst);
         }
     }
 

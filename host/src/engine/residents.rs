@@ -153,9 +153,11 @@ impl Residents {
         self.state.lock().seats.get(&run).inspect(|seat| seat.poke()).is_some()
     }
 
-    pub fn poke_executing(&self) {
+    /// Gives them.
+    pub fn poke_executing(&self) -> HashSet<RunKey> {
         let state = self.state.lock();
         state.executing.iter().for_each(|run| state.seats[run].poke());
+        state.executing.clone()
     }
 
     /// Unparks a run to take the parcel. If it is not parked, or leaves first, the parcel is dropped.

@@ -32,6 +32,7 @@ struct Target {
     version: Arc<Version>,
     program: Arc<Program>,
     dry_run: bool,
+    by: Option<String>,
 }
 
 enum Fate {
@@ -74,7 +75,7 @@ impl Host {
             version = Arc::new(Version { version: 0, deployment, ..Version::clone(&version) });
         }
         let program = self.engine.stored_program(&self.namespace, &version.deployment.component).await?;
-        Ok(Target { version, program, dry_run: upgrade.dry_run })
+        Ok(Target { version, program, dry_run: upgrade.dry_run, by: self.caller.clone() })
     }
 
     /// Each run with its place in the order of the cursor, and one more than a call takes, if there is one.
@@ -121,7 +122,7 @@ impl Engine {
                 let message = "the run is executing, so its journal is still growing; upgrade again when it waits";
                 return Ok(kept(row, Failure::permanent(code::BUSY, message)));
             }
-            let entry = Entry::RunUpgraded(RunUpgraded { from: row.header.version, to });
+            let entry = Entry::RunUpgraded(RunUpgraded { from: row.header.version, to, by: target.by.clone() });
             let upgraded = Changes::of(&Stamped { at: self.clock.now().max(row.updated_at), entry });
             // The claim supersedes an instance of the old code that is parked, or is just waking.
             if self.amend(&row, Changes { claim: true, ..upgraded }).await? {

@@ -7,7 +7,7 @@ use super::segment::{Record, Unreadable};
 use crate::model::Seq;
 use crate::model::facts::{Facts, Usage};
 use crate::model::json::Json;
-use crate::model::rows::{Changes, ChildChange, ChildRow, EventRow, HookRow, RunRow, Segment, Status, Wait};
+use crate::model::rows::{Changes, ChildChange, ChildRow, Due, EventRow, HookRow, RunRow, Segment, Status, Wait};
 
 pub struct Rebuild {
     /// Of the entries so far, without their bytes.
@@ -91,6 +91,7 @@ impl Rebuild {
         let is_start_kept = row.replay_from >= self.kept_from;
         let mut checks = vec![
             ("status", is_status_right),
+            ("due time", will_be_claimed(row, waits)),
             ("version", version.is_none_or(|version| version == row.header.version)),
             ("start of replay", !is_start_kept || replay_from.unwrap_or(1) == row.replay_from),
             ("waits", self.changes.waits.values().flatten().eq(waits)),
@@ -115,6 +116,15 @@ impl Rebuild {
     fn facts(&self) -> Option<Facts> {
         let set: BTreeMap<_, _> = self.changes.facts.iter().filter(|(_, value)| value.is_some()).collect();
         serde_json::from_str(Json::of(&set).as_str()).ok()
+    }
+}
+
+fn will_be_claimed(row: &RunRow, waits: &[Wait]) -> bool {
+    match (row.status, row.due) {
+        (Status::Waiting, Due::Never) => waits.iter().all(|wait| wait.deadline.is_none()),
+        (Status::Pending, Due::Never) => row.is_queued(),
+        (Status::Running, due) => due != Due::Never,
+        _ => true,
     }
 }
 

@@ -41,7 +41,9 @@ struct State {
     used: BTreeSet<usize>,
     ever_used: BTreeSet<usize>,
     problems: Vec<String>,
-    drawing_waves: BTreeSet<Wave>,
+    /// Their bodies drew random numbers, or got different replies to equal requests. Nothing says which got which, so
+    /// after a crash that only some of them had ended before, the rest could not be given theirs again.
+    uncuttable: BTreeSet<Wave>,
 }
 
 impl Canned {
@@ -54,8 +56,8 @@ impl Canned {
         Self { scenario: self.scenario.clone(), is_rerun: true, state: Mutex::new(state) }
     }
 
-    pub fn drawing_waves(&self) -> BTreeSet<Wave> {
-        self.state.lock().drawing_waves.clone()
+    pub fn uncuttable(&self) -> BTreeSet<Wave> {
+        self.state.lock().uncuttable.clone()
     }
 
     /// An attempt that was cut short makes its requests again.
@@ -79,22 +81,23 @@ impl Canned {
 
     /// The first reply that fits and is unused, or else the last that fits.
     fn record(&self, made: Exchange, method: &str, url: &str) -> Result<usize, String> {
-        let tape = &mut self.state.lock().tape;
+        let State { tape, uncuttable, .. } = &mut *self.state.lock();
         let fitting = self.scenario.replies.iter().enumerate().filter(|(_, reply)| reply.matches(method, url));
         let mut places = fitting.map(|(place, _)| place);
         let unused = places.clone().find(|&place| tape.iter().all(|earlier| earlier.reply != Some(place)));
         let reply = unused.or(places.next_back());
+        let twins = tape.iter().filter(|earlier| {
+            earlier.reply != reply && earlier.may_share_a_body_with(&made) && made.difference(earlier).is_none()
+        });
+        uncuttable.extend(twins.map(|earlier| (earlier.run.clone(), earlier.attempts.clone())));
         tape.push(Exchange { reply, ..made });
         reply.ok_or_else(|| format!("the scenario has no reply for {method} {url}; add one to `replies`"))
     }
 
     fn replay(&self, made: Exchange) -> Result<usize, String> {
         let State { tape, used, ever_used, .. } = &mut *self.state.lock();
-        let mut of_this_attempt = (0..).zip(&*tape).filter(|(place, taped)| {
-            !used.contains(place)
-                && taped.run == made.run
-                && taped.attempts.iter().any(|open| made.attempts.contains(open))
-        });
+        let mut of_this_attempt =
+            (0..).zip(&*tape).filter(|(place, taped)| !used.contains(place) && taped.may_share_a_body_with(&made));
         let nearest = of_this_attempt.clone().next().map(|(_, taped)| taped);
         let Some((place, taped)) = of_this_attempt.find(|(_, taped)| made.difference(taped).is_none()) else {
             let difference = nearest.and_then(|taped| made.difference(taped));
@@ -107,6 +110,10 @@ impl Canned {
 }
 
 impl Exchange {
+    fn may_share_a_body_with(&self, other: &Self) -> bool {
+        self.run == other.run && self.attempts.iter().any(|open| other.attempts.contains(open))
+    }
+
     fn difference(&self, before: &Self) -> Option<String> {
         let text = |exchange: &Self| brief(&String::from_utf8_lossy(&exchange.body));
         let mut names = self.headers.keys().chain(before.headers.keys());
@@ -125,7 +132,7 @@ impl Exchange {
 #[async_trait]
 impl Network for Canned {
     fn note_draw(&self, run: &str, wave: &[(Operation, u32)]) {
-        self.state.lock().drawing_waves.insert((run.into(), wave.into()));
+        self.state.lock().uncuttable.insert((run.into(), wave.into()));
     }
 
     async fn answer(&self, Call { run, attempts, request }: Call<'_>) -> Result<http::Response<Bytes>, String> {

@@ -37,7 +37,7 @@ pub fn judge(play: &Play) -> anyhow::Result<(u64, Vec<String>)> {
         return Ok((0, problems));
     }
     let (spared, mut reruns): (Vec<_>, _) =
-        (network.drawing_waves().iter().map(|wave| midst_of(wave, &first)).collect(), 0);
+        (network.uncuttable().iter().map(|wave| midst_of(wave, &first)).collect(), 0);
     for ((id, entry), place) in
         first.entries.iter().zip(1..).filter(|(_, place)| !spared.iter().any(|midst| midst.contains(place)))
     {
@@ -54,8 +54,7 @@ pub fn judge(play: &Play) -> anyhow::Result<(u64, Vec<String>)> {
     Ok((reruns, Vec::new()))
 }
 
-/// The entries after which some of a wave's bodies have ended, and some have not. If they draw random numbers,
-/// nothing says which drew which, so the rest could not be given theirs again.
+/// The entries after which some of a wave's bodies have ended, and some have not.
 fn midst_of((run, attempts): &Wave, take: &Take) -> Range<usize> {
     let mut ends = take.entries.iter().zip(1..).filter_map(|((id, entry), place)| {
         let attempt = match entry {

@@ -67,7 +67,7 @@ pub async fn follow(
         }
         screen.rest();
         let run: Run = client.get(&path).await?;
-        let is_unhosted = only_watches && client.own_host().is_some();
+        let is_unhosted = only_watches && client.is_alone();
         if after >= run.entries && (run.status.is_settled() || is_unhosted) {
             return Ok(run);
         }

@@ -19,8 +19,14 @@ impl Host {
     pub async fn export(&self, id: &str) -> Result<File, Error> {
         let (engine, row) = (self.engine.clone(), self.find(id).await?);
         let version = engine.version(&self.namespace, &row.header.handler, Some(row.header.version)).await?;
+        // It goes with the job, which outlasts a caller that hangs up.
+        let turn = engine.exports.clone().acquire_owned().await;
         let component = engine.component(&self.namespace, &version.deployment.component).await?;
-        let written = tokio::task::spawn_blocking(move || write(&engine, row, &version, &component)).await;
+        let written = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            write(&engine, row, &version, &component)
+        })
+        .await;
         let written = written.map_err(anyhow::Error::from).flatten();
         written.map_err(|error| Error::new(Code::Unavailable, format!("the export cannot be written: {error:#}")))
     }

@@ -94,7 +94,7 @@ impl Engine {
         }
         for courier in self.couriers.clone() {
             let engine = self.clone();
-            self.tasks.spawn(async move { engine.with_last_chance(courier.serve(&engine)).await });
+            self.duties.spawn(async move { engine.with_last_chance(courier.serve(&engine)).await });
         }
         Ok(())
     }

@@ -64,7 +64,9 @@ impl Session {
         let foreign = || {
             Error::new(
                 Code::RunNotFound,
-                format!("{id:?} is not a child of this run; give an id that starting one gave"),
+                format!(
+                    "{id:?} is not a child of this run, or was awaited and has expired; give an id that starting one gave"
+                ),
             )
         };
         self.decide(operation, || async {

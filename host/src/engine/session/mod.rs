@@ -376,8 +376,8 @@ impl Session {
     async fn refresh(&self) -> Result<RunRow, Halt> {
         let (Owner { engine, run, outbox, .. }, seen) = (&self.owner, *self.seen.lock());
         self.seen.lock().is_stale = true;
-        // The store must have the events that the machine has, and for a budget all of the run's own usage.
-        if !self.handed.lock().is_empty() || self.with(|machine| machine.has_budget()) {
+        // The store must have the run, the events that the machine has, and for a budget all of the run's own usage.
+        if outbox.is_new() || !self.handed.lock().is_empty() || self.with(|machine| machine.has_budget()) {
             outbox.sync().await?;
             self.handed.lock().clear();
         }

@@ -81,12 +81,16 @@ pub struct RunCancelled {
 pub struct RunUpgraded {
     pub from: u32,
     pub to: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// What comes before it is a copy of the source's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunForked {
     pub source: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
     pub version: u32,
     /// From here on, these two replace the source's.
     #[serde(with = "hex")]

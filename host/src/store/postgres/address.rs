@@ -47,6 +47,10 @@ impl Database {
             "it has a `/`, `?` or `@` out of place; in a password or a parameter, write those as %2F, %3F and %40"
         );
         let (start, query) = self.0.split_once('?').unwrap_or((&self.0, ""));
+        ensure!(
+            !start.rsplit('/').next().is_some_and(|name| !name.contains('@') && name.contains('=')),
+            "its parameters must follow a `?`; mend the URL"
+        );
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         let (own, others): (Vec<_>, Vec<_>) =
             pairs.partition(|pair| TLS_PARAMETERS.iter().any(|name| pair.split('=').next() == Some(name)));
@@ -85,10 +89,12 @@ impl Database {
 impl fmt::Display for Database {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         // A mistyped URL may have its password anywhere, so only a sound one is shown at all.
-        match url::Url::parse(&self.0)
-            .ok()
-            .filter(|url| url.has_host() && self.0.matches('@').count() == usize::from(!url.username().is_empty()))
-        {
+        match url::Url::parse(&self.0).ok().filter(|url| {
+            url.has_host()
+                && !url.path().contains('=')
+                && !url.host_str().is_some_and(|host| host.contains('='))
+                && self.0.matches('@').count() == usize::from(!url.username().is_empty())
+        }) {
             Some(mut url) => {
                 let _ = url.set_password(None);
                 formatter.write_str(&url[..url::Position::AfterPath])

@@ -13,8 +13,16 @@ use crate::store::{Result, StoreError};
 static SQLITE_WORDS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\?([0-9]*)|INDEXED BY [a-z_]+|CROSS |json_group_object").expect("a pattern"));
 
+/// PostgreSQL takes no hints, so these leave it one way to go. An offset fixes which table is walked, as a cross join
+/// does in SQLite. The schema explains the other two.
+const STEERS: [(&str, &str); 3] = [
+    ("CROSS JOIN runs ON key = run", "JOIN LATERAL (SELECT * FROM runs WHERE key = run OFFSET 0) runs ON true"),
+    ("AND key < ?6", "AND created_at >= 0 AND -key > -(?6::bigint)"),
+    ("ORDER BY key DESC", "ORDER BY -key"),
+];
+
 pub fn translate(sql: &str) -> String {
-    let mut count = 0;
+    let (sql, mut count) = (STEERS.iter().fold(sql.to_owned(), |sql, (from, to)| sql.replace(from, to)), 0);
     let translated = SQLITE_WORDS.replace_all(sql.as_bytes(), |found: &Captures| match found.get(1) {
         Some(number) if number.is_empty() => {
             count += 1;

@@ -29,14 +29,15 @@ const UNHEARD: usize = 1024;
 /// No host has this number, so every host hears what is told in its name.
 const NOBODY: HostNumber = 0;
 
-const RENEW: &str =
-    "UPDATE hosts SET expires_at = clock_timestamp() + make_interval(secs => $2) WHERE number = $1 RETURNING 1";
-const ENROL: &str = "INSERT INTO hosts VALUES ($1, clock_timestamp() + make_interval(secs => $2))";
+const RENEW: &str = "UPDATE hosts SET expires_at = clock_timestamp() + make_interval(secs => $2), takes_runs = $3
+                     WHERE number = $1 RETURNING 1";
+const ENROL: &str = "INSERT INTO hosts VALUES ($1, clock_timestamp() + make_interval(secs => $2), $3)";
 const TAKE_DUTY: &str = "INSERT INTO duties VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+
 const DESCRIBE_DUTY: &str = "UPDATE duties SET description = $3 WHERE name = $1 AND host = $2 AND description != $3";
 /// A lease does not count as lapsed until its host has had time to find a server that has just started.
-const HOSTS: &str = "SELECT number, (greatest(expires_at, pg_postmaster_start_time() + make_interval(secs => $1)) < clock_timestamp())::int
-                     FROM hosts ORDER BY number";
+const HOSTS: &str = "SELECT number, (greatest(expires_at, pg_postmaster_start_time() + make_interval(secs => $1)) < clock_timestamp())::int,
+                     takes_runs FROM hosts ORDER BY number";
 const TIME: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint";
 const CUT_OFF: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                        WHERE datname = current_database() AND application_name = 'stepwell ' || $1::bigint";
@@ -67,6 +68,7 @@ pub struct Line {
 struct State {
     /// Set while this host wants a lease: the duties that it offers to do, each with its description.
     offers: Option<BTreeMap<String, String>>,
+    takes_runs: bool,
     duties: BTreeSet<String>,
     hosts: Arc<[HostNumber]>,
     /// When the last renewal was sent.
@@ -187,25 +189,33 @@ impl Line {
     async fn beat(&self) -> Result<Option<HostNumber>> {
         self.with_connection(async |connection| {
             let (sent, offers, seconds) = (Instant::now(), self.state.lock().offers.clone(), self.lease.as_secs_f64());
-            if offers.is_some() && connection.query(own!(RENEW, self.host, seconds)).await?.is_empty() {
+            let takes_runs = self.state.lock().takes_runs;
+            if offers.is_some() && connection.query(own!(RENEW, self.host, seconds, takes_runs)).await?.is_empty() {
                 // Counted first, in case the reply to the next statement is lost.
                 self.note_lapse();
-                connection.query(own!(ENROL, self.host, seconds)).await?;
+                connection.query(own!(ENROL, self.host, seconds, takes_runs)).await?;
             }
             let offered = offers
                 .iter()
                 .flatten()
                 .flat_map(|(duty, text)| [TAKE_DUTY, DESCRIBE_DUTY].map(|sql| own!(sql, duty, self.host, text)));
+            let dropped = offers
+                .as_ref()
+                .filter(|offers| offers.is_empty())
+                .map(|_| own!("DELETE FROM duties WHERE host = $1", self.host));
             let reads = [own!("SELECT name FROM duties WHERE host = $1", self.host), own!(HOSTS, seconds)];
-            let mut replies = connection.run(&Vec::from_iter(offered.chain(reads))).await?;
+            let mut replies = connection.run(&Vec::from_iter(offered.chain(dropped).chain(reads))).await?;
             let (hosts, duties) = (replies.pop().unwrap_or_default(), replies.pop().unwrap_or_default());
-            let read = |row: &dyn Row| Ok((row.get(0)?, row.get(1)?));
-            let hosts = hosts.iter().map(|row| read(row)).collect::<Result<Vec<(HostNumber, bool)>>>()?;
+            let read = |row: &dyn Row| Ok((row.get(0)?, row.get(1)?, row.get(2)?));
+            let hosts = hosts.iter().map(|row| read(row)).collect::<Result<Vec<(HostNumber, bool, bool)>>>()?;
             self.read_time(connection).await?;
 
             let mut state = self.state.lock();
             state.duties = duties.iter().map(|row| row.get(0)).collect();
-            state.hosts = hosts.iter().map(|&(host, _)| host).collect();
+            state.hosts = hosts
+                .iter()
+                .filter_map(|&(host, has_lapsed, takes_runs)| (takes_runs && !has_lapsed).then_some(host))
+                .collect();
             let earlier = std::mem::replace(&mut state.renewed, offers.as_ref().map(|_| sent));
             if earlier.is_some_and(|earlier| earlier.elapsed() > self.lease / 2) {
                 state.returned = Some(sent);
@@ -214,8 +224,8 @@ impl Line {
                 offers.is_some() && state.returned.is_none_or(|returned| returned.elapsed() > self.lease / 2);
             Ok(hosts
                 .into_iter()
-                .find(|&(host, has_lapsed)| is_settled && has_lapsed && host != self.host)
-                .map(|(host, _)| host))
+                .find(|&(host, has_lapsed, _)| is_settled && has_lapsed && host != self.host)
+                .map(|(host, ..)| host))
         })
         .await
     }
@@ -262,6 +272,12 @@ impl Line {
         Ok(())
     }
 
+    /// Has every host look at once at who is there, and at the duties.
+    async fn announce(&self) -> Result<()> {
+        self.beat().await?;
+        Ok(self.pool.get().await?.query(own!(NOTIFY, &notices::split(NOBODY, "")[0])).await.map(drop)?)
+    }
+
     /// With a beat to spare, for clocks that run at slightly different rates.
     fn has_lease(&self, state: &State) -> bool {
         state.offers.is_some()
@@ -271,10 +287,22 @@ impl Line {
 
 #[async_trait]
 impl Peers for Line {
-    async fn join(&self, duties: Vec<String>) -> Result<()> {
-        self.state.lock().offers = Some(duties.into_iter().map(|duty| (duty, String::new())).collect());
-        self.beat().await?;
-        Ok(self.pool.get().await?.query(own!(NOTIFY, &notices::split(NOBODY, "")[0])).await.map(drop)?)
+    async fn join(&self, duties: Vec<String>, takes_runs: bool) -> Result<()> {
+        let offers = Some(duties.into_iter().map(|duty| (duty, String::new())).collect());
+        *self.state.lock() = State { offers, takes_runs, ..State::default() };
+        self.announce().await
+    }
+
+    async fn resign(&self) {
+        let had_lease = {
+            let mut state = self.state.lock();
+            (state.takes_runs, state.duties) = (false, BTreeSet::new());
+            state.offers.as_mut().map(BTreeMap::clear).is_some()
+        };
+        // If this fails, the next beat does the same.
+        if had_lease {
+            let _ = tokio::time::timeout(LONGEST_FAREWELL, self.announce()).await;
+        }
     }
 
     async fn leave(&self) {
@@ -304,7 +332,12 @@ impl Peers for Line {
     }
 
     fn describe(&self, duty: &str, text: String) {
-        self.state.lock().offers.as_mut().map(|offers| offers.insert(duty.into(), text));
+        self.state
+            .lock()
+            .offers
+            .iter_mut()
+            .filter_map(|offers| offers.get_mut(duty))
+            .for_each(|told| told.clone_from(&text));
     }
 
     async fn description(&self, duty: &str) -> Result<Option<String>> {

@@ -29,6 +29,15 @@ use super::{Group, Peers, Result, StoreError, Verdict};
 const READERS: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
+/// A connection can stall with its socket alive, as behind a proxy.
+const LONGEST_CALL: Duration = Duration::from_secs(30);
+
+async fn in_time<T>(call: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(LONGEST_CALL, call)
+        .await
+        .map_err(|_| StoreError(format!("PostgreSQL did not answer within {LONGEST_CALL:?}")))
+}
+
 #[derive(Clone)]
 struct Pool(deadpool::managed::Pool<Connector>);
 
@@ -91,7 +100,10 @@ impl Driver for Postgres {
             query.values.push(bytes.into());
             query.sql = dialect::with_budget(&query.sql, column, query.values.len()).into();
         }
-        self.pool.get().await?.query(query).await?.iter().map(|row| read(row)).collect()
+        let mut connection = self.pool.get().await?;
+        let rows = in_time(connection.query(query)).await;
+        connection.is_spoiled = rows.is_err();
+        rows??.iter().map(|row| read(row)).collect()
     }
 
     async fn change(&self, mut statements: Vec<Statement<'static>>) -> Result<bool> {
@@ -99,16 +111,16 @@ impl Driver for Postgres {
         first.sql = format!("{} RETURNING 1", first.sql).into();
         // Until the end, so that if this is dropped halfway the connection is too.
         connection.is_spoiled = true;
-        let has_changed = !connection.run(&[own!("BEGIN"), first]).await?[1].is_empty();
+        let has_changed = !in_time(connection.run(&[own!("BEGIN"), first])).await??[1].is_empty();
         statements.retain(|_| has_changed);
         statements.push(own!("COMMIT"));
-        connection.run(&statements).await?;
+        in_time(connection.run(&statements)).await??;
         connection.is_spoiled = false;
         Ok(has_changed)
     }
 
     async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
-        self.writer.lock().await.commit(&groups).await
+        in_time(self.writer.lock().await.commit(&groups)).await?
     }
 
     /// The server's own vacuum reuses the space.

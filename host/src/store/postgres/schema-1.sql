@@ -36,12 +36,14 @@ CREATE TABLE runs (
 
 CREATE UNIQUE INDEX runs_by_id ON runs (namespace, id);
 CREATE INDEX runs_by_due ON runs (namespace, handler, due_at, key) WHERE due_at IS NOT NULL;
-CREATE INDEX runs_by_namespace ON runs (namespace, key);
-CREATE INDEX runs_by_status ON runs (namespace, status, key);
-CREATE INDEX runs_by_handler ON runs (namespace, handler, key);
+-- For listings alone. Only those name the condition, so no other statement can be planned with one of these, and no
+-- other index gives their order.
+CREATE INDEX runs_by_namespace ON runs (namespace, (-key)) WHERE created_at >= 0;
+CREATE INDEX runs_by_status ON runs (namespace, status, (-key)) WHERE created_at >= 0;
+CREATE INDEX runs_by_handler ON runs (namespace, handler, (-key)) WHERE created_at >= 0;
 CREATE INDEX runs_open ON runs (namespace, handler, version, key) WHERE ended = 0;
-CREATE INDEX runs_by_error ON runs (namespace, error_code, key) WHERE error_code IS NOT NULL;
-CREATE INDEX runs_by_parent ON runs (parent, key) WHERE parent IS NOT NULL;
+CREATE INDEX runs_by_error ON runs (namespace, error_code, (-key)) WHERE created_at >= 0 AND error_code IS NOT NULL;
+CREATE INDEX runs_by_parent ON runs (parent, (-key)) WHERE created_at >= 0 AND parent IS NOT NULL;
 CREATE UNIQUE INDEX runs_by_slot ON runs (namespace, concurrency_key, slot) WHERE concurrency_key IS NOT NULL AND ended = 0;
 CREATE INDEX runs_queued ON runs (namespace, concurrency_key, key) WHERE concurrency_key IS NOT NULL AND ended = 0 AND slot IS NULL;
 CREATE INDEX runs_by_host ON runs (host) WHERE due_at = 9223372036854775807;
@@ -212,7 +214,8 @@ CREATE INDEX set_aside_by_relay ON set_aside (relay, id);
 CREATE SEQUENCE host_numbers;
 CREATE TABLE hosts (
     number     bigint PRIMARY KEY,
-    expires_at timestamptz NOT NULL
+    expires_at timestamptz NOT NULL,
+    takes_runs bigint NOT NULL
 );
 
 -- Work that one host does for all, such as a relay's.

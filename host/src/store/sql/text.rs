@@ -13,7 +13,8 @@ macro_rules! statements {
 }
 
 statements! {
-    RUN_TAKEN = "SELECT 1 FROM runs WHERE key = ? UNION ALL SELECT 1 FROM runs WHERE namespace = ? AND id = ?";
+    RUN_TAKEN = "SELECT 1 FROM runs WHERE key = ? UNION ALL
+                 SELECT 1 FROM runs INDEXED BY runs_by_id WHERE namespace = ? AND id = ?";
     CHECK_RUN = "SELECT last_seq FROM runs WHERE key = ?1 AND generation = ?2 AND revision = coalesce(?3, revision)";
     ADD_RUN = "INSERT INTO runs (key, namespace, id, handler, version, status, due_at, generation, revision, token,
                                  last_seq, created_at, updated_at, unread_events, unread_bytes, error_code, error, ended,
@@ -41,19 +42,19 @@ statements! {
     ADD_USAGE = "INSERT INTO usage VALUES (?, ?, ?)
                  ON CONFLICT (run, metric) DO UPDATE SET amount = usage.amount + excluded.amount";
     RUN = select_runs!("FROM runs WHERE key = ?");
-    FIND_RUN = select_runs!("FROM runs WHERE namespace = ? AND id = ?");
+    FIND_RUN = select_runs!("FROM runs INDEXED BY runs_by_id WHERE namespace = ? AND id = ?");
     OPEN_RUNS = "SELECT version, key FROM runs INDEXED BY runs_open WHERE namespace = ?1 AND handler = ?2 AND ended = 0
                  AND (version, key) > (?3, ?4) AND version != ?5 ORDER BY version, key LIMIT ?6";
     LAST_RUN_KEY = "SELECT coalesce(max(key), 0) FROM runs";
     ALL_RUNS = select_runs!("FROM runs WHERE key > ? ORDER BY key LIMIT ?");
     FIRST_DUE = "SELECT namespace, handler, (SELECT min(due_at) FROM runs INDEXED BY runs_by_due
-                     WHERE namespace = handlers.namespace AND handler = handlers.handler AND due_at < ?) 
+                     WHERE namespace = handlers.namespace AND handler = handlers.handler AND due_at < ?)
                  FROM handlers WHERE namespace > '' ";
     DUE_RUNS = "SELECT due_at, key, host FROM runs INDEXED BY runs_by_due WHERE namespace = ? AND handler = ?
                 AND (due_at, key) > (?, ?) AND due_at < ? ORDER BY due_at, key LIMIT ?";
 
     SET_KEPT_FROM = "UPDATE runs SET kept_from = max(kept_from, ?2) WHERE key = ?1";
-    TRIM_CHILD = "DELETE FROM children WHERE run = ? AND id = ? AND seq < ?";
+    TRIM_CHILD = "DELETE FROM children WHERE run = ? AND id = ? AND seq + 0 < ?";
     TRIM_EVENTS = "DELETE FROM events WHERE run = ? AND seq < ? AND consumed = 1";
     TRIM_JOURNAL = "DELETE FROM journal WHERE run = ?1 AND last_seq < ?2
                     AND (SELECT max(last_seq) FROM journal earlier WHERE run = ?1 AND last_seq < journal.last_seq) >= max(
@@ -65,9 +66,10 @@ statements! {
 
     OPEN_WAIT = "INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run, operation)
                  DO UPDATE SET (kind, name, type, deadline, prompt) = (?3, ?4, ?5, ?6, ?7)";
-    CLOSE_WAIT = "DELETE FROM waits WHERE run = ? AND operation = ?";
+    CLOSE_WAIT = "DELETE FROM waits INDEXED BY waits_by_run WHERE run = ? AND operation = ?";
     CLOSE_WAITS = "DELETE FROM waits WHERE run = ?";
-    WAITS = "SELECT operation, kind, name, type, deadline, prompt FROM waits WHERE run = ? ORDER BY operation LIMIT ?";
+    WAITS = "SELECT operation, kind, name, type, deadline, prompt FROM waits INDEXED BY waits_by_run
+             WHERE run = ? ORDER BY operation LIMIT ?";
     WAITS_OF_TYPE = "SELECT operation, kind, name, type, deadline, NULL FROM waits INDEXED BY waits_by_type
                      WHERE run = ? AND type = ? ORDER BY operation LIMIT ?";
     PROMPTS = "SELECT operation, kind, name, type, deadline, prompt, run FROM waits INDEXED BY waits_asking
@@ -97,7 +99,7 @@ statements! {
     STRIKE_CHORE = "DELETE FROM chores WHERE id = ?";
     ADD_HOOK = "INSERT INTO hooks VALUES (?, ?, ?, ?, ?)";
     HOOK = "SELECT digest, run, operation, type, key_header FROM hooks WHERE digest = ?";
-    DELETE_HOOKS = "DELETE FROM hooks WHERE run = ?";
+    DELETE_HOOKS = "DELETE FROM hooks INDEXED BY hooks_by_run WHERE run = ?";
 
     ADD_SCHEDULE = "INSERT INTO schedules VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
     CHANGE_SCHEDULE = "UPDATE schedules SET revision = ?3, due_at = ?4, schedule = ?5

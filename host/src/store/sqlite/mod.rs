@@ -29,7 +29,8 @@ struct Connections {
     writer: Mutex<Connection>,
     /// With its lock. A database in memory has none, and does everything in place, on its one connection.
     folder: Option<(PathBuf, File)>,
-    long_reads: Semaphore,
+    long_reads: Arc<Semaphore>,
+    backups: Arc<Semaphore>,
 }
 
 impl From<rusqlite::Error> for StoreError {
@@ -73,8 +74,14 @@ impl Sqlite {
     }
 
     fn of(writer: Connection, folder: Option<(PathBuf, File)>) -> Self {
-        let (readers, long_reads) = (Mutex::default(), Semaphore::new(LONG_READS));
-        Self(Arc::new(Connections { readers, writer: Mutex::new(writer), folder, long_reads }))
+        let [long_reads, backups] = [LONG_READS, 1].map(|most| Arc::new(Semaphore::new(most)));
+        Self(Arc::new(Connections {
+            readers: Mutex::default(),
+            writer: Mutex::new(writer),
+            folder,
+            long_reads,
+            backups,
+        }))
     }
 
     /// Does to a database in memory what opening a folder does.
@@ -82,12 +89,21 @@ impl Sqlite {
         Ok(open::free_runs(&self.0.writer.lock())?)
     }
 
+    /// The turn goes with the job, which outlasts a caller that hangs up.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        turns: &Arc<Semaphore>,
+        job: impl FnOnce(&Connections) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = turns.clone().acquire_owned().await;
+        self.off_thread(move |connections| (job(connections), turn).0).await
+    }
+
     async fn long_read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _turn = self.0.long_reads.acquire().await;
-        self.off_thread(|connections| connections.read(read)).await
+        self.in_turn(&self.0.long_reads, |connections| connections.read(read)).await
     }
 
     async fn write<T: Send + 'static>(
@@ -145,7 +161,7 @@ impl Driver for Sqlite {
     }
 
     async fn backup(&self) -> Result<Option<File>> {
-        self.off_thread(Connections::backup).await
+        self.in_turn(&self.0.backups, Connections::backup).await
     }
 
     fn peers(&self) -> Option<Arc<dyn Peers>> {
