@@ -11,8 +11,10 @@ from host import WAIT, Host, percentiles, postgres, repeat, serving, timed
 
 RUNS = 20_000
 WAKE = {"type": "go"}
+# Only a transaction that writes takes an id, so the ids count the commits.
 COSTS = """
-    SELECT sum(calls), sum(calls) FILTER (WHERE query = 'COMMIT') FROM pg_stat_statements;
+    SELECT sum(calls) FROM pg_stat_statements;
+    SELECT pg_current_xact_id();
     SELECT pg_current_wal_lsn() - '0/0';
 """
 

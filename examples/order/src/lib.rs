@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use stepwell_sdk::{Attempt, Context, Result, handler, http};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -26,7 +27,8 @@ struct Approval {
 async fn order(ctx: Context, order: Order) -> Result<String> {
     let payment = ctx.step("charge", |attempt| shop(ctx, "charge", &order, attempt)).await?;
 
-    let question = format!(r#"Ship the {}? Send {{"approved": true}} or false."#, order.item);
+    // The console's two buttons send `yes` and `no`.
+let question = json!({"question": format!("Ship the {}?", order.item), "yes": {"approved": true}, "no": {"approved": false}});
     let approved = loop {
         match ctx.wait_for_event::<Approval>("approval").prompt(&question).timeout(WEEK).await {
             Ok(answer) => break answer.is_some_and(|answer| answer.payload.approved),

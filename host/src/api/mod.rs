@@ -1,6 +1,7 @@
 //! The HTTP API: each route is one call on a [`Host`].
 
 mod body;
+mod console;
 mod control;
 mod door;
 mod events;
@@ -90,7 +91,8 @@ pub fn router(host: Host, door: Door) -> Router {
     add_what_all_routes_share(&mut document);
     let document = Arc::new(document);
     router
-        .route("/openapi.json", get(async move || Json(document)))
+        .merge(console::routes())
+.route("/openapi.json", get(async move || Json(document)))
         .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
             Error::new(Code::MethodNotAllowed, "the route does not take this method; see the Allow header")

@@ -48,7 +48,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Execute runs, and serve the HTTP API
+    /// Execute runs, and serve the web console and the HTTP API
     #[command(after_help = "Example: stepwell serve --listen 127.0.0.1:7230 --data /var/lib/stepwell")]
     Serve(serve::Serve),
     /// Make a project for a new handler

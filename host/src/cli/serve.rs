@@ -52,8 +52,8 @@ impl Serve {
         let folder = lock.as_ref().is_none_or(Option::is_some).then_some(&*settings.data);
         let server = Server::start(&host, folder, listener, settings.token.clone()).await?;
         match &settings.database {
-            Some(database) => tracing::info!("listening on {url}, with the data in {database}"),
-            None => tracing::info!("listening on {url}, with the data in {}", settings.data.display()),
+            Some(database) => tracing::info!("the console and the API are at {url}, with the data in {database}"),
+            None => tracing::info!("the console and the API are at {url}, with the data in {}", settings.data.display()),
         }
         if settings.database.is_some() && sqlite::was_ever_used(&settings.data) {
             tracing::info!(

@@ -1,0 +1,128 @@
+/** What a run's entries add up to: its operations over time, its logs, and what its bodies have streamed. */
+
+import { type Json, textOf } from "../json.ts";
+import type { Chunk, Entry, Failure } from "../types.ts";
+
+const STREAMED_CHARACTERS = 100_000;
+
+export interface Stretch {
+  from: number;
+  /** Absent while it is open. */
+  to?: number;
+  state: "open" | "done" | "failed" | "dropped";
+}
+
+export interface Operation extends Stretch {
+  number: number;
+  kind: string;
+  name: string;
+  /** A step's. Between them are its back-offs. */
+  attempts: Stretch[];
+  child?: string;
+  result?: Json;
+  error?: Failure;
+  entries: Entry[];
+}
+
+/** The kind of operation that an entry begins, and whether it is over at once. */
+const BEGINS: Record<string, [kind: string, isBrief: boolean]> = {
+  "step.started": ["step", false],
+  "wait.started": ["wait", false],
+  "take.started": ["take", false],
+  "sleep.started": ["sleep", false],
+  "child.started": ["child", false],
+  "child.awaited": ["await", false],
+  "message.published": ["publish", true],
+  "event.sent": ["send", true],
+  "cancel.sent": ["cancel", true],
+  "hook.created": ["hook", true],
+  "operation.refused": ["refused", true],
+};
+const ENDS = [
+  "step.completed",
+  "step.failed",
+  "event.consumed",
+  "wait.elapsed",
+  "take.empty",
+  "sleep.elapsed",
+  "child.returned",
+  "child.ended",
+  "operation.abandoned",
+  "operation.refused",
+];
+const ENDS_ALL = ["run.cancelling", "run.cancelled", "run.completed", "run.failed"];
+
+export class Story {
+  readonly entries: Entry[] = [];
+  readonly operations: Operation[] = [];
+  readonly logs: Entry[] = [];
+  readonly streamed = new Map<number, { name: string; attempt: number; position: number; text: string }>();
+  readonly #byNumber = new Map<number, Operation>();
+  readonly #byChild = new Map<string, Operation>();
+
+  add(entry: Entry): void {
+    const at = Date.parse(entry.at);
+    this.entries.push(entry);
+    if (entry.kind === "log") this.logs.push(entry);
+    if (ENDS_ALL.includes(entry.kind)) for (const open of this.operations) drop(open, at);
+    const operation = entry.kind === "child.ended" ? this.#byChild.get(entry.run ?? "") : this.#operationOf(entry, at);
+    if (!operation) return;
+    operation.entries.push(entry);
+    if (entry.kind === "step.started") operation.attempts.push({ from: at, state: "open" });
+    else if (entry.kind.startsWith("step.")) end(operation.attempts.at(-1), at, entry.error ? "failed" : "done");
+    if (entry.kind === "operation.abandoned") drop(operation, at);
+    else if (ENDS.includes(entry.kind) || BEGINS[entry.kind]?.[1]) {
+      Object.assign(operation, {
+        to: at,
+        state: entry.error ? "failed" : "done",
+        result: resultOf(entry),
+        error: entry.error,
+      });
+    } else operation.error = entry.error ?? operation.error;
+  }
+
+  /** A later attempt replaces the output of those before. */
+  addChunk({ operation, name, attempt, position, chunk }: Chunk): void {
+    const known = this.streamed.get(operation);
+    const before = known?.attempt === attempt ? known : { position: -1, text: "" };
+    const piece = `${position > before.position + 1 ? "… " : ""}${textOf(chunk)}${typeof chunk === "string" ? "" : "\n"}`;
+    this.streamed.set(operation, { name, attempt, position, text: (before.text + piece).slice(-STREAMED_CHARACTERS) });
+  }
+
+  #operationOf(entry: Entry, from: number): Operation | undefined {
+    const [number, kind] = [entry.operation ?? 0, BEGINS[entry.kind]?.[0]];
+    // The child's own row shows what an await of it waits for.
+    if (this.#byNumber.has(number) || !kind || (kind === "await" && this.#byChild.has(entry.run ?? "")))
+      return this.#byNumber.get(number);
+    const child = kind === "child" || kind === "await" ? entry.run : undefined;
+    const operation: Operation = {
+      number,
+      kind: entry.of ?? kind,
+      name: entry.name ?? entry.topic ?? "",
+      from,
+      state: "open",
+      attempts: [],
+      child,
+      entries: [],
+    };
+    this.operations.push(operation);
+    this.#byNumber.set(number, operation);
+    if (child) this.#byChild.set(child, operation);
+    return operation;
+  }
+}
+
+function end(stretch: Stretch | undefined, to: number, state: Stretch["state"]): void {
+  if (stretch?.state === "open") Object.assign(stretch, { to, state });
+}
+
+function drop(operation: Operation, at: number): void {
+  for (const stretch of [operation, operation.attempts.at(-1)]) end(stretch, at, "dropped");
+}
+
+function resultOf({ events, result, output, payload }: Entry): Json | undefined {
+  const payloads = events?.map((event) => event.payload);
+  return [payloads?.length === 1 ? payloads[0] : payloads, result, output, payload].find(
+    (value) => value !== undefined,
+  );
+}

@@ -1,0 +1,71 @@
+/** Times, amounts and a run's state, in plain words. */
+
+import type { Run, Wait } from "./types.ts";
+
+const UNITS: [string, number][] = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+];
+
+export function span(milliseconds: number): string {
+  const [unit, size] = UNITS.find(([, size]) => milliseconds >= size) ?? ["ms", 1];
+  const amount = Math.max(milliseconds, 0) / size;
+  return `${amount < 10 ? Math.round(amount * 10) / 10 : Math.round(amount)} ${unit}`;
+}
+
+export function relative(time: string): string {
+  const ahead = Date.parse(time) - Date.now();
+  if (Math.abs(ahead) < 1000) return "now";
+  const rounded = span(Math.round(Math.abs(ahead) / 1000) * 1000);
+  return ahead > 0 ? `in ${rounded}` : `${rounded} ago`;
+}
+
+export function count(number: number, noun: string): string {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+function waitingFor({ kind, name, type, child, deadline }: Wait): string {
+  const when = deadline ? relative(deadline) : "";
+  if (kind === "sleep") return `Sleeping in “${name}”, and wakes ${when}.`;
+  if (kind === "retry") return `The step “${name}” failed, and is tried again ${when}.`;
+  if (kind === "child") return `Waiting for its child ${child}.`;
+  return `Waiting for an event of type “${type}”${deadline ? `. It gives up ${when}` : ""}.`;
+}
+
+export function state(run: Run): string {
+  const [first, ...others] = run.waiting_on;
+  const cleaning = run.cancel_by ? "It was cancelled, and is cleaning up. " : "";
+  switch (run.status) {
+    case "pending":
+      return run.concurrency_key
+        ? `Waiting for its turn at the key “${run.concurrency_key}”, or for a host.`
+        : "Waiting for a host to take it up.";
+    case "running":
+      return `${cleaning}${run.message ?? "Running."}`;
+    case "waiting":
+      return `${cleaning}${first ? waitingFor(first) : "Sleeping."}${others.length > 0 ? ` It has ${count(others.length, "other wait")}.` : ""}`;
+    case "paused":
+      return run.paused_for ? `Paused: ${run.paused_for}` : "Paused.";
+    case "completed":
+      return `Completed in ${span(Date.parse(run.ended_at ?? "") - Date.parse(run.created_at))}.`;
+    case "cancelled":
+      return `Cancelled, and its clean-up ${run.cleaned_up ? "finished" : "did not finish"}.`;
+    default: {
+      const code = run.error?.code === "failed" ? "" : ` (${run.error?.code})`;
+      return `${run.status === "blocked" ? "Blocked" : "Failed"}${code}: ${run.error?.message}`;
+    }
+  }
+}
+
+/** What someone can do about it. */
+export function advice(run: Run): string | undefined {
+  if (run.status === "paused") return "Resume it to go on. It still takes events, and its deadlines keep running.";
+  if (run.status === "failed") return "To try again from the middle, fork it from an entry before the failure.";
+  if (run.status !== "blocked") return undefined;
+  const repair = ["exhausted", "crash-loop"].includes(run.error?.code ?? "")
+    ? "Mend the cause"
+    : "Deploy a fix, upgrade the run under Handlers";
+  return `Nothing is lost. ${repair}, and then resume it.`;
+}

@@ -1,0 +1,71 @@
+// A real host in a folder of its own, and Chromium.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import { tmpdir } from "node:os";
+import { resolve } from "node:path";
+import { chromium } from "playwright-core";
+
+const BINARY = resolve("target/release/stepwell");
+const env = { PATH: process.env.PATH, STEPWELL_LOG: "error" };
+
+export function launch() {
+  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+export class Host {
+  folder = fs.mkdtempSync(`${tmpdir()}/console-`);
+  url = "http://127.0.0.1:0";
+  token = "";
+
+  async serve(...flags) {
+    const words = ["serve", "--json", "--listen", new URL(this.url).host, ...flags];
+    this.process = spawn(BINARY, words, { cwd: this.folder, env, stdio: ["ignore", "pipe", "inherit"] });
+    this.url = JSON.parse((await once(this.process.stdout, "data"))[0]).url;
+    return this;
+  }
+
+  async kill() {
+    if (this.process.kill("SIGKILL")) await once(this.process, "exit");
+  }
+
+  async close() {
+    await this.kill();
+    fs.rmSync(this.folder, { recursive: true });
+  }
+
+  command(...words) {
+    return execFileSync(BINARY, words, { cwd: this.folder, env, encoding: "utf8", stdio: "pipe" }).trim();
+  }
+
+  deploy(handler, file, ...flags) {
+    this.command("deploy", resolve(`target/handlers/${file}.wasm`), "--name", handler, ...flags);
+  }
+
+  /** A string is sent as it is. */
+  async call(method, path, body) {
+    const text = typeof body === "object" ? JSON.stringify(body) : body;
+    const reply = await fetch(`${this.url}/v1/${path}`, {
+      method,
+      body: text,
+      headers: { authorization: `Bearer ${this.token}` },
+    });
+    assert.ok(reply.ok, reply.ok ? "" : await reply.text());
+    return reply.json();
+  }
+
+  start(id, input, more = {}) {
+    return this.call("POST", "runs", { handler: "probe", id, input, ...more });
+  }
+
+  send(id, type, payload) {
+    return this.call("POST", `runs/${encodeURIComponent(id)}/events`, { type, payload });
+  }
+
+  settled(id) {
+    return this.call("GET", `runs/${encodeURIComponent(id)}?wait=30s`);
+  }
+}
