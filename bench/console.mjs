@@ -1,6 +1,7 @@
 // How long the console takes to open, from a fresh browser context to the first frame that has the text.
 
-import { Host, launch } from "../console/tests/support.mjs";
+import { launch } from "../console/tests/browser.mjs";
+import { Host } from "../tests/support/host.mjs";
 
 const [RUNS, STEPS, CLIENTS, ROUNDS] = [100_000, 10_000, 64, 5];
 

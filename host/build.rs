@@ -9,16 +9,18 @@ use wit_bindgen_core::wit_parser::Resolve;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
-    // No path of this checkout is absolute, or another that shares the target folder would get this one's files.
-    let root = Path::new("..");
+    // Links, which `cargo package` follows. No path of this checkout is absolute, or another that shares the target
+    // folder would get this one's files.
+    let root = Path::new("kit");
     let mut files = c_bindings(root, &out)?;
-    for folder in ["guest-sdk", "wit"].map(|name| root.join(name)) {
-        println!("cargo::rerun-if-changed={}", folder.display());
-        for entry in ignore::WalkBuilder::new(folder).follow_links(true).require_git(false).git_global(false).build() {
-            let path = entry?.into_path();
-            if path.is_file() {
-                files.push((path.strip_prefix(root)?.display().to_string(), path));
-            }
+    println!("cargo::rerun-if-changed={}", root.display());
+    let is_kept =
+        |entry: &walkdir::DirEntry| !["__pycache__", "node_modules"].iter().any(|name| entry.file_name() == *name);
+    for entry in walkdir::WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_kept) {
+        let path = entry?.into_path();
+        if path.is_file() {
+            // Cargo leaves a folder with a `Cargo.toml` out of a package, so that file is `Cargo.toml.in` here.
+            files.push((path.strip_prefix(root)?.display().to_string().trim_end_matches(".in").into(), path));
         }
     }
     files.sort();

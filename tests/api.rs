@@ -14,7 +14,7 @@ async fn a_run_has_the_contract_s_fields_whether_it_is_read_or_awaited() {
     let wanted = json!({
         "id": "a/b é", "handler": "probe", "version": 1, "status": "completed", "input": [step(1)], "output": [1],
         "error": null, "waiting_on": [], "usage": {}, "budget": {}, "message": null, "progress": null,
-        "paused_for": null, "cancel_by": null, "cleaned_up": null, "parent": null, "concurrency_key": null, "labels": {"team": "shop"}, "entries": 4,
+        "pause_reason": null, "cancel_deadline": null, "cleaned_up": null, "parent": null, "concurrency_key": null, "labels": {"team": "shop"}, "entries": 4,
         "created_at": now, "ended_at": now,
     });
     assert_eq!((&run, &host.run("a%2Fb%20%C3%A9").await), (&wanted, &wanted));
@@ -261,5 +261,22 @@ async fn the_openapi_document_names_real_routes_and_whole_schemas() {
     for reference in reply.text.split("\"#/components/schemas/").skip(1) {
         let name = reference.split('"').next().unwrap();
         assert!(document["components"]["schemas"][name].is_object(), "{name}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_route_ignores_a_parameter_that_it_does_not_know() {
+    let host = Inside::rust().await;
+    assert_mentions(
+        host.get("/v1/runs?limit=1&stauts=failed").await.refused(400, "invalid-request"),
+        &["stauts", "status, handler"],
+    );
+    let paths = host.get("/openapi.json").await.expect(200)["paths"].take();
+    for (route, methods) in paths.as_object().unwrap().iter().filter(|(route, _)| route.starts_with("/v1/")) {
+        for method in methods.as_object().unwrap().keys() {
+            let reply =
+                host.call(&method.to_uppercase(), &format!("{}?colour=red", route.replace(['{', '}'], "")), ()).await;
+            assert_mentions(reply.refused(400, "invalid-request"), &["colour"]);
+        }
     }
 }

@@ -64,7 +64,7 @@ async fn children_start_and_return_once_across_sigkills() {
         (0..300).map(|number| json!({"op": "child", "handler": "probe", "input": [step(number)]})).collect();
     host.start_with(json!([{"op": "map", "limit": 5, "ops": ops}]), json!({"id": "p"})).await;
     for entries in [100, 300, 500, 700] {
-        until("the parent goes on", async || (host.run("p").await["entries"].as_u64() > Some(entries)).then_some(()))
+        until("the parent goes on", async || (host.run("p").await["last_seq"].as_u64() > Some(entries)).then_some(()))
             .await;
         host.sigkill().await;
         host = folder.serve(&[]).await;
@@ -101,7 +101,7 @@ parked_and_evicted! {
         let awaits = |run| json!({"op": "await-child", "run": run});
         let ops = json!([child("child", "done", json!([])), child("child", "open", json!([wait("go")])), awaits("done")]);
         let id = host.start(ops).await;
-        let entries = host.parked(&id, 4).await["entries"].take();
+        let entries = host.parked(&id, 4).await["last_seq"].take();
         let fork = host.verb(&id, "fork", json!({"from": entries})).await.expect(201);
         let output = host.output(fork["id"].as_str().unwrap()).await;
         assert_eq!(json!([output[0], output[1]["error"], output[2]]), json!([[], "run-not-found", []]));
@@ -150,7 +150,7 @@ parked_and_evicted! {
         let id = host.parked_on(json!([named("old"), {"op": "continue", "ops": [child("child", "c", json!([])), wait("go")]}]), 4).await;
         host.change_to(json!([named("new")])).await;
         assert_eq!(host.upgrade(json!({})).await["moved"], json!([id]));
-        let fork = host.verb(&id, "fork", json!({"from": host.run(&id).await["entries"]})).await.expect(201);
+        let fork = host.verb(&id, "fork", json!({"from": host.run(&id).await["last_seq"]})).await.expect(201);
         for id in [&id, fork["id"].as_str().unwrap()] {
             host.send(id, "go", 1).await;
             assert_eq!(host.output(id).await, json!([[], {"payload": 1}]));

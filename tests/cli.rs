@@ -112,7 +112,7 @@ async fn commands_at_the_same_moment_take_turns_at_the_folder() {
     for sent in futures::future::join_all((0..8).map(|_| folder.run(&["send", "r", "n", "-1"]))).await {
         sent.ok();
     }
-    assert_eq!(folder.run(&["show", "r", "--json"]).await.json()["entries"], 9);
+    assert_eq!(folder.run(&["show", "r", "--json"]).await.json()["last_seq"], 9);
 }
 
 #[tokio::test]

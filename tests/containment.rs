@@ -17,7 +17,7 @@ async fn each_kind_of_excess_blocks_the_run_with_the_name_of_its_limit() {
         let id = host.quirk(case, json!({"cpu_ms": cpu_ms})).await;
         let run = host.settled(&id, "blocked").await;
         assert_mentions(&run["error"], &parts);
-        assert!(run["entries"].as_u64().unwrap() <= 1003, "{case}");
+        assert!(run["last_seq"].as_u64().unwrap() <= 1003, "{case}");
     }
     assert_eq!(host.output(&host.quirk("hoard-operations", json!({})).await).await, "too-many-pending");
     assert_eq!(host.output(&host.quirk("endless-words", json!({})).await).await, json!([false, false]));
@@ -109,6 +109,16 @@ parked_and_evicted! {
         host.parked(&id, 1).await;
         host.send(&id, "go", 0).await;
         assert_eq!(host.output(&id).await, 3600);
+    }
+
+    async fn usage_between_bare_sleeps_counts_once(host) {
+        let id = host.quirk("usage-between-sleeps", json!({})).await;
+        let run = until("it has slept", async || {
+            let run = host.reaches(&id, "waiting").await;
+            host.clock.advance(3_600_000);
+            Some(run).filter(|run| run["waiting_on"] != json!([]))
+        }).await;
+        assert_eq!(run["usage"], json!({"naps": 15.0}));
     }
 
     async fn nans_are_canonical(host) {

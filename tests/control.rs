@@ -51,7 +51,7 @@ async fn each_verb_does_to_each_state_what_the_docs_table_says() {
             let before = host.run(&id).await;
             let reply = idle.verb(&id, verb, body).await.json();
             let after = host.run(&id).await;
-            let added = after["entries"].as_u64().unwrap() - before["entries"].as_u64().unwrap();
+            let added = after["last_seq"].as_u64().unwrap() - before["last_seq"].as_u64().unwrap();
             let outcome = match (reply["code"].as_str(), reply["recorded"].as_bool(), added) {
                 (Some(code), _, 0) => format!("`{code}`"),
                 (_, Some(false), 0) => "nothing".into(),
@@ -127,7 +127,7 @@ parked_and_evicted! {
             host.parked(&id, 1).await;
             host.order(&id, "cancel", json!({"grace_ms": 5000})).await;
             host.entry(&id, "run.cancelling", 1).await;
-            assert_eq!(millis(&host.reaches(&id, status).await["cancel_by"]), host.clock.millis() + 5000);
+            assert_eq!(millis(&host.reaches(&id, status).await["cancel_deadline"]), host.clock.millis() + 5000);
             host.clock.advance(5000);
             let run = host.reaches(&id, "cancelled").await;
             assert_eq!(json!([run["cleaned_up"], run["waiting_on"]]), json!([false, []]));
@@ -151,7 +151,7 @@ parked_and_evicted! {
         host.order(&id, "cancel", json!({})).await;
         let source = host.settled(&id, "cancelled").await;
         host.clock.advance(3_600_000);
-        let fork = host.verb(&id, "fork", json!({"from": source["entries"]})).await.expect(201);
+        let fork = host.verb(&id, "fork", json!({"from": source["last_seq"]})).await.expect(201);
         assert_eq!(host.output(fork["id"].as_str().unwrap()).await, source["output"]);
     }
 }

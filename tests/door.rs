@@ -28,5 +28,7 @@ async fn serve_refuses_any_other_address_without_a_token() {
     for address in ["0.0.0.0:0", "[::]:0"] {
         folder.run(&["serve", "--listen", address]).await.fails_with(&["needs a token", "STEPWELL_TOKEN"]);
     }
-    folder.run(&["serve", "--token", ""]).await.fails_with(&["the token is empty"]);
+    for token in ["", "pässword", "sesame\n"] {
+        folder.run(&["serve", "--token", token]).await.fails_with(&["the token is empty, or has"]);
+    }
 }

@@ -74,8 +74,7 @@ async fn a_cancelled_order_is_refunded() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_chat_agent_streams_asks_keeps_its_budget_and_replies_in_slack() {
     let (model, mut slack) = (Served::start("model").await, Served::start("slack").await);
-    let destination =
-        stepwell::Destination::Slack { url: format!("{}/api", slack.origin), token: "open-sesame".into() };
+    let destination = stepwell::Destination::slack(format!("{}/api", slack.origin), "open-sesame");
     let host =
         Inside::new(Setup { relays: vec![stepwell::Relay::new("slack", destination)], ..Setup::default() }).await;
     let key = json!({"value": "open-sesame", "origins": [model.origin]});

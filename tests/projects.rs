@@ -58,6 +58,28 @@ macro_rules! in_each_language {
 
 in_each_language!(a_new_project_runs_as_it_is: rust, typescript, python, c);
 
+#[tokio::test]
+async fn a_c_project_is_built_from_whatever_it_includes_wherever_that_is() {
+    let folder = project("c").await;
+    folder.write(&format!("{HOME}/handler.c"), "#include \"stepwell.h\"\nint answer(void);\nstepwell_result stepwell_handler(const char *input) { return stepwell_ok(\"%d\", answer()); }");
+    folder
+        .write(&format!("{HOME}/src/target/answer.c"), "int answer(void) { return\n#include \"../../table.inc\"\n; }");
+    for answer in [1, 2] {
+        folder.write(&format!("{HOME}/table.inc"), answer.to_string());
+        assert_eq!(folder.run(&["run", HOME]).await.json(), answer);
+    }
+}
+
+#[tokio::test]
+async fn a_call_with_no_options_yet_refuses_every_key() {
+    let folder = project("c").await;
+    let source = r#"#include "stepwell.h"
+        stepwell_result stepwell_handler(const char *input) { return stepwell_sleep("nap", 0, input); }"#;
+    folder.write(&format!("{HOME}/handler.c"), source);
+    folder.run(&["run", HOME, "--input", "{}"]).await.ok();
+    folder.run(&["run", HOME, "--input", r#"{"jitter": 1}"#]).await.fails_with(&["invalid-option", "jitter"]);
+}
+
 async fn a_missing_compiler_is_named_with_its_remedy(language: &str) {
     let folder = project(language).await;
     let mut build = folder.command(&["build", HOME]);
@@ -153,7 +175,7 @@ async fn dev_redeploys_on_save_outlives_a_failed_build_and_replays_at_every_wait
         stepwell_result stepwell_handler(const char *input) {
           char *name = "a";
           stepwell_step("mark", mark, &name, 0);
-          return stepwell_sleep(name, 500);
+          return stepwell_sleep(name, 500, 0);
         }"#;
     folder.write(&format!("{HOME}/handler.c"), cheat);
     assert_eq!(news().await["version"], 3);

@@ -10,7 +10,7 @@ use crate::support::*;
 const SECRET: &str = "whsec_c2VjcmV0";
 
 pub fn webhook(mock: &Mock) -> Relay {
-    Relay::new("hook", Destination::Webhook { url: mock.url("/hook"), secret: SECRET.into() })
+    Relay::new("hook", Destination::webhook(mock.url("/hook"), SECRET))
 }
 
 async fn relaying_to(relay: Relay) -> Inside {
@@ -52,7 +52,7 @@ async fn a_webhook_gets_each_message_once_signed_whenever_the_run_wakes() {
         assert_eq!(payloads(&mock), delivered);
         host.send(&id, "go", 0).await;
     }
-    let entries = host.settled(&id, "completed").await["entries"].as_u64().unwrap();
+    let entries = host.settled(&id, "completed").await["last_seq"].as_u64().unwrap();
     caught_up(&host).await;
     let fork = host.verb(&id, "fork", json!({"from": entries - 2})).await.expect(201);
     host.output(fork["id"].as_str().unwrap()).await;
@@ -94,7 +94,7 @@ async fn five_failures_open_the_breaker_and_a_probe_catches_up_in_order() {
     host.probe(json!(messages)).await;
     time_until(&host, &mock, 5).await;
     assert_mentions(&health(&host, |relay| relay["state"] == "open").await["error"], &["500"]);
-    assert_mentions(host.host.metrics().await, &[r#"stepwell_relay_open{relay="hook"} 1"#]);
+    assert_mentions(host.host.metrics().await, &[r#"stepwell_relay_breaker_open{relay="hook"} 1"#]);
     assert!(time_until(&host, &mock, 7).await >= 59_000);
     assert_eq!(caught_up(&host).await["state"], "healthy");
     assert_eq!(payloads(&mock), [0; 6].into_iter().chain(0..40).collect::<Value>());
@@ -138,8 +138,7 @@ async fn slack_gets_escaped_text_in_parts_and_its_errors_are_told_apart() {
     let (refused, failed) =
         (r#"{"ok": false, "error": "not_in_channel"}"#, r#"{"ok": false, "error": "internal_error"}"#);
     mock.script(&[(200, refused), (200, failed), ok, ok, (429, "7")]);
-    let host =
-        relaying_to(Relay::new("slack", Destination::Slack { url: mock.url("/"), token: "xoxb-1".into() })).await;
+    let host = relaying_to(Relay::new("slack", Destination::slack(mock.url("/"), "xoxb-1"))).await;
     host.probe(json!([publish("t", "no channel")])).await;
     let long = "a".repeat(4000) + "b";
     let ops = json!([
@@ -166,7 +165,7 @@ async fn slack_gets_escaped_text_in_parts_and_its_errors_are_told_apart() {
 async fn a_task_file_follows_its_run_and_no_id_escapes_the_folder() {
     let outer = Folder::bare();
     let dir = outer.path().join("tasks");
-    let host = relaying_to(Relay::new("files", Destination::Files { dir: dir.clone() })).await;
+    let host = relaying_to(Relay::new("files", Destination::files(&dir))).await;
     let read = |folder: &str| {
         serde_json::from_slice::<Value>(&std::fs::read(dir.join(folder).join("task.json")).unwrap()).unwrap()
     };

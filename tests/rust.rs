@@ -14,6 +14,13 @@ parked_and_evicted! {
         assert_mentions(error, &["invalid-input", "expected a sequence"]);
     }
 
+    async fn another_error_blocks_the_run_unless_a_step_has_failed_with_it(host) {
+        for (case, status, code) in [("stray-error", "blocked", "bug"), ("stray-error-in-a-body", "failed", "error")] {
+            let error = host.settled(&host.quirk(case, json!({})).await, status).await["error"].take();
+            assert_eq!(json!([error["code"], error["message"]]), json!([code, "invalid digit found in string"]));
+        }
+    }
+
     async fn payloads_keep_their_exact_text(host) {
         let exact = r#"[9007199254740993, 1.0, "\u0000", 1e999, {"b":1,  "a":"\ud800"}]"#;
         let ops = format!(r#"[{{"op":"step","value":{exact}}}, {{"op":"wait","type":"go"}}]"#);
@@ -29,6 +36,6 @@ parked_and_evicted! {
         host.parked(&id, 6001).await;
         host.send(&id, "go", 0).await;
         assert_eq!(host.output(&id).await[0], json!(vec![1; 6000]));
-        assert_eq!(host.run(&id).await["entries"], 12_005);
+        assert_eq!(host.run(&id).await["last_seq"], 12_005);
     }
 }

@@ -12,7 +12,8 @@ async fn set(host: &Api, name: &str, terms: Value) -> Value {
 /// Moves the clock, and waits until no schedule is due.
 async fn pass(host: &Inside, millis_to_pass: u64) {
     host.clock.advance(millis_to_pass);
-    let is_ahead = |schedule: &Value| schedule["next"].get(0).is_none_or(|next| millis(next) > host.clock.millis());
+    let is_ahead =
+        |schedule: &Value| schedule["next_ticks"].get(0).is_none_or(|next| millis(next) > host.clock.millis());
     until("the ticks are done", async || host.list("/v1/schedules").await.iter().all(is_ahead).then_some(())).await;
 }
 
@@ -68,7 +69,7 @@ async fn a_paused_schedule_misses_its_ticks_for_good_and_the_same_terms_change_n
     let first = set(&host, "s", json!({})).await;
     pass(&host, 1000).await;
     assert_eq!(set(&host, "s", json!({})).await, first);
-    assert_eq!(host.post("/v1/schedules/s/pause", "").await.expect(200)["next"], json!([]));
+    assert_eq!(host.post("/v1/schedules/s/pause", "").await.expect(200)["next_ticks"], json!([]));
     pass(&host, 2 * HOUR).await;
     host.post("/v1/schedules/s/resume", "").await.expect(200);
     pass(&host, HOUR).await;

@@ -22,12 +22,12 @@ async fn metrics_count_runs_and_attempts_under_bounded_labels() {
     assert_mentions(
         &text,
         &[
-            r#"stepwell_runs_started_total{handler="probe"} 2"#,
-            r#"stepwell_runs_started_total{handler="h\"0"} 1"#,
-            r#"stepwell_runs_started_total{handler="other"} 3"#,
-            r#"stepwell_runs_ended_total{handler="probe",status="cancelled"} 1"#,
-            r#"stepwell_attempts_total{handler="probe",status="failed"} 2"#,
-            r#"stepwell_events_accepted_total{handler="probe"} 1"#,
+            r#"stepwell_runs_started_total{namespace="default",handler="probe"} 2"#,
+            r#"stepwell_runs_started_total{namespace="default",handler="h\"0"} 1"#,
+            r#"stepwell_runs_started_total{namespace="",handler=""} 3"#,
+            r#"stepwell_runs_ended_total{namespace="default",handler="probe",status="cancelled"} 1"#,
+            r#"stepwell_attempts_total{namespace="default",handler="probe",status="failed"} 2"#,
+            r#"stepwell_events_accepted_total{namespace="default",handler="probe"} 1"#,
             "stepwell_commit_seconds_bucket",
         ],
     );

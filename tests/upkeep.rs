@@ -48,7 +48,7 @@ async fn a_restore_never_destroys_what_is_there() {
         folder.write("bad.db", bytes);
         folder.run(&["restore", "bad.db", "--force"]).await.fails_with(&["bad.db was not restored", "backup"]);
     }
-    let aside = folder.run(&["restore", "early.db", "--force", "--json"]).await.json()["set_aside"].take();
+    let aside = folder.run(&["restore", "early.db", "--force", "--json"]).await.json()["replaced"].take();
     folder.run(&["show", &id]).await.fails_with(&["run-not-found"]);
     folder.run(&["show", &id, "--data", aside.as_str().unwrap()]).await.ok();
 }
@@ -122,4 +122,46 @@ async fn a_stopping_host_is_unhealthy_and_still_loses_nothing() {
     mock.release();
     assert!(host.child.wait().await.unwrap().success());
     assert_eq!(folder.serve(&[]).await.output(&id).await, json!(["1", {"payload": 1}]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_to_a_journal_hides_no_other_run_and_no_other_message() {
+    let mock = Mock::new().await;
+    // The relay then waits for the clock.
+    mock.script(&[(500, "")]);
+    let host = Inside::new(Setup { relays: vec![crate::relays::webhook(&mock)], ..Setup::default() }).await;
+    let id = host
+        .parked_on(
+            json!([publish("t", "first"), wait("go"), publish("t", "hurt"), wait("go"), publish("t", "last")]),
+            2,
+        )
+        .await;
+    until("the relay fails", async || host.list("/v1/relays").await.pop().filter(|relay| relay["state"] == "failing"))
+        .await;
+    host.send(&id, "go", 0).await;
+    host.parked(&id, 4).await;
+    host.send(&id, "go", 0).await;
+    host.output(&id).await;
+    let damage = |rows: &str| {
+        host.folder
+            .database()
+            .execute(&format!("UPDATE journal SET entries = CAST('[' AS BLOB) WHERE {rows}"), [])
+            .unwrap()
+    };
+    assert_eq!(damage(r#"CAST(entries AS TEXT) LIKE '%"t","payload":"hurt"%' AND rowid > 1"#), 1);
+    let relay = until("the relay catches up", async || {
+        host.clock.advance(100);
+        host.list("/v1/relays").await.pop().filter(|relay| relay["backlog"] == 0)
+    })
+    .await;
+    let payloads: Value = mock.bodies().iter().map(|body| body["data"]["entry"]["payload"].clone()).collect();
+    assert_eq!((payloads, &relay["set_aside"]), (json!(["first", "first", "last"]), &json!(1)));
+
+    host.probe(json!([])).await;
+    damage("rowid = 1");
+    host.get(&format!("/v1/runs/{id}")).await.refused(500, "damaged");
+    assert_eq!(
+        column(column(&host.list("/v1/runs").await, "error").as_array().unwrap(), "code"),
+        json!([null, "damaged"])
+    );
 }

@@ -20,10 +20,12 @@ document.addEventListener("visibilitychange", () => isShown.set(!document.hidden
 /** The API's own refusal, in its own words. */
 export class Refusal extends Error {
   readonly status: number;
+  readonly code: string | undefined;
 
-  constructor(status: number, detail: string) {
+  constructor(status: number, code: string | undefined, detail: string) {
     super(detail);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -54,14 +56,14 @@ export async function open(path: string, init: RequestInit & { headers?: Record<
   };
   const reply = await fetch(path, { ...init, headers, cache: "no-store" }).catch((error: Error) => {
     if (error.name !== "AbortError") outage.set("The host does not answer.");
-    throw new Error("The host did not answer, so it is unknown whether this was done.");
+    throw new Error(`The host did not answer${init.body ? ", so it is unknown whether this was done" : ""}.`);
   });
   if (reply.ok) {
     outage.set("");
     return reply;
   }
-  const problem: { detail?: string } = await reply.json().catch(() => ({}));
-  const refusal = new Refusal(reply.status, problem.detail ?? `The host answered ${reply.status}.`);
+  const problem: { code?: string; detail?: string } = await reply.json().catch(() => ({}));
+  const refusal = new Refusal(reply.status, problem.code, problem.detail ?? `The host answered ${reply.status}.`);
   outage.set(reply.status >= 500 ? `The host cannot serve: ${refusal.message}` : "");
   if (reply.status === 401 && sent === token.value) needsToken.set(true);
   throw refusal;

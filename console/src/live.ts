@@ -6,7 +6,8 @@ import { useSignal } from "./signal.ts";
 
 export interface Live<T> {
   value?: T;
-  refusal?: Refusal;
+  /** A refusal, or any other failure while there is no value to keep showing. */
+  problem?: Error;
 }
 
 export function pause(milliseconds: number): Promise<void> {
@@ -27,9 +28,10 @@ export function useLive<T>(
       do {
         const next = await read(path, stop.signal).then(
           (value) => ({ path, value }),
-          (refusal) => refusal instanceof Refusal && refusal.status < 500 && { path, refusal },
+          (problem: Error) => ({ path, problem }),
         );
-        if (next && !stop.signal.aborted) setLive(next);
+        const mayPass = "problem" in next && !(next.problem instanceof Refusal && next.problem.status < 500);
+        if (!stop.signal.aborted) setLive((last) => (mayPass && last.path === path && last.value ? last : next));
         await pause(everyMs);
       } while (shown && !stop.signal.aborted);
     };

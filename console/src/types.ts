@@ -46,13 +46,13 @@ export interface Run {
   budget: Record<string, Json>;
   message: string | null;
   progress: { stage: string; current: Json; total: Json } | null;
-  paused_for: string | null;
-  cancel_by: string | null;
+  pause_reason: string | null;
+  cancel_deadline: string | null;
   cleaned_up: boolean | null;
   labels: Record<string, string>;
   parent: string | null;
   concurrency_key: string | null;
-  entries: number;
+  last_seq: number;
   created_at: string;
   ended_at: string | null;
 }
@@ -64,7 +64,7 @@ export interface Entry {
   name?: string;
   topic?: string;
   of?: string;
-  attempt?: number;
+
   run?: string;
   result?: Json;
   output?: Json;
@@ -93,7 +93,6 @@ export interface Question {
   run: string;
   handler: string;
   wait: number;
-  name: string;
   type: string;
   prompt: Json;
   deadline: string | null;
@@ -113,9 +112,9 @@ export interface Upgraded {
 }
 export interface Schedule {
   name: string;
-  terms: { handler: string; cron: string | null; every_ms: number | null; time_zone: string | null };
+  settings: { handler: string; cron: string | null; every_ms: number | null; time_zone: string | null };
   paused: boolean;
-  next: string[];
+  next_ticks: string[];
   last_run: string | null;
 }
 export interface Relay {

@@ -15,6 +15,12 @@ export function span(milliseconds: number): string {
   return `${amount < 10 ? Math.round(amount * 10) / 10 : Math.round(amount)} ${unit}`;
 }
 
+/** In the largest unit that needs no rounding. */
+export function exactSpan(milliseconds: number): string {
+  const [unit, size] = UNITS.find(([, size]) => milliseconds % size === 0) ?? ["ms", 1];
+  return `${milliseconds / size} ${unit}`;
+}
+
 export function relative(time: string): string {
   const ahead = Date.parse(time) - Date.now();
   if (Math.abs(ahead) < 1000) return "now";
@@ -36,7 +42,7 @@ function waitingFor({ kind, name, type, child, deadline }: Wait): string {
 
 export function state(run: Run): string {
   const [first, ...others] = run.waiting_on;
-  const cleaning = run.cancel_by ? "It was cancelled, and is cleaning up. " : "";
+  const cleaning = run.cancel_deadline ? "It was cancelled, and is cleaning up. " : "";
   switch (run.status) {
     case "pending":
       return run.concurrency_key
@@ -47,7 +53,7 @@ export function state(run: Run): string {
     case "waiting":
       return `${cleaning}${first ? waitingFor(first) : "Sleeping."}${others.length > 0 ? ` It has ${count(others.length, "other wait")}.` : ""}`;
     case "paused":
-      return run.paused_for ? `Paused: ${run.paused_for}` : "Paused.";
+      return run.pause_reason ? `Paused: ${run.pause_reason}` : "Paused.";
     case "completed":
       return `Completed in ${span(Date.parse(run.ended_at ?? "") - Date.parse(run.created_at))}.`;
     case "cancelled":

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { after, test } from "node:test";
-import { Host, launch } from "./support.mjs";
+import { Host } from "../../tests/support/host.mjs";
+import { launch } from "./browser.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -115,6 +116,16 @@ scenario(
     assert.equal((await host.call("GET", "runs/order/events")).items.length, 1);
   },
 );
+
+scenario("a double click does not answer the question that takes the first one's place", async (host, page, user) => {
+  await host.start("order", [wait("ok", { prompt: "First?" }), wait("ok", { prompt: "Second?" })]);
+  await user.open("#/inbox");
+  await user.clicks("Yes");
+  await user.sees("Second?");
+  await page.getByRole("button", { name: "Yes" }).dispatchEvent("click", { detail: 2 });
+  await user.clicks("No");
+  assert.deepEqual((await host.settled("order")).output, [{ payload: true }, { payload: false }]);
+});
 
 scenario("a run is started by keyboard and watched live, with exact numbers", async (host, page, user) => {
   const ops = [

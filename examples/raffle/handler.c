@@ -14,17 +14,17 @@ static stepwell_result draw(stepwell_attempt attempt, void *tickets) {
   return stepwell_ok("%u", arc4random_uniform(*(unsigned *)tickets));
 }
 
-static bool timed_out(stepwell_result result) { return !result.json && strcmp(result.code, "timeout") == 0; }
+static bool timed_out(stepwell_result result) { return !result.json && strcmp(result.code, "wait-elapsed") == 0; }
 
 stepwell_result stepwell_handler(const char *input) {
-  stepwell_result closing = stepwell_wait_for_event("draw", DAY_MS);
+  stepwell_result closing = stepwell_wait_for_event("entries", "draw", DAY_MS, "{\"prompt\": \"Draw now?\"}");
   if (!closing.json && !timed_out(closing)) return closing;
 
   // The tickets have waited in the mailbox.
   char **tickets = NULL;
   unsigned count = 0;
   for (;;) {
-    stepwell_result batch = stepwell_take_events("ticket", 1);
+    stepwell_result batch = stepwell_take_events("next", "ticket", 1, NULL);
     if (!batch.json) return batch;
     if (strcmp(batch.json, "[]") == 0) break;
     tickets = reallocarray(tickets, count + 1, sizeof *tickets);

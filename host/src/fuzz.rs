@@ -16,7 +16,7 @@ use crate::model::json::Json;
 use crate::model::origin::OriginPattern;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
-use crate::model::work::{Progress, Report, Request};
+use crate::model::work::{Cue, Report, Request};
 
 const JOURNAL: &str = r#"[[5,"step.started",1,{"operation":1,"name":"n","attempt":1}],
 [6,"step.retrying",1,{"operation":1,"name":"n","attempt":1,"error":{"code":"c","message":"m","retryable":true},"retry_at":"1970-01-01T00:00:00.007Z"}],
@@ -34,7 +34,7 @@ fn texts(corpus: &[&str], count: usize) -> impl Iterator<Item = String> {
 fn drive(machine: &mut Machine) {
     for _ in 0..8 {
         match machine.next() {
-            Next::Progress(Progress::Execute(attempts)) => {
+            Next::Cue(Cue::Execute(attempts)) => {
                 attempts.iter().for_each(|attempt| {
                     assert!(machine.complete(attempt.operation, Err(Failure::retryable("c", "m"))))
                 });

@@ -14,29 +14,34 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! The types' implementations of utoipa's and axum's traits, and whatever is hidden from these docs, may change in any release.
 
 mod api;
-#[doc(hidden)]
-pub mod cli;
+mod cli;
 mod engine;
 #[cfg(test)]
 mod fuzz;
 mod journal;
 mod model;
+mod pem;
 mod project;
 mod sandbox;
 mod store;
 
+pub use api::Serve;
+#[doc(hidden)]
+pub use cli::main;
 pub use engine::relay::{Destination, Relay, RelayHealth, RelayState};
 pub use engine::types::{
-    Cancel, Created, Entry, Event, Fork, InboxFilter, IssuedToken, Kept, List, NewEvent, NewRun, NewToken, OnBusy,
-    Paging, Pause, Question, Receipt, Resume, Run, RunFilter, Schedule, Update, Upgrade, Upgraded, Verified,
-    VersionUse,
+    Cancel, Created, Entry, Event, Fault, Fork, InboxFilter, IssuedToken, Kept, List, NewEvent, NewRun, NewToken,
+    OnBusy, Paging, Pause, Question, Receipt, Recorded, Resume, Rollback, Run, RunFilter, Schedule, Update, Upgrade,
+    Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options, SecretKey};
 pub use journal::steps::Step;
 pub use model::error::{Code, Error};
-pub use model::facts::Stage;
+pub use model::facts::Progress;
 pub use model::failure::Failure;
 pub use model::json::Json;
 pub use model::origin::OriginPattern;

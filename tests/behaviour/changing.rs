@@ -64,7 +64,7 @@ in_every_setup! {
         host.deploy_probe(mock.allowed()).await;
         let post = mock.step("/", json!({}));
         let id = host.start(json!([post, entropy, wait("go"), entropy, post])).await;
-        let from = host.parked(&id, 2).await["entries"].take();
+        let from = host.parked(&id, 2).await["last_seq"].take();
         host.send(&id, "go", "source").await;
         let (source, journal) = (host.output(&id).await, host.journal(&id).await);
 

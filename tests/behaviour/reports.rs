@@ -56,14 +56,14 @@ in_every_setup! {
         let ops = json!([flood, {"op": "step", "first": [flood, status("last")]}, {"op": "usage", "usage": metrics}]);
         let run = host.settled(&host.start(ops).await, "completed").await;
         assert_eq!(json!([run["usage"]["tokens"], run["usage"]["other"], run["message"]]), json!([1000.0, 51.0, "last"]));
-        assert!(run["entries"].as_u64().unwrap() < 400, "{}", run["entries"]);
+        assert!(run["last_seq"].as_u64().unwrap() < 400, "{}", run["last_seq"]);
     }
 
     async fn a_run_over_its_budget_pauses_and_goes_on_with_a_higher_one(host) {
         let ops = json!([{"op": "repeat", "times": 4, "ops": [{"op": "step", "usage": {"tokens": 5}}]}]);
         let id = host.start_with(ops, json!({"budget": {"tokens": 10, "cost": 1}})).await;
         let run = host.reaches(&id, "paused").await;
-        assert_eq!(json!([run["usage"], run["paused_for"]]), json!([{"tokens": 15.0}, r#"it has used 15 of "tokens", and its budget is 10"#]));
+        assert_eq!(json!([run["usage"], run["pause_reason"]]), json!([{"tokens": 15.0}, r#"it has used 15 of "tokens", and its budget is 10"#]));
         host.verb(&id, "resume", json!({"budget": {"tokens": -1}})).await.refused(422, "invalid-option");
         host.order(&id, "resume", json!({})).await;
         host.entry(&id, "run.paused", 2).await;

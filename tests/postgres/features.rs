@@ -182,7 +182,7 @@ async fn a_nul_is_stored_like_any_other_character() {
     let id = host.start(ops).await;
     assert_eq!(host.parked(&id, 1).await["waiting_on"][0]["prompt"], text);
     host.order(&id, "pause", json!({"reason": text})).await;
-    assert_eq!(host.run(&id).await["paused_for"], text);
+    assert_eq!(host.run(&id).await["pause_reason"], text);
     host.send(&id, "go", text).await;
     host.order(&id, "resume", json!({})).await;
     let run = host.settled(&id, "failed").await;

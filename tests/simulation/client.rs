@@ -26,11 +26,11 @@ pub async fn act(world: Arc<World>, host: Host) {
     let _ = match if known.contains(&id) { world.draw(1..24) } else { 0 } {
         0 => start(&world, &host, &id).await,
         1..=13 => send(&world, &host, &id, &mark).await,
-        14 | 15 => host.pause(&id, parse(json!({"reason": mark}))).await.map(verb).map(drop),
-        16..=18 => host.resume(&id, parse(json!({"reason": mark}))).await.map(|()| verb(true)).map(drop),
+        14 | 15 => host.pause(&id, parse(json!({"reason": mark}))).await.map(|answer| verb(answer.recorded)).map(drop),
+        16..=18 => host.resume(&id, parse(json!({"reason": mark}))).await.map(|answer| verb(answer.recorded)).map(drop),
         19 => {
             let cancel = json!({"reason": mark, "force": world.chance(0.2), "grace_ms": world.draw(0..800)});
-            host.cancel(&id, parse(cancel)).await.map(verb).map(drop)
+            host.cancel(&id, parse(cancel)).await.map(|answer| verb(answer.recorded)).map(drop)
         }
         20 | 21 => upgrade(&world, &host).await,
         22 => host.fork(&id, parse(json!({"from": world.draw(1..12), "id": mark}))).await.map(|_| {
@@ -69,7 +69,7 @@ async fn send(world: &World, host: &Host, id: &str, mark: &str) -> Result<(), Er
     event.idempotency_key = world.chance(0.6).then(|| mark.into());
     if world.chance(0.2)
         && let Some(wait) =
-            host.run(id, Duration::ZERO).await?.waiting_on.into_iter().find(|wait| wait.kind == WaitKind::Event)
+            host.get_run(id, Duration::ZERO).await?.waiting_on.into_iter().find(|wait| wait.kind == WaitKind::Event)
     {
         (event.event_type, event.wait) = (wait.event_type.unwrap(), Some(wait.operation));
     }

@@ -51,7 +51,7 @@ impl Simulator {
             }
             let found = host.verify(Paging::default()).await.unwrap();
             let mut ledger = world.ledger.lock();
-            found.faults.into_iter().for_each(|fault| ledger.violate(10, fault));
+            found.faults.into_iter().for_each(|fault| ledger.violate(10, fault.message));
             checkers::judge(&mut ledger, &world.store);
         });
         std::mem::take(&mut world.ledger.lock())

@@ -159,7 +159,7 @@ impl World {
         options.execute = execute;
         let host = self.hosts.fetch_add(1, Relaxed);
         let hook = Arc::new(Faults { world: self.clone(), host });
-        let store = Arc::new(Hooked { store: self.store.clone(), hook });
+        let store = Arc::new(Intercepted { store: self.store.clone(), hook });
         let clock = Arc::new(SystemClock::reading(move || world.now()));
         let (stage, network, poll) = (self.stage.clone(), self.clone(), Duration::from_secs(1));
         let rehearsal = Rehearsal { stage, network, seed: self.seed ^ host << 48, poll, forgives_crashes: false };
@@ -189,7 +189,7 @@ impl Faults {
 }
 
 #[async_trait::async_trait]
-impl Hook for Faults {
+impl Interceptor for Faults {
     /// Until its sync is over a commit is not there, so a crash before that loses it.
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
         let (world, Rates { failed_commit, slow_commit, .. }) = (&self.world, &self.world.rates);

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use stepwell::internal::{
-    Changes, Chore, Door, Expect, Hooked, Postgres, RunRow, Segment, Sqlite, Store, Write, router,
+    Changes, Chore, Door, Expect, Intercepted, Postgres, RunRow, Segment, Sqlite, Store, Write, router,
 };
 use stepwell::{Database, Host, Options, Relay};
 
@@ -174,7 +174,7 @@ impl Inside {
         options.retention = setup.retention;
         let host = Host::assemble(
             options,
-            Arc::new(Hooked { store: stored.clone(), hook: store.clone() }),
+            Arc::new(Intercepted { store: stored.clone(), hook: store.clone() }),
             clock.clone(),
             None,
         )

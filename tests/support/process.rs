@@ -125,6 +125,22 @@ impl Folder {
         Ran::of(child).await
     }
 
+    /// The `--help` of the program and of each command in it, by the words that name it.
+    pub async fn helps(&self) -> Vec<(String, String)> {
+        let (mut helps, mut left) = (Vec::new(), std::collections::VecDeque::from([String::new()]));
+        while let Some(command) = left.pop_front() {
+            let help = self.run(&Vec::from_iter(command.split_whitespace().chain(["--help"]))).await.ok();
+            let rows = help
+                .lines()
+                .skip_while(|&line| line != "Commands:")
+                .skip(1)
+                .map_while(|row| row.split_whitespace().next());
+            left.extend(rows.filter(|&name| name != "help").map(|name| format!("{command} {name}").trim().into()));
+            helps.push((command, help));
+        }
+        helps
+    }
+
     pub async fn serve(&self, flags: &[&str]) -> Serving {
         let mut command = self.command(&[&["serve", "--json", "--listen", "127.0.0.1:0"], flags].concat());
         let mut child = command.env("STEPWELL_LOG", "warn").stderr(Stdio::inherit()).spawn().unwrap();

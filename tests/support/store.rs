@@ -67,7 +67,7 @@ impl Hooks {
 }
 
 #[async_trait::async_trait]
-impl Hook for Hooks {
+impl Interceptor for Hooks {
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
         let hold = self.hold.lock().take_if(|hold| groups.iter().flatten().any(&hold.matches));
         if let Some(hold) = hold {

@@ -1,12 +1,12 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import { get, getAll, post, url } from "../api.ts";
+import { get, getAll, post, Refusal, url } from "../api.ts";
 import { useLive } from "../live.ts";
-import { Action, useAttempt } from "../parts/action.tsx";
+import { Action, useCall } from "../parts/action.tsx";
 import { Badge, Card, Heading, Loaded, Problem, RunLink, Table, Time } from "../parts/basics.tsx";
 import { link } from "../route.ts";
 import type { List, Relay, Schedule, Upgraded, Version } from "../types.ts";
-import { count, span } from "../words.ts";
+import { count, exactSpan } from "../words.ts";
 
 const EVERY_MS = 5000;
 /** Older versions are shown too, if they have open runs. */
@@ -42,10 +42,10 @@ interface Report extends Upgraded {
 
 function Handler({ name }: { name: string }): VNode {
   const versions = useLive<Version[]>(url`v1/handlers/${name}/versions`, getAll, EVERY_MS);
-  const [[report, setReport], [showsAll, setShowsAll], attempt] = [
+  const [[report, setReport], [showsAll, setShowsAll], call] = [
     useState<Report | null>(null),
     useState(false),
-    useAttempt(),
+    useCall(),
   ];
   const to = versions.value?.find(({ current }) => current)?.version;
   const behind = versions.value?.reduce((sum, { current, open_runs = 0 }) => sum + (current ? 0 : open_runs), 0) ?? 0;
@@ -91,7 +91,7 @@ function Handler({ name }: { name: string }): VNode {
   ];
   const buttons = behind > 0 && (
     <div class="buttons">
-      <button type="button" disabled={attempt.isBusy} onClick={() => attempt.run(() => upgrade(true))}>
+      <button type="button" disabled={call.isBusy} onClick={() => call.run(() => upgrade(true))}>
         Dry run
       </button>
       <Action
@@ -124,7 +124,7 @@ function Handler({ name }: { name: string }): VNode {
           );
         }}
       </Loaded>
-      <Problem text={attempt.problem} />
+      <Problem text={call.problem} />
       <div role="status">{report && <Differences report={report} />}</div>
     </Card>
   );
@@ -162,17 +162,23 @@ function Differences({ report: { isDry, moved, kept, next } }: { report: Report 
 }
 
 function Schedules(): VNode {
-  const [schedules, attempt] = [useLive<Schedule[]>("v1/schedules", getAll, EVERY_MS), useAttempt()];
-  const row = ({ name, terms, paused, next: [next], last_run }: Schedule): [string, ...ComponentChildren[]] => [
+  const [schedules, call] = [useLive<Schedule[]>("v1/schedules", getAll, EVERY_MS), useCall()];
+  const row = ({
+    name,
+    settings,
+    paused,
+    next_ticks: [next],
+    last_run,
+  }: Schedule): [string, ...ComponentChildren[]] => [
     name,
     name,
-    terms.handler,
-    terms.cron ? (
+    settings.handler,
+    settings.cron ? (
       <>
-        <code>{terms.cron}</code> {terms.time_zone}
+        <code>{settings.cron}</code> {settings.time_zone}
       </>
     ) : (
-      `Every ${span(terms.every_ms ?? 0)}`
+      `Every ${exactSpan(settings.every_ms ?? 0)}`
     ),
     paused ? <Badge tone="paused" /> : next && <Time at={next} />,
     last_run && <RunLink id={last_run} />,
@@ -180,7 +186,7 @@ function Schedules(): VNode {
       key="verb"
       type="button"
       class="small"
-      onClick={() => attempt.run(() => post(url`v1/schedules/${name}/${paused ? "resume" : "pause"}`))}
+      onClick={() => call.run(() => post(url`v1/schedules/${name}/${paused ? "resume" : "pause"}`))}
     >
       {paused ? "Resume" : "Pause"}
     </button>,
@@ -198,7 +204,7 @@ function Schedules(): VNode {
           )
         }
       </Loaded>
-      <Problem text={attempt.problem} />
+      <Problem text={call.problem} />
     </Card>
   );
 }
@@ -209,7 +215,7 @@ function Relays(): VNode {
     name,
     name,
     <Badge key="state" tone={RELAY_STATES[state]}>
-      {state === "open" ? "cut off" : state}
+      {state === "open" ? "breaker open" : state}
     </Badge>,
     count(backlog, "run"),
     set_aside,
@@ -217,7 +223,7 @@ function Relays(): VNode {
   ];
   return (
     <Card title="Relays">
-      {relays.refusal?.status === 403 ? (
+      {relays.problem instanceof Refusal && relays.problem.status === 403 ? (
         <p class="quiet">Relays span all namespaces, so only the host’s own token shows them.</p>
       ) : (
         <Loaded live={relays}>

@@ -2,8 +2,8 @@ import type { VNode } from "preact";
 import { get, url } from "../api.ts";
 import { type Json, numberOf } from "../json.ts";
 import { useLive } from "../live.ts";
-import { useAttempt } from "../parts/action.tsx";
-import { Badge, Card, Heading, Loaded, Problem, RunLink, Time } from "../parts/basics.tsx";
+import { useCall } from "../parts/action.tsx";
+import { Badge, Card, Heading, Labels, Loaded, Problem, RunLink, Time } from "../parts/basics.tsx";
 import { JsonView } from "../parts/json.tsx";
 import { Answer, useOutcome } from "../parts/question.tsx";
 import { link } from "../route.ts";
@@ -22,14 +22,14 @@ export function RunPage({ query }: { query: URLSearchParams }): VNode {
 }
 
 function Shown({ run }: { run: Run }): VNode {
-  const [story, attempt, [outcome, onOutcome]] = [useStory(run), useAttempt(), useOutcome()];
+  const [story, call, [outcome, onOutcome]] = [useStory(run), useCall(), useOutcome()];
   const asking = run.waiting_on.filter(({ prompt }) => prompt !== null).slice(0, QUESTIONS_SHOWN);
   return (
     <>
       <Heading title={run.id} badge={<Badge tone={run.status} />}>
-        <Actions run={run} attempt={attempt} />
+        <Actions run={run} call={call} />
       </Heading>
-      <Problem text={attempt.problem} />
+      <Problem text={call.problem} />
       <section class={`card state ${run.status}`} aria-label="State">
         <p class="lead">{state(run)}</p>
         {advice(run) && <p>{advice(run)}</p>}
@@ -73,7 +73,6 @@ function Shown({ run }: { run: Run }): VNode {
 }
 
 function About({ run, hasChildren }: { run: Run; hasChildren: boolean }): VNode {
-  const labels = Object.entries(run.labels).map(([name, value]) => `${name}=${value}`);
   const facts = {
     Handler: (
       <>
@@ -86,13 +85,7 @@ function About({ run, hasChildren }: { run: Run; hasChildren: boolean }): VNode 
     Parent: run.parent && <RunLink id={run.parent} />,
     Children: hasChildren && <a href={link("runs", { parent: run.id })}>List them</a>,
     Key: run.concurrency_key,
-    Labels:
-      labels.length > 0 &&
-      labels.map((label) => (
-        <a key={label} class="label" href={link("runs", { label })}>
-          {label}
-        </a>
-      )),
+    Labels: Object.keys(run.labels).length > 0 && <Labels labels={run.labels} />,
   };
   return (
     <Card title="About">

@@ -4,7 +4,7 @@ import { get, getAll, namespace, post, Refusal, url } from "../api.ts";
 import { typed } from "../json.ts";
 import { useLive } from "../live.ts";
 import { Action, type Fields, fieldsOf, JsonField } from "../parts/action.tsx";
-import { Badge, Heading, Loaded, Pager, RunLink, Table, Time } from "../parts/basics.tsx";
+import { Badge, Heading, Labels, Loaded, Pager, RunLink, Table, Time } from "../parts/basics.tsx";
 import { link, queryOf } from "../route.ts";
 import { type List, type Run, STATUSES, type Version } from "../types.ts";
 import { state } from "../words.ts";
@@ -53,16 +53,11 @@ export function Runs({ query }: { query: URLSearchParams }): VNode {
 }
 
 function row(run: Run): [string, ...VNode[]] {
-  const labels = Object.entries(run.labels).map(([name, value]) => `${name}=${value}`);
   return [
     run.id,
     <>
       <RunLink id={run.id} />
-      {labels.map((label) => (
-        <a key={label} class="label" href={link("runs", { label })}>
-          {label}
-        </a>
-      ))}
+      <Labels labels={run.labels} />
     </>,
     <Badge key="status" tone={run.status} />,
     <>

@@ -5,14 +5,14 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { newKey } from "../api.ts";
 import { Problem } from "./basics.tsx";
 
-export interface Attempt {
+export interface Call {
   isBusy: boolean;
   problem: string;
   /** Gives whether it worked. */
   run(work: () => Promise<unknown>): Promise<boolean>;
 }
 
-export function useAttempt(): Attempt {
+export function useCall(): Call {
   const [state, setState] = useState({ isBusy: false, problem: "" });
   const run = async (work: () => Promise<unknown>): Promise<boolean> => {
     setState({ isBusy: true, problem: "" });
@@ -58,23 +58,28 @@ export function Action(props: Props): VNode {
 }
 
 function Dialog({ title, verb, tone, act, children, onClose }: Props & { onClose(): void }): VNode {
-  const [dialog, attempt, [key], heading] = [useRef<HTMLDialogElement>(null), useAttempt(), useState(newKey), useId()];
+  const [dialog, call, [key], heading] = [useRef<HTMLDialogElement>(null), useCall(), useState(newKey), useId()];
   useLayoutEffect(() => dialog.current?.showModal(), []);
   const submit = async (event: SubmitEvent): Promise<void> => {
     const fields = fieldsOf(event);
-    if (await attempt.run(async () => act(fields, key))) dialog.current?.close();
+    if (await call.run(async () => act(fields, key))) dialog.current?.close();
   };
   return (
-    <dialog ref={dialog} onClose={onClose} aria-labelledby={heading}>
+    <dialog
+      ref={dialog}
+      onClose={onClose}
+      onCancel={(event) => call.isBusy && event.preventDefault()}
+      aria-labelledby={heading}
+    >
       <form onSubmit={submit}>
         <h2 id={heading}>{title}</h2>
         {children}
-        <Problem text={attempt.problem} />
+        <Problem text={call.problem} />
         <div class="buttons">
-          <button type="button" onClick={() => dialog.current?.close()}>
+          <button type="button" disabled={call.isBusy} onClick={() => dialog.current?.close()}>
             Close
           </button>
-          <button type="submit" class={tone === "danger" ? "primary danger" : "primary"} disabled={attempt.isBusy}>
+          <button type="submit" class={tone === "danger" ? "primary danger" : "primary"} disabled={call.isBusy}>
             {verb}
           </button>
         </div>

@@ -82,7 +82,7 @@ export function Loaded<T>({
   live: Live<T>;
   children: (value: T) => ComponentChildren;
 }): ComponentChildren {
-  if (live.refusal) return <Problem text={live.refusal.message} />;
+  if (live.problem) return <Problem text={live.problem.message} />;
   return live.value === undefined ? <p class="quiet">Loading…</p> : children(live.value);
 }
 
@@ -136,4 +136,12 @@ export function Pager({ page, query, next }: { page: string; query: URLSearchPar
       )}
     </div>
   );
+}
+
+export function Labels({ labels }: { labels: Record<string, string> }): ComponentChildren {
+  return Object.entries(labels).map(([name, value]) => (
+    <a key={name} class="label" href={link("runs", { label: `${name}=${value}` })}>
+      {name}={value}
+    </a>
+  ));
 }

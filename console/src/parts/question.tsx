@@ -5,7 +5,7 @@ import { useState } from "preact/hooks";
 import { post, url } from "../api.ts";
 import { isObject, type Json, textOf, typed } from "../json.ts";
 import type { Question } from "../types.ts";
-import { fieldsOf, useAttempt } from "./action.tsx";
+import { fieldsOf, useCall } from "./action.tsx";
 import { Problem } from "./basics.tsx";
 import { JsonView } from "./json.tsx";
 
@@ -16,10 +16,10 @@ interface Props {
 }
 
 export function Answer({ question: { run, wait, type, prompt }, onOutcome }: Props): VNode {
-  const attempt = useAttempt();
+  const call = useCall();
   const { question, yes = true, no = false, ...rest } = isObject(prompt) ? prompt : { question: prompt };
   const send = (payload: () => Json): Promise<boolean> =>
-    attempt.run(async () => {
+    call.run(async () => {
       const event = { type, wait, payload: payload() };
       // It names its wait, so a second click, or a colleague's, cannot answer the next question.
       await post(url`v1/runs/${run}/events`, event).then(
@@ -27,6 +27,8 @@ export function Answer({ question: { run, wait, type, prompt }, onOutcome }: Pro
         (error: Error) => onOutcome(`${run}: ${error.message}`, true),
       );
     });
+  // By the second half of a double click, another question may be under the pointer.
+  const once = (payload: Json) => (event: MouseEvent) => event.detail <= 1 && send(() => payload);
   const submit = (event: SubmitEvent): Promise<boolean> => {
     const { answer = "", format } = fieldsOf(event);
     return send(() => (format === "json" ? typed("The answer", answer) : answer));
@@ -47,16 +49,10 @@ export function Answer({ question: { run, wait, type, prompt }, onOutcome }: Pro
         ))}
       </dl>
       <div class="buttons">
-        <button
-          type="button"
-          class="primary"
-          disabled={attempt.isBusy}
-          title={`Sends ${textOf(yes)}`}
-          onClick={() => send(() => yes)}
-        >
+        <button type="button" class="primary" disabled={call.isBusy} title={`Sends ${textOf(yes)}`} onClick={once(yes)}>
           Yes
         </button>
-        <button type="button" disabled={attempt.isBusy} title={`Sends ${textOf(no)}`} onClick={() => send(() => no)}>
+        <button type="button" disabled={call.isBusy} title={`Sends ${textOf(no)}`} onClick={once(no)}>
           No
         </button>
       </div>
@@ -69,13 +65,13 @@ export function Answer({ question: { run, wait, type, prompt }, onOutcome }: Pro
               <option value="text">As text</option>
               <option value="json">As JSON</option>
             </select>
-            <button type="submit" disabled={attempt.isBusy}>
+            <button type="submit" disabled={call.isBusy}>
               Send
             </button>
           </div>
         </form>
       </details>
-      <Problem text={attempt.problem} />
+      <Problem text={call.problem} />
     </div>
   );
 }

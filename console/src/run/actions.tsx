@@ -3,14 +3,14 @@
 import type { VNode } from "preact";
 import { open, post, url } from "../api.ts";
 import { numberOf, typed } from "../json.ts";
-import { Action, type Attempt, type Fields, JsonField } from "../parts/action.tsx";
+import { Action, type Call, type Fields, JsonField } from "../parts/action.tsx";
 import { link } from "../route.ts";
 import type { Run } from "../types.ts";
 
-export function Actions({ run, attempt }: { run: Run; attempt: Attempt }): VNode {
+export function Actions({ run, call }: { run: Run; call: Call }): VNode {
   const path = url`v1/runs/${run.id}`;
   const button = (label: string, work: () => Promise<unknown>, tone?: string): VNode => (
-    <button type="button" class={tone} disabled={attempt.isBusy} onClick={() => attempt.run(work)}>
+    <button type="button" class={tone} disabled={call.isBusy} onClick={() => call.run(work)}>
       {label}
     </button>
   );
@@ -52,7 +52,7 @@ export function Actions({ run, attempt }: { run: Run; attempt: Attempt }): VNode
           <JsonField label="Payload" name="payload" />
         </Action>
       )}
-      {!run.ended_at && !isStopped && !run.cancel_by && button("Pause", () => post(`${path}/pause`))}
+      {!run.ended_at && !isStopped && !run.cancel_deadline && button("Pause", () => post(`${path}/pause`))}
       {button("Export", () => download(`${path}/export`, `${run.id}.tar.gz`))}
       {!run.ended_at && (
         <Action
@@ -79,8 +79,11 @@ export function Actions({ run, attempt }: { run: Run; attempt: Attempt }): VNode
 
 export function Fork({ run, from }: { run: Run; from: number }): VNode {
   const fork = async ({ id, version }: Fields, key: string): Promise<void> => {
-    const made = await post<Run>(url`v1/runs/${run.id}/fork`, { from, id: id || key, version: Number(version) });
-    location.hash = link("run", { id: made.id });
+    await post(url`v1/runs/${run.id}/fork`, { from, id: id || key, version: Number(version) }).catch((error) => {
+      // Only an earlier try can have taken an id that was made up here.
+      if (id || error.code !== "run-conflict") throw error;
+    });
+    location.hash = link("run", { id: id || key });
   };
   return (
     <Action label="Fork from here" title={`Fork from entry ${from}?`} verb="Fork" tone="small" act={fork}>

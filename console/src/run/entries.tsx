@@ -67,7 +67,7 @@ export function Journal({ run, story }: { run: Run; story: Story }): VNode {
       title="Journal"
       aside={
         <span class="quiet">
-          Choose one of {run.entries.toLocaleString("en")} entries to read it, or to fork from it
+          Choose one of {run.last_seq.toLocaleString("en")} entries to read it, or to fork from it
         </span>
       }
     >

@@ -14,7 +14,7 @@ const MOST_ENTRIES = 100_000;
 const REDRAW_MS = 80;
 const RETRY_MS = 1000;
 
-export function useStory({ id, entries }: Run): Story {
+export function useStory({ id, last_seq }: Run): Story {
   const [story, [, setDrawn]] = [useMemo(() => new Story(), [id]), useState(0)];
   // A browser has six connections to a host, so a tab that nobody looks at holds none.
   const shown = useSignal(isShown);
@@ -27,7 +27,7 @@ export function useStory({ id, entries }: Run): Story {
     };
     /** Gives false once the run has ended and all is read. */
     const read = async (): Promise<boolean> => {
-      const after = story.entries.at(-1)?.seq ?? Math.max(0, entries - MOST_ENTRIES);
+      const after = story.entries.at(-1)?.seq ?? Math.max(0, last_seq - MOST_ENTRIES);
       const reply = await open(url`v1/runs/${id}/journal?after=${after}`, {
         headers: { accept: "text/event-stream" },
         signal: stop.signal,

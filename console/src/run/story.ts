@@ -81,10 +81,10 @@ export class Story {
     } else operation.error = entry.error ?? operation.error;
   }
 
-  /** A later attempt replaces the output of those before. */
+  /** An attempt that starts afresh replaces the output of those before. */
   addChunk({ operation, name, attempt, position, chunk }: Chunk): void {
     const known = this.streamed.get(operation);
-    const before = known?.attempt === attempt ? known : { position: -1, text: "" };
+    const before = known?.attempt === attempt && position > known.position ? known : { position: -1, text: "" };
     const piece = `${position > before.position + 1 ? "… " : ""}${textOf(chunk)}${typeof chunk === "string" ? "" : "\n"}`;
     this.streamed.set(operation, { name, attempt, position, text: (before.text + piece).slice(-STREAMED_CHARACTERS) });
   }

@@ -40,7 +40,7 @@ export function Waterfall({ run, story }: { run: Run; story: Story }): VNode {
       aria-pressed={operation === chosen}
       onClick={() => choose(operation === chosen ? null : operation)}
     >
-      <span class="what">
+      <span>
         <span class="kind">{operation.kind}</span> {operation.name}
         {operation.attempts.length > 1 && <span class="quiet"> ×{operation.attempts.length}</span>}
       </span>

@@ -28,7 +28,8 @@ async fn order(ctx: Context, order: Order) -> Result<String> {
     let payment = ctx.step("charge", |attempt| shop(ctx, "charge", &order, attempt)).await?;
 
     // The console's two buttons send `yes` and `no`.
-let question = json!({"question": format!("Ship the {}?", order.item), "yes": {"approved": true}, "no": {"approved": false}});
+    let question =
+        json!({"question": format!("Ship the {}?", order.item), "yes": {"approved": true}, "no": {"approved": false}});
     let approved = loop {
         match ctx.wait_for_event::<Approval>("approval").prompt(&question).timeout(WEEK).await {
             Ok(answer) => break answer.is_some_and(|answer| answer.payload.approved),

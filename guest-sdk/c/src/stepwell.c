@@ -10,6 +10,8 @@
 
 #define OP(name) stepwell_task_operations_##name
 
+#define OPTIONS(text) &(OP(options_t)){text != NULL, lend(text ? text : "")}
+
 typedef stepwell_task_types_failure_t failure;
 
 static bindings_string_t lend(const char *text) { return (bindings_string_t){(uint8_t *)text, strlen(text)}; }
@@ -60,7 +62,7 @@ static void run_body(OP(attempt_t) *attempt, stepwell_body *body, void *argument
 }
 
 static stepwell_result from_events(OP(list_event_t) events, bool as_array) {
-  if (!as_array && !events.len) return stepwell_fail("timeout", "no event came in time", false);
+  if (!as_array && !events.len) return stepwell_fail("wait-elapsed", "no event came in time", false);
   if (!as_array) return (stepwell_result){.json = copy(events.ptr[0].payload)};
   stepwell_result result = {0};
   size_t length;
@@ -97,40 +99,42 @@ static stepwell_result finish(stepwell_body *body, void *argument, bool as_array
 
 stepwell_result stepwell_step(const char *name, stepwell_body *body, void *argument, const char *options) {
   bindings_string_t named = lend(name);
-  OP(options_t) given = {options != NULL, lend(options ? options : "")};
   uint64_t operation;
   failure failed;
-  return OP(step)(&named, &given, &operation, &failed) ? finish(body, argument, false) : from_failure(&failed);
+  bool begun = OP(step)(&named, OPTIONS(options), &operation, &failed);
+  return begun ? finish(body, argument, false) : from_failure(&failed);
 }
 
-stepwell_result stepwell_wait_for_event(const char *type, uint64_t timeout_ms) {
-  bindings_string_t named = lend(type);
+stepwell_result stepwell_wait_for_event(const char *name, const char *type, uint64_t timeout_ms, const char *options) {
+  bindings_string_t named = lend(name), awaited = lend(type);
   uint64_t operation, *timeout = timeout_ms == STEPWELL_FOREVER ? NULL : &timeout_ms;
   failure failed;
-  bool begun = OP(wait_for_event)(&named, &named, timeout, &(OP(options_t)){0}, &operation, &failed);
+  bool begun = OP(wait_for_event)(&named, &awaited, timeout, OPTIONS(options), &operation, &failed);
   return begun ? finish(NULL, NULL, false) : from_failure(&failed);
 }
 
-stepwell_result stepwell_take_events(const char *type, uint32_t limit) {
-  bindings_string_t named = lend(type);
+stepwell_result stepwell_take_events(const char *name, const char *type, uint32_t limit, const char *options) {
+  bindings_string_t named = lend(name), taken = lend(type);
   uint64_t operation;
   failure failed;
-  bool begun = OP(take_events)(&named, &named, &limit, &(OP(options_t)){0}, &operation, &failed);
+  bool begun = OP(take_events)(&named, &taken, limit ? &limit : NULL, OPTIONS(options), &operation, &failed);
   return begun ? finish(NULL, NULL, true) : from_failure(&failed);
 }
 
-stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms) {
+stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms, const char *options) {
   bindings_string_t named = lend(name);
   uint64_t operation;
   failure failed;
-  return OP(sleep)(&named, duration_ms, &operation, &failed) ? finish(NULL, NULL, false) : from_failure(&failed);
+  bool begun = OP(sleep)(&named, duration_ms, OPTIONS(options), &operation, &failed);
+  return begun ? finish(NULL, NULL, false) : from_failure(&failed);
 }
 
-stepwell_result stepwell_publish(const char *topic, const char *payload) {
+stepwell_result stepwell_publish(const char *topic, const char *payload, const char *options) {
   bindings_string_t named = lend(topic), message = lend(payload);
   uint64_t operation;
   failure failed;
-  return OP(publish)(&named, &message, &operation, &failed) ? finish(NULL, NULL, false) : from_failure(&failed);
+  bool begun = OP(publish)(&named, &message, OPTIONS(options), &operation, &failed);
+  return begun ? finish(NULL, NULL, false) : from_failure(&failed);
 }
 
 stepwell_result stepwell_patched(const char *name) {

@@ -30,19 +30,21 @@ __attribute__((format(printf, 1, 2))) stepwell_result stepwell_ok(const char *fo
 stepwell_result stepwell_fail(const char *code, const char *message, bool retryable);
 void stepwell_free(stepwell_result result);
 
-// Runs `body` until it succeeds or is out of attempts. `options` is NULL, or a JSON object with the
-// keys that the WIT lists. Handler code must not read what a body wrote to memory.
+// `name` is the operation's name in the journal. `options` is NULL, or a JSON object with the keys that
+// the WIT lists for that call.
+
+// Runs `body` until it succeeds or is out of attempts. Handler code must not read what a body wrote to memory.
 stepwell_result stepwell_step(const char *name, stepwell_body *body, void *argument, const char *options);
 
 #define STEPWELL_FOREVER UINT64_MAX
 
-// Gives the payload of the oldest event of that type, or fails with the code "timeout".
-stepwell_result stepwell_wait_for_event(const char *type, uint64_t timeout_ms);
-// Gives an array of the payloads that have arrived, at most `limit` of them.
-stepwell_result stepwell_take_events(const char *type, uint32_t limit);
-stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms);
+// Gives the payload of the oldest event of that type, or fails with the code "wait-elapsed".
+stepwell_result stepwell_wait_for_event(const char *name, const char *type, uint64_t timeout_ms, const char *options);
+// Gives an array of the payloads that have arrived, at most `limit` of them, or with 0 the default.
+stepwell_result stepwell_take_events(const char *name, const char *type, uint32_t limit, const char *options);
+stepwell_result stepwell_sleep(const char *name, uint64_t duration_ms, const char *options);
 // Hands `payload`, which is JSON, to the relays.
-stepwell_result stepwell_publish(const char *topic, const char *payload);
+stepwell_result stepwell_publish(const char *topic, const char *payload, const char *options);
 
 // Gives `false` if the run passed this point before the call was added, and otherwise `true`.
 stepwell_result stepwell_patched(const char *name);

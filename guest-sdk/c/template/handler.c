@@ -11,7 +11,7 @@ stepwell_result stepwell_handler(const char *input) {
   stepwell_result greeting = stepwell_step("greet", greet, "world", NULL);
 
   // This could be a week, with restarts in between.
-  stepwell_free(stepwell_sleep("pause", 100));
+  stepwell_free(stepwell_sleep("pause", 100, NULL));
 
   return greeting;
 }

@@ -6,9 +6,22 @@ return it from the step.
 """
 
 from . import http
-from ._context import Context, Event, Info, race
-from ._failure import Failure
-from ._handler import handler
-from ._step import Attempt, attempt
+from ._context import ChildOptions, Context, Event, Info
+from ._failure import Duration, Failure
+from ._handler import Handler, handler
+from ._step import Attempt, StepOptions, attempt
 
-__all__ = ["Attempt", "Context", "Event", "Failure", "Info", "attempt", "handler", "http", "race"]
+__all__ = [
+    "Attempt",
+    "ChildOptions",
+    "Context",
+    "Duration",
+    "Event",
+    "Failure",
+    "Handler",
+    "Info",
+    "StepOptions",
+    "attempt",
+    "handler",
+    "http",
+]

@@ -21,7 +21,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _ANY: Any = Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Info:
     """Which run this is."""
 
@@ -32,7 +32,7 @@ class Info:
     """The id of the run that started it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Event(Generic[T]):
     id: str
     """Unique within the run."""
@@ -130,15 +130,15 @@ class Context:
 
     async def sleep(self, name: str, duration: Duration) -> None:
         """Sleeps durably: the run needs no memory meanwhile, and a restart does not prolong it."""
-        await loop.begin(operations.sleep, text(name), millis(duration))
+        await loop.begin(operations.sleep, text(name), millis(duration), None)
 
     async def sleep_until(self, name: str, time: datetime) -> None:
         """A time without a zone is in UTC."""
-        await loop.begin(operations.sleep_until, text(name), millis(time.astimezone(UTC) - _EPOCH))
+        await loop.begin(operations.sleep_until, text(name), millis(time.astimezone(UTC) - _EPOCH), None)
 
     async def publish(self, topic: str, payload: Any) -> None:
         """Hands a message to the relays, once however often the handler replays."""
-        await loop.begin(operations.publish, text(topic), encode("the message", payload))
+        await loop.begin(operations.publish, text(topic), encode("the message", payload), None)
 
     async def child(self, handler: str, input: Any = None, shape: type[T] = _ANY, **options: Unpack[ChildOptions]) -> T:
         """Starts a run of another handler, exactly once, and gives its output as a `shape`.
@@ -152,12 +152,12 @@ class Context:
         name, given = text(options.pop("name", None) or handler), encode("the child's input", input)
         return str(decode(await loop.begin(operations.start_child, name, text(handler), given, _options(**options))))
 
-    async def await_child(self, id: str, shape: type[T] = _ANY) -> T:
-        return await _output("child", id, shape)
+    async def await_child(self, id: str, shape: type[T] = _ANY, *, name: str = "child") -> T:
+        return await _output(name, id, shape)
 
-    async def cancel_child(self, id: str) -> None:
+    async def cancel_child(self, id: str, *, name: str = "child") -> None:
         """Does not wait for the child to clean up."""
-        await loop.begin(operations.cancel_child, "child", text(id))
+        await loop.begin(operations.cancel_child, text(name), text(id), None)
 
     async def map(self, items: Iterable[Item], limit: int, work: Callable[[Item], Awaitable[T]]) -> list[T]:
         """Calls `work` for each item, at most `limit` at a time, and gives the values in the order of the items.
@@ -181,9 +181,20 @@ class Context:
                 task.cancel()
         return [values[index] for index, _ in numbered]
 
-    async def send_event(self, run: str, type: str, payload: Any = None) -> None:
+    async def race(self, *racers: Awaitable[T]) -> tuple[int, T]:
+        """Gives the index and result of the first to end, and cancels the others, which consume no event."""
+        tasks = [asyncio.ensure_future(racer) for racer in racers]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return next((index, task.result()) for index, task in enumerate(tasks) if task.done())
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def send_event(self, run: str, type: str, payload: Any = None, *, name: str | None = None) -> None:
         """Puts an event in a run's mailbox, exactly once."""
-        await loop.begin(operations.send_event, text(type), text(run), text(type), encode("the payload", payload))
+        name = text(type if name is None else name)
+        await loop.begin(operations.send_event, name, text(run), text(type), encode("the payload", payload), None)
 
     async def create_hook(self, type: str, *, name: str | None = None, key_header: str | None = None) -> str:
         """Gives an unguessable URL. A POST to it becomes an event of that type.
@@ -199,14 +210,14 @@ class Context:
 
     def report_status(self, message: str) -> None:
         """Says what the run is doing. It shows at once, also from a body."""
-        context.report_status(text(str(message)))
+        context.report_status(text(str(message)), None)
 
     def report_progress(self, stage: str, current: int | None = None, total: int | None = None) -> None:
         """Says how far the run has come. Raises a failure if `current` is above `total`."""
         for count in (current, total):
             if count is not None and not (isinstance(count, int) and 0 <= count < 2**64):
                 raise Failure("invalid-option", f"progress counts in whole numbers from 0, not {count!r}")
-        ask(context.report_progress, text(stage), current, total)
+        ask(context.report_progress, text(stage), current, total, None)
 
     def report_usage(self, metric: str, amount: float) -> None:
         """Adds to the run's sum of a metric. In a body, `attempt().report_usage` also charges the step."""
@@ -218,7 +229,7 @@ class Context:
 
     def info(self) -> Info:
         known = json.loads(context.info())
-        return Info(*(known[field.name] for field in fields(Info)))
+        return Info(**{field.name: known[field.name] for field in fields(Info)})
 
     def config(self, key: str) -> str | None:
         """A setting that the run's version was deployed with."""
@@ -226,19 +237,8 @@ class Context:
         return value
 
 
-async def race(*racers: Awaitable[T]) -> tuple[int, T]:
-    """Gives the index and result of the first to end, and cancels the others, which consume no event."""
-    tasks = [asyncio.ensure_future(racer) for racer in racers]
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        return next((index, task.result()) for index, task in enumerate(tasks) if task.done())
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
 async def _output(name: str, id: str, shape: type[T]) -> T:
-    stored = await loop.begin(operations.await_child, text(name), text(id))
+    stored = await loop.begin(operations.await_child, text(name), text(id), None)
     try:
         output: T = decode(stored, shape)
     except Unfit as unfit:
@@ -256,7 +256,8 @@ def _events(events: list[wire.Event], shape: Any) -> list[Event[Any]]:
 
     def one(event: wire.Event) -> Event[Any]:
         try:
-            return Event(event.id, decode(event.payload, shape), _EPOCH + timedelta(milliseconds=event.accepted_at))
+            accepted_at = _EPOCH + timedelta(milliseconds=event.accepted_at)
+            return Event(id=event.id, payload=decode(event.payload, shape), accepted_at=accepted_at)
         except Unfit as unfit:
             message = f"event {event.id} of type {event.event_type!r} does not fit the handler's type: {unfit}"
             raise Failure("invalid-payload", message, details=[decode(event.payload) for event in events]) from None

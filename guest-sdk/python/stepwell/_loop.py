@@ -125,7 +125,7 @@ class Loop(asyncio.AbstractEventLoop):
             else:
                 self._fail_sleep(sleep.exception(), args)
 
-        sleep = self._sleeps[id(timer)] = self.begin(operations.sleep, "timer", millis(delay))
+        sleep = self._sleeps[id(timer)] = self.begin(operations.sleep, "timer", millis(delay), None)
         sleep.add_done_callback(ring)
         return timer
 

@@ -34,7 +34,7 @@ class StepOptions(TypedDict, total=False):
     """An unread event of this type fails the step with `interrupted`, and stays in the mailbox."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Attempt:
     """One try at a step's body."""
 
@@ -72,7 +72,9 @@ def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...])
         raise TypeError(f"the body of the step {name!r} must be a function; give its arguments after it")
 
     async def call(given: wire.Attempt) -> str:
-        _attempt.set(Attempt(given.number, given.idempotency_key, f'{{"operation":{given.operation}}}'))
+        _attempt.set(
+            Attempt(number=given.number, key=given.idempotency_key, _whose=f'{{"operation":{given.operation}}}')
+        )
         result = function(*arguments)
         return encode("the step's result", await result if inspect.isawaitable(result) else result)
 

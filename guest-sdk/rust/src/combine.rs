@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, future, stream};
 
-use crate::{Error, Result};
+use crate::{Failure, Result};
 
 /// Which side of a [`race`] won.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ where
     F: IntoFuture<Output = Result<T>>,
 {
     if limit == 0 {
-        return Err(Error::permanent("invalid-option", "the limit of `map` must be at least 1"));
+        return Err(Failure::permanent("invalid-option", "the limit of `map` must be at least 1"));
     }
     let numbered =
         items.into_iter().enumerate().map(|(index, item)| work(item).into_future().map_ok(move |value| (index, value)));

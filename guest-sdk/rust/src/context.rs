@@ -4,9 +4,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::bindings::stepwell::task::{context, operations};
-use crate::runs::value_of;
+
 use crate::runtime::Operation;
-use crate::{Attempt, Child, Continue, Error, Hook, Result, Step, Take, Wait, json};
+use crate::{Attempt, Call, Child, Continue, Failure, Hook, Result, Step, Take, Wait, json};
 
 /// A handler's way to the host.
 #[derive(Clone, Copy, Debug)]
@@ -56,39 +56,54 @@ impl Context {
 
     /// Sleeps durably: the run needs no memory meanwhile, and a restart does not prolong it.
     pub async fn sleep(self, name: impl AsRef<str>, duration: Duration) -> Result<()> {
-        Operation::new(operations::sleep(name.as_ref(), millis(duration)))?.await.map(drop)
+        Operation::new(operations::sleep(name.as_ref(), millis(duration), &None))?.await.map(drop)
     }
 
     pub async fn sleep_until(self, name: impl AsRef<str>, time: SystemTime) -> Result<()> {
         let time = millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
-        Operation::new(operations::sleep_until(name.as_ref(), time))?.await.map(drop)
+        Operation::new(operations::sleep_until(name.as_ref(), time, &None))?.await.map(drop)
     }
 
     /// Hands a message to the relays, once however often the handler replays.
     pub async fn publish(self, topic: impl AsRef<str>, payload: &impl Serialize) -> Result<()> {
-        Operation::new(operations::publish(topic.as_ref(), &json::encode("the message", payload)?))?.await.map(drop)
+        Operation::new(operations::publish(topic.as_ref(), &json::encode("the message", payload)?, &None))?
+            .await
+            .map(drop)
     }
 
-    /// Starts a run of another handler, exactly once. Await it for its output, or [`Child::start`] it for its id.
+    /// Starts a run of another handler, exactly once, and gives its output.
     ///
     /// It fails as the child does, or with `child-cancelled`. This run's end or cancel cancels it.
     pub fn child<T>(self, handler: impl Into<String>, input: &impl Serialize) -> Child<T> {
-        Child::new(handler.into(), json::encode("the child's input", input))
+        Child::new(handler.into(), json::encode("the child's input", input), true)
     }
 
-    pub async fn await_child<T: DeserializeOwned>(self, id: impl AsRef<str>) -> Result<T> {
-        value_of(operations::await_child("child", id.as_ref())).await
+    /// Like [`Self::child`], but gives its id, and does not wait for its end.
+    pub fn start_child(self, handler: impl Into<String>, input: &impl Serialize) -> Child<String> {
+        Child::new(handler.into(), json::encode("the child's input", input), false)
     }
 
-    /// Does not wait for the child to clean up.
-    pub async fn cancel_child(self, id: impl AsRef<str>) -> Result<()> {
-        value_of(operations::cancel_child("child", id.as_ref())).await
+    /// Gives a child's output. The operation's name is `child` by default.
+    pub fn await_child<T>(self, id: impl Into<String>) -> Call<T> {
+        let id = id.into();
+        Call::new("child".into(), move |name| Ok(operations::await_child(name, &id, &None)))
     }
 
-    /// Puts an event in a run's mailbox, exactly once.
-    pub async fn send_event(self, run: impl AsRef<str>, event_type: &str, payload: &impl Serialize) -> Result<()> {
-        value_of(operations::send_event(event_type, run.as_ref(), event_type, &json::encode("the payload", payload)?))
-            .await
+    /// Does not wait for the child to clean up. The operation's name is `child` by default.
+    pub fn cancel_child(self, id: impl Into<String>) -> Call<()> {
+        let id = id.into();
+        Call::new("child".into(), move |name| Ok(operations::cancel_child(name, &id, &None)))
+    }
+
+    /// Puts an event in a run's mailbox, exactly once. The operation's name is the event's type by default.
+    pub fn send_event(
+        self,
+        run: impl Into<String>,
+        event_type: impl Into<String>,
+        payload: &impl Serialize,
+    ) -> Call<()> {
+        let (run, event_type, payload) = (run.into(), event_type.into(), json::encode("the payload", payload));
+        Call::new(event_type.clone(), move |name| Ok(operations::send_event(name, &run, &event_type, &payload?, &None)))
     }
 
     /// Gives an unguessable URL. A POST to it becomes an event of that type.
@@ -103,22 +118,22 @@ impl Context {
 
     /// Says what the run is doing. It shows at once, also from a body.
     pub fn report_status(self, message: impl AsRef<str>) {
-        context::report_status(message.as_ref());
+        context::report_status(message.as_ref(), &None).expect("a status is cut, never refused");
     }
 
     /// Says how far the run has come. Fails if `current` is above `total`.
     pub fn report_progress(self, stage: impl AsRef<str>, current: Option<u64>, total: Option<u64>) -> Result<()> {
-        context::report_progress(stage.as_ref(), current, total).map_err(Error::from_host)
+        context::report_progress(stage.as_ref(), current, total, &None).map_err(Failure::from_host)
     }
 
     /// Adds to the run's sum of a metric. In a body, [`Attempt::report_usage`] also charges the step.
     pub fn report_usage(self, metric: &str, amount: f64) -> Result<()> {
-        context::report_usage(metric, amount, &None).map_err(Error::from_host)
+        context::report_usage(metric, amount, &None).map_err(Failure::from_host)
     }
 
     /// False if the run passed this point before the call was added. Put changed operations under it.
     pub fn patched(self, name: &str) -> Result<bool> {
-        operations::patched(name).map_err(Error::from_host)
+        operations::patched(name).map_err(Failure::from_host)
     }
 
     pub fn info(self) -> Info {

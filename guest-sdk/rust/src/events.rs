@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::context::millis;
 use crate::runtime::Operation;
-use crate::{Error, Result, json};
+use crate::{Failure, Result, json};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -61,7 +61,7 @@ impl<T: DeserializeOwned> Wait<T> {
         }
     }
 
-    /// An event that is accepted within this time wins, however late the run wakes. Call it last.
+    /// An event that is accepted within this time wins, however late the run wakes.
     pub fn timeout(self, timeout: Duration) -> TimedWait<T> {
         TimedWait(self, timeout)
     }
@@ -70,6 +70,18 @@ impl<T: DeserializeOwned> Wait<T> {
         let options = self.options.transpose()?;
         let begun = operations::wait_for_event(&self.name, &self.event_type, timeout.map(millis), &options);
         Ok(decode(Operation::new(begun)?.await?)?.pop())
+    }
+}
+
+impl<T: DeserializeOwned> TimedWait<T> {
+    /// See [`Wait::name`].
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self(self.0.name(name), self.1)
+    }
+
+    /// See [`Wait::prompt`].
+    pub fn prompt(self, prompt: &impl Serialize) -> Self {
+        Self(self.0.prompt(prompt), self.1)
     }
 }
 
@@ -126,7 +138,7 @@ fn decode<T: DeserializeOwned>(outcome: Outcome) -> Result<Vec<Event<T>>> {
             let message =
                 format!("event {} of type {:?} does not fit the handler's type: {error}", event.id, event.event_type);
             let raw = |event: &operations::Event| serde_json::value::RawValue::from_string(event.payload.clone()).ok();
-            Error::permanent("invalid-payload", message).with_details(&events.iter().map(raw).collect::<Vec<_>>())
+            Failure::permanent("invalid-payload", message).with_details(&events.iter().map(raw).collect::<Vec<_>>())
         })?;
         Ok(Event {
             id: event.id.clone(),

@@ -19,7 +19,7 @@ use wasip2::http::types::{Fields, IncomingBody, Method, OutgoingBody, OutgoingRe
 use wasip2::io::streams::{InputStream, StreamError};
 
 use crate::bindings::stepwell::task::context;
-use crate::{Error, Result, json, reactor};
+use crate::{Failure, Result, json, reactor};
 
 /// The most that is read into memory at once. [`Response::chunk`] has no limit.
 const REPLY_BYTES: usize = 32 << 20;
@@ -75,7 +75,7 @@ impl Request {
     /// A status other than 2xx is the error `http-STATUS`. It is retryable for 408, 425, 429 and 5xx,
     /// after `Retry-After` if that is given.
     pub async fn send(self) -> Result<Response> {
-        let invalid = |part: &str| Error::permanent("invalid-request", format!("the request has an invalid {part}"));
+        let invalid = |part: &str| Failure::permanent("invalid-request", format!("the request has an invalid {part}"));
         let url: http::Uri = self.url.parse().map_err(|error| invalid(&format!("URL: {error}")))?;
         let (scheme, authority) = match (url.scheme_str(), url.authority()) {
             (Some("https"), Some(authority)) => (Scheme::Https, authority.to_string()),
@@ -129,8 +129,8 @@ async fn write(body: &OutgoingBody, mut bytes: &[u8]) -> std::result::Result<(),
     Ok(())
 }
 
-fn failure(authority: &str, cause: impl std::fmt::Display) -> Error {
-    context::http_failure(authority).map_or_else(|| Error::retryable("http-failed", cause), Error::from_host)
+fn failure(authority: &str, cause: impl std::fmt::Display) -> Failure {
+    context::http_failure(authority).map_or_else(|| Failure::retryable("http-failed", cause), Failure::from_host)
 }
 
 /// A reply whose body is still to be read.
@@ -173,7 +173,7 @@ impl Response {
             if bytes.len() + chunk.len() > REPLY_BYTES {
                 let message =
                     format!("the reply from {} has more than {REPLY_BYTES} bytes; read it in chunks", self.authority);
-                return Err(Error::permanent("too-large", message));
+                return Err(Failure::permanent("too-large", message));
             }
             bytes.extend(chunk);
         }
@@ -187,22 +187,22 @@ impl Response {
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
         let message = format!("the reply from {} is not the JSON that was expected", self.authority);
         serde_json::from_slice(&self.bytes().await?)
-            .map_err(|error| Error::permanent("invalid-reply", format!("{message}: {error}")))
+            .map_err(|error| Failure::permanent("invalid-reply", format!("{message}: {error}")))
     }
 
-    async fn into_error(mut self) -> Error {
+    async fn into_error(mut self) -> Failure {
         let mut excerpt = self.chunk().await.ok().flatten().unwrap_or_default();
         excerpt.truncate(EXCERPT_BYTES);
         let (status, excerpt) = (self.status, String::from_utf8_lossy(&excerpt));
         let (code, message) = (format!("http-{status}"), format!("{} answered {status}: {excerpt}", self.authority));
         if !matches!(status, 408 | 425 | 429 | 500..) {
-            return Error::permanent(code, message);
+            return Failure::permanent(code, message);
         }
         let delay = self.header("retry-after").and_then(|text| {
             let until =
                 || Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
             text.parse().ok().map(Duration::from_secs).or_else(until)
         });
-        delay.into_iter().fold(Error::retryable(code, message), Error::retry_after)
+        delay.into_iter().fold(Failure::retryable(code, message), Failure::with_retry_after)
     }
 }

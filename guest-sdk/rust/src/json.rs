@@ -2,7 +2,7 @@
 
 use serde::ser::{self, Serialize};
 
-use crate::{Error, Result};
+use crate::{Failure, Result};
 
 /// `what` names the value in an error.
 pub fn encode(what: &str, value: &impl Serialize) -> Result<String> {
@@ -13,7 +13,7 @@ pub fn encode(what: &str, value: &impl Serialize) -> Result<String> {
         }
         Ok(text)
     });
-    checked.map_err(|error| Error::permanent("invalid-json", format!("{what} cannot be JSON: {error}")))
+    checked.map_err(|error| Failure::permanent("invalid-json", format!("{what} cannot be JSON: {error}")))
 }
 
 /// Visits every float in a value, and writes nothing.

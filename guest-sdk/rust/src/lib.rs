@@ -22,8 +22,8 @@
 
 mod combine;
 mod context;
-mod error;
 mod events;
+mod failure;
 pub mod http;
 mod json;
 mod reactor;
@@ -33,9 +33,9 @@ mod step;
 
 pub use combine::{Either, join, join_all, map, race, race_all};
 pub use context::{Context, Info};
-pub use error::{Error, Result};
 pub use events::{Event, Take, TimedWait, Wait};
-pub use runs::{Child, Continue, Hook};
+pub use failure::{Failure, Result};
+pub use runs::{Call, Child, Continue, Hook};
 pub use step::{Attempt, OnExhausted, Step};
 pub use stepwell_sdk_macros::handler;
 

@@ -1,4 +1,4 @@
-//! Children, hooks, and continuing as new.
+//! Children, sends, hooks, and continuing as new.
 
 use std::collections::BTreeMap;
 use std::future::{Ready, ready};
@@ -8,20 +8,25 @@ use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::bindings::Failure;
+use crate::bindings::Failure as Wire;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::runtime::Operation;
-use crate::{Error, Result, json};
+use crate::{Failure, Result, json};
 
-/// A child that starts when it is awaited, and gives its output. See [`Context::child`](crate::Context::child).
+/// A child that starts when it is awaited. See [`Context::child`](crate::Context::child).
 #[must_use = "a child does not start until it is awaited"]
 pub struct Child<T> {
     name: String,
     handler: String,
     input: Result<String>,
     options: Options,
+    /// Or else the child's id is the output.
+    awaits: bool,
     output: PhantomData<fn() -> T>,
 }
+
+type Begun = std::result::Result<u64, Wire>;
+type Begin = Box<dyn FnOnce(&str) -> Result<Begun>>;
 
 #[derive(Default, Serialize)]
 struct Options {
@@ -34,8 +39,8 @@ struct Options {
 }
 
 impl<T> Child<T> {
-    pub(crate) fn new(handler: String, input: Result<String>) -> Self {
-        Self { name: handler.clone(), handler, input, options: Options::default(), output: PhantomData }
+    pub(crate) fn new(handler: String, input: Result<String>, awaits: bool) -> Self {
+        Self { name: handler.clone(), handler, input, awaits, options: Options::default(), output: PhantomData }
     }
 
     /// The operation's name in the journal. By default the handler's.
@@ -77,18 +82,6 @@ impl<T> Child<T> {
         self.options.concurrency_limit = Some(limit);
         self
     }
-
-    async fn begin(self) -> Result<String> {
-        let options = Some(json::encode("the options", &self.options)?);
-        value_of(operations::start_child(&self.name, &self.handler, &self.input?, &options)).await
-    }
-}
-
-impl Child<()> {
-    /// Gives the child's id, and does not wait for its end.
-    pub async fn start(self) -> Result<String> {
-        self.begin().await
-    }
 }
 
 impl<T: DeserializeOwned + 'static> IntoFuture for Child<T> {
@@ -97,9 +90,41 @@ impl<T: DeserializeOwned + 'static> IntoFuture for Child<T> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let name = self.name.clone();
-            value_of(operations::await_child(&name, &self.begin().await?)).await
+            let options = Some(json::encode("the options", &self.options)?);
+            let started = operations::start_child(&self.name, &self.handler, &self.input?, &options);
+            if !self.awaits {
+                return value_of(started).await;
+            }
+            value_of(operations::await_child(&self.name, &value_of::<String>(started).await?, &None)).await
         })
+    }
+}
+
+/// An await, cancel or send, which begins when it is awaited.
+#[must_use = "an operation does nothing until it is awaited"]
+pub struct Call<T> {
+    name: String,
+    begin: Begin,
+    output: PhantomData<fn() -> T>,
+}
+
+impl<T> Call<T> {
+    pub(crate) fn new(name: String, begin: impl FnOnce(&str) -> Result<Begun> + 'static) -> Self {
+        Self { name, begin: Box::new(begin), output: PhantomData }
+    }
+
+    /// The operation's name in the journal.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+}
+
+impl<T: DeserializeOwned + 'static> IntoFuture for Call<T> {
+    type Output = Result<T>;
+    type IntoFuture = LocalBoxFuture<'static, Result<T>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { value_of((self.begin)(&self.name)?).await })
     }
 }
 
@@ -164,13 +189,13 @@ impl<T> IntoFuture for Continue<T> {
 
     fn into_future(self) -> Self::IntoFuture {
         let options = Some(format!(r#"{{"latest_version":{}}}"#, self.latest_version));
-        ready(self.input.and_then(|input| Err(Error::from_host(operations::continue_as_new(&input, &options)))))
+        ready(self.input.and_then(|input| Err(Failure::from_host(operations::continue_as_new(&input, &options)))))
     }
 }
 
-pub(crate) async fn value_of<T: DeserializeOwned>(begun: std::result::Result<u64, Failure>) -> Result<T> {
+async fn value_of<T: DeserializeOwned>(begun: Begun) -> Result<T> {
     let Outcome::Value(text) = Operation::new(begun)?.await? else { unreachable!("only a wait or take gives events") };
     serde_json::from_str(&text).map_err(|error| {
-        Error::permanent("invalid-payload", format!("the child's output does not fit the handler's type: {error}"))
+        Failure::permanent("invalid-payload", format!("the child's output does not fit the handler's type: {error}"))
     })
 }

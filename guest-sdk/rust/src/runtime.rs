@@ -10,10 +10,10 @@ use std::task::{self, Poll, Waker};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::bindings::Failure;
+use crate::bindings::Failure as Wire;
 use crate::bindings::stepwell::task::operations::{self, Outcome, Progress};
 use crate::reactor::Task;
-use crate::{Context, Error, Result, json, step};
+use crate::{Context, Failure, Result, json, step};
 
 enum Slot {
     Waiting(Waker),
@@ -24,7 +24,7 @@ thread_local! {
     static SLOTS: RefCell<BTreeMap<u64, Slot>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-pub fn run<I, O, F>(handler: impl FnOnce(Context, I) -> F, input: &str) -> std::result::Result<String, Failure>
+pub fn run<I, O, F>(handler: impl FnOnce(Context, I) -> F, input: &str) -> std::result::Result<String, Wire>
 where
     I: DeserializeOwned,
     O: Serialize,
@@ -32,13 +32,13 @@ where
 {
     let whole = async {
         let unfit =
-            |error| Error::permanent("invalid-input", format!("the input does not fit the handler's type: {error}"));
+            |error| Failure::permanent("invalid-input", format!("the input does not fit the handler's type: {error}"));
         json::encode(
             "the handler's output",
             &handler(Context::new(), serde_json::from_str(input).map_err(unfit)?).await?,
         )
     };
-    drive(pin!(whole)).map_err(Error::for_host)
+    drive(pin!(whole)).map_err(Failure::into_returned)
 }
 
 fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<String> {
@@ -47,7 +47,7 @@ fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<
         if let Poll::Ready(output) = task.run_until_idle(handler.as_mut()) {
             return output;
         }
-        match operations::next().map_err(|failure| Error::bug(failure.message))? {
+        match operations::next().map_err(|failure| Failure::bug(failure.message))? {
             Progress::Execute(attempts) => step::run_wave(attempts),
             Progress::Finished((operation, outcome)) => {
                 if let Some(Slot::Waiting(waker)) =
@@ -66,8 +66,8 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn new(begun: std::result::Result<u64, Failure>) -> Result<Self> {
-        let number = begun.map_err(Error::from_host)?;
+    pub fn new(begun: std::result::Result<u64, Wire>) -> Result<Self> {
+        let number = begun.map_err(Failure::from_host)?;
         SLOTS.with_borrow_mut(|slots| slots.insert(number, Slot::Waiting(Waker::noop().clone())));
         Ok(Self { number })
     }
@@ -78,7 +78,7 @@ impl Future for Operation {
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context) -> Poll<Self::Output> {
         SLOTS.with_borrow_mut(|slots| match slots.remove(&self.number) {
-            Some(Slot::Finished(Outcome::Failed(failure))) => Poll::Ready(Err(Error::from_host(failure))),
+            Some(Slot::Finished(Outcome::Failed(failure))) => Poll::Ready(Err(Failure::from_host(failure))),
             Some(Slot::Finished(outcome)) => Poll::Ready(Ok(outcome)),
             _ => {
                 slots.insert(self.number, Slot::Waiting(context.waker().clone()));

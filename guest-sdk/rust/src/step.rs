@@ -18,7 +18,7 @@ use crate::bindings::stepwell::task::context;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::context::millis;
 use crate::runtime::Operation;
-use crate::{Error, Result, json, reactor};
+use crate::{Failure, Result, json, reactor};
 
 /// One try at a step's body.
 #[derive(Clone, Debug)]
@@ -35,17 +35,17 @@ impl Attempt {
     /// Reads a secret that names this handler as a reader, to sign something with. To send one,
     /// write `{{secret:NAME}}` in a header instead.
     pub fn secret(&self, name: &str) -> Result<String> {
-        context::secret(name).map_err(Error::from_host)
+        context::secret(name).map_err(Failure::from_host)
     }
 
     /// Adds to the step's and the run's sum of a metric, even if this attempt then fails.
     pub fn report_usage(&self, metric: &str, amount: f64) -> Result<()> {
-        context::report_usage(metric, amount, &self.whose()).map_err(Error::from_host)
+        context::report_usage(metric, amount, &self.whose()).map_err(Failure::from_host)
     }
 
     /// Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored.
     pub fn emit(&self, chunk: &impl Serialize) -> Result<()> {
-        context::emit(&json::encode("the chunk", chunk)?, &self.whose()).map_err(Error::from_host)
+        context::emit(&json::encode("the chunk", chunk)?, &self.whose()).map_err(Failure::from_host)
     }
 
     fn whose(&self) -> Option<String> {
@@ -159,8 +159,9 @@ impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
             let _lent = Loan::new(operation.number, body);
             let Outcome::Value(text) = operation.await? else { unreachable!("a step gives a value") };
             // Decoding even a fresh result means that live code gets just what replay will.
-            serde_json::from_str(&text)
-                .map_err(|error| Error::bug(format!("the result of the step {name:?} does not fit its type: {error}")))
+            serde_json::from_str(&text).map_err(|error| {
+                Failure::bug(format!("the result of the step {name:?} does not fit its type: {error}"))
+            })
         })
     }
 }
@@ -209,7 +210,7 @@ pub(crate) fn run_wave(attempts: Vec<operations::Attempt>) {
         let operation = attempt.operation;
         let mut body = BODIES.with_borrow_mut(|bodies| bodies.remove(&operation)).expect("a pending step has a body");
         let outcome = body.attempt(Attempt { number: attempt.number, key: attempt.idempotency_key, operation }).await;
-        operations::complete(operation, outcome.map_err(Error::for_host).as_deref());
+        operations::complete(operation, outcome.map_err(Failure::for_host).as_deref());
         BODIES.with_borrow_mut(|bodies| bodies.insert(operation, body));
     });
     reactor::block_on(pin!(bodies.collect::<FuturesUnordered<_>>().count()));

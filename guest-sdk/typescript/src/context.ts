@@ -10,6 +10,7 @@ import {
   type ContinueOptions,
   childOptions,
   type HookOptions,
+  type NameOptions,
   type StepOptions,
   stepOptions,
   type TakeOptions,
@@ -36,6 +37,14 @@ export interface Event<T = unknown> {
 
 type Racer = PromiseLike<unknown> | ((ctx: Context) => unknown);
 type Won<R> = Awaited<R extends (ctx: Context) => infer Result ? Result : R>;
+
+/** A check of `index` narrows the type of `result`. */
+export type Winner<Racers extends readonly Racer[]> = {
+  [Key in keyof Racers]: {
+    index: Key extends `${infer Index extends number}` ? Index : number;
+    result: Won<Racers[Key]>;
+  };
+}[number];
 
 /** A handler's way to the host. An operation begins when it is called. */
 export class Context {
@@ -93,9 +102,9 @@ export class Context {
    */
   child<T = unknown>(handler: string, input?: unknown, options: ChildOptions = {}): Promise<T> {
     const whole = async (ctx: Context): Promise<T> =>
-      ctx.#await(options.name ?? handler, await ctx.startChild(handler, input, options));
+      ctx.awaitChild(await ctx.startChild(handler, input, options), { name: options.name ?? handler });
     // As a racer, so that a race which it loses abandons both of its operations.
-    return this.race([whole]) as Promise<T>;
+    return this.race([whole]).then(({ result }) => result as T);
   }
 
   /** Like `child`, but gives its id, and does not wait for its end. */
@@ -104,17 +113,13 @@ export class Context {
     return this.#scope.operation(start, value<string>);
   }
 
-  awaitChild<T = unknown>(id: string): Promise<T> {
-    return this.#await("child", id);
-  }
-
-  #await<T>(name: string, id: string): Promise<T> {
-    return this.#scope.operation(() => host.awaitChild(name, id), value<T>);
+  awaitChild<T = unknown>(id: string, { name = "child", ...rest }: NameOptions = {}): Promise<T> {
+    return this.#scope.operation(() => host.awaitChild(name, id, encode("the options", rest)), value<T>);
   }
 
   /** Does not wait for the child to clean up. */
-  cancelChild(id: string): Promise<void> {
-    return this.#scope.operation(() => host.cancelChild("child", id), nothing);
+  cancelChild(id: string, { name = "child", ...rest }: NameOptions = {}): Promise<void> {
+    return this.#scope.operation(() => host.cancelChild(name, id, encode("the options", rest)), nothing);
   }
 
   /**
@@ -137,8 +142,10 @@ export class Context {
   }
 
   /** Puts an event in a run's mailbox, exactly once. */
-  sendEvent(run: string, type: string, payload?: unknown): Promise<void> {
-    return this.#scope.operation(() => host.sendEvent(type, run, type, encode("the payload", payload)), nothing);
+  sendEvent(run: string, type: string, payload?: unknown, { name = type, ...rest }: NameOptions = {}): Promise<void> {
+    const start = (): bigint =>
+      host.sendEvent(name, run, type, encode("the payload", payload), encode("the options", rest));
+    return this.#scope.operation(start, nothing);
   }
 
   /** Gives an unguessable URL. A POST to it becomes an event of that type. */
@@ -172,13 +179,13 @@ export class Context {
   }
 
   /**
-   * Like `Promise.race`, and abandons the losers, which consume no event. A racer is an operation, or a
-   * function that begins any number of them with the context that it is given.
+   * Gives the index and result of the first to end, and abandons the others, which consume no event. A racer
+   * is an operation, or a function that begins any number of them with the context that it is given.
    */
-  race<const Racers extends readonly Racer[]>(racers: Racers): Promise<Won<Racers[number]>> {
+  race<const Racers extends readonly Racer[]>(racers: Racers): Promise<Winner<Racers>> {
     const scoped = (racer: Racer) =>
       typeof racer === "function" ? (scope: Scope) => racer(new Context(scope)) : racer;
-    return this.#scope.race(racers.map(scoped)) as Promise<Won<Racers[number]>>;
+    return this.#scope.race(racers.map(scoped)) as Promise<Winner<Racers>>;
   }
 
   /** False if the run passed this point before the call was added. Put changed operations under it. */

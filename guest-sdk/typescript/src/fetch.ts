@@ -50,7 +50,15 @@ const readers = {
     return new TextDecoder().decode(await readWhole(this));
   },
   async json(this: Response): Promise<unknown> {
-    return JSON.parse(await this.text());
+    const text = await this.text();
+    try {
+      return JSON.parse(text);
+    } catch (error) {
+      throw new Failure(
+        "invalid-reply",
+        `the reply from ${authorities.get(this)} is not JSON: ${(error as Error).message}`,
+      );
+    }
   },
 };
 

@@ -26,13 +26,13 @@ declare module "stepwell:task/operations@1.0.0" {
   export function step(name: string, options?: string): bigint;
   export function waitForEvent(name: string, eventType: string, timeout?: number, options?: string): bigint;
   export function takeEvents(name: string, eventType: string, limit?: number, options?: string): bigint;
-  export function sleep(name: string, duration: number): bigint;
-  export function sleepUntil(name: string, time: number): bigint;
-  export function publish(topic: string, payload: string): bigint;
+  export function sleep(name: string, duration: number, options?: string): bigint;
+  export function sleepUntil(name: string, time: number, options?: string): bigint;
+  export function publish(topic: string, payload: string, options?: string): bigint;
   export function startChild(name: string, handler: string, input: string, options?: string): bigint;
-  export function awaitChild(name: string, runId: string): bigint;
-  export function cancelChild(name: string, runId: string): bigint;
-  export function sendEvent(name: string, runId: string, eventType: string, payload: string): bigint;
+  export function awaitChild(name: string, runId: string, options?: string): bigint;
+  export function cancelChild(name: string, runId: string, options?: string): bigint;
+  export function sendEvent(name: string, runId: string, eventType: string, payload: string, options?: string): bigint;
   export function createHook(name: string, eventType: string, options?: string): bigint;
   export function continueAsNew(input: string, options?: string): Failure;
   export function next(): { tag: "finished"; val: [bigint, Outcome] } | { tag: "execute"; val: Attempt[] };
@@ -48,8 +48,8 @@ declare module "stepwell:task/context@1.0.0" {
   export function config(key: string): string | undefined;
   export function secret(name: string): string;
   export function httpFailure(authority: string): Failure | undefined;
-  export function reportStatus(message: string): void;
-  export function reportProgress(stage: string, current?: number, total?: number): void;
+  export function reportStatus(message: string, options?: string): void;
+  export function reportProgress(stage: string, current?: number, total?: number, options?: string): void;
   export function reportUsage(metric: string, amount: number, options?: string): void;
   export function emit(chunk: string, options?: string): void;
 }

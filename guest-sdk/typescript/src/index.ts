@@ -1,4 +1,4 @@
-/// <reference path="./host.d.ts" />
+/// <reference path="./host.d.ts" preserve="true" />
 
 /**
  * Write a Stepwell handler in TypeScript.
@@ -8,11 +8,19 @@
  * return it from the step.
  */
 
-export type { Context, Event, Info } from "./context.ts";
+export type { Context, Event, Info, Winner } from "./context.ts";
 export type { Duration } from "./duration.ts";
 export { Failure, type FailureOptions } from "./failure.ts";
 export { ensureOk } from "./fetch.ts";
 export { type Handler, handler } from "./handler.ts";
 export type { Stored } from "./json.ts";
-export type { ChildOptions, ContinueOptions, HookOptions, StepOptions, TakeOptions, WaitOptions } from "./options.ts";
+export type {
+  ChildOptions,
+  ContinueOptions,
+  HookOptions,
+  NameOptions,
+  StepOptions,
+  TakeOptions,
+  WaitOptions,
+} from "./options.ts";
 export type { Attempt } from "./wave.ts";

@@ -52,6 +52,11 @@ export interface ChildOptions {
   concurrencyLimit?: number | undefined;
 }
 
+export interface NameOptions {
+  /** The operation's name in the journal. By default `child`, or for a send the event's type. */
+  name?: string | undefined;
+}
+
 export interface HookOptions {
   /** The operation's name in the journal. By default the events' type. */
   name?: string | undefined;

@@ -55,10 +55,12 @@ export class Scope {
     const abandonAllBut = (winner?: object): void => {
       for (const racer of running) if (racer !== winner) (racer as Abandonable | null)?.[ABANDON]?.();
     };
-    const first = Promise.race(running.map((racer) => Promise.allSettled([racer]).then(() => ({ racer }))));
-    const result = first.then(({ racer }) => {
+    const first = Promise.race(
+      running.map((racer, index) => Promise.allSettled([racer]).then(() => ({ racer, index }))),
+    );
+    const result = first.then(async ({ racer, index }) => {
       abandonAllBut(racer);
-      return racer;
+      return { index, result: await racer };
     });
     return abandonable(result, abandonAllBut);
   }

@@ -48,6 +48,12 @@ enum Caller {
 }
 
 impl Door {
+    /// No header could carry any other, so nobody would get in.
+    pub fn check_token(token: &str) -> Result<(), &'static str> {
+        let is_plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        is_plain.then_some(()).ok_or("the token is empty, or has white space or other than ASCII; make one with `openssl rand -hex 32`, or unset it")
+    }
+
     /// Leaves the host in the request, as its caller may see it.
     pub(super) async fn admit(&self, host: &Host, mut request: Request) -> Result<Request, Error> {
         let route = request.extensions().get::<MatchedPath>();

@@ -41,7 +41,7 @@ pub async fn list(
 }
 
 /// Lists the open waits that have a prompt.
-#[utoipa::path(get, path = "/v1/inbox", params(InboxFilter, Paging),
+#[utoipa::path(get, path = "/v1/inbox", operation_id = "list_inbox", params(InboxFilter, Paging),
     responses((status = 200, description = "Oldest run first", body = List<Question>)))]
 pub async fn inbox(
     Scoped(host): Scoped,
@@ -52,7 +52,7 @@ pub async fn inbox(
 }
 
 /// Gives a request to the run that made the hook, as an event. The token is its only credential.
-#[utoipa::path(post, path = "/hooks/{token}",  params(("token" = String, Path)),
+#[utoipa::path(post, path = "/hooks/{token}", params(("token" = String, Path)),
     request_body(content = [u8], content_type = "*/*"),
     responses((status = 202, description = "The event is on disk, or was a redelivery")))]
 pub async fn call_hook(

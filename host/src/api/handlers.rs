@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::extract::{Object, Path, Query, Scoped};
 use super::{body, created_or_found};
-use crate::engine::types::{List, Paging, Upgrade, Upgraded, VersionUse};
+use crate::engine::types::{List, Paging, Rollback, Upgrade, Upgraded, VersionUse};
 use crate::model::error::Error;
 use crate::model::limits::COMPONENT_BYTES;
 use crate::model::version::{Deployment, Version};
@@ -29,7 +29,8 @@ pub async fn upload(Scoped(host): Scoped, request: Request) -> Result<Json<Uploa
 }
 
 /// Makes a version that new runs get.
-#[utoipa::path(post, path = "/v1/handlers/{name}/versions", params(("name" = String, Path)), request_body = Deployment,
+#[utoipa::path(post, path = "/v1/handlers/{name}/versions", operation_id = "deploy_handler",
+    params(("name" = String, Path)), request_body = Deployment,
     responses(
         (status = 201, description = "A new version", body = Version),
         (status = 200, description = "Nothing changed", body = Version),
@@ -63,7 +64,8 @@ pub async fn versions(
 }
 
 /// Replays up to 1,000 open runs against a version, and moves those that fit.
-#[utoipa::path(post, path = "/v1/handlers/{name}/upgrade", params(("name" = String, Path)), request_body = Upgrade,
+#[utoipa::path(post, path = "/v1/handlers/{name}/upgrade", operation_id = "upgrade_handler",
+    params(("name" = String, Path)), request_body = Upgrade,
     responses((status = 200, description = "What became of each run", body = Upgraded)))]
 pub async fn upgrade(
     Scoped(host): Scoped,
@@ -73,20 +75,14 @@ pub async fn upgrade(
     host.upgrade(&name, upgrade).await.map(Json)
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rollback {
-    /// By default the version that the current one replaced.
-    pub to: Option<u32>,
-}
-
 /// Gives new runs an earlier version.
-#[utoipa::path(post, path = "/v1/handlers/{name}/rollback", params(("name" = String, Path)), request_body = Rollback,
+#[utoipa::path(post, path = "/v1/handlers/{name}/rollback", operation_id = "rollback_handler",
+    params(("name" = String, Path)), request_body = Rollback,
     responses((status = 200, description = "The version that is now current", body = Version)))]
 pub async fn rollback(
     Scoped(host): Scoped,
     Path(name): Path<String>,
-    Object(Rollback { to }): Object<Rollback>,
+    Object(rollback): Object<Rollback>,
 ) -> Result<Json<Version>, Error> {
-    host.rollback(&name, to).await.map(Json)
+    host.rollback(&name, rollback).await.map(Json)
 }

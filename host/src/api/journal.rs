@@ -54,9 +54,9 @@ pub async fn entries(
 }
 
 async fn stream(host: &Host, id: &str, after: u64) -> Result<Response, Error> {
-    let run = host.run(id, Duration::ZERO).await?;
+    let run = host.get_run(id, Duration::ZERO).await?;
     // Only this status keeps a browser from connecting again.
-    if run.status.has_ended() && after >= run.entries {
+    if run.status.has_ended() && after >= run.last_seq {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let events = host.watch(id, after).await?.map(|update| match update? {

@@ -5,14 +5,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::header;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -39,14 +39,7 @@ pub struct Listener {
 }
 
 pub fn tls_from(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
-    let read_chain = || {
-        let chain = CertificateDer::pem_file_iter(certificate)?.collect::<Result<Vec<_>, _>>()?;
-        ensure!(!chain.is_empty(), "it has no certificate");
-        Ok(chain)
-    };
-    let chain = read_chain().with_context(|| {
-        format!("`tls_cert` must be a PEM file of certificates, and {} is not", certificate.display())
-    })?;
+    let chain = crate::pem::certificates("tls_cert", certificate)?;
     let key = PrivateKeyDer::from_pem_file(key).with_context(|| {
         format!("`tls_key` must be a PEM file with an unencrypted private key, and {} is not", key.display())
     })?;

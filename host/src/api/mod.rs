@@ -3,6 +3,7 @@
 mod body;
 mod console;
 mod control;
+mod document;
 mod door;
 mod events;
 mod extract;
@@ -10,12 +11,14 @@ mod handlers;
 mod journal;
 mod listener;
 mod problem;
+mod queries;
 mod relays;
 mod rights;
 mod room;
 mod runs;
 mod schedules;
 mod secrets;
+mod serve;
 mod tokens;
 mod upkeep;
 
@@ -23,36 +26,29 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{Method, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
 use utoipa::OpenApi;
-use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use self::control::Recorded;
 pub use self::door::{Door, LOCAL_KEY_HEADER, NAMESPACE_HEADER};
 
-pub use self::handlers::{Rollback, Uploaded};
+use self::document::Document;
+pub use self::handlers::Uploaded;
 pub use self::journal::EVENT_STREAM;
 pub use self::listener::{Listener, tls_from};
 pub use self::problem::Problem;
-use self::rights::Need;
+use self::queries::Queries;
 use self::room::Room;
+pub use self::serve::Serve;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::limits::KIB;
-use crate::model::work::Chunk;
-
-#[derive(OpenApi)]
-#[openapi(info(title = "Stepwell"), components(schemas(Problem, Chunk)))]
-struct Document;
 
 pub fn router(host: Host, door: Door) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
@@ -88,26 +84,40 @@ pub fn router(host: Host, door: Door) -> Router {
         .routes(routes!(upkeep::backup))
         .routes(routes!(upkeep::verify))
         .split_for_parts();
-    add_what_all_routes_share(&mut document);
+    let hall = Hall {
+        host: host.clone(),
+        room: Room::new(door.client_timeout),
+        door,
+        queries: document::complete(&mut document),
+    };
     let document = Arc::new(document);
     router
         .merge(console::routes())
-.route("/openapi.json", get(async move || Json(document)))
+        .route("/openapi.json", get(async move || Json(document)))
         .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
             Error::new(Code::MethodNotAllowed, "the route does not take this method; see the Allow header")
         })
-        .layer(middleware::from_fn_with_state(Arc::new((host.clone(), Room::new(door.client_timeout), door)), enter))
+        .layer(middleware::from_fn_with_state(Arc::new(hall), enter))
         .with_state(host)
 }
 
-async fn enter(State(hall): State<Arc<(Host, Room, Door)>>, request: Request, next: Next) -> Result<Response, Error> {
-    let (host, room, door) = &*hall;
-    room.serve(door.admit(host, request.map(|body| Body::new(body::Drained(body)))).await?, next).await
+/// What each request passes on its way to its route.
+struct Hall {
+    host: Host,
+    door: Door,
+    queries: Queries,
+    room: Room,
+}
+
+async fn enter(State(hall): State<Arc<Hall>>, request: Request, next: Next) -> Result<Response, Error> {
+    let request = hall.door.admit(&hall.host, request.map(|body| Body::new(body::Drained(body)))).await?;
+    hall.queries.check(&request)?;
+    hall.room.serve(request, next).await
 }
 
 /// Says whether the host is ready.
-#[utoipa::path(get, path = "/healthz",  responses((status = 200, description = "Ready", body = Object)))]
+#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "Ready", body = Object)))]
 async fn health(State(host): State<Host>) -> Result<Json<serde_json::Value>, Error> {
     host.health().map(|()| Json(serde_json::json!({ "status": "ready" })))
 }
@@ -118,35 +128,8 @@ async fn metrics(State(host): State<Host>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], host.metrics().await)
 }
 
-fn add_what_all_routes_share(document: &mut utoipa::openapi::OpenApi) {
-    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-    let refused = ResponseBuilder::new().description("Refused").content(problem::MEDIA_TYPE, problem).build();
-    let namespace = ParameterBuilder::new()
-        .name("Stepwell-Namespace")
-        .parameter_in(ParameterIn::Header)
-        .description(Some("By default the token's, or else `default`."))
-        .schema(Some(<String as utoipa::PartialSchema>::schema()))
-        .build();
-    for (route, path) in &mut document.paths.paths {
-        let methods = [Method::GET, Method::POST, Method::PUT, Method::DELETE];
-        for (method, operation) in methods.iter().zip([&mut path.get, &mut path.post, &mut path.put, &mut path.delete])
-        {
-            let Some(operation) = operation else { continue };
-            let role = Need::of(method, route).as_str().map(|role| SecurityRequirement::new("token", [role]));
-            operation.security = Some([SecurityRequirement::default()].into_iter().chain(role).collect());
-            operation.responses.responses.insert("default".into(), refused.clone().into());
-            operation.parameters.get_or_insert_default().push(namespace.clone().into());
-        }
-    }
-    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", token);
-}
-
 fn download(file: std::fs::File, media_type: &'static str) -> impl IntoResponse + use<> {
-    let chunks = futures::stream::try_unfold(tokio::fs::File::from(file), async |mut file| {
-        let mut chunk = Vec::with_capacity(256 * KIB);
-        file.read_buf(&mut chunk).await.map(|length| (length > 0).then_some((chunk, file)))
-    });
+    let chunks = ReaderStream::with_capacity(tokio::fs::File::from(file), 256 * KIB);
     ([(header::CONTENT_TYPE, media_type)], Body::from_stream(chunks))
 }
 

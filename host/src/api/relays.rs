@@ -4,17 +4,17 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
-use super::extract::Path;
+use super::extract::{Path, Query};
 use crate::engine::Host;
 use crate::engine::relay::RelayHealth;
-use crate::engine::types::List;
+use crate::engine::types::{List, Paging};
 use crate::model::error::Error;
 
 /// Lists the relays, with their health and what they have set aside.
-#[utoipa::path(get, path = "/v1/relays", operation_id = "list_relays",
-    responses((status = 200, description = "By name, in one page", body = List<RelayHealth>)))]
-pub async fn list(State(host): State<Host>) -> Result<Json<List<RelayHealth>>, Error> {
-    Ok(Json(List { items: host.relays().await?, next: None }))
+#[utoipa::path(get, path = "/v1/relays", operation_id = "list_relays", params(Paging),
+    responses((status = 200, description = "By name", body = List<RelayHealth>)))]
+pub async fn list(State(host): State<Host>, Query(paging): Query<Paging>) -> Result<Json<List<RelayHealth>>, Error> {
+    host.relays(paging).await.map(Json)
 }
 
 /// Forgets a relay that is no longer set, with its backlog.

@@ -19,7 +19,7 @@ impl Need {
         let reads = [Method::GET, Method::HEAD].contains(method);
         Self::Role(match route.split('/').skip(1).collect::<Vec<_>>()[..] {
             _ if super::console::has(route) => return Self::Nothing,
-["healthz"] | ["hooks", _] => return Self::Nothing,
+            ["healthz"] | ["hooks", _] => return Self::Nothing,
             // An export has the run's seed and its code.
             ["v1", "runs", _, "export"] => Role::Operate,
             ["openapi.json"] | ["v1", "runs" | "inbox" | "handlers" | "schedules", ..] if reads => Role::Read,

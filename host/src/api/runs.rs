@@ -33,7 +33,7 @@ pub async fn start(
         // A long wait must not keep the room of an input that is on disk.
         let (id, is_new) = host.start(new, Duration::ZERO).await.map(|run| (run.value.id, run.is_new))?;
         share.release();
-        return Ok((created_or_found(is_new), Json(host.run(&id, wait).await?)));
+        return Ok((created_or_found(is_new), Json(host.get_run(&id, wait).await?)));
     }
     let run = host.start(new, wait).await?;
     Ok((created_or_found(run.is_new), Json(run.value)))
@@ -58,7 +58,7 @@ pub async fn get(
     Path(id): Path<String>,
     Query(patience): Query<Patience>,
 ) -> Result<Json<Run>, Error> {
-    host.run(&id, patience.duration()?).await.map(Json)
+    host.get_run(&id, patience.duration()?).await.map(Json)
 }
 
 /// Deletes a run that has ended, with its journal and events.
@@ -69,7 +69,8 @@ pub async fn delete(Scoped(host): Scoped, Path(id): Path<String>) -> Result<Stat
 }
 
 /// Starts a run from a part of this one's journal.
-#[utoipa::path(post, path = "/v1/runs/{id}/fork", params(("id" = String, Path)), request_body = Fork,
+#[utoipa::path(post, path = "/v1/runs/{id}/fork", operation_id = "fork_run",
+    params(("id" = String, Path)), request_body = Fork,
     responses((status = 201, description = "The new run", body = Run)))]
 pub async fn fork(
     Scoped(host): Scoped,
@@ -80,7 +81,7 @@ pub async fn fork(
 }
 
 /// Gives one file with the run's component, settings and journal, for `stepwell replay`.
-#[utoipa::path(get, path = "/v1/runs/{id}/export", params(("id" = String, Path)),
+#[utoipa::path(get, path = "/v1/runs/{id}/export", operation_id = "export_run", params(("id" = String, Path)),
     responses((status = 200, description = "The file", body = [u8], content_type = "application/gzip")))]
 pub async fn export(Scoped(host): Scoped, Path(id): Path<String>) -> Result<impl IntoResponse, Error> {
     Ok(download(host.export(&id).await?, "application/gzip"))

@@ -6,8 +6,9 @@ use super::client::{Client, escape};
 use super::select::Target;
 use super::settings::Settings;
 use super::{describe, input, inspect, terminal};
-use crate::api::Recorded;
-use crate::engine::types::{self, Run};
+use crate::api::Problem;
+use crate::engine::types::{self, Recorded, Run};
+use crate::model::error::Code;
 use crate::model::facts::overspent;
 use crate::model::rows::Status;
 
@@ -129,11 +130,17 @@ pub async fn delete(settings: &Settings, target: Target) -> anyhow::Result<ExitC
 impl Fork {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(&self.run)));
-        let from = self.from.unwrap_or(client.get::<Run>(&path).await?.entries);
+        let from = self.from.unwrap_or(client.get::<Run>(&path).await?.last_seq);
         // The id is chosen here, so that a request which is sent twice makes one fork.
-        let id = self.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
-        let fork = types::Fork { from, version: self.version, id: Some(id) };
-        let (_, run): (_, Run) = client.post(&format!("{path}/fork"), &fork).await?;
+        let id = self.id.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+        let fork = types::Fork { from, version: self.version, id: Some(id.clone()) };
+        let is_repeat = |problem: &Problem| self.id.is_none() && problem.code == Code::RunConflict.as_str();
+        let run: Run = match client.post(&format!("{path}/fork"), &fork).await {
+            Err(error) if error.downcast_ref().is_some_and(is_repeat) => {
+                client.get(&format!("/v1/runs/{}", escape(&id))).await?
+            }
+            made => made?.1,
+        };
         if settings.json {
             terminal::print_json(&run)
         } else {

@@ -6,7 +6,8 @@ use super::settings::Settings;
 use super::terminal::brief;
 use crate::engine::types::Run;
 use crate::journal::steps::Step;
-use crate::model::facts::{Stage, Usage};
+use crate::model::facts::over_budget;
+use crate::model::facts::{Progress, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait, WaitKind};
@@ -110,7 +111,7 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
         return format!("{doing} {:?}{until}.", wait.name);
     };
     let prompt =
-        wait.prompt.as_ref().map(|prompt| format!(" It asks: {}\n", brief(&words(prompt)))).unwrap_or(" ".into());
+        wait.prompt.as_ref().map(|prompt| format!(" It asks: {}\n", brief(&prompt.words()))).unwrap_or(" ".into());
     // A plain event goes to the first wait of its type, so a later one must be named.
     let is_behind =
         run.waiting_on.iter().any(|other| other.operation < wait.operation && other.event_type == wait.event_type);
@@ -132,33 +133,25 @@ pub fn failure(settings: &Settings, run: &Run, error: &Failure) -> String {
     let resume = settings.command("resume", &[], &[&run.id]);
     let mut repair =
         format!("Deploy a fix, and then:\n  {}", settings.command("upgrade", &["--run", &run.id], &[&run.handler]));
-    if error.code == code::EXHAUSTED {
-        repair = "To try again:".into();
+    if [code::EXHAUSTED, code::CRASH_LOOP].contains(&&*error.code) {
+        repair = "Mend the cause, and then:".into();
     }
     format!("The run is blocked, with its journal and mailbox intact {}\n\n{repair}\n  {resume}", cause(error))
 }
 
 pub fn paused(settings: &Settings, run: &Run) -> String {
-    let reason = run.paused_for.as_ref().map(|reason| format!(": {}", brief(reason))).unwrap_or_default();
-    let more = run.budget.iter().filter_map(|(metric, most)| {
-        let used = run.usage.get(metric).filter(|&used| used > most)?;
-        Some(["--budget".into(), format!("{metric}={}", used * 2.0)])
-    });
-    let flags: Vec<String> = more.flatten().collect();
+    let reason = run.pause_reason.as_ref().map(|reason| format!(": {}", brief(reason))).unwrap_or_default();
+    let raise = |(metric, used, _)| ["--budget".into(), format!("{metric}={}", used * 2.0)];
+    let flags: Vec<String> = over_budget(&run.usage, &run.budget).flat_map(raise).collect();
     let resume = settings.command("resume", &flags.iter().map(String::as_str).collect::<Vec<_>>(), &[&run.id]);
     format!("The run is paused{reason}. To go on:\n  {resume}")
-}
-
-/// A string without its quotes, or else the JSON.
-pub fn words(json: &Json) -> String {
-    serde_json::from_str(json.as_str()).unwrap_or_else(|_| json.as_str().into())
 }
 
 fn share(current: Option<u64>, total: Option<u64>) -> Option<String> {
     current.map(|current| total.map_or(current.to_string(), |total| format!("{current} of {total}")))
 }
 
-pub fn progress(Stage { stage, current, total }: &Stage) -> String {
+pub fn progress(Progress { stage, current, total }: &Progress) -> String {
     share(*current, *total).map_or(stage.clone(), |share| format!("{stage}, {share}"))
 }
 

@@ -3,7 +3,7 @@
 use super::client::{Client, escape, query};
 use super::settings::Settings;
 use super::terminal::{self, brief};
-use super::{describe, input, inspect, send};
+use super::{input, inspect, send};
 use crate::api::Problem;
 use crate::engine::types::{List, NewEvent, Question};
 use crate::model::error::{Code, Error};
@@ -26,6 +26,7 @@ pub struct Inbox {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Answer one wait; fails if that is over or already answered
+    #[command(after_help = r#"Example: stepwell inbox answer order-1 2 '{"approved": true}'"#)]
     Answer {
         /// The run's id
         run: String,
@@ -50,7 +51,7 @@ impl Inbox {
             Some(first) => {
                 let rows = inbox.items.iter().map(|asked| {
                     let deadline = asked.deadline.map(|deadline| deadline.to_string()).unwrap_or_default();
-                    let prompt = brief(&describe::words(&asked.prompt));
+                    let prompt = brief(&asked.prompt.words());
                     vec![asked.run.clone(), asked.wait.to_string(), asked.event_type.clone(), deadline, prompt]
                 });
                 terminal::print(terminal::table(&["RUN", "WAIT", "TYPE", "UNTIL", "PROMPT"], rows));

@@ -21,7 +21,11 @@ pub fn json(what: &str, argument: &str) -> anyhow::Result<Json> {
         (_, Some(path)) => (format!("{what} in {path}"), text(Path::new(path))?),
         _ => (what.into(), argument.into()),
     };
-    Ok(Json::parse_named(&what, text.trim_end()).map_err(Problem::from)?)
+    let mut parsed = Json::parse_named(&what, text.trim_end()).map_err(Problem::from);
+    if let (Err(problem), true) = (&mut parsed, text.starts_with(char::is_alphabetic)) {
+        problem.detail += r#"; text needs double quotes, as in '"yes"'"#;
+    }
+    Ok(parsed?)
 }
 
 pub fn text(path: &Path) -> anyhow::Result<String> {

@@ -105,7 +105,7 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
         client.close().await;
         return Ok(());
     }
-    let after = run.entries.saturating_sub(ENTRIES_SHOWN as u64);
+    let after = run.last_seq.saturating_sub(ENTRIES_SHOWN as u64);
     let lines = client.list::<Json>(&format!("{path}/journal?after={after}&"), ENTRIES_SHOWN).await?.items;
     let lines = lines.iter().map(|entry| Line::read(entry.as_str())).collect::<Result<Vec<_>, _>>()?;
     let tree = tree::of(&mut client, &run).await?;
@@ -145,7 +145,7 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     }
     if run.status == Status::Paused {
         print(format_args!("\n{}", describe::paused(settings, &run)));
-    } else if is_hosted_here && !run.status.is_settled() {
+    } else if is_hosted_here && !run.status.is_ended_or_blocked() {
         print(format_args!("\n{}", describe::no_host(settings, &run)));
     }
     Ok(())

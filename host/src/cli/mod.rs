@@ -1,4 +1,4 @@
-//! The command line. Every command but `serve` is a client of the HTTP API, even within one process.
+//! The command line. A command that acts on a host's runs is a client of the HTTP API, even within one process.
 
 mod client;
 mod control;
@@ -29,7 +29,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use self::settings::{Common, LogFormat, Settings};
@@ -91,7 +91,7 @@ enum Command {
     #[command(after_help = "Example: stepwell watch order-1")]
     Watch { run: String },
     /// List what runs are asking, or answer one
-    #[command(after_help = r#"Example: stepwell inbox answer order-1 2 '{"approved": true}'"#)]
+    #[command(after_help = "Example: stepwell inbox --handler order")]
     Inbox(inbox::Inbox),
     /// Stop a run at its next boundary, until a resume
     #[command(after_help = "Example: stepwell pause order-1 --reason 'checking stock'")]
@@ -144,6 +144,9 @@ enum Command {
     /// Copy the data folder into PostgreSQL, open runs too, and check the copy
     #[command(after_help = "Example: stepwell migrate --to postgres://stepwell@db.example.com/stepwell")]
     Migrate(upkeep::Migrate),
+    /// Print a script that completes this command in a shell
+    #[command(after_help = "Example: stepwell completions bash > ~/.local/share/bash-completion/completions/stepwell")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -153,6 +156,13 @@ pub fn main() -> ExitCode {
         terminal::fail(json, &error);
         ExitCode::FAILURE
     })
+}
+
+fn completions(shell: clap_complete::Shell) {
+    // In memory, since the generator panics if its reader has gone.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "stepwell", &mut script);
+    terminal::print(String::from_utf8_lossy(&script).trim_end());
 }
 
 fn start_log(command: &Command, format: LogFormat) {
@@ -208,6 +218,7 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Handlers => inspect::handlers(settings).await?,
             Command::Delete(target) => return control::delete(settings, target).await,
             Command::Schedule(verb) => verb.execute(settings).await?,
+            Command::Completions { shell } => completions(shell),
         }
         Ok(ExitCode::SUCCESS)
     });

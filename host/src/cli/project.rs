@@ -46,7 +46,7 @@ impl Build {
         let project = open(&self.folder)?;
         let component = build(&project).await?.display().to_string();
         if settings.json {
-            terminal::print_json(&serde_json::json!({ "handler": project.manifest.name, "component": component }));
+            terminal::print_json(&serde_json::json!({ "handler": project.manifest.name, "file": component }));
         } else {
             terminal::print(component);
         }

@@ -95,6 +95,7 @@ pub struct Relays {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Forget a relay that is no longer in stepwell.toml, with all that it has not delivered
+    #[command(after_help = "Example: stepwell relays delete billing")]
     Delete { name: String },
 }
 

@@ -13,6 +13,7 @@ use super::settings::{Hosting, Settings};
 use super::{input, terminal, watch};
 use crate::api::Problem;
 use crate::engine::types::{NewRun, OnBusy, Run};
+use crate::model::json::Json;
 use crate::model::limits::check_name;
 use crate::model::rows::Status;
 
@@ -89,11 +90,12 @@ impl Start {
             // With no input given, a known id means that run, whatever its input was.
             new.input = match input {
                 Some(input) => input,
-                None => client
-                    .get::<Run>(&format!("/v1/runs/{}", escape(&id)))
-                    .await
-                    .map(|run| run.input)
-                    .unwrap_or_default(),
+                None => match client.get::<Run>(&format!("/v1/runs/{}", escape(&id))).await {
+                    Err(error) if error.downcast_ref().is_some_and(|problem: &Problem| problem.status == 404) => {
+                        Json::default()
+                    }
+                    known => known?.input,
+                },
             };
             let run = started.insert(client.post::<Run>("/v1/runs", &new).await?.1);
             if self.detach { Ok(run.clone()) } else { watch::follow(&mut client, settings, run, false).await }
@@ -110,7 +112,8 @@ impl Start {
                 } else {
                     terminal::print(&run.id)
                 }
-                (is_hosted_here && !run.status.is_settled()).then(|| terminal::note(describe::no_host(settings, &run)));
+                (is_hosted_here && !run.status.is_ended_or_blocked())
+                    .then(|| terminal::note(describe::no_host(settings, &run)));
                 Ok(ExitCode::SUCCESS)
             }
             Some(ended) => ended.map(|run| report(settings, &run)),

@@ -12,14 +12,19 @@ use crate::model::time::Timestamp;
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Add a schedule, or replace the one of that name, and print its next three times
+    #[command(after_help = "Example: stepwell schedule add sync import --every 15m --overlap queue")]
     Add(Add),
     /// List the schedules
+    #[command(after_help = "Example: stepwell schedule list --json")]
     List,
     /// Stop a schedule's ticks
+    #[command(after_help = "Example: stepwell schedule pause sync")]
     Pause { name: String },
     /// Let a schedule tick again, from now on
+    #[command(after_help = "Example: stepwell schedule resume sync")]
     Resume { name: String },
     /// Delete a schedule; its open runs go on
+    #[command(after_help = "Example: stepwell schedule delete sync")]
     Delete { name: String },
 }
 
@@ -62,8 +67,8 @@ impl Verb {
             Self::Resume { name } => (Method::POST, path(&name, "/resume"), Vec::new()),
             Self::Add(Add { name, handler, cron, every: every_ms, time_zone, input, overlap, catch_up, label }) => {
                 let (input, labels) = (input::json("the input", &input)?, label.into_iter().collect());
-                let terms = NewSchedule { handler, input, cron, every_ms, time_zone, overlap, catch_up, labels };
-                (Method::PUT, path(&name, ""), serde_json::to_vec(&terms)?)
+                let new = NewSchedule { handler, input, cron, every_ms, time_zone, overlap, catch_up, labels };
+                (Method::PUT, path(&name, ""), serde_json::to_vec(&new)?)
             }
         };
         let mut client = Client::connect(settings, None).await?;
@@ -73,8 +78,8 @@ impl Verb {
         } else if schedule.paused {
             terminal::print(format_args!("The schedule {} is paused.", schedule.name));
         } else {
-            terminal::print(format_args!("The schedule {} runs {} next at:", schedule.name, schedule.terms.handler));
-            schedule.next.iter().for_each(|&tick| terminal::print(format_args!("  {}", local(&schedule, tick))));
+            terminal::print(format_args!("The schedule {} runs {} next at:", schedule.name, schedule.settings.handler));
+            schedule.next_ticks.iter().for_each(|&tick| terminal::print(format_args!("  {}", local(&schedule, tick))));
         }
         if client.is_alone() && !schedule.paused {
             terminal::note("No host is running. It ticks while `stepwell serve` does.");
@@ -86,7 +91,7 @@ impl Verb {
 
 /// In the schedule's own zone.
 fn local(schedule: &Schedule, tick: Timestamp) -> String {
-    let zone = schedule.terms.time_zone.as_deref().unwrap_or("UTC");
+    let zone = schedule.settings.time_zone.as_deref().unwrap_or("UTC");
     let local = jiff::Timestamp::from_millisecond(tick.millis() as i64).and_then(|time| time.in_tz(zone));
     local.map_or(tick.to_string(), |local| local.strftime("%a %Y-%m-%d %H:%M:%S %Z").to_string())
 }
@@ -100,13 +105,13 @@ async fn list(settings: &Settings) -> anyhow::Result<()> {
     } else {
         let rows = schedules.items.iter().map(|schedule| {
             let interval =
-                humantime::format_duration(std::time::Duration::from_millis(schedule.terms.every_ms.unwrap_or(0)));
-            let when = schedule.terms.cron.clone().unwrap_or(format!("every {interval}"));
+                humantime::format_duration(std::time::Duration::from_millis(schedule.settings.every_ms.unwrap_or(0)));
+            let when = schedule.settings.cron.clone().unwrap_or(format!("every {interval}"));
             let none = if schedule.paused { "paused" } else { "never" };
-            let next = schedule.next.first().map_or(none.into(), |&tick| local(schedule, tick));
+            let next = schedule.next_ticks.first().map_or(none.into(), |&tick| local(schedule, tick));
             vec![
                 schedule.name.clone(),
-                schedule.terms.handler.clone(),
+                schedule.settings.handler.clone(),
                 when,
                 next,
                 schedule.last_run.clone().unwrap_or_default(),

@@ -15,10 +15,13 @@ use crate::model::secret::{NewSecret, Secret};
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Set a secret to what is on standard input, less a final line break
+    #[command(after_help = "Example: stepwell secret set shop-key --origin https://api.example.com < key.txt")]
     Set(Set),
     /// List secrets, without their values
+    #[command(after_help = "Example: stepwell secret list --namespace orders")]
     List,
     /// Delete a secret
+    #[command(after_help = "Example: stepwell secret delete shop-key")]
     Delete { name: String },
 }
 

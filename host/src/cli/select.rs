@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::client::{Client, escape, query};
 use super::settings::Settings;
 use super::terminal::{self, count};
-use crate::api::{Problem, Recorded};
-use crate::engine::types::{List, Run};
+use crate::api::Problem;
+use crate::engine::types::{List, Recorded, Run};
 
 #[derive(clap::Args)]
 #[group(id = "filters")]
@@ -52,10 +52,10 @@ impl Filters {
 #[derive(clap::Args)]
 pub struct Target {
     /// The run's id
-    #[arg(required_unless_present = "filters", conflicts_with_all = ["filters", "dry_run"])]
+    #[arg(required_unless_present_any = ["filters", "dry_run"], conflicts_with_all = ["filters", "dry_run"])]
     pub run: Option<String>,
     /// With filters in place of a run: list the runs that they pick, and change nothing
-    #[arg(long)]
+    #[arg(long, requires = "filters")]
     dry_run: bool,
     #[command(flatten, next_help_heading = "In place of a run, all that pass these filters")]
     filters: Filters,

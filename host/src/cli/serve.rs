@@ -53,7 +53,9 @@ impl Serve {
         let server = Server::start(&host, folder, listener, settings.token.clone()).await?;
         match &settings.database {
             Some(database) => tracing::info!("the console and the API are at {url}, with the data in {database}"),
-            None => tracing::info!("the console and the API are at {url}, with the data in {}", settings.data.display()),
+            None => {
+                tracing::info!("the console and the API are at {url}, with the data in {}", settings.data.display())
+            }
         }
         if settings.database.is_some() && sqlite::was_ever_used(&settings.data) {
             tracing::info!(

@@ -3,13 +3,14 @@
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use serde::Deserialize;
 
 use super::input::Span;
 use super::relays::RelayTable;
 
 use super::{input, terminal};
+use crate::api::Door;
 use crate::engine::relay::Relay;
 use crate::engine::{Options, SecretKey};
 use crate::store::postgres::Database;
@@ -162,15 +163,15 @@ impl Settings {
             ("--url", url.clone()),
             (
                 "--database",
-                database.as_ref().filter(|_| named_here("--database")).map(|url| Database::new(url).to_string()),
+                database
+                    .as_ref()
+                    .filter(|_| named_here("--database"))
+                    .and_then(|url| Database::new(url).without_password()),
             ),
             ("--namespace", namespace.clone()),
         ];
         let token = token.or(file.token.take());
-        ensure!(
-            token.as_ref().is_none_or(|token| !token.is_empty()),
-            "the token is empty; give one, or unset STEPWELL_TOKEN"
-        );
+        token.as_deref().map_or(Ok(()), Door::check_token).map_err(anyhow::Error::msg)?;
         // No flag takes the key, since other users can see a process's arguments.
         let key_file = std::env::var_os("STEPWELL_SECRET_KEY_FILE").map(PathBuf::from).or(file.secret_key_file.take());
         let key = std::env::var_os("STEPWELL_SECRET_KEY")

@@ -11,6 +11,7 @@ use crate::model::token::{Role, Token};
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Make a token for the namespace, and print its value; from then on the HTTP API needs one
+    #[command(after_help = "Example: stepwell token create shop --role send --namespace orders")]
     Create {
         /// What the journal calls it
         name: String,
@@ -19,8 +20,10 @@ pub enum Verb {
         role: Role,
     },
     /// List the namespace's tokens, without their values
+    #[command(after_help = "Example: stepwell token list --namespace orders")]
     List,
     /// Refuse a token from now on
+    #[command(after_help = "Example: stepwell token revoke shop --namespace orders")]
     Revoke { name: String },
 }
 

@@ -10,7 +10,8 @@ use super::client::{Client, escape};
 use super::deploy::{Parcel, VersionFlags};
 use super::settings::Settings;
 use super::terminal::{self, count};
-use crate::api::Rollback;
+use crate::engine::types::Rollback;
+
 use crate::engine::types::{Upgrade, Upgraded, VersionUse};
 use crate::model::version::Version;
 
@@ -31,7 +32,7 @@ pub struct Move {
     #[arg(long, value_name = "N")]
     to: Option<u32>,
     /// Only this run; may be repeated
-    #[arg(long = "run", value_name = "RUN")]
+    #[arg(long = "run", value_name = "RUN", allow_hyphen_values = true)]
     runs: Vec<String>,
     #[command(flatten, next_help_heading = "For code that is not deployed")]
     flags: VersionFlags,

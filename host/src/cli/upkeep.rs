@@ -107,7 +107,7 @@ impl Restore {
         let aside = aside.with_context(|| format!("{} was not restored", self.file.display()))?;
         let (data, aside) = (settings.data.display().to_string(), aside.map(|aside| aside.display().to_string()));
         if settings.json {
-            terminal::print_json(&serde_json::json!({ "restored": data, "set_aside": aside }));
+            terminal::print_json(&serde_json::json!({ "restored": data, "replaced": aside }));
         } else {
             terminal::print(format_args!(
                 "Restored {data}. Its open runs go on when a host starts. Secrets need their old key, and tokens that were revoked since the backup work again."
@@ -132,7 +132,7 @@ pub async fn verify(settings: &Settings) -> anyhow::Result<ExitCode> {
     if settings.json {
         terminal::print_json(&all);
     } else {
-        all.faults.iter().for_each(terminal::print);
+        all.faults.iter().for_each(|fault| terminal::print(&fault.message));
         let found = match all.faults.len() as u64 {
             0 => "no fault".into(),
             faults => format!("{}; restore a backup, or cancel and delete those runs", count(faults, "fault")),

@@ -80,7 +80,8 @@ impl Engine {
 
     /// Gives false if the id, the key or the slot was taken first.
     pub(super) async fn create(self: &Arc<Self>, mut birth: Birth, on_busy: Option<OnBusy>) -> Result<bool, Error> {
-        let (now, counters) = (birth.header.created_at, self.sight.metrics.of(&birth.header.handler));
+        let (now, counters) =
+            (birth.header.created_at, self.sight.metrics.of(&birth.header.namespace, &birth.header.handler));
         if let Some(wanted) = &birth.header.concurrency {
             let (held, first_queued) = self.store.key_use(&birth.header.namespace, &wanted.key).await?;
             match family::free_slot(wanted, &held).filter(|_| first_queued.is_none()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::sight::News;
-use super::types::{Cancel, Pause, Resume};
+use super::types::{Cancel, Pause, Recorded, Resume};
 use super::{Engine, Host};
 use crate::journal::control::{self, Asked};
 use crate::model::error::Error;
@@ -14,20 +14,20 @@ use crate::model::time::Timestamp;
 use crate::store::Verdict;
 
 impl Host {
-    /// Stops a run at its next boundary, until a resume. Gives false if that changes nothing.
-    pub async fn pause(&self, id: &str, Pause { reason }: Pause) -> Result<bool, Error> {
+    /// Stops a run at its next boundary, until a resume.
+    pub async fn pause(&self, id: &str, Pause { reason }: Pause) -> Result<Recorded, Error> {
         let asked = self.asked(reason);
         self.order(id, |run, now| Ok(control::pause(run, &asked, now))).await
     }
 
     /// Lets a paused or blocked run go on. No finished step runs again.
-    pub async fn resume(&self, id: &str, Resume { reason, budget }: Resume) -> Result<(), Error> {
+    pub async fn resume(&self, id: &str, Resume { reason, budget }: Resume) -> Result<Recorded, Error> {
         let asked = self.asked(reason);
-        self.order(id, |run, now| control::resume(run, &asked, &budget, now).map(Some)).await.map(drop)
+        self.order(id, |run, now| control::resume(run, &asked, &budget, now).map(Some)).await
     }
 
-    /// Has a run undo its work and end, or with `force` ends it at once. Gives false if that changes nothing.
-    pub async fn cancel(&self, id: &str, Cancel { reason, force, grace_ms }: Cancel) -> Result<bool, Error> {
+    /// Has a run undo its work and end, or with `force` ends it at once.
+    pub async fn cancel(&self, id: &str, Cancel { reason, force, grace_ms }: Cancel) -> Result<Recorded, Error> {
         let asked = self.asked(reason);
         self.order(id, |run, now| control::cancel(run, &asked, force, grace_ms, now)).await
     }
@@ -40,14 +40,14 @@ impl Host {
         &self,
         id: &str,
         decide: impl Fn(&RunRow, Timestamp) -> Result<Option<Changes>, Error>,
-    ) -> Result<bool, Error> {
+    ) -> Result<Recorded, Error> {
         // Or a flood of events could keep the verb from ever committing.
         let _turn = self.engine.take_turn(self.find(id).await?.key).await;
         loop {
             let row = self.find(id).await?;
-            let Some(changes) = decide(&row, self.engine.clock.now())? else { return Ok(false) };
+            let Some(changes) = decide(&row, self.engine.clock.now())? else { return Ok(Recorded { recorded: false }) };
             if self.engine.amend(&row, changes).await? {
-                return Ok(true);
+                return Ok(Recorded { recorded: true });
             }
         }
     }

@@ -234,13 +234,13 @@ async fn supervise<T>(owner: &Owner, session: &Session, instance: impl Future<Ou
     let Owner { engine, seat, .. } = owner;
     let (mut instance, mut stop, mut evicted) =
         (pin!(instance), pin!(engine.stop.cancelled()), pin!(seat.evicted.cancelled()));
-    let (mut timer, mut reports, mut interruption) = (Lookout::default(), Lookout::default(), Lookout::default());
+    let (mut timer, mut reports, mut interruption) = (Keyed::default(), Keyed::default(), Keyed::default());
     poll_fn(|context| {
         if let Poll::Ready(exit) = instance.as_mut().poll(context) {
             return Poll::Ready(Ok(Some(exit)));
         }
-        let (wave_ends, cancel_by, steerable, reports_due) = session.with(|machine| {
-            (machine.wave_deadline(), machine.cancel_by(), machine.steerable_wave(), machine.reports_due())
+        let (wave_ends, cancel_by, interruptible, reports_due) = session.with(|machine| {
+            (machine.wave_deadline(), machine.cancel_by(), machine.interruptible_wave(), machine.reports_due())
         });
         if evicted.as_mut().poll(context).is_ready() || (wave_ends.is_none() && stop.as_mut().poll(context).is_ready())
         {
@@ -248,31 +248,31 @@ async fn supervise<T>(owner: &Owner, session: &Session, instance: impl Future<Ou
         }
         if reports.poll(reports_due, |due| engine.clock.sleep_until(due), context).is_ready() {
             session.with(Machine::write_held_reports);
-            reports = Lookout::default();
+            reports = Keyed::default();
         }
         let deadline = wave_ends.into_iter().chain(cancel_by).min();
         if timer.poll(deadline, |deadline| engine.clock.sleep_until(deadline), context).is_ready() {
             if deadline == cancel_by || !session.make_up_for_the_store() {
                 return Poll::Ready(Ok(None));
             }
-            timer = Lookout::default();
+            timer = Keyed::default();
             context.waker().wake_by_ref();
         }
-        interruption.poll(steerable, |_| session.interruption().boxed(), context).map_ok(|()| None)
+        interruption.poll(interruptible, |_| session.interruption().boxed(), context).map_ok(|()| None)
     })
     .await
 }
 
 /// A future that is made afresh whenever its key changes, and is dropped when there is none.
-struct Lookout<'a, K, T>(Option<(K, BoxFuture<'a, T>)>);
+struct Keyed<'a, K, T>(Option<(K, BoxFuture<'a, T>)>);
 
-impl<K, T> Default for Lookout<'_, K, T> {
+impl<K, T> Default for Keyed<'_, K, T> {
     fn default() -> Self {
         Self(None)
     }
 }
 
-impl<'a, K: Copy + PartialEq, T> Lookout<'a, K, T> {
+impl<'a, K: Copy + PartialEq, T> Keyed<'a, K, T> {
     fn poll(&mut self, key: Option<K>, make: impl FnOnce(K) -> BoxFuture<'a, T>, context: &mut Context) -> Poll<T> {
         self.0.take_if(|(made_for, _)| Some(*made_for) != key);
         key.map_or(Poll::Pending, |key| self.0.get_or_insert_with(|| (key, make(key))).1.poll_unpin(context))

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
 use super::programs::component_not_found;
+use super::programs::digest_of_component;
+use super::types::Rollback;
 use super::types::{Created, List, Paging, VersionUse};
 use super::{Engine, Host};
 use crate::model::error::{Code, Error};
@@ -35,13 +36,12 @@ impl Catalog {
 
 impl Host {
     /// Checks, compiles and keeps a component. Gives its digest: the SHA-256 of its bytes, in hex.
-    pub async fn upload(&self, wasm: impl Into<Bytes>) -> Result<String, Error> {
-        let (engine, wasm) = (&self.engine, wasm.into());
+    pub async fn upload(&self, wasm: Vec<u8>) -> Result<String, Error> {
+        let (engine, wasm) = (&self.engine, Bytes::from(wasm));
         if wasm.len() > COMPONENT_BYTES {
             return Err(Error::too_large("the component", COMPONENT_BYTES, wasm.len(), "build it smaller"));
         }
-        let hashed = wasm.clone();
-        let digest = engine.off_thread(move |_| hex::encode(Sha256::digest(hashed))).await?;
+        let digest = digest_of_component(wasm.clone()).await;
         if !engine.store.has_component(&self.namespace, &digest).await? {
             engine.program(&digest, async { Ok(wasm.clone()) }).await?;
             engine.store.put_component(&self.namespace, &digest, wasm).await?;
@@ -77,7 +77,7 @@ impl Host {
     }
 
     /// Gives new runs another version: by default the one that the current one replaced. Open runs keep theirs.
-    pub async fn rollback(&self, handler: &str, to: Option<u32>) -> Result<Version, Error> {
+    pub async fn rollback(&self, handler: &str, Rollback { to }: Rollback) -> Result<Version, Error> {
         let switched = self.switch(handler, async move |host, handler| {
             let current = host.engine.version(&host.namespace, &handler, None).await?;
             let number = to.or(current.previous).ok_or_else(|| {
@@ -120,7 +120,12 @@ impl Host {
             };
             changed
         });
-        task.await.map_err(|error| Error::new(Code::Unavailable, format!("the change was cut short: {error}")))?
+        task.await.map_err(|error| {
+            Error::new(
+                Code::Unavailable,
+                format!("the change was cut short ({error}); list the versions, and try again"),
+            )
+        })?
     }
 
     /// Lists a handler's versions, newest first.

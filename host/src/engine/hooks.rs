@@ -43,7 +43,7 @@ impl Host {
     }
 
     /// Gives a request to the run that made the hook, in whichever namespace that is.
-    pub async fn call_hook(&self, token: &str, request: http::Request<&[u8]>) -> Result<(), Error> {
+    pub(crate) async fn call_hook(&self, token: &str, request: http::Request<&[u8]>) -> Result<(), Error> {
         let (run, hook) = self.find_hook(token).await?;
         let headers = by_name(
             request.headers().iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Host;
 use super::types::{InboxFilter, List, Paging, Question};
-use super::views::PAGE_BYTES;
+use super::views::LIST_BYTES;
 use crate::model::Operation;
 use crate::model::error::Error;
 use crate::store::Asking;
@@ -15,9 +15,9 @@ impl Host {
         let (engine, limit, InboxFilter { event_type, handler, run }) = (&self.engine, paging.limit()?, filter);
         let run = if let Some(id) = run { Some(self.find(&id).await?.key) } else { None };
         let asking = Asking { namespace: self.namespace.to_string(), event_type, handler, run, after: paging.pair()? };
-        let mut waits = engine.store.prompts(asking, limit + 1, PAGE_BYTES).await?;
+        let mut waits = engine.store.prompts(asking, limit + 1, LIST_BYTES).await?;
         let bytes: usize = waits.iter().flat_map(|(_, wait)| &wait.prompt).map(|prompt| prompt.as_str().len()).sum();
-        let has_more = waits.len() > limit || bytes >= PAGE_BYTES;
+        let has_more = waits.len() > limit || bytes >= LIST_BYTES;
         waits.truncate(limit);
         let next = waits.last().filter(|_| has_more).map(|(run, wait)| format!("{run}.{}", wait.operation));
 

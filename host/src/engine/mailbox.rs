@@ -73,7 +73,7 @@ impl Host {
             birth.changes.push(&Stamped { at: birth.header.created_at, entry: Entry::EventReceived(event.clone()) });
             let receipt = Receipt { id: birth.changes.entries().to_string(), accepted: true };
             if self.engine.create(birth, new.on_busy).await? {
-                self.engine.sight.metrics.of(&new.handler).events.inc();
+                self.engine.sight.metrics.of(&self.namespace, &new.handler).events.inc();
                 return Ok(Some(receipt));
             }
         }
@@ -145,7 +145,7 @@ impl Engine {
                 .map(|(event, _)| event.payload.clone());
             if is_due && self.hand_over(&row, &changes, payloads).await? {
                 end = row.last_seq;
-                self.sight.metrics.of(&row.header.handler).events.inc_by(added);
+                self.sight.metrics.of(&row.header.namespace, &row.header.handler).events.inc_by(added);
             } else {
                 match self.committer.commit(vec![row.write_if_unchanged(changes)]).await? {
                     store::Verdict::Committed(ends) => end = ends[0] - added,
@@ -192,7 +192,7 @@ impl Engine {
     }
 
     pub(super) fn tell_of_events(self: &Arc<Self>, row: &RunRow, count: u64, is_due: bool) {
-        self.sight.metrics.of(&row.header.handler).events.inc_by(count);
+        self.sight.metrics.of(&row.header.namespace, &row.header.handler).events.inc_by(count);
         if !self.residents.poke(row.key) && is_due && self.is_first_for(row.key, row.host) {
             self.wake(row.key, row.header.handler_id());
         }

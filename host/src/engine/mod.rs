@@ -4,15 +4,20 @@ mod birth;
 mod chores;
 pub mod clock;
 mod committer;
+mod complaints;
 mod control;
 mod driver;
 pub mod export;
 mod fork;
 mod handlers;
 mod hooks;
+mod ids;
 mod inbox;
 mod mailbox;
+mod options;
 mod outbox;
+mod paging;
+mod patience;
 mod peers;
 mod programs;
 pub mod proof;
@@ -32,11 +37,10 @@ mod steps;
 mod tokens;
 pub mod types;
 mod upgrade;
+mod upkeep;
 mod vault;
-mod verify;
 mod views;
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -48,99 +52,33 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::clock::{Clock, SystemClock};
-use self::committer::{Committer, RETRY_DELAY};
+use self::committer::Committer;
 use self::handlers::Catalog;
 use self::mailbox::Desk;
+pub use self::options::{OpenError, Options};
 use self::programs::Programs;
 use self::registry::Registry;
 use self::rehearsal::Rehearsal;
-use self::relay::{Courier, Relay};
+use self::relay::Courier;
 use self::residents::Residents;
 use self::runs::Watchers;
 use self::scheduler::Scheduler;
-use self::session::Halt;
 use self::sight::Sight;
 pub use self::vault::SecretKey;
 use self::vault::Vault;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
+use crate::model::origin::http_url;
 use crate::model::time::Timestamp;
 use crate::sandbox::Sandbox;
-use crate::store::postgres::{Database, DatabaseError, Postgres};
-use crate::store::sqlite::{self, FolderError, Sqlite};
+use crate::store::postgres::Postgres;
+use crate::store::sqlite::{self, Sqlite};
 use crate::store::{Peers, Store};
 
 /// Each holds its component in memory.
 const EXPORTS: usize = 2;
-const LAST_CHANCE: Duration = Duration::from_secs(3);
 /// The longest that a lost notification, or a jump of the clock, can delay any work.
 const POLL: Duration = Duration::from_secs(1);
-
-/// How to open a [`Host`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// The data folder. It is made if it does not exist.
-    pub data: PathBuf,
-    /// Keeps runs there, where other hosts may share them. The data folder then has only compiled code and a key.
-    pub database: Option<Database>,
-    /// With a database: if this host is silent for so long, others take its runs. By default 10 s.
-    pub lease: Duration,
-    /// How many waiting runs keep their instance, and so wake without a replay. By default 256.
-    pub max_parked: u32,
-    /// How many runs may be in memory, parked ones included. Others queue. By default 1,000.
-    pub max_instances: u32,
-    /// Whether this host executes runs, as it does by default, or only reads and writes them.
-    pub execute: bool,
-    /// A PEM file of certificate authorities that requests trust, beside the system's.
-    pub ca_file: Option<PathBuf>,
-    /// What secrets are encrypted with. By default the file `secret.key` in the data folder.
-    pub secret_key: SecretKey,
-    /// Only a host that executes runs delivers to them.
-    pub relays: Vec<Relay>,
-    /// The base URL of an OpenTelemetry collector's OTLP/HTTP port, for traces.
-    pub otlp_endpoint: Option<String>,
-    /// Where the outside reaches this host's API. The URLs of hooks start with it.
-    pub public_url: String,
-    /// How long ended runs, and the old parts of continued ones, are kept. By default for ever.
-    pub retention: Option<Duration>,
-    /// It lasts for one command, so other hosts leave no runs to it.
-    pub(crate) is_brief: bool,
-}
-
-impl Options {
-    pub fn new(data: impl Into<PathBuf>) -> Self {
-        let data = data.into();
-        let secret_key = SecretKey::File(data.join("secret.key"));
-        Self {
-            data,
-            database: None,
-            lease: Duration::from_secs(10),
-            max_parked: 256,
-            max_instances: 1000,
-            execute: true,
-            ca_file: None,
-            secret_key,
-            relays: Vec::new(),
-            otlp_endpoint: None,
-            public_url: "http://127.0.0.1:7230".into(),
-            retention: None,
-            is_brief: false,
-        }
-    }
-}
-
-/// Why a [`Host`] could not be opened.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum OpenError {
-    #[error(transparent)]
-    Folder(#[from] FolderError),
-    #[error(transparent)]
-    Database(#[from] DatabaseError),
-    #[error("the host cannot start: {0}")]
-    Setup(String),
-}
 
 /// A running Stepwell, seen from one namespace. Clones share it.
 #[derive(Clone)]
@@ -222,7 +160,7 @@ impl Host {
         let couriers = Courier::of_each(options.relays).map_err(|error| setup(&error))?;
         let sight =
             Arc::new(Sight::new(options.otlp_endpoint.as_deref(), store.peers()).map_err(|error| setup(&error))?);
-        let public_url = relay::http_url("public_url", &options.public_url).map_err(|error| setup(&error))?;
+        let public_url = http_url("public_url", &options.public_url).map_err(|error| setup(&error))?;
         let instances = if options.execute { options.max_instances } else { 1 };
         let (sandbox, programs) = match &rehearsal {
             Some(Rehearsal { stage, .. }) => (stage.sandbox.clone(), stage.programs.clone()),
@@ -321,6 +259,11 @@ impl Host {
         }
     }
 
+    /// It is cancelled once the host has stopped, with its last attempt over.
+    pub(crate) fn stopped(&self) -> CancellationToken {
+        self.engine.stopped.child_token()
+    }
+
     /// Whether another host on the same database executes runs.
     pub(crate) fn has_company(&self) -> bool {
         self.engine
@@ -357,8 +300,12 @@ impl Engine {
             self.tasks.spawn(self.clone().schedule());
             self.duties.spawn(self.clone().do_chores());
             self.duties.spawn(self.clone().keep_schedules());
-            retention.map(|period| self.duties.spawn(self.clone().retain(period)));
-            self.rehearsal.is_none().then(|| self.tasks.spawn(self.clone().unload_programs()));
+            if let Some(period) = retention {
+                self.duties.spawn(self.clone().retain(period));
+            }
+            if self.rehearsal.is_none() {
+                self.tasks.spawn(self.clone().unload_programs());
+            }
         }
         Ok(())
     }
@@ -369,51 +316,5 @@ impl Engine {
 
     fn is_executing(&self) -> bool {
         self.executes && !self.stop.is_cancelled()
-    }
-
-    /// Lets `work` go on for a little while after a stop, so that a brief host still delivers.
-    async fn with_last_chance<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let over = async {
-            self.stop.cancelled().await;
-            tokio::time::sleep(LAST_CHANCE).await;
-        };
-        tokio::select! {
-                    biased;
-        done = work => Some(done),
-                    () = over => None,
-                }
-    }
-
-    /// Like [`Self::patiently`], but any error that is not the store's is given back.
-    async fn patiently_or_refused<T, F: Future<Output = Result<T, Error>>>(
-        &self,
-        read: impl Fn() -> F,
-    ) -> Result<Result<T, Error>, Halt> {
-        self.patiently(|| async {
-            match read().await {
-                Err(error) if error.code == Code::Unavailable => Err(error),
-                answer => Ok(answer),
-            }
-        })
-        .await
-    }
-
-    /// Reads until the store answers, since a storage error is never a handler's failure.
-    async fn patiently<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
-        &self,
-        read: impl Fn() -> F,
-    ) -> Result<T, Halt> {
-        let mut warned = false;
-        loop {
-            match read().await {
-                Ok(value) => return Ok(value),
-                Err(_) if self.stop.is_cancelled() => return Err(Halt::Leave),
-                Err(error) if !std::mem::replace(&mut warned, true) => {
-                    tracing::warn!("a run waits for the store: {error}")
-                }
-                Err(_) => {}
-            }
-            tokio::time::sleep(RETRY_DELAY).await;
-        }
     }
 }

@@ -91,7 +91,7 @@ impl Engine {
         }
         loop {
             tokio::time::sleep(self.poll).await;
-            if self.store.run(run).await.is_ok_and(|row| row.is_none_or(|row| row.status.is_settled())) {
+            if self.store.run(run).await.is_ok_and(|row| row.is_none_or(|row| row.status.is_ended_or_blocked())) {
                 return;
             }
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hashlink::LruCache;
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use super::Engine;
@@ -97,7 +98,7 @@ impl Engine {
         self.programs.cell(digest).get_or_try_init(make).await.cloned()
     }
 
-    pub(super) async fn off_thread<T: Send + 'static>(
+    async fn off_thread<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Sandbox) -> T + Send + 'static,
     ) -> Result<T, Error> {
@@ -111,4 +112,9 @@ impl Engine {
 
 pub fn component_not_found(digest: &str) -> Error {
     Error::new(Code::ComponentNotFound, format!("there is no component {digest:?}; upload it first, to /v1/components"))
+}
+
+/// Off the serving threads, since a component may be large.
+pub async fn digest_of_component(wasm: Bytes) -> String {
+    tokio::task::spawn_blocking(|| hex::encode(Sha256::digest(wasm))).await.expect("hashing does not panic")
 }

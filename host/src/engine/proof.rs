@@ -17,7 +17,7 @@ use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 use crate::model::version::Version;
-use crate::model::work::{Progress, Report, Request, Stream};
+use crate::model::work::{Cue, Report, Request, Stream};
 use crate::model::{Operation, Seq};
 use crate::sandbox::{self, Exit, Halted, Launch, Program, Sandbox};
 
@@ -157,11 +157,11 @@ impl sandbox::Session for Proof {
         }
     }
 
-    async fn next(&self) -> Result<Result<Progress, Failure>, Halted> {
+    async fn next(&self) -> Result<Result<Cue, Failure>, Halted> {
         loop {
             match self.with(Machine::next) {
                 Next::NeedPage => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
-                Next::Progress(result @ Progress::Finished(_)) => return Ok(Ok(result)),
+                Next::Cue(result @ Cue::Finished(_)) => return Ok(Ok(result)),
                 Next::Refuse(failure) => return Ok(Err(failure)),
                 Next::Block(failure) if failure.code == code::DIVERGED => {
                     return Err(self.halt(Ok(Finding::Unfit(failure))));

@@ -19,7 +19,10 @@ pub type Read<T> = store::Result<Result<T, Unreadable>>;
 
 impl From<Unreadable> for Error {
     fn from(error: Unreadable) -> Self {
-        Self::new(Code::Unavailable, format!("{error}; if the run was not just deleted, restore a backup"))
+        match error == missing(error.seq) {
+            true => Self::new(Code::Unavailable, format!("{error}; if the run was not just deleted, restore a backup")),
+            false => Self::new(Code::Damaged, format!("{error}; upgrade stepwell, or restore a backup")),
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! A host whose every move can be repeated, for `stepwell test` and the simulation. It runs on a paused runtime
 //! with one thread, draws from a seed, and reaches no network. Dropping that runtime is a crash.
 
-use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +9,6 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::Engine;
 use super::programs::Programs;
 use crate::model::Operation;
 use crate::model::error::Error;
@@ -75,12 +73,4 @@ pub struct Rehearsal {
     pub poll: Duration,
     /// An attempt that a crash cut short is then made again at once, and does not count.
     pub forgives_crashes: bool,
-}
-
-impl Engine {
-    /// Random bytes. In a rehearsal they follow from what they are for, so no other draw shifts them.
-    pub(super) fn draw<const N: usize>(&self, purpose: impl Debug) -> [u8; N] {
-        let Some(Rehearsal { seed, .. }) = &self.rehearsal else { return rand::random() };
-        *Sha256::digest(format!("{seed} {purpose:?}")).first_chunk().expect("no draw is longer than a digest")
-    }
 }

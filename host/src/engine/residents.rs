@@ -153,7 +153,7 @@ impl Residents {
         self.state.lock().seats.get(&run).inspect(|seat| seat.poke()).is_some()
     }
 
-    /// Gives them.
+    /// Gives their keys.
     pub fn poke_executing(&self) -> HashSet<RunKey> {
         let state = self.state.lock();
         state.executing.iter().for_each(|run| state.seats[run].poke());

@@ -1,6 +1,5 @@
 //! Starting, awaiting and deleting runs.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -12,14 +11,9 @@ use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::{KIB, check_name};
 use crate::model::rows::{Changes, RunHeader, RunKey, RunRow, Status};
-use crate::model::time::Timestamp;
+
 use crate::store::Verdict;
 
-const HOST_BITS: u32 = 14;
-/// More runs than this in a millisecond borrow from the next.
-const COUNT_BITS: u32 = 6;
-/// In the year 2230. Keys must stay below the sign bit.
-const LAST_KEY_MILLIS: u64 = 8_200_000_000_000;
 /// Thousands may wait for a run, so a larger input is read again afterwards.
 const HELD_INPUT_BYTES: usize = 16 * KIB;
 
@@ -30,7 +24,7 @@ pub struct Watchers(watch::Sender<Option<Stored>>);
 type Watch = watch::Receiver<Option<Stored>>;
 
 impl Host {
-    /// Starts a run, or finds the one that has its id. Then waits, as [`Self::run`] does.
+    /// Starts a run, or finds the one that has its id. Then waits, as [`Self::get_run`] does.
     pub async fn start(&self, new: NewRun, wait: Duration) -> Result<Created<Run>, Error> {
         new.check()?;
         let engine = &self.engine;
@@ -44,7 +38,7 @@ impl Host {
                     let message = format!("the run {id:?} exists with another handler or input; choose another id");
                     return Err(Error::new(Code::RunConflict, message));
                 }
-                return Ok(Created { value: self.run(id, wait).await?, is_new: false });
+                return Ok(Created { value: self.get_run(id, wait).await?, is_new: false });
             }
             let birth = engine.conceive(&self.namespace, &new, None, self.caller.clone()).await?;
             let (run, header, watchers) = (birth.run, birth.header.clone(), engine.watchers.hold(birth.run));
@@ -58,14 +52,14 @@ impl Host {
     }
 
     /// Gives a run once it has ended or is blocked, or else after `wait`.
-    pub async fn run(&self, id: &str, wait: Duration) -> Result<Run, Error> {
+    pub async fn get_run(&self, id: &str, wait: Duration) -> Result<Run, Error> {
         let mut row = self.find(id).await?;
-        if !row.status.is_settled() && !wait.is_zero() {
+        if !row.status.is_ended_or_blocked() && !wait.is_zero() {
             let watchers = self.engine.watchers.hold(row.key);
             let mut watch = watchers.0.subscribe();
             // It may have ended before the subscription.
             row = self.find(id).await?;
-            if !row.status.is_settled() {
+            if !row.status.is_ended_or_blocked() {
                 let input = self.engine.beginning(row.key, 1).await??.input;
                 return self.outcome(row.key, row.header, input, &mut watch, wait).await;
             }
@@ -99,7 +93,7 @@ impl Host {
             let row = self.find(id).await?;
             if !row.status.has_ended() {
                 let message =
-                    format!("the run {id:?} is {}; only a run that has ended can be deleted", row.status.as_str());
+                    format!("the run {id:?} is {}; cancel it first, or wait for its end", row.status.as_str());
                 return Err(Error::new(Code::RunNotEnded, message));
             }
             // Its chore may still be open, and would find nothing.
@@ -132,26 +126,17 @@ impl Engine {
         }
     }
 
-    /// Keys follow the time, so that they order runs by age without a counter in the store. Their last bits are this
-    /// host's own, or another host, or this one after its clock was set back, could reuse a deleted run's key.
-    pub(super) fn new_key(&self, now: Timestamp) -> RunKey {
-        self.last_key.fetch_max(now.millis().min(LAST_KEY_MILLIS) << (COUNT_BITS + HOST_BITS), Relaxed);
-        let count = (self.last_key.fetch_add(1 << HOST_BITS, Relaxed) >> HOST_BITS) + 1;
-        let own = *self.key_mark.get_or_init(|| u16::from_le_bytes(self.draw("keys")) >> (16 - HOST_BITS));
-        count << HOST_BITS | u64::from(own)
-    }
-
     async fn settled(&self, run: RunKey, watch: &mut Watch, wait: Duration) -> Option<Stored> {
         if wait.is_zero() {
             return None;
         }
         tokio::select! {
-                    biased;
-                    _ = watch.changed() => {}
-                    () = self.stop.cancelled() => return None,
-                    () = tokio::time::sleep(wait) => return None,
-        () = self.poll_until_settled(run) => return None,
-                }
+            biased;
+            _ = watch.changed() => {}
+            () = self.stop.cancelled() => return None,
+            () = tokio::time::sleep(wait) => return None,
+            () = self.poll_until_settled(run) => return None,
+        }
         watch.borrow().clone()
     }
 }

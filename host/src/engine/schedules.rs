@@ -20,31 +20,31 @@ const TICKS_SHOWN: usize = 3;
 const SCHEDULE_NAME_CHARACTERS: usize = NAME_CHARACTERS - 56;
 
 impl Host {
-    /// Adds a schedule, or replaces the one of that name. The same terms again change nothing.
-    pub async fn set_schedule(&self, name: &str, terms: NewSchedule) -> Result<Created<Schedule>, Error> {
+    /// Adds a schedule, or replaces the one of that name. The same settings again change nothing.
+    pub async fn set_schedule(&self, name: &str, settings: NewSchedule) -> Result<Created<Schedule>, Error> {
         check_name("the schedule's name", name)?;
         if name.chars().count() > SCHEDULE_NAME_CHARACTERS {
             let message = format!("give the schedule a name of at most {SCHEDULE_NAME_CHARACTERS} characters");
             return Err(Error::new(Code::InvalidName, message));
         }
-        if (terms.catch_up, terms.overlap) == (CatchUp::All, Overlap::Skip) {
+        if (settings.catch_up, settings.overlap) == (CatchUp::All, Overlap::Skip) {
             let message = "missed ticks come one upon another, so catching up on all of them needs an overlap of `queue` or `allow`";
             return Err(Error::new(Code::InvalidOption, message));
         }
         let (engine, set_at) = (&self.engine, self.engine.clock.now());
         let never = || Error::new(Code::InvalidOption, "the schedule would never tick; check its days and months");
-        let first = Timetable::new(&terms, set_at)?.after(set_at).ok_or_else(never)?;
-        run_of(name, &terms, first).check()?;
-        engine.version(&self.namespace, &terms.handler, None).await?;
+        let first = Timetable::new(&settings, set_at)?.after(set_at).ok_or_else(never)?;
+        run_of(name, &settings, first).check()?;
+        engine.version(&self.namespace, &settings.handler, None).await?;
         loop {
             let old = engine.store.schedule(&self.namespace, name).await?;
             let (is_new, paused) = (old.is_none(), old.as_ref().is_some_and(|old| old.paused));
-            if let Some(same) = old.as_ref().filter(|old| old.terms == terms) {
+            if let Some(same) = old.as_ref().filter(|old| old.terms == settings) {
                 return Ok(Created { value: view(same.clone()), is_new });
             }
             let (revision, last_run) = old.map_or((0, None), |old| (old.revision, old.last_run));
             let (namespace, name, due) = (self.namespace.to_string(), name.into(), (!paused).then_some(first));
-            let row = ScheduleRow { namespace, name, revision, terms: terms.clone(), set_at, paused, due, last_run };
+            let row = ScheduleRow { namespace, name, revision, terms: settings.clone(), set_at, paused, due, last_run };
             if let Some(row) = engine.revise(row).await? {
                 return Ok(Created { value: view(row), is_new });
             }
@@ -140,24 +140,24 @@ impl Engine {
     }
 }
 
-fn run_of(name: &str, terms: &NewSchedule, tick: Timestamp) -> NewRun {
-    let on_busy = match terms.overlap {
+fn run_of(name: &str, settings: &NewSchedule, tick: Timestamp) -> NewRun {
+    let on_busy = match settings.overlap {
         Overlap::Skip => Some(OnBusy::Reject),
         Overlap::Queue => Some(OnBusy::Queue),
         Overlap::Allow => None,
     };
     NewRun {
         id: Some(format!("{name}-{tick}")),
-        labels: terms.labels.clone().into_iter().chain([("schedule".into(), name.into())]).collect(),
+        labels: settings.labels.clone().into_iter().chain([("schedule".into(), name.into())]).collect(),
         concurrency_key: on_busy.map(|_| format!("schedule:{name}")),
         on_busy,
-        ..NewRun::new(&terms.handler, terms.input.clone())
+        ..NewRun::new(&settings.handler, settings.input.clone())
     }
 }
 
-fn view(ScheduleRow { name, terms, set_at, paused, due, last_run, .. }: ScheduleRow) -> Schedule {
-    let next = Timetable::new(&terms, set_at).map(|timetable| timetable.from(due).take(TICKS_SHOWN).collect());
-    Schedule { name, terms, paused, next: next.unwrap_or_default(), last_run }
+fn view(ScheduleRow { name, terms: settings, set_at, paused, due, last_run, .. }: ScheduleRow) -> Schedule {
+    let next = Timetable::new(&settings, set_at).map(|timetable| timetable.from(due).take(TICKS_SHOWN).collect());
+    Schedule { name, settings, paused, next_ticks: next.unwrap_or_default(), last_run }
 }
 
 fn missing(name: &str) -> Error {

@@ -2,7 +2,7 @@
 
 use super::reader::{self, missing};
 use super::types::{List, Paging};
-use super::views::PAGE_BYTES;
+use super::views::LIST_BYTES;
 use super::{Engine, Host};
 use crate::journal::steps::{Step, Tally};
 use crate::model::error::Error;
@@ -18,7 +18,7 @@ impl Host {
 impl Engine {
     pub(super) async fn steps(&self, row: &RunRow, paging: &Paging) -> Result<List<Step>, Error> {
         let start = paging.pair()?;
-        let (mut tally, mut after) = (Tally::new(start, paging.limit()?, PAGE_BYTES), start.0.max(row.kept_from - 1));
+        let (mut tally, mut after) = (Tally::new(start, paging.limit()?, LIST_BYTES), start.0.max(row.kept_from - 1));
         while after < row.last_seq && !tally.is_complete() {
             let page = self.page(row.key, after, reader::PAGE_BYTES).await?;
             let records = page.records()?;

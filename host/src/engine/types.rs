@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::model::error::{Code, Error};
-use crate::model::facts::Stage;
+pub use super::paging::{List, Paging};
+use crate::model::facts::Progress;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait};
@@ -78,19 +78,19 @@ pub struct Run {
     pub budget: BTreeMap<String, f64>,
     /// The last status line that it reported.
     pub message: Option<String>,
-    pub progress: Option<Stage>,
+    pub progress: Option<Progress>,
     /// Why it is paused, if that is known.
-    pub paused_for: Option<String>,
+    pub pause_reason: Option<String>,
     /// While it cleans up after a cancel: when that must be over.
-    pub cancel_by: Option<Timestamp>,
+    pub cancel_deadline: Option<Timestamp>,
     /// For a cancelled run: whether its clean-up finished.
     pub cleaned_up: Option<bool>,
     pub labels: BTreeMap<String, String>,
     /// The id of the run that started it.
     pub parent: Option<String>,
     pub concurrency_key: Option<String>,
-    /// The length of its journal, which is also the `seq` of the last entry.
-    pub entries: u64,
+    /// The `seq` of its journal's last entry.
+    pub last_seq: u64,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }
@@ -201,6 +201,14 @@ pub struct Upgrade {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rollback {
+    /// By default the version that the current one replaced.
+    pub to: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Upgraded {
     pub moved: Vec<String>,
@@ -270,6 +278,14 @@ pub struct Cancel {
     pub grace_ms: Option<u64>,
 }
 
+/// What became of a verb.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// False if the verb was a repeat, or came after the end.
+    pub recorded: bool,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[non_exhaustive]
@@ -306,10 +322,10 @@ pub enum Update {
 #[non_exhaustive]
 pub struct Schedule {
     pub name: String,
-    pub terms: NewSchedule,
+    pub settings: NewSchedule,
     pub paused: bool,
     /// Its next three ticks.
-    pub next: Vec<Timestamp>,
+    pub next_ticks: Vec<Timestamp>,
     /// The id of the last run that it started.
     pub last_run: Option<String>,
 }
@@ -347,62 +363,16 @@ pub struct Verified {
     pub runs: u64,
     /// How many of them kept changing, so that their journals were checked and their indexes were not.
     pub busy: u64,
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
     /// If there are more runs, the cursor to call again with.
     pub next: Option<String>,
 }
 
-/// Which part of a list to give.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[non_exhaustive]
-pub struct Paging {
-    /// The most items to give. A page of large items has fewer.
-    #[param(minimum = 1, maximum = 1000, default = 100)]
-    pub limit: Option<u32>,
-    /// The `next` of the page before.
-    pub cursor: Option<String>,
-}
-
-impl Paging {
-    pub(super) fn limit(&self) -> Result<usize, Error> {
-        match self.limit.unwrap_or(100) {
-            limit @ 1..=1000 => Ok(limit as usize),
-            limit => Err(Error::new(Code::InvalidRequest, format!("`limit` is {limit}; give it 1 to 1000"))),
-        }
-    }
-
-    pub(super) fn position(&self) -> Result<Option<u64>, Error> {
-        self.cursor.as_deref().map(number_in_cursor).transpose()
-    }
-
-    /// For a list that is ordered by two numbers.
-    pub(super) fn pair(&self) -> Result<(u64, u64), Error> {
-        let (first, second) = self.cursor.as_deref().unwrap_or("0.0").split_once('.').unwrap_or_default();
-        Ok((number_in_cursor(first)?, number_in_cursor(second)?))
-    }
-}
-
-fn number_in_cursor(text: &str) -> Result<u64, Error> {
-    let number = text.parse::<i64>().ok().and_then(|number| number.try_into().ok());
-    number.ok_or_else(|| {
-        Error::new(Code::InvalidRequest, "`cursor` is not one of this list's; use the last page's `next`")
-    })
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
-pub struct List<T> {
-    pub items: Vec<T>,
-    /// The cursor of the following page, if there is one.
-    pub next: Option<String>,
-}
-
-impl<T> List<T> {
-    /// `items` has one more than `limit` if another page follows.
-    pub(super) fn by_name(mut items: Vec<T>, limit: usize, name: fn(&T) -> &String) -> Self {
-        let next = (items.len() > limit).then(|| name(&items[limit - 1]).clone());
-        items.truncate(limit);
-        Self { items, next }
-    }
+pub struct Fault {
+    /// The namespace and the run that it is in, unless it is in the database or a component.
+    pub namespace: Option<String>,
+    pub run: Option<String>,
+    pub message: String,
 }

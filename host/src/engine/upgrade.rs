@@ -1,11 +1,12 @@
 //! Moves open runs to another version, each only after a replay has shown that it fits.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, future};
 use serde::Deserialize;
 
+use super::paging::pair_in_cursor;
 use super::proof::{Finding, Trial};
 use super::reader::PAGE_BYTES;
 use super::types::{Kept, Upgrade, Upgraded};
@@ -80,12 +81,8 @@ impl Host {
 
     /// Each run with its place in the order of the cursor, and one more than a call takes, if there is one.
     async fn candidates(&self, handler: &str, upgrade: &Upgrade, to: u32) -> Result<Vec<(u32, RunKey)>, Error> {
-        let parse = |cursor: &str| {
-            let (version, run) = cursor.split_once('.')?;
-            Some((version.parse().ok()?, run.parse().ok()?))
-        };
-        let after = parse(upgrade.cursor.as_deref().unwrap_or("0.0"))
-            .ok_or_else(|| invalid("`cursor` is not one of an upgrade's; use the last call's `next`"))?;
+        let (version, run) = pair_in_cursor(upgrade.cursor.as_deref())?;
+        let after = (version.try_into().unwrap_or(u32::MAX), run);
         let Some(ids) = &upgrade.runs else {
             return Ok(self.engine.store.open_runs(&self.namespace, handler, after, to, CALL_RUNS + 1).await?);
         };
@@ -133,14 +130,21 @@ impl Engine {
     }
 
     async fn prove(self: &Arc<Self>, row: &RunRow, target: &Target) -> Result<Finding, Error> {
-        let (engine, run) = (self.clone(), row.key);
+        let (engine, run, outage) = (self.clone(), row.key, Arc::new(OnceLock::<Error>::new()));
+        let noted = outage.clone();
         let trial = Trial {
             namespace: row.header.namespace.clone(),
             id: row.header.id.clone(),
             version: target.version.clone(),
             pages: Box::new(move |after| {
                 let engine = engine.clone();
-                Box::pin(async move { Ok(engine.page(run, after, PAGE_BYTES).await?) })
+                let outage = noted.clone();
+                Box::pin(async move {
+                    engine
+                        .page(run, after, PAGE_BYTES)
+                        .await
+                        .map_err(|error| outage.get_or_init(|| error.into()).clone())
+                })
             }),
             replay_from: row.replay_from,
             last_seq: row.last_seq,
@@ -152,7 +156,7 @@ impl Engine {
         let unreadable = |error: Error| Finding::Unfit(Failure::permanent(code::DAMAGED, error.message));
         let found = self.stop.run_until_cancelled(trial.run(&self.sandbox, &target.program)).await;
         let found = found.ok_or_else(|| Error::new(Code::Unavailable, "the host is stopping; upgrade again"))?;
-        Ok(found.unwrap_or_else(unreadable))
+        outage.get().map_or_else(|| Ok(found.unwrap_or_else(unreadable)), |outage| Err(outage.clone()))
     }
 }
 

@@ -40,7 +40,7 @@ impl Vault {
 
     /// The sealed form is a random nonce, then XChaCha20-Poly1305's output.
     pub fn seal(&self, namespace: &str, secret: Secret, value: &str) -> Result<SealedSecret, Error> {
-        let cipher = self.cipher(true).map_err(|cause| Error::new(Code::Unavailable, cause))?;
+        let cipher = self.cipher(true).map_err(|cause| Error::new(Code::Misconfigured, cause))?;
         let nonce: [u8; NONCE_BYTES] = rand::random();
         let payload = Payload { msg: value.as_bytes(), aad: &terms(namespace, &secret) };
         let encrypted = cipher.encrypt(&nonce.into(), payload).expect("a secret is far below the cipher's limit");

@@ -12,11 +12,11 @@ use crate::model::limits::{KIB, MIB};
 use crate::model::rows::{RunHeader, RunRow, Status};
 use crate::store::Selection;
 
-pub const PAGE_BYTES: usize = 4 * MIB;
+pub const LIST_BYTES: usize = 4 * MIB;
 const WAITS_SHOWN: usize = 100;
 
 impl Run {
-    pub(super) fn of(header: RunHeader, status: Status, input: Json, entries: u64) -> Self {
+    pub(super) fn of(header: RunHeader, status: Status, input: Json, last_seq: u64) -> Self {
         let RunHeader { id, handler, version, labels, created_at, parent, concurrency, .. } = header;
         Self {
             id,
@@ -31,13 +31,13 @@ impl Run {
             budget: BTreeMap::new(),
             message: None,
             progress: None,
-            paused_for: None,
-            cancel_by: None,
+            pause_reason: None,
+            cancel_deadline: None,
             cleaned_up: None,
             parent: parent.map(|parent| parent.id),
             concurrency_key: concurrency.map(|concurrency| concurrency.key),
             labels,
-            entries,
+            last_seq,
             created_at,
             ended_at: None,
         }
@@ -60,14 +60,14 @@ impl Engine {
             budget: facts.budget,
             message: facts.message,
             progress: facts.progress,
-            paused_for: facts.pause_reason.filter(|_| status == Status::Paused),
-            cancel_by: facts.cancel_by.filter(|_| !status.has_ended()),
+            pause_reason: facts.pause_reason.filter(|_| status == Status::Paused),
+            cancel_deadline: facts.cancel_by.filter(|_| !status.has_ended()),
             cleaned_up: facts.cleaned_up,
             ..Run::of(header, status, self.beginning(key, 1).await??.input, row.last_seq)
         };
         run.ended_at = status.has_ended().then_some(row.updated_at);
         run.output = output.unwrap_or_default();
-        if !status.is_settled() {
+        if !status.is_ended_or_blocked() {
             run.waiting_on = self.store.waits(key, None, WAITS_SHOWN).await?;
         }
         Ok(run)
@@ -88,15 +88,18 @@ impl Host {
             (Selection { namespace, status, handler, version, label, error_code, parent, before }, paging.limit()?);
         let (mut items, mut bytes, mut last) = (Vec::new(), 0, 0);
         for row in self.engine.store.runs(selection, limit + 1).await? {
-            if items.len() == limit || bytes >= PAGE_BYTES {
+            if items.len() == limit || bytes >= LIST_BYTES {
                 return Ok(List { items, next: Some(last.to_string()) });
             }
             last = row.key;
+            let bare = Run::of(row.header.clone(), row.status, Json::default(), row.last_seq);
             match self.engine.view(row).await {
                 Ok(run) => {
                     bytes += run.payload_bytes();
                     items.push(run);
                 }
+                // One run must not hide the others.
+                Err(error) if error.code == Code::Damaged => items.push(Run { error: Some(error.into()), ..bare }),
                 Err(_) if self.engine.store.run(last).await?.is_none() => {}
                 Err(error) => return Err(error),
             }
@@ -113,7 +116,7 @@ impl Host {
         let mut bytes = 0;
         let fitting = rows.iter().take(limit).take_while(|row| {
             bytes += row.bytes;
-            bytes <= PAGE_BYTES as u64
+            bytes <= LIST_BYTES as u64
         });
         let fitting = fitting.count();
         let next = (fitting < rows.len()).then(|| rows[fitting - 1].seq.to_string());
@@ -135,7 +138,7 @@ impl Host {
         let (limit, mut after) = (paging.limit()?, paging.position()?.unwrap_or(0).max(after));
         let (row, mut items, mut bytes) = (self.find(id).await?, Vec::new(), 0);
         after = after.max(row.kept_from - 1);
-        while after < row.last_seq && items.len() < limit && bytes < PAGE_BYTES {
+        while after < row.last_seq && items.len() < limit && bytes < LIST_BYTES {
             let page = self.engine.page(row.key, after, 64 * KIB).await?;
             let records = page.records()?;
             if records.is_empty() {

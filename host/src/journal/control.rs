@@ -17,7 +17,11 @@ pub struct Asked {
 }
 
 pub fn pause(run: &RunRow, asked: &Asked, now: Timestamp) -> Option<Changes> {
-    if run.status.is_settled() || run.status == Status::Paused || run.facts.pausing || run.facts.cancel.is_some() {
+    if run.status.is_ended_or_blocked()
+        || run.status == Status::Paused
+        || run.facts.pausing
+        || run.facts.cancel.is_some()
+    {
         return None;
     }
     let (request, reason) = (Control::of(Verb::Pause, asked), asked.reason.clone());

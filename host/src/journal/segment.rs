@@ -13,7 +13,7 @@ use crate::model::time::Timestamp;
 /// Reading one entry parses its whole segment, so only a segment of one entry is larger than this.
 const SEGMENT_BYTES: usize = 8 * KIB;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the journal cannot be read at entry {seq}: {cause}")]
 pub struct Unreadable {
     pub seq: Seq,

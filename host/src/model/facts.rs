@@ -26,7 +26,7 @@ pub struct Facts {
     pub cleaned_up: Option<bool>,
     pub budget: Usage,
     pub message: Option<String>,
-    pub progress: Option<Stage>,
+    pub progress: Option<Progress>,
     /// How many hosts died while they executed it, since it last made headway. No entry says so.
     pub deaths: u32,
 }
@@ -40,7 +40,7 @@ pub struct CancelRequest {
 /// How far a run has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
-pub struct Stage {
+pub struct Progress {
     pub stage: String,
     pub current: Option<u64>,
     pub total: Option<u64>,
@@ -76,10 +76,13 @@ pub fn within_limit(sums: &Usage, metric: String) -> String {
     if sums.len() < METRICS || sums.contains_key(&metric) { metric } else { OTHER_METRICS.into() }
 }
 
-/// Says which metric is over its budget, if one is.
+/// Each metric that is over its budget, with its usage and that budget.
+pub fn over_budget<'a>(usage: &'a Usage, budget: &'a Usage) -> impl Iterator<Item = (&'a String, f64, f64)> {
+    budget.iter().filter_map(|(metric, &most)| Some((metric, *usage.get(metric).filter(|&&used| used > most)?, most)))
+}
+
+/// Names the first of them.
 pub fn overspent(usage: &Usage, budget: &Usage) -> Option<String> {
-    budget.iter().find_map(|(metric, most)| {
-        let used = usage.get(metric).filter(|&used| used > most)?;
-        Some(format!("it has used {used} of {metric:?}, and its budget is {most}"))
-    })
+    let (metric, used, most) = over_budget(usage, budget).next()?;
+    Some(format!("it has used {used} of {metric:?}, and its budget is {most}"))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -20,6 +21,23 @@ impl Json {
     /// Checks the syntax of `text`, and the limits on a payload.
     pub fn parse(text: &str) -> Result<Self, Error> {
         Self::parse_named("the payload", text)
+    }
+
+    /// Checks the limits on a payload too.
+    pub fn encode(value: &impl Serialize) -> Result<Self, Error> {
+        let invalid = |error| Error::new(Code::InvalidJson, format!("the payload cannot be JSON: {error}"));
+        let json = Self(serde_json::value::to_raw_value(value).map_err(invalid)?.into());
+        json.check("the payload").map(|()| json)
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        let invalid = |error| Error::new(Code::InvalidJson, format!("the payload does not fit its type: {error}"));
+        serde_json::from_str(self.as_str()).map_err(invalid)
+    }
+
+    /// A string without its quotes, or else the JSON.
+    pub(crate) fn words(&self) -> String {
+        self.decode().unwrap_or_else(|_| self.as_str().into())
     }
 
     pub(crate) fn parse_named(what: &str, text: &str) -> Result<Self, Error> {

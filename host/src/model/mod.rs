@@ -5,6 +5,7 @@ pub mod facts;
 pub mod failure;
 pub mod json;
 pub mod limits;
+pub mod options;
 pub mod origin;
 pub mod relay;
 pub mod rows;

@@ -107,6 +107,14 @@ impl From<OriginPattern> for String {
     }
 }
 
+/// For a setting, whose name is `key`.
+pub fn http_url(key: &str, text: &str) -> Result<Url, String> {
+    let is_plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none();
+    let url = Url::parse(text).ok().filter(is_plain);
+    url.ok_or_else(|| format!("`{key}` must be a URL that starts with http:// or https://, with no user or password"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -40,7 +40,7 @@ impl Status {
     }
 
     /// Whether the run has gone as far as it will go by itself.
-    pub(crate) fn is_settled(self) -> bool {
+    pub(crate) fn is_ended_or_blocked(self) -> bool {
         self.has_ended() || self == Self::Blocked
     }
 

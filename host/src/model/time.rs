@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -13,9 +13,10 @@ pub struct Timestamp(u64);
 
 impl Timestamp {
     /// The end of the year 9999, the last time that RFC 3339 can write.
+    #[doc(hidden)]
     pub const MAX: Self = Self(253_402_300_799_999);
 
-    /// Counts from 1970, and stops at [`Self::MAX`].
+    /// Counts from 1970, and stops at the end of the year 9999.
     pub const fn from_millis(millis: u64) -> Self {
         if millis < Self::MAX.0 { Self(millis) } else { Self::MAX }
     }
@@ -24,19 +25,26 @@ impl Timestamp {
         self.0
     }
 
+    #[doc(hidden)]
     pub fn plus_millis(self, millis: u64) -> Self {
         Self::from_millis(self.0.saturating_add(millis))
     }
 
     /// Zero if `earlier` is in fact later.
-    pub fn since(self, earlier: Self) -> Duration {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        UNIX_EPOCH + Duration::from_millis(time.0)
     }
 }
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(self.0)).fmt(formatter)
+        humantime::format_rfc3339_millis((*self).into()).fmt(formatter)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Operation;
-use super::facts::Stage;
+use super::facts::Progress;
 use super::failure::Failure;
 use super::json::Json;
 use super::time::Timestamp;
@@ -28,7 +28,7 @@ pub enum Request {
 #[derive(Clone, Debug)]
 pub enum Report {
     Status(String),
-    Progress(Stage),
+    Progress(Progress),
     Usage { metric: String, amount: f64, options: Option<String> },
 }
 
@@ -49,7 +49,7 @@ pub struct Chunk {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Progress {
+pub enum Cue {
     Finished(Delivery),
     Execute(Vec<Attempt>),
 }

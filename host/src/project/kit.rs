@@ -79,5 +79,5 @@ fn cache() -> anyhow::Result<PathBuf> {
 #[test]
 fn the_table_of_files_names_no_checkout() {
     let table = include_str!(concat!(env!("OUT_DIR"), "/kit.rs"));
-    assert!(table.contains(r#""../guest-sdk/typescript/src/index.ts""#) && !table.contains("node_modules"));
+    assert!(table.contains(r#""kit/guest-sdk/typescript/src/index.ts""#) && !table.contains("node_modules"));
 }

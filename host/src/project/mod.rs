@@ -47,9 +47,10 @@ impl Project {
         let manifest = Manifest::text_for(&name, language);
         let write = || {
             for (path, bytes) in kit::files(&format!("{}/template", language.home())) {
-                // Cargo would take a template's own `Cargo.toml` for a package.
-                let path = folder.join(path.strip_suffix(".in").unwrap_or(path));
-                kit::write(&path, str::from_utf8(bytes)?.replace("{{name}}", &package_name(&name)).as_bytes())?;
+                kit::write(
+                    &folder.join(path),
+                    str::from_utf8(bytes)?.replace("{{name}}", &package_name(&name)).as_bytes(),
+                )?;
             }
             if !folder.join(".gitignore").exists() {
                 fs::write(folder.join(".gitignore"), format!(".build\n.stepwell\n{}", language.ignored()))?;
@@ -67,8 +68,11 @@ impl Project {
         let _alone = lock(&self.scratch()).await?;
         self.copy_sdk()?;
         let sources = Sources::of(self);
-        // Cargo knows better what has changed.
-        if language != Language::Rust && self.component().exists() && sources.is_recorded_in(&stamp) {
+        // Cargo knows better what has changed, and clang is quick and may read any file.
+        if matches!(language, Language::Typescript | Language::Python)
+            && self.component().exists()
+            && sources.is_recorded_in(&stamp)
+        {
             return Ok(self.component());
         }
         let _ = fs::remove_file(&stamp);

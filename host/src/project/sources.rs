@@ -55,7 +55,11 @@ pub fn in_folder(project: &Project) -> impl Iterator<Item = PathBuf> {
     let is_source = move |path: &PathBuf| endings.iter().any(|ending| path.to_string_lossy().ends_with(ending));
     let mut walk = ignore::WalkBuilder::new(&project.folder);
     walk.parents(false).require_git(false).git_global(false).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| !["node_modules", "target", SCENARIOS].map(Some).contains(&entry.file_name().to_str()));
+    walk.filter_entry(|entry| match entry.file_name().to_str() {
+        Some("node_modules") => false,
+        Some("target" | SCENARIOS) => entry.depth() > 1,
+        _ => true,
+    });
     walk.build().flatten().map(ignore::DirEntry::into_path).filter(is_source)
 }
 

@@ -35,10 +35,11 @@ use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 use crate::model::version::{HandlerId, Version};
-use crate::model::work::{Progress, Report, Request, Stream};
+use crate::model::work::{Cue, Report, Request, Stream};
 
 mod bindings {
     wasmtime::component::bindgen!({
+        path: "kit/wit",
         world: "handler",
         imports: {
             "stepwell:task/context.secret": async,
@@ -71,7 +72,7 @@ pub trait Session: Send + Sync {
     async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted>;
     /// Gives the refusal. Otherwise the instance has had its last word.
     async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted>;
-    async fn next(&self) -> Result<Result<Progress, Failure>, Halted>;
+    async fn next(&self) -> Result<Result<Cue, Failure>, Halted>;
     /// Gives false if that body is not open.
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted>;
     fn log(&self, stream: Stream, line: String);

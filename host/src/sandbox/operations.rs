@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::bindings::stepwell::task::{context, operations, types};
 use super::guest::Guest;
 use crate::model::Operation;
-use crate::model::facts::Stage;
+use crate::model::facts::Progress;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::check_name;
+use crate::model::options::refuse_options;
 use crate::model::secret::check_secret_name;
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Event, Outcome, Progress, Report, Request};
+use crate::model::work::{Attempt, Cue, Event, Outcome, Report, Request};
 
 type Begun = Result<Operation, types::Failure>;
 type Reported = Result<(), types::Failure>;
@@ -19,6 +20,15 @@ type Reported = Result<(), types::Failure>;
 impl Guest {
     fn begin(&mut self, name: String, request: Request) -> Begun {
         Ok(self.launch.session.begin(name, request)?)
+    }
+
+    fn begin_plain(&mut self, name: String, request: Request, options: Option<String>) -> Begun {
+        refuse_options(options).map_err(Failure::from)?;
+        self.begin(name, request)
+    }
+
+    fn report_plain(&mut self, report: Report, options: Option<String>) -> Reported {
+        Ok(refuse_options(options).and_then(|()| self.launch.session.report(report)).map_err(Failure::from)?)
     }
 }
 
@@ -43,32 +53,39 @@ impl operations::Host for Guest {
         self.begin(name, Request::Take { event_type, limit, options })
     }
 
-    fn sleep(&mut self, name: String, duration_ms: u64) -> Begun {
-        self.begin(name, Request::Sleep { duration_ms })
+    fn sleep(&mut self, name: String, duration_ms: u64, options: Option<String>) -> Begun {
+        self.begin_plain(name, Request::Sleep { duration_ms }, options)
     }
 
-    fn sleep_until(&mut self, name: String, time: u64) -> Begun {
-        self.begin(name, Request::SleepUntil { time: Timestamp::from_millis(time) })
+    fn sleep_until(&mut self, name: String, time: u64, options: Option<String>) -> Begun {
+        self.begin_plain(name, Request::SleepUntil { time: Timestamp::from_millis(time) }, options)
     }
 
-    fn publish(&mut self, topic: String, payload: String) -> Begun {
-        self.begin(topic, Request::Publish { payload })
+    fn publish(&mut self, topic: String, payload: String, options: Option<String>) -> Begun {
+        self.begin_plain(topic, Request::Publish { payload }, options)
     }
 
     fn start_child(&mut self, name: String, handler: String, input: String, options: Option<String>) -> Begun {
         self.begin(name, Request::StartChild { handler, input, options })
     }
 
-    fn await_child(&mut self, name: String, run: String) -> Begun {
-        self.begin(name, Request::AwaitChild { run })
+    fn await_child(&mut self, name: String, run: String, options: Option<String>) -> Begun {
+        self.begin_plain(name, Request::AwaitChild { run }, options)
     }
 
-    fn cancel_child(&mut self, name: String, run: String) -> Begun {
-        self.begin(name, Request::CancelChild { run })
+    fn cancel_child(&mut self, name: String, run: String, options: Option<String>) -> Begun {
+        self.begin_plain(name, Request::CancelChild { run }, options)
     }
 
-    fn send_event(&mut self, name: String, run: String, event_type: String, payload: String) -> Begun {
-        self.begin(name, Request::Send { run, event_type, payload })
+    fn send_event(
+        &mut self,
+        name: String,
+        run: String,
+        event_type: String,
+        payload: String,
+        options: Option<String>,
+    ) -> Begun {
+        self.begin_plain(name, Request::Send { run, event_type, payload }, options)
     }
 
     fn create_hook(&mut self, name: String, event_type: String, options: Option<String>) -> Begun {
@@ -92,12 +109,12 @@ impl operations::Host for Guest {
         self.cpu.reset();
         self.output.forget_error_text();
         Ok(Ok(match progress {
-            Progress::Finished(delivery) => {
+            Cue::Finished(delivery) => {
                 self.time.move_to(delivery.at);
                 self.random.rekey(delivery.operation, delivery.seed);
                 operations::Progress::Finished((delivery.operation, delivery.outcome.into()))
             }
-            Progress::Execute(attempts) => {
+            Cue::Execute(attempts) => {
                 self.open_bodies = attempts.len();
                 self.staged_random.iter_mut().for_each(|staged| staged.open_wave(&attempts));
                 self.time.set_real(true);
@@ -161,12 +178,18 @@ impl context::Host for Guest {
         Guest::http_failure(self, &authority).map(Into::into)
     }
 
-    fn report_status(&mut self, message: String) {
-        self.launch.session.report(Report::Status(message)).expect("a status is cut, never refused");
+    fn report_status(&mut self, message: String, options: Option<String>) -> Reported {
+        self.report_plain(Report::Status(message), options)
     }
 
-    fn report_progress(&mut self, stage: String, current: Option<u64>, total: Option<u64>) -> Reported {
-        Ok(self.launch.session.report(Report::Progress(Stage { stage, current, total })).map_err(Failure::from)?)
+    fn report_progress(
+        &mut self,
+        stage: String,
+        current: Option<u64>,
+        total: Option<u64>,
+        options: Option<String>,
+    ) -> Reported {
+        self.report_plain(Report::Progress(Progress { stage, current, total }), options)
     }
 
     fn report_usage(&mut self, metric: String, amount: f64, options: Option<String>) -> Reported {

@@ -1,6 +1,6 @@
 //! Where runs are kept. A store checks what a write expects, and decides nothing else.
 
-mod hooked;
+mod intercepted;
 mod peers;
 pub mod postgres;
 mod sql;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use self::hooked::{Hook, Hooked};
+pub use self::intercepted::{Intercepted, Interceptor};
 pub use self::peers::Peers;
 use crate::model::error::{Code, Error};
 use crate::model::relay::{Arrears, RelayRow};

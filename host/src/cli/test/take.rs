@@ -22,7 +22,7 @@ use crate::model::rows::{Changes, Due, Expect, RunKey, Status, Write};
 use crate::model::time::Timestamp;
 use crate::model::version::Deployment;
 use crate::store::sqlite::Sqlite;
-use crate::store::{self, Group, Hook, Hooked, Store, Verdict};
+use crate::store::{self, Group, Intercepted, Interceptor, Store, Verdict};
 
 pub const RUN: &str = "test";
 /// 2030-01-01T00:00:00Z.
@@ -61,7 +61,7 @@ fn entries_of(write: &Write) -> impl Iterator<Item = Stamped> {
 }
 
 #[async_trait]
-impl Hook for Fuse {
+impl Interceptor for Fuse {
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> store::Result<Vec<Verdict>> {
         let mut verdicts = Vec::new();
         for mut group in Arc::unwrap_or_clone(groups) {
@@ -106,11 +106,11 @@ impl Play {
             run = Stage::runtime()?.block_on(async {
                 let (since, from) = (Instant::now(), Duration::from_millis(now.millis()));
                 let clock = Arc::new(SystemClock::reading(move || from + since.elapsed()));
-                let hooked = Hooked { store: store.clone(), hook: fuse.clone() };
+                let intercepted = Intercepted { store: store.clone(), hook: fuse.clone() };
                 let run = tokio::select! {
                     biased;
                     () = fuse.blown.notified() => None,
-                    run = self.live(hooked, clock.clone(), network.clone(), &mut refusals) => Some(run?),
+                    run = self.live(intercepted, clock.clone(), network.clone(), &mut refusals) => Some(run?),
                 };
                 now = clock.now();
                 anyhow::Ok(run)
@@ -124,7 +124,7 @@ impl Play {
     /// One host's life. Each call is safe to repeat, so the next host's can start from the top.
     async fn live(
         &self,
-        store: Hooked<Fuse>,
+        store: Intercepted<Fuse>,
         clock: Arc<dyn Clock>,
         network: Arc<Canned>,
         refusals: &mut BTreeSet<String>,
@@ -158,8 +158,8 @@ impl Play {
             };
         }
         let length = self.scenario.length.map_or(LENGTH_DAYS * DAY, |length| length.0);
-        host.run(RUN, time.plus_millis(length.as_millis() as u64).since(clock.now())).await?;
+        host.get_run(RUN, time.plus_millis(length.as_millis() as u64).since(clock.now())).await?;
         tokio::time::sleep(TICK).await;
-        Ok(host.run(RUN, Duration::ZERO).await?)
+        Ok(host.get_run(RUN, Duration::ZERO).await?)
     }
 }

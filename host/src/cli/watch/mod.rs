@@ -25,7 +25,7 @@ pub async fn execute(settings: &Settings, id: &str) -> anyhow::Result<ExitCode> 
     let run: Run = client.get(&format!("/v1/runs/{}", escape(id))).await?;
     let run = follow(&mut client, settings, &run, true).await?;
     client.close().await;
-    if !run.status.is_settled() {
+    if !run.status.is_ended_or_blocked() {
         terminal::note(describe::no_host(settings, &run));
     }
     Ok(match settings.json {
@@ -68,7 +68,7 @@ pub async fn follow(
         screen.rest();
         let run: Run = client.get(&path).await?;
         let is_unhosted = only_watches && client.is_alone();
-        if after >= run.entries && (run.status.is_settled() || is_unhosted) {
+        if after >= run.last_seq && (run.status.is_ended_or_blocked() || is_unhosted) {
             return Ok(run);
         }
         if next.is_ok() {
@@ -78,7 +78,7 @@ pub async fn follow(
         }
         // Parking writes no entry.
         is_stale = matches!(run.status, Status::Pending | Status::Running) && !run.waiting_on.is_empty()
-            || after < run.entries;
+            || after < run.last_seq;
         if !std::mem::replace(&mut was_paused, run.status == Status::Paused) && was_paused {
             screen.say(&describe::paused(settings, &run));
         }

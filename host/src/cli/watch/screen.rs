@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::cli::describe::{self, Line};
+use crate::cli::describe::Line;
 use crate::cli::terminal::{self, brief, harmless};
 use crate::model::work::Chunk;
 
@@ -70,7 +70,7 @@ impl Screen {
             self.end_line();
             self.text += if (place.0, place.1) == (expected.0, expected.1) { "…" } else { "" };
         }
-        for piece in describe::words(&chunk.chunk).split_inclusive('\n') {
+        for piece in chunk.chunk.words().split_inclusive('\n') {
             self.text += piece.trim_end_matches('\n');
             if piece.ends_with('\n') || self.text.len() > LINE_BYTES {
                 self.end_line();

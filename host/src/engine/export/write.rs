@@ -28,7 +28,12 @@ impl Host {
         })
         .await;
         let written = written.map_err(anyhow::Error::from).flatten();
-        written.map_err(|error| Error::new(Code::Unavailable, format!("the export cannot be written: {error:#}")))
+        written.map_err(|error| {
+            Error::new(
+                Code::Unavailable,
+                format!("the export cannot be written ({error:#}); check the temporary folder and the store"),
+            )
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! When a failing relay tries again, and how often it says so.
+//! When a failing relay tries again.
 
 use super::{Miss, RelayState};
 use crate::model::time::Timestamp;
@@ -6,7 +6,6 @@ use crate::model::time::Timestamp;
 const FAILURES_TO_OPEN: u32 = 5;
 const FIRST_DELAY_MS: u64 = 200;
 const PROBE_MS: u64 = 30_000;
-const LOG_EVERY_MS: u64 = 60_000;
 
 #[derive(Default)]
 pub struct Breaker {
@@ -44,35 +43,4 @@ impl Breaker {
             self.not_before = self.not_before.max(now.plus_millis(delay_ms));
         }
     }
-}
-
-/// Logs errors at most once a minute, with their count.
-#[derive(Default)]
-pub struct Complaints {
-    quiet_until: Timestamp,
-    unlogged: u64,
-}
-
-impl Complaints {
-    pub fn log(&mut self, what: &str, error: &str, now: Timestamp) {
-        if let Some(count) = self.count(now) {
-            tracing::warn!(count, "{what}: {}", error.escape_debug());
-        }
-    }
-
-    fn count(&mut self, now: Timestamp) -> Option<u64> {
-        self.unlogged += 1;
-        (self.quiet_until <= now).then(|| {
-            self.quiet_until = now.plus_millis(LOG_EVERY_MS);
-            std::mem::take(&mut self.unlogged)
-        })
-    }
-}
-
-#[cfg(test)]
-#[test]
-fn errors_are_logged_once_a_minute_with_their_count() {
-    let mut complaints = Complaints::default();
-    let counts = [0, 1, 59_999, 60_000, 60_001].map(|now| complaints.count(Timestamp::from_millis(now)));
-    assert_eq!(counts, [Some(1), None, None, Some(3), None]);
 }

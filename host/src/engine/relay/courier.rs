@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use parking_lot::Mutex;
 
-use super::breaker::{Breaker, Complaints};
+use super::breaker::Breaker;
 use super::files::Files;
 use super::slack::Slack;
 use super::webhook::Webhook;
 use super::{Destination, Miss, Relay, RelayState};
 use crate::engine::Engine;
+use crate::engine::complaints::Complaints;
 use crate::engine::reader::missing;
 use crate::engine::types::Entry;
 use crate::engine::views::show;
-use crate::journal::segment::Unreadable;
+use crate::journal::segment::{self, Unreadable};
 use crate::model::Seq;
 use crate::model::error::Error;
 use crate::model::json::Json;
@@ -105,7 +106,7 @@ impl Courier {
             let (began, is_healthy) = (Instant::now(), self.state().0 == RelayState::Healthy);
             let backlog = engine.store.backlog(self.name(), after, if is_healthy { ROUND_RUNS } else { 1 });
             let runs = if engine.holds(&self.duty) { backlog.await } else { Ok(Vec::new()) };
-            let runs = runs.unwrap_or_default();
+            let runs = runs.map_err(|error| self.note(engine, &Err(Error::from(error).into()))).unwrap_or_default();
             match std::mem::replace(&mut after, runs.last().map_or(0, |&(run, _)| run)) {
                 0 if runs.is_empty() && is_stopped => return,
                 0 if runs.is_empty() => {
@@ -115,7 +116,7 @@ impl Courier {
             }
             let is_caught_up = (1..ROUND_RUNS).contains(&runs.len());
             let turns = futures::stream::iter(runs).for_each_concurrent(TOGETHER, async |(run, cursor)| {
-                if let Err(error) = self.take_turn(engine, run, cursor).await {
+                if let Err(error) = self.deliver_run(engine, run, cursor).await {
                     self.note(engine, &Err(error.into()));
                 }
             });
@@ -140,7 +141,7 @@ impl Courier {
         }
     }
 
-    async fn take_turn(&self, engine: &Engine, run: RunKey, cursor: Seq) -> Result<(), Error> {
+    async fn deliver_run(&self, engine: &Engine, run: RunKey, cursor: Seq) -> Result<(), Error> {
         let Some(row) = engine.store.run(run).await? else {
             return self.move_cursor(engine, run, Status::Completed, cursor, None).await;
         };
@@ -151,7 +152,7 @@ impl Courier {
         };
         let (entries, end) = match self.read(engine, &row, cursor).await? {
             Ok(found) => found,
-            Err(unreadable) => return move_to(row.last_seq, Some((unreadable.seq, unreadable.to_string()))).await,
+            Err((unreadable, end)) => return move_to(end, Some((unreadable.seq, unreadable.to_string()))).await,
         };
         if entries.is_empty() {
             return move_to(end, None).await;
@@ -182,13 +183,13 @@ impl Courier {
         Ok(())
     }
 
-    /// The next entries to deliver, and how far it has looked for them.
+    /// The next entries to deliver, or why they cannot be read, and how far it has looked for them.
     async fn read(
         &self,
         engine: &Engine,
         row: &RunRow,
         mut cursor: Seq,
-    ) -> Result<Result<(Vec<Entry>, Seq), Unreadable>, Error> {
+    ) -> Result<Result<(Vec<Entry>, Seq), (Unreadable, Seq)>, Error> {
         let takes_all = self.relay.takes_every_change();
         if takes_all {
             // The file is of the whole run, so the last entry stands for all.
@@ -197,14 +198,19 @@ impl Courier {
         if cursor >= row.last_seq || !self.relay.takes_from(&row.header) {
             return Ok(Ok((Vec::new(), row.last_seq)));
         }
-        let page = engine.page(row.key, cursor, TURN_BYTES).await?;
-        Ok(page.records().and_then(|records| {
+        let mut page = engine.page(row.key, cursor, TURN_BYTES).await?;
+        // Damage costs its own segment, and none before or after it.
+        let sound = page.segments.iter().take_while(|one| segment::records(one.last_seq, &one.bytes).is_ok()).count();
+        page.segments.truncate(sound.max(1));
+        let page_end = if page.segments.is_empty() { row.last_seq } else { page.last_seq().min(row.last_seq) };
+        let found = page.records().and_then(|records| {
             let end = records.last().ok_or_else(|| missing(cursor + 1))?.seq.min(row.last_seq);
             let mut taken =
                 records.iter().filter(|record| record.seq <= end && (takes_all || self.relay.takes(record)));
             let entries = taken.by_ref().take(TURN_ENTRIES).map(show).collect::<Result<_, _>>()?;
             Ok((entries, taken.next().map_or(end, |later| later.seq - 1)))
-        }))
+        });
+        Ok(found.map_err(|unreadable| (unreadable, page_end)))
     }
 
     /// Waits for a failing store, since to give up would repeat the delivery.

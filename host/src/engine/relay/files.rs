@@ -68,7 +68,7 @@ impl Files {
         let task = Json::of(&Task { run: engine.view(row.clone()).await?, component });
 
         // The steps are written a page at a time, since together they may be a gigabyte.
-        let mut file = Draft::of(folder.join(file_name(&header.id)).join(TASK)).await?;
+        let mut file = PartFile::of(folder.join(file_name(&header.id)).join(TASK)).await?;
         file.write(task.as_str().strip_suffix('}').unwrap_or_default()).await?;
         file.write(r#","steps":["#).await?;
         let (mut paging, mut joint) = (Paging { limit: Some(1000), cursor: None }, "\n");
@@ -89,7 +89,7 @@ impl Files {
     async fn store_component(&self, engine: &Engine, namespace: &str, digest: &str) -> Result<(), Miss> {
         let (path, _turn) = (self.dir.join(COMPONENTS).join(format!("{digest}.wasm")), self.storing.lock().await);
         if !fs::try_exists(&path).await? {
-            let mut file = Draft::of(path).await?;
+            let mut file = PartFile::of(path).await?;
             file.write(engine.component(namespace, digest).await?).await?;
             file.publish().await?;
         }
@@ -98,13 +98,13 @@ impl Files {
 }
 
 /// A file that replaces its target only when it is whole.
-struct Draft {
+struct PartFile {
     target: PathBuf,
     path: PathBuf,
     file: BufWriter<File>,
 }
 
-impl Draft {
+impl PartFile {
     async fn of(target: PathBuf) -> io::Result<Self> {
         let path = target.with_file_name(".draft");
         fs::create_dir_all(target.with_file_name("")).await?;

@@ -14,9 +14,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::breaker::Complaints;
 pub use self::courier::Courier;
-pub use self::settings::{Destination, Relay, http_url};
+pub use self::settings::{Destination, Relay};
+use super::types::{List, Paging};
 use super::{Engine, Host};
 use crate::model::error::{Code, Error};
 use crate::model::relay::{RelayRow, SetAside};
@@ -113,15 +113,17 @@ impl Engine {
 
 impl Host {
     /// Lists the relays, which all namespaces share.
-    pub async fn relays(&self) -> Result<Vec<RelayHealth>, Error> {
-        let mut relays = Vec::new();
-        for RelayRow { name, .. } in self.engine.store.relays().await? {
+    pub async fn relays(&self, paging: Paging) -> Result<List<RelayHealth>, Error> {
+        let (limit, mut relays) = (paging.limit()?, Vec::new());
+        let mut names: Vec<_> = self.engine.store.relays().await?.into_iter().map(|relay| relay.name).collect();
+        names.sort();
+        for name in names.into_iter().filter(|name| Some(name) > paging.cursor.as_ref()).take(limit + 1) {
             let arrears = self.engine.store.arrears(&name, SET_ASIDE_SHOWN).await?;
             let (state, error) = self.engine.state_of(&name).await?;
             let (backlog, set_aside, latest_set_aside) = (arrears.runs, arrears.set_aside, arrears.latest);
             relays.push(RelayHealth { name, state, backlog, error, set_aside, latest_set_aside });
         }
-        Ok(relays)
+        Ok(List::by_name(relays, limit, |relay| &relay.name))
     }
 
     /// Forgets a relay that is no longer set, with all that it has not delivered.

@@ -4,7 +4,6 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use url::Url;
 
 use super::slack::CHANNEL_LABEL;
 use crate::journal::entry::Entry;
@@ -32,18 +31,27 @@ pub struct Relay {
 #[non_exhaustive]
 pub enum Destination {
     /// Signed as Standard Webhooks specifies. The secret is base64, perhaps after `whsec_`.
-    Webhook {
-        url: String,
-        secret: String,
-    },
+    #[non_exhaustive]
+    Webhook { url: String, secret: String },
     /// `url` is the base of Slack's API.
-    Slack {
-        url: String,
-        token: String,
-    },
-    Files {
-        dir: PathBuf,
-    },
+    #[non_exhaustive]
+    Slack { url: String, token: String },
+    #[non_exhaustive]
+    Files { dir: PathBuf },
+}
+
+impl Destination {
+    pub fn webhook(url: impl Into<String>, secret: impl Into<String>) -> Self {
+        Self::Webhook { url: url.into(), secret: secret.into() }
+    }
+
+    pub fn slack(url: impl Into<String>, token: impl Into<String>) -> Self {
+        Self::Slack { url: url.into(), token: token.into() }
+    }
+
+    pub fn files(dir: impl Into<PathBuf>) -> Self {
+        Self::Files { dir: dir.into() }
+    }
 }
 
 /// Shows no credential, and a URL may be one.
@@ -109,11 +117,4 @@ impl Relay {
 
 fn fits(pattern: &str, kind: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == kind, |start| kind.starts_with(start))
-}
-
-pub fn http_url(key: &str, text: &str) -> Result<Url, String> {
-    let is_plain =
-        |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none();
-    let url = Url::parse(text).ok().filter(is_plain);
-    url.ok_or_else(|| format!("`{key}` must be a URL that starts with http:// or https://, with no user or password"))
 }

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::{Miss, http_url};
+use super::Miss;
 use crate::engine::types::Entry;
 use crate::model::Seq;
+use crate::model::origin::http_url;
 use crate::model::rows::{RunKey, RunRow};
 use crate::sandbox::Client;
 
@@ -63,7 +64,7 @@ impl Slack {
         let Some((channel, payload)) = labels.get(CHANNEL_LABEL).zip(entry.fields.get("payload")) else {
             return Ok(());
         };
-        let text = serde_json::from_str(payload.as_str()).unwrap_or_else(|_| payload.as_str().to_owned());
+        let text = payload.words();
         let posted = self.posted.lock().remove(&(run.key, entry.seq)).unwrap_or(0);
         for (index, text) in parts(&text).into_iter().enumerate().skip(posted) {
             let mut message = json!({ "channel": channel, "text": text, "unfurl_links": false, "unfurl_media": false });

@@ -7,9 +7,10 @@ use serde::Serialize;
 use sha2::Sha256;
 use url::Url;
 
-use super::{Miss, http_url};
+use super::Miss;
 use crate::engine::types::Entry;
 use crate::model::json::Json;
+use crate::model::origin::http_url;
 use crate::model::rows::RunHeader;
 use crate::model::time::Timestamp;
 use crate::sandbox::Client;

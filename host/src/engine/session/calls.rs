@@ -17,7 +17,7 @@ use crate::model::failure::{Failure, code};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
-use crate::model::work::{Progress, Report, Request, Stream};
+use crate::model::work::{Cue, Report, Request, Stream};
 use crate::sandbox::{self, Halted};
 
 #[async_trait]
@@ -49,7 +49,7 @@ impl sandbox::Session for Session {
         }
     }
 
-    async fn next(&self) -> Result<Result<Progress, Failure>, Halted> {
+    async fn next(&self) -> Result<Result<Cue, Failure>, Halted> {
         self.progress().await.map_err(|halt| self.halted(halt))
     }
 

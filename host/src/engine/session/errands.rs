@@ -108,7 +108,7 @@ impl Session {
             engine.scheduler.expect(engine.clock.now());
             for stamped in entries {
                 if let Entry::ChildStarted(child) = &stamped.entry {
-                    engine.sight.metrics.of(&child.handler).started.inc();
+                    engine.sight.metrics.of(&self.witness.header.namespace, &child.handler).started.inc();
                 }
                 self.with(|machine| machine.deliver(stamped));
             }

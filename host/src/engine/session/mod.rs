@@ -25,7 +25,7 @@ use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::rows::{Changes, EventRow, RunKey, RunRow};
 use crate::model::time::Timestamp;
-use crate::model::work::Progress;
+use crate::model::work::Cue;
 use crate::sandbox::Halted;
 
 /// Why an instance is no longer wanted.
@@ -155,7 +155,7 @@ impl Session {
         Halted
     }
 
-    async fn progress(&self) -> Result<Result<Progress, Failure>, Halt> {
+    async fn progress(&self) -> Result<Result<Cue, Failure>, Halt> {
         let (Owner { engine, seat, outbox, .. }, mut turn) = (&self.owner, None);
         loop {
             if engine.stop.is_cancelled() && !self.with(|machine| machine.in_wave()) {
@@ -167,7 +167,7 @@ impl Session {
                 self.refresh().await?;
             }
             match self.with(Machine::next) {
-                Next::Progress(progress) => return Ok(Ok(progress)),
+                Next::Cue(progress) => return Ok(Ok(progress)),
                 Next::Refuse(failure) => return Ok(Err(failure)),
                 Next::Block(failure) => return Err(Halt::Block(failure)),
                 Next::NeedPage => self.read_page().await?,
@@ -176,7 +176,7 @@ impl Session {
                     if let Some(entry) = self.write_result(proposal, &mut turn).await?
                         && let Some(delivery) = self.with(|machine| machine.deliver(entry))
                     {
-                        return Ok(Ok(Progress::Finished(delivery)));
+                        return Ok(Ok(Cue::Finished(delivery)));
                     }
                 }
                 Next::Pause(changes) => self.pause(*changes, &mut turn).await?,

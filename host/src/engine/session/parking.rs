@@ -5,7 +5,7 @@ use crate::engine::driver;
 use crate::engine::mailbox::Parcel;
 use crate::engine::outbox::Premise;
 use crate::journal::control;
-use crate::journal::machine::Machine;
+
 use crate::model::rows::{Changes, Due, EventRow, Status};
 use crate::model::time::Timestamp;
 
@@ -62,8 +62,6 @@ impl Session {
             } else if let Some(changes) = self.with(|machine| machine.pause()) {
                 self.pause(changes, &mut turn).await?;
             } else {
-                // A parked run must write nothing.
-                self.with(Machine::write_held_reports);
                 self.park(Some(time), &mut turn).await?;
             }
         }

@@ -13,9 +13,10 @@ use prometheus_client::registry::Registry;
 
 use crate::engine::Host;
 use crate::engine::relay::{RelayHealth, RelayState};
+use crate::engine::types::Paging;
 use crate::model::rows::Status;
 
-/// Handlers past this many share the label `other`.
+/// Handlers past this many share a series with empty labels, which no name can be.
 const HANDLERS: usize = 100;
 
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
@@ -27,7 +28,7 @@ pub struct Metrics {
     blocked: Labelled<Counter>,
     attempts: Labelled<Counter>,
     events: Labelled<Counter>,
-    by_handler: Mutex<HashMap<String, Arc<Counters>>>,
+    by_handler: Mutex<HashMap<(String, String), Arc<Counters>>>,
 }
 
 /// One handler's.
@@ -61,15 +62,16 @@ impl Metrics {
         }
     }
 
-    pub fn of(&self, handler: &str) -> Arc<Counters> {
-        let mut known = self.by_handler.lock();
-        let handler = if known.len() < HANDLERS || known.contains_key(handler) { handler } else { "other" };
-        if let Some(counters) = known.get(handler) {
+    pub fn of(&self, namespace: &str, handler: &str) -> Arc<Counters> {
+        let (mut known, key) = (self.by_handler.lock(), (namespace.to_owned(), handler.to_owned()));
+        let key = if known.len() < HANDLERS || known.contains_key(&key) { key } else { Default::default() };
+        if let Some(counters) = known.get(&key) {
             return counters.clone();
         }
         let counter = |family: &Labelled<Counter>, status: Option<Status>| {
             let status = status.map(|status| ("status", status.as_str().into()));
-            family.get_or_create_owned(&[("handler", handler.into())].into_iter().chain(status).collect())
+            let names = [("namespace", key.0.clone()), ("handler", key.1.clone())];
+            family.get_or_create_owned(&names.into_iter().chain(status).collect())
         };
         let counters = Counters {
             started: counter(&self.started, None),
@@ -78,7 +80,7 @@ impl Metrics {
             attempts: [Status::Completed, Status::Failed].map(|status| counter(&self.attempts, Some(status))),
             ended: ENDS.map(|status| counter(&self.ended, Some(status))),
         };
-        known.entry(handler.into()).or_insert(counters.into()).clone()
+        known.entry(key).or_insert(counters.into()).clone()
     }
 }
 
@@ -103,13 +105,13 @@ impl Host {
         let instances = vec![("executing".into(), executing as u64), ("parked".into(), parked as u64)];
         gauges("instances", "Runs in memory", "state", instances);
         // A failing store is just when the other metrics are wanted.
-        let relays = self.relays().await.unwrap_or_default();
+        let relays = self.relays(Paging::default()).await.map(|relays| relays.items).unwrap_or_default();
         let each =
             |value: fn(&RelayHealth) -> u64| relays.iter().map(|relay| (relay.name.clone(), value(relay))).collect();
         gauges("relay_backlog", "Runs that a relay is behind with", "relay", each(|relay| relay.backlog));
         gauges("relay_set_aside", "Entries that were refused for good", "relay", each(|relay| relay.set_aside));
         gauges(
-            "relay_open",
+            "relay_breaker_open",
             "1 while a relay's breaker is open",
             "relay",
             each(|relay| (relay.state == RelayState::Open).into()),

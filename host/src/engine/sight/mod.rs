@@ -121,7 +121,7 @@ pub struct Witness {
 
 impl Engine {
     pub(super) fn witness(&self, header: RunHeader, caller: Option<SpanId>) -> Arc<Witness> {
-        let (sight, counters) = (self.sight.clone(), self.sight.metrics.of(&header.handler));
+        let (sight, counters) = (self.sight.clone(), self.sight.metrics.of(&header.namespace, &header.handler));
         let span = (caller.is_some() || sight.tracer.is_some()).then(|| SpanId::of_run(&header, caller));
         Arc::new(Witness { header, span, caller, sight, counters, open_since: Mutex::default() })
     }

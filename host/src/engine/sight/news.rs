@@ -38,7 +38,7 @@ impl News {
             (is_known && !changes.segments.is_empty()).then_some(Self::Wrote(run, end)),
             (is_known && is_outside).then_some(Self::Amended(run)),
             (is_known && is_outside && status.is_some_and(|status| status.has_ended())).then_some(Self::Ended(run)),
-            (is_known && status.is_some_and(|status| status.is_settled())).then_some(Self::Settled(run)),
+            (is_known && status.is_some_and(|status| status.is_ended_or_blocked())).then_some(Self::Settled(run)),
             if let (true, Some(Due::At(time))) = (is_outside, due) { Some(Self::Due(time)) } else { None },
         ];
         news.into_iter().flatten()

@@ -11,8 +11,9 @@ use prost::Message;
 use url::Url;
 
 use crate::engine::Engine;
-use crate::engine::relay::{Complaints, http_url};
+use crate::engine::complaints::Complaints;
 use crate::model::failure::Failure;
+use crate::model::origin::http_url;
 use crate::model::rows::RunHeader;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;

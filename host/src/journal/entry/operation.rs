@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::Operation;
-use crate::model::facts::{Stage, Usage};
+use crate::model::facts::{Progress, Usage};
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::rows::{RunKey, Status};
@@ -156,7 +156,7 @@ pub struct StatusReported {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProgressReported {
     #[serde(flatten)]
-    pub progress: Stage,
+    pub progress: Progress,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<u64>,
 }

@@ -11,8 +11,8 @@ impl Machine {
     ///
     /// Only dropping the instance stops a body, so all of them must be interrupted. Handler code
     /// could not go on sooner anyway.
-    pub fn steerable_wave(&self) -> Option<(u64, usize)> {
-        let is_steerable = self.in_wave() && self.wave.keys().all(|operation| self.steerable.contains(operation));
+    pub fn interruptible_wave(&self) -> Option<(u64, usize)> {
+        let is_steerable = self.in_wave() && self.wave.keys().all(|operation| self.interruptible.contains(operation));
         is_steerable.then_some((self.waves, self.wave.len()))
     }
 
@@ -31,7 +31,7 @@ impl Machine {
 
     /// Fails the interrupted steps that are about to start, or are in their back-off.
     pub(super) fn interrupt_idle_steps(&mut self) -> Option<Next> {
-        let hit = match self.interrupted(self.steerable.iter().copied().collect()) {
+        let hit = match self.interrupted(self.interruptible.iter().copied().collect()) {
             Ok(hit) => hit,
             Err(read) => return Some(Next::NeedMail(read)),
         };

@@ -8,7 +8,7 @@ use crate::model::work::Stream;
 /// What handler code may write between two results, and what one wave may write.
 const STRETCH_LINES: u64 = 1000;
 const STRETCH_BYTES: usize = MIB;
-const RUN_BYTES: usize = 64 * MIB;
+const RUN_LOG_BYTES: usize = 64 * MIB;
 /// Roughly what an entry takes beside its message.
 const LINE_OVERHEAD: usize = 80;
 
@@ -50,7 +50,7 @@ impl Logs {
     }
 
     pub fn is_full(&self) -> bool {
-        self.run_bytes > RUN_BYTES
+        self.run_bytes > RUN_LOG_BYTES
     }
 }
 
@@ -94,7 +94,7 @@ impl Machine {
         if dropped > 0 {
             let message = format!(
                 "{dropped} log lines were dropped: the limits are {STRETCH_LINES} lines or {STRETCH_BYTES} bytes between \
-                 two results, and {RUN_BYTES} bytes for a run"
+                 two results, and {RUN_LOG_BYTES} bytes for a run"
             );
             self.write_line(Log { stream: Stream::Host, message, operation: None, position });
         }

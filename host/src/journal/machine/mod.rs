@@ -21,7 +21,6 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashlink::LinkedHashMap;
-use serde::de::DeserializeOwned;
 
 use self::child::{Await, Awaits};
 use self::control::Orders;
@@ -37,19 +36,20 @@ use self::step::{Step, Wave};
 use super::beginning::Beginning;
 use super::entry::{Addressed, Entry, EventSent, MessagePublished, OperationAbandoned, Stamped};
 use super::probation;
-use crate::model::error::{Code, Error};
+
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS, RUN_BYTES, RUN_OPERATIONS};
+use crate::model::options::parse_options;
 use crate::model::rows::Changes;
 use crate::model::time::Timestamp;
-use crate::model::work::{Delivery, Outcome, Progress, Request};
+use crate::model::work::{Cue, Delivery, Outcome, Request};
 use crate::model::{Operation, Seq};
 
 /// The answer to the guest's `next`, or what the machine needs before it can answer.
 #[derive(Debug, PartialEq)]
 pub enum Next {
-    Progress(Progress),
+    Cue(Cue),
     /// The call was a mistake. The guest gets this failure, and nothing is written.
     Refuse(Failure),
     /// Call [`Machine::supply_page`] with the journal's next entries.
@@ -132,7 +132,7 @@ pub struct Machine {
     reports: Reports,
     orders: Orders,
     /// The pending steps that an event would cut short.
-    steerable: BTreeSet<Operation>,
+    interruptible: BTreeSet<Operation>,
     /// The answer to each `patched` so far, and the markers that are in the journal.
     patches: BTreeMap<String, bool>,
 
@@ -170,7 +170,7 @@ impl Machine {
             logs: Logs::default(),
             reports: Reports::default(),
             orders: Orders::default(),
-            steerable: BTreeSet::new(),
+            interruptible: BTreeSet::new(),
             patches: BTreeMap::new(),
             held_bytes: 0,
             weight: 0,
@@ -305,7 +305,7 @@ impl Machine {
             match &self.pending[&operation].kind {
                 Kind::Step(step) => {
                     self.due_steps.insert((step.due, operation));
-                    self.steerable.extend(step.interrupt_on().map(|_| operation));
+                    self.interruptible.extend(step.interrupt_on().map(|_| operation));
                 }
                 Kind::Publish(payload) => {
                     let (topic, payload) = (self.pending[&operation].name.clone(), payload.clone());
@@ -323,7 +323,7 @@ impl Machine {
         let pending = self.pending.remove(&operation)?;
         self.held_bytes -= pending.kind.held_bytes();
         self.exhausted.remove(&operation);
-        self.steerable.remove(&operation);
+        self.interruptible.remove(&operation);
         self.errands.remove(&operation);
         match &pending.kind {
             Kind::Step(step) => drop(self.due_steps.remove(&(step.due, operation))),
@@ -459,14 +459,4 @@ impl Kind {
             _ => 0,
         }
     }
-}
-
-fn parse_options<T: DeserializeOwned + Default>(options: Option<String>) -> Result<T, Error> {
-    let Some(text) = options else { return Ok(T::default()) };
-    let invalid = |cause: &dyn std::fmt::Display| Error::new(Code::InvalidOption, format!("invalid options: {cause}"));
-    // serde would also fill a struct from an array.
-    if !text.trim_start().starts_with('{') {
-        return Err(invalid(&"they must be a JSON object"));
-    }
-    serde_json::from_str(&text).map_err(|error| invalid(&error))
 }

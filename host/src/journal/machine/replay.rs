@@ -9,7 +9,7 @@ use super::{Errand, Kind, Machine, Next, Pending};
 use crate::journal::entry::{Entry, Stored};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::work::Progress;
+use crate::model::work::Cue;
 use crate::model::{Operation, Seq};
 
 /// The page of the journal that is being replayed.
@@ -127,7 +127,7 @@ impl Machine {
             }
             let stamped = self.tape.as_mut()?.entries.pop_front()?.stamped;
             if let Some(delivery) = self.deliver(stamped) {
-                return Some(Next::Progress(Progress::Finished(delivery)));
+                return Some(Next::Cue(Cue::Finished(delivery)));
             }
         }
     }

@@ -11,7 +11,7 @@ use super::{Machine, parse_options};
 use crate::journal::entry::{Entry, ProgressReported, StatusReported, UsageReported};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
-use crate::model::facts::{self, Stage, Usage, check_amount};
+use crate::model::facts::{self, Progress, Usage, check_amount};
 use crate::model::json::Json;
 use crate::model::limits::{CHUNK_BYTES, METRICS, check_name, cut};
 use crate::model::time::Timestamp;
@@ -166,7 +166,7 @@ impl Machine {
     pub(super) fn apply_report(&mut self, entry: &Entry) {
         let turn = match entry {
             Entry::StatusReported(StatusReported { message: text, turn })
-            | Entry::ProgressReported(ProgressReported { progress: Stage { stage: text, .. }, turn }) => {
+            | Entry::ProgressReported(ProgressReported { progress: Progress { stage: text, .. }, turn }) => {
                 self.logs.charge(text);
                 *turn
             }
@@ -179,7 +179,7 @@ impl Machine {
     }
 }
 
-fn check_progress(Stage { stage, current, total }: &Stage) -> Result<(), Error> {
+fn check_progress(Progress { stage, current, total }: &Progress) -> Result<(), Error> {
     check_name("the stage", stage)?;
     match current.zip(*total) {
         Some((current, total)) if current > total => {

@@ -6,7 +6,7 @@ use crate::journal::entry::{ChildEnded, Entry, Settled, SleepStarted, Stamped};
 use crate::model::json::Json;
 use crate::model::rows::EventRow;
 use crate::model::time::Timestamp;
-use crate::model::work::{Delivery, Event, Outcome, Progress};
+use crate::model::work::{Cue, Delivery, Event, Outcome};
 use crate::model::{Operation, Seq};
 
 #[derive(Debug)]
@@ -124,7 +124,7 @@ impl Machine {
 
     pub(super) fn deliver_step(&mut self) -> Option<Next> {
         let (_, delivery) = self.ended.pop_front()?;
-        Some(Next::Progress(Progress::Finished(self.hand_over(delivery))))
+        Some(Next::Cue(Cue::Finished(self.hand_over(delivery))))
     }
 
     fn hand_over(&mut self, delivery: Delivery) -> Delivery {

@@ -87,7 +87,7 @@ impl Rig {
                     let payloads = proposal.events.iter().map(payload).collect();
                     let entry = proposal.into_entry(payloads);
                     self.record(Some(entry.clone()));
-                    return Next::Progress(Progress::Finished(self.machine.deliver(entry).unwrap()));
+                    return Next::Cue(Cue::Finished(self.machine.deliver(entry).unwrap()));
                 }
                 other => return other,
             }
@@ -114,13 +114,13 @@ impl Rig {
     }
 
     fn wave(&mut self) -> Vec<(Operation, u32)> {
-        let Next::Progress(Progress::Execute(attempts)) = self.next() else { panic!("no wave") };
+        let Next::Cue(Cue::Execute(attempts)) = self.next() else { panic!("no wave") };
         attempts.iter().map(|attempt| (attempt.operation, attempt.number)).collect()
     }
 
     fn result(&mut self) -> Delivery {
         match self.next() {
-            Next::Progress(Progress::Finished(delivery)) => delivery,
+            Next::Cue(Cue::Finished(delivery)) => delivery,
             other => panic!("no result: {other:?}"),
         }
     }
@@ -337,7 +337,7 @@ impl Guest {
         self.act(rig);
         while self.results.len() < 25 {
             match rig.next() {
-                Next::Progress(Progress::Finished(result)) => {
+                Next::Cue(Cue::Finished(result)) => {
                     self.open.retain(|&open| open != result.operation);
                     self.random =
                         SmallRng::seed_from_u64(self.random.random::<u64>() ^ result.operation ^ result.at.millis());
@@ -345,7 +345,7 @@ impl Guest {
                     lengths.push(rig.journal.len());
                     self.act(rig);
                 }
-                Next::Progress(Progress::Execute(mut attempts)) => {
+                Next::Cue(Cue::Execute(mut attempts)) => {
                     while !attempts.is_empty() {
                         let draw = pass_time(rig);
                         let outcome =

@@ -14,8 +14,7 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+
 use rustls::{ClientConfig, RootCertStore};
 use url::{Host, Url};
 
@@ -45,14 +44,11 @@ impl Client {
     pub fn new(ca_file: Option<&Path>) -> anyhow::Result<Self> {
         let mut extra_roots = RootCertStore::empty();
         if let Some(path) = ca_file {
-            let mut add_all = || -> anyhow::Result<()> {
-                CertificateDer::pem_file_iter(path)?.try_for_each(|root| anyhow::Ok(extra_roots.add(root?)?))?;
-                anyhow::ensure!(!extra_roots.is_empty(), "it has no certificate");
-                Ok(())
-            };
-            add_all().with_context(|| {
-                format!("`ca_file` must be a PEM file of certificates, and {} is not", path.display())
-            })?;
+            for root in crate::pem::certificates("ca_file", path)? {
+                extra_roots.add(root).with_context(|| {
+                    format!("`ca_file` has a certificate that is no authority; mend {}", path.display())
+                })?;
+            }
         }
         Ok(Self { extra_roots, pools: OnceLock::new() })
     }

@@ -96,6 +96,9 @@ impl<'a> Filler<'a> {
         let is_first_use = !self.secrets.contains_key(name);
         if is_first_use && self.secrets.len() < NAMES_PER_REQUEST {
             self.secrets.insert(name.into(), self.session.secret(name).await?);
+        } else if is_first_use && place == Place::Header {
+            let message = format!("a request may name at most {NAMES_PER_REQUEST} secrets; name fewer");
+            return Err(Failure::permanent(code::SECRET_DENIED, message));
         }
         let origin = self.origin;
         let Some(OpenSecret { secret, value }) = self.secrets.get(name).and_then(Option::as_ref) else {

@@ -52,8 +52,7 @@ impl Database {
             "its parameters must follow a `?`; mend the URL"
         );
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
-        let (own, others): (Vec<_>, Vec<_>) =
-            pairs.partition(|pair| TLS_PARAMETERS.iter().any(|name| pair.split('=').next() == Some(name)));
+        let (own, others): (Vec<_>, Vec<_>) = pairs.partition(is_for_tls);
         let own: BTreeMap<_, _> = own.into_iter().filter_map(|pair| pair.split_once('=')).collect();
         let [mode, root, certificate, key] = TLS_PARAMETERS.map(|name| {
             let given = own.get(name).map(|value| percent_decode_str(value).decode_utf8_lossy().into_owned());
@@ -84,23 +83,30 @@ impl Database {
         let configs = tries.iter().map(|&mode| config.clone().ssl_mode(mode).clone()).collect();
         Ok(Address { configs, tls: MakeRustlsConnect::new(tls) })
     }
-}
 
-impl fmt::Display for Database {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+    /// With its parameters for TLS, so that a command which is given it connects in the same way.
+    pub(crate) fn without_password(&self) -> Option<String> {
         // A mistyped URL may have its password anywhere, so only a sound one is shown at all.
-        match url::Url::parse(&self.0).ok().filter(|url| {
+        let mut url = url::Url::parse(&self.0).ok().filter(|url| {
             url.has_host()
                 && !url.path().contains('=')
                 && !url.host_str().is_some_and(|host| host.contains('='))
                 && self.0.matches('@').count() == usize::from(!url.username().is_empty())
-        }) {
-            Some(mut url) => {
-                let _ = url.set_password(None);
-                formatter.write_str(&url[..url::Position::AfterPath])
-            }
-            None => formatter.write_str("the database"),
-        }
+        })?;
+        let _ = url.set_password(None);
+        let query = url.query().unwrap_or_default().split('&').filter(is_for_tls).collect::<Vec<_>>().join("&");
+        Some(format!("{}?{query}", &url[..url::Position::AfterPath]).trim_end_matches('?').into())
+    }
+}
+
+fn is_for_tls(pair: &&str) -> bool {
+    TLS_PARAMETERS.iter().any(|name| pair.split('=').next() == Some(name))
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let url = self.without_password();
+        formatter.write_str(url.as_deref().and_then(|url| url.split('?').next()).unwrap_or("the database"))
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Connection, Connector, own};
+use super::in_time;
 use super::{Pool, notices};
 use crate::model::limits::MIB;
 use crate::model::rows::HostNumber;
@@ -130,7 +131,10 @@ impl Line {
                 let line = self.clone();
                 freeing = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                     tracing::warn!("the lease of host {host} has lapsed, so its runs go on elsewhere");
-                    line.free(host).await.unwrap_or_else(|error| tracing::warn!("they wait: {error}"));
+                    in_time(line.free(host))
+                        .await
+                        .flatten()
+                        .unwrap_or_else(|error| tracing::warn!("they wait: {error}"));
                 })));
             }
         }
@@ -220,11 +224,11 @@ impl Line {
             if earlier.is_some_and(|earlier| earlier.elapsed() > self.lease / 2) {
                 state.returned = Some(sent);
             }
-            let is_settled =
+            let is_ended_or_blocked =
                 offers.is_some() && state.returned.is_none_or(|returned| returned.elapsed() > self.lease / 2);
             Ok(hosts
                 .into_iter()
-                .find(|&(host, has_lapsed, _)| is_settled && has_lapsed && host != self.host)
+                .find(|&(host, has_lapsed, _)| is_ended_or_blocked && has_lapsed && host != self.host)
                 .map(|(host, ..)| host))
         })
         .await
@@ -275,7 +279,7 @@ impl Line {
     /// Has every host look at once at who is there, and at the duties.
     async fn announce(&self) -> Result<()> {
         self.beat().await?;
-        Ok(self.pool.get().await?.query(own!(NOTIFY, &notices::split(NOBODY, "")[0])).await.map(drop)?)
+        Ok(in_time(self.pool.get().await?.query(own!(NOTIFY, &notices::split(NOBODY, "")[0]))).await?.map(drop)?)
     }
 
     /// With a beat to spare, for clocks that run at slightly different rates.
@@ -341,7 +345,8 @@ impl Peers for Line {
     }
 
     async fn description(&self, duty: &str) -> Result<Option<String>> {
-        let rows = self.pool.get().await?.query(own!("SELECT description FROM duties WHERE name = $1", duty)).await?;
+        let rows = in_time(self.pool.get().await?.query(own!("SELECT description FROM duties WHERE name = $1", duty)))
+            .await??;
         Ok(rows.first().map(|row| row.get(0)))
     }
 

@@ -23,7 +23,7 @@ use self::connection::{Connector, own};
 use self::line::Line;
 pub use self::open::DatabaseError;
 pub(super) use self::open::prepare;
-use super::sql::{Driver, Reader, Reading, Statement};
+use super::sql::{Backend, Reader, Reading, Statement};
 use super::{Group, Peers, Result, StoreError, Verdict};
 
 const READERS: usize = 8;
@@ -89,7 +89,7 @@ impl Postgres {
     }
 }
 
-impl Driver for Postgres {
+impl Backend for Postgres {
     async fn select<T: Send + 'static>(
         &self,
         mut query: Statement<'_>,

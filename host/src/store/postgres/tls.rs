@@ -1,9 +1,11 @@
 //! How far a server's certificate is checked, for each `sslmode`.
 
+use crate::pem::certificates;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -38,7 +40,7 @@ pub fn config(trust: Trust, root: Option<String>, identity: Option<(String, Stri
     let Some((certificate, key)) = identity else { return Ok(builder.with_no_client_auth()) };
     let key =
         PrivateKeyDer::from_pem_file(&key).with_context(|| format!("`sslkey` must be a PEM key, and {key} is not"))?;
-    Ok(builder.with_client_auth_cert(certificates("sslcert", certificate.into())?, key)?)
+    Ok(builder.with_client_auth_cert(certificates("sslcert", certificate)?, key)?)
 }
 
 fn roots(trust: Trust, root: Option<String>) -> anyhow::Result<Option<RootCertStore>> {
@@ -53,13 +55,6 @@ fn roots(trust: Trust, root: Option<String>) -> anyhow::Result<Option<RootCertSt
         roots.add_parsable_certificates(certificates("sslrootcert", file)?);
     }
     Ok(Some(roots))
-}
-
-fn certificates(parameter: &str, file: PathBuf) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let wrong = || format!("`{parameter}` must be a PEM file of certificates, and {} is not", file.display());
-    let found: Vec<_> = CertificateDer::pem_file_iter(&file).and_then(Iterator::collect).with_context(wrong)?;
-    ensure!(!found.is_empty(), wrong());
-    Ok(found)
 }
 
 type Verified<T> = Result<T, Error>;

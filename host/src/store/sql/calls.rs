@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::value::{FromValue, OWNED, Row, Value};
-use super::{Driver, Reader, Reading, Statement, columns, sql, text};
+use super::{Backend, Reader, Reading, Statement, columns, sql, text};
 use crate::model::Seq;
 use crate::model::relay::{Arrears, RelayRow};
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
@@ -23,11 +23,11 @@ const LAST_KEY: RunKey = i64::MAX as u64;
 /// A server cannot stop at a budget of bytes, and looks at this many.
 const PAGE_SEGMENTS: usize = 512;
 
-async fn one<T: Send + 'static>(driver: &impl Driver, query: Statement<'_>, read: Reader<T>) -> Result<Option<T>> {
+async fn one<T: Send + 'static>(driver: &impl Backend, query: Statement<'_>, read: Reader<T>) -> Result<Option<T>> {
     Ok(driver.select(query, SHORT, read).await?.pop())
 }
 
-async fn change(driver: &impl Driver, statement: Statement<'_>) -> Result<bool> {
+async fn change(driver: &impl Backend, statement: Statement<'_>) -> Result<bool> {
     driver.change(vec![statement.into_owned()]).await
 }
 
@@ -44,9 +44,9 @@ fn triple<A: FromValue, B: FromValue, C: FromValue>(row: &dyn Row) -> Result<(A,
 }
 
 #[async_trait]
-impl<D: Driver> Store for D {
+impl<D: Backend> Store for D {
     async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
-        Driver::commit(self, groups).await
+        Backend::commit(self, groups).await
     }
 
     async fn run(&self, run: RunKey) -> Result<Option<RunRow>> {
@@ -292,18 +292,18 @@ impl<D: Driver> Store for D {
     }
 
     async fn reclaim(&self) -> Result<bool> {
-        Driver::reclaim(self).await
+        Backend::reclaim(self).await
     }
 
     async fn faults(&self) -> Result<Vec<String>> {
-        Driver::faults(self).await
+        Backend::faults(self).await
     }
 
     async fn backup(&self) -> Result<Option<File>> {
-        Driver::backup(self).await
+        Backend::backup(self).await
     }
 
     fn peers(&self) -> Option<Arc<dyn Peers>> {
-        Driver::peers(self)
+        Backend::peers(self)
     }
 }

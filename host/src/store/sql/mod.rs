@@ -1,4 +1,4 @@
-//! What the two databases share: the statements, and what each call of a [`Store`] makes of them. A [`Driver`] only
+//! What the two databases share: the statements, and what each call of a [`Store`] makes of them. A [`Backend`] only
 //! runs statements. `sqlite/schema-1.sql` has the model.
 
 mod calls;
@@ -47,7 +47,7 @@ pub struct Reading {
 
 pub type Reader<T> = fn(&dyn Row) -> Result<T>;
 
-pub trait Driver: Send + Sync + 'static {
+pub trait Backend: Send + Sync + 'static {
     fn select<T: Send + 'static>(
         &self,
         query: Statement,

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 pub use self::open::{DATABASE_FILE, FolderError, lock, make_folder, untouched, was_ever_used};
 pub use self::restore::{check_backup, restore};
-use super::sql::{Driver, Reader, Reading, Statement};
+use super::sql::{Backend, Reader, Reading, Statement};
 use super::{Group, Peers, Result, StoreError, Verdict};
 
 const RECLAIMED_PAGES: u32 = 256;
@@ -125,7 +125,7 @@ impl Sqlite {
     }
 }
 
-impl Driver for Sqlite {
+impl Backend for Sqlite {
     /// A short read by index runs in place: it takes less time than a hand-off to another thread.
     async fn select<T: Send + 'static>(&self, query: Statement<'_>, how: Reading, read: Reader<T>) -> Result<Vec<T>> {
         if how.is_long {

@@ -30,12 +30,15 @@ pub enum FolderError {
     #[error(
         "cannot write to the data folder {folder}: {cause}; make it a writable folder with room, or choose another with --data"
     )]
+    #[non_exhaustive]
     Unwritable { folder: PathBuf, cause: String },
     #[error(
         "the data folder {folder} has format {found}, from a newer release; this one reads up to {known}, so upgrade stepwell"
     )]
+    #[non_exhaustive]
     Newer { folder: PathBuf, found: usize, known: usize },
     #[error("the database in {folder} cannot be used: {cause}; restore a backup, or choose another folder with --data")]
+    #[non_exhaustive]
     Damaged { folder: PathBuf, cause: String },
 }
 

@@ -6,7 +6,7 @@ import os
 import random
 import time
 
-from stepwell import Failure, attempt, handler, http, race
+from stepwell import Failure, attempt, handler, http
 
 results = []
 
@@ -26,7 +26,7 @@ async def run(ctx, op):
         case "all":
             return await asyncio.gather(*(run(ctx, inner) for inner in op["ops"]))
         case "race":
-            index, result = await race(*(run(ctx, inner) for inner in op["ops"]))
+            index, result = await ctx.race(*(run(ctx, inner) for inner in op["ops"]))
             return {"index": index, "result": result}
         case "map":
             return await ctx.map(op["ops"], op["limit"], lambda inner: run(ctx, inner))
@@ -76,11 +76,11 @@ async def single(ctx, op):
             start = ctx.child if op["op"] == "child" else ctx.start_child
             return await start(op["handler"], op.get("input"), name=name, **options)
         case "await-child":
-            return await ctx.await_child(op["run"])
+            return await ctx.await_child(op["run"], name=name)
         case "cancel-child":
-            return await ctx.cancel_child(op["run"])
+            return await ctx.cancel_child(op["run"], name=name)
         case "send":
-            return await ctx.send_event(op["run"], op["type"], op.get("payload"))
+            return await ctx.send_event(op["run"], op["type"], op.get("payload"), name=name)
         case "hook":
             return await ctx.create_hook(op["type"], name=name, key_header=op.get("key_header"))
         case "continue":

@@ -18,7 +18,7 @@ async function run(ctx, op) {
     case "all":
       return Promise.all(op.ops.map((op) => run(ctx, op)));
     case "race":
-      return ctx.race(op.ops.map((op, index) => async (ctx) => ({ index, result: await run(ctx, op) })));
+      return ctx.race(op.ops.map((op) => (ctx) => run(ctx, op)));
     case "map":
       return ctx.map(op.ops, op.limit, (op) => run(ctx, op));
     case "patched": {
@@ -75,11 +75,11 @@ async function single(ctx, op) {
       return ctx[op.op === "child" ? "child" : "startChild"](op.handler, op.input, options);
     }
     case "await-child":
-      return ctx.awaitChild(op.run);
+      return ctx.awaitChild(op.run, { name });
     case "cancel-child":
-      return ctx.cancelChild(op.run);
+      return ctx.cancelChild(op.run, { name });
     case "send":
-      return ctx.sendEvent(op.run, op.type, op.payload);
+      return ctx.sendEvent(op.run, op.type, op.payload, { name });
     case "hook":
       return ctx.createHook(op.type, { name, keyHeader: op.key_header });
     case "continue":

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use stepwell_sdk::{Attempt, Child, Context, Error, OnExhausted, Result, handler, http, join_all, map, race_all};
+use stepwell_sdk::{Attempt, Child, Context, Failure, OnExhausted, Result, handler, http, join_all, map, race_all};
 
 type Json = Box<RawValue>;
 
@@ -105,7 +105,10 @@ impl Probe {
         let nested = |op| Box::pin(self.run(op));
         Ok(match &*op.op {
             "fail" => {
-                return Err(Error::permanent("failed", op.message.as_deref().unwrap_or("the probe was told to fail")));
+                return Err(Failure::permanent(
+                    "failed",
+                    op.message.as_deref().unwrap_or("the probe was told to fail"),
+                ));
             }
             "all" => encode(join_all(op.ops.list.iter().map(nested)).await.into_iter().collect::<Result<Vec<_>>>()?),
             "map" => encode(map(&op.ops.list, op.limit.unwrap_or(1) as usize, nested).await?),
@@ -168,11 +171,11 @@ impl Probe {
             }
             "progress" => encode(ctx.report_progress(name, op.current, op.total)?),
             "usage" => encode(op.usage.iter().try_for_each(|(metric, &amount)| ctx.report_usage(metric, amount))?),
-            "child" => self.child::<Json>(name, op).await?,
-            "start-child" => encode(self.child(name, op).start().await?),
-            "await-child" => ctx.await_child(&op.run).await?,
-            "cancel-child" => encode(ctx.cancel_child(&op.run).await?),
-            "send" => encode(ctx.send_event(&op.run, &op.event_type, &op.payload).await?),
+            "child" => with_options::<Json>(ctx.child(&op.handler, &op.input), name, op).await?,
+            "start-child" => encode(with_options(ctx.start_child(&op.handler, &op.input), name, op).await?),
+            "await-child" => ctx.await_child(&op.run).name(name).await?,
+            "cancel-child" => encode(ctx.cancel_child(&op.run).name(name).await?),
+            "send" => encode(ctx.send_event(&op.run, &op.event_type, &op.payload).name(name).await?),
             "hook" => {
                 let hook = ctx.create_hook(&op.event_type).name(name);
                 encode(op.key_header.iter().fold(hook, |hook, header| hook.key_header(header)).await?)
@@ -182,7 +185,7 @@ impl Probe {
             "parent" => encode(ctx.info().parent),
             "entropy" => {
                 let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
-                let random = getrandom::u64().map_err(|error| Error::permanent("random", error))?;
+                let random = getrandom::u64().map_err(|error| Failure::permanent("random", error))?;
                 encode(json!({ "now": now, "random": (random >> 11) as f64 / (1u64 << 53) as f64 }))
             }
             "print" => {
@@ -196,17 +199,8 @@ impl Probe {
                 black_box(vec![1u8; 1 << 20].leak());
             },
             "trap" => panic!("the probe was told to trap"),
-            unknown => return Err(Error::permanent("unknown-op", format!("there is no operation {unknown:?}"))),
+            unknown => return Err(Failure::permanent("unknown-op", format!("there is no operation {unknown:?}"))),
         })
-    }
-
-    fn child<T>(&self, name: &str, op: &Op) -> Child<T> {
-        let mut child = self.ctx.child(&op.handler, &op.input).name(name);
-        child = op.id.iter().fold(child, Child::id);
-        child = op.budget.iter().fold(child, |child, (metric, &most)| child.budget(metric, most));
-        child = op.concurrency_key.iter().fold(child, Child::concurrency_key);
-        child = op.concurrency_limit.into_iter().fold(child, Child::concurrency_limit);
-        if op.detached { child.detached() } else { child }
     }
 
     async fn step(&self, name: &str, op: &Op) -> Result<Json> {
@@ -250,8 +244,8 @@ impl Probe {
             let request =
                 op.headers.iter().fold(http::post(url), |request, (name, value)| request.header(name, &**value));
             let reply = request.header("idempotency-key", &*attempt.key).json(&value).send().await;
-            let retryable = |error: Error| match error.code().strip_prefix("http-").map(str::parse::<u16>) {
-                Some(Ok(_)) if !error.is_retryable() => Error::retryable(error.code(), error.message()),
+            let retryable = |error: Failure| match error.code().strip_prefix("http-").map(str::parse::<u16>) {
+                Some(Ok(_)) if !error.is_retryable() => Failure::retryable(error.code(), error.message()),
                 _ => error,
             };
             value = encode(reply.map_err(retryable)?.text().await?);
@@ -260,7 +254,7 @@ impl Probe {
             value = encode(attempt.secret(name)?.len());
         }
         if attempt.number <= op.fail {
-            let fail = if op.permanent { Error::permanent } else { Error::retryable };
+            let fail = if op.permanent { Failure::permanent } else { Failure::retryable };
             return Err(fail("failed", format!("attempt {} was told to fail", attempt.number)));
         }
         if let Some(inner) = &op.inner {
@@ -273,4 +267,13 @@ impl Probe {
 
 fn encode(value: impl Serialize) -> Json {
     serde_json::value::to_raw_value(&value).expect("the probe's results are JSON")
+}
+
+fn with_options<T>(child: Child<T>, name: &str, op: &Op) -> Child<T> {
+    let mut child = child.name(name);
+    child = op.id.iter().fold(child, Child::id);
+    child = op.budget.iter().fold(child, |child, (metric, &most)| child.budget(metric, most));
+    child = op.concurrency_key.iter().fold(child, Child::concurrency_key);
+    child = op.concurrency_limit.into_iter().fold(child, Child::concurrency_limit);
+    if op.detached { child.detached() } else { child }
 }

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
-use stepwell_sdk::{Context, Error, Result, handler, http};
+use stepwell_sdk::{Context, Failure, Result, handler, http};
 
 fn mib(case: &str, start: &str) -> Option<usize> {
     case.strip_prefix(start)?.strip_suffix("-mib")?.parse().ok()
@@ -80,14 +80,15 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
             let error = ctx.wait_for_event::<u32>("go").await.unwrap_err();
             json!([error.code(), error.details()])
         }
-        "long-failure" => return Err(Error::permanent("long", "é".repeat(50_000)).with_details(&"d".repeat(50_000))),
+        "long-failure" => return Err(Failure::permanent("long", "é".repeat(50_000)).with_details(&"d".repeat(50_000))),
         "retry-after" => {
-            let slow_down = async |_| Err(Error::retryable("busy", "later").retry_after(Duration::from_secs(3600)));
+            let slow_down =
+                async |_| Err(Failure::retryable("busy", "later").with_retry_after(Duration::from_secs(3600)));
             ctx.step("call", slow_down).await?
         }
         "keys" => {
             let key = async |attempt: stepwell_sdk::Attempt| match attempt.number {
-                1 => Err(Error::retryable("key", attempt.key)),
+                1 => Err(Failure::retryable("key", attempt.key)),
                 _ => Ok(attempt.key),
             };
             json!([
@@ -115,6 +116,16 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
             go().await?;
             json!(slept)
         }
+        "usage-between-sleeps" => {
+            for amount in [1.0, 2.0, 4.0] {
+                ctx.report_usage("naps", amount)?;
+                std::thread::sleep(Duration::from_secs(3600));
+            }
+            ctx.report_usage("naps", 8.0)?;
+            go().await?.payload
+        }
+        "stray-error" => json!("seven".parse::<u8>()?),
+        "stray-error-in-a-body" => ctx.step("parse", async |_| Ok("seven".parse::<u8>()?)).attempts(1).await?.into(),
         "entropy" => {
             let first = entropy();
             let recorded = ctx.step("record", async |_| Ok(first.clone())).await?;

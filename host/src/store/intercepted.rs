@@ -3,7 +3,7 @@
 use super::*;
 
 #[async_trait]
-pub trait Hook: Send + Sync + 'static {
+pub trait Interceptor: Send + Sync + 'static {
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>>;
 
     /// Comes before and after every other call.
@@ -12,7 +12,7 @@ pub trait Hook: Send + Sync + 'static {
     }
 }
 
-pub struct Hooked<H> {
+pub struct Intercepted<H> {
     pub store: Arc<dyn Store>,
     pub hook: Arc<H>,
 }
@@ -20,7 +20,7 @@ pub struct Hooked<H> {
 macro_rules! pass_on {
     ($($name:ident($($argument:ident: [$($type:tt)*]),*) -> $result:ty;)*) => {
         #[async_trait]
-        impl<H: Hook> Store for Hooked<H> {
+        impl<H: Interceptor> Store for Intercepted<H> {
             async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
                 self.hook.commit(&*self.store, groups).await
             }

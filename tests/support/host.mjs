@@ -1,4 +1,4 @@
-// A real host in a folder of its own, and Chromium.
+// A real host in a folder of its own, for the tests in JavaScript.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
@@ -6,15 +6,9 @@ import { once } from "node:events";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
-import { chromium } from "playwright-core";
 
 const BINARY = resolve("target/release/stepwell");
 const env = { PATH: process.env.PATH, STEPWELL_LOG: "error" };
-
-export function launch() {
-  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-}
 
 export class Host {
   folder = fs.mkdtempSync(`${tmpdir()}/console-`);

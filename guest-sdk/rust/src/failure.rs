@@ -4,16 +4,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::bindings::Failure;
+use crate::bindings::Failure as Wire;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, Failure>;
 
-/// A failure. From a step's body it fails the attempt, and from the handler it fails the run.
+/// From a step's body it fails the attempt, and from the handler it fails the run.
 ///
-/// `?` turns any other error into a retryable one, with the code `error`. A panic in handler code
-/// is different: it blocks the run, which keeps it for fixed code.
+/// `?` turns any other error into a retryable one, with the code `error`. In handler code such an
+/// error blocks the run, as a panic does, which keeps it for fixed code.
 #[derive(Clone, Debug)]
-pub struct Error(Box<Inner>);
+pub struct Failure(Box<Inner>);
 
 #[derive(Clone, Debug)]
 struct Inner {
@@ -21,6 +21,8 @@ struct Inner {
     message: String,
     retryable: bool,
     extra: Extra,
+    /// It was another error, which the handler has not made a failure of on purpose.
+    is_unexpected: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,7 +32,7 @@ struct Extra {
     retry_after_ms: Option<u64>,
 }
 
-impl Error {
+impl Failure {
     /// Another attempt may succeed.
     pub fn retryable(code: impl Into<String>, message: impl fmt::Display) -> Self {
         Self::new(code.into(), message.to_string(), true)
@@ -42,7 +44,7 @@ impl Error {
     }
 
     fn new(code: String, message: String, retryable: bool) -> Self {
-        Self(Box::new(Inner { code, message, retryable, extra: Extra::default() }))
+        Self(Box::new(Inner { code, message, retryable, extra: Extra::default(), is_unexpected: false }))
     }
 
     /// Blocks the run, if the handler returns it.
@@ -51,7 +53,7 @@ impl Error {
     }
 
     /// Waits this long before the next attempt, in place of the step's back-off.
-    pub fn retry_after(mut self, delay: Duration) -> Self {
+    pub fn with_retry_after(mut self, delay: Duration) -> Self {
         self.0.extra.retry_after_ms = Some(crate::context::millis(delay));
         self
     }
@@ -79,27 +81,43 @@ impl Error {
         self.0.extra.details.as_deref()
     }
 
-    pub(crate) fn from_host(Failure { code, message, retryable, extra }: Failure) -> Self {
-        let extra = extra.and_then(|extra| serde_json::from_str(&extra).ok()).unwrap_or_default();
-        Self(Box::new(Inner { code, message, retryable, extra }))
+    /// Where a body failed, if the journal has that.
+    pub fn stack(&self) -> Option<&str> {
+        self.0.extra.stack.as_deref()
     }
 
-    pub(crate) fn for_host(self) -> Failure {
-        let Inner { code, message, retryable, extra } = *self.0;
-        Failure { code, message, retryable, extra: serde_json::to_string(&extra).ok() }
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.extra.retry_after_ms.map(Duration::from_millis)
+    }
+
+    pub(crate) fn into_returned(self) -> Wire {
+        if self.0.is_unexpected { Self::bug(self.message()) } else { self }.for_host()
+    }
+
+    pub(crate) fn from_host(Wire { code, message, retryable, extra }: Wire) -> Self {
+        let extra = extra.and_then(|extra| serde_json::from_str(&extra).ok()).unwrap_or_default();
+        Self(Box::new(Inner { code, message, retryable, extra, is_unexpected: false }))
+    }
+
+    pub(crate) fn for_host(self) -> Wire {
+        let Inner { code, message, retryable, extra, .. } = *self.0;
+        Wire { code, message, retryable, extra: serde_json::to_string(&extra).ok() }
     }
 }
 
-impl fmt::Display for Error {
+impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}: {}", self.code(), self.message())
     }
 }
 
-/// This is why `Error` is not itself a `std::error::Error`: the two would overlap.
-impl<E: std::error::Error> From<E> for Error {
+/// This is why `Failure` is not itself a `std::error::Error`: the two would overlap.
+impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(error.source(), |&cause| cause.source());
-        Self::retryable("error", causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        let mut failure =
+            Self::retryable("error", causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")));
+        failure.0.is_unexpected = true;
+        failure
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
-use sha2::{Digest, Sha256};
-
+use super::programs::digest_of_component;
 use super::reader::{PAGE_BYTES, Read, missing};
-use super::types::{Paging, Verified};
+use super::types::{Fault, Paging, Verified};
 use super::{Engine, Host};
 use crate::journal::rebuild::Rebuild;
 use crate::model::Seq;
@@ -30,15 +29,19 @@ impl Host {
     pub async fn verify(&self, paging: Paging) -> Result<Verified, Error> {
         let (engine, limit, after) = (&self.engine, paging.limit()?, paging.position()?);
         let mut found = Verified::default();
+        let general = |message| Fault { namespace: None, run: None, message };
         if after.is_none() {
-            found.faults = engine.store.faults().await?.iter().map(|fault| format!("the database: {fault}")).collect();
+            found.faults =
+                engine.store.faults().await?.iter().map(|fault| general(format!("the database: {fault}"))).collect();
             if !found.faults.is_empty() {
                 return Ok(found);
             }
             for (namespace, digest) in engine.store.components().await? {
                 let wasm = engine.component(&namespace, &digest).await?;
-                if engine.off_thread(|_| hex::encode(Sha256::digest(wasm))).await? != digest {
-                    found.faults.push(format!("the component {digest} in {namespace:?} does not have that digest"));
+                if digest_of_component(wasm.into()).await != digest {
+                    found
+                        .faults
+                        .push(general(format!("the component {digest} in {namespace:?} does not have that digest")));
                 }
             }
         }
@@ -55,7 +58,9 @@ impl Host {
 impl Engine {
     /// No transaction is held, so what it finds counts only if the run has not changed meanwhile.
     async fn verify_run(&self, mut row: RunRow, found: &mut Verified) -> Result<(), Error> {
-        let name = format!("the run {:?} in {:?}", row.header.id, row.header.namespace);
+        let (namespace, id) = (row.header.namespace.clone(), row.header.id.clone());
+        let name = format!("the run {id:?} in {namespace:?}");
+        let fault = |message| Fault { namespace: Some(namespace), run: Some(id), message };
         found.runs += 1;
         for _ in 0..TRIES {
             let parts = self.wrong_parts(&row).await?;
@@ -63,14 +68,14 @@ impl Engine {
             match parts {
                 _ if now.kept_from != row.kept_from => {}
                 Err(unreadable) => {
-                    found.faults.push(format!("{name}: {unreadable}"));
+                    found.faults.push(fault(format!("{name}: {unreadable}")));
                     return Ok(());
                 }
                 Ok(parts) if parts.is_empty() => return Ok(()),
                 Ok(_) if now.last_seq != row.last_seq => {}
                 Ok(parts) => {
                     let parts = Vec::from_iter(parts).join(", ");
-                    found.faults.push(format!("{name} differs from its journal in its {parts}"));
+                    found.faults.push(fault(format!("{name} differs from its journal in its {parts}")));
                     return Ok(());
                 }
             }

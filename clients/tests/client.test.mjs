@@ -1,0 +1,87 @@
+// The packed client, against a real host. scripts/check-packages runs this.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { createRequire } from "node:module";
+import { buffer } from "node:stream/consumers";
+import { after, test } from "node:test";
+import { Host } from "../../tests/support/host.mjs";
+
+const { Client } = await import(createRequire(`${process.env.INSTALLED}/`).resolve("@stepwell/client"));
+
+const host = await new Host().serve("--token", "sesame");
+after(() => host.close());
+host.deploy("probe", "probe-rust", "--namespace", "café");
+const settings = { url: host.url, token: "sesame", namespace: "café" };
+const client = new Client(settings);
+const GO = { op: "wait", type: "go" };
+
+test("a run is started, answered and awaited, with its id and its numbers as they were", async () => {
+  const [id, payload] = ["a/b?c=%é#", { large: 9007199254740993n, text: "a\u2028b\0" }];
+  assert.deepEqual((await client.start("probe", [GO], { id, labels: { a: "b" } })).labels, { a: "b" });
+  await assert.rejects(client.wait(id, { signal: AbortSignal.timeout(1) }), { name: "TimeoutError" });
+  const send = async () => (await client.send(id, "go", payload, { idempotency_key: "k" })).accepted;
+  assert.deepEqual([await send(), await send()], [true, false]);
+  assert.deepEqual((await client.wait(id)).output, [{ payload }]);
+  await client.send("made", "go", 1, { start: { handler: "probe", input: [GO, { op: "trap" }] } });
+  assert.equal((await client.wait("made")).status, "blocked");
+});
+
+test("a refusal has the API's code, and what cannot be sent is refused here", async () => {
+  await assert.rejects(client.get("nobody"), { name: "StepwellError", code: "run-not-found", status: 404 });
+  await assert.rejects(new Client({ url: host.url }).get("a"), { code: "unauthorized" });
+  await assert.rejects(client.start("probe", [], { lables: {} }), { code: "invalid-request" });
+  await assert.rejects(client.send("a", "go", { price: Number.NaN }), /NaN at "price"/);
+  await assert.rejects(client.get(".."), TypeError);
+});
+
+test("a run is paused, resumed and cancelled", async () => {
+  const { id } = await client.start("probe", [GO]);
+  assert.deepEqual([await client.pause(id, { reason: "why" }), await client.pause(id)], [true, false]);
+  for await (const entry of client.watch(id)) if (entry.kind === "run.paused") break;
+  await client.resume(id, { budget: { tokens: 5 } });
+  assert.equal(await client.cancel(id, { force: true }), true);
+  const { status, budget } = await client.get(id);
+  assert.deepEqual([status, budget], ["cancelled", { tokens: 5 }]);
+});
+
+test("a call whose reply is lost, or is a proxy's 502, is repeated and takes effect once", async (t) => {
+  let calls = 0;
+  const proxy = createServer(async (request, response) => {
+    const { method, headers, url } = request;
+    const reply = await fetch(host.url + url, { method, headers, body: await buffer(request) });
+    const text = await reply.text();
+    if (++calls % 3 === 1) response.destroy();
+    else response.writeHead(calls % 3 === 2 ? 502 : reply.status).end(text);
+  });
+  t.after(() => proxy.close());
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  const lossy = new Client({ ...settings, url: `http://127.0.0.1:${proxy.address().port}` });
+  const { id } = await lossy.start("probe", [GO, { op: "take", type: "more" }], { labels: { lossy: "yes" } });
+  assert.equal((await lossy.send(id, "more", 1)).accepted, true);
+  await client.send(id, "go", 0);
+  assert.deepEqual([calls, (await client.wait(id)).output[1]], [6, [1]]);
+  assert.equal(
+    JSON.parse(host.command("runs", "--label", "lossy=yes", "--namespace", "café", "--json")).items.length,
+    1,
+  );
+});
+
+test("a stream and a wait outlast their host, with each entry once", async () => {
+  const { id } = await client.start("probe", [GO, { op: "step", emit: ["a\u2028b"], work_ms: 50 }]);
+  const [seen, ended] = [[], client.wait(id)];
+  let restarted;
+  for await (const update of client.watch(id)) {
+    seen.push(update.seq ?? update.chunk);
+    if (update.kind === "wait.started") {
+      await host.kill();
+      await assert.rejects(new Client({ ...settings, retry_ms: 0 }).get(id), { code: "unreachable" });
+      restarted = host.serve("--token", "sesame").then(() => client.send(id, "other"));
+    }
+    if (update.type === "other") await client.send(id, "go");
+  }
+  await restarted;
+  assert.deepEqual([seen, (await ended).last_seq], [[1, 2, 3, 4, 5, 6, "a\u2028b", 7, 8], 8]);
+  for await (const update of client.watch(id, { after: 8 })) assert.fail(update.kind);
+});

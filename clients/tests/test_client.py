@@ -1,0 +1,110 @@
+"""The packed client, against a real host. scripts/check-packages runs this."""
+
+import json
+import subprocess
+import tempfile
+import threading
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import httpx
+from stepwell_client import Client, StepwellError
+
+BINARY, PROBE = (Path(path).absolute() for path in ["target/release/stepwell", "target/handlers/probe-rust.wasm"])
+GO = {"op": "wait", "type": "go"}
+ADMITTED = {"token": "sesame", "namespace": "café"}
+
+
+class ClientTest(unittest.TestCase):
+    def setUp(self):
+        self.folder, self.url = self.enterContext(tempfile.TemporaryDirectory()), "http://127.0.0.1:0"
+        self.serve()
+        self.addCleanup(self.kill)
+        self.command("deploy", PROBE, "--name", "probe")
+        self.client = self.enterContext(Client(self.url, **ADMITTED))
+
+    def serve(self):
+        words = [BINARY, "serve", "--json", "--token", "sesame", "--listen", self.url.removeprefix("http://")]
+        self.host = subprocess.Popen(words, cwd=self.folder, env={"STEPWELL_LOG": "error"}, stdout=subprocess.PIPE)
+        self.url = json.loads(self.host.stdout.readline())["url"]
+
+    def kill(self):
+        self.host.kill()
+        self.host.communicate()
+
+    def command(self, *words):
+        return json.loads(
+            subprocess.check_output([BINARY, *words, "--namespace", "café", "--json"], cwd=self.folder, env={})
+        )
+
+    def refusal(self, call, *arguments, **options):
+        with self.assertRaises(StepwellError) as caught:
+            call(*arguments, **options)
+        return caught.exception.code, caught.exception.status
+
+    def test_a_run_is_started_answered_and_awaited_with_its_id_and_numbers_as_they_were(self):
+        client, payload = self.client, {"large": 9007199254740993, "text": "a\u2028b\0"}
+        for id in ["a/b?c=%é#", ".."]:
+            self.assertEqual(client.start("probe", [GO], id=id, labels={"a": "b"})["labels"], {"a": "b"})
+            self.assertRaises(TimeoutError, client.wait, id, timeout_ms=1)
+            receipts = [client.send(id, "go", payload, idempotency_key="k") for _ in range(2)]
+            self.assertEqual([receipt["accepted"] for receipt in receipts], [True, False])
+            self.assertEqual(client.wait(id)["output"], [{"payload": payload}])
+        client.send("made", "go", 1, start={"handler": "probe", "input": [GO, {"op": "trap"}]})
+        self.assertEqual(client.wait("made")["status"], "blocked")
+
+    def test_a_refusal_has_the_apis_code_and_what_cannot_be_sent_is_refused_here(self):
+        self.assertEqual(self.refusal(self.client.get, "nobody"), ("run-not-found", 404))
+        self.assertEqual(self.refusal(self.enterContext(Client(self.url)).get, "a"), ("unauthorized", 401))
+        self.assertEqual(self.refusal(self.client.start, "probe", [], lables={}), ("invalid-request", 400))
+        self.assertRaises(ValueError, self.client.send, "a", "go", float("nan"))
+
+    def test_a_run_is_paused_resumed_and_cancelled(self):
+        client, id = self.client, self.client.start("probe", [GO])["id"]
+        self.assertEqual([client.pause(id, reason="why"), client.pause(id)], [True, False])
+        next(entry for entry in client.watch(id) if entry["kind"] == "run.paused")
+        client.resume(id, budget={"tokens": 5})
+        self.assertTrue(client.cancel(id, force=True))
+        run = client.get(id)
+        self.assertEqual((run["status"], run["budget"]), ("cancelled", {"tokens": 5}))
+
+    def test_a_call_whose_reply_is_lost_or_is_a_proxys_502_is_repeated_and_takes_effect_once(self):
+        calls, url = [], self.url
+
+        class Lossy(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["content-length"]))
+                headers = [(name, value.encode("latin-1")) for name, value in self.headers.items()]
+                calls.append(httpx.post(url + self.path, content=body, headers=headers))
+                if len(calls) % 3 != 1:
+                    self.send_response_only(502 if len(calls) % 3 == 2 else calls[-1].status_code)
+                    self.end_headers()
+                    self.wfile.write(calls[-1].content)
+
+        proxy = self.enterContext(HTTPServer(("127.0.0.1", 0), Lossy))
+        threading.Thread(target=proxy.serve_forever).start()
+        self.addCleanup(proxy.shutdown)
+        lossy = self.enterContext(Client(f"http://127.0.0.1:{proxy.server_port}", **ADMITTED))
+        id = lossy.start("probe", [GO, {"op": "take", "type": "more"}])["id"]
+        self.assertTrue(lossy.send(id, "more", 1)["accepted"])
+        self.client.send(id, "go", 0)
+        self.assertEqual((len(calls), self.client.wait(id)["output"][1]), (6, [1]))
+        self.assertEqual(len(self.command("runs")["items"]), 1)
+
+    def test_a_stream_and_a_wait_outlast_their_host_with_each_entry_once(self):
+        client, seen, threads = self.client, [], self.enterContext(ThreadPoolExecutor())
+        id = client.start("probe", [GO, {"op": "step", "emit": ["a\u2028b"], "work_ms": 50}])["id"]
+        ended = threads.submit(client.wait, id, timeout_ms=90_000)
+        for update in client.watch(id):
+            seen.append(update.get("seq") or update["chunk"])
+            if update["kind"] == "wait.started":
+                self.kill()
+                with Client(self.url, retry_ms=0) as hasty:
+                    self.assertEqual(self.refusal(hasty.get, id), ("unreachable", None))
+                threads.submit(lambda: (self.serve(), client.send(id, "other")))
+            if update.get("type") == "other":
+                client.send(id, "go")
+        self.assertEqual((seen, ended.result()["last_seq"]), ([1, 2, 3, 4, 5, 6, "a\u2028b", 7, 8], 8))
+        self.assertEqual(list(client.watch(id, after=8)), [])

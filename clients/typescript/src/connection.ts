@@ -1,0 +1,101 @@
+/** Requests to one host, and their retries. */
+
+import { StepwellError } from "./errors.ts";
+
+/** 502 and 504 are a proxy's words for a host that is away. */
+const PASSING = [408, 429, 502, 503, 504];
+const [FIRST_DELAY_MS, LONGEST_DELAY_MS] = [100, 2000];
+/** A host is never silent for so long: a stream has a comment every 10 s, and a wait asks for 20 s. */
+const SILENCE_MS = 45_000;
+
+export interface ClientOptions {
+  /** By default `http://127.0.0.1:7230`. */
+  url?: string | undefined;
+  token?: string | undefined;
+  /** By default the token's, or else `default`. */
+  namespace?: string | undefined;
+  /** How long a call keeps trying while the host is away or overloaded. By default 30,000. */
+  retry_ms?: number | undefined;
+}
+
+interface Call {
+  body?: string;
+  accept?: string;
+  signal?: AbortSignal | undefined;
+}
+
+export class Connection {
+  readonly #url: URL;
+  readonly #headers = new Headers({ "content-type": "application/json" });
+  readonly #retryMs: number;
+
+  constructor({ url = "http://127.0.0.1:7230", token, namespace, retry_ms = 30_000 }: ClientOptions) {
+    if (!/^https?:\/\//i.test(url)) throw new TypeError(`the url ${url} must start with http:// or https://`);
+    this.#url = new URL(url.replace(/\/*$/, "/v1/"));
+    this.#retryMs = retry_ms;
+    if (token) this.#headers.set("authorization", `Bearer ${token}`);
+    // `fetch` sends each character of a header as one byte.
+    if (namespace) this.#headers.set("stepwell-namespace", String.fromCharCode(...new TextEncoder().encode(namespace)));
+  }
+
+  /** The text of a successful reply, as it arrives. With a body it is a POST. */
+  async *read(path: string, { body, accept = "application/json", signal }: Call): AsyncGenerator<string> {
+    const over = new AbortController();
+    const watchSilence = () => setTimeout(() => over.abort(new Error("it fell silent")), SILENCE_MS);
+    const heard = async <T>(step: Promise<T>): Promise<T> => {
+      const timer = watchSilence();
+      try {
+        return await step;
+      } catch (cause) {
+        signal?.throwIfAborted();
+        const message = `the host at ${this.#url.origin} did not answer; check that it is running`;
+        throw new StepwellError("unreachable", message, undefined, { cause });
+      } finally {
+        clearTimeout(timer);
+      }
+    };
+    try {
+      const reply = await heard(
+        fetch(new URL(path, this.#url), {
+          ...(body !== undefined && { method: "POST", body }),
+          headers: [...this.#headers, ["accept", accept]],
+          signal: AbortSignal.any(signal ? [signal, over.signal] : [over.signal]),
+        }),
+      );
+      if (!reply.ok) throw await heard(refusal(reply));
+      yield "";
+      const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
+      while (reader) {
+        const { done, value } = await heard(reader.read());
+        if (done) return;
+        yield value;
+      }
+    } finally {
+      over.abort();
+    }
+  }
+
+  /** Gives a function that waits before the next try, or throws the error if there is to be none. */
+  patience(signal?: AbortSignal): (error: unknown) => Promise<void> {
+    let [deadline, delay] = [0, FIRST_DELAY_MS];
+    return async (error) => {
+      deadline ||= performance.now() + this.#retryMs;
+      const mayPass = error instanceof StepwellError && (!error.status || PASSING.includes(error.status));
+      if (!mayPass || performance.now() >= deadline) throw error;
+      // A host that answers asks for a second.
+      const pause = (error.status ? Math.max(delay, 1000) : delay) * (1 + Math.random() / 5);
+      await new Promise((resolve) => setTimeout(resolve, pause));
+      signal?.throwIfAborted();
+      delay = Math.min(delay * 2, LONGEST_DELAY_MS);
+    };
+  }
+}
+
+async function refusal(reply: Response): Promise<StepwellError> {
+  if (reply.headers.get("content-type") !== "application/problem+json") {
+    const message = `${reply.url} answered ${reply.status}, and not as a host does; check the URL and any proxy`;
+    return new StepwellError("unreachable", message, reply.status);
+  }
+  const { code, detail } = (await reply.json()) as { code: string; detail: string };
+  return new StepwellError(code, detail, reply.status);
+}

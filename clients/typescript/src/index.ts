@@ -1,0 +1,112 @@
+/** Start, signal and watch Stepwell runs. Options and replies have the names of the HTTP API. */
+
+import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { type ClientOptions, Connection } from "./connection.ts";
+import { StepwellError } from "./errors.ts";
+import { decode, encode } from "./json.ts";
+import type { Chunk, Entry, Receipt, Run, SendOptions, StartOptions } from "./types.ts";
+
+export type * from "./types.ts";
+export { type ClientOptions, StepwellError };
+
+const CLOSING = ["run.completed", "run.failed", "run.cancelled"];
+
+/** Each call but `resume` is repeated while the host is away, and takes effect once. */
+export class Client {
+  readonly #connection: Connection;
+
+  constructor(options: ClientOptions = {}) {
+    this.#connection = new Connection(options);
+  }
+
+  /** Gives the run once it is on disk. */
+  start<Output = unknown>(handler: string, input?: unknown, options: StartOptions = {}): Promise<Run<Output>> {
+    return this.#call("runs", { ...options, handler, input, id: options.id ?? crypto.randomUUID() });
+  }
+
+  async get<Output = unknown>(id: string): Promise<Run<Output>> {
+    return this.#call(pathOf(id));
+  }
+
+  /** Gives the run once it has ended or is blocked. To give up sooner, pass `AbortSignal.timeout(...)`. */
+  async wait<Output = unknown>(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<Run<Output>> {
+    for (;;) {
+      const run = await this.#call<Run<Output>>(`${pathOf(id)}?wait=20s`, undefined, signal);
+      if (run.ended_at || run.status === "blocked") return run;
+    }
+  }
+
+  async send(id: string, type: string, payload?: unknown, options: SendOptions = {}): Promise<Receipt> {
+    const idempotency_key = options.idempotency_key ?? crypto.randomUUID();
+    const receipt = await this.#call<Receipt>(`${pathOf(id)}/events`, { ...options, type, payload, idempotency_key });
+    // Only an earlier try of this call can have used a key that was made up here.
+    return { ...receipt, accepted: receipt.accepted || idempotency_key !== options.idempotency_key };
+  }
+
+  /** Each entry past `after`, once and in order, with chunks in between, until the run ends. */
+  async *watch(id: string, options: { after?: number; signal?: AbortSignal } = {}): AsyncGenerator<Entry | Chunk> {
+    let { after = 0, signal } = options;
+    let retry = this.#connection.patience(signal);
+    for (;;) {
+      const events: EventSourceMessage[] = [];
+      const parser = createParser({ onEvent: (event) => events.push(event) });
+      const path = `${pathOf(id)}/journal?after=${after}`;
+      try {
+        for await (const text of this.#connection.read(path, { accept: "text/event-stream", signal })) {
+          retry = this.#connection.patience(signal);
+          parser.feed(text);
+          for (const event of events.splice(0)) {
+            const update = decode<Entry | Chunk>(event.data);
+            if ("seq" in update) after = update.seq;
+            yield update;
+            if (CLOSING.includes(update.kind)) return;
+          }
+        }
+        const run = await this.#once<Run>(pathOf(id), undefined, signal);
+        if (run.ended_at && after >= run.last_seq) return;
+        throw new StepwellError("unreachable", "the host closed the stream; check that it is running");
+      } catch (error) {
+        await retry(error);
+      }
+    }
+  }
+
+  /** Gives false if the run was paused already, or has ended. */
+  async pause(id: string, options: { reason?: string } = {}): Promise<boolean> {
+    return (await this.#call<{ recorded: boolean }>(`${pathOf(id)}/pause`, options)).recorded;
+  }
+
+  /** It is tried once, since a repeat could undo a later pause. */
+  async resume(id: string, options: { reason?: string; budget?: Record<string, number> } = {}): Promise<void> {
+    await this.#once(`${pathOf(id)}/resume`, options);
+  }
+
+  /** Gives false if the run was cancelled already, or has ended. */
+  async cancel(id: string, options: { reason?: string; force?: boolean; grace_ms?: number } = {}): Promise<boolean> {
+    return (await this.#call<{ recorded: boolean }>(`${pathOf(id)}/cancel`, options)).recorded;
+  }
+
+  async #call<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
+    const retry = this.#connection.patience(signal);
+    for (;;) {
+      try {
+        return await this.#once(path, body, signal);
+      } catch (error) {
+        await retry(error);
+      }
+    }
+  }
+
+  async #once<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
+    let whole = "";
+    for await (const text of this.#connection.read(path, { ...(body && { body: encode(body) }), signal }))
+      whole += text;
+    return decode(whole);
+  }
+}
+
+function pathOf(id: string): string {
+  // `fetch` takes these for a path's own dots, however they are escaped.
+  if (/^\.{0,2}$/.test(id)) throw new TypeError(`a URL cannot name the run "${id}"; give runs ids of more than dots`);
+  return `runs/${encodeURIComponent(id)}`;
+}

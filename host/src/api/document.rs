@@ -1,0 +1,54 @@
+//! What the OpenAPI document says beyond each route's own annotation.
+
+use axum::http::Method;
+use utoipa::OpenApi;
+use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
+
+use super::problem::{self, Problem};
+use super::queries::Queries;
+use super::rights::Need;
+use crate::model::work::Chunk;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Stepwell",
+        description = "Later releases add fields, codes and values of enums. Skip those that you do not know."
+    ),
+    components(schemas(Problem, Chunk))
+)]
+pub struct Document;
+
+/// Adds what all routes share, and gives the parameters that each has declared.
+pub fn complete(document: &mut utoipa::openapi::OpenApi) -> Queries {
+    let mut queries = Queries::default();
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let refused = ResponseBuilder::new().description("Refused").content(problem::MEDIA_TYPE, problem).build();
+    let namespace = ParameterBuilder::new()
+        .name("Stepwell-Namespace")
+        .parameter_in(ParameterIn::Header)
+        .description(Some("By default the token's, or else `default`."))
+        .schema(Some(<String as utoipa::PartialSchema>::schema()))
+        .build();
+    for (route, path) in &mut document.paths.paths {
+        let methods = [Method::GET, Method::POST, Method::PUT, Method::DELETE];
+        for (method, operation) in methods.iter().zip([&mut path.get, &mut path.post, &mut path.put, &mut path.delete])
+        {
+            let Some(operation) = operation else { continue };
+            let names = operation.parameters.iter().flatten().filter_map(|parameter| match parameter {
+                RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query => Some(parameter.name.clone()),
+                _ => None,
+            });
+            queries.declare(route, method.clone(), names.collect());
+            let role = Need::of(method, route).as_str().map(|role| SecurityRequirement::new("token", [role]));
+            operation.security = Some([SecurityRequirement::default()].into_iter().chain(role).collect());
+            operation.responses.responses.insert("default".into(), refused.clone().into());
+            operation.parameters.get_or_insert_default().push(namespace.clone().into());
+        }
+    }
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", token);
+    queries
+}

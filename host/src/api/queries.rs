@@ -1,0 +1,37 @@
+//! Refuses a parameter that its route does not have, since a misspelt filter would pick every run.
+
+use std::collections::BTreeMap;
+
+use axum::extract::{MatchedPath, Request};
+use axum::http::Method;
+
+use crate::model::error::{Code, Error};
+use crate::model::limits::cut;
+
+/// The names that each method of each route takes.
+#[derive(Default)]
+pub struct Queries(BTreeMap<String, Vec<(Method, Vec<String>)>>);
+
+impl Queries {
+    pub fn declare(&mut self, route: &str, method: Method, names: Vec<String>) {
+        // A hook's query is its guest's, and monitors add their own.
+        if route.starts_with("/v1/") {
+            self.0.entry(route.into()).or_default().push((method, names));
+        }
+    }
+
+    pub fn check(&self, request: &Request) -> Result<(), Error> {
+        let methods = request.extensions().get::<MatchedPath>().and_then(|route| self.0.get(route.as_str()));
+        let Some((_, names)) = methods.into_iter().flatten().find(|(method, _)| method == request.method()) else {
+            return Ok(());
+        };
+        let mut given = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        given.find(|(name, _)| !names.iter().any(|known| known == name)).map_or(Ok(()), |(unknown, _)| {
+            let known = if names.is_empty() { "none".into() } else { names.join(", ") };
+            Err(Error::new(
+                Code::InvalidRequest,
+                cut(format!("the parameter {unknown:?} is unknown; this route takes {known}")),
+            ))
+        })
+    }
+}

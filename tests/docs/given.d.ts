@@ -1,0 +1,17 @@
+// What the manual's snippets take as given.
+
+interface Order {
+  cents: number;
+}
+interface Approval {
+  approved: boolean;
+}
+declare const order: Order;
+declare const user: string;
+declare const batches: number[][];
+declare function charge(order: Order, key: string): Promise<{ id: string }>;
+declare function refund(paid: { id: string }, key: string): Promise<string>;
+declare function ship(order: Order, key: string): Promise<string>;
+declare function check(order: Order): Promise<void>;
+declare function openCheckout(url: string): Promise<void>;
+declare const process: { env: Record<string, string | undefined> };

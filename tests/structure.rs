@@ -1,0 +1,113 @@
+//! Rules about the source and the manual themselves.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+use crate::support::*;
+
+/// Each module of the host, and the others that it may name.
+const ARROWS: [(&str, &[&str]); 8] = [
+    ("cli", &["api", "engine", "project", "store", "journal", "model"]),
+    ("api", &["engine", "journal", "model", "pem"]),
+    ("engine", &["sandbox", "store", "journal", "model"]),
+    ("sandbox", &["model", "pem"]),
+    ("store", &["model", "pem"]),
+    ("journal", &["model"]),
+    ("project", &["model"]),
+    ("model", &[]),
+];
+
+fn sources(folder: &str) -> Vec<(PathBuf, String)> {
+    let files =
+        ignore::Walk::new(root().join(folder)).map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
+    files.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+fn found(pattern: &str, folder: &str) -> BTreeSet<(String, PathBuf)> {
+    let pattern = Regex::new(pattern).unwrap();
+    let in_file = |(path, text): &(PathBuf, String)| {
+        Vec::from_iter(pattern.captures_iter(text).map(|hit| (hit[1].into(), path.clone())))
+    };
+    sources(folder).iter().flat_map(in_file).collect()
+}
+
+#[test]
+fn arrows_point_one_way() {
+    let folders =
+        std::fs::read_dir(root().join("host/src")).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_dir());
+    assert_eq!(folders.count(), ARROWS.len(), "each module needs its arrows");
+    for (module, allowed) in ARROWS {
+        for (named, path) in found(r"(?-u)\bcrate::(\w*)", &format!("host/src/{module}")) {
+            assert!(named == module || allowed.contains(&&*named), "{} names crate::{named}", path.display());
+        }
+    }
+}
+
+#[test]
+fn each_layer_keeps_its_tools_to_itself() {
+    for (tools, layer) in [("wasmtime\\w*", "sandbox"), ("rusqlite|tokio_postgres", "store")] {
+        let users = found(&format!(r"(?-u)\b({tools})::"), "host/src");
+        let home = root().join("host/src").join(layer);
+        assert!(!users.is_empty() && users.iter().all(|(_, path)| path.starts_with(&home)), "{users:#?}");
+    }
+    for pure in ["host/src/journal", "host/src/model"] {
+        let outside =
+            found(r"(tokio|std::(?:fs|net|env|thread|process)::|(?:Instant|SystemTime|Timestamp)::now)", pure);
+        assert!(outside.is_empty(), "{outside:#?}");
+    }
+}
+
+#[test]
+fn every_code_is_documented_and_every_documented_code_is_given() {
+    let page = std::fs::read_to_string(root().join("docs/errors.md")).unwrap();
+    let refusals = found(r#"(?m)^    [A-Za-z]+ "([a-z-]+" [0-9]+),$"#, "host/src/model/error.rs");
+    let mut given = BTreeSet::from(["http-STATUS".to_owned()]);
+    for (code, status) in refusals.iter().map(|(both, _)| both.split_once("\" ").unwrap()) {
+        assert_mentions(&page, &[&format!("| `{code}` | {status} |")]);
+        given.insert(code.into());
+    }
+    let made = r#"(?-u)(?:(?:Failure|permanent|retryable|stepwell_fail|StepwellError)\(\s*|"code": )"([a-z-]+)""#;
+    let others = ["host/src/cli", "guest-sdk", "clients"].map(|folder| found(made, folder));
+    let hosts = found(r#"&str = "([a-z-]+)";"#, "host/src/model/failure.rs");
+    given.extend(others.into_iter().flatten().chain(hosts).map(|(code, _)| code));
+    let first_cells = page.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
+    let documented = first_cells.flat_map(|cell| cell.split('`').step_by(2)).filter(|code| !code.is_empty());
+    assert_eq!(given, documented.map(String::from).collect());
+}
+
+#[test]
+fn the_binary_carries_every_file_of_the_sdks() {
+    for (path, text) in ["guest-sdk", "wit"].into_iter().flat_map(sources) {
+        let carried = Path::new("host/kit").join(path.strip_prefix(root()).unwrap());
+        let copies =
+            [carried.with_added_extension("in"), carried].map(|copy| std::fs::read_to_string(root().join(copy)).ok());
+        assert!(path.is_symlink() || copies.contains(&Some(text)), "{} needs a link in host/kit", path.display());
+    }
+}
+
+#[tokio::test]
+async fn each_command_is_in_the_manual_and_has_an_example() {
+    let page = std::fs::read_to_string(root().join("docs/cli.md")).unwrap();
+    for (command, help) in Folder::bare().helps().await.into_iter().skip(1) {
+        assert_mentions(&help, &[&format!("Example: stepwell {command}")]);
+        assert!(page.contains(&format!("`{}", command.split(' ').next().unwrap())), "docs/cli.md lacks {command}");
+    }
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_flags() {
+    let script = Folder::bare().run(&["completions", "bash"]).await.ok();
+    let ask =
+        r#"COMP_WORDS=(stepwell cancel --gr); COMP_CWORD=2; _stepwell stepwell --gr cancel; echo "${COMPREPLY[@]}""#;
+    let mut bash = tokio::process::Command::new("bash")
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    tokio::io::AsyncWriteExt::write_all(&mut bash.stdin.take().unwrap(), format!("{script}\n{ask}").as_bytes())
+        .await
+        .unwrap();
+    assert_eq!(Ran::of(bash).await.ok(), "--grace\n");
+}
