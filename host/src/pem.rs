@@ -11,6 +11,6 @@ pub fn certificates(parameter: &str, file: impl AsRef<Path>) -> anyhow::Result<V
     let file = file.as_ref();
     let wrong = || format!("`{parameter}` must be a PEM file of certificates, and {} is not", file.display());
     let found: Vec<_> = CertificateDer::pem_file_iter(file).and_then(Iterator::collect).with_context(wrong)?;
-    ensure!(!found.is_empty(), wrong());
+    ensure!(!found.is_empty(), "{}: it has no certificate", wrong());
     Ok(found)
 }

@@ -23,7 +23,7 @@ def script():
             shows = " && ".join(f"grep -qF -- {shlex.quote(line.strip())} printed" for line in lines if line) or "true"
             # A reader takes a moment before looking, in which the run gets to its wait.
             if block.text == "stepwell inbox\n":
-                yield f"for _ in {{1..600}}; do stepwell inbox >printed; {shows} && break; sleep 0.1; done"
+                yield f"for _ in {{1..600}}; do stepwell inbox &>printed; {shows} && break; sleep 0.1; done"
             yield f"{{\n{block.text}}} >>printed 2>&1"
             yield f"{shows} || exit; cat printed; : >printed"
 

@@ -27,7 +27,7 @@ impl Engine {
             let rest = match self.with_last_chance(self.round_of_chores()).await {
                 Some(Ok(true)) if !self.stop.is_cancelled() => continue,
                 Some(Err(error)) => {
-                    tracing::warn!("chores wait: {error}");
+                    tracing::debug!("chores wait: {error}");
                     self.stop.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await
                 }
                 _ => self.stop.run_until_cancelled(tokio::time::timeout(self.poll, news.changed())).await.map(drop),
