@@ -67,6 +67,7 @@ pub mod internal {
     pub use crate::model::rows::*;
     pub use crate::model::schedule::ScheduleRow;
     pub use crate::model::secret::SealedSecret;
+    pub use crate::model::writes::*;
     pub use crate::store::postgres::Postgres;
     pub use crate::store::sqlite::Sqlite;
     pub use crate::store::*;

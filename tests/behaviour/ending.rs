@@ -16,6 +16,12 @@ in_every_setup! {
         host.call("DELETE", &format!("/v1/runs/{id}"), ()).await.refused(409, "run-not-ended");
     }
 
+    async fn a_call_that_only_other_code_can_mend_blocks_the_run(host) {
+        for (case, code) in [("bad-option", "invalid-option"), ("stray-request", "http-denied")] {
+            assert_eq!(host.settled(&host.quirk(case, json!({})).await, "blocked").await["error"]["code"], code);
+        }
+    }
+
     async fn an_output_that_is_too_large_fails_the_run(host) {
         let id = host.start(json!([{"op": "repeat", "times": 2, "ops": [{"op": "step", "size": 600_000}]}])).await;
         assert_eq!(host.settled(&id, "failed").await["error"]["code"], "too-large");

@@ -1,7 +1,7 @@
 //! What the manual's snippets take as given.
 
 use serde::{Deserialize, Serialize};
-pub use stepwell_sdk::{Attempt, Context, Result, handler, http};
+pub use stepwell_sdk::{Attempt, Context, Either, Result, handler, http, race};
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {

@@ -39,7 +39,7 @@ class PagesTest(unittest.TestCase):
         def whole(text):
             if "export default" not in text and "@stepwell/client" not in text:
                 text = f"export default handler(async (ctx) => {{\n{text}}});"
-            return text if "import " in text else f'import {{ handler }} from "@stepwell/sdk";\n{text}'
+            return text if "import " in text else f'import {{ ensureOk, handler }} from "@stepwell/sdk";\n{text}'
 
         files = {f"{name}.ts": whole(text) for name, text in snippets("ts")}
         flags = ["--noEmit", "--strict", "--target", "es2024", "--lib", "es2024,webworker", "--module", "nodenext"]
@@ -69,12 +69,17 @@ class PagesTest(unittest.TestCase):
         kept = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).absolute() / "tmp/snippets"
         self.compiles(files, "cargo", "check", "--examples", "--target", "wasm32-wasip2", CARGO_TARGET_DIR=str(kept))
 
+    def test_c_builds(self):
+        for name, text in snippets("c"):
+            files = {f"{name}/handler.c": text, f"{name}/handler.toml": f"name = '{name}'\nlanguage = 'c'"}
+            self.compiles(files, ROOT / "target/release/stepwell", "build", name)
+
     def test_data_parses_and_no_snippet_is_of_a_kind_that_nothing_checks(self):
         for language, parse in [("json", json.loads), ("toml", tomllib.loads)]:
             for name, text in snippets(language):
                 self.assertTrue(parse(text), name)
         kinds = {block.language for page in PAGES for block in blocks(page)}
-        self.assertLessEqual(kinds, {"", "text", "sh", "json", "toml", "ts", "python", "rust"})
+        self.assertLessEqual(kinds, {"", "text", "sh", "json", "toml", "ts", "python", "rust", "c"})
 
     def test_each_link_leads_somewhere_and_the_readme_names_each_page(self):
         for page in PAGES:

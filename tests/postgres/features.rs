@@ -69,7 +69,12 @@ async fn a_stream_on_one_host_has_the_chunks_of_a_body_on_another_in_their_place
     b.send(&id, "go", 1).await;
     let seen = stream.until("run.completed").await;
     assert_eq!(column(&seen[3..], "chunk"), json!([chunks[0], chunks[1], chunks[2], null, null]));
-    assert!(b.get("/metrics").await.text.contains(r#"attempts_total{namespace="default",handler="probe",status="completed"} 0"#));
+    assert!(
+        b.get("/metrics")
+            .await
+            .text
+            .contains(r#"attempts_total{namespace="default",handler="probe",status="completed"} 0"#)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

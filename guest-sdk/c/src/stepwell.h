@@ -22,7 +22,8 @@ typedef struct {
 
 typedef stepwell_result stepwell_body(stepwell_attempt attempt, void *argument);
 
-// Define this. `input` is JSON. A failure with the code "bug" blocks the run, and any other ends it.
+// Define this. `input` is JSON.
+// A failure with the code "bug" or "invalid-option" blocks the run, and any other ends it.
 stepwell_result stepwell_handler(const char *input);
 
 // A result whose JSON is formatted as by printf, which does not escape strings.

@@ -65,7 +65,7 @@ impl Context {
     }
 
     /// Hands a message to the relays, once however often the handler replays.
-    pub async fn publish(self, topic: impl AsRef<str>, payload: &impl Serialize) -> Result<()> {
+    pub async fn publish(self, topic: impl AsRef<str>, payload: &(impl Serialize + ?Sized)) -> Result<()> {
         Operation::new(operations::publish(topic.as_ref(), &json::encode("the message", payload)?, &None))?
             .await
             .map(drop)
@@ -74,12 +74,12 @@ impl Context {
     /// Starts a run of another handler, exactly once, and gives its output.
     ///
     /// It fails as the child does, or with `child-cancelled`. This run's end or cancel cancels it.
-    pub fn child<T>(self, handler: impl Into<String>, input: &impl Serialize) -> Child<T> {
+    pub fn child<T>(self, handler: impl Into<String>, input: &(impl Serialize + ?Sized)) -> Child<T> {
         Child::new(handler.into(), json::encode("the child's input", input), true)
     }
 
     /// Like [`Self::child`], but gives its id, and does not wait for its end.
-    pub fn start_child(self, handler: impl Into<String>, input: &impl Serialize) -> Child<String> {
+    pub fn start_child(self, handler: impl Into<String>, input: &(impl Serialize + ?Sized)) -> Child<String> {
         Child::new(handler.into(), json::encode("the child's input", input), false)
     }
 
@@ -100,7 +100,7 @@ impl Context {
         self,
         run: impl Into<String>,
         event_type: impl Into<String>,
-        payload: &impl Serialize,
+        payload: &(impl Serialize + ?Sized),
     ) -> Call<()> {
         let (run, event_type, payload) = (run.into(), event_type.into(), json::encode("the payload", payload));
         Call::new(event_type.clone(), move |name| Ok(operations::send_event(name, &run, &event_type, &payload?, &None)))
@@ -112,7 +112,7 @@ impl Context {
     }
 
     /// Starts the handler again from the top, with nothing to replay: `return ctx.continue_as_new(&state).await`.
-    pub fn continue_as_new<T>(self, input: &impl Serialize) -> Continue<T> {
+    pub fn continue_as_new<T>(self, input: &(impl Serialize + ?Sized)) -> Continue<T> {
         Continue::new(json::encode("the input", input))
     }
 

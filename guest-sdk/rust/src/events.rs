@@ -54,7 +54,7 @@ impl<T: DeserializeOwned> Wait<T> {
     }
 
     /// Tells people what is being asked.
-    pub fn prompt(self, prompt: &impl Serialize) -> Self {
+    pub fn prompt(self, prompt: &(impl Serialize + ?Sized)) -> Self {
         Self {
             options: Some(json::encode("the prompt", prompt).map(|prompt| format!(r#"{{"prompt":{prompt}}}"#))),
             ..self
@@ -80,7 +80,7 @@ impl<T: DeserializeOwned> TimedWait<T> {
     }
 
     /// See [`Wait::prompt`].
-    pub fn prompt(self, prompt: &impl Serialize) -> Self {
+    pub fn prompt(self, prompt: &(impl Serialize + ?Sized)) -> Self {
         Self(self.0.prompt(prompt), self.1)
     }
 }

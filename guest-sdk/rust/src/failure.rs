@@ -58,7 +58,7 @@ impl Failure {
         self
     }
 
-    pub fn with_details(mut self, details: &impl Serialize) -> Self {
+    pub fn with_details(mut self, details: &(impl Serialize + ?Sized)) -> Self {
         let encoded = serde_json::value::to_raw_value(details);
         self.0.extra.details = encoded.or_else(|error| serde_json::value::to_raw_value(&error.to_string())).ok();
         self

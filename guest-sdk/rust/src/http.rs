@@ -59,7 +59,7 @@ impl Request {
     }
 
     /// Also sets `Content-Type`, unless that is set.
-    pub fn json(self, value: &impl Serialize) -> Self {
+    pub fn json(self, value: &(impl Serialize + ?Sized)) -> Self {
         let is_typed = self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
         let request = Self { body: json::encode("the request's body", value).map(Into::into), ..self };
         if is_typed { request } else { request.header("content-type", "application/json") }

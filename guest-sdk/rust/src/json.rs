@@ -5,7 +5,7 @@ use serde::ser::{self, Serialize};
 use crate::{Failure, Result};
 
 /// `what` names the value in an error.
-pub fn encode(what: &str, value: &impl Serialize) -> Result<String> {
+pub fn encode(what: &str, value: &(impl Serialize + ?Sized)) -> Result<String> {
     let checked = serde_json::to_string(value).and_then(|text| {
         // serde_json writes NaN and the infinities as `null`, so text without one is fine.
         if text.contains("null") {

@@ -44,7 +44,7 @@ impl Attempt {
     }
 
     /// Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored.
-    pub fn emit(&self, chunk: &impl Serialize) -> Result<()> {
+    pub fn emit(&self, chunk: &(impl Serialize + ?Sized)) -> Result<()> {
         context::emit(&json::encode("the chunk", chunk)?, &self.whose()).map_err(Failure::from_host)
     }
 
@@ -141,7 +141,7 @@ impl<'a, T: Serialize + 'a> Step<'a, T> {
     }
 
     /// What tells this step from others of its name, such as its arguments. Replay compares it.
-    pub fn fingerprint(self, arguments: &impl Serialize) -> Self {
+    pub fn fingerprint(self, arguments: &(impl Serialize + ?Sized)) -> Self {
         Self { fingerprint: Some(json::encode("the fingerprint", arguments)), ..self }
     }
 }

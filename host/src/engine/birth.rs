@@ -14,8 +14,9 @@ use crate::journal::family;
 use crate::model::error::{Code, Error};
 use crate::model::facts::check_budget;
 use crate::model::limits::{CONCURRENCY, LABELS, check_name};
-use crate::model::rows::{Changes, Concurrency, Due, Expect, Parent, RunHeader, RunKey, Status, Write};
+use crate::model::rows::{Concurrency, Due, Parent, RunHeader, RunKey, Status};
 use crate::model::trace::SpanId;
+use crate::model::writes::{Changes, Expect, Write};
 use crate::store::Verdict;
 
 /// A run that is not yet written. With a concurrency key it is queued, until it is given a slot.

@@ -8,12 +8,14 @@ use futures::future::try_join_all;
 use super::Engine;
 use super::committer::RETRY_DELAY;
 use super::peers::CHORES;
-use super::session::damage;
+use crate::model::failure::Failure;
+
 use crate::journal::entry::Stamped;
 use crate::journal::{control, family};
 use crate::model::error::Error;
 use crate::model::limits::MIB;
-use crate::model::rows::{Changes, Chore, Expect, RunKey, RunRow, Status, Write};
+use crate::model::rows::{Chore, RunKey, RunRow, Status};
+use crate::model::writes::{Changes, Expect, Write};
 
 const ROUND: usize = 512;
 /// How much of its children's outcomes a parent gets in one write.
@@ -103,7 +105,11 @@ impl Engine {
                 let entry = match self.output(child).await? {
                     Ok(output) => family::outcome(child, output, &mut usage),
                     Err(unreadable) => {
-                        let child = RunRow { status: Status::Failed, error: Some(damage(unreadable)), ..child.clone() };
+                        let child = RunRow {
+                            status: Status::Failed,
+                            error: Some(Failure::damaged(unreadable)),
+                            ..child.clone()
+                        };
                         family::outcome(&child, None, &mut usage)
                     }
                 };

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::outbox::{Flight, Outbox};
 use super::sight::Sight;
 use crate::model::limits::MIB;
-use crate::model::rows::Expect;
+use crate::model::writes::Expect;
 use crate::store::{Group, Result, Store, StoreError, Verdict};
 
 /// These bound a transaction, and with it the write-ahead log and the wait of whoever is next.

@@ -9,8 +9,9 @@ use crate::journal::control::{self, Asked};
 use crate::model::error::Error;
 
 use crate::model::limits::cut;
-use crate::model::rows::{Changes, Due, RunRow};
+use crate::model::rows::{Due, RunRow};
 use crate::model::time::Timestamp;
+use crate::model::writes::Changes;
 use crate::store::Verdict;
 
 impl Host {

@@ -19,9 +19,10 @@ use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
 use crate::journal::{control, probation};
 use crate::model::failure::{Failure, code};
-use crate::model::rows::{Changes, Due, RunHeader, RunKey, RunRow, Status};
+use crate::model::rows::{Due, RunHeader, RunKey, RunRow, Status};
 use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;
+use crate::model::writes::Changes;
 use crate::sandbox::{Exit, Launch};
 
 /// How long a suspect waits before it asks again whether it may execute.

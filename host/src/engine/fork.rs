@@ -6,7 +6,8 @@ use super::types::{Fork, Run};
 use crate::journal::entry::{Entry, RunForked, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
-use crate::model::rows::{Changes, Expect, RunHeader, Write};
+use crate::model::rows::RunHeader;
+use crate::model::writes::{Changes, Expect, Write};
 use crate::store::Verdict;
 
 impl Host {

@@ -16,7 +16,8 @@ use crate::journal::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::{PENDING_OPERATIONS, check_name};
-use crate::model::rows::{Changes, RunKey, RunRow, Status};
+use crate::model::rows::{RunKey, RunRow, Status};
+use crate::model::writes::Changes;
 use crate::store;
 
 type Answer = oneshot::Sender<Result<Receipt, Error>>;

@@ -12,7 +12,8 @@ use super::committer::Committer;
 use crate::journal::entry::Stamped;
 use crate::model::Seq;
 use crate::model::limits::{KIB, MIB};
-use crate::model::rows::{Changes, Due, Expect, RunHeader, RunKey, Write};
+use crate::model::rows::{Due, RunHeader, RunKey};
+use crate::model::writes::{Changes, Expect, Write};
 use crate::store::{Group, StoreError};
 
 /// With this much waiting, a write starts without being asked for.

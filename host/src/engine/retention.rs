@@ -9,8 +9,9 @@ use crate::journal::entry::{Entry, Settled};
 use crate::model::Seq;
 use crate::model::error::Error;
 use crate::model::limits::MIB;
-use crate::model::rows::{Changes, Expect, RunRow, Trim, Write};
+use crate::model::rows::RunRow;
 use crate::model::time::Timestamp;
+use crate::model::writes::{Changes, Expect, Trim, Write};
 use crate::store::Group;
 
 /// These bound one commit, and so how long retention holds other writes up.

@@ -10,7 +10,8 @@ use crate::journal::entry::{Entry, Stamped, Stored};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::{KIB, check_name};
-use crate::model::rows::{Changes, RunHeader, RunKey, RunRow, Status};
+use crate::model::rows::{RunHeader, RunKey, RunRow, Status};
+use crate::model::writes::Changes;
 
 use crate::store::Verdict;
 

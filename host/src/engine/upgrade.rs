@@ -15,8 +15,9 @@ use crate::journal::entry::{Entry, RunUpgraded, Stamped};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
-use crate::model::rows::{Changes, Due, RunKey, RunRow};
+use crate::model::rows::{Due, RunKey, RunRow};
 use crate::model::version::Version;
+use crate::model::writes::Changes;
 use crate::sandbox::Program;
 
 /// How many proofs may have an instance at once.

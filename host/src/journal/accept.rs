@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{UNREAD_BYTES, UNREAD_EVENTS};
-use crate::model::rows::{Changes, EventRow, RunRow, Wait, WaitKind};
+use crate::model::rows::{EventRow, RunRow, Wait, WaitKind};
 use crate::model::time::Timestamp;
+use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
 
 /// What the store holds that bears on one event.

@@ -6,8 +6,9 @@ use super::entry::{Control, Entry, RunCancelled, RunPaused, RunResumed, Stamped,
 use crate::model::error::{Code, Error};
 use crate::model::facts::{Usage, check_budget};
 use crate::model::failure::{Failure, code};
-use crate::model::rows::{Changes, Due, RunRow, Status};
+use crate::model::rows::{Due, RunRow, Status};
 use crate::model::time::Timestamp;
+use crate::model::writes::Changes;
 
 /// Why a verb was asked for, and with which token.
 #[derive(Clone, Debug, Default)]

@@ -5,9 +5,10 @@ use super::segment;
 use crate::model::Operation;
 use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
-use crate::model::rows::{Changes, ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
+use crate::model::rows::{ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
 use crate::model::time::Timestamp;
 use crate::model::token;
+use crate::model::writes::Changes;
 
 const PAUSE: &[&str] = &["pausing", "pause_reason"];
 

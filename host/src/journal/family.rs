@@ -5,8 +5,9 @@ use crate::model::facts::{self, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::CHILD_DEPTH;
-use crate::model::rows::{Changes, Concurrency, Due, RunHeader, RunRow, Status};
+use crate::model::rows::{Concurrency, Due, RunHeader, RunRow, Status};
 use crate::model::time::Timestamp;
+use crate::model::writes::Changes;
 
 /// `ancestors` are the open ones, nearest first.
 pub fn check_child(child: &RunHeader, ancestors: &[RunHeader]) -> Result<(), Failure> {

@@ -2,7 +2,7 @@
 
 use super::entry::Stored;
 use super::segment::{self, Record, Unreadable};
-use crate::model::rows::Changes;
+use crate::model::writes::Changes;
 
 impl Changes {
     /// Copies one of the source's entries. Its closing entry is left out, so that the fork goes on.

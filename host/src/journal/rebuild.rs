@@ -7,7 +7,8 @@ use super::segment::{Record, Unreadable};
 use crate::model::Seq;
 use crate::model::facts::{Facts, Usage};
 use crate::model::json::Json;
-use crate::model::rows::{Changes, ChildChange, ChildRow, Due, EventRow, HookRow, RunRow, Segment, Status, Wait};
+use crate::model::rows::{ChildChange, ChildRow, Due, EventRow, HookRow, RunRow, Status, Wait};
+use crate::model::writes::{Changes, Segment};
 
 pub struct Rebuild {
     /// Of the entries so far, without their bytes.

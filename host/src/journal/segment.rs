@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 use super::entry::{Entry, Stamped, Stored};
 use crate::model::Seq;
 use crate::model::limits::KIB;
-use crate::model::rows::Segment;
 use crate::model::time::Timestamp;
+use crate::model::writes::Segment;
 
 /// Reading one entry parses its whole segment, so only a segment of one entry is larger than this.
 const SEGMENT_BYTES: usize = 8 * KIB;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::error::Error;
+use super::error::{Code, Error};
 use super::json::Json;
 use super::limits::{self, TEXT_BYTES};
 
@@ -55,6 +55,23 @@ impl Failure {
 
     pub(crate) fn retryable(code: &str, message: impl Into<String>) -> Self {
         Self { retryable: true, ..Self::permanent(code, message) }
+    }
+
+    pub(crate) fn damaged(error: impl std::fmt::Display) -> Self {
+        Self::permanent(code::DAMAGED, format!("{error}; upgrade stepwell, or restore a backup"))
+    }
+
+    pub(crate) fn request_outside_a_body() -> Self {
+        Self::permanent(
+            code::HTTP_DENIED,
+            "handler code cannot make a request, since replay would repeat it; make it inside a step",
+        )
+    }
+
+    /// Whether only other code can mend it, so that a handler which returns it is blocked and not ended.
+    pub(crate) fn is_a_mistake(&self) -> bool {
+        [code::BUG, Code::InvalidOption.as_str()].contains(&&*self.code)
+            || self.message == Self::request_outside_a_body().message
     }
 
     /// Details past the limits become their own text, cut, so that the failure is still recorded.

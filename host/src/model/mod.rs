@@ -16,6 +16,7 @@ pub mod token;
 pub mod trace;
 pub mod version;
 pub mod work;
+pub mod writes;
 
 /// An entry's place in its journal, counted from 1.
 pub type Seq = u64;

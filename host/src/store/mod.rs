@@ -15,12 +15,13 @@ pub use self::intercepted::{Intercepted, Interceptor};
 pub use self::peers::Peers;
 use crate::model::error::{Code, Error};
 use crate::model::relay::{Arrears, RelayRow};
-use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait, Write};
+use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
 use crate::model::version::Version;
+use crate::model::writes::Write;
 use crate::model::{Operation, Seq};
 
 /// The store could not be reached or used. After a write, it is unknown whether that took place.

@@ -18,9 +18,10 @@ use crate::engine::{Host, Options};
 use crate::journal::entry::{Entry, Stamped};
 use crate::journal::segment::records;
 use crate::model::error::Code;
-use crate::model::rows::{Changes, Due, Expect, RunKey, Status, Write};
+use crate::model::rows::{Due, RunKey, Status};
 use crate::model::time::Timestamp;
 use crate::model::version::Deployment;
+use crate::model::writes::{Changes, Expect, Write};
 use crate::store::sqlite::Sqlite;
 use crate::store::{self, Group, Intercepted, Interceptor, Store, Verdict};
 

@@ -22,7 +22,8 @@ use crate::model::error::Error;
 use crate::model::json::Json;
 use crate::model::limits::KIB;
 use crate::model::relay::{Cursor, RelayRow, SetAside};
-use crate::model::rows::{Changes, Expect, RunKey, RunRow, Status, Write};
+use crate::model::rows::{RunKey, RunRow, Status};
+use crate::model::writes::{Changes, Expect, Write};
 
 const ROUND_RUNS: usize = 256;
 const TOGETHER: usize = 16;

@@ -11,7 +11,8 @@ use crate::journal::machine::{Errand, NewChild, Task};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::Failure;
-use crate::model::rows::{Changes, ChildRow, Parent, RunHeader};
+use crate::model::rows::{ChildRow, Parent, RunHeader};
+use crate::model::writes::Changes;
 
 impl Session {
     /// An errand that met a conflict stays pending, and the machine asks for it again.

@@ -21,11 +21,12 @@ use crate::journal::entry::{Entry, Stamped};
 use crate::journal::machine::{Ending, Machine, MailRead, Next, Proposal, Sequel};
 use crate::model::Seq;
 use crate::model::facts::Facts;
-use crate::model::failure::{Failure, code};
+use crate::model::failure::Failure;
 use crate::model::json::Json;
-use crate::model::rows::{Changes, EventRow, RunKey, RunRow};
+use crate::model::rows::{EventRow, RunKey, RunRow};
 use crate::model::time::Timestamp;
 use crate::model::work::Cue;
+use crate::model::writes::Changes;
 use crate::sandbox::Halted;
 
 /// Why an instance is no longer wanted.
@@ -409,9 +410,5 @@ impl Session {
 }
 
 pub fn damaged(error: impl std::fmt::Display) -> Halt {
-    Halt::Block(damage(error))
-}
-
-pub fn damage(error: impl std::fmt::Display) -> Failure {
-    Failure::permanent(code::DAMAGED, format!("{error}; upgrade stepwell, or restore a backup"))
+    Halt::Block(Failure::damaged(error))
 }

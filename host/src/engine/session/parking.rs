@@ -6,8 +6,9 @@ use crate::engine::mailbox::Parcel;
 use crate::engine::outbox::Premise;
 use crate::journal::control;
 
-use crate::model::rows::{Changes, Due, EventRow, Status};
+use crate::model::rows::{Due, EventRow, Status};
 use crate::model::time::Timestamp;
+use crate::model::writes::Changes;
 
 /// A bare sleep that is shorter than this is not worth two commits.
 const BRIEF_SLEEP_MS: u64 = 1000;

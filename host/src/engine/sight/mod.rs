@@ -22,9 +22,10 @@ use super::registry::Registry;
 use crate::journal::entry::{Entry, Stamped};
 use crate::model::failure::Failure;
 use crate::model::json::Json;
-use crate::model::rows::{Expect, RunHeader, RunKey, Status, Write};
+use crate::model::rows::{RunHeader, RunKey, Status};
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
+use crate::model::writes::{Expect, Write};
 use crate::model::{Operation, Seq};
 use crate::store::Peers;
 

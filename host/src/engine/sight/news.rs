@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::Seq;
-use crate::model::rows::{Due, Expect, RunKey, Write};
+use crate::model::rows::{Due, RunKey};
 use crate::model::time::Timestamp;
 use crate::model::work::Chunk;
+use crate::model::writes::{Expect, Write};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

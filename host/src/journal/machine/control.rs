@@ -6,9 +6,9 @@ use crate::journal::entry::{Entry, RunCancelled, RunCancelling, RunPaused, Stamp
 use crate::model::facts::{Facts, overspent};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::rows::Changes;
 use crate::model::time::Timestamp;
 use crate::model::work::Outcome;
+use crate::model::writes::Changes;
 
 const GRACE_MS: u64 = 5 * 60 * 1000;
 

@@ -56,7 +56,7 @@ impl Machine {
     /// Judges what the handler returned.
     pub fn end(&mut self, returned: &Result<String, Failure>) -> Ending {
         if let Err(failure) = returned
-            && failure.code == code::BUG
+            && failure.is_a_mistake()
             && !(self.was_told_of_cancel() && self.is_replay_over())
         {
             self.write_last_lines();

@@ -3,6 +3,7 @@
 //! It first replays the journal, asking for it a page at a time, and then goes live: from there on
 //! it makes decisions, and writes each as an entry.
 
+mod apply;
 mod child;
 mod control;
 mod end;
@@ -34,16 +35,15 @@ pub use self::settle::Proposal;
 use self::settle::Sleep;
 use self::step::{Step, Wave};
 use super::beginning::Beginning;
-use super::entry::{Addressed, Entry, EventSent, MessagePublished, OperationAbandoned, Stamped};
-use super::probation;
+use super::entry::{Entry, MessagePublished, OperationAbandoned, Stamped};
 
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS, RUN_BYTES, RUN_OPERATIONS};
 use crate::model::options::parse_options;
-use crate::model::rows::Changes;
 use crate::model::time::Timestamp;
 use crate::model::work::{Cue, Delivery, Outcome, Request};
+use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
 
 /// The answer to the guest's `next`, or what the machine needs before it can answer.
@@ -351,80 +351,6 @@ impl Machine {
         for (operation, name) in std::mem::take(&mut self.abandoned) {
             self.write(Entry::OperationAbandoned(OperationAbandoned { operation, name }));
         }
-    }
-
-    /// Live code changes the machine by the same entries that replay reads, so the two agree.
-    fn write(&mut self, entry: Entry) {
-        let stamped = Stamped { at: self.now, entry };
-        self.apply(&stamped);
-        self.out.push(stamped);
-    }
-
-    fn apply(&mut self, stamped: &Stamped) {
-        self.advance(stamped.at);
-        self.weight += stamped.entry.weight();
-        self.has_made_headway |= self.tape.is_none() && probation::is_headway(&stamped.entry);
-        match &stamped.entry {
-            Entry::StepStarted(_)
-            | Entry::StepRetrying(_)
-            | Entry::StepCompleted(_)
-            | Entry::StepFailed(_)
-            | Entry::StepExhausted(_) => {
-                self.apply_step(stamped);
-            }
-            Entry::RunResumed(_) => self.renew_exhausted(),
-            Entry::RunForked(forked) => {
-                (self.identity, self.new_seed) = (forked.identity, Some(forked.seed));
-                self.forget_open_attempts();
-                self.orders.forget_cancel();
-            }
-            Entry::RunCancelling(cancelling) => self.apply_cancel(cancelling, stamped.at),
-            Entry::MessagePublished(message) => {
-                self.finish(message.operation, Outcome::Value(Json::default()), stamped.at)
-            }
-            Entry::StatusReported(_) | Entry::ProgressReported(_) | Entry::UsageReported(_) => {
-                self.apply_report(&stamped.entry);
-            }
-            Entry::PatchMarked(patch) => drop(self.patches.entry(patch.name.clone()).or_insert(true)),
-            Entry::WaitStarted(entry) => {
-                if let Some(Kind::Wait(wait)) = self.mark_started(entry.operation, stamped.at) {
-                    wait.deadline = entry.deadline;
-                    wait.prompt = None;
-                }
-            }
-            Entry::ChildAwaited(entry) => drop(self.mark_started(entry.operation, stamped.at)),
-            Entry::ChildStarted(child) => {
-                self.finish(child.operation, Outcome::Value(Json::of(&child.run)), stamped.at)
-            }
-            Entry::HookCreated(hook) => self.finish(hook.operation, Outcome::Value(Json::of(&hook.url)), stamped.at),
-            Entry::CancelSent(Addressed { operation, .. }) | Entry::EventSent(EventSent { operation, .. }) => {
-                self.finish(*operation, Outcome::Value(Json::default()), stamped.at);
-            }
-            Entry::OperationRefused(entry) => {
-                self.finish(entry.operation, Outcome::Failed(entry.error.clone()), stamped.at)
-            }
-            Entry::TakeStarted(entry) => drop(self.mark_started(entry.operation, stamped.at)),
-            Entry::SleepStarted(entry) => {
-                if let Some(Kind::Sleep(sleep)) = self.mark_started(entry.operation, stamped.at) {
-                    *sleep = Sleep::Until(entry.deadline);
-                }
-            }
-            Entry::OperationAbandoned(entry) => {
-                self.abandoned.remove(&entry.operation);
-                // Only changed code still wants it. For that code it starts afresh.
-                if let Some(pending) = self.pending.get_mut(&entry.operation) {
-                    pending.started = None;
-                }
-            }
-            Entry::Log(line) => self.logs.note(line),
-            _ => {}
-        }
-    }
-
-    fn mark_started(&mut self, operation: Operation, at: Timestamp) -> Option<&mut Kind> {
-        let pending = self.pending.get_mut(&operation)?;
-        pending.started.get_or_insert(at);
-        Some(&mut pending.kind)
     }
 
     fn is_past_half(&self) -> bool {

@@ -60,7 +60,7 @@ impl Exchange {
             ));
         };
         let allowed = OriginPattern::allow(&version.deployment.allow_http, &origin).ok_or_else(|| {
-            denied(format!("this version may not call {origin}; deploy it with `--allow-http {origin}`"))
+            denied(format!("this version may not call {origin}; add it to `allow_http` in handler.toml, or deploy with `--allow-http {origin}`"))
         })?;
         let place = wave.places.clone().try_acquire_owned().map_err(|_| {
             let message = format!("a wave may have {OPEN_REQUESTS} open requests; finish some before making more");

@@ -53,10 +53,6 @@ fn too_large() -> Failure {
     Failure::permanent(Code::TooLarge.as_str(), message)
 }
 
-fn outside_a_body() -> Failure {
-    denied("handler code cannot make a request, since replay would repeat it; make it inside a step")
-}
-
 /// One instance's requests.
 pub struct Outbound {
     context: WasiHttpCtx,
@@ -139,14 +135,14 @@ impl Guest {
         if !self.in_body() {
             self.table.delete(request)?;
             options.map(|options| self.table.delete(options)).transpose()?;
-            return Err(ErrorCode::InternalError(Some(outside_a_body().message)).into());
+            return Err(ErrorCode::InternalError(Some(Failure::request_outside_a_body().message)).into());
         }
         self.http().handle(request, options)
     }
 
     pub fn http_failure(&self, authority: &str) -> Option<Failure> {
         if !self.in_body() {
-            return Some(outside_a_body());
+            return Some(Failure::request_outside_a_body());
         }
         self.outbound.hooks.wave.as_ref()?.failures.lock().get(authority).cloned()
     }

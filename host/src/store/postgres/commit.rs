@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use tokio_postgres::error::SqlState;
 
 use super::connection::{Connection, Connector, own};
-use crate::model::rows::{Due, Expect, HostNumber, RunKey, Write};
+use crate::model::rows::{Due, HostNumber, RunKey};
+use crate::model::writes::{Expect, Write};
 use crate::store::sql::value::Row;
 use crate::store::sql::writes::{Checks, Plan, checks};
 use crate::store::sql::{columns, sql};

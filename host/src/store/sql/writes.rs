@@ -4,7 +4,8 @@ use super::value::Value;
 use super::{Statement, sql, text};
 use crate::model::Seq;
 use crate::model::relay::{Cursor, RelayRow};
-use crate::model::rows::{Changes, ChildChange, Due, Expect, HostNumber, RunHeader, Status, Trim, Write};
+use crate::model::rows::{ChildChange, Due, HostNumber, RunHeader, Status};
+use crate::model::writes::{Changes, Expect, Trim, Write};
 use crate::store::{Group, Verdict};
 
 /// What a write expects. Every check comes before any change, so a conflict has nothing to undo.

@@ -4,7 +4,7 @@ use rusqlite::types::{Assign, ToSql, ValueRef};
 use rusqlite::{Connection, params_from_iter};
 
 use crate::model::Seq;
-use crate::model::rows::Write;
+use crate::model::writes::Write;
 use crate::store::sql::value::{Row, Value, unreadable};
 use crate::store::sql::writes::{self, Checks, Plan};
 use crate::store::sql::{Reader, Reading, Statement, columns, sql};

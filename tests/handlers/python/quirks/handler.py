@@ -63,6 +63,14 @@ async def leaks_a_wait(ctx):
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
 
 
+async def bad_option(ctx):
+    await ctx.step("never", lambda: None, attempts=0)
+
+
+async def stray_request(ctx):
+    await http.get("http://127.0.0.1")
+
+
 async def left_over_wait(ctx):
     await leaks_a_wait(ctx)
     return (await ctx.wait_for_event("go")).payload

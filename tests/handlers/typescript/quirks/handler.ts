@@ -39,6 +39,8 @@ const cases = {
     return (await ctx.waitForEvent("go")).payload;
   },
   "leaks-a-wait": (ctx) => Promise.race([ctx.waitForEvent("go"), ctx.sleep("timer", 0)]),
+  "bad-option": (ctx) => ctx.step("never", () => null, { attempts: 0 }),
+  "stray-request": () => fetch("http://127.0.0.1"),
   "waits-for-nothing": () => new Promise(() => {}),
   nan: (ctx) => caught(ctx.step("nan", () => [null, [Number.NaN]])),
   "long-failure"() {

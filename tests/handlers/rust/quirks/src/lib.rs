@@ -124,6 +124,8 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
             ctx.report_usage("naps", 8.0)?;
             go().await?.payload
         }
+        "bad-option" => ctx.step("never", async |_| Ok(Value::Null)).attempts(0).await?,
+        "stray-request" => json!(http::get("http://127.0.0.1").send().await?.text().await?),
         "stray-error" => json!("seven".parse::<u8>()?),
         "stray-error-in-a-body" => ctx.step("parse", async |_| Ok("seven".parse::<u8>()?)).attempts(1).await?.into(),
         "entropy" => {
