@@ -29,7 +29,8 @@ async fn no_reply_leaves_before_its_commit() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn writes_that_wait_for_one_commit_share_the_next() {
-    let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
+    // There a start reads nothing first, so one poll takes it to the committer, which the stores share.
+    let host = Inside::on_sqlite(Setup { execute: false, ..Setup::default() }).await;
     let first = host.store.hold(|_| true);
     let mut starts = Box::pin(futures::future::join_all((0..25).map(|_| host.start(json!([])))));
     assert!((&mut starts).now_or_never().is_none());

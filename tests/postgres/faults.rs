@@ -64,6 +64,27 @@ async fn a_server_that_is_down_for_longer_than_a_lease_costs_no_attempt() {
     assert_eq!(cluster.audit(load).await.cut_short, 0);
 }
 
+/// As a managed server does when its disk is nearly full.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_turns_read_only_keeps_no_start_waiting() {
+    let server = Server::start(&[]);
+    let cluster = Cluster::on(&server.new_database().await, "").await;
+    let load = cluster.loaded().await;
+    let turn = async |state| {
+        query(&cluster.url, &format!("ALTER SYSTEM SET default_transaction_read_only = {state}")).await;
+        query(&cluster.url, "SELECT pg_reload_conf()").await;
+    };
+    turn("on").await;
+    until("the host is unhealthy", async || (cluster.hosts[0].get("/healthz").await.status == 503).then_some(())).await;
+    let refusal = cluster.hosts[0].post("/v1/runs", json!({"handler": "probe", "id": "refused"})).await;
+    assert_mentions(&refusal.text, &["read-only"]);
+    refusal.refused(503, "unavailable");
+    turn("off").await;
+    load.goes_on(30).await;
+    assert_eq!(cluster.hosts[0].get("/v1/runs/refused").await.status, 404);
+    cluster.audit(load).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_commit_whose_connection_is_cut_takes_effect_once() {
     let url = Server::shared().new_database().await;

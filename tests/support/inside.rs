@@ -65,8 +65,16 @@ impl Deref for Inside {
 impl Inside {
     /// A host with the probe deployed.
     pub async fn new(setup: Setup) -> Self {
+        Self::on_either(setup, is_on_postgres()).await
+    }
+
+    pub async fn on_sqlite(setup: Setup) -> Self {
+        Self::on_either(setup, false).await
+    }
+
+    async fn on_either(setup: Setup, is_on_postgres: bool) -> Self {
         let folder = Arc::new(Folder::new());
-        let place = match is_on_postgres() {
+        let place = match is_on_postgres {
             true => Place::Database(Server::shared().new_database().await),
             false => Place::Folder(Arc::new(Sqlite::open(&folder.data()).unwrap())),
         };

@@ -69,6 +69,9 @@ impl Hooks {
 #[async_trait::async_trait]
 impl Interceptor for Hooks {
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
+        if groups.is_empty() {
+            return store.commit(groups).await;
+        }
         let hold = self.hold.lock().take_if(|hold| groups.iter().flatten().any(&hold.matches));
         if let Some(hold) = hold {
             let (guard, released) = oneshot::channel();

@@ -48,6 +48,11 @@ impl Writer {
             Some(connection) => connection,
             None => self.connect().await?,
         };
+        // That asks only for the fence, which a server that refuses writes can still give.
+        if groups.is_empty() {
+            self.connection = Some(connection);
+            return Ok(Vec::new());
+        }
         let mut tries = 1;
         let verdicts = loop {
             match transact(&mut connection, self.host, groups).await {
