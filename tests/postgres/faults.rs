@@ -30,7 +30,7 @@ async fn a_host_that_was_frozen_past_its_lease_commits_and_sends_nothing_more() 
         .start_handler("twice", json!([mock.step("/second", json!({"first": held, "delay_ms": 0})), wait("go")]))
         .await;
     mock.has_seen(1).await;
-    Folder::signal(&frozen.child, "STOP").await;
+    Folder::freeze(&frozen.child).await;
     (0..2).for_each(|_| mock.release());
     other.parked(&id, 2).await;
     let journal = other.journal(&id).await;

@@ -159,4 +159,15 @@ impl Folder {
         let script = format!("kill -{name} {}", child.id().unwrap());
         assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
     }
+
+    /// One thread takes SIGSTOP and then stops the rest, which go on meanwhile.
+    pub async fn freeze(child: &Child) {
+        Self::signal(child, "STOP").await;
+        let threads = || std::fs::read_dir(format!("/proc/{}/task", child.id().unwrap())).unwrap().flatten();
+        let status = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("status")).ok();
+        until("it has stopped", async || {
+            threads().filter_map(status).all(|status| status.contains("(stopped)")).then_some(())
+        })
+        .await;
+    }
 }
