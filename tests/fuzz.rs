@@ -35,7 +35,9 @@ async fn a_placeholder_is_filled_in_only_if_it_is_whole_and_allowed() {
 async fn a_duration_in_typescript_is_refused_or_means_what_it_says() {
     let host = Inside::new(Setup { language: "typescript", ..Setup::default() }).await;
     let units = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 36e5), ("d", 864e5), ("w", 6048e5)];
-    for cases in texts(&["1.5s", "7d", "250 ms", "1e3m"], 400).chunks(200) {
+    let mut cases = texts(&["1.5s", "7d", "250 ms", "1e3m"], 400);
+    cases.extend(["25E0 ms", "1E+2s", ".5h", "5.m", "-1w", "1S", "1e s"].map(String::from));
+    for cases in cases.chunks(200) {
         let race = |text| json!({"op": "race", "ops": [{"op": "sleep", "name": hex::encode(text) + ".", "ms": text}, {"op": "take", "type": "t"}]});
         let id = host.start(cases.iter().map(race).collect()).await;
         let (results, sleeps) = (host.output(&id).await, host.entries(&id, "sleep.started").await);

@@ -20,7 +20,7 @@ export function optionalMillis(duration: Duration | undefined): number | undefin
 }
 
 function parse(text: string): number {
-  const [, number, unit] = /^([-+\d.e]+) ?(ms|s|m|h|d|w)$/.exec(text) ?? [];
+  const [, number, unit] = /^([-+\d.eE]+) ?(ms|s|m|h|d|w)$/.exec(text) ?? [];
   // 1.1 * 1000 is a hair over 1100, which must not round up.
   return Number((Number(number) * UNITS[unit as keyof typeof UNITS]).toFixed(6));
 }
