@@ -4,7 +4,10 @@ import asyncio
 import json
 import os
 import random
+import secrets
 import time
+import uuid
+from datetime import UTC, datetime
 
 from stepwell import Failure, attempt, handler, http
 
@@ -89,6 +92,12 @@ async def single(ctx, op):
             return ctx.info().parent
         case "entropy":
             return {"now": time.time_ns() // 1_000_000, "random": random.random()}
+        case "uuid":
+            return str(uuid.uuid4())
+        case "draws":
+            return draws()
+        case "clocks":
+            return [datetime.now(UTC).isoformat(), time.monotonic_ns() // 1_000_000]
         case "print":
             return print(op["text"])
         case "spin":
@@ -101,6 +110,15 @@ async def single(ctx, op):
         case "trap":
             os.abort()
     raise Failure("unknown-op", f"there is no operation {op['op']!r}")
+
+
+def draws():
+    """Each of these consumes the host's random bytes in its own way."""
+    deck = list(range(8))
+    random.shuffle(deck)
+    own = random.Random()
+    numbers = [random.random(), random.randrange(1000), random.getrandbits(40), own.random()]
+    return [deck, *numbers, random.choice("abcde"), os.urandom(5).hex(), secrets.token_hex(3)]
 
 
 def report_usage(reporter, op):

@@ -88,6 +88,12 @@ async function single(ctx, op) {
       return ctx.info().parent;
     case "entropy":
       return { now: Date.now(), random: Math.random() };
+    case "uuid":
+      return crypto.randomUUID();
+    case "draws":
+      return draws();
+    case "clocks":
+      return [new Date().toISOString(), Math.round(performance.now())];
     case "print":
       return console.log(op.text);
     case "spin":
@@ -120,6 +126,12 @@ async function body(ctx, op, given, attempt) {
     throw new Failure("failed", `attempt ${attempt.number} was told to fail`, { retryable: !op.permanent });
   }
   return op.do ? single(ctx, typeof op.do === "string" ? { op: op.do } : op.do) : value;
+}
+
+/** Each of these consumes the host's random bytes in its own way. */
+function draws() {
+  const arrays = [new Uint8Array(5), new Uint32Array(2)].map((array) => [...crypto.getRandomValues(array)]);
+  return [...arrays, Math.random()];
 }
 
 function reportUsage(reporter, op) {

@@ -188,6 +188,7 @@ impl Probe {
                 let random = getrandom::u64().map_err(|error| Failure::permanent("random", error))?;
                 encode(json!({ "now": now, "random": (random >> 11) as f64 / (1u64 << 53) as f64 }))
             }
+            "uuid" => encode(uuid::Uuid::new_v4().to_string()),
             "print" => {
                 println!("{}", op.text);
                 Json::default()
