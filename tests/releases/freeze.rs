@@ -13,7 +13,7 @@ fn zip(release: &Path, name: &str, bytes: &[u8]) {
     file.finish().unwrap();
 }
 
-fn pack(release: &Path, store: &str, files: &[(&str, Vec<u8>)]) {
+pub fn pack(release: &Path, store: &str, files: &[(&str, Vec<u8>)]) {
     let mut archive = tar::Builder::new(Vec::new());
     for (name, bytes) in files {
         let mut header = tar::Header::new_gnu();

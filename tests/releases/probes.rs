@@ -1,0 +1,164 @@
+//! A run that a release left waiting on its TypeScript or Python probe must finish with the same values.
+//!
+//! The probe returns every random number and time that it has read, and a replay computes them all again. So the
+//! output shows whether the handler still draws the same bytes, in the same order, and turns them into the same values.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use serde_json::value::RawValue;
+
+use super::*;
+
+const LANGUAGES: [&str; 2] = ["typescript", "python"];
+
+/// Runs the system's `xz`, which packs these components 30% smaller than gzip does.
+fn xz(flags: &[&str], file: &Path) -> Vec<u8> {
+    let output = Command::new("xz").arg("--stdout").args(flags).arg(file).output().expect("xz must be installed");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// The database is frozen without its component, so that the repository holds the component only once.
+fn set_component(folder: &Folder, wasm: &[u8]) {
+    assert_eq!(folder.database().execute("UPDATE components SET wasm = ?", [wasm]).unwrap(), 1);
+}
+
+/// Returns a folder with the data that the release wrote, component included.
+async fn thaw_runs(probes: &Path, language: &str) -> Folder {
+    let folder = thaw(probes, language).await;
+    set_component(&folder, &xz(&["--decompress"], &probes.join(format!("{language}.wasm.xz"))));
+    folder
+}
+
+/// Sends each run the event that it waits for, and returns the text of a JSON object with the outputs by run id.
+///
+/// The outputs stay text, because parsing and printing a float may change its last digit.
+async fn outputs_as_text(host: &Api) -> String {
+    let mut lines = Vec::new();
+    for run in host.list("/v1/runs").await {
+        let id = run["id"].as_str().unwrap();
+        host.send(id, "go", id).await;
+        host.settled(id, "completed").await;
+        let reply = host.get(&format!("/v1/runs/{id}")).await;
+        let fields: BTreeMap<&str, &RawValue> = serde_json::from_str(&reply.text).unwrap();
+        lines.push(format!("  {id:?}: {}", fields["output"]));
+    }
+    format!("{{\n{}\n}}\n", lines.join(",\n"))
+}
+
+async fn outputs(host: &Api) -> Value {
+    serde_json::from_str(&outputs_as_text(host).await).unwrap()
+}
+
+fn expected_outputs(probes: &Path, language: &str) -> Value {
+    serde_json::from_str(&read(probes, &format!("{language}.json"))).unwrap()
+}
+
+async fn a_waiting_run_finishes_alike_on_its_released_component(language: &str) {
+    for probes in releases().iter().map(|release| release.join("probes")) {
+        let folder = thaw_runs(&probes, language).await;
+        let host = folder.serve(&[]).await;
+        assert_eq!(outputs(&admitted(&host)).await, expected_outputs(&probes, language), "{}", probes.display());
+    }
+}
+
+async fn a_waiting_run_finishes_alike_after_an_upgrade_to_a_new_build(language: &str) {
+    for probes in releases().iter().map(|release| release.join("probes")) {
+        let (folder, expected) = (thaw_runs(&probes, language).await, expected_outputs(&probes, language));
+        let serving = folder.serve(&[]).await;
+        let host = admitted(&serving);
+        let version = host.deploy("probe", &format!("probe-{language}"), json!({})).await["version"].take();
+        assert_eq!(host.upgrade(json!({})).await["kept"], json!([]), "{}", probes.display());
+        for id in expected.as_object().unwrap().keys() {
+            assert_eq!(host.run(id).await["version"], version, "{id} did not move");
+        }
+        assert_eq!(outputs(&host).await, expected, "{}", probes.display());
+    }
+}
+
+in_each_language!(a_waiting_run_finishes_alike_on_its_released_component: typescript, python);
+in_each_language!(a_waiting_run_finishes_alike_after_an_upgrade_to_a_new_build: typescript, python);
+
+/// Each run's id and operations. Every run stops at one wait for the event `go`.
+///
+/// After that wait no run reads the clock or races two steps, because those results depend on when the test runs.
+fn programs() -> [(&'static str, Value); 3] {
+    let [entropy, uuid, draws, clocks] = ["entropy", "uuid", "draws", "clocks"].map(|op| json!({"op": op}));
+    let in_order = |ops: Value| json!({"op": "repeat", "times": 1, "ops": ops});
+    let all = |ops: Value| json!({"op": "all", "ops": ops});
+    let race = |ops: Value| json!({"op": "race", "ops": ops});
+    let work = |name: &str, work_ms: u64| with(named(name), json!({"work_ms": work_ms}));
+    let branch = |name: &str, work_ms: u64| in_order(json!([uuid, work(name, work_ms), entropy, uuid]));
+    let go = wait("go");
+
+    // A body's draws are real, and must not shift those of handler code.
+    let drawing_body = json!({"op": "step", "first": [uuid, draws], "fail": 1, "delay_ms": 20, "value": 1});
+    let before = in_order(json!([
+        entropy, entropy, uuid, uuid, draws, clocks, work("a", 20), uuid, entropy, clocks,
+        drawing_body, draws, entropy, {"op": "sleep", "ms": 20}, entropy, uuid, clocks,
+    ]));
+    let after = in_order(json!([uuid, draws, uuid, named("b"), draws, uuid]));
+
+    let pairs = [&entropy, &uuid].map(|op| in_order(json!([op, op])));
+    let racing = json!([
+        all(json!(pairs)),
+        race(json!([work("slow", 900), work("quick", 10), work("middle", 400)])),
+        entropy,
+        all(json!([branch("third", 500), branch("first", 10), branch("second", 250)])),
+        race(json!([branch("loser", 600), branch("winner", 10)])),
+        {"op": "map", "limit": 2, "ops": [branch("long", 500), branch("short", 10), branch("queued", 10)]},
+        entropy,
+        go,
+        race(json!([wait("never"), in_order(json!([named("alone"), uuid]))])),
+        draws,
+    ]);
+
+    // This run waits in the middle of a race, beside a branch that has finished.
+    let open_race = race(json!([in_order(json!([uuid, wait("never")])), in_order(json!([entropy, go, draws]))]));
+    let nested = json!([all(json!([open_race, branch("beside", 20)])), uuid]);
+    [("drawing", json!([before, go, after])), ("racing", racing), ("nested", nested)]
+}
+
+/// Leaves the runs waiting in a stopped host's folder.
+async fn leave_runs_waiting(wasm: Vec<u8>) -> Folder {
+    let folder = Folder::new();
+    folder.write("stepwell.toml", SETTINGS);
+    let mut serving = folder.serve(&[]).await;
+    let host = admitted(&serving);
+    let digest = host.call("POST", "/v1/components", wasm).await.expect(200)["digest"].take();
+    host.post("/v1/handlers/probe/versions", json!({"component": digest})).await.has(201);
+    for (id, ops) in programs() {
+        host.start_with(ops, json!({"id": id})).await;
+        until("the run waits for `go`", async || {
+            let run = host.run(id).await;
+            (run["status"] == "waiting" && run["waiting_on"].to_string().contains(r#""go""#)).then_some(())
+        })
+        .await;
+    }
+    Folder::signal(&serving.child, "TERM").await;
+    assert!(serving.child.wait().await.unwrap().success());
+    folder
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "it is for scripts/freeze-probes"]
+async fn freeze() {
+    let probes = root().join("tests/releases").join(std::env::var("RELEASE").unwrap()).join("probes");
+    let built = PathBuf::from(std::env::var("BUILT").unwrap());
+    for language in LANGUAGES {
+        let wasm = built.join(language).join(".build/handler.wasm");
+        let packed = xz(&["--threads=1", "--lzma2=preset=9e,dict=32MiB,pb=0"], &wasm);
+        std::fs::write(probes.join(format!("{language}.wasm.xz")), packed).unwrap();
+
+        let folder = leave_runs_waiting(std::fs::read(wasm).unwrap()).await;
+        set_component(&folder, &[]);
+        folder.database().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+        let database = std::fs::read(folder.data().join("stepwell.db")).unwrap();
+        super::freeze::pack(&probes, language, &[("stepwell.db", database)]);
+
+        let copy = thaw_runs(&probes, language).await;
+        let host = copy.serve(&[]).await;
+        std::fs::write(probes.join(format!("{language}.json")), outputs_as_text(&admitted(&host)).await).unwrap();
+    }
+}
