@@ -1,4 +1,4 @@
-// The packed client, against a real host. scripts/check-packages runs this.
+// The client that is installed in $INSTALLED, against a real host. scripts/check-clients runs this.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";

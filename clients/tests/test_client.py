@@ -1,4 +1,4 @@
-"""The packed client, against a real host. scripts/check-packages runs this."""
+"""The client, against a real host. scripts/check-clients runs this."""
 
 import json
 import subprocess

@@ -1,7 +1,12 @@
-/** The parts of the API's replies that the console reads. */
+/** The API's replies, as `json.ts` parses them. */
 
 import type { Json } from "./json.ts";
+import type { Schema } from "./schemas.ts";
 
+/** The generated types have `unknown` for any JSON value. */
+type Parsed<T> = unknown extends T ? Json : { [Key in keyof T]: Parsed<T[Key]> };
+
+export type Status = Schema<"Status">;
 export const STATUSES = [
   "pending",
   "running",
@@ -11,55 +16,19 @@ export const STATUSES = [
   "completed",
   "failed",
   "cancelled",
-] as const;
-export type Status = (typeof STATUSES)[number];
+] as const satisfies Status[];
 
-export interface List<T> {
+export interface List<T> extends Omit<Schema<"List_VersionUse">, "items"> {
   items: T[];
-  next: string | null;
 }
-export interface Failure {
-  code: string;
-  message: string;
-  details?: Json;
-  stack?: string;
+export type Failure = Parsed<Schema<"Failure">>;
+export type Wait = Parsed<Schema<"Wait">>;
+export interface Run extends Omit<Parsed<Schema<"Run">>, "progress"> {
+  /** A handler chooses these counts, so they may be past 2^53. */
+  progress: (Omit<Schema<"Progress">, "current" | "total"> & { current: Json; total: Json }) | null;
 }
-export interface Wait {
-  operation: number;
-  kind: "event" | "sleep" | "retry" | "child";
-  name: string;
-  type: string | null;
-  child: string | null;
-  prompt: Json;
-  deadline: string | null;
-}
-export interface Run {
-  id: string;
-  handler: string;
-  version: number;
-  status: Status;
-  input: Json;
-  output: Json;
-  error: Failure | null;
-  waiting_on: Wait[];
-  usage: Record<string, Json>;
-  budget: Record<string, Json>;
-  message: string | null;
-  progress: { stage: string; current: Json; total: Json } | null;
-  pause_reason: string | null;
-  cancel_deadline: string | null;
-  cleaned_up: boolean | null;
-  labels: Record<string, string>;
-  parent: string | null;
-  concurrency_key: string | null;
-  last_seq: number;
-  created_at: string;
-  ended_at: string | null;
-}
-export interface Entry {
-  seq: number;
-  at: string;
-  kind: string;
+/** The API's document lists only the fields that every kind of entry has. */
+export interface Entry extends Pick<Schema<"Entry">, "seq" | "at" | "kind"> {
   operation?: number;
   name?: string;
   topic?: string;
@@ -74,53 +43,13 @@ export interface Entry {
   stream?: string;
   message?: string;
 }
-export interface Chunk {
+export interface Chunk extends Parsed<Schema<"Chunk">> {
   kind: "chunk";
-  operation: number;
-  name: string;
-  attempt: number;
-  position: number;
-  chunk: Json;
 }
-export interface Event {
-  id: string;
-  type: string;
-  payload: Json;
-  accepted_at: string;
-  consumed: boolean;
-}
-export interface Question {
-  run: string;
-  handler: string;
-  wait: number;
-  type: string;
-  prompt: Json;
-  deadline: string | null;
-}
-export interface Version {
-  handler: string;
-  version: number;
-  created_at: string;
-  deployment: { component: string };
-  current?: boolean;
-  open_runs?: number;
-}
-export interface Upgraded {
-  moved: string[];
-  kept: { run: string; reason: string }[];
-  next: string | null;
-}
-export interface Schedule {
-  name: string;
-  settings: { handler: string; cron: string | null; every_ms: number | null; time_zone: string | null };
-  paused: boolean;
-  next_ticks: string[];
-  last_run: string | null;
-}
-export interface Relay {
-  name: string;
-  state: "healthy" | "failing" | "open" | "absent";
-  backlog: number;
-  error: string | null;
-  set_aside: number;
-}
+export type Event = Parsed<Schema<"Event">>;
+export type Question = Parsed<Schema<"Question">>;
+/** Only the list of one handler's versions says how each version is used. */
+export type Version = Schema<"Version"> & Partial<Schema<"VersionUse">>;
+export type Upgraded = Parsed<Schema<"Upgraded">>;
+export type Schedule = Parsed<Schema<"Schedule">>;
+export type Relay = Schema<"RelayHealth">;

@@ -1,6 +1,7 @@
 /** Requests to one host, and their retries. */
 
 import { StepwellError } from "./errors.ts";
+import type { Schema } from "./schemas.ts";
 
 /** 502 and 504 are a proxy's words for a host that is away. */
 const PASSING = [408, 429, 502, 503, 504];
@@ -96,6 +97,6 @@ async function refusal(reply: Response): Promise<StepwellError> {
     const message = `${reply.url} answered ${reply.status}, and not as a host does; check the URL and any proxy`;
     return new StepwellError("unreachable", message, reply.status);
   }
-  const { code, detail } = (await reply.json()) as { code: string; detail: string };
+  const { code, detail } = (await reply.json()) as Schema<"Problem">;
   return new StepwellError(code, detail, reply.status);
 }

@@ -4,6 +4,7 @@ import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { type ClientOptions, Connection } from "./connection.ts";
 import { StepwellError } from "./errors.ts";
 import { decode, encode } from "./json.ts";
+import type { Schema } from "./schemas.ts";
 import type { Chunk, Entry, Receipt, Run, SendOptions, StartOptions } from "./types.ts";
 
 export type * from "./types.ts";
@@ -72,18 +73,18 @@ export class Client {
   }
 
   /** Gives false if the run was paused already, or has ended. */
-  async pause(id: string, options: { reason?: string } = {}): Promise<boolean> {
-    return (await this.#call<{ recorded: boolean }>(`${pathOf(id)}/pause`, options)).recorded;
+  async pause(id: string, options: Schema<"Pause"> = {}): Promise<boolean> {
+    return (await this.#call<Schema<"Recorded">>(`${pathOf(id)}/pause`, options)).recorded;
   }
 
   /** It is tried once, since a repeat could undo a later pause. */
-  async resume(id: string, options: { reason?: string; budget?: Record<string, number> } = {}): Promise<void> {
+  async resume(id: string, options: Schema<"Resume"> = {}): Promise<void> {
     await this.#once(`${pathOf(id)}/resume`, options);
   }
 
   /** Gives false if the run was cancelled already, or has ended. */
-  async cancel(id: string, options: { reason?: string; force?: boolean; grace_ms?: number } = {}): Promise<boolean> {
-    return (await this.#call<{ recorded: boolean }>(`${pathOf(id)}/cancel`, options)).recorded;
+  async cancel(id: string, options: Schema<"Cancel"> = {}): Promise<boolean> {
+    return (await this.#call<Schema<"Recorded">>(`${pathOf(id)}/cancel`, options)).recorded;
   }
 
   async #call<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
