@@ -159,6 +159,11 @@ interface Context {
   emit: (chunk: string, options?: string) => void;
 }
 
+/** Comparing the functions themselves would miss an optional parameter that became required. */
+type Arguments<Module> = {
+  [Name in keyof Module]: Module[Name] extends (...values: infer All) => unknown ? All : never;
+};
+
 export type Sdk = [
   Holds<Compatible<HostFailure, operations.Failure>>,
   Holds<Compatible<HostEvent, operations.Event>>,
@@ -167,4 +172,6 @@ export type Sdk = [
   Holds<Compatible<Completion, operations.Completion>>,
   Holds<Assignable<typeof operations, Operations>>,
   Holds<Assignable<typeof context, Context>>,
+  Holds<Assignable<Arguments<Operations>, Pick<Arguments<typeof operations>, keyof Operations>>>,
+  Holds<Assignable<Arguments<Context>, Pick<Arguments<typeof context>, keyof Context>>>,
 ];
