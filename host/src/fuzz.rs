@@ -7,16 +7,16 @@ use sha2::{Digest, Sha256};
 
 use self::mutate::mutations;
 use crate::engine::export::Export;
-use crate::journal::beginning::Beginning;
-use crate::journal::machine::{Machine, Next};
+use crate::journal::machine::{LostAttempts, Machine, Next};
 use crate::journal::rebuild::Rebuild;
+use crate::journal::replay_start::ReplayStart;
 use crate::journal::segment::records;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::origin::OriginPattern;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
-use crate::model::work::{Cue, Report, Request};
+use crate::model::work::{Completion, Cue, Report, Request};
 
 const JOURNAL: &str = r#"[[5,"step.started",1,{"operation":1,"name":"n","attempt":1}],
 [6,"step.retrying",1,{"operation":1,"name":"n","attempt":1,"error":{"code":"c","message":"m","retryable":true},"retry_at":"1970-01-01T00:00:00.007Z"}],
@@ -35,12 +35,24 @@ fn drive(machine: &mut Machine) {
     for _ in 0..8 {
         match machine.next() {
             Next::Cue(Cue::Execute(attempts)) => {
-                attempts.iter().for_each(|attempt| {
-                    assert!(machine.complete(attempt.operation, Err(Failure::retryable("c", "m"))))
-                });
+                for attempt in attempts {
+                    assert_eq!(
+                        machine.complete(attempt.operation, Err(Failure::retryable("c", "m"))),
+                        Completion::Recorded
+                    );
+                }
             }
-            Next::Idle(until) => drop(machine.advance(until.unwrap_or(Timestamp::MAX))),
-            _ => {}
+            Next::Idle(until) => {
+                machine.advance(until.unwrap_or(Timestamp::MAX));
+            }
+            Next::Cue(Cue::Finished(_))
+            | Next::Refuse(_)
+            | Next::NeedPage
+            | Next::NeedMail(_)
+            | Next::Propose(_)
+            | Next::Perform(_)
+            | Next::Pause(_)
+            | Next::Block(_) => {}
         }
     }
 }
@@ -59,7 +71,7 @@ fn options_are_refused_as_such_or_can_be_acted_on() {
     let mut accepted = 0;
     for text in texts(&corpus, 20_000) {
         let (mut machine, options, word) =
-            (Machine::new(&Beginning::default()), || Some(text.clone()), || "w".to_owned());
+            (Machine::new(&ReplayStart::default(), LostAttempts::Count), || Some(text.clone()), || "w".to_owned());
         machine.supply_page(Vec::new(), true);
         machine.assume_no_mail();
         let requests = [
@@ -72,7 +84,7 @@ fn options_are_refused_as_such_or_can_be_acted_on() {
         let outcomes = requests.map(|request| machine.begin(word(), request).map(drop));
         let usage =
             machine.report(Report::Usage { metric: word(), amount: 1.0, options: options() }).map_err(Failure::from);
-        for outcome in outcomes.into_iter().chain([usage, machine.sequel("1", options()).map(drop)]) {
+        for outcome in outcomes.into_iter().chain([usage, machine.check_continuation("1", options()).map(drop)]) {
             accepted += usize::from(
                 outcome.inspect_err(|refusal| assert!(refusal.code.starts_with("invalid-"), "{text}")).is_ok(),
             );
@@ -89,7 +101,7 @@ fn an_edited_journal_is_refused_or_replays_and_verifies_without_a_panic() {
         let Ok(records) = records(10, &bytes) else { continue };
         let _ = Rebuild::new(1, Default::default()).take_in(&records);
         let Ok(entries) = records.iter().filter_map(|record| record.decode().transpose()).collect() else { continue };
-        let mut machine = Machine::new(&Beginning::default());
+        let mut machine = Machine::new(&ReplayStart::default(), LostAttempts::Count);
         machine.supply_page(entries, true);
         machine.assume_no_mail();
         let wait = Request::Wait { event_type: "t".into(), timeout_ms: None, options: None };

@@ -39,7 +39,7 @@ pub use engine::types::{
     Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options, SecretKey};
-pub use journal::steps::Step;
+pub use journal::step_summary::Step;
 pub use model::error::{Code, Error};
 pub use model::facts::Progress;
 pub use model::failure::Failure;
@@ -62,8 +62,9 @@ pub mod internal {
     pub use crate::api::{Door, router};
     pub use crate::engine::clock::{Clock, SystemClock};
     pub use crate::engine::rehearsal::{Call, Network, Rehearsal, Stage, StandIn};
+    pub use crate::journal::entry::EntryKind;
     pub use crate::journal::segment::records;
-    pub use crate::model::relay::{Arrears, RelayRow};
+    pub use crate::model::relay::{RelayRow, RelayTotals};
     pub use crate::model::rows::*;
     pub use crate::model::schedule::ScheduleRow;
     pub use crate::model::secret::SealedSecret;

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::extract::{Path, Query, Scoped};
 use crate::engine::Host;
 use crate::engine::types::{Entry, List, Paging, Update};
-use crate::journal::steps::Step;
+use crate::journal::step_summary::Step;
 use crate::model::error::{Code, Error};
 
 pub const EVENT_STREAM: &str = "text/event-stream";

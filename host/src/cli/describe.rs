@@ -5,7 +5,8 @@ use serde::Deserialize;
 use super::settings::Settings;
 use super::terminal::brief;
 use crate::engine::types::Run;
-use crate::journal::steps::Step;
+use crate::journal::entry::EntryKind;
+use crate::journal::step_summary::Step;
 use crate::model::facts::over_budget;
 use crate::model::facts::{Progress, Usage};
 use crate::model::failure::{Failure, code};
@@ -19,7 +20,8 @@ use crate::model::work::Event;
 pub struct Line {
     pub seq: u64,
     at: Timestamp,
-    pub kind: String,
+    #[serde(rename = "kind")]
+    kind_name: String,
     #[serde(alias = "topic", alias = "metric", alias = "stage")]
     pub name: Option<String>,
     #[serde(rename = "type")]
@@ -53,8 +55,13 @@ impl Line {
             at: Timestamp,
             kind: String,
         }
-        let bare = |Bare { seq, at, kind }| Self { seq, at, kind, ..Self::default() };
+        let bare = |Bare { seq, at, kind }| Self { seq, at, kind_name: kind, ..Self::default() };
         serde_json::from_str(entry).or_else(|_| serde_json::from_str(entry).map(bare))
+    }
+
+    /// Returns `None` for a kind that only a later release knows.
+    pub fn kind(&self) -> Option<EntryKind> {
+        EntryKind::parse(&self.kind_name)
     }
 
     fn detail(&self) -> String {
@@ -85,22 +92,66 @@ impl Line {
         vec![
             self.seq.to_string(),
             self.at.to_string(),
-            self.kind.clone(),
+            self.kind_name.clone(),
             self.name.clone().unwrap_or_default(),
             self.detail(),
         ]
     }
 
-    /// For someone who follows the run. Its start and end are told in other ways.
-    pub fn as_news(&self) -> Option<String> {
-        match (&*self.kind, &self.message) {
-            ("run.created" | "run.completed" | "run.failed" | "run.blocked" | "run.cancelled", _) => None,
-            ("log", Some(message)) => Some(format!("  | {message}")),
-            (kind, _) => {
-                let words = self.name.iter().cloned().chain([self.detail()]).collect::<Vec<_>>().join("  ");
-                Some(format!("  {kind:<17} {words}").trim_end().into())
-            }
+    /// Describes the entry to someone who follows the run. Returns `None` for the run's start and end, which the
+    /// command reports in its own words.
+    pub fn as_update(&self) -> Option<String> {
+        let Some(kind) = self.kind() else { return Some(self.summary()) };
+        match kind {
+            EntryKind::RunCreated
+            | EntryKind::RunCompleted
+            | EntryKind::RunFailed
+            | EntryKind::RunBlocked
+            | EntryKind::RunCancelled => None,
+            EntryKind::Log if let Some(message) = &self.message => Some(format!("  | {message}")),
+            EntryKind::RunAdmitted
+            | EntryKind::RunContinued
+            | EntryKind::RunCancelling
+            | EntryKind::RunPaused
+            | EntryKind::RunResumed
+            | EntryKind::RunUpgraded
+            | EntryKind::RunForked
+            | EntryKind::ControlRequested
+            | EntryKind::ControlObserved
+            | EntryKind::StepStarted
+            | EntryKind::StepRetrying
+            | EntryKind::StepCompleted
+            | EntryKind::StepFailed
+            | EntryKind::StepExhausted
+            | EntryKind::WaitStarted
+            | EntryKind::WaitElapsed
+            | EntryKind::TakeStarted
+            | EntryKind::TakeEmpty
+            | EntryKind::SleepStarted
+            | EntryKind::SleepElapsed
+            | EntryKind::EventReceived
+            | EntryKind::EventConsumed
+            | EntryKind::OperationAbandoned
+            | EntryKind::PatchMarked
+            | EntryKind::OperationRefused
+            | EntryKind::ChildStarted
+            | EntryKind::ChildAwaited
+            | EntryKind::ChildEnded
+            | EntryKind::ChildReturned
+            | EntryKind::CancelSent
+            | EntryKind::EventSent
+            | EntryKind::HookCreated
+            | EntryKind::MessagePublished
+            | EntryKind::StatusReported
+            | EntryKind::ProgressReported
+            | EntryKind::UsageReported
+            | EntryKind::Log => Some(self.summary()),
         }
+    }
+
+    fn summary(&self) -> String {
+        let words = self.name.iter().cloned().chain([self.detail()]).collect::<Vec<_>>().join("  ");
+        format!("  {:<17} {words}", self.kind_name).trim_end().into()
     }
 }
 

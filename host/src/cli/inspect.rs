@@ -9,7 +9,7 @@ use super::settings::Settings;
 use super::terminal::{self, brief, print};
 use super::{tree, upgrade};
 use crate::engine::types::{List, Run, VersionUse};
-use crate::journal::steps::Step;
+use crate::journal::step_summary::Step;
 use crate::model::json::Json;
 use crate::model::rows::Status;
 use crate::model::version::Version;

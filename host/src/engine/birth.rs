@@ -8,16 +8,17 @@ use super::outbox::{Lost, Outbox};
 use super::residents::Admission;
 use super::session::Owner;
 use super::types::{NewRun, OnBusy};
-use crate::journal::beginning::Beginning;
-use crate::journal::entry::{Entry, RULES, RunCreated, Stamped, Stored};
+use crate::journal::entry::{Entry, RunCreated, Stamped, Stored};
 use crate::journal::family;
+use crate::journal::replay_start::ReplayStart;
+use crate::journal::rules::Rules;
 use crate::model::error::{Code, Error};
 use crate::model::facts::check_budget;
 use crate::model::limits::{CONCURRENCY, LABELS, check_name};
 use crate::model::rows::{Concurrency, Due, Parent, RunHeader, RunKey, Status};
 use crate::model::trace::SpanId;
-use crate::model::writes::{Changes, Expect, Write};
-use crate::store::Verdict;
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
+use crate::store::CommitResult;
 
 /// A run that is not yet written. With a concurrency key it is queued, until it is given a slot.
 pub struct Birth {
@@ -37,7 +38,7 @@ impl Birth {
         let (follow_up, now) = (self.is_queued(), self.header.created_at);
         let state = Some((Status::Pending, if follow_up { Due::Never } else { Due::At(now) }));
         let changes = Changes { state, follow_up, ..self.changes };
-        Write { run: self.run, expect: Expect::Absent(self.header), token: None, changes }
+        Write::Run(RunWrite { run: self.run, expect: Expect::Absent(self.header), write_id: None, changes })
     }
 }
 
@@ -70,7 +71,7 @@ impl Engine {
             parent: header.parent.as_ref().map(|parent| parent.id.clone()),
             concurrency_key: new.concurrency_key.clone(),
             concurrency_limit: new.concurrency_key.as_ref().map(|_| limit),
-            rules: RULES,
+            rules: Rules::CURRENT.number(),
             by,
             identity: self.draw(("identity", &header.id)),
             seed: self.draw(("seed", &header.id)),
@@ -113,7 +114,7 @@ impl Engine {
             outbox.add(changes);
             driver::begin(
                 Owner { engine: self.clone(), run, seat, outbox: outbox.clone() },
-                Start { header, beginning: Beginning::of(Stored { seq: 1, stamped: created })?, stored: None },
+                Start { header, beginning: ReplayStart::of(Stored { seq: 1, stamped: created })?, stored: None },
             );
             match outbox.created().await {
                 Ok(()) => true,
@@ -123,7 +124,7 @@ impl Engine {
         } else {
             let verdict = self.committer.commit(vec![birth.into_write()]).await?;
             self.scheduler.expect(now);
-            verdict != Verdict::Conflict
+            verdict != CommitResult::Conflict
         };
         counters.started.inc_by(is_created.into());
         Ok(is_created)

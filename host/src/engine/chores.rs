@@ -14,8 +14,8 @@ use crate::journal::entry::Stamped;
 use crate::journal::{control, family};
 use crate::model::error::Error;
 use crate::model::limits::MIB;
-use crate::model::rows::{Chore, RunKey, RunRow, Status};
-use crate::model::writes::{Changes, Expect, Write};
+use crate::model::rows::{Chore, ChoreKind, RunKey, RunRow, Status};
+use crate::model::writes::{Changes, Write};
 
 const ROUND: usize = 512;
 /// How much of its children's outcomes a parent gets in one write.
@@ -43,7 +43,7 @@ impl Engine {
     /// Gives false if there were none.
     async fn round_of_chores(self: &Arc<Self>) -> Result<bool, Error> {
         let chores = if self.holds(CHORES) { self.store.chores(ROUND).await? } else { Vec::new() };
-        let (cancels, others): (Vec<&Chore>, _) = chores.iter().partition(|chore| chore.cancel);
+        let (cancels, others): (Vec<&Chore>, _) = chores.iter().partition(|chore| chore.kind == ChoreKind::Cancel);
         let mut rows = Vec::new();
         for run in BTreeSet::from_iter(others.iter().map(|chore| chore.run)) {
             rows.extend(self.store.run(run).await?);
@@ -53,12 +53,7 @@ impl Engine {
             self.follow_up(rows),
         )
         .await?;
-        let strike = |&Chore { id, run, .. }| Write {
-            run,
-            expect: Expect::Nothing,
-            token: None,
-            changes: Changes { chore_done: Some(id), ..Changes::default() },
-        };
+        let strike = |&Chore { id, run, .. }| Write::FinishChore { run, id };
         if !chores.is_empty() {
             self.committer.commit(chores.iter().map(strike).collect()).await?;
         }

@@ -10,7 +10,7 @@ use super::outbox::{Flight, Outbox};
 use super::sight::Sight;
 use crate::model::limits::MIB;
 use crate::model::writes::Expect;
-use crate::store::{Group, Result, Store, StoreError, Verdict};
+use crate::store::{CommitResult, Group, Result, Store, StoreError};
 
 /// These bound a transaction, and with it the write-ahead log and the wait of whoever is next.
 const BATCH_WRITES: usize = 512;
@@ -21,12 +21,12 @@ pub const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 enum Job {
     Owner(Arc<Outbox>),
-    Outside(Group, oneshot::Sender<Result<Verdict>>),
+    Outside(Group, oneshot::Sender<Result<CommitResult>>),
 }
 
 enum Waiter {
     Owner(Box<Flight>),
-    Outside(oneshot::Sender<Result<Verdict>>),
+    Outside(oneshot::Sender<Result<CommitResult>>),
 }
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl Committer {
     }
 
     /// For a writer that is not the run's owner. It is tried once.
-    pub async fn commit(&self, group: Group) -> Result<Verdict> {
+    pub async fn commit(&self, group: Group) -> Result<CommitResult> {
         let (answer, answered) = oneshot::channel();
         let _ = self.jobs.send(Job::Outside(group, answer));
         answered.await.unwrap_or_else(|_| Err(StoreError("the host has stopped".into())))
@@ -80,7 +80,7 @@ struct Batch {
 
 impl Batch {
     fn push(&mut self, waiter: Waiter, group: Group) {
-        self.bytes += group.iter().map(|write| write.changes.bytes()).sum::<usize>();
+        self.bytes += group.iter().map(|write| write.bytes()).sum::<usize>();
         self.writes += group.len();
         self.waiters.push(waiter);
         self.groups.push(group);
@@ -129,13 +129,13 @@ impl Worker {
             Ok(verdicts) => {
                 self.sight.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
                 self.sight.announce(groups.iter().zip(&verdicts).flat_map(|(group, verdict)| {
-                    let ends = if let Verdict::Committed(ends) = verdict { &ends[..] } else { &[] };
+                    let ends = if let CommitResult::Committed(ends) = verdict { &ends[..] } else { &[] };
                     group.iter().zip(ends.iter().copied())
                 }));
                 for (waiter, verdict) in batch.waiters.into_iter().zip(verdicts) {
                     match (waiter, verdict) {
-                        (Waiter::Owner(flight), Verdict::Committed(ends)) => flight.committed(ends[0]),
-                        (Waiter::Owner(flight), Verdict::Conflict) => flight.conflicted(),
+                        (Waiter::Owner(flight), CommitResult::Committed(ends)) => flight.committed(ends[0]),
+                        (Waiter::Owner(flight), CommitResult::Conflict) => flight.conflicted(),
                         (Waiter::Outside(answer), verdict) => drop(answer.send(Ok(verdict))),
                     }
                 }
@@ -164,11 +164,11 @@ impl Worker {
             return;
         }
         for (flight, group) in std::mem::take(&mut self.unknown) {
-            let write = &group[0];
+            let write = group[0].as_run().expect("an owner's group starts with its own write");
             match self.store.run(write.run).await {
                 // Another host may have claimed a new run already, and left its own token.
                 Ok(Some(run))
-                    if Some(run.token) == write.token
+                    if Some(run.write_id) == write.write_id
                         || matches!(&write.expect, Expect::Absent(header) if header.digest() == run.header.digest()) =>
                 {
                     self.sight.announce(group.iter().zip([run.last_seq].into_iter().chain(std::iter::repeat(0))));

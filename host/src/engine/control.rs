@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::sight::News;
 use super::types::{Cancel, Pause, Recorded, Resume};
 use super::{Engine, Host};
-use crate::journal::control::{self, Asked};
+use crate::journal::control::{self, Requester};
 use crate::model::error::Error;
 
 use crate::model::limits::cut;
 use crate::model::rows::{Due, RunRow};
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
-use crate::store::Verdict;
+use crate::store::CommitResult;
 
 impl Host {
     /// Stops a run at its next boundary, until a resume.
@@ -33,8 +33,8 @@ impl Host {
         self.order(id, |run, now| control::cancel(run, &asked, force, grace_ms, now)).await
     }
 
-    fn asked(&self, reason: Option<String>) -> Asked {
-        Asked { reason: reason.map(cut), by: self.caller.clone() }
+    fn asked(&self, reason: Option<String>) -> Requester {
+        Requester { reason: reason.map(cut), by: self.caller.clone() }
     }
 
     async fn order(
@@ -62,7 +62,7 @@ impl Engine {
         let (write, engine, header) = (row.write_if_unchanged(changes), self.clone(), row.header.clone());
         // A task of its own, so that the run hears of it even if the caller hangs up.
         let amending = self.tasks.spawn(async move {
-            if engine.committer.commit(vec![write]).await? == Verdict::Conflict {
+            if engine.committer.commit(vec![write]).await? == CommitResult::Conflict {
                 engine.sight.tell(&News::Contended(run));
                 return Ok(false);
             }

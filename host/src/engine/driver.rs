@@ -14,10 +14,11 @@ use super::outbox::Outbox;
 use super::residents::Seat;
 use super::session::{Halt, Owner, Session, damaged};
 use super::sight::{News, Witness};
-use crate::journal::beginning::Beginning;
+pub use crate::journal::claim::{claim, is_due};
 use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
-use crate::journal::{control, probation};
+use crate::journal::replay_start::ReplayStart;
+use crate::journal::{control, crash_loop};
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Due, RunHeader, RunKey, RunRow, Status};
 use crate::model::time::Timestamp;
@@ -31,17 +32,9 @@ const SUSPECT_WAITS_MS: u64 = 250;
 /// What an instance starts from.
 pub struct Start {
     pub header: RunHeader,
-    pub beginning: Beginning,
+    pub beginning: ReplayStart,
     /// `None` for a run that is being created.
     pub stored: Option<RunRow>,
-}
-
-pub fn is_due(run: &RunRow, now: Timestamp) -> bool {
-    matches!(run.due, Due::At(time) if time <= now)
-}
-
-pub fn claim(now: Timestamp) -> Changes {
-    Changes { claim: true, ..Changes::state(Status::Running, Due::Owned, now) }
 }
 
 /// Runs a new run at once. Its creation waits in the outbox, so a short run needs one commit.
@@ -67,11 +60,11 @@ pub fn resume(engine: Arc<Engine>, run: RunKey, seat: Arc<Seat>) {
 }
 
 async fn take_up(Owner { engine, seat, outbox, .. }: &Owner, row: &RunRow) -> Result<(), Halt> {
-    let (now, deaths) = (engine.clock.now(), probation::deaths(row));
+    let (now, deaths) = (engine.clock.now(), crash_loop::deaths(row));
     let mut changes = claim(now);
     if deaths > 0 {
         changes.count_deaths(deaths);
-        let turn = (deaths >= probation::ALONE_FROM).then(|| engine.probation.clone().try_lock_owned());
+        let turn = (deaths >= crash_loop::ALONE_FROM).then(|| engine.probation.clone().try_lock_owned());
         let Ok(turn) = turn.transpose() else {
             let later = now.plus_millis(SUSPECT_WAITS_MS);
             (changes.claim, changes.state) = (false, Some((Status::Pending, Due::At(later))));
@@ -86,7 +79,7 @@ async fn take_up(Owner { engine, seat, outbox, .. }: &Owner, row: &RunRow) -> Re
     if deaths > 0 || matches!(row.due, Due::At(time) if time < engine.opened_at) {
         outbox.sync().await?;
     }
-    probation::check(deaths).map_err(Halt::Block)
+    crash_loop::check(deaths).map_err(Halt::Block)
 }
 
 fn spawn(engine: Arc<Engine>, run: RunKey, handler: HandlerId, work: impl Future<Output = ()> + Send + 'static) {

@@ -7,8 +7,8 @@ use crate::journal::entry::{Entry, RunForked, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::RunHeader;
-use crate::model::writes::{Changes, Expect, Write};
-use crate::store::Verdict;
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
+use crate::store::CommitResult;
 
 impl Host {
     /// Starts a run that has the source's journal up to an entry, and goes its own way from there.
@@ -51,8 +51,8 @@ impl Host {
             concurrency: None,
             ..row.header
         });
-        let write = Write { run: engine.new_key(now), expect, token: None, changes };
-        if engine.committer.commit(vec![write]).await? == Verdict::Conflict {
+        let write = Write::Run(RunWrite { run: engine.new_key(now), expect, write_id: None, changes });
+        if engine.committer.commit(vec![write]).await? == CommitResult::Conflict {
             return Err(Error::new(
                 Code::RunConflict,
                 format!("the run {id:?} exists; choose another id for the fork"),

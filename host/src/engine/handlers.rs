@@ -67,7 +67,7 @@ impl Host {
                 number = previous.unwrap_or(0).max(number) + 1;
                 let (handler, deployment) = (handler.clone(), deployment.clone());
                 let version = Version { handler, version: number, previous, created_at: clock.now(), deployment };
-                if store.add_version(&host.namespace, &version).await? {
+                if store.add_version(&host.namespace, &version).await? == crate::store::Insertion::Inserted {
                     break version;
                 }
             };

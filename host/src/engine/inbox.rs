@@ -7,14 +7,15 @@ use super::types::{InboxFilter, List, Paging, Question};
 use super::views::LIST_BYTES;
 use crate::model::Operation;
 use crate::model::error::Error;
-use crate::store::Asking;
+use crate::store::PromptQuery;
 
 impl Host {
     /// Lists what runs are asking, oldest run first. A wait that an unread event will answer is left out.
     pub async fn inbox(&self, filter: InboxFilter, paging: Paging) -> Result<List<Question>, Error> {
         let (engine, limit, InboxFilter { event_type, handler, run }) = (&self.engine, paging.limit()?, filter);
         let run = if let Some(id) = run { Some(self.find(&id).await?.key) } else { None };
-        let asking = Asking { namespace: self.namespace.to_string(), event_type, handler, run, after: paging.pair()? };
+        let asking =
+            PromptQuery { namespace: self.namespace.to_string(), event_type, handler, run, after: paging.pair()? };
         let mut waits = engine.store.prompts(asking, limit + 1, LIST_BYTES).await?;
         let bytes: usize = waits.iter().flat_map(|(_, wait)| &wait.prompt).map(|prompt| prompt.as_str().len()).sum();
         let has_more = waits.len() > limit || bytes >= LIST_BYTES;

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedMutexGuard, oneshot};
 use super::registry::Handle;
 use super::types::{NewEvent, NewRun, Receipt};
 use super::{Engine, Host};
-use crate::journal::accept::{Batch, Known, Verdict};
+use crate::journal::accept::{Acceptance, EventBatch, MailboxState};
 use crate::journal::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
@@ -138,7 +138,7 @@ impl Engine {
         let mut end = 0;
         if let Some(changes) = changes {
             let (is_due, added) = (changes.state.is_some(), changes.entries());
-            let is_new = |verdict: &Result<_, _>| matches!(verdict, Ok(Verdict::InBatch { accepted: true, .. }));
+            let is_new = |verdict: &Result<_, _>| matches!(verdict, Ok(Acceptance::InBatch { accepted: true, .. }));
             let payloads = events
                 .iter()
                 .zip(&verdicts)
@@ -149,15 +149,15 @@ impl Engine {
                 self.sight.metrics.of(&row.header.namespace, &row.header.handler).events.inc_by(added);
             } else {
                 match self.committer.commit(vec![row.write_if_unchanged(changes)]).await? {
-                    store::Verdict::Committed(ends) => end = ends[0] - added,
-                    store::Verdict::Conflict => return Ok(None),
+                    store::CommitResult::Committed(ends) => end = ends[0] - added,
+                    store::CommitResult::Conflict => return Ok(None),
                 }
                 self.tell_of_events(&row, added, is_due);
             }
         }
         let receipt = |verdict| match verdict {
-            Verdict::InBatch { place, accepted } => Receipt { id: (end + place).to_string(), accepted },
-            Verdict::Repeat(seq) => Receipt { id: seq.to_string(), accepted: false },
+            Acceptance::InBatch { place, accepted } => Receipt { id: (end + place).to_string(), accepted },
+            Acceptance::Repeat(seq) => Receipt { id: seq.to_string(), accepted: false },
         };
         Ok(Some(verdicts.into_iter().map(|verdict| verdict.map(receipt)).collect()))
     }
@@ -184,8 +184,8 @@ impl Engine {
         &self,
         row: &RunRow,
         events: &[EventReceived],
-    ) -> Result<(Vec<Result<Verdict, Error>>, Option<Changes>), Error> {
-        let (mut batch, mut verdicts) = (Batch::new(row, self.clock.now()), Vec::new());
+    ) -> Result<(Vec<Result<Acceptance, Error>>, Option<Changes>), Error> {
+        let (mut batch, mut verdicts) = (EventBatch::new(row, self.clock.now()), Vec::new());
         for event in events {
             verdicts.push(batch.offer(event, &self.known(row, event).await?));
         }
@@ -199,8 +199,8 @@ impl Engine {
         }
     }
 
-    async fn known(&self, row: &RunRow, event: &EventReceived) -> Result<Known, Error> {
-        let (mut known, event_type) = (Known::default(), &*event.event_type);
+    async fn known(&self, row: &RunRow, event: &EventReceived) -> Result<MailboxState, Error> {
+        let (mut known, event_type) = (MailboxState::default(), &*event.event_type);
         if let Some(key) = &event.idempotency_key
             && let Some(first) = self.store.event_with_key(row.key, key).await?
         {
@@ -215,8 +215,8 @@ impl Engine {
         Ok(known)
     }
 
-    pub(super) async fn waits_and_events(&self, row: &RunRow, event_type: &str) -> Result<Known, Error> {
-        Ok(Known {
+    pub(super) async fn waits_and_events(&self, row: &RunRow, event_type: &str) -> Result<MailboxState, Error> {
+        Ok(MailboxState {
             same_key: None,
             waits: self.store.waits(row.key, Some(event_type), PENDING_OPERATIONS).await?,
             unread: self.store.unread_events(row.key, event_type, 0, row.unread_events as usize).await?,

@@ -228,7 +228,9 @@ impl Host {
         if self.engine.stop.is_cancelled() {
             return Err(Error::new(Code::Unavailable, "the host is stopping; use another, or wait for its restart"));
         }
-        if self.engine.executes && self.engine.peers.as_ref().is_some_and(|peers| peers.lapses().is_none()) {
+        if self.engine.executes
+            && self.engine.peers.as_ref().is_some_and(|peers| peers.lease() == crate::store::Lease::Uncertain)
+        {
             return Err(Error::new(Code::Unavailable, "the host cannot renew its lease; check the database"));
         }
         self.engine.committer.failure().map_or(Ok(()), |error| Err(error.into()))

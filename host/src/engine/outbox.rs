@@ -13,7 +13,7 @@ use crate::journal::entry::Stamped;
 use crate::model::Seq;
 use crate::model::limits::{KIB, MIB};
 use crate::model::rows::{Due, RunHeader, RunKey};
-use crate::model::writes::{Changes, Expect, Write};
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::store::{Group, StoreError};
 
 /// With this much waiting, a write starts without being asked for.
@@ -256,7 +256,7 @@ impl Outbox {
         state.is_plain &=
             changes.facts.is_empty() && changes.usage.is_empty() && changes.version.is_none() && group.is_empty();
         drop(state);
-        let write = Write { run: self.run, expect, token: Some(rand::random()), changes };
+        let write = RunWrite { run: self.run, expect, write_id: Some(rand::random()), changes };
         let flight = Flight {
             added,
             claims: write.changes.claim,
@@ -267,7 +267,7 @@ impl Outbox {
             check,
             outbox: self,
         };
-        group.insert(0, write);
+        group.insert(0, Write::Run(write));
         (flight, group)
     }
 }

@@ -38,7 +38,7 @@ impl Engine {
     }
 
     pub(super) async fn listen(self: Arc<Self>, peers: Arc<dyn Peers>) {
-        while let Some(text) = self.stopped.run_until_cancelled(peers.hear()).await {
+        while let Some(text) = self.stopped.run_until_cancelled(peers.receive()).await {
             text.is_empty().then(|| self.scheduler.expect(Timestamp::default()));
             // A later release may tell of more.
             let items = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().map_while(Result::ok);

@@ -8,9 +8,9 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::reader::Page;
-use crate::journal::beginning::Beginning;
 use crate::journal::entry::{Entry, Stamped};
 use crate::journal::machine::{Ending, Machine, Next};
+use crate::journal::replay_start::ReplayStart;
 use crate::model::error::Error;
 use crate::model::failure::{Failure, code};
 use crate::model::secret::OpenSecret;
@@ -48,7 +48,7 @@ pub enum Finding {
 }
 
 struct Proof {
-    beginning: Beginning,
+    beginning: ReplayStart,
     trial: Trial,
     state: Mutex<State>,
 }
@@ -64,12 +64,12 @@ impl Trial {
     /// An error means that the journal could not be read.
     pub(super) async fn run(self, sandbox: &Sandbox, program: &Program) -> Result<Finding, Error> {
         let beginning = (self.pages)(self.replay_from - 1).await?.beginning()?;
-        let mut machine = Machine::new(&beginning);
+        let mut machine = Machine::new(&beginning, crate::journal::machine::LostAttempts::Count);
         machine.supply_page(Vec::new(), beginning.seq >= self.last_seq);
         let (namespace, id, version) = (self.namespace.clone(), self.id.clone(), self.version.clone());
         let state = State { machine, read_to: beginning.seq, body_lines: VecDeque::new(), verdict: None };
         let proof = Arc::new(Proof { beginning: beginning.clone(), trial: self, state: Mutex::new(state) });
-        let (session, Beginning { parent, input, seed, at: created_at, .. }) = (proof.clone(), beginning);
+        let (session, ReplayStart { parent, input, seed, at: created_at, .. }) = (proof.clone(), beginning);
         let (exit, _) =
             sandbox.run(program, Launch { session, version, namespace, id, parent, input, seed, created_at }).await;
         match exit {
@@ -136,7 +136,15 @@ impl sandbox::Session for Proof {
 
     async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted> {
         loop {
-            match self.with(|machine| machine.patched(name)).transpose() {
+            match self
+                .with(|machine| machine.patched(name))
+                .map(
+                    |patched| {
+                        if let crate::journal::machine::Patched::Answer(answer) = patched { Some(answer) } else { None }
+                    },
+                )
+                .transpose()
+            {
                 Some(answer) => return Ok(answer),
                 None => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
             }
@@ -144,7 +152,7 @@ impl sandbox::Session for Proof {
     }
 
     async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted> {
-        let sequel = match self.with(|machine| machine.sequel(input, options)) {
+        let sequel = match self.with(|machine| machine.check_continuation(input, options)) {
             Ok(sequel) => sequel,
             Err(refusal) => return Ok(refusal),
         };

@@ -1,8 +1,8 @@
 //! Reads entries from the store, a bounded page at a time.
 
 use super::Engine;
-use crate::journal::beginning::Beginning;
 use crate::journal::entry::{Entry, EventReceived, Stored};
+use crate::journal::replay_start::ReplayStart;
 use crate::journal::segment::{self, Record, Unreadable};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
@@ -49,9 +49,9 @@ impl Page {
         }
     }
 
-    pub fn beginning(&self) -> Result<Beginning, Unreadable> {
+    pub fn beginning(&self) -> Result<ReplayStart, Unreadable> {
         let first = self.records()?.first().map(Record::decode).transpose()?.flatten();
-        Beginning::of(first.ok_or_else(|| missing(self.after + 1))?)
+        ReplayStart::of(first.ok_or_else(|| missing(self.after + 1))?)
     }
 
     /// Replay also reads log lines and reports, to know which are written. It is never given an empty page.
@@ -60,9 +60,9 @@ impl Page {
             return Err(missing(self.after + 1));
         }
         let records = self.records()?;
-        let wanted = records
-            .iter()
-            .filter(|record| record.needed_by_replay || record.kind == "log" || record.kind.ends_with(".reported"));
+        let wanted = records.iter().filter(|record| {
+            record.needed_by_replay || record.kind_name == "log" || record.kind_name.ends_with(".reported")
+        });
         wanted.filter_map(|record| record.decode().transpose()).collect()
     }
 }
@@ -97,7 +97,7 @@ impl Engine {
         Ok(Ok(picked))
     }
 
-    pub(super) async fn beginning(&self, run: RunKey, seq: Seq) -> Read<Beginning> {
+    pub(super) async fn beginning(&self, run: RunKey, seq: Seq) -> Read<ReplayStart> {
         Ok(self.page(run, seq - 1, 0).await?.beginning())
     }
 

@@ -11,7 +11,7 @@ use crate::model::error::Error;
 use crate::model::limits::MIB;
 use crate::model::rows::RunRow;
 use crate::model::time::Timestamp;
-use crate::model::writes::{Changes, Expect, Trim, Write};
+use crate::model::writes::Write;
 use crate::store::Group;
 
 /// These bound one commit, and so how long retention holds other writes up.
@@ -54,7 +54,7 @@ impl Engine {
                 }
                 if has_expired && undelivered == Seq::MAX && !self.is_needed_by_parent(&row).await? {
                     bytes += self.trim(&row, row.last_seq, Timestamp::MAX).await?;
-                    doomed.push(row.write_if_unchanged(Changes { delete: true, ..Changes::default() }));
+                    doomed.push(row.delete_if_unchanged());
                     self.follow_up(vec![row]).await?;
                     has_freed = true;
                 } else if row.replay_from > row.kept_from {
@@ -69,7 +69,7 @@ impl Engine {
             self.remove(doomed).await?;
             tokio::task::yield_now().await;
         }
-        while has_freed && self.store.reclaim().await? {}
+        while has_freed && self.store.reclaim().await? == crate::store::Reclaim::More {}
         Ok(())
     }
 
@@ -104,15 +104,13 @@ impl Engine {
             let old = records.iter().take_while(|record| record.seq < before && record.at <= cutoff).count() as u64;
             let mut ends = page.segments.iter().map(|segment| segment.last_seq);
             let Some(end) = ends.rfind(|&end| end < kept_from + old) else { return Ok(bytes) };
-            let awaits = records.iter().filter(|record| record.seq <= end && record.kind == "child.returned");
+            let awaits = records.iter().filter(|record| record.seq <= end && record.kind_name == "child.returned");
             let returned = awaits.filter_map(|record| match record.decode().ok()??.stamped.entry {
                 Entry::ChildReturned(Settled { run, .. }) => Some((run?, record.seq)),
                 _ => None,
             });
             kept_from = end + 1;
-            let changes =
-                Changes { trim: Some(Trim { kept_from, returned: returned.collect() }), ..Changes::default() };
-            self.remove(vec![Write { run: row.key, expect: Expect::Nothing, token: None, changes }]).await?;
+            self.remove(vec![Write::Trim { run: row.key, kept_from, returned: returned.collect() }]).await?;
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::model::limits::{KIB, check_name};
 use crate::model::rows::{RunHeader, RunKey, RunRow, Status};
 use crate::model::writes::Changes;
 
-use crate::store::Verdict;
+use crate::store::CommitResult;
 
 /// Thousands may wait for a run, so a larger input is read again afterwards.
 const HELD_INPUT_BYTES: usize = 16 * KIB;
@@ -99,8 +99,8 @@ impl Host {
             }
             // Its chore may still be open, and would find nothing.
             self.engine.follow_up(vec![row.clone()]).await?;
-            let write = row.write_if_unchanged(Changes { delete: true, ..Changes::default() });
-            if self.engine.committer.commit(vec![write]).await? != Verdict::Conflict {
+            let write = row.delete_if_unchanged();
+            if self.engine.committer.commit(vec![write]).await? != CommitResult::Conflict {
                 return Ok(());
             }
         }

@@ -83,7 +83,9 @@ impl Host {
 
     /// Its open runs go on.
     pub async fn delete_schedule(&self, name: &str) -> Result<(), Error> {
-        self.engine.store.delete_schedule(&self.namespace, name).await?.then_some(()).ok_or_else(|| missing(name))
+        (self.engine.store.delete_schedule(&self.namespace, name).await? == crate::store::Existence::Found)
+            .then_some(())
+            .ok_or_else(|| missing(name))
     }
 }
 
@@ -91,7 +93,7 @@ impl Engine {
     /// Gives `None` if another write came since that revision.
     async fn revise(&self, mut row: ScheduleRow) -> Result<Option<ScheduleRow>, Error> {
         row.revision += 1;
-        let is_stored = self.store.put_schedule(row.clone()).await?;
+        let is_stored = self.store.put_schedule(row.clone()).await? == crate::store::ScheduleWrite::Stored;
         self.schedules_changed.notify_one();
         self.sight.tell(&News::Schedules);
         Ok(is_stored.then_some(row))

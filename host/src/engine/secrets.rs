@@ -26,7 +26,7 @@ impl Host {
 
     pub async fn delete_secret(&self, name: &str) -> Result<(), Error> {
         check_secret_name(name)?;
-        if self.engine.store.delete_secret(&self.namespace, name).await? {
+        if self.engine.store.delete_secret(&self.namespace, name).await? == crate::store::Existence::Found {
             return Ok(());
         }
         Err(Error::new(Code::SecretNotFound, format!("there is no secret {name:?}; `stepwell secret list` lists them")))

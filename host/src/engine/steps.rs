@@ -4,7 +4,7 @@ use super::reader::{self, missing};
 use super::types::{List, Paging};
 use super::views::LIST_BYTES;
 use super::{Engine, Host};
-use crate::journal::steps::{Step, Tally};
+use crate::journal::step_summary::{Step, StepPage};
 use crate::model::error::Error;
 use crate::model::rows::RunRow;
 
@@ -18,13 +18,14 @@ impl Host {
 impl Engine {
     pub(super) async fn steps(&self, row: &RunRow, paging: &Paging) -> Result<List<Step>, Error> {
         let start = paging.pair()?;
-        let (mut tally, mut after) = (Tally::new(start, paging.limit()?, LIST_BYTES), start.0.max(row.kept_from - 1));
+        let (mut tally, mut after) =
+            (StepPage::new(start, paging.limit()?, LIST_BYTES), start.0.max(row.kept_from - 1));
         while after < row.last_seq && !tally.is_complete() {
             let page = self.page(row.key, after, reader::PAGE_BYTES).await?;
             let records = page.records()?;
             after = records.last().ok_or_else(|| missing(after + 1))?.seq;
             let known = records.iter().filter(|record| record.seq <= row.last_seq);
-            known.filter_map(|record| record.decode().ok()?).for_each(|stored| tally.take_in(stored));
+            known.filter_map(|record| record.decode().ok()?).for_each(|stored| tally.add(stored));
             tokio::task::coop::consume_budget().await;
         }
         let (items, next) = tally.finish();

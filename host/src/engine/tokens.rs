@@ -16,7 +16,9 @@ impl Host {
         let (engine, value) = (&self.engine, format!("{TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 32]>())));
         let (namespace, created_at) = (self.namespace.to_string(), engine.clock.now());
         let token = Token { namespace, name, role, created_at, revoked_at: None };
-        if token.name == HOST_TOKEN || !engine.store.add_token(digest_of(&value), token.clone()).await? {
+        if token.name == HOST_TOKEN
+            || engine.store.add_token(digest_of(&value), token.clone()).await? == crate::store::Insertion::NameTaken
+        {
             let message = format!("the name {:?} is or was another token's; choose another", token.name);
             return Err(Error::new(Code::TokenConflict, message));
         }
@@ -37,7 +39,9 @@ impl Host {
     pub async fn revoke_token(&self, name: &str) -> Result<(), Error> {
         let is_known = self.engine.store.revoke_token(&self.namespace, name, self.engine.clock.now()).await?;
         let message = || format!("there is no token {name:?} in this namespace; `stepwell token list` lists them");
-        is_known.then_some(()).ok_or_else(|| Error::new(Code::TokenNotFound, message()))
+        (is_known == crate::store::Existence::Found)
+            .then_some(())
+            .ok_or_else(|| Error::new(Code::TokenNotFound, message()))
     }
 
     /// Once true, it stays so.

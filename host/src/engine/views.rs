@@ -10,7 +10,7 @@ use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::{KIB, MIB};
 use crate::model::rows::{RunHeader, RunRow, Status};
-use crate::store::Selection;
+use crate::store::RunQuery;
 
 pub const LIST_BYTES: usize = 4 * MIB;
 const WAITS_SHOWN: usize = 100;
@@ -85,7 +85,7 @@ impl Host {
         });
         let (namespace, label, before) = (self.namespace.to_string(), label.transpose()?, paging.position()?);
         let (selection, limit) =
-            (Selection { namespace, status, handler, version, label, error_code, parent, before }, paging.limit()?);
+            (RunQuery { namespace, status, handler, version, label, error_code, parent, before }, paging.limit()?);
         let (mut items, mut bytes, mut last) = (Vec::new(), 0, 0);
         for row in self.engine.store.runs(selection, limit + 1).await? {
             if items.len() == limit || bytes >= LIST_BYTES {
@@ -158,9 +158,9 @@ pub fn show(record: &Record) -> Result<types::Entry, Unreadable> {
         .map_err(|error| Unreadable { seq: record.seq, cause: error.to_string() })?;
     // Whoever knew the seed could foresee the run's random numbers.
     fields.remove("seed");
-    if record.kind == "child.started" {
+    if record.kind_name == "child.started" {
         // It means nothing outside the store.
         fields.remove("key");
     }
-    Ok(types::Entry { seq: record.seq, at: record.at, kind: record.kind.into(), fields })
+    Ok(types::Entry { seq: record.seq, at: record.at, kind: record.kind_name.into(), fields })
 }

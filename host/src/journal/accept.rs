@@ -12,7 +12,7 @@ use crate::model::{Operation, Seq};
 
 /// What the store holds that bears on one event.
 #[derive(Debug, Default)]
-pub struct Known {
+pub struct MailboxState {
     /// The event that already has its idempotency key.
     pub same_key: Option<(Seq, EventReceived)>,
     /// The open waits for its type, in order. Unless the event names a
@@ -22,7 +22,7 @@ pub struct Known {
     pub unread: Vec<EventRow>,
 }
 
-impl Known {
+impl MailboxState {
     /// Deals the unread events out to the open waits, as the run will, and gives those that are left at `now`.
     /// `fresh` has the wait that each event of this moment names.
     pub fn unanswered(&self, fresh: impl Iterator<Item = Option<Operation>>, now: Timestamp) -> BTreeSet<Operation> {
@@ -40,7 +40,7 @@ impl Known {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum Acceptance {
     /// Its place among the events of this commit, from 1, and whether it is the first with its key.
     InBatch {
         place: u64,
@@ -50,7 +50,7 @@ pub enum Verdict {
 }
 
 /// The events that go to one run in one commit, which must expect the run's revision.
-pub struct Batch<'a> {
+pub struct EventBatch<'a> {
     run: &'a RunRow,
     now: Timestamp,
     /// The time of acceptance, which is never before an earlier write to the run.
@@ -60,19 +60,19 @@ pub struct Batch<'a> {
     awaited: bool,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> EventBatch<'a> {
     pub fn new(run: &'a RunRow, now: Timestamp) -> Self {
         Self { run, now, at: now.max(run.updated_at), events: Vec::new(), bytes: 0, awaited: false }
     }
 
-    pub fn offer(&mut self, event: &EventReceived, known: &Known) -> Result<Verdict, Error> {
+    pub fn offer(&mut self, event: &EventReceived, mailbox: &MailboxState) -> Result<Acceptance, Error> {
         if let Some(key) = &event.idempotency_key {
-            if let Some((seq, first)) = &known.same_key {
-                return check_repeat(key, first, event).map(|()| Verdict::Repeat(*seq));
+            if let Some((seq, first)) = &mailbox.same_key {
+                return check_repeat(key, first, event).map(|()| Acceptance::Repeat(*seq));
             }
             let mut earlier = (1..).zip(&self.events);
             if let Some((place, first)) = earlier.find(|(_, first)| first.idempotency_key.as_ref() == Some(key)) {
-                return check_repeat(key, first, event).map(|()| Verdict::InBatch { place, accepted: false });
+                return check_repeat(key, first, event).map(|()| Acceptance::InBatch { place, accepted: false });
             }
         }
         if self.run.status.has_ended() {
@@ -80,7 +80,7 @@ impl<'a> Batch<'a> {
             return Err(Error::new(Code::RunEnded, message));
         }
         if let Some(wait) = event.wait
-            && !self.is_unanswered(wait, event, known)
+            && !self.is_unanswered(wait, event, mailbox)
         {
             let message = format!(
                 "wait {wait} is over, already answered, or not for the type {:?}; read the run to see what it waits for",
@@ -92,14 +92,14 @@ impl<'a> Batch<'a> {
         check_room("events", UNREAD_EVENTS, self.run.unread_events + self.events.len() as u64 + 1)?;
         check_room("bytes", UNREAD_BYTES, self.run.unread_bytes + bytes)?;
         self.bytes = bytes;
-        self.awaited |= !known.waits.is_empty();
+        self.awaited |= !mailbox.waits.is_empty();
         self.events.push(event.clone());
-        Ok(Verdict::InBatch { place: self.events.len() as u64, accepted: true })
+        Ok(Acceptance::InBatch { place: self.events.len() as u64, accepted: true })
     }
 
-    fn is_unanswered(&self, wait: Operation, event: &EventReceived, known: &Known) -> bool {
+    fn is_unanswered(&self, wait: Operation, event: &EventReceived, mailbox: &MailboxState) -> bool {
         let in_batch = self.events.iter().filter(|other| other.event_type == event.event_type);
-        known.unanswered(in_batch.map(|other| other.wait), self.at).contains(&wait)
+        mailbox.unanswered(in_batch.map(|other| other.wait), self.at).contains(&wait)
     }
 
     /// Gives `None` if nothing was accepted.

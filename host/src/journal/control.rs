@@ -12,12 +12,12 @@ use crate::model::writes::Changes;
 
 /// Why a verb was asked for, and with which token.
 #[derive(Clone, Debug, Default)]
-pub struct Asked {
+pub struct Requester {
     pub reason: Option<String>,
     pub by: Option<String>,
 }
 
-pub fn pause(run: &RunRow, asked: &Asked, now: Timestamp) -> Option<Changes> {
+pub fn pause(run: &RunRow, requester: &Requester, now: Timestamp) -> Option<Changes> {
     if run.status.is_ended_or_blocked()
         || run.status == Status::Paused
         || run.facts.pausing
@@ -25,7 +25,7 @@ pub fn pause(run: &RunRow, asked: &Asked, now: Timestamp) -> Option<Changes> {
     {
         return None;
     }
-    let (request, reason) = (Control::of(Verb::Pause, asked), asked.reason.clone());
+    let (request, reason) = (Control::of(Verb::Pause, requester), requester.reason.clone());
     Some(match run.due {
         Due::Owned => requested(run, request, now),
         _ => at_once(run, request, Some(Entry::RunPaused(RunPaused { reason })), now),
@@ -33,7 +33,7 @@ pub fn pause(run: &RunRow, asked: &Asked, now: Timestamp) -> Option<Changes> {
 }
 
 /// `raised` replaces those metrics of the budget.
-pub fn resume(run: &RunRow, asked: &Asked, raised: &Usage, now: Timestamp) -> Result<Changes, Error> {
+pub fn resume(run: &RunRow, requester: &Requester, raised: &Usage, now: Timestamp) -> Result<Changes, Error> {
     if !matches!(run.status, Status::Paused | Status::Blocked) {
         let message = format!("the run is {}; only a paused or blocked run can be resumed", run.status.as_str());
         return Err(Error::new(Code::NotPaused, message));
@@ -41,7 +41,7 @@ pub fn resume(run: &RunRow, asked: &Asked, raised: &Usage, now: Timestamp) -> Re
     let budget: Usage = run.facts.budget.clone().into_iter().chain(raised.clone()).collect();
     check_budget(&budget)?;
     let resumed = Entry::RunResumed(RunResumed { budget: (!raised.is_empty()).then_some(budget) });
-    let mut changes = at_once(run, Control::of(Verb::Resume, asked), Some(resumed), now);
+    let mut changes = at_once(run, Control::of(Verb::Resume, requester), Some(resumed), now);
     if run.is_queued() {
         changes.state = Some((Status::Pending, Due::Never));
     }
@@ -50,15 +50,15 @@ pub fn resume(run: &RunRow, asked: &Asked, raised: &Usage, now: Timestamp) -> Re
 
 pub fn cancel(
     run: &RunRow,
-    asked: &Asked,
+    requester: &Requester,
     force: bool,
     grace_ms: Option<u64>,
     now: Timestamp,
 ) -> Result<Option<Changes>, Error> {
     let has_begun = has_begun(run);
-    let error = cancelled(asked.reason.as_deref());
+    let error = cancelled(requester.reason.as_deref());
     let closing = Entry::RunCancelled(RunCancelled { cleaned_up: !has_begun, error, output: None });
-    let request = Control { force, grace_ms, ..Control::of(Verb::Cancel, asked) };
+    let request = Control { force, grace_ms, ..Control::of(Verb::Cancel, requester) };
     Ok(match run.status {
         status if status.has_ended() => None,
         _ if force || !has_begun => Some(at_once(run, request, Some(closing), now)),
@@ -75,9 +75,10 @@ pub fn cancel(
 
 /// A parent's cancel is never refused. A blocked child gets it when it is resumed.
 pub fn cancel_child(run: &RunRow, now: Timestamp) -> Option<Changes> {
-    let asked = Asked { reason: Some("its parent has no more use for it".into()), by: None };
-    cancel(run, &asked, false, None, now)
-        .unwrap_or_else(|_| run.facts.cancel.is_none().then(|| requested(run, Control::of(Verb::Cancel, &asked), now)))
+    let requester = Requester { reason: Some("its parent has no more use for it".into()), by: None };
+    cancel(run, &requester, false, None, now).unwrap_or_else(|_| {
+        run.facts.cancel.is_none().then(|| requested(run, Control::of(Verb::Cancel, &requester), now))
+    })
 }
 
 fn has_begun(run: &RunRow) -> bool {
@@ -99,11 +100,11 @@ pub fn cancelled(reason: Option<&str>) -> Failure {
 }
 
 pub fn observed(verb: Verb, point: String) -> Entry {
-    Entry::ControlObserved(Control { point: Some(point), ..Control::of(verb, &Asked::default()) })
+    Entry::ControlObserved(Control { point: Some(point), ..Control::of(verb, &Requester::default()) })
 }
 
 impl Control {
-    fn of(verb: Verb, Asked { reason, by }: &Asked) -> Self {
+    fn of(verb: Verb, Requester { reason, by }: &Requester) -> Self {
         Self { verb, reason: reason.clone(), by: by.clone(), point: None, force: false, grace_ms: None }
     }
 }

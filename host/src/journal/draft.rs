@@ -186,15 +186,12 @@ impl Changes {
             usage,
             publishes,
             copied,
-            cursor,
-            chore_done,
+
             children,
             follow_up,
             slot,
             hooks,
             replay_from,
-            trim,
-            delete,
         } = later;
         let before = self.entries();
         self.received.extend(received.into_iter().map(|event| EventRow { seq: before + event.seq, ..event }));
@@ -212,7 +209,6 @@ impl Changes {
         usage.iter().for_each(|(metric, &amount)| facts::add(&mut self.usage, metric, amount));
         self.publishes |= publishes;
         self.copied += copied;
-        self.chore_done = chore_done.or(self.chore_done);
         self.children.extend(children.into_iter().map(|change| match change {
             ChildChange::Ended { id, seq, at } => ChildChange::Ended { id, seq: before + seq, at },
             other => other,
@@ -221,11 +217,8 @@ impl Changes {
         self.slot = slot.or(self.slot);
         self.hooks.extend(hooks);
         self.replay_from = replay_from.map(|seq| before + seq).or(self.replay_from);
-        self.cursor = cursor.or(self.cursor.take());
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
-        self.trim = trim.or(self.trim.take());
-        self.delete |= delete;
     }
 
     pub fn count_deaths(&mut self, deaths: u32) {

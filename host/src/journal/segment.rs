@@ -4,7 +4,7 @@
 
 use serde_json::value::RawValue;
 
-use super::entry::{Entry, Stamped, Stored};
+use super::entry::{Entry, EntryKind, Stamped, Stored};
 use crate::model::Seq;
 use crate::model::limits::KIB;
 use crate::model::time::Timestamp;
@@ -25,14 +25,16 @@ pub struct Unreadable {
 pub struct Record<'a> {
     pub seq: Seq,
     pub at: Timestamp,
-    pub kind: &'a str,
+    /// `None` if this release does not know the kind.
+    pub kind: Option<EntryKind>,
+    pub kind_name: &'a str,
     pub needed_by_replay: bool,
     pub fields: &'a RawValue,
 }
 
 pub fn encode(stamped: &Stamped) -> Segment {
     let Stamped { at, entry } = stamped;
-    one(*at, entry.kind(), entry.needed_by_replay(), entry)
+    one(*at, entry.kind().as_str(), entry.needed_by_replay(), entry)
 }
 
 fn one(at: Timestamp, kind: &str, needed_by_replay: bool, fields: impl serde::Serialize) -> Segment {
@@ -58,10 +60,11 @@ pub fn records(last_seq: Seq, bytes: &[u8]) -> Result<Vec<Record<'_>>, Unreadabl
     let parsed: Vec<(u64, &str, u8, &RawValue)> =
         serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
     let before = last_seq.checked_sub(parsed.len() as u64).ok_or_else(|| unreadable("too many entries".into()))?;
-    let records = (before + 1..).zip(parsed).map(|(seq, (at, kind, needed, fields))| Record {
+    let records = (before + 1..).zip(parsed).map(|(seq, (at, kind_name, needed, fields))| Record {
         seq,
         at: Timestamp::from_millis(at),
-        kind,
+        kind: EntryKind::parse(kind_name),
+        kind_name,
         needed_by_replay: needed != 0,
         fields,
     });
@@ -70,15 +73,18 @@ pub fn records(last_seq: Seq, bytes: &[u8]) -> Result<Vec<Record<'_>>, Unreadabl
 
 impl Record<'_> {
     pub fn encode(&self) -> Segment {
-        one(self.at, self.kind, self.needed_by_replay, self.fields)
+        one(self.at, self.kind_name, self.needed_by_replay, self.fields)
     }
 
     /// Gives `None` for an unknown kind that replay can do without.
     pub fn decode(&self) -> Result<Option<Stored>, Unreadable> {
         let unreadable = |cause: String| Unreadable { seq: self.seq, cause };
-        match Entry::decode(self.kind, self.fields.get()).map_err(|error| unreadable(error.to_string()))? {
-            Some(entry) => Ok(Some(Stored { seq: self.seq, stamped: Stamped { at: self.at, entry } })),
-            None if self.needed_by_replay => Err(unreadable(format!("`{}` needs a newer release", self.kind))),
+        match self.kind {
+            Some(kind) => {
+                let entry = Entry::decode(kind, self.fields.get()).map_err(|error| unreadable(error.to_string()))?;
+                Ok(Some(Stored { seq: self.seq, stamped: Stamped { at: self.at, entry } }))
+            }
+            None if self.needed_by_replay => Err(unreadable(format!("`{}` needs a newer release", self.kind_name))),
             None => Ok(None),
         }
     }

@@ -36,7 +36,7 @@ pub struct SetAside {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Arrears {
+pub struct RelayTotals {
     /// The runs in the backlog.
     pub runs: u64,
     pub set_aside: u64,

@@ -13,7 +13,7 @@ use super::json::Json;
 
 use super::time::Timestamp;
 use super::version::HandlerId;
-use super::writes::{Changes, Expect, Write};
+use super::writes::{Changes, Expect, RunWrite, Write};
 use super::{Operation, Seq};
 
 /// A run's handle within one store. Later runs have greater keys.
@@ -116,8 +116,8 @@ pub struct RunRow {
     pub generation: u64,
     /// Raised by each write that expects a revision.
     pub revision: u64,
-    /// The [`Write::token`] of the last write that had one.
-    pub token: u64,
+    /// The [`RunWrite::write_id`] of the last write that had one. Its column is called `token`.
+    pub write_id: u64,
     pub last_seq: Seq,
     /// The latest time of any write. No later decision about the run uses an earlier one.
     pub updated_at: Timestamp,
@@ -141,7 +141,12 @@ impl RunRow {
     /// A write that commits only if the run has had no claim and no outside write since this was read.
     pub fn write_if_unchanged(&self, changes: Changes) -> Write {
         let expect = Expect::Present { generation: self.generation, revision: Some(self.revision) };
-        Write { run: self.key, expect, token: None, changes }
+        Write::Run(RunWrite { run: self.key, expect, write_id: None, changes })
+    }
+
+    /// Deletes the run, on the same condition as [`Self::write_if_unchanged`].
+    pub fn delete_if_unchanged(&self) -> Write {
+        Write::Delete { run: self.key, generation: self.generation, revision: self.revision }
     }
 
     /// Whether it waits for its concurrency key.
@@ -185,8 +190,15 @@ pub enum ChildChange {
 pub struct Chore {
     pub id: u64,
     pub run: RunKey,
-    /// Its parent cancels it. Otherwise it has ended or joined a queue, which its parent or its key must hear of.
-    pub cancel: bool,
+    pub kind: ChoreKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChoreKind {
+    /// Cancel the run, because its parent asked for that or has ended.
+    Cancel,
+    /// The run has ended or joined a queue: tell its parent, and give out the free slots of its concurrency key.
+    FollowUp,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -93,6 +93,22 @@ pub struct Attempt {
     pub key: String,
 }
 
+/// What became of a guest's call to `complete`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    Recorded,
+    /// The operation has no open body, so nothing was recorded.
+    NotOpen,
+}
+
+/// Whether a body's request may leave the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Open,
+    /// The wave that made the request has ended, so the request must not be sent.
+    WaveOver,
+}
+
 /// Where a log line came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -1,4 +1,4 @@
-//! The one way to change what a store keeps for a run.
+//! The commands that change what a store keeps for a run.
 
 use std::collections::BTreeMap;
 
@@ -17,35 +17,75 @@ pub struct Segment {
     pub bytes: Vec<u8>,
 }
 
-/// What must be true of a run for a write to commit.
+/// One command for [`RunWriter::commit`](crate::store::RunWriter::commit).
 #[derive(Clone, Debug, PartialEq)]
-pub enum Expect {
-    /// Neither its key nor its id is taken. The write creates it, at generation and revision 0.
-    Absent(RunHeader),
-    Present {
-        generation: u64,
-        revision: Option<u64>,
+#[expect(clippy::large_enum_variant, reason = "nearly every write is a `Run`, so a box would only add an allocation")]
+pub enum Write {
+    /// Creates a run, or appends to its journal and updates its indexes.
+    Run(RunWrite),
+    /// Removes a run and all that belongs to it, if the run is still at this generation and revision.
+    Delete { run: RunKey, generation: u64, revision: u64 },
+    /// Removes the consumed events before `kept_from`, and then each earlier segment that no row points to.
+    /// It never conflicts.
+    Trim {
+        run: RunKey,
+        /// The first entry of a segment.
+        kept_from: Seq,
+        /// Children's ids, each with the entry that returned its outcome. A child's row is removed if the child ended
+        /// before that entry.
+        returned: Vec<(String, Seq)>,
     },
-    /// For a write that only moves a relay's cursor, strikes a chore off, or trims. The run need not exist.
-    Nothing,
+    /// Records how far a relay has delivered a run. It never conflicts, and the run need not exist.
+    MoveCursor { run: RunKey, cursor: Cursor },
+    /// Removes a chore that is done. It never conflicts, and the run need not exist.
+    FinishChore { run: RunKey, id: u64 },
+}
+
+impl Write {
+    pub fn run(&self) -> RunKey {
+        match self {
+            Self::Run(RunWrite { run, .. })
+            | Self::Delete { run, .. }
+            | Self::Trim { run, .. }
+            | Self::MoveCursor { run, .. }
+            | Self::FinishChore { run, .. } => *run,
+        }
+    }
+
+    pub fn as_run(&self) -> Option<&RunWrite> {
+        if let Self::Run(write) = self { Some(write) } else { None }
+    }
+
+    /// The size of the entries that the write adds.
+    pub fn bytes(&self) -> usize {
+        self.as_run().map_or(0, |write| write.changes.bytes())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Write {
+pub struct RunWrite {
     pub run: RunKey,
     pub expect: Expect,
-    /// Lets the writer learn from the run's row whether a commit of unknown fate took place.
-    pub token: Option<u64>,
+    /// A random number that is stored in the run's row. After a failed commit, the writer reads the row to learn
+    /// whether the write took place. Only an owner's write has one.
+    pub write_id: Option<u64>,
     pub changes: Changes,
 }
 
-/// Removes the consumed events before `kept_from`, and then each segment there that nothing points to.
+/// What must be true of a run for a [`RunWrite`] to commit.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trim {
-    /// The first entry of a segment.
-    pub kept_from: Seq,
-    /// Also removes each of these children, if its outcome is before that entry.
-    pub returned: Vec<(String, Seq)>,
+pub enum Expect {
+    /// Neither the run's key nor its id is taken. The write creates the run.
+    Absent(RunHeader),
+    /// The run is at this generation, and at this revision if one is given.
+    Present { generation: u64, revision: Option<u64> },
+}
+
+impl Expect {
+    /// The header of the run that the write creates, if it creates one.
+    pub fn new_header(&self) -> Option<&RunHeader> {
+        if let Self::Absent(header) = self { Some(header) } else { None }
+    }
 }
 
 /// New entries, and what they do to the indexes.
@@ -74,8 +114,7 @@ pub struct Changes {
     pub publishes: bool,
     /// How many of the first entries are a fork's copies, which relays have had from its source.
     pub copied: u64,
-    pub cursor: Option<Cursor>,
-    pub chore_done: Option<u64>,
+
     pub children: Vec<ChildChange>,
     /// Adds a chore for the run, if it has a parent or a concurrency key.
     pub follow_up: bool,
@@ -85,9 +124,6 @@ pub struct Changes {
     pub hooks: Vec<HookRow>,
     /// Counts from the start of this write.
     pub replay_from: Option<Seq>,
-    pub trim: Option<Trim>,
-    /// Removes the run and all that belongs to it.
-    pub delete: bool,
 }
 
 impl Changes {

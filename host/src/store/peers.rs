@@ -1,4 +1,4 @@
-//! What a store that several hosts share adds: leases, duties, notices and one clock.
+//! What a store adds when several hosts share it: leases, duties, notices and a common clock.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,30 +8,46 @@ use async_trait::async_trait;
 use super::Result;
 use crate::model::rows::HostNumber;
 
+/// What this host knows about its own lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lease {
+    /// The lease holds now. `lapses` counts how often it has lapsed, and each lapse lost this host its runs.
+    Held { lapses: u64 },
+    /// The lease was not renewed in time, or was never taken, so other hosts may have this host's runs.
+    Uncertain,
+}
+
 #[async_trait]
 pub trait Peers: Send + Sync + 'static {
-    /// Takes a lease, and keeps it. When one lapses, its host's runs are freed, each with a raised generation.
-    /// A duty goes to one at a time of the hosts that offer to do it.
+    /// Takes a lease, and keeps renewing it. When a host's lease lapses, its runs are freed, each with a raised
+    /// generation. Of the hosts that offer to do a duty, one at a time holds it.
     async fn join(&self, duties: Vec<String>, takes_runs: bool) -> Result<()>;
-    /// Keeps the lease, for the runs that this host has, and gives up its duties and its share of others.
+
+    /// Gives up this host's duties and its share of new runs. The lease stays, for the runs that the host still has.
     async fn resign(&self);
-    /// Sends what is left to tell, and gives up any lease.
+
+    /// Sends the notices that are still queued, and gives up any lease.
     async fn leave(&self);
-    /// `None` while the lease may have lapsed. Otherwise how often it has.
-    fn lapses(&self) -> Option<u64>;
-    /// This host, and all that had a lease and took runs a moment ago, in order.
+
+    fn lease(&self) -> Lease;
+
+    /// Returns this host's number, and the sorted numbers of all hosts that lately had a lease and took runs.
     fn hosts(&self) -> (HostNumber, Arc<[HostNumber]>);
 
     fn holds(&self, duty: &str) -> bool;
-    /// Says how a duty is going, for other hosts to read.
+
+    /// Publishes how a duty is going, for other hosts to read with [`Self::description`].
     fn describe(&self, duty: &str, text: String);
-    /// `None` if no host holds it.
+
+    /// Returns `None` if no host holds the duty.
     async fn description(&self, duty: &str) -> Result<Option<String>>;
 
-    /// Tells every other host, soon and in order, or not at all.
-    fn tell(&self, text: &str);
-    /// One or more texts that a host has told, joined. An empty one says that hosts have come or gone.
-    async fn hear(&self) -> String;
+    /// Queues a text for every other host. Texts arrive in order, but may be lost.
+    fn send(&self, text: &str);
+
+    /// Waits for one or more texts from another host, and returns them concatenated. An empty text means that a host
+    /// has joined or left.
+    async fn receive(&self) -> String;
 
     /// The database's time, since 1970.
     fn now(&self) -> Duration;

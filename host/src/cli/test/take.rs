@@ -21,9 +21,9 @@ use crate::model::error::Code;
 use crate::model::rows::{Due, RunKey, Status};
 use crate::model::time::Timestamp;
 use crate::model::version::Deployment;
-use crate::model::writes::{Changes, Expect, Write};
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::store::sqlite::Sqlite;
-use crate::store::{self, Group, Intercepted, Interceptor, Store, Verdict};
+use crate::store::{self, CatalogStore, CommitResult, Group, Intercepted, Interceptor, Store};
 
 pub const RUN: &str = "test";
 /// 2030-01-01T00:00:00Z.
@@ -56,26 +56,31 @@ struct Fuse {
     blown: Notify,
 }
 
-fn entries_of(write: &Write) -> impl Iterator<Item = Stamped> {
+fn entries_of(write: &RunWrite) -> impl Iterator<Item = Stamped> {
     let records = write.changes.segments.iter().flat_map(|segment| records(segment.entries, &segment.bytes)).flatten();
     records.filter_map(|record| Some(record.decode().ok()??.stamped))
 }
 
 #[async_trait]
 impl Interceptor for Fuse {
-    async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> store::Result<Vec<Verdict>> {
-        let mut verdicts = Vec::new();
+    async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> store::Result<Vec<CommitResult>> {
+        let mut results = Vec::new();
         for mut group in Arc::unwrap_or_clone(groups) {
             let room = self.limit.lock().saturating_sub(self.entries.lock().len());
             // An owner's entries could have been written at any point. All else commits whole.
-            if group[0].token.is_some() && group[0].changes.entries() > room as u64 {
-                let cut = cut(&group[0], room);
+            if let Write::Run(first) = &group[0]
+                && first.write_id.is_some()
+                && first.changes.entries() > room as u64
+            {
+                let cut = cut(first, room);
                 if group.len() == 1 || cut.changes.children.is_empty() {
-                    group = vec![cut];
+                    group = vec![Write::Run(cut)];
                 }
             }
-            verdicts.extend(store.commit(Arc::new(vec![group.clone()])).await?);
-            for write in group.iter().filter(|_| verdicts.last() != Some(&Verdict::Conflict)) {
+            results.extend(store.commit(Arc::new(vec![group.clone()])).await?);
+            for write in
+                group.iter().filter_map(Write::as_run).filter(|_| results.last() != Some(&CommitResult::Conflict))
+            {
                 let mut ids = self.ids.lock();
                 if let Expect::Absent(header) = &write.expect {
                     ids.insert(write.run, header.id.clone());
@@ -87,14 +92,14 @@ impl Interceptor for Fuse {
                 std::future::pending().await
             }
         }
-        Ok(verdicts)
+        Ok(results)
     }
 }
 
-fn cut(write: &Write, entries: usize) -> Write {
+fn cut(write: &RunWrite, entries: usize) -> RunWrite {
     let mut changes = Changes { claim: write.changes.claim, ..Changes::default() };
     entries_of(write).take(entries).for_each(|stamped| changes.push(&stamped));
-    Write { changes: Changes { state: Some((Status::Running, Due::Owned)), ..changes }, ..write.clone() }
+    RunWrite { changes: Changes { state: Some((Status::Running, Due::Owned)), ..changes }, ..write.clone() }
 }
 
 impl Play {

@@ -47,7 +47,7 @@ pub fn judge(play: &Play) -> anyhow::Result<(u64, Vec<String>)> {
         if let Some(difference) = network.problem().or_else(|| difference(&first, &rerun)) {
             let seq = first.entries[..place].iter().filter(|(other, _)| other == id).count();
             let whose = if id == RUN { String::new() } else { format!(" of the child {id}") };
-            let problem = format!("with a crash after entry {seq}{whose} ({}), {difference}", entry.kind());
+            let problem = format!("with a crash after entry {seq}{whose} ({}), {difference}", entry.kind().as_str());
             return Ok((reruns, vec![problem, ADVICE.into()]));
         }
     }

@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::cli::describe::Line;
 use crate::cli::terminal::{self, brief, harmless};
+use crate::journal::entry::EntryKind;
 use crate::model::work::Chunk;
 
 /// Streamed text is broken into lines of about this length.
@@ -40,27 +41,82 @@ impl Screen {
     }
 
     pub fn entry(&mut self, line: &Line) {
-        let (name, is_live) = (line.name.clone().unwrap_or_default(), !self.bar.is_hidden());
-        match &*line.kind {
-            "step.started" if is_live => self.step = name,
-            "status.reported" if is_live => self.status = line.message.clone().unwrap_or_default(),
-            "progress.reported" if is_live => {
-                self.bar.set_style(style(match (line.current, line.total) {
-                    (_, Some(_)) => "{spinner} {prefix} {bar:24} {pos}/{len} {wide_msg}",
-                    (Some(_), None) => "{spinner} {prefix} {pos} {wide_msg}",
-                    (None, None) => "{spinner} {prefix} {wide_msg}",
-                }));
-                self.bar.set_prefix(brief(&harmless(&name)));
-                self.bar.set_length(line.total.unwrap_or(0));
-                self.bar.set_position(line.current.unwrap_or(0));
+        let name = line.name.clone().unwrap_or_default();
+        let is_live = !self.bar.is_hidden();
+        match line.kind() {
+            Some(EntryKind::StepStarted) if is_live => self.step = name,
+            Some(EntryKind::StatusReported) if is_live => self.status = line.message.clone().unwrap_or_default(),
+            Some(EntryKind::ProgressReported) if is_live => self.show_progress(&name, line),
+            Some(
+                EntryKind::StepStarted
+                | EntryKind::StepRetrying
+                | EntryKind::StepCompleted
+                | EntryKind::StepFailed
+                | EntryKind::StepExhausted,
+            ) => {
+                self.step.clear();
+                self.print(line);
             }
-            kind => {
-                self.step.truncate(if kind.starts_with("step.") { 0 } else { usize::MAX });
-                self.end_line();
-                line.as_news().inspect(|news| self.say(news));
-            }
+            Some(
+                EntryKind::RunCreated
+                | EntryKind::RunAdmitted
+                | EntryKind::RunContinued
+                | EntryKind::RunCompleted
+                | EntryKind::RunFailed
+                | EntryKind::RunCancelling
+                | EntryKind::RunCancelled
+                | EntryKind::RunPaused
+                | EntryKind::RunBlocked
+                | EntryKind::RunResumed
+                | EntryKind::RunUpgraded
+                | EntryKind::RunForked
+                | EntryKind::ControlRequested
+                | EntryKind::ControlObserved
+                | EntryKind::WaitStarted
+                | EntryKind::WaitElapsed
+                | EntryKind::TakeStarted
+                | EntryKind::TakeEmpty
+                | EntryKind::SleepStarted
+                | EntryKind::SleepElapsed
+                | EntryKind::EventReceived
+                | EntryKind::EventConsumed
+                | EntryKind::OperationAbandoned
+                | EntryKind::PatchMarked
+                | EntryKind::OperationRefused
+                | EntryKind::ChildStarted
+                | EntryKind::ChildAwaited
+                | EntryKind::ChildEnded
+                | EntryKind::ChildReturned
+                | EntryKind::CancelSent
+                | EntryKind::EventSent
+                | EntryKind::HookCreated
+                | EntryKind::MessagePublished
+                | EntryKind::StatusReported
+                | EntryKind::ProgressReported
+                | EntryKind::UsageReported
+                | EntryKind::Log,
+            )
+            | None => self.print(line),
         }
         self.draw();
+    }
+
+    fn show_progress(&self, stage: &str, line: &Line) {
+        self.bar.set_style(style(match (line.current, line.total) {
+            (_, Some(_)) => "{spinner} {prefix} {bar:24} {pos}/{len} {wide_msg}",
+            (Some(_), None) => "{spinner} {prefix} {pos} {wide_msg}",
+            (None, None) => "{spinner} {prefix} {wide_msg}",
+        }));
+        self.bar.set_prefix(brief(&harmless(stage)));
+        self.bar.set_length(line.total.unwrap_or(0));
+        self.bar.set_position(line.current.unwrap_or(0));
+    }
+
+    fn print(&mut self, line: &Line) {
+        self.end_line();
+        if let Some(update) = line.as_update() {
+            self.say(&update);
+        }
     }
 
     pub fn chunk(&mut self, chunk: &Chunk) {

@@ -23,7 +23,7 @@ use crate::model::json::Json;
 use crate::model::limits::KIB;
 use crate::model::relay::{Cursor, RelayRow, SetAside};
 use crate::model::rows::{RunKey, RunRow, Status};
-use crate::model::writes::{Changes, Expect, Write};
+use crate::model::writes::Write;
 
 const ROUND_RUNS: usize = 256;
 const TOGETHER: usize = 16;
@@ -223,9 +223,7 @@ impl Courier {
         to: Seq,
         set_aside: Option<SetAside>,
     ) -> Result<(), Error> {
-        let changes =
-            Changes { cursor: Some(Cursor { relay: self.name().into(), to, status, set_aside }), ..Changes::default() };
-        let write = Write { run, expect: Expect::Nothing, token: None, changes };
+        let write = Write::MoveCursor { run, cursor: Cursor { relay: self.name().into(), to, status, set_aside } };
         let moved = engine.patiently(|| engine.committer.commit(vec![write.clone()])).await;
         moved.map(drop).map_err(|_| crate::store::StoreError("the host has stopped".into()).into())
     }

@@ -118,7 +118,7 @@ impl Host {
         let mut names: Vec<_> = self.engine.store.relays().await?.into_iter().map(|relay| relay.name).collect();
         names.sort();
         for name in names.into_iter().filter(|name| Some(name) > paging.cursor.as_ref()).take(limit + 1) {
-            let arrears = self.engine.store.arrears(&name, SET_ASIDE_SHOWN).await?;
+            let arrears = self.engine.store.relay_totals(&name, SET_ASIDE_SHOWN).await?;
             let (state, error) = self.engine.state_of(&name).await?;
             let (backlog, set_aside, latest_set_aside) = (arrears.runs, arrears.set_aside, arrears.latest);
             relays.push(RelayHealth { name, state, backlog, error, set_aside, latest_set_aside });
@@ -135,6 +135,8 @@ impl Host {
         }
         let missing =
             || Error::new(Code::RelayNotFound, format!("there is no relay {name:?}; `stepwell relays` lists them"));
-        self.engine.store.delete_relay(name).await?.then_some(()).ok_or_else(missing)
+        (self.engine.store.delete_relay(name).await? == crate::store::Existence::Found)
+            .then_some(())
+            .ok_or_else(missing)
     }
 }

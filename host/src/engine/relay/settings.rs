@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::slack::CHANNEL_LABEL;
-use crate::journal::entry::Entry;
+use crate::journal::entry::EntryKind;
 use crate::journal::segment::Record;
 use crate::model::limits::check_name;
 use crate::model::rows::RunHeader;
@@ -72,10 +72,12 @@ impl Relay {
 
     pub(super) fn check(&self) -> Result<(), String> {
         check_name("`name`", &self.name).map_err(|error| error.message)?;
-        if let Some(unknown) = self.kinds.iter().find(|pattern| !Entry::KINDS.iter().any(|kind| fits(pattern, kind))) {
+        if let Some(unknown) =
+            self.kinds.iter().find(|pattern| !EntryKind::ALL.iter().any(|kind| fits(pattern, kind.as_str())))
+        {
             return Err(format!(
                 "`kinds` has {unknown:?}, which is no kind of entry; those are {}",
-                Entry::KINDS.join(", ")
+                Vec::from_iter(EntryKind::ALL.iter().map(|kind| kind.as_str())).join(", ")
             ));
         }
         if matches!(self.destination, Destination::Slack { .. }) && !self.takes_only_messages() {
@@ -103,13 +105,13 @@ impl Relay {
         struct Message {
             topic: String,
         }
-        let is_message = record.kind == MESSAGE;
+        let is_message = record.kind_name == MESSAGE;
         let has_topic =
             || serde_json::from_str(record.fields.get()).is_ok_and(|Message { topic }| self.topics.contains(&topic));
         let has_kind = if self.kinds.is_empty() {
             is_message
         } else {
-            self.kinds.iter().any(|pattern| fits(pattern, record.kind))
+            self.kinds.iter().any(|pattern| fits(pattern, record.kind_name))
         };
         has_kind && (!is_message || self.topics.is_empty() || has_topic())
     }

@@ -32,7 +32,15 @@ impl sandbox::Session for Session {
 
     async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted> {
         loop {
-            match self.with(|machine| machine.patched(name)).transpose() {
+            match self
+                .with(|machine| machine.patched(name))
+                .map(
+                    |patched| {
+                        if let crate::journal::machine::Patched::Answer(answer) = patched { Some(answer) } else { None }
+                    },
+                )
+                .transpose()
+            {
                 Some(answer) => return Ok(answer),
                 None => self.read_page().await.map_err(|halt| self.halted(halt))?,
             }
@@ -40,7 +48,7 @@ impl sandbox::Session for Session {
     }
 
     async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted> {
-        match self.with(|machine| machine.sequel(input, options)) {
+        match self.with(|machine| machine.check_continuation(input, options)) {
             Err(refusal) => Ok(refusal),
             Ok(sequel) => {
                 *self.halt.lock() = self.start_over(sequel).await;
@@ -54,7 +62,8 @@ impl sandbox::Session for Session {
     }
 
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted> {
-        let was_open = self.with(|machine| machine.complete(operation, outcome));
+        let was_open =
+            self.with(|machine| machine.complete(operation, outcome)) == crate::model::work::Completion::Recorded;
         let mut room = pin!(self.owner.outbox.room());
         // Nearly always there is room, and counting a wait would slow every step.
         let room = if let Some(room) = room.as_mut().now_or_never() { room } else { self.for_the_store(room).await };
@@ -101,7 +110,8 @@ impl sandbox::Session for Session {
     fn gate(self: Arc<Self>) -> BoxFuture<'static, bool> {
         let wave = self.machine.lock().wave_number();
         Box::pin(async move {
-            self.for_the_store(self.sync_and_own()).await.is_ok() && self.machine.lock().let_request_leave(wave)
+            self.for_the_store(self.sync_and_own()).await.is_ok()
+                && self.machine.lock().let_request_leave(wave) == crate::model::work::Gate::Open
         })
     }
 

@@ -7,7 +7,7 @@ use crate::engine::birth::Birth;
 use crate::engine::types::NewRun;
 use crate::journal::entry::{Addressed, ChildStarted, Entry, EventReceived, EventSent, HookCreated, Stamped};
 use crate::journal::family;
-use crate::journal::machine::{Errand, NewChild, Task};
+use crate::journal::machine::{Action, NewChild, PendingAction};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::Failure;
@@ -16,27 +16,27 @@ use crate::model::writes::Changes;
 
 impl Session {
     /// An errand that met a conflict stays pending, and the machine asks for it again.
-    pub(super) async fn perform(&self, tasks: Vec<Task>) -> Result<(), Halt> {
+    pub(super) async fn perform(&self, tasks: Vec<PendingAction>) -> Result<(), Halt> {
         let mut children = Vec::new();
-        for Task { operation, name, errand } in tasks {
-            match errand {
-                Errand::StartChild(child) => children.push((operation, name, child)),
-                Errand::FindChild { run } => {
+        for PendingAction { operation, name, action } in tasks {
+            match action {
+                Action::StartChild(child) => children.push((operation, name, child)),
+                Action::FindChild { run } => {
                     let child = self.own_child(operation, &run).await?;
                     child.inspect(|child| self.with(|machine| machine.await_child(operation, child)));
                 }
-                Errand::CancelChild { run } => {
+                Action::CancelChild { run } => {
                     if self.own_child(operation, &run).await?.is_some() {
                         self.with(|machine| machine.record(Entry::CancelSent(Addressed { operation, name, run })));
                     }
                 }
-                Errand::Send { run, event_type, payload } => {
+                Action::Send { run, event_type, payload } => {
                     let sender = Some(self.witness.header.id.clone());
                     let event =
                         EventReceived { event_type: event_type.clone(), payload, sender, ..EventReceived::default() };
                     self.send(EventSent { operation, name, run, event_type }, event).await?;
                 }
-                Errand::CreateHook { event_type, key_header } => {
+                Action::CreateHook { event_type, key_header } => {
                     let token: [u8; 24] = self.owner.engine.draw(("hook", &self.witness.header.id, operation));
                     let url = format!("{}/hooks/{}", self.owner.engine.public_url, hex::encode(token));
                     let hook = HookCreated { operation, name, event_type, url, key_header };

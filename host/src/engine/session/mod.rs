@@ -15,10 +15,10 @@ use super::outbox::{Lost, Outbox};
 use super::reader::PAGE_BYTES;
 use super::residents::Seat;
 use super::sight::{News, Witness};
-use crate::journal::beginning::Beginning;
 use crate::journal::control;
 use crate::journal::entry::{Entry, Stamped};
-use crate::journal::machine::{Ending, Machine, MailRead, Next, Proposal, Sequel};
+use crate::journal::machine::{Continuation, Ending, Interruption, LostAttempts, Machine, MailRead, Next, Proposal};
+use crate::journal::replay_start::ReplayStart;
 use crate::model::Seq;
 use crate::model::facts::Facts;
 use crate::model::failure::Failure;
@@ -55,7 +55,7 @@ pub struct Owner {
 pub struct Session {
     owner: Owner,
     witness: Arc<Witness>,
-    beginning: Beginning,
+    beginning: ReplayStart,
     version: u32,
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
@@ -90,20 +90,19 @@ impl Session {
     pub fn new(
         owner: Owner,
         witness: Arc<Witness>,
-        beginning: Beginning,
+        beginning: ReplayStart,
         version: u32,
         stored: Option<&RunRow>,
     ) -> Self {
-        let mut machine = Machine::new(&beginning);
-        machine.take_orders(
+        let repeats = owner.engine.rehearsal.as_ref().is_some_and(|rehearsal| rehearsal.forgives_crashes);
+        let mut machine = Machine::new(&beginning, if repeats { LostAttempts::Repeat } else { LostAttempts::Count });
+        machine.set_controls(
             stored.map_or_else(
                 || Facts { budget: beginning.budget.clone(), ..Facts::default() },
                 |run| run.facts.clone(),
             ),
         );
-        if owner.engine.rehearsal.as_ref().is_some_and(|rehearsal| rehearsal.forgives_crashes) {
-            machine.forgive_lost_attempts();
-        }
+
         if stored.is_none_or(|run| run.unread_events == 0) {
             machine.assume_no_mail();
         }
@@ -196,9 +195,9 @@ impl Session {
         let Owner { engine, run, outbox, .. } = &self.owner;
         outbox.sync().await?;
         while let Some(peers) = &engine.peers {
-            match peers.lapses() {
-                Some(lapses) if lapses == self.seen.lock().lapses => break,
-                Some(lapses)
+            match peers.lease() {
+                crate::store::Lease::Held { lapses } if lapses == self.seen.lock().lapses => break,
+                crate::store::Lease::Held { lapses }
                     if engine
                         .patiently(|| engine.store.run(*run))
                         .await?
@@ -206,11 +205,11 @@ impl Session {
                 {
                     self.seen.lock().lapses = lapses;
                 }
-                Some(_) => {
+                crate::store::Lease::Held { .. } => {
                     engine.residents.dismiss(*run);
                     return Err(Halt::Leave);
                 }
-                None => tokio::time::sleep(RETRY_DELAY).await,
+                crate::store::Lease::Uncertain => tokio::time::sleep(RETRY_DELAY).await,
             }
         }
         Ok(())
@@ -218,7 +217,7 @@ impl Session {
 
     async fn clear_suspicion(&self) -> Result<(), Halt> {
         let Owner { seat, outbox, .. } = &self.owner;
-        if seat.suspicion.lock().is_some() && self.machine.lock().has_made_headway() {
+        if seat.suspicion.lock().is_some() && self.machine.lock().has_advanced() {
             let mut cleared = Changes::default();
             cleared.count_deaths(0);
             outbox.add(cleared);
@@ -233,10 +232,10 @@ impl Session {
     pub async fn interruption(&self) -> Result<(), Halt> {
         loop {
             match self.with(Machine::interrupt_wave) {
-                Ok(true) => return Ok(()),
-                Ok(false) if self.is_stale() || self.owner.seat.rest().await => drop(self.refresh().await?),
-                Ok(false) => return Err(Halt::Leave),
-                Err(read) => self.read_mail(read).await?,
+                Interruption::Interrupted => return Ok(()),
+                Interruption::NotYet if self.is_stale() || self.owner.seat.rest().await => drop(self.refresh().await?),
+                Interruption::NotYet => return Err(Halt::Leave),
+                Interruption::NeedMail(read) => self.read_mail(read).await?,
             }
         }
     }
@@ -276,7 +275,7 @@ impl Session {
         }
     }
 
-    async fn start_over(&self, sequel: Sequel) -> Result<(), Halt> {
+    async fn start_over(&self, sequel: Continuation) -> Result<(), Halt> {
         let (Owner { engine, outbox, .. }, header) = (&self.owner, &self.witness.header);
         let number = (!sequel.latest_version).then_some(self.version);
         let version = engine.patiently(|| engine.version(&header.namespace, &header.handler, number)).await?.version;
@@ -393,7 +392,7 @@ impl Session {
         }
         self.with(|machine| {
             machine.advance(row.updated_at);
-            machine.take_orders(row.facts.clone());
+            machine.set_controls(row.facts.clone());
             machine.learn_usage(&row.usage);
         });
         *self.seen.lock() = Seen { revision: row.revision, events_to: row.last_seq, is_stale: false, ..seen };

@@ -25,7 +25,7 @@ use crate::model::json::Json;
 use crate::model::rows::{RunHeader, RunKey, Status};
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
-use crate::model::writes::{Expect, Write};
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::model::{Operation, Seq};
 use crate::store::Peers;
 
@@ -63,7 +63,17 @@ impl Sight {
     /// Says that these writes are on disk, each with the end of its run's journal.
     pub fn announce<'a>(&self, writes: impl IntoIterator<Item = (&'a Write, Seq)>) {
         let (mut has_changes, mut has_messages, mut has_chores) = (false, false, false);
-        for (write, end) in writes.into_iter().filter(|(write, _)| write.expect != Expect::Nothing) {
+        for (write, end) in writes {
+            let write = match *write {
+                Write::Run(ref write) => write,
+                Write::Delete { run, generation, revision } => &RunWrite {
+                    run,
+                    expect: Expect::Present { generation, revision: Some(revision) },
+                    write_id: None,
+                    changes: Changes::default(),
+                },
+                Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => continue,
+            };
             self.take_in(News::Wrote(write.run, end));
             self.peers.iter().flat_map(|_| News::of(write, end)).for_each(|news| self.tell(&news));
             has_chores |= match &write.expect {
@@ -83,7 +93,7 @@ impl Sight {
 
     /// Tells the other hosts, if there can be any.
     pub fn tell(&self, news: &News) {
-        self.peers.iter().for_each(|peers| peers.tell(Json::of(news).as_str()));
+        self.peers.iter().for_each(|peers| peers.send(Json::of(news).as_str()));
     }
 
     pub fn take_in(&self, news: News) {

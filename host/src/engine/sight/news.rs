@@ -6,7 +6,7 @@ use crate::model::Seq;
 use crate::model::rows::{Due, RunKey};
 use crate::model::time::Timestamp;
 use crate::model::work::Chunk;
-use crate::model::writes::{Expect, Write};
+use crate::model::writes::{Expect, RunWrite};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -32,8 +32,8 @@ pub enum News {
 
 impl News {
     /// Nobody else can be waiting for a run that is new, and an owner keeps its own timers.
-    pub fn of(Write { run, expect, token, changes }: &Write, end: Seq) -> impl Iterator<Item = Self> {
-        let (run, is_known, is_outside) = (*run, matches!(expect, Expect::Present { .. }), token.is_none());
+    pub fn of(RunWrite { run, expect, write_id, changes }: &RunWrite, end: Seq) -> impl Iterator<Item = Self> {
+        let (run, is_known, is_outside) = (*run, matches!(expect, Expect::Present { .. }), write_id.is_none());
         let (status, due) = changes.state.unzip();
         let news = [
             (is_known && !changes.segments.is_empty()).then_some(Self::Wrote(run, end)),

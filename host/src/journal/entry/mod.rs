@@ -11,20 +11,36 @@ use crate::model::Seq;
 use crate::model::failure::Failure;
 use crate::model::time::Timestamp;
 
-/// The version of the replay rules that new runs follow.
-pub const RULES: u32 = 1;
-
 macro_rules! entries {
     ($($variant:ident($fields:ty) = $kind:literal, replay: $needed:literal;)*) => {
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
         pub enum Entry { $($variant($fields)),* }
 
-        impl Entry {
-            pub const KINDS: &[&str] = &[$($kind),*];
+        /// An entry's kind, without its fields.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum EntryKind { $($variant),* }
 
-            pub fn kind(&self) -> &'static str {
-                match self { $(Self::$variant(_) => $kind),* }
+        impl EntryKind {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name that is stored, and that the API shows.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $kind),* }
+            }
+
+            /// Returns `None` for a name that this release does not know.
+            pub fn parse(name: &str) -> Option<Self> {
+                match name {
+                    $($kind => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl Entry {
+            pub fn kind(&self) -> EntryKind {
+                match self { $(Self::$variant(_) => EntryKind::$variant),* }
             }
 
             /// Whether replay would go wrong if it skipped this entry.
@@ -32,12 +48,8 @@ macro_rules! entries {
                 match self { $(Self::$variant(_) => $needed),* }
             }
 
-            /// Gives `None` for a kind that this release does not know.
-            pub fn decode(kind: &str, fields: &str) -> serde_json::Result<Option<Self>> {
-                Ok(match kind {
-                    $($kind => Some(Self::$variant(serde_json::from_str(fields)?)),)*
-                    _ => None,
-                })
+            pub fn decode(kind: EntryKind, fields: &str) -> serde_json::Result<Self> {
+                match kind { $(EntryKind::$variant => serde_json::from_str(fields).map(Self::$variant)),* }
             }
         }
     };

@@ -1,5 +1,7 @@
 //! The fields of the entries that are about operations, events and reports.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::Operation;
@@ -9,6 +11,32 @@ use crate::model::json::Json;
 use crate::model::rows::{RunKey, Status};
 use crate::model::time::Timestamp;
 use crate::model::work::{Event, Stream};
+
+/// The kinds of operation that a handler can begin. `operation.refused` and a divergence's details store these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OperationKind {
+    Step,
+    Wait,
+    Take,
+    Sleep,
+    Publish,
+    /// Starts a child.
+    Child,
+    /// Awaits a child.
+    Await,
+    /// Cancels a child.
+    Cancel,
+    Send,
+    Hook,
+}
+
+impl fmt::Display for OperationKind {
+    /// Writes the stored name.
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PatchMarked {
@@ -177,8 +205,7 @@ pub struct UsageReported {
 pub struct OperationRefused {
     pub operation: Operation,
     pub name: String,
-    /// The operation's kind.
-    pub of: String,
+    pub of: OperationKind,
     pub error: Failure,
 }
 

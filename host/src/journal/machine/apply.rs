@@ -2,8 +2,8 @@
 
 use super::settle::Sleep;
 use super::{Kind, Machine};
+use crate::journal::crash_loop;
 use crate::journal::entry::{Addressed, Entry, EventSent, Stamped};
-use crate::journal::probation;
 use crate::model::Operation;
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
@@ -20,7 +20,7 @@ impl Machine {
     pub(super) fn apply(&mut self, stamped: &Stamped) {
         self.advance(stamped.at);
         self.weight += stamped.entry.weight();
-        self.has_made_headway |= self.tape.is_none() && probation::is_headway(&stamped.entry);
+        self.has_advanced |= self.tape.is_none() && crash_loop::is_advance(&stamped.entry);
         match &stamped.entry {
             Entry::StepStarted(_)
             | Entry::StepRetrying(_)

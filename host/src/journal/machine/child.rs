@@ -41,9 +41,9 @@ impl Awaits {
 }
 
 impl Machine {
-    /// Answers [`super::Errand::FindChild`].
+    /// Answers [`super::Action::FindChild`].
     pub fn await_child(&mut self, operation: Operation, child: &ChildRow) {
-        self.errands.remove(&operation);
+        self.actions.remove(&operation);
         self.awaits.open.insert((child.id.clone(), operation));
         let pending = &self.pending[&operation];
         if pending.started.is_none() {

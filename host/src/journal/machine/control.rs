@@ -29,7 +29,7 @@ impl Orders {
 
 impl Machine {
     /// Tells what others have asked of the run.
-    pub fn take_orders(&mut self, facts: Facts) {
+    pub fn set_controls(&mut self, facts: Facts) {
         self.orders.facts = facts;
     }
 

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::{Machine, Next, parse_options};
-use crate::journal::beginning::Beginning;
-use crate::journal::entry::{Entry, RULES, RunCompleted, RunContinued, RunStopped, Stamped};
+use crate::journal::entry::{Entry, RunCompleted, RunContinued, RunStopped, Stamped};
+use crate::journal::replay_start::ReplayStart;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 
@@ -20,7 +20,7 @@ pub enum Ending {
 /// What a run that continues as new goes on with.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Sequel {
+pub struct Continuation {
     #[serde(skip)]
     input: Json,
     pub latest_version: bool,
@@ -28,24 +28,30 @@ pub struct Sequel {
 
 impl Machine {
     /// Checks a call of `continue-as-new`. A refusal leaves no entry.
-    pub fn sequel(&self, input: &str, options: Option<String>) -> Result<Sequel, Failure> {
+    pub fn check_continuation(&self, input: &str, options: Option<String>) -> Result<Continuation, Failure> {
         self.check_outside_bodies()?;
         if self.was_told_of_cancel() {
             return Err(Failure::permanent(code::CANCELLED, "the run was cancelled, so it cannot continue as new"));
         }
-        Ok(Sequel { input: Json::parse_named("the input", input)?, ..parse_options(options)? })
+        Ok(Continuation { input: Json::parse_named("the input", input)?, ..parse_options(options)? })
     }
 
     /// Closes with `run.continued`, which needs no check: whatever others wrote carries on.
-    pub fn continue_as_new(&mut self, sequel: &Sequel, before: &Beginning, version: u32, seed: [u8; 32]) -> Ending {
+    pub fn continue_as_new(
+        &mut self,
+        continuation: &Continuation,
+        before: &ReplayStart,
+        version: u32,
+        seed: [u8; 32],
+    ) -> Ending {
         self.wind_up("continued as new").unwrap_or_else(|| {
             let continued = RunContinued {
                 version,
-                input: sequel.input.clone(),
+                input: continuation.input.clone(),
                 operations: self.begun,
                 traceparent: before.caller.map(|span| span.to_string()),
                 parent: before.parent.clone(),
-                rules: RULES,
+                rules: self.rules.number(),
                 identity: self.identity,
                 seed,
             };

@@ -6,6 +6,17 @@ use crate::model::Operation;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 
+/// The answer of [`Machine::interrupt_wave`].
+#[derive(Debug, PartialEq)]
+pub enum Interruption {
+    /// Every open step has failed. The caller must drop the instance, since nothing else stops a body.
+    Interrupted,
+    /// At least one open body has no event that interrupts it.
+    NotYet,
+    /// Call [`Machine::supply_mail`] with the result of this read, and ask again.
+    NeedMail(MailRead),
+}
+
 impl Machine {
     /// Set if an event could end the wave, and different whenever the open bodies are.
     ///
@@ -17,16 +28,19 @@ impl Machine {
     }
 
     /// Ends the wave if each open body is interrupted. The instance must then be dropped.
-    pub fn interrupt_wave(&mut self) -> Result<bool, MailRead> {
-        let hit = self.interrupted(self.wave.keys().copied().collect())?;
+    pub fn interrupt_wave(&mut self) -> Interruption {
+        let hit = match self.interrupted(self.wave.keys().copied().collect()) {
+            Ok(hit) => hit,
+            Err(read) => return Interruption::NeedMail(read),
+        };
         if hit.is_empty() || hit.len() < self.wave.len() {
-            return Ok(false);
+            return Interruption::NotYet;
         }
         self.write_reports();
         self.end_log_of_wave();
         self.wave.clear();
         hit.into_iter().for_each(|operation| self.fail_interrupted(operation));
-        Ok(true)
+        Interruption::Interrupted
     }
 
     /// Fails the interrupted steps that are about to start, or are in their back-off.

@@ -3,11 +3,11 @@
 //! It first replays the journal, asking for it a page at a time, and then goes live: from there on
 //! it makes decisions, and writes each as an entry.
 
+mod action;
 mod apply;
 mod child;
 mod control;
 mod end;
-mod errand;
 mod interrupt;
 mod log;
 mod mailbox;
@@ -23,19 +23,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashlink::LinkedHashMap;
 
+pub use self::action::{Action, NewChild, PendingAction};
 use self::child::{Await, Awaits};
 use self::control::Orders;
-pub use self::end::{Ending, Sequel};
-pub use self::errand::{Errand, NewChild, Task};
+pub use self::end::{Continuation, Ending};
+pub use self::interrupt::Interruption;
 use self::log::Logs;
 use self::mailbox::{Mailbox, Take, Wait};
+pub use self::patch::Patched;
 use self::replay::Tape;
 use self::report::Reports;
 pub use self::settle::Proposal;
 use self::settle::Sleep;
+pub use self::step::LostAttempts;
 use self::step::{Step, Wave};
-use super::beginning::Beginning;
 use super::entry::{Entry, MessagePublished, OperationAbandoned, Stamped};
+use super::replay_start::ReplayStart;
+use super::rules::Rules;
 
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
@@ -59,7 +63,7 @@ pub enum Next {
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
     Propose(Proposal),
     /// Do these, which are all of one kind, and tell the machine how each went.
-    Perform(Vec<Task>),
+    Perform(Vec<PendingAction>),
     /// Nothing can happen before an event arrives or that time comes.
     Idle(Option<Timestamp>),
     /// Write this if no outside write came between, and let go of the run.
@@ -90,12 +94,14 @@ enum Kind {
     Take(Take),
     Sleep(Sleep),
     Publish(Json),
-    Errand(Box<Errand>),
+    Action(Box<Action>),
     Await(Await),
 }
 
 #[derive(Debug)]
 pub struct Machine {
+    /// The run's replay rules. Behaviour that differs between releases branches on this.
+    rules: Rules,
     identity: [u8; 16],
     /// A fork's own, until a result has carried it to the guest.
     new_seed: Option<[u8; 32]>,
@@ -126,7 +132,7 @@ pub struct Machine {
     any_request_left: bool,
     mailbox: Mailbox,
     /// The armed operations that need the engine before they can go on.
-    errands: BTreeSet<Operation>,
+    actions: BTreeSet<Operation>,
     awaits: Awaits,
     logs: Logs,
     reports: Reports,
@@ -139,14 +145,18 @@ pub struct Machine {
     held_bytes: usize,
     weight: u64,
     warned_of_size: bool,
-    has_made_headway: bool,
-    forgives_lost_attempts: bool,
+    has_advanced: bool,
+    lost_attempts: LostAttempts,
 }
 
 impl Machine {
     /// A machine that replays whatever follows the beginning.
-    pub fn new(&Beginning { identity, at, operations, .. }: &Beginning) -> Self {
+    pub fn new(
+        &ReplayStart { identity, at, operations, rules, .. }: &ReplayStart,
+        lost_attempts: LostAttempts,
+    ) -> Self {
         Self {
+            rules,
             identity,
             new_seed: None,
             now: at,
@@ -165,7 +175,7 @@ impl Machine {
             waves: 0,
             any_request_left: false,
             mailbox: Mailbox::default(),
-            errands: BTreeSet::new(),
+            actions: BTreeSet::new(),
             awaits: Awaits::default(),
             logs: Logs::default(),
             reports: Reports::default(),
@@ -175,8 +185,8 @@ impl Machine {
             held_bytes: 0,
             weight: 0,
             warned_of_size: false,
-            has_made_headway: false,
-            forgives_lost_attempts: false,
+            has_advanced: false,
+            lost_attempts,
         }
     }
 
@@ -187,8 +197,8 @@ impl Machine {
     }
 
     /// Whether it has got further than the journal that it replayed.
-    pub fn has_made_headway(&self) -> bool {
-        self.has_made_headway
+    pub fn has_advanced(&self) -> bool {
+        self.has_advanced
     }
 
     /// The entries written since the last call.
@@ -215,12 +225,12 @@ impl Machine {
             Request::Publish { payload } => Kind::Publish(Json::parse_named("the message", &payload)?),
             Request::AwaitChild { run } => Kind::Await(Await::new(run)?),
             Request::StartChild { handler, input, options } => {
-                Kind::Errand(Errand::start_child(handler, &input, options)?.into())
+                Kind::Action(Action::start_child(handler, &input, options)?.into())
             }
-            Request::CancelChild { run } => Kind::Errand(Errand::cancel_child(run)?.into()),
-            Request::Send { run, event_type, payload } => Kind::Errand(Errand::send(run, event_type, &payload)?.into()),
+            Request::CancelChild { run } => Kind::Action(Action::cancel_child(run)?.into()),
+            Request::Send { run, event_type, payload } => Kind::Action(Action::send(run, event_type, &payload)?.into()),
             Request::CreateHook { event_type, options } => {
-                Kind::Errand(Errand::create_hook(event_type, options)?.into())
+                Kind::Action(Action::create_hook(event_type, options)?.into())
             }
         };
         let held_bytes = self.held_bytes + kind.held_bytes();
@@ -278,7 +288,7 @@ impl Machine {
             return Next::Block(failure);
         }
         self.arm();
-        self.next_errands()
+        self.next_actions()
             .or_else(|| self.settle())
             .or_else(|| self.interrupt_idle_steps())
             .or_else(|| self.open_wave())
@@ -314,7 +324,7 @@ impl Machine {
                 Kind::Wait(_) => self.arm_wait(operation, first_new),
                 Kind::Take(_) => self.arm_take(operation),
                 Kind::Sleep(_) => self.arm_sleep(operation),
-                Kind::Errand(_) | Kind::Await(_) => drop(self.errands.insert(operation)),
+                Kind::Action(_) | Kind::Await(_) => drop(self.actions.insert(operation)),
             }
         }
     }
@@ -324,7 +334,7 @@ impl Machine {
         self.held_bytes -= pending.kind.held_bytes();
         self.exhausted.remove(&operation);
         self.interruptible.remove(&operation);
-        self.errands.remove(&operation);
+        self.actions.remove(&operation);
         match &pending.kind {
             Kind::Step(step) => drop(self.due_steps.remove(&(step.due, operation))),
             Kind::Wait(Wait { event_type, deadline, .. }) => {
@@ -334,7 +344,7 @@ impl Machine {
             Kind::Take(take) => self.mailbox.leave(&take.event_type, operation),
             Kind::Sleep(Sleep::Until(deadline)) => drop(self.timers.remove(&(*deadline, operation))),
             Kind::Await(wait) => self.awaits.leave(operation, wait),
-            Kind::Sleep(Sleep::For(_)) | Kind::Publish(_) | Kind::Errand(_) => {}
+            Kind::Sleep(Sleep::For(_)) | Kind::Publish(_) | Kind::Action(_) => {}
         }
         Some(pending)
     }
@@ -381,7 +391,7 @@ impl Kind {
         match self {
             Self::Wait(wait) => wait.prompt_bytes,
             Self::Publish(payload) => payload.as_str().len(),
-            Self::Errand(errand) => errand.bytes(),
+            Self::Action(action) => action.bytes(),
             _ => 0,
         }
     }

@@ -5,16 +5,24 @@ use crate::journal::entry::{Entry, PatchMarked};
 use crate::model::failure::{Failure, code};
 use crate::model::limits::{RUN_PATCHES, check_name};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patched {
+    /// What the guest's `patched` returns: true if the run takes the new path.
+    Answer(bool),
+    /// Call [`Machine::supply_page`], and ask again.
+    NeedPage,
+}
+
 impl Machine {
-    /// Gives `None` if it needs [`Self::supply_page`] first.
-    pub fn patched(&mut self, name: &str) -> Result<Option<bool>, Failure> {
+    /// Answers the guest's `patched`. A run always gets the same answer for the same name.
+    pub fn patched(&mut self, name: &str) -> Result<Patched, Failure> {
         self.check_outside_bodies()?;
         check_name("the patch's name", name)?;
         if !self.replay_up_to_an_operation() {
-            return Ok(None);
+            return Ok(Patched::NeedPage);
         }
         if let Some(&answer) = self.patches.get(name) {
-            return Ok(Some(answer));
+            return Ok(Patched::Answer(answer));
         }
         if self.patches.len() >= RUN_PATCHES {
             let message = format!("a run may ask about {RUN_PATCHES} patches; give each change one fixed name");
@@ -26,6 +34,6 @@ impl Machine {
             self.write(Entry::PatchMarked(PatchMarked { name: name.into() }));
         }
         self.patches.insert(name.into(), is_new);
-        Ok(Some(is_new))
+        Ok(Patched::Answer(is_new))
     }
 }

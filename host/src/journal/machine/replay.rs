@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Errand, Kind, Machine, Next, Pending};
-use crate::journal::entry::{Entry, Stored};
+use super::{Action, Kind, Machine, Next, Pending};
+use crate::journal::entry::{Entry, OperationKind, Stored};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::work::Cue;
@@ -22,7 +22,7 @@ pub(super) struct Tape {
 /// What must be the same about an operation on every replay.
 #[derive(Serialize)]
 struct Shape<'a> {
-    kind: &'a str,
+    kind: OperationKind,
     name: &'a str,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     event_type: Option<&'a str>,
@@ -44,17 +44,17 @@ impl<'a> Shape<'a> {
 
     fn started_by(entry: &'a Entry) -> Option<(Operation, Self)> {
         let (operation, kind, name, event_type) = match entry {
-            Entry::StepStarted(step) => (step.operation, "step", &step.name, None),
-            Entry::WaitStarted(wait) => (wait.operation, "wait", &wait.name, Some(&*wait.event_type)),
-            Entry::TakeStarted(take) => (take.operation, "take", &take.name, Some(&*take.event_type)),
-            Entry::SleepStarted(sleep) => (sleep.operation, "sleep", &sleep.name, None),
-            Entry::MessagePublished(message) => (message.operation, "publish", &message.topic, None),
-            Entry::ChildStarted(child) => (child.operation, "child", &child.name, None),
-            Entry::ChildAwaited(wait) => (wait.operation, "await", &wait.name, None),
-            Entry::CancelSent(cancel) => (cancel.operation, "cancel", &cancel.name, None),
-            Entry::EventSent(send) => (send.operation, "send", &send.name, Some(&*send.event_type)),
-            Entry::HookCreated(hook) => (hook.operation, "hook", &hook.name, Some(&*hook.event_type)),
-            Entry::OperationRefused(refused) => (refused.operation, &*refused.of, &refused.name, None),
+            Entry::StepStarted(step) => (step.operation, OperationKind::Step, &step.name, None),
+            Entry::WaitStarted(wait) => (wait.operation, OperationKind::Wait, &wait.name, Some(&*wait.event_type)),
+            Entry::TakeStarted(take) => (take.operation, OperationKind::Take, &take.name, Some(&*take.event_type)),
+            Entry::SleepStarted(sleep) => (sleep.operation, OperationKind::Sleep, &sleep.name, None),
+            Entry::MessagePublished(message) => (message.operation, OperationKind::Publish, &message.topic, None),
+            Entry::ChildStarted(child) => (child.operation, OperationKind::Child, &child.name, None),
+            Entry::ChildAwaited(wait) => (wait.operation, OperationKind::Await, &wait.name, None),
+            Entry::CancelSent(cancel) => (cancel.operation, OperationKind::Cancel, &cancel.name, None),
+            Entry::EventSent(send) => (send.operation, OperationKind::Send, &send.name, Some(&*send.event_type)),
+            Entry::HookCreated(hook) => (hook.operation, OperationKind::Hook, &hook.name, Some(&*hook.event_type)),
+            Entry::OperationRefused(refused) => (refused.operation, refused.of, &refused.name, None),
             _ => return None,
         };
         let fingerprint = if let Entry::StepStarted(step) = entry { step.fingerprint.as_deref() } else { None };
@@ -71,20 +71,20 @@ impl<'a> Shape<'a> {
 }
 
 /// With the event type, if it has one.
-pub(super) fn kind_of(kind: &Kind) -> (&'static str, Option<&str>) {
+pub(super) fn kind_of(kind: &Kind) -> (OperationKind, Option<&str>) {
     match kind {
-        Kind::Step(_) => ("step", None),
-        Kind::Wait(wait) => ("wait", Some(&wait.event_type)),
-        Kind::Take(take) => ("take", Some(&take.event_type)),
-        Kind::Sleep(_) => ("sleep", None),
-        Kind::Publish(_) => ("publish", None),
-        Kind::Await(_) => ("await", None),
-        Kind::Errand(errand) => match &**errand {
-            Errand::StartChild(_) => ("child", None),
-            Errand::FindChild { .. } => ("await", None),
-            Errand::CancelChild { .. } => ("cancel", None),
-            Errand::Send { event_type, .. } => ("send", Some(event_type)),
-            Errand::CreateHook { event_type, .. } => ("hook", Some(event_type)),
+        Kind::Step(_) => (OperationKind::Step, None),
+        Kind::Wait(wait) => (OperationKind::Wait, Some(&wait.event_type)),
+        Kind::Take(take) => (OperationKind::Take, Some(&take.event_type)),
+        Kind::Sleep(_) => (OperationKind::Sleep, None),
+        Kind::Publish(_) => (OperationKind::Publish, None),
+        Kind::Await(_) => (OperationKind::Await, None),
+        Kind::Action(action) => match &**action {
+            Action::StartChild(_) => (OperationKind::Child, None),
+            Action::FindChild { .. } => (OperationKind::Await, None),
+            Action::CancelChild { .. } => (OperationKind::Cancel, None),
+            Action::Send { event_type, .. } => (OperationKind::Send, Some(event_type)),
+            Action::CreateHook { event_type, .. } => (OperationKind::Hook, Some(event_type)),
         },
     }
 }

@@ -13,7 +13,7 @@ use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{WAVE_BODIES, check_name};
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Cue, Outcome};
+use crate::model::work::{Attempt, Completion, Cue, Gate, Outcome};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// A delay grows by up to this share, so that runs which failed together do not retry together.
@@ -99,6 +99,15 @@ impl Step {
 /// The open bodies, each with the time at which its attempt runs out.
 pub(super) type Wave = BTreeMap<Operation, Timestamp>;
 
+/// How the machine treats an attempt that the journal leaves open, because its host died.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LostAttempts {
+    /// The attempt has failed, and counts towards the step's limit.
+    Count,
+    /// The attempt is made again at once, with the same number. A staged crash then changes no outcome.
+    Repeat,
+}
+
 /// How a failed attempt is treated.
 #[derive(Clone, Copy, PartialEq)]
 enum Retry {
@@ -135,11 +144,13 @@ impl Machine {
         self.wave.keys().map(|&operation| (operation, self.step(operation).attempts))
     }
 
-    /// Gives false if that wave is over.
-    pub fn let_request_leave(&mut self, wave_number: u64) -> bool {
-        let is_open = self.in_wave() && wave_number == self.waves;
-        self.any_request_left |= is_open;
-        is_open
+    /// Decides whether a request from that wave may leave the host, and remembers if one has.
+    pub fn let_request_leave(&mut self, wave_number: u64) -> Gate {
+        if !self.in_wave() || wave_number != self.waves {
+            return Gate::WaveOver;
+        }
+        self.any_request_left = true;
+        Gate::Open
     }
 
     pub(super) fn open_wave(&mut self) -> Option<Next> {
@@ -170,10 +181,10 @@ impl Machine {
         self.write(Entry::StepStarted(StepStarted { operation, name, attempt, fingerprint }));
     }
 
-    /// Ends a body. Gives false if it is not open.
-    pub fn complete(&mut self, operation: Operation, outcome: Result<String, Failure>) -> bool {
+    /// Records the outcome of a step's body.
+    pub fn complete(&mut self, operation: Operation, outcome: Result<String, Failure>) -> Completion {
         if !self.wave.contains_key(&operation) {
-            return false;
+            return Completion::NotOpen;
         }
         self.write_reports();
         match outcome.and_then(|text| Ok(Json::parse_named("the step's result", &text)?)) {
@@ -187,7 +198,7 @@ impl Machine {
             self.end_log_of_wave();
         }
         self.wave.remove(&operation);
-        true
+        Completion::Recorded
     }
 
     /// Ends the wave of an instance that is gone: by the `fault`, or without one by a timeout.
@@ -219,16 +230,15 @@ impl Machine {
         }
     }
 
-    pub fn forgive_lost_attempts(&mut self) {
-        self.forgives_lost_attempts = true;
-    }
-
     /// Closes the attempts that the journal leaves open, which a host's death cut short.
     pub(super) fn close_lost_attempts(&mut self) {
         let open = self.pending.iter().filter(|(_, pending)| matches!(&pending.kind, Kind::Step(step) if step.open));
         for operation in open.map(|(&operation, _)| operation).collect::<Vec<_>>() {
             let message = "the host stopped during the attempt, which may or may not have had its effect";
-            let retry = if self.forgives_lost_attempts { Retry::Free } else { Retry::Usual };
+            let retry = match self.lost_attempts {
+                LostAttempts::Count => Retry::Usual,
+                LostAttempts::Repeat => Retry::Free,
+            };
             self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, message), retry);
         }
     }

@@ -7,7 +7,7 @@ use super::*;
 use crate::journal::entry::{EventReceived, Stored};
 use crate::model::json::Json;
 use crate::model::rows::EventRow;
-use crate::model::work::{Outcome, Stream};
+use crate::model::work::{Completion, Gate, Outcome, Stream};
 
 struct Rig {
     machine: Machine,
@@ -19,7 +19,7 @@ struct Rig {
 
 impl Rig {
     fn new(journal: &[Stored]) -> Self {
-        let machine = Machine::new(&Beginning { identity: [7; 16], ..Beginning::default() });
+        let machine = Machine::new(&ReplayStart { identity: [7; 16], ..ReplayStart::default() }, LostAttempts::Count);
         Self { machine, journal: journal.into(), stored: journal.len(), supplied: 0 }
     }
 
@@ -126,12 +126,12 @@ impl Rig {
     }
 
     fn finish(&mut self, operation: Operation) {
-        assert!(self.machine.complete(operation, Ok(operation.to_string())));
+        assert_eq!(self.machine.complete(operation, Ok(operation.to_string())), Completion::Recorded);
     }
 
     fn kinds(&mut self) -> Vec<&'static str> {
         self.record(None);
-        self.journal.iter().map(|stored| stored.stamped.entry.kind()).collect()
+        self.journal.iter().map(|stored| stored.stamped.entry.kind().as_str()).collect()
     }
 
     fn divergence(&mut self) -> String {
@@ -225,9 +225,9 @@ fn a_fault_among_several_bodies_counts_only_if_a_request_had_left() {
         let mut rig = Rig::new(&[]);
         let steps = [(); 2].map(|()| rig.step("step", r#"{"delay_ms":0}"#));
         rig.wave();
-        assert!(!any_request_left || rig.machine.let_request_leave(1));
+        assert!(!any_request_left || rig.machine.let_request_leave(1) == Gate::Open);
         rig.machine.break_wave(Some(Failure::permanent(code::TRAP, "")));
-        assert!(!rig.machine.let_request_leave(1));
+        assert_eq!(rig.machine.let_request_leave(1), Gate::WaveOver);
         for step in steps {
             assert_eq!(rig.wave(), [(step, attempt)]);
             rig.finish(step);

@@ -6,11 +6,11 @@ use tokio_postgres::error::SqlState;
 
 use super::connection::{Connection, Connector, own};
 use crate::model::rows::{Due, HostNumber, RunKey};
-use crate::model::writes::{Expect, Write};
+use crate::model::writes::{Expect, RunWrite, Write};
 use crate::store::sql::value::Row;
 use crate::store::sql::writes::{Checks, Plan, checks};
 use crate::store::sql::{columns, sql};
-use crate::store::{Group, Result, StoreError, Verdict};
+use crate::store::{CommitResult, Group, Result, StoreError};
 
 /// With a host's number, the advisory lock that its writer holds. "Stwl", as in SQLite's header.
 pub const LOCK_CLASS: i32 = 0x5374_776c;
@@ -43,7 +43,7 @@ impl From<StoreError> for Failure {
 }
 
 impl Writer {
-    pub async fn commit(&mut self, groups: &[Group]) -> Result<Vec<Verdict>> {
+    pub async fn commit(&mut self, groups: &[Group]) -> Result<Vec<CommitResult>> {
         let mut connection = match self.connection.take().filter(Connection::is_usable) {
             Some(connection) => connection,
             None => self.connect().await?,
@@ -54,9 +54,9 @@ impl Writer {
             return Ok(Vec::new());
         }
         let mut tries = 1;
-        let verdicts = loop {
+        let results = loop {
             match transact(&mut connection, self.host, groups).await {
-                Ok(verdicts) => break verdicts,
+                Ok(results) => break results,
                 Err(Failure::Server(error))
                     if tries < TRIES && error.code().is_some_and(|code| RACES.contains(code)) =>
                 {
@@ -68,7 +68,7 @@ impl Writer {
             }
         };
         self.connection = Some(connection);
-        Ok(verdicts)
+        Ok(results)
     }
 
     /// The server may still be working on the last connection's commit. Once this has its lock, that is over.
@@ -87,18 +87,19 @@ async fn transact(
     connection: &mut Connection,
     host: HostNumber,
     groups: &[Group],
-) -> std::result::Result<Vec<Verdict>, Failure> {
+) -> std::result::Result<Vec<CommitResult>, Failure> {
     let writes = || groups.iter().flatten();
-    let needs_lease = writes().any(|write| matches!(write.changes.state, Some((_, Due::Owned))));
-    let stored = writes().filter(|write| !matches!(write.expect, Expect::Absent(_)));
-    let keys = Vec::from_iter(stored.map(|write| write.run.to_string())).join(",");
+    let needs_lease =
+        writes().filter_map(Write::as_run).any(|write| matches!(write.changes.state, Some((_, Due::Owned))));
+    let stored = writes().filter(|write| !matches!(write, Write::Run(RunWrite { expect: Expect::Absent(_), .. })));
+    let keys = Vec::from_iter(stored.map(|write| write.run().to_string())).join(",");
     let mut ahead = vec![
         own!("BEGIN"),
         sql!(RELAYS),
         own!("SELECT 1 FROM hosts WHERE number = $1 FOR KEY SHARE", needs_lease.then_some(host)),
         own!("SELECT 1 FROM runs WHERE key = ANY (string_to_array($1, ',')::bigint[]) ORDER BY key FOR UPDATE", &keys),
     ];
-    let (relays, mut verdicts) = (std::sync::OnceLock::<Vec<_>>::new(), Vec::with_capacity(groups.len()));
+    let (relays, mut results) = (std::sync::OnceLock::<Vec<_>>::new(), Vec::with_capacity(groups.len()));
     for round in rounds(groups) {
         let (skipped, mut shapes) = (ahead.len(), Vec::new());
         for Checks { absent, present } in round.iter().flatten().map(checks) {
@@ -122,12 +123,12 @@ async fn transact(
         for group in round {
             // All are taken, so that a conflict leaves no reply behind.
             let ends: Vec<_> = ends.by_ref().take(group.len()).collect();
-            verdicts.push(plan.apply_group(group, ends.into_iter().collect()));
+            results.push(plan.apply_group(group, ends.into_iter().collect()));
         }
         ahead = plan.statements;
     }
     ahead.push(own!("COMMIT"));
-    Ok(connection.run(&ahead).await.map(|_| verdicts)?)
+    Ok(connection.run(&ahead).await.map(|_| results)?)
 }
 
 /// What a write's checks read, and its changes write.
@@ -140,11 +141,17 @@ enum Subject<'a> {
 }
 
 fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
-    let header = if let Expect::Absent(header) = &write.expect { Some(header) } else { None };
-    let key = header.and_then(|header| Some(&*header.concurrency.as_ref()?.key));
-    let run = (write.expect != Expect::Nothing).then_some(Subject::Run(write.run));
-    let id = header.map(|header| Subject::Id(&header.namespace, &header.id));
-    [run, id, write.changes.slot.map(|_| Subject::Slots(key))].into_iter().flatten()
+    let subjects = match write {
+        Write::Run(RunWrite { run, expect, changes, .. }) => {
+            let header = expect.new_header();
+            let key = header.and_then(|header| Some(&*header.concurrency.as_ref()?.key));
+            let id = header.map(|header| Subject::Id(&header.namespace, &header.id));
+            [Some(Subject::Run(*run)), id, changes.slot.map(|_| Subject::Slots(key))]
+        }
+        Write::Delete { run, .. } => [Some(Subject::Run(*run)), None, None],
+        Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => [None, None, None],
+    };
+    subjects.into_iter().flatten()
 }
 
 /// A group's checks must see what earlier ones did to its subjects, so it may have to start another round trip.

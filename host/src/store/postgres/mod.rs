@@ -4,7 +4,7 @@ mod address;
 mod commit;
 mod connection;
 mod dialect;
-mod line;
+mod lease_keeper;
 mod notices;
 mod open;
 mod tls;
@@ -20,11 +20,11 @@ pub use self::address::Database;
 use self::commit::Writer;
 
 use self::connection::{Connector, own};
-use self::line::Line;
+use self::lease_keeper::LeaseKeeper;
 pub use self::open::DatabaseError;
 pub(super) use self::open::prepare;
-use super::sql::{Backend, Reader, Reading, Statement};
-use super::{Group, Peers, Result, StoreError, Verdict};
+use super::sql::{Backend, ChangeResult, Reader, Reading, Statement};
+use super::{CommitResult, Group, Peers, Reclaim, Result, StoreError};
 
 const READERS: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ impl Pool {
 pub struct Postgres {
     pool: Pool,
     writer: tokio::sync::Mutex<Writer>,
-    line: Arc<Line>,
+    keeper: Arc<LeaseKeeper>,
     _keeping: AbortOnDropHandle<()>,
 }
 
@@ -65,10 +65,10 @@ impl Postgres {
         let pool = Pool(
             deadpool::managed::Pool::builder(connector.clone()).max_size(READERS).build().expect("it has no timeouts"),
         );
-        let (line, keeping) = Line::open(connector.clone(), pool.clone(), host, lease)
+        let (keeper, keeping) = LeaseKeeper::open(connector.clone(), pool.clone(), host, lease)
             .await
             .map_err(|error| DatabaseError::new(database, error))?;
-        Ok(Self { pool, writer: Writer { connector, host, connection: None }.into(), line, _keeping: keeping })
+        Ok(Self { pool, writer: Writer { connector, host, connection: None }.into(), keeper, _keeping: keeping })
     }
 
     /// For the test that each statement uses its index.
@@ -106,7 +106,7 @@ impl Backend for Postgres {
         rows??.iter().map(|row| read(row)).collect()
     }
 
-    async fn change(&self, mut statements: Vec<Statement<'static>>) -> Result<bool> {
+    async fn change(&self, mut statements: Vec<Statement<'static>>) -> Result<ChangeResult> {
         let (mut connection, mut first) = (self.pool.get().await?, statements.remove(0));
         first.sql = format!("{} RETURNING 1", first.sql).into();
         // Until the end, so that if this is dropped halfway the connection is too.
@@ -116,16 +116,16 @@ impl Backend for Postgres {
         statements.push(own!("COMMIT"));
         in_time(connection.run(&statements)).await??;
         connection.is_spoiled = false;
-        Ok(has_changed)
+        Ok(if has_changed { ChangeResult::Applied } else { ChangeResult::NoRowChanged })
     }
 
-    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
+    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<CommitResult>> {
         in_time(self.writer.lock().await.commit(&groups)).await?
     }
 
     /// The server's own vacuum reuses the space.
-    async fn reclaim(&self) -> Result<bool> {
-        Ok(false)
+    async fn reclaim(&self) -> Result<Reclaim> {
+        Ok(Reclaim::Done)
     }
 
     /// The server checks its own files, with `amcheck` and checksums.
@@ -138,6 +138,6 @@ impl Backend for Postgres {
     }
 
     fn peers(&self) -> Option<Arc<dyn Peers>> {
-        Some(self.line.clone())
+        Some(self.keeper.clone())
     }
 }

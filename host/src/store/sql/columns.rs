@@ -3,7 +3,7 @@
 use super::value::Row;
 use crate::model::relay::RelayRow;
 use crate::model::rows::{
-    ChildRow, Chore, Concurrency, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Wait, WaitKind,
+    ChildRow, Chore, ChoreKind, Concurrency, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Wait, WaitKind,
 };
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
@@ -48,7 +48,7 @@ pub fn run(row: &dyn Row) -> Result<RunRow> {
         due: row.get(7)?,
         generation: row.get(8)?,
         revision: row.get(9)?,
-        token: row.get(10)?,
+        write_id: row.get(10)?,
         last_seq: row.get(11)?,
         updated_at: row.get(12)?,
         unread_events: row.get(13)?,
@@ -126,7 +126,8 @@ pub fn child(row: &dyn Row) -> Result<ChildRow> {
 }
 
 pub fn chore(row: &dyn Row) -> Result<Chore> {
-    Ok(Chore { id: row.get(0)?, run: row.get(1)?, cancel: row.get(2)? })
+    let kind = if row.get(2)? { ChoreKind::Cancel } else { ChoreKind::FollowUp };
+    Ok(Chore { id: row.get(0)?, run: row.get(1)?, kind })
 }
 
 pub fn hook(row: &dyn Row) -> Result<(RunKey, HookRow)> {

@@ -12,7 +12,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use self::value::{Row, Value};
-use super::{Group, Peers, Result, Verdict};
+use super::{CommitResult, Group, Peers, Reclaim, Result};
 
 pub struct Statement<'a> {
     pub sql: Cow<'static, str>,
@@ -47,6 +47,13 @@ pub struct Reading {
 
 pub type Reader<T> = fn(&dyn Row) -> Result<T>;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeResult {
+    Applied,
+    /// The first statement changed no row, so the others were not run.
+    NoRowChanged,
+}
+
 pub trait Backend: Send + Sync + 'static {
     fn select<T: Send + 'static>(
         &self,
@@ -54,12 +61,12 @@ pub trait Backend: Send + Sync + 'static {
         how: Reading,
         read: Reader<T>,
     ) -> impl Future<Output = Result<Vec<T>>> + Send;
-    /// In one transaction, which is given up if the first statement changes no row. Gives false if so.
-    fn change(&self, statements: Vec<Statement<'static>>) -> impl Future<Output = Result<bool>> + Send;
+    /// Runs the statements in one transaction, unless the first of them changes no row.
+    fn change(&self, statements: Vec<Statement<'static>>) -> impl Future<Output = Result<ChangeResult>> + Send;
 
     // These are as in `Store`.
-    fn commit(&self, groups: Arc<Vec<Group>>) -> impl Future<Output = Result<Vec<Verdict>>> + Send;
-    fn reclaim(&self) -> impl Future<Output = Result<bool>> + Send;
+    fn commit(&self, groups: Arc<Vec<Group>>) -> impl Future<Output = Result<Vec<CommitResult>>> + Send;
+    fn reclaim(&self) -> impl Future<Output = Result<Reclaim>> + Send;
     fn faults(&self) -> impl Future<Output = Result<Vec<String>>> + Send;
     fn backup(&self) -> impl Future<Output = Result<Option<File>>> + Send;
     fn peers(&self) -> Option<Arc<dyn Peers>>;

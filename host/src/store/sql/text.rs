@@ -3,7 +3,7 @@
 
 use super::columns::{select_events, select_runs};
 use crate::model::rows::Status;
-use crate::store::Selection;
+use crate::store::RunQuery;
 
 macro_rules! statements {
     ($($name:ident = $text:expr;)*) => {
@@ -167,16 +167,16 @@ pub const DELETE_RUN: &[&str] = &[
 ];
 
 /// Walks the index that is likely to pass over the fewest runs, and checks the rest row by row.
-pub fn list_runs(selection: &Selection) -> String {
-    let (source, order) = if selection.label.is_some() {
+pub fn list_runs(query: &RunQuery) -> String {
+    let (source, order) = if query.label.is_some() {
         ("labels INDEXED BY labels_by_value CROSS JOIN runs ON key = run AND name = ?9 AND value = ?10 WHERE", "run")
-    } else if selection.parent.is_some() {
+    } else if query.parent.is_some() {
         ("runs INDEXED BY runs_by_parent WHERE parent = ?8 AND", "key")
-    } else if selection.error_code.is_some() {
+    } else if query.error_code.is_some() {
         ("runs INDEXED BY runs_by_error WHERE error_code = ?5 AND", "key")
-    } else if selection.status.is_some_and(|status| status != Status::Completed || selection.handler.is_none()) {
+    } else if query.status.is_some_and(|status| status != Status::Completed || query.handler.is_none()) {
         ("runs INDEXED BY runs_by_status WHERE status = ?2 AND", "key")
-    } else if selection.handler.is_some() {
+    } else if query.handler.is_some() {
         ("runs INDEXED BY runs_by_handler WHERE handler = ?3 AND", "key")
     } else {
         ("runs INDEXED BY runs_by_namespace WHERE", "key")
@@ -193,12 +193,12 @@ pub fn list_runs(selection: &Selection) -> String {
 pub fn every_statement() -> Vec<String> {
     let text = || Some(String::new());
     let listings = [
-        Selection::default(),
-        Selection { status: Some(Status::Waiting), handler: text(), ..Selection::default() },
-        Selection { handler: text(), ..Selection::default() },
-        Selection { error_code: text(), ..Selection::default() },
-        Selection { parent: Some(1), ..Selection::default() },
-        Selection { label: text().zip(text()), ..Selection::default() },
+        RunQuery::default(),
+        RunQuery { status: Some(Status::Waiting), handler: text(), ..RunQuery::default() },
+        RunQuery { handler: text(), ..RunQuery::default() },
+        RunQuery { error_code: text(), ..RunQuery::default() },
+        RunQuery { parent: Some(1), ..RunQuery::default() },
+        RunQuery { label: text().zip(text()), ..RunQuery::default() },
     ];
     ALL.iter().chain(DELETE_RUN).map(|&sql| sql.into()).chain(listings.iter().map(list_runs)).collect()
 }

@@ -4,9 +4,9 @@ use super::value::Value;
 use super::{Statement, sql, text};
 use crate::model::Seq;
 use crate::model::relay::{Cursor, RelayRow};
-use crate::model::rows::{ChildChange, Due, HostNumber, RunHeader, Status};
-use crate::model::writes::{Changes, Expect, Trim, Write};
-use crate::store::{Group, Verdict};
+use crate::model::rows::{ChildChange, Due, HostNumber, RunHeader, RunKey, Status};
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
+use crate::store::{CommitResult, Group};
 
 /// What a write expects. Every check comes before any change, so a conflict has nothing to undo.
 pub struct Checks<'a> {
@@ -16,14 +16,26 @@ pub struct Checks<'a> {
     pub present: Option<Statement<'a>>,
 }
 
-pub fn checks(Write { run, expect, changes, .. }: &Write) -> Checks<'_> {
-    let header = if let Expect::Absent(header) = expect { Some(header) } else { None };
+pub fn checks(write: &Write) -> Checks<'_> {
+    match write {
+        Write::Run(write) => run_checks(write),
+        Write::Delete { run, generation, revision } => {
+            Checks { absent: Vec::new(), present: Some(sql!(CHECK_RUN, *run, *generation, *revision)) }
+        }
+        Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
+            Checks { absent: Vec::new(), present: None }
+        }
+    }
+}
+
+fn run_checks(RunWrite { run, expect, changes, .. }: &RunWrite) -> Checks<'_> {
+    let header = expect.new_header();
     let key = header.and_then(|header| Some(&header.concurrency.as_ref()?.key));
     let slot = changes.slot.map(|slot| sql!(SLOT_TAKEN, *run, slot, header.map(|header| &header.namespace), key));
     let id = header.map(|header| sql!(RUN_TAKEN, *run, &header.namespace, &header.id));
     let present = match *expect {
         Expect::Present { generation, revision } => Some(sql!(CHECK_RUN, *run, generation, revision)),
-        Expect::Absent(_) | Expect::Nothing => None,
+        Expect::Absent(_) => None,
     };
     Checks { absent: slot.into_iter().chain(id).collect(), present }
 }
@@ -37,17 +49,26 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// `ends` has the end of each run's journal, unless a check has failed.
-    pub fn apply_group(&mut self, group: &'a Group, ends: Option<Vec<Seq>>) -> Verdict {
-        let Some(ends) = ends else { return Verdict::Conflict };
-        Verdict::Committed(group.iter().zip(ends).map(|(write, end)| self.apply(write, end)).collect())
+    pub fn apply_group(&mut self, group: &'a Group, ends: Option<Vec<Seq>>) -> CommitResult {
+        let Some(ends) = ends else { return CommitResult::Conflict };
+        CommitResult::Committed(group.iter().zip(ends).map(|(write, end)| self.apply(write, end)).collect())
     }
 
+    /// `end` is the end of the run's journal before the write. Returns the end after it.
     fn apply(&mut self, write: &'a Write, end: Seq) -> Seq {
-        let (run, changes, mut last_seq) = (write.run, &write.changes, end);
-        if changes.delete {
-            self.statements.extend(text::DELETE_RUN.iter().map(|&sql| Statement::new(sql, vec![run.into()])));
-            return end;
+        match write {
+            Write::Run(write) => return self.write_run(write, end),
+            Write::Delete { run, .. } => self.delete(*run),
+            Write::Trim { run, kept_from, returned } => self.trim(*run, *kept_from, returned),
+            Write::MoveCursor { run, cursor } => self.move_cursor(*run, cursor),
+            Write::FinishChore { id, .. } => self.add(sql!(STRIKE_CHORE, *id)),
         }
+        end
+    }
+
+    fn write_run(&mut self, write: &'a RunWrite, end: Seq) -> Seq {
+        let &RunWrite { run, ref changes, .. } = write;
+        let mut last_seq = end;
         for segment in &changes.segments {
             last_seq += segment.entries;
             self.add(sql!(ADD_SEGMENT, run, last_seq, &segment.bytes[..]));
@@ -55,10 +76,6 @@ impl<'a> Plan<'a> {
         match &write.expect {
             Expect::Absent(header) => self.insert_run(write, header, last_seq),
             Expect::Present { revision, .. } => self.update_run(write, revision.is_some(), last_seq),
-            Expect::Nothing => {
-                self.tidy(write);
-                return end;
-            }
         }
         self.change_waits(write);
         self.change_ties(write, end);
@@ -84,27 +101,33 @@ impl<'a> Plan<'a> {
         self.statements.push(statement);
     }
 
-    fn tidy(&mut self, &Write { run, ref changes, .. }: &'a Write) {
-        if let Some(Trim { kept_from, returned }) = &changes.trim {
-            returned.iter().for_each(|(id, seq)| self.add(sql!(TRIM_CHILD, run, id, *seq)));
-            self.add(sql!(SET_KEPT_FROM, run, *kept_from));
-            self.add(sql!(TRIM_EVENTS, run, *kept_from));
-            self.add(sql!(TRIM_JOURNAL, run, *kept_from));
+    fn delete(&mut self, run: RunKey) {
+        self.statements.extend(text::DELETE_RUN.iter().map(|&sql| Statement::new(sql, vec![run.into()])));
+    }
+
+    fn trim(&mut self, run: RunKey, kept_from: Seq, returned: &'a [(String, Seq)]) {
+        for (id, seq) in returned {
+            self.add(sql!(TRIM_CHILD, run, id, *seq));
         }
-        changes.chore_done.iter().for_each(|&chore| self.add(sql!(STRIKE_CHORE, chore)));
-        if let Some(Cursor { relay, to, status, set_aside }) = &changes.cursor {
-            set_aside.iter().for_each(|refusal| self.add(sql!(SET_ASIDE, relay, Value::encoded(refusal))));
-            self.add(sql!(MOVE_CURSOR, relay, run, *to));
-            self.add(sql!(LEAVE_BACKLOG, relay, run, *to, status.as_str()));
+        self.add(sql!(SET_KEPT_FROM, run, kept_from));
+        self.add(sql!(TRIM_EVENTS, run, kept_from));
+        self.add(sql!(TRIM_JOURNAL, run, kept_from));
+    }
+
+    fn move_cursor(&mut self, run: RunKey, Cursor { relay, to, status, set_aside }: &'a Cursor) {
+        if let Some(refusal) = set_aside {
+            self.add(sql!(SET_ASIDE, relay, Value::encoded(refusal)));
         }
+        self.add(sql!(MOVE_CURSOR, relay, run, *to));
+        self.add(sql!(LEAVE_BACKLOG, relay, run, *to, status.as_str()));
     }
 
     /// Only an owner's write has a token.
-    fn claimant(&self, write: &Write) -> Option<HostNumber> {
-        (write.changes.claim && write.token.is_some()).then_some(self.host)
+    fn claimant(&self, write: &RunWrite) -> Option<HostNumber> {
+        (write.changes.claim && write.write_id.is_some()).then_some(self.host)
     }
 
-    fn insert_run(&mut self, write: &'a Write, header: &'a RunHeader, last_seq: Seq) {
+    fn insert_run(&mut self, write: &'a RunWrite, header: &'a RunHeader, last_seq: Seq) {
         let (run, changes) = (write.run, &write.changes);
         let (status, due) = changes.state.unwrap_or((Status::Pending, Due::Never));
         let (unread_events, unread_bytes) = growth_of_mailbox(changes);
@@ -120,7 +143,7 @@ impl<'a> Plan<'a> {
             status.as_str(),
             due,
             changes.claim,
-            write.token.unwrap_or(0),
+            write.write_id.unwrap_or(0),
             last_seq,
             header.created_at,
             changes.at,
@@ -141,10 +164,21 @@ impl<'a> Plan<'a> {
     }
 
     /// The state has a statement of its own, since naming an indexed column rewrites its index.
-    fn update_run(&mut self, write: &'a Write, revise: bool, last_seq: Seq) {
+    fn update_run(&mut self, write: &'a RunWrite, revise: bool, last_seq: Seq) {
         let (run, changes, host) = (write.run, &write.changes, self.claimant(write));
         let (events, bytes) = growth_of_mailbox(changes);
-        self.add(sql!(ADVANCE_RUN, run, changes.claim, revise, write.token, last_seq, changes.at, events, bytes, host));
+        self.add(sql!(
+            ADVANCE_RUN,
+            run,
+            changes.claim,
+            revise,
+            write.write_id,
+            last_seq,
+            changes.at,
+            events,
+            bytes,
+            host
+        ));
         changes.version.into_iter().for_each(|version| self.add(sql!(SET_VERSION, run, version)));
         changes.slot.into_iter().for_each(|slot| self.add(sql!(SET_SLOT, run, slot)));
         let Some((status, due)) = changes.state else { return };
@@ -156,7 +190,7 @@ impl<'a> Plan<'a> {
         self.add(sql!(SET_STATE, run, status.as_str(), due, error.map(|error| &error.code), error.map(Value::encoded)));
     }
 
-    fn change_waits(&mut self, &Write { run, ref expect, ref changes, .. }: &'a Write) {
+    fn change_waits(&mut self, &RunWrite { run, ref expect, ref changes, .. }: &'a RunWrite) {
         if changes.close_waits && !matches!(expect, Expect::Absent(_)) {
             self.add(sql!(CLOSE_WAITS, run));
         }
@@ -178,8 +212,8 @@ impl<'a> Plan<'a> {
     }
 
     /// Children, hooks and chores. A short run, created and ended in one write, needs no statement here.
-    fn change_ties(&mut self, &Write { run, ref expect, ref changes, .. }: &'a Write, end: Seq) {
-        let new = if let Expect::Absent(header) = expect { Some(header) } else { None };
+    fn change_ties(&mut self, &RunWrite { run, ref expect, ref changes, .. }: &'a RunWrite, end: Seq) {
+        let new = expect.new_header();
         for change in &changes.children {
             self.add(match change {
                 ChildChange::Started { id, key, detached } => {

@@ -14,8 +14,8 @@ use tokio::sync::Semaphore;
 
 pub use self::open::{DATABASE_FILE, FolderError, lock, make_folder, untouched, was_ever_used};
 pub use self::restore::{check_backup, restore};
-use super::sql::{Backend, Reader, Reading, Statement};
-use super::{Group, Peers, Result, StoreError, Verdict};
+use super::sql::{Backend, ChangeResult, Reader, Reading, Statement};
+use super::{CommitResult, Group, Peers, Reclaim, Result, StoreError};
 
 const RECLAIMED_PAGES: u32 = 256;
 /// Bounds the threads and connections that long reads hold.
@@ -135,23 +135,24 @@ impl Backend for Sqlite {
         self.0.read(|db| statements::select(db, &query, how, read))
     }
 
-    async fn change(&self, statements: Vec<Statement<'static>>) -> Result<bool> {
+    async fn change(&self, statements: Vec<Statement<'static>>) -> Result<ChangeResult> {
         self.write(move |db| statements::change(db, &statements)).await
     }
 
-    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
+    async fn commit(&self, groups: Arc<Vec<Group>>) -> Result<Vec<CommitResult>> {
         self.write(move |db| statements::commit(db, &groups)).await
     }
 
-    async fn reclaim(&self) -> Result<bool> {
+    async fn reclaim(&self) -> Result<Reclaim> {
         self.write(|db| {
             db.pragma(None, "incremental_vacuum", RECLAIMED_PAGES, |_| Ok(()))?;
             let has_more: bool = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
-            if !has_more {
-                // The file shrinks only at a checkpoint.
-                db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
+            if has_more {
+                return Ok(Reclaim::More);
             }
-            Ok(has_more)
+            // The file shrinks only at a checkpoint.
+            db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
+            Ok(Reclaim::Done)
         })
         .await
     }

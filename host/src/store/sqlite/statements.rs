@@ -7,8 +7,8 @@ use crate::model::Seq;
 use crate::model::writes::Write;
 use crate::store::sql::value::{Row, Value, unreadable};
 use crate::store::sql::writes::{self, Checks, Plan};
-use crate::store::sql::{Reader, Reading, Statement, columns, sql};
-use crate::store::{Group, Result, Verdict};
+use crate::store::sql::{ChangeResult, Reader, Reading, Statement, columns, sql};
+use crate::store::{CommitResult, Group, Result};
 
 impl ToSql for Value<'_> {
     fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
@@ -54,26 +54,26 @@ fn execute(db: &Connection, statement: &Statement) -> Result<usize> {
     Ok(db.prepare_cached(&statement.sql)?.execute(params_from_iter(&statement.values))?)
 }
 
-pub fn change(db: &mut Connection, statements: &[Statement]) -> Result<bool> {
+pub fn change(db: &mut Connection, statements: &[Statement]) -> Result<ChangeResult> {
     let transaction = db.transaction()?;
     for (index, statement) in statements.iter().enumerate() {
         if execute(&transaction, statement)? == 0 && index == 0 {
-            return Ok(false);
+            return Ok(ChangeResult::NoRowChanged);
         }
     }
-    Ok(transaction.commit().map(|()| true)?)
+    Ok(transaction.commit().map(|()| ChangeResult::Applied)?)
 }
 
-pub fn commit(db: &mut Connection, groups: &[Group]) -> Result<Vec<Verdict>> {
-    let (transaction, mut verdicts) = (db.transaction()?, Vec::with_capacity(groups.len()));
+pub fn commit(db: &mut Connection, groups: &[Group]) -> Result<Vec<CommitResult>> {
+    let (transaction, mut results) = (db.transaction()?, Vec::with_capacity(groups.len()));
     let relays = select(&transaction, &sql!(RELAYS), Reading::default(), columns::relay)?;
     let mut plan = Plan { statements: Vec::new(), relays: &relays, host: 0 };
     for group in groups {
         let ends = group.iter().map(|write| check(&transaction, write)).collect::<Result<Option<Vec<_>>>>()?;
-        verdicts.push(plan.apply_group(group, ends));
+        results.push(plan.apply_group(group, ends));
         plan.statements.drain(..).try_for_each(|statement| execute(&transaction, &statement).map(drop))?;
     }
-    Ok(transaction.commit().map(|()| verdicts)?)
+    Ok(transaction.commit().map(|()| results)?)
 }
 
 /// Gives the end of the run's journal, if the run is as the write expects.

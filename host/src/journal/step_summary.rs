@@ -30,7 +30,7 @@ pub struct Step {
 
 /// One page of steps: the next ones by number, which is nearly the order in which they first start.
 #[derive(Default)]
-pub struct Tally {
+pub struct StepPage {
     steps: BTreeMap<Operation, Step>,
     /// The highest number on an earlier page.
     listed_before: Operation,
@@ -42,7 +42,7 @@ pub struct Tally {
     has_more: bool,
 }
 
-impl Tally {
+impl StepPage {
     pub fn new(after: (Seq, Operation), limit: usize, bytes: usize) -> Self {
         Self { listed_before: after.1, last: after, limit, room: bytes as u64, ..Self::default() }
     }
@@ -57,7 +57,7 @@ impl Tally {
         (self.steps.into_values().collect(), self.has_more.then_some(self.last))
     }
 
-    pub fn take_in(&mut self, Stored { seq, stamped }: Stored) {
+    pub fn add(&mut self, Stored { seq, stamped }: Stored) {
         let at = stamped.at;
         self.room = self.room.saturating_sub(stamped.entry.weight());
         match stamped.entry {

@@ -18,7 +18,7 @@ use super::{Pool, notices};
 use crate::model::limits::MIB;
 use crate::model::rows::HostNumber;
 use crate::store::sql::value::Row;
-use crate::store::{Peers, Result, StoreError};
+use crate::store::{Lease, Peers, Result, StoreError};
 
 /// How often a lease is renewed within its length.
 const BEATS: u32 = 10;
@@ -48,7 +48,7 @@ const FREE_RUNS: &str = "UPDATE runs SET due_at = 0, generation = generation + 1
                              AND NOT EXISTS (SELECT FROM hosts WHERE number = $1) ORDER BY key + 0 FOR UPDATE))";
 const NOTIFY: &str = "SELECT pg_notify('stepwell', $1)";
 
-pub struct Line {
+pub struct LeaseKeeper {
     host: HostNumber,
     lease: Duration,
     connector: Connector,
@@ -79,7 +79,7 @@ struct State {
     lapses: u64,
 }
 
-impl Line {
+impl LeaseKeeper {
     pub async fn open(
         connector: Connector,
         pool: Pool,
@@ -224,11 +224,11 @@ impl Line {
             if earlier.is_some_and(|earlier| earlier.elapsed() > self.lease / 2) {
                 state.returned = Some(sent);
             }
-            let is_ended_or_blocked =
+            let may_free_peers =
                 offers.is_some() && state.returned.is_none_or(|returned| returned.elapsed() > self.lease / 2);
             Ok(hosts
                 .into_iter()
-                .find(|&(host, has_lapsed, _)| is_ended_or_blocked && has_lapsed && host != self.host)
+                .find(|&(host, has_lapsed, _)| may_free_peers && has_lapsed && host != self.host)
                 .map(|(host, ..)| host))
         })
         .await
@@ -290,7 +290,7 @@ impl Line {
 }
 
 #[async_trait]
-impl Peers for Line {
+impl Peers for LeaseKeeper {
     async fn join(&self, duties: Vec<String>, takes_runs: bool) -> Result<()> {
         let offers = Some(duties.into_iter().map(|duty| (duty, String::new())).collect());
         *self.state.lock() = State { offers, takes_runs, ..State::default() };
@@ -321,9 +321,9 @@ impl Peers for Line {
         }
     }
 
-    fn lapses(&self) -> Option<u64> {
+    fn lease(&self) -> Lease {
         let state = self.state.lock();
-        self.has_lease(&state).then_some(state.lapses)
+        if self.has_lease(&state) { Lease::Held { lapses: state.lapses } } else { Lease::Uncertain }
     }
 
     fn hosts(&self) -> (HostNumber, Arc<[HostNumber]>) {
@@ -350,7 +350,7 @@ impl Peers for Line {
         Ok(rows.first().map(|row| row.get(0)))
     }
 
-    fn tell(&self, text: &str) {
+    fn send(&self, text: &str) {
         let mut untold = self.untold.lock();
         if untold.len() < UNTOLD_BYTES {
             untold.push_str(text);
@@ -358,7 +358,7 @@ impl Peers for Line {
         }
     }
 
-    async fn hear(&self) -> String {
+    async fn receive(&self) -> String {
         self.heard.1.lock().await.recv().await.expect("the line has a sender")
     }
 

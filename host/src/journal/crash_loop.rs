@@ -26,7 +26,7 @@ pub fn check(deaths: u32) -> Result<(), Failure> {
 }
 
 /// Whether the entry shows that the run has got past the point at which a host died.
-pub fn is_headway(entry: &Entry) -> bool {
+pub fn is_advance(entry: &Entry) -> bool {
     match entry {
         Entry::StepRetrying(StepRetrying { error, .. }) | Entry::StepFailed(StepFailed { error, .. }) => {
             error.code != code::INTERRUPTED || !error.retryable

@@ -19,7 +19,7 @@ const TOGETHER: usize = 256;
 const TOGETHER_BYTES: usize = 4 * MIB;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Errand {
+pub enum Action {
     StartChild(NewChild),
     /// Find out whether that is a child, and whether it has ended.
     FindChild {
@@ -40,10 +40,10 @@ pub enum Errand {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Task {
+pub struct PendingAction {
     pub operation: Operation,
     pub name: String,
-    pub errand: Errand,
+    pub action: Action,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -69,7 +69,7 @@ struct HookOptions {
     key_header: Option<String>,
 }
 
-impl Errand {
+impl Action {
     pub(super) fn start_child(handler: String, input: &str, options: Option<String>) -> Result<Self, Error> {
         check_name("the handler's name", &handler)?;
         let (input, options_bytes) =
@@ -109,28 +109,28 @@ impl Errand {
 }
 
 impl Machine {
-    /// The first errand, and if that starts a child, those after it that do too.
-    pub(super) fn next_errands(&self) -> Option<Next> {
-        let mut tasks = self.errands.iter().map(|&operation| self.task(operation));
+    /// The first action, and if that starts a child, those after it that do too.
+    pub(super) fn next_actions(&self) -> Option<Next> {
+        let mut tasks = self.actions.iter().map(|&operation| self.task(operation));
         let mut together = vec![tasks.next()?];
-        let (starts, mut bytes) = (|task: &Task| matches!(task.errand, Errand::StartChild(_)), 0);
+        let (starts, mut bytes) = (|task: &PendingAction| matches!(task.action, Action::StartChild(_)), 0);
         if starts(&together[0]) {
             together.extend(tasks.take(TOGETHER - 1).take_while(|task| {
-                bytes += task.errand.bytes();
+                bytes += task.action.bytes();
                 starts(task) && bytes < TOGETHER_BYTES
             }));
         }
         Some(Next::Perform(together))
     }
 
-    fn task(&self, operation: Operation) -> Task {
+    fn task(&self, operation: Operation) -> PendingAction {
         let pending = &self.pending[&operation];
-        let errand = match &pending.kind {
-            Kind::Errand(errand) => Errand::clone(errand),
-            Kind::Await(wait) => Errand::FindChild { run: wait.run.clone() },
-            _ => unreachable!("no other operation has an errand"),
+        let action = match &pending.kind {
+            Kind::Action(action) => Action::clone(action),
+            Kind::Await(wait) => Action::FindChild { run: wait.run.clone() },
+            _ => unreachable!("no other operation has an action"),
         };
-        Task { operation, name: pending.name.clone(), errand }
+        PendingAction { operation, name: pending.name.clone(), action }
     }
 
     /// The id of a child that was given none. No step has this key, since none has this number.
@@ -138,14 +138,14 @@ impl Machine {
         self.key_of(operation)
     }
 
-    /// Ends an errand that changes no other run. One that does is committed with that, and passed to [`Self::deliver`].
+    /// Ends an action that changes no other run. One that does is committed with that, and passed to [`Self::deliver`].
     pub fn record(&mut self, entry: Entry) {
         self.write(entry);
     }
 
     pub fn refuse(&mut self, operation: Operation, error: Failure) {
         let pending = &self.pending[&operation];
-        let (name, of) = (pending.name.clone(), kind_of(&pending.kind).0.into());
+        let (name, of) = (pending.name.clone(), kind_of(&pending.kind).0);
         self.write(Entry::OperationRefused(OperationRefused { operation, name, of, error }));
     }
 }

@@ -1,0 +1,49 @@
+//! Where replay starts: at `run.created`, or at the last `run.continued`.
+
+use super::entry::{Entry, RunContinued, RunCreated, Stamped, Stored};
+use super::rules::Rules;
+use super::segment::Unreadable;
+use crate::model::facts::Usage;
+use crate::model::json::Json;
+use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
+use crate::model::{Operation, Seq};
+
+#[derive(Clone, Debug, Default)]
+pub struct ReplayStart {
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub rules: Rules,
+    pub input: Json,
+    pub identity: [u8; 16],
+    pub seed: [u8; 32],
+    /// How many operations were begun before.
+    pub operations: Operation,
+    pub parent: Option<String>,
+    /// The one that the run was created with.
+    pub budget: Usage,
+    /// The span that started the run.
+    pub caller: Option<SpanId>,
+}
+
+impl ReplayStart {
+    /// Fails if the entry is of any other kind, or has the rules of a newer release.
+    pub fn of(Stored { seq, stamped: Stamped { at, entry } }: Stored) -> Result<Self, Unreadable> {
+        let unreadable = |cause: &str| Unreadable { seq, cause: cause.into() };
+        let known = |rules| {
+            Rules::from_number(rules).ok_or_else(|| unreadable("its replay rules are those of a newer release"))
+        };
+        if let Entry::RunCreated(created) = entry {
+            let RunCreated { rules, input, identity, seed, parent, budget, traceparent, .. } = created;
+            let caller = traceparent.as_deref().and_then(SpanId::parse);
+            Ok(Self { seq, at, rules: known(rules)?, input, identity, seed, operations: 0, parent, budget, caller })
+        } else if let Entry::RunContinued(continued) = entry {
+            let RunContinued { rules, input, identity, seed, operations, parent, traceparent, .. } = continued;
+            let caller = traceparent.as_deref().and_then(SpanId::parse);
+            let budget = Usage::new();
+            Ok(Self { seq, at, rules: known(rules)?, input, identity, seed, operations, parent, budget, caller })
+        } else {
+            Err(unreadable("it does not begin a run"))
+        }
+    }
+}

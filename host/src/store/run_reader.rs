@@ -1,0 +1,111 @@
+//! Reads of runs, and of their journals, waits, events, children, chores, concurrency keys and hooks.
+
+use async_trait::async_trait;
+
+use super::Result;
+use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
+use crate::model::time::Timestamp;
+use crate::model::{Operation, Seq};
+
+#[derive(Clone, Debug)]
+pub struct StoredSegment {
+    pub last_seq: Seq,
+    pub bytes: Vec<u8>,
+}
+
+/// Which runs to list. Every condition that is set must hold.
+#[derive(Clone, Debug, Default)]
+pub struct RunQuery {
+    pub namespace: String,
+    pub status: Option<Status>,
+    pub handler: Option<String>,
+    pub version: Option<u32>,
+    pub label: Option<(String, String)>,
+    pub error_code: Option<String>,
+    pub parent: Option<RunKey>,
+    pub before: Option<RunKey>,
+}
+
+/// Which waits with a prompt to list.
+#[derive(Clone, Debug, Default)]
+pub struct PromptQuery {
+    pub namespace: String,
+    pub event_type: Option<String>,
+    pub handler: Option<String>,
+    pub run: Option<RunKey>,
+    pub after: (RunKey, Operation),
+}
+
+#[async_trait]
+pub trait RunReader: Send + Sync + 'static {
+    async fn run(&self, run: RunKey) -> Result<Option<RunRow>>;
+
+    async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>>;
+
+    /// Lists the runs that match, newest first.
+    async fn runs(&self, query: RunQuery, limit: usize) -> Result<Vec<RunRow>>;
+
+    /// Lists the version and key of a handler's open runs, in that order. It starts past `after`, and skips the version
+    /// `except`.
+    async fn open_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (u32, RunKey),
+        except: u32,
+        limit: usize,
+    ) -> Result<Vec<(u32, RunKey)>>;
+
+    /// Returns the greatest key in use, or 0.
+    async fn last_run_key(&self) -> Result<RunKey>;
+
+    /// Lists the runs of all namespaces whose key is past `after`, by key.
+    async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>>;
+
+    /// Lists each namespace and handler that has a run with a due time, with the earliest of those times.
+    async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>>;
+
+    /// Lists a handler's runs that have a due time, earliest first, each with the host that claimed it last.
+    async fn due_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (Timestamp, RunKey),
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>>;
+
+    /// Returns the segments that have entries past `after`. The first is always included, and more follow until they
+    /// hold `bytes` or number a few hundred.
+    async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>>;
+
+    /// Lists a run's waits by operation. With an `event_type`, it lists only the waits for that type or for the child
+    /// of that id, and leaves their prompts out.
+    async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>>;
+
+    /// Lists waits that have a prompt, by run and operation. The first is always included, and more follow until their
+    /// prompts hold `bytes`.
+    async fn prompts(&self, query: PromptQuery, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>>;
+
+    async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>>;
+
+    async fn unread_events(&self, run: RunKey, event_type: &str, after: Seq, limit: usize) -> Result<Vec<EventRow>>;
+
+    async fn event_with_key(&self, run: RunKey, key: &str) -> Result<Option<EventRow>>;
+
+    /// Lists the distinct types of the events past `after`.
+    async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>>;
+
+    async fn child(&self, run: RunKey, id: &str) -> Result<Option<ChildRow>>;
+
+    /// Lists the children whose outcome is in an entry past `after`.
+    async fn ended_children(&self, run: RunKey, after: Seq) -> Result<Vec<ChildRow>>;
+
+    /// Lists the open chores, oldest first.
+    async fn chores(&self, limit: usize) -> Result<Vec<Chore>>;
+
+    /// Returns the slots of a concurrency key that are held, in order, and the first run in the key's queue.
+    async fn key_use(&self, namespace: &str, key: &str) -> Result<(Vec<u32>, Option<RunKey>)>;
+
+    /// Finds a hook by the digest of its hook token.
+    async fn hook(&self, digest: [u8; 32]) -> Result<Option<(RunKey, HookRow)>>;
+}

@@ -1,0 +1,72 @@
+//! Implements each of a store's traits for every [`Backend`], in one file for each trait.
+
+mod catalog;
+mod relays;
+mod run_reader;
+mod run_writer;
+mod schedules;
+mod secrets;
+mod tokens;
+mod upkeep;
+
+use std::sync::Arc;
+
+use super::value::{FromValue, Row};
+use super::{Backend, ChangeResult, Reader, Reading, Statement};
+use crate::store::{Existence, Insertion, Peers, Result, ScheduleWrite, Store};
+
+const SHORT: Reading = Reading { is_long: false, budget: None };
+const LONG: Reading = Reading { is_long: true, budget: None };
+
+impl<B: Backend> Store for B {
+    fn peers(&self) -> Option<Arc<dyn Peers>> {
+        Backend::peers(self)
+    }
+}
+
+async fn one<T: Send + 'static>(backend: &impl Backend, query: Statement<'_>, read: Reader<T>) -> Result<Option<T>> {
+    Ok(backend.select(query, SHORT, read).await?.pop())
+}
+
+async fn change(backend: &impl Backend, statement: Statement<'_>) -> Result<ChangeResult> {
+    backend.change(vec![statement.into_owned()]).await
+}
+
+fn first<A: FromValue>(row: &dyn Row) -> Result<A> {
+    row.get(0)
+}
+
+fn pair<A: FromValue, B: FromValue>(row: &dyn Row) -> Result<(A, B)> {
+    Ok((row.get(0)?, row.get(1)?))
+}
+
+fn triple<A: FromValue, B: FromValue, C: FromValue>(row: &dyn Row) -> Result<(A, B, C)> {
+    Ok((row.get(0)?, row.get(1)?, row.get(2)?))
+}
+
+impl From<ChangeResult> for Insertion {
+    fn from(result: ChangeResult) -> Self {
+        match result {
+            ChangeResult::Applied => Self::Inserted,
+            ChangeResult::NoRowChanged => Self::NameTaken,
+        }
+    }
+}
+
+impl From<ChangeResult> for Existence {
+    fn from(result: ChangeResult) -> Self {
+        match result {
+            ChangeResult::Applied => Self::Found,
+            ChangeResult::NoRowChanged => Self::NotFound,
+        }
+    }
+}
+
+impl From<ChangeResult> for ScheduleWrite {
+    fn from(result: ChangeResult) -> Self {
+        match result {
+            ChangeResult::Applied => Self::Stored,
+            ChangeResult::NoRowChanged => Self::Conflict,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! [`RunReader`], as SQL statements.
+
+use async_trait::async_trait;
+
+use super::{LONG, SHORT, first, one, pair, triple};
+use crate::model::Seq;
+use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
+use crate::model::time::Timestamp;
+use crate::store::sql::value::{OWNED, Value};
+use crate::store::sql::{Backend, Reading, Statement, columns, sql, text};
+use crate::store::{PromptQuery, Result, RunQuery, RunReader, StoredSegment};
+
+const LAST_KEY: RunKey = i64::MAX as u64;
+/// The most segments in a page. PostgreSQL reads this many before it applies the budget of bytes.
+const PAGE_SEGMENTS: usize = 512;
+
+#[async_trait]
+impl<B: Backend> RunReader for B {
+    async fn run(&self, run: RunKey) -> Result<Option<RunRow>> {
+        one(self, sql!(RUN, run), columns::run).await
+    }
+
+    async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>> {
+        one(self, sql!(FIND_RUN, namespace, id), columns::run).await
+    }
+
+    async fn runs(&self, query: RunQuery, limit: usize) -> Result<Vec<RunRow>> {
+        let RunQuery { namespace, status, handler, version, label, error_code, parent, before } = &query;
+        let mut values: Vec<Value> =
+            vec![namespace.into(), status.map(Status::as_str).into(), handler.as_ref().into(), (*version).into()];
+        values.extend([error_code.as_ref().into(), before.unwrap_or(LAST_KEY).into(), limit.into(), (*parent).into()]);
+        values.extend(label.iter().flat_map(|(name, value)| [name.into(), value.into()]));
+        self.select(Statement::new(text::list_runs(&query), values), LONG, columns::run).await
+    }
+
+    async fn open_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (u32, RunKey),
+        except: u32,
+        limit: usize,
+    ) -> Result<Vec<(u32, RunKey)>> {
+        self.select(sql!(OPEN_RUNS, namespace, handler, after.0, after.1, except, limit), LONG, pair).await
+    }
+
+    async fn last_run_key(&self) -> Result<RunKey> {
+        Ok(one(self, sql!(LAST_RUN_KEY), first).await?.unwrap_or(0))
+    }
+
+    async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>> {
+        self.select(sql!(ALL_RUNS, after, limit), SHORT, columns::run).await
+    }
+
+    async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>> {
+        let handlers = self.select(sql!(FIRST_DUE, OWNED), SHORT, triple::<_, _, Option<_>>).await?;
+        Ok(handlers.into_iter().filter_map(|(namespace, handler, first)| Some((namespace, handler, first?))).collect())
+    }
+
+    async fn due_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (Timestamp, RunKey),
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>> {
+        self.select(sql!(DUE_RUNS, namespace, handler, after.0, after.1, OWNED, limit), SHORT, triple).await
+    }
+
+    async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>> {
+        let how = Reading { budget: Some(("entries", bytes)), ..SHORT };
+        let most = if bytes == 0 { 1 } else { PAGE_SEGMENTS };
+        self.select(sql!(SEGMENTS, run, after, most), how, |row| {
+            Ok(StoredSegment { last_seq: row.get(0)?, bytes: row.get(1)? })
+        })
+        .await
+    }
+
+    async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>> {
+        let query =
+            event_type.map_or(sql!(WAITS, run, limit), |event_type| sql!(WAITS_OF_TYPE, run, event_type, limit));
+        self.select(query, SHORT, columns::wait).await
+    }
+
+    async fn prompts(&self, query: PromptQuery, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>> {
+        let PromptQuery { namespace, event_type, handler, run, after } = query;
+        let after = after.max((run.unwrap_or(0), 0));
+        let last = run.unwrap_or(LAST_KEY);
+        let query = sql!(PROMPTS, after.0, after.1, last, &namespace, event_type.as_ref(), handler.as_ref(), limit);
+        self.select(query, Reading { budget: Some(("prompt", bytes)), ..LONG }, |row| {
+            Ok((row.get(6)?, columns::wait(row)?))
+        })
+        .await
+    }
+
+    async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
+        self.select(sql!(EVENTS, run, after, limit), SHORT, columns::event).await
+    }
+
+    async fn unread_events(&self, run: RunKey, event_type: &str, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
+        self.select(sql!(UNREAD_EVENTS, run, event_type, after, limit), SHORT, columns::event).await
+    }
+
+    async fn event_with_key(&self, run: RunKey, key: &str) -> Result<Option<EventRow>> {
+        one(self, sql!(EVENT_WITH_KEY, run, key), columns::event).await
+    }
+
+    async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>> {
+        self.select(sql!(EVENT_TYPES, run, after), SHORT, first).await
+    }
+
+    async fn child(&self, run: RunKey, id: &str) -> Result<Option<ChildRow>> {
+        one(self, sql!(CHILD, run, id), columns::child).await
+    }
+
+    async fn ended_children(&self, run: RunKey, after: Seq) -> Result<Vec<ChildRow>> {
+        self.select(sql!(ENDED_CHILDREN, run, after), SHORT, columns::child).await
+    }
+
+    async fn chores(&self, limit: usize) -> Result<Vec<Chore>> {
+        self.select(sql!(CHORES, limit), SHORT, columns::chore).await
+    }
+
+    async fn key_use(&self, namespace: &str, key: &str) -> Result<(Vec<u32>, Option<RunKey>)> {
+        let queued = one(self, sql!(FIRST_QUEUED, namespace, key), first).await?;
+        Ok((self.select(sql!(HELD_SLOTS, namespace, key), SHORT, first).await?, queued))
+    }
+
+    async fn hook(&self, digest: [u8; 32]) -> Result<Option<(RunKey, HookRow)>> {
+        one(self, sql!(HOOK, &digest[..]), columns::hook).await
+    }
+}

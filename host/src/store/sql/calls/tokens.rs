@@ -1,0 +1,34 @@
+//! [`TokenStore`], as SQL statements.
+
+use async_trait::async_trait;
+
+use super::{SHORT, change, one};
+use crate::model::time::Timestamp;
+use crate::model::token::Token;
+use crate::store::sql::{Backend, columns, sql};
+use crate::store::{Existence, Insertion, Result, TokenStore};
+
+#[async_trait]
+impl<B: Backend> TokenStore for B {
+    async fn add_token(&self, digest: [u8; 32], token: Token) -> Result<Insertion> {
+        change(self, sql!(ADD_TOKEN, &token.namespace, &token.name, token.role.as_str(), token.created_at, &digest[..]))
+            .await
+            .map(Into::into)
+    }
+
+    async fn token(&self, digest: [u8; 32]) -> Result<Option<Token>> {
+        one(self, sql!(TOKEN, &digest[..]), columns::token).await
+    }
+
+    async fn tokens(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Token>> {
+        self.select(sql!(TOKENS, namespace, after, limit), SHORT, columns::token).await
+    }
+
+    async fn has_tokens(&self) -> Result<bool> {
+        Ok(one(self, sql!(ANY_TOKEN), |_| Ok(())).await?.is_some())
+    }
+
+    async fn revoke_token(&self, namespace: &str, name: &str, at: Timestamp) -> Result<Existence> {
+        change(self, sql!(REVOKE_TOKEN, namespace, name, at)).await.map(Into::into)
+    }
+}
