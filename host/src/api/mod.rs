@@ -62,7 +62,7 @@ pub fn router(host: Host, door: Door) -> Router {
         .routes(routes!(runs::start, runs::list))
         .routes(routes!(runs::get, runs::delete))
         .routes(routes!(journal::entries))
-        .routes(routes!(journal::step_summary))
+        .routes(routes!(journal::steps))
         .routes(routes!(runs::fork))
         .routes(routes!(runs::export))
         .routes(routes!(control::pause))

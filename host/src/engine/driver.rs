@@ -21,7 +21,6 @@ use crate::journal::replay_start::ReplayStart;
 use crate::journal::{control, crash_loop};
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Due, RunHeader, RunKey, RunRow, Status};
-use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;
 use crate::model::writes::Changes;
 use crate::sandbox::{Exit, Launch};

@@ -11,7 +11,6 @@ use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::{KIB, check_name};
 use crate::model::rows::{RunHeader, RunKey, RunRow, Status};
-use crate::model::writes::Changes;
 
 use crate::store::CommitResult;
 
