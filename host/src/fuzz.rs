@@ -1,4 +1,4 @@
-//! The parsers that need no guest, on mutated input: none may panic, and what one accepts must be usable.
+//! Feeds mutated input to the parsers that need no guest. No parser may panic, and whatever one accepts must be usable.
 
 #[path = "../../tests/support/mutate.rs"]
 mod mutate;
@@ -70,8 +70,9 @@ fn options_are_refused_as_such_or_can_be_acted_on() {
     ];
     let mut accepted = 0;
     for text in texts(&corpus, 20_000) {
-        let (mut machine, options, word) =
-            (Machine::new(&ReplayStart::default(), LostAttempts::Count), || Some(text.clone()), || "w".to_owned());
+        let mut machine = Machine::new(&ReplayStart::default(), LostAttempts::Count);
+        let options = || Some(text.clone());
+        let word = || "w".to_owned();
         machine.supply_page(Vec::new(), true);
         machine.assume_no_mail();
         let requests = [
@@ -119,7 +120,8 @@ fn an_edited_journal_is_refused_or_replays_and_verifies_without_a_panic() {
 fn an_export_is_refused_or_is_what_was_written() {
     let run = r#"{"format":1,"namespace":"n","id":"i","exported_at":"2030-01-01T00:00:00Z","replay_from":1,
         "version":{"handler":"h","version":1,"previous":null,"created_at":"2030-01-01T00:00:00Z","deployment":{"component":"c"}}}"#;
-    let (mut archive, mut checksum) = (tar::Builder::new(Vec::new()), Sha256::new());
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut checksum = Sha256::new();
     for (name, text) in [("run.json", run), ("component.wasm", "wasm"), ("journal/10", JOURNAL), ("sha256", "")] {
         let text = if text.is_empty() { hex::encode(checksum.clone().finalize()) } else { text.into() };
         checksum.update([name.as_bytes(), &(text.len() as u64).to_be_bytes(), text.as_bytes()].concat());

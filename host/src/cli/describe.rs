@@ -47,7 +47,8 @@ pub struct Line {
 }
 
 impl Line {
-    /// A later release's entry may use a field's name for something else.
+    /// Parses an entry. If that fails, only its number, time and kind are kept, since a later release may use a field's
+    /// name for something else.
     pub fn read(entry: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Bare {

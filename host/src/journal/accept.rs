@@ -10,28 +10,31 @@ use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
 
-/// What the store holds that bears on one event.
+/// What the store knows that bears on one offered event.
 #[derive(Debug, Default)]
 pub struct MailboxState {
-    /// The event that already has its idempotency key.
+    /// The stored event with the same idempotency key, if there is one.
     pub same_key: Option<(Seq, EventReceived)>,
-    /// The open waits for its type, in order. Unless the event names a
-    /// wait, the first is enough.
+    /// The open waits for the event's type, in order. The first is enough, unless the event names a wait.
     pub waits: Vec<Wait>,
-    /// The unread events of its type. Needed only if it names a wait.
+    /// The unread events of that type. They are needed only if the event names a wait.
     pub unread: Vec<EventRow>,
 }
 
 impl MailboxState {
-    /// Deals the unread events out to the open waits, as the run will, and gives those that are left at `now`.
-    /// `fresh` has the wait that each event of this moment names.
+    /// Assigns the unread events to the open waits, as the run will, and returns the waits that are still unanswered at
+    /// `now`. `fresh` has an item for each event that is not stored yet: the wait that it names, if any.
     pub fn unanswered(&self, fresh: impl Iterator<Item = Option<Operation>>, now: Timestamp) -> BTreeSet<Operation> {
+        assert!(self.unread.is_sorted_by_key(|event| event.seq), "the unread events must be in journal order");
         let waits = self.waits.iter().filter(|wait| wait.kind == WaitKind::Event);
         let mut open: BTreeMap<_, _> = waits.map(|wait| (wait.operation, wait.deadline)).collect();
         let stored = self.unread.iter().map(|unread| (unread.wait, unread.accepted_at));
         for (named, at) in stored.chain(fresh.map(|named| (named, now))) {
             match named {
-                Some(named) => drop(open.remove(&named)),
+                Some(named) => {
+                    open.remove(&named);
+                }
+                // The event goes to the first wait that had not timed out when it arrived.
                 None => while open.pop_first().is_some_and(|(_, deadline)| deadline.is_some_and(|end| end < at)) {},
             }
         }
@@ -41,7 +44,8 @@ impl MailboxState {
 
 #[derive(Debug, PartialEq)]
 pub enum Acceptance {
-    /// Its place among the events of this commit, from 1, and whether it is the first with its key.
+    /// The event is in this commit, at `place`, counted from 1. `accepted` is false if it repeats the event that is
+    /// there.
     InBatch {
         place: u64,
         accepted: bool,
@@ -89,8 +93,8 @@ impl<'a> EventBatch<'a> {
             return Err(Error::new(Code::WaitClosed, message));
         }
         let bytes = self.bytes + event.payload.as_str().len() as u64;
-        check_room("events", UNREAD_EVENTS, self.run.unread_events + self.events.len() as u64 + 1)?;
-        check_room("bytes", UNREAD_BYTES, self.run.unread_bytes + bytes)?;
+        check_capacity("events", UNREAD_EVENTS, self.run.unread_events + self.events.len() as u64 + 1)?;
+        check_capacity("bytes", UNREAD_BYTES, self.run.unread_bytes + bytes)?;
         self.bytes = bytes;
         self.awaited |= !mailbox.waits.is_empty();
         self.events.push(event.clone());
@@ -102,7 +106,7 @@ impl<'a> EventBatch<'a> {
         mailbox.unanswered(in_batch.map(|other| other.wait), self.at).contains(&wait)
     }
 
-    /// Gives `None` if nothing was accepted.
+    /// Returns `None` if no event was accepted.
     pub fn into_changes(self) -> Option<Changes> {
         let mut changes = Changes::default();
         for event in self.events {
@@ -123,7 +127,7 @@ fn check_repeat(key: &str, first: &EventReceived, again: &EventReceived) -> Resu
     Err(Error::new(Code::IdempotencyConflict, message))
 }
 
-fn check_room(unit: &str, limit: u64, size: u64) -> Result<(), Error> {
+fn check_capacity(unit: &str, limit: u64, size: u64) -> Result<(), Error> {
     if size <= limit {
         return Ok(());
     }

@@ -1,6 +1,7 @@
 //! What each verb does to a run in each state. `docs/control.md` has the table.
 //!
-//! The changes must expect the run's revision, so that of many verbs one wins. `None` records nothing.
+//! The caller must commit the changes on condition of the run's revision, so that only one of several concurrent verbs
+//! wins. A result of `None` means that the verb has nothing to change.
 
 use super::entry::{Control, Entry, RunCancelled, RunPaused, RunResumed, Stamped, Verb};
 use crate::model::error::{Code, Error};
@@ -10,7 +11,7 @@ use crate::model::rows::{Due, RunRow, Status};
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 
-/// Why a verb was asked for, and with which token.
+/// Who asked for a verb, and why. `by` is the name of an API token.
 #[derive(Clone, Debug, Default)]
 pub struct Requester {
     pub reason: Option<String>,
@@ -25,14 +26,15 @@ pub fn pause(run: &RunRow, requester: &Requester, now: Timestamp) -> Option<Chan
     {
         return None;
     }
-    let (request, reason) = (Control::of(Verb::Pause, requester), requester.reason.clone());
+    let request = Control::of(Verb::Pause, requester);
+    let reason = requester.reason.clone();
     Some(match run.due {
         Due::Owned => requested(run, request, now),
-        _ => at_once(run, request, Some(Entry::RunPaused(RunPaused { reason })), now),
+        Due::Never | Due::At(_) => at_once(run, request, Some(Entry::RunPaused(RunPaused { reason })), now),
     })
 }
 
-/// `raised` replaces those metrics of the budget.
+/// Each metric in `raised` replaces that metric of the run's budget.
 pub fn resume(run: &RunRow, requester: &Requester, raised: &Usage, now: Timestamp) -> Result<Changes, Error> {
     if !matches!(run.status, Status::Paused | Status::Blocked) {
         let message = format!("the run is {}; only a paused or blocked run can be resumed", run.status.as_str());
@@ -59,21 +61,23 @@ pub fn cancel(
     let error = cancelled(requester.reason.as_deref());
     let closing = Entry::RunCancelled(RunCancelled { cleaned_up: !has_begun, error, output: None });
     let request = Control { force, grace_ms, ..Control::of(Verb::Cancel, requester) };
-    Ok(match run.status {
-        status if status.has_ended() => None,
-        _ if force || !has_begun => Some(at_once(run, request, Some(closing), now)),
-        Status::Blocked => {
-            let message =
-                "a blocked run cannot clean up; cancel it with `force` (--force), or repair and resume it first";
-            return Err(Error::new(Code::NeedsForce, message));
-        }
-        _ if run.facts.cancel.is_some() => None,
-        _ if run.due == Due::Owned => Some(requested(run, request, now)),
-        _ => Some(Changes { state: Some((Status::Pending, Due::At(now))), ..at_once(run, request, None, now) }),
-    })
+    if run.status.has_ended() {
+        Ok(None)
+    } else if force || !has_begun {
+        Ok(Some(at_once(run, request, Some(closing), now)))
+    } else if run.status == Status::Blocked {
+        let message = "a blocked run cannot clean up; cancel it with `force` (--force), or repair and resume it first";
+        Err(Error::new(Code::NeedsForce, message))
+    } else if run.facts.cancel.is_some() {
+        Ok(None)
+    } else if run.due == Due::Owned {
+        Ok(Some(requested(run, request, now)))
+    } else {
+        Ok(Some(Changes { state: Some((Status::Pending, Due::At(now))), ..at_once(run, request, None, now) }))
+    }
 }
 
-/// A parent's cancel is never refused. A blocked child gets it when it is resumed.
+/// Cancels a child for its parent, which is never refused. A blocked child sees the cancel when it is resumed.
 pub fn cancel_child(run: &RunRow, now: Timestamp) -> Option<Changes> {
     let requester = Requester { reason: Some("its parent has no more use for it".into()), by: None };
     cancel(run, &requester, false, None, now).unwrap_or_else(|_| {
@@ -85,7 +89,7 @@ fn has_begun(run: &RunRow) -> bool {
     run.generation > 0 && !run.is_queued()
 }
 
-/// The closing entry of a run whose clean-up is out of time.
+/// Returns the closing entry for a cancelled run whose time for clean-up is over.
 pub fn expired(run: &RunRow, now: Timestamp) -> Option<Stamped> {
     let deadline = run.facts.cancel_by.filter(|&deadline| deadline <= now)?;
     let mut error = cancelled(run.facts.cancel.as_ref().and_then(|cancel| cancel.reason.as_deref()));
@@ -109,15 +113,18 @@ impl Control {
     }
 }
 
-/// Leaves the rest to the run's owner.
+/// Records only the request. The run's owner acts on it at the next boundary between operations.
 fn requested(run: &RunRow, request: Control, now: Timestamp) -> Changes {
     Changes::of(&Stamped { at: now.max(run.updated_at), entry: Entry::ControlRequested(request) })
 }
 
-/// The claim supersedes an instance that is parked, or has woken and not yet written.
+/// Records the request and its effect together. The write also claims the run, which supersedes an instance that is
+/// parked, or has woken and not yet written.
 fn at_once(run: &RunRow, request: Control, effect: Option<Entry>, now: Timestamp) -> Changes {
     let observed = observed(request.verb, run.status.as_str().into());
     let mut changes = Changes { claim: true, ..requested(run, request, now) };
-    [observed].into_iter().chain(effect).for_each(|entry| changes.push(&Stamped { at: changes.at, entry }));
+    for entry in [observed].into_iter().chain(effect) {
+        changes.push(&Stamped { at: changes.at, entry });
+    }
     changes
 }

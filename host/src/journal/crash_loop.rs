@@ -1,16 +1,20 @@
-//! Finds the run that keeps killing its host. Every run that was executing at a death is a suspect until it makes
-//! headway. After a few deaths suspects execute one at a time, so only the guilty one is there at the next.
+//! Crash-loop detection, which finds the run that keeps killing its host.
+//!
+//! Every run that was executing when a host died is a suspect until it advances. After a few deaths the suspects
+//! execute one at a time, so that the next death counts only against the run that causes it.
 
 use super::entry::{Entry, StepFailed, StepRetrying};
 use crate::model::failure::{Failure, code};
-use crate::model::rows::{RunRow, Status};
+use crate::model::rows::{Due, RunRow, Status};
 
 pub const ALONE_FROM: u32 = 3;
-/// More than a step's default attempts, so that those run out first.
+/// The number of deaths that blocks a run. It is more than a step's default attempts, so that those run out first.
 const BLOCKED_AT: u32 = 6;
 
-/// For a run that is due. A host that stops in good order leaves none `running`.
+/// Counts the deaths that a due run has been through. A host that stops cleanly leaves no run `running`, so that status
+/// means one more death.
 pub fn deaths(run: &RunRow) -> u32 {
+    assert!(matches!(run.due, Due::At(_)), "a run that a live host is executing would count as a death");
     run.facts.deaths + u32::from(run.status == Status::Running)
 }
 
@@ -39,6 +43,37 @@ pub fn is_advance(entry: &Entry) -> bool {
         | Entry::ChildStarted(_)
         | Entry::EventSent(_)
         | Entry::MessagePublished(_) => true,
-        _ => false,
+        Entry::RunCreated(_)
+        | Entry::RunAdmitted(_)
+        | Entry::RunContinued(_)
+        | Entry::RunCompleted(_)
+        | Entry::RunFailed(_)
+        | Entry::RunCancelling(_)
+        | Entry::RunCancelled(_)
+        | Entry::RunPaused(_)
+        | Entry::RunBlocked(_)
+        | Entry::RunResumed(_)
+        | Entry::RunUpgraded(_)
+        | Entry::RunForked(_)
+        | Entry::ControlRequested(_)
+        | Entry::ControlObserved(_)
+        | Entry::StepStarted(_)
+        | Entry::StepExhausted(_)
+        | Entry::WaitStarted(_)
+        | Entry::TakeStarted(_)
+        | Entry::TakeEmpty(_)
+        | Entry::SleepStarted(_)
+        | Entry::EventReceived(_)
+        | Entry::OperationAbandoned(_)
+        | Entry::PatchMarked(_)
+        | Entry::OperationRefused(_)
+        | Entry::ChildAwaited(_)
+        | Entry::ChildEnded(_)
+        | Entry::CancelSent(_)
+        | Entry::HookCreated(_)
+        | Entry::StatusReported(_)
+        | Entry::ProgressReported(_)
+        | Entry::UsageReported(_)
+        | Entry::Log(_) => false,
     }
 }

@@ -1,4 +1,4 @@
-//! Turns entries into a store's [`Changes`]. Each index change follows from an entry, here alone.
+//! Turns entries into a store's [`Changes`]. This is the only place that derives changes to the indexes from entries.
 
 use super::entry::{Control, Entry, Stamped, Verb};
 use super::segment;
@@ -59,7 +59,9 @@ impl Changes {
                 self.make_due(stamped.at);
                 self.unset(PAUSE);
                 self.count_deaths(0);
-                resumed.budget.iter().for_each(|budget| self.set("budget", budget));
+                if let Some(budget) = &resumed.budget {
+                    self.set("budget", budget);
+                }
             }
             Entry::ControlRequested(Control { verb: Verb::Cancel, reason, grace_ms, .. }) => {
                 self.unset(PAUSE);
@@ -82,7 +84,8 @@ impl Changes {
             Entry::MessagePublished(_) => self.publishes = true,
             Entry::RunAdmitted(admitted) => self.slot = Some(admitted.slot),
             Entry::RunContinued(continued) => {
-                (self.version, self.replay_from) = (Some(continued.version), Some(self.entries()));
+                self.version = Some(continued.version);
+                self.replay_from = Some(self.entries());
             }
             Entry::ChildStarted(child) => {
                 self.children.push(ChildChange::Started {
@@ -99,7 +102,7 @@ impl Changes {
             }
             Entry::ChildEnded(child) => {
                 self.children.push(ChildChange::Ended { id: child.run.clone(), seq: self.entries(), at: stamped.at });
-                child.usage.iter().for_each(|(metric, &amount)| facts::add(&mut self.usage, metric, amount));
+                facts::add_all(&mut self.usage, &child.usage);
             }
             Entry::ChildReturned(settled) => self.close_wait(settled.operation),
             Entry::OperationRefused(refused) => self.close_wait(refused.operation),
@@ -113,10 +116,12 @@ impl Changes {
             Entry::RunUpgraded(upgraded) => self.version = Some(upgraded.to),
             Entry::RunForked(forked) => {
                 self.version = Some(forked.version);
-                (self.copied, self.publishes) = (self.entries() - 1, false);
+                self.copied = self.entries() - 1;
+                self.publishes = false;
                 self.unset(PAUSE);
-                // Its source keeps its hooks, its key and its open children.
-                (self.hooks, self.slot) = (Vec::new(), None);
+                // The fork's source keeps its hooks, its slot and its open children.
+                self.hooks = Vec::new();
+                self.slot = None;
                 self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
                 self.unset(&["cancel", "cancel_observed", "cancel_by"]);
                 self.make_due(stamped.at);
@@ -168,7 +173,7 @@ impl Changes {
         }
     }
 
-    /// Makes this do what it did, and then what `later` does.
+    /// Merges `later` into these changes, with the effect of applying one after the other.
     pub fn append(&mut self, later: Self) {
         let Self {
             segments,
@@ -195,7 +200,9 @@ impl Changes {
         } = later;
         let before = self.entries();
         self.received.extend(received.into_iter().map(|event| EventRow { seq: before + event.seq, ..event }));
-        segments.into_iter().for_each(|next| segment::append(&mut self.segments, next));
+        for next in segments {
+            segment::append(&mut self.segments, next);
+        }
         self.at = self.at.max(at);
         self.claim |= claim;
         self.state = state.or(self.state);
@@ -206,12 +213,12 @@ impl Changes {
         }
         self.waits.extend(waits);
         self.facts.extend(facts);
-        usage.iter().for_each(|(metric, &amount)| facts::add(&mut self.usage, metric, amount));
+        facts::add_all(&mut self.usage, &usage);
         self.publishes |= publishes;
         self.copied += copied;
         self.children.extend(children.into_iter().map(|change| match change {
             ChildChange::Ended { id, seq, at } => ChildChange::Ended { id, seq: before + seq, at },
-            other => other,
+            other @ (ChildChange::Started { .. } | ChildChange::Cancel { .. } | ChildChange::CancelAll) => other,
         }));
         self.follow_up |= follow_up;
         self.slot = slot.or(self.slot);
@@ -226,11 +233,12 @@ impl Changes {
     }
 
     fn make_due(&mut self, at: Timestamp) {
-        (self.state, self.error) = (Some((Status::Pending, Due::At(at))), None);
+        self.state = Some((Status::Pending, Due::At(at)));
+        self.error = None;
     }
 
     fn end(&mut self, status: Status) {
-        // Or a claim that was decided before the end could still commit.
+        // Without a new generation, a claim that was decided before the end could still commit.
         self.claim = true;
         self.state = Some((status, Due::Never));
         self.children.push(ChildChange::CancelAll);

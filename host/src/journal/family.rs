@@ -1,4 +1,4 @@
-//! What runs do to each other: a child's outcome, and turns at a concurrency key.
+//! How runs affect each other: a child's outcome, and slots at a concurrency key.
 
 use super::entry::{ChildEnded, Entry, RunAdmitted, Stamped};
 use crate::model::facts::{self, Usage};
@@ -9,7 +9,7 @@ use crate::model::rows::{Concurrency, Due, RunHeader, RunRow, Status};
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 
-/// `ancestors` are the open ones, nearest first.
+/// Checks that a child may start. `ancestors` are its open ancestors, nearest first.
 pub fn check_child(child: &RunHeader, ancestors: &[RunHeader]) -> Result<(), Failure> {
     if child.parent.as_ref().is_some_and(|parent| parent.depth > CHILD_DEPTH) {
         let message = format!("children may be nested {CHILD_DEPTH} deep; for a chain of runs, continue as new");
@@ -26,30 +26,34 @@ pub fn check_child(child: &RunHeader, ancestors: &[RunHeader]) -> Result<(), Fai
     Ok(())
 }
 
-/// The entry that tells a parent of an ended child. `sums` is the parent's usage, which this adds to.
+/// Returns the entry that tells a parent of an ended child, and adds the child's usage to the parent's `sums`.
 pub fn outcome(child: &RunRow, output: Option<Json>, sums: &mut Usage) -> Entry {
-    let (run, mut usage) = (child.header.id.clone(), Usage::new());
+    assert!(child.status.has_ended(), "only an ended child has an outcome");
+    let run = child.header.id.clone();
+    let mut usage = Usage::new();
     for (metric, &amount) in &child.usage {
         let metric = facts::within_limit(sums, metric.clone());
         facts::add(sums, &metric, amount);
         facts::add(&mut usage, &metric, amount);
     }
-    let error = child.error.clone().map(|error| match child.status {
-        // Or the parent could not tell it from its own cancel.
-        Status::Cancelled => {
+    let error = child.error.clone().map(|error| {
+        if child.status == Status::Cancelled {
+            // With the code `cancelled`, the parent could not tell the child's cancel from its own.
             Failure::permanent(code::CHILD_CANCELLED, format!("in the child {run:?}, {}", error.message))
+        } else {
+            Failure { retryable: false, ..error }
         }
-        _ => Failure { retryable: false, ..error },
     });
     Entry::ChildEnded(ChildEnded { run, status: child.status, output, error, usage })
 }
 
-/// A slot for a run that is first in its key's queue, if fewer than its limit are `held`.
+/// Returns a slot for the first run in a key's queue, if fewer slots are `held` than that run's limit.
 pub fn free_slot(wanted: &Concurrency, held: &[u32]) -> Option<u32> {
+    assert!(held.is_sorted(), "the held slots must be in order");
     (0..wanted.limit).find(|slot| held.binary_search(slot).is_err()).filter(|_| held.len() < wanted.limit as usize)
 }
 
-/// A run that was paused in the queue takes its turn, and stays paused.
+/// Gives a queued run its slot. A run that was paused in the queue takes the slot, and stays paused.
 pub fn admit(status: Status, slot: u32, at: Timestamp) -> Changes {
     let admitted = Changes::of(&Stamped { at, entry: Entry::RunAdmitted(RunAdmitted { slot }) });
     Changes { state: (status == Status::Pending).then_some((status, Due::At(at))), ..admitted }

@@ -1,4 +1,7 @@
-//! Entries, and every decision about a run. No I/O and no clock: callers pass the time in.
+//! Entries, and the decisions about a run. This module does no I/O and reads no clock: callers pass the time in.
+
+// The compiler must name every place that a new entry or operation touches.
+#![deny(clippy::wildcard_enum_match_arm)]
 
 pub mod accept;
 pub mod claim;

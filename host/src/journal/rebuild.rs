@@ -1,4 +1,4 @@
-//! Works a run's indexes out again from its journal, a page at a time, and names what differs from the stored ones.
+//! Rebuilds a run's indexes from its journal, a page at a time, and reports where the stored ones differ.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::model::rows::{ChildChange, ChildRow, Due, EventRow, HookRow, RunRow, 
 use crate::model::writes::{Changes, Segment};
 
 pub struct Rebuild {
-    /// Of the entries so far, without their bytes.
+    /// The changes of all entries so far, without the entries' bytes.
     changes: Changes,
     created: Option<RunCreated>,
     /// The size of each unread event.
@@ -27,7 +27,7 @@ impl Rebuild {
         Self { changes, created: None, unread, kept_from, has_ended: false }
     }
 
-    /// Takes in the next entries, and gives the rows of their events, all as unread.
+    /// Applies the next entries, and returns the rows of the events that they received, all marked as unread.
     pub fn take_in(&mut self, records: &[Record]) -> Result<Vec<EventRow>, Unreadable> {
         let mut received = Vec::new();
         for record in records {
@@ -67,7 +67,7 @@ impl Rebuild {
         if self.has_ended { &[] } else { &self.changes.hooks }
     }
 
-    /// An ended child's row has no key.
+    /// Returns the rows of the run's children, by id. The row of an ended child has the key 0.
     pub fn children(&self) -> BTreeMap<&str, ChildRow> {
         let rows = self.changes.children.iter().filter_map(|change| match change {
             ChildChange::Started { id, key, .. } => Some((id, *key, None)),
@@ -77,13 +77,14 @@ impl Rebuild {
         rows.map(|(id, key, ended)| (&**id, ChildRow { id: id.clone(), key, ended })).collect()
     }
 
-    /// The parts of the row and its waits that are not as the journal says.
+    /// Names the parts of the row and its waits that disagree with the journal.
     pub fn differences(&self, row: &RunRow, waits: &[Wait]) -> Vec<&'static str> {
         let Changes { state, error, version, replay_from, slot, usage, .. } = &self.changes;
         let is_whole = self.kept_from == 1;
         let is_status_right = match state.map(|(status, _)| status) {
             Some(status) if status.has_ended() => row.status == status && row.error == *error,
-            // A cancel takes a run out of these two with no entry, and either may have expired.
+            // A cancel takes a run out of `paused` or `blocked` with no entry that says so, and the entry that set the
+            // status may have expired.
             _ if row.facts.cancel.is_some() || !is_whole => !row.status.has_ended(),
             Some(status @ (Status::Paused | Status::Blocked)) => row.status == status,
             _ => matches!(row.status, Status::Pending | Status::Running | Status::Waiting),
@@ -101,7 +102,7 @@ impl Rebuild {
                 (row.unread_events, row.unread_bytes) == (self.unread.len() as u64, self.unread.values().sum()),
             ),
         ];
-        // These are sums over all entries, expired ones too.
+        // These depend on all entries, so they cannot be checked once some have expired.
         if is_whole {
             let header = self.created.as_ref().map(|created| (&created.handler, &created.labels));
             checks.extend([
@@ -129,7 +130,7 @@ fn will_be_claimed(row: &RunRow, waits: &[Wait]) -> bool {
     }
 }
 
-/// Stands for that many entries, so that later ones get their places.
+/// Returns a placeholder for that many entries, so that later entries get the right sequence numbers.
 fn blank(entries: u64) -> Segment {
     Segment { entries, bytes: Vec::new() }
 }

@@ -17,10 +17,11 @@ pub struct ReplayStart {
     pub input: Json,
     pub identity: [u8; 16],
     pub seed: [u8; 32],
-    /// How many operations were begun before.
+    /// How many operations the run began before this entry.
     pub operations: Operation,
     pub parent: Option<String>,
-    /// The one that the run was created with.
+    /// The budget that the run was created with. It is empty after a continuation, and the run's facts have the current
+    /// one.
     pub budget: Usage,
     /// The span that started the run.
     pub caller: Option<SpanId>,

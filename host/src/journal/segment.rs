@@ -76,7 +76,7 @@ impl Record<'_> {
         one(self.at, self.kind_name, self.needed_by_replay, self.fields)
     }
 
-    /// Gives `None` for an unknown kind that replay can do without.
+    /// Returns `None` for an unknown kind that replay does not need.
     pub fn decode(&self) -> Result<Option<Stored>, Unreadable> {
         let unreadable = |cause: String| Unreadable { seq: self.seq, cause };
         match self.kind {
@@ -104,7 +104,9 @@ mod tests {
             entry: Entry::RunCompleted(RunCompleted { output: Json::parse(text).unwrap() }),
         });
         let mut segments = Vec::new();
-        entries.iter().for_each(|entry| append(&mut segments, encode(entry)));
+        for entry in &entries {
+            append(&mut segments, encode(entry));
+        }
         assert_eq!(segments.iter().map(|segment| segment.entries).collect::<Vec<_>>(), [2, 1, 1]);
         let read = segments.iter().zip([2, 3, 4]).flat_map(|(segment, last)| records(last, &segment.bytes).unwrap());
         let read: Vec<_> = read.map(|record| record.decode().unwrap().unwrap()).collect();

@@ -1,4 +1,4 @@
-//! Sums a run's entries up by step.
+//! Summarizes a run's entries by step.
 
 use std::collections::BTreeMap;
 
@@ -34,32 +34,33 @@ pub struct StepPage {
     steps: BTreeMap<Operation, Step>,
     /// The highest number on an earlier page.
     listed_before: Operation,
-    /// The first entry and the number of the highest step that is listed, here or on an earlier page.
+    /// The highest step that is listed, here or on an earlier page: the sequence number of its first entry, and its
+    /// operation.
     last: (Seq, Operation),
     limit: usize,
-    room: u64,
+    bytes_left: u64,
     open: usize,
     has_more: bool,
 }
 
 impl StepPage {
     pub fn new(after: (Seq, Operation), limit: usize, bytes: usize) -> Self {
-        Self { listed_before: after.1, last: after, limit, room: bytes as u64, ..Self::default() }
+        Self { listed_before: after.1, last: after, limit, bytes_left: bytes as u64, ..Self::default() }
     }
 
-    /// Whether later entries could change nothing.
+    /// Whether no later entry could change the page.
     pub fn is_complete(&self) -> bool {
         self.has_more && self.open == 0
     }
 
-    /// Also gives where the next page starts, if there is one.
+    /// Returns the steps, and where the next page starts if there is one.
     pub fn finish(self) -> (Vec<Step>, Option<(Seq, Operation)>) {
         (self.steps.into_values().collect(), self.has_more.then_some(self.last))
     }
 
     pub fn add(&mut self, Stored { seq, stamped }: Stored) {
         let at = stamped.at;
-        self.room = self.room.saturating_sub(stamped.entry.weight());
+        self.bytes_left = self.bytes_left.saturating_sub(stamped.entry.weight());
         match stamped.entry {
             Entry::StepStarted(step)
                 if step.operation <= self.listed_before || self.steps.contains_key(&step.operation) =>
@@ -92,7 +93,9 @@ impl StepPage {
             Entry::StepRetrying(step) => self.change(step.operation, |listed| listed.error = Some(step.error)),
             Entry::StepExhausted(step) => self.change(step.operation, |listed| listed.error = Some(step.error)),
             Entry::StepCompleted(step) => self.change(step.operation, |listed| {
-                (listed.ended_at, listed.result, listed.error) = (Some(at), step.result, None);
+                listed.ended_at = Some(at);
+                listed.result = step.result;
+                listed.error = None;
             }),
             Entry::StepFailed(step) => {
                 self.change(step.operation, |listed| (listed.ended_at, listed.error) = (Some(at), Some(step.error)));
@@ -100,12 +103,45 @@ impl StepPage {
             Entry::OperationAbandoned(step) => self.change(step.operation, |listed| listed.ended_at = Some(at)),
             Entry::RunCancelling(run) => self.end_all(at, &run.error),
             Entry::RunCancelled(run) => self.end_all(at, &run.error),
-            _ => {}
+            Entry::RunCreated(_)
+            | Entry::RunAdmitted(_)
+            | Entry::RunContinued(_)
+            | Entry::RunCompleted(_)
+            | Entry::RunFailed(_)
+            | Entry::RunPaused(_)
+            | Entry::RunBlocked(_)
+            | Entry::RunResumed(_)
+            | Entry::RunUpgraded(_)
+            | Entry::RunForked(_)
+            | Entry::ControlRequested(_)
+            | Entry::ControlObserved(_)
+            | Entry::WaitStarted(_)
+            | Entry::WaitElapsed(_)
+            | Entry::TakeStarted(_)
+            | Entry::TakeEmpty(_)
+            | Entry::SleepStarted(_)
+            | Entry::SleepElapsed(_)
+            | Entry::EventReceived(_)
+            | Entry::EventConsumed(_)
+            | Entry::PatchMarked(_)
+            | Entry::OperationRefused(_)
+            | Entry::ChildStarted(_)
+            | Entry::ChildAwaited(_)
+            | Entry::ChildEnded(_)
+            | Entry::ChildReturned(_)
+            | Entry::CancelSent(_)
+            | Entry::EventSent(_)
+            | Entry::HookCreated(_)
+            | Entry::MessagePublished(_)
+            | Entry::StatusReported(_)
+            | Entry::ProgressReported(_)
+            | Entry::UsageReported(_)
+            | Entry::Log(_) => {}
         }
     }
 
     fn is_full(&self) -> bool {
-        self.steps.len() >= self.limit || (self.room == 0 && !self.steps.is_empty())
+        self.steps.len() >= self.limit || (self.bytes_left == 0 && !self.steps.is_empty())
     }
 
     fn change(&mut self, operation: Operation, change: impl FnOnce(&mut Step)) {
@@ -117,7 +153,8 @@ impl StepPage {
 
     fn end_all(&mut self, at: Timestamp, error: &Failure) {
         for step in self.steps.values_mut().filter(|step| step.ended_at.is_none()) {
-            (step.ended_at, step.error) = (Some(at), Some(error.clone()));
+            step.ended_at = Some(at);
+            step.error = Some(error.clone());
         }
         self.open = 0;
     }

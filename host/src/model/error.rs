@@ -8,13 +8,11 @@ macro_rules! codes {
         pub enum Code { $($variant),* }
 
         impl Code {
-
-
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $text),* }
             }
 
-            /// The status with which the HTTP API gives it.
+            /// The HTTP status of a response with this code.
             pub fn http_status(self) -> u16 {
                 match self { $(Self::$variant => $status),* }
             }
@@ -69,9 +67,9 @@ codes! {
 pub struct Error {
     pub code: Code,
     pub message: String,
-    /// The limit that was passed, if one was.
+    /// The limit that was exceeded, if there was one.
     pub limit: Option<u64>,
-    /// What was seen, in the limit's unit.
+    /// The size that exceeded the limit, in the limit's unit.
     pub size: Option<u64>,
 }
 

@@ -1,4 +1,5 @@
-//! What a run's entries have last said about it, kept beside its row so that nobody has to read them.
+//! The latest values that a run's entries have set. They are stored beside its row, so that no reader needs the
+//! journal.
 
 use std::collections::BTreeMap;
 
@@ -17,17 +18,18 @@ pub type Usage = BTreeMap<String, f64>;
 pub struct Facts {
     /// A pause is requested, and not yet observed.
     pub pausing: bool,
-    /// Why it is paused, or about to be.
+    /// Why the run is paused, or about to be.
     pub pause_reason: Option<String>,
     pub cancel: Option<CancelRequest>,
     pub cancel_observed: bool,
-    /// When clean-up must be over. It is set as the handler learns of the cancel.
+    /// When clean-up must be over. It is set when the handler learns of the cancel.
     pub cancel_by: Option<Timestamp>,
     pub cleaned_up: Option<bool>,
     pub budget: Usage,
     pub message: Option<String>,
     pub progress: Option<Progress>,
-    /// How many hosts died while they executed it, since it last made headway. No entry says so.
+    /// How many hosts have died while executing the run, since it last advanced. This is the one fact that no entry
+    /// sets.
     pub deaths: u32,
 }
 
@@ -47,13 +49,13 @@ pub struct Progress {
 }
 
 pub const OTHER_METRICS: &str = "other";
-/// Bounded, so that no sum becomes infinite.
-const MOST: f64 = 1e18;
+/// The largest amount in one report. The bound keeps every sum finite.
+const MAX_AMOUNT: f64 = 1e18;
 
 pub fn check_amount(metric: &str, amount: f64) -> Result<(), Error> {
     check_name("a metric's name", metric)?;
-    if !(0.0..=MOST).contains(&amount) {
-        let message = format!("the amount of {metric:?} is {amount}; give a number from 0 to {MOST:e}");
+    if !(0.0..=MAX_AMOUNT).contains(&amount) {
+        let message = format!("the amount of {metric:?} is {amount}; give a number from 0 to {MAX_AMOUNT:e}");
         return Err(Error::new(Code::InvalidOption, message));
     }
     Ok(())
@@ -71,17 +73,24 @@ pub fn add(sums: &mut Usage, metric: &str, amount: f64) {
     *sums.entry(metric.into()).or_default() += amount;
 }
 
-/// The name under which `sums` takes a metric. Usage is never dropped, so those past the limit share one.
+pub fn add_all(sums: &mut Usage, more: &Usage) {
+    for (metric, &amount) in more {
+        add(sums, metric, amount);
+    }
+}
+
+/// Returns the name under which to add a metric to `sums`. Usage is never dropped, so the metrics past the limit share
+/// one name.
 pub fn within_limit(sums: &Usage, metric: String) -> String {
     if sums.len() < METRICS || sums.contains_key(&metric) { metric } else { OTHER_METRICS.into() }
 }
 
-/// Each metric that is over its budget, with its usage and that budget.
+/// Returns each metric that is over its budget, with its usage and that budget.
 pub fn over_budget<'a>(usage: &'a Usage, budget: &'a Usage) -> impl Iterator<Item = (&'a String, f64, f64)> {
     budget.iter().filter_map(|(metric, &most)| Some((metric, *usage.get(metric).filter(|&&used| used > most)?, most)))
 }
 
-/// Names the first of them.
+/// Describes the first metric that is over its budget, if any is.
 pub fn overspent(usage: &Usage, budget: &Usage) -> Option<String> {
     let (metric, used, most) = over_budget(usage, budget).next()?;
     Some(format!("it has used {used} of {metric:?}, and its budget is {most}"))

@@ -6,7 +6,7 @@ use super::error::{Code, Error};
 use super::json::Json;
 use super::limits::{self, TEXT_BYTES};
 
-/// The codes that the host itself gives to failures. A refused argument has an [`Error`]'s code.
+/// The codes of the failures that the host itself creates. A refused argument has an [`Error`]'s code.
 pub mod code {
     pub const BUG: &str = "bug";
     pub const BUSY: &str = "busy";
@@ -68,13 +68,15 @@ impl Failure {
         )
     }
 
-    /// Whether only other code can mend it, so that a handler which returns it is blocked and not ended.
+    /// Whether only a change to the handler's code can fix this failure. A handler that returns such a failure blocks
+    /// its run instead of failing it.
     pub(crate) fn is_a_mistake(&self) -> bool {
         [code::BUG, Code::InvalidOption.as_str()].contains(&&*self.code)
             || self.message == Self::request_outside_a_body().message
     }
 
-    /// Details past the limits become their own text, cut, so that the failure is still recorded.
+    /// Attaches details. If they exceed the limits, the start of their text is kept as a string, so that the failure
+    /// can still be recorded.
     pub(crate) fn with_details(self, details: Option<Json>) -> Self {
         let details = details.map(|details| match details.as_str() {
             text if text.len() > TEXT_BYTES || details.check("").is_err() => Json::of(&limits::cut(text.into())),

@@ -23,7 +23,7 @@ impl Json {
         Self::parse_named("the payload", text)
     }
 
-    /// Checks the limits on a payload too.
+    /// Serializes `value`, and checks the limits on a payload.
     pub fn encode(value: &impl Serialize) -> Result<Self, Error> {
         let invalid = |error| Error::new(Code::InvalidJson, format!("the payload cannot be JSON: {error}"));
         let json = Self(serde_json::value::to_raw_value(value).map_err(invalid)?.into());
@@ -35,7 +35,7 @@ impl Json {
         serde_json::from_str(self.as_str()).map_err(invalid)
     }
 
-    /// A string without its quotes, or else the JSON.
+    /// Returns a string's content without its quotes, and any other value as JSON text.
     pub(crate) fn words(&self) -> String {
         self.decode().unwrap_or_else(|_| self.as_str().into())
     }
@@ -46,7 +46,7 @@ impl Json {
             .map_err(|error| Error::new(Code::InvalidJson, format!("{what} is not JSON: {error}")))
     }
 
-    /// For the host's own values, which always encode.
+    /// Serializes one of the host's own values, which cannot fail.
     pub(crate) fn of(value: &impl Serialize) -> Self {
         Self(serde_json::value::to_raw_value(value).expect("the host's values have string keys").into())
     }
@@ -59,7 +59,7 @@ impl Json {
         check_limits(what, self.as_str())
     }
 
-    /// Ignores white space, the order of keys and the spelling of escapes. Numbers compare as
+    /// Compares two values, ignoring white space, the order of keys and the spelling of escapes. Numbers compare as
     /// text, since a float would make neighbouring large integers equal.
     pub(crate) fn same_content(&self, other: &Self) -> bool {
         same_content(&self.0, &other.0)
@@ -81,12 +81,16 @@ fn check_limits(what: &str, text: &str) -> Result<(), Error> {
 
 /// serde_json does not limit the depth of a raw value, so this counts it.
 fn depth(text: &str) -> usize {
-    let (mut depth, mut deepest, mut quoted) = (0usize, 0, false);
+    let mut depth = 0usize;
+    let mut deepest = 0;
+    let mut quoted = false;
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match (byte, quoted) {
             (b'"', _) => quoted = !quoted,
-            (b'\\', true) => drop(bytes.next()),
+            (b'\\', true) => {
+                bytes.next();
+            }
             (b'[' | b'{', false) => {
                 depth += 1;
                 deepest = deepest.max(depth);

@@ -47,7 +47,7 @@ pub fn check_name(what: &str, name: &str) -> Result<(), Error> {
     }
 }
 
-/// Cuts `text` to [`TEXT_BYTES`], with a mark that gives its full size.
+/// Cuts `text` to [`TEXT_BYTES`], with a mark that states its full size.
 pub fn cut(mut text: String) -> String {
     if text.len() > TEXT_BYTES {
         let full_bytes = text.len();
@@ -56,7 +56,7 @@ pub fn cut(mut text: String) -> String {
     text
 }
 
-/// Like [`cut`], where only the `start` of a text of `full_bytes` was kept.
+/// Like [`cut`], for a text of `full_bytes` of which only the `start` was kept.
 pub fn cut_from(start: &str, full_bytes: usize) -> String {
     let mark = format!("… [cut from {full_bytes} bytes]");
     format!("{}{mark}", &start[..start.floor_char_boundary(TEXT_BYTES - mark.len())])

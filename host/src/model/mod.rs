@@ -1,4 +1,4 @@
-//! The plain values that every layer speaks in. Nothing here does I/O.
+//! The plain values that all layers share. Nothing here does I/O.
 
 pub mod error;
 pub mod facts;
@@ -18,7 +18,7 @@ pub mod version;
 pub mod work;
 pub mod writes;
 
-/// An entry's place in its journal, counted from 1.
+/// An entry's sequence number in its journal, counted from 1.
 pub type Seq = u64;
 
 /// An operation's number within its run, counted from 1.

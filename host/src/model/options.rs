@@ -15,7 +15,7 @@ pub fn parse_options<T: DeserializeOwned + Default>(options: Option<String>) -> 
     serde_json::from_str(&text).map_err(|error| invalid(&error))
 }
 
-/// For a call that has no options yet, so that a later release can give any key a meaning.
+/// Checks the options of a call that has none yet. Every key is refused, so that a later release can give it a meaning.
 pub fn refuse_options(options: Option<String>) -> Result<(), Error> {
     #[derive(Default, Deserialize)]
     #[serde(deny_unknown_fields)]

@@ -17,12 +17,14 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Takes nothing but a scheme, a host and a port.
+    /// Returns `None` unless `text` is exactly an HTTP or HTTPS scheme, a host and an optional port.
     pub fn parse(text: &str) -> Option<Self> {
         let url = Url::parse(text).ok()?;
         let is_bare = url.as_str().strip_suffix('/') == Some(&url.origin().ascii_serialization());
         let is_https = url.scheme() == "https";
-        (is_bare && (is_https || url.scheme() == "http")).then_some(())?;
+        if !is_bare || !(is_https || url.scheme() == "http") {
+            return None;
+        }
         Some(Self { is_https, host: url.host()?.to_owned(), port: url.port_or_known_default()? })
     }
 }
@@ -41,10 +43,10 @@ impl fmt::Display for Origin {
 #[schema(value_type = String)]
 pub struct OriginPattern(Option<Origin>);
 
-/// How a list of patterns allows an origin. The better way is the greater.
+/// How a list of patterns allows an origin. The variant that permits more compares as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Allowed {
-    /// Only at a public address.
+    /// The origin may be reached only at a public address.
     ByWildcard,
     ByName,
 }
@@ -58,7 +60,9 @@ impl OriginPattern {
 
     fn allows(&self, origin: &Origin) -> Option<Allowed> {
         let Some(own) = &self.0 else { return Some(Allowed::ByWildcard) };
-        ((own.is_https, own.port) == (origin.is_https, origin.port)).then_some(())?;
+        if own.is_https != origin.is_https || own.port != origin.port {
+            return None;
+        }
         match (wildcard_suffix(&own.host), &origin.host) {
             (None, host) => (own.host == *host).then_some(Allowed::ByName),
             (Some(""), _) => Some(Allowed::ByWildcard),
@@ -107,7 +111,7 @@ impl From<OriginPattern> for String {
     }
 }
 
-/// For a setting, whose name is `key`.
+/// Parses the URL in a setting. `key` is the setting's name, for the error message.
 pub fn http_url(key: &str, text: &str) -> Result<Url, String> {
     let is_plain =
         |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none();

@@ -6,11 +6,11 @@ use super::Seq;
 use super::rows::Status;
 use super::time::Timestamp;
 
-/// A relay that commits keep a backlog for, whichever host makes them.
+/// A registered relay. Every commit keeps its backlog, whichever host makes the commit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RelayRow {
     pub name: String,
-    /// Otherwise only a published message puts a run in its backlog.
+    /// Whether every write puts its run in the backlog. Otherwise only a published message does.
     pub every_change: bool,
 }
 
@@ -19,7 +19,8 @@ pub struct RelayRow {
 pub struct Cursor {
     pub relay: String,
     pub to: Seq,
-    /// The status that it saw, which changes without an entry.
+    /// The run's status when the relay read it. A status can change without an entry, and the run then stays in the
+    /// backlog.
     pub status: Status,
     pub set_aside: Option<SetAside>,
 }
@@ -40,6 +41,6 @@ pub struct RelayTotals {
     /// The runs in the backlog.
     pub runs: u64,
     pub set_aside: u64,
-    /// Newest first.
+    /// The latest entries that were set aside, newest first.
     pub latest: Vec<SetAside>,
 }

@@ -1,6 +1,6 @@
 //! What a store keeps for a run.
 //!
-//! The journal is the truth. Every other row here is an index of it, changed in the same [`Write`].
+//! The journal is the source of truth. Every other row here is an index of it, and changes in the same [`Write`].
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,6 @@ use sha2::{Digest, Sha256};
 use super::facts::{Facts, Usage};
 use super::failure::Failure;
 use super::json::Json;
-
 use super::time::Timestamp;
 use super::version::HandlerId;
 use super::writes::{Changes, Expect, RunWrite, Write};
@@ -64,7 +63,7 @@ impl Status {
 pub enum Due {
     Never,
     At(Timestamp),
-    /// As soon as its owner is known to be gone.
+    /// A host is executing the run. It becomes due when that host is known to be gone.
     Owned,
 }
 
@@ -100,7 +99,7 @@ impl RunHeader {
         HandlerId::of(&self.namespace, &self.handler)
     }
 
-    /// Tells this run from any other, even from a deleted one that had its id.
+    /// Returns a digest that identifies this run. It differs even from that of a deleted run with the same id.
     pub fn digest(&self) -> [u8; 32] {
         Sha256::digest(Json::of(&(&self.namespace, &self.id, self.created_at)).as_str()).into()
     }
@@ -127,18 +126,19 @@ pub struct RunRow {
     pub error: Option<Failure>,
     pub facts: Facts,
     pub usage: Usage,
-    /// Which of its concurrency key's places it holds.
+    /// The slot that the run holds at its concurrency key.
     pub slot: Option<u32>,
     /// The entry that replay starts from.
     pub replay_from: Seq,
-    /// Earlier entries have expired, but for the first and those that an event or a child still points to.
+    /// Entries before this one have expired, except for the first segment and those that an event or a child still
+    /// points to.
     pub kept_from: Seq,
-    /// The host that claimed it last, and may still have its instance.
+    /// The host that claimed the run last, and may still have its instance.
     pub host: HostNumber,
 }
 
 impl RunRow {
-    /// A write that commits only if the run has had no claim and no outside write since this was read.
+    /// Returns a write that commits only if the run's generation and revision are still those of this row.
     pub fn write_if_unchanged(&self, changes: Changes) -> Write {
         let expect = Expect::Present { generation: self.generation, revision: Some(self.revision) };
         Write::Run(RunWrite { run: self.key, expect, write_id: None, changes })
@@ -149,7 +149,7 @@ impl RunRow {
         Write::Delete { run: self.key, generation: self.generation, revision: self.revision }
     }
 
-    /// Whether it waits for its concurrency key.
+    /// Whether the run is waiting for a slot at its concurrency key.
     pub fn is_queued(&self) -> bool {
         self.header.concurrency.is_some() && self.slot.is_none()
     }
@@ -160,7 +160,7 @@ impl RunRow {
 pub struct ChildRow {
     pub id: String,
     pub key: RunKey,
-    /// The place and time of the entry with its outcome.
+    /// The sequence number and time of the entry that holds the child's outcome.
     pub ended: Option<(Seq, Timestamp)>,
 }
 
@@ -177,15 +177,15 @@ pub enum ChildChange {
         seq: Seq,
         at: Timestamp,
     },
-    /// Adds a chore for that child, if it is open.
+    /// Adds a chore that cancels this child, if it is open.
     Cancel {
         id: String,
     },
-    /// The same for each child that is not detached.
+    /// Adds such a chore for each open child that is not detached.
     CancelAll,
 }
 
-/// What one run's write leaves to be done to others. It is stored with that write, so no crash loses it.
+/// Work on other runs that a write leaves for later. It is stored with that write, so no crash loses it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chore {
     pub id: u64,
@@ -203,7 +203,8 @@ pub enum ChoreKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HookRow {
-    /// Of its token, so that the time of a look-up tells nothing about that.
+    /// The digest of the hook token. Hooks are found by digest, so that the time of a look-up reveals nothing about the
+    /// hook token.
     pub digest: [u8; 32],
     pub operation: Operation,
     pub event_type: String,
@@ -258,7 +259,7 @@ pub struct EventRow {
     pub bytes: u64,
     pub accepted_at: Timestamp,
     pub key: Option<String>,
-    /// The only wait that may consume it.
+    /// If set, the only wait that may consume the event.
     pub wait: Option<Operation>,
     pub consumed: bool,
 }

@@ -66,12 +66,12 @@ pub enum CatchUp {
 pub struct ScheduleRow {
     pub namespace: String,
     pub name: String,
-    /// Raised by each write, which expects the one before.
+    /// Each write raises it by one, and conflicts unless the stored row has the revision before.
     pub revision: u64,
     pub terms: NewSchedule,
     pub set_at: Timestamp,
     pub paused: bool,
-    /// Its next tick. `None` if it is paused, or has no more.
+    /// The next tick. It is `None` if the schedule is paused, or has no more ticks.
     pub due: Option<Timestamp>,
     pub last_run: Option<String>,
 }
@@ -124,14 +124,16 @@ impl Timetable {
         std::iter::successors(first, |&tick| self.after(tick))
     }
 
-    /// For a tick that has come: the tick to start a run for, if any, and the one that is due next.
+    /// Decides what to do when the tick `due` has come. Returns the tick to start a run for, if any, and the tick that
+    /// is due next.
     pub fn tick(&self, due: Timestamp, now: Timestamp, catch_up: CatchUp) -> (Option<Timestamp>, Option<Timestamp>) {
         let tick = if catch_up == CatchUp::All { due } else { self.latest(due, now) };
         let is_dropped = catch_up == CatchUp::None && tick.plus_millis(LATE_MS) <= now;
         ((!is_dropped).then_some(tick), self.after(tick))
     }
 
-    /// Looks back ever further from `now`, so that a long downtime is not walked tick by tick.
+    /// Returns the last tick up to `now`. It searches backwards in growing spans, so that a long downtime is not walked
+    /// tick by tick.
     fn latest(&self, due: Timestamp, now: Timestamp) -> Timestamp {
         let spans = std::iter::successors(Some(1000u64), |span| span.checked_mul(4));
         let mut starts = spans
@@ -176,8 +178,11 @@ mod tests {
 
     #[test]
     fn missed_ticks_are_caught_up_as_asked() {
-        let (hourly, due, now) = (in_oslo("0 * * * *"), time("2027-01-01T00:00"), time("2031-05-05T05:05"));
-        let (latest, next) = (Some(time("2031-05-05T05:00")), Some(time("2031-05-05T06:00")));
+        let hourly = in_oslo("0 * * * *");
+        let due = time("2027-01-01T00:00");
+        let now = time("2031-05-05T05:05");
+        let latest = Some(time("2031-05-05T05:00"));
+        let next = Some(time("2031-05-05T06:00"));
         assert_eq!(hourly.tick(due, now, CatchUp::One), (latest, next));
         assert_eq!(hourly.tick(due, now, CatchUp::None), (None, next));
         assert_eq!(hourly.tick(due, now, CatchUp::All), (Some(due), Some(time("2027-01-01T01:00"))));

@@ -71,9 +71,10 @@ pub struct OpenSecret {
 }
 
 impl OpenSecret {
-    /// For a rehearsal, where every secret exists and may go anywhere.
+    /// Makes up a secret for a simulated host, where every secret exists and may go anywhere.
     pub fn stand_in(name: &str, reader: &str) -> Self {
-        let (origins, readers) = (vec![OriginPattern::ANY], vec![reader.into()]);
+        let origins = vec![OriginPattern::ANY];
+        let readers = vec![reader.into()];
         let secret = Secret {
             name: name.into(),
             origins,

@@ -16,7 +16,7 @@ impl Timestamp {
     #[doc(hidden)]
     pub const MAX: Self = Self(253_402_300_799_999);
 
-    /// Counts from 1970, and stops at the end of the year 9999.
+    /// Takes milliseconds since 1970. A time after the year 9999 becomes the end of that year.
     pub const fn from_millis(millis: u64) -> Self {
         if millis < Self::MAX.0 { Self(millis) } else { Self::MAX }
     }
@@ -30,7 +30,7 @@ impl Timestamp {
         Self::from_millis(self.0.saturating_add(millis))
     }
 
-    /// Zero if `earlier` is in fact later.
+    /// Returns the time that has passed since `earlier`, or zero if that is in fact later.
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

@@ -8,7 +8,7 @@ use super::time::Timestamp;
 
 /// Lets a scanner find a token that has leaked.
 pub const TOKEN_PREFIX: &str = "stepwell_";
-/// What the journal calls the token that a host was started with.
+/// The name that the journal records for the token that a host was started with.
 pub const HOST_TOKEN: &str = "host";
 
 /// Each may do all that those before it may.
@@ -47,7 +47,7 @@ pub struct Token {
     pub revoked_at: Option<Timestamp>,
 }
 
-/// A value has 256 random bits, so a slow hash would add nothing.
+/// Hashes a token's value. A value has 256 random bits, so a slow hash would add nothing.
 pub fn digest_of(value: &str) -> [u8; 32] {
     Sha256::digest(value).into()
 }

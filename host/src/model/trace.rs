@@ -1,4 +1,4 @@
-//! W3C trace context. A run's ids derive from its header, so every host and every replay gives the same.
+//! W3C trace context. A run's trace and span ids derive from its header, so they are the same on every host and replay.
 
 use std::fmt;
 
@@ -17,11 +17,13 @@ pub struct SpanId {
 }
 
 impl SpanId {
-    /// The standard says to ignore a header that is not valid, and to read the start of a later version's.
+    /// Parses a `traceparent` header. As the standard requires, an invalid header is ignored, and a later version's
+    /// extra fields are skipped.
     pub fn parse(header: &str) -> Option<Self> {
         let mut fields = header.split('-');
         let [version] = <[u8; 1]>::from_hex(fields.next()?).ok()?;
-        let (trace, span) = (<[u8; 16]>::from_hex(fields.next()?).ok()?, <[u8; 8]>::from_hex(fields.next()?).ok()?);
+        let trace = <[u8; 16]>::from_hex(fields.next()?).ok()?;
+        let span = <[u8; 8]>::from_hex(fields.next()?).ok()?;
         let [flags] = <[u8; 1]>::from_hex(fields.next()?).ok()?;
         let is_known = version != 0xff && (version != 0 || fields.next().is_none());
         (is_known && trace != [0; 16] && span != [0; 8]).then_some(Self { trace, span, sampled: flags & 1 == 1 })
@@ -52,7 +54,8 @@ impl fmt::Display for SpanId {
 #[cfg(test)]
 #[test]
 fn only_a_valid_header_is_read() {
-    let (trace, span) = ("ab".repeat(16), "cd".repeat(8));
+    let trace = "ab".repeat(16);
+    let span = "cd".repeat(8);
     let good = format!("00-{trace}-{span}-01");
     assert_eq!(SpanId::parse(&good).unwrap().to_string(), good);
     assert!(!SpanId::parse(&format!("01-{trace}-{span}-00-more")).unwrap().sampled);

@@ -74,7 +74,8 @@ pub struct Version {
     pub deployment: Deployment,
 }
 
-/// Stands for a handler where the host shares room and time out. Two that collide merely share one share.
+/// Identifies a handler where the host divides memory and CPU time fairly. It is a hash, and two handlers that collide
+/// merely get one share between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HandlerId(pub u64);
 

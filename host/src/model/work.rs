@@ -1,4 +1,4 @@
-//! What a guest asks for, and what it gets back. These mirror `wit/task.wit`.
+//! What a guest asks for, and what it gets back. These types mirror `wit/task.wit`.
 
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +60,7 @@ pub struct Delivery {
     pub operation: Operation,
     pub outcome: Outcome,
     pub at: Timestamp,
-    /// A fork's own seed, with the first result after its prefix.
+    /// A fork's own random seed. It comes with the first result that is delivered after `run.forked`.
     pub seed: Option<[u8; 32]>,
 }
 

@@ -98,31 +98,32 @@ pub struct Changes {
     pub state: Option<(Status, Due)>,
     pub error: Option<Failure>,
     pub version: Option<u32>,
-    /// Each replaces or removes the row of that operation.
+    /// For each operation, its new row in `waits`, or `None` to remove the row.
     pub waits: BTreeMap<Operation, Option<Wait>>,
-    /// Removes every wait, before `waits`.
+    /// Removes all of the run's waits, before `waits` is applied.
     pub close_waits: bool,
-    /// Each `seq` counts from the start of this write, until the commit gives it its place.
+    /// New events. Each `seq` counts from the start of this write, and the commit adds the journal's length.
     pub received: Vec<EventRow>,
     pub consumed: Vec<Seq>,
     pub consumed_bytes: u64,
-    /// Each replaces or removes that field of the run's [`Facts`].
+    /// For each field of the run's [`Facts`](super::facts::Facts), its new value, or `None` to remove it.
     pub facts: BTreeMap<&'static str, Option<Json>>,
-    /// Is added to the run's.
+    /// Amounts to add to the run's usage.
     pub usage: Usage,
     /// Whether one of the entries is a message.
     pub publishes: bool,
-    /// How many of the first entries are a fork's copies, which relays have had from its source.
+    /// How many of the first entries a fork copied from its source. Relays skip those, since they delivered the
+    /// originals.
     pub copied: u64,
 
     pub children: Vec<ChildChange>,
-    /// Adds a chore for the run, if it has a parent or a concurrency key.
+    /// Adds a follow-up chore for the run, if it has a parent or a concurrency key.
     pub follow_up: bool,
     /// The write commits only if no open run holds this slot of the run's concurrency key.
     pub slot: Option<u32>,
-    /// They are removed as the run ends.
+    /// New hooks. They are removed when the run ends.
     pub hooks: Vec<HookRow>,
-    /// Counts from the start of this write.
+    /// The entry that replay starts from, counted from the start of this write.
     pub replay_from: Option<Seq>,
 }
 

@@ -19,22 +19,27 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 
 /// A count of rows, and a sum of their digests, which does not depend on their order.
 #[derive(Default, PartialEq)]
-struct Tally(u64, u128);
+struct TableChecksum {
+    rows: u64,
+    sum: u128,
+}
 
-impl Tally {
+impl TableChecksum {
     fn add<'a>(&mut self, row: &'a dyn Row, columns: usize) -> Result<Vec<Value<'a>>> {
-        let (values, mut digest) =
-            ((0..columns).map(|column| row.value(column)).collect::<Result<Vec<_>>>()?, Sha256::new());
+        let values = (0..columns).map(|column| row.value(column)).collect::<Result<Vec<_>>>()?;
+        let mut digest = Sha256::new();
         for value in &values {
             digest.update(value.as_bytes().map_or_else(|| Sha256::digest(format!("{value:?}")), Sha256::digest));
         }
         let start = u128::from_be_bytes(*digest.finalize().first_chunk().expect("a digest is longer"));
-        *self = Self(self.0 + 1, self.1.wrapping_add(start));
+        self.rows += 1;
+        self.sum = self.sum.wrapping_add(start);
         Ok(values)
     }
 }
 
-/// Gives the number of rows in each table. Unless every row reads back the same, nothing is kept.
+/// Copies the folder, and returns the number of rows in each table. Nothing is kept unless every row reads back the
+/// same.
 pub async fn copy(folder: &Path, database: &Database) -> anyhow::Result<BTreeMap<String, u64>> {
     let (source, _lock) = sqlite::untouched(folder)?;
     let mut names =
@@ -42,7 +47,8 @@ pub async fn copy(folder: &Path, database: &Database) -> anyhow::Result<BTreeMap
     let tables: Vec<String> = names.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
     let (mut connection, ..) = postgres::prepare(database, LONGEST_PAUSE).await?;
     let copied = async {
-        let (target, mut counts) = (connection.client.transaction().await?, BTreeMap::new());
+        let target = connection.client.transaction().await?;
+        let mut counts = BTreeMap::new();
         target.batch_execute(&format!("LOCK TABLE hosts, {}", tables.join(", "))).await?;
         for table in tables.iter().map(String::as_str).chain(["hosts"]) {
             let is_empty = target.query(&format!("SELECT FROM {table} LIMIT 1"), &[]).await?.is_empty();
@@ -71,8 +77,10 @@ async fn copy_table(source: &rusqlite::Connection, target: &Transaction<'_>, tab
     let check = target.prepare(&format!("SELECT {columns} FROM {table}")).await?;
     let types = Vec::from_iter(check.columns().iter().map(|column| column.type_().clone()));
     let sink = target.copy_in(&format!("COPY {table} ({columns}) FROM STDIN BINARY")).await?;
-    let (mut writer, mut rows, mut sent, mut kept) =
-        (pin!(BinaryCopyInWriter::new(sink, &types)), reading.query([])?, Tally::default(), Tally::default());
+    let mut writer = pin!(BinaryCopyInWriter::new(sink, &types));
+    let mut rows = reading.query([])?;
+    let mut sent = TableChecksum::default();
+    let mut kept = TableChecksum::default();
     while let Some(row) = rows.next()? {
         writer.as_mut().write_raw(sent.add(row, types.len())?).await?;
     }
@@ -82,5 +90,5 @@ async fn copy_table(source: &rusqlite::Connection, target: &Transaction<'_>, tab
         kept.add(&row, types.len())?;
     }
     ensure!(sent == kept, "the copy of {table} differs from its source, so nothing was kept; run `stepwell verify`");
-    Ok(kept.0)
+    Ok(kept.rows)
 }

@@ -1,9 +1,9 @@
 //! `stepwell test`.
 
+mod judge;
 mod network;
+mod runner;
 mod scenario;
-mod take;
-mod verdict;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -12,8 +12,8 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
+use self::runner::ScenarioRunner;
 use self::scenario::Scenario;
-use self::take::Play;
 use super::deploy::{Parcel, VersionFlags};
 use super::settings::Settings;
 use super::terminal::{self, count};
@@ -57,33 +57,39 @@ impl Test {
             deployment.component = component.digest.clone();
             anyhow::Ok((name, deployment, component))
         };
-        let (own, mut outcomes) = (load(&self.source, self.flags).await?, Vec::new());
+        let own = load(&self.source, self.flags).await?;
+        let mut outcomes = Vec::new();
         for (file, scenario) in files.iter().zip(scenarios) {
             let mut handlers = vec![own.clone()];
             handlers[0].1.config.extend(scenario.config.clone());
             for other in &scenario.handlers {
                 handlers.push(load(&file.with_file_name("").join(other), VersionFlags::default()).await?);
             }
-            let play = Play { stage: stage.clone(), scenario: Arc::new(scenario), handlers };
-            let (crashes, problems) = tokio::task::spawn_blocking(move || verdict::judge(&play))
+            let runner = ScenarioRunner { stage: stage.clone(), scenario: Arc::new(scenario), handlers };
+            let (crashes, problems) = tokio::task::spawn_blocking(move || judge::judge(&runner))
                 .await?
                 .with_context(|| format!("{} cannot be run", file.display()))?;
             let outcome =
                 Outcome { scenario: file.display().to_string(), passed: problems.is_empty(), crashes, problems };
-            (!settings.json).then(|| terminal::print(outcome.in_words()));
+            if !settings.json {
+                terminal::print(outcome.in_words());
+            }
             outcomes.push(outcome);
         }
         let passed = outcomes.iter().all(|outcome| outcome.passed);
-        settings.json.then(|| terminal::print_json(&serde_json::json!({ "passed": passed, "scenarios": outcomes })));
+        if settings.json {
+            terminal::print_json(&serde_json::json!({ "passed": passed, "scenarios": outcomes }));
+        }
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
 impl Outcome {
     fn in_words(&self) -> String {
-        match self.problems.join("\n").replace('\n', "\n  ") {
-            _ if self.passed => format!("ok      {}, and {} with a crash", self.scenario, count(self.crashes, "rerun")),
-            problems => format!("FAILED  {}\n  {problems}", self.scenario),
+        if self.passed {
+            format!("ok      {}, and {} with a crash", self.scenario, count(self.crashes, "rerun"))
+        } else {
+            format!("FAILED  {}\n  {}", self.scenario, self.problems.join("\n").replace('\n', "\n  "))
         }
     }
 }

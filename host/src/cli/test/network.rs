@@ -1,4 +1,5 @@
-//! Answers a scenario's requests: at first from its replies, and in a rerun as they were answered then.
+//! Answers a scenario's requests: from its `replies` in the first execution, and as they were answered then in each
+//! rerun.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use crate::cli::terminal::brief;
 use crate::engine::rehearsal::{Call, Network};
 use crate::model::Operation;
 
-/// A run, and attempts of its steps.
+/// A run's id, and the attempts that were open together.
 pub type Wave = (String, Vec<(Operation, u32)>);
 
 #[derive(Clone)]
@@ -23,11 +24,11 @@ pub struct Exchange {
     line: String,
     headers: BTreeMap<String, Vec<String>>,
     body: Bytes,
-    /// Its place among the scenario's.
+    /// The index of the scenario's reply that answered it.
     reply: Option<usize>,
 }
 
-pub struct Canned {
+pub struct ScriptedNetwork {
     scenario: Arc<Scenario>,
     is_rerun: bool,
     state: Mutex<State>,
@@ -35,77 +36,80 @@ pub struct Canned {
 
 #[derive(Default)]
 struct State {
-    /// The requests of the take without a crash.
-    tape: Vec<Exchange>,
-    /// The places on the tape of those made since the last crash, and of all that were made.
+    /// The requests of the first execution, which has no crash.
+    recorded: Vec<Exchange>,
+    /// Indexes into `recorded`: the requests that were repeated since the last crash, and those that were ever
+    /// repeated.
     used: BTreeSet<usize>,
     ever_used: BTreeSet<usize>,
     problems: Vec<String>,
-    /// Their bodies drew random numbers, or got different replies to equal requests. Nothing says which got which, so
-    /// after a crash that only some of them had ended before, the rest could not be given theirs again.
-    uncuttable: BTreeSet<Wave>,
+    /// Waves whose bodies drew random numbers, or got different replies to equal requests. The host cannot tell which
+    /// body got which. After a crash in the middle of such a wave, the remaining bodies could not get the same values
+    /// again.
+    unrepeatable_waves: BTreeSet<Wave>,
 }
 
-impl Canned {
+impl ScriptedNetwork {
     pub fn new(scenario: Arc<Scenario>) -> Self {
         Self { scenario, is_rerun: false, state: Mutex::default() }
     }
 
     pub fn for_rerun(&self) -> Self {
-        let state = State { tape: self.state.lock().tape.clone(), ..State::default() };
+        let state = State { recorded: self.state.lock().recorded.clone(), ..State::default() };
         Self { scenario: self.scenario.clone(), is_rerun: true, state: Mutex::new(state) }
     }
 
-    pub fn uncuttable(&self) -> BTreeSet<Wave> {
-        self.state.lock().uncuttable.clone()
+    pub fn unrepeatable_waves(&self) -> BTreeSet<Wave> {
+        self.state.lock().unrepeatable_waves.clone()
     }
 
-    /// An attempt that was cut short makes its requests again.
+    /// Allows the recorded requests again, since an attempt that a crash cut short repeats them.
     pub fn note_crash(&self) {
         self.state.lock().used.clear();
     }
 
-    /// The first request that was wrong, or else the first that was missing.
+    /// Describes the first request that was wrong, or else the first that was missing.
     pub fn problem(&self) -> Option<String> {
-        let State { tape, ever_used, problems, .. } = &*self.state.lock();
+        let State { recorded, ever_used, problems, .. } = &*self.state.lock();
         let missing = if self.is_rerun {
-            let left = (0..).zip(tape).find(|(place, _)| !ever_used.contains(place));
+            let left = (0..).zip(recorded).find(|(place, _)| !ever_used.contains(place));
             left.map(|(_, exchange)| format!("it never made the request {}", exchange.line))
         } else {
             let mut replies = (0..).zip(&self.scenario.replies);
-            let left = replies.find(|&(place, _)| tape.iter().all(|exchange| exchange.reply != Some(place)));
+            let left = replies.find(|&(place, _)| recorded.iter().all(|exchange| exchange.reply != Some(place)));
             left.map(|(place, reply)| format!("no request took reply {}, for {}", place + 1, reply.url))
         };
         problems.first().cloned().or(missing)
     }
 
-    /// The first reply that fits and is unused, or else the last that fits.
+    /// Records a request, and picks its reply: the first that fits and is unused, or else the last that fits.
     fn record(&self, made: Exchange, method: &str, url: &str) -> Result<usize, String> {
-        let State { tape, uncuttable, .. } = &mut *self.state.lock();
+        let State { recorded, unrepeatable_waves, .. } = &mut *self.state.lock();
         let fitting = self.scenario.replies.iter().enumerate().filter(|(_, reply)| reply.matches(method, url));
         let mut places = fitting.map(|(place, _)| place);
-        let unused = places.clone().find(|&place| tape.iter().all(|earlier| earlier.reply != Some(place)));
+        let unused = places.clone().find(|&place| recorded.iter().all(|earlier| earlier.reply != Some(place)));
         let reply = unused.or(places.next_back());
-        let twins = tape.iter().filter(|earlier| {
+        let equal_requests = recorded.iter().filter(|earlier| {
             earlier.reply != reply && earlier.may_share_a_body_with(&made) && made.difference(earlier).is_none()
         });
-        uncuttable.extend(twins.map(|earlier| (earlier.run.clone(), earlier.attempts.clone())));
-        tape.push(Exchange { reply, ..made });
+        unrepeatable_waves.extend(equal_requests.map(|earlier| (earlier.run.clone(), earlier.attempts.clone())));
+        recorded.push(Exchange { reply, ..made });
         reply.ok_or_else(|| format!("the scenario has no reply for {method} {url}; add one to `replies`"))
     }
 
     fn replay(&self, made: Exchange) -> Result<usize, String> {
-        let State { tape, used, ever_used, .. } = &mut *self.state.lock();
-        let mut of_this_attempt =
-            (0..).zip(&*tape).filter(|(place, taped)| !used.contains(place) && taped.may_share_a_body_with(&made));
-        let nearest = of_this_attempt.clone().next().map(|(_, taped)| taped);
-        let Some((place, taped)) = of_this_attempt.find(|(_, taped)| made.difference(taped).is_none()) else {
-            let difference = nearest.and_then(|taped| made.difference(taped));
+        let State { recorded, used, ever_used, .. } = &mut *self.state.lock();
+        let mut of_this_attempt = (0..)
+            .zip(&*recorded)
+            .filter(|(place, earlier)| !used.contains(place) && earlier.may_share_a_body_with(&made));
+        let nearest = of_this_attempt.clone().next().map(|(_, earlier)| earlier);
+        let Some((place, earlier)) = of_this_attempt.find(|(_, earlier)| made.difference(earlier).is_none()) else {
+            let difference = nearest.and_then(|earlier| made.difference(earlier));
             return Err(format!("the request {} {}", made.line, difference.unwrap_or("is new".into())));
         };
         used.insert(place);
         ever_used.insert(place);
-        taped.reply.ok_or_else(|| "the scenario has no reply".into())
+        earlier.reply.ok_or_else(|| "the scenario has no reply".into())
     }
 }
 
@@ -130,18 +134,20 @@ impl Exchange {
 }
 
 #[async_trait]
-impl Network for Canned {
+impl Network for ScriptedNetwork {
     fn note_draw(&self, run: &str, wave: &[(Operation, u32)]) {
-        self.state.lock().uncuttable.insert((run.into(), wave.into()));
+        self.state.lock().unrepeatable_waves.insert((run.into(), wave.into()));
     }
 
     async fn answer(&self, Call { run, attempts, request }: Call<'_>) -> Result<http::Response<Bytes>, String> {
-        let (method, url, mut headers) =
-            (request.method().as_str(), request.uri().to_string(), BTreeMap::<_, Vec<_>>::new());
+        let method = request.method().as_str();
+        let url = request.uri().to_string();
+        let mut headers = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in request.headers().iter().filter(|(name, _)| *name != http::header::CONTENT_LENGTH) {
             headers.entry(name.to_string()).or_default().push(String::from_utf8_lossy(value.as_bytes()).into());
         }
-        let (line, body) = (format!("{method} {url}"), request.body().clone());
+        let line = format!("{method} {url}");
+        let body = request.body().clone();
         let made = Exchange { run: run.into(), attempts, line, headers, body, reply: None };
         let place = if self.is_rerun { self.replay(made) } else { self.record(made, method, &url) };
         let place = place.inspect_err(|problem| self.state.lock().problems.push(problem.clone()))?;

@@ -25,7 +25,7 @@ pub struct Scenario {
     pub events: Vec<Event>,
     #[serde(default)]
     pub replies: Vec<Reply>,
-    /// How long it goes on after the last event.
+    /// How long the scenario continues after the last event.
     #[serde(rename = "for")]
     pub length: Option<Span>,
     pub expect: Expect,
@@ -34,7 +34,7 @@ pub struct Scenario {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Event {
-    /// Since the event before, or the start.
+    /// The delay since the previous event, or since the start.
     #[serde(default)]
     pub after: Span,
     #[serde(rename = "type")]
@@ -51,7 +51,7 @@ pub struct Reply {
     status: Option<u16>,
     #[serde(default)]
     headers: BTreeMap<String, String>,
-    #[serde(default, deserialize_with = "even_null")]
+    #[serde(default, deserialize_with = "keep_null")]
     json: Option<Json>,
     text: Option<String>,
     /// The data of server-sent events.
@@ -62,7 +62,7 @@ pub struct Reply {
 #[serde(deny_unknown_fields)]
 pub struct Expect {
     status: Option<Status>,
-    #[serde(default, deserialize_with = "even_null")]
+    #[serde(default, deserialize_with = "keep_null")]
     pub output: Option<Json>,
     /// A failure's code.
     pub error: Option<String>,
@@ -76,7 +76,7 @@ pub struct Message {
     pub payload: Json,
 }
 
-fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
     Json::deserialize(deserializer).map(Some)
 }
 
@@ -90,7 +90,9 @@ impl Scenario {
         for reply in &scenario.replies {
             reply.response().with_context(|| format!("in the reply for {}", reply.url))?;
         }
-        scenario.expect.output.iter().try_for_each(|output| output.check("the expected output"))?;
+        if let Some(output) = &scenario.expect.output {
+            output.check("the expected output")?;
+        }
         Json::of(&scenario.expect.messages).check("the list of expected messages")?;
         Ok(scenario)
     }

@@ -17,8 +17,8 @@ use crate::engine::types::Run;
 use crate::model::json::Json;
 use crate::model::rows::Status;
 
-/// After this long without news, the run is looked at to say what it waits for.
-const LULL: Duration = Duration::from_millis(100);
+/// After this long without an update, the command reads the run to say what it waits for.
+const QUIET_PERIOD: Duration = Duration::from_millis(100);
 
 pub async fn execute(settings: &Settings, id: &str) -> anyhow::Result<ExitCode> {
     let mut client = Client::connect(settings, None).await?;
@@ -37,26 +37,32 @@ pub async fn execute(settings: &Settings, id: &str) -> anyhow::Result<ExitCode> 
 
 /// Shows the journal as it grows, until the run has ended or is blocked.
 ///
-/// One who `only_watches` also returns once no host executes the run, so as not to keep the data folder from one.
+/// With `only_watches`, this also returns once no host executes the run, so that the command does not keep a host from
+/// locking the data folder.
 pub async fn follow(
     client: &mut Client<'_>,
     settings: &Settings,
     run: &Run,
     only_watches: bool,
 ) -> anyhow::Result<Run> {
-    let (path, mut screen) = (format!("/v1/runs/{}", escape(&run.id)), Screen::new());
+    let path = format!("/v1/runs/{}", escape(&run.id));
+    let mut screen = Screen::new();
     screen.say(&format!("Run {} of {}, version {}", run.id, run.handler, run.version));
-    let (mut after, mut announced, mut was_paused) = (0, Vec::new(), false);
-    let (mut events, mut is_stale) = (None, true);
+    let mut after = 0;
+    let mut announced = Vec::new();
+    let mut was_paused = false;
+    let mut events = None;
+    let mut is_stale = true;
     loop {
         let stream = match &mut events {
             Some(stream) => stream,
             None => events.insert(Events::new(client.stream(&format!("{path}/journal?after={after}")).await?)),
         };
-        let next = if is_stale { tokio::time::timeout(LULL, stream.next()).await } else { Ok(stream.next().await) };
-        if let Ok(Some((is_chunk, data))) = next {
+        let next =
+            if is_stale { tokio::time::timeout(QUIET_PERIOD, stream.next()).await } else { Ok(stream.next().await) };
+        if let Ok(Some(ServerEvent { is_chunk, data })) = next {
             is_stale = true;
-            let line = (!is_chunk).then(|| Line::read(&data)).transpose()?;
+            let line = if is_chunk { None } else { Some(Line::read(&data)?) };
             after = line.as_ref().map_or(after, |line| line.seq);
             match line {
                 _ if only_watches && settings.json => terminal::print_json(&serde_json::from_str::<Json>(&data)?),
@@ -65,7 +71,7 @@ pub async fn follow(
             }
             continue;
         }
-        screen.rest();
+        screen.flush();
         let run: Run = client.get(&path).await?;
         let is_unhosted = only_watches && client.is_alone();
         if after >= run.last_seq && (run.status.is_ended_or_blocked() || is_unhosted) {
@@ -74,20 +80,30 @@ pub async fn follow(
         if next.is_ok() {
             // The host is stopping, and another may take its place.
             events = None;
-            tokio::time::sleep(LULL).await;
+            tokio::time::sleep(QUIET_PERIOD).await;
         }
-        // Parking writes no entry.
+        // Parking writes no entry, so a run that is about to park must be read again.
         is_stale = matches!(run.status, Status::Pending | Status::Running) && !run.waiting_on.is_empty()
             || after < run.last_seq;
-        if !std::mem::replace(&mut was_paused, run.status == Status::Paused) && was_paused {
+        let is_paused = run.status == Status::Paused;
+        if is_paused && !was_paused {
             screen.say(&describe::paused(settings, &run));
         }
+        was_paused = is_paused;
         if run.status == Status::Waiting {
             let fresh = run.waiting_on.iter().filter(|wait| wait.event_type.is_some() && !announced.contains(*wait));
-            fresh.for_each(|wait| screen.say(&describe::wait(settings, &run, wait)));
+            for wait in fresh {
+                screen.say(&describe::wait(settings, &run, wait));
+            }
             announced = run.waiting_on;
         }
     }
+}
+
+struct ServerEvent {
+    /// Whether `data` is a chunk of live output. Otherwise it is an entry.
+    is_chunk: bool,
+    data: String,
 }
 
 /// The host's server-sent events, whose data is one line each.
@@ -102,14 +118,17 @@ impl Events {
         Self { body, unread: Vec::new(), is_chunk: false }
     }
 
-    /// Gives whether it is a chunk, and its data.
-    async fn next(&mut self) -> Option<(bool, String)> {
+    /// Returns `None` when the stream has ended or broken.
+    async fn next(&mut self) -> Option<ServerEvent> {
         loop {
             while let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 let line = String::from_utf8(self.unread.drain(..=end).collect()).ok()?;
                 self.is_chunk |= line == "event: chunk\n";
                 if let Some(data) = line.strip_prefix("data:") {
-                    return Some((std::mem::take(&mut self.is_chunk), data.trim().into()));
+                    return Some(ServerEvent {
+                        is_chunk: std::mem::take(&mut self.is_chunk),
+                        data: data.trim().into(),
+                    });
                 }
             }
             self.unread.extend(self.body.frame().await?.ok()?.into_data().unwrap_or_default());

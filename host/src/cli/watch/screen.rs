@@ -13,7 +13,7 @@ use crate::model::work::Chunk;
 const LINE_BYTES: usize = 100;
 
 pub struct Screen {
-    /// Hidden in a pipe.
+    /// The live last line. It is hidden when standard error is not a terminal.
     bar: ProgressBar,
     step: String,
     status: String,
@@ -124,7 +124,10 @@ impl Screen {
         let expected = std::mem::replace(&mut self.expected, (place.0, place.1, place.2 + 1));
         if place != expected {
             self.end_line();
-            self.text += if (place.0, place.1) == (expected.0, expected.1) { "…" } else { "" };
+            // A jump within one attempt means that chunks were lost.
+            if (place.0, place.1) == (expected.0, expected.1) {
+                self.text += "…";
+            }
         }
         for piece in chunk.chunk.words().split_inclusive('\n') {
             self.text += piece.trim_end_matches('\n');
@@ -135,8 +138,9 @@ impl Screen {
         self.draw();
     }
 
-    /// Nothing more is coming for now. A pipe has no live line to show the text in.
-    pub fn rest(&mut self) {
+    /// Prints any unfinished text, if there is no live line to show it in. The caller calls this when the stream goes
+    /// quiet.
+    pub fn flush(&mut self) {
         if self.bar.is_hidden() {
             self.end_line();
         }

@@ -2,13 +2,14 @@
 
 mod operation;
 mod run;
+mod weight;
 
 use serde::Serialize;
 
 pub use self::operation::*;
 pub use self::run::*;
 use crate::model::Seq;
-use crate::model::failure::Failure;
+
 use crate::model::time::Timestamp;
 
 macro_rules! entries {
@@ -107,7 +108,7 @@ pub struct Stamped {
     pub entry: Entry,
 }
 
-/// An entry as the store gave it back.
+/// An entry that was read from the store.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
     pub seq: Seq,
@@ -117,32 +118,5 @@ pub struct Stored {
 impl Entry {
     pub fn is_closing(&self) -> bool {
         matches!(self, Self::RunCompleted(_) | Self::RunFailed(_) | Self::RunCancelled(_))
-    }
-
-    /// What the entry adds to its run's size limit: the text that the handler chose or received.
-    pub fn weight(&self) -> u64 {
-        let failure = |error: &Failure| {
-            error.message.len()
-                + error.stack.as_ref().map_or(0, String::len)
-                + error.details.as_ref().map_or(0, |details| details.as_str().len())
-        };
-        // Every attempt weighs something, or endless retries would never reach the limit.
-        const ATTEMPT: usize = 128;
-        let bytes = match self {
-            Self::StepStarted(step) => ATTEMPT + step.name.len(),
-            Self::StepCompleted(step) => step.result.as_str().len(),
-            Self::StepRetrying(step) => failure(&step.error),
-            Self::StepFailed(step) | Self::StepExhausted(step) => failure(&step.error),
-            Self::WaitStarted(wait) => wait.prompt.as_ref().map_or(0, |prompt| prompt.as_str().len()),
-            Self::EventConsumed(settled) => settled.events.iter().map(|event| event.payload.as_str().len()).sum(),
-            Self::MessagePublished(message) => message.payload.as_str().len(),
-            Self::UsageReported(usage) => ATTEMPT + usage.metric.len(),
-            Self::ChildReturned(child) => {
-                child.output.as_ref().map_or(0, |output| output.as_str().len())
-                    + child.error.as_ref().map_or(0, failure)
-            }
-            _ => 0,
-        };
-        bytes as u64
     }
 }

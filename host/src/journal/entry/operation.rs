@@ -61,7 +61,7 @@ pub struct StepRetrying {
     /// Absent if the attempt did not count: it is then made again at once, with the same number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,
-    /// Later attempts get a wave to themselves.
+    /// Whether each later attempt gets a wave to itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -126,7 +126,8 @@ pub struct Settled {
     pub output: Option<Json>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
-    /// A step whose result is earlier in the journal but was ready later, and is delivered later.
+    /// The step that this result overtakes. That step's result is earlier in the journal, but became ready later, so it
+    /// is delivered later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ahead_of: Option<Operation>,
 }
@@ -200,7 +201,7 @@ pub struct UsageReported {
     pub turn: Option<u64>,
 }
 
-/// An operation that failed because of how other runs or handlers stood.
+/// An operation that the host refused because of the state of other runs or handlers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OperationRefused {
     pub operation: Operation,
@@ -256,7 +257,7 @@ pub struct HookCreated {
     pub name: String,
     #[serde(rename = "type")]
     pub event_type: String,
-    /// Its last part is the token.
+    /// The last segment of its path is the hook token.
     pub url: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_header: Option<String>,

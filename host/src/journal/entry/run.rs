@@ -34,7 +34,7 @@ pub struct RunCreated {
     /// Random, so that no other run has it, even after a restore. Step keys derive from it.
     #[serde(with = "hex")]
     pub identity: [u8; 16],
-    /// Keys the random numbers of handler code. The API never shows it.
+    /// Seeds the random numbers of handler code. The API never shows it.
     #[serde(with = "hex")]
     pub seed: [u8; 32],
 }
@@ -85,14 +85,14 @@ pub struct RunUpgraded {
     pub by: Option<String>,
 }
 
-/// What comes before it is a copy of the source's journal.
+/// The entries before this one are a copy of the source's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunForked {
     pub source: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     pub version: u32,
-    /// From here on, these two replace the source's.
+    /// From this entry on, `identity` and `seed` replace those of the source.
     #[serde(with = "hex")]
     pub identity: [u8; 16],
     #[serde(with = "hex")]
@@ -104,7 +104,7 @@ pub struct Control {
     pub verb: Verb,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Where the run was when it took notice.
+    /// Where the run was when it observed the verb.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub point: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -130,12 +130,12 @@ pub struct RunAdmitted {
     pub slot: u32,
 }
 
-/// Replay starts here, so this has all that it would take from `run.created`.
+/// Replay starts at this entry, so it repeats all that replay needs from `run.created`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunContinued {
     pub version: u32,
     pub input: Json,
-    /// How many were begun before. Their numbers never start over.
+    /// How many operations were begun before. Their numbers never start over.
     pub operations: Operation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,

@@ -1,10 +1,11 @@
-//! Operations that reach other runs, or make a hook. The engine does each, and one entry is its start and its result.
+//! Actions: the operations that reach other runs or create a hook. The engine performs each, and a single entry is both
+//! its start and its result.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::replay::kind_of;
+use super::shape::{kind_of, operation_started_by};
 use super::{Kind, Machine, Next, parse_options};
 use crate::journal::entry::{Entry, OperationRefused};
 use crate::model::Operation;
@@ -14,14 +15,14 @@ use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::limits::{MIB, check_name};
 
-/// How many children start in one commit.
-const TOGETHER: usize = 256;
-const TOGETHER_BYTES: usize = 4 * MIB;
+/// The most children that start in one commit.
+const BATCH_CHILDREN: usize = 256;
+const BATCH_BYTES: usize = 4 * MIB;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     StartChild(NewChild),
-    /// Find out whether that is a child, and whether it has ended.
+    /// Find out whether `run` is a child of this run, and whether it has ended. This is the first half of an await.
     FindChild {
         run: String,
     },
@@ -39,6 +40,7 @@ pub enum Action {
     },
 }
 
+/// An action, with the operation that asked for it.
 #[derive(Debug, PartialEq)]
 pub struct PendingAction {
     pub operation: Operation,
@@ -72,8 +74,8 @@ struct HookOptions {
 impl Action {
     pub(super) fn start_child(handler: String, input: &str, options: Option<String>) -> Result<Self, Error> {
         check_name("the handler's name", &handler)?;
-        let (input, options_bytes) =
-            (Json::parse_named("the child's input", input)?, options.as_ref().map_or(0, String::len));
+        let input = Json::parse_named("the child's input", input)?;
+        let options_bytes = options.as_ref().map_or(0, String::len);
         Ok(Self::StartChild(NewChild { handler, input, options_bytes, ..parse_options(options)? }))
     }
 
@@ -103,49 +105,62 @@ impl Action {
         match self {
             Self::StartChild(child) => child.input.as_str().len() + child.options_bytes,
             Self::Send { payload, .. } => payload.as_str().len(),
-            _ => 0,
+            Self::FindChild { .. } | Self::CancelChild { .. } | Self::CreateHook { .. } => 0,
         }
     }
 }
 
 impl Machine {
-    /// The first action, and if that starts a child, those after it that do too.
+    /// Asks for the first action. If that starts a child, the starts that directly follow it are included.
     pub(super) fn next_actions(&self) -> Option<Next> {
-        let mut tasks = self.actions.iter().map(|&operation| self.task(operation));
-        let mut together = vec![tasks.next()?];
-        let (starts, mut bytes) = (|task: &PendingAction| matches!(task.action, Action::StartChild(_)), 0);
-        if starts(&together[0]) {
-            together.extend(tasks.take(TOGETHER - 1).take_while(|task| {
-                bytes += task.action.bytes();
-                starts(task) && bytes < TOGETHER_BYTES
+        let starts_child = |pending: &PendingAction| matches!(pending.action, Action::StartChild(_));
+        let mut actions = self.actions.iter().map(|&operation| self.pending_action(operation));
+        let mut batch = vec![actions.next()?];
+        if starts_child(&batch[0]) {
+            let mut bytes = 0;
+            batch.extend(actions.take(BATCH_CHILDREN - 1).take_while(|pending| {
+                bytes += pending.action.bytes();
+                starts_child(pending) && bytes < BATCH_BYTES
             }));
         }
-        Some(Next::Perform(together))
+        Some(Next::Perform(batch))
     }
 
-    fn task(&self, operation: Operation) -> PendingAction {
+    fn pending_action(&self, operation: Operation) -> PendingAction {
         let pending = &self.pending[&operation];
         let action = match &pending.kind {
             Kind::Action(action) => Action::clone(action),
             Kind::Await(wait) => Action::FindChild { run: wait.run.clone() },
-            _ => unreachable!("no other operation has an action"),
+            Kind::Step(_) | Kind::Wait(_) | Kind::Take(_) | Kind::Sleep(_) | Kind::Publish(_) => {
+                unreachable!("no other operation needs an action")
+            }
         };
         PendingAction { operation, name: pending.name.clone(), action }
     }
 
-    /// The id of a child that was given none. No step has this key, since none has this number.
+    /// Returns the id for a child that was given none. It has the form of a step's key, and no step has the same
+    /// operation number.
     pub fn child_id(&self, operation: Operation) -> String {
         self.key_of(operation)
     }
 
-    /// Ends an action that changes no other run. One that does is committed with that, and passed to [`Self::deliver`].
+    /// Records the entry of an action that writes to no other run. An action that does is committed with those writes,
+    /// and its entry is then passed to [`Self::deliver`].
     pub fn record(&mut self, entry: Entry) {
+        let operation = operation_started_by(&entry).expect("the entry must be that of an action");
+        self.assert_needs_action(operation);
         self.write(entry);
     }
 
     pub fn refuse(&mut self, operation: Operation, error: Failure) {
+        self.assert_needs_action(operation);
         let pending = &self.pending[&operation];
-        let (name, of) = (pending.name.clone(), kind_of(&pending.kind).0);
+        let name = pending.name.clone();
+        let of = kind_of(&pending.kind).0;
         self.write(Entry::OperationRefused(OperationRefused { operation, name, of, error }));
+    }
+
+    pub(super) fn assert_needs_action(&self, operation: Operation) {
+        assert!(self.actions.contains(&operation), "the machine is not waiting for an action of operation {operation}");
     }
 }

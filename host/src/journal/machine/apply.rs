@@ -3,78 +3,98 @@
 use super::settle::Sleep;
 use super::{Kind, Machine};
 use crate::journal::crash_loop;
-use crate::journal::entry::{Addressed, Entry, EventSent, Stamped};
+use crate::journal::entry::{Addressed, Entry, EventSent, Stamped, TakeStarted};
 use crate::model::Operation;
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
 use crate::model::work::Outcome;
 
 impl Machine {
-    /// Live code changes the machine by the same entries that replay reads, so the two agree.
+    /// Applies a new entry and queues it for the journal. A live machine changes by the same entries that replay reads,
+    /// so the two agree.
     pub(super) fn write(&mut self, entry: Entry) {
+        assert!(self.is_replay_over(), "the machine must not write while entries are left to replay");
         let stamped = Stamped { at: self.now, entry };
         self.apply(&stamped);
         self.out.push(stamped);
     }
 
     pub(super) fn apply(&mut self, stamped: &Stamped) {
-        self.advance(stamped.at);
+        let at = stamped.at;
+        self.advance(at);
         self.weight += stamped.entry.weight();
-        self.has_advanced |= self.tape.is_none() && crash_loop::is_advance(&stamped.entry);
+        self.has_advanced |= self.replaying.is_none() && crash_loop::is_advance(&stamped.entry);
         match &stamped.entry {
-            Entry::StepStarted(_)
-            | Entry::StepRetrying(_)
-            | Entry::StepCompleted(_)
-            | Entry::StepFailed(_)
-            | Entry::StepExhausted(_) => {
-                self.apply_step(stamped);
-            }
+            Entry::StepStarted(step) => self.apply_step_started(step, at),
+            Entry::StepRetrying(step) => self.apply_step_retrying(step, at),
+            Entry::StepExhausted(step) => self.apply_step_exhausted(step, at),
+            Entry::StepCompleted(step) => self.finish(step.operation, Outcome::Value(step.result.clone()), at),
+            Entry::StepFailed(step) => self.finish(step.operation, Outcome::Failed(step.error.clone()), at),
             Entry::RunResumed(_) => self.renew_exhausted(),
             Entry::RunForked(forked) => {
-                (self.identity, self.new_seed) = (forked.identity, Some(forked.seed));
+                self.identity = forked.identity;
+                self.new_seed = Some(forked.seed);
                 self.forget_open_attempts();
-                self.orders.forget_cancel();
+                self.controls.forget_cancel();
             }
-            Entry::RunCancelling(cancelling) => self.apply_cancel(cancelling, stamped.at),
-            Entry::MessagePublished(message) => {
-                self.finish(message.operation, Outcome::Value(Json::default()), stamped.at)
+            Entry::RunCancelling(cancelling) => self.apply_cancel(cancelling, at),
+            Entry::MessagePublished(message) => self.finish(message.operation, Outcome::Value(Json::default()), at),
+            Entry::StatusReported(status) => self.apply_report(Some(&status.message), status.turn),
+            Entry::ProgressReported(report) => self.apply_report(Some(&report.progress.stage), report.turn),
+            Entry::UsageReported(usage) => self.apply_report(None, usage.turn),
+            Entry::PatchMarked(patch) => {
+                self.patches.entry(patch.name.clone()).or_insert(true);
             }
-            Entry::StatusReported(_) | Entry::ProgressReported(_) | Entry::UsageReported(_) => {
-                self.apply_report(&stamped.entry);
-            }
-            Entry::PatchMarked(patch) => drop(self.patches.entry(patch.name.clone()).or_insert(true)),
             Entry::WaitStarted(entry) => {
-                if let Some(Kind::Wait(wait)) = self.mark_started(entry.operation, stamped.at) {
+                if let Some(Kind::Wait(wait)) = self.mark_started(entry.operation, at) {
                     wait.deadline = entry.deadline;
                     wait.prompt = None;
                 }
             }
-            Entry::ChildAwaited(entry) => drop(self.mark_started(entry.operation, stamped.at)),
-            Entry::ChildStarted(child) => {
-                self.finish(child.operation, Outcome::Value(Json::of(&child.run)), stamped.at)
+            Entry::ChildAwaited(Addressed { operation, .. }) | Entry::TakeStarted(TakeStarted { operation, .. }) => {
+                self.mark_started(*operation, at);
             }
-            Entry::HookCreated(hook) => self.finish(hook.operation, Outcome::Value(Json::of(&hook.url)), stamped.at),
+            Entry::ChildStarted(child) => self.finish(child.operation, Outcome::Value(Json::of(&child.run)), at),
+            Entry::HookCreated(hook) => self.finish(hook.operation, Outcome::Value(Json::of(&hook.url)), at),
             Entry::CancelSent(Addressed { operation, .. }) | Entry::EventSent(EventSent { operation, .. }) => {
-                self.finish(*operation, Outcome::Value(Json::default()), stamped.at);
+                self.finish(*operation, Outcome::Value(Json::default()), at);
             }
-            Entry::OperationRefused(entry) => {
-                self.finish(entry.operation, Outcome::Failed(entry.error.clone()), stamped.at)
-            }
-            Entry::TakeStarted(entry) => drop(self.mark_started(entry.operation, stamped.at)),
+            Entry::OperationRefused(entry) => self.finish(entry.operation, Outcome::Failed(entry.error.clone()), at),
+
             Entry::SleepStarted(entry) => {
-                if let Some(Kind::Sleep(sleep)) = self.mark_started(entry.operation, stamped.at) {
+                if let Some(Kind::Sleep(sleep)) = self.mark_started(entry.operation, at) {
                     *sleep = Sleep::Until(entry.deadline);
                 }
             }
             Entry::OperationAbandoned(entry) => {
                 self.abandoned.remove(&entry.operation);
-                // Only changed code still wants it. For that code it starts afresh.
+                // The operation is still pending only if the handler's code has changed. For that code, it starts
+                // afresh.
                 if let Some(pending) = self.pending.get_mut(&entry.operation) {
                     pending.started = None;
                 }
             }
             Entry::Log(line) => self.logs.note(line),
-            _ => {}
+            // `deliver` hands these results to the handler as they are written or replayed.
+            Entry::WaitElapsed(_)
+            | Entry::TakeEmpty(_)
+            | Entry::SleepElapsed(_)
+            | Entry::EventConsumed(_)
+            | Entry::ChildReturned(_) => {}
+            // The machine learns of these from the run's row and indexes, or has no use for them.
+            Entry::RunCreated(_)
+            | Entry::RunAdmitted(_)
+            | Entry::RunContinued(_)
+            | Entry::RunCompleted(_)
+            | Entry::RunFailed(_)
+            | Entry::RunCancelled(_)
+            | Entry::RunPaused(_)
+            | Entry::RunBlocked(_)
+            | Entry::RunUpgraded(_)
+            | Entry::ControlRequested(_)
+            | Entry::ControlObserved(_)
+            | Entry::EventReceived(_)
+            | Entry::ChildEnded(_) => {}
         }
     }
 

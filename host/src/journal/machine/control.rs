@@ -13,53 +13,55 @@ use crate::model::writes::Changes;
 const GRACE_MS: u64 = 5 * 60 * 1000;
 
 #[derive(Debug, Default)]
-pub(super) struct Orders {
-    /// As last read, which may be before this machine's own entries were written.
+pub(super) struct Controls {
+    /// The run's facts as last read. They may be older than this machine's own entries.
     facts: Facts,
     has_observed_cancel: bool,
     cancelling: Option<RunCancelling>,
 }
 
-impl Orders {
-    /// A source's cancel is not its fork's.
+impl Controls {
+    /// A fork does not inherit the cancel of its source.
     pub fn forget_cancel(&mut self) {
         self.cancelling = None;
     }
 }
 
 impl Machine {
-    /// Tells what others have asked of the run.
+    /// Tells the machine the run's facts, which hold its budget and any request to pause or cancel.
     pub fn set_controls(&mut self, facts: Facts) {
-        self.orders.facts = facts;
+        self.controls.facts = facts;
     }
 
-    /// Whether a cancel has found nothing to fail since the beginning.
+    /// Whether the run is cancelled, and the handler has begun no operation through which it could learn of that.
     pub fn is_cancelled_with_nothing_begun(&self) -> bool {
-        self.is_cancelled() && self.begun == self.carried
+        self.is_cancelled() && self.begun == self.earlier_operations
     }
 
     pub fn has_budget(&self) -> bool {
-        !self.orders.facts.budget.is_empty()
+        !self.controls.facts.budget.is_empty()
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.orders.facts.cancel.is_some()
+        self.controls.facts.cancel.is_some()
     }
 
     pub(super) fn was_told_of_cancel(&self) -> bool {
-        self.orders.cancelling.is_some()
+        self.controls.cancelling.is_some()
     }
 
     /// When clean-up must be over.
     pub fn cancel_by(&self) -> Option<Timestamp> {
-        let live = self.orders.cancelling.as_ref().filter(|_| self.tape.is_none());
-        live.map(|cancelling| cancelling.deadline).or(self.orders.facts.cancel_by)
+        let live = self.controls.cancelling.as_ref().filter(|_| self.replaying.is_none());
+        live.map(|cancelling| cancelling.deadline).or(self.controls.facts.cancel_by)
     }
 
-    /// What pauses the run here, if a verb or its budget says so.
+    /// Returns the changes that pause the run, if a pause was requested or the budget is spent. A cancel overrides
+    /// both.
     pub fn pause(&self) -> Option<Changes> {
-        let Facts { pausing, pause_reason, budget, cancel: None, .. } = &self.orders.facts else { return None };
-        let (mut changes, at) = (Changes::default(), self.now);
+        let Facts { pausing, pause_reason, budget, cancel: None, .. } = &self.controls.facts else { return None };
+        let mut changes = Changes::default();
+        let at = self.now;
         let reason = if *pausing {
             changes.push(&Stamped { at, entry: observed(Verb::Pause, self.point()) });
             pause_reason.clone()
@@ -70,16 +72,16 @@ impl Machine {
         Some(changes)
     }
 
-    /// The handler first gets the results that are in the journal.
-    pub(super) fn follow_orders(&mut self) -> Option<Next> {
+    /// Acts on a pause or a cancel, after the handler has received the results that are already in the journal.
+    pub(super) fn obey_controls(&mut self) -> Option<Next> {
         let pause = self.pause();
-        if self.orders.cancelling.is_some() || (pause.is_none() && !self.is_cancelled()) {
+        if self.controls.cancelling.is_some() || (pause.is_none() && !self.is_cancelled()) {
             return None;
         } else if !self.ended.is_empty() {
-            // Nothing new starts meanwhile, or overlapping sends would keep the boundary from ever coming.
+            // Nothing new starts meanwhile. Otherwise overlapping sends could put the boundary off for ever.
             return self.settle();
         }
-        let Some(cancel) = self.orders.facts.cancel.clone() else {
+        let Some(cancel) = self.controls.facts.cancel.clone() else {
             return pause.map(|changes| Next::Pause(changes.into()));
         };
         self.observe_cancel();
@@ -92,14 +94,14 @@ impl Machine {
         while let Some((&operation, _)) = self.pending.first_key_value() {
             self.finish(operation, Outcome::Failed(cancelling.error.clone()), at);
         }
-        self.orders.cancelling = Some(cancelling.clone());
+        self.controls.cancelling = Some(cancelling.clone());
     }
 
-    /// The closing entry, if the run was cancelled.
+    /// Returns the closing entry if the run was cancelled.
     pub(super) fn end_cancelled(&mut self, outcome: &Result<Json, Failure>) -> Option<Entry> {
-        let (mut error, was_told) = match &self.orders.cancelling {
+        let (mut error, was_told) = match &self.controls.cancelling {
             Some(cancelling) => (cancelling.error.clone(), true),
-            None => (cancelled(self.orders.facts.cancel.as_ref()?.reason.as_deref()), false),
+            None => (cancelled(self.controls.facts.cancel.as_ref()?.reason.as_deref()), false),
         };
         if !was_told {
             self.observe_cancel();
@@ -109,12 +111,13 @@ impl Machine {
             let message = format!("{}; the handler failed with {}: {}", error.message, other.code, other.message);
             error = Failure::permanent(code::CANCELLED, message).with_stack(other.stack.clone());
         }
-        let (cleaned_up, output) = (was_told && other.is_none(), outcome.clone().ok());
+        let cleaned_up = was_told && other.is_none();
+        let output = outcome.clone().ok();
         Some(Entry::RunCancelled(RunCancelled { cleaned_up, error, output }))
     }
 
     fn observe_cancel(&mut self) {
-        if !std::mem::replace(&mut self.orders.has_observed_cancel, true) && !self.orders.facts.cancel_observed {
+        if !std::mem::replace(&mut self.controls.has_observed_cancel, true) && !self.controls.facts.cancel_observed {
             self.write(observed(Verb::Cancel, self.point()));
         }
     }

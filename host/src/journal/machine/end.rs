@@ -17,7 +17,7 @@ pub enum Ending {
     Block(Failure),
 }
 
-/// What a run that continues as new goes on with.
+/// The input and options of a call to `continue-as-new`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Continuation {
@@ -36,7 +36,8 @@ impl Machine {
         Ok(Continuation { input: Json::parse_named("the input", input)?, ..parse_options(options)? })
     }
 
-    /// Closes with `run.continued`, which needs no check: whatever others wrote carries on.
+    /// Closes with `run.continued`. That entry needs no check of the revision, since whatever others have written
+    /// carries over.
     pub fn continue_as_new(
         &mut self,
         continuation: &Continuation,
@@ -44,7 +45,7 @@ impl Machine {
         version: u32,
         seed: [u8; 32],
     ) -> Ending {
-        self.wind_up("continued as new").unwrap_or_else(|| {
+        self.finish_up("continued as new").unwrap_or_else(|| {
             let continued = RunContinued {
                 version,
                 input: continuation.input.clone(),
@@ -59,7 +60,7 @@ impl Machine {
         })
     }
 
-    /// Judges what the handler returned.
+    /// Decides how the run ends, given what the handler returned.
     pub fn end(&mut self, returned: &Result<String, Failure>) -> Ending {
         if let Err(failure) = returned
             && failure.is_a_mistake()
@@ -68,7 +69,7 @@ impl Machine {
             self.write_last_lines();
             return Ending::Block(failure.clone());
         }
-        if let Some(ending) = self.wind_up("returned") {
+        if let Some(ending) = self.finish_up("returned") {
             return ending;
         }
         let outcome = returned.clone().and_then(|text| Ok(Json::parse_named("the handler's output", &text)?));
@@ -79,8 +80,9 @@ impl Machine {
         Ending::Close(Stamped { at: self.now, entry })
     }
 
-    /// Gives `None` once the journal is used up, and nothing is pending.
-    fn wind_up(&mut self, did: &str) -> Option<Ending> {
+    /// Replays the rest of the journal, and abandons what is pending. Returns `None` when that is done and the run may
+    /// close. `did` says how the handler ended, for messages.
+    fn finish_up(&mut self, did: &str) -> Option<Ending> {
         match self.replay_rest(did) {
             Some(Next::Block(divergence)) => return Some(Ending::Block(divergence)),
             Some(_) => return Some(Ending::NeedPage),
@@ -89,7 +91,8 @@ impl Machine {
         self.write_reports();
         self.count_dropped_lines();
         if let Some((_, first)) = self.pending.first_key_value() {
-            let (count, name) = (self.pending.len(), &first.name);
+            let count = self.pending.len();
+            let name = &first.name;
             self.warn(format!(
                 "the handler {did} with {count} pending operations, which are abandoned; the first is {name:?}. \
                  Await each operation that must finish."
@@ -102,10 +105,11 @@ impl Machine {
         None
     }
 
-    /// The lines before a fault usually explain it, so they are written unless they were replayed.
+    /// Writes the log lines and reports that are held, unless replay is still under way. The lines before a fault
+    /// usually explain it.
     pub fn write_last_lines(&mut self) {
         if self.is_replay_over() {
-            self.tape = None;
+            self.replaying = None;
             self.write_held_lines();
             self.write_reports();
             self.count_dropped_lines();

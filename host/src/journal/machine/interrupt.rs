@@ -18,16 +18,18 @@ pub enum Interruption {
 }
 
 impl Machine {
-    /// Set if an event could end the wave, and different whenever the open bodies are.
+    /// Returns a value if events could interrupt the whole wave. The value changes whenever the set of open bodies
+    /// does.
     ///
-    /// Only dropping the instance stops a body, so all of them must be interrupted. Handler code
-    /// could not go on sooner anyway.
+    /// Only dropping the instance stops a body, so the wave ends only if all of its bodies are interrupted. Handler
+    /// code could not continue sooner anyway.
     pub fn interruptible_wave(&self) -> Option<(u64, usize)> {
-        let is_steerable = self.in_wave() && self.wave.keys().all(|operation| self.interruptible.contains(operation));
-        is_steerable.then_some((self.waves, self.wave.len()))
+        let is_interruptible =
+            self.in_wave() && self.wave.keys().all(|operation| self.interruptible.contains(operation));
+        is_interruptible.then_some((self.waves, self.wave.len()))
     }
 
-    /// Ends the wave if each open body is interrupted. The instance must then be dropped.
+    /// Ends the wave if an unread event interrupts each of its open bodies.
     pub fn interrupt_wave(&mut self) -> Interruption {
         let hit = match self.interrupted(self.wave.keys().copied().collect()) {
             Ok(hit) => hit,
@@ -39,7 +41,9 @@ impl Machine {
         self.write_reports();
         self.end_log_of_wave();
         self.wave.clear();
-        hit.into_iter().for_each(|operation| self.fail_interrupted(operation));
+        for operation in hit {
+            self.fail_interrupted(operation);
+        }
         Interruption::Interrupted
     }
 
@@ -49,13 +53,15 @@ impl Machine {
             Ok(hit) => hit,
             Err(read) => return Some(Next::NeedMail(read)),
         };
-        // Replay takes a start to mean that all earlier results were delivered.
+        // Each step gets a start first, because replay takes a start to mean that all earlier results were delivered.
         for &operation in &hit {
             if self.pending[&operation].started.is_none() {
                 self.start_attempt(operation);
             }
         }
-        hit.into_iter().for_each(|operation| self.fail_interrupted(operation));
+        for operation in hit {
+            self.fail_interrupted(operation);
+        }
         self.deliver_step()
     }
 
@@ -73,7 +79,8 @@ impl Machine {
     }
 
     fn fail_interrupted(&mut self, operation: Operation) {
-        let (name, step) = (self.pending[&operation].name.clone(), self.step(operation));
+        let name = self.pending[&operation].name.clone();
+        let step = self.step(operation);
         let event_type = step.interrupt_on().unwrap_or_default();
         let message = format!("an event of type {event_type:?} cut the step short, and is still in the mailbox");
         let details = Json::of(&serde_json::json!({ "type": event_type }));

@@ -5,15 +5,15 @@ use crate::journal::entry::{Entry, Log};
 use crate::model::limits::MIB;
 use crate::model::work::Stream;
 
-/// What handler code may write between two results, and what one wave may write.
-const STRETCH_LINES: u64 = 1000;
-const STRETCH_BYTES: usize = MIB;
+/// The most that handler code may log in one turn. The bodies of one wave have the same limits.
+const TURN_LINES: u64 = 1000;
+const TURN_BYTES: usize = MIB;
 const RUN_LOG_BYTES: usize = 64 * MIB;
 /// Roughly what an entry takes beside its message.
 const LINE_OVERHEAD: usize = 80;
 
 #[derive(Debug, Default)]
-struct Stretch {
+struct LineCounts {
     lines: u64,
     bytes: usize,
     dropped: u64,
@@ -23,8 +23,8 @@ struct Stretch {
 pub(super) struct Logs {
     /// How many results the handler has received.
     pub turn: u64,
-    handler: Stretch,
-    wave: Stretch,
+    handler: LineCounts,
+    wave: LineCounts,
     /// This turn's lines, kept during replay in case the journal ends within the turn.
     held: Vec<Log>,
     /// The position of the last line of handler code that is in the journal.
@@ -35,7 +35,7 @@ pub(super) struct Logs {
 impl Logs {
     pub fn next_turn(&mut self) {
         self.turn += 1;
-        self.handler = Stretch::default();
+        self.handler = LineCounts::default();
         self.held.clear();
     }
 
@@ -44,7 +44,7 @@ impl Logs {
         self.charge(&line.message);
     }
 
-    /// Status and progress share the run's allowance with its log.
+    /// Counts `text` towards the run's limit, which status and progress reports share with log lines.
     pub fn charge(&mut self, text: &str) {
         self.run_bytes += LINE_OVERHEAD + text.len();
     }
@@ -56,15 +56,17 @@ impl Logs {
 
 impl Machine {
     pub fn log(&mut self, stream: Stream, message: String) {
-        let (in_wave, is_full, logs) = (!self.wave.is_empty(), self.logs.is_full(), &mut self.logs);
-        let stretch = if in_wave { &mut logs.wave } else { &mut logs.handler };
-        stretch.lines += 1;
-        stretch.bytes = stretch.bytes.saturating_add(message.len());
-        if stretch.lines > STRETCH_LINES || stretch.bytes > STRETCH_BYTES || is_full {
-            stretch.dropped += 1;
+        let in_wave = !self.wave.is_empty();
+        let is_full = self.logs.is_full();
+        let logs = &mut self.logs;
+        let counts = if in_wave { &mut logs.wave } else { &mut logs.handler };
+        counts.lines += 1;
+        counts.bytes = counts.bytes.saturating_add(message.len());
+        if counts.lines > TURN_LINES || counts.bytes > TURN_BYTES || is_full {
+            counts.dropped += 1;
             return;
         }
-        let position = (!in_wave).then_some((logs.turn, stretch.lines));
+        let position = (!in_wave).then_some((logs.turn, counts.lines));
         let operation = self.wave.keys().next().copied().filter(|_| self.wave.len() == 1);
         self.write_line(Log { stream, message, operation, position });
     }
@@ -87,13 +89,15 @@ impl Machine {
     }
 
     pub(super) fn write_held_lines(&mut self) {
-        std::mem::take(&mut self.logs.held).into_iter().for_each(|line| self.write_line(line));
+        for line in std::mem::take(&mut self.logs.held) {
+            self.write_line(line);
+        }
     }
 
     fn write_dropped(&mut self, dropped: u64, position: Option<(u64, u64)>) {
         if dropped > 0 {
             let message = format!(
-                "{dropped} log lines were dropped: the limits are {STRETCH_LINES} lines or {STRETCH_BYTES} bytes between \
+                "{dropped} log lines were dropped: the limits are {TURN_LINES} lines or {TURN_BYTES} bytes between \
                  two results, and {RUN_LOG_BYTES} bytes for a run"
             );
             self.write_line(Log { stream: Stream::Host, message, operation: None, position });
@@ -101,7 +105,7 @@ impl Machine {
     }
 
     fn write_line(&mut self, line: Log) {
-        if self.tape.is_some() {
+        if self.replaying.is_some() {
             self.logs.held.push(line);
         } else if line.position.is_none() || line.position > self.logs.written_to {
             self.write(Entry::Log(line));

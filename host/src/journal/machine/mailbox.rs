@@ -1,6 +1,6 @@
 //! Waits and takes: which unread event goes to which operation.
 //!
-//! The machine sees only the front of each type that the handler asks for, so a decision costs the
+//! The machine loads only the first few unread events of each type that the handler asks for, so a decision costs the
 //! same however many events are unread.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -31,7 +31,7 @@ pub(super) struct WaitOptions {
 pub(super) struct TakeOptions {}
 
 #[derive(Debug)]
-pub(super) struct Wait {
+pub(super) struct PendingWait {
     pub event_type: String,
     timeout_ms: Option<u64>,
     pub deadline: Option<Timestamp>,
@@ -40,23 +40,25 @@ pub(super) struct Wait {
     pub prompt_bytes: usize,
 }
 
-impl Wait {
+impl PendingWait {
     pub fn new(event_type: String, timeout_ms: Option<u64>, options: WaitOptions) -> Result<Self, Error> {
         check_name("the event type", &event_type)?;
         let WaitOptions { prompt } = options;
-        prompt.iter().try_for_each(|prompt| prompt.check("the prompt"))?;
+        if let Some(prompt) = &prompt {
+            prompt.check("the prompt")?;
+        }
         let prompt_bytes = prompt.as_ref().map_or(0, |prompt| prompt.as_str().len());
         Ok(Self { event_type, timeout_ms, deadline: None, prompt, prompt_bytes })
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Take {
+pub(super) struct PendingTake {
     pub event_type: String,
     limit: usize,
 }
 
-impl Take {
+impl PendingTake {
     pub fn new(event_type: String, limit: Option<u32>, _: TakeOptions) -> Result<Self, Error> {
         check_name("the event type", &event_type)?;
         match limit.unwrap_or(DEFAULT_TAKE) {
@@ -69,73 +71,78 @@ impl Take {
     }
 }
 
-/// Orders the operations that are ready: by time, then events by their place in the journal, then
-/// the rest by number. So an event at a deadline wins.
+/// When an operation became ready, as a sort key. At equal times, events come first, in journal order, and the rest
+/// follow by operation number. So an event that arrives at a deadline wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ready(pub Timestamp, pub Tie);
+pub(super) struct Ready(pub Timestamp, pub TieBreak);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Tie {
+pub(super) enum TieBreak {
     Event(Seq),
     Operation(Operation),
 }
 
-/// What one type has ready.
+/// The next result that one event type can deliver.
 #[derive(Clone, Debug)]
 pub(super) struct Offer {
     pub operation: Operation,
     pub events: Vec<EventRow>,
-    /// Whether one more event would have changed it.
+    /// Whether one more event would have changed this result.
     pub wants_more: bool,
 }
 
-/// One type's operations, and the front of its unread events.
+/// The waits and takes for one event type, and the first of its unread events.
 #[derive(Debug, Default)]
-struct Lane {
+struct EventQueue {
     waits: BTreeSet<Operation>,
-    /// With each take's limit and start.
+    /// Each take, with its limit and the time of its start.
     takes: BTreeMap<Operation, (usize, Timestamp)>,
     front: VecDeque<EventRow>,
-    /// The last event read. The store may not know yet that some before it are consumed.
+    /// The last event that was read. The next read starts after it, since the store may not know yet that earlier ones
+    /// are consumed.
     read_to: Seq,
-    /// Whether the store had no more.
+    /// Whether the store had no more events at the last read.
     complete: bool,
     offered: Option<Ready>,
-    /// Whether it would interrupt a step.
+    /// Whether an event of this type would interrupt a step.
     is_watched: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Mailbox {
-    lanes: HashMap<String, Lane>,
-    /// The lanes whose offer must be worked out again.
+    queues: HashMap<String, EventQueue>,
+    /// The queues whose offer must be worked out again.
     stale: BTreeSet<String>,
     offers: BTreeMap<Ready, Offer>,
-    /// No event is unread, so a new lane needs no read.
+    /// No event is unread, so a new queue needs no read.
     known_empty: bool,
     open_waits: usize,
 }
 
-impl Lane {
-    /// An error is the number of further events to read first.
+impl EventQueue {
+    /// Works out the next result. If that depends on events that are not loaded, the error says how many to read.
     fn offer(&mut self) -> Result<Option<(Ready, Offer)>, usize> {
-        // An answer to a wait that is over stays unread for good.
+        // An event that names a wait which is over stays unread for good.
         self.front.retain(|event| event.wait.is_none_or(|wait| self.waits.contains(&wait)));
         let first_take = self.takes.first_key_value().map(|(&operation, _)| operation);
         let Some(first) = self.waits.first().copied().into_iter().chain(first_take).min() else { return Ok(None) };
         let Some(head) = self.front.front() else {
             let wanted = self.takes.get(&first).map_or(READ_AHEAD, |&(limit, _)| limit);
             let empty = self.takes.first_key_value().map(|(&operation, &(_, started))| {
-                (Ready(started, Tie::Operation(operation)), Offer { operation, events: Vec::new(), wants_more: true })
+                (
+                    Ready(started, TieBreak::Operation(operation)),
+                    Offer { operation, events: Vec::new(), wants_more: true },
+                )
             });
             return if self.complete { Ok(empty) } else { Err(wanted) };
         };
-        let ready = Ready(head.accepted_at, Tie::Event(head.seq));
+        let ready = Ready(head.accepted_at, TieBreak::Event(head.seq));
         let operation = head.wait.unwrap_or(first);
         let Some(&(limit, _)) = self.takes.get(&operation) else {
             return Ok(Some((ready, Offer { operation, events: vec![head.clone()], wants_more: false })));
         };
-        let (mut events, mut bytes) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut bytes = 0;
         for event in self.front.iter().filter(|event| event.wait.is_none()) {
             bytes += event.bytes;
             if events.len() == limit || (bytes > PAYLOAD_BYTES as u64 && !events.is_empty()) {
@@ -151,36 +158,39 @@ impl Lane {
 }
 
 impl Mailbox {
-    fn lane(&mut self, event_type: &str) -> &mut Lane {
+    fn queue(&mut self, event_type: &str) -> &mut EventQueue {
         self.stale.insert(event_type.into());
-        self.lanes.entry(event_type.into()).or_insert_with(|| Lane { complete: self.known_empty, ..Lane::default() })
+        self.queues
+            .entry(event_type.into())
+            .or_insert_with(|| EventQueue { complete: self.known_empty, ..EventQueue::default() })
     }
 
     pub fn leave(&mut self, event_type: &str, operation: Operation) {
-        if let Some(lane) = self.lanes.get_mut(event_type) {
-            self.open_waits -= usize::from(lane.waits.remove(&operation));
-            lane.takes.remove(&operation);
+        if let Some(queue) = self.queues.get_mut(event_type) {
+            self.open_waits -= usize::from(queue.waits.remove(&operation));
+            queue.takes.remove(&operation);
             self.stale.insert(event_type.into());
         }
     }
 
     /// Forgets the events that an offer held, once they are delivered.
     pub fn consume(&mut self, operation: Operation, event_type: &str) {
-        let Some(lane) = self.lanes.get_mut(event_type) else { return };
-        if let Some(offer) = lane.offered.and_then(|ready| self.offers.get(&ready))
+        let Some(queue) = self.queues.get_mut(event_type) else { return };
+        if let Some(offer) = queue.offered.and_then(|ready| self.offers.get(&ready))
             && offer.operation == operation
         {
-            lane.front.retain(|event| offer.events.binary_search_by_key(&event.seq, |taken| taken.seq).is_err());
+            queue.front.retain(|event| offer.events.binary_search_by_key(&event.seq, |taken| taken.seq).is_err());
         }
     }
 
-    /// Whether an event of that type is unread, answers to waits aside. An error is the read that must come first.
+    /// Whether an event of that type is unread, not counting those that name a wait. If a read must come first, it is
+    /// returned as the error.
     pub fn has_unread(&mut self, event_type: &str) -> Result<bool, MailRead> {
-        let lane = self.lane(event_type);
-        lane.is_watched = true;
-        match lane.front.iter().any(|event| event.wait.is_none()) {
-            false if !lane.complete => {
-                Err(MailRead { event_type: event_type.into(), after: lane.read_to, limit: READ_AHEAD })
+        let queue = self.queue(event_type);
+        queue.is_watched = true;
+        match queue.front.iter().any(|event| event.wait.is_none()) {
+            false if !queue.complete => {
+                Err(MailRead { event_type: event_type.into(), after: queue.read_to, limit: READ_AHEAD })
             }
             found => Ok(found),
         }
@@ -190,22 +200,24 @@ impl Mailbox {
         self.open_waits > 0
     }
 
-    /// An error is the read that must come first.
+    /// Returns the offer that became ready first. If a read must come first, it is returned as the error.
     pub fn first_offer(&mut self) -> Result<Option<(Ready, &Offer)>, MailRead> {
         while let Some(event_type) = self.stale.first() {
-            let lane = self.lanes.get_mut(event_type).expect("a stale lane exists");
-            lane.offered.take().map(|ready| self.offers.remove(&ready));
-            match lane.offer() {
+            let queue = self.queues.get_mut(event_type).expect("a stale queue exists");
+            if let Some(ready) = queue.offered.take() {
+                self.offers.remove(&ready);
+            }
+            match queue.offer() {
                 Ok(Some((ready, offer))) => {
-                    lane.offered = Some(ready);
+                    queue.offered = Some(ready);
                     self.offers.insert(ready, offer);
                 }
-                Ok(None) if lane.waits.is_empty() && lane.read_to == 0 && !lane.is_watched => {
-                    drop(self.lanes.remove(event_type))
+                Ok(None) if queue.waits.is_empty() && queue.read_to == 0 && !queue.is_watched => {
+                    self.queues.remove(event_type);
                 }
                 Ok(None) => {}
                 Err(limit) => {
-                    return Err(MailRead { event_type: event_type.clone(), after: lane.read_to, limit });
+                    return Err(MailRead { event_type: event_type.clone(), after: queue.read_to, limit });
                 }
             }
             self.stale.pop_first();
@@ -215,41 +227,45 @@ impl Mailbox {
 }
 
 impl Machine {
-    /// Says that no event is unread, which saves reads until [`Self::notice_mail`].
+    /// Tells the machine that no event is unread, which saves reads until [`Self::notice_mail`].
     pub fn assume_no_mail(&mut self) {
         self.mailbox.known_empty = true;
     }
 
-    /// Says that events of this type have arrived.
+    /// Tells the machine that events of this type have arrived.
     pub fn notice_mail(&mut self, event_type: &str) {
         self.mailbox.known_empty = false;
-        if self.mailbox.lanes.contains_key(event_type) {
-            self.mailbox.lane(event_type).complete = false;
+        if self.mailbox.queues.contains_key(event_type) {
+            self.mailbox.queue(event_type).complete = false;
         }
     }
 
-    /// Answers [`Next::NeedMail`]. `complete` says that the store has no more.
+    /// Answers [`Next::NeedMail`](super::Next::NeedMail). `complete` says that the store has no more.
     pub fn supply_mail(&mut self, event_type: &str, events: Vec<EventRow>, complete: bool) {
-        let lane = self.mailbox.lane(event_type);
-        lane.complete = complete;
+        let queue = self.mailbox.queue(event_type);
+        queue.complete = complete;
         for event in events {
+            assert!(event.seq > queue.read_to, "events must be supplied once each, in journal order");
             self.now = self.now.max(event.accepted_at);
-            lane.read_to = event.seq;
-            lane.front.push_back(event);
+            queue.read_to = event.seq;
+            queue.front.push_back(event);
         }
     }
 
-    /// Operations before `first_new` were started when the handler was idle earlier.
+    /// Starts a wait. Operations before `first_new` were started in an earlier turn, and a wait that queues behind one
+    /// of those gets a warning.
     pub(super) fn arm_wait(&mut self, operation: Operation, first_new: Operation) {
         let Pending { name, started, kind: Kind::Wait(wait) } = &self.pending[&operation] else { return };
-        let lane = self.mailbox.lane(&wait.event_type);
-        let ahead = lane.waits.first().copied();
-        lane.waits.insert(operation);
+        let queue = self.mailbox.queue(&wait.event_type);
+        let ahead = queue.waits.first().copied();
+        queue.waits.insert(operation);
         self.mailbox.open_waits += 1;
         let mut deadline = wait.deadline;
         if started.is_none() {
             deadline = wait.timeout_ms.map(|timeout_ms| self.now.plus_millis(timeout_ms));
-            let (name, event_type, prompt) = (name.clone(), wait.event_type.clone(), wait.prompt.clone());
+            let name = name.clone();
+            let event_type = wait.event_type.clone();
+            let prompt = wait.prompt.clone();
             let warning = ahead.filter(|&ahead| ahead < first_new).map(|ahead| {
                 format!(
                     "the wait {name:?} is behind an earlier wait for {event_type:?} (operation {ahead}), which will get \
@@ -257,14 +273,16 @@ impl Machine {
                 )
             });
             self.write(Entry::WaitStarted(WaitStarted { operation, name, event_type, deadline, prompt }));
-            warning.into_iter().for_each(|warning| self.warn(warning));
+            if let Some(warning) = warning {
+                self.warn(warning);
+            }
         }
         self.timers.extend(deadline.map(|deadline| (deadline, operation)));
     }
 
     pub(super) fn arm_take(&mut self, operation: Operation) {
         let Pending { name, started, kind: Kind::Take(take) } = &self.pending[&operation] else { return };
-        self.mailbox.lane(&take.event_type).takes.insert(operation, (take.limit, started.unwrap_or(self.now)));
+        self.mailbox.queue(&take.event_type).takes.insert(operation, (take.limit, started.unwrap_or(self.now)));
         if started.is_none() {
             let entry = TakeStarted { operation, name: name.clone(), event_type: take.event_type.clone() };
             self.write(Entry::TakeStarted(entry));

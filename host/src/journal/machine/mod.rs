@@ -1,4 +1,4 @@
-//! A run's state machine. It hears what the guest does, and says what happens next.
+//! A run's state machine. It receives the guest's calls, and decides what happens next.
 //!
 //! It first replays the journal, asking for it a page at a time, and then goes live: from there on
 //! it makes decisions, and writes each as an entry.
@@ -15,6 +15,7 @@ mod patch;
 mod replay;
 mod report;
 mod settle;
+mod shape;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -24,23 +25,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashlink::LinkedHashMap;
 
 pub use self::action::{Action, NewChild, PendingAction};
-use self::child::{Await, Awaits};
-use self::control::Orders;
+use self::child::{Awaits, PendingAwait};
+use self::control::Controls;
 pub use self::end::{Continuation, Ending};
 pub use self::interrupt::Interruption;
 use self::log::Logs;
-use self::mailbox::{Mailbox, Take, Wait};
+use self::mailbox::{Mailbox, PendingTake, PendingWait};
 pub use self::patch::Patched;
-use self::replay::Tape;
+use self::replay::ReplayPage;
 use self::report::Reports;
 pub use self::settle::Proposal;
 use self::settle::Sleep;
 pub use self::step::LostAttempts;
-use self::step::{Step, Wave};
+use self::step::{PendingStep, Wave};
 use super::entry::{Entry, MessagePublished, OperationAbandoned, Stamped};
 use super::replay_start::ReplayStart;
 use super::rules::Rules;
-
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS, RUN_BYTES, RUN_OPERATIONS};
@@ -62,11 +62,11 @@ pub enum Next {
     NeedMail(MailRead),
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
     Propose(Proposal),
-    /// Do these, which are all of one kind, and tell the machine how each went.
+    /// Perform these actions, which are all of one kind, and tell the machine the outcome of each.
     Perform(Vec<PendingAction>),
     /// Nothing can happen before an event arrives or that time comes.
     Idle(Option<Timestamp>),
-    /// Write this if no outside write came between, and let go of the run.
+    /// Commit these changes if no outside write came between, and release the run.
     Pause(Box<Changes>),
     Block(Failure),
 }
@@ -89,13 +89,13 @@ struct Pending {
 
 #[derive(Debug)]
 enum Kind {
-    Step(Step),
-    Wait(Wait),
-    Take(Take),
+    Step(PendingStep),
+    Wait(PendingWait),
+    Take(PendingTake),
     Sleep(Sleep),
     Publish(Json),
     Action(Box<Action>),
-    Await(Await),
+    Await(PendingAwait),
 }
 
 #[derive(Debug)]
@@ -103,19 +103,19 @@ pub struct Machine {
     /// The run's replay rules. Behaviour that differs between releases branches on this.
     rules: Rules,
     identity: [u8; 16],
-    /// A fork's own, until a result has carried it to the guest.
+    /// A fork's own seed, kept until a result has carried it to the guest.
     new_seed: Option<[u8; 32]>,
     /// The latest time seen, in the journal or from the caller.
     now: Timestamp,
-    /// What is left to replay. `None` once live.
-    tape: Option<Tape>,
+    /// The entries left to replay. It is `None` once the machine is live.
+    replaying: Option<ReplayPage>,
     out: Vec<Stamped>,
 
-    /// How many operations came before the beginning. They count towards no limit.
-    carried: Operation,
+    /// How many operations came before the start of replay. They count towards no limit.
+    earlier_operations: Operation,
     begun: Operation,
     pending: BTreeMap<Operation, Pending>,
-    /// Pending operations up to this number are in `timers`, `due_steps` or `mailbox`.
+    /// Pending operations up to this number are armed: they are in `timers`, `due_steps`, `mailbox` or `actions`.
     armed: Operation,
     /// Started operations whose abandonment is not in the journal yet, with their names.
     abandoned: BTreeMap<Operation, String>,
@@ -136,7 +136,7 @@ pub struct Machine {
     awaits: Awaits,
     logs: Logs,
     reports: Reports,
-    orders: Orders,
+    controls: Controls,
     /// The pending steps that an event would cut short.
     interruptible: BTreeSet<Operation>,
     /// The answer to each `patched` so far, and the markers that are in the journal.
@@ -150,7 +150,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// A machine that replays whatever follows the beginning.
+    /// Creates a machine that replays the entries after the given start.
     pub fn new(
         &ReplayStart { identity, at, operations, rules, .. }: &ReplayStart,
         lost_attempts: LostAttempts,
@@ -160,9 +160,9 @@ impl Machine {
             identity,
             new_seed: None,
             now: at,
-            tape: Some(Tape::default()),
+            replaying: Some(ReplayPage::default()),
             out: Vec::new(),
-            carried: operations,
+            earlier_operations: operations,
             begun: operations,
             pending: BTreeMap::new(),
             armed: operations,
@@ -179,7 +179,7 @@ impl Machine {
             awaits: Awaits::default(),
             logs: Logs::default(),
             reports: Reports::default(),
-            orders: Orders::default(),
+            controls: Controls::default(),
             interruptible: BTreeSet::new(),
             patches: BTreeMap::new(),
             held_bytes: 0,
@@ -190,40 +190,41 @@ impl Machine {
         }
     }
 
-    /// Tells the time. The machine's own never goes back.
+    /// Tells the machine the time, and returns the machine's own, which never goes back.
     pub fn advance(&mut self, now: Timestamp) -> Timestamp {
         self.now = self.now.max(now);
         self.now
     }
 
-    /// Whether it has got further than the journal that it replayed.
+    /// Whether the run has advanced beyond the journal that it replayed. See [`crash_loop`](super::crash_loop).
     pub fn has_advanced(&self) -> bool {
         self.has_advanced
     }
 
-    /// The entries written since the last call.
+    /// Takes the entries that were written since the last call.
     pub fn drain(&mut self) -> std::vec::Drain<'_, Stamped> {
         self.out.drain(..)
     }
 
-    /// Numbers an operation. It is compared with the journal, or written, at the following `next`.
+    /// Begins an operation, and returns its number. The following `next` compares it with the journal, or writes its
+    /// start.
     ///
     /// A refusal leaves no entry, so it must depend on nothing but the guest's own calls.
     pub fn begin(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
         self.check_outside_bodies()?;
         limits::check_name("the operation's name", &name)?;
         let kind = match request {
-            Request::Step { options } => Kind::Step(Step::new(parse_options(options)?)?),
+            Request::Step { options } => Kind::Step(PendingStep::new(parse_options(options)?)?),
             Request::Wait { event_type, timeout_ms, options } => {
-                Kind::Wait(Wait::new(event_type, timeout_ms, parse_options(options)?)?)
+                Kind::Wait(PendingWait::new(event_type, timeout_ms, parse_options(options)?)?)
             }
             Request::Take { event_type, limit, options } => {
-                Kind::Take(Take::new(event_type, limit, parse_options(options)?)?)
+                Kind::Take(PendingTake::new(event_type, limit, parse_options(options)?)?)
             }
             Request::Sleep { duration_ms } => Kind::Sleep(Sleep::For(duration_ms)),
             Request::SleepUntil { time } => Kind::Sleep(Sleep::Until(time)),
             Request::Publish { payload } => Kind::Publish(Json::parse_named("the message", &payload)?),
-            Request::AwaitChild { run } => Kind::Await(Await::new(run)?),
+            Request::AwaitChild { run } => Kind::Await(PendingAwait::new(run)?),
             Request::StartChild { handler, input, options } => {
                 Kind::Action(Action::start_child(handler, &input, options)?.into())
             }
@@ -261,9 +262,13 @@ impl Machine {
             return;
         }
         match self.remove(operation) {
-            Some(Pending { name, started: Some(_), .. }) => drop(self.abandoned.insert(operation, name)),
+            Some(Pending { name, started: Some(_), .. }) => {
+                self.abandoned.insert(operation, name);
+            }
             Some(_) => {}
-            None => drop(self.ended.remove(&operation)),
+            None => {
+                self.ended.remove(&operation);
+            }
         }
     }
 
@@ -281,7 +286,7 @@ impl Machine {
         self.count_dropped_lines();
         self.write_reports();
         self.write_abandoned();
-        if let Some(next) = self.follow_orders() {
+        if let Some(next) = self.obey_controls() {
             return next;
         }
         if let Err(failure) = self.check_size().and_then(|()| self.check_exhausted()) {
@@ -292,17 +297,14 @@ impl Machine {
             .or_else(|| self.settle())
             .or_else(|| self.interrupt_idle_steps())
             .or_else(|| self.open_wave())
-            .unwrap_or_else(|| {
-                let retry = self.due_steps.first().map(|&(at, _)| at);
-                Next::Idle(
-                    self.first_timer()
-                        .map(|timer| timer.fires_at)
-                        .into_iter()
-                        .chain(retry)
-                        .chain(self.cancel_by())
-                        .min(),
-                )
-            })
+            .unwrap_or_else(|| Next::Idle(self.wake_time()))
+    }
+
+    /// Returns the earliest time at which a timer fires, a retry is due or the time for clean-up ends.
+    fn wake_time(&self) -> Option<Timestamp> {
+        let timer = self.first_timer().map(|timer| timer.fires_at);
+        let retry = self.due_steps.first().map(|&(at, _)| at);
+        [timer, retry, self.cancel_by()].into_iter().flatten().min()
     }
 
     /// Starts the operations that were begun since the last `next`.
@@ -318,13 +320,16 @@ impl Machine {
                     self.interruptible.extend(step.interrupt_on().map(|_| operation));
                 }
                 Kind::Publish(payload) => {
-                    let (topic, payload) = (self.pending[&operation].name.clone(), payload.clone());
+                    let topic = self.pending[&operation].name.clone();
+                    let payload = payload.clone();
                     self.write(Entry::MessagePublished(MessagePublished { operation, topic, payload }));
                 }
                 Kind::Wait(_) => self.arm_wait(operation, first_new),
                 Kind::Take(_) => self.arm_take(operation),
                 Kind::Sleep(_) => self.arm_sleep(operation),
-                Kind::Action(_) | Kind::Await(_) => drop(self.actions.insert(operation)),
+                Kind::Action(_) | Kind::Await(_) => {
+                    self.actions.insert(operation);
+                }
             }
         }
     }
@@ -336,13 +341,19 @@ impl Machine {
         self.interruptible.remove(&operation);
         self.actions.remove(&operation);
         match &pending.kind {
-            Kind::Step(step) => drop(self.due_steps.remove(&(step.due, operation))),
-            Kind::Wait(Wait { event_type, deadline, .. }) => {
+            Kind::Step(step) => {
+                self.due_steps.remove(&(step.due, operation));
+            }
+            Kind::Wait(PendingWait { event_type, deadline, .. }) => {
                 self.mailbox.leave(event_type, operation);
-                deadline.map(|deadline| self.timers.remove(&(deadline, operation)));
+                if let Some(deadline) = *deadline {
+                    self.timers.remove(&(deadline, operation));
+                }
             }
             Kind::Take(take) => self.mailbox.leave(&take.event_type, operation),
-            Kind::Sleep(Sleep::Until(deadline)) => drop(self.timers.remove(&(*deadline, operation))),
+            Kind::Sleep(Sleep::Until(deadline)) => {
+                self.timers.remove(&(*deadline, operation));
+            }
             Kind::Await(wait) => self.awaits.leave(operation, wait),
             Kind::Sleep(Sleep::For(_)) | Kind::Publish(_) | Kind::Action(_) => {}
         }
@@ -364,16 +375,16 @@ impl Machine {
     }
 
     fn is_past_half(&self) -> bool {
-        self.begun - self.carried > RUN_OPERATIONS / 2 || self.weight > RUN_BYTES / 2
+        self.begun - self.earlier_operations > RUN_OPERATIONS / 2 || self.weight > RUN_BYTES / 2
     }
 
     fn check_size(&mut self) -> Result<(), Failure> {
-        let over = self.begun - self.carried > RUN_OPERATIONS || self.weight > RUN_BYTES;
+        let over = self.begun - self.earlier_operations > RUN_OPERATIONS || self.weight > RUN_BYTES;
         if over || (self.is_past_half() && !self.warned_of_size) {
             let message = format!(
                 "the run has begun {} operations and journaled {} bytes, and the limits are {RUN_OPERATIONS} and \
                  {RUN_BYTES}; continue as new, or split the work over children",
-                self.begun - self.carried,
+                self.begun - self.earlier_operations,
                 self.weight
             );
             if over {
@@ -392,7 +403,7 @@ impl Kind {
             Self::Wait(wait) => wait.prompt_bytes,
             Self::Publish(payload) => payload.as_str().len(),
             Self::Action(action) => action.bytes(),
-            _ => 0,
+            Self::Step(_) | Self::Take(_) | Self::Sleep(_) | Self::Await(_) => 0,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `patched`: lets changed code tell the runs that went the old way from those that can go the new.
+//! `patched`, by which changed code tells the runs that took the old path from those that can take the new one.
 
 use super::Machine;
 use crate::journal::entry::{Entry, PatchMarked};
@@ -18,7 +18,8 @@ impl Machine {
     pub fn patched(&mut self, name: &str) -> Result<Patched, Failure> {
         self.check_outside_bodies()?;
         check_name("the patch's name", name)?;
-        if !self.replay_up_to_an_operation() {
+        self.replay_up_to_an_operation();
+        if self.needs_page() {
             return Ok(Patched::NeedPage);
         }
         if let Some(&answer) = self.patches.get(name) {

@@ -1,7 +1,7 @@
 //! Status, progress, usage and chunks: silent on replay, and bounded.
 //!
-//! What handler code reports between two results is written together, when it next calls `next`. So
-//! replay need only know the last turn that was written. A body's reports are written at once.
+//! The reports of one turn are written together, when the handler next calls `next`. So replay need only know the last
+//! turn whose reports were written. A body's reports are written at once.
 
 use std::collections::BTreeMap;
 
@@ -17,14 +17,14 @@ use crate::model::limits::{CHUNK_BYTES, METRICS, check_name, cut};
 use crate::model::time::Timestamp;
 use crate::model::work::{Chunk, Report};
 
-/// Past this many in a turn or a wave, only the latest status and progress are kept.
+/// After this many reports in a turn or a wave, only the latest status and progress are kept.
 const BURST: usize = 100;
-/// How often a wave that is past its burst writes them, and the sums of its usage.
+/// How often a wave that is past its burst writes its latest status and progress, and the sums of its usage.
 const INTERVAL_MS: u64 = 250;
 
 #[derive(Debug, Default)]
 pub(super) struct Reports {
-    /// The run's sums, without what is held.
+    /// The run's total usage, without `held_usage`.
     usage: Usage,
     held: Vec<Entry>,
     held_usage: BTreeMap<(String, Option<Operation>), f64>,
@@ -39,16 +39,17 @@ pub(super) struct Reports {
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Whose {
+struct BodyOptions {
     operation: Option<Operation>,
 }
 
 impl Reports {
-    /// Anything still held was replayed.
+    /// Drops whatever is still held, since an earlier execution has already written it.
     pub fn next_turn(&mut self) {
         self.held.clear();
         self.held_usage.clear();
-        (self.count, self.dropped) = (0, 0);
+        self.count = 0;
+        self.dropped = 0;
     }
 
     pub fn next_wave(&mut self) {
@@ -69,7 +70,8 @@ impl Reports {
 }
 
 impl Machine {
-    /// Gives the usage that is in the store, which children add to and replay does not.
+    /// Tells the machine the usage that is in the store. Replay does not sum usage, and children add to it from
+    /// outside.
     pub fn learn_usage(&mut self, stored: &Usage) {
         for (metric, &amount) in stored {
             let sum = self.reports.usage.entry(metric.clone()).or_default();
@@ -81,7 +83,7 @@ impl Machine {
         &self.reports.usage
     }
 
-    /// A refusal depends on nothing but the call.
+    /// Takes a status, progress or usage report. A refusal depends on nothing but the call, so replay repeats it.
     pub fn report(&mut self, report: Report) -> Result<(), Error> {
         let turn = (!self.in_wave()).then_some(self.logs.turn);
         self.reports.count += 1;
@@ -95,7 +97,8 @@ impl Machine {
             }
             Report::Usage { metric, amount, options } => {
                 check_amount(&metric, amount)?;
-                let (operation, held) = (self.body(options)?, &mut self.reports.held_usage);
+                let operation = self.body(options)?;
+                let held = &mut self.reports.held_usage;
                 let mut key = (metric, operation);
                 if held.len() >= METRICS && !held.contains_key(&key) && !self.reports.usage.contains_key(&key.0) {
                     key.0 = facts::OTHER_METRICS.into();
@@ -119,26 +122,27 @@ impl Machine {
             Error::new(Code::InvalidOption, "only a step's body can emit; if several are open, give its `operation`")
         })?;
         let position = *self.reports.chunks.entry(operation).and_modify(|position| *position += 1).or_default();
-        let (name, attempt) = (self.pending[&operation].name.clone(), self.step(operation).attempts);
+        let name = self.pending[&operation].name.clone();
+        let attempt = self.step(operation).attempts;
         Ok(Chunk { operation, name, attempt, position, chunk })
     }
 
-    /// The open body that the options name, or else the only one.
+    /// Returns the open body that the options name. If they name none, it returns the only open body.
     fn body(&self, options: Option<String>) -> Result<Option<Operation>, Error> {
-        Ok(match parse_options::<Whose>(options)?.operation {
+        Ok(match parse_options::<BodyOptions>(options)?.operation {
             Some(named) => Some(named).filter(|named| self.wave.contains_key(named)),
             None => self.wave.keys().next().copied().filter(|_| self.wave.len() == 1),
         })
     }
 
-    /// When a body's held reports are to be written, if it has made no more by then.
+    /// Returns when to call [`Self::write_held_reports`], if a body has reports that are held back.
     pub fn reports_due(&self) -> Option<Timestamp> {
         let is_holding = !self.reports.held.is_empty() || !self.reports.held_usage.is_empty();
         (is_holding && self.in_wave()).then(|| self.reports.written_at.plus_millis(INTERVAL_MS))
     }
 
     pub(super) fn write_reports(&mut self) {
-        if self.tape.is_some() || (!self.in_wave() && self.reports.replayed_turn >= Some(self.logs.turn)) {
+        if self.replaying.is_some() || (!self.in_wave() && self.reports.replayed_turn >= Some(self.logs.turn)) {
             return self.reports.next_turn();
         }
         self.write_held_reports();
@@ -163,17 +167,12 @@ impl Machine {
         }
     }
 
-    pub(super) fn apply_report(&mut self, entry: &Entry) {
-        let turn = match entry {
-            Entry::StatusReported(StatusReported { message: text, turn })
-            | Entry::ProgressReported(ProgressReported { progress: Progress { stage: text, .. }, turn }) => {
-                self.logs.charge(text);
-                *turn
-            }
-            Entry::UsageReported(usage) => usage.turn,
-            _ => None,
-        };
-        if self.tape.is_some() {
+    /// `text` is the part of the report that counts towards the run's limit on logs.
+    pub(super) fn apply_report(&mut self, text: Option<&str>, turn: Option<u64>) {
+        if let Some(text) = text {
+            self.logs.charge(text);
+        }
+        if self.replaying.is_some() {
             self.reports.replayed_turn = self.reports.replayed_turn.max(turn);
         }
     }

@@ -1,6 +1,6 @@
-//! Who wins: the operation that was ready first, then the lowest number.
+//! Picks the next result to deliver: that of the operation which was ready first, and among equals the lowest number.
 
-use super::mailbox::{Ready, Tie};
+use super::mailbox::{Ready, TieBreak};
 use super::{Kind, Machine, Next, Pending};
 use crate::journal::entry::{ChildEnded, Entry, Settled, SleepStarted, Stamped};
 use crate::model::json::Json;
@@ -18,8 +18,8 @@ pub(super) enum Sleep {
 /// The result of a wait, take, sleep or await, before it is written.
 #[derive(Debug, PartialEq)]
 pub struct Proposal {
-    /// Whether an event that the machine has not seen could change it. If so, it may be written
-    /// only if no outside write came between.
+    /// Whether an event that the machine has not seen could change the result. If so, the entry may be written only if
+    /// no outside write came between.
     pub needs_check: bool,
     /// The events that it consumes.
     pub events: Vec<EventRow>,
@@ -27,11 +27,11 @@ pub struct Proposal {
     pub outcome_at: Option<Seq>,
     at: Timestamp,
     settled: Settled,
-    if_no_events: Silence,
+    if_no_events: EmptyResult,
 }
 
 #[derive(Debug, PartialEq)]
-enum Silence {
+enum EmptyResult {
     WaitElapsed,
     TakeEmpty,
     SleepElapsed,
@@ -40,11 +40,14 @@ enum Silence {
 impl Proposal {
     /// `child` is the entry at [`Self::outcome_at`].
     pub fn into_outcome(self, ChildEnded { run, output, error, .. }: ChildEnded) -> Stamped {
+        assert!(self.outcome_at.is_some(), "only an await has a child's outcome");
         Stamped { at: self.at, entry: Entry::ChildReturned(Settled { run: Some(run), output, error, ..self.settled }) }
     }
 
     /// `payloads` belong to [`Self::events`], in order.
     pub fn into_entry(self, payloads: Vec<Json>) -> Stamped {
+        assert!(self.outcome_at.is_none(), "an await needs its child's outcome");
+        assert_eq!(payloads.len(), self.events.len(), "each event needs its payload");
         let events = self.events.into_iter().zip(payloads).map(|(row, payload)| Event {
             id: row.seq.to_string(),
             event_type: row.event_type,
@@ -54,9 +57,9 @@ impl Proposal {
         let settled = Settled { events: events.collect(), ..self.settled };
         let entry = match self.if_no_events {
             _ if !settled.events.is_empty() => Entry::EventConsumed(settled),
-            Silence::WaitElapsed => Entry::WaitElapsed(settled),
-            Silence::TakeEmpty => Entry::TakeEmpty(settled),
-            Silence::SleepElapsed => Entry::SleepElapsed(settled),
+            EmptyResult::WaitElapsed => Entry::WaitElapsed(settled),
+            EmptyResult::TakeEmpty => Entry::TakeEmpty(settled),
+            EmptyResult::SleepElapsed => Entry::SleepElapsed(settled),
         };
         Stamped { at: self.at, entry }
     }
@@ -95,7 +98,7 @@ impl Machine {
             Err(read) => return Some(Next::NeedMail(read)),
         };
         let timer = self.first_timer().filter(|timer| timer.fires_at <= self.now).map(|timer| {
-            let ready = Ready(timer.deadline, Tie::Operation(timer.operation));
+            let ready = Ready(timer.deadline, TieBreak::Operation(timer.operation));
             (ready, timer.operation, Vec::new(), self.mailbox.has_waits())
         });
         let child = self.awaits.first().map(|(ready, operation)| (ready, operation, Vec::new(), false));
@@ -111,30 +114,33 @@ impl Machine {
         Some(Next::Propose(Proposal {
             needs_check,
             events,
-            outcome_at: if let (Kind::Await(_), Tie::Event(seq)) = (kind, ready.1) { Some(seq) } else { None },
+            outcome_at: if let (Kind::Await(_), TieBreak::Event(seq)) = (kind, ready.1) { Some(seq) } else { None },
             at: self.now,
             settled: Settled { operation, name: name.clone(), ahead_of, ..Settled::default() },
             if_no_events: match kind {
-                Kind::Take(_) => Silence::TakeEmpty,
-                Kind::Sleep(_) => Silence::SleepElapsed,
-                _ => Silence::WaitElapsed,
+                Kind::Take(_) => EmptyResult::TakeEmpty,
+                Kind::Sleep(_) => EmptyResult::SleepElapsed,
+                Kind::Wait(_) | Kind::Await(_) => EmptyResult::WaitElapsed,
+                Kind::Step(_) | Kind::Publish(_) | Kind::Action(_) => {
+                    unreachable!("such an operation has no timer, event or child to wait for")
+                }
             },
         }))
     }
 
     pub(super) fn deliver_step(&mut self) -> Option<Next> {
         let (_, delivery) = self.ended.pop_front()?;
-        Some(Next::Cue(Cue::Finished(self.hand_over(delivery))))
+        Some(Next::Cue(Cue::Finished(self.start_turn(delivery))))
     }
 
-    fn hand_over(&mut self, delivery: Delivery) -> Delivery {
+    fn start_turn(&mut self, delivery: Delivery) -> Delivery {
         self.logs.next_turn();
         self.reports.next_turn();
         Delivery { seed: self.new_seed.take(), ..delivery }
     }
 
-    /// Takes in an entry that is in the journal. Gives the result of a wait, take, sleep or await, unless
-    /// the handler has no use for it.
+    /// Applies an entry that is in the journal. If it ends a wait, take, sleep or await that the handler has not
+    /// abandoned, this returns the result.
     pub fn deliver(&mut self, stamped: Stamped) -> Option<Delivery> {
         self.apply(&stamped);
         let (operation, outcome) = match stamped.entry {
@@ -148,10 +154,46 @@ impl Machine {
                 }
                 (settled.operation, Outcome::Events(settled.events))
             }
-            _ => return None,
+            Entry::RunCreated(_)
+            | Entry::RunAdmitted(_)
+            | Entry::RunContinued(_)
+            | Entry::RunCompleted(_)
+            | Entry::RunFailed(_)
+            | Entry::RunCancelling(_)
+            | Entry::RunCancelled(_)
+            | Entry::RunPaused(_)
+            | Entry::RunBlocked(_)
+            | Entry::RunResumed(_)
+            | Entry::RunUpgraded(_)
+            | Entry::RunForked(_)
+            | Entry::ControlRequested(_)
+            | Entry::ControlObserved(_)
+            | Entry::StepStarted(_)
+            | Entry::StepRetrying(_)
+            | Entry::StepCompleted(_)
+            | Entry::StepFailed(_)
+            | Entry::StepExhausted(_)
+            | Entry::WaitStarted(_)
+            | Entry::TakeStarted(_)
+            | Entry::SleepStarted(_)
+            | Entry::EventReceived(_)
+            | Entry::OperationAbandoned(_)
+            | Entry::PatchMarked(_)
+            | Entry::OperationRefused(_)
+            | Entry::ChildStarted(_)
+            | Entry::ChildAwaited(_)
+            | Entry::ChildEnded(_)
+            | Entry::CancelSent(_)
+            | Entry::EventSent(_)
+            | Entry::HookCreated(_)
+            | Entry::MessagePublished(_)
+            | Entry::StatusReported(_)
+            | Entry::ProgressReported(_)
+            | Entry::UsageReported(_)
+            | Entry::Log(_) => return None,
         };
         self.abandoned.remove(&operation);
         self.remove(operation)?;
-        Some(self.hand_over(Delivery::new(operation, outcome, stamped.at)))
+        Some(self.start_turn(Delivery::new(operation, outcome, stamped.at)))
     }
 }

@@ -6,14 +6,14 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::{Kind, Machine, Next};
-use crate::journal::entry::{Entry, Stamped, StepCompleted, StepFailed, StepRetrying, StepStarted};
+use crate::journal::entry::{Entry, StepCompleted, StepFailed, StepRetrying, StepStarted};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{WAVE_BODIES, check_name};
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Completion, Cue, Gate, Outcome};
+use crate::model::work::{Attempt, Completion, Cue, Gate};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// A delay grows by up to this share, so that runs which failed together do not retry together.
@@ -55,25 +55,27 @@ impl Default for Policy {
 }
 
 #[derive(Debug)]
-pub(super) struct Step {
+pub(super) struct PendingStep {
     policy: Policy,
     /// The attempts that count, an open one included.
     pub attempts: u32,
-    /// Those of them that came before the last resume.
-    forgiven: u32,
+    /// How many of `attempts` came before the last resume, which renews the step's allowance.
+    attempts_before_resume: u32,
     pub fingerprint: Option<String>,
     open: bool,
     alone: bool,
     pub due: Timestamp,
 }
 
-impl Step {
+impl PendingStep {
     pub fn new(mut policy: Policy) -> Result<Self, Error> {
         if policy.attempts == 0 || policy.timeout_ms == 0 || policy.backoff < 1.0 {
             let message = "invalid options: `attempts`, `timeout_ms` and `backoff` must each be at least 1";
             return Err(Error::new(Code::InvalidOption, message));
         }
-        policy.interrupt_on.iter().try_for_each(|event_type| check_name("the type in `interrupt_on`", event_type))?;
+        if let Some(event_type) = &policy.interrupt_on {
+            check_name("the type in `interrupt_on`", event_type)?;
+        }
         let fingerprint = policy.fingerprint.take().map(|mut value| {
             value.sort_all_objects();
             match value.to_string() {
@@ -81,22 +83,30 @@ impl Step {
                 text => text,
             }
         });
-        Ok(Self { policy, attempts: 0, forgiven: 0, fingerprint, open: false, alone: false, due: Timestamp::default() })
+        Ok(Self {
+            policy,
+            attempts: 0,
+            attempts_before_resume: 0,
+            fingerprint,
+            open: false,
+            alone: false,
+            due: Timestamp::default(),
+        })
     }
 
     pub fn interrupt_on(&self) -> Option<&str> {
         self.policy.interrupt_on.as_deref()
     }
 
-    /// `draw` is from 0 to 1.
-    fn delay_ms(&self, failure: &Failure, draw: f64) -> u64 {
+    /// Returns the delay before the next attempt. `jitter` is a number from 0 to 1.
+    fn delay_ms(&self, failure: &Failure, jitter: f64) -> u64 {
         let grown = self.policy.delay_ms as f64
-            * self.policy.backoff.powf(f64::from(self.attempts.saturating_sub(self.forgiven + 1)));
-        failure.retry_after_ms.unwrap_or((grown * (1.0 + JITTER * draw)) as u64).min(LONGEST_DELAY_MS)
+            * self.policy.backoff.powf(f64::from(self.attempts.saturating_sub(self.attempts_before_resume + 1)));
+        failure.retry_after_ms.unwrap_or((grown * (1.0 + JITTER * jitter)) as u64).min(LONGEST_DELAY_MS)
     }
 }
 
-/// The open bodies, each with the time at which its attempt runs out.
+/// The open bodies, each with the time at which its attempt times out.
 pub(super) type Wave = BTreeMap<Operation, Timestamp>;
 
 /// How the machine treats an attempt that the journal leaves open, because its host died.
@@ -113,10 +123,10 @@ pub enum LostAttempts {
 enum Retry {
     Usual,
     Alone,
-    /// Nobody saw the attempt and it may have done no wrong, so it does not count.
-    AloneAndFree,
-    /// A crash that was staged is no reason for anything to change.
-    Free,
+    /// No request left the host, and another body may have caused the fault, so the attempt does not count.
+    AloneUncounted,
+    /// See [`LostAttempts::Repeat`].
+    Uncounted,
 }
 
 impl Machine {
@@ -124,17 +134,19 @@ impl Machine {
         !self.wave.is_empty()
     }
 
-    /// When the first open attempt runs out.
+    /// When the first open attempt times out.
     pub fn wave_deadline(&self) -> Option<Timestamp> {
         self.wave.values().min().copied()
     }
 
-    /// Gives the open attempts back the time that they spent waiting for the store.
+    /// Extends the deadlines of the open attempts by the time that they spent waiting for the store.
     pub fn prolong_wave(&mut self, millis: u64) {
-        self.wave.values_mut().for_each(|deadline| *deadline = deadline.plus_millis(millis));
+        for deadline in self.wave.values_mut() {
+            *deadline = deadline.plus_millis(millis);
+        }
     }
 
-    /// Tells one wave from the next, for [`Self::let_request_leave`].
+    /// Identifies the latest wave, for [`Self::let_request_leave`].
     pub fn wave_number(&self) -> u64 {
         self.waves
     }
@@ -154,15 +166,19 @@ impl Machine {
     }
 
     pub(super) fn open_wave(&mut self) -> Option<Next> {
+        assert!(self.ended.is_empty(), "replay relies on a wave opening only after every result was delivered");
         let mut due = self.due_steps.range(..=(self.now, Operation::MAX)).map(|&(_, operation)| operation);
         let mut members = vec![due.next()?];
         if !self.step(members[0]).alone {
             members.extend(due.filter(|&operation| !self.step(operation).alone).take(WAVE_BODIES - 1));
         }
-        (self.waves, self.any_request_left) = (self.waves + 1, false);
+        self.waves += 1;
+        self.any_request_left = false;
         let attempts = members.into_iter().map(|operation| {
             let step = self.step(operation);
-            let (number, due, deadline) = (step.attempts + 1, step.due, self.now.plus_millis(step.policy.timeout_ms));
+            let number = step.attempts + 1;
+            let due = step.due;
+            let deadline = self.now.plus_millis(step.policy.timeout_ms);
             self.due_steps.remove(&(due, operation));
             self.wave.insert(operation, deadline);
             self.start_attempt(operation);
@@ -176,8 +192,10 @@ impl Machine {
     }
 
     pub(super) fn start_attempt(&mut self, operation: Operation) {
-        let (name, step) = (self.pending[&operation].name.clone(), self.step(operation));
-        let (attempt, fingerprint) = (step.attempts + 1, step.fingerprint.clone());
+        let name = self.pending[&operation].name.clone();
+        let step = self.step(operation);
+        let attempt = step.attempts + 1;
+        let fingerprint = step.fingerprint.clone();
         self.write(Entry::StepStarted(StepStarted { operation, name, attempt, fingerprint }));
     }
 
@@ -189,7 +207,8 @@ impl Machine {
         self.write_reports();
         match outcome.and_then(|text| Ok(Json::parse_named("the step's result", &text)?)) {
             Ok(result) => {
-                let (name, attempt) = (self.pending[&operation].name.clone(), self.step(operation).attempts);
+                let name = self.pending[&operation].name.clone();
+                let attempt = self.step(operation).attempts;
                 self.write(Entry::StepCompleted(StepCompleted { operation, name, attempt, result }));
             }
             Err(failure) => self.fail_attempt(operation, failure, Retry::Usual),
@@ -201,7 +220,8 @@ impl Machine {
         Completion::Recorded
     }
 
-    /// Ends the wave of an instance that is gone: by the `fault`, or without one by a timeout.
+    /// Fails the open attempts of an instance that is gone. `fault` is what ended the instance, or `None` for a
+    /// timeout.
     pub fn break_wave(&mut self, fault: Option<Failure>) {
         self.write_reports();
         self.end_log_of_wave();
@@ -224,8 +244,11 @@ impl Machine {
                 }
                 None => Failure::retryable(code::INTERRUPTED, "another open body timed out"),
             };
-            let retry =
-                if several && !self.any_request_left && failure.retryable { Retry::AloneAndFree } else { Retry::Alone };
+            let retry = if several && !self.any_request_left && failure.retryable {
+                Retry::AloneUncounted
+            } else {
+                Retry::Alone
+            };
             self.fail_attempt(operation, failure, retry);
         }
     }
@@ -237,17 +260,18 @@ impl Machine {
             let message = "the host stopped during the attempt, which may or may not have had its effect";
             let retry = match self.lost_attempts {
                 LostAttempts::Count => Retry::Usual,
-                LostAttempts::Repeat => Retry::Free,
+                LostAttempts::Repeat => Retry::Uncounted,
             };
             self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, message), retry);
         }
     }
 
-    /// An attempt that was open in the source is not the fork's, which makes it afresh.
+    /// A fork does not inherit an attempt that was open in its source. It makes that attempt afresh.
     pub(super) fn forget_open_attempts(&mut self) {
         for pending in self.pending.values_mut() {
-            if let Kind::Step(step @ Step { open: true, .. }) = &mut pending.kind {
-                (step.attempts, step.open) = (step.attempts.saturating_sub(1), false);
+            if let Kind::Step(step @ PendingStep { open: true, .. }) = &mut pending.kind {
+                step.attempts = step.attempts.saturating_sub(1);
+                step.open = false;
             }
         }
         self.renew_exhausted();
@@ -265,23 +289,24 @@ impl Machine {
     pub(super) fn renew_exhausted(&mut self) {
         for operation in std::mem::take(&mut self.exhausted).into_keys() {
             if let Some(Kind::Step(step)) = self.pending.get_mut(&operation).map(|pending| &mut pending.kind) {
-                step.forgiven = step.attempts;
+                step.attempts_before_resume = step.attempts;
             }
         }
     }
 
     fn fail_attempt(&mut self, operation: Operation, error: Failure, retry: Retry) {
         let step = self.step(operation);
-        let (name, attempt) = (self.pending[&operation].name.clone(), step.attempts);
+        let name = self.pending[&operation].name.clone();
+        let attempt = step.attempts;
         let counts = matches!(retry, Retry::Usual | Retry::Alone);
-        if counts && (!error.retryable || attempt >= step.policy.attempts.saturating_add(step.forgiven)) {
+        if counts && (!error.retryable || attempt >= step.policy.attempts.saturating_add(step.attempts_before_resume)) {
             let blocks = error.retryable && step.policy.on_exhausted == OnExhausted::Block;
             let entry = if blocks { Entry::StepExhausted } else { Entry::StepFailed };
             return self.write(entry(StepFailed { operation, name, attempt, error }));
         }
-        let retry_at = counts.then(|| self.now.plus_millis(step.delay_ms(&error, self.draw(operation, attempt))));
-        let (alone, interrupt_on) =
-            (matches!(retry, Retry::Alone | Retry::AloneAndFree), step.policy.interrupt_on.clone());
+        let retry_at = counts.then(|| self.now.plus_millis(step.delay_ms(&error, self.jitter(operation, attempt))));
+        let alone = matches!(retry, Retry::Alone | Retry::AloneUncounted);
+        let interrupt_on = step.policy.interrupt_on.clone();
         self.write(Entry::StepRetrying(StepRetrying {
             operation,
             name,
@@ -297,47 +322,37 @@ impl Machine {
     }
 
     /// A number from 0 to 1 that differs between runs, steps and attempts.
-    fn draw(&self, operation: Operation, attempt: u32) -> f64 {
+    fn jitter(&self, operation: Operation, attempt: u32) -> f64 {
         use rand::{RngExt, SeedableRng};
         let run = u128::from_be_bytes(self.identity) as u64;
         rand::rngs::SmallRng::seed_from_u64(run ^ (operation << 32) ^ u64::from(attempt)).random()
     }
 
-    pub(super) fn apply_step(&mut self, stamped: &Stamped) {
-        let (operation, outcome) = match &stamped.entry {
-            Entry::StepStarted(entry) => {
-                if let Some(Kind::Step(step)) = self.mark_started(entry.operation, stamped.at) {
-                    (step.attempts, step.open) = (entry.attempt, true);
-                }
-                return;
-            }
-            Entry::StepRetrying(entry) => {
-                if let Some(Kind::Step(step)) = self.mark_started(entry.operation, stamped.at) {
-                    step.attempts = entry.attempt.saturating_sub(u32::from(entry.retry_at.is_none()));
-                    step.open = false;
-                    step.alone |= entry.alone;
-                    step.due = entry.retry_at.unwrap_or_default();
-                }
-                return;
-            }
-            Entry::StepExhausted(entry) => {
-                if let Some(Kind::Step(step)) = self.mark_started(entry.operation, stamped.at) {
-                    step.open = false;
-                    self.exhausted.insert(entry.operation, entry.error.clone());
-                }
-                return;
-            }
-            Entry::StepCompleted(entry) => (entry.operation, Outcome::Value(entry.result.clone())),
-            Entry::StepFailed(entry) => (entry.operation, Outcome::Failed(entry.error.clone())),
-            _ => return,
-        };
-        self.finish(operation, outcome, stamped.at);
+    pub(super) fn apply_step_started(&mut self, entry: &StepStarted, at: Timestamp) {
+        if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
+            step.attempts = entry.attempt;
+            step.open = true;
+        }
     }
 
-    pub(super) fn step(&self, operation: Operation) -> &Step {
-        match &self.pending[&operation].kind {
-            Kind::Step(step) => step,
-            _ => unreachable!("only steps are due or open"),
+    pub(super) fn apply_step_retrying(&mut self, entry: &StepRetrying, at: Timestamp) {
+        if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
+            step.attempts = entry.attempt.saturating_sub(u32::from(entry.retry_at.is_none()));
+            step.open = false;
+            step.alone |= entry.alone;
+            step.due = entry.retry_at.unwrap_or_default();
         }
+    }
+
+    pub(super) fn apply_step_exhausted(&mut self, entry: &StepFailed, at: Timestamp) {
+        if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
+            step.open = false;
+            self.exhausted.insert(entry.operation, entry.error.clone());
+        }
+    }
+
+    pub(super) fn step(&self, operation: Operation) -> &PendingStep {
+        let Kind::Step(step) = &self.pending[&operation].kind else { unreachable!("only steps are due or open") };
+        step
     }
 }

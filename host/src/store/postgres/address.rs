@@ -11,13 +11,13 @@ use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::dialect::cause_of;
 use super::tls::{self, Trust};
+use super::values::cause_of;
 
-/// The driver does not know these.
+/// The parameters that this module handles, because the driver does not know them.
 const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
-/// A peer that has gone silent is given up after about this long.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A server that has gone silent is given up after about this long.
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A PostgreSQL URL. It is never shown with its password.
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct Database(String);
 /// How to connect.
 #[derive(Clone)]
 pub struct Address {
-    /// Each is tried in turn.
+    /// The configurations to try, in order.
     pub configs: Vec<Config>,
     pub tls: MakeRustlsConnect,
 }
@@ -64,8 +64,11 @@ impl Database {
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
-        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&PATIENCE));
-        config.keepalives_idle(PATIENCE).keepalives_interval(PATIENCE / 5).tcp_user_timeout(2 * PATIENCE);
+        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&SOCKET_TIMEOUT));
+        config
+            .keepalives_idle(SOCKET_TIMEOUT)
+            .keepalives_interval(SOCKET_TIMEOUT / 5)
+            .tcp_user_timeout(2 * SOCKET_TIMEOUT);
 
         let is_system = root.as_deref() == Some("system");
         let mode = mode.as_deref().unwrap_or(if is_system { "verify-full" } else { "prefer" });
@@ -84,7 +87,8 @@ impl Database {
         Ok(Address { configs, tls: MakeRustlsConnect::new(tls) })
     }
 
-    /// With its parameters for TLS, so that a command which is given it connects in the same way.
+    /// Returns the URL without its password. It keeps the TLS parameters, so that a command which is given the URL
+    /// connects in the same way.
     pub(crate) fn without_password(&self) -> Option<String> {
         // A mistyped URL may have its password anywhere, so only a sound one is shown at all.
         let mut url = url::Url::parse(&self.0).ok().filter(|url| {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tokio_postgres::error::SqlState;
 
-use super::connection::{Connection, Connector, own};
+use super::connection::{Connection, Connector, Query, query};
 use crate::model::rows::{Due, HostNumber, RunKey};
 use crate::model::writes::{Expect, RunWrite, Write};
 use crate::store::sql::value::Row;
@@ -12,9 +12,11 @@ use crate::store::sql::writes::{Checks, Plan, checks};
 use crate::store::sql::{columns, sql};
 use crate::store::{CommitResult, Group, Result, StoreError};
 
-/// With a host's number, the advisory lock that its writer holds. "Stwl", as in SQLite's header.
+/// The first key of the advisory lock that a host's writer holds. The second is the host's number. It spells "Stwl", as
+/// in SQLite's header.
 pub const LOCK_CLASS: i32 = 0x5374_776c;
-/// Two hosts that make the same run, or take the same slot, pass their checks side by side. The loser starts over.
+/// The errors after which a commit is tried again. Two hosts that create the same run, or take the same slot, can both
+/// pass their checks, and the loser then gets one of these.
 const RACES: [SqlState; 2] = [SqlState::UNIQUE_VIOLATION, SqlState::T_R_DEADLOCK_DETECTED];
 const TRIES: usize = 20;
 
@@ -48,7 +50,7 @@ impl Writer {
             Some(connection) => connection,
             None => self.connect().await?,
         };
-        // That asks only for the fence, which a server that refuses writes can still give.
+        // An empty commit asks only for the fence in `connect`, which works even on a server that refuses writes.
         if groups.is_empty() {
             self.connection = Some(connection);
             return Ok(Vec::new());
@@ -71,9 +73,11 @@ impl Writer {
         Ok(results)
     }
 
-    /// The server may still be working on the last connection's commit. Once this has its lock, that is over.
+    /// Connects, and fences off this host's previous writer, whose commit the server may still be working on. Once the
+    /// new connection has the advisory lock, that commit has either happened or failed.
     async fn connect(&self) -> Result<Connection> {
-        let (connection, number) = (self.connector.connect(drop).await?, self.host as i32);
+        let connection = self.connector.connect(drop).await?;
+        let number = self.host as i32;
         let fence = format!(
             "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_database ON oid = database
              WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCK_CLASS}, {number}, 2);
@@ -93,20 +97,25 @@ async fn transact(
         writes().filter_map(Write::as_run).any(|write| matches!(write.changes.state, Some((_, Due::Owned))));
     let stored = writes().filter(|write| !matches!(write, Write::Run(RunWrite { expect: Expect::Absent(_), .. })));
     let keys = Vec::from_iter(stored.map(|write| write.run().to_string())).join(",");
-    let mut ahead = vec![
-        own!("BEGIN"),
-        sql!(RELAYS),
-        own!("SELECT 1 FROM hosts WHERE number = $1 FOR KEY SHARE", needs_lease.then_some(host)),
-        own!("SELECT 1 FROM runs WHERE key = ANY (string_to_array($1, ',')::bigint[]) ORDER BY key FOR UPDATE", &keys),
+    let mut next_trip = vec![
+        query!("BEGIN"),
+        sql!(RELAYS).into(),
+        query!("SELECT 1 FROM hosts WHERE number = $1 FOR KEY SHARE", needs_lease.then_some(host)),
+        query!(
+            "SELECT 1 FROM runs WHERE key = ANY (string_to_array($1, ',')::bigint[]) ORDER BY key FOR UPDATE",
+            &keys
+        ),
     ];
-    let (relays, mut results) = (std::sync::OnceLock::<Vec<_>>::new(), Vec::with_capacity(groups.len()));
+    let relays = std::sync::OnceLock::<Vec<_>>::new();
+    let mut results = Vec::with_capacity(groups.len());
     for round in rounds(groups) {
-        let (skipped, mut shapes) = (ahead.len(), Vec::new());
+        let skipped = next_trip.len();
+        let mut shapes = Vec::new();
         for Checks { absent, present } in round.iter().flatten().map(checks) {
             shapes.push((absent.len(), present.is_some()));
-            ahead.extend(absent.into_iter().chain(present));
+            next_trip.extend(absent.into_iter().chain(present).map(Query::from));
         }
-        let replies = connection.run(&ahead).await?;
+        let replies = connection.run(&next_trip).await?;
         if relays.get().is_none() {
             if needs_lease && replies[2].is_empty() {
                 return Err(StoreError("this host's lease has lapsed, and it is taking a new one".into()).into());
@@ -121,22 +130,22 @@ async fn transact(
         });
         let mut plan = Plan { statements: Vec::new(), relays: relays.get().expect("the first round read them"), host };
         for group in round {
-            // All are taken, so that a conflict leaves no reply behind.
+            // Consume the replies of the whole group, so that a conflict leaves none behind for the next.
             let ends: Vec<_> = ends.by_ref().take(group.len()).collect();
             results.push(plan.apply_group(group, ends.into_iter().collect()));
         }
-        ahead = plan.statements;
+        next_trip = plan.statements.into_iter().map(Query::from).collect();
     }
-    ahead.push(own!("COMMIT"));
-    Ok(connection.run(&ahead).await.map(|_| results)?)
+    next_trip.push(query!("COMMIT"));
+    Ok(connection.run(&next_trip).await.map(|_| results)?)
 }
 
-/// What a write's checks read, and its changes write.
+/// Something that a write's checks read and its changes modify.
 #[derive(PartialEq, Eq, Hash)]
 enum Subject<'a> {
     Run(RunKey),
     Id(&'a str, &'a str),
-    /// The key of a stored run is not in its write.
+    /// The slots of a concurrency key. `None` stands for any key, since a write to a stored run does not name its key.
     Slots(Option<&'a str>),
 }
 
@@ -154,18 +163,22 @@ fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
     subjects.into_iter().flatten()
 }
 
-/// A group's checks must see what earlier ones did to its subjects, so it may have to start another round trip.
+/// Splits the groups into rounds that share no subject. A group's checks must see what earlier groups did to its
+/// subjects, which takes another round trip.
 fn rounds(groups: &[Group]) -> Vec<&[Group]> {
-    let (mut rounds, mut seen, mut start) = (Vec::new(), HashSet::new(), 0);
+    let mut rounds = Vec::new();
+    let mut seen = HashSet::new();
+    let mut start = 0;
     for (index, group) in groups.iter().enumerate() {
         let clashes = |subject: Subject| match subject {
             Subject::Slots(None) => seen.iter().any(|earlier| matches!(earlier, Subject::Slots(_))),
             Subject::Slots(_) => seen.contains(&subject) || seen.contains(&Subject::Slots(None)),
-            _ => seen.contains(&subject),
+            Subject::Run(_) | Subject::Id(..) => seen.contains(&subject),
         };
         if group.iter().flat_map(subjects).any(clashes) {
             rounds.push(&groups[start..index]);
-            (seen, start) = (HashSet::new(), index);
+            seen = HashSet::new();
+            start = index;
         }
         seen.extend(group.iter().flat_map(subjects));
     }

@@ -1,5 +1,6 @@
 //! Connections, and many statements in one round trip.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -11,8 +12,8 @@ use tokio_postgres::{AsyncMessage, Client, Error, Notification, Row};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
-use super::dialect;
 use crate::store::sql::Statement;
+use crate::store::sql::value::Value;
 
 /// Each statement was written for one index, and is planned once. Statistics from when the tables were small would
 /// otherwise fix a plan that reads all of one.
@@ -24,11 +25,12 @@ const SETTINGS: &str = "
     SET enable_hashjoin = off; SET enable_mergejoin = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';";
 
-/// Dropping it cuts it, and the server then undoes any transaction that is open.
+/// A connection to the server. Dropping it closes the socket, and the server then rolls back any open transaction.
 pub struct Connection {
     pub client: Client,
     prepared: HashMap<String, tokio_postgres::Statement>,
-    /// It was let go with a transaction open, or a reply outstanding.
+    /// Set while a transaction is open or a reply is outstanding, so that the pool discards a connection that is
+    /// returned in that state.
     pub is_spoiled: bool,
     _driver: AbortOnDropHandle<()>,
 }
@@ -36,14 +38,17 @@ pub struct Connection {
 #[derive(Clone)]
 pub struct Connector {
     pub address: Address,
-    /// What the server lists the connections as.
+    /// The `application_name` under which the server lists the connections.
     pub name: String,
-    /// A host that freezes in a transaction must not keep its locks for longer.
+    /// How long a transaction may sit idle, so that a frozen host does not keep its locks.
     pub longest_pause: Duration,
 }
 
 impl Connector {
-    pub async fn connect(&self, mut hear: impl FnMut(Notification) + Send + 'static) -> Result<Connection, Error> {
+    pub async fn connect(
+        &self,
+        mut on_notification: impl FnMut(Notification) + Send + 'static,
+    ) -> Result<Connection, Error> {
         let mut refusal = None;
         for config in &self.address.configs {
             let (client, mut socket) =
@@ -58,7 +63,7 @@ impl Connector {
                 let mut messages = futures::stream::poll_fn(|context| socket.poll_message(context));
                 while let Some(Ok(message)) = messages.next().await {
                     if let AsyncMessage::Notification(notification) = message {
-                        hear(notification);
+                        on_notification(notification);
                     }
                 }
             }));
@@ -88,19 +93,22 @@ impl Connection {
         !self.is_spoiled && !self.client.is_closed()
     }
 
-    /// Sends them all before it reads a reply, and gives each one's rows. In a transaction the first to fail fails the rest.
-    pub async fn run(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Vec<Row>>, Error> {
-        for Statement { sql, .. } in statements {
+    /// Sends all queries before it reads a reply, and returns the rows of each. In a transaction, the first query to
+    /// fail also fails the rest.
+    pub async fn run(&mut self, queries: &[Query<'_>]) -> Result<Vec<Vec<Row>>, Error> {
+        for Query { sql, .. } in queries {
             if !self.prepared.contains_key(&**sql) {
-                self.prepared.insert(sql.to_string(), self.client.prepare(&dialect::translate(sql)).await?);
+                self.prepared.insert(sql.to_string(), self.client.prepare(sql).await?);
             }
         }
-        let (client, prepared) = (&self.client, &self.prepared);
+        let client = &self.client;
+        let prepared = &self.prepared;
         let mut replies = FuturesOrdered::new();
-        for Statement { sql, values } in statements {
+        for Query { sql, values } in queries {
             let mut reply =
                 Box::pin(async move { client.query_raw(&prepared[&**sql], values).await?.try_collect().await });
-            // The first poll sends it, so this fixes the order. If it could not even be sent, nothing may follow.
+            // The first poll sends the query, so polling here fixes the order. If a query cannot be sent, no later one
+            // may be.
             match reply.as_mut().now_or_never() {
                 Some(rows) => replies.push_back(Either::Left(std::future::ready(Ok(rows?)))),
                 None => replies.push_back(Either::Right(reply)),
@@ -109,13 +117,27 @@ impl Connection {
         replies.try_collect().await
     }
 
-    pub async fn query(&mut self, statement: Statement<'_>) -> Result<Vec<Row>, Error> {
-        Ok(self.run(&[statement]).await?.remove(0))
+    pub async fn query(&mut self, query: Query<'_>) -> Result<Vec<Row>, Error> {
+        Ok(self.run(&[query]).await?.remove(0))
     }
 }
 
-/// For a statement of this store's own.
-macro_rules! own {
-    ($sql:expr $(, $value:expr)*) => { $crate::store::sql::Statement::new($sql, vec![$($value.into()),*]) };
+/// A statement in PostgreSQL's dialect, with its values.
+pub struct Query<'a> {
+    pub sql: Cow<'static, str>,
+    pub values: Vec<Value<'a>>,
 }
-pub(super) use own;
+
+impl<'a> From<Statement<'a>> for Query<'a> {
+    fn from(Statement { sql, values }: Statement<'a>) -> Self {
+        Self { sql: sql.postgres.into(), values }
+    }
+}
+
+/// Builds a [`Query`] that only this store runs, so that it has no text for SQLite.
+macro_rules! query {
+    ($sql:expr $(, $value:expr)*) => {
+        $crate::store::postgres::connection::Query { sql: $sql.into(), values: vec![$($value.into()),*] }
+    };
+}
+pub(super) use query;

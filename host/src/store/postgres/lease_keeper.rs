@@ -1,4 +1,4 @@
-//! A host's line to its peers: one connection, on which it renews its lease, reads the time, and tells and hears.
+//! Keeps a host's lease. One connection renews the lease, reads the database's time, and sends and receives notices.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Connection, Connector, own};
+use super::connection::{Connection, Connector, query};
 use super::in_time;
 use super::{Pool, notices};
 use crate::model::limits::MIB;
@@ -23,26 +23,27 @@ use crate::store::{Lease, Peers, Result, StoreError};
 /// How often a lease is renewed within its length.
 const BEATS: u32 = 10;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_FAREWELL: Duration = Duration::from_secs(3);
-/// Past these, notices are dropped.
-const UNTOLD_BYTES: usize = 4 * MIB;
-const UNHEARD: usize = 1024;
-/// No host has this number, so every host hears what is told in its name.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Notices are dropped when the queues reach these sizes.
+const OUTGOING_BYTES: usize = 4 * MIB;
+const INCOMING_TEXTS: usize = 1024;
+/// No host has this number, so every host receives a notice that is sent under it.
 const NOBODY: HostNumber = 0;
 
 const RENEW: &str = "UPDATE hosts SET expires_at = clock_timestamp() + make_interval(secs => $2), takes_runs = $3
                      WHERE number = $1 RETURNING 1";
-const ENROL: &str = "INSERT INTO hosts VALUES ($1, clock_timestamp() + make_interval(secs => $2), $3)";
+const ADD_HOST: &str = "INSERT INTO hosts VALUES ($1, clock_timestamp() + make_interval(secs => $2), $3)";
 const TAKE_DUTY: &str = "INSERT INTO duties VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
 
 const DESCRIBE_DUTY: &str = "UPDATE duties SET description = $3 WHERE name = $1 AND host = $2 AND description != $3";
-/// A lease does not count as lapsed until its host has had time to find a server that has just started.
+/// Lists the hosts, and whether each one's lease has lapsed. After a restart of the server, no lease counts as lapsed
+/// until its host has had time to reconnect.
 const HOSTS: &str = "SELECT number, (greatest(expires_at, pg_postmaster_start_time() + make_interval(secs => $1)) < clock_timestamp())::int,
                      takes_runs FROM hosts ORDER BY number";
 const TIME: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint";
-const CUT_OFF: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+const TERMINATE_CONNECTIONS: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                        WHERE datname = current_database() AND application_name = 'stepwell ' || $1::bigint";
-const STRIKE_OFF: &str = "DELETE FROM hosts WHERE number = $1 AND (expires_at < clock_timestamp() OR number = $2)";
+const DELETE_HOST: &str = "DELETE FROM hosts WHERE number = $1 AND (expires_at < clock_timestamp() OR number = $2)";
 const FREE_RUNS: &str = "UPDATE runs SET due_at = 0, generation = generation + 1 WHERE key = ANY (ARRAY (
                              SELECT key FROM runs WHERE host = $1 AND due_at = 9223372036854775807
                              AND NOT EXISTS (SELECT FROM hosts WHERE number = $1) ORDER BY key + 0 FOR UPDATE))";
@@ -59,10 +60,11 @@ pub struct LeaseKeeper {
     opened: Instant,
     /// The database's time at `opened`, in microseconds, by the latest reading.
     opened_at: AtomicU64,
-    untold: Mutex<String>,
-    has_untold: Notify,
+    outgoing: Mutex<String>,
+    has_outgoing: Notify,
     hosts_changed: Arc<Notify>,
-    heard: (mpsc::Sender<String>, tokio::sync::Mutex<mpsc::Receiver<String>>),
+    incoming_sender: mpsc::Sender<String>,
+    incoming: tokio::sync::Mutex<mpsc::Receiver<String>>,
 }
 
 #[derive(Default)]
@@ -74,8 +76,9 @@ struct State {
     hosts: Arc<[HostNumber]>,
     /// When the last renewal was sent.
     renewed: Option<Instant>,
-    /// When this host last found that it had been out of touch. Others may have been too, so it frees nothing at once.
-    returned: Option<Instant>,
+    /// When this host last regained contact with the database. Other hosts may have been cut off too, so it waits
+    /// before it frees their runs.
+    reconnected: Option<Instant>,
     lapses: u64,
 }
 
@@ -86,8 +89,8 @@ impl LeaseKeeper {
         host: HostNumber,
         lease: Duration,
     ) -> Result<(Arc<Self>, AbortOnDropHandle<()>)> {
-        let (hear, heard) = mpsc::channel(UNHEARD);
-        let line = Arc::new(Self {
+        let (incoming_sender, incoming) = mpsc::channel(INCOMING_TEXTS);
+        let keeper = Arc::new(Self {
             host,
             lease,
             connector,
@@ -96,22 +99,25 @@ impl LeaseKeeper {
             state: Mutex::default(),
             opened: Instant::now(),
             opened_at: 0.into(),
-            untold: Mutex::default(),
-            has_untold: Notify::new(),
+            outgoing: Mutex::default(),
+            has_outgoing: Notify::new(),
             hosts_changed: Arc::default(),
-            heard: (hear, heard.into()),
+            incoming_sender,
+            incoming: incoming.into(),
         });
-        line.beat().await?;
-        let kept = line.clone();
+        keeper.beat().await?;
+        let kept = keeper.clone();
+        // Neither loop returns, so the empty match never runs.
         let keeping =
             tokio::spawn(
-                async move { match futures::future::join(kept.keep_beating(), kept.keep_telling()).await.0 {} },
+                async move { match futures::future::join(kept.keep_beating(), kept.keep_sending()).await.0 {} },
             );
-        Ok((line, AbortOnDropHandle::new(keeping)))
+        Ok((keeper, AbortOnDropHandle::new(keeping)))
     }
 
     async fn keep_beating(self: &Arc<Self>) -> Infallible {
-        let (mut is_failing, mut freeing) = (false, None::<AbortOnDropHandle<()>>);
+        let mut is_failing = false;
+        let mut freeing: Option<AbortOnDropHandle<()>> = None;
         loop {
             let _ = tokio::time::timeout(
                 if is_failing { RETRY_DELAY } else { self.lease / BEATS },
@@ -124,14 +130,14 @@ impl LeaseKeeper {
                 (true, Ok(_)) => tracing::info!("the database is back"),
                 _ => {}
             }
-            // In a task, since it may wait for locks, and the next renewal must not.
+            // Freeing runs in a task of its own, since it may wait for locks and the next renewal must not.
             if let Some(host) =
                 lapsed.unwrap_or_default().filter(|_| freeing.as_ref().is_none_or(|task| task.is_finished()))
             {
-                let line = self.clone();
+                let keeper = self.clone();
                 freeing = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                     tracing::warn!("the lease of host {host} has lapsed, so its runs go on elsewhere");
-                    in_time(line.free(host))
+                    in_time(keeper.free(host))
                         .await
                         .flatten()
                         .unwrap_or_else(|error| tracing::warn!("they wait: {error}"));
@@ -140,23 +146,23 @@ impl LeaseKeeper {
         }
     }
 
-    async fn keep_telling(&self) -> Infallible {
+    async fn keep_sending(&self) -> Infallible {
         loop {
-            self.has_untold.notified().await;
-            if self.tell_untold().await.is_err() {
+            self.has_outgoing.notified().await;
+            if self.send_outgoing().await.is_err() {
                 tokio::time::sleep(RETRY_DELAY).await;
             }
         }
     }
 
-    async fn tell_untold(&self) -> Result<()> {
+    async fn send_outgoing(&self) -> Result<()> {
         self.with_connection(async |connection| {
-            let text = std::mem::take(&mut *self.untold.lock());
+            let text = std::mem::take(&mut *self.outgoing.lock());
             let payloads = if text.is_empty() { Vec::new() } else { notices::split(self.host, &text) };
-            let mut statements = Vec::from_iter(payloads.iter().map(|payload| own!(NOTIFY, payload)));
+            let mut statements = Vec::from_iter(payloads.iter().map(|payload| query!(NOTIFY, payload)));
             if statements.len() > 1 {
-                statements.insert(0, own!("BEGIN"));
-                statements.push(own!("COMMIT"));
+                statements.insert(0, query!("BEGIN"));
+                statements.push(query!("COMMIT"));
             }
             Ok(connection.run(&statements).await.map(drop)?)
         })
@@ -178,38 +184,45 @@ impl LeaseKeeper {
     }
 
     async fn listen(&self) -> Result<Connection> {
-        let (mut join, heard, hosts_changed) =
-            (notices::joiner(self.host), self.heard.0.clone(), self.hosts_changed.clone());
-        let hear = move |notification: tokio_postgres::Notification| {
+        let mut join = notices::joiner(self.host);
+        let incoming = self.incoming_sender.clone();
+        let hosts_changed = self.hosts_changed.clone();
+        let on_notification = move |notification: tokio_postgres::Notification| {
             let Some(text) = join(notification.payload()) else { return };
-            text.is_empty().then(|| hosts_changed.notify_one());
-            let _ = heard.try_send(text);
+            if text.is_empty() {
+                hosts_changed.notify_one();
+            }
+            let _ = incoming.try_send(text);
         };
-        let connection = self.connector.connect(hear).await?;
+        let connection = self.connector.connect(on_notification).await?;
         Ok(connection.client.batch_execute("LISTEN stepwell").await.map(|()| connection)?)
     }
 
-    /// Gives a host whose lease has lapsed, if this one should free its runs.
+    /// Renews the lease and the duties, and reads the hosts and the time. Returns a host whose lease has lapsed, if
+    /// this host should free its runs.
     async fn beat(&self) -> Result<Option<HostNumber>> {
         self.with_connection(async |connection| {
-            let (sent, offers, seconds) = (Instant::now(), self.state.lock().offers.clone(), self.lease.as_secs_f64());
+            let sent = Instant::now();
+            let offers = self.state.lock().offers.clone();
+            let seconds = self.lease.as_secs_f64();
             let takes_runs = self.state.lock().takes_runs;
-            if offers.is_some() && connection.query(own!(RENEW, self.host, seconds, takes_runs)).await?.is_empty() {
-                // Counted first, in case the reply to the next statement is lost.
+            if offers.is_some() && connection.query(query!(RENEW, self.host, seconds, takes_runs)).await?.is_empty() {
+                // The lapse is counted first, in case the reply to the next statement is lost.
                 self.note_lapse();
-                connection.query(own!(ENROL, self.host, seconds, takes_runs)).await?;
+                connection.query(query!(ADD_HOST, self.host, seconds, takes_runs)).await?;
             }
             let offered = offers
                 .iter()
                 .flatten()
-                .flat_map(|(duty, text)| [TAKE_DUTY, DESCRIBE_DUTY].map(|sql| own!(sql, duty, self.host, text)));
+                .flat_map(|(duty, text)| [TAKE_DUTY, DESCRIBE_DUTY].map(|sql| query!(sql, duty, self.host, text)));
             let dropped = offers
                 .as_ref()
                 .filter(|offers| offers.is_empty())
-                .map(|_| own!("DELETE FROM duties WHERE host = $1", self.host));
-            let reads = [own!("SELECT name FROM duties WHERE host = $1", self.host), own!(HOSTS, seconds)];
+                .map(|_| query!("DELETE FROM duties WHERE host = $1", self.host));
+            let reads = [query!("SELECT name FROM duties WHERE host = $1", self.host), query!(HOSTS, seconds)];
             let mut replies = connection.run(&Vec::from_iter(offered.chain(dropped).chain(reads))).await?;
-            let (hosts, duties) = (replies.pop().unwrap_or_default(), replies.pop().unwrap_or_default());
+            let hosts = replies.pop().unwrap_or_default();
+            let duties = replies.pop().unwrap_or_default();
             let read = |row: &dyn Row| Ok((row.get(0)?, row.get(1)?, row.get(2)?));
             let hosts = hosts.iter().map(|row| read(row)).collect::<Result<Vec<(HostNumber, bool, bool)>>>()?;
             self.read_time(connection).await?;
@@ -222,10 +235,10 @@ impl LeaseKeeper {
                 .collect();
             let earlier = std::mem::replace(&mut state.renewed, offers.as_ref().map(|_| sent));
             if earlier.is_some_and(|earlier| earlier.elapsed() > self.lease / 2) {
-                state.returned = Some(sent);
+                state.reconnected = Some(sent);
             }
             let may_free_peers =
-                offers.is_some() && state.returned.is_none_or(|returned| returned.elapsed() > self.lease / 2);
+                offers.is_some() && state.reconnected.is_none_or(|reconnected| reconnected.elapsed() > self.lease / 2);
             Ok(hosts
                 .into_iter()
                 .find(|&(host, has_lapsed, _)| may_free_peers && has_lapsed && host != self.host)
@@ -242,12 +255,13 @@ impl LeaseKeeper {
         }
     }
 
-    /// The reading counts as of its arrival, so this clock is never ahead of the database's.
+    /// Synchronizes the clock. A reading is dated by its arrival, so this clock is never ahead of the database's.
     async fn read_time(&self, connection: &mut Connection) -> Result<()> {
-        let (asked, rows) = (Instant::now(), connection.query(own!(TIME)).await?);
+        let asked = Instant::now();
+        let rows = connection.query(query!(TIME)).await?;
         let opened_at =
             rows[0].get::<_, i64>(0).cast_unsigned().saturating_sub(self.opened.elapsed().as_micros() as u64);
-        // A slow reading says less than the one before it did.
+        // A slow reading lags further behind, so it may only move the clock forward.
         if asked.elapsed() < RETRY_DELAY {
             self.opened_at.store(opened_at, Relaxed);
         } else {
@@ -259,16 +273,16 @@ impl LeaseKeeper {
     async fn free(&self, host: HostNumber) -> Result<()> {
         let mut connection = self.pool.get().await?;
         if host != self.host {
-            // A frozen host may hold locks. Without the right to end its connections, they time out.
-            let _ = connection.query(own!(CUT_OFF, host)).await;
+            // A frozen host may hold locks. If this user may not end that host's connections, they time out instead.
+            let _ = connection.query(query!(TERMINATE_CONNECTIONS, host)).await;
         }
         let notice = notices::split(NOBODY, "");
         let statements = [
-            own!("BEGIN"),
-            own!(STRIKE_OFF, host, self.host),
-            own!(FREE_RUNS, host),
-            own!(NOTIFY, &notice[0]),
-            own!("COMMIT"),
+            query!("BEGIN"),
+            query!(DELETE_HOST, host, self.host),
+            query!(FREE_RUNS, host),
+            query!(NOTIFY, &notice[0]),
+            query!("COMMIT"),
         ];
         connection.is_spoiled = true;
         connection.run(&statements).await?;
@@ -276,13 +290,13 @@ impl LeaseKeeper {
         Ok(())
     }
 
-    /// Has every host look at once at who is there, and at the duties.
+    /// Makes every host read the hosts and the duties at once.
     async fn announce(&self) -> Result<()> {
         self.beat().await?;
-        Ok(in_time(self.pool.get().await?.query(own!(NOTIFY, &notices::split(NOBODY, "")[0]))).await?.map(drop)?)
+        Ok(in_time(self.pool.get().await?.query(query!(NOTIFY, &notices::split(NOBODY, "")[0]))).await?.map(drop)?)
     }
 
-    /// With a beat to spare, for clocks that run at slightly different rates.
+    /// Whether the lease surely holds. One beat is kept in reserve, for clocks that run at slightly different rates.
     fn has_lease(&self, state: &State) -> bool {
         state.offers.is_some()
             && state.renewed.is_some_and(|renewed| renewed.elapsed() < self.lease - self.lease / BEATS)
@@ -300,23 +314,24 @@ impl Peers for LeaseKeeper {
     async fn resign(&self) {
         let had_lease = {
             let mut state = self.state.lock();
-            (state.takes_runs, state.duties) = (false, BTreeSet::new());
+            state.takes_runs = false;
+            state.duties = BTreeSet::new();
             state.offers.as_mut().map(BTreeMap::clear).is_some()
         };
         // If this fails, the next beat does the same.
         if had_lease {
-            let _ = tokio::time::timeout(LONGEST_FAREWELL, self.announce()).await;
+            let _ = tokio::time::timeout(LEAVE_TIMEOUT, self.announce()).await;
         }
     }
 
     async fn leave(&self) {
         let had_lease = self.state.lock().offers.take().is_some();
-        let farewell = async {
-            // This also waits out a beat that is under way, which could otherwise enrol the host again.
-            let told = self.tell_untold().await;
-            if had_lease { self.free(self.host).await } else { told }
+        let leaving = async {
+            // Sending also waits for a beat that is under way, which could otherwise register the host again.
+            let sent = self.send_outgoing().await;
+            if had_lease { self.free(self.host).await } else { sent }
         };
-        if !matches!(tokio::time::timeout(LONGEST_FAREWELL, farewell).await, Ok(Ok(()))) && had_lease {
+        if !matches!(tokio::time::timeout(LEAVE_TIMEOUT, leaving).await, Ok(Ok(()))) && had_lease {
             tracing::warn!("the database is out of reach, so other hosts wait for this one's lease to lapse");
         }
     }
@@ -336,30 +351,29 @@ impl Peers for LeaseKeeper {
     }
 
     fn describe(&self, duty: &str, text: String) {
-        self.state
-            .lock()
-            .offers
-            .iter_mut()
-            .filter_map(|offers| offers.get_mut(duty))
-            .for_each(|told| told.clone_from(&text));
+        let mut state = self.state.lock();
+        if let Some(description) = state.offers.as_mut().and_then(|offers| offers.get_mut(duty)) {
+            *description = text;
+        }
     }
 
     async fn description(&self, duty: &str) -> Result<Option<String>> {
-        let rows = in_time(self.pool.get().await?.query(own!("SELECT description FROM duties WHERE name = $1", duty)))
-            .await??;
+        let rows =
+            in_time(self.pool.get().await?.query(query!("SELECT description FROM duties WHERE name = $1", duty)))
+                .await??;
         Ok(rows.first().map(|row| row.get(0)))
     }
 
     fn send(&self, text: &str) {
-        let mut untold = self.untold.lock();
-        if untold.len() < UNTOLD_BYTES {
-            untold.push_str(text);
-            self.has_untold.notify_one();
+        let mut outgoing = self.outgoing.lock();
+        if outgoing.len() < OUTGOING_BYTES {
+            outgoing.push_str(text);
+            self.has_outgoing.notify_one();
         }
     }
 
     async fn receive(&self) -> String {
-        self.heard.1.lock().await.recv().await.expect("the line has a sender")
+        self.incoming.lock().await.recv().await.expect("the keeper has a sender")
     }
 
     fn now(&self) -> Duration {

@@ -1,13 +1,13 @@
-//! The PostgreSQL store, which several hosts share. Each has one writer, a pool of readers, and a line for its lease.
+//! The PostgreSQL store, which several hosts share. Each host has one writer, a pool of readers and a lease keeper.
 
 mod address;
 mod commit;
 mod connection;
-mod dialect;
 mod lease_keeper;
 mod notices;
 mod open;
 mod tls;
+mod values;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -19,17 +19,18 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::address::Database;
 use self::commit::Writer;
 
-use self::connection::{Connector, own};
+use self::connection::{Connector, Query, query};
 use self::lease_keeper::LeaseKeeper;
 pub use self::open::DatabaseError;
 pub(super) use self::open::prepare;
+use super::sql::text::{Sql, every_statement};
 use super::sql::{Backend, ChangeResult, Reader, Reading, Statement};
 use super::{CommitResult, Group, Peers, Reclaim, Result, StoreError};
 
 const READERS: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-/// A connection can stall with its socket alive, as behind a proxy.
+/// Bounds every call, because a connection can stall while its socket stays alive, as behind a proxy.
 const LONGEST_CALL: Duration = Duration::from_secs(30);
 
 async fn in_time<T>(call: impl Future<Output = T>) -> Result<T> {
@@ -59,7 +60,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// If this host is silent for as long as `lease`, others take its runs.
+    /// Opens the database. If this host is later silent for as long as `lease`, other hosts take its runs.
     pub async fn open(database: &Database, lease: Duration) -> std::result::Result<Self, DatabaseError> {
         let (_, connector, host) = open::prepare(database, lease / 2).await?;
         let pool = Pool(
@@ -71,19 +72,20 @@ impl Postgres {
         Ok(Self { pool, writer: Writer { connector, host, connection: None }.into(), keeper, _keeping: keeping })
     }
 
-    /// For the test that each statement uses its index.
+    /// Returns the query plan of every statement, for the test that each uses its index. Each plan comes with
+    /// SQLite's text of the statement, which names that index.
     pub async fn plans(&self) -> Result<Vec<(String, String)>> {
-        let (connection, mut plans) = (self.pool.get().await?, Vec::new());
-        for sql in super::sql::text::every_statement() {
-            let translated = dialect::translate(&sql);
-            let nulls = vec!["NULL"; connection.client.prepare(&translated).await?.params().len()].join(", ");
+        let connection = self.pool.get().await?;
+        let mut plans = Vec::new();
+        for Sql { sqlite, postgres } in every_statement() {
+            let nulls = vec!["NULL"; connection.client.prepare(postgres).await?.params().len()].join(", ");
             let values = if nulls.is_empty() { nulls } else { format!("({nulls})") };
-            let explain = format!("PREPARE shown AS {translated}; EXPLAIN EXECUTE shown {values}; DEALLOCATE shown");
+            let explain = format!("PREPARE shown AS {postgres}; EXPLAIN EXECUTE shown {values}; DEALLOCATE shown");
             let lines = connection.client.simple_query(&explain).await?.into_iter().filter_map(|reply| match reply {
                 tokio_postgres::SimpleQueryMessage::Row(row) => Some(format!("{}\n", row.get(0)?)),
                 _ => None,
             });
-            plans.push((sql, lines.collect()));
+            plans.push((sqlite.into(), lines.collect()));
         }
         Ok(plans)
     }
@@ -92,13 +94,13 @@ impl Postgres {
 impl Backend for Postgres {
     async fn select<T: Send + 'static>(
         &self,
-        mut query: Statement<'_>,
+        statement: Statement<'_>,
         how: Reading,
         read: Reader<T>,
     ) -> Result<Vec<T>> {
-        if let Some((column, bytes)) = how.budget {
+        let mut query = Query::from(statement);
+        if let Some((_, bytes)) = how.budget {
             query.values.push(bytes.into());
-            query.sql = dialect::with_budget(&query.sql, column, query.values.len()).into();
         }
         let mut connection = self.pool.get().await?;
         let rows = in_time(connection.query(query)).await;
@@ -106,15 +108,18 @@ impl Backend for Postgres {
         rows??.iter().map(|row| read(row)).collect()
     }
 
-    async fn change(&self, mut statements: Vec<Statement<'static>>) -> Result<ChangeResult> {
-        let (mut connection, mut first) = (self.pool.get().await?, statements.remove(0));
+    async fn change(&self, statements: Vec<Statement<'static>>) -> Result<ChangeResult> {
+        let mut connection = self.pool.get().await?;
+        let mut statements = statements.into_iter().map(Query::from);
+        let mut first = statements.next().expect("a change has at least one statement");
+        // The reply must show whether a row changed.
         first.sql = format!("{} RETURNING 1", first.sql).into();
-        // Until the end, so that if this is dropped halfway the connection is too.
+        // The mark stays until the commit, so that the pool discards the connection if this future is dropped halfway.
         connection.is_spoiled = true;
-        let has_changed = !in_time(connection.run(&[own!("BEGIN"), first])).await??[1].is_empty();
-        statements.retain(|_| has_changed);
-        statements.push(own!("COMMIT"));
-        in_time(connection.run(&statements)).await??;
+        let has_changed = !in_time(connection.run(&[query!("BEGIN"), first])).await??[1].is_empty();
+        let mut rest = if has_changed { statements.collect() } else { Vec::new() };
+        rest.push(query!("COMMIT"));
+        in_time(connection.run(&rest)).await??;
         connection.is_spoiled = false;
         Ok(if has_changed { ChangeResult::Applied } else { ChangeResult::NoRowChanged })
     }

@@ -1,11 +1,13 @@
-//! Texts of any length over `NOTIFY`, whose payloads are short. One transaction's payloads arrive together and in order.
+//! Carries texts of any length over `NOTIFY`, whose payloads are short. The payloads of one transaction arrive together
+//! and in order.
 
 use crate::model::rows::HostNumber;
 
 /// The server's limit is 8,000.
 const PIECE_BYTES: usize = 7900;
 
-/// Each is `HOST LEFT PIECE`. The count also keeps the server from folding equal ones into one.
+/// Splits a text into payloads of the form `HOST LEFT PIECE`, where `LEFT` counts the pieces that follow. The count
+/// also keeps the server from merging equal payloads.
 pub fn split(host: HostNumber, mut text: &str) -> Vec<String> {
     let mut pieces = Vec::new();
     while pieces.is_empty() || !text.is_empty() {
@@ -16,9 +18,10 @@ pub fn split(host: HostNumber, mut text: &str) -> Vec<String> {
     (0..pieces.len()).rev().zip(pieces).map(|(left, piece)| format!("{host} {left} {piece}")).collect()
 }
 
-/// Gives each text that another host has told, at its last payload.
+/// Returns a function that takes payloads, and returns each text from another host when its last piece arrives.
 pub fn joiner(own: HostNumber) -> impl FnMut(&str) -> Option<String> {
-    let (own, mut text) = (own.to_string(), String::new());
+    let own = own.to_string();
+    let mut text = String::new();
     move |payload| {
         let mut parts = payload.splitn(3, ' ');
         let left = parts.next().filter(|&host| host != own).and(parts.next())?;
@@ -29,11 +32,11 @@ pub fn joiner(own: HostNumber) -> impl FnMut(&str) -> Option<String> {
 
 #[cfg(test)]
 #[test]
-fn a_text_of_any_length_reaches_others_whole_and_not_its_teller() {
+fn a_text_of_any_length_reaches_others_whole_and_not_its_sender() {
     for text in [String::new(), "a b".into(), "x".repeat(PIECE_BYTES), "€".repeat(9000)] {
         let payloads = split(1, &text);
         assert!(payloads.iter().all(|payload| payload.len() < 8000));
-        let heard = |host| Vec::from_iter(payloads.iter().map(String::as_str).filter_map(joiner(host)));
-        assert_eq!((heard(1), heard(2)), (vec![], vec![text]));
+        let received = |host| Vec::from_iter(payloads.iter().map(String::as_str).filter_map(joiner(host)));
+        assert_eq!((received(1), received(2)), (vec![], vec![text]));
     }
 }

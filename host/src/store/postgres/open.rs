@@ -1,4 +1,4 @@
-//! The first connection: its refusals in plain words, and migrations.
+//! Makes the first connection: explains why it failed, or runs the migrations.
 
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use tokio_postgres::error::SqlState;
 use super::address::Database;
 use super::commit::LOCK_CLASS;
 use super::connection::{Connection, Connector};
-use super::dialect::cause_of;
+use super::values::cause_of;
 use crate::model::rows::HostNumber;
 
-/// Each takes the schema up by one version. A released one never changes.
+/// Each migration raises the schema's version by one. A released migration never changes.
 const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
-/// For a server that takes the connection and then says nothing.
+/// How long to wait for a server that accepts the connection and then says nothing.
 const LONGEST_GREETING: Duration = Duration::from_secs(15);
 
 /// Why a database could not be opened. Its data is as it was.
@@ -87,10 +87,8 @@ async fn migrate(client: &mut tokio_postgres::Client) -> anyhow::Result<HostNumb
     if !facts.get::<_, bool>(3) {
         transaction.batch_execute("CREATE TABLE stepwell.format AS SELECT 0 AS version").await?;
     }
-    let (found, known) = (
-        transaction.query_one("SELECT version FROM stepwell.format", &[]).await?.get::<_, i32>(0) as usize,
-        MIGRATIONS.len(),
-    );
+    let found = transaction.query_one("SELECT version FROM stepwell.format", &[]).await?.get::<_, i32>(0) as usize;
+    let known = MIGRATIONS.len();
     ensure!(
         found <= known,
         "it has format {found}, from a newer release; this one reads up to {known}, so upgrade stepwell"

@@ -33,7 +33,8 @@ struct Verifier {
 /// `identity` has the files of this client's own certificate and key.
 pub fn config(trust: Trust, root: Option<String>, identity: Option<(String, String)>) -> anyhow::Result<ClientConfig> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let (roots, algorithms) = (roots(trust, root)?, provider.signature_verification_algorithms);
+    let roots = roots(trust, root)?;
+    let algorithms = provider.signature_verification_algorithms;
     let verifier = Arc::new(Verifier { roots, checks_name: trust == Trust::AuthorityAndName, algorithms });
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(verifier);

@@ -1,4 +1,4 @@
-//! How rows are read.
+//! Decodes the rows of queries into the model's types.
 
 use super::value::Row;
 use crate::model::relay::RelayRow;
@@ -7,14 +7,13 @@ use crate::model::rows::{
 };
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
-
 use crate::model::token::Token;
 use crate::model::version::Version;
 use crate::store::Result;
 
-/// Starts a query whose rows [`run`] reads.
+/// Builds a query whose rows [`run`] reads, from a dialect and the text that follows the columns.
 macro_rules! select_runs {
-    ($rest:literal) => {
+    (sqlite, $($rest:expr),+) => {
         concat!(
             "SELECT key, namespace, id, handler, version, created_at, status, due_at, generation, revision, token,
                     last_seq, updated_at, unread_events, unread_bytes, error,
@@ -22,7 +21,18 @@ macro_rules! select_runs {
                     (SELECT json_group_object(own.name, json(own.value)) FROM facts own WHERE own.run = key),
                     (SELECT json_group_object(own.metric, own.amount) FROM usage own WHERE own.run = key),
                     replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from, host ",
-            $rest
+            $($rest),+
+        )
+    };
+    (postgres, $($rest:expr),+) => {
+        concat!(
+            "SELECT key, namespace, id, handler, version, created_at, status, due_at, generation, revision, token,
+                    last_seq, updated_at, unread_events, unread_bytes, error,
+                    (SELECT json_object_agg(own.name, own.value) FROM labels own WHERE own.run = key),
+                    (SELECT json_object_agg(own.name, json(own.value)) FROM facts own WHERE own.run = key),
+                    (SELECT json_object_agg(own.metric, own.amount) FROM usage own WHERE own.run = key),
+                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from, host ",
+            $($rest),+
         )
     };
 }
@@ -62,14 +72,6 @@ pub fn run(row: &dyn Row) -> Result<RunRow> {
         usage: row.decode::<Option<_>>(18)?.unwrap_or_default(),
     })
 }
-
-/// Starts a query whose rows [`event`] reads.
-macro_rules! select_events {
-    ($rest:literal) => {
-        concat!("SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events ", $rest)
-    };
-}
-pub(super) use select_events;
 
 pub fn event(row: &dyn Row) -> Result<EventRow> {
     Ok(EventRow {

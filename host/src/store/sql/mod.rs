@@ -1,5 +1,5 @@
-//! What the two databases share: the statements, and what each call of a [`Store`] makes of them. A [`Backend`] only
-//! runs statements. `sqlite/schema-1.sql` has the model.
+//! What the two databases share: the statements, and how each call of a [`Store`](super::Store) uses them. A
+//! [`Backend`] only runs statements. `sqlite/schema-1.sql` explains the data model.
 
 mod calls;
 pub mod columns;
@@ -7,21 +7,21 @@ pub mod text;
 pub mod value;
 pub mod writes;
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::sync::Arc;
 
+use self::text::Sql;
 use self::value::{Row, Value};
 use super::{CommitResult, Group, Peers, Reclaim, Result};
 
 pub struct Statement<'a> {
-    pub sql: Cow<'static, str>,
+    pub sql: Sql,
     pub values: Vec<Value<'a>>,
 }
 
 impl<'a> Statement<'a> {
-    pub fn new(sql: impl Into<Cow<'static, str>>, values: Vec<Value<'a>>) -> Self {
-        Self { sql: sql.into(), values }
+    pub fn new(sql: Sql, values: Vec<Value<'a>>) -> Self {
+        Self { sql, values }
     }
 
     pub fn into_owned(self) -> Statement<'static> {
@@ -29,7 +29,7 @@ impl<'a> Statement<'a> {
     }
 }
 
-/// A statement of `text.rs`, with its parameters.
+/// Builds a [`Statement`] from the name of a constant in [`text`], and the values of its parameters.
 macro_rules! sql {
     ($name:ident $(, $value:expr)*) => {
         $crate::store::sql::Statement::new($crate::store::sql::text::$name, vec![$($value.into()),*])
@@ -39,9 +39,10 @@ pub(super) use sql;
 
 #[derive(Clone, Copy, Default)]
 pub struct Reading {
-    /// It may pass over many rows, or load large ones.
+    /// Whether the query may pass over many rows, or load large ones.
     pub is_long: bool,
-    /// It gives the first row, and then more until this column of theirs holds that many bytes.
+    /// A column and a number of bytes. The query returns its first row, and then more until that column's values add up
+    /// to that many bytes.
     pub budget: Option<(&'static str, usize)>,
 }
 
@@ -64,7 +65,7 @@ pub trait Backend: Send + Sync + 'static {
     /// Runs the statements in one transaction, unless the first of them changes no row.
     fn change(&self, statements: Vec<Statement<'static>>) -> impl Future<Output = Result<ChangeResult>> + Send;
 
-    // These are as in `Store`.
+    // The remaining methods are those of the store's traits.
     fn commit(&self, groups: Arc<Vec<Group>>) -> impl Future<Output = Result<Vec<CommitResult>>> + Send;
     fn reclaim(&self) -> impl Future<Output = Result<Reclaim>> + Send;
     fn faults(&self) -> impl Future<Output = Result<Vec<String>>> + Send;

@@ -1,4 +1,4 @@
-//! The values of columns and parameters, and how the model's turn into them and back.
+//! The values of columns and parameters, and their conversions to and from the model's types.
 
 use std::borrow::Cow;
 
@@ -16,17 +16,17 @@ pub const OWNED: i64 = i64::MAX;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value<'a> {
     Null,
-    /// Counts stay below the sign bit, and tokens just keep their bits. False and true are 0 and 1.
+    /// Counts never reach the sign bit, and a write id is stored bit for bit. False and true are 0 and 1.
     Int(i64),
     Real(f64),
     Text(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
-    /// Too large to copy.
+    /// Bytes that are too large to copy.
     Shared(bytes::Bytes),
 }
 
 impl Value<'_> {
-    /// The bytes of its JSON.
+    /// Encodes `value` as the bytes of its JSON.
     pub fn encoded(value: &impl Serialize) -> Self {
         Self::Bytes(serde_json::to_vec(value).expect("the host's values have string keys").into())
     }
@@ -135,12 +135,12 @@ impl dyn Row + '_ {
         T::from_value(self.value(column)?).ok_or_else(|| unreadable("it has the wrong type"))
     }
 
-    /// For a column of JSON. SQL's null counts as JSON's.
+    /// Decodes a column of JSON. SQL's null is read as JSON's.
     pub fn decode<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
         serde_json::from_slice(self.value(column)?.as_bytes().unwrap_or(b"null")).map_err(unreadable)
     }
 
-    /// For an enum that is kept as the name of its variant.
+    /// Decodes an enum that is stored as the name of its variant.
     pub fn word<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
         T::deserialize(StrDeserializer::<value::Error>::new(&self.get::<String>(column)?)).map_err(unreadable)
     }

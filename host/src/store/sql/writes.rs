@@ -1,18 +1,18 @@
-//! The one write for runs, as statements: those that check it, and those that apply it.
+//! Turns a [`Write`] into statements: those that check it, and those that apply it.
 
 use super::value::Value;
-use super::{Statement, sql, text};
+use super::{Statement, sql};
 use crate::model::Seq;
 use crate::model::relay::{Cursor, RelayRow};
 use crate::model::rows::{ChildChange, Due, HostNumber, RunHeader, RunKey, Status};
 use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::store::{CommitResult, Group};
 
-/// What a write expects. Every check comes before any change, so a conflict has nothing to undo.
+/// The queries that check what a write expects. Every check comes before any change, so a conflict has nothing to undo.
 pub struct Checks<'a> {
-    /// None of these may give a row.
+    /// None of these queries may return a row.
     pub absent: Vec<Statement<'a>>,
-    /// This must give the end of the run's journal.
+    /// This query must return a row, which holds the end of the run's journal.
     pub present: Option<Statement<'a>>,
 }
 
@@ -48,9 +48,10 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// `ends` has the end of each run's journal, unless a check has failed.
+    /// Adds the statements of one group. `ends` has the end of each run's journal, or is `None` if a check has failed.
     pub fn apply_group(&mut self, group: &'a Group, ends: Option<Vec<Seq>>) -> CommitResult {
         let Some(ends) = ends else { return CommitResult::Conflict };
+        assert_eq!(ends.len(), group.len(), "each write needs the end of its journal");
         CommitResult::Committed(group.iter().zip(ends).map(|(write, end)| self.apply(write, end)).collect())
     }
 
@@ -61,7 +62,7 @@ impl<'a> Plan<'a> {
             Write::Delete { run, .. } => self.delete(*run),
             Write::Trim { run, kept_from, returned } => self.trim(*run, *kept_from, returned),
             Write::MoveCursor { run, cursor } => self.move_cursor(*run, cursor),
-            Write::FinishChore { id, .. } => self.add(sql!(STRIKE_CHORE, *id)),
+            Write::FinishChore { id, .. } => self.add(sql!(DELETE_CHORE, *id)),
         }
         end
     }
@@ -78,22 +79,34 @@ impl<'a> Plan<'a> {
             Expect::Present { revision, .. } => self.update_run(write, revision.is_some(), last_seq),
         }
         self.change_waits(write);
-        self.change_ties(write, end);
-        changes.replay_from.iter().for_each(|seq| self.add(sql!(SET_REPLAY_FROM, run, end + seq)));
-        for (&name, value) in &changes.facts {
-            self.add(
-                value.as_ref().map_or(sql!(UNSET_FACT, run, name), |value| sql!(SET_FACT, run, name, value.as_str())),
-            );
+        self.change_links(write, end);
+        if let Some(seq) = changes.replay_from {
+            self.add(sql!(SET_REPLAY_FROM, run, end + seq));
         }
-        changes.usage.iter().for_each(|(metric, &amount)| self.add(sql!(ADD_USAGE, run, metric, amount)));
+        for (&name, value) in &changes.facts {
+            match value {
+                Some(value) => self.add(sql!(SET_FACT, run, name, value.as_str())),
+                None => self.add(sql!(UNSET_FACT, run, name)),
+            }
+        }
+        for (metric, &amount) in &changes.usage {
+            self.add(sql!(ADD_USAGE, run, metric, amount));
+        }
         for relay in self.relays.iter().filter(|relay| relay.every_change || changes.publishes) {
             self.add(sql!(ADD_TO_BACKLOG, &relay.name, run, end + changes.copied));
         }
         for event in &changes.received {
-            let (seq, key) = (end + event.seq, event.key.as_ref());
+            assert!(
+                (1..=last_seq - end).contains(&event.seq),
+                "an event's number must count from the start of its write"
+            );
+            let seq = end + event.seq;
+            let key = event.key.as_ref();
             self.add(sql!(ADD_EVENT, run, seq, &event.event_type, event.bytes, event.accepted_at, key, event.wait));
         }
-        changes.consumed.iter().for_each(|&seq| self.add(sql!(CONSUME_EVENT, run, seq)));
+        for &seq in &changes.consumed {
+            self.add(sql!(CONSUME_EVENT, run, seq));
+        }
         last_seq
     }
 
@@ -102,7 +115,16 @@ impl<'a> Plan<'a> {
     }
 
     fn delete(&mut self, run: RunKey) {
-        self.statements.extend(text::DELETE_RUN.iter().map(|&sql| Statement::new(sql, vec![run.into()])));
+        self.statements.extend([
+            sql!(DELETE_JOURNAL, run),
+            sql!(DELETE_EVENTS, run),
+            sql!(DELETE_LABELS, run),
+            sql!(DELETE_FACTS, run),
+            sql!(DELETE_USAGE, run),
+            sql!(DELETE_CHILDREN, run),
+            sql!(CLOSE_WAITS, run),
+            sql!(DELETE_RUN, run),
+        ]);
     }
 
     fn trim(&mut self, run: RunKey, kept_from: Seq, returned: &'a [(String, Seq)]) {
@@ -122,17 +144,20 @@ impl<'a> Plan<'a> {
         self.add(sql!(LEAVE_BACKLOG, relay, run, *to, status.as_str()));
     }
 
-    /// Only an owner's write has a token.
+    /// Returns this host if the write is an owner's claim. An outsider's claim has no write id, and leaves the run's
+    /// host as it is.
     fn claimant(&self, write: &RunWrite) -> Option<HostNumber> {
         (write.changes.claim && write.write_id.is_some()).then_some(self.host)
     }
 
     fn insert_run(&mut self, write: &'a RunWrite, header: &'a RunHeader, last_seq: Seq) {
-        let (run, changes) = (write.run, &write.changes);
+        let run = write.run;
+        let changes = &write.changes;
         let (status, due) = changes.state.unwrap_or((Status::Pending, Due::Never));
         let (unread_events, unread_bytes) = growth_of_mailbox(changes);
-        let (error, parent, concurrency) =
-            (changes.error.as_ref(), header.parent.as_ref(), header.concurrency.as_ref());
+        let error = changes.error.as_ref();
+        let parent = header.parent.as_ref();
+        let concurrency = header.concurrency.as_ref();
         self.add(sql!(
             ADD_RUN,
             run,
@@ -160,18 +185,22 @@ impl<'a> Plan<'a> {
             changes.slot,
             self.claimant(write).unwrap_or(0)
         ));
-        header.labels.iter().for_each(|(name, value)| self.add(sql!(ADD_LABEL, run, name, value)));
+        for (name, value) in &header.labels {
+            self.add(sql!(ADD_LABEL, run, name, value));
+        }
     }
 
-    /// The state has a statement of its own, since naming an indexed column rewrites its index.
-    fn update_run(&mut self, write: &'a RunWrite, revise: bool, last_seq: Seq) {
-        let (run, changes, host) = (write.run, &write.changes, self.claimant(write));
+    /// The state is set by a statement of its own, because an update that names an indexed column rewrites that index.
+    fn update_run(&mut self, write: &'a RunWrite, raises_revision: bool, last_seq: Seq) {
+        let run = write.run;
+        let changes = &write.changes;
+        let host = self.claimant(write);
         let (events, bytes) = growth_of_mailbox(changes);
         self.add(sql!(
             ADVANCE_RUN,
             run,
             changes.claim,
-            revise,
+            raises_revision,
             write.write_id,
             last_seq,
             changes.at,
@@ -179,8 +208,12 @@ impl<'a> Plan<'a> {
             bytes,
             host
         ));
-        changes.version.into_iter().for_each(|version| self.add(sql!(SET_VERSION, run, version)));
-        changes.slot.into_iter().for_each(|slot| self.add(sql!(SET_SLOT, run, slot)));
+        if let Some(version) = changes.version {
+            self.add(sql!(SET_VERSION, run, version));
+        }
+        if let Some(slot) = changes.slot {
+            self.add(sql!(SET_SLOT, run, slot));
+        }
         let Some((status, due)) = changes.state else { return };
         if status.has_ended() {
             self.add(sql!(SET_ENDED, run));
@@ -195,24 +228,18 @@ impl<'a> Plan<'a> {
             self.add(sql!(CLOSE_WAITS, run));
         }
         for (&operation, wait) in &changes.waits {
-            self.add(wait.as_ref().map_or(sql!(CLOSE_WAIT, run, operation), |wait| {
-                let (awaited, prompt) = (wait.event_type.as_ref().or(wait.child.as_ref()), wait.prompt.as_ref());
-                sql!(
-                    OPEN_WAIT,
-                    run,
-                    operation,
-                    wait.kind.as_str(),
-                    &wait.name,
-                    awaited,
-                    wait.deadline,
-                    prompt.map(Value::encoded)
-                )
-            }));
+            let Some(wait) = wait else {
+                self.add(sql!(CLOSE_WAIT, run, operation));
+                continue;
+            };
+            let awaited = wait.event_type.as_ref().or(wait.child.as_ref());
+            let prompt = wait.prompt.as_ref().map(Value::encoded);
+            self.add(sql!(OPEN_WAIT, run, operation, wait.kind.as_str(), &wait.name, awaited, wait.deadline, prompt));
         }
     }
 
-    /// Children, hooks and chores. A short run, created and ended in one write, needs no statement here.
-    fn change_ties(&mut self, &RunWrite { run, ref expect, ref changes, .. }: &'a RunWrite, end: Seq) {
+    /// Changes children, hooks and chores. A short run that is created and ended in one write needs no statement here.
+    fn change_links(&mut self, &RunWrite { run, ref expect, ref changes, .. }: &'a RunWrite, end: Seq) {
         let new = expect.new_header();
         for change in &changes.children {
             self.add(match change {

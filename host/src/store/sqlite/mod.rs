@@ -27,7 +27,8 @@ pub struct Sqlite(Arc<Connections>);
 struct Connections {
     readers: Mutex<Vec<Connection>>,
     writer: Mutex<Connection>,
-    /// With its lock. A database in memory has none, and does everything in place, on its one connection.
+    /// The data folder and its lock. A database in memory has none, and runs every call on the caller's thread with its
+    /// one connection.
     folder: Option<(PathBuf, File)>,
     long_reads: Arc<Semaphore>,
     backups: Arc<Semaphore>,
@@ -58,7 +59,7 @@ impl Connections {
     fn backup(&self) -> Result<Option<File>> {
         let Some((folder, _)) = &self.folder else { return Ok(None) };
         let copy = open::scratch_file(folder).map_err(|error| StoreError(error.to_string()))?;
-        self.read(|db| Ok(db.execute("VACUUM INTO ?", [copy.path().to_string_lossy()])?))?;
+        self.read(|db| Ok(db.execute("VACUUM INTO $1", [copy.path().to_string_lossy()])?))?;
         Ok(Some(copy.into_file()))
     }
 }
@@ -84,26 +85,31 @@ impl Sqlite {
         }))
     }
 
-    /// Does to a database in memory what opening a folder does.
+    /// Frees the owned runs of a database in memory, as opening a data folder does.
     pub fn reopen(&self) -> Result<()> {
         Ok(open::free_runs(&self.0.writer.lock())?)
     }
 
-    /// The turn goes with the job, which outlasts a caller that hangs up.
-    async fn in_turn<T: Send + 'static>(
+    /// Runs a job on another thread, once a permit is free. The job holds the permit, because it keeps running if its
+    /// caller is dropped.
+    async fn with_permit<T: Send + 'static>(
         &self,
-        turns: &Arc<Semaphore>,
+        permits: &Arc<Semaphore>,
         job: impl FnOnce(&Connections) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = turns.clone().acquire_owned().await;
-        self.off_thread(move |connections| (job(connections), turn).0).await
+        let permit = permits.clone().acquire_owned().await;
+        self.off_thread(move |connections| {
+            let _permit = permit;
+            job(connections)
+        })
+        .await
     }
 
     async fn long_read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.in_turn(&self.0.long_reads, |connections| connections.read(read)).await
+        self.with_permit(&self.0.long_reads, |connections| connections.read(read)).await
     }
 
     async fn write<T: Send + 'static>(
@@ -162,7 +168,7 @@ impl Backend for Sqlite {
     }
 
     async fn backup(&self) -> Result<Option<File>> {
-        self.in_turn(&self.0.backups, Connections::backup).await
+        self.with_permit(&self.0.backups, Connections::backup).await
     }
 
     fn peers(&self) -> Option<Arc<dyn Peers>> {

@@ -9,15 +9,15 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::store::sql::value::OWNED;
 
-/// More than there are, so that none is prepared twice.
+/// The capacity of the statement cache. It exceeds the number of statements, so that none is prepared twice.
 const STATEMENTS: usize = 128;
-/// Each takes the schema up by one version. A released one never changes.
+/// Each migration raises the schema's version by one. A released migration never changes.
 pub(super) const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
 /// "Stwl", in the file's header.
 pub(super) const APPLICATION_ID: i32 = 0x5374_776c;
 const SMALLEST_DATABASE_BYTES: u64 = 512;
 pub const DATABASE_FILE: &str = "stepwell.db";
-/// Says that the folder has had a database, so that a lost one is not taken for a new folder's.
+/// Marks a folder that has had a database, so that a lost database is not mistaken for a new folder.
 const MARK_FILE: &str = "in-use";
 const SCRATCH_PREFIX: &str = "copy-in-progress-";
 
@@ -54,7 +54,7 @@ pub(super) fn unwritable(folder: &Path, error: std::io::Error) -> FolderError {
     FolderError::Unwritable { folder: folder.into(), cause: error.to_string() }
 }
 
-/// If a killed process leaves it behind, the next to take the lock removes it.
+/// Creates a temporary file. If a killed process leaves one behind, the next process to take the lock removes it.
 pub(super) fn scratch_file(folder: &Path) -> std::io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempfile_in(folder)
 }
@@ -83,7 +83,7 @@ pub(super) fn writer(folder: &Path) -> Result<Connection, FolderError> {
     }
     let db = writer_with(folder, MIGRATIONS)?;
     if !was_in_use {
-        // The mark must not outlast a first log that is lost.
+        // Checkpoint first. Otherwise a crash that loses the first log would leave the mark beside an empty database.
         db.execute_batch("PRAGMA wal_checkpoint").map_err(|error| explain(folder, error))?;
         File::create(folder.join(MARK_FILE)).map_err(|error| unwritable(folder, error))?;
     }
@@ -106,7 +106,7 @@ fn explain(folder: &Path, error: rusqlite::Error) -> FolderError {
     }
 }
 
-/// The program that made a database, its format, and how many tables and indexes it has.
+/// Returns the id of the program that made a database, its format, and how many tables and indexes it has.
 pub(super) fn identify(db: &Connection) -> rusqlite::Result<(i32, usize, usize)> {
     db.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
@@ -147,7 +147,8 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
          PRAGMA cache_size = -8192;",
     )?;
     keep_plans(db)?;
-    // A reader takes the write lock for a moment now and then. A transaction that has begun to read could not wait for it.
+    // A reader sometimes takes the write lock for a moment. A transaction that has begun to read cannot wait for that
+    // lock, so each takes it at its start.
     db.set_transaction_behavior(TransactionBehavior::Immediate);
     let transaction = db.transaction()?;
     if found < migrations.len() {
@@ -159,10 +160,10 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
     transaction.commit()
 }
 
-/// Holding the lock proves that every earlier owner is gone.
+/// Makes every owned run due. The caller holds the folder's lock, which proves that every earlier owner is gone.
 pub(super) fn free_runs(db: &Connection) -> rusqlite::Result<()> {
     let sql = "UPDATE runs INDEXED BY runs_by_due SET due_at = 0, generation = generation + 1
-               WHERE (namespace, handler) IN (SELECT namespace, handler FROM handlers) AND due_at = ?";
+               WHERE (namespace, handler) IN (SELECT namespace, handler FROM handlers) AND due_at = $1";
     db.execute(sql, [OWNED]).map(drop)
 }
 
@@ -172,20 +173,21 @@ pub(super) fn reader(folder: &Path) -> rusqlite::Result<Connection> {
     keep_plans(&db).map(|()| db)
 }
 
-/// Otherwise SQLite plans a statement again whenever a parameter such as its limit is bound.
+/// Makes SQLite plan each statement once. By default it plans again whenever a parameter such as a limit is bound.
 fn keep_plans(db: &Connection) -> rusqlite::Result<()> {
     db.set_prepared_statement_cache_capacity(STATEMENTS);
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map(drop)
 }
 
-/// For reading all of a folder that no host holds, with no write to it. Also gives its lock.
+/// Opens a folder that no host holds, for reading only. Returns the connection and the folder's lock.
 pub fn untouched(folder: &Path) -> anyhow::Result<(Connection, File)> {
     anyhow::ensure!(
         was_ever_used(folder),
         "there is no data in {}; name the data folder with --data",
         folder.display()
     );
-    let (lock, file) = (lock(folder)?, std::path::absolute(folder.join(DATABASE_FILE))?);
+    let lock = lock(folder)?;
+    let file = std::path::absolute(folder.join(DATABASE_FILE))?;
     let mut uri = url::Url::from_file_path(&file).expect("the path is absolute");
     // A reader would otherwise leave an empty log behind.
     uri.set_query((!file.with_file_name(format!("{DATABASE_FILE}-wal")).exists()).then_some("immutable=1"));
@@ -227,7 +229,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         drop(writer(folder.path()).unwrap());
         let released = MIGRATIONS.len() as u32;
-        let (good, bad) = ("CREATE TABLE notes (text)", "CREATE TABLE runs (clash)");
+        let good = "CREATE TABLE notes (text)";
+        let bad = "CREATE TABLE runs (clash)";
         assert!(writer_with(folder.path(), &[MIGRATIONS, &[good, bad]].concat()).is_err());
         assert_eq!(setting::<u32>(&writer(folder.path()).unwrap(), "user_version"), released);
         for _ in 0..2 {

@@ -17,7 +17,7 @@ pub(super) fn faults(db: &Connection) -> Vec<String> {
     faults
 }
 
-/// Reads the whole file.
+/// Checks that the file is an undamaged backup that this release can read. This reads the whole file.
 pub fn check_backup(file: &Path) -> anyhow::Result<()> {
     let db = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let (application, format, _) = open::identify(&db).context("it is damaged, or is no backup")?;
@@ -29,7 +29,8 @@ pub fn check_backup(file: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// With `aside`, a database that is there is moved to a folder of that name, whose path this gives.
+/// Restores a backup. If the folder has a database, `aside` must name a subfolder to move it to, and that path is
+/// returned.
 pub fn restore(backup: &Path, folder: &Path, aside: Option<&str>) -> anyhow::Result<Option<PathBuf>> {
     let mut source = File::open(backup)?;
     let _lock = open::lock(folder)?;

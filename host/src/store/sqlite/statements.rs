@@ -1,7 +1,7 @@
 //! Runs statements on a connection.
 
 use rusqlite::types::{Assign, ToSql, ValueRef};
-use rusqlite::{Connection, params_from_iter};
+use rusqlite::{CachedStatement, Connection};
 
 use crate::model::Seq;
 use crate::model::writes::Write;
@@ -35,9 +35,29 @@ impl Row for rusqlite::Row<'_> {
     }
 }
 
+/// Prepares the statement, and binds its values.
+///
+/// To SQLite, `$2` is a name and not a position: parameters are indexed in the order of their first appearance. So
+/// each parameter takes the value that its name refers to.
+fn bind<'db>(db: &'db Connection, Statement { sql, values }: &Statement) -> Result<CachedStatement<'db>> {
+    let mut prepared = db.prepare_cached(sql.sqlite)?;
+    assert_eq!(prepared.parameter_count(), values.len(), "the values do not match the parameters of {}", sql.sqlite);
+    for index in 1..=values.len() {
+        let number = parameter_number(&prepared, index).expect("a parameter is written as `$` and a number");
+        prepared.raw_bind_parameter(index, &values[number - 1])?;
+    }
+    Ok(prepared)
+}
+
+fn parameter_number(prepared: &rusqlite::Statement, index: usize) -> Option<usize> {
+    prepared.parameter_name(index)?.strip_prefix('$')?.parse().ok()
+}
+
 pub fn select<T>(db: &Connection, query: &Statement, how: Reading, read: Reader<T>) -> Result<Vec<T>> {
-    let mut prepared = db.prepare_cached(&query.sql)?;
-    let (mut rows, mut found, mut held) = (prepared.query(params_from_iter(&query.values))?, Vec::new(), 0);
+    let mut prepared = bind(db, query)?;
+    let mut rows = prepared.raw_query();
+    let mut found = Vec::new();
+    let mut held = 0;
     while let Some(row) = rows.next()? {
         found.push(read(row)?);
         if let Some((column, bytes)) = how.budget {
@@ -51,10 +71,11 @@ pub fn select<T>(db: &Connection, query: &Statement, how: Reading, read: Reader<
 }
 
 fn execute(db: &Connection, statement: &Statement) -> Result<usize> {
-    Ok(db.prepare_cached(&statement.sql)?.execute(params_from_iter(&statement.values))?)
+    Ok(bind(db, statement)?.raw_execute()?)
 }
 
 pub fn change(db: &mut Connection, statements: &[Statement]) -> Result<ChangeResult> {
+    assert!(!statements.is_empty(), "a change has at least one statement");
     let transaction = db.transaction()?;
     for (index, statement) in statements.iter().enumerate() {
         if execute(&transaction, statement)? == 0 && index == 0 {
@@ -65,21 +86,24 @@ pub fn change(db: &mut Connection, statements: &[Statement]) -> Result<ChangeRes
 }
 
 pub fn commit(db: &mut Connection, groups: &[Group]) -> Result<Vec<CommitResult>> {
-    let (transaction, mut results) = (db.transaction()?, Vec::with_capacity(groups.len()));
+    let transaction = db.transaction()?;
+    let mut results = Vec::with_capacity(groups.len());
     let relays = select(&transaction, &sql!(RELAYS), Reading::default(), columns::relay)?;
     let mut plan = Plan { statements: Vec::new(), relays: &relays, host: 0 };
     for group in groups {
         let ends = group.iter().map(|write| check(&transaction, write)).collect::<Result<Option<Vec<_>>>>()?;
         results.push(plan.apply_group(group, ends));
-        plan.statements.drain(..).try_for_each(|statement| execute(&transaction, &statement).map(drop))?;
+        for statement in plan.statements.drain(..) {
+            execute(&transaction, &statement)?;
+        }
     }
     Ok(transaction.commit().map(|()| results)?)
 }
 
-/// Gives the end of the run's journal, if the run is as the write expects.
+/// Returns the end of the run's journal, or `None` if the run is not as the write expects.
 fn check(db: &Connection, write: &Write) -> Result<Option<Seq>> {
-    let (Checks { absent, present }, find) =
-        (writes::checks(write), |query| select(db, &query, Reading::default(), |row| row.get(0)));
+    let Checks { absent, present } = writes::checks(write);
+    let find = |query| select(db, &query, Reading::default(), |row| row.get(0));
     for query in absent {
         if !find(query)?.is_empty() {
             return Ok(None);
@@ -89,18 +113,45 @@ fn check(db: &Connection, write: &Write) -> Result<Option<Seq>> {
 }
 
 #[cfg(test)]
-#[test]
-fn no_statement_scans_or_sorts() {
-    let (db, mut searches) = (super::open::in_memory().unwrap(), 0);
-    for sql in crate::store::sql::text::every_statement() {
-        let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
-        for step in plan.raw_query().mapped(|row| row.get::<_, String>(3)).map(|step| step.unwrap()) {
-            assert!(
-                !step.starts_with("SCAN") && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"),
-                "{sql}: {step}"
-            );
-            searches += usize::from(step.starts_with("SEARCH"));
+mod tests {
+    use super::*;
+    use crate::store::sql::text::{Sql, every_statement};
+    use crate::store::sqlite::open::in_memory;
+
+    #[test]
+    fn no_statement_scans_or_sorts() {
+        let db = in_memory().unwrap();
+        let mut searches = 0;
+        for Sql { sqlite: sql, .. } in every_statement() {
+            let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
+            for step in plan.raw_query().mapped(|row| row.get::<_, String>(3)).map(|step| step.unwrap()) {
+                assert!(
+                    !step.starts_with("SCAN") && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"),
+                    "{sql}: {step}"
+                );
+                searches += usize::from(step.starts_with("SEARCH"));
+            }
+        }
+        assert!(searches > 30, "the plans name only {searches} searches");
+    }
+
+    #[test]
+    fn every_statement_numbers_its_parameters_without_a_gap() {
+        let db = in_memory().unwrap();
+        for Sql { sqlite: sql, .. } in every_statement() {
+            let prepared = db.prepare(sql).unwrap();
+            let indexes = 1..=prepared.parameter_count();
+            let mut numbers = Vec::from_iter(indexes.clone().map(|index| parameter_number(&prepared, index)));
+            numbers.sort();
+            assert_eq!(numbers, Vec::from_iter(indexes.map(Some)), "{sql}");
         }
     }
-    assert!(searches > 30, "the plans name only {searches} searches");
+
+    #[test]
+    fn a_parameter_takes_the_value_of_its_number_wherever_it_appears() {
+        let sql = Sql { sqlite: "SELECT $3 || $1 || $2 || $3", postgres: "" };
+        let query = Statement::new(sql, vec!["a".into(), "b".into(), "c".into()]);
+        let found = select(&in_memory().unwrap(), &query, Reading::default(), |row| row.get::<String>(0));
+        assert_eq!(found.unwrap(), ["cabc"]);
+    }
 }

@@ -12,6 +12,7 @@ use crate::store::{Existence, Result, ScheduleStore, ScheduleWrite};
 impl<B: Backend> ScheduleStore for B {
     async fn put_schedule(&self, schedule: ScheduleRow) -> Result<ScheduleWrite> {
         let ScheduleRow { namespace, name, revision, due, .. } = &schedule;
+        assert!(*revision > 0, "a schedule's revisions count from 1");
         let add = sql!(ADD_SCHEDULE, namespace, name, *revision, *due, Value::encoded(&schedule));
         change(self, if *revision == 1 { add } else { Statement::new(text::CHANGE_SCHEDULE, add.values) })
             .await

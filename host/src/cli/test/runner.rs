@@ -1,4 +1,4 @@
-//! Plays a scenario once, on a host in memory, with or without a crash.
+//! Executes a scenario once on a simulated host, with or without a crash.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::network::Canned;
+use super::network::ScriptedNetwork;
 use super::scenario::Scenario;
 use crate::engine::clock::{Clock, SystemClock};
 use crate::engine::rehearsal::{Rehearsal, Stage, StandIn};
@@ -32,28 +32,28 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LENGTH_DAYS: u32 = 400;
 const TICK: Duration = Duration::from_millis(1);
 
-pub struct Play {
+pub struct ScenarioRunner {
     pub stage: Arc<Stage>,
     pub scenario: Arc<Scenario>,
-    /// The first is the one under test.
+    /// The handlers to deploy. The first is the one under test.
     pub handlers: Vec<(String, Deployment, StandIn)>,
 }
 
-pub struct Take {
-    /// `None` if it reached the entry at which it was to stop.
+pub struct Execution {
+    /// The run at the end, or `None` if the execution reached its limit of entries.
     pub run: Option<Run>,
-    /// Of every run, each with its run's id, in the order of their commits.
+    /// The entries of all runs, each with its run's id, in the order of their commits.
     pub entries: Vec<(String, Entry)>,
     pub refusals: BTreeSet<String>,
 }
 
-/// Lets the journals have so many entries, and then blows.
+/// Records the entries that are committed, and crashes the host when there are `limit` of them.
 #[derive(Default)]
-struct Fuse {
+struct CrashInjector {
     limit: Mutex<usize>,
     entries: Mutex<Vec<(String, Entry)>>,
     ids: Mutex<BTreeMap<RunKey, String>>,
-    blown: Notify,
+    crashed: Notify,
 }
 
 fn entries_of(write: &RunWrite) -> impl Iterator<Item = Stamped> {
@@ -62,17 +62,18 @@ fn entries_of(write: &RunWrite) -> impl Iterator<Item = Stamped> {
 }
 
 #[async_trait]
-impl Interceptor for Fuse {
+impl Interceptor for CrashInjector {
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> store::Result<Vec<CommitResult>> {
         let mut results = Vec::new();
         for mut group in Arc::unwrap_or_clone(groups) {
-            let room = self.limit.lock().saturating_sub(self.entries.lock().len());
-            // An owner's entries could have been written at any point. All else commits whole.
+            let entries_left = self.limit.lock().saturating_sub(self.entries.lock().len());
+            // An owner could have committed after any of its entries, so its write may be cut short. Any other write
+            // commits whole.
             if let Write::Run(first) = &group[0]
                 && first.write_id.is_some()
-                && first.changes.entries() > room as u64
+                && first.changes.entries() > entries_left as u64
             {
-                let cut = cut(first, room);
+                let cut = cut(first, entries_left);
                 if group.len() == 1 || cut.changes.children.is_empty() {
                     group = vec![Write::Run(cut)];
                 }
@@ -88,7 +89,7 @@ impl Interceptor for Fuse {
                 self.entries.lock().extend(entries_of(write).map(|stamped| (ids[&write.run].clone(), stamped.entry)));
             }
             if self.entries.lock().len() >= *self.limit.lock() {
-                self.blown.notify_one();
+                self.crashed.notify_one();
                 std::future::pending().await
             }
         }
@@ -96,27 +97,40 @@ impl Interceptor for Fuse {
     }
 }
 
+/// Returns a write with only the first `entries` of the owner's entries, which leaves the run owned.
 fn cut(write: &RunWrite, entries: usize) -> RunWrite {
     let mut changes = Changes { claim: write.changes.claim, ..Changes::default() };
-    entries_of(write).take(entries).for_each(|stamped| changes.push(&stamped));
+    for stamped in entries_of(write).take(entries) {
+        changes.push(&stamped);
+    }
     RunWrite { changes: Changes { state: Some((Status::Running, Due::Owned)), ..changes }, ..write.clone() }
 }
 
-impl Play {
-    /// Stops once there are `most` entries.
-    pub fn take(&self, network: &Arc<Canned>, crash_at: Option<usize>, most: usize) -> anyhow::Result<Take> {
-        let (store, fuse, mut now) = (Arc::new(Sqlite::in_memory()?), Arc::<Fuse>::default(), START);
-        let (mut run, mut refusals) = (None, BTreeSet::new());
+impl ScenarioRunner {
+    /// Executes the scenario, with a crash after `crash_at` entries if that is set. It stops once there are `most`
+    /// entries.
+    pub fn execute(
+        &self,
+        network: &Arc<ScriptedNetwork>,
+        crash_at: Option<usize>,
+        most: usize,
+    ) -> anyhow::Result<Execution> {
+        let store = Arc::new(Sqlite::in_memory()?);
+        let injector = Arc::<CrashInjector>::default();
+        let mut now = START;
+        let mut run = None;
+        let mut refusals = BTreeSet::new();
         for limit in crash_at.into_iter().chain([most]) {
-            *fuse.limit.lock() = limit;
+            *injector.limit.lock() = limit;
             run = Stage::runtime()?.block_on(async {
-                let (since, from) = (Instant::now(), Duration::from_millis(now.millis()));
+                let since = Instant::now();
+                let from = Duration::from_millis(now.millis());
                 let clock = Arc::new(SystemClock::reading(move || from + since.elapsed()));
-                let intercepted = Intercepted { store: store.clone(), hook: fuse.clone() };
+                let intercepted = Intercepted { store: store.clone(), hook: injector.clone() };
                 let run = tokio::select! {
                     biased;
-                    () = fuse.blown.notified() => None,
-                    run = self.live(intercepted, clock.clone(), network.clone(), &mut refusals) => Some(run?),
+                    () = injector.crashed.notified() => None,
+                    run = self.run_host(intercepted, clock.clone(), network.clone(), &mut refusals) => Some(run?),
                 };
                 now = clock.now();
                 anyhow::Ok(run)
@@ -124,15 +138,16 @@ impl Play {
             store.reopen()?;
             network.note_crash();
         }
-        Ok(Take { run, entries: std::mem::take(&mut fuse.entries.lock()), refusals })
+        Ok(Execution { run, entries: std::mem::take(&mut injector.entries.lock()), refusals })
     }
 
-    /// One host's life. Each call is safe to repeat, so the next host's can start from the top.
-    async fn live(
+    /// Runs one host until the scenario ends. Each call here is idempotent, so the host after a crash can start from
+    /// the top.
+    async fn run_host(
         &self,
-        store: Intercepted<Fuse>,
+        store: Intercepted<CrashInjector>,
         clock: Arc<dyn Clock>,
-        network: Arc<Canned>,
+        network: Arc<ScriptedNetwork>,
         refusals: &mut BTreeSet<String>,
     ) -> anyhow::Result<Run> {
         for (.., component) in &self.handlers {
@@ -158,10 +173,12 @@ impl Play {
                 .await
             {
                 Err(error) if error.code == Code::RunEnded => {
-                    refusals.insert(format!("event {number} came after the run's end"))
+                    refusals.insert(format!("event {number} came after the run's end"));
                 }
-                sent => sent.map(|_| true)?,
-            };
+                sent => {
+                    sent?;
+                }
+            }
         }
         let length = self.scenario.length.map_or(LENGTH_DAYS * DAY, |length| length.0);
         host.get_run(RUN, time.plus_millis(length.as_millis() as u64).since(clock.now())).await?;

@@ -1,33 +1,34 @@
-//! Holds a scenario's take against what it expects, and each rerun against that take.
+//! Compares a scenario's first execution with what it expects, and each rerun with that execution.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::network::{Canned, Wave};
+use super::network::{ScriptedNetwork, Wave};
+use super::runner::{Execution, RUN, ScenarioRunner};
 use super::scenario::{Expect, Message};
-use super::take::{Play, RUN, Take};
 use crate::cli::describe;
 use crate::cli::terminal::brief;
 use crate::engine::types::Run;
 use crate::journal::entry::Entry;
 use crate::model::json::Json;
 
-/// Each is a rerun, so the time grows with the square of this.
+/// The most entries that a scenario may write. Each entry costs a rerun, so the time grows with the square of this.
 const MOST_ENTRIES: usize = 5000;
 const LINES_SHOWN: usize = 20;
 const ADVICE: &str = "After a crash, finished bodies do not run again. Pass on what a body finds as its result, never \
                       through memory, and have handler code depend on nothing but its input and results.";
 
-/// Gives the number of reruns, and what was wrong.
-pub fn judge(play: &Play) -> anyhow::Result<(u64, Vec<String>)> {
-    let network = Arc::new(Canned::new(play.scenario.clone()));
-    let first = play.take(&network, None, MOST_ENTRIES)?;
+/// Returns the number of reruns, and the problems that were found.
+pub fn judge(runner: &ScenarioRunner) -> anyhow::Result<(u64, Vec<String>)> {
+    let network = Arc::new(ScriptedNetwork::new(runner.scenario.clone()));
+    let first = runner.execute(&network, None, MOST_ENTRIES)?;
     let Some(run) = &first.run else {
         let problem = format!("it wrote {MOST_ENTRIES} entries; make it smaller, or end it sooner with `for`");
         return Ok((0, network.problem().into_iter().chain([problem]).collect()));
     };
-    let mut problems: Vec<_> = network.problem().into_iter().chain(unmet(&play.scenario.expect, run, &first)).collect();
+    let mut problems: Vec<_> =
+        network.problem().into_iter().chain(unmet(&runner.scenario.expect, run, &first)).collect();
     problems.extend(first.refusals.iter().cloned());
     if !problems.is_empty() {
         let lines =
@@ -36,14 +37,14 @@ pub fn judge(play: &Play) -> anyhow::Result<(u64, Vec<String>)> {
         problems.extend_from_slice(&lines[lines.len().saturating_sub(LINES_SHOWN)..]);
         return Ok((0, problems));
     }
-    let (spared, mut reruns): (Vec<_>, _) =
-        (network.uncuttable().iter().map(|wave| midst_of(wave, &first)).collect(), 0);
+    let spared: Vec<_> = network.unrepeatable_waves().iter().map(|wave| span_of_wave(wave, &first)).collect();
+    let mut reruns = 0;
     for ((id, entry), place) in
-        first.entries.iter().zip(1..).filter(|(_, place)| !spared.iter().any(|midst| midst.contains(place)))
+        first.entries.iter().zip(1..).filter(|(_, place)| !spared.iter().any(|span| span.contains(place)))
     {
         reruns += 1;
         let network = Arc::new(network.for_rerun());
-        let rerun = play.take(&network, Some(place), 2 * MOST_ENTRIES)?;
+        let rerun = runner.execute(&network, Some(place), 2 * MOST_ENTRIES)?;
         if let Some(difference) = network.problem().or_else(|| difference(&first, &rerun)) {
             let seq = first.entries[..place].iter().filter(|(other, _)| other == id).count();
             let whose = if id == RUN { String::new() } else { format!(" of the child {id}") };
@@ -54,26 +55,61 @@ pub fn judge(play: &Play) -> anyhow::Result<(u64, Vec<String>)> {
     Ok((reruns, Vec::new()))
 }
 
-/// The entries after which some of a wave's bodies have ended, and some have not.
-fn midst_of((run, attempts): &Wave, take: &Take) -> Range<usize> {
-    let mut ends = take.entries.iter().zip(1..).filter_map(|((id, entry), place)| {
+/// Returns the positions of the entries after which some of a wave's bodies have ended, and some have not.
+fn span_of_wave((run, attempts): &Wave, execution: &Execution) -> Range<usize> {
+    let mut ends = execution.entries.iter().zip(1..).filter_map(|((id, entry), place)| {
         let attempt = match entry {
             Entry::StepCompleted(step) => (step.operation, step.attempt),
             Entry::StepRetrying(step) => (step.operation, step.attempt),
             Entry::StepFailed(step) | Entry::StepExhausted(step) => (step.operation, step.attempt),
-            _ => return None,
+            Entry::RunCreated(_)
+            | Entry::RunAdmitted(_)
+            | Entry::RunContinued(_)
+            | Entry::RunCompleted(_)
+            | Entry::RunFailed(_)
+            | Entry::RunCancelling(_)
+            | Entry::RunCancelled(_)
+            | Entry::RunPaused(_)
+            | Entry::RunBlocked(_)
+            | Entry::RunResumed(_)
+            | Entry::RunUpgraded(_)
+            | Entry::RunForked(_)
+            | Entry::ControlRequested(_)
+            | Entry::ControlObserved(_)
+            | Entry::StepStarted(_)
+            | Entry::WaitStarted(_)
+            | Entry::WaitElapsed(_)
+            | Entry::TakeStarted(_)
+            | Entry::TakeEmpty(_)
+            | Entry::SleepStarted(_)
+            | Entry::SleepElapsed(_)
+            | Entry::EventReceived(_)
+            | Entry::EventConsumed(_)
+            | Entry::OperationAbandoned(_)
+            | Entry::PatchMarked(_)
+            | Entry::OperationRefused(_)
+            | Entry::ChildStarted(_)
+            | Entry::ChildAwaited(_)
+            | Entry::ChildEnded(_)
+            | Entry::ChildReturned(_)
+            | Entry::CancelSent(_)
+            | Entry::EventSent(_)
+            | Entry::HookCreated(_)
+            | Entry::MessagePublished(_)
+            | Entry::StatusReported(_)
+            | Entry::ProgressReported(_)
+            | Entry::UsageReported(_)
+            | Entry::Log(_) => return None,
         };
         (id == run && attempts.contains(&attempt)).then_some(place)
     });
     ends.next().unwrap_or(0)..ends.last().unwrap_or(0)
 }
 
-fn unmet(expect: &Expect, run: &Run, take: &Take) -> Option<String> {
-    let messages = take.entries.iter().filter_map(|(id, entry)| match entry {
-        Entry::MessagePublished(message) if id == RUN => {
-            Some(Message { topic: message.topic.clone(), payload: message.payload.clone() })
-        }
-        _ => None,
+fn unmet(expect: &Expect, run: &Run, execution: &Execution) -> Option<String> {
+    let messages = execution.entries.iter().filter_map(|(id, entry)| {
+        let Entry::MessagePublished(message) = entry else { return None };
+        (id == RUN).then(|| Message { topic: message.topic.clone(), payload: message.payload.clone() })
     });
     let unlike = |what: &str, found: &Json, wanted: Option<Json>| {
         let wanted = wanted.filter(|wanted| !found.same_content(wanted))?;
@@ -97,14 +133,16 @@ fn state(run: &Run) -> String {
     }
 }
 
-fn difference(first: &Take, rerun: &Take) -> Option<String> {
+fn difference(first: &Execution, rerun: &Execution) -> Option<String> {
     let (Some(before), Some(after)) = (&first.run, &rerun.run) else { return Some("it did not end".into()) };
     if before.status != after.status {
         return Some(format!("it is not {} but {}", before.status.as_str(), state(after)));
     }
-    let (before, after) = (effects(first), effects(rerun));
+    let before = effects(first);
+    let after = effects(rerun);
     before.keys().chain(after.keys()).find_map(|key @ (id, what)| {
-        let (then, now) = (before.get(key), after.get(key));
+        let then = before.get(key);
+        let now = after.get(key);
         let [then, now] = match then.zip(now) {
             Some((then, now)) if then.same_content(now) => return None,
             _ => [then, now].map(|value| value.map_or("missing".into(), |value| brief(value.as_str()))),
@@ -113,10 +151,10 @@ fn difference(first: &Take, rerun: &Take) -> Option<String> {
     })
 }
 
-/// What each run gave to the outside, or to other runs.
-fn effects(take: &Take) -> BTreeMap<(&str, String), Json> {
+/// Collects what each run passed to the outside or to other runs, by the run's id and a description.
+fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
     let mut received = BTreeMap::<_, Vec<_>>::new();
-    let mut effects: BTreeMap<_, _> = take
+    let mut effects: BTreeMap<_, _> = execution
         .entries
         .iter()
         .filter_map(|(id, entry)| {
@@ -133,12 +171,46 @@ fn effects(take: &Take) -> BTreeMap<(&str, String), Json> {
                     (format!("the message of operation {}", sent.operation), Json::of(&(&sent.topic, &sent.payload)))
                 }
                 Entry::EventReceived(event) => {
-                    event.sender.iter().for_each(|sender| {
-                        received.entry((&**id, sender)).or_default().push((&event.event_type, &event.payload))
-                    });
+                    if let Some(sender) = &event.sender {
+                        received.entry((&**id, sender)).or_default().push((&event.event_type, &event.payload));
+                    }
                     return None;
                 }
-                _ => return None,
+                Entry::RunAdmitted(_)
+                | Entry::RunCancelling(_)
+                | Entry::RunCancelled(_)
+                | Entry::RunPaused(_)
+                | Entry::RunResumed(_)
+                | Entry::RunUpgraded(_)
+                | Entry::RunForked(_)
+                | Entry::ControlRequested(_)
+                | Entry::ControlObserved(_)
+                | Entry::StepStarted(_)
+                | Entry::StepRetrying(_)
+                | Entry::StepCompleted(_)
+                | Entry::StepFailed(_)
+                | Entry::StepExhausted(_)
+                | Entry::WaitStarted(_)
+                | Entry::WaitElapsed(_)
+                | Entry::TakeStarted(_)
+                | Entry::TakeEmpty(_)
+                | Entry::SleepStarted(_)
+                | Entry::SleepElapsed(_)
+                | Entry::EventConsumed(_)
+                | Entry::OperationAbandoned(_)
+                | Entry::PatchMarked(_)
+                | Entry::OperationRefused(_)
+                | Entry::ChildStarted(_)
+                | Entry::ChildAwaited(_)
+                | Entry::ChildEnded(_)
+                | Entry::ChildReturned(_)
+                | Entry::CancelSent(_)
+                | Entry::EventSent(_)
+                | Entry::HookCreated(_)
+                | Entry::StatusReported(_)
+                | Entry::ProgressReported(_)
+                | Entry::UsageReported(_)
+                | Entry::Log(_) => return None,
             };
             Some(((&**id, what), value))
         })

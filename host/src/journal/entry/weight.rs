@@ -1,0 +1,64 @@
+//! How much each entry counts towards the limit on a run's size.
+
+use super::Entry;
+use crate::model::failure::Failure;
+
+impl Entry {
+    /// What the entry adds to its run's size limit: the text that the handler chose or received.
+    pub fn weight(&self) -> u64 {
+        let failure = |error: &Failure| {
+            error.message.len()
+                + error.stack.as_ref().map_or(0, String::len)
+                + error.details.as_ref().map_or(0, |details| details.as_str().len())
+        };
+        // Every attempt has a weight, so that endless retries reach the limit.
+        const ATTEMPT: usize = 128;
+        let bytes = match self {
+            Self::StepStarted(step) => ATTEMPT + step.name.len(),
+            Self::StepCompleted(step) => step.result.as_str().len(),
+            Self::StepRetrying(step) => failure(&step.error),
+            Self::StepFailed(step) | Self::StepExhausted(step) => failure(&step.error),
+            Self::WaitStarted(wait) => wait.prompt.as_ref().map_or(0, |prompt| prompt.as_str().len()),
+            Self::EventConsumed(settled) => settled.events.iter().map(|event| event.payload.as_str().len()).sum(),
+            Self::MessagePublished(message) => message.payload.as_str().len(),
+            Self::UsageReported(usage) => ATTEMPT + usage.metric.len(),
+            Self::ChildReturned(child) => {
+                child.output.as_ref().map_or(0, |output| output.as_str().len())
+                    + child.error.as_ref().map_or(0, failure)
+            }
+            Self::RunCreated(_)
+            | Self::RunAdmitted(_)
+            | Self::RunContinued(_)
+            | Self::RunCompleted(_)
+            | Self::RunFailed(_)
+            | Self::RunCancelling(_)
+            | Self::RunCancelled(_)
+            | Self::RunPaused(_)
+            | Self::RunBlocked(_)
+            | Self::RunResumed(_)
+            | Self::RunUpgraded(_)
+            | Self::RunForked(_)
+            | Self::ControlRequested(_)
+            | Self::ControlObserved(_)
+            | Self::WaitElapsed(_)
+            | Self::TakeStarted(_)
+            | Self::TakeEmpty(_)
+            | Self::SleepStarted(_)
+            | Self::SleepElapsed(_)
+            | Self::EventReceived(_)
+            | Self::OperationAbandoned(_)
+            | Self::PatchMarked(_)
+            | Self::OperationRefused(_)
+            | Self::ChildStarted(_)
+            | Self::ChildAwaited(_)
+            | Self::ChildEnded(_)
+            | Self::CancelSent(_)
+            | Self::EventSent(_)
+            | Self::HookCreated(_)
+            | Self::StatusReported(_)
+            | Self::ProgressReported(_)
+            | Self::Log(_) => 0,
+        };
+        bytes as u64
+    }
+}

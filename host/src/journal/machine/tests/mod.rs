@@ -1,0 +1,18 @@
+//! Tests of the machine alone, with no wasm and no store. `rig` plays the engine, and each test plays the guest.
+
+mod actions;
+mod continuation;
+mod control;
+mod fork;
+mod interrupt;
+mod limits;
+mod patch;
+mod random_guest;
+mod replay;
+mod rig;
+mod steps;
+
+use self::rig::*;
+use super::*;
+use crate::journal::entry::*;
+use crate::model::work::{Completion, Gate};

@@ -1,0 +1,263 @@
+//! Stands in for the engine: it keeps a journal in a `Vec`, sets the clock, and does what the machine asks for.
+
+use super::*;
+use crate::model::rows::{ChildRow, EventRow, Status};
+
+pub fn start() -> ReplayStart {
+    ReplayStart { identity: [7; 16], ..ReplayStart::default() }
+}
+
+pub fn value(value: impl serde::Serialize) -> Outcome {
+    Outcome::Value(Json::of(&value))
+}
+
+pub fn failure_code(delivery: Delivery) -> String {
+    let Outcome::Failed(failure) = delivery.outcome else { panic!("no failure: {delivery:?}") };
+    failure.code
+}
+
+pub struct Rig {
+    pub machine: Machine,
+    pub journal: Vec<Stored>,
+    /// How much of the journal was there at the start, and how much of that is supplied.
+    stored: usize,
+    supplied: usize,
+}
+
+impl Rig {
+    pub fn new(journal: &[Stored]) -> Self {
+        Self::with(Machine::new(&start(), LostAttempts::Count), journal)
+    }
+
+    pub fn with(machine: Machine, journal: &[Stored]) -> Self {
+        Self { machine, journal: journal.into(), stored: journal.len(), supplied: 0 }
+    }
+
+    /// Returns a new machine that replays this one's journal, as after an eviction or a crash.
+    pub fn replay(&mut self) -> Self {
+        self.record(None);
+        Self::new(&self.journal)
+    }
+
+    /// Appends an entry that someone other than the machine wrote.
+    pub fn append(&mut self, entry: Entry) {
+        self.record(Some(Stamped { at: self.machine.now, entry }));
+    }
+
+    pub fn at(&mut self, millis: u64) -> &mut Self {
+        self.machine.advance(Timestamp::from_millis(millis));
+        self
+    }
+
+    /// Appends the entries that the machine has written, and then `last`.
+    pub fn record(&mut self, last: Option<Stamped>) {
+        for stamped in self.machine.drain().chain(last) {
+            self.journal.push(Stored { seq: self.journal.len() as u64 + 1, stamped });
+        }
+    }
+
+    pub fn send(&mut self, event_type: &str) {
+        let payload = Json::of(&self.journal.len());
+        let event = EventReceived { event_type: event_type.into(), payload, ..EventReceived::default() };
+        self.append(Entry::EventReceived(event));
+        self.machine.notice_mail(event_type);
+    }
+
+    fn unread(&self, wanted: &str) -> Vec<(EventRow, Json)> {
+        let is_consumed = |seq: Seq| {
+            self.journal.iter().any(|stored| {
+                let Entry::EventConsumed(settled) = &stored.stamped.entry else { return false };
+                settled.events.iter().any(|event| event.id == seq.to_string())
+            })
+        };
+        let unread = self.journal.iter().filter_map(|&Stored { seq, ref stamped }| {
+            let Entry::EventReceived(event) = &stamped.entry else { return None };
+            let row = EventRow {
+                seq,
+                event_type: event.event_type.clone(),
+                bytes: 1,
+                accepted_at: stamped.at,
+                key: None,
+                wait: None,
+                consumed: false,
+            };
+            (event.event_type == wanted && !is_consumed(seq)).then(|| (row, event.payload.clone()))
+        });
+        unread.collect()
+    }
+
+    /// Pages hold one entry, the hardest case for replay.
+    fn supply_page(&mut self) {
+        let end = self.stored.min(self.supplied + 1);
+        self.machine.supply_page(self.journal[self.supplied..end].into(), end == self.stored);
+        self.supplied = end;
+    }
+
+    pub fn supply_mail(&mut self, MailRead { event_type, after, limit }: MailRead) {
+        let rows = self.unread(&event_type).into_iter().map(|(row, _)| row).filter(|row| row.seq > after);
+        let rows: Vec<_> = rows.take(limit).collect();
+        let is_complete = rows.len() < limit;
+        self.machine.supply_mail(&event_type, rows, is_complete);
+    }
+
+    fn entry_for(&self, proposal: Proposal) -> Stamped {
+        if let Some(seq) = proposal.outcome_at {
+            let Entry::ChildEnded(child) = &self.journal[seq as usize - 1].stamped.entry else { panic!("no outcome") };
+            return proposal.into_outcome(child.clone());
+        }
+        let payload = |row: &EventRow| self.unread(&row.event_type).into_iter().find(|(r, _)| r == row).unwrap().1;
+        let payloads = proposal.events.iter().map(payload).collect();
+        proposal.into_entry(payloads)
+    }
+
+    /// Calls `next`, and answers the machine's reads and proposals until it says something else.
+    pub fn next(&mut self) -> Next {
+        loop {
+            let next = self.machine.next();
+            self.record(None);
+            match next {
+                Next::NeedPage => self.supply_page(),
+                Next::NeedMail(read) => self.supply_mail(read),
+                Next::Propose(proposal) => {
+                    let entry = self.entry_for(proposal);
+                    return Next::Cue(Cue::Finished(self.commit(entry).unwrap()));
+                }
+                Next::Cue(_) | Next::Refuse(_) | Next::Perform(_) | Next::Idle(_) | Next::Pause(_) | Next::Block(_) => {
+                    return next;
+                }
+            }
+        }
+    }
+
+    fn commit(&mut self, stamped: Stamped) -> Option<Delivery> {
+        self.record(Some(stamped.clone()));
+        self.machine.deliver(stamped)
+    }
+
+    /// Returns the actions that the machine asks for next.
+    pub fn actions(&mut self) -> Vec<PendingAction> {
+        let Next::Perform(actions) = self.next() else { panic!("no action") };
+        actions
+    }
+
+    /// Performs the next actions with success, and returns their operations.
+    pub fn perform(&mut self) -> Vec<Operation> {
+        let actions = self.actions();
+        let operations = actions.iter().map(|action| action.operation).collect();
+        let at = self.machine.now;
+        for PendingAction { operation, name, action } in actions {
+            match action {
+                Action::StartChild(NewChild { id, handler, detached, .. }) => {
+                    let run = id.unwrap_or_else(|| self.machine.child_id(operation));
+                    let started = ChildStarted { operation, name, run, key: operation, handler, detached };
+                    self.commit(Stamped { at, entry: Entry::ChildStarted(started) });
+                }
+                Action::FindChild { run } => self.machine.await_child(operation, &self.child(&run)),
+                Action::CancelChild { run } => {
+                    self.machine.record(Entry::CancelSent(Addressed { operation, name, run }))
+                }
+                Action::Send { run, event_type, .. } => {
+                    self.commit(Stamped {
+                        at,
+                        entry: Entry::EventSent(EventSent { operation, name, run, event_type }),
+                    });
+                }
+                Action::CreateHook { event_type, key_header } => {
+                    let hook = HookCreated { operation, name, event_type, url: "/hooks/1".into(), key_header };
+                    self.machine.record(Entry::HookCreated(hook));
+                }
+            }
+        }
+        operations
+    }
+
+    fn child(&self, id: &str) -> ChildRow {
+        let is_outcome =
+            |stored: &&Stored| matches!(&stored.stamped.entry, Entry::ChildEnded(child) if child.run == id);
+        let ended = self.journal.iter().find(is_outcome).map(|stored| (stored.seq, stored.stamped.at));
+        ChildRow { id: id.into(), key: 0, ended }
+    }
+
+    pub fn end_child(&mut self, id: &str, outcome: Result<Json, Failure>) {
+        let status = if outcome.is_ok() { Status::Completed } else { Status::Failed };
+        let ended = ChildEnded {
+            run: id.into(),
+            status,
+            output: outcome.clone().ok(),
+            error: outcome.err(),
+            usage: Default::default(),
+        };
+        self.append(Entry::ChildEnded(ended));
+        self.machine.notice_child(&self.child(id));
+    }
+
+    /// Repeats a call that ends the run, with the next page each time that it asks for one.
+    pub fn end_by(&mut self, call: impl Fn(&mut Machine) -> Ending) -> Ending {
+        loop {
+            let ending = call(&mut self.machine);
+            if ending != Ending::NeedPage {
+                return ending;
+            }
+            self.supply_page();
+        }
+    }
+
+    pub fn end(&mut self) -> Ending {
+        self.end_by(|machine| machine.end(&Ok("null".into())))
+    }
+
+    pub fn patched(&mut self, name: &str) -> bool {
+        loop {
+            match self.machine.patched(name).unwrap() {
+                Patched::Answer(answer) => return answer,
+                Patched::NeedPage => self.supply_page(),
+            }
+        }
+    }
+
+    pub fn begin(&mut self, name: &str, request: Request) -> Operation {
+        self.machine.begin(name.into(), request).unwrap()
+    }
+
+    pub fn step(&mut self, name: &str, options: &str) -> Operation {
+        self.begin(name, Request::Step { options: Some(options.into()) })
+    }
+
+    /// Begins a step, completes its body, and takes its result.
+    pub fn run_step(&mut self, name: &str) {
+        let step = self.step(name, "{}");
+        assert_eq!(self.wave(), [(step, 1)]);
+        self.finish(step);
+        assert_eq!(self.result().outcome, value(step));
+    }
+
+    pub fn wait(&mut self, event_type: &str, timeout_ms: Option<u64>) -> Operation {
+        self.begin("wait", Request::Wait { event_type: event_type.into(), timeout_ms, options: None })
+    }
+
+    pub fn wave(&mut self) -> Vec<(Operation, u32)> {
+        let Next::Cue(Cue::Execute(attempts)) = self.next() else { panic!("no wave") };
+        attempts.iter().map(|attempt| (attempt.operation, attempt.number)).collect()
+    }
+
+    pub fn result(&mut self) -> Delivery {
+        let next = self.next();
+        let Next::Cue(Cue::Finished(delivery)) = next else { panic!("no result: {next:?}") };
+        delivery
+    }
+
+    pub fn finish(&mut self, operation: Operation) {
+        assert_eq!(self.machine.complete(operation, Ok(operation.to_string())), Completion::Recorded);
+    }
+
+    pub fn kinds(&mut self) -> Vec<&'static str> {
+        self.record(None);
+        self.journal.iter().map(|stored| stored.stamped.entry.kind().as_str()).collect()
+    }
+
+    pub fn divergence(&mut self) -> String {
+        let Next::Block(failure) = self.next() else { panic!("no divergence") };
+        assert_eq!(failure.code, code::DIVERGED);
+        failure.message
+    }
+}

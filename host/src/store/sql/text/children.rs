@@ -1,0 +1,31 @@
+//! The statements for children, chores and hooks.
+
+use super::{Sql, statements};
+
+statements! {
+    PUT_CHILD = "INSERT INTO children VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (run, id)
+                 DO UPDATE SET (key, detached, seq, ended_at) = ($3, $4, $5, $6)";
+    CHILD = "SELECT id, key, seq, ended_at FROM children WHERE run = $1 AND id = $2";
+    ENDED_CHILDREN = {
+        sqlite: "SELECT id, key, seq, ended_at FROM children INDEXED BY children_by_seq WHERE run = $1 AND seq > $2",
+        postgres: "SELECT id, key, seq, ended_at FROM children WHERE run = $1 AND seq > $2",
+    };
+    CANCEL_CHILD = "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children WHERE run = $1 AND id = $2
+                    AND seq IS NULL";
+    CANCEL_CHILDREN = {
+        sqlite: "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children INDEXED BY children_by_seq
+                 WHERE run = $1 AND seq IS NULL AND detached = 0",
+        postgres: "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children WHERE run = $1 AND seq IS NULL
+                   AND detached = 0",
+    };
+    FOLLOW_UP = "INSERT INTO chores (run, cancel) SELECT key, 0 FROM runs WHERE key = $1
+                 AND (parent IS NOT NULL OR concurrency_key IS NOT NULL)";
+    CHORES = "SELECT id, run, cancel FROM chores WHERE id > 0 ORDER BY id LIMIT $1";
+    DELETE_CHORE = "DELETE FROM chores WHERE id = $1";
+    ADD_HOOK = "INSERT INTO hooks VALUES ($1, $2, $3, $4, $5)";
+    HOOK = "SELECT digest, run, operation, type, key_header FROM hooks WHERE digest = $1";
+    DELETE_HOOKS = {
+        sqlite: "DELETE FROM hooks INDEXED BY hooks_by_run WHERE run = $1",
+        postgres: "DELETE FROM hooks WHERE run = $1",
+    };
+}
