@@ -191,7 +191,6 @@ impl Changes {
             usage,
             publishes,
             copied,
-
             children,
             follow_up,
             slot,

@@ -115,7 +115,6 @@ pub struct Changes {
     /// How many of the first entries a fork copied from its source. Relays skip those, since they delivered the
     /// originals.
     pub copied: u64,
-
     pub children: Vec<ChildChange>,
     /// Adds a follow-up chore for the run, if it has a parent or a concurrency key.
     pub follow_up: bool,

@@ -60,7 +60,6 @@ impl Machine {
                 self.finish(*operation, Outcome::Value(Json::default()), at);
             }
             Entry::OperationRefused(entry) => self.finish(entry.operation, Outcome::Failed(entry.error.clone()), at),
-
             Entry::SleepStarted(entry) => {
                 if let Some(Kind::Sleep(sleep)) = self.mark_started(entry.operation, at) {
                     *sleep = Sleep::Until(entry.deadline);

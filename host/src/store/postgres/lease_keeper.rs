@@ -130,7 +130,7 @@ impl LeaseKeeper {
                 (true, Ok(_)) => tracing::info!("the database is back"),
                 _ => {}
             }
-            // Freeing runs in a task of its own, since it may wait for locks and the next renewal must not.
+            // A separate task frees the runs, since that may wait for locks and the next renewal must not.
             if let Some(host) =
                 lapsed.unwrap_or_default().filter(|_| freeing.as_ref().is_none_or(|task| task.is_finished()))
             {
