@@ -59,7 +59,7 @@ pub use store::sqlite::FolderError;
 /// For this project's tests, which replace the clock and wrap the store. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::api::{Door, router};
+    pub use crate::api::{Auth, router};
     pub use crate::engine::clock::{Clock, SystemClock};
     pub use crate::engine::rehearsal::{Call, Network, Rehearsal, Stage, StandIn};
     pub use crate::journal::entry::EntryKind;

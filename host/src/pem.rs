@@ -1,4 +1,4 @@
-//! Reads files of certificates, for the API, requests and PostgreSQL alike.
+//! Reads PEM files of certificates, for the API's listener, outbound requests and PostgreSQL connections.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-/// `parameter` is the setting that names the file.
+/// Returns the certificates in `file`. `parameter` is the setting that names the file, for error messages.
 pub fn certificates(parameter: &str, file: impl AsRef<Path>) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let file = file.as_ref();
     let wrong = || format!("`{parameter}` must be a PEM file of certificates, and {} is not", file.display());

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use stepwell::internal::{
-    Changes, Chore, Door, Expect, Intercepted, Postgres, RunRow, Segment, Sqlite, Store, Write, router,
+    Auth, Changes, Chore, Expect, Intercepted, Postgres, RunRow, Segment, Sqlite, Store, Write, router,
 };
 use stepwell::{Database, Host, Options, Relay};
 
@@ -188,6 +188,6 @@ impl Inside {
         )
         .await
         .unwrap();
-        Self { api: Api::of(router(host.clone(), Door::default())), host, setup, clock, store, stored, place, folder }
+        Self { api: Api::of(router(host.clone(), Auth::default())), host, setup, clock, store, stored, place, folder }
     }
 }

@@ -1,4 +1,4 @@
-//! Request bodies: read up to a limit, and drained if refused.
+//! Reads request bodies within limits on size and time, and drains the body of a refused request.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,22 +12,25 @@ use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
 
-use super::room::Share;
+use super::memory_budget::Reservation;
 use crate::model::error::{Code, Error};
 
-/// So a body must come at 10 kB a second, and one that drips cannot hold its room for ever.
-const TIME_FOR_A_BYTE: Duration = Duration::from_micros(100);
+/// Each byte extends the read deadline by this much. A body must therefore arrive at 10 kB a second, and a slow client
+/// cannot hold its part of the memory budget for ever.
+const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 const LONGEST_DRAIN: Duration = Duration::from_secs(30);
 
-/// `too_large` makes the error from the size that was declared or seen.
+/// Reads a whole body of at most `limit` bytes. `too_large` builds the error for a larger one, from its declared size
+/// or from the number of bytes received so far.
 pub async fn read(request: Request, limit: usize, too_large: impl Fn(usize) -> Error) -> Result<Vec<u8>, Error> {
     let (head, mut body) = request.into_parts();
-    let share = head.extensions.get::<Arc<Share>>().expect("each request with a body has one");
+    let reservation = head.extensions.get::<Arc<Reservation>>().expect("each request with a body has one");
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if declared > limit {
         return Err(too_large(declared));
     }
-    let (mut bytes, mut deadline) = (Vec::new(), Instant::now() + share.client_timeout);
+    let mut bytes = Vec::new();
+    let mut deadline = Instant::now() + reservation.client_timeout;
     let too_slow = |_| Error::new(Code::TooSlow, "the body stalled, or came too slowly; send the request again");
     while let Some(frame) = tokio::time::timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
         let frame = frame.map_err(|error| Error::new(Code::InvalidRequest, format!("the body broke off: {error}")))?;
@@ -35,8 +38,8 @@ pub async fn read(request: Request, limit: usize, too_large: impl Fn(usize) -> E
         if bytes.len() + data.len() > limit {
             return Err(too_large(bytes.len() + data.len()));
         }
-        share.grow(data.len(), bytes.len() + data.len())?;
-        deadline = (deadline + TIME_FOR_A_BYTE * data.len() as u32).min(Instant::now() + share.client_timeout);
+        reservation.grow(data.len(), bytes.len() + data.len())?;
+        deadline = (deadline + TIME_PER_BYTE * data.len() as u32).min(Instant::now() + reservation.client_timeout);
         bytes.extend_from_slice(&data);
     }
     Ok(bytes)
@@ -46,8 +49,8 @@ pub async fn drain(mut body: Body) {
     while let Some(Ok(_)) = body.frame().await {}
 }
 
-/// Reads what is left when it is dropped. Closing a socket with unread bytes resets it, and a
-/// client that is still sending would never see why it was refused.
+/// A body that reads and discards its remaining bytes when it is dropped. Closing a socket with unread bytes resets the
+/// connection, and a client that is still sending would never see why it was refused.
 pub struct Drained(pub Body);
 
 impl http_body::Body for Drained {

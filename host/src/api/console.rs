@@ -1,4 +1,4 @@
-//! The web console's files, which `console/build.mjs` makes. They hold no data, so they need no token.
+//! Serves the web console's static files, which `console/build.mjs` builds. They hold no data, so they need no token.
 
 use axum::Router;
 use axum::http::header;
@@ -16,7 +16,7 @@ const FILES: [(&str, &str, &[u8]); 4] = [
     ("/icon.svg", "image/svg+xml", include_bytes!("../../console/icon.svg")),
 ];
 
-pub fn has(route: &str) -> bool {
+pub fn has_route(route: &str) -> bool {
     FILES.iter().any(|&(path, ..)| path == route)
 }
 

@@ -1,4 +1,4 @@
-//! Routes for verbs.
+//! Routes for the verbs: pause, resume and cancel.
 
 use axum::Json;
 
@@ -30,7 +30,7 @@ pub async fn pause(
     host.pause(&id, pause).await.map(Json)
 }
 
-/// Has a run undo its work and end, or ends it at once.
+/// Cancels a run, which undoes its work and then ends. A forced cancel ends the run at once.
 #[utoipa::path(post, path = "/v1/runs/{id}/cancel", operation_id = "cancel_run",
     params(("id" = String, Path)), request_body = Cancel,
     responses((status = 200, description = "The verb is on disk", body = Recorded)))]

@@ -1,4 +1,4 @@
-//! What the OpenAPI document says beyond each route's own annotation.
+//! The parts of the OpenAPI document that all routes share. Each route's own annotation supplies the rest.
 
 use axum::http::Method;
 use utoipa::OpenApi;
@@ -8,7 +8,7 @@ use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 
 use super::problem::{self, Problem};
 use super::queries::Queries;
-use super::rights::Need;
+use super::rights::Requirement;
 use crate::model::work::Chunk;
 
 #[derive(OpenApi)]
@@ -21,7 +21,8 @@ use crate::model::work::Chunk;
 )]
 pub struct Document;
 
-/// Adds what all routes share, and gives the parameters that each has declared.
+/// Adds the security requirement, the error response and the namespace header to every route. Returns the query
+/// parameters that each route declares.
 pub fn complete(document: &mut utoipa::openapi::OpenApi) -> Queries {
     let mut queries = Queries::default();
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
@@ -42,7 +43,7 @@ pub fn complete(document: &mut utoipa::openapi::OpenApi) -> Queries {
                 _ => None,
             });
             queries.declare(route, method.clone(), names.collect());
-            let role = Need::of(method, route).as_str().map(|role| SecurityRequirement::new("token", [role]));
+            let role = Requirement::of(method, route).as_str().map(|role| SecurityRequirement::new("token", [role]));
             operation.security = Some([SecurityRequirement::default()].into_iter().chain(role).collect());
             operation.responses.responses.insert("default".into(), refused.clone().into());
             operation.parameters.get_or_insert_default().push(namespace.clone().into());

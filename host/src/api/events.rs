@@ -24,7 +24,9 @@ pub async fn send(
     headers: HeaderMap,
     Object(mut event): Object<NewEvent>,
 ) -> Result<(StatusCode, Json<Receipt>), Error> {
-    event.start.iter_mut().for_each(|new| new.traceparent = traceparent(&headers));
+    if let Some(new) = &mut event.start {
+        new.traceparent = traceparent(&headers);
+    }
     let receipt = host.send(&id, event).await?;
     Ok((created_or_found(receipt.accepted), Json(receipt)))
 }
@@ -51,7 +53,7 @@ pub async fn inbox(
     host.inbox(filter, paging).await.map(Json)
 }
 
-/// Gives a request to the run that made the hook, as an event. The token is its only credential.
+/// Delivers a request, as an event, to the run that made the hook. The hook token is the only credential.
 #[utoipa::path(post, path = "/hooks/{token}", params(("token" = String, Path)),
     request_body(content = [u8], content_type = "*/*"),
     responses((status = 202, description = "The event is on disk, or was a redelivery")))]
@@ -60,7 +62,7 @@ pub async fn call_hook(
     Path(token): Path<String>,
     request: Request,
 ) -> Result<StatusCode, Error> {
-    // Before the body, so that a stranger takes up no room.
+    // Check the hook token before reading the body, so that an unknown caller uses none of the memory budget.
     host.find_hook(&token).await?;
     let (head, body) = request.into_parts();
     let too_large = |size| Error::too_large("the body", PAYLOAD_BYTES, size, "send a reference to the data");

@@ -1,4 +1,4 @@
-//! Reads the parts of a request. Unlike axum's own extractors, these refuse with a problem.
+//! Extractors for the parts of a request. Unlike axum's own, these reject a request with an RFC 9457 problem.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::limits::{KIB, PAYLOAD_BYTES, cut};
 
-/// Room for what surrounds a payload in a request.
+/// The allowance for the JSON that surrounds a payload in a request.
 const ENVELOPE_BYTES: usize = 256 * KIB;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -20,7 +20,7 @@ fn invalid(message: String) -> Error {
     Error::new(Code::InvalidRequest, cut(message))
 }
 
-/// The host, in the request's namespace and acting for its token.
+/// The host, scoped to the request's namespace and acting for the request's token.
 pub struct Scoped(pub Host);
 
 impl FromRequestParts<Host> for Scoped {
@@ -53,7 +53,7 @@ impl<T: DeserializeOwned> FromRequestParts<Host> for Query<T> {
     }
 }
 
-/// A JSON object, whatever the `Content-Type` says. No body counts as an empty one.
+/// A body that is parsed as a JSON object, whatever the `Content-Type` says. An empty body counts as `{}`.
 pub struct Object<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<Host> for Object<T> {
@@ -78,12 +78,12 @@ impl<T: DeserializeOwned> FromRequest<Host> for Object<T> {
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Patience {
+pub struct WaitQuery {
     /// Holds the reply until the run ends or is blocked, for at most this long: `30s`, `500ms`, `2m`.
     wait: Option<String>,
 }
 
-impl Patience {
+impl WaitQuery {
     pub fn duration(&self) -> Result<Duration, Error> {
         let Some(text) = &self.wait else { return Ok(Duration::ZERO) };
         let wait = humantime::parse_duration(text).ok().filter(|&wait| wait <= LONGEST_WAIT);

@@ -28,7 +28,7 @@ pub async fn upload(Scoped(host): Scoped, request: Request) -> Result<Json<Uploa
     Ok(Json(Uploaded { digest: host.upload(body::read(request, COMPONENT_BYTES, too_large).await?).await? }))
 }
 
-/// Makes a version that new runs get.
+/// Deploys a version, which new runs then use.
 #[utoipa::path(post, path = "/v1/handlers/{name}/versions", operation_id = "deploy_handler",
     params(("name" = String, Path)), request_body = Deployment,
     responses(
@@ -75,7 +75,7 @@ pub async fn upgrade(
     host.upgrade(&name, upgrade).await.map(Json)
 }
 
-/// Gives new runs an earlier version.
+/// Makes an earlier version the one that new runs use.
 #[utoipa::path(post, path = "/v1/handlers/{name}/rollback", operation_id = "rollback_handler",
     params(("name" = String, Path)), request_body = Rollback,
     responses((status = 200, description = "The version that is now current", body = Version)))]

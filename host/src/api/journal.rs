@@ -55,7 +55,7 @@ pub async fn entries(
 
 async fn stream(host: &Host, id: &str, after: u64) -> Result<Response, Error> {
     let run = host.get_run(id, Duration::ZERO).await?;
-    // Only this status keeps a browser from connecting again.
+    // 204 is the only success status that stops a browser's `EventSource` from reconnecting.
     if run.status.has_ended() && after >= run.last_seq {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
@@ -66,7 +66,7 @@ async fn stream(host: &Host, id: &str, after: u64) -> Result<Response, Error> {
     Ok(Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response())
 }
 
-/// In JSON a line break is only ever white space.
+/// Serializes `data` on one line. A raw line break in JSON can only be white space, so replacing it is safe.
 fn one_line(data: &impl serde::Serialize) -> String {
     crate::model::json::Json::of(data).as_str().replace(['\r', '\n'], " ")
 }

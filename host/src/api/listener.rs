@@ -1,4 +1,4 @@
-//! Connections: how many, for how long, and with TLS or without.
+//! Accepts connections, with or without TLS, and limits their number and how long they may stall.
 
 use std::path::Path;
 use std::pin::pin;
@@ -25,9 +25,9 @@ use super::body::drain;
 use crate::model::error::{Code, Error};
 use crate::model::limits::KIB;
 
-/// What a connection buffers, which is also the limit on a request's headers.
+/// The size of a connection's buffer, which is also the limit on a request's headers.
 const BUFFER_BYTES: usize = 64 * KIB;
-/// How many connections past the limit are told so at a time. Further ones wait in the system's queue.
+/// How many connections over the limit can be answered with 503 at once. Further ones wait in the kernel's queue.
 const REFUSALS: usize = 256;
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 
@@ -49,29 +49,33 @@ pub fn tls_from(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
 }
 
 impl Listener {
-    /// Returns once `closing` is cancelled and the replies that were under way have gone.
+    /// Serves until `closing` is cancelled, and returns once the replies in progress have been sent.
     pub async fn serve(self, router: Router, closing: CancellationToken) {
         let Self { socket, tls, max_connections, client_timeout } = self;
         let [open, served] = [max_connections + REFUSALS, max_connections].map(|most| Arc::new(Semaphore::new(most)));
-        let (refusal, tasks) = (refuse_all(max_connections), TaskTracker::new());
+        let refusal = refuse_all(max_connections);
+        let tasks = TaskTracker::new();
         let accept = || async { (open.clone().acquire_owned().await, socket.accept().await) };
-        while let Some((counted, accepted)) = closing.run_until_cancelled(accept()).await {
+        while let Some((open_permit, accepted)) = closing.run_until_cancelled(accept()).await {
             let Ok((stream, _)) = accepted.inspect_err(|error| tracing::warn!("cannot accept a connection: {error}"))
             else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
             let _ = stream.set_nodelay(true);
-            let place = served.clone().try_acquire_owned();
-            let (router, patience) =
-                if place.is_ok() { (router.clone(), client_timeout) } else { (refusal.clone(), REFUSAL_TIME) };
-            let (mut stream, tls, closing) = (TimeoutStream::new(stream), tls.clone(), closing.clone());
-            stream.set_write_timeout(Some(patience));
+            let served_permit = served.clone().try_acquire_owned();
+            let (router, timeout) =
+                if served_permit.is_ok() { (router.clone(), client_timeout) } else { (refusal.clone(), REFUSAL_TIME) };
+            let mut stream = TimeoutStream::new(stream);
+            let tls = tls.clone();
+            let closing = closing.clone();
+            stream.set_write_timeout(Some(timeout));
             tasks.spawn(async move {
-                let (stream, _held) = (Box::pin(stream), (counted, place));
-                let Some(tls) = tls else { return converse(stream, router, patience, closing).await };
-                if let Ok(Ok(stream)) = tokio::time::timeout(patience, tls.accept(stream)).await {
-                    converse(stream, router, patience, closing).await;
+                let stream = Box::pin(stream);
+                let _permits = (open_permit, served_permit);
+                let Some(tls) = tls else { return serve_connection(stream, router, timeout, closing).await };
+                if let Ok(Ok(stream)) = tokio::time::timeout(timeout, tls.accept(stream)).await {
+                    serve_connection(stream, router, timeout, closing).await;
                 }
             });
         }
@@ -81,15 +85,15 @@ impl Listener {
     }
 }
 
-/// hyper's timeout for headers also covers the idle time between two requests.
-async fn converse(
+/// Serves one connection. hyper's timeout for headers also covers the idle time between two requests.
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     router: Router,
-    patience: Duration,
+    timeout: Duration,
     closing: CancellationToken,
 ) {
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(timeout).max_buf_size(BUFFER_BYTES);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
     if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
@@ -97,9 +101,10 @@ async fn converse(
     }
 }
 
+/// The router for connections over the limit, which answers every request with 503.
 fn refuse_all(limit: usize) -> Router {
     Router::new().fallback(async move |request: Request| {
-        // Closing with bytes unread would reset the connection, and the reply with it.
+        // Closing the socket with unread bytes would reset the connection, and the client would lose the reply.
         let _ = tokio::time::timeout(REFUSAL_TIME, drain(request.into_body())).await;
         let message = format!("the host has {limit} connections; try again shortly, or raise `max_connections`");
         ([(header::CONNECTION, "close")], Error::new(Code::Overloaded, message))

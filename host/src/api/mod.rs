@@ -1,20 +1,20 @@
 //! The HTTP API: each route is one call on a [`Host`].
 
+mod auth;
 mod body;
 mod console;
 mod control;
 mod document;
-mod door;
 mod events;
 mod extract;
 mod handlers;
 mod journal;
 mod listener;
+mod memory_budget;
 mod problem;
 mod queries;
 mod relays;
 mod rights;
-mod room;
 mod runs;
 mod schedules;
 mod secrets;
@@ -27,30 +27,30 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Json, Router};
 use tokio_util::io::ReaderStream;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use self::door::{Door, LOCAL_KEY_HEADER, NAMESPACE_HEADER};
+pub use self::auth::{Auth, LOCAL_KEY_HEADER, NAMESPACE_HEADER};
 
 use self::document::Document;
 pub use self::handlers::Uploaded;
 pub use self::journal::EVENT_STREAM;
 pub use self::listener::{Listener, tls_from};
+use self::memory_budget::MemoryBudget;
 pub use self::problem::Problem;
 use self::queries::Queries;
-use self::room::Room;
 pub use self::serve::Serve;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::limits::KIB;
 
-pub fn router(host: Host, door: Door) -> Router {
+pub fn router(host: Host, auth: Auth) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health))
         .routes(routes!(metrics))
@@ -84,10 +84,10 @@ pub fn router(host: Host, door: Door) -> Router {
         .routes(routes!(upkeep::backup))
         .routes(routes!(upkeep::verify))
         .split_for_parts();
-    let hall = Hall {
+    let middleware = Middleware {
         host: host.clone(),
-        room: Room::new(door.client_timeout),
-        door,
+        memory_budget: MemoryBudget::new(auth.client_timeout),
+        auth,
         queries: document::complete(&mut document),
     };
     let document = Arc::new(document);
@@ -98,22 +98,25 @@ pub fn router(host: Host, door: Door) -> Router {
         .method_not_allowed_fallback(async || {
             Error::new(Code::MethodNotAllowed, "the route does not take this method; see the Allow header")
         })
-        .layer(middleware::from_fn_with_state(Arc::new(hall), enter))
+        .layer(from_fn_with_state(Arc::new(middleware), Middleware::handle))
         .with_state(host)
 }
 
-/// What each request passes on its way to its route.
-struct Hall {
+/// The checks that every request passes before it reaches its route.
+struct Middleware {
     host: Host,
-    door: Door,
+    auth: Auth,
     queries: Queries,
-    room: Room,
+    memory_budget: MemoryBudget,
 }
 
-async fn enter(State(hall): State<Arc<Hall>>, request: Request, next: Next) -> Result<Response, Error> {
-    let request = hall.door.admit(&hall.host, request.map(|body| Body::new(body::Drained(body)))).await?;
-    hall.queries.check(&request)?;
-    hall.room.serve(request, next).await
+impl Middleware {
+    async fn handle(State(middleware): State<Arc<Self>>, request: Request, next: Next) -> Result<Response, Error> {
+        let request = request.map(|body| Body::new(body::Drained(body)));
+        let request = middleware.auth.authorize(&middleware.host, request).await?;
+        middleware.queries.check(&request)?;
+        middleware.memory_budget.serve(request, next).await
+    }
 }
 
 /// Says whether the host is ready.
@@ -122,7 +125,7 @@ async fn health(State(host): State<Host>) -> Result<Json<serde_json::Value>, Err
     host.health().map(|()| Json(serde_json::json!({ "status": "ready" })))
 }
 
-/// Gives metrics, for Prometheus.
+/// Returns metrics, for Prometheus.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
 async fn metrics(State(host): State<Host>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], host.metrics().await)

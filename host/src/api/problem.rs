@@ -1,4 +1,4 @@
-//! Errors as RFC 9457 problems.
+//! Turns errors into RFC 9457 problem responses.
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -32,7 +32,8 @@ fn status_of(code: Code) -> StatusCode {
 
 impl From<Error> for Problem {
     fn from(Error { code, message, limit, size }: Error) -> Self {
-        let (status, title) = (code.http_status(), status_of(code).canonical_reason().unwrap_or_default().into());
+        let status = code.http_status();
+        let title = status_of(code).canonical_reason().unwrap_or_default().into();
         Self { kind: "about:blank".into(), title, status, code: code.as_str().into(), detail: message, limit, size }
     }
 }

@@ -1,4 +1,5 @@
-//! Refuses a parameter that its route does not have, since a misspelt filter would pick every run.
+//! Refuses a query parameter that the route does not declare. If it were ignored, a misspelt filter would select every
+//! run.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +9,14 @@ use axum::http::Method;
 use crate::model::error::{Code, Error};
 use crate::model::limits::cut;
 
-/// The names that each method of each route takes.
+/// The names of the query parameters that each method of each route accepts.
 #[derive(Default)]
 pub struct Queries(BTreeMap<String, Vec<(Method, Vec<String>)>>);
 
 impl Queries {
     pub fn declare(&mut self, route: &str, method: Method, names: Vec<String>) {
-        // A hook's query is its guest's, and monitors add their own.
+        // Other routes are not checked: a hook's query belongs to its guest, and monitoring tools add parameters of
+        // their own.
         if route.starts_with("/v1/") {
             self.0.entry(route.into()).or_default().push((method, names));
         }

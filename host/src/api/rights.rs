@@ -1,26 +1,26 @@
-//! What a caller must have for each route.
+//! The role or token that a caller needs for each route.
 
 use axum::http::Method;
 
 use crate::model::token::Role;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Need {
+pub enum Requirement {
     Nothing,
-    /// In the request's namespace.
+    /// At least this role, in the request's namespace.
     Role(Role),
     /// The host's own token, since the route spans namespaces.
     Host,
 }
 
-impl Need {
-    /// `route` is a pattern, as in the OpenAPI document. One that is not listed needs the most.
+impl Requirement {
+    /// `route` is a pattern, as in the OpenAPI document. A route that is not listed here needs the host's own token.
     pub fn of(method: &Method, route: &str) -> Self {
         let reads = [Method::GET, Method::HEAD].contains(method);
         Self::Role(match route.split('/').skip(1).collect::<Vec<_>>()[..] {
-            _ if super::console::has(route) => return Self::Nothing,
+            _ if super::console::has_route(route) => return Self::Nothing,
             ["healthz"] | ["hooks", _] => return Self::Nothing,
-            // An export has the run's seed and its code.
+            // An export contains the run's seed and its code, so the `read` role is not enough.
             ["v1", "runs", _, "export"] => Role::Operate,
             ["openapi.json"] | ["v1", "runs" | "inbox" | "handlers" | "schedules", ..] if reads => Role::Read,
             ["v1", "runs"] | ["v1", "runs", _, "events"] => Role::Send,

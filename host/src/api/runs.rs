@@ -8,31 +8,31 @@ use axum::{Extension, Json};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 
-use super::extract::{Object, Path, Patience, Query, Scoped};
-use super::room::Share;
+use super::extract::{Object, Path, Query, Scoped, WaitQuery};
+use super::memory_budget::Reservation;
 use super::{created_or_found, download, traceparent};
 use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
 
 /// Starts a run.
-#[utoipa::path(post, path = "/v1/runs", operation_id = "start_run", params(Patience), request_body = NewRun,
+#[utoipa::path(post, path = "/v1/runs", operation_id = "start_run", params(WaitQuery), request_body = NewRun,
     responses(
         (status = 201, description = "A new run", body = Run),
         (status = 200, description = "The run that has this id", body = Run),
     ))]
 pub async fn start(
     Scoped(host): Scoped,
-    Query(patience): Query<Patience>,
+    Query(query): Query<WaitQuery>,
     headers: HeaderMap,
-    Extension(share): Extension<Arc<Share>>,
+    Extension(reservation): Extension<Arc<Reservation>>,
     Object(mut new): Object<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Error> {
     new.traceparent = traceparent(&headers);
-    let wait = patience.duration()?;
-    if share.is_counted() && !wait.is_zero() {
-        // A long wait must not keep the room of an input that is on disk.
+    let wait = query.duration()?;
+    if reservation.is_counted() && !wait.is_zero() {
+        // Once the input is on disk, release its part of the memory budget, so that a long wait does not hold it.
         let (id, is_new) = host.start(new, Duration::ZERO).await.map(|run| (run.value.id, run.is_new))?;
-        share.release();
+        reservation.release();
         return Ok((created_or_found(is_new), Json(host.get_run(&id, wait).await?)));
     }
     let run = host.start(new, wait).await?;
@@ -50,15 +50,15 @@ pub async fn list(
     host.runs(filter, paging).await.map(Json)
 }
 
-/// Gives a run.
-#[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), Patience),
+/// Returns a run.
+#[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), WaitQuery),
     responses((status = 200, description = "The run", body = Run)))]
 pub async fn get(
     Scoped(host): Scoped,
     Path(id): Path<String>,
-    Query(patience): Query<Patience>,
+    Query(query): Query<WaitQuery>,
 ) -> Result<Json<Run>, Error> {
-    host.get_run(&id, patience.duration()?).await.map(Json)
+    host.get_run(&id, query.duration()?).await.map(Json)
 }
 
 /// Deletes a run that has ended, with its journal and events.
@@ -80,7 +80,7 @@ pub async fn fork(
     Ok((StatusCode::CREATED, Json(host.fork(&id, fork).await?)))
 }
 
-/// Gives one file with the run's component, settings and journal, for `stepwell replay`.
+/// Returns one file with the run's component, settings and journal, for `stepwell replay`.
 #[utoipa::path(get, path = "/v1/runs/{id}/export", operation_id = "export_run", params(("id" = String, Path)),
     responses((status = 200, description = "The file", body = [u8], content_type = "application/gzip")))]
 pub async fn export(Scoped(host): Scoped, Path(id): Path<String>) -> Result<impl IntoResponse, Error> {

@@ -16,9 +16,9 @@ use crate::model::schedule::NewSchedule;
 pub async fn set(
     Scoped(host): Scoped,
     Path(name): Path<String>,
-    Object(terms): Object<NewSchedule>,
+    Object(new): Object<NewSchedule>,
 ) -> Result<(StatusCode, Json<Schedule>), Error> {
-    let schedule = host.set_schedule(&name, terms).await?;
+    let schedule = host.set_schedule(&name, new).await?;
     Ok((created_or_found(schedule.is_new), Json(schedule.value)))
 }
 

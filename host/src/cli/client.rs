@@ -1,4 +1,4 @@
-//! Calls the API of whichever host a command is to use.
+//! The API client that commands use. It calls a host in another process over HTTP, or opens a host in this process.
 
 use std::io::Write;
 use std::path::Path;
@@ -18,31 +18,32 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 use tower::ServiceExt;
 
-use super::server::{Holder, Server, local_url, new_key, private_listener, take_folder};
+use super::server::{FolderHolder, Server, local_url, new_key, private_listener, take_folder};
 use super::settings::{Hosting, Settings};
-use crate::api::{self, Door, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
+use crate::api::{self, Auth, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
 use crate::engine::types::List;
 use crate::engine::{Host, Options};
 
 type Http = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Body>;
 
-/// How often a call looks for the data folder's host again, when that one went away.
+/// How many times a call looks for the data folder's host again, after that host has gone away.
 const RECONNECTS: usize = 50;
 
 pub struct Client<'a> {
     settings: &'a Settings,
     hosting: Option<Hosting>,
-    link: Link,
+    transport: Transport,
 }
 
-enum Link {
+enum Transport {
     Remote {
         http: Box<Http>,
         url: String,
         local_key: Option<String>,
     },
-    /// A host that executes runs also serves them, so that `send` in another terminal reaches it.
-    Inside {
+    /// A host in this process. If it executes runs it also has a `server`, so that `send` in another terminal reaches
+    /// it.
+    InProcess {
         host: Host,
         router: Router,
         server: Option<Server>,
@@ -54,29 +55,30 @@ pub fn escape(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
 }
 
-/// The start of a query, to which more may be added.
+/// Returns a query string in which each parameter ends with `&`, so that more can be appended.
 pub fn query<const N: usize>(parameters: [(&str, Option<String>); N]) -> String {
     parameters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}&", escape(&value?)))).collect()
 }
 
 impl<'a> Client<'a> {
-    /// With `hosting`, a host inside this process executes runs.
+    /// Connects to the host that `settings` name, or opens one in this process. A host in this process executes runs
+    /// only if `hosting` is given.
     pub async fn connect(settings: &'a Settings, hosting: Option<&Hosting>) -> anyhow::Result<Self> {
-        Ok(Self { link: Link::open(settings, hosting).await?, settings, hosting: hosting.cloned() })
+        Ok(Self { transport: Transport::open(settings, hosting).await?, settings, hosting: hosting.cloned() })
     }
 
     /// The host, if it is inside this process.
     pub fn own_host(&self) -> Option<&Host> {
-        if let Link::Inside { host, .. } = &self.link { Some(host) } else { None }
+        if let Transport::InProcess { host, .. } = &self.transport { Some(host) } else { None }
     }
 
-    /// Whether no host outlasts this command.
+    /// Whether this command's own host is the only one, so that nothing will execute runs after the command exits.
     pub fn is_alone(&self) -> bool {
         self.own_host().is_some_and(|host| !host.has_company())
     }
 
     pub async fn close(self) {
-        if let Link::Inside { host, router, server } = self.link {
+        if let Transport::InProcess { host, router, server } = self.transport {
             if let Some(server) = server {
                 server.close().await;
             }
@@ -89,7 +91,7 @@ impl<'a> Client<'a> {
         Ok(self.call(Method::GET, path, Bytes::new()).await?.1)
     }
 
-    /// Follows a list's pages, up to `most` items. `path` ends where a query parameter may follow.
+    /// Fetches a list page by page, up to `most` items. `path` must end with `?` or `&`.
     pub async fn list<T: DeserializeOwned>(&mut self, path: &str, most: usize) -> anyhow::Result<List<T>> {
         let mut all = List { items: Vec::new(), next: None };
         loop {
@@ -121,10 +123,10 @@ impl<'a> Client<'a> {
         let (head, reply) = self.open(method, path, body).await?.into_parts();
         let reply = reply.collect().await?.to_bytes();
         let value = serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply });
-        Ok((head.status, value.with_context(|| strange(head.status))?))
+        Ok((head.status, value.with_context(|| unexpected_reply(head.status))?))
     }
 
-    /// Gives a successful reply, whose body is still to be read.
+    /// Returns a successful reply without reading its body. Any other reply becomes an error.
     pub async fn open(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
         self.open_as("*/*", method, path, body).await
     }
@@ -133,7 +135,7 @@ impl<'a> Client<'a> {
         Ok(self.open_as(EVENT_STREAM, Method::GET, path, Bytes::new()).await?.into_body())
     }
 
-    /// Writes a reply to a file beside `file`, which the caller then moves into place.
+    /// Writes a reply to a temporary file beside `file`. The caller then moves it into place.
     pub async fn download(&mut self, path: &str, file: &Path) -> anyhow::Result<NamedTempFile> {
         let cannot = || format!("cannot write {}", file.display());
         let mut written = NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))).with_context(cannot)?;
@@ -151,17 +153,18 @@ impl<'a> Client<'a> {
         path: &str,
         body: Bytes,
     ) -> anyhow::Result<Response<Body>> {
-        // These may have taken effect although no reply came, and a second would take effect again.
-        let is_once =
+        // These requests are not idempotent. One may have taken effect although no reply came, so it is retried only if
+        // the connection was never made.
+        let is_at_most_once =
             method == Method::DELETE || ["/events", "/rollback", "/tokens"].iter().any(|end| path.ends_with(end));
         let mut reconnects = if self.settings.url.is_some() { 0 } else { RECONNECTS };
         let reply = loop {
             let reply = self.exchange(accept, &method, path, body.clone()).await;
-            // A folder's host refuses only a key that was another's.
+            // A data folder's host returns 401 only if the key came from an earlier host, so look for the host again.
             let is_gone = match &reply {
                 Ok(reply) => reply.status() == StatusCode::UNAUTHORIZED,
                 Err(error) => {
-                    !is_once || error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+                    !is_at_most_once || error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
                 }
             };
             if !is_gone || reconnects == 0 || self.own_host().is_some() {
@@ -169,14 +172,14 @@ impl<'a> Client<'a> {
             }
             reconnects -= 1;
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-            self.link = Link::open(self.settings, self.hosting.as_ref()).await?;
+            self.transport = Transport::open(self.settings, self.hosting.as_ref()).await?;
         };
         let status = reply.status();
         if status.is_success() {
             return Ok(reply);
         }
         let problem = reply.into_body().collect().await?.to_bytes();
-        Err(serde_json::from_slice::<Problem>(&problem).with_context(|| strange(status))?.into())
+        Err(serde_json::from_slice::<Problem>(&problem).with_context(|| unexpected_reply(status))?.into())
     }
 
     async fn exchange(&self, accept: &str, method: &Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
@@ -187,11 +190,11 @@ impl<'a> Client<'a> {
             request = request.header(NAMESPACE_HEADER, namespace.as_bytes());
         }
         let invalid = "the URL, namespace or token has a character that HTTP does not allow";
-        Ok(match &self.link {
-            Link::Inside { router, .. } => {
+        Ok(match &self.transport {
+            Transport::InProcess { router, .. } => {
                 router.clone().oneshot(request.uri(path).body(Body::from(body)).context(invalid)?).await?
             }
-            Link::Remote { http, url, local_key } => {
+            Transport::Remote { http, url, local_key } => {
                 request = match (local_key, &self.settings.token) {
                     (Some(key), _) => request.header(LOCAL_KEY_HEADER, key),
                     (None, Some(token)) => request.header(header::AUTHORIZATION, format!("Bearer {token}")),
@@ -208,32 +211,35 @@ impl<'a> Client<'a> {
     }
 }
 
-fn strange(status: StatusCode) -> String {
+fn unexpected_reply(status: StatusCode) -> String {
     format!("the reply ({status}) is not a Stepwell host's; check --url")
 }
 
-impl Link {
+impl Transport {
     async fn open(settings: &Settings, hosting: Option<&Hosting>) -> anyhow::Result<Self> {
         if let Some(url) = &settings.url {
             return Self::remote(url, None);
         }
         if settings.database.is_some() && hosting.is_some() {
-            // Other hosts' runs must not come to depend on a command's brief address.
+            // If other hosts share the database, leave execution to them. Their runs must not come to depend on the
+            // short-lived address of a command.
             let host = Host::open(settings.host_options(None)).await?;
             if host.has_company() {
-                return Ok(Self::inside(host, None));
+                return Ok(Self::in_process(host, None));
             }
             host.close().await;
         }
         let listener = if hosting.is_some() { Some(private_listener().await?) } else { None };
         let address = listener.as_ref().map(|listener| listener.socket.local_addr()).transpose()?;
         let options = settings.host_options(hosting.zip(address.map(|address| local_url(address, false))));
-        // If another host holds the folder, relays that cannot be set up here do not matter.
+        // An error in the relays' settings is reported only below, since it does not matter if another host holds the
+        // folder.
         let relays = if options.execute { settings.relays() } else { Ok(Vec::new()) };
-        let (execute, usable) = (options.execute && relays.is_ok(), relays.as_deref().unwrap_or_default().to_vec());
+        let execute = options.execute && relays.is_ok();
+        let usable = relays.as_deref().unwrap_or_default().to_vec();
         let host = match take_folder(&Options { execute, relays: usable, is_brief: true, ..options.clone() }).await? {
-            Holder::Us(host) => relays.map(|_| host)?,
-            Holder::Other(address) => return Self::remote(&address.url, Some(address.key)),
+            FolderHolder::ThisProcess(host) => relays.map(|_| host)?,
+            FolderHolder::Other(address) => return Self::remote(&address.url, Some(address.key)),
         };
         let server = match listener {
             Some(listener) => Some(
@@ -242,18 +248,24 @@ impl Link {
             ),
             None => None,
         };
-        Ok(Self::inside(host, server))
+        Ok(Self::in_process(host, server))
     }
 
-    fn inside(host: Host, server: Option<Server>) -> Self {
-        Self::Inside { router: api::router(host.clone(), Door { is_private: true, ..Door::default() }), host, server }
+    fn in_process(host: Host, server: Option<Server>) -> Self {
+        Self::InProcess {
+            router: api::router(host.clone(), Auth { is_private: true, ..Auth::default() }),
+            host,
+            server,
+        }
     }
 
     fn remote(url: &str, local_key: Option<String>) -> anyhow::Result<Self> {
         let mut roots = rustls::RootCertStore::empty();
         match url.split_once("://") {
             Some(("http", _)) => {}
-            Some(("https", _)) => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
+            Some(("https", _)) => {
+                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            }
             _ => return Err(anyhow!("the URL {url:?} must start with http:// or https://")),
         }
         let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());

@@ -1,9 +1,9 @@
-//! `stepwell pause`, `resume`, `cancel`, `delete` and `fork`.
+//! `stepwell pause`, `resume`, `cancel`, `delete` and `fork`: the commands that act on existing runs.
 
 use std::process::ExitCode;
 
 use super::client::{Client, escape};
-use super::select::Target;
+use super::select::RunSelection;
 use super::settings::Settings;
 use super::{describe, input, inspect, terminal};
 use crate::api::Problem;
@@ -21,7 +21,7 @@ pub struct Resume {
     #[arg(long, value_name = "METRIC=NUMBER", value_parser = input::amount)]
     budget: Vec<(String, f64)>,
     #[command(flatten)]
-    target: Target,
+    target: RunSelection,
 }
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct Pause {
     #[arg(long)]
     reason: Option<String>,
     #[command(flatten)]
-    target: Target,
+    target: RunSelection,
 }
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub struct Cancel {
     #[arg(long, value_name = "TIME", value_parser = input::millis, conflicts_with = "force")]
     grace: Option<u64>,
     #[command(flatten)]
-    target: Target,
+    target: RunSelection,
 }
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ pub struct Fork {
 
 impl Pause {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        order(settings, self.target, "pause", &types::Pause { reason: self.reason }, |run| match run.status {
+        apply_verb(settings, self.target, "pause", &types::Pause { reason: self.reason }, |run| match run.status {
             Status::Paused => format!("Paused {}.", run.id),
             _ => format!("{} pauses when its open steps have ended.", run.id),
         })
@@ -76,7 +76,7 @@ impl Pause {
 impl Resume {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let resume = types::Resume { reason: self.reason, budget: self.budget.into_iter().collect() };
-        order(settings, self.target, "resume", &resume, |run| match overspent(&run.usage, &run.budget) {
+        apply_verb(settings, self.target, "resume", &resume, |run| match overspent(&run.usage, &run.budget) {
             Some(over) if !run.status.has_ended() => {
                 format!("Resumed {}, but {over}. Raise that with --budget.", run.id)
             }
@@ -89,7 +89,7 @@ impl Resume {
 impl Cancel {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let cancel = types::Cancel { reason: self.reason, force: self.force, grace_ms: self.grace };
-        order(settings, self.target, "cancel", &cancel, |run| match run.status {
+        apply_verb(settings, self.target, "cancel", &cancel, |run| match run.status {
             Status::Cancelled => format!("Cancelled {}.", run.id),
             _ => format!("{} is cancelled once it has cleaned up.", run.id),
         })
@@ -97,9 +97,10 @@ impl Cancel {
     }
 }
 
-async fn order(
+/// Applies a verb to the selected runs. For a single run, `outcome` words the message that is printed.
+async fn apply_verb(
     settings: &Settings,
-    target: Target,
+    target: RunSelection,
     verb: &str,
     body: &impl serde::Serialize,
     outcome: fn(&Run) -> String,
@@ -107,7 +108,8 @@ async fn order(
     let Some(id) = &target.run else {
         return target.apply(settings, verb, Some(serde_json::to_vec(body)?.into())).await;
     };
-    let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(id)));
+    let mut client = Client::connect(settings, None).await?;
+    let path = format!("/v1/runs/{}", escape(id));
     let (_, answer): (_, Recorded) = client.post(&format!("{path}/{verb}"), body).await?;
     let run: Run = client.get(&path).await?;
     match answer.recorded {
@@ -122,14 +124,15 @@ async fn order(
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn delete(settings: &Settings, target: Target) -> anyhow::Result<ExitCode> {
+pub async fn delete(settings: &Settings, target: RunSelection) -> anyhow::Result<ExitCode> {
     let Some(id) = &target.run else { return target.apply(settings, "delete", None).await };
     inspect::delete(settings, &format!("/v1/runs/{}", escape(id)), id).await.map(|()| ExitCode::SUCCESS)
 }
 
 impl Fork {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(&self.run)));
+        let mut client = Client::connect(settings, None).await?;
+        let path = format!("/v1/runs/{}", escape(&self.run));
         let from = self.from.unwrap_or(client.get::<Run>(&path).await?.last_seq);
         // The id is chosen here, so that a request which is sent twice makes one fork.
         let id = self.id.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
@@ -146,7 +149,9 @@ impl Fork {
         } else {
             terminal::print(&run.id)
         }
-        client.is_alone().then(|| terminal::note(describe::no_host(settings, &run)));
+        if client.is_alone() {
+            terminal::note(describe::no_host(settings, &run));
+        }
         client.close().await;
         Ok(())
     }

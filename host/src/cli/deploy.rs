@@ -1,4 +1,4 @@
-//! `stepwell deploy`.
+//! `stepwell deploy`, and the reading of a project or component, which other commands share.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -28,7 +28,7 @@ pub struct Deploy {
     flags: VersionFlags,
 }
 
-/// These add to a project's manifest, and beat it.
+/// Flags that add to a project's manifest, and override it where both set a value.
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(about = None, long_about = None)]
 pub struct VersionFlags {
@@ -50,7 +50,7 @@ pub struct VersionFlags {
 }
 
 /// A component with its settings, read and ready to send.
-pub struct Parcel {
+pub struct Deployable {
     pub name: String,
     pub wasm: Vec<u8>,
     pub deployment: Deployment,
@@ -58,26 +58,31 @@ pub struct Parcel {
 
 impl Deploy {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let parcel = Parcel::read(&self.source, self.flags).await?;
+        let deployable = Deployable::read(&self.source, self.flags).await?;
         let mut client = Client::connect(settings, None).await?;
-        let deployed = parcel.deploy(&mut client).await?;
+        let deployed = deployable.deploy(&mut client).await?;
         let Version { handler, version, .. } = &deployed.value;
         let mut json = serde_json::to_value(&deployed.value)?;
-        (!settings.json).then(|| terminal::print(summary(&deployed)));
+        if !settings.json {
+            terminal::print(summary(&deployed));
+        }
         let mut exit = ExitCode::SUCCESS;
         if self.upgrade {
             let report =
                 upgrade::all(&mut client, handler, Upgrade { to: Some(*version), ..Upgrade::default() }).await?;
-            (!settings.json).then(|| terminal::print(upgrade::in_words(&report, false)));
-            (json["upgrade"], exit) = (serde_json::to_value(&report)?, upgrade::exit_code(&report));
+            if !settings.json {
+                terminal::print(upgrade::summary(&report, false));
+            }
+            json["upgrade"] = serde_json::to_value(&report)?;
+            exit = upgrade::exit_code(&report);
         }
-        let behind = upgrade::runs_elsewhere(&mut client, handler, Some(*version)).await?;
+        let behind = upgrade::count_runs_behind(&mut client, handler, Some(*version)).await?;
         client.close().await;
         json["runs_behind"] = behind.into();
         if settings.json {
             terminal::print_json(&json);
         } else if !self.upgrade {
-            upgrade::tell_of_runs_behind(settings, handler, behind);
+            upgrade::print_runs_behind(settings, handler, behind);
         }
         Ok(exit)
     }
@@ -93,7 +98,7 @@ pub fn summary(deployed: &Created<Version>) -> String {
 }
 
 impl VersionFlags {
-    /// Gives the name, which is no part of a deployment.
+    /// Applies the flags to `deployment`. Returns the handler's name, which is not part of a deployment.
     fn apply(self, deployment: &mut Deployment) -> Option<String> {
         deployment.config.extend(self.config);
         deployment.allow_http.extend(self.allow_http);
@@ -103,16 +108,18 @@ impl VersionFlags {
     }
 }
 
-impl Parcel {
-    /// Whether a word that could be a handler's name stands for a project or a component.
-    pub fn is_source(word: &str) -> bool {
-        let (path, is_path) = (Path::new(word), word.contains('/') || word.starts_with('.'));
-        word.ends_with(".wasm") || path.join(MANIFEST).exists() || (is_path && path.is_dir())
+impl Deployable {
+    /// Whether an argument names a project or a component, as opposed to a deployed handler.
+    pub fn is_source(argument: &str) -> bool {
+        let path = Path::new(argument);
+        let is_path = argument.contains('/') || argument.starts_with('.');
+        argument.ends_with(".wasm") || path.join(MANIFEST).exists() || (is_path && path.is_dir())
     }
 
-    /// Builds `source` first, if it is a folder.
+    /// Reads a component and its settings. If `source` is a project's folder, the project is built first.
     pub async fn read(source: &Path, flags: VersionFlags) -> anyhow::Result<Self> {
-        let (mut component, mut deployment) = (source.to_owned(), Deployment::new(""));
+        let mut component = source.to_owned();
+        let mut deployment = Deployment::new("");
         let mut name = source.file_stem().and_then(|stem| stem.to_str()).map(String::from);
         if source.is_dir() {
             let project = project::open(source)?;

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::client::Client;
-use super::deploy::{self, Parcel, VersionFlags};
+use super::deploy::{self, Deployable, VersionFlags};
 use super::serve::Serve;
 use super::settings::Settings;
 use super::{project, terminal};
 use crate::project::{MANIFEST, Sources};
 
-/// Looking by content works alike on every file system, and with every editor's way of saving.
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// How often the project is checked for changes. Polling the files' content works on every file system, and with every
+/// editor's way of saving.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Dev {
@@ -36,17 +37,17 @@ impl Dev {
 }
 
 async fn keep_deployed(folder: &Path, flags: &VersionFlags, settings: &Settings) -> Infallible {
-    let look = || (std::fs::read(folder.join(MANIFEST)).ok(), project::open(folder).ok().as_ref().map(Sources::of));
+    let snapshot = || (std::fs::read(folder.join(MANIFEST)).ok(), project::open(folder).ok().as_ref().map(Sources::of));
     let mut announced = None;
     loop {
-        let seen = look();
+        let seen = snapshot();
         if let Err(error) = deploy(folder, flags, settings, &mut announced).await {
             announced = None;
             terminal::fail(settings.json, &error);
             terminal::note("Still serving what was deployed before. Save again to rebuild.");
         }
-        while look() == seen {
-            tokio::time::sleep(LOOK_EVERY).await;
+        while snapshot() == seen {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }
@@ -58,17 +59,18 @@ async fn deploy(
     announced: &mut Option<u32>,
 ) -> anyhow::Result<()> {
     let began = Instant::now();
-    let parcel = Parcel::read(folder, flags.clone()).await?;
-    let deployed = parcel.deploy(&mut Client::connect(settings, None).await?).await?;
+    let deployable = Deployable::read(folder, flags.clone()).await?;
+    let deployed = deployable.deploy(&mut Client::connect(settings, None).await?).await?;
     if announced.replace(deployed.value.version) == Some(deployed.value.version) && !deployed.is_new {
         return Ok(());
     }
     if settings.json {
         terminal::print_json(&deployed.value);
     } else {
-        // The folder may have the handler's name, and to run that comes to the same.
+        // If the folder has the handler's name, `run` takes the name for the folder, which has the same effect.
         let command = settings.command("run", &[], &[&deployed.value.handler]);
-        let (summary, seconds) = (deploy::summary(&deployed), began.elapsed().as_secs_f32());
+        let summary = deploy::summary(&deployed);
+        let seconds = began.elapsed().as_secs_f32();
         terminal::note(format_args!("{summary} That took {seconds:.1} s. In another terminal here:\n  {command}"));
     }
     Ok(())

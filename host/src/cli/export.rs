@@ -1,4 +1,4 @@
-//! `stepwell export` and `replay`.
+//! `stepwell export`, which writes a run to a file, and `stepwell replay`, which replays that file with no host.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +8,7 @@ use anyhow::Context;
 use serde::Serialize;
 
 use super::client::{Client, escape};
-use super::deploy::{Parcel, VersionFlags};
+use super::deploy::{Deployable, VersionFlags};
 use super::settings::Settings;
 use super::{input, terminal};
 use crate::engine::export::Export;
@@ -18,7 +18,7 @@ use crate::model::failure::Failure;
 use crate::model::json::Json;
 
 #[derive(clap::Args)]
-pub struct Write {
+pub struct ExportArgs {
     /// The run's id
     run: String,
     /// The file to write
@@ -42,13 +42,13 @@ struct Replayed {
     run: String,
     entries: u64,
     fits: bool,
-    /// If the code returned one.
+    /// The output, if the code returned one.
     output: Option<Json>,
     /// Why the code does not fit, or the failure that it returned.
     error: Option<Failure>,
 }
 
-impl Write {
+impl ExportArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let mut client = Client::connect(settings, None).await?;
         let file = client.download(&format!("/v1/runs/{}/export", escape(&self.run)), &self.file).await?;
@@ -72,12 +72,13 @@ impl Replay {
         let mut export = Export::read(file)
             .map_err(|cause| anyhow::anyhow!("{name} cannot be replayed: {cause:#}; export the run again"))?;
         if let Some(source) = &self.with {
-            export.component = Parcel::read(source, VersionFlags::default()).await?.wasm;
+            export.component = Deployable::read(source, VersionFlags::default()).await?.wasm;
         }
         export.run.version.deployment.config.extend(self.config);
         let mut replayed =
             Replayed { run: export.run.id.clone(), entries: export.entries(), fits: true, ..Default::default() };
-        let (recorded, show) = (export.last_entry(), if settings.json { terminal::note } else { terminal::print });
+        let recorded = export.last_entry();
+        let show = if settings.json { terminal::note } else { terminal::print };
         let has_ended = recorded.as_ref().is_some_and(Entry::is_closing);
         let verdict = match export.replay(Box::new(move |_, line| show(line))).await? {
             Finding::GoesOn if has_ended => "The run ended there, but this code would go on.".into(),
@@ -104,7 +105,9 @@ impl Replay {
         };
         let fit = if replayed.fits { "fits" } else { "does not fit" };
         terminal::note(format_args!("The code {fit} the {} entries of {}. {verdict}", replayed.entries, replayed.run));
-        settings.json.then(|| terminal::print_json(&replayed));
+        if settings.json {
+            terminal::print_json(&replayed);
+        }
         Ok(if replayed.fits { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

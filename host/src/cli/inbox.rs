@@ -1,4 +1,4 @@
-//! `stepwell inbox`.
+//! `stepwell inbox`, which lists the open waits that have a prompt, and answers them.
 
 use super::client::{Client, escape, query};
 use super::settings::Settings;
@@ -11,7 +11,7 @@ use crate::model::error::{Code, Error};
 #[derive(clap::Args)]
 pub struct Inbox {
     #[command(subcommand)]
-    verb: Option<Verb>,
+    subcommand: Option<InboxCommand>,
     /// Only waits for this type of event
     #[arg(long = "type", value_name = "TYPE")]
     event_type: Option<String>,
@@ -24,7 +24,7 @@ pub struct Inbox {
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum InboxCommand {
     /// Answer one wait; fails if that is over or already answered
     #[command(after_help = r#"Example: stepwell inbox answer order-1 2 '{"approved": true}'"#)]
     Answer {
@@ -40,7 +40,7 @@ enum Verb {
 
 impl Inbox {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        if let Some(Verb::Answer { run, wait, payload }) = self.verb {
+        if let Some(InboxCommand::Answer { run, wait, payload }) = self.subcommand {
             return answer(settings, &run, wait, &payload).await;
         }
         let query = query([("type", self.event_type), ("handler", self.handler)]);
@@ -55,7 +55,9 @@ impl Inbox {
                     vec![asked.run.clone(), asked.wait.to_string(), asked.event_type.clone(), deadline, prompt]
                 });
                 terminal::print(terminal::table(&["RUN", "WAIT", "TYPE", "UNTIL", "PROMPT"], rows));
-                inbox.next.inspect(|_| terminal::note("There are more. Raise --limit to list them."));
+                if inbox.next.is_some() {
+                    terminal::note("There are more. Raise --limit to list them.");
+                }
                 let command = settings.command("inbox answer", &[], &[&first.run, &first.wait.to_string(), "{}"]);
                 terminal::note(format_args!("\nAnswer one, with your payload for {{}}:\n  {command}"));
             }
@@ -65,7 +67,8 @@ impl Inbox {
 }
 
 async fn answer(settings: &Settings, id: &str, wait: u64, payload: &str) -> anyhow::Result<()> {
-    let (payload, mut client) = (input::json("the payload", payload)?, Client::connect(settings, None).await?);
+    let payload = input::json("the payload", payload)?;
+    let mut client = Client::connect(settings, None).await?;
     let asked: List<Question> = client.list(&format!("/v1/inbox?run={}&", escape(id)), usize::MAX).await?;
     let question = asked.items.into_iter().find(|question| question.wait == wait).ok_or_else(|| {
         let message =

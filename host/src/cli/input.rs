@@ -1,4 +1,4 @@
-//! What a command reads from its arguments, files and standard input.
+//! Reads and parses a command's input, from its arguments, from files and from standard input.
 
 use std::io::Read;
 use std::path::Path;
@@ -12,9 +12,9 @@ use crate::model::error::Error;
 use crate::model::json::Json;
 use crate::model::limits::{KIB, PAYLOAD_BYTES};
 
-const LONGEST_SPAN: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
+const LONGEST_DURATION: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
 
-/// JSON itself, `@FILE`, or `-` for standard input. `what` names it in errors.
+/// Parses an argument that is literal JSON, `@FILE`, or `-` for standard input. `what` names the value in errors.
 pub fn json(what: &str, argument: &str) -> anyhow::Result<Json> {
     let (what, text) = match (argument, argument.strip_prefix('@')) {
         ("-", _) => (format!("{what} on standard input"), standard_input()?),
@@ -42,9 +42,11 @@ pub fn file(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
     read(&name, &file, file.metadata()?.len() as usize, limit)
 }
 
-/// Refuses what is well past the limit without reading it all. Whoever uses the bytes is exact.
+/// Refuses input that is well over the limit, without reading all of it. The exact limit is checked where the bytes are
+/// used.
 fn read(name: &str, source: impl Read, mut size: usize, limit: usize) -> anyhow::Result<Vec<u8>> {
-    let (most, mut bytes) = (limit + KIB, Vec::new());
+    let most = limit + KIB;
+    let mut bytes = Vec::new();
     if size <= most {
         size = source.take(most as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
     }
@@ -59,19 +61,19 @@ fn decode(bytes: Vec<u8>, name: &str) -> anyhow::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
-/// For `--config` and `--label`.
+/// Parses the `NAME=VALUE` of `--config` and `--label`.
 pub fn pair(argument: &str) -> Result<(String, String), &'static str> {
     argument.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
-/// For `--budget`.
+/// Parses the `METRIC=NUMBER` of `--budget`.
 pub fn amount(argument: &str) -> Result<(String, f64), &'static str> {
     let (metric, amount) = argument.rsplit_once('=').unwrap_or_default();
     let amount = amount.parse().ok().filter(|amount: &f64| amount.is_finite());
     Ok((metric.into(), amount.ok_or("write it as METRIC=NUMBER")?))
 }
 
-/// For a flag whose values are those of one of the API's enums.
+/// Parses a flag whose values are the variants of one of the API's enums.
 pub fn word<T: serde::de::DeserializeOwned>(argument: &str) -> serde_json::Result<T> {
     serde_json::from_value(argument.into())
 }
@@ -83,18 +85,20 @@ pub fn millis(argument: &str) -> Result<u64, humantime::DurationError> {
 /// A length of time as people write it: `30s`, `1h 30m`, `7d`.
 #[derive(Clone, Copy, Default, serde::Deserialize)]
 #[serde(try_from = "String")]
-pub struct Span(pub Duration);
+pub struct HumanDuration(pub Duration);
 
-impl FromStr for Span {
+impl FromStr for HumanDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let span = humantime::parse_duration(text).ok().filter(|&span| span <= LONGEST_SPAN);
-        span.map(Self).ok_or_else(|| format!("{text:?} is no time of up to 100 years; write it like 30s, 12h or 7d"))
+        let duration = humantime::parse_duration(text).ok().filter(|&duration| duration <= LONGEST_DURATION);
+        duration
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is no time of up to 100 years; write it like 30s, 12h or 7d"))
     }
 }
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for HumanDuration {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

@@ -1,4 +1,4 @@
-//! `stepwell runs`, `show` and `handlers`, and deleting by name.
+//! `stepwell runs`, `show` and `handlers`, and the helpers with which other commands list and delete.
 
 use http::Method;
 
@@ -14,7 +14,7 @@ use crate::model::json::Json;
 use crate::model::rows::Status;
 use crate::model::version::Version;
 
-/// How much of a journal `show` prints.
+/// How many of a journal's latest entries `show` prints.
 const ENTRIES_SHOWN: usize = 50;
 const STEPS_SHOWN: usize = 100;
 
@@ -48,14 +48,17 @@ impl Runs {
                     (Some(error), _) => error.code.clone(),
                     (None, wait) => wait.map(|wait| brief(&wait.name)).unwrap_or_default(),
                 };
-                let (version, status) = (run.version.to_string(), run.status.as_str().into());
+                let version = run.version.to_string();
+                let status = run.status.as_str().into();
                 vec![run.id.clone(), run.handler.clone(), version, status, run.created_at.to_string(), detail]
             };
             print(terminal::table(
                 &["RUN", "HANDLER", "VERSION", "STATUS", "CREATED", "DETAIL"],
                 runs.items.iter().map(row),
             ));
-            runs.next.inspect(|_| terminal::note("There are older runs. Raise --limit to list them."));
+            if runs.next.is_some() {
+                terminal::note("There are older runs. Raise --limit to list them.");
+            }
         }
         Ok(())
     }
@@ -96,7 +99,8 @@ pub async fn list<T: serde::de::DeserializeOwned>(
 }
 
 pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
-    let (mut client, path) = (Client::connect(settings, None).await?, format!("/v1/runs/{}", escape(id)));
+    let mut client = Client::connect(settings, None).await?;
+    let path = format!("/v1/runs/{}", escape(id));
     let run: Run = client.get(&path).await?;
     let steps: List<Step> =
         client.list(&format!("{path}/steps?"), if settings.json { usize::MAX } else { STEPS_SHOWN }).await?;
@@ -114,30 +118,49 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
 
     print(format_args!("Run      {}\nHandler  {}, version {}", run.id, run.handler, run.version));
     print(format_args!("Status   {}\nInput    {}", run.status.as_str(), brief(run.input.as_str())));
-    run.parent.iter().for_each(|parent| print(format_args!("Parent   {parent}")));
-    run.concurrency_key.iter().for_each(|key| print(format_args!("Key      {key}")));
-    run.labels.iter().for_each(|(name, value)| print(format_args!("Label    {name}={value}")));
+    if let Some(parent) = &run.parent {
+        print(format_args!("Parent   {parent}"));
+    }
+    if let Some(key) = &run.concurrency_key {
+        print(format_args!("Key      {key}"));
+    }
+    for (name, value) in &run.labels {
+        print(format_args!("Label    {name}={value}"));
+    }
     if run.status == Status::Completed {
         print(format_args!("Output   {}", brief(run.output.as_str())));
     }
-    run.message.iter().for_each(|message| print(format_args!("Message  {}", brief(message))));
-    run.progress.iter().for_each(|progress| print(format_args!("Progress {}", describe::progress(progress))));
-    for (label, amounts) in [("Usage", &run.usage), ("Budget", &run.budget)] {
-        (!amounts.is_empty()).then(|| print(format_args!("{label:<8} {}", describe::amounts(amounts))));
+    if let Some(message) = &run.message {
+        print(format_args!("Message  {}", brief(message)));
     }
-    tree.inspect(|tree| print(format_args!("\n{tree}")));
+    if let Some(progress) = &run.progress {
+        print(format_args!("Progress {}", describe::progress(progress)));
+    }
+    for (label, amounts) in [("Usage", &run.usage), ("Budget", &run.budget)] {
+        if !amounts.is_empty() {
+            print(format_args!("{label:<8} {}", describe::amounts(amounts)));
+        }
+    }
+    if let Some(tree) = tree {
+        print(format_args!("\n{tree}"));
+    }
     if !steps.items.is_empty() {
         let header = ["STEP", "STARTED", "ENDED", "ATTEMPTS", "USAGE", "RESULT"];
         print(format_args!("\n{}", terminal::table(&header, steps.items.iter().map(describe::step))));
-        steps.next.inspect(|_| print("There are more steps, which --json has."));
+        if steps.next.is_some() {
+            print("There are more steps, which --json has.");
+        }
     }
     print(format_args!(
         "\n{}",
         terminal::table(&["SEQ", "AT", "ENTRY", "NAME", "DETAIL"], lines.iter().map(Line::as_row))
     ));
-    let waits = run.waiting_on.iter().filter(|wait| wait.child.is_none());
-    waits.for_each(|wait| print(format_args!("\n{}", describe::wait(settings, &run, wait))));
-    run.error.iter().for_each(|error| print(format_args!("\n{}", describe::failure(settings, &run, error))));
+    for wait in run.waiting_on.iter().filter(|wait| wait.child.is_none()) {
+        print(format_args!("\n{}", describe::wait(settings, &run, wait)));
+    }
+    if let Some(error) = &run.error {
+        print(format_args!("\n{}", describe::failure(settings, &run, error)));
+    }
     if let Some(key) = run.concurrency_key.as_ref().filter(|_| run.status == Status::Pending) {
         print(format_args!(
             "\nIt starts when the earlier runs with the key {key:?} leave room. Paused and blocked ones hold it too."

@@ -68,13 +68,13 @@ enum Command {
     Deploy(deploy::Deploy),
     /// Move open runs to the current version, each if a replay shows that it fits; exits 1 if any is kept
     #[command(after_help = "Example: stepwell upgrade order ./order --dry-run")]
-    Upgrade(upgrade::Move),
-    /// Give new runs the version before; open runs keep theirs
+    Upgrade(upgrade::UpgradeArgs),
+    /// Make the previous version the one that new runs use; open runs keep theirs
     #[command(after_help = "Example: stepwell rollback order --to 3")]
-    Rollback(upgrade::GoBack),
+    Rollback(upgrade::RollbackArgs),
     /// Start a run, follow it, and print its output
     #[command(after_help = r#"Example: stepwell run order --id order-1 --input '{"item": "lamp"}'"#)]
-    Run(run::Start),
+    Run(run::RunArgs),
     /// Send an event to a run
     #[command(after_help = r#"Example: stepwell send order-1 approval '{"approved": true}'"#)]
     Send(send::Send),
@@ -99,7 +99,7 @@ enum Command {
     /// Let a paused or blocked run go on
     #[command(after_help = "Example: stepwell resume chat-1 --budget tokens=50000")]
     Resume(control::Resume),
-    /// Have a run undo its work and end
+    /// Cancel a run, which undoes its work and then ends
     #[command(after_help = "Example: stepwell cancel order-1 --grace 10m")]
     Cancel(control::Cancel),
     /// Show each relay's health, and what it has set aside
@@ -110,28 +110,28 @@ enum Command {
     Fork(control::Fork),
     /// Write a run's component, settings and journal to one file
     #[command(after_help = "Example: stepwell export order-1 order-1.tar.gz")]
-    Export(export::Write),
+    Export(export::ExportArgs),
     /// Replay an exported run with no host and no network, and print its logs
     #[command(after_help = "Example: stepwell replay order-1.tar.gz --with ./order")]
     Replay(export::Replay),
     /// Delete a run that has ended, with its journal and events
     #[command(after_help = "Example: stepwell delete --handler order --status completed --dry-run")]
-    Delete(select::Target),
+    Delete(select::RunSelection),
     /// Start runs at set times
     #[command(
         subcommand,
         after_help = "Example: stepwell schedule add morning report --cron '0 8 * * *' --time-zone Europe/Oslo"
     )]
-    Schedule(schedule::Verb),
+    Schedule(schedule::ScheduleCommand),
     /// Keep secrets that the host fills into requests, so that handlers never see them
     #[command(
         subcommand,
         after_help = "Example: stepwell secret set shop-key --origin https://api.example.com < key.txt"
     )]
-    Secret(secret::Verb),
+    Secret(secret::SecretCommand),
     /// Keep tokens for the HTTP API, each for one namespace and one role
     #[command(subcommand, after_help = "Example: stepwell token create shop --role send --namespace orders")]
-    Token(token::Verb),
+    Token(token::TokenCommand),
     /// Copy all data to one file, while the host runs
     #[command(after_help = "Example: stepwell backup monday.db")]
     Backup(upkeep::Backup),
@@ -159,7 +159,7 @@ pub fn main() -> ExitCode {
 }
 
 fn completions(shell: clap_complete::Shell) {
-    // In memory, since the generator panics if its reader has gone.
+    // Generate the script in memory, since the generator panics if it writes to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "stepwell", &mut script);
     terminal::print(String::from_utf8_lossy(&script).trim_end());
@@ -172,7 +172,7 @@ fn start_log(command: &Command, format: LogFormat) {
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_ansi(false)
-        // It would report a failed write with `eprintln`, which panics if the log is on a full disk.
+        // The subscriber would report a failed write with `eprintln`, which panics if the log is on a full disk.
         .log_internal_errors(false)
         .with_target(false);
     match format {
@@ -209,20 +209,20 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Send(send) => send.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,
             Command::Show { run } => inspect::show(settings, &run).await?,
-            Command::Secret(verb) => verb.execute(settings).await?,
+            Command::Secret(subcommand) => subcommand.execute(settings).await?,
             Command::Test(test) => return test.execute(settings).await,
-            Command::Token(verb) => verb.execute(settings).await?,
+            Command::Token(subcommand) => subcommand.execute(settings).await?,
             Command::Backup(backup) => backup.execute(settings).await?,
             Command::Restore(restore) => restore.execute(settings)?,
             Command::Verify => return upkeep::verify(settings).await,
             Command::Handlers => inspect::handlers(settings).await?,
             Command::Delete(target) => return control::delete(settings, target).await,
-            Command::Schedule(verb) => verb.execute(settings).await?,
+            Command::Schedule(subcommand) => subcommand.execute(settings).await?,
             Command::Completions { shell } => completions(shell),
         }
         Ok(ExitCode::SUCCESS)
     });
-    // Lets the store close, but does not wait out a compilation that nobody wants any more.
+    // The timeout lets the store close, without waiting for a compilation that is no longer needed.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     done
 }

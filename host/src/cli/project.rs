@@ -1,4 +1,4 @@
-//! `stepwell new` and `stepwell build`.
+//! `stepwell new` and `stepwell build`, which create a project and compile it.
 
 use std::path::{Path, PathBuf};
 
@@ -27,7 +27,8 @@ pub struct Build {
 
 impl New {
     pub fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let (name, folder) = (Project::create(&self.folder, self.lang)?.manifest.name, self.folder.to_string_lossy());
+        let name = Project::create(&self.folder, self.lang)?.manifest.name;
+        let folder = self.folder.to_string_lossy();
         if settings.json {
             terminal::print_json(&serde_json::json!({ "handler": name, "folder": folder }));
         } else {

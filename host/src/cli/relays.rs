@@ -1,4 +1,4 @@
-//! The `[[relay]]` tables of `stepwell.toml`, and `stepwell relays`.
+//! Reads the `[[relay]]` tables of `stepwell.toml`, and implements `stepwell relays`.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ use crate::engine::types::List;
 #[serde(deny_unknown_fields)]
 pub struct RelayTable {
     name: String,
-    kind: Kind,
+    kind: RelayKind,
     handlers: Option<Vec<String>>,
     topics: Option<Vec<String>>,
     kinds: Option<Vec<String>>,
@@ -27,7 +27,7 @@ pub struct RelayTable {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Kind {
+enum RelayKind {
     Webhook,
     Slack,
     Files,
@@ -40,9 +40,9 @@ impl RelayTable {
 
     fn relay(&self) -> anyhow::Result<Relay> {
         let own: &[&str] = match self.kind {
-            Kind::Webhook => &["url", "secret_env"],
-            Kind::Slack => &["url", "token_env"],
-            Kind::Files => &["dir"],
+            RelayKind::Webhook => &["url", "secret_env"],
+            RelayKind::Slack => &["url", "token_env"],
+            RelayKind::Files => &["dir"],
         };
         let given = [
             ("url", self.url.is_some()),
@@ -54,15 +54,15 @@ impl RelayTable {
             bail!("`{key}` is not a key of this `kind`, which has `{}`", own.join("` and `"));
         }
         let destination = match self.kind {
-            Kind::Webhook => Destination::Webhook {
+            RelayKind::Webhook => Destination::Webhook {
                 url: self.url.clone().context("`url` is missing")?,
                 secret: credential("secret_env", &self.secret_env)?,
             },
-            Kind::Slack => Destination::Slack {
+            RelayKind::Slack => Destination::Slack {
                 url: self.url.clone().unwrap_or("https://slack.com/api".into()),
                 token: credential("token_env", &self.token_env)?,
             },
-            Kind::Files => Destination::Files { dir: self.dir.clone().context("`dir` is missing")? },
+            RelayKind::Files => Destination::Files { dir: self.dir.clone().context("`dir` is missing")? },
         };
         let filter = |key: &str, names: &Option<Vec<String>>| match names {
             Some(names) if names.is_empty() => bail!("`{key}` is empty; name some, or leave it out"),
@@ -79,7 +79,8 @@ impl RelayTable {
 
 fn credential(key: &str, variable: &Option<String>) -> anyhow::Result<String> {
     let variable = variable.as_deref().with_context(|| format!("`{key}` is missing"))?;
-    // Someone may have put the credential itself there, and it must not reach a log.
+    // Show the value only if it looks like a variable's name. A user may have written the credential itself there, and
+    // that must not reach a log.
     let is_name = variable.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
     let shown = if is_name { variable } else { "it" };
     let value = std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
@@ -89,11 +90,11 @@ fn credential(key: &str, variable: &Option<String>) -> anyhow::Result<String> {
 #[derive(clap::Args)]
 pub struct Relays {
     #[command(subcommand)]
-    verb: Option<Verb>,
+    subcommand: Option<RelayCommand>,
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum RelayCommand {
     /// Forget a relay that is no longer in stepwell.toml, with all that it has not delivered
     #[command(after_help = "Example: stepwell relays delete billing")]
     Delete { name: String },
@@ -101,7 +102,7 @@ enum Verb {
 
 impl Relays {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        if let Some(Verb::Delete { name }) = self.verb {
+        if let Some(RelayCommand::Delete { name }) = self.subcommand {
             return inspect::delete(settings, &format!("/v1/relays/{}", escape(&name)), &name).await;
         }
         let relays: List<RelayHealth> = inspect::list(settings, "/v1/relays?", usize::MAX).await?;
@@ -111,8 +112,8 @@ impl Relays {
             terminal::note("No relays. Add a [[relay]] to stepwell.toml, and start `stepwell serve`.");
         } else {
             let rows = relays.items.iter().map(|relay| {
-                let (state, error) =
-                    (format!("{:?}", relay.state).to_lowercase(), relay.error.clone().unwrap_or_default());
+                let state = format!("{:?}", relay.state).to_lowercase();
+                let error = relay.error.clone().unwrap_or_default();
                 vec![relay.name.clone(), state, relay.backlog.to_string(), relay.set_aside.to_string(), error]
             });
             terminal::print(terminal::table(&["RELAY", "STATE", "BACKLOG", "SET ASIDE", "ERROR"], rows));

@@ -1,4 +1,4 @@
-//! `stepwell run`.
+//! `stepwell run`, which starts a run and follows it. Given a project or a component, it deploys that first.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 
 use super::client::{Client, escape};
-use super::deploy::{self, Parcel, VersionFlags};
+use super::deploy::{self, Deployable, VersionFlags};
 use super::describe;
 use super::server::Interrupts;
 use super::settings::{Hosting, Settings};
@@ -18,7 +18,7 @@ use crate::model::limits::check_name;
 use crate::model::rows::Status;
 
 #[derive(clap::Args)]
-pub struct Start {
+pub struct RunArgs {
     /// A deployed handler, or a project or component to deploy first
     #[arg(value_name = "HANDLER|DIR|FILE.wasm")]
     target: String,
@@ -52,13 +52,15 @@ pub struct Start {
     hosting: Hosting,
 }
 
-impl Start {
+impl RunArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let input = self.input.map(|argument| input::json("the input", &argument)).transpose()?;
-        self.id.iter().try_for_each(|id| check_name("the run's id", id)).map_err(Problem::from)?;
-        let mut parcel = None;
-        if Parcel::is_source(&self.target) {
-            parcel = Some(Parcel::read(Path::new(&self.target), self.flags).await?);
+        if let Some(id) = &self.id {
+            check_name("the run's id", id).map_err(Problem::from)?;
+        }
+        let mut deployable = None;
+        if Deployable::is_source(&self.target) {
+            deployable = Some(Deployable::read(Path::new(&self.target), self.flags).await?);
         } else {
             ensure!(
                 self.flags == VersionFlags::default(),
@@ -72,9 +74,11 @@ impl Start {
         let mut started = None;
         let work = async {
             let mut handler = self.target;
-            if let Some(parcel) = parcel {
-                let deployed = parcel.deploy(&mut client).await?;
-                deployed.is_new.then(|| terminal::note(deploy::summary(&deployed)));
+            if let Some(deployable) = deployable {
+                let deployed = deployable.deploy(&mut client).await?;
+                if deployed.is_new {
+                    terminal::note(deploy::summary(&deployed));
+                }
                 handler = deployed.value.handler;
             }
             let mut new = NewRun {
@@ -87,7 +91,7 @@ impl Start {
                 on_busy: self.on_busy,
                 ..NewRun::default()
             };
-            // With no input given, a known id means that run, whatever its input was.
+            // If no input is given and a run has this id, reuse that run's input, so that the request finds the run.
             new.input = match input {
                 Some(input) => input,
                 None => match client.get::<Run>(&format!("/v1/runs/{}", escape(&id))).await {
@@ -112,18 +116,19 @@ impl Start {
                 } else {
                     terminal::print(&run.id)
                 }
-                (is_hosted_here && !run.status.is_ended_or_blocked())
-                    .then(|| terminal::note(describe::no_host(settings, &run)));
+                if is_hosted_here && !run.status.is_ended_or_blocked() {
+                    terminal::note(describe::no_host(settings, &run));
+                }
                 Ok(ExitCode::SUCCESS)
             }
             Some(ended) => ended.map(|run| report(settings, &run)),
             None => {
-                started.inspect(|run| {
+                if let Some(run) = &started {
                     terminal::note(format_args!(
                         "\nThe run is intact. Pick it up with:\n  {}",
                         describe::pick_up(settings, run)
-                    ))
-                });
+                    ));
+                }
                 Ok(ExitCode::from(130))
             }
         };

@@ -1,4 +1,4 @@
-//! `stepwell schedule`.
+//! `stepwell schedule`, which adds, lists, pauses, resumes and deletes schedules.
 
 use http::Method;
 
@@ -10,7 +10,7 @@ use crate::model::schedule::{CatchUp, NewSchedule, Overlap};
 use crate::model::time::Timestamp;
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum ScheduleCommand {
     /// Add a schedule, or replace the one of that name, and print its next three times
     #[command(after_help = "Example: stepwell schedule add sync import --every 15m --overlap queue")]
     Add(Add),
@@ -23,7 +23,7 @@ pub enum Verb {
     /// Let a schedule tick again, from now on
     #[command(after_help = "Example: stepwell schedule resume sync")]
     Resume { name: String },
-    /// Delete a schedule; its open runs go on
+    /// Delete a schedule; runs that it has already started continue
     #[command(after_help = "Example: stepwell schedule delete sync")]
     Delete { name: String },
 }
@@ -57,7 +57,7 @@ pub struct Add {
     label: Vec<(String, String)>,
 }
 
-impl Verb {
+impl ScheduleCommand {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let path = |name: &str, end: &str| format!("/v1/schedules/{}{end}", escape(name));
         let (method, path, body) = match self {
@@ -66,7 +66,8 @@ impl Verb {
             Self::Pause { name } => (Method::POST, path(&name, "/pause"), Vec::new()),
             Self::Resume { name } => (Method::POST, path(&name, "/resume"), Vec::new()),
             Self::Add(Add { name, handler, cron, every: every_ms, time_zone, input, overlap, catch_up, label }) => {
-                let (input, labels) = (input::json("the input", &input)?, label.into_iter().collect());
+                let input = input::json("the input", &input)?;
+                let labels = label.into_iter().collect();
                 let new = NewSchedule { handler, input, cron, every_ms, time_zone, overlap, catch_up, labels };
                 (Method::PUT, path(&name, ""), serde_json::to_vec(&new)?)
             }
@@ -79,7 +80,9 @@ impl Verb {
             terminal::print(format_args!("The schedule {} is paused.", schedule.name));
         } else {
             terminal::print(format_args!("The schedule {} runs {} next at:", schedule.name, schedule.settings.handler));
-            schedule.next_ticks.iter().for_each(|&tick| terminal::print(format_args!("  {}", local(&schedule, tick))));
+            for &tick in &schedule.next_ticks {
+                terminal::print(format_args!("  {}", local(&schedule, tick)));
+            }
         }
         if client.is_alone() && !schedule.paused {
             terminal::note("No host is running. It ticks while `stepwell serve` does.");
@@ -89,7 +92,7 @@ impl Verb {
     }
 }
 
-/// In the schedule's own zone.
+/// Formats a tick in the schedule's own time zone.
 fn local(schedule: &Schedule, tick: Timestamp) -> String {
     let zone = schedule.settings.time_zone.as_deref().unwrap_or("UTC");
     let local = jiff::Timestamp::from_millisecond(tick.millis() as i64).and_then(|time| time.in_tz(zone));

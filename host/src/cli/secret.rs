@@ -1,4 +1,4 @@
-//! `stepwell secret`.
+//! `stepwell secret`, which sets, lists and deletes secrets.
 
 use std::io::IsTerminal;
 
@@ -13,7 +13,7 @@ use crate::model::origin::OriginPattern;
 use crate::model::secret::{NewSecret, Secret};
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum SecretCommand {
     /// Set a secret to what is on standard input, less a final line break
     #[command(after_help = "Example: stepwell secret set shop-key --origin https://api.example.com < key.txt")]
     Set(Set),
@@ -41,12 +41,12 @@ pub struct Set {
     /// A handler whose step bodies may read it, for signing; may be repeated
     #[arg(long, value_name = "HANDLER")]
     reader: Vec<String>,
-    /// Caught here, so that the refusal does not print it again.
+    /// Catches a value that is passed as an argument by mistake, so that clap's error does not print it again.
     #[arg(hide = true)]
     stray_value: Option<String>,
 }
 
-impl Verb {
+impl SecretCommand {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let (name, method, body, done) = match self {
             Self::List => return list(settings).await,

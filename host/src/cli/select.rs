@@ -1,4 +1,4 @@
-//! Picks runs by filters, and does one thing to each.
+//! Selects runs by filters, and applies a verb to each or deletes each.
 
 use std::process::ExitCode;
 
@@ -50,7 +50,7 @@ impl Filters {
 
 /// One run, or all that pass some filters.
 #[derive(clap::Args)]
-pub struct Target {
+pub struct RunSelection {
     /// The run's id
     #[arg(required_unless_present_any = ["filters", "dry_run"], conflicts_with_all = ["filters", "dry_run"])]
     pub run: Option<String>,
@@ -61,10 +61,11 @@ pub struct Target {
     filters: Filters,
 }
 
+/// What a command did to each of the selected runs.
 #[derive(Default, Serialize)]
-struct Tally {
+struct BulkReport {
     dry_run: bool,
-    /// In a dry run, all that the filters pick.
+    /// In a dry run, this lists every run that the filters select.
     changed: Vec<String>,
     unchanged: Vec<String>,
     refused: Vec<Refusal>,
@@ -77,11 +78,14 @@ struct Refusal {
     detail: String,
 }
 
-impl Target {
-    /// Posts the verb to each run, or without a body deletes it. One refusal does not stop the rest.
+impl RunSelection {
+    /// Posts the verb to each selected run, or deletes each run if `body` is `None`. One refusal does not stop the
+    /// rest.
     pub async fn apply(self, settings: &Settings, verb: &str, body: Option<Bytes>) -> anyhow::Result<ExitCode> {
-        let (mut client, filters) = (Client::connect(settings, None).await?, self.filters.query());
-        let (mut tally, mut cursor) = (Tally { dry_run: self.dry_run, ..Tally::default() }, Some(String::new()));
+        let mut client = Client::connect(settings, None).await?;
+        let filters = self.filters.query();
+        let mut report = BulkReport { dry_run: self.dry_run, ..BulkReport::default() };
+        let mut cursor = Some(String::new());
         // The list goes from new to old, so runs that start meanwhile are left alone.
         while let Some(from) = cursor {
             let page: List<Run> = client.get(&format!("/v1/runs?{filters}limit=1000{from}")).await?;
@@ -96,12 +100,12 @@ impl Target {
                     None => client.call(Method::DELETE, &path, Bytes::new()).await.map(|(_, answer)| answer),
                 };
                 match answer.map_err(anyhow::Error::downcast::<Problem>) {
-                    Ok(Some(Recorded { recorded: false })) => tally.unchanged.push(id),
-                    Ok(_) => tally.changed.push(id),
-                    Err(Ok(Problem { code, detail, .. })) => tally.refused.push(Refusal { run: id, code, detail }),
+                    Ok(Some(Recorded { recorded: false })) => report.unchanged.push(id),
+                    Ok(_) => report.changed.push(id),
+                    Err(Ok(Problem { code, detail, .. })) => report.refused.push(Refusal { run: id, code, detail }),
                     Err(Err(error)) => {
                         return Err(
-                            error.context(format!("stopped after {}", count(tally.changed.len() as u64, "run")))
+                            error.context(format!("stopped after {}", count(report.changed.len() as u64, "run")))
                         );
                     }
                 }
@@ -109,22 +113,25 @@ impl Target {
             cursor = page.next.map(|next| format!("&cursor={}", escape(&next)));
         }
         client.close().await;
-        tally.print(settings, verb);
-        Ok(if tally.refused.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        report.print(settings, verb);
+        Ok(if report.refused.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-impl Tally {
+impl BulkReport {
     fn print(&self, settings: &Settings, verb: &str) {
         if settings.json {
             return terminal::print_json(self);
         }
-        self.changed.iter().for_each(terminal::print);
-        self.refused
-            .iter()
-            .for_each(|Refusal { run, code, detail }| terminal::note(format_args!("{run}: {detail} ({code})")));
-        let (runs, unchanged, refused) =
-            (count(self.changed.len() as u64, "run"), self.unchanged.len(), self.refused.len());
+        for run in &self.changed {
+            terminal::print(run);
+        }
+        for Refusal { run, code, detail } in &self.refused {
+            terminal::note(format_args!("{run}: {detail} ({code})"));
+        }
+        let runs = count(self.changed.len() as u64, "run");
+        let unchanged = self.unchanged.len();
+        let refused = self.refused.len();
         terminal::note(match self.dry_run {
             true => format!("Without --dry-run, this would try to {verb} {runs}."),
             false => format!(

@@ -1,4 +1,4 @@
-//! `stepwell send`.
+//! `stepwell send`, which sends an event to a run.
 
 use super::client::{Client, escape};
 use super::settings::Settings;

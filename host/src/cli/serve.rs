@@ -1,4 +1,4 @@
-//! `stepwell serve`.
+//! `stepwell serve`, which executes runs and serves the API until it is interrupted.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -7,14 +7,14 @@ use anyhow::{Context, bail, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::server::{Holder, Interrupts, Server, local_url, take_folder};
+use super::server::{FolderHolder, Interrupts, Server, local_url, take_folder};
 use super::settings::{Hosting, Serving, Settings};
 use super::terminal;
-use crate::api::{Door, Listener, tls_from};
+use crate::api::{Auth, Listener, tls_from};
 use crate::engine::Options;
 use crate::store::sqlite::{self, FolderError};
 
-/// Its number on Linux and macOS.
+/// The signal for exceeding the limit on file size. It has this number on both Linux and macOS.
 const SIGXFSZ: i32 = 25;
 
 #[derive(clap::Args)]
@@ -26,14 +26,16 @@ pub struct Serve {
 }
 
 impl Serve {
-    /// `meanwhile` runs from when the host is ready until it is interrupted.
+    /// Serves until an interrupt arrives. `meanwhile` runs alongside, from the moment that the host is ready.
     pub async fn execute(self, settings: &Settings, meanwhile: impl Future<Output = Infallible>) -> anyhow::Result<()> {
         let mut interrupts = Interrupts::catch()?;
-        // Past a limit on the size of files, a write should fail as on a full disk, and not end the process.
+        // Catch the signal, so that a write past the limit on file size fails as on a full disk, instead of killing the
+        // process.
         let _file_limit = signal(SignalKind::from_raw(SIGXFSZ))?;
         let serving = settings.serving(self.serving);
         let listener = listener(&serving).await?;
-        let (address, has_tls) = (listener.socket.local_addr()?, listener.tls.is_some());
+        let address = listener.socket.local_addr()?;
+        let has_tls = listener.tls.is_some();
         let url = format!("{}://{address}", if has_tls { "https" } else { "http" });
         let options = Options {
             relays: settings.relays()?,
@@ -44,10 +46,13 @@ impl Serve {
             check_for_tokens(settings, address).await?;
         }
         let host = match take_folder(&options).await? {
-            Holder::Us(host) => host,
-            Holder::Other(other) => bail!("{} (it is at {})", FolderError::Locked(settings.data.clone()), other.url),
+            FolderHolder::ThisProcess(host) => host,
+            FolderHolder::Other(other) => {
+                bail!("{} (it is at {})", FolderError::Locked(settings.data.clone()), other.url)
+            }
         };
-        // With a database, the first host to use a folder is the one that commands find there.
+        // With a database, several hosts can share a folder. Only the first to lock it leaves its address there for
+        // commands.
         let lock = settings.database.as_ref().map(|_| sqlite::lock(&settings.data).ok());
         let folder = lock.as_ref().is_none_or(Option::is_some).then_some(&*settings.data);
         let server = Server::start(&host, folder, listener, settings.token.clone()).await?;
@@ -78,9 +83,10 @@ impl Serve {
     }
 }
 
-/// With a host that executes nothing, so that a refusal cuts no attempt short.
+/// Fails unless the store has a token. The check opens a host that executes nothing, so that a refusal to serve
+/// interrupts no attempt.
 async fn check_for_tokens(settings: &Settings, address: SocketAddr) -> anyhow::Result<()> {
-    let Holder::Us(host) = take_folder(&settings.host_options(None)).await? else {
+    let FolderHolder::ThisProcess(host) = take_folder(&settings.host_options(None)).await? else {
         bail!(FolderError::Locked(settings.data.clone()));
     };
     let has_tokens = host.has_tokens();
@@ -99,9 +105,9 @@ async fn listener(serving: &Serving) -> anyhow::Result<Listener> {
         (None, None) => None,
         _ => bail!("TLS needs both --tls-cert and --tls-key"),
     };
-    let client_timeout = serving.client_timeout.map_or(Door::default().client_timeout, |timeout| timeout.0);
+    let client_timeout = serving.client_timeout.map_or(Auth::default().client_timeout, |timeout| timeout.0);
     ensure!(!client_timeout.is_zero(), "with a `client_timeout` of zero no client could be served; give it more");
-    // The other half of the files is for the store and for handlers' requests.
+    // Connections get at most half of the file descriptors. The rest are for the store and for handlers' requests.
     let wanted = u64::from(serving.max_connections.map_or(10_000, u32::from));
     let max_connections = wanted.min(rlimit::increase_nofile_limit(u64::MAX)? / 2) as usize;
     if (max_connections as u64) < wanted {

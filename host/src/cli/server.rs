@@ -13,21 +13,21 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::api::{self, Door, Listener};
+use crate::api::{self, Auth, Listener};
 use crate::engine::{Host, OpenError, Options};
 use crate::store::sqlite::FolderError;
 
-/// How long replies that are under way may take, once the host has stopped.
-const LAST_REPLIES: Duration = Duration::from_secs(2);
+/// How long replies in progress may take to finish, once the host has stopped.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
-/// How to reach the host that holds a data folder. Only its owner can read the file.
+/// The content of `host.json`: how to reach the host that holds a data folder. Only the file's owner can read it.
 #[derive(Serialize, Deserialize)]
-pub struct Address {
+pub struct HostAddress {
     pub url: String,
     pub key: String,
 }
 
-impl Address {
+impl HostAddress {
     fn path(data: &Path) -> PathBuf {
         data.join("host.json")
     }
@@ -43,24 +43,27 @@ impl Address {
     }
 }
 
-pub enum Holder {
-    Us(Host),
-    Other(Address),
+/// The process that holds a data folder's lock.
+pub enum FolderHolder {
+    ThisProcess(Host),
+    Other(HostAddress),
 }
 
-/// Takes the data folder, or finds the host that has it. A holder with no address is a brief
-/// command or a host that is starting, so this waits for it.
-pub async fn take_folder(options: &Options) -> Result<Holder, OpenError> {
+/// Opens a host on the data folder, or finds the host that holds it. A holder that has left no address is a short
+/// command or a host that is still starting, so this function waits for it.
+pub async fn take_folder(options: &Options) -> Result<FolderHolder, OpenError> {
     let began = std::time::Instant::now();
     loop {
         match Host::open(options.clone()).await {
             Ok(host) => {
                 // A killed host leaves its address behind.
-                options.database.is_none().then(|| std::fs::remove_file(Address::path(&options.data)));
-                return Ok(Holder::Us(host));
+                if options.database.is_none() {
+                    let _ = std::fs::remove_file(HostAddress::path(&options.data));
+                }
+                return Ok(FolderHolder::ThisProcess(host));
             }
-            Err(OpenError::Folder(FolderError::Locked(_))) if let Some(address) = Address::read(&options.data) => {
-                return Ok(Holder::Other(address));
+            Err(OpenError::Folder(FolderError::Locked(_))) if let Some(address) = HostAddress::read(&options.data) => {
+                return Ok(FolderHolder::Other(address));
             }
             Err(OpenError::Folder(FolderError::Locked(_))) if began.elapsed() < Duration::from_secs(20) => {}
             Err(error) => return Err(error),
@@ -70,7 +73,7 @@ pub async fn take_folder(options: &Options) -> Result<Holder, OpenError> {
 }
 
 pub struct Server {
-    /// The folder that has its address.
+    /// The data folder in which this server has left its address, if any.
     data: Option<PathBuf>,
     closing: CancellationToken,
     tasks: TaskTracker,
@@ -84,42 +87,48 @@ impl Server {
         token: Option<String>,
     ) -> anyhow::Result<Self> {
         let server = Self { data: data.map(Into::into), closing: CancellationToken::new(), tasks: TaskTracker::new() };
-        let (key, mut local) = (new_key(), listener.socket.local_addr()?);
-        let (on_loopback, client_timeout) = (local.ip().is_loopback(), listener.client_timeout);
-        let door = Door { on_loopback, token, local_key: Some(key.clone()), client_timeout, ..Door::default() };
-        // The certificate would not name the address by which commands on this machine come.
+        let key = new_key();
+        let mut local = listener.socket.local_addr()?;
+        let on_loopback = local.ip().is_loopback();
+        let client_timeout = listener.client_timeout;
+        let auth = Auth { on_loopback, token, local_key: Some(key.clone()), client_timeout, ..Auth::default() };
+        // Commands on this machine get a second listener without TLS, since the certificate would not name the address
+        // that they connect to.
         if listener.tls.is_some() {
             let listener = private_listener().await?;
             local = listener.socket.local_addr()?;
-            server.serve(listener, host, Door { token: Some(new_key()), ..door.clone() });
+            server.serve(listener, host, Auth { token: Some(new_key()), ..auth.clone() });
         }
-        let address = Address { url: local_url(local, false), key };
+        let address = HostAddress { url: local_url(local, false), key };
         if let Some(data) = data {
             address.write(data).with_context(|| format!("cannot write to the data folder {}", data.display()))?;
         }
-        server.serve(listener, host, door);
+        server.serve(listener, host, auth);
         Ok(server)
     }
 
-    fn serve(&self, listener: Listener, host: &Host, door: Door) {
-        self.tasks.spawn(listener.serve(api::router(host.clone(), door), self.closing.clone()));
+    fn serve(&self, listener: Listener, host: &Host, auth: Auth) {
+        self.tasks.spawn(listener.serve(api::router(host.clone(), auth), self.closing.clone()));
     }
 
     pub async fn close(self) {
-        self.data.map(|data| std::fs::remove_file(Address::path(&data)));
+        if let Some(data) = self.data {
+            let _ = std::fs::remove_file(HostAddress::path(&data));
+        }
         self.closing.cancel();
         self.tasks.close();
-        let _ = tokio::time::timeout(LAST_REPLIES, self.tasks.wait()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.tasks.wait()).await;
     }
 }
 
-/// For other commands on this machine.
+/// Listens on a free loopback port, for other commands on this machine.
 pub async fn private_listener() -> std::io::Result<Listener> {
-    let (socket, client_timeout) = (TcpListener::bind("127.0.0.1:0").await?, Door::default().client_timeout);
+    let socket = TcpListener::bind("127.0.0.1:0").await?;
+    let client_timeout = Auth::default().client_timeout;
     Ok(Listener { socket, tls: None, max_connections: 256, client_timeout })
 }
 
-/// How this machine reaches a listener.
+/// Returns the URL at which this machine reaches a listener.
 pub fn local_url(mut address: SocketAddr, has_tls: bool) -> String {
     match address {
         SocketAddr::V4(_) if address.ip().is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
@@ -133,7 +142,7 @@ pub fn new_key() -> String {
     hex::encode(rand::random::<[u8; 32]>())
 }
 
-/// Ctrl-C and SIGTERM, caught from the moment that this is made.
+/// Catches Ctrl-C and SIGTERM, from the moment that the value is created.
 pub struct Interrupts([Signal; 2]);
 
 impl Interrupts {
@@ -149,7 +158,7 @@ impl Interrupts {
         }
     }
 
-    /// Lets open attempts finish, unless another interrupt comes first.
+    /// Stops the host and lets open attempts finish. A second interrupt exits the process at once.
     pub async fn stop(&mut self, host: &Host) {
         let explain = async {
             tokio::time::sleep(Duration::from_millis(300)).await;

@@ -1,4 +1,4 @@
-//! A flag beats the environment, which beats `stepwell.toml` in the current folder.
+//! Merges the settings. A flag overrides the environment, which overrides `stepwell.toml` in the current folder.
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde::Deserialize;
 
-use super::input::Span;
+use super::input::HumanDuration;
 use super::relays::RelayTable;
 
 use super::{input, terminal};
-use crate::api::Door;
+use crate::api::Auth;
 use crate::engine::relay::Relay;
 use crate::engine::{Options, SecretKey};
 use crate::store::postgres::Database;
@@ -50,7 +50,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// For the commands that may execute runs.
+/// Flags for the commands that may execute runs.
 #[derive(clap::Args, Clone, Default)]
 pub struct Hosting {
     /// How many waiting runs stay in memory; with 0, every wake-up is a replay [default: 256; for `dev`, 0]
@@ -61,7 +61,7 @@ pub struct Hosting {
     max_instances: Option<u32>,
     /// With --database: how long this host may be silent before others take its runs [default: 10s]
     #[arg(long, env = "STEPWELL_LEASE", value_name = "TIME")]
-    lease: Option<Span>,
+    lease: Option<HumanDuration>,
     /// A PEM file of certificate authorities for handlers' requests, beside the system's
     #[arg(long, env = "STEPWELL_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -89,18 +89,18 @@ pub struct Serving {
     pub max_connections: Option<NonZeroU32>,
     /// How long a client may be idle, or stall a request or a reply [default: 30s]
     #[arg(long, env = "STEPWELL_CLIENT_TIMEOUT", value_name = "TIME")]
-    pub client_timeout: Option<Span>,
+    pub client_timeout: Option<HumanDuration>,
     /// Delete ended runs, and the old parts of continued ones, after this long, such as 30d [default: never]
     #[arg(long, env = "STEPWELL_RETENTION", value_name = "TIME")]
-    pub retention: Option<Span>,
+    pub retention: Option<HumanDuration>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct SettingsFile {
     data: Option<PathBuf>,
     database: Option<String>,
-    lease: Option<Span>,
+    lease: Option<HumanDuration>,
     url: Option<String>,
     token: Option<String>,
     namespace: Option<String>,
@@ -108,8 +108,8 @@ struct File {
     tls_cert: Option<PathBuf>,
     tls_key: Option<PathBuf>,
     max_connections: Option<NonZeroU32>,
-    client_timeout: Option<Span>,
-    retention: Option<Span>,
+    client_timeout: Option<HumanDuration>,
+    retention: Option<HumanDuration>,
     max_parked: Option<u32>,
     max_instances: Option<u32>,
     ca_file: Option<PathBuf>,
@@ -129,14 +129,15 @@ pub struct Settings {
     pub token: Option<String>,
     pub namespace: Option<String>,
     pub log_format: LogFormat,
-    /// The words that make a suggested command reach the same host.
+    /// The arguments that a suggested command needs to reach the same host.
     same_host: Vec<String>,
     secret_key: Option<SecretKey>,
-    file: File,
+    file: SettingsFile,
 }
 
-/// The parser would quote the line, which may have a password or a token.
-fn parse(text: &str) -> anyhow::Result<File> {
+/// Parses `stepwell.toml`. The parser's error quotes the faulty line, so the quote is left out if that line may contain
+/// a password or a token.
+fn parse(text: &str) -> anyhow::Result<SettingsFile> {
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
         match text.lines().nth(line).is_some_and(|line| line.contains("://") || line.contains("token")) {
@@ -148,12 +149,12 @@ fn parse(text: &str) -> anyhow::Result<File> {
 
 impl Settings {
     pub fn load(common: Common) -> anyhow::Result<Self> {
-        let mut file: File = match Path::new(FILE) {
+        let mut file: SettingsFile = match Path::new(FILE) {
             path if path.exists() => parse(&input::text(path)?).with_context(|| format!("{FILE} is not valid"))?,
-            _ => File::default(),
+            _ => SettingsFile::default(),
         };
         let Common { json, data, database, mut url, token, namespace, log_format } = common;
-        // Naming a folder outranks a URL from further down.
+        // `--data` or `--database` on the command line overrides a URL from the environment or the file.
         let named_here = |flag: &str| std::env::args().any(|word| word.split('=').next() == Some(flag));
         if (named_here("--data") || named_here("--database")) && !named_here("--url") {
             url = None;
@@ -171,7 +172,7 @@ impl Settings {
             ("--namespace", namespace.clone()),
         ];
         let token = token.or(file.token.take());
-        token.as_deref().map_or(Ok(()), Door::check_token).map_err(anyhow::Error::msg)?;
+        token.as_deref().map_or(Ok(()), Auth::check_token).map_err(anyhow::Error::msg)?;
         // No flag takes the key, since other users can see a process's arguments.
         let key_file = std::env::var_os("STEPWELL_SECRET_KEY_FILE").map(PathBuf::from).or(file.secret_key_file.take());
         let key = std::env::var_os("STEPWELL_SECRET_KEY")
@@ -203,7 +204,8 @@ impl Settings {
         }
     }
 
-    /// Only a host that executes runs needs their credentials, so they are not read before.
+    /// Resolves the relays and reads their credentials. `load` does not, since only a host that executes runs needs
+    /// them.
     pub fn relays(&self) -> anyhow::Result<Vec<Relay>> {
         self.file
             .relay
@@ -213,10 +215,12 @@ impl Settings {
             .with_context(|| format!("{FILE} is not valid"))
     }
 
-    /// Without `hosting`, and the URL that it serves at, the host executes nothing.
+    /// Returns the options for a host. `hosting` holds the flags and the URL of a host that executes runs. Without it,
+    /// the host executes nothing.
     pub fn host_options(&self, hosting: Option<(&Hosting, String)>) -> Options {
         let mut options = Options::new(&self.data);
-        (options.execute, options.database) = (hosting.is_some(), self.database.clone());
+        options.execute = hosting.is_some();
+        options.database = self.database.clone();
         options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
         if let Some((hosting, url)) = hosting {
             options.public_url = hosting.public_url.clone().or(self.file.public_url.clone()).unwrap_or(url);
@@ -230,14 +234,14 @@ impl Settings {
         options
     }
 
-    /// A command line to paste into a shell.
-    pub fn command(&self, verb: &str, flags: &[&str], operands: &[&str]) -> String {
+    /// Returns a command line that the user can paste into a shell to reach the same host.
+    pub fn command(&self, name: &str, flags: &[&str], operands: &[&str]) -> String {
         let end_of_flags = operands.iter().any(|operand| operand.starts_with('-')).then_some("--");
         let flags = flags.iter().copied().chain(self.same_host.iter().map(String::as_str));
         let words: Vec<&str> = match end_of_flags {
             Some(mark) => flags.chain([mark]).chain(operands.iter().copied()).collect(),
             None => operands.iter().copied().chain(flags).collect(),
         };
-        format!("stepwell {verb} {}", terminal::shell_words(&words)).trim_end().into()
+        format!("stepwell {name} {}", terminal::shell_words(&words)).trim_end().into()
     }
 }

@@ -1,4 +1,5 @@
-//! Everything that the command line prints goes through here, so that a guest's text stays text.
+//! Prints all of the command line's output. Control characters are escaped, so that a guest's text cannot control the
+//! terminal.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -7,12 +8,12 @@ use serde::Serialize;
 
 use crate::api::Problem;
 
-/// For people, on standard output.
+/// Prints text for people on standard output.
 pub fn print(text: impl Display) {
     print_exactly(&harmless(&text.to_string()));
 }
 
-/// For people, on standard error.
+/// Prints text for people on standard error.
 pub fn note(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", harmless(&text.to_string()));
 }
@@ -26,7 +27,8 @@ pub fn fail(as_json: bool, error: &anyhow::Error) {
     note(format_args!("error: {error:#}"));
 }
 
-/// JSON allows the upper control characters raw, but only in strings, where an escape means the same.
+/// Prints JSON, with DEL and the C1 control characters escaped. JSON allows those unescaped, but only in strings, where
+/// an escape means the same.
 pub fn print_json(value: &impl Serialize) {
     let json = serde_json::to_string(value).expect("the API's values have string keys");
     print_exactly(&replace(&json, |c| c.is_control() && c >= '\x7f', |c| format!("\\u{:04x}", c as u32)));
@@ -42,17 +44,24 @@ fn print_exactly(text: &str) {
     }
 }
 
+/// Escapes every control character except line feeds and tabs.
 pub fn harmless(text: &str) -> String {
     replace(text, |c| c.is_control() && c != '\n' && c != '\t', |c| c.escape_default().to_string())
 }
 
 fn replace(text: &str, is_unsafe: fn(char) -> bool, escape: fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
-    text.chars().for_each(|c| if is_unsafe(c) { safe.push_str(&escape(c)) } else { safe.push(c) });
+    for c in text.chars() {
+        if is_unsafe(c) {
+            safe.push_str(&escape(c));
+        } else {
+            safe.push(c);
+        }
+    }
     safe
 }
 
-/// The start of `text`, on one line.
+/// Returns the start of `text`, on one line.
 pub fn brief(text: &str) -> String {
     const CHARACTERS: usize = 160;
     let mut line: String = text.chars().take(CHARACTERS).map(|c| if c.is_whitespace() { ' ' } else { c }).collect();

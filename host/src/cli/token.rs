@@ -1,4 +1,4 @@
-//! `stepwell token`.
+//! `stepwell token`, which creates, lists and revokes API tokens.
 
 use http::Method;
 
@@ -9,13 +9,13 @@ use crate::engine::types::{IssuedToken, List, NewToken};
 use crate::model::token::{Role, Token};
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum TokenCommand {
     /// Make a token for the namespace, and print its value; from then on the HTTP API needs one
     #[command(after_help = "Example: stepwell token create shop --role send --namespace orders")]
     Create {
-        /// What the journal calls it
+        /// The token's name, which the journal records
         name: String,
-        /// Each may do all that those before it may
+        /// The token's role; each role includes the rights of those before it
         #[arg(long, value_name = "read|send|operate|admin", value_parser = input::word::<Role>)]
         role: Role,
     },
@@ -27,7 +27,7 @@ pub enum Verb {
     Revoke { name: String },
 }
 
-impl Verb {
+impl TokenCommand {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         match self {
             Self::Create { name, role } => create(settings, NewToken { name, role }).await,

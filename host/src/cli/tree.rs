@@ -1,4 +1,4 @@
-//! Draws a run's children, and theirs.
+//! Draws the tree of a run's descendants, for `stepwell show`.
 
 use super::client::{Client, escape};
 use crate::engine::types::Run;
@@ -6,7 +6,7 @@ use crate::engine::types::Run;
 const CHILDREN_SHOWN: usize = 20;
 const LINES: usize = 200;
 
-/// Gives `None` for a run without children.
+/// Returns the drawing, or `None` if the run has no children.
 pub async fn of(client: &mut Client<'_>, run: &Run) -> anyhow::Result<Option<String>> {
     let mut lines = Vec::new();
     draw(client, run, "", "", &mut lines).await?;

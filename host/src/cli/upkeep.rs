@@ -1,4 +1,4 @@
-//! `stepwell backup`, `restore`, `verify` and `migrate`.
+//! `stepwell backup`, `restore`, `verify` and `migrate`: the commands that act on the whole store.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 use super::client::{Client, query};
-use super::server::Address;
+use super::server::HostAddress;
 use super::settings::Settings;
 use super::terminal::{self, count};
 use crate::engine::clock::{Clock, SystemClock};
@@ -45,23 +45,26 @@ impl Migrate {
         let database = Database::new(self.to);
         let rows = transfer::copy(&settings.data, &database).await?;
         if !settings.json {
-            let (runs, all) = (count(rows["runs"], "run"), count(rows.values().sum(), "row"));
+            let runs = count(rows["runs"], "run");
+            let all = count(rows.values().sum(), "row");
             terminal::print(format_args!("Copied {runs} to {database}, in {all} that all read back the same."));
             terminal::print(
                 "Serve with --database and the same key for secrets. Start no host on the folder again, or runs execute twice.",
             );
         }
-        (settings.url, settings.database) = (None, Some(database));
+        settings.url = None;
+        settings.database = Some(database);
         verify(&settings).await
     }
 }
 
-/// A mistyped folder would be made, and found to be in good order.
+/// Connects only if there is data already. Otherwise a mistyped folder would be created, and reported to be in good
+/// order.
 pub async fn connect_to_data(settings: &Settings) -> anyhow::Result<Client<'_>> {
     let has_data = settings.url.is_some()
         || settings.database.is_some()
         || sqlite::was_ever_used(&settings.data)
-        || Address::read(&settings.data).is_some();
+        || HostAddress::read(&settings.data).is_some();
     ensure!(has_data, "there is no data in {}; name the data folder with --data", settings.data.display());
     Client::connect(settings, None).await
 }
@@ -105,21 +108,25 @@ impl Restore {
         let aside = format!("replaced-{}", SystemClock::default().now()).replace(':', "");
         let aside = sqlite::restore(&self.file, &settings.data, self.force.then_some(&aside));
         let aside = aside.with_context(|| format!("{} was not restored", self.file.display()))?;
-        let (data, aside) = (settings.data.display().to_string(), aside.map(|aside| aside.display().to_string()));
+        let data = settings.data.display().to_string();
+        let aside = aside.map(|aside| aside.display().to_string());
         if settings.json {
             terminal::print_json(&serde_json::json!({ "restored": data, "replaced": aside }));
         } else {
             terminal::print(format_args!(
                 "Restored {data}. Its open runs go on when a host starts. Secrets need their old key, and tokens that were revoked since the backup work again."
             ));
-            aside.inspect(|aside| terminal::print(format_args!("The database that was there is now in {aside}.")));
+            if let Some(aside) = aside {
+                terminal::print(format_args!("The database that was there is now in {aside}."));
+            }
         }
         Ok(())
     }
 }
 
 pub async fn verify(settings: &Settings) -> anyhow::Result<ExitCode> {
-    let (mut client, mut all) = (connect_to_data(settings).await?, Verified::default());
+    let mut client = connect_to_data(settings).await?;
+    let mut all = Verified::default();
     loop {
         let page: Verified = client.get(&format!("/v1/verify?{}limit=1000", query([("cursor", all.next)]))).await?;
         all = Verified { runs: all.runs + page.runs, busy: all.busy + page.busy, faults: all.faults, next: page.next };
@@ -132,7 +139,9 @@ pub async fn verify(settings: &Settings) -> anyhow::Result<ExitCode> {
     if settings.json {
         terminal::print_json(&all);
     } else {
-        all.faults.iter().for_each(|fault| terminal::print(&fault.message));
+        for fault in &all.faults {
+            terminal::print(&fault.message);
+        }
         let found = match all.faults.len() as u64 {
             0 => "no fault".into(),
             faults => format!("{}; restore a backup, or cancel and delete those runs", count(faults, "fault")),

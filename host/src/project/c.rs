@@ -1,4 +1,4 @@
-//! Builds a C project: each `.c` file in it, with the SDK and the generated bindings.
+//! Builds a C project, by compiling each of its `.c` files with the SDK and the generated bindings.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,8 @@ const CLANG_VERSIONS: std::ops::RangeInclusive<u32> = 16..=30;
 pub async fn build(project: &Project) -> anyhow::Result<()> {
     let files: Vec<_> = sources::in_folder(project).filter(|file| file.extension() == Some("c".as_ref())).collect();
     ensure!(!files.is_empty(), "there is no .c file in {}", project.folder.display());
-    let ((clang, wasm_ld), sdk) = (compiler().await?, project.scratch().join("sdk"));
+    let (clang, wasm_ld) = compiler().await?;
+    let sdk = project.build_folder().join("sdk");
     let mut command = Command::new(clang);
     command.args(["--target=wasm32-wasi", "-mexec-model=reactor", "-O2", "-Wall", "-I"]).arg(&sdk);
     command.arg(format!("-fuse-ld={}", linker().await?.display()));
@@ -30,13 +31,15 @@ pub async fn build(project: &Project) -> anyhow::Result<()> {
     CLANG.run(command.arg("-o").arg(project.component()), BUILD_FAILED).await
 }
 
-/// The first clang that has WebAssembly's linker and runtime library beside it, and that linker.
+/// Returns the paths of clang and `wasm-ld`. It picks the newest clang that has WebAssembly's linker and runtime
+/// library.
 async fn compiler() -> anyhow::Result<(PathBuf, PathBuf)> {
     let names = CLANG_VERSIONS.rev().map(|version| format!("clang-{version}")).chain(["clang".into()]);
     for clang in names.filter_map(|name| on_path(&name)) {
         let beside = clang.canonicalize()?.with_file_name("wasm-ld");
         let wasm_ld = Some(beside).filter(|path| path.exists()).or_else(|| on_path("wasm-ld"));
-        let runtime = CLANG.ask(Command::new(&clang).args(["--target=wasm32-wasi", "-print-libgcc-file-name"])).await?;
+        let runtime =
+            CLANG.capture(Command::new(&clang).args(["--target=wasm32-wasi", "-print-libgcc-file-name"])).await?;
         if let Some(wasm_ld) = wasm_ld.filter(|_| runtime.is_some_and(|path| Path::new(&path).exists())) {
             return Ok((clang, wasm_ld));
         }
@@ -44,8 +47,9 @@ async fn compiler() -> anyhow::Result<(PathBuf, PathBuf)> {
     anyhow::bail!("no clang on the PATH can build WebAssembly; {}", CLANG.remedy)
 }
 
+/// Finds `wasm-component-ld` on the `PATH`, or else in the Rust toolchain.
 async fn linker() -> anyhow::Result<PathBuf> {
-    let library = RUSTC.ask(RUSTC.command().args(["--print", "target-libdir"])).await.ok().flatten();
+    let library = RUSTC.capture(RUSTC.command().args(["--print", "target-libdir"])).await.ok().flatten();
     let with_rust = library.map(|library| Path::new(&library).with_file_name("bin").join(LINKER.program));
     on_path(LINKER.program).or(with_rust.filter(|path| path.exists())).ok_or_else(|| LINKER.missing())
 }

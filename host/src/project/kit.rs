@@ -1,4 +1,5 @@
-//! The SDKs, their builders and the WIT, which the binary carries, and the cache where tools go.
+//! The kit: the SDKs, their builders and the WIT, which are embedded in the binary. This file unpacks the kit, and
+//! installs build tools in the user's cache.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,14 +11,14 @@ use super::Language;
 
 static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/kit.rs"));
 
-/// The files in a folder of the kit, each with its path from there.
+/// Returns the files in a folder of the kit, each with its path relative to that folder.
 pub fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
     FILES.iter().filter_map(move |&(path, bytes)| Some((path.strip_prefix(folder)?.strip_prefix('/')?, bytes)))
 }
 
-/// Changes whenever a build in that language could give another component.
+/// Returns a digest that changes whenever a change to the kit could alter a component built in `language`.
 pub fn digest(language: Language) -> String {
-    digest_of(files(language.home()).chain(files("wit")))
+    digest_of(files(language.kit_folder()).chain(files("wit")))
 }
 
 fn digest_of(files: impl Iterator<Item = (&'static str, &'static [u8])>) -> String {
@@ -30,7 +31,7 @@ pub fn unpack(folder: &str, to: &Path) -> anyhow::Result<()> {
     kept.try_for_each(|(path, bytes)| write(&to.join(path), bytes))
 }
 
-/// Leaves a file alone if it is right already, since compilers go by its time.
+/// Writes a file unless it already has this content, since compilers rebuild when a modification time changes.
 pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     if fs::read(path).is_ok_and(|found| found == bytes) {
         return Ok(());
@@ -39,7 +40,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// A language's pinned tools in the user's cache, and within their folder this release's builder.
+/// A language's pinned build tools, in the user's cache. This release's builder and WIT are inside the same folder.
 pub struct Tools {
     pub folder: PathBuf,
     pub builder: PathBuf,
@@ -47,23 +48,24 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// `pins` are the builder's files that name its tools. `install` finds them in the folder.
+    /// Returns the tools, and installs them on first use. `pins` names the builder's files that list the tools'
+    /// versions. Those files are copied into the folder that is passed to `install`.
     pub async fn get(
         language: Language,
         pins: &[&str],
         install: impl AsyncFnOnce(&Path) -> anyhow::Result<()>,
     ) -> anyhow::Result<Self> {
-        let builder = format!("{}/builder", language.home());
+        let builder = format!("{}/builder", language.kit_folder());
         let pins = || files(&builder).filter(|(path, _)| pins.contains(path));
         let folder = cache()?.join(format!("{language:?}-{}", digest_of(pins())).to_lowercase());
-        let _alone = super::lock(&folder).await?;
+        let _lock = super::lock(&folder).await?;
         if !folder.join("installed").exists() {
             pins().try_for_each(|(path, bytes)| write(&folder.join(path), bytes))?;
             install(&folder).await?;
             write(&folder.join("installed"), b"")?;
         }
         let release = folder.join(digest(language));
-        unpack(language.home(), &release.join("sdk"))?;
+        unpack(language.kit_folder(), &release.join("sdk"))?;
         unpack("wit", &release.join("wit"))?;
         Ok(Self { folder, builder: release.join("sdk/builder"), wit: release.join("wit") })
     }

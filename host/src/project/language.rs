@@ -1,4 +1,4 @@
-//! What differs between the languages' projects, but for the build itself.
+//! The paths and file names that differ between languages. Each language's build has a file of its own.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +14,8 @@ pub enum Language {
 }
 
 impl Language {
-    /// Its folder in the kit.
-    pub(super) fn home(self) -> &'static str {
+    /// The language's folder in the kit.
+    pub(super) fn kit_folder(self) -> &'static str {
         match self {
             Self::Rust => "guest-sdk/rust",
             Self::Typescript => "guest-sdk/typescript",
@@ -24,7 +24,7 @@ impl Language {
         }
     }
 
-    /// The part of the kit that a project gets a copy of, and where in `.build`.
+    /// Returns the folder of the kit that is copied into a project, and the copy's path within `.build`.
     pub(super) fn sdk(self) -> (&'static str, &'static str) {
         match self {
             Self::Rust => ("guest-sdk/rust", "sdk"),
@@ -34,8 +34,8 @@ impl Language {
         }
     }
 
-    /// How the names of a project's source files end.
-    pub(super) fn endings(self) -> &'static [&'static str] {
+    /// The suffixes that mark a project's source files.
+    pub(super) fn source_suffixes(self) -> &'static [&'static str] {
         match self {
             Self::Rust => &[".rs", "Cargo.toml"],
             Self::Typescript => &[".ts", ".mts", ".js", ".mjs", "package.json", "package-lock.json", "tsconfig.json"],
@@ -44,6 +44,7 @@ impl Language {
         }
     }
 
+    /// The language's own lines in a new project's `.gitignore`.
     pub(super) fn ignored(self) -> &'static str {
         match self {
             Self::Rust => "target\n",

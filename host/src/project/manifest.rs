@@ -1,4 +1,4 @@
-//! `handler.toml`: what a project is, and the settings that it is deployed with.
+//! `handler.toml`, which holds a project's name, its language and the settings that it is deployed with.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -25,8 +25,10 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Returns the manifest of a new project.
     pub(super) fn text_for(name: &str, language: Language) -> String {
-        let (name, language) = (toml::Value::from(name), serde_json::json!(language));
+        let name = toml::Value::from(name);
+        let language = serde_json::json!(language);
         format!(
             r#"name = {name}
 language = {language}

@@ -1,4 +1,4 @@
-//! A folder with a handler's source: making one, and building it into a component.
+//! Creates a project, which is a folder with a handler's source, and builds it into a component.
 
 mod c;
 mod kit;
@@ -23,11 +23,11 @@ use crate::model::limits::check_name;
 /// The folder of a project's tests.
 pub const SCENARIOS: &str = "scenarios";
 
-/// Tells the user what is taking time.
-pub type Progress<'a> = &'a (dyn Fn(String) + Sync);
+/// A callback that tells the user which slow stage of a build has started.
+pub type OnProgress<'a> = &'a (dyn Fn(String) + Sync);
 
 pub struct Project {
-    /// Absolute.
+    /// An absolute path.
     folder: PathBuf,
     pub manifest: Manifest,
 }
@@ -37,7 +37,7 @@ impl Project {
         Ok(Self { folder: folder.canonicalize()?, manifest })
     }
 
-    /// Writes a project that runs as it is. The handler is named after the folder.
+    /// Writes a new project that runs without edits. The handler is named after the folder.
     pub fn create(folder: &Path, language: Language) -> anyhow::Result<Self> {
         let is_hidden = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
         let in_use = fs::read_dir(folder).is_ok_and(|entries| entries.flatten().any(|entry| !is_hidden(&entry)));
@@ -46,7 +46,7 @@ impl Project {
         check_name("the folder's name, which names the handler,", &name)?;
         let manifest = Manifest::text_for(&name, language);
         let write = || {
-            for (path, bytes) in kit::files(&format!("{}/template", language.home())) {
+            for (path, bytes) in kit::files(&format!("{}/template", language.kit_folder())) {
                 kit::write(
                     &folder.join(path),
                     str::from_utf8(bytes)?.replace("{{name}}", &package_name(&name)).as_bytes(),
@@ -62,13 +62,15 @@ impl Project {
         write().with_context(|| format!("cannot write the project to {}", folder.display()))
     }
 
-    /// Gives the component's path. It is built again only if something that went into it has changed.
-    pub async fn build(&self, progress: Progress<'_>) -> anyhow::Result<PathBuf> {
-        let (language, stamp) = (self.manifest.language, self.scratch().join("sources.json"));
-        let _alone = lock(&self.scratch()).await?;
+    /// Returns the component's path. The component is rebuilt only if one of its inputs has changed.
+    pub async fn build(&self, progress: OnProgress<'_>) -> anyhow::Result<PathBuf> {
+        let language = self.manifest.language;
+        let stamp = self.build_folder().join("sources.json");
+        let _lock = lock(&self.build_folder()).await?;
         self.copy_sdk()?;
         let sources = Sources::of(self);
-        // Cargo knows better what has changed, and clang is quick and may read any file.
+        // Rust and C always run their compiler. Cargo tracks changes better itself, and clang is quick and may read any
+        // file.
         if matches!(language, Language::Typescript | Language::Python)
             && self.component().exists()
             && sources.is_recorded_in(&stamp)
@@ -86,18 +88,18 @@ impl Project {
         Ok(self.component())
     }
 
-    /// Editors find the SDK's types here, and Cargo and clang its code.
+    /// Copies the SDK into the build folder, where editors find its types, and Cargo and clang find its code.
     fn copy_sdk(&self) -> anyhow::Result<()> {
         let (from, to) = self.manifest.language.sdk();
-        kit::unpack(from, &self.scratch().join(to))
+        kit::unpack(from, &self.build_folder().join(to))
     }
 
-    fn scratch(&self) -> PathBuf {
+    fn build_folder(&self) -> PathBuf {
         self.folder.join(".build")
     }
 
     fn component(&self) -> PathBuf {
-        self.scratch().join("handler.wasm")
+        self.build_folder().join("handler.wasm")
     }
 
     fn entry(&self, default: &str) -> anyhow::Result<PathBuf> {
@@ -107,14 +109,14 @@ impl Project {
     }
 }
 
-/// Waits for any other build that uses the folder.
+/// Locks the folder until the returned file is dropped. Waits first for any other build that holds the lock.
 async fn lock(folder: &Path) -> anyhow::Result<File> {
     let open = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
     let file = open.with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(tokio::task::spawn_blocking(|| file.lock().map(|()| file)).await??)
 }
 
-/// A name that Cargo, npm and pip all accept.
+/// Turns a handler's name into a package name that Cargo, npm and pip all accept.
 fn package_name(name: &str) -> String {
     let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let start = (!words.first().is_some_and(|word| word.starts_with(char::is_alphabetic))).then_some("handler");

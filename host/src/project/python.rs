@@ -6,7 +6,7 @@ use tokio::process::Command;
 
 use super::kit::Tools;
 use super::tool::{BUILD_FAILED, Tool};
-use super::{Language, Progress, Project};
+use super::{Language, OnProgress, Project};
 
 const PYTHON: Tool = Tool {
     program: "python3",
@@ -17,7 +17,7 @@ const VENV: Tool = Tool {
     remedy: "delete the folders `python-*` in ~/.cache/stepwell, and build again",
 };
 
-pub async fn build(project: &Project, progress: Progress<'_>) -> anyhow::Result<()> {
+pub async fn build(project: &Project, progress: OnProgress<'_>) -> anyhow::Result<()> {
     let entry = project.entry("handler.py")?;
     let python = |tools: &Path| Command::new(tools.join("venv/bin/python"));
     let install = async |folder: &Path| {

@@ -24,11 +24,11 @@ pub async fn build(project: &Project) -> anyhow::Result<()> {
     ensure!(manifest.exists(), "there is no {}; `stepwell new DIR --lang rust` shows one", manifest.display());
     let mut cargo = CARGO.command();
     cargo.args(["build", "--release", "--target", TARGET, "--message-format", "json-render-diagnostics"]);
-    let Some(messages) = CARGO.ask(cargo.current_dir(&project.folder)).await? else {
-        // Asked only now, since flags can give Cargo a target that rustc alone does not find.
+    let Some(messages) = CARGO.capture(cargo.current_dir(&project.folder)).await? else {
+        // Look for the target only after a failure, since flags can give Cargo a target that rustc alone does not find.
         let mut rustc = RUSTC.command();
         let library =
-            RUSTC.ask(rustc.args(["--print", "target-libdir", "--target", TARGET]).current_dir(&project.folder));
+            RUSTC.capture(rustc.args(["--print", "target-libdir", "--target", TARGET]).current_dir(&project.folder));
         let has_target = library.await?.is_some_and(|library| Path::new(&library).exists());
         ensure!(has_target, "Rust's WebAssembly target is missing; run `rustup target add {TARGET}`");
         bail!(BUILD_FAILED);

@@ -1,4 +1,4 @@
-//! What goes into a build, so that a change is noticed and unchanged work is skipped.
+//! Tracks a build's inputs, so that a change is noticed and an unchanged project is not rebuilt.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,14 +9,14 @@ use sha2::{Digest, Sha256};
 
 use super::{Project, SCENARIOS, kit};
 
-/// A build may write this itself.
+/// A build may write this file itself, so its digest is taken after the build.
 const LOCK_FILE: &str = "package-lock.json";
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Sources {
     kit: String,
     entry: Option<PathBuf>,
-    /// The digest of each file, by content, so that a fresh checkout or a `touch` changes nothing.
+    /// The digest of each file's content. Times are not used, so a fresh checkout or a `touch` causes no rebuild.
     files: BTreeMap<String, String>,
 }
 
@@ -35,24 +35,27 @@ impl Sources {
         fs::read(stamp).is_ok_and(|bytes| serde_json::from_slice(&bytes).is_ok_and(|recorded: Self| recorded == *self))
     }
 
-    /// Each file counts as it was before the build, so that an edit made meanwhile is not missed.
+    /// Writes the inputs of a finished build to `stamp`. Each file keeps the digest that it had before the build, so
+    /// that an edit made during the build is not missed.
     pub(super) fn record_in(mut self, stamp: &Path, project: &Project) -> anyhow::Result<()> {
         let named: Vec<_> = named_by_builder(project).collect();
         let mut after = Self::of(project);
         after.files.retain(|path, digest| {
             let before = self.files.remove(path).filter(|_| !path.ends_with(LOCK_FILE));
-            let went_in = before.is_some() || path.ends_with(LOCK_FILE) || named.contains(&path.into());
-            before.into_iter().for_each(|before| *digest = before);
-            went_in
+            let was_input = before.is_some() || path.ends_with(LOCK_FILE) || named.contains(&path.into());
+            if let Some(before) = before {
+                *digest = before;
+            }
+            was_input
         });
         kit::write(stamp, &serde_json::to_vec(&after)?)
     }
 }
 
-/// The project's source files, but for hidden ones and those that git ignores.
+/// Returns the project's source files, except hidden ones and those that git ignores.
 pub fn in_folder(project: &Project) -> impl Iterator<Item = PathBuf> {
-    let endings = project.manifest.language.endings();
-    let is_source = move |path: &PathBuf| endings.iter().any(|ending| path.to_string_lossy().ends_with(ending));
+    let suffixes = project.manifest.language.source_suffixes();
+    let is_source = move |path: &PathBuf| suffixes.iter().any(|suffix| path.to_string_lossy().ends_with(suffix));
     let mut walk = ignore::WalkBuilder::new(&project.folder);
     walk.parents(false).require_git(false).git_global(false).sort_by_file_name(Ord::cmp);
     walk.filter_entry(|entry| match entry.file_name().to_str() {
@@ -63,7 +66,7 @@ pub fn in_folder(project: &Project) -> impl Iterator<Item = PathBuf> {
     walk.build().flatten().map(ignore::DirEntry::into_path).filter(is_source)
 }
 
-/// The last build's list of the files that it read, which may lie outside the folder.
+/// Returns the files that the last build reported reading. They may lie outside the project's folder.
 fn named_by_builder(project: &Project) -> impl Iterator<Item = PathBuf> {
     let list = fs::read_to_string(project.component().with_added_extension("inputs")).unwrap_or_default();
     list.lines().map(PathBuf::from).collect::<Vec<_>>().into_iter()

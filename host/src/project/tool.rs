@@ -1,4 +1,4 @@
-//! Runs compilers and installers. What they print goes to standard error.
+//! Runs compilers and installers, and passes their output to standard error.
 
 use std::io::ErrorKind;
 use std::process::{Output, Stdio};
@@ -25,17 +25,18 @@ impl Tool {
         Ok(())
     }
 
-    /// Gives what the command prints on standard output, or `None` if it fails.
-    pub async fn ask(&self, command: &mut Command) -> anyhow::Result<Option<String>> {
+    /// Returns the command's standard output, or `None` if the command fails.
+    pub async fn capture(&self, command: &mut Command) -> anyhow::Result<Option<String>> {
         let Output { status, stdout, .. } = self.output(command.stdout(Stdio::piped())).await?;
         Ok(status.success().then(|| String::from_utf8_lossy(&stdout).trim().into()))
     }
 
-    /// `version` prints one such as `3.11.2`.
-    pub async fn check_version(&self, version: &[&str], least: [u32; 2]) -> anyhow::Result<()> {
-        let found = self.ask(self.command().args(version)).await?.unwrap_or_default();
+    /// Fails if the tool is older than `least`. `arguments` make the tool print its version, such as `3.11.2`.
+    pub async fn check_version(&self, arguments: &[&str], least: [u32; 2]) -> anyhow::Result<()> {
+        let found = self.capture(self.command().args(arguments)).await?.unwrap_or_default();
         let numbers = found.split('.').map_while(|number| number.parse::<u32>().ok());
-        let (Self { program, remedy }, [major, minor]) = (self, least);
+        let Self { program, remedy } = self;
+        let [major, minor] = least;
         ensure!(numbers.ge(least), "{program} is version {found}, and {major}.{minor} or later is needed; {remedy}");
         Ok(())
     }

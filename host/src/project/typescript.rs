@@ -4,13 +4,13 @@ use std::path::Path;
 
 use super::kit::Tools;
 use super::tool::{BUILD_FAILED, Tool};
-use super::{Language, Progress, Project};
+use super::{Language, OnProgress, Project};
 
 const REMEDY: &str = "install Node.js from https://nodejs.org, or with `sudo apt install nodejs npm`";
 const NODE: Tool = Tool { program: "node", remedy: REMEDY };
 const NPM: Tool = Tool { program: "npm", remedy: REMEDY };
 
-pub async fn build(project: &Project, progress: Progress<'_>) -> anyhow::Result<()> {
+pub async fn build(project: &Project, progress: OnProgress<'_>) -> anyhow::Result<()> {
     let entry = project.entry("handler.ts")?;
     NODE.check_version(&["--print", "process.versions.node"], [20, 0]).await?;
     let install = async |folder: &Path| {

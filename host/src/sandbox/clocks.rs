@@ -1,5 +1,5 @@
-//! `wasi:clocks` and `wasi:io/poll`. A body has the real time. In handler code time stands still,
-//! but for a result or a sleep.
+//! `wasi:clocks` and `wasi:io/poll`. A step's body sees the real time. In handler code the clock is frozen, and
+//! advances only when a result is delivered or the code sleeps.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,17 +14,19 @@ use wasmtime_wasi::p2::bindings::io::poll;
 use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
 
 use super::guest::Guest;
+use super::leaks::Released;
 use crate::model::time::Timestamp;
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
-/// Instants are nanoseconds since the run's creation. Atomics let timers share this, on one task.
+/// The guest's clock. An instant is a number of nanoseconds since the run was created. The fields are atomics only so
+/// that timers can share them: all access is from one task.
 pub struct Time {
     created_at: Timestamp,
     is_real: AtomicBool,
-    /// What handler code reads.
+    /// The frozen instant that handler code reads.
     instant: AtomicU64,
-    /// The earliest timer that the last poll in handler code found unready.
+    /// The instant of the earliest timer that was not ready at the last poll in handler code, or `u64::MAX` if none.
     awaited: AtomicU64,
 }
 
@@ -46,15 +48,16 @@ impl Time {
     }
 }
 
-struct Timer {
+struct GuestTimer {
     time: Arc<Time>,
     instant: u64,
-    /// When it fires, if a body made it and that is within reach.
+    /// The real time at which the timer fires. It is `None` if handler code made the timer, or if the time would
+    /// overflow.
     real: Option<Instant>,
 }
 
 #[async_trait::async_trait]
-impl Pollable for Timer {
+impl Pollable for GuestTimer {
     async fn ready(&mut self) {
         match self.real.filter(|_| self.time.is_real.load(Relaxed)) {
             Some(real) if real <= Instant::now() => {}
@@ -101,7 +104,7 @@ impl monotonic_clock::Host for Guest {
 
     fn subscribe_duration(&mut self, nanos: u64) -> wasmtime::Result<Resource<DynPollable>> {
         let real = self.in_body().then(|| Instant::now().checked_add(Duration::from_nanos(nanos))).flatten();
-        let timer = Timer { time: self.time.clone(), instant: self.instant().saturating_add(nanos), real };
+        let timer = GuestTimer { time: self.time.clone(), instant: self.instant().saturating_add(nanos), real };
         let timer = self.table.push(timer)?;
         subscribe(&mut self.table, timer)
     }
@@ -143,10 +146,9 @@ impl poll::HostPollable for Guest {
     }
 
     fn drop(&mut self, pollable: Resource<DynPollable>) -> wasmtime::Result<()> {
-        if self.subscriptions.release(pollable.rep()) {
-            poll::HostPollable::drop(&mut self.table, pollable)
-        } else {
-            Ok(())
+        match self.subscriptions.release(pollable.rep()) {
+            Released::LastHandle => poll::HostPollable::drop(&mut self.table, pollable),
+            Released::StillShared => Ok(()),
         }
     }
 }

@@ -26,10 +26,11 @@ impl Program {
 }
 
 impl Sandbox {
-    /// Can take seconds, so call it off the serving threads.
+    /// Compiles a component and caches the code. This can take seconds, so do not call it on a thread that serves
+    /// requests.
     pub fn compile(&self, digest: &str, wasm: &[u8]) -> Result<Program, Error> {
         check_header(wasm)?;
-        // Threads of its own, since a thread keeps the memory that it has freed until it ends.
+        // Use a temporary thread pool, since a thread keeps the memory that it has freed until it exits.
         let compiled = rayon::ThreadPoolBuilder::new().build_scoped(
             |thread| {
                 thread.run();
@@ -43,7 +44,7 @@ impl Sandbox {
     }
 
     fn compile_here(&self, digest: &str, wasm: &[u8]) -> Result<Program, Error> {
-        // An engine keeps its compiler's buffers, so this one is thrown away.
+        // A wasmtime engine keeps its compiler's buffers, so compile with a temporary engine.
         let code = Engine::new(&self.config).and_then(|compiler| compiler.precompile_component(wasm));
         let refused = |error| invalid(format!("the component does not compile: {error:#}. Build it again"));
         let code = code.map_err(refused)?;
@@ -59,7 +60,7 @@ impl Sandbox {
         }
     }
 
-    /// Gives `None` if the cached code is missing, damaged, or from another build of wasmtime.
+    /// Loads cached code. Returns `None` if the code is missing, damaged, or from another build of wasmtime.
     pub fn load(&self, digest: &str) -> Option<Program> {
         let (code, checksum) = self.cache_files(digest);
         if std::fs::read(checksum).ok()? != checksum_of(&code).ok()? {
@@ -99,13 +100,15 @@ impl Sandbox {
     }
 }
 
-/// Compiling takes hundreds of megabytes for a moment, and an idle host never prompts its allocator to return them.
+/// Returns freed memory to the operating system. Compiling briefly takes hundreds of megabytes, and the allocator of an
+/// idle host would otherwise keep them.
 pub fn give_memory_back() {
     mimalloc::collect(true);
 }
 
 fn checksum_of(path: &Path) -> std::io::Result<[u8; 32]> {
-    let (mut file, mut checksum) = (BufReader::with_capacity(64 * KIB, File::open(path)?), Sha256::new());
+    let mut file = BufReader::with_capacity(64 * KIB, File::open(path)?);
+    let mut checksum = Sha256::new();
     while let piece @ [_, ..] = file.fill_buf()? {
         let length = piece.len();
         checksum.update(piece);
@@ -114,7 +117,8 @@ fn checksum_of(path: &Path) -> std::io::Result<[u8; 32]> {
     Ok(checksum.finalize().into())
 }
 
-/// After the magic number come a version and a layer, which is 1 for a component.
+/// Checks that `wasm` is a component. The magic number is followed by a version and a layer. The layer is 0 for a core
+/// module, and 1 for a component.
 fn check_header(wasm: &[u8]) -> Result<(), Error> {
     match wasm {
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => Err(invalid(

@@ -1,4 +1,4 @@
-//! Says in plain words why an instance died.
+//! Turns a trap or an exceeded limit into a failure that explains why the instance died.
 
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Trap, WasmBacktrace};
@@ -7,7 +7,7 @@ use wasmtime_wasi::I32Exit;
 use super::guest::RESOURCES;
 use crate::model::failure::{Failure, code};
 
-/// Traps a guest that passed one of the host's limits.
+/// The error that traps a guest when it exceeds one of the host's limits.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Limit {

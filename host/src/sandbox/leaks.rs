@@ -1,5 +1,6 @@
-//! JavaScript's engine never drops what a request leaves behind, and subscribes afresh for each chunk
-//! of a reply. Neither may bring a sound handler to the limit on resources.
+//! Works around two resource leaks in the JavaScript engine. The engine never drops the resources that a request leaves
+//! behind, and it subscribes to a reply's stream again for each chunk. Neither leak may push a correct handler over the
+//! limit on resources.
 
 use std::collections::HashMap;
 
@@ -11,10 +12,10 @@ use super::fault::Limit;
 use super::guest::{Guest, RESOURCES};
 use crate::model::failure::code;
 
-/// Each costs a slot in wasmtime's own table of handles.
+/// The limit on handles to shared pollables. Each handle takes an entry in wasmtime's own handle table.
 const SHARED_HANDLES: usize = 1_000_000;
 
-/// The instance holds too much that it will never drop. Replay gives a clean one.
+/// Stops an instance that has leaked too many resources. The run continues by replay in a fresh instance.
 #[derive(Debug, thiserror::Error)]
 #[error("the instance is spent")]
 pub struct Spent;
@@ -22,29 +23,43 @@ pub struct Spent;
 /// All subscriptions to one stream share a pollable.
 #[derive(Default)]
 pub struct Subscriptions {
+    /// The pollable of each stream.
     pollable_of: HashMap<u32, u32>,
     /// For each pollable: its stream, and how many handles it has.
     shares: HashMap<u32, (u32, usize)>,
     handles: usize,
 }
 
+pub enum Released {
+    LastHandle,
+    StillShared,
+}
+
 impl Subscriptions {
-    /// Gives whether the pollable has no handle left.
-    pub fn release(&mut self, pollable: u32) -> bool {
-        let Some((stream, handles)) = self.shares.get_mut(&pollable) else { return true };
-        (*handles, self.handles) = (*handles - 1, self.handles - 1);
-        *handles == 0 && self.pollable_of.remove(stream).and(self.shares.remove(&pollable)).is_some()
+    /// Releases one handle to a pollable. A pollable that is not tracked here has only one handle.
+    pub fn release(&mut self, pollable: u32) -> Released {
+        let Some((stream, handles)) = self.shares.get_mut(&pollable) else { return Released::LastHandle };
+        *handles -= 1;
+        self.handles -= 1;
+        if *handles > 0 {
+            return Released::StillShared;
+        }
+        self.pollable_of.remove(stream);
+        self.shares.remove(&pollable);
+        Released::LastHandle
     }
 }
 
 impl Guest {
-    /// For the end of a wave that made requests.
+    /// Whether the instance has leaked enough to be replaced. This is checked at the end of each wave that made
+    /// requests.
     pub fn has_leaked(&mut self) -> bool {
         self.table.iter_mut().count() > RESOURCES / 4 || self.subscriptions.handles > SHARED_HANDLES / 4
     }
 
     fn subscribe_to(&mut self, stream: Resource<DynInputStream>) -> wasmtime::Result<Resource<DynPollable>> {
-        let (Subscriptions { pollable_of, shares, handles }, rep) = (&mut self.subscriptions, stream.rep());
+        let Subscriptions { pollable_of, shares, handles } = &mut self.subscriptions;
+        let rep = stream.rep();
         if *handles >= SHARED_HANDLES {
             let message = format!("the guest holds {SHARED_HANDLES} subscriptions to streams; drop them");
             return Err(Limit { code: code::RESOURCE_LIMIT, message }.into());

@@ -1,4 +1,4 @@
-//! The cap on a guest's memories and tables.
+//! Limits the size of a guest's memories and tables.
 
 use wasmtime::ResourceLimiter;
 

@@ -1,4 +1,4 @@
-//! Standard output and error, which become log lines.
+//! Turns a guest's standard output and standard error into log lines.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use super::guest::Guest;
 use crate::model::limits::{self, KIB, MIB, TEXT_BYTES};
 use crate::model::work::Stream;
 
-/// Enough of standard error to hold a panic's message and place.
+/// How much of the end of standard error is kept. It is enough for a panic's message and location.
 const ERROR_TEXT_BYTES: usize = 4 * KIB;
 
 pub struct Output {
@@ -23,18 +23,19 @@ pub struct Output {
 
 #[derive(Default)]
 struct Buffers {
-    stdout: Line,
-    stderr: Line,
+    stdout: PartialLine,
+    stderr: PartialLine,
     error_text: Vec<u8>,
 }
 
+/// A line whose line break has not arrived yet. Only its start is kept, but `length` counts all of its bytes.
 #[derive(Default)]
-struct Line {
+struct PartialLine {
     start: Vec<u8>,
     length: usize,
 }
 
-impl Line {
+impl PartialLine {
     fn extend(&mut self, bytes: &[u8]) {
         self.start.extend(&bytes[..bytes.len().min(TEXT_BYTES - self.start.len())]);
         self.length += bytes.len();
@@ -69,7 +70,7 @@ impl Output {
         }
     }
 
-    /// Ends unfinished lines, so that none spans both a body and handler code.
+    /// Logs any unfinished lines, so that no line mixes the output of a body with that of handler code.
     pub fn flush(&self) {
         let Buffers { stdout, stderr, .. } = &mut *self.buffers.lock();
         for (stream, line) in [(Stream::Stdout, stdout), (Stream::Stderr, stderr)] {
@@ -88,15 +89,15 @@ impl Output {
     }
 }
 
-/// Always ready, so that printing never waits and is the same on replay.
-struct Writer(Arc<Output>, Stream);
+/// An output stream that is always ready, so that printing never waits and behaves the same on replay.
+struct LogWriter(Arc<Output>, Stream);
 
 #[async_trait::async_trait]
-impl Pollable for Writer {
+impl Pollable for LogWriter {
     async fn ready(&mut self) {}
 }
 
-impl OutputStream for Writer {
+impl OutputStream for LogWriter {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         if bytes.len() > MIB {
             return Err(wasmtime_wasi::p2::StreamError::trap("a write is larger than `check-write` allowed"));
@@ -116,7 +117,7 @@ impl OutputStream for Writer {
 
 impl Guest {
     fn open(&mut self, stream: Stream) -> wasmtime::Result<Resource<DynOutputStream>> {
-        Ok(self.table.push(Box::new(Writer(self.output.clone(), stream)) as DynOutputStream)?)
+        Ok(self.table.push(Box::new(LogWriter(self.output.clone(), stream)) as DynOutputStream)?)
     }
 }
 

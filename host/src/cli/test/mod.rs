@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use self::runner::ScenarioRunner;
 use self::scenario::Scenario;
-use super::deploy::{Parcel, VersionFlags};
+use super::deploy::{Deployable, VersionFlags};
 use super::settings::Settings;
 use super::terminal::{self, count};
 use crate::engine::rehearsal::Stage;
@@ -52,7 +52,7 @@ impl Test {
         make_folder(&settings.data)?;
         let stage = Arc::new(Stage::new(INSTANCES, settings.data.join("cache"))?);
         let load = async |source: &Path, flags| {
-            let Parcel { name, wasm, mut deployment } = Parcel::read(source, flags).await?;
+            let Deployable { name, wasm, mut deployment } = Deployable::read(source, flags).await?;
             let component = tokio::task::block_in_place(|| stage.load(&wasm))?;
             deployment.component = component.digest.clone();
             anyhow::Ok((name, deployment, component))

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::cli::input::{self, Span};
+use crate::cli::input::{self, HumanDuration};
 use crate::model::json::Json;
 use crate::model::rows::Status;
 
@@ -27,7 +27,7 @@ pub struct Scenario {
     pub replies: Vec<Reply>,
     /// How long the scenario continues after the last event.
     #[serde(rename = "for")]
-    pub length: Option<Span>,
+    pub length: Option<HumanDuration>,
     pub expect: Expect,
 }
 
@@ -36,7 +36,7 @@ pub struct Scenario {
 pub struct Event {
     /// The delay since the previous event, or since the start.
     #[serde(default)]
-    pub after: Span,
+    pub after: HumanDuration,
     #[serde(rename = "type")]
     pub event_type: String,
     #[serde(default)]

@@ -1,4 +1,4 @@
-//! The connections that all runs share.
+//! The outbound HTTP client, whose connection pools all runs share.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
@@ -27,16 +27,17 @@ use crate::model::origin::{Allowed, Origin};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-/// What a connection buffers, which is also the limit on a reply's headers.
+/// The size of a connection's buffer, which is also the limit on a reply's headers.
 const BUFFER_BYTES: usize = 64 * KIB;
 
-type Pool = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>;
+type ConnectionPool = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>;
 
 pub struct Client {
     extra_roots: RootCertStore,
-    /// One pool for each way of being allowed, or a wildcard could get a connection to a private
-    /// address. Made at the first request, since reading the system's certificates is slow.
-    pools: OnceLock<[Pool; 2]>,
+    /// One pool for origins that a wildcard allows, and one for origins that are allowed by name. With a single pool, a
+    /// wildcard could reuse a connection to a private address. The pools are built at the first request, since reading
+    /// the system's certificates is slow.
+    pools: OnceLock<[ConnectionPool; 2]>,
 }
 
 impl Client {
@@ -65,7 +66,7 @@ impl Client {
                  deploy with `--allow-http {origin}`"
             ))
         };
-        // The connector dials an address in the URL as it is, without the resolver.
+        // The connector bypasses the resolver for an IP address in the URL, so such an address is checked here.
         let literal = match origin.host {
             Host::Ipv4(address) => Some(IpAddr::from(address)),
             Host::Ipv6(address) => Some(address.into()),
@@ -87,7 +88,8 @@ impl Client {
         })
     }
 
-    /// For the host's own calls, to a URL that its operator chose. A reply past 1 MiB counts as empty.
+    /// Posts one of the host's own requests, to a URL that the operator chose. A reply's body over 1 MiB counts as
+    /// empty.
     pub async fn post(
         &self,
         url: &Url,
@@ -107,7 +109,7 @@ impl Client {
             .map_err(|_| format!("{origin} did not answer within {CALL_TIMEOUT:?}"))?
     }
 
-    fn make_pools(&self) -> [Pool; 2] {
+    fn make_pools(&self) -> [ConnectionPool; 2] {
         let tls = tls_with_system_roots(self.extra_roots.clone());
         [Allowed::ByWildcard, Allowed::ByName].map(|allowed| {
             let mut tcp = HttpConnector::new_with_resolver(Resolver(allowed));
@@ -135,7 +137,8 @@ fn tls_with_system_roots(mut roots: RootCertStore) -> ClientConfig {
 #[error("the name has no public address")]
 struct NotPublic;
 
-/// What this gives is what is dialled, so a name cannot change its address after the check.
+/// A DNS resolver that drops non-public addresses if only a wildcard allows the origin. The connector dials exactly the
+/// addresses that the resolver returns, so a name cannot change its address after the check.
 #[derive(Clone)]
 struct Resolver(Allowed);
 

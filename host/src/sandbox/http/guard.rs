@@ -1,4 +1,4 @@
-//! Which addresses a wildcard may reach: those of the public internet.
+//! Decides which addresses are on the public internet. A wildcard origin may reach only those.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! Fills in `{{secret:NAME}}` as a request leaves.
+//! Replaces `{{secret:NAME}}` placeholders with the secrets' values, just before a request is sent.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -15,7 +15,7 @@ use crate::model::secret::OpenSecret;
 use crate::model::work::Stream;
 use crate::sandbox::Session;
 
-/// Bounds the reads of the store that one request can cause.
+/// Bounds the number of store reads that one request can cause.
 const NAMES_PER_REQUEST: usize = 32;
 
 /// URL libraries escape the braces and the colon, so those spellings count too.
@@ -25,7 +25,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Location {
     Header,
     Url,
     Body(Encoding),
@@ -50,10 +50,10 @@ impl<'a> Filler<'a> {
         Self { session, origin, secrets: BTreeMap::new(), added_bytes: 0 }
     }
 
-    /// Gives the path and query. No error shows a value.
+    /// Fills in the headers and the body, and returns the filled path and query. No error contains a secret's value.
     pub async fn fill_request(&mut self, head: &mut request::Parts, body: &mut Vec<u8>) -> Result<Vec<u8>, Failure> {
         for value in head.headers.values_mut() {
-            if let Some(filled) = self.fill(value.as_bytes(), Place::Header).await? {
+            if let Some(filled) = self.fill(value.as_bytes(), Location::Header).await? {
                 let unfit = |_| denied("a secret has a line break or control character, so it cannot be in a header");
                 *value = HeaderValue::from_bytes(&filled).map_err(unfit)?;
                 value.set_sensitive(true);
@@ -65,20 +65,22 @@ impl<'a> Filler<'a> {
             form if form.contains("x-www-form-urlencoded") => Encoding::Form,
             _ => Encoding::Raw,
         };
-        if let Some(filled) = self.fill(body, Place::Body(encoding)).await? {
+        if let Some(filled) = self.fill(body, Location::Body(encoding)).await? {
             *body = filled;
         }
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str()).as_bytes();
-        Ok(self.fill(path, Place::Url).await?.unwrap_or_else(|| path.into()))
+        Ok(self.fill(path, Location::Url).await?.unwrap_or_else(|| path.into()))
     }
 
-    /// Gives `None` if nothing is to be replaced.
-    async fn fill(&mut self, text: &[u8], place: Place) -> Result<Option<Vec<u8>>, Failure> {
-        let (mut filled, mut copied, mut searched) = (Vec::new(), 0, 0);
+    /// Returns `text` with its placeholders filled in, or `None` if there is nothing to replace.
+    async fn fill(&mut self, text: &[u8], location: Location) -> Result<Option<Vec<u8>>, Failure> {
+        let mut filled = Vec::new();
+        let mut copied = 0;
+        let mut searched = 0;
         while let Some(found) = PLACEHOLDER.captures_at(text, searched) {
             let whole = found.get_match().range();
             searched = whole.end;
-            if let Some(value) = self.value(&String::from_utf8_lossy(&found[1]), place).await? {
+            if let Some(value) = self.value(&String::from_utf8_lossy(&found[1]), location).await? {
                 self.added_bytes += value.len();
                 if self.added_bytes > REQUEST_BYTES {
                     return Err(too_large());
@@ -91,12 +93,13 @@ impl<'a> Filler<'a> {
         Ok((copied > 0).then(|| [&filled, &text[copied..]].concat()))
     }
 
-    /// A URL or a body may hold users' text, so there a placeholder that is not allowed stays text.
-    async fn value(&mut self, name: &str, place: Place) -> Result<Option<String>, Failure> {
+    /// Returns the secret's value, encoded for `location`. A placeholder that is not allowed is an error in a header. A
+    /// URL or a body may contain users' text, so there the result is `None` and the placeholder is sent as it is.
+    async fn value(&mut self, name: &str, location: Location) -> Result<Option<String>, Failure> {
         let is_first_use = !self.secrets.contains_key(name);
         if is_first_use && self.secrets.len() < NAMES_PER_REQUEST {
             self.secrets.insert(name.into(), self.session.secret(name).await?);
-        } else if is_first_use && place == Place::Header {
+        } else if is_first_use && location == Location::Header {
             let message = format!("a request may name at most {NAMES_PER_REQUEST} secrets; name fewer");
             return Err(Failure::permanent(code::SECRET_DENIED, message));
         }
@@ -104,20 +107,20 @@ impl<'a> Filler<'a> {
         let Some(OpenSecret { secret, value }) = self.secrets.get(name).and_then(Option::as_ref) else {
             let message =
                 format!("there is no secret {name:?}; add it with `stepwell secret set {name} --origin {origin}`");
-            return if place == Place::Header {
+            return if location == Location::Header {
                 Err(Failure::retryable(code::SECRET_DENIED, message))
             } else {
                 Ok(None)
             };
         };
-        let (is_allowed, flag) = match place {
-            Place::Header => (true, ""),
-            Place::Url => (secret.in_url, " --in-url"),
-            Place::Body(_) => (secret.in_body, " --in-body"),
+        let (is_allowed, flag) = match location {
+            Location::Header => (true, ""),
+            Location::Url => (secret.in_url, " --in-url"),
+            Location::Body(_) => (secret.in_body, " --in-body"),
         };
         if !is_allowed || OriginPattern::allow(&secret.origins, origin).is_none() {
             let remedy = format!("to allow that, use `stepwell secret set {name} --origin {origin}{flag}`");
-            if place == Place::Header {
+            if location == Location::Header {
                 return Err(Failure::permanent(
                     code::SECRET_DENIED,
                     format!("the secret {name:?} may not go to {origin}; {remedy}"),
@@ -129,10 +132,10 @@ impl<'a> Filler<'a> {
             }
             return Ok(None);
         }
-        Ok(Some(match place {
-            Place::Header | Place::Body(Encoding::Raw) => value.clone(),
-            Place::Url | Place::Body(Encoding::Form) => utf8_percent_encode(value, URL_UNSAFE).to_string(),
-            Place::Body(Encoding::Json) => {
+        Ok(Some(match location {
+            Location::Header | Location::Body(Encoding::Raw) => value.clone(),
+            Location::Url | Location::Body(Encoding::Form) => utf8_percent_encode(value, URL_UNSAFE).to_string(),
+            Location::Body(Encoding::Json) => {
                 let quoted = Json::of(value);
                 quoted.as_str()[1..quoted.as_str().len() - 1].into()
             }
@@ -140,5 +143,5 @@ impl<'a> Filler<'a> {
     }
 }
 
-/// The colon stays, since some services have one in the tokens that they take in a path.
+/// The colon is not escaped, since some services take a credential with a colon in the URL's path.
 const URL_UNSAFE: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');

@@ -13,9 +13,10 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Wave, failed};
 
-/// From the network, or canned.
+/// A body from the network, or a canned one from a simulated host.
 pub type Content = Either<Incoming, Full<Bytes>>;
-/// Emptied when the body or the wave ends, which frees the connection and the request's place.
+/// The content and the request's permit. This is emptied when the body or the wave ends, which frees the connection and
+/// the permit.
 pub type Source = Mutex<Option<(Content, OwnedSemaphorePermit)>>;
 
 pub struct Reply {
@@ -39,7 +40,8 @@ impl Body for Reply {
                 Some(Ok(frame)) => return Poll::Ready(Some(Ok(frame))),
                 Some(Err(error)) => anyhow::Error::from_boxed(error).root_cause().to_string(),
                 None => {
-                    (*source, *has_ended) = (None, true);
+                    *source = None;
+                    *has_ended = true;
                     return Poll::Ready(None);
                 }
             },

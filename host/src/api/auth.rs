@@ -1,4 +1,4 @@
-//! Who may use the API.
+//! Authenticates each API request, and checks the caller's role and namespace against the route.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
 use subtle::ConstantTimeEq;
 
-use super::rights::Need;
+use super::rights::Requirement;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::token::{HOST_TOKEN, Role, TOKEN_PREFIX, Token};
@@ -16,20 +16,24 @@ use crate::model::token::{HOST_TOKEN, Role, TOKEN_PREFIX, Token};
 pub const LOCAL_KEY_HEADER: &str = "stepwell-local-key";
 pub const NAMESPACE_HEADER: &str = "stepwell-namespace";
 
+/// The credentials that one listener accepts, and its timeout for clients.
 #[derive(Clone, Debug)]
-pub struct Door {
-    /// A browser can reach loopback on behalf of any site, so there `Host` and `Origin` are checked.
+pub struct Auth {
+    /// Whether the listener is on loopback. A browser can reach loopback on behalf of any site, so the `Host` and
+    /// `Origin` headers are checked there.
     pub on_loopback: bool,
-    /// Every caller is within this process, and needs no token.
+    /// Whether every caller is inside this process. Such callers need no token.
     pub is_private: bool,
+    /// The host's own token, which may do everything.
     pub token: Option<String>,
-    /// Kept in the data folder. It admits whoever can read that, and no other host accepts it.
+    /// A key that the host keeps in its data folder. It admits whoever can read that folder, and no other host accepts
+    /// it.
     pub local_key: Option<String>,
     /// How long a client may leave the host waiting.
     pub client_timeout: Duration,
 }
 
-impl Default for Door {
+impl Default for Auth {
     fn default() -> Self {
         Self {
             on_loopback: false,
@@ -42,27 +46,37 @@ impl Default for Door {
 }
 
 enum Caller {
-    /// With the name that the journal gives it.
-    Unbound(Option<&'static str>),
-    Bound(Token),
+    /// A caller that may use every route and namespace. The value is the caller's name in the journal.
+    Unrestricted(Option<&'static str>),
+    /// A caller that is limited to its token's namespace and role.
+    Restricted(Token),
 }
 
-impl Door {
-    /// No header could carry any other, so nobody would get in.
+impl Auth {
+    /// Rejects a token that an HTTP header could not carry, since no client could then authenticate.
     pub fn check_token(token: &str) -> Result<(), &'static str> {
-        let is_plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        is_plain.then_some(()).ok_or("the token is empty, or has white space or other than ASCII; make one with `openssl rand -hex 32`, or unset it")
+        let is_printable = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        if is_printable {
+            Ok(())
+        } else {
+            Err(
+                "the token is empty, or has white space or other than ASCII; make one with `openssl rand -hex 32`, or unset it",
+            )
+        }
     }
 
-    /// Leaves the host in the request, as its caller may see it.
-    pub(super) async fn admit(&self, host: &Host, mut request: Request) -> Result<Request, Error> {
+    /// Checks that the caller may use the route. If the route needs a token, this also stores a [`Host`] in the
+    /// request's extensions, scoped to the caller's namespace and name.
+    pub(super) async fn authorize(&self, host: &Host, mut request: Request) -> Result<Request, Error> {
         let route = request.extensions().get::<MatchedPath>();
-        let need = route.map_or(Need::Role(Role::Read), |route| Need::of(request.method(), route.as_str()));
+        let requirement =
+            route.map_or(Requirement::Role(Role::Read), |route| Requirement::of(request.method(), route.as_str()));
         if request.uri().path().starts_with("/hooks/") {
-            // Its headers go to a guest, which must not get this host's own credentials.
+            // A hook's headers go to a guest, which must not see this host's own credentials.
             let headers = request.headers_mut();
             headers.remove(LOCAL_KEY_HEADER);
-            if bearer(headers).is_some_and(|given| given.starts_with(TOKEN_PREFIX) || is(given.as_bytes(), &self.token))
+            if bearer(headers)
+                .is_some_and(|given| given.starts_with(TOKEN_PREFIX) || is_same_secret(given.as_bytes(), &self.token))
             {
                 headers.remove(header::AUTHORIZATION);
             }
@@ -71,20 +85,22 @@ impl Door {
         if self.on_loopback {
             check_site(request.headers())?;
         }
-        if need != Need::Nothing {
-            let seen = scope(host, self.identify(host, request.headers()).await?, need, request.headers())?;
-            request.extensions_mut().insert(seen);
+        if requirement != Requirement::Nothing {
+            let scoped = scope(host, self.identify(host, request.headers()).await?, requirement, request.headers())?;
+            request.extensions_mut().insert(scoped);
         }
         Ok(request)
     }
 
     async fn identify(&self, host: &Host, headers: &HeaderMap) -> Result<Caller, Error> {
         let caller = match (headers.get(LOCAL_KEY_HEADER), bearer(headers)) {
-            (Some(key), _) => is(key.as_bytes(), &self.local_key).then_some(Caller::Unbound(None)),
-            _ if self.is_private => Some(Caller::Unbound(None)),
-            (_, Some(given)) if is(given.as_bytes(), &self.token) => Some(Caller::Unbound(Some(HOST_TOKEN))),
-            (_, Some(given)) if given.starts_with(TOKEN_PREFIX) => host.recognise(given).await?.map(Caller::Bound),
-            _ => (self.token.is_none() && !host.has_tokens()).then_some(Caller::Unbound(None)),
+            (Some(key), _) => is_same_secret(key.as_bytes(), &self.local_key).then_some(Caller::Unrestricted(None)),
+            _ if self.is_private => Some(Caller::Unrestricted(None)),
+            (_, Some(given)) if is_same_secret(given.as_bytes(), &self.token) => {
+                Some(Caller::Unrestricted(Some(HOST_TOKEN)))
+            }
+            (_, Some(given)) if given.starts_with(TOKEN_PREFIX) => host.recognise(given).await?.map(Caller::Restricted),
+            _ => (self.token.is_none() && !host.has_tokens()).then_some(Caller::Unrestricted(None)),
         };
         let message =
             "the token is missing, wrong or revoked; send `Authorization: Bearer TOKEN`, or set STEPWELL_TOKEN";
@@ -92,26 +108,28 @@ impl Door {
     }
 }
 
-fn is(given: &[u8], wanted: &Option<String>) -> bool {
+/// Compares in constant time.
+fn is_same_secret(given: &[u8], wanted: &Option<String>) -> bool {
     wanted.as_ref().is_some_and(|wanted| given.ct_eq(wanted.as_bytes()).into())
 }
 
-fn scope(host: &Host, caller: Caller, need: Need, headers: &HeaderMap) -> Result<Host, Error> {
+/// Returns a handle on the host that acts for the caller in the right namespace, unless the caller lacks the rights.
+fn scope(host: &Host, caller: Caller, requirement: Requirement, headers: &HeaderMap) -> Result<Host, Error> {
     let named = headers.get(NAMESPACE_HEADER).map(|name| str::from_utf8(name.as_bytes())).transpose();
     let named = named.map_err(|_| Error::new(Code::InvalidRequest, "the namespace must be UTF-8"))?;
     let Token { namespace, name, role, .. } = match caller {
-        Caller::Bound(token) => token,
-        Caller::Unbound(name) => {
-            let seen = named.map_or_else(|| Ok(host.clone()), |named| host.namespace(named))?;
-            return Ok(seen.acting_for(name.map(String::from)));
+        Caller::Restricted(token) => token,
+        Caller::Unrestricted(name) => {
+            let scoped = named.map_or_else(|| Ok(host.clone()), |named| host.namespace(named))?;
+            return Ok(scoped.acting_for(name.map(String::from)));
         }
     };
-    let refusal = match need {
+    let refusal = match requirement {
         _ if named.is_some_and(|named| named != namespace) => {
             format!("the token {name:?} is for the namespace {namespace:?} alone; use one that was made for this one")
         }
-        Need::Host => "this route spans all namespaces; use the token that the host was started with".into(),
-        Need::Role(needed) if role < needed => {
+        Requirement::Host => "this route spans all namespaces; use the token that the host was started with".into(),
+        Requirement::Role(needed) if role < needed => {
             format!("the token {name:?} has the role `{}`; use one with `{}`", role.as_str(), needed.as_str())
         }
         _ => return Ok(host.namespace(&namespace)?.acting_for(Some(name))),
@@ -124,6 +142,7 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
+/// Refuses a request that a browser sends on behalf of another site.
 fn check_site(headers: &HeaderMap) -> Result<(), Error> {
     let host = headers.get(header::HOST).map(|host| host.as_bytes());
     if host.is_some_and(|host| !Authority::try_from(host).is_ok_and(|host| is_loopback(host.host()))) {

@@ -1,4 +1,4 @@
-//! Bounds the memory that requests and replies hold, however many there are. Past it, they get 503.
+//! Bounds the memory that all requests and replies hold together. A request that would exceed the bound gets 503.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,14 +15,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{COMPONENT_BYTES, KIB, MIB};
 
-/// For all requests together, and again for all replies. A payload is copied a few times on its way to the disk.
+/// The budget for all request bodies together. Replies have a separate budget of the same size. Real use is higher,
+/// since a payload is copied a few times on its way to the disk.
 const HELD_BYTES: usize = 64 * MIB;
-/// A smaller body is not counted, so that large ones cannot keep it out. The cap on connections bounds these.
+/// A body of at most this size is not counted, so that large bodies cannot crowd it out. The limit on connections
+/// bounds the memory that small bodies hold.
 const SMALL_BYTES: usize = 16 * KIB;
-/// A page may have 4 MiB, so only this many are put together at a time.
+/// A page of a list can be 4 MiB, so only this many pages are built at a time.
 const PAGES: usize = 16;
 
-pub struct Room {
+/// In `payloads`, `components` and `replies`, a permit stands for one byte. In `pages`, it stands for one page.
+pub struct MemoryBudget {
     payloads: Arc<Semaphore>,
     components: Arc<Semaphore>,
     replies: Arc<Semaphore>,
@@ -30,14 +33,14 @@ pub struct Room {
     client_timeout: Duration,
 }
 
-/// What one request holds, until it is answered.
-pub struct Share {
+/// The part of the budget that one request's body holds until the request is answered.
+pub struct Reservation {
     pool: Arc<Semaphore>,
     held: Mutex<Option<OwnedSemaphorePermit>>,
     pub client_timeout: Duration,
 }
 
-impl Share {
+impl Reservation {
     pub fn is_counted(&self) -> bool {
         self.held.lock().is_some()
     }
@@ -46,10 +49,11 @@ impl Share {
         self.held.lock().take();
     }
 
-    /// For `more` bytes, with which the body has `size`.
+    /// Reserves `more` bytes, which bring the body to `size` bytes in all.
     pub fn grow(&self, more: usize, size: usize) -> Result<(), Error> {
         if size > SMALL_BYTES {
-            let (permit, mut held) = (take(&self.pool, more)?, self.held.lock());
+            let permit = take(&self.pool, more)?;
+            let mut held = self.held.lock();
             match &mut *held {
                 Some(earlier) => earlier.merge(permit),
                 None => *held = Some(permit),
@@ -65,36 +69,40 @@ fn take(pool: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, Err
     permit.ok_or_else(|| Error::new(Code::Overloaded, message))
 }
 
-/// Counts until the last byte has gone to the socket.
-struct Counted {
+/// A reply's body, which counts against the budget until its last byte has been written to the socket.
+struct CountedBytes {
     bytes: Bytes,
     _permit: OwnedSemaphorePermit,
 }
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for CountedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-impl Room {
+impl MemoryBudget {
     pub fn new(client_timeout: Duration) -> Self {
         let [payloads, components, replies] =
             [HELD_BYTES, COMPONENT_BYTES, HELD_BYTES].map(|size| Arc::new(Semaphore::new(size)));
         Self { payloads, components, replies, pages: Semaphore::new(PAGES), client_timeout }
     }
 
+    /// Runs the route, and counts the bodies of the request and the reply against the budget.
     pub async fn serve(&self, mut request: Request, next: Next) -> Result<Response, Error> {
         let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
         let (head, body) = if [Method::GET, Method::HEAD].contains(request.method()) {
             let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
-            let _turn = if is_page { self.pages.acquire().await.ok() } else { None };
+            let _page_permit = if is_page { self.pages.acquire().await.ok() } else { None };
             next.run(request).await.into_parts()
         } else {
             let pool = if route == Some("/v1/components") { &self.components } else { &self.payloads };
-            let share =
-                Arc::new(Share { pool: pool.clone(), held: Mutex::default(), client_timeout: self.client_timeout });
-            request.extensions_mut().insert(share.clone());
+            let reservation = Arc::new(Reservation {
+                pool: pool.clone(),
+                held: Mutex::default(),
+                client_timeout: self.client_timeout,
+            });
+            request.extensions_mut().insert(reservation.clone());
             next.run(request).await.into_parts()
         };
         let Some(size) = body.size_hint().exact().map(|size| size as usize).filter(|&size| size > SMALL_BYTES) else {
@@ -102,6 +110,6 @@ impl Room {
         };
         let permit = take(&self.replies, size.min(HELD_BYTES))?;
         let bytes = axum::body::to_bytes(body, size).await.expect("a body of a known size is in memory");
-        Ok(Response::from_parts(head, Body::from(Bytes::from_owner(Counted { bytes, _permit: permit }))))
+        Ok(Response::from_parts(head, Body::from(Bytes::from_owner(CountedBytes { bytes, _permit: permit }))))
     }
 }
