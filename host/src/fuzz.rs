@@ -6,7 +6,7 @@ mod mutate;
 use sha2::{Digest, Sha256};
 
 use self::mutate::mutations;
-use crate::engine::export::Export;
+use crate::engine::replay::Export;
 use crate::journal::machine::{LostAttempts, Machine, Next};
 use crate::journal::rebuild::Rebuild;
 use crate::journal::replay_start::ReplayStart;
@@ -16,7 +16,7 @@ use crate::model::json::Json;
 use crate::model::origin::OriginPattern;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
-use crate::model::work::{Completion, Cue, Report, Request};
+use crate::model::work::{Completion, Report, Request, Work};
 
 const JOURNAL: &str = r#"[[5,"step.started",1,{"operation":1,"name":"n","attempt":1}],
 [6,"step.retrying",1,{"operation":1,"name":"n","attempt":1,"error":{"code":"c","message":"m","retryable":true},"retry_at":"1970-01-01T00:00:00.007Z"}],
@@ -34,7 +34,7 @@ fn texts(corpus: &[&str], count: usize) -> impl Iterator<Item = String> {
 fn drive(machine: &mut Machine) {
     for _ in 0..8 {
         match machine.next() {
-            Next::Cue(Cue::Execute(attempts)) => {
+            Next::Work(Work::Execute(attempts)) => {
                 for attempt in attempts {
                     assert_eq!(
                         machine.complete(attempt.operation, Err(Failure::retryable("c", "m"))),
@@ -45,7 +45,7 @@ fn drive(machine: &mut Machine) {
             Next::Idle(until) => {
                 machine.advance(until.unwrap_or(Timestamp::MAX));
             }
-            Next::Cue(Cue::Finished(_))
+            Next::Work(Work::Finished(_))
             | Next::Refuse(_)
             | Next::NeedPage
             | Next::NeedMail(_)

@@ -32,13 +32,12 @@ mod store;
 pub use api::Serve;
 #[doc(hidden)]
 pub use cli::main;
-pub use engine::relay::{Destination, Relay, RelayHealth, RelayState};
 pub use engine::types::{
-    Cancel, Created, Entry, Event, Fault, Fork, InboxFilter, IssuedToken, Kept, List, NewEvent, NewRun, NewToken,
-    OnBusy, Paging, Pause, Question, Receipt, Recorded, Resume, Rollback, Run, RunFilter, Schedule, Update, Upgrade,
-    Upgraded, Verified, VersionUse,
+    Cancel, Created, Destination, Entry, Event, Fault, Fork, InboxFilter, IssuedToken, Kept, List, NewEvent, NewRun,
+    NewToken, OnBusy, Paging, Pause, Question, Receipt, Recorded, Relay, RelayHealth, RelayState, Resume, Rollback,
+    Run, RunFilter, Schedule, SecretKey, Update, Upgrade, Upgraded, Verified, VersionUse,
 };
-pub use engine::{Host, OpenError, Options, SecretKey};
+pub use engine::{Host, OpenError, Options};
 pub use journal::step_summary::Step;
 pub use model::error::{Code, Error};
 pub use model::facts::Progress;
@@ -56,13 +55,13 @@ pub use model::work::Chunk;
 pub use store::postgres::{Database, DatabaseError};
 pub use store::sqlite::FolderError;
 
-/// For this project's tests, which replace the clock and wrap the store. Any release may change it.
+/// For this project's tests, which replace the environment and wrap the store. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::api::{Auth, router};
-    pub use crate::engine::clock::{Clock, SystemClock};
-    pub use crate::engine::rehearsal::{Call, Network, Rehearsal, Stage, StandIn};
+    pub use crate::engine::environment::*;
     pub use crate::journal::entry::EntryKind;
+    pub use crate::journal::machine::LostAttempts;
     pub use crate::journal::segment::records;
     pub use crate::model::relay::{RelayRow, RelayTotals};
     pub use crate::model::rows::*;

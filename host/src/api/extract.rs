@@ -27,7 +27,7 @@ impl FromRequestParts<Host> for Scoped {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &Host) -> Result<Self, Error> {
-        Ok(Self(parts.extensions.remove().expect("the door leaves it for each route that needs a token")))
+        Ok(Self(parts.extensions.remove().expect("the middleware leaves it for each route that needs a token")))
     }
 }
 

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 
 use super::extract::{Path, Query};
 use crate::engine::Host;
-use crate::engine::relay::RelayHealth;
+use crate::engine::types::RelayHealth;
 use crate::engine::types::{List, Paging};
 use crate::model::error::Error;
 

@@ -74,7 +74,7 @@ impl<'a> Client<'a> {
 
     /// Whether this command's own host is the only one, so that nothing will execute runs after the command exits.
     pub fn is_alone(&self) -> bool {
-        self.own_host().is_some_and(|host| !host.has_company())
+        self.own_host().is_some_and(|host| !host.has_other_hosts())
     }
 
     pub async fn close(self) {
@@ -224,7 +224,7 @@ impl Transport {
             // If other hosts share the database, leave execution to them. Their runs must not come to depend on the
             // short-lived address of a command.
             let host = Host::open(settings.host_options(None)).await?;
-            if host.has_company() {
+            if host.has_other_hosts() {
                 return Ok(Self::in_process(host, None));
             }
             host.close().await;

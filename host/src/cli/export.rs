@@ -11,8 +11,7 @@ use super::client::{Client, escape};
 use super::deploy::{Deployable, VersionFlags};
 use super::settings::Settings;
 use super::{input, terminal};
-use crate::engine::export::Export;
-use crate::engine::proof::Finding;
+use crate::engine::replay::{DryReplayResult, Export};
 use crate::journal::entry::Entry;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
@@ -81,9 +80,9 @@ impl Replay {
         let show = if settings.json { terminal::note } else { terminal::print };
         let has_ended = recorded.as_ref().is_some_and(Entry::is_closing);
         let verdict = match export.replay(Box::new(move |_, line| show(line))).await? {
-            Finding::GoesOn if has_ended => "The run ended there, but this code would go on.".into(),
-            Finding::GoesOn => "The run would go on from there.".into(),
-            Finding::Ends(closing) => {
+            DryReplayResult::Continues if has_ended => "The run ended there, but this code would go on.".into(),
+            DryReplayResult::Continues => "The run would go on from there.".into(),
+            DryReplayResult::Ends(closing) => {
                 let differs = if has_ended && !is_same_end(recorded, &closing.entry) { ", unlike the run" } else { "" };
                 match closing.entry {
                     Entry::RunFailed(failed) => {
@@ -98,7 +97,7 @@ impl Replay {
                     _ => "It ends there.".into(),
                 }
             }
-            Finding::Unfit(failure) => {
+            DryReplayResult::Unfit(failure) => {
                 replayed.fits = false;
                 super::describe::cause(replayed.error.insert(failure))
             }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::client::escape;
 use super::settings::Settings;
 use super::{inspect, terminal};
-use crate::engine::relay::{Destination, Relay, RelayHealth};
 use crate::engine::types::List;
+use crate::engine::types::{Destination, Relay, RelayHealth};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -11,8 +11,8 @@ use super::relays::RelayTable;
 
 use super::{input, terminal};
 use crate::api::Auth;
-use crate::engine::relay::Relay;
-use crate::engine::{Options, SecretKey};
+use crate::engine::Options;
+use crate::engine::types::{Relay, SecretKey};
 use crate::store::postgres::Database;
 
 const FILE: &str = "stepwell.toml";

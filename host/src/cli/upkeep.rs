@@ -9,7 +9,7 @@ use super::client::{Client, query};
 use super::server::HostAddress;
 use super::settings::Settings;
 use super::terminal::{self, count};
-use crate::engine::clock::{Clock, SystemClock};
+use crate::engine::environment::{Clock, SystemClock};
 use crate::engine::types::Verified;
 use crate::store::postgres::Database;
 use crate::store::sqlite::{self, DATABASE_FILE};

@@ -1,42 +1,46 @@
-//! How a host is opened, and why that may fail.
+//! The settings that a host is opened with, and the errors of opening it.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::SecretKey;
-use super::relay::Relay;
+use crate::engine::types::{Relay, SecretKey};
 use crate::store::postgres::{Database, DatabaseError};
 use crate::store::sqlite::FolderError;
 
-/// How to open a [`Host`](super::Host).
+/// How many dry replays may run at once. The sandbox has this many instances beyond `max_instances`, so that parked
+/// runs cannot starve an upgrade.
+pub const DRY_REPLAYS: u32 = 4;
+
+/// How to open a [`Host`](crate::Host).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// The data folder. It is made if it does not exist.
+    /// The data folder. The host creates it if it does not exist.
     pub data: PathBuf,
-    /// Keeps runs there, where other hosts may share them. The data folder then has only compiled code and a key.
+    /// A PostgreSQL database to keep runs in, which other hosts may share. The data folder then holds only compiled
+    /// code and the key for secrets.
     pub database: Option<Database>,
-    /// With a database: if this host is silent for so long, others take its runs. By default 10 s.
+    /// With a database, other hosts take this host's runs once it has been silent for this long. By default 10 s.
     pub lease: Duration,
     /// How many waiting runs keep their instance, and so wake without a replay. By default 256.
     pub max_parked: u32,
-    /// How many runs may be in memory, parked ones included. Others queue. By default 1,000.
+    /// How many runs may be in memory, parked ones included. Further runs queue. By default 1,000.
     pub max_instances: u32,
     /// Whether this host executes runs, as it does by default, or only reads and writes them.
     pub execute: bool,
     /// A PEM file of certificate authorities that requests trust, beside the system's.
     pub ca_file: Option<PathBuf>,
-    /// What secrets are encrypted with. By default the file `secret.key` in the data folder.
+    /// The key that secrets are encrypted with. By default the file `secret.key` in the data folder.
     pub secret_key: SecretKey,
-    /// Only a host that executes runs delivers to them.
+    /// The relays to deliver to. Only a host that executes runs makes deliveries.
     pub relays: Vec<Relay>,
     /// The base URL of an OpenTelemetry collector's OTLP/HTTP port, for traces.
     pub otlp_endpoint: Option<String>,
-    /// Where the outside reaches this host's API. The URLs of hooks start with it.
+    /// The URL at which outside callers reach this host's API. Every hook's URL starts with it.
     pub public_url: String,
     /// How long ended runs, and the old parts of continued ones, are kept. By default for ever.
     pub retention: Option<Duration>,
-    /// It lasts for one command, so other hosts leave no runs to it.
+    /// Whether the host lasts for only one command. Other hosts leave no due runs to such a host.
     pub(crate) is_brief: bool,
 }
 
@@ -60,9 +64,25 @@ impl Options {
             is_brief: false,
         }
     }
+
+    pub(crate) fn check(&self) -> Result<(), OpenError> {
+        if !(1..=10_000).contains(&self.max_instances) {
+            return Err(OpenError::setup("give `max_instances` a value from 1 to 10000"));
+        }
+        if self.retention.is_some_and(|period| period < Duration::from_secs(1)) {
+            let message = "give `retention` a second or more, such as 30d, or leave it out to keep everything";
+            return Err(OpenError::setup(message));
+        }
+        Ok(())
+    }
+
+    /// How many runs may be in memory.
+    pub(crate) fn instances(&self) -> u32 {
+        if self.execute { self.max_instances } else { 1 }
+    }
 }
 
-/// Why a [`Host`](super::Host) could not be opened.
+/// Why a [`Host`](crate::Host) could not be opened.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
@@ -72,4 +92,10 @@ pub enum OpenError {
     Database(#[from] DatabaseError),
     #[error("the host cannot start: {0}")]
     Setup(String),
+}
+
+impl OpenError {
+    pub(crate) fn setup(cause: impl std::fmt::Display) -> Self {
+        Self::Setup(format!("{cause:#}"))
+    }
 }

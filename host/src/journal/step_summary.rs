@@ -17,6 +17,7 @@ pub struct Step {
     pub operation: u64,
     pub name: String,
     pub started_at: Timestamp,
+    #[schema(required)]
     pub ended_at: Option<Timestamp>,
     pub attempts: u32,
     /// Of all its attempts.
@@ -25,6 +26,7 @@ pub struct Step {
     /// `null` until it has completed.
     pub result: Json,
     /// The last failure, unless a later attempt completed.
+    #[schema(required)]
     pub error: Option<Failure>,
 }
 

@@ -44,7 +44,9 @@ pub struct CancelRequest {
 #[non_exhaustive]
 pub struct Progress {
     pub stage: String,
+    #[schema(required)]
     pub current: Option<u64>,
+    #[schema(required)]
     pub total: Option<u64>,
 }
 

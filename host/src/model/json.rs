@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::error::{Code, Error};
 use super::limits::{PAYLOAD_BYTES, PAYLOAD_DEPTH};
 
-/// One JSON value, with its exact text. Cheap to clone.
+/// Any JSON value. Its text is kept exactly as it was written.
 #[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(transparent)]
 #[schema(value_type = Value)]

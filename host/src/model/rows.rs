@@ -222,10 +222,14 @@ pub struct Wait {
     pub name: String,
     /// What a wait waits for, or what would interrupt a step in its back-off.
     #[serde(rename = "type")]
+    #[schema(required)]
     pub event_type: Option<String>,
     /// The id of the child that it awaits.
+    #[schema(required)]
     pub child: Option<String>,
+    #[schema(required)]
     pub prompt: Option<Json>,
+    #[schema(required)]
     pub deadline: Option<Timestamp>,
 }
 

@@ -70,23 +70,6 @@ pub struct OpenSecret {
     pub value: String,
 }
 
-impl OpenSecret {
-    /// Makes up a secret for a simulated host, where every secret exists and may go anywhere.
-    pub fn stand_in(name: &str, reader: &str) -> Self {
-        let origins = vec![OriginPattern::ANY];
-        let readers = vec![reader.into()];
-        let secret = Secret {
-            name: name.into(),
-            origins,
-            in_url: true,
-            in_body: true,
-            readers,
-            updated_at: Timestamp::default(),
-        };
-        Self { secret, value: format!("test-{name}") }
-    }
-}
-
 /// Names are plain, so that a placeholder reads the same in a header, a URL and a body.
 fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_.-".contains(&byte)

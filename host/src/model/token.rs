@@ -44,6 +44,7 @@ pub struct Token {
     pub name: String,
     pub role: Role,
     pub created_at: Timestamp,
+    #[schema(required)]
     pub revoked_at: Option<Timestamp>,
 }
 

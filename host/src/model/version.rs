@@ -69,6 +69,7 @@ pub struct Version {
     pub handler: String,
     pub version: u32,
     /// The version that was current until this one was deployed. A rollback goes there.
+    #[schema(required)]
     pub previous: Option<u32>,
     pub created_at: Timestamp,
     pub deployment: Deployment,

@@ -48,8 +48,9 @@ pub struct Chunk {
     pub chunk: Json,
 }
 
+/// The answer to the guest's `next`: a result for handler code, or a wave of bodies to run.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Cue {
+pub enum Work {
     Finished(Delivery),
     Execute(Vec<Attempt>),
 }

@@ -36,7 +36,8 @@ struct Activity {
 impl Ticker {
     pub fn start(engine: &Engine) -> std::io::Result<Self> {
         let activity = Arc::new(Activity::default());
-        let (engine, seen) = (engine.clone(), activity.clone());
+        let engine = engine.clone();
+        let seen = activity.clone();
         let thread = thread::Builder::new().name("ticker".into()).spawn(move || {
             while !seen.closed.load(SeqCst) {
                 thread::sleep(TICK);
@@ -62,7 +63,7 @@ impl Drop for Ticker {
 /// Counts the time during which a guest's future is being polled, so waiting is free.
 pub struct Meter {
     limit_ms: u32,
-    /// What was used before the instant, from which it is being used.
+    /// The time that was used before the current poll, and the instant from which that poll counts.
     used: Mutex<(Duration, Instant)>,
     polled_at: Mutex<Instant>,
 }
@@ -84,7 +85,8 @@ impl Meter {
                 ticker.thread.unpark();
             }
             let now = Instant::now();
-            (self.used.lock().1, *self.polled_at.lock()) = (now, now);
+            self.used.lock().1 = now;
+            *self.polled_at.lock() = now;
             let poll = guest.as_mut().poll(context);
             let used = self.used();
             self.used.lock().0 = used;
@@ -112,35 +114,35 @@ impl Meter {
     }
 }
 
-/// Of a handler's guests that compute for long, only a few are among the runtime's ready tasks at a time. So
-/// however many of them spin, they delay other work by a few ticks.
-pub struct Turns([Arc<Semaphore>; 256]);
+/// A handler's busy instances share the CPU in slices of one tick, and only a few of them are ready to run at a time.
+/// So however many of them spin, other work waits for a few ticks at most.
+pub struct TimeSlices([Arc<Semaphore>; 256]);
 
-impl Default for Turns {
+impl Default for TimeSlices {
     fn default() -> Self {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         Self(std::array::from_fn(|_| Arc::new(Semaphore::new(2 * cores))))
     }
 }
 
-impl Turns {
+impl TimeSlices {
     pub fn of(&self, handler: HandlerId) -> Arc<Semaphore> {
         self.0[handler.0 as usize % self.0.len()].clone()
     }
 }
 
-/// Without `turns`, the guest never yields.
-pub fn meter(store: &mut Store<Guest>, turns: Option<Arc<Semaphore>>) -> Arc<Meter> {
+/// Limits the guest's processor time. Without `slices`, the guest never yields.
+pub fn meter(store: &mut Store<Guest>, slices: Option<Arc<Semaphore>>) -> Arc<Meter> {
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(move |store| {
         store.data().cpu.check()?;
-        // A tick may come at once, and has long passed for a guest that was parked. A yield starts a commit,
-        // so a short stretch should end without one.
-        let Some(turns) = turns.clone().filter(|_| store.data().cpu.polled_at.lock().elapsed() >= TICK) else {
+        // The epoch may advance just after a guest starts, and is long past for a guest that was parked. A yield starts
+        // a commit, so a guest yields only after it has computed for a whole tick.
+        let Some(slices) = slices.clone().filter(|_| store.data().cpu.polled_at.lock().elapsed() >= TICK) else {
             return Ok(UpdateDeadline::Continue(1));
         };
         let pause = async move {
-            let _turn = turns.acquire().await;
+            let _permit = slices.acquire().await;
             // Unlike a plain yield, tokio's lets the runtime look at its sockets and timers first.
             tokio::task::yield_now().await;
         };

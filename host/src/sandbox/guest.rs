@@ -13,7 +13,7 @@ use super::http::{self, Outbound};
 use super::leaks::{self, Subscriptions};
 use super::memory::Memory;
 use super::output::Output;
-use super::random::{Random, Staged};
+use super::random::SeededRandom;
 use super::{Launch, bindings};
 
 /// Streams, timers, requests and the like, that a guest may hold at once.
@@ -24,9 +24,8 @@ pub struct Guest {
     /// The number of open bodies. At zero, what runs is handler code.
     pub open_bodies: usize,
     pub time: Arc<Time>,
-    pub random: Random,
-    /// In a rehearsal, what bodies draw from.
-    pub staged_random: Option<Staged>,
+    /// The generator of handler code. Bodies draw from `launch.body_random`.
+    pub random: SeededRandom,
     pub output: Arc<Output>,
     pub outbound: Outbound,
     pub memory: Memory,
@@ -38,17 +37,16 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(launch: Launch, client: Arc<http::Client>, is_rehearsal: bool) -> Self {
+    pub fn new(launch: Launch) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(RESOURCES);
         let deployment = &launch.version.deployment;
         Self {
             open_bodies: 0,
             time: Arc::new(Time::new(launch.created_at)),
-            random: Random::new(launch.seed),
-            staged_random: is_rehearsal.then(|| Staged::new(launch.seed)),
+            random: SeededRandom::new(launch.seed),
             output: Arc::new(Output::new(launch.session.clone())),
-            outbound: Outbound::new(client, launch.session.clone(), launch.version.clone()),
+            outbound: Outbound::new(launch.session.clone(), launch.version.clone()),
             memory: Memory::new(deployment.memory_mib),
             cpu: Arc::new(Meter::new(deployment.cpu_ms)),
             table,

@@ -7,25 +7,27 @@ mod fault;
 mod guest;
 mod http;
 mod leaks;
+mod loaded;
 mod memory;
 mod operations;
 mod output;
 mod random;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::future::BoxFuture;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
 
 pub use self::compile::{Program, give_memory_back};
-use self::cpu::{Ticker, Turns};
+use self::cpu::{Ticker, TimeSlices};
 use self::guest::Guest;
-pub use self::http::Client;
+pub use self::http::{CheckedRequest, Client, ResponseBody};
+use self::loaded::LoadedPrograms;
+pub use self::random::{BodyRandom, SeededRandom, SystemRandom};
 use crate::model::Operation;
 use crate::model::error::Error;
 use crate::model::failure::Failure;
@@ -35,7 +37,7 @@ use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 use crate::model::version::{HandlerId, Version};
-use crate::model::work::{Cue, Report, Request, Stream};
+use crate::model::work::{Completion, Gate, Report, Request, Stream, Work};
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -53,51 +55,42 @@ mod bindings {
     });
 }
 
-/// What one component may have. JavaScript and Python need dozens of instances and several tables.
+/// These limits bound one component. JavaScript and Python need dozens of instances and several tables.
 const MEMORIES: u32 = 2;
 const TABLES: u32 = 8;
 const TABLE_ELEMENTS: usize = 100_000;
 const CORE_INSTANCES: u32 = 200;
 
-/// The run has no more use for this instance.
+/// The error with which a session ends its instance.
 #[derive(Debug, thiserror::Error)]
 #[error("the instance was halted")]
 pub struct Halted;
 
-/// A run, as its guest's calls reach it.
+/// The run that an instance belongs to. The guest's calls arrive here.
 #[async_trait]
 pub trait Session: Send + Sync {
     fn begin(&self, name: String, request: Request) -> Result<Operation, Failure>;
     fn abandon(&self, operation: Operation);
     async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted>;
-    /// Gives the refusal. Otherwise the instance has had its last word.
+    /// Returns the failure that refuses the call. If the call is accepted, the instance is halted.
     async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted>;
-    async fn next(&self) -> Result<Result<Cue, Failure>, Halted>;
-    /// Gives false if that body is not open.
-    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<bool, Halted>;
+    async fn next(&self) -> Result<Result<Work, Failure>, Halted>;
+    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted>;
     fn log(&self, stream: Stream, line: String);
     fn report(&self, report: Report) -> Result<(), Error>;
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error>;
-    /// What a request made now is a part of, if the run is traced.
+    /// The span that a request belongs to if it is made now. It is `None` unless the run is traced.
     fn span(&self) -> Option<SpanId>;
-    /// The real time.
+    /// The current time, which bodies see and handler code does not.
     fn now(&self) -> Timestamp;
     /// A bare sleep in handler code. On replay its time has always passed.
     async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted>;
-    /// The gate for one request of the current wave. It opens once all that is written by then is on
-    /// disk, and gives false if the wave ended first.
-    fn gate(self: Arc<Self>) -> BoxFuture<'static, bool>;
-    /// Read afresh each time, so that a change needs no deploy.
+    /// Returns the gate for one request of the current wave. Awaiting it waits until everything so far is on disk.
+    fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate>;
+    /// Sends a request that has passed its gate.
+    async fn send(&self, request: CheckedRequest) -> Result<::http::Response<ResponseBody>, Failure>;
+    /// A secret is read again at each use, so that changing it needs no deploy.
     async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
-    /// In a rehearsal, says that one of these attempts drew random numbers.
-    fn note_draw(&self, _wave: &[(Operation, u32)]) {}
-    /// In a rehearsal, what stands in for the network.
-    async fn canned_reply(
-        &self,
-        _request: &::http::Request<Bytes>,
-    ) -> Option<Result<::http::Response<Bytes>, Failure>> {
-        None
-    }
 }
 
 /// What an instance starts from.
@@ -108,42 +101,43 @@ pub struct Launch {
     pub id: String,
     pub parent: Option<String>,
     pub input: Json,
+    /// Handler code draws its random bytes from this seed.
     pub seed: [u8; 32],
+    pub body_random: Box<dyn BodyRandom>,
     pub created_at: Timestamp,
 }
 
 pub enum Exit {
     Returned(Result<String, Failure>),
-    /// A trap, or a limit.
+    /// The guest trapped, or exceeded a limit.
     Fault(Failure),
-    /// In handler code, with nothing wrong. The run goes on in a fresh instance.
+    /// The instance has leaked too many resources to go on, as `leaks` explains. The run continues in a fresh instance.
     Spent,
     Halted,
 }
 
-/// An instance that has exited. Dropping it wipes its memory, which takes long enough to be worth timing.
-pub struct Remains<'a> {
+/// An instance that has exited. Dropping it wipes its memory, which is slow enough that the caller should choose when.
+pub struct ExitedInstance<'a> {
     _store: Store<Guest>,
-    _slot: Option<SemaphorePermit<'a>>,
+    _permit: Option<SemaphorePermit<'a>>,
 }
 
 pub struct Sandbox {
     engine: Engine,
-    /// The engine's, without its pool.
+    /// The engine's configuration without its pool, for compiling.
     config: Config,
     linker: Linker<Guest>,
     cache_folder: PathBuf,
     /// An empty pool is an error in wasmtime, so instances queue here.
-    slots: Semaphore,
+    permits: Semaphore,
     ticker: Ticker,
-    turns: Turns,
-    /// Nothing that a guest does then depends on real time or real randomness.
-    is_rehearsal: bool,
-    client: Arc<http::Client>,
+    /// Without these, a guest that computes keeps its thread until it calls the host.
+    time_slices: Option<TimeSlices>,
+    loaded: LoadedPrograms,
 }
 
 impl Sandbox {
-    pub fn new(instances: u32, cache_folder: PathBuf, ca_file: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn new(instances: u32, cache_folder: PathBuf) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
         let pooled =
@@ -156,32 +150,27 @@ impl Sandbox {
             linker: guest::linker(&engine)?,
             cache_folder,
             config,
-            slots: Semaphore::new(instances as usize),
+            permits: Semaphore::new(instances as usize),
             ticker: Ticker::start(&engine)?,
-            turns: Turns::default(),
-            is_rehearsal: false,
-            client: Arc::new(http::Client::new(ca_file)?),
+            time_slices: Some(TimeSlices::default()),
+            loaded: LoadedPrograms::default(),
             engine,
         })
     }
 
-    pub fn for_rehearsals(self) -> Self {
-        Self { is_rehearsal: true, ..self }
-    }
-
-    pub fn client(&self) -> &Client {
-        &self.client
+    pub fn without_time_slices(self) -> Self {
+        Self { time_slices: None, ..self }
     }
 
     /// Runs a handler from the top. Dropping the future drops the instance.
-    pub async fn run(&self, program: &Program, launch: Launch) -> (Exit, Remains<'_>) {
-        let slot = self.slots.acquire().await;
+    pub async fn run(&self, program: &Program, launch: Launch) -> (Exit, ExitedInstance<'_>) {
+        let permit = self.permits.acquire().await;
         let input = launch.input.as_str().to_owned();
-        let turns =
-            (!self.is_rehearsal).then(|| self.turns.of(HandlerId::of(&launch.namespace, &launch.version.handler)));
-        let mut store = Store::new(&self.engine, Guest::new(launch, self.client.clone(), self.is_rehearsal));
+        let handler = HandlerId::of(&launch.namespace, &launch.version.handler);
+        let slices = self.time_slices.as_ref().map(|slices| slices.of(handler));
+        let mut store = Store::new(&self.engine, Guest::new(launch));
         store.limiter(|guest| &mut guest.memory);
-        let meter = cpu::meter(&mut store, turns);
+        let meter = cpu::meter(&mut store, slices);
         let call = async {
             let handler = program.instantiate(&mut store).await?;
             handler.call_run(&mut store, &input).await
@@ -195,7 +184,7 @@ impl Sandbox {
             Err(error) if error.is::<leaks::Spent>() => Exit::Spent,
             Err(error) => Exit::Fault(fault::explain(&error, &guest.output.last_error_text())),
         };
-        (exit, Remains { _store: store, _slot: slot.ok() })
+        (exit, ExitedInstance { _store: store, _permit: permit.ok() })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::model::limits::check_name;
 use crate::model::options::refuse_options;
 use crate::model::secret::check_secret_name;
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Cue, Event, Outcome, Report, Request};
+use crate::model::work::{Attempt, Completion, Event, Outcome, Report, Request, Work};
 
 type Begun = Result<Operation, types::Failure>;
 type Reported = Result<(), types::Failure>;
@@ -109,14 +109,14 @@ impl operations::Host for Guest {
         self.cpu.reset();
         self.output.forget_error_text();
         Ok(Ok(match progress {
-            Cue::Finished(delivery) => {
+            Work::Finished(delivery) => {
                 self.time.move_to(delivery.at);
                 self.random.rekey(delivery.operation, delivery.seed);
                 operations::Progress::Finished((delivery.operation, delivery.outcome.into()))
             }
-            Cue::Execute(attempts) => {
+            Work::Execute(attempts) => {
                 self.open_bodies = attempts.len();
-                self.staged_random.iter_mut().for_each(|staged| staged.open_wave(&attempts));
+                self.launch.body_random.open_wave(&attempts);
                 self.time.set_real(true);
                 operations::Progress::Execute(attempts.into_iter().map(Into::into).collect())
             }
@@ -125,7 +125,7 @@ impl operations::Host for Guest {
 
     async fn complete(&mut self, step: Operation, outcome: Result<String, types::Failure>) -> wasmtime::Result<()> {
         self.output.flush();
-        if !self.launch.session.complete(step, outcome.map_err(Into::into)).await? {
+        if self.launch.session.complete(step, outcome.map_err(Into::into)).await? == Completion::NotOpen {
             wasmtime::bail!("`complete` was called for operation {step}, which is not an open body");
         }
         self.cpu.reset();

@@ -16,42 +16,39 @@ const BYTES_PER_CALL: usize = 16 * MIB;
 /// No operation has this number.
 const HASH_SEED_STREAM: u64 = u64::MAX;
 
-pub struct Random {
+pub struct SeededRandom {
     seed: [u8; 32],
     stream: u64,
-    /// Made at the first draw, since most results are followed by none.
+    /// It is created at the first draw, because most turns draw nothing.
     generator: Option<ChaCha20Rng>,
 }
 
-impl Random {
+impl SeededRandom {
     pub fn new(seed: [u8; 32]) -> Self {
         Self { seed, stream: 0, generator: None }
     }
 
     pub fn rekey(&mut self, operation: Operation, new_seed: Option<[u8; 32]>) {
-        (self.seed, self.stream, self.generator) = (new_seed.unwrap_or(self.seed), operation, None);
+        *self = Self { seed: new_seed.unwrap_or(self.seed), stream: operation, generator: None };
     }
 
-    fn fill(&mut self, bytes: &mut [u8]) {
+    pub fn fill(&mut self, bytes: &mut [u8]) {
         self.generator.get_or_insert_with(|| generator(self.seed, self.stream)).fill_bytes(bytes);
     }
 }
 
-/// Gives a wave the same numbers when a crash makes it run again.
-pub struct Staged {
-    random: Random,
-    wave: Vec<(Operation, u32)>,
+/// Where the bodies of one instance get their random bytes.
+pub trait BodyRandom: Send {
+    /// Called before the bodies of these attempts start.
+    fn open_wave(&mut self, _attempts: &[Attempt]) {}
+    fn fill(&mut self, bytes: &mut [u8]);
 }
 
-impl Staged {
-    pub fn new(seed: [u8; 32]) -> Self {
-        Self { random: Random::new(seed.map(|byte| !byte)), wave: Vec::new() }
-    }
+pub struct SystemRandom;
 
-    pub fn open_wave(&mut self, attempts: &[Attempt]) {
-        self.wave = attempts.iter().map(|attempt| (attempt.operation, attempt.number)).collect();
-        self.random
-            .rekey(self.wave.first().map_or(0, |&(operation, number)| operation << 32 | u64::from(number)), None);
+impl BodyRandom for SystemRandom {
+    fn fill(&mut self, bytes: &mut [u8]) {
+        rand::rng().fill_bytes(bytes);
     }
 }
 
@@ -63,14 +60,7 @@ fn generator(seed: [u8; 32], stream: u64) -> ChaCha20Rng {
 
 impl Guest {
     fn fill_random(&mut self, bytes: &mut [u8]) {
-        match (self.open_bodies, &mut self.staged_random) {
-            (0, _) => self.random.fill(bytes),
-            (_, Some(staged)) => {
-                self.launch.session.note_draw(&staged.wave);
-                staged.random.fill(bytes);
-            }
-            (_, None) => rand::rng().fill_bytes(bytes),
-        }
+        if self.in_body() { self.launch.body_random.fill(bytes) } else { self.random.fill(bytes) }
     }
 }
 
@@ -113,12 +103,12 @@ impl insecure_seed::Host for Guest {
 #[cfg(test)]
 #[test]
 fn the_generator_is_chacha20_and_starts_afresh_at_each_result() {
-    let draw = |random: &mut Random| {
+    let draw = |random: &mut SeededRandom| {
         let mut bytes = [0; 8];
         random.fill(&mut bytes);
         hex::encode(bytes)
     };
-    let mut random = Random::new([0; 32]);
+    let mut random = SeededRandom::new([0; 32]);
     // The key streams for a zero key, with the 64-bit nonces 0 and 1.
     assert_eq!(draw(&mut random), "76b8e0ada0f13d90");
     random.rekey(1, None);

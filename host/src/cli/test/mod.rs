@@ -17,7 +17,7 @@ use self::scenario::Scenario;
 use super::deploy::{Deployable, VersionFlags};
 use super::settings::Settings;
 use super::terminal::{self, count};
-use crate::engine::rehearsal::Stage;
+use crate::engine::environment::SharedSandbox;
 use crate::project::SCENARIOS;
 use crate::store::sqlite::make_folder;
 
@@ -50,10 +50,10 @@ impl Test {
         let scenarios = files.iter().map(|file| Scenario::read(file)).collect::<anyhow::Result<Vec<_>>>()?;
         // The cache is shared with `stepwell run`, since compiling takes far longer than a scenario.
         make_folder(&settings.data)?;
-        let stage = Arc::new(Stage::new(INSTANCES, settings.data.join("cache"))?);
+        let sandbox = Arc::new(SharedSandbox::new(INSTANCES, settings.data.join("cache"))?);
         let load = async |source: &Path, flags| {
             let Deployable { name, wasm, mut deployment } = Deployable::read(source, flags).await?;
-            let component = tokio::task::block_in_place(|| stage.load(&wasm))?;
+            let component = tokio::task::block_in_place(|| sandbox.load(&wasm))?;
             deployment.component = component.digest.clone();
             anyhow::Ok((name, deployment, component))
         };
@@ -65,7 +65,7 @@ impl Test {
             for other in &scenario.handlers {
                 handlers.push(load(&file.with_file_name("").join(other), VersionFlags::default()).await?);
             }
-            let runner = ScenarioRunner { stage: stage.clone(), scenario: Arc::new(scenario), handlers };
+            let runner = ScenarioRunner { sandbox: sandbox.clone(), scenario: Arc::new(scenario), handlers };
             let (crashes, problems) = tokio::task::spawn_blocking(move || judge::judge(&runner))
                 .await?
                 .with_context(|| format!("{} cannot be run", file.display()))?;

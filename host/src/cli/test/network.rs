@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::scenario::Scenario;
 use crate::cli::terminal::brief;
-use crate::engine::rehearsal::{Call, Network};
+use crate::engine::environment::{SimulatedNetwork, StepRequest};
 use crate::model::Operation;
 
 /// A run's id, and the attempts that were open together.
@@ -134,12 +134,16 @@ impl Exchange {
 }
 
 #[async_trait]
-impl Network for ScriptedNetwork {
+impl SimulatedNetwork for ScriptedNetwork {
     fn note_draw(&self, run: &str, wave: &[(Operation, u32)]) {
         self.state.lock().unrepeatable_waves.insert((run.into(), wave.into()));
     }
 
-    async fn answer(&self, Call { run, attempts, request }: Call<'_>) -> Result<http::Response<Bytes>, String> {
+    async fn answer(
+        &self,
+        StepRequest { run, attempts, checked }: StepRequest<'_>,
+    ) -> Result<http::Response<Bytes>, String> {
+        let request = checked.request;
         let method = request.method().as_str();
         let url = request.uri().to_string();
         let mut headers = BTreeMap::<_, Vec<_>>::new();

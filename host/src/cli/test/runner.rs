@@ -11,11 +11,11 @@ use tokio::time::Instant;
 
 use super::network::ScriptedNetwork;
 use super::scenario::Scenario;
-use crate::engine::clock::{Clock, SystemClock};
-use crate::engine::rehearsal::{Rehearsal, Stage, StandIn};
+use crate::engine::environment::{Clock, ComponentStub, SharedSandbox, Simulated, SystemClock};
 use crate::engine::types::{NewEvent, NewRun, Run};
 use crate::engine::{Host, Options};
 use crate::journal::entry::{Entry, Stamped};
+use crate::journal::machine::LostAttempts;
 use crate::journal::segment::records;
 use crate::model::error::Code;
 use crate::model::rows::{Due, RunKey, Status};
@@ -33,10 +33,10 @@ const LENGTH_DAYS: u32 = 400;
 const TICK: Duration = Duration::from_millis(1);
 
 pub struct ScenarioRunner {
-    pub stage: Arc<Stage>,
+    pub sandbox: Arc<SharedSandbox>,
     pub scenario: Arc<Scenario>,
     /// The handlers to deploy. The first is the one under test.
-    pub handlers: Vec<(String, Deployment, StandIn)>,
+    pub handlers: Vec<(String, Deployment, ComponentStub)>,
 }
 
 pub struct Execution {
@@ -122,7 +122,7 @@ impl ScenarioRunner {
         let mut refusals = BTreeSet::new();
         for limit in crash_at.into_iter().chain([most]) {
             *injector.limit.lock() = limit;
-            run = Stage::runtime()?.block_on(async {
+            run = Simulated::runtime()?.block_on(async {
                 let since = Instant::now();
                 let from = Duration::from_millis(now.millis());
                 let clock = Arc::new(SystemClock::reading(move || from + since.elapsed()));
@@ -153,10 +153,19 @@ impl ScenarioRunner {
         for (.., component) in &self.handlers {
             store.put_component("default", &component.digest, component.bytes.clone()).await?;
         }
-        let rehearsal =
-            Rehearsal { stage: self.stage.clone(), network, seed: 0, poll: 30 * DAY, forgives_crashes: true };
+        let environment = Simulated {
+            sandbox: self.sandbox.clone(),
+            network,
+            clock: clock.clone(),
+            seed: 0,
+            // No notice is lost here, and a scenario lasts for months, so frequent polls would only cost time.
+            poll_period: 30 * DAY,
+            // A rerun with a crash must end as the first execution did, so the crash must not use up an attempt.
+            lost_attempts: LostAttempts::Repeat,
+            run_ids: 0.into(),
+        };
         let options = Options { max_instances: super::INSTANCES, ..Options::new("") };
-        let host = Host::assemble(options, Arc::new(store), clock.clone(), Some(rehearsal)).await?;
+        let host = Host::assemble(options, Arc::new(store), Arc::new(environment)).await?;
         for (name, deployment, _) in &self.handlers {
             host.deploy(name, deployment.clone()).await?;
         }

@@ -1,6 +1,7 @@
-//! When a failing relay tries again.
+//! The circuit breaker, which decides when a failing relay tries again.
 
-use super::{Miss, RelayState};
+use super::delivery::DeliveryError;
+use crate::engine::types::RelayState;
 use crate::model::time::Timestamp;
 
 const FAILURES_TO_OPEN: u32 = 5;
@@ -9,7 +10,7 @@ const PROBE_MS: u64 = 30_000;
 
 #[derive(Default)]
 pub struct Breaker {
-    /// In a row.
+    /// How many deliveries in a row have failed.
     failures: u32,
     pub error: Option<String>,
     pub not_before: Timestamp,
@@ -24,18 +25,20 @@ impl Breaker {
         }
     }
 
-    pub(super) fn note(&mut self, outcome: &Result<(), Miss>, now: Timestamp) {
+    pub fn record(&mut self, outcome: &Result<(), DeliveryError>, now: Timestamp) {
         let delay_ms = match outcome {
-            // A refusal shows that the destination is there.
-            Ok(()) | Err(Miss::Refused(_)) => {
-                (self.failures, self.error) = (0, None);
+            // A refusal shows that the destination is reachable.
+            Ok(()) | Err(DeliveryError::Refused(_)) => {
+                self.failures = 0;
+                self.error = None;
                 0
             }
-            Err(Miss::Busy(delay)) => (delay.as_millis() as u64).max(FIRST_DELAY_MS),
-            // It was under way beside the one that has just failed.
-            Err(Miss::Failed(_)) if now < self.not_before => 0,
-            Err(Miss::Failed(error)) => {
-                (self.failures, self.error) = (self.failures.saturating_add(1), Some(error.clone()));
+            Err(DeliveryError::Busy(delay)) => (delay.as_millis() as u64).max(FIRST_DELAY_MS),
+            // This delivery was already under way when another failed, so the two count as one failure.
+            Err(DeliveryError::Failed(_)) if now < self.not_before => 0,
+            Err(DeliveryError::Failed(error)) => {
+                self.failures = self.failures.saturating_add(1);
+                self.error = Some(error.clone());
                 if self.state() == RelayState::Open { PROBE_MS } else { FIRST_DELAY_MS << (self.failures - 1) }
             }
         };

@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 use tokio::fs::{self, File};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
-use super::Miss;
-use crate::engine::Engine;
+use super::Dependencies;
+use super::delivery::DeliveryError;
 use crate::engine::types::{Paging, Run};
 use crate::model::json::Json;
 use crate::model::rows::RunRow;
@@ -18,7 +18,7 @@ use crate::model::rows::RunRow;
 const TASK: &str = "task.json";
 const COMPONENTS: &str = ".components";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-/// File systems allow 255.
+/// File systems allow 255 bytes, and a name that is cut gets a digest added.
 const NAME_BYTES: usize = 200;
 
 pub struct Files {
@@ -28,7 +28,7 @@ pub struct Files {
 }
 
 #[derive(Serialize)]
-struct Task {
+struct TaskFile {
     #[serde(flatten)]
     run: Run,
     component: Component,
@@ -37,14 +37,8 @@ struct Task {
 #[derive(Serialize)]
 struct Component {
     digest: String,
-    /// From the run's folder.
+    /// The path is relative to the run's folder.
     path: String,
-}
-
-impl From<io::Error> for Miss {
-    fn from(error: io::Error) -> Self {
-        Self::Failed(format!("a file cannot be written: {error}"))
-    }
 }
 
 impl Files {
@@ -55,27 +49,28 @@ impl Files {
         Ok(Self { dir: dir.into(), storing: tokio::sync::Mutex::default() })
     }
 
-    pub(super) async fn write(&self, engine: &Engine, row: &RunRow) -> Result<(), Miss> {
+    pub async fn write(&self, deps: &Dependencies, row: &RunRow) -> Result<(), DeliveryError> {
         let header = &row.header;
-        let version = engine.version(&header.namespace, &header.handler, Some(header.version)).await?;
+        let version = deps.catalog.handlers.version(&header.namespace, &header.handler, Some(header.version)).await?;
         let digest = version.deployment.component.clone();
-        self.store_component(engine, &header.namespace, &digest).await?;
+        self.store_component(deps, &header.namespace, &digest).await?;
         let (folder, up) = match &*header.namespace {
             "default" => (self.dir.clone(), ".."),
             other => (self.dir.join(file_name(other)), "../.."),
         };
         let component = Component { path: format!("{up}/{COMPONENTS}/{digest}.wasm"), digest };
-        let task = Json::of(&Task { run: engine.view(row.clone()).await?, component });
+        let task = Json::of(&TaskFile { run: deps.queries.show_run(row.clone()).await?, component });
 
         // The steps are written a page at a time, since together they may be a gigabyte.
         let mut file = PartFile::of(folder.join(file_name(&header.id)).join(TASK)).await?;
         file.write(task.as_str().strip_suffix('}').unwrap_or_default()).await?;
         file.write(r#","steps":["#).await?;
-        let (mut paging, mut joint) = (Paging { limit: Some(1000), cursor: None }, "\n");
+        let mut paging = Paging { limit: Some(1000), cursor: None };
+        let mut separator = "\n";
         loop {
-            let page = engine.steps(row, &paging).await?;
+            let page = deps.queries.list_steps(row, &paging).await?;
             for step in page.items {
-                file.write(std::mem::replace(&mut joint, ",\n")).await?;
+                file.write(std::mem::replace(&mut separator, ",\n")).await?;
                 file.write(Json::of(&step).as_str()).await?;
             }
             paging.cursor = page.next;
@@ -86,11 +81,12 @@ impl Files {
         }
     }
 
-    async fn store_component(&self, engine: &Engine, namespace: &str, digest: &str) -> Result<(), Miss> {
-        let (path, _turn) = (self.dir.join(COMPONENTS).join(format!("{digest}.wasm")), self.storing.lock().await);
+    async fn store_component(&self, deps: &Dependencies, namespace: &str, digest: &str) -> Result<(), DeliveryError> {
+        let path = self.dir.join(COMPONENTS).join(format!("{digest}.wasm"));
+        let _storing = self.storing.lock().await;
         if !fs::try_exists(&path).await? {
             let mut file = PartFile::of(path).await?;
-            file.write(engine.component(namespace, digest).await?).await?;
+            file.write(deps.catalog.components.bytes(namespace, digest).await?).await?;
             file.publish().await?;
         }
         Ok(())
@@ -122,7 +118,7 @@ impl PartFile {
     }
 }
 
-/// One component of a path, which no other name gives, and which is not one of the relay's own.
+/// Turns a name into a file name. Different names give different results, and no result is one of the relay's own files.
 fn file_name(name: &str) -> String {
     let mut escaped = utf8_percent_encode(name, ESCAPED).to_string();
     if escaped.starts_with('.') || escaped == TASK {

@@ -1,87 +1,75 @@
-//! Relays deliver what journals hold to the outside: at least once, and in order for each run.
+//! Relays deliver journal entries to the outside: at least once, and in order for each run.
 
 mod breaker;
-mod courier;
+mod delivery;
 mod files;
-mod settings;
+mod filter;
 mod slack;
 mod webhook;
+mod worker;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-pub use self::courier::Courier;
-pub use self::settings::{Destination, Relay};
-use super::types::{List, Paging};
-use super::{Engine, Host};
+use self::worker::RelayWorker;
+use crate::engine::catalog::Catalog;
+use crate::engine::cluster::{Cluster, Duty};
+use crate::engine::environment::Environment;
+use crate::engine::queries::Queries;
+use crate::engine::signals::Signals;
+use crate::engine::storage::Storage;
+use crate::engine::tasks::Tasks;
+use crate::engine::types::{List, Paging, Relay, RelayHealth, RelayState};
 use crate::model::error::{Code, Error};
-use crate::model::relay::{RelayRow, SetAside};
+use crate::model::relay::RelayRow;
+use crate::store::{Existence, RelayStore};
 
 const SET_ASIDE_SHOWN: usize = 100;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct RelayHealth {
-    pub name: String,
-    pub state: RelayState,
-    /// How many runs it is behind with.
-    pub backlog: u64,
-    /// The last failure, until a delivery succeeds.
-    pub error: Option<String>,
-    /// How many entries were refused for good.
-    pub set_aside: u64,
-    /// The last 100 of those, newest first.
-    pub latest_set_aside: Vec<SetAside>,
+/// The other parts that relays need.
+pub struct Dependencies {
+    pub store: Arc<dyn RelayStore>,
+    pub environment: Arc<dyn Environment>,
+    pub tasks: Arc<Tasks>,
+    pub cluster: Arc<Cluster>,
+    pub signals: Arc<Signals>,
+    pub storage: Arc<Storage>,
+    pub catalog: Arc<Catalog>,
+    pub queries: Arc<Queries>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum RelayState {
-    Healthy,
-    Failing,
-    /// Its breaker is open.
-    Open,
-    /// No host delivers to it, but its backlog is kept.
-    Absent,
+pub struct Relays {
+    /// One for each relay that this host delivers to.
+    workers: Vec<Arc<RelayWorker>>,
+    deps: Arc<Dependencies>,
 }
 
-/// Why an entry was not delivered.
-enum Miss {
-    /// This entry will never be taken.
-    Refused(String),
-    Failed(String),
-    /// The destination asks for a pause.
-    Busy(Duration),
-}
-
-impl From<Error> for Miss {
-    fn from(error: Error) -> Self {
-        Self::Failed(error.message)
-    }
-}
-
-impl Miss {
-    fn check(reply: &http::Response<Bytes>) -> Result<(), Self> {
-        let seconds = reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-        let answered = format!("it answered {}", reply.status());
-        match (reply.status().as_u16(), seconds) {
-            (200..300, _) => Ok(()),
-            (400 | 413 | 422, _) => Err(Self::Refused(answered)),
-            (429 | 503, Some(seconds)) => Err(Self::Busy(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))),
-            _ => Err(Self::Failed(answered)),
+impl Relays {
+    /// Checks the relays' settings. Unless the host `delivers`, nothing more is done with them.
+    pub fn new(relays: Vec<Relay>, delivers: bool, deps: Dependencies) -> Result<Self, String> {
+        let deps = Arc::new(deps);
+        let mut workers: Vec<Arc<RelayWorker>> = Vec::new();
+        for relay in relays {
+            let name = relay.name.clone();
+            if workers.iter().any(|earlier| earlier.name() == name) {
+                return Err(format!("two relays have the `name` {name:?}; give each its own"));
+            }
+            let worker =
+                RelayWorker::new(relay, deps.clone()).map_err(|error| format!("in the relay {name:?}, {error}"))?;
+            workers.push(Arc::new(worker));
         }
+        if !delivers {
+            workers.clear();
+        }
+        Ok(Self { workers, deps })
     }
-}
 
-impl Engine {
-    pub(super) async fn start_relays(self: &Arc<Self>) -> Result<(), Error> {
-        let stored = self.store.relays().await?;
+    pub fn duties(&self) -> impl Iterator<Item = Duty<'_>> {
+        self.workers.iter().map(|worker| worker.duty())
+    }
+
+    /// Has the store keep a backlog for each relay, and starts the workers.
+    pub async fn start(&self) -> Result<(), Error> {
+        let stored = self.deps.store.relays().await?;
         for RelayRow { name, .. } in &stored {
             if self.state_of(name).await?.0 == RelayState::Absent {
                 tracing::warn!(
@@ -89,54 +77,60 @@ impl Engine {
                 );
             }
         }
-        for row in self.couriers.iter().map(|courier| courier.row()).filter(|row| !stored.contains(row)) {
-            self.store.put_relay(row).await?;
+        for row in self.workers.iter().map(|worker| worker.row()).filter(|row| !stored.contains(row)) {
+            self.deps.store.put_relay(row).await?;
         }
-        for courier in self.couriers.clone() {
-            let engine = self.clone();
-            self.duties.spawn(async move { engine.with_last_chance(courier.serve(&engine)).await });
+        for worker in self.workers.clone() {
+            let tasks = self.deps.tasks.clone();
+            self.deps.tasks.spawn_duty(async move {
+                tasks.with_grace(worker.run()).await;
+            });
         }
         Ok(())
     }
 
-    async fn state_of(&self, name: &str) -> Result<(RelayState, Option<String>), Error> {
-        let (own, duty) =
-            (self.couriers.iter().find(|courier| self.executes && courier.name() == name), Courier::duty(name));
-        if let Some(peers) = self.peers.as_ref().filter(|peers| !peers.holds(&duty))
-            && let Some(text) = peers.description(&duty).await?
-        {
-            return Ok(serde_json::from_str(&text).unwrap_or((RelayState::Healthy, None)));
-        }
-        Ok(own.map_or((RelayState::Absent, None), |courier| courier.state()))
-    }
-}
-
-impl Host {
-    /// Lists the relays, which all namespaces share.
-    pub async fn relays(&self, paging: Paging) -> Result<List<RelayHealth>, Error> {
-        let (limit, mut relays) = (paging.limit()?, Vec::new());
-        let mut names: Vec<_> = self.engine.store.relays().await?.into_iter().map(|relay| relay.name).collect();
+    pub async fn list(&self, paging: Paging) -> Result<List<RelayHealth>, Error> {
+        let limit = paging.limit()?;
+        let mut names: Vec<_> = self.deps.store.relays().await?.into_iter().map(|relay| relay.name).collect();
         names.sort();
+        let mut relays = Vec::new();
         for name in names.into_iter().filter(|name| Some(name) > paging.cursor.as_ref()).take(limit + 1) {
-            let arrears = self.engine.store.relay_totals(&name, SET_ASIDE_SHOWN).await?;
-            let (state, error) = self.engine.state_of(&name).await?;
-            let (backlog, set_aside, latest_set_aside) = (arrears.runs, arrears.set_aside, arrears.latest);
-            relays.push(RelayHealth { name, state, backlog, error, set_aside, latest_set_aside });
+            let totals = self.deps.store.relay_totals(&name, SET_ASIDE_SHOWN).await?;
+            let (state, error) = self.state_of(&name).await?;
+            relays.push(RelayHealth {
+                name,
+                state,
+                backlog: totals.runs,
+                error,
+                set_aside: totals.set_aside,
+                latest_set_aside: totals.latest,
+            });
         }
         Ok(List::by_name(relays, limit, |relay| &relay.name))
     }
 
-    /// Forgets a relay that is no longer set, with all that it has not delivered.
-    pub async fn delete_relay(&self, name: &str) -> Result<(), Error> {
-        if self.engine.state_of(name).await?.0 != RelayState::Absent {
+    pub async fn delete(&self, name: &str) -> Result<(), Error> {
+        if self.state_of(name).await?.0 != RelayState::Absent {
             let message =
                 format!("a host delivers to the relay {name:?}; take it out of the settings and restart first");
             return Err(Error::new(Code::RelayInUse, message));
         }
-        let missing =
-            || Error::new(Code::RelayNotFound, format!("there is no relay {name:?}; `stepwell relays` lists them"));
-        (self.engine.store.delete_relay(name).await? == crate::store::Existence::Found)
-            .then_some(())
-            .ok_or_else(missing)
+        match self.deps.store.delete_relay(name).await? {
+            Existence::Found => Ok(()),
+            Existence::NotFound => Err(Error::new(
+                Code::RelayNotFound,
+                format!("there is no relay {name:?}; `stepwell relays` lists them"),
+            )),
+        }
+    }
+
+    /// Returns a relay's state and last error, as the host that delivers to it sees them.
+    async fn state_of(&self, name: &str) -> Result<(RelayState, Option<String>), Error> {
+        if let Some(text) = self.deps.cluster.description_from_holder(Duty::Relay(name)).await? {
+            // The description is empty until the holder's first delivery.
+            return Ok(serde_json::from_str(&text).unwrap_or((RelayState::Healthy, None)));
+        }
+        let own = self.workers.iter().find(|worker| worker.name() == name);
+        Ok(own.map_or((RelayState::Absent, None), |worker| worker.state()))
     }
 }

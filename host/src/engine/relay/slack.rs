@@ -8,17 +8,17 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::Miss;
+use super::delivery::{DeliveryError, check_status};
+use crate::engine::environment::Environment;
 use crate::engine::types::Entry;
 use crate::model::Seq;
 use crate::model::origin::http_url;
 use crate::model::rows::{RunKey, RunRow};
-use crate::sandbox::Client;
 
 pub const CHANNEL_LABEL: &str = "slack_channel";
-/// What Slack advises for one message. It cuts one at 40,000.
+/// The length that Slack advises for one message. Slack cuts a message at 40,000 characters.
 const CHARACTERS: usize = 4000;
-/// The errors that are about one message or channel. Any other would fail all messages alike.
+/// The errors that are about one message or channel. Any other error would fail every message alike.
 const REFUSALS: &[&str] = &[
     "cannot_reply_to_message",
     "channel_not_found",
@@ -59,7 +59,12 @@ impl Slack {
         Ok(Self { url, authorization, posted: Mutex::default() })
     }
 
-    pub(super) async fn deliver(&self, client: &Client, run: &RunRow, entry: &Entry) -> Result<(), Miss> {
+    pub async fn deliver(
+        &self,
+        environment: &dyn Environment,
+        run: &RunRow,
+        entry: &Entry,
+    ) -> Result<(), DeliveryError> {
         let labels = &run.header.labels;
         let Some((channel, payload)) = labels.get(CHANNEL_LABEL).zip(entry.fields.get("payload")) else {
             return Ok(());
@@ -71,8 +76,8 @@ impl Slack {
             if let Some(thread) = labels.get("slack_thread") {
                 message["thread_ts"] = json!(thread);
             }
-            self.post(client, message.to_string()).await.inspect_err(|miss| {
-                if index > 0 && !matches!(miss, Miss::Refused(_)) {
+            self.post(environment, message.to_string()).await.inspect_err(|error| {
+                if index > 0 && !matches!(error, DeliveryError::Refused(_)) {
                     self.posted.lock().insert((run.key, entry.seq), index);
                 }
             })?;
@@ -80,19 +85,20 @@ impl Slack {
         Ok(())
     }
 
-    async fn post(&self, client: &Client, message: String) -> Result<(), Miss> {
+    async fn post(&self, environment: &dyn Environment, message: String) -> Result<(), DeliveryError> {
         let request = http::Request::builder()
             .header("content-type", "application/json; charset=utf-8")
             .header("authorization", &self.authorization);
-        let reply = client.post(&self.url, request, message.into()).await.map_err(Miss::Failed)?;
-        Miss::check(&reply)?;
+        let reply = environment.post(&self.url, request, message.into()).await.map_err(DeliveryError::Failed)?;
+        check_status(&reply)?;
         let answer = serde_json::from_slice(reply.body());
-        let Answer { ok, error } = answer.map_err(|_| Miss::Failed("the answer is not Slack's; check `url`".into()))?;
+        let Answer { ok, error } =
+            answer.map_err(|_| DeliveryError::Failed("the answer is not Slack's; check `url`".into()))?;
         let said = format!("Slack answered {}", error.chars().take(100).collect::<String>());
         match ok {
             true => Ok(()),
-            false if REFUSALS.contains(&&*error) => Err(Miss::Refused(said)),
-            false => Err(Miss::Failed(said)),
+            false if REFUSALS.contains(&&*error) => Err(DeliveryError::Refused(said)),
+            false => Err(DeliveryError::Failed(said)),
         }
     }
 }
@@ -100,7 +106,8 @@ impl Slack {
 /// Escapes the text, since every mention and link is in angle brackets, and splits it between words where it can.
 fn parts(text: &str) -> Vec<String> {
     let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let (mut parts, mut rest) = (Vec::new(), &*escaped);
+    let mut parts = Vec::new();
+    let mut rest = &*escaped;
     while let Some((most, _)) = rest.char_indices().nth(CHARACTERS) {
         let late = |at: &usize| *at > most / 2;
         let space = ['\n', ' '].into_iter().find_map(|space| rest[..most].rfind(space).filter(late));

@@ -7,13 +7,13 @@ use serde::Serialize;
 use sha2::Sha256;
 use url::Url;
 
-use super::Miss;
+use super::delivery::{DeliveryError, check_status};
+use crate::engine::environment::Environment;
 use crate::engine::types::Entry;
 use crate::model::json::Json;
 use crate::model::origin::http_url;
 use crate::model::rows::RunHeader;
 use crate::model::time::Timestamp;
-use crate::sandbox::Client;
 
 pub struct Webhook {
     url: Url,
@@ -44,22 +44,22 @@ impl Webhook {
         Ok(Self { url: http_url("url", url)?, key: Hmac::new_from_slice(&key).expect("HMAC takes any key") })
     }
 
-    pub(super) async fn deliver(
+    pub async fn deliver(
         &self,
-        client: &Client,
+        environment: &dyn Environment,
         run: &RunHeader,
         entry: &Entry,
-        now: Timestamp,
-    ) -> Result<(), Miss> {
+    ) -> Result<(), DeliveryError> {
         let data = Data { namespace: &run.namespace, run: &run.id, handler: &run.handler, labels: &run.labels, entry };
         let body = Json::of(&Body { kind: &entry.kind, timestamp: entry.at, data });
-        let (id, seconds) = (format!("msg_{}_{}", hex::encode(&run.digest()[..12]), entry.seq), now.millis() / 1000);
+        let id = format!("msg_{}_{}", hex::encode(&run.digest()[..12]), entry.seq);
+        let seconds = environment.now().millis() / 1000;
         let request = http::Request::builder()
             .header("content-type", "application/json")
             .header("webhook-signature", self.sign(&id, seconds, body.as_str()))
             .header("webhook-id", id)
             .header("webhook-timestamp", seconds);
-        Miss::check(&client.post(&self.url, request, body.as_str().into()).await.map_err(Miss::Failed)?)
+        check_status(&environment.post(&self.url, request, body.as_str().into()).await.map_err(DeliveryError::Failed)?)
     }
 
     fn sign(&self, id: &str, seconds: u64, body: &str) -> String {

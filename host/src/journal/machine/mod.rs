@@ -46,14 +46,14 @@ use crate::model::json::Json;
 use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS, RUN_BYTES, RUN_OPERATIONS};
 use crate::model::options::parse_options;
 use crate::model::time::Timestamp;
-use crate::model::work::{Cue, Delivery, Outcome, Request};
+use crate::model::work::{Delivery, Outcome, Request, Work};
 use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
 
 /// The answer to the guest's `next`, or what the machine needs before it can answer.
 #[derive(Debug, PartialEq)]
 pub enum Next {
-    Cue(Cue),
+    Work(Work),
     /// The call was a mistake. The guest gets this failure, and nothing is written.
     Refuse(Failure),
     /// Call [`Machine::supply_page`] with the journal's next entries.

@@ -7,7 +7,7 @@ use super::{Machine, Next};
 use crate::journal::entry::{Entry, Stored};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::work::Cue;
+use crate::model::work::Work;
 use crate::model::{Operation, Seq};
 
 /// The page of the journal that is being replayed.
@@ -52,7 +52,7 @@ impl Machine {
             }
             let stamped = self.replaying.as_mut()?.entries.pop_front()?.stamped;
             if let Some(delivery) = self.deliver(stamped) {
-                return Some(Next::Cue(Cue::Finished(delivery)));
+                return Some(Next::Work(Work::Finished(delivery)));
             }
         }
     }

@@ -6,7 +6,7 @@ use crate::journal::entry::{ChildEnded, Entry, Settled, SleepStarted, Stamped};
 use crate::model::json::Json;
 use crate::model::rows::EventRow;
 use crate::model::time::Timestamp;
-use crate::model::work::{Cue, Delivery, Event, Outcome};
+use crate::model::work::{Delivery, Event, Outcome, Work};
 use crate::model::{Operation, Seq};
 
 #[derive(Debug)]
@@ -130,7 +130,7 @@ impl Machine {
 
     pub(super) fn deliver_step(&mut self) -> Option<Next> {
         let (_, delivery) = self.ended.pop_front()?;
-        Some(Next::Cue(Cue::Finished(self.start_turn(delivery))))
+        Some(Next::Work(Work::Finished(self.start_turn(delivery))))
     }
 
     fn start_turn(&mut self, delivery: Delivery) -> Delivery {

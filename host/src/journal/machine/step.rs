@@ -13,7 +13,7 @@ use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{WAVE_BODIES, check_name};
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Completion, Cue, Gate};
+use crate::model::work::{Attempt, Completion, Gate, Work};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// A delay grows by up to this share, so that runs which failed together do not retry together.
@@ -184,7 +184,7 @@ impl Machine {
             self.start_attempt(operation);
             Attempt { operation, number, key: self.key_of(operation) }
         });
-        Some(Next::Cue(Cue::Execute(attempts.collect())))
+        Some(Next::Work(Work::Execute(attempts.collect())))
     }
 
     pub(super) fn key_of(&self, operation: Operation) -> String {

@@ -2,27 +2,34 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Method, Request, Response, Uri, header};
-use http_body_util::{BodyExt, Full};
-
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use super::placeholders::Filler;
-use super::reply::{Content, Reply};
-use super::{Client, OPEN_REQUESTS, REQUEST_BYTES, Wave, denied, failed, too_large};
+use super::reply::{Reply, ResponseBody};
+use super::{OPEN_REQUESTS, REQUEST_BYTES, Wave, denied, failed, too_large};
 use crate::model::failure::{Failure, code};
-use crate::model::origin::{Origin, OriginPattern};
+use crate::model::origin::{Allowed, Origin, OriginPattern};
 use crate::model::version::Version;
+use crate::model::work::Gate;
 use crate::sandbox::Session;
 
+/// A request to an origin that its version allows, with its secrets filled in.
+pub struct CheckedRequest {
+    pub request: Request<Bytes>,
+    pub origin: Origin,
+    pub allowed: Allowed,
+}
+
 pub struct Exchange {
-    pub client: Arc<Client>,
     pub session: Arc<dyn Session>,
     pub version: Arc<Version>,
-    pub gate: BoxFuture<'static, bool>,
+    pub gate: BoxFuture<'static, Gate>,
     pub wave: Arc<Wave>,
 }
 
@@ -30,12 +37,12 @@ impl Exchange {
     pub async fn send(self, request: Request<WasiBody>, options: RequestOptions) -> Result<Response<WasiBody>, Error> {
         let authority = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let wave = self.wave.clone();
-        let (response, place) =
+        let (response, permit) =
             self.head(request, options).await.map_err(|failure| wave.report(&authority, failure))?;
         Ok(response.map(|body| {
             let source = Arc::new(Mutex::new(None));
             if let Some(replies) = &mut *wave.replies.lock() {
-                *source.lock() = Some((body, place));
+                *source.lock() = Some((body, permit));
                 replies.retain(|reply| reply.strong_count() > 0);
                 replies.push(Arc::downgrade(&source));
             }
@@ -47,10 +54,10 @@ impl Exchange {
         self,
         request: Request<WasiBody>,
         options: RequestOptions,
-    ) -> Result<(Response<Content>, OwnedSemaphorePermit), Failure> {
-        let Self { client, session, version, gate, wave } = self;
+    ) -> Result<(Response<ResponseBody>, OwnedSemaphorePermit), Failure> {
+        let Self { session, version, gate, wave } = self;
         let (mut head, body) = request.into_parts();
-        // Read before any refusal: JavaScript's `fetch` never settles while its body is unwritten.
+        // The body is read before any refusal, because JavaScript's `fetch` never settles while its body is unwritten.
         let read = wave.read(body).await;
         let origin = head.uri.scheme().zip(head.uri.authority());
         let origin = origin.and_then(|(scheme, authority)| Origin::parse(&format!("{scheme}://{authority}")));
@@ -62,7 +69,7 @@ impl Exchange {
         let allowed = OriginPattern::allow(&version.deployment.allow_http, &origin).ok_or_else(|| {
             denied(format!("this version may not call {origin}; add it to `allow_http` in handler.toml, or deploy with `--allow-http {origin}`"))
         })?;
-        let place = wave.places.clone().try_acquire_owned().map_err(|_| {
+        let permit = wave.permits.clone().try_acquire_owned().map_err(|_| {
             let message = format!("a wave may have {OPEN_REQUESTS} open requests; finish some before making more");
             Failure::retryable(code::RESOURCE_LIMIT, message)
         })?;
@@ -83,16 +90,11 @@ impl Exchange {
             head.headers.entry("traceparent").or_insert(span.to_string().try_into().expect("a span's id is hex"));
         }
 
-        if !gate.await {
+        if gate.await == Gate::WaveOver {
             return Err(failed(format!("the request to {origin} was not sent, since its step is over")));
         }
         let request = Request::from_parts(head, body.into());
-        let sent = async {
-            match session.canned_reply(&request).await {
-                Some(canned) => Ok(canned?.map(|body| Content::Right(body.into()))),
-                None => Ok(client.send(request.map(Full::new), &origin, allowed).await?.map(Content::Left)),
-            }
-        };
+        let sent = session.send(CheckedRequest { request, origin: origin.clone(), allowed });
         let response = match options.first_byte_timeout {
             Some(limit) => {
                 tokio::time::timeout(limit.saturating_add(options.connect_timeout.unwrap_or_default()), sent)
@@ -101,7 +103,7 @@ impl Exchange {
             }
             None => sent.await,
         };
-        response.map(|response| (response, place))
+        response.map(|response| (response, permit))
     }
 }
 
@@ -113,7 +115,8 @@ impl Wave {
     }
 
     async fn keep(&self, body: &mut WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
-        let (mut bytes, mut held) = (Vec::new(), self.hold(0)?);
+        let mut bytes = Vec::new();
+        let mut held = self.hold(0)?;
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| failed("the guest did not finish the request's body".into()))?;
             let Ok(data) = frame.into_data() else { continue };
@@ -130,9 +133,10 @@ impl Wave {
         u32::try_from(bytes).ok().and_then(|bytes| self.held_bytes.try_acquire_many(bytes).ok()).ok_or_else(too_large)
     }
 
-    /// `wasi:http` has one error with room for words, so every failure becomes that one.
+    /// `wasi:http` has only one error that can carry a message, so every failure becomes that error.
     pub(super) fn report(&self, authority: &str, failure: Failure) -> Error {
-        let (error, mut failures) = (Error::InternalError(Some(failure.message.clone())), self.failures.lock());
+        let error = Error::InternalError(Some(failure.message.clone()));
+        let mut failures = self.failures.lock();
         if failures.len() >= OPEN_REQUESTS {
             failures.clear();
         }

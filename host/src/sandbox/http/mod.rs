@@ -20,7 +20,9 @@ use wasmtime_wasi_http::p2::types::{HostFutureIncomingResponse, HostOutgoingRequ
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
 pub use self::client::Client;
+pub use self::exchange::CheckedRequest;
 use self::exchange::Exchange;
+pub use self::reply::ResponseBody;
 use self::reply::Source;
 use super::Session;
 use super::guest::Guest;
@@ -31,7 +33,7 @@ use crate::model::version::Version;
 
 /// A request's body is held whole, so that secrets can be filled in and its length stated.
 const REQUEST_BYTES: usize = 32 * MIB;
-/// For all of an instance's requests together.
+/// The limit for the bodies of all of an instance's requests together.
 const HELD_BYTES: usize = 2 * REQUEST_BYTES;
 const OPEN_REQUESTS: usize = WAVE_BODIES;
 /// With the cap on resources, these bound what the host holds for requests that are being built.
@@ -60,7 +62,6 @@ pub struct Outbound {
 }
 
 struct Hooks {
-    client: Arc<Client>,
     session: Arc<dyn Session>,
     version: Arc<Version>,
     /// Made at the wave's first request.
@@ -69,19 +70,19 @@ struct Hooks {
 
 /// What the requests of one wave share.
 struct Wave {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     held_bytes: Semaphore,
     /// `None` once the wave is over.
     replies: Mutex<Option<Vec<Weak<Source>>>>,
-    /// The latest for each authority, since some languages' clients drop an error's words.
+    /// The latest failure for each authority. An SDK asks for it, because some languages' clients drop an error's message.
     failures: Mutex<HashMap<String, Failure>>,
 }
 
 impl Outbound {
-    pub fn new(client: Arc<Client>, session: Arc<dyn Session>, version: Arc<Version>) -> Self {
+    pub fn new(session: Arc<dyn Session>, version: Arc<Version>) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(HEADER_BYTES);
-        Self { context, hooks: Hooks { client, session, version, wave: None } }
+        Self { context, hooks: Hooks { session, version, wave: None } }
     }
 }
 
@@ -96,14 +97,13 @@ impl WasiHttpHooks for Hooks {
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
         let wave = self.wave.get_or_insert_with(|| {
             Arc::new(Wave {
-                places: Arc::new(Semaphore::new(OPEN_REQUESTS)),
+                permits: Arc::new(Semaphore::new(OPEN_REQUESTS)),
                 held_bytes: Semaphore::new(HELD_BYTES),
                 replies: Mutex::new(Some(Vec::new())),
                 failures: Mutex::default(),
             })
         });
         let exchange = Exchange {
-            client: self.client.clone(),
             session: self.session.clone(),
             version: self.version.clone(),
             gate: self.session.clone().gate(),

@@ -14,10 +14,10 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{Wave, failed};
 
 /// A body from the network, or a canned one from a simulated host.
-pub type Content = Either<Incoming, Full<Bytes>>;
+pub type ResponseBody = Either<Incoming, Full<Bytes>>;
 /// The content and the request's permit. This is emptied when the body or the wave ends, which frees the connection and
 /// the permit.
-pub type Source = Mutex<Option<(Content, OwnedSemaphorePermit)>>;
+pub type Source = Mutex<Option<(ResponseBody, OwnedSemaphorePermit)>>;
 
 pub struct Reply {
     pub source: Arc<Source>,

@@ -28,7 +28,7 @@ fn a_fork_gets_its_own_seed_once_the_copied_operations_are_replayed() {
 fn a_fork_makes_an_open_attempt_afresh_under_its_own_key() {
     let first_attempt = |rig: &mut Rig| {
         rig.step("step", r#"{"attempts":1}"#);
-        let Next::Cue(Cue::Execute(mut attempts)) = rig.next() else { panic!("no wave") };
+        let Next::Work(Work::Execute(mut attempts)) = rig.next() else { panic!("no wave") };
         attempts.remove(0)
     };
     let mut source = Rig::new(&[]);

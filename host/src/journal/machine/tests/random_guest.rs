@@ -51,7 +51,7 @@ impl Guest {
         self.act(rig);
         while self.results.len() < 25 {
             match rig.next() {
-                Next::Cue(Cue::Finished(result)) => {
+                Next::Work(Work::Finished(result)) => {
                     self.open.retain(|&open| open != result.operation);
                     self.random =
                         SmallRng::seed_from_u64(self.random.random::<u64>() ^ result.operation ^ result.at.millis());
@@ -59,7 +59,7 @@ impl Guest {
                     lengths.push(rig.journal.len());
                     self.act(rig);
                 }
-                Next::Cue(Cue::Execute(mut attempts)) => {
+                Next::Work(Work::Execute(mut attempts)) => {
                     while !attempts.is_empty() {
                         let draw = pass_time(rig);
                         let outcome =

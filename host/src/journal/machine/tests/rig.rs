@@ -120,9 +120,14 @@ impl Rig {
                 Next::NeedMail(read) => self.supply_mail(read),
                 Next::Propose(proposal) => {
                     let entry = self.entry_for(proposal);
-                    return Next::Cue(Cue::Finished(self.commit(entry).unwrap()));
+                    return Next::Work(Work::Finished(self.commit(entry).unwrap()));
                 }
-                Next::Cue(_) | Next::Refuse(_) | Next::Perform(_) | Next::Idle(_) | Next::Pause(_) | Next::Block(_) => {
+                Next::Work(_)
+                | Next::Refuse(_)
+                | Next::Perform(_)
+                | Next::Idle(_)
+                | Next::Pause(_)
+                | Next::Block(_) => {
                     return next;
                 }
             }
@@ -236,13 +241,13 @@ impl Rig {
     }
 
     pub fn wave(&mut self) -> Vec<(Operation, u32)> {
-        let Next::Cue(Cue::Execute(attempts)) = self.next() else { panic!("no wave") };
+        let Next::Work(Work::Execute(attempts)) = self.next() else { panic!("no wave") };
         attempts.iter().map(|attempt| (attempt.operation, attempt.number)).collect()
     }
 
     pub fn result(&mut self) -> Delivery {
         let next = self.next();
-        let Next::Cue(Cue::Finished(delivery)) = next else { panic!("no result: {next:?}") };
+        let Next::Work(Work::Finished(delivery)) = next else { panic!("no result: {next:?}") };
         delivery
     }
 

@@ -1,0 +1,189 @@
+//! Builds the engine's parts, gives each the parts that it needs, and starts their background tasks.
+
+use std::sync::Arc;
+
+use crate::engine::catalog::Catalog;
+use crate::engine::chores::Chores;
+use crate::engine::cluster::{Cluster, Duty};
+use crate::engine::commands::{self, Commands};
+use crate::engine::cron::Cron;
+use crate::engine::environment::Environment;
+use crate::engine::execution::{self, Executor};
+use crate::engine::maintenance::Maintenance;
+use crate::engine::notice_handler::NoticeHandler;
+use crate::engine::options::{OpenError, Options};
+use crate::engine::prepare::Preparer;
+use crate::engine::queries::Queries;
+use crate::engine::relay::{self, Relays};
+use crate::engine::replay::Replayer;
+use crate::engine::signals::Signals;
+use crate::engine::storage::{Committed, Storage};
+use crate::engine::tasks::Tasks;
+use crate::engine::telemetry::Telemetry;
+use crate::model::error::Error;
+use crate::store::Store;
+
+/// The parts of a host. Only `Host` uses this struct: no part can reach another part through it.
+pub struct Engine {
+    pub options: Options,
+    pub environment: Arc<dyn Environment>,
+    pub tasks: Arc<Tasks>,
+    pub cluster: Arc<Cluster>,
+    pub signals: Arc<Signals>,
+    pub telemetry: Arc<Telemetry>,
+    pub storage: Arc<Storage>,
+    pub catalog: Arc<Catalog>,
+    pub executor: Arc<Executor>,
+    pub queries: Arc<Queries>,
+    pub commands: Arc<Commands>,
+    pub replayer: Replayer,
+    pub chores: Arc<Chores>,
+    pub cron: Arc<Cron>,
+    pub maintenance: Arc<Maintenance>,
+    pub relays: Relays,
+}
+
+impl Engine {
+    pub async fn assemble(
+        options: Options,
+        store: Arc<dyn Store>,
+        environment: Arc<dyn Environment>,
+    ) -> Result<Self, OpenError> {
+        options.check()?;
+        let tasks = Arc::<Tasks>::default();
+        let cluster = Arc::new(Cluster::new(store.peers()));
+        let signals = Arc::new(Signals::new(cluster.clone()));
+        let telemetry = Arc::new(Telemetry::new(options.otlp_endpoint.as_deref()).map_err(OpenError::setup)?);
+        let storage =
+            Arc::new(Storage::new(store.clone(), tasks.clone(), on_commit(signals.clone(), telemetry.clone())));
+        let secret_key = options.secret_key.clone();
+        let catalog = Catalog::open(store.clone(), secret_key, environment.clone(), cluster.clone(), tasks.clone());
+        let catalog = Arc::new(catalog.await.map_err(OpenError::setup)?);
+        let preparer = Preparer::open(storage.clone(), catalog.clone(), environment.clone());
+        let preparer = Arc::new(preparer.await.map_err(OpenError::setup)?);
+        let executor = Arc::new(Executor::new(
+            &options,
+            execution::Dependencies {
+                environment: environment.clone(),
+                tasks: tasks.clone(),
+                cluster: cluster.clone(),
+                signals: signals.clone(),
+                telemetry: telemetry.clone(),
+                storage: storage.clone(),
+                catalog: catalog.clone(),
+                preparer: preparer.clone(),
+            },
+        )?);
+        let queries = Arc::new(Queries::new(
+            storage.clone(),
+            signals.clone(),
+            cluster.clone(),
+            environment.clone(),
+            tasks.clone(),
+        ));
+        let commands = Arc::new(Commands::new(commands::Dependencies {
+            environment: environment.clone(),
+            tasks: tasks.clone(),
+            cluster: cluster.clone(),
+            signals: signals.clone(),
+            telemetry: telemetry.clone(),
+            storage: storage.clone(),
+            catalog: catalog.clone(),
+            preparer,
+            executor: executor.clone(),
+            queries: queries.clone(),
+        }));
+        let replayer =
+            Replayer::new(storage.clone(), catalog.clone(), commands.clone(), environment.clone(), tasks.clone());
+        let chores = Arc::new(Chores::new(storage.clone(), commands.clone(), environment.clone()));
+        let cron =
+            Arc::new(Cron::new(store.clone(), catalog.clone(), commands.clone(), cluster.clone(), environment.clone()));
+        let maintenance = Arc::new(Maintenance {
+            upkeep: store.clone(),
+            relays: store.clone(),
+            environment: environment.clone(),
+            cluster: cluster.clone(),
+            storage: storage.clone(),
+            catalog: catalog.clone(),
+            chores: chores.clone(),
+        });
+        let relay_dependencies = relay::Dependencies {
+            store,
+            environment: environment.clone(),
+            tasks: tasks.clone(),
+            cluster: cluster.clone(),
+            signals: signals.clone(),
+            storage: storage.clone(),
+            catalog: catalog.clone(),
+            queries: queries.clone(),
+        };
+        let relays =
+            Relays::new(options.relays.clone(), options.execute, relay_dependencies).map_err(OpenError::setup)?;
+        Ok(Self {
+            options,
+            environment,
+            tasks,
+            cluster,
+            signals,
+            telemetry,
+            storage,
+            catalog,
+            executor,
+            queries,
+            commands,
+            replayer,
+            chores,
+            cron,
+            maintenance,
+            relays,
+        })
+    }
+
+    /// Joins the cluster and starts the background tasks. After an error, call [`Self::stop`].
+    pub async fn start(&self) -> Result<(), Error> {
+        let Self { options, environment, tasks, cluster, .. } = self;
+        if options.execute {
+            let duties = [Duty::Chores, Duty::Cron].into_iter().chain(options.retention.map(|_| Duty::Retention));
+            let duties = Vec::from_iter(duties.chain(self.relays.duties()));
+            cluster.join(&duties, !options.is_brief).await?;
+        }
+        if cluster.is_shared() {
+            let notices = Arc::new(NoticeHandler {
+                cluster: cluster.clone(),
+                signals: self.signals.clone(),
+                storage: self.storage.clone(),
+                catalog: self.catalog.clone(),
+                executor: self.executor.clone(),
+                cron: self.cron.clone(),
+            });
+            tasks.spawn_listener(notices.clone().listen());
+            tasks.spawn_listener(notices.poll(environment.poll_period()));
+        }
+        if options.execute {
+            self.relays.start().await?;
+            self.telemetry.start(environment, tasks);
+            self.executor.start();
+            tasks.spawn_duty(self.chores.clone().run(cluster.clone(), self.signals.clone(), tasks.clone()));
+            tasks.spawn_duty(self.cron.clone().run(tasks.clone()));
+            if let Some(period) = options.retention {
+                tasks.spawn_duty(self.maintenance.clone().run_retention(period, tasks.clone()));
+            }
+            self.catalog.start(environment, tasks);
+        }
+        Ok(())
+    }
+
+    pub async fn stop(&self) {
+        self.tasks.stop(self.cluster.resign()).await;
+        self.cluster.leave().await;
+    }
+}
+
+fn on_commit(signals: Arc<Signals>, telemetry: Arc<Telemetry>) -> impl Fn(Committed) + Send + Sync + 'static {
+    move |Committed { writes, duration }| {
+        if let Some(duration) = duration {
+            telemetry.observe_commit(duration);
+        }
+        signals.committed(writes);
+    }
+}

@@ -1,0 +1,136 @@
+//! Notices: the messages that hosts on one database send to each other.
+//!
+//! A notice only makes things quicker. Any notice may be lost, so every host also polls.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::Cluster;
+use crate::model::Seq;
+use crate::model::json::Json;
+use crate::model::rows::{Due, RunKey};
+use crate::model::time::Timestamp;
+use crate::model::work::Chunk;
+use crate::model::writes::{Expect, Write};
+
+/// A host that streams a run repeats its [`Notice::Watching`] well within this time.
+const WATCHING_LASTS: Duration = Duration::from_secs(15);
+
+/// The variants' names are sent as they are, so hosts of every release must agree on them.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Notice {
+    /// The run's journal now ends at this entry.
+    Wrote(RunKey, Seq),
+    /// An outsider has written to the run.
+    Amended(RunKey),
+    /// An outsider has ended the run.
+    Ended(RunKey),
+    /// The run has ended or is blocked.
+    Settled(RunKey),
+    /// The sender's writes to the run keep conflicting with other writes.
+    Contended(RunKey),
+    /// Some run becomes due at this time.
+    Due(Timestamp),
+    /// The sender streams this run to a caller, and wants the run's chunks.
+    Watching(RunKey),
+    /// A body has emitted a chunk, which follows this entry.
+    Chunk(RunKey, Seq, Chunk),
+    /// Some run has changed.
+    Changes,
+    /// Some run has published a message.
+    Messages,
+    /// A commit may have left a chore.
+    Chores,
+    /// A schedule has changed.
+    Schedules,
+    /// An API token has been created.
+    Tokens,
+}
+
+impl Notice {
+    /// Returns the notices about one committed write. `end` is the last entry of the run's journal.
+    ///
+    /// A new run needs few notices, because no other host can be waiting for it yet. An owner's write needs no
+    /// [`Self::Due`], because the owner's host keeps that timer.
+    fn about(write: &Write, end: Seq) -> Vec<Self> {
+        let write = match write {
+            Write::Run(write) => write,
+            Write::Delete { run, .. } => return vec![Self::Amended(*run)],
+            Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => return Vec::new(),
+        };
+        let run = write.run;
+        let existed = matches!(write.expect, Expect::Present { .. });
+        let by_outsider = write.write_id.is_none();
+        let (status, due) = write.changes.state.unzip();
+        let notices = [
+            (existed && !write.changes.segments.is_empty()).then_some(Self::Wrote(run, end)),
+            (existed && by_outsider).then_some(Self::Amended(run)),
+            (existed && by_outsider && status.is_some_and(|status| status.has_ended())).then_some(Self::Ended(run)),
+            (existed && status.is_some_and(|status| status.is_ended_or_blocked())).then_some(Self::Settled(run)),
+            if by_outsider && let Some(Due::At(time)) = due { Some(Self::Due(time)) } else { None },
+        ];
+        notices.into_iter().flatten().collect()
+    }
+
+    /// Skips the notices that this release does not know.
+    fn parse_all(text: &str) -> Vec<Self> {
+        let items = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().map_while(Result::ok);
+        items.filter_map(|item| serde_json::from_str(item.get()).ok()).collect()
+    }
+}
+
+impl Cluster {
+    /// Sends a notice to every other host.
+    pub fn send(&self, notice: &Notice) {
+        if let Some(peers) = &self.peers {
+            peers.send(Json::of(notice).as_str());
+        }
+    }
+
+    /// Sends the notices about one committed write. `end` is the last entry of the run's journal.
+    pub fn send_about(&self, write: &Write, end: Seq) {
+        if self.is_shared() {
+            for notice in Notice::about(write, end) {
+                self.send(&notice);
+            }
+        }
+    }
+
+    /// Waits for the next notices from other hosts.
+    pub async fn receive(&self) -> Vec<Notice> {
+        let Some(peers) = &self.peers else { return std::future::pending().await };
+        let text = peers.receive().await;
+        if text.is_empty() {
+            // A host has joined or left, so its runs may be due now.
+            return vec![Notice::Due(Timestamp::default())];
+        }
+        Notice::parse_all(&text)
+    }
+
+    /// Records a [`Notice::Watching`].
+    pub fn note_streamed_elsewhere(&self, run: RunKey) {
+        let mut runs = self.streamed_elsewhere.lock();
+        runs.insert(run, Instant::now());
+        while runs.front().is_some_and(|(_, noted)| noted.elapsed() > WATCHING_LASTS) {
+            runs.pop_front();
+        }
+    }
+
+    pub fn is_streamed_elsewhere(&self, run: RunKey) -> bool {
+        self.streamed_elsewhere.lock().get(&run).is_some_and(|noted| noted.elapsed() < WATCHING_LASTS)
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn the_notices_of_release_1_are_read_and_unknown_ones_are_skipped() {
+    use Notice::*;
+    let text = r#"{"wrote":[1,2]}{"amended":1}{"ended":1}{"settled":1}{"later":[]}{"contended":1}{"watching":1}
+                  {"due":"1970-01-01T00:00:00.005Z"}"changes""messages""chores""schedules""tokens""#;
+    let about_runs = [Wrote(1, 2), Amended(1), Ended(1), Settled(1), Contended(1), Watching(1)];
+    let others = [Due(Timestamp::from_millis(5)), Changes, Messages, Chores, Schedules, Tokens];
+    assert_eq!(Notice::parse_all(text), Vec::from_iter(about_runs.into_iter().chain(others)));
+}

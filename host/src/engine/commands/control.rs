@@ -1,0 +1,53 @@
+//! The verbs: pause, resume and cancel. `journal::control` decides what each does to a run.
+
+use std::sync::Arc;
+
+use super::{Amended, Commands, Dependencies};
+use crate::engine::types::{Caller, Cancel, Pause, Recorded, Resume};
+use crate::journal::control::{self, Requester};
+use crate::model::error::Error;
+use crate::model::limits::cut;
+use crate::model::rows::RunRow;
+use crate::model::time::Timestamp;
+use crate::model::writes::Changes;
+
+impl Commands {
+    pub async fn pause(self: &Arc<Self>, caller: &Caller, id: &str, pause: Pause) -> Result<Recorded, Error> {
+        let requester = requester(caller, pause.reason);
+        self.apply_verb(caller, id, |run, now| Ok(control::pause(run, &requester, now))).await
+    }
+
+    pub async fn resume(self: &Arc<Self>, caller: &Caller, id: &str, resume: Resume) -> Result<Recorded, Error> {
+        let requester = requester(caller, resume.reason);
+        self.apply_verb(caller, id, |run, now| control::resume(run, &requester, &resume.budget, now).map(Some)).await
+    }
+
+    pub async fn cancel(self: &Arc<Self>, caller: &Caller, id: &str, cancel: Cancel) -> Result<Recorded, Error> {
+        let requester = requester(caller, cancel.reason);
+        self.apply_verb(caller, id, |run, now| control::cancel(run, &requester, cancel.force, cancel.grace_ms, now))
+            .await
+    }
+
+    /// `decide` returns `None` if there is nothing to record.
+    async fn apply_verb(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: &str,
+        decide: impl Fn(&RunRow, Timestamp) -> Result<Option<Changes>, Error>,
+    ) -> Result<Recorded, Error> {
+        let Dependencies { storage, environment, .. } = &self.deps;
+        // Without the lock, a flood of events could keep the verb from ever committing.
+        let _lock = storage.write_lock(storage.find_run(&caller.namespace, id).await?.key).await;
+        loop {
+            let row = storage.find_run(&caller.namespace, id).await?;
+            let Some(changes) = decide(&row, environment.now())? else { return Ok(Recorded { recorded: false }) };
+            if self.amend(&row, changes).await? == Amended::Committed {
+                return Ok(Recorded { recorded: true });
+            }
+        }
+    }
+}
+
+fn requester(caller: &Caller, reason: Option<String>) -> Requester {
+    Requester { reason: reason.map(cut), by: caller.token_name.clone() }
+}

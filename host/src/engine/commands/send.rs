@@ -1,0 +1,128 @@
+//! Sends events. The events that reach one run at about the same time are decided together, and share one commit.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::start::Creation;
+use super::{Commands, Dependencies};
+use crate::engine::execution::HandedOff;
+use crate::engine::per_run::Held;
+use crate::engine::prepare::PreparedEvents;
+use crate::engine::types::{Caller, NewEvent, NewRun, Receipt};
+use crate::journal::accept::Acceptance;
+use crate::journal::entry::{Entry, EventReceived, Stamped};
+use crate::model::error::{Code, Error};
+use crate::model::limits::check_name;
+use crate::model::rows::RunKey;
+use crate::store::CommitResult;
+
+/// The events that wait for one run's write lock, each with the channel for its sender's receipt.
+pub type SendQueue = Mutex<Vec<(EventReceived, oneshot::Sender<Result<Receipt, Error>>)>>;
+
+impl Commands {
+    /// Returns once the event is on disk.
+    pub async fn send(self: &Arc<Self>, caller: &Caller, id: &str, event: NewEvent) -> Result<Receipt, Error> {
+        let NewEvent { event_type, payload, idempotency_key, wait, start } = event;
+        check_name("the event type", &event_type)?;
+        if let Some(key) = &idempotency_key {
+            check_name("the idempotency key", key)?;
+        }
+        payload.check("the payload")?;
+        let by = caller.token_name.clone();
+        let event = EventReceived { event_type, payload, idempotency_key, wait, sender: None, by };
+        if let Some(new) = start
+            && let Some(receipt) = self.start_with_event(caller, id, *new, &event).await?
+        {
+            return Ok(receipt);
+        }
+        self.enqueue(self.deps.storage.find_run(&caller.namespace, id).await?.key, event).await
+    }
+
+    /// Creates the run with the event in its mailbox. If the run already exists, it does nothing and returns no receipt.
+    async fn start_with_event(
+        &self,
+        caller: &Caller,
+        id: &str,
+        mut new: NewRun,
+        event: &EventReceived,
+    ) -> Result<Option<Receipt>, Error> {
+        let Dependencies { storage, preparer, telemetry, .. } = &self.deps;
+        if new.id.replace(id.into()).is_some_and(|other| other != id) || event.wait.is_some() {
+            let message = "with `start`, leave out `start.id` and `wait`: the run is the one that the event is sent to";
+            return Err(Error::new(Code::InvalidRequest, message));
+        }
+        new.check()?;
+        while storage.reader().find_run(&caller.namespace, id).await?.is_none() {
+            let mut write = preparer.prepare_run(&caller.namespace, &new, None, caller.token_name.clone()).await?;
+            write.changes.push(&Stamped { at: write.header.created_at, entry: Entry::EventReceived(event.clone()) });
+            let receipt = Receipt { id: write.changes.entries().to_string(), accepted: true };
+            if self.create(write, new.on_busy).await? == Creation::Created {
+                telemetry.counters(&caller.namespace, &new.handler).events.inc();
+                return Ok(Some(receipt));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds an event to the run's queue, and waits for its receipt.
+    pub(super) async fn enqueue(self: &Arc<Self>, run: RunKey, event: EventReceived) -> Result<Receipt, Error> {
+        let (answer, answered) = oneshot::channel();
+        let queue = self.send_queues.hold(run);
+        let is_first = {
+            let mut queued = queue.lock();
+            queued.push((event, answer));
+            queued.len() == 1
+        };
+        if is_first {
+            // This is a task of its own, so that the other events are still delivered if the first sender hangs up.
+            self.deps.tasks.spawn(self.clone().drain(run, queue));
+        }
+        answered.await.unwrap_or_else(|_| Err(Error::new(Code::Unavailable, "the host has stopped; send again")))
+    }
+
+    /// Delivers whatever has joined the queue by the time that the write lock is free.
+    async fn drain(self: Arc<Self>, run: RunKey, queue: Held<SendQueue>) {
+        let _lock = self.deps.storage.write_lock(run).await;
+        let (events, answers): (Vec<_>, Vec<_>) = std::mem::take(&mut *queue.lock()).into_iter().unzip();
+        let receipts = self.deliver(run, &events).await.unwrap_or_else(|error| vec![Err(error); events.len()]);
+        for (answer, receipt) in answers.into_iter().zip(receipts) {
+            let _ = answer.send(receipt);
+        }
+    }
+
+    /// Returns a receipt or a refusal for each event.
+    async fn deliver(&self, run: RunKey, events: &[EventReceived]) -> Result<Vec<Result<Receipt, Error>>, Error> {
+        let Dependencies { storage, preparer, executor, telemetry, .. } = &self.deps;
+        // `before` is the entry that the accepted events follow.
+        let (decisions, before) = loop {
+            let row = storage.reader().run(run).await?;
+            let row = row.ok_or_else(|| Error::new(Code::RunNotFound, "the run was just deleted"))?;
+            let PreparedEvents { decisions, changes } = preparer.prepare_events(&row, events).await?;
+            let Some(changes) = changes else { break (decisions, row.last_seq) };
+            let is_due = changes.state.is_some();
+            let count = changes.entries();
+            let accepted = events
+                .iter()
+                .zip(&decisions)
+                .filter(|(_, decision)| matches!(decision, Ok(Acceptance::InBatch { accepted: true, .. })));
+            let payloads = accepted.map(|(event, _)| event.payload.clone());
+            let before = if is_due && executor.hand_off(&row, &changes, payloads).await? == HandedOff::Written {
+                row.last_seq
+            } else {
+                let result = storage.commit(vec![row.write_if_unchanged(changes)]).await?;
+                let CommitResult::Committed(ends) = result else { continue };
+                executor.events_committed(&row, is_due);
+                ends[0] - count
+            };
+            telemetry.counters(&row.header.namespace, &row.header.handler).events.inc_by(count);
+            break (decisions, before);
+        };
+        let receipt = |acceptance| match acceptance {
+            Acceptance::InBatch { place, accepted } => Receipt { id: (before + place).to_string(), accepted },
+            Acceptance::Repeat(seq) => Receipt { id: seq.to_string(), accepted: false },
+        };
+        Ok(decisions.into_iter().map(|decision| decision.map(receipt)).collect())
+    }
+}

@@ -1,0 +1,156 @@
+//! Finds the due runs in the store's index, and wakes them as room allows.
+//!
+//! This loop alone would get every run done. Every other call of [`Executor::wake`] only makes a run start sooner.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use tokio::sync::Notify;
+
+use super::residents::Admission;
+use super::{Dependencies, Executor, driver};
+use crate::model::rows::RunKey;
+use crate::model::time::Timestamp;
+use crate::model::version::HandlerId;
+use crate::store;
+
+const PAGE: usize = 64;
+/// How long a due run is left to the host that is preferred for it.
+const HEAD_START_MS: u64 = 250;
+/// How many runs of one handler a pass leaves to other hosts before it stops looking.
+const MOST_LEFT_TO_OTHERS: usize = 512;
+
+#[derive(Default)]
+pub struct Dispatcher {
+    /// The time of the next pass, in milliseconds.
+    next_pass: AtomicU64,
+    is_saturated: AtomicBool,
+    changed: Notify,
+}
+
+/// A due run could not be admitted to memory.
+pub struct NoRoom;
+
+impl Dispatcher {
+    pub fn expect_due(&self, time: Timestamp) {
+        if self.next_pass.fetch_min(time.millis(), SeqCst) > time.millis() {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Whether some due run is waiting for room.
+    pub fn is_saturated(&self) -> bool {
+        self.is_saturated.load(SeqCst)
+    }
+
+    /// Says that a run has parked or left, so that another could be admitted.
+    pub fn room_freed(&self) {
+        if self.is_saturated() {
+            self.changed.notify_one();
+        }
+    }
+}
+
+impl Executor {
+    /// Has a run that may be due look at its row. If there is no room for the run, the dispatcher wakes it later.
+    pub(super) fn wake(self: &Arc<Self>, run: RunKey, handler: HandlerId) {
+        let _ = self.try_wake(run, handler);
+    }
+
+    fn try_wake(self: &Arc<Self>, run: RunKey, handler: HandlerId) -> Result<(), NoRoom> {
+        if !self.is_executing() {
+            return Ok(());
+        }
+        match self.residents.admit(run, handler) {
+            Admission::Admitted(resident) => driver::resume(self.clone(), run, resident),
+            Admission::AlreadyResident => {}
+            Admission::Full => {
+                // Room may have been freed just before the flag was set, so the dispatcher must make one more pass.
+                if !self.dispatcher.is_saturated.swap(true, SeqCst) {
+                    self.dispatcher.changed.notify_one();
+                }
+                return Err(NoRoom);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn dispatch(self: Arc<Self>) {
+        let Dependencies { environment, tasks, .. } = &self.deps;
+        loop {
+            self.dispatcher.next_pass.store(u64::MAX, SeqCst);
+            let next = self.wake_due().await.unwrap_or_else(|error| {
+                tracing::warn!("cannot look for due runs: {error}");
+                Timestamp::MAX
+            });
+            self.dispatcher.next_pass.fetch_min(next.millis(), SeqCst);
+            tokio::select! {
+                biased;
+                () = tasks.stopping() => return,
+                () = self.dispatcher.changed.notified() => {}
+                () = environment.clock().sleep_until(next), if next < Timestamp::MAX => {}
+                () = tokio::time::sleep(environment.poll_period()) => {}
+            }
+        }
+    }
+
+    /// Makes one pass, and returns the time at which the next run is due. The handlers with the fewest executing runs go first.
+    async fn wake_due(self: &Arc<Self>) -> store::Result<Timestamp> {
+        let mut handlers = self.deps.storage.reader().first_due().await?;
+        let now = self.deps.environment.now();
+        handlers.sort_by_cached_key(|(namespace, name, first)| {
+            (self.residents.executing_of(HandlerId::of(namespace, name)), *first)
+        });
+        let mut next = Timestamp::MAX;
+        let mut is_saturated = false;
+        for (namespace, name, first) in handlers {
+            match if first > now { Ok(first) } else { self.wake_handler(&namespace, &name, now).await? } {
+                Ok(later) => next = next.min(later),
+                Err(NoRoom) => is_saturated = true,
+            }
+        }
+        if !is_saturated {
+            self.dispatcher.is_saturated.store(false, SeqCst);
+        }
+        Ok(next)
+    }
+
+    /// Wakes one handler's due runs, and returns the time at which its next run is due.
+    async fn wake_handler(
+        self: &Arc<Self>,
+        namespace: &str,
+        name: &str,
+        now: Timestamp,
+    ) -> store::Result<Result<Timestamp, NoRoom>> {
+        let handler = HandlerId::of(namespace, name);
+        let mut after = (Timestamp::default(), 0);
+        let mut left_to_others = Vec::new();
+        let mut next = 'pages: loop {
+            let page = self.deps.storage.reader().due_runs(namespace, name, after, PAGE).await?;
+            for &(time, run, last_host) in &page {
+                if time > now {
+                    break 'pages time;
+                } else if !self.deps.cluster.is_preferred_for(run, last_host) {
+                    left_to_others.push((time.plus_millis(HEAD_START_MS), run));
+                } else if let Err(no_room) = self.try_wake(run, handler) {
+                    return Ok(Err(no_room));
+                }
+            }
+            match page.get(PAGE - 1) {
+                Some(_) if left_to_others.len() >= MOST_LEFT_TO_OTHERS => break now.plus_millis(HEAD_START_MS),
+                Some(&(time, run, _)) => after = (time, run),
+                None => break Timestamp::MAX,
+            }
+        };
+        // The preferred hosts work from the front of this list, so starting at the back avoids conflicts with them.
+        for (time, run) in left_to_others.into_iter().rev() {
+            if time > now {
+                next = next.min(time);
+            } else if let Err(no_room) = self.try_wake(run, handler) {
+                return Ok(Err(no_room));
+            }
+        }
+        Ok(Ok(next))
+    }
+}

@@ -1,0 +1,250 @@
+//! The life of an owner: it claims a run, runs one instance after another, and records how the run stopped.
+
+use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::owner::{Halt, Owner};
+use super::residents::{Departure, ResidentHandle, Suspicion};
+use super::session::Session;
+use super::supervisor::supervise;
+use super::{Dependencies, Executor};
+use crate::engine::cluster::Notice;
+use crate::engine::storage::Checked;
+use crate::engine::telemetry::RunTelemetry;
+use crate::journal::claim::{claim, is_due};
+use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
+use crate::journal::machine::Machine;
+use crate::journal::replay_start::ReplayStart;
+use crate::journal::{control, crash_loop};
+use crate::model::failure::{Failure, code};
+use crate::model::rows::{Due, RunHeader, RunKey, RunRow, Status};
+use crate::model::version::{HandlerId, Version};
+use crate::model::writes::Changes;
+use crate::sandbox::{Exit, Launch, Program};
+
+/// How long a crash-loop suspect waits before it asks again whether it may execute.
+const SUSPECT_WAITS_MS: u64 = 250;
+
+/// What an instance starts from.
+pub struct Start {
+    pub header: Arc<RunHeader>,
+    pub replay_start: ReplayStart,
+    /// `None` for a run that is being created.
+    pub stored: Option<RunRow>,
+}
+
+/// Starts to execute a new run, whose creation is in the owner's outbox.
+pub fn begin(owner: Owner, start: Start) {
+    owner.outbox.add(claim(start.header.created_at));
+    spawn(owner.executor.clone(), owner.run, owner.resident.handler, async move { own(&owner, Ok(start)).await });
+}
+
+/// Claims and executes a stored run, if that run is due.
+pub fn resume(executor: Arc<Executor>, run: RunKey, resident: Arc<ResidentHandle>) {
+    spawn(executor.clone(), run, resident.handler, async move {
+        let Dependencies { storage, environment, .. } = &executor.deps;
+        let Ok(Some(row)) = storage.retry(|| storage.reader().run(run)).await else { return };
+        if is_due(&row, environment.now()) {
+            let outbox = storage.outbox_for_stored_run(&row);
+            let owner = Owner { executor, run, resident, outbox };
+            let start = match claim_stored(&owner, &row).await {
+                Ok(()) => load(&owner, row).await,
+                Err(halt) => Err(halt),
+            };
+            own(&owner, start).await;
+        }
+    });
+}
+
+fn spawn(executor: Arc<Executor>, run: RunKey, handler: HandlerId, work: impl Future<Output = ()> + Send + 'static) {
+    executor.deps.tasks.clone().spawn(async move {
+        work.await;
+        if executor.residents.leave(run) == Departure::MissedChange {
+            executor.wake(run, handler);
+        }
+        executor.dispatcher.room_freed();
+    });
+}
+
+/// Adds the claim to the outbox, and applies the rules of `journal::crash_loop`.
+async fn claim_stored(owner: &Owner, row: &RunRow) -> Result<(), Halt> {
+    let Owner { executor, resident, outbox, .. } = owner;
+    let now = owner.deps().environment.now();
+    let deaths = crash_loop::deaths(row);
+    let mut changes = claim(now);
+    if deaths > 0 {
+        changes.count_deaths(deaths);
+        let suspicion = if deaths < crash_loop::ALONE_FROM {
+            Suspicion::Suspect
+        } else if let Ok(lock) = executor.suspect_lock.clone().try_lock_owned() {
+            Suspicion::Alone { _lock: lock }
+        } else {
+            let later = now.plus_millis(SUSPECT_WAITS_MS);
+            let postponed = Changes { claim: false, state: Some((Status::Pending, Due::At(later))), ..changes };
+            outbox.commit_if(row.revision, postponed).await?;
+            executor.expect_due(later);
+            return Err(Halt::Release);
+        };
+        *resident.suspicion.lock() = suspicion;
+    }
+    outbox.add(changes);
+    // A run may kill the host before its first commit. The next host must then find that run `running`, to suspect it.
+    let was_left_by_earlier_host = matches!(row.due, Due::At(time) if time < executor.opened_at);
+    if deaths > 0 || was_left_by_earlier_host {
+        outbox.sync().await?;
+    }
+    crash_loop::check(deaths).map_err(Halt::Block)
+}
+
+async fn load(owner: &Owner, row: RunRow) -> Result<Start, Halt> {
+    let storage = &owner.deps().storage;
+    let replay_start =
+        storage.retry(|| storage.replay_start(row.key, row.replay_from)).await?.map_err(Halt::damaged)?;
+    Ok(Start { header: Arc::new(row.header.clone()), replay_start, stored: Some(row) })
+}
+
+async fn reload(owner: &Owner) -> Result<Start, Halt> {
+    load(owner, sync_and_read_row(owner).await?).await
+}
+
+async fn sync_and_read_row(owner: &Owner) -> Result<RunRow, Halt> {
+    owner.outbox.sync().await?;
+    owner.read_row().await?.ok_or(Halt::Release)
+}
+
+/// Drives the run, and then leaves it in the store as ended, blocked or ready for another owner.
+async fn own(owner: &Owner, start: Result<Start, Halt>) {
+    let Dependencies { telemetry, signals, .. } = owner.deps();
+    let run_telemetry =
+        start.as_ref().ok().map(|start| Arc::new(telemetry.for_run(start.header.clone(), start.replay_start.caller)));
+    let work = async { drive(owner, start?, run_telemetry.as_ref().ok_or(Halt::Release)?).await };
+    let mut work = pin!(AssertUnwindSafe(work).catch_unwind());
+    // Entries collect while the handler computes, and are written as soon as the handler has to wait for anything.
+    let driven = poll_fn(|context| {
+        let poll = work.as_mut().poll(context);
+        if poll.is_pending() {
+            owner.outbox.flush();
+        }
+        poll
+    });
+    let panicked =
+        |_| Err(Halt::Block(Failure::permanent(code::BUG, "the host failed while running this; see its log")));
+    let last = match driven.await.unwrap_or_else(panicked) {
+        Ok(closing) => Some(closing),
+        Err(Halt::Release) => {
+            release(owner).await;
+            None
+        }
+        Err(Halt::Block(failure)) => Some(block(owner, failure, run_telemetry.is_some()).await),
+    };
+    if owner.outbox.sync().await.is_ok()
+        && let Some(last) = last
+    {
+        if let Some(run_telemetry) = &run_telemetry {
+            run_telemetry.record(&last);
+        }
+        let last = Stored { seq: owner.outbox.last_seq(), stamped: last };
+        signals.settled(owner.run, owner.outbox.is_self_contained().then_some(last));
+    }
+}
+
+/// Makes a run that is still `running` due again. Otherwise no host would claim it until this host had died, and that
+/// would count against the run as a crash.
+async fn release(owner: &Owner) {
+    let Owner { executor, outbox, .. } = owner;
+    if outbox.sync().await.is_ok() && outbox.is_running() {
+        let now = owner.deps().environment.now();
+        outbox.add(Changes::state(Status::Pending, Due::At(now), now));
+        if outbox.sync().await.is_ok() {
+            executor.expect_due(now);
+            owner.deps().cluster.send(&Notice::Due(now));
+        }
+    }
+}
+
+/// Blocks the run with the reason. A run that is cleaning up after a cancel stays due at its deadline, so that it still
+/// ends then. That needs a run that `can_be_loaded`.
+async fn block(owner: &Owner, failure: Failure, can_be_loaded: bool) -> Stamped {
+    let row = sync_and_read_row(owner).await.ok();
+    let entry = Entry::RunBlocked(RunStopped { error: Failure { retryable: false, ..failure } });
+    let blocked = Stamped { at: owner.deps().environment.now(), entry };
+    let mut changes = Changes::of(&blocked);
+    if can_be_loaded && let Some(deadline) = row.and_then(|row| row.facts.cancel_by) {
+        changes.state = Some((Status::Blocked, Due::At(deadline)));
+    }
+    owner.outbox.add(changes);
+    blocked
+}
+
+/// Runs instances until the run ends, and returns its closing entry.
+async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -> Result<Stamped, Halt> {
+    let environment = &owner.deps().environment;
+    loop {
+        if let Some(row) = &start.stored
+            && let Some(closing) = control::expired(row, environment.now())
+        {
+            if owner.outbox.commit_if(row.revision, Changes::of(&closing)).await? == Checked::Committed {
+                return Ok(closing);
+            }
+            start = reload(owner).await?;
+            continue;
+        }
+        let (version, program) = load_code(owner, &start.header).await?;
+        let session = Arc::new(Session::new(owner.clone(), telemetry.clone(), &start));
+        let Start { header, replay_start, .. } = start;
+        let launch = Launch {
+            session: session.clone(),
+            version,
+            namespace: header.namespace.clone(),
+            id: header.id.clone(),
+            parent: replay_start.parent,
+            input: replay_start.input,
+            seed: replay_start.seed,
+            body_random: environment.body_random(&header.id, replay_start.seed),
+            created_at: replay_start.at,
+        };
+        let (exit, instance) = supervise(owner, &session, environment.sandbox().run(&program, launch)).await?.unzip();
+        let in_wave = session.with_machine(|machine| machine.in_wave());
+        let wave_fault = match exit {
+            // The handler has continued as new, unless the session has stored a reason to halt.
+            Some(Exit::Halted) => {
+                session.take_halt()?;
+                if let Some(closing) = Box::pin(session.obey_controls()).await? {
+                    return Ok(closing);
+                }
+                None
+            }
+            Some(Exit::Returned(returned)) if in_wave => Some(
+                returned.err().unwrap_or_else(|| Failure::permanent(code::BUG, "the handler returned during a wave")),
+            ),
+            Some(Exit::Returned(returned)) => {
+                // Wiping the instance's memory takes a while, so it happens during the sync.
+                let wipe = tokio::task::yield_now().map(|()| drop(instance));
+                return futures::future::join(session.close(&returned), wipe).await.0;
+            }
+            Some(Exit::Fault(failure)) if in_wave => Some(failure),
+            Some(Exit::Fault(failure)) => {
+                session.with_machine(Machine::write_last_lines);
+                return Err(Halt::Block(failure));
+            }
+            Some(Exit::Spent) | None => None,
+        };
+        drop(instance);
+        session.with_machine(|machine| machine.break_wave(wave_fault));
+        start = reload(owner).await?;
+    }
+}
+
+async fn load_code(owner: &Owner, run: &RunHeader) -> Result<(Arc<Version>, Arc<Program>), Halt> {
+    let Dependencies { storage, catalog, .. } = owner.deps();
+    let load = || async {
+        let version = catalog.handlers.version(&run.namespace, &run.handler, Some(run.version)).await?;
+        let program = catalog.components.program(&run.namespace, &version.deployment.component).await?;
+        Ok((version, program))
+    };
+    storage.retry_while_unavailable(load).await?.map_err(Halt::damaged)
+}

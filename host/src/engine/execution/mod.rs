@@ -1,0 +1,175 @@
+//! Executes runs: finds the due ones, admits them to memory, and drives their instances.
+
+mod dispatcher;
+mod driver;
+mod owner;
+mod residents;
+mod session;
+mod supervisor;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use self::dispatcher::Dispatcher;
+use self::driver::Start;
+use self::owner::Owner;
+use self::residents::{Admission, EventHandoff, Presence, Residents};
+use crate::engine::catalog::Catalog;
+use crate::engine::cluster::Cluster;
+use crate::engine::environment::Environment;
+use crate::engine::options::{OpenError, Options};
+use crate::engine::prepare::{NewRunWrite, Preparer};
+use crate::engine::signals::Signals;
+use crate::engine::storage::{Outbox, Storage};
+use crate::engine::tasks::Tasks;
+use crate::engine::telemetry::Telemetry;
+use crate::journal::entry::Stored;
+use crate::journal::replay_start::ReplayStart;
+use crate::model::json::Json;
+use crate::model::origin::http_url;
+use crate::model::rows::{RunKey, RunRow};
+use crate::model::time::Timestamp;
+use crate::model::writes::Changes;
+use crate::store;
+
+/// The other parts that executing a run needs.
+pub struct Dependencies {
+    pub environment: Arc<dyn Environment>,
+    pub tasks: Arc<Tasks>,
+    pub cluster: Arc<Cluster>,
+    pub signals: Arc<Signals>,
+    pub telemetry: Arc<Telemetry>,
+    pub storage: Arc<Storage>,
+    pub catalog: Arc<Catalog>,
+    pub preparer: Arc<Preparer>,
+}
+
+pub struct Executor {
+    residents: Residents,
+    dispatcher: Dispatcher,
+    /// Held by the one crash-loop suspect that may execute. `journal::crash_loop` explains the rule.
+    suspect_lock: Arc<tokio::sync::Mutex<()>>,
+    is_enabled: bool,
+    opened_at: Timestamp,
+    /// Every hook's URL starts with this.
+    public_url: String,
+    deps: Dependencies,
+}
+
+/// What became of a new run that was offered to the executor.
+#[expect(clippy::large_enum_variant, reason = "the caller takes it apart at once")]
+pub enum Launched {
+    /// An instance is running, and the run's creation waits in this outbox.
+    Running(Arc<Outbox>),
+    /// The caller must commit the run itself. The dispatcher will then find it.
+    Declined(NewRunWrite),
+}
+
+/// What became of events that were offered to a parked instance.
+#[derive(PartialEq)]
+pub enum HandedOff {
+    /// The run's owner has committed the events.
+    Written,
+    /// The sender must commit the events itself.
+    Declined,
+}
+
+impl Executor {
+    pub fn new(options: &Options, deps: Dependencies) -> Result<Self, OpenError> {
+        let public_url = http_url("public_url", &options.public_url).map_err(OpenError::setup)?;
+        Ok(Self {
+            residents: Residents::new(options.instances() as usize, options.max_parked as usize),
+            dispatcher: Dispatcher::default(),
+            suspect_lock: Arc::default(),
+            is_enabled: options.execute,
+            opened_at: deps.environment.now(),
+            public_url: public_url.as_str().trim_end_matches('/').into(),
+            deps,
+        })
+    }
+
+    /// Starts the task that finds due runs.
+    pub fn start(self: &Arc<Self>) {
+        self.deps.tasks.spawn(self.clone().dispatch());
+    }
+
+    /// Starts a new run's instance ahead of the run's first commit, so that a short run needs only one commit.
+    pub fn launch(self: &Arc<Self>, new: NewRunWrite) -> Launched {
+        // Such an instance knows of no entry but `run.created`. It also must not overtake runs that wait for room.
+        let may_start = !new.is_queued()
+            && new.changes.received.is_empty()
+            && self.is_executing()
+            && !self.dispatcher.is_saturated();
+        if may_start && let Admission::Admitted(resident) = self.residents.admit(new.run, new.header.handler_id()) {
+            let NewRunWrite { run, header, changes, created } = new;
+            let replay_start = ReplayStart::of(Stored { seq: 1, stamped: created });
+            let replay_start = replay_start.expect("this release has just made the entry");
+            let outbox = self.deps.storage.outbox_for_new_run(run, header.clone());
+            outbox.add(changes);
+            let owner = Owner { executor: self.clone(), run, resident, outbox: outbox.clone() };
+            driver::begin(owner, Start { header: Arc::new(header), replay_start, stored: None });
+            return Launched::Running(outbox);
+        }
+        Launched::Declined(new)
+    }
+
+    /// Offers accepted events to a run's parked instance. Its owner commits them together with the entries that the
+    /// handler writes next, which saves a sync. `payloads` belong to `changes.received`.
+    pub async fn hand_off(
+        &self,
+        row: &RunRow,
+        changes: &Changes,
+        payloads: impl Iterator<Item = Json>,
+    ) -> store::Result<HandedOff> {
+        let (answer, answered) = oneshot::channel();
+        self.residents.hand_off(row.key, || EventHandoff {
+            row: row.clone(),
+            changes: changes.clone(),
+            payloads: payloads.collect(),
+            answer,
+        });
+        match answered.await {
+            Ok(written) => written.map(|()| HandedOff::Written),
+            Err(_dropped) => Ok(HandedOff::Declined),
+        }
+    }
+
+    /// Says that events have been committed to a run. `is_due` means that the commit also made the run due.
+    pub fn events_committed(self: &Arc<Self>, row: &RunRow, is_due: bool) {
+        let is_absent = self.residents.mark_changed(row.key) == Presence::Absent;
+        if is_absent && is_due && self.deps.cluster.is_preferred_for(row.key, row.host) {
+            self.wake(row.key, row.header.handler_id());
+        }
+    }
+
+    /// Says that some run becomes due at `time`.
+    pub fn expect_due(&self, time: Timestamp) {
+        self.dispatcher.expect_due(time);
+    }
+
+    /// Has a run's owner read the run's row again, if the run is in memory here.
+    pub fn mark_changed(&self, run: RunKey) {
+        self.residents.mark_changed(run);
+    }
+
+    /// Has the owner of every executing run read its row again, and returns those runs.
+    pub fn mark_executing_changed(&self) -> HashSet<RunKey> {
+        self.residents.mark_executing_changed()
+    }
+
+    /// Drops a run's instance, whatever the instance is doing.
+    pub fn evict(&self, run: RunKey) {
+        self.residents.evict(run);
+    }
+
+    /// Returns how many runs are executing, and how many are parked.
+    pub fn counts(&self) -> (usize, usize) {
+        self.residents.counts()
+    }
+
+    fn is_executing(&self) -> bool {
+        self.is_enabled && !self.deps.tasks.is_stopping()
+    }
+}

@@ -1,0 +1,57 @@
+//! An owner is the task that executes a run. This file has what it holds, and the reasons for which it stops.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use super::residents::ResidentHandle;
+use super::{Dependencies, Executor};
+use crate::engine::storage::{Lost, Outbox, Stopping};
+use crate::model::failure::Failure;
+use crate::model::rows::{RunKey, RunRow};
+
+/// A run that this host has claimed.
+#[derive(Clone)]
+pub struct Owner {
+    pub executor: Arc<Executor>,
+    pub run: RunKey,
+    pub resident: Arc<ResidentHandle>,
+    pub outbox: Arc<Outbox>,
+}
+
+impl Owner {
+    pub fn deps(&self) -> &Dependencies {
+        &self.executor.deps
+    }
+
+    /// Reads the run's row, and waits for the store if it is failing. The row lacks whatever is still in the outbox.
+    pub async fn read_row(&self) -> Result<Option<RunRow>, Stopping> {
+        let storage = &self.deps().storage;
+        storage.retry(|| storage.reader().run(self.run)).await
+    }
+}
+
+/// Why an owner stops before its run has ended.
+pub enum Halt {
+    /// The run was evicted, paused or superseded, or the host is stopping. The run can go on from the store.
+    Release,
+    /// The run cannot go on until someone repairs it.
+    Block(Failure),
+}
+
+impl Halt {
+    pub fn damaged(cause: impl Display) -> Self {
+        Self::Block(Failure::damaged(cause))
+    }
+}
+
+impl From<Lost> for Halt {
+    fn from(_: Lost) -> Self {
+        Self::Release
+    }
+}
+
+impl From<Stopping> for Halt {
+    fn from(_: Stopping) -> Self {
+        Self::Release
+    }
+}

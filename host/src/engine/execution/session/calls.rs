@@ -1,0 +1,118 @@
+//! The calls that the sandbox makes on a run, on its guest's behalf.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::{Dependencies, Session};
+use crate::engine::environment::{SecretLookup, StepRequest};
+use crate::engine::storage::Stopping;
+use crate::journal::machine::Patched;
+use crate::model::Operation;
+use crate::model::error::Error;
+use crate::model::failure::{Failure, code};
+use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
+use crate::model::work::{Completion, Gate, Report, Request, Stream, Work};
+use crate::sandbox::{self, CheckedRequest, Halted, ResponseBody};
+
+#[async_trait]
+impl sandbox::Session for Session {
+    fn begin(&self, name: String, request: Request) -> Result<Operation, Failure> {
+        self.machine.lock().begin(name, request)
+    }
+
+    fn abandon(&self, operation: Operation) {
+        self.machine.lock().abandon(operation);
+    }
+
+    async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted> {
+        loop {
+            match self.with_machine(|machine| machine.patched(name)) {
+                Ok(Patched::Answer(answer)) => return Ok(Ok(answer)),
+                Ok(Patched::NeedPage) => self.read_page().await.map_err(|reason| self.halt(reason))?,
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+    }
+
+    async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted> {
+        match self.with_machine(|machine| machine.check_continuation(input, options)) {
+            Err(refusal) => Ok(refusal),
+            Ok(continuation) => {
+                *self.halt.lock() = self.write_continuation(continuation).await;
+                Err(Halted)
+            }
+        }
+    }
+
+    async fn next(&self) -> Result<Result<Work, Failure>, Halted> {
+        self.next_for_guest().await.map_err(|reason| self.halt(reason))
+    }
+
+    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted> {
+        let completion = self.with_machine(|machine| machine.complete(operation, outcome));
+        let mut backpressure = pin!(self.owner.outbox.backpressure());
+        // There is nearly always nothing to wait for, and measuring the wait would slow every step.
+        let waited = match backpressure.as_mut().now_or_never() {
+            Some(waited) => waited,
+            None => self.as_store_time(backpressure).await,
+        };
+        waited.map(|()| completion).map_err(|lost| self.halt(lost))
+    }
+
+    fn log(&self, stream: Stream, line: String) {
+        self.with_machine(|machine| machine.log(stream, line));
+    }
+
+    fn report(&self, report: Report) -> Result<(), Error> {
+        self.with_machine(|machine| machine.report(report))
+    }
+
+    async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
+        let (chunk, wave) = self.with_machine(|machine| (machine.chunk(chunk, options), machine.wave_number()));
+        self.publish_chunk(chunk?, wave).await;
+        Ok(())
+    }
+
+    fn span(&self) -> Option<SpanId> {
+        let run = self.telemetry.span()?;
+        let machine = self.machine.lock();
+        let mut open = machine.open_attempts();
+        // If several bodies are open, nothing says which of them made the request, so it belongs to the run's span.
+        let only = open.next().filter(|_| open.len() == 0);
+        Some(only.map_or(run, |(operation, attempt)| run.of_attempt(operation, attempt)))
+    }
+
+    fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate> {
+        let wave = self.machine.lock().wave_number();
+        Box::pin(async move { self.pass_gate(wave).await })
+    }
+
+    async fn send(&self, checked: CheckedRequest) -> Result<http::Response<ResponseBody>, Failure> {
+        let attempts = self.machine.lock().open_attempts().collect();
+        self.deps().environment.send(StepRequest { run: &self.header.id, attempts, checked }).await
+    }
+
+    async fn secret(&self, name: &str) -> SecretLookup {
+        let Dependencies { storage, catalog, environment, .. } = self.deps();
+        let stored = async {
+            let read = storage.retry(|| catalog.secrets.open(&self.header.namespace, name));
+            self.as_store_time(read).await.unwrap_or_else(|Stopping| {
+                Err(Failure::retryable(code::INTERRUPTED, "the host stopped while its store was failing"))
+            })
+        };
+        environment.secret(&self.header, name, stored.boxed()).await
+    }
+
+    fn now(&self) -> Timestamp {
+        self.time()
+    }
+
+    async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted> {
+        self.sleep(time).await.map_err(|reason| self.halt(reason))
+    }
+}

@@ -1,0 +1,56 @@
+//! The gate: a body's request or chunk leaves the host only after everything before it is on disk.
+
+use super::{Dependencies, Halt, Owner, Session};
+use crate::engine::cluster::Notice;
+use crate::engine::storage::RETRY_DELAY;
+use crate::model::work::{Chunk, Gate};
+use crate::store::Lease;
+
+impl Session {
+    /// Waits until a request of that wave may leave.
+    pub(super) async fn pass_gate(&self, wave: u64) -> Gate {
+        match self.as_store_time(self.sync_and_confirm_ownership()).await {
+            Ok(()) => self.machine.lock().let_request_leave(wave),
+            Err(_) => Gate::WaveOver,
+        }
+    }
+
+    /// A commit shows only that this host owned the run at that moment. It still does if its lease has not lapsed since.
+    async fn sync_and_confirm_ownership(&self) -> Result<(), Halt> {
+        let Owner { executor, run, outbox, .. } = &self.owner;
+        outbox.sync().await?;
+        loop {
+            let Lease::Held { lapses } = self.deps().cluster.lease() else {
+                tokio::time::sleep(RETRY_DELAY).await;
+                continue;
+            };
+            if lapses == self.seen.lock().lapses {
+                return Ok(());
+            }
+            if self.owner.read_row().await?.is_none_or(|row| row.generation != outbox.generation()) {
+                executor.evict(*run);
+                return Err(Halt::Release);
+            }
+            self.seen.lock().lapses = lapses;
+        }
+    }
+
+    /// Sends a chunk to the run's streams on every host. If the run has no stream, it waits for nothing.
+    pub(super) async fn publish_chunk(&self, chunk: Chunk, wave: u64) {
+        let Owner { run, outbox, .. } = &self.owner;
+        let Dependencies { cluster, signals, .. } = self.deps();
+        let is_streamed_elsewhere = cluster.is_streamed_elsewhere(*run);
+        if !is_streamed_elsewhere && !signals.has_subscribers(*run) {
+            return;
+        }
+        // Only the start of the attempt must be on disk, so one sync serves all the chunks of a wave.
+        if self.seen.lock().synced_wave == wave || self.as_store_time(outbox.sync()).await.is_ok() {
+            self.seen.lock().synced_wave = wave;
+            let after = outbox.last_seq();
+            signals.chunk_emitted(*run, after, &chunk);
+            if is_streamed_elsewhere {
+                cluster.send(&Notice::Chunk(*run, after, chunk));
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! A session serves one instance. It passes the guest's calls to the run's state machine, and does the I/O that the
+//! machine asks for.
+
+mod actions;
+mod calls;
+mod ending;
+mod gate;
+mod parking;
+mod reads;
+mod store_time;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use self::store_time::Deadline;
+use self::store_time::StoreTime;
+use super::Dependencies;
+use super::driver::Start;
+use super::owner::{Halt, Owner};
+use super::residents::{Suspicion, Woken};
+use crate::engine::cluster::Notice;
+use crate::engine::storage::{Checked, WriteLock};
+use crate::engine::telemetry::RunTelemetry;
+use crate::journal::entry::Stamped;
+use crate::journal::machine::{Interruption, Machine, Next, Proposal};
+use crate::journal::replay_start::ReplayStart;
+use crate::model::Seq;
+use crate::model::facts::Facts;
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::rows::{EventRow, RunHeader};
+use crate::model::time::Timestamp;
+use crate::model::work::Work;
+use crate::model::writes::Changes;
+use crate::sandbox::Halted;
+
+/// One instance's pass over a run, from the top of the handler.
+pub struct Session {
+    owner: Owner,
+    header: Arc<RunHeader>,
+    replay_start: ReplayStart,
+    telemetry: Arc<RunTelemetry>,
+    machine: Mutex<Machine>,
+    seen: Mutex<Seen>,
+    store_time: Mutex<StoreTime>,
+    /// The events that a sender handed to this instance, with their payloads. The store may not have them yet.
+    handed: Mutex<Vec<(EventRow, Json)>>,
+    /// Why the instance was halted. `Ok` means that the run goes on in a fresh instance.
+    halt: Mutex<Result<(), Halt>>,
+}
+
+/// How much the session knows of the stored run.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    revision: u64,
+    /// The machine has been told of every event and every child's outcome up to this entry.
+    events_to: Seq,
+    replayed_to: Seq,
+    replay_ends: Seq,
+    /// The last wave whose start is known to be on disk.
+    synced_wave: u64,
+    /// A refresh was dropped before it had finished, and must be done again.
+    is_stale: bool,
+    /// How often the host's lease had lapsed when the session last confirmed that it owns the run.
+    lapses: u64,
+}
+
+impl Session {
+    pub fn new(owner: Owner, telemetry: Arc<RunTelemetry>, Start { header, replay_start, stored }: &Start) -> Self {
+        let mut machine = Machine::new(replay_start, owner.deps().environment.lost_attempts());
+        let mut seen = Seen::default();
+        if let Some(row) = stored {
+            machine.set_controls(row.facts.clone());
+            machine.advance(row.updated_at);
+            machine.learn_usage(&row.usage);
+            seen.revision = row.revision;
+            seen.events_to = row.last_seq;
+            seen.replayed_to = replay_start.seq;
+            seen.replay_ends = row.last_seq;
+        } else {
+            machine.set_controls(Facts { budget: replay_start.budget.clone(), ..Facts::default() });
+        }
+        if stored.as_ref().is_none_or(|row| row.unread_events == 0) {
+            machine.assume_no_mail();
+        }
+        if seen.replayed_to >= seen.replay_ends {
+            machine.supply_page(Vec::new(), true);
+        }
+        Self {
+            owner,
+            header: header.clone(),
+            replay_start: replay_start.clone(),
+            telemetry,
+            machine: Mutex::new(machine),
+            seen: Mutex::new(seen),
+            store_time: Mutex::default(),
+            handed: Mutex::default(),
+            halt: Mutex::new(Err(Halt::Release)),
+        }
+    }
+
+    /// Tells the machine the time, calls `act`, and moves the entries that the machine wrote into the outbox.
+    pub fn with_machine<T>(&self, act: impl FnOnce(&mut Machine) -> T) -> T {
+        let mut machine = self.machine.lock();
+        machine.advance(self.deps().environment.now());
+        let value = act(&mut machine);
+        let entries = machine.drain();
+        if !entries.as_slice().is_empty() {
+            self.owner.outbox.add_entries(entries.as_slice());
+            for entry in entries {
+                self.telemetry.record(&entry);
+            }
+        }
+        value
+    }
+
+    pub fn take_halt(&self) -> Result<(), Halt> {
+        std::mem::replace(&mut self.halt.lock(), Err(Halt::Release))
+    }
+
+    /// Keeps the reason for the driver, and returns the error that ends the guest's call.
+    fn halt(&self, reason: impl Into<Halt>) -> Halted {
+        *self.halt.lock() = Err(reason.into());
+        Halted
+    }
+
+    fn deps(&self) -> &Dependencies {
+        self.owner.deps()
+    }
+
+    /// The time as the machine has it, which is never before one of the run's entries.
+    fn time(&self) -> Timestamp {
+        self.with_machine(|machine| machine.advance(Timestamp::default()))
+    }
+
+    /// Answers the guest's `next`: does whatever the machine needs until the machine has something for the guest.
+    async fn next_for_guest(&self) -> Result<Result<Work, Failure>, Halt> {
+        let Owner { resident, outbox, .. } = &self.owner;
+        let mut lock = None;
+        loop {
+            if self.deps().tasks.is_stopping() && !self.with_machine(|machine| machine.in_wave()) {
+                return Err(Halt::Release);
+            }
+            outbox.backpressure().await?;
+            self.clear_suspicion().await?;
+            if resident.take_changed() || self.is_stale() {
+                self.refresh().await?;
+            }
+            match self.with_machine(Machine::next) {
+                Next::Work(work) => return Ok(Ok(work)),
+                Next::Refuse(failure) => return Ok(Err(failure)),
+                Next::Block(failure) => return Err(Halt::Block(failure)),
+                Next::NeedPage => self.read_page().await?,
+                Next::NeedMail(read) => self.read_mail(read).await?,
+                Next::Propose(proposal) => {
+                    if let Some(entry) = self.write_result(proposal, &mut lock).await?
+                        && let Some(delivery) = self.with_machine(|machine| machine.deliver(entry))
+                    {
+                        return Ok(Ok(Work::Finished(delivery)));
+                    }
+                }
+                Next::Pause(changes) => self.pause(*changes, &mut lock).await?,
+                Next::Perform(actions) => {
+                    // An action may ask for another run's write lock, and that run's owner may be waiting for this one's.
+                    lock = None;
+                    Box::pin(self.perform(actions)).await?;
+                }
+                Next::Idle(until) => self.park(until, &mut lock).await?,
+            }
+        }
+    }
+
+    /// A crash-loop suspect is cleared as soon as it gets further than it had got before.
+    async fn clear_suspicion(&self) -> Result<(), Halt> {
+        let Owner { resident, outbox, .. } = &self.owner;
+        let is_suspect = !matches!(*resident.suspicion.lock(), Suspicion::None);
+        if is_suspect && self.machine.lock().has_advanced() {
+            let mut cleared = Changes::default();
+            cleared.count_deaths(0);
+            outbox.add(cleared);
+            // Otherwise the next suspect could kill the host before this write is on disk, and this run would be blamed.
+            outbox.sync().await?;
+            *resident.suspicion.lock() = Suspicion::None;
+        }
+        Ok(())
+    }
+
+    /// Returns once events have interrupted the wave.
+    pub async fn interruption(&self) -> Result<(), Halt> {
+        loop {
+            match self.with_machine(Machine::interrupt_wave) {
+                Interruption::Interrupted => return Ok(()),
+                Interruption::NeedMail(read) => self.read_mail(read).await?,
+                Interruption::NotYet => {
+                    if !self.is_stale() && self.owner.resident.idle().await == Woken::Evicted {
+                        return Err(Halt::Release);
+                    }
+                    self.refresh().await?;
+                }
+            }
+        }
+    }
+
+    /// Writes the result of a wait, take, sleep or await. It returns `None` if the machine must decide again.
+    async fn write_result(&self, proposal: Proposal, lock: &mut Option<WriteLock>) -> Result<Option<Stamped>, Halt> {
+        let needs_check = proposal.needs_check;
+        let entry = self.read_result(proposal).await?;
+        if !needs_check {
+            self.owner.outbox.add_entries([&entry]);
+        } else if self.commit_checked(Changes::of(&entry), lock).await? == Checked::Conflict {
+            return Ok(None);
+        }
+        Ok(Some(entry))
+    }
+
+    /// Commits `changes` unless an outsider has written to the run since the session last looked.
+    ///
+    /// After a conflict it tells the machine what the outsider wrote, and leaves the run's write lock in `lock`. The
+    /// caller keeps that lock while it decides again, so that a flood of events cannot starve the owner.
+    async fn commit_checked(&self, changes: Changes, lock: &mut Option<WriteLock>) -> Result<Checked, Halt> {
+        let Owner { run, outbox, .. } = &self.owner;
+        let revision = self.seen.lock().revision;
+        if outbox.commit_if(revision, changes).await? == Checked::Committed {
+            self.seen.lock().revision = outbox.revision();
+            *lock = None;
+            return Ok(Checked::Committed);
+        }
+        outbox.sync().await?;
+        if lock.is_none() {
+            *lock = Some(self.deps().storage.write_lock(*run).await);
+        } else {
+            // The lock has kept this host's writers out, so the outsider is on another host.
+            self.deps().cluster.send(&Notice::Contended(*run));
+        }
+        self.refresh().await?;
+        Ok(Checked::Conflict)
+    }
+}

@@ -1,0 +1,65 @@
+//! The methods of [`Host`] for operators: tokens, relays, metrics, backups and checks.
+
+use std::fs::File;
+
+use super::Host;
+use crate::engine::telemetry::Gauges;
+use crate::engine::types::{IssuedToken, List, NewToken, Paging, RelayHealth, Verified};
+use crate::model::error::Error;
+use crate::model::token::Token;
+
+impl Host {
+    /// Creates a token for this namespace. From then on the HTTP API requires a token, even on loopback.
+    pub async fn create_token(&self, new: NewToken) -> Result<IssuedToken, Error> {
+        self.engine.catalog.tokens.create(&self.caller.namespace, new).await
+    }
+
+    /// Lists tokens by name, including revoked ones.
+    pub async fn tokens(&self, paging: Paging) -> Result<List<Token>, Error> {
+        self.engine.catalog.tokens.list(&self.caller.namespace, paging).await
+    }
+
+    /// Revokes a token. The next request with that token is refused.
+    pub async fn revoke_token(&self, name: &str) -> Result<(), Error> {
+        self.engine.catalog.tokens.revoke(&self.caller.namespace, name).await
+    }
+
+    /// Whether a token has ever been created, in any namespace.
+    pub(crate) fn has_tokens(&self) -> bool {
+        self.engine.catalog.tokens.any_exist()
+    }
+
+    /// Returns the token with that value, unless it is revoked.
+    pub(crate) async fn recognise(&self, value: &str) -> Result<Option<Token>, Error> {
+        self.engine.catalog.tokens.recognise(value).await
+    }
+
+    /// Lists the relays, which all namespaces share.
+    pub async fn relays(&self, paging: Paging) -> Result<List<RelayHealth>, Error> {
+        self.engine.relays.list(paging).await
+    }
+
+    /// Forgets a relay that is no longer in any host's settings, with everything that it has not delivered.
+    pub async fn delete_relay(&self, name: &str) -> Result<(), Error> {
+        self.engine.relays.delete(name).await
+    }
+
+    /// Returns the host's metrics, for all namespaces, as OpenMetrics text.
+    pub async fn metrics(&self) -> String {
+        let (executing, parked) = self.engine.executor.counts();
+        // If the store is failing, the relays are left out, because the other metrics are needed most then.
+        let relays = self.relays(Paging::default()).await.map(|relays| relays.items).unwrap_or_default();
+        self.engine.telemetry.render(&Gauges { executing, parked, relays })
+    }
+
+    /// Returns a temporary file with a snapshot of all namespaces, for `stepwell restore`.
+    pub async fn backup(&self) -> Result<File, Error> {
+        self.engine.maintenance.backup().await
+    }
+
+    /// Checks the runs of all namespaces against their journals. The first call also checks the database and the
+    /// components. Call it again until `next` is `None`.
+    pub async fn verify(&self, paging: Paging) -> Result<Verified, Error> {
+        self.engine.maintenance.verify(paging).await
+    }
+}

@@ -1,0 +1,50 @@
+//! Looks after the stored data: deletes runs, expires old ones, takes backups, and checks indexes against journals.
+
+mod retention;
+mod verify;
+
+use std::fs::File;
+use std::slice;
+use std::sync::Arc;
+
+use crate::engine::catalog::Catalog;
+use crate::engine::chores::Chores;
+use crate::engine::cluster::Cluster;
+use crate::engine::environment::Environment;
+use crate::engine::storage::Storage;
+use crate::model::error::{Code, Error};
+use crate::store::{CommitResult, RelayStore, UpkeepStore};
+
+/// The other parts that maintenance needs. It keeps no state between calls.
+pub struct Maintenance {
+    pub upkeep: Arc<dyn UpkeepStore>,
+    pub relays: Arc<dyn RelayStore>,
+    pub storage: Arc<Storage>,
+    pub catalog: Arc<Catalog>,
+    pub chores: Arc<Chores>,
+    pub cluster: Arc<Cluster>,
+    pub environment: Arc<dyn Environment>,
+}
+
+impl Maintenance {
+    pub async fn delete_run(&self, namespace: &str, id: &str) -> Result<(), Error> {
+        loop {
+            let row = self.storage.find_run(namespace, id).await?;
+            if !row.status.has_ended() {
+                let message =
+                    format!("the run {id:?} is {}; cancel it first, or wait for its end", row.status.as_str());
+                return Err(Error::new(Code::RunNotEnded, message));
+            }
+            // The run's chore may not have been done yet, and could not be done once the run is gone.
+            self.chores.follow_up(slice::from_ref(&row)).await?;
+            if self.storage.commit(vec![row.delete_if_unchanged()]).await? != CommitResult::Conflict {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn backup(&self) -> Result<File, Error> {
+        let message = "this host's data is in a database server; back that up with pg_dump, or its other tools";
+        self.upkeep.backup().await?.ok_or_else(|| Error::new(Code::InvalidRequest, message))
+    }
+}

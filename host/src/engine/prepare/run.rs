@@ -1,0 +1,75 @@
+//! Builds the header and the first entry of a new run.
+
+use super::Preparer;
+use crate::engine::types::NewRun;
+use crate::journal::entry::{Entry, RunCreated, Stamped};
+use crate::journal::rules::Rules;
+use crate::model::error::Error;
+use crate::model::rows::{Concurrency, Due, Parent, RunHeader, RunKey, Status};
+use crate::model::trace::SpanId;
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
+
+/// A run that is not in the store yet.
+pub struct NewRunWrite {
+    pub run: RunKey,
+    pub header: RunHeader,
+    /// These start with `created`.
+    pub changes: Changes,
+    pub created: Stamped,
+}
+
+impl NewRunWrite {
+    /// Whether the run has a concurrency key, and has not been given a slot.
+    pub fn is_queued(&self) -> bool {
+        self.header.concurrency.is_some() && self.changes.slot.is_none()
+    }
+
+    /// Returns the write that creates the run as `pending`.
+    pub fn into_write(self) -> Write {
+        let is_queued = self.is_queued();
+        let due = if is_queued { Due::Never } else { Due::At(self.header.created_at) };
+        // The key's holder may end just before this write commits, so a chore must look at the queue afterwards.
+        let changes = Changes { state: Some((Status::Pending, due)), follow_up: is_queued, ..self.changes };
+        Write::Run(RunWrite { run: self.run, expect: Expect::Absent(self.header), write_id: None, changes })
+    }
+}
+
+impl Preparer {
+    /// `by` is the name of the token that starts the run.
+    pub async fn prepare_run(
+        &self,
+        namespace: &str,
+        new: &NewRun,
+        parent: Option<Parent>,
+        by: Option<String>,
+    ) -> Result<NewRunWrite, Error> {
+        let limit = new.concurrency_limit.unwrap_or(1);
+        let header = RunHeader {
+            namespace: namespace.into(),
+            id: new.id.clone().unwrap_or_else(|| self.environment.new_run_id()),
+            handler: new.handler.clone(),
+            version: self.catalog.handlers.version(namespace, &new.handler, new.version).await?.version,
+            labels: new.labels.clone(),
+            created_at: self.environment.now(),
+            parent,
+            concurrency: new.concurrency_key.clone().map(|key| Concurrency { key, limit }),
+        };
+        let created = RunCreated {
+            handler: header.handler.clone(),
+            version: header.version,
+            input: new.input.clone(),
+            labels: header.labels.clone(),
+            budget: new.budget.clone(),
+            traceparent: new.traceparent.as_deref().and_then(SpanId::parse).map(|span| span.to_string()),
+            parent: header.parent.as_ref().map(|parent| parent.id.clone()),
+            concurrency_key: new.concurrency_key.clone(),
+            concurrency_limit: new.concurrency_key.as_ref().map(|_| limit),
+            rules: Rules::CURRENT.number(),
+            by,
+            identity: self.environment.random(("identity", &header.id)),
+            seed: self.environment.random(("seed", &header.id)),
+        };
+        let created = Stamped { at: header.created_at, entry: Entry::RunCreated(created) };
+        Ok(NewRunWrite { run: self.new_key(header.created_at), header, changes: Changes::of(&created), created })
+    }
+}

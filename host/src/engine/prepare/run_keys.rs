@@ -1,0 +1,35 @@
+//! Generates the keys of new runs.
+//!
+//! From its high bits to its low bits, a key has the time, a counter and a random mark of the host. The time orders
+//! runs by age with no counter in the store. Without the mark, a deleted run's key could be used again, by another
+//! host or by this host after its clock was set back.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::model::rows::RunKey;
+use crate::model::time::Timestamp;
+
+const MARK_BITS: u32 = 14;
+/// If more runs start in one millisecond than this counter can hold, it overflows into the next millisecond.
+const COUNTER_BITS: u32 = 6;
+/// Keys must stay below the sign bit, so later times count as this one, which is in the year 2230.
+const LAST_MILLIS: u64 = 8_200_000_000_000;
+
+pub struct RunKeys {
+    last: AtomicU64,
+    mark: u64,
+}
+
+impl RunKeys {
+    /// `last` is the greatest key in the store.
+    pub fn new(last: RunKey, random: [u8; 2]) -> Self {
+        Self { last: last.into(), mark: (u16::from_le_bytes(random) >> (16 - MARK_BITS)).into() }
+    }
+
+    pub fn next(&self, now: Timestamp) -> RunKey {
+        self.last.fetch_max(now.millis().min(LAST_MILLIS) << (COUNTER_BITS + MARK_BITS), Relaxed);
+        let time_and_counter = (self.last.fetch_add(1 << MARK_BITS, Relaxed) >> MARK_BITS) + 1;
+        time_and_counter << MARK_BITS | self.mark
+    }
+}

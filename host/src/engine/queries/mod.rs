@@ -1,0 +1,42 @@
+//! Reads runs for callers. Nothing here writes, and every page is bounded in bytes as well as in items.
+
+mod events;
+mod inbox;
+mod journal;
+mod runs;
+mod step_list;
+mod stream;
+mod wait;
+
+use std::sync::Arc;
+
+pub use self::journal::entry_for_callers;
+use crate::engine::cluster::Cluster;
+use crate::engine::environment::Environment;
+use crate::engine::signals::Signals;
+use crate::engine::storage::Storage;
+use crate::engine::tasks::Tasks;
+use crate::model::limits::MIB;
+
+/// A page ends once its items hold this many bytes of payloads.
+const LIST_BYTES: usize = 4 * MIB;
+
+pub struct Queries {
+    storage: Arc<Storage>,
+    signals: Arc<Signals>,
+    cluster: Arc<Cluster>,
+    environment: Arc<dyn Environment>,
+    tasks: Arc<Tasks>,
+}
+
+impl Queries {
+    pub fn new(
+        storage: Arc<Storage>,
+        signals: Arc<Signals>,
+        cluster: Arc<Cluster>,
+        environment: Arc<dyn Environment>,
+        tasks: Arc<Tasks>,
+    ) -> Self {
+        Self { storage, signals, cluster, environment, tasks }
+    }
+}

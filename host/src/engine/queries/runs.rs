@@ -1,0 +1,115 @@
+//! Shows one run, or a list of runs.
+
+use std::collections::BTreeMap;
+
+use super::{LIST_BYTES, Queries};
+use crate::engine::types::{List, Paging, Run, RunFilter};
+use crate::model::Seq;
+use crate::model::error::{Code, Error};
+use crate::model::json::Json;
+use crate::model::rows::{RunHeader, RunRow, Status};
+use crate::store::RunQuery;
+
+const WAITS_SHOWN: usize = 100;
+
+/// Returns a run that has only what its header says.
+pub(super) fn bare_run(header: RunHeader, status: Status, input: Json, last_seq: Seq) -> Run {
+    let RunHeader { id, handler, version, labels, created_at, parent, concurrency, .. } = header;
+    Run {
+        id,
+        handler,
+        version,
+        status,
+        input,
+        output: Json::default(),
+        error: None,
+        waiting_on: Vec::new(),
+        usage: BTreeMap::new(),
+        budget: BTreeMap::new(),
+        message: None,
+        progress: None,
+        pause_reason: None,
+        cancel_deadline: None,
+        cleaned_up: None,
+        parent: parent.map(|parent| parent.id),
+        concurrency_key: concurrency.map(|concurrency| concurrency.key),
+        labels,
+        last_seq,
+        created_at,
+        ended_at: None,
+    }
+}
+
+fn payload_bytes(run: &Run) -> usize {
+    let prompts = run.waiting_on.iter().filter_map(|wait| wait.prompt.as_ref());
+    prompts.chain([&run.input, &run.output]).map(|json| json.as_str().len()).sum()
+}
+
+fn parse_label(label: String) -> Result<(String, String), Error> {
+    match label.split_once('=') {
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => Err(Error::new(Code::InvalidRequest, format!("the label {label:?} must be given as NAME=VALUE"))),
+    }
+}
+
+impl Queries {
+    /// Completes a run's row with its input, output and open waits.
+    pub async fn show_run(&self, row: RunRow) -> Result<Run, Error> {
+        let has_output = matches!(row.status, Status::Completed | Status::Cancelled);
+        let output = if has_output { self.storage.output(&row).await?? } else { None };
+        let RunRow { key, header, status, error, facts, usage, .. } = row;
+        let input = self.storage.replay_start(key, 1).await??.input;
+        let waiting_on = if status.is_ended_or_blocked() {
+            Vec::new()
+        } else {
+            self.storage.reader().waits(key, None, WAITS_SHOWN).await?
+        };
+        Ok(Run {
+            output: output.unwrap_or_default(),
+            error,
+            waiting_on,
+            usage,
+            budget: facts.budget,
+            message: facts.message,
+            progress: facts.progress,
+            pause_reason: facts.pause_reason.filter(|_| status == Status::Paused),
+            cancel_deadline: facts.cancel_by.filter(|_| !status.has_ended()),
+            cleaned_up: facts.cleaned_up,
+            ended_at: status.has_ended().then_some(row.updated_at),
+            ..bare_run(header, status, input, row.last_seq)
+        })
+    }
+
+    pub async fn list_runs(&self, namespace: &str, filter: RunFilter, paging: Paging) -> Result<List<Run>, Error> {
+        let RunFilter { status, handler, version, label, error_code, parent } = filter;
+        let parent = if let Some(id) = parent { Some(self.storage.find_run(namespace, &id).await?.key) } else { None };
+        let label = label.map(parse_label).transpose()?;
+        let before = paging.position()?;
+        let limit = paging.limit()?;
+        let query =
+            RunQuery { namespace: namespace.into(), status, handler, version, label, error_code, parent, before };
+        let mut items = Vec::new();
+        let mut bytes = 0;
+        let mut last = 0;
+        for row in self.storage.reader().runs(query, limit + 1).await? {
+            if items.len() == limit || bytes >= LIST_BYTES {
+                return Ok(List { items, next: Some(last.to_string()) });
+            }
+            last = row.key;
+            let bare = bare_run(row.header.clone(), row.status, Json::default(), row.last_seq);
+            match self.show_run(row).await {
+                Ok(run) => {
+                    bytes += payload_bytes(&run);
+                    items.push(run);
+                }
+                // One damaged run must not hide the others.
+                Err(error) if error.code == Code::Damaged => items.push(Run { error: Some(error.into()), ..bare }),
+                // The run was deleted after its row was read.
+                Err(_) if self.storage.reader().run(last).await?.is_none() => {}
+                Err(error) => return Err(error),
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(List { items, next: None })
+    }
+}

@@ -1,0 +1,237 @@
+//! Replays a journal with every effect shut off: no body runs, and nothing is written.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use crate::engine::storage::Page;
+use crate::journal::entry::{Entry, Stamped};
+use crate::journal::machine::{Ending, LostAttempts, Machine, Next, Patched};
+use crate::journal::replay_start::ReplayStart;
+use crate::model::error::Error;
+use crate::model::failure::{Failure, code};
+use crate::model::secret::OpenSecret;
+use crate::model::time::Timestamp;
+use crate::model::trace::SpanId;
+use crate::model::version::Version;
+use crate::model::work::{Completion, Gate, Report, Request, Stream, Work};
+use crate::model::{Operation, Seq};
+use crate::sandbox::{self, CheckedRequest, Exit, Halted, Launch, Program, ResponseBody, Sandbox, SystemRandom};
+
+/// Reads the page of a journal that follows an entry.
+pub type Pages = Box<dyn Fn(Seq) -> BoxFuture<'static, Result<Page, Error>> + Send + Sync>;
+pub type Printer = Box<dyn Fn(Stream, String) + Send + Sync>;
+
+/// A run's journal, and the version to replay it on.
+pub struct DryReplay {
+    pub namespace: String,
+    pub id: String,
+    pub version: Arc<Version>,
+    pub pages: Pages,
+    pub replay_from: Seq,
+    pub last_seq: Seq,
+    pub now: Timestamp,
+    /// Receives what handler code prints, and in between the lines of bodies, which come from the journal.
+    pub printer: Option<Printer>,
+}
+
+pub enum DryReplayResult {
+    /// The code reached the journal's end, and would continue from there.
+    Continues,
+    /// The code reached the journal's end and returned. This would be the closing entry.
+    Ends(Box<Stamped>),
+    /// The code diverged from the journal, trapped, or exceeded a limit.
+    Unfit(Failure),
+}
+
+/// Serves the instance of a dry replay.
+struct DrySession {
+    replay_start: ReplayStart,
+    replay: DryReplay,
+    state: Mutex<State>,
+}
+
+struct State {
+    machine: Machine,
+    read_to: Seq,
+    /// The lines of bodies that have been read and not printed yet.
+    body_lines: VecDeque<(Seq, Stream, String)>,
+    /// Set when the session halts the instance.
+    result: Option<Result<DryReplayResult, Error>>,
+}
+
+impl DryReplay {
+    /// An error means that the journal could not be read.
+    pub(super) async fn run(self, sandbox: &Sandbox, program: &Program) -> Result<DryReplayResult, Error> {
+        let start = (self.pages)(self.replay_from - 1).await?.replay_start()?;
+        // What becomes of a lost attempt is decided after the journal's end, where a dry replay stops.
+        let mut machine = Machine::new(&start, LostAttempts::Count);
+        machine.supply_page(Vec::new(), start.seq >= self.last_seq);
+        let state = State { machine, read_to: start.seq, body_lines: VecDeque::new(), result: None };
+        let session = Arc::new(DrySession { replay_start: start.clone(), replay: self, state: Mutex::new(state) });
+        let launch = Launch {
+            session: session.clone(),
+            version: session.replay.version.clone(),
+            namespace: session.replay.namespace.clone(),
+            id: session.replay.id.clone(),
+            parent: start.parent,
+            input: start.input,
+            seed: start.seed,
+            body_random: Box::new(SystemRandom),
+            created_at: start.at,
+        };
+        let (exit, _) = sandbox.run(program, launch).await;
+        match exit {
+            Exit::Halted => session.state.lock().result.take().expect("a dry replay halts with a result"),
+            Exit::Spent => unreachable!("a dry replay makes no request"),
+            Exit::Fault(failure) => Ok(DryReplayResult::Unfit(failure)),
+            Exit::Returned(returned) => loop {
+                match session.with_machine(|machine| machine.end(&returned)) {
+                    Ending::NeedPage => session.read_page().await?,
+                    Ending::Close(entry) => return Ok(DryReplayResult::Ends(entry.into())),
+                    Ending::Block(failure) => return Ok(DryReplayResult::Unfit(failure)),
+                }
+            },
+        }
+    }
+}
+
+impl DrySession {
+    fn with_machine<T>(&self, act: impl FnOnce(&mut Machine) -> T) -> T {
+        let State { machine, body_lines, .. } = &mut *self.state.lock();
+        let value = act(machine);
+        drop(machine.drain());
+        let upcoming = machine.upcoming().unwrap_or(Seq::MAX);
+        while let Some((_, stream, line)) = body_lines.pop_front_if(|(seq, ..)| *seq < upcoming) {
+            sandbox::Session::log(self, stream, line);
+        }
+        value
+    }
+
+    fn halt(&self, result: Result<DryReplayResult, Error>) -> Halted {
+        self.state.lock().result = Some(result);
+        Halted
+    }
+
+    async fn read_page(&self) -> Result<(), Error> {
+        let after = self.state.lock().read_to;
+        tokio::task::coop::consume_budget().await;
+        let page = (self.replay.pages)(after).await?;
+        let mut entries = page.for_replay()?;
+        let mut state = self.state.lock();
+        // The run may have continued as new since its row was read, and the entries after that belong to another replay.
+        entries.retain(|stored| stored.seq <= self.replay.last_seq);
+        for stored in entries.iter().filter(|_| self.replay.printer.is_some()) {
+            if let Entry::Log(line) = &stored.stamped.entry
+                && line.position.is_none()
+            {
+                state.body_lines.push_back((stored.seq, line.stream, line.message.clone()));
+            }
+        }
+        state.read_to = page.last_seq();
+        state.machine.supply_page(entries, page.last_seq() >= self.replay.last_seq);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl sandbox::Session for DrySession {
+    fn begin(&self, name: String, request: Request) -> Result<Operation, Failure> {
+        self.with_machine(|machine| machine.begin(name, request))
+    }
+
+    fn abandon(&self, operation: Operation) {
+        self.with_machine(|machine| machine.abandon(operation));
+    }
+
+    async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted> {
+        loop {
+            match self.with_machine(|machine| machine.patched(name)) {
+                Ok(Patched::Answer(answer)) => return Ok(Ok(answer)),
+                Ok(Patched::NeedPage) => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+    }
+
+    async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted> {
+        let continuation = match self.with_machine(|machine| machine.check_continuation(input, options)) {
+            Ok(continuation) => continuation,
+            Err(refusal) => return Ok(refusal),
+        };
+        loop {
+            match self.with_machine(|machine| machine.continue_as_new(&continuation, &self.replay_start, 0, [0; 32])) {
+                Ending::NeedPage => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
+                Ending::Close(_) => return Err(self.halt(Ok(DryReplayResult::Continues))),
+                Ending::Block(divergence) => return Err(self.halt(Ok(DryReplayResult::Unfit(divergence)))),
+            }
+        }
+    }
+
+    async fn next(&self) -> Result<Result<Work, Failure>, Halted> {
+        loop {
+            match self.with_machine(Machine::next) {
+                Next::NeedPage => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
+                Next::Work(result @ Work::Finished(_)) => return Ok(Ok(result)),
+                Next::Refuse(failure) => return Ok(Err(failure)),
+                Next::Block(failure) if failure.code == code::DIVERGED => {
+                    return Err(self.halt(Ok(DryReplayResult::Unfit(failure))));
+                }
+                // The machine asks for these only after it has replayed the whole journal.
+                Next::Work(Work::Execute(_))
+                | Next::NeedMail(_)
+                | Next::Propose(_)
+                | Next::Perform(_)
+                | Next::Idle(_)
+                | Next::Pause(_)
+                | Next::Block(_) => return Err(self.halt(Ok(DryReplayResult::Continues))),
+            }
+        }
+    }
+
+    async fn complete(&self, _: Operation, _: Result<String, Failure>) -> Result<Completion, Halted> {
+        Ok(Completion::NotOpen)
+    }
+
+    fn log(&self, stream: Stream, line: String) {
+        if let Some(print) = &self.replay.printer {
+            print(stream, line);
+        }
+    }
+
+    fn report(&self, report: Report) -> Result<(), Error> {
+        self.with_machine(|machine| machine.report(report))
+    }
+
+    async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
+        self.with_machine(|machine| machine.chunk(chunk, options)).map(drop)
+    }
+
+    fn span(&self) -> Option<SpanId> {
+        None
+    }
+
+    fn now(&self) -> Timestamp {
+        self.replay.now
+    }
+
+    async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted> {
+        let is_asleep = time > self.replay.now && self.with_machine(|machine| machine.is_replay_over());
+        if is_asleep { Err(self.halt(Ok(DryReplayResult::Continues))) } else { Ok(()) }
+    }
+
+    fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate> {
+        Box::pin(async { Gate::WaveOver })
+    }
+
+    async fn send(&self, _: CheckedRequest) -> Result<http::Response<ResponseBody>, Failure> {
+        unreachable!("the gate of a dry replay never opens")
+    }
+
+    async fn secret(&self, _: &str) -> Result<Option<OpenSecret>, Failure> {
+        Ok(None)
+    }
+}

@@ -1,0 +1,84 @@
+//! An export is one run in one file, which is a gzipped tar.
+//!
+//! It holds `run.json`, `component.wasm`, and each segment that replay needs as `journal/LAST_SEQ`. Its last part is
+//! `sha256`, the digest of the names and contents of all the other parts.
+
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::dry_replay::{DryReplay, DryReplayResult, Printer};
+use crate::engine::storage::Page;
+use crate::journal::entry::Entry;
+use crate::model::Seq;
+use crate::model::time::Timestamp;
+use crate::model::version::Version;
+use crate::sandbox::Sandbox;
+use crate::store::StoredSegment;
+
+const FORMAT: u32 = 1;
+const RUN: &str = "run.json";
+const COMPONENT: &str = "component.wasm";
+const JOURNAL: &str = "journal/";
+const CHECKSUM: &str = "sha256";
+
+#[derive(Serialize, Deserialize)]
+pub struct Exported {
+    format: u32,
+    namespace: String,
+    pub id: String,
+    pub version: Version,
+    exported_at: Timestamp,
+    replay_from: Seq,
+}
+
+pub struct Export {
+    pub run: Exported,
+    pub component: Vec<u8>,
+    segments: Vec<StoredSegment>,
+}
+
+fn add_to_checksum(checksum: &mut Sha256, name: &str, bytes: &[u8]) {
+    checksum.update(name);
+    checksum.update((bytes.len() as u64).to_be_bytes());
+    checksum.update(bytes);
+}
+
+impl Export {
+    pub fn entries(&self) -> Seq {
+        self.segments.last().map_or(0, |segment| segment.last_seq)
+    }
+
+    pub fn last_entry(&self) -> Option<Entry> {
+        let page = Page { after: self.entries().checked_sub(1)?, segments: vec![self.segments.last()?.clone()] };
+        Some(page.records().ok()?.pop()?.decode().ok()??.stamped.entry)
+    }
+
+    /// Compiles the component and replays the journal on it, with no store and no network.
+    pub async fn replay(self, printer: Printer) -> anyhow::Result<DryReplayResult> {
+        let last_seq = self.entries();
+        let Self { run, component, segments } = self;
+        run.version.deployment.check()?;
+        let cache = tempfile::tempdir()?;
+        let sandbox = Sandbox::new(1, cache.path().into())?;
+        let program = tokio::task::block_in_place(|| sandbox.compile("export", &component))?;
+        let replay = DryReplay {
+            namespace: run.namespace,
+            id: run.id,
+            version: Arc::new(run.version),
+            pages: Box::new(move |after| {
+                let next = segments.get(segments.partition_point(|segment| segment.last_seq <= after));
+                Box::pin(std::future::ready(Ok(Page { after, segments: Vec::from_iter(next.cloned()) })))
+            }),
+            replay_from: run.replay_from.max(1),
+            last_seq,
+            now: run.exported_at,
+            printer: Some(printer),
+        };
+        Ok(replay.run(&sandbox, &program).await?)
+    }
+}

@@ -1,0 +1,188 @@
+//! Moves open runs to another version, each only after a dry replay has shown that the version fits its journal.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use futures::{FutureExt, StreamExt, future};
+use serde::Deserialize;
+
+use super::Replayer;
+use super::dry_replay::{DryReplay, DryReplayResult};
+use crate::engine::commands::Amended;
+use crate::engine::storage::PAGE_BYTES;
+use crate::engine::types::{Caller, Kept, Upgrade, Upgraded, pair_in_cursor};
+use crate::journal::entry::{Entry, RunUpgraded, Stamped};
+use crate::model::Operation;
+use crate::model::error::{Code, Error};
+use crate::model::failure::{Failure, code};
+use crate::model::rows::{Due, RunKey, RunRow};
+use crate::model::version::Version;
+use crate::model::writes::Changes;
+use crate::sandbox::Program;
+
+const RUNS_PER_CALL: usize = 1000;
+/// After this long a call starts on no more runs, so that a caller sees progress even if replays are slow.
+const CALL_TIME: Duration = Duration::from_secs(20);
+/// The runs that are moved at the same time share commits.
+const RUNS_AT_ONCE: usize = 32;
+/// How often a run is tried, if its journal keeps growing during its dry replay.
+const TRIES: usize = 3;
+
+struct Target {
+    version: Arc<Version>,
+    program: Arc<Program>,
+    dry_run: bool,
+    by: Option<String>,
+}
+
+enum Move {
+    Moved(String),
+    Kept(Kept),
+    /// The run has ended, or is on that version already.
+    Skipped,
+}
+
+impl Replayer {
+    pub async fn upgrade(&self, caller: &Caller, handler: &str, upgrade: Upgrade) -> Result<Upgraded, Error> {
+        let target = self.target(caller, handler, &upgrade).await?;
+        let runs = self.candidates(&caller.namespace, handler, &upgrade, target.version.version).await?;
+        let began = Instant::now();
+        let mut report = Upgraded::default();
+        let mut done = 0;
+        let in_time = futures::stream::iter(runs.iter().copied().take(RUNS_PER_CALL))
+            .take_while(|_| future::ready(began.elapsed() < CALL_TIME));
+        let mut moves = in_time.map(|(_, run)| self.move_run(run, &target)).buffered(RUNS_AT_ONCE).boxed();
+        while let Some(result) = moves.next().await {
+            match result? {
+                Move::Moved(id) => report.moved.push(id),
+                Move::Kept(kept) => report.kept.push(kept),
+                Move::Skipped => {}
+            }
+            done += 1;
+        }
+        report.next =
+            runs[..done].last().filter(|_| done < runs.len()).map(|(version, run)| format!("{version}.{run}"));
+        Ok(report)
+    }
+
+    async fn target(&self, caller: &Caller, handler: &str, upgrade: &Upgrade) -> Result<Target, Error> {
+        let mut version = self.catalog.handlers.version(&caller.namespace, handler, upgrade.to).await?;
+        if let Some(deployment) = upgrade.deployment.clone() {
+            if !upgrade.dry_run || upgrade.to.is_some() {
+                return Err(invalid("`deployment` needs `dry_run`, and no `to`; runs move only to deployed versions"));
+            }
+            self.catalog.components.check_deployment(&caller.namespace, &deployment).await?;
+            // No run is on version 0, so every run is tried.
+            version = Arc::new(Version { version: 0, deployment, ..Version::clone(&version) });
+        }
+        let program = self.catalog.components.program(&caller.namespace, &version.deployment.component).await?;
+        Ok(Target { version, program, dry_run: upgrade.dry_run, by: caller.token_name.clone() })
+    }
+
+    /// Returns the runs to try, each as its cursor. It returns one more than a call takes, to show that more follow.
+    async fn candidates(
+        &self,
+        namespace: &str,
+        handler: &str,
+        upgrade: &Upgrade,
+        to: u32,
+    ) -> Result<Vec<(u32, RunKey)>, Error> {
+        let (version, run) = pair_in_cursor(upgrade.cursor.as_deref())?;
+        let after = (version.try_into().unwrap_or(u32::MAX), run);
+        let Some(ids) = &upgrade.runs else {
+            return Ok(self.storage.reader().open_runs(namespace, handler, after, to, RUNS_PER_CALL + 1).await?);
+        };
+        if ids.len() > RUNS_PER_CALL {
+            let message =
+                format!("`runs` has {} ids, and the limit is {RUNS_PER_CALL}; call again for more", ids.len());
+            return Err(invalid(message).with_sizes(RUNS_PER_CALL as u64, ids.len() as u64));
+        }
+        let mut runs = std::collections::BTreeSet::new();
+        for id in ids {
+            let RunRow { key, header, .. } = self.storage.find_run(namespace, id).await?;
+            if header.handler != handler {
+                return Err(invalid(format!("the run {id:?} is one of {:?}; upgrade that handler", header.handler)));
+            }
+            runs.insert((0, key));
+        }
+        Ok(runs.into_iter().filter(|&run| run > after).collect())
+    }
+
+    async fn move_run(&self, run: RunKey, target: &Target) -> Result<Move, Error> {
+        let to = target.version.version;
+        let mut tries = 0;
+        loop {
+            let is_movable = |row: &RunRow| !row.status.has_ended() && row.header.version != to;
+            let Some(row) = self.storage.reader().run(run).await?.filter(is_movable) else { return Ok(Move::Skipped) };
+            if let DryReplayResult::Unfit(failure) = self.dry_replay(&row, target).await? {
+                return Ok(kept(row, failure));
+            }
+            if target.dry_run {
+                return Ok(Move::Moved(row.header.id));
+            }
+            // An owner may hold entries that the dry replay has not seen, and a claim would cut its attempts short.
+            if row.due == Due::Owned || tries == TRIES {
+                let message = "the run is executing, so its journal is still growing; upgrade again when it waits";
+                return Ok(kept(row, Failure::permanent(code::BUSY, message)));
+            }
+            let entry = Entry::RunUpgraded(RunUpgraded { from: row.header.version, to, by: target.by.clone() });
+            let upgraded = Changes::of(&Stamped { at: self.environment.now().max(row.updated_at), entry });
+            // The claim supersedes an instance of the old code that is parked, or is just waking.
+            if self.commands.amend(&row, Changes { claim: true, ..upgraded }).await? == Amended::Committed {
+                return Ok(Move::Moved(row.header.id));
+            }
+            tries += 1;
+        }
+    }
+
+    async fn dry_replay(&self, row: &RunRow, target: &Target) -> Result<DryReplayResult, Error> {
+        let run = row.key;
+        let storage = self.storage.clone();
+        // A storage error fails the whole call, while a damaged journal keeps only its own run. This tells them apart.
+        let outage = Arc::new(OnceLock::<Error>::new());
+        let noted = outage.clone();
+        let read_page = move |after| {
+            let storage = storage.clone();
+            let outage = noted.clone();
+            async move {
+                let page = storage.page(run, after, PAGE_BYTES).await;
+                page.map_err(|error| outage.get_or_init(|| error.into()).clone())
+            }
+            .boxed()
+        };
+        let replay = DryReplay {
+            namespace: row.header.namespace.clone(),
+            id: row.header.id.clone(),
+            version: target.version.clone(),
+            pages: Box::new(read_page),
+            replay_from: row.replay_from,
+            last_seq: row.last_seq,
+            now: self.environment.now(),
+            printer: None,
+        };
+        let _permit = self.dry_replay_permits.acquire().await;
+        let result = self.tasks.until_stopping(replay.run(self.environment.sandbox(), &target.program)).await;
+        let result = result.ok_or_else(|| Error::new(Code::Unavailable, "the host is stopping; upgrade again"))?;
+        if let Some(outage) = outage.get() {
+            return Err(outage.clone());
+        }
+        Ok(result.unwrap_or_else(|error| DryReplayResult::Unfit(Failure::permanent(code::DAMAGED, error.message))))
+    }
+}
+
+fn kept(row: RunRow, Failure { code, message, details, .. }: Failure) -> Move {
+    #[derive(Deserialize)]
+    struct Divergence {
+        operation: Operation,
+        difference: String,
+    }
+    let reason = match details.as_ref().and_then(|details| serde_json::from_str(details.as_str()).ok()) {
+        Some(Divergence { operation, difference }) => format!("at operation {operation} {difference}"),
+        None => message,
+    };
+    Move::Kept(Kept { run: row.header.id, code, reason, details })
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidRequest, message)
+}

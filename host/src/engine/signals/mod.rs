@@ -1,0 +1,155 @@
+//! Wakes the tasks of this host that wait for something to be committed: streams, callers, relays and chores.
+//!
+//! A part that writes sends a signal here, and so needs to know nothing of the parts that wait.
+
+mod subscriptions;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use self::subscriptions::Subscribers;
+pub use self::subscriptions::Subscription;
+use crate::engine::cluster::{Cluster, Notice};
+use crate::engine::per_run::{Held, PerRun};
+use crate::journal::entry::Stored;
+use crate::model::Seq;
+use crate::model::rows::RunKey;
+use crate::model::work::Chunk;
+use crate::model::writes::{Expect, RunWrite, Write};
+
+/// Something that a background task waits for, and that is about no run in particular.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    /// Some run has changed.
+    Changes,
+    /// A commit may have left a chore.
+    Chores,
+    /// Some run has published a message.
+    Messages,
+}
+
+pub struct Signals {
+    cluster: Arc<Cluster>,
+    changes: watch::Sender<()>,
+    chores: watch::Sender<()>,
+    messages: watch::Sender<()>,
+    subscribers: PerRun<Subscribers>,
+    settled: PerRun<watch::Sender<Option<Stored>>>,
+}
+
+/// One caller's wait for a run to end or be blocked.
+pub struct SettledWatch {
+    receiver: watch::Receiver<Option<Stored>>,
+    _sender: Held<watch::Sender<Option<Stored>>>,
+}
+
+impl SettledWatch {
+    /// Returns what was passed to [`Signals::settled`].
+    pub async fn wait(&mut self) -> Option<Stored> {
+        self.receiver.changed().await.expect("the watch holds its sender");
+        self.receiver.borrow().clone()
+    }
+}
+
+impl Signals {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self {
+            cluster,
+            changes: watch::Sender::default(),
+            chores: watch::Sender::default(),
+            messages: watch::Sender::default(),
+            subscribers: PerRun::default(),
+            settled: PerRun::default(),
+        }
+    }
+
+    /// Tells this host and the other hosts that these writes are on disk. Each comes with the end of its run's journal.
+    pub fn committed(&self, writes: &[(&Write, Seq)]) {
+        let mut has_changes = false;
+        let mut has_chores = false;
+        let mut has_messages = false;
+        for &(write, end) in writes {
+            match write {
+                Write::Run(write) => {
+                    has_chores |= may_leave_a_chore(write);
+                    has_messages |= write.changes.publishes;
+                }
+                Write::Delete { .. } => {}
+                Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => continue,
+            }
+            has_changes = true;
+            self.journal_grew(write.run(), end);
+            self.cluster.send_about(write, end);
+        }
+        for (has_happened, signal, notice) in [
+            (has_changes, Signal::Changes, Notice::Changes),
+            (has_chores, Signal::Chores, Notice::Chores),
+            (has_messages, Signal::Messages, Notice::Messages),
+        ] {
+            if has_happened {
+                self.cluster.send(&notice);
+                self.raise(signal);
+            }
+        }
+    }
+
+    pub fn raise(&self, signal: Signal) {
+        self.sender(signal).send_modify(|()| {});
+    }
+
+    pub fn listen(&self, signal: Signal) -> watch::Receiver<()> {
+        self.sender(signal).subscribe()
+    }
+
+    fn sender(&self, signal: Signal) -> &watch::Sender<()> {
+        match signal {
+            Signal::Changes => &self.changes,
+            Signal::Chores => &self.chores,
+            Signal::Messages => &self.messages,
+        }
+    }
+
+    /// Subscribes to a run's new entries and chunks.
+    pub fn subscribe(&self, run: RunKey) -> Subscription {
+        Subscription::new(self.subscribers.hold(run))
+    }
+
+    pub fn has_subscribers(&self, run: RunKey) -> bool {
+        self.subscribers.peek(run).is_some()
+    }
+
+    pub fn journal_grew(&self, run: RunKey, end: Seq) {
+        if let Some(subscribers) = self.subscribers.peek(run) {
+            subscribers.announce(end);
+        }
+    }
+
+    /// `after` is the entry that the chunk follows.
+    pub fn chunk_emitted(&self, run: RunKey, after: Seq, chunk: &Chunk) {
+        if let Some(subscribers) = self.subscribers.peek(run) {
+            subscribers.push(after, chunk);
+        }
+    }
+
+    pub fn watch_until_settled(&self, run: RunKey) -> SettledWatch {
+        let sender = self.settled.hold(run);
+        SettledWatch { receiver: sender.subscribe(), _sender: sender }
+    }
+
+    /// Wakes the callers that wait for a run, which has ended or is blocked. Pass the `last_entry` only if it and the
+    /// first entry describe the whole run. Without it, the callers read the run from the store.
+    pub fn settled(&self, run: RunKey, last_entry: Option<Stored>) {
+        if let Some(sender) = self.settled.peek(run) {
+            sender.send_replace(last_entry);
+        }
+    }
+}
+
+fn may_leave_a_chore(write: &RunWrite) -> bool {
+    match &write.expect {
+        Expect::Absent(header) => header.concurrency.is_some(),
+        // Every end of a run cancels its children, so this covers the ends too.
+        Expect::Present { .. } => !write.changes.children.is_empty(),
+    }
+}

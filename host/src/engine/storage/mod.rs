@@ -1,0 +1,85 @@
+//! The engine's way to the runs in the store: group commit, outboxes, write locks and paged reads of journals.
+
+mod committer;
+mod outbox;
+mod reader;
+mod retry;
+#[cfg(test)]
+mod tests;
+mod write_lock;
+
+use std::sync::Arc;
+
+use tokio::task::JoinHandle;
+
+pub use self::committer::Committed;
+use self::committer::Committer;
+pub use self::outbox::{Checked, Handoff, Lost, Outbox};
+pub use self::reader::{PAGE_BYTES, Page, ReadResult, missing};
+pub use self::retry::{RETRY_DELAY, Stopping};
+pub use self::write_lock::WriteLock;
+use self::write_lock::WriteLocks;
+use crate::engine::tasks::Tasks;
+use crate::model::error::{Code, Error};
+use crate::model::limits::check_name;
+use crate::model::rows::{RunHeader, RunKey, RunRow};
+use crate::store::{self, CommitResult, Group, RunReader, Store, StoreError};
+
+pub struct Storage {
+    reader: Arc<dyn RunReader>,
+    committer: Committer,
+    committer_task: JoinHandle<()>,
+    locks: WriteLocks,
+    tasks: Arc<Tasks>,
+}
+
+impl Storage {
+    /// `on_commit` is called for each commit, before any writer learns of its result.
+    pub fn new(
+        store: Arc<dyn Store>,
+        tasks: Arc<Tasks>,
+        on_commit: impl Fn(Committed) + Send + Sync + 'static,
+    ) -> Self {
+        let (committer, committer_task) = Committer::start(store.clone(), Box::new(on_commit));
+        Self { reader: store, committer, committer_task, locks: WriteLocks::default(), tasks }
+    }
+
+    /// The store's reads. There is no such shortcut for writes, which must all go through the committer.
+    pub fn reader(&self) -> &dyn RunReader {
+        &*self.reader
+    }
+
+    /// Finds a run by the id that a caller gave.
+    pub async fn find_run(&self, namespace: &str, id: &str) -> Result<RunRow, Error> {
+        check_name("the run's id", id)?;
+        self.reader.find_run(namespace, id).await?.ok_or_else(|| {
+            let message = format!("there is no run {id:?} in the namespace {namespace:?}; `stepwell runs` lists them");
+            Error::new(Code::RunNotFound, message)
+        })
+    }
+
+    /// Commits an outsider's writes. They are tried once, so after an error they may or may not have taken place.
+    pub async fn commit(&self, group: Group) -> store::Result<CommitResult> {
+        self.committer.commit(group).await
+    }
+
+    /// Returns the outbox of a run that its owner's first commit will create.
+    pub fn outbox_for_new_run(&self, run: RunKey, header: RunHeader) -> Arc<Outbox> {
+        Outbox::for_new_run(self.committer.clone(), run, header)
+    }
+
+    pub fn outbox_for_stored_run(&self, row: &RunRow) -> Arc<Outbox> {
+        Outbox::for_stored_run(self.committer.clone(), row.key, row.generation)
+    }
+
+    /// Returns the error of the last commit, for as long as that error holds some owner's write up.
+    pub fn outage(&self) -> Option<StoreError> {
+        self.committer.outage()
+    }
+
+    /// Waits until the committer has finished, and has let go of the store.
+    pub async fn close(self) {
+        drop(self.committer);
+        let _ = self.committer_task.await;
+    }
+}

@@ -1,0 +1,400 @@
+//! The outbox holds what a run's owner has written that is not on disk yet. Waiting for it to empty is the gate.
+//!
+//! The committer takes all of an outbox as one write, and an outbox has at most one write in flight. So entries keep
+//! their order, and a handler that outruns the disk just makes larger writes.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+use super::committer::Committer;
+use crate::journal::entry::Stamped;
+use crate::model::Seq;
+use crate::model::limits::{KIB, MIB};
+use crate::model::rows::{Due, RunHeader, RunKey};
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
+use crate::store::{Group, StoreError};
+
+/// With this much waiting, a write starts although nobody has asked for one.
+pub(super) const FLUSH_BYTES: usize = 128 * KIB;
+/// With this much waiting, the handler waits for the disk.
+pub(super) const FULL_BYTES: usize = MIB;
+
+/// Why an outbox will never be written.
+#[derive(Clone, Debug)]
+pub enum Lost {
+    /// The run has another owner, or another run has taken its id.
+    Superseded,
+    /// The store failed before the run was created.
+    NotCreated(StoreError),
+}
+
+/// The result of a conditional write.
+#[derive(Debug, PartialEq)]
+pub enum Checked {
+    Committed,
+    /// Another write came first. Only the conditional changes are dropped: earlier additions are still written.
+    Conflict,
+}
+
+/// The condition of events that a sender has accepted and then left to the owner to write.
+///
+/// The handler reads such events at once. So if the condition fails, the owner loses the run.
+pub struct Handoff {
+    /// The revision at which the sender accepted the events.
+    pub revision: u64,
+    /// Tells the sender that the events are written, or may have been. It is dropped if they are surely not.
+    pub answer: oneshot::Sender<Result<(), StoreError>>,
+}
+
+pub struct Outbox {
+    run: RunKey,
+    committer: Committer,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// Set until the run exists in the store.
+    new_header: Option<RunHeader>,
+    generation: u64,
+    revision: u64,
+    last_seq: Seq,
+    waiting: Option<Changes>,
+    /// Set if `waiting` starts with a sender's events.
+    handoff: Option<Handoff>,
+    /// It is written after `waiting`, in the same commit.
+    conditional: Option<Conditional>,
+    /// Whether the owner is waiting for the result of a conditional write.
+    awaits_conditional: bool,
+    /// These three count additions: all of them, those that someone wants on disk, and those that are on disk.
+    added: u64,
+    wanted: u64,
+    synced: u64,
+    /// Whether the outbox is in the committer's queue, or has a write in flight.
+    is_with_committer: bool,
+    lost: Option<Lost>,
+    is_self_contained: bool,
+    is_running: bool,
+}
+
+/// Changes that are dropped if they meet a conflict, so that the owner can decide again.
+struct Conditional {
+    revision: Option<u64>,
+    changes: Changes,
+    /// Writes to other runs, which commit together with `changes` or not at all.
+    others: Vec<Write>,
+    answer: oneshot::Sender<Checked>,
+}
+
+/// The part of an outbox that the committer has taken, until the commit's result is known.
+pub struct InFlight {
+    outbox: Arc<Outbox>,
+    added: u64,
+    claims: bool,
+    due: Option<Due>,
+    next_revision: Option<u64>,
+    has_handoff: bool,
+    handoff_answer: Option<oneshot::Sender<Result<(), StoreError>>>,
+    conditional_answer: Option<oneshot::Sender<Checked>>,
+    /// A copy of the additions that came before a conditional write. They are written alone if that write conflicts.
+    unconditional: Option<Changes>,
+}
+
+impl Outbox {
+    pub(super) fn for_new_run(committer: Committer, run: RunKey, header: RunHeader) -> Arc<Self> {
+        Self::new(committer, run, State { new_header: Some(header), is_self_contained: true, ..State::default() })
+    }
+
+    pub(super) fn for_stored_run(committer: Committer, run: RunKey, generation: u64) -> Arc<Self> {
+        Self::new(committer, run, State { generation, ..State::default() })
+    }
+
+    fn new(committer: Committer, run: RunKey, state: State) -> Arc<Self> {
+        Arc::new(Self { run, committer, state: Mutex::new(state), changed: Notify::new() })
+    }
+
+    pub fn add(&self, changes: Changes) {
+        self.state.lock().next_addition().append(changes);
+    }
+
+    /// Adds entries, which reach the disk together or not at all.
+    pub fn add_entries<'a>(&self, entries: impl IntoIterator<Item = &'a Stamped>) {
+        let mut state = self.state.lock();
+        for entry in entries {
+            state.next_addition().push(entry);
+        }
+    }
+
+    /// Adds a sender's events to the outbox of a parked owner.
+    pub fn add_handoff(&self, handoff: Handoff, changes: Changes) {
+        let mut state = self.state.lock();
+        // A conflict drops the whole write, and the handler has been told which entry numbers the events will have.
+        assert_eq!(state.synced, state.added, "events are handed only to an owner whose outbox is empty");
+        state.next_addition().append(changes);
+        state.handoff = Some(handoff);
+    }
+
+    /// Starts to write everything that has been added so far.
+    pub fn flush(self: &Arc<Self>) {
+        self.want_all(&mut self.state.lock());
+    }
+
+    /// Returns once everything that has been added so far is on disk.
+    pub async fn sync(self: &Arc<Self>) -> Result<(), Lost> {
+        let wanted = self.want_all(&mut self.state.lock());
+        self.wait_until(|state| state.synced >= wanted).await
+    }
+
+    /// Returns once the run exists in the store. It starts no write, so a short run can still end within its first commit.
+    pub async fn created(&self) -> Result<(), Lost> {
+        self.wait_until(|state| state.new_header.is_none()).await
+    }
+
+    /// Starts a write if much is waiting, and waits for that write if the handler is far ahead of the disk.
+    pub async fn backpressure(self: &Arc<Self>) -> Result<(), Lost> {
+        let bytes = {
+            let state = self.state.lock();
+            state.check_not_lost()?;
+            state.waiting.as_ref().map_or(0, Changes::bytes)
+        };
+        if bytes > FULL_BYTES {
+            self.sync().await?;
+        } else if bytes > FLUSH_BYTES {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    /// Commits `changes` after everything else in the outbox, if the run is still at `revision`.
+    pub async fn commit_if(self: &Arc<Self>, revision: u64, changes: Changes) -> Result<Checked, Lost> {
+        self.commit_conditional(Some(revision), changes, Vec::new()).await
+    }
+
+    /// Commits `changes` after everything else in the outbox, in one group with writes to other runs.
+    pub async fn commit_with(self: &Arc<Self>, changes: Changes, others: Vec<Write>) -> Result<Checked, Lost> {
+        // The run is created first. Otherwise a conflict could mean either that its id is taken or that another run changed.
+        if self.is_new() {
+            self.sync().await?;
+        }
+        self.commit_conditional(None, changes, others).await
+    }
+
+    /// The end of the journal, as of the owner's last commit.
+    pub fn last_seq(&self) -> Seq {
+        self.state.lock().last_seq
+    }
+
+    /// The owner's generation, as of its last commit.
+    pub fn generation(&self) -> u64 {
+        self.state.lock().generation
+    }
+
+    /// The run's revision after the owner's last commit that expected one. A run is created at revision 0.
+    pub fn revision(&self) -> u64 {
+        self.state.lock().revision
+    }
+
+    /// Whether the run's first and last entry say everything that a caller can ask about the run.
+    ///
+    /// That is so if this owner created the run, and has changed no fact, usage or version, and no other run.
+    pub fn is_self_contained(&self) -> bool {
+        self.state.lock().is_self_contained
+    }
+
+    /// Whether the owner's last commit left the run `running`.
+    pub fn is_running(&self) -> bool {
+        self.state.lock().is_running
+    }
+
+    /// Whether the run is not in the store yet.
+    pub fn is_new(&self) -> bool {
+        self.state.lock().new_header.is_some()
+    }
+
+    async fn commit_conditional(
+        self: &Arc<Self>,
+        revision: Option<u64>,
+        changes: Changes,
+        others: Vec<Write>,
+    ) -> Result<Checked, Lost> {
+        let (answer, answered) = oneshot::channel();
+        {
+            let mut state = self.state.lock();
+            state.check_not_lost()?;
+            assert!(
+                !state.awaits_conditional && state.conditional.is_none(),
+                "an owner makes one conditional write at a time"
+            );
+            state.conditional = Some(Conditional { revision, changes, others, answer });
+            state.awaits_conditional = true;
+            state.added += 1;
+            self.want_all(&mut state);
+        }
+        let _awaiting = AwaitingConditional(self);
+        answered.await.map_err(|_| Lost::Superseded)
+    }
+
+    async fn wait_until(&self, is_done: impl Fn(&State) -> bool) -> Result<(), Lost> {
+        loop {
+            let changed = self.changed.notified();
+            {
+                let state = self.state.lock();
+                if is_done(&state) {
+                    return Ok(());
+                }
+                state.check_not_lost()?;
+            }
+            changed.await;
+        }
+    }
+
+    /// Returns the count that `synced` will reach.
+    fn want_all(self: &Arc<Self>, state: &mut State) -> u64 {
+        state.wanted = state.added;
+        self.enqueue_if_wanted(state);
+        state.wanted
+    }
+
+    fn enqueue_if_wanted(self: &Arc<Self>, state: &mut State) {
+        if state.synced < state.wanted && !state.is_with_committer && state.lost.is_none() {
+            state.is_with_committer = true;
+            self.committer.enqueue(self.clone());
+        }
+    }
+
+    /// Empties the outbox into a group, whose first write is the owner's own.
+    pub(super) fn take(self: Arc<Self>) -> (InFlight, Group) {
+        let mut state = self.state.lock();
+        assert!(
+            state.is_with_committer && state.lost.is_none(),
+            "the committer takes only an outbox that it was given"
+        );
+        let conditional = state.conditional.take();
+        let handoff = state.handoff.take();
+        // A conflict loses a new run altogether, so a new run needs no copy.
+        let unconditional =
+            if conditional.is_some() && state.new_header.is_none() { state.waiting.clone() } else { None };
+        let mut changes = state.waiting.take().unwrap_or_default();
+        let (revision, mut group, conditional_answer) = match conditional {
+            Some(conditional) => {
+                changes.append(conditional.changes);
+                (conditional.revision, conditional.others, Some(conditional.answer))
+            }
+            None => (None, Vec::new(), None),
+        };
+        // The owner decided any conditional write after the handoff, so the handoff's revision covers both.
+        let revision = handoff.as_ref().map(|handoff| handoff.revision).or(revision);
+        let (expect, next_revision) = match &state.new_header {
+            Some(header) => (Expect::Absent(header.clone()), None),
+            None => (Expect::Present { generation: state.generation, revision }, revision.map(|revision| revision + 1)),
+        };
+        state.is_self_contained &=
+            changes.facts.is_empty() && changes.usage.is_empty() && changes.version.is_none() && group.is_empty();
+        let added = state.added;
+        drop(state);
+
+        let write = RunWrite { run: self.run, expect, write_id: Some(rand::random()), changes };
+        let in_flight = InFlight {
+            outbox: self,
+            added,
+            claims: write.changes.claim,
+            due: write.changes.state.map(|(_, due)| due),
+            next_revision,
+            has_handoff: handoff.is_some(),
+            handoff_answer: handoff.map(|handoff| handoff.answer),
+            conditional_answer,
+            unconditional,
+        };
+        group.insert(0, Write::Run(write));
+        (in_flight, group)
+    }
+}
+
+/// Clears [`State::awaits_conditional`], also when the owner drops its instance in the middle of the wait.
+struct AwaitingConditional<'a>(&'a Outbox);
+
+impl Drop for AwaitingConditional<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().awaits_conditional = false;
+    }
+}
+
+impl InFlight {
+    pub fn committed(self, last_seq: Seq) {
+        self.finish(|state, write| {
+            state.last_seq = last_seq;
+            state.new_header = None;
+            state.generation += u64::from(write.claims);
+            state.revision = write.next_revision.unwrap_or(state.revision);
+            state.synced = write.added;
+            if let Some(due) = write.due {
+                state.is_running = due == Due::Owned;
+            }
+            if let Some(answer) = write.handoff_answer.take() {
+                let _ = answer.send(Ok(()));
+            }
+            if let Some(answer) = write.conditional_answer.take() {
+                let _ = answer.send(Checked::Committed);
+            }
+        });
+    }
+
+    pub fn conflicted(self) {
+        self.finish(|state, write| match write.conditional_answer.take() {
+            // The store does not say which condition failed. If it was the generation, the next write conflicts too.
+            Some(answer) if state.new_header.is_none() && !write.has_handoff => {
+                if let Some(later) = std::mem::replace(&mut state.waiting, write.unconditional.take()) {
+                    state.waiting.get_or_insert_default().append(later);
+                }
+                let _ = answer.send(Checked::Conflict);
+            }
+            Some(_) | None => state.lose(Lost::Superseded),
+        });
+    }
+
+    /// Passes a commit's error on to the sender of a handoff. The write itself stays in flight, and is tried again.
+    pub fn failed(&mut self, error: &StoreError) {
+        if let Some(answer) = self.handoff_answer.take() {
+            let _ = answer.send(Err(error.clone()));
+        }
+    }
+
+    pub fn not_created(self, error: StoreError) {
+        self.finish(|state, _| state.lose(Lost::NotCreated(error)));
+    }
+
+    fn finish(mut self, update: impl FnOnce(&mut State, &mut Self)) {
+        let outbox = self.outbox.clone();
+        let mut state = outbox.state.lock();
+        update(&mut state, &mut self);
+        assert!(state.synced <= state.added, "an outbox cannot have synced more than was added");
+        state.is_with_committer = false;
+        outbox.enqueue_if_wanted(&mut state);
+        drop(state);
+        outbox.changed.notify_waiters();
+    }
+}
+
+impl State {
+    /// Counts an addition, and returns the changes to add it to.
+    fn next_addition(&mut self) -> &mut Changes {
+        // The addition would be written ahead of the conditional write, although it was decided after that write.
+        assert!(!self.awaits_conditional, "an owner adds nothing while it waits for a conditional write");
+        self.added += 1;
+        self.waiting.get_or_insert_default()
+    }
+
+    fn check_not_lost(&self) -> Result<(), Lost> {
+        self.lost.clone().map_or(Ok(()), Err)
+    }
+
+    fn lose(&mut self, lost: Lost) {
+        self.lost = Some(lost);
+        self.waiting = None;
+        self.conditional = None;
+        self.handoff = None;
+    }
+}

@@ -1,0 +1,147 @@
+//! Reads journal entries from the store, a bounded page at a time.
+
+use super::Storage;
+use crate::journal::accept::MailboxState;
+use crate::journal::entry::{ChildEnded, Entry, EntryKind, EventReceived, Stored};
+use crate::journal::replay_start::ReplayStart;
+use crate::journal::segment::{self, Record, Unreadable};
+use crate::model::Seq;
+use crate::model::error::{Code, Error};
+use crate::model::json::Json;
+use crate::model::limits::{KIB, PENDING_OPERATIONS};
+use crate::model::rows::{EventRow, RunKey, RunRow};
+use crate::store::{self, StoredSegment};
+
+/// How much of a journal replay holds at a time.
+pub const PAGE_BYTES: usize = 256 * KIB;
+
+/// Replay would give the right results without these kinds. It reads them so that it does not write them a second time.
+const OUTPUT_KINDS: [EntryKind; 4] =
+    [EntryKind::Log, EntryKind::StatusReported, EntryKind::ProgressReported, EntryKind::UsageReported];
+
+/// The outer error is the store's, and a retry may succeed. The inner error means that the journal is damaged.
+pub type ReadResult<T> = store::Result<Result<T, Unreadable>>;
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        if error == missing(error.seq) {
+            Self::new(Code::Unavailable, format!("{error}; if the run was not just deleted, restore a backup"))
+        } else {
+            Self::new(Code::Damaged, format!("{error}; upgrade stepwell, or restore a backup"))
+        }
+    }
+}
+
+/// Consecutive entries of one journal, starting with the entry that follows `after`.
+pub struct Page {
+    pub after: Seq,
+    pub segments: Vec<StoredSegment>,
+}
+
+impl Page {
+    pub fn last_seq(&self) -> Seq {
+        self.segments.last().map_or(self.after, |segment| segment.last_seq)
+    }
+
+    pub fn records(&self) -> Result<Vec<Record<'_>>, Unreadable> {
+        let mut records = Vec::new();
+        for segment in &self.segments {
+            records.extend(segment::records(segment.last_seq, &segment.bytes)?);
+        }
+        records.retain(|record| record.seq > self.after);
+        match records.iter().zip(self.after + 1..).find(|(record, seq)| record.seq != *seq) {
+            Some((_, seq)) => Err(missing(seq)),
+            None => Ok(records),
+        }
+    }
+
+    /// Reads the page's first entry as the start of a replay.
+    pub fn replay_start(&self) -> Result<ReplayStart, Unreadable> {
+        let first = self.records()?.first().map(Record::decode).transpose()?.flatten();
+        ReplayStart::of(first.ok_or_else(|| missing(self.after + 1))?)
+    }
+
+    /// Decodes the entries that the machine needs. An empty page is an error, because replay would ask for it for ever.
+    pub fn for_replay(&self) -> Result<Vec<Stored>, Unreadable> {
+        if self.segments.is_empty() {
+            return Err(missing(self.after + 1));
+        }
+        let records = self.records()?;
+        let wanted = records
+            .iter()
+            .filter(|record| record.needed_by_replay || record.kind.is_some_and(|kind| OUTPUT_KINDS.contains(&kind)));
+        wanted.filter_map(|record| record.decode().transpose()).collect()
+    }
+}
+
+pub fn missing(seq: Seq) -> Unreadable {
+    Unreadable { seq, cause: "it is missing".into() }
+}
+
+impl Storage {
+    /// Reads at least one segment past the entry `after`, if there is one, and more until they hold `bytes`.
+    pub async fn page(&self, run: RunKey, after: Seq, bytes: usize) -> store::Result<Page> {
+        Ok(Page { after, segments: self.reader.segments(run, after, bytes).await? })
+    }
+
+    /// Reads the entries at `seqs`. `pick` returns the fields of the kind that is expected there.
+    async fn entries<T>(&self, run: RunKey, mut seqs: &[Seq], pick: fn(Entry) -> Option<T>) -> ReadResult<Vec<T>> {
+        assert!(seqs.is_sorted(), "entries are read in the journal's order");
+        let mut picked = Vec::with_capacity(seqs.len());
+        while let Some(&first) = seqs.first() {
+            let page = self.page(run, first - 1, 0).await?;
+            let (here, later) = seqs.split_at(seqs.partition_point(|&seq| seq <= page.last_seq()).max(1));
+            let found = page.records().and_then(|records| {
+                here.iter().try_for_each(|&seq| {
+                    let stored = records.get((seq - first) as usize).map(Record::decode).transpose()?.flatten();
+                    picked.push(stored.and_then(|stored| pick(stored.stamped.entry)).ok_or_else(|| missing(seq))?);
+                    Ok(())
+                })
+            });
+            if let Err(unreadable) = found {
+                return Ok(Err(unreadable));
+            }
+            seqs = later;
+        }
+        Ok(Ok(picked))
+    }
+
+    pub async fn replay_start(&self, run: RunKey, seq: Seq) -> ReadResult<ReplayStart> {
+        Ok(self.page(run, seq - 1, 0).await?.replay_start())
+    }
+
+    /// Reads what the handler of an ended run returned.
+    pub async fn output(&self, row: &RunRow) -> ReadResult<Option<Json>> {
+        let pick = |entry| {
+            if let Entry::RunCompleted(completed) = entry {
+                Some(Some(completed.output))
+            } else if let Entry::RunCancelled(cancelled) = entry {
+                Some(cancelled.output)
+            } else {
+                entry.is_closing().then_some(None)
+            }
+        };
+        Ok(self.entries(row.key, &[row.last_seq], pick).await?.map(|mut picked| picked.remove(0)))
+    }
+
+    /// Reads a child's outcome from its parent's journal.
+    pub async fn child_outcome(&self, parent: RunKey, seq: Seq) -> ReadResult<ChildEnded> {
+        let pick = |entry| if let Entry::ChildEnded(child) = entry { Some(child) } else { None };
+        Ok(self.entries(parent, &[seq], pick).await?.map(|mut picked| picked.remove(0)))
+    }
+
+    /// Reads the entries that hold the payloads of these events.
+    pub async fn received(&self, run: RunKey, events: &[EventRow]) -> ReadResult<Vec<EventReceived>> {
+        let seqs: Vec<Seq> = events.iter().map(|event| event.seq).collect();
+        self.entries(run, &seqs, |entry| if let Entry::EventReceived(event) = entry { Some(event) } else { None }).await
+    }
+
+    /// Reads all of a run's open waits and unread events of one type.
+    pub async fn mailbox_state(&self, row: &RunRow, event_type: &str) -> store::Result<MailboxState> {
+        Ok(MailboxState {
+            same_key: None,
+            waits: self.reader.waits(row.key, Some(event_type), PENDING_OPERATIONS).await?,
+            unread: self.reader.unread_events(row.key, event_type, 0, row.unread_events as usize).await?,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! The host's background tasks, and the order in which a stop ends them.
+//!
+//! A host is *stopping* from the moment that a stop is requested. It has *stopped* once its last attempt is over.
+
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
+use tokio_util::task::TaskTracker;
+
+/// How long [`Tasks::with_grace`] lets work continue after a stop is requested.
+const GRACE: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Tasks {
+    stopping: CancellationToken,
+    stopped: CancellationToken,
+    work: TaskTracker,
+    duties: TaskTracker,
+    listeners: TaskTracker,
+}
+
+impl Tasks {
+    /// Starts a task that a stop waits for.
+    pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.work.spawn(task)
+    }
+
+    /// Starts a task that one host does for all hosts. A stop hands the duties over without waiting for open attempts.
+    pub fn spawn_duty(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.duties.spawn(task);
+    }
+
+    /// Starts a task that follows what other hosts do. It runs until the host has stopped, because an open attempt
+    /// must still learn of a forced cancel.
+    pub fn spawn_listener(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let stopped = self.stopped.clone();
+        self.listeners.spawn(async move { stopped.run_until_cancelled(task).await });
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Completes when a stop is requested.
+    pub fn stopping(&self) -> WaitForCancellationFuture<'_> {
+        self.stopping.cancelled()
+    }
+
+    /// Returns a token that is cancelled once the host has stopped.
+    pub fn stopped(&self) -> CancellationToken {
+        self.stopped.child_token()
+    }
+
+    /// Runs `work`, and drops it if a stop is requested first.
+    pub async fn until_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.stopping.run_until_cancelled(work).await
+    }
+
+    /// Runs `work`, and drops it a few seconds after a stop is requested. A host that lasts for one command needs that
+    /// time to finish its deliveries and chores.
+    pub async fn with_grace<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let deadline = async {
+            self.stopping().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            done = work => Some(done),
+            () = deadline => None,
+        }
+    }
+
+    /// Requests a stop, and waits for every task. `hand_over_duties` runs as soon as the duties' tasks have ended.
+    pub async fn stop(&self, hand_over_duties: impl Future<Output = ()>) {
+        self.stopping.cancel();
+        for tracker in [&self.work, &self.duties, &self.listeners] {
+            tracker.close();
+        }
+        let duties = async {
+            self.duties.wait().await;
+            hand_over_duties.await;
+        };
+        tokio::join!(duties, self.work.wait());
+        // A duty's last round may have started another task.
+        self.work.wait().await;
+        self.stopped.cancel();
+        self.listeners.wait().await;
+    }
+}

@@ -1,0 +1,118 @@
+//! Prometheus metrics. They count what this process has done since it started.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::Gauges;
+use crate::engine::types::{RelayHealth, RelayState};
+use crate::model::rows::Status;
+
+/// Only this many handlers get series of their own. The rest share a series whose labels are empty, as no name is.
+const HANDLERS: usize = 100;
+
+type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
+
+pub struct Metrics {
+    pub commit_seconds: Histogram,
+    started: Labelled<Counter>,
+    ended: Labelled<Counter>,
+    blocked: Labelled<Counter>,
+    attempts: Labelled<Counter>,
+    events: Labelled<Counter>,
+    by_handler: Mutex<HashMap<(String, String), Arc<Counters>>>,
+}
+
+/// The counters of one handler.
+pub struct Counters {
+    pub started: Counter,
+    pub blocked: Counter,
+    pub events: Counter,
+    pub attempts_completed: Counter,
+    pub attempts_failed: Counter,
+    ended: [Counter; 3],
+}
+
+const ENDS: [Status; 3] = [Status::Completed, Status::Failed, Status::Cancelled];
+
+impl Counters {
+    pub fn ended(&self, status: Status) -> &Counter {
+        &self.ended[ENDS.iter().position(|&end| end == status).expect("the run has ended")]
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self {
+            commit_seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 14)),
+            started: Family::default(),
+            ended: Family::default(),
+            blocked: Family::default(),
+            attempts: Family::default(),
+            events: Family::default(),
+            by_handler: Mutex::default(),
+        }
+    }
+
+    pub fn counters(&self, namespace: &str, handler: &str) -> Arc<Counters> {
+        let mut known = self.by_handler.lock();
+        let key = (namespace.to_owned(), handler.to_owned());
+        let key = if known.len() < HANDLERS || known.contains_key(&key) { key } else { Default::default() };
+        if let Some(counters) = known.get(&key) {
+            return counters.clone();
+        }
+        let counter = |family: &Labelled<Counter>, status: Option<Status>| {
+            let status = status.map(|status| ("status", status.as_str().into()));
+            let names = [("namespace", key.0.clone()), ("handler", key.1.clone())];
+            family.get_or_create_owned(&names.into_iter().chain(status).collect())
+        };
+        let counters = Counters {
+            started: counter(&self.started, None),
+            blocked: counter(&self.blocked, None),
+            events: counter(&self.events, None),
+            attempts_completed: counter(&self.attempts, Some(Status::Completed)),
+            attempts_failed: counter(&self.attempts, Some(Status::Failed)),
+            ended: ENDS.map(|status| counter(&self.ended, Some(status))),
+        };
+        known.entry(key).or_insert(counters.into()).clone()
+    }
+
+    pub fn render(&self, Gauges { executing, parked, relays }: &Gauges) -> String {
+        let mut registry = Registry::with_prefix("stepwell");
+        registry.register("runs_started", "Runs that were started", self.started.clone());
+        registry.register("runs_ended", "Runs that ended", self.ended.clone());
+        registry.register("runs_blocked", "Times that a run was blocked", self.blocked.clone());
+        registry.register("attempts", "Attempts of steps that ended", self.attempts.clone());
+        registry.register("events_accepted", "Events that a mailbox accepted", self.events.clone());
+        registry.register("commit_seconds", "How long each commit took", self.commit_seconds.clone());
+        let mut gauges = |name: &str, help: &str, label, values: Vec<(String, u64)>| {
+            let family = Labelled::<Gauge>::default();
+            for (key, value) in values {
+                family.get_or_create(&vec![(label, key)]).set(value as i64);
+            }
+            registry.register(name, help, family);
+        };
+        let instances = vec![("executing".into(), *executing as u64), ("parked".into(), *parked as u64)];
+        gauges("instances", "Runs in memory", "state", instances);
+        let each =
+            |value: fn(&RelayHealth) -> u64| relays.iter().map(|relay| (relay.name.clone(), value(relay))).collect();
+        gauges("relay_backlog", "Runs that a relay is behind with", "relay", each(|relay| relay.backlog));
+        gauges("relay_set_aside", "Entries that were refused for good", "relay", each(|relay| relay.set_aside));
+        gauges(
+            "relay_breaker_open",
+            "1 while a relay's breaker is open",
+            "relay",
+            each(|relay| (relay.state == RelayState::Open).into()),
+        );
+        let mut text = String::new();
+        encode(&mut text, &registry).expect("a string takes any text");
+        text
+    }
+}

@@ -1,0 +1,63 @@
+//! Metrics, traces and rate-limited log lines. Nothing here ever holds a run up.
+
+mod metrics;
+mod run;
+mod throttled_log;
+mod tracer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::metrics::{Counters, Metrics};
+pub use self::run::RunTelemetry;
+pub use self::throttled_log::ThrottledLog;
+use self::tracer::Tracer;
+use crate::engine::environment::Environment;
+use crate::engine::tasks::Tasks;
+use crate::engine::types::RelayHealth;
+use crate::model::rows::RunHeader;
+use crate::model::trace::SpanId;
+
+pub struct Telemetry {
+    metrics: Metrics,
+    tracer: Option<Arc<Tracer>>,
+}
+
+/// The values that are read when metrics are requested, and not counted as things happen.
+pub struct Gauges {
+    pub executing: usize,
+    pub parked: usize,
+    pub relays: Vec<RelayHealth>,
+}
+
+impl Telemetry {
+    pub fn new(otlp_endpoint: Option<&str>) -> Result<Self, String> {
+        Ok(Self { metrics: Metrics::new(), tracer: otlp_endpoint.map(Tracer::new).transpose()?.map(Arc::new) })
+    }
+
+    /// Starts the task that sends spans to the collector, if there is a collector.
+    pub fn start(&self, environment: &Arc<dyn Environment>, tasks: &Arc<Tasks>) {
+        if let Some(tracer) = &self.tracer {
+            tasks.spawn(tracer.clone().export(environment.clone(), tasks.clone()));
+        }
+    }
+
+    pub fn counters(&self, namespace: &str, handler: &str) -> Arc<Counters> {
+        self.metrics.counters(namespace, handler)
+    }
+
+    pub fn observe_commit(&self, duration: Duration) {
+        self.metrics.commit_seconds.observe(duration.as_secs_f64());
+    }
+
+    /// `caller` is the span that started the run.
+    pub fn for_run(&self, header: Arc<RunHeader>, caller: Option<SpanId>) -> RunTelemetry {
+        let counters = self.counters(&header.namespace, &header.handler);
+        RunTelemetry::new(header, caller, counters, self.tracer.clone())
+    }
+
+    /// Returns all metrics as OpenMetrics text.
+    pub fn render(&self, gauges: &Gauges) -> String {
+        self.metrics.render(gauges)
+    }
+}

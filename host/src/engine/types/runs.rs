@@ -1,0 +1,189 @@
+//! Starting, reading and forking runs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::model::error::{Code, Error};
+use crate::model::facts::{Progress, check_budget};
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::limits::{CONCURRENCY, LABELS, check_name};
+use crate::model::rows::{Status, Wait};
+use crate::model::time::Timestamp;
+use crate::model::work::Chunk;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewRun {
+    pub handler: String,
+    #[serde(default)]
+    pub input: Json,
+    /// Starting the same id again returns the first run. By default the host generates an id.
+    pub id: Option<String>,
+    /// By default the handler's current version.
+    pub version: Option<u32>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// The run pauses once its usage of a metric is above this.
+    #[serde(default)]
+    pub budget: BTreeMap<String, f64>,
+    /// At most `concurrency_limit` open runs of the namespace hold this key.
+    pub concurrency_key: Option<String>,
+    /// By default 1.
+    pub concurrency_limit: Option<u32>,
+    /// By default `queue`.
+    pub on_busy: Option<OnBusy>,
+    /// The W3C trace context that the run's span belongs to. In HTTP it is the header of that name.
+    #[serde(skip)]
+    pub traceparent: Option<String>,
+}
+
+impl NewRun {
+    pub fn new(handler: impl Into<String>, input: Json) -> Self {
+        Self { handler: handler.into(), input, ..Self::default() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let invalid = |message: String| Error::new(Code::InvalidOption, message);
+        check_name("the handler's name", &self.handler)?;
+        if let Some(id) = &self.id {
+            check_name("the run's id", id)?;
+        }
+        self.input.check("the input")?;
+        check_budget(&self.budget)?;
+        match &self.concurrency_key {
+            Some(key) => check_name("the concurrency key", key)?,
+            None if self.concurrency_limit.is_none() && self.on_busy.is_none() => {}
+            None => return Err(invalid("`concurrency_limit` and `on_busy` need a `concurrency_key`".into())),
+        }
+        if let Some(limit) = self.concurrency_limit.filter(|limit| !(1..=CONCURRENCY).contains(limit)) {
+            let message = format!("`concurrency_limit` is {limit}; give it 1 to {CONCURRENCY}");
+            return Err(invalid(message).with_sizes(CONCURRENCY.into(), limit.into()));
+        }
+        if self.labels.len() > LABELS {
+            let message = format!("the run has {} labels, and the limit is {LABELS}; give fewer", self.labels.len());
+            return Err(invalid(message).with_sizes(LABELS as u64, self.labels.len() as u64));
+        }
+        self.labels.iter().try_for_each(|(name, value)| {
+            check_name("a label's name", name)?;
+            if name.contains('=') {
+                return Err(Error::new(
+                    Code::InvalidName,
+                    format!("the label {name:?} has `=` in its name; remove it"),
+                ));
+            }
+            check_name("a label's value", value)
+        })
+    }
+}
+
+/// What happens to a new run whose concurrency key is full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnBusy {
+    /// The run is `pending` until a slot is free for it.
+    Queue,
+    Reject,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Run {
+    pub id: String,
+    pub handler: String,
+    pub version: u32,
+    pub status: Status,
+    pub input: Json,
+    /// `null` until the handler has returned.
+    pub output: Json,
+    /// Why the run failed, is blocked or was cancelled.
+    #[schema(required)]
+    pub error: Option<Failure>,
+    /// The first 100 of its open waits, sleeps, back-offs and awaits.
+    pub waiting_on: Vec<Wait>,
+    /// The sum of each metric that the run has reported.
+    pub usage: BTreeMap<String, f64>,
+    pub budget: BTreeMap<String, f64>,
+    /// The last status line that the run reported.
+    #[schema(required)]
+    pub message: Option<String>,
+    #[schema(required)]
+    pub progress: Option<Progress>,
+    /// Why the run is paused, if a reason was given.
+    #[schema(required)]
+    pub pause_reason: Option<String>,
+    /// The time by which a cancelled run must finish its clean-up.
+    #[schema(required)]
+    pub cancel_deadline: Option<Timestamp>,
+    /// For a cancelled run: whether its clean-up finished.
+    #[schema(required)]
+    pub cleaned_up: Option<bool>,
+    pub labels: BTreeMap<String, String>,
+    /// The id of the run that started this one.
+    #[schema(required)]
+    pub parent: Option<String>,
+    #[schema(required)]
+    pub concurrency_key: Option<String>,
+    /// The `seq` of the journal's last entry.
+    pub last_seq: u64,
+    pub created_at: Timestamp,
+    #[schema(required)]
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct RunFilter {
+    #[param(inline)]
+    pub status: Option<Status>,
+    pub handler: Option<String>,
+    pub version: Option<u32>,
+    /// `NAME=VALUE`.
+    pub label: Option<String>,
+    /// The code of a failed or blocked run's error.
+    pub error_code: Option<String>,
+    /// The id of a run, to list its children.
+    pub parent: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fork {
+    /// The `seq` of the last entry to keep.
+    pub from: u64,
+    /// By default the source's version.
+    pub version: Option<u32>,
+    /// The new run's id. By default the host generates one.
+    pub id: Option<String>,
+}
+
+impl Fork {
+    pub fn new(from: u64) -> Self {
+        Self { from, version: None, id: None }
+    }
+}
+
+/// An entry of a journal. Its other fields depend on its kind, and later releases add kinds.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct Entry {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub kind: String,
+    #[serde(flatten)]
+    pub fields: BTreeMap<String, Json>,
+}
+
+/// One item of a run's stream.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Update {
+    Entry(Entry),
+    Chunk(Chunk),
+}

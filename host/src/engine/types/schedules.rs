@@ -1,0 +1,20 @@
+//! A schedule as callers see it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::schedule::NewSchedule;
+use crate::model::time::Timestamp;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Schedule {
+    pub name: String,
+    pub settings: NewSchedule,
+    pub paused: bool,
+    /// The times of the next three ticks.
+    pub next_ticks: Vec<Timestamp>,
+    /// The id of the last run that the schedule started.
+    #[schema(required)]
+    pub last_run: Option<String>,
+}
