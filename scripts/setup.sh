@@ -62,6 +62,39 @@ need_c() {
   apt_install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc
 }
 
+# Builds and runs the Rust suite in tests/. The arguments go to the test runner.
+# The suite links the optimised library that ships, so the host and its dependencies are optimised only once. The
+# suite's own code gets less optimisation, which `cargo test` cannot arrange.
+build_suite() {
+  suite_binary=$(cargo rustc --locked --release --test suite --message-format json-render-diagnostics -- -C opt-level=1 |
+    sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
+}
+suite() {
+  [[ -n ${suite_binary:-} ]] || build_suite
+  # Many tests mostly wait, so there are more threads than cores.
+  RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))} "$suite_binary" "$@"
+}
+
+# `timed NAME COMMAND...` runs the command as a stage. When the script ends, it lists the time of each stage that it began.
+timed() {
+  printf '\n== %s\n' "$1"
+  stage_names+=("$1")
+  stage_starts+=("$SECONDS")
+  trap print_stages EXIT
+  "${@:2}"
+}
+print_stages() {
+  local status=$? index
+  stage_starts+=("$SECONDS")
+  row() { printf '%4d:%02d  %s\n' $(($1 / 60)) $(($1 % 60)) "$2"; }
+  [[ $status == 0 ]] || stage_names[-1]+=": FAILED"
+  echo
+  for index in "${!stage_names[@]}"; do
+    row $((stage_starts[index + 1] - stage_starts[index])) "${stage_names[index]}"
+  done
+  row "$SECONDS" Total
+}
+
 have cargo || die "Rust 1.95 or later is needed. Install it from https://rustup.rs"
 have cc || apt_install build-essential
 need_wasm_target

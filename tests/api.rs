@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_run_has_the_contract_s_fields_whether_it_is_read_or_awaited() {
     let host = Inside::rust().await;
     let new = json!({"handler": "probe", "id": "a/b é", "input": [step(1)], "labels": {"team": "shop"}});
@@ -27,14 +27,14 @@ async fn a_run_has_the_contract_s_fields_whether_it_is_read_or_awaited() {
     assert!(host.journal("a%2Fb%20%C3%A9").await[0].get("seed").is_none());
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn waiting_for_a_run_ends_when_the_time_is_up() {
     let host = Inside::rust().await;
     let run = host.post("/v1/runs?wait=20ms", json!({"handler": "probe", "input": [wait("go")]})).await.expect(201);
     assert_eq!(run["ended_at"], Value::Null);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn versions_are_numbered_and_an_unchanged_deploy_makes_none() {
     let host = Inside::rust().await;
     let second = host.deploy_probe(json!({"config": {"ops": "[]"}})).await;
@@ -51,7 +51,7 @@ async fn versions_are_numbered_and_an_unchanged_deploy_makes_none() {
     host.post("/v1/handlers/new/versions", json!({"component": "00"})).await.refused(404, "component-not-found");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn runs_are_listed_newest_first_by_filter_and_by_page() {
     let host = Inside::rust().await;
     host.deploy("other", "probe-rust", json!({})).await;
@@ -88,7 +88,7 @@ async fn runs_are_listed_newest_first_by_filter_and_by_page() {
     assert_eq!(column(&host.list("/v1/runs/c/journal?after=1&limit=1").await, "kind"), json!(["wait.started"]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn pages_are_bounded_in_bytes() {
     let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
     let (id, large) = (host.start(json!([])).await, "x".repeat(MIB - 2));
@@ -104,7 +104,7 @@ async fn pages_are_bounded_in_bytes() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn deleting_a_run_deletes_all_its_rows() {
     let host = Inside::rust().await;
     host.post("/v1/runs", json!({"handler": "probe", "id": "r", "input": [wait("go")], "labels": {"a": "b"}}))
@@ -122,7 +122,7 @@ async fn deleting_a_run_deletes_all_its_rows() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn nothing_crosses_a_namespace() {
     let host = Inside::rust().await;
     let (id, other) = (host.start(json!([wait("go")])).await, host.with_header("stepwell-namespace", "other"));
@@ -136,7 +136,7 @@ async fn nothing_crosses_a_namespace() {
     other.post("/v1/runs", json!({"handler": "probe", "id": id})).await.expect(201);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn bad_requests_get_their_code_and_write_nothing() {
     let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
     let id = host.start(json!([])).await;
@@ -189,7 +189,7 @@ async fn bad_requests_get_their_code_and_write_nothing() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_full_mailbox_refuses_events_until_the_run_reads_some() {
     for (events, payload, limit) in
         [(100_000, "1".into(), 100_000), (256, format!("\"{}\"", "x".repeat(MIB - 2)), 256 * MIB)]
@@ -223,7 +223,7 @@ async fn a_client_that_is_still_sending_gets_its_refusal() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn what_is_no_handler_is_refused_with_the_cause_and_the_remedy() {
     let host = Inside::rust().await;
     let wat = |text: &str| wat::parse_str(text).unwrap();
@@ -246,7 +246,7 @@ async fn what_is_no_handler_is_refused_with_the_cause_and_the_remedy() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn the_openapi_document_names_real_routes_and_whole_schemas() {
     let host = Inside::rust().await;
     let reply = host.get("/openapi.json").await;
@@ -264,7 +264,7 @@ async fn the_openapi_document_names_real_routes_and_whole_schemas() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn no_route_ignores_a_parameter_that_it_does_not_know() {
     let host = Inside::rust().await;
     assert_mentions(

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_start_or_a_send_whose_commit_fails_takes_effect_once() {
     for fault in [Fault::BeforeCommit, Fault::AfterCommit] {
         let host = Inside::rust().await;
@@ -29,7 +29,7 @@ async fn a_start_or_a_send_whose_commit_fails_takes_effect_once() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_run_that_was_forced_to_end_starts_no_child() {
     let host = Inside::rust().await;
     let (other, held) = (host.beside(false).await, host.store.hold_entry("child.started"));
@@ -41,7 +41,7 @@ async fn a_run_that_was_forced_to_end_starts_no_child() {
     assert_eq!(column(&other.list("/v1/runs").await, "id"), json!([id]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_childs_end_reaches_its_parent_although_no_host_saw_it_and_it_was_deleted() {
     let host = Inside::rust().await;
     let ops = ["kept", "deleted"].map(|id| child("child", id, json!([wait("go")])));
@@ -161,7 +161,7 @@ parked_and_evicted! {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn two_runs_that_flood_each_other_both_finish() {
     let host = Inside::rust().await;
     for (id, other) in [("a", "b"), ("b", "a")] {

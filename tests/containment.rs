@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn each_kind_of_excess_blocks_the_run_with_the_name_of_its_limit() {
     let host = Inside::rust().await;
     for (case, cpu_ms, parts) in [
@@ -23,7 +23,7 @@ async fn each_kind_of_excess_blocks_the_run_with_the_name_of_its_limit() {
     assert_eq!(host.output(&host.quirk("endless-words", json!({})).await).await, json!([false, false]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_guest_has_no_files_sockets_or_environment() {
     let host = Inside::rust().await;
     assert_eq!(
@@ -32,6 +32,7 @@ async fn a_guest_has_no_files_sockets_or_environment() {
     );
 }
 
+#[apply(on_each_store)]
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn spinning_guests_yield_to_the_others() {
     let host = Inside::rust().await;
@@ -41,7 +42,7 @@ async fn spinning_guests_yield_to_the_others() {
     assert_eq!(host.run(&spinners[0]).await["status"], "running");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn waiting_is_not_processor_time() {
     let host = Inside::rust().await;
     host.deploy_probe(json!({"cpu_ms": 250})).await;
@@ -65,7 +66,7 @@ fn raw_guest(code: &str) -> Vec<u8> {
     .unwrap()
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_guest_with_no_sdk_cannot_harm_the_host() {
     let host = Inside::rust().await;
     for (code, status, part) in [

@@ -33,7 +33,7 @@ async fn in_state(host: &Inside, idle: &Inside, mock: &Mock, state: &str) -> Str
     id
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn each_verb_does_to_each_state_what_the_docs_table_says() {
     let page = std::fs::read_to_string(root().join("docs/control.md")).unwrap();
     let (host, mock) = (Inside::rust().await, Mock::new().await);
@@ -64,7 +64,7 @@ async fn each_verb_does_to_each_state_what_the_docs_table_says() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn of_many_verbs_at_once_one_is_recorded() {
     let host = Inside::rust().await;
     let (other, id) = (host.beside(false).await, host.start(json!([wait("go"), wait("more")])).await);
@@ -80,7 +80,7 @@ async fn of_many_verbs_at_once_one_is_recorded() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_verb_that_its_owner_never_heard_of_still_keeps_the_run_from_waiting_or_ending() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;
@@ -98,7 +98,7 @@ async fn a_verb_that_its_owner_never_heard_of_still_keeps_the_run_from_waiting_o
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn force_drops_an_open_request_or_a_spinning_guest_at_once() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(json!({"allow_http": [mock.origin], "cpu_ms": 1_000_000})).await;

@@ -39,7 +39,7 @@ async fn on_a_full_disk_requests_get_503_and_runs_wait_for_room() {
     assert_eq!(folder.run(&["verify", "--json"]).await.json()["runs"], 2);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn time_at_a_shut_gate_is_not_the_attempt_s() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;

@@ -29,7 +29,7 @@ impl Served {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn each_agent_streams_from_the_model_and_calls_its_tool() {
     let (host, mut model) = (Inside::rust().await, Served::start("model").await);
     let key = json!({"value": "open-sesame", "origins": [model.origin]});
@@ -44,7 +44,7 @@ async fn each_agent_streams_from_the_model_and_calls_its_tool() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_waiting_trial_moves_to_the_second_version() {
     let host = Inside::rust().await;
     host.deploy("trial", "trial-v1", json!({})).await;
@@ -59,7 +59,7 @@ async fn a_waiting_trial_moves_to_the_second_version() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_cancelled_order_is_refunded() {
     let (host, shop) = (Inside::rust().await, Served::start("shop").await);
     let key = json!({"value": "open-sesame", "origins": [shop.origin]});
@@ -71,7 +71,7 @@ async fn a_cancelled_order_is_refunded() {
     assert_eq!(host.settled(&id, "cancelled").await["output"], "charge: lamp for 5 cents; refund: lamp for 5 cents");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn the_chat_agent_streams_asks_keeps_its_budget_and_replies_in_slack() {
     let (model, mut slack) = (Served::start("model").await, Served::start("slack").await);
     let destination = stepwell::Destination::slack(format!("{}/api", slack.origin), "open-sesame");
@@ -94,7 +94,7 @@ async fn the_chat_agent_streams_asks_keeps_its_budget_and_replies_in_slack() {
     assert_eq!(slack.line().await, format!("C1 - {streamed:?}"));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn an_import_fans_out_and_outlives_a_batch_that_fails() {
     let host = Inside::rust().await;
     host.deploy("import", "import", json!({})).await;

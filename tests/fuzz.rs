@@ -6,7 +6,7 @@ fn texts(corpus: &[&str], count: usize) -> Vec<String> {
     mutations(corpus, count).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_placeholder_is_filled_in_only_if_it_is_whole_and_allowed() {
     let (host, mock, value) = (Inside::rust().await, Mock::new().await, "s\"e\\c\nret");
     host.deploy_probe(mock.allowed()).await;
@@ -14,24 +14,33 @@ async fn a_placeholder_is_filled_in_only_if_it_is_whole_and_allowed() {
         let secret = json!({"value": value, "origins": [mock.origin], "in_body": in_body});
         host.call("PUT", &format!("/v1/secrets/{name}"), secret.to_string()).await.expect(204);
     }
-    let cases = texts(
-        &["a {{secret:k1}} b {{secret:k2}}", "{{secret:{{secret:k1}}}}{{secret:k1}}", "%7B%7Bsecret%3Ak1%7D%7D 1"],
-        300,
-    );
+    let mut spellings = Vec::new();
+    for open in ["{{", "%7B%7B", "%7B%7b", "%7b%7B", "%7b%7b"] {
+        for colon in [":", "%3A", "%3a"] {
+            for close in ["}}", "%7D%7D", "%7D%7d", "%7d%7D", "%7d%7d"] {
+                spellings.push(format!("{open}secret{colon}k1{close}"));
+            }
+        }
+    }
+    let corpus = [
+        "a {{secret:k1}} b {{secret:k2}}",
+        "{{secret:{{secret:k1}}}}{{secret:k1}}",
+        "%7B%7Bsecret%3Ak1%7D%7D 1",
+        "%7b%7Bsecret%3ak1%7d%7d %7b%7bsecret%3ak2%7D%7d",
+    ];
+    let near_misses = ["{%7Bsecret:k1}}", "{{secret:k1%7d}", "{{SECRET:k1}}", "{{secret:K1}}", "{{secret%3a%6b1}}"];
+    let cases = [texts(&corpus, 400), spellings.clone(), near_misses.map(String::from).into()].concat();
     for cases in cases.chunks(100) {
         host.probe(cases.iter().map(|text| mock.step("/", json!({"value": text}))).collect()).await;
     }
-    let spellings = ["{{", "%7B%7B"]
-        .map(|open| [":", "%3A"].map(|colon| ["}}", "%7D%7D"].map(|close| format!("{open}secret{colon}k1{close}"))));
     assert_eq!(mock.seen().len(), cases.len());
     for (text, body) in cases.iter().zip(mock.bodies()) {
-        let filled = spellings.iter().flatten().flatten().fold(text.clone(), |text, whole| text.replace(whole, value));
-        // Other spellings of an escape count too.
-        assert!(body == filled || ["%7b", "%3a", "%7d"].iter().any(|escape| text.contains(escape)), "{text:?}: {body}");
+        let filled = spellings.iter().fold(text.clone(), |text, whole| text.replace(whole, value));
+        assert_eq!(body, filled, "{text:?}");
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_duration_in_typescript_is_refused_or_means_what_it_says() {
     let host = Inside::new(Setup { language: "typescript", ..Setup::default() }).await;
     let units = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 36e5), ("d", 864e5), ("w", 6048e5)];

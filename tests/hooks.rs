@@ -33,7 +33,7 @@ async fn a_hook_needs_only_its_url_and_gives_the_exact_bytes() {
     assert_eq!(json!([text["body"], text["headers"]["authorization"]]), json!(["\u{feff}é\0\r\n", null]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_hundred_sends_with_a_start_make_one_run_that_gets_them_all() {
     let host = Inside::rust().await;
     let start = json!({"handler": "probe", "input": [{"op": "repeat", "times": 100, "ops": [wait("n")]}], "concurrency_key": "k", "on_busy": "reject"});

@@ -6,7 +6,7 @@ fn ask(event_type: &str, prompt: impl Into<Value>) -> Value {
     json!({"op": "wait", "type": event_type, "prompt": prompt.into(), "timeout_ms": 600_000})
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn the_inbox_lists_just_the_prompts_that_can_still_be_answered() {
     let host = Inside::rust().await;
     let all =

@@ -41,7 +41,7 @@ parked_and_evicted! {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn racing_starts_on_two_hosts_never_pass_the_limit() {
     let host = Inside::rust().await;
     let other = host.beside(true).await;
@@ -51,7 +51,7 @@ async fn racing_starts_on_two_hosts_never_pass_the_limit() {
     assert_eq!([201, 409].map(|status| replies.iter().filter(|reply| reply.status == status).count()), [3, 37]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_holder_that_ends_just_as_a_run_queues_does_not_strand_it() {
     let host = Inside::rust().await;
     start(&host, "a", 1).await;
@@ -66,7 +66,7 @@ async fn a_holder_that_ends_just_as_a_run_queues_does_not_strand_it() {
     host.parked("b", 1).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn bad_settings_are_refused() {
     let host = Inside::rust().await;
     for more in [json!({"concurrency_limit": 2}), json!({"concurrency_key": "k", "concurrency_limit": 0})] {

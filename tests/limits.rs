@@ -48,6 +48,7 @@ async fn sizes_and_names() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "scripts/test-long runs this test, which uploads 512 MiB"]
 async fn a_component() {
     let folder = Folder::bare();
     let host = folder.serve(&[]).await;
@@ -64,6 +65,7 @@ async fn a_component() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "scripts/test-long runs this test, which writes two million steps and 2 GiB of journal"]
 async fn the_operations_and_bytes_of_a_run() {
     let folder = Folder::new();
     let host = folder.serve(&[]).await;

@@ -1,9 +1,10 @@
-//! Stepwell from outside, with real components, SQLite and processes. See `README.md` here.
+//! Stepwell from outside, with real components, databases and processes. See `README.md` here.
 
 #[macro_use]
 mod support;
 
 mod api;
+mod auth;
 mod behaviour;
 mod bulk;
 mod c;
@@ -13,18 +14,17 @@ mod containment;
 mod control;
 mod crashes;
 mod disk;
-mod door;
 mod embedding;
 mod examples;
 mod exports;
 mod folder;
 mod fuzz;
+mod handoff;
 mod hooks;
 mod inbox;
 mod keys;
 mod limits;
 mod overload;
-mod parcels;
 mod postgres;
 mod prefixes;
 mod projects;
@@ -39,11 +39,11 @@ mod scenarios;
 mod schedules;
 mod scripting;
 mod secrets;
-mod sight;
 mod simulation;
 mod storage;
 mod streams;
 mod structure;
+mod telemetry;
 mod tokens;
 mod torture;
 mod typescript;

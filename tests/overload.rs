@@ -42,7 +42,7 @@ async fn a_client_that_is_idle_or_slow_is_timed_out() {
 }
 
 #[tokio::test]
-async fn a_client_that_does_not_read_loses_its_place() {
+async fn a_client_that_does_not_read_loses_its_connection() {
     let folder = Folder::new();
     let host = folder.serve_probe(&[]).await;
     host.start(json!([step("x".repeat(MIB / 2))])).await;
@@ -125,7 +125,7 @@ async fn a_run_that_keeps_killing_the_host_is_blocked_and_its_neighbours_are_not
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn neither_a_graceful_stop_nor_a_death_after_headway_counts_against_a_run() {
+async fn neither_a_graceful_stop_nor_a_death_after_an_advance_counts_against_a_run() {
     let (folder, mock) = (Folder::new(), Mock::new().await);
     let mut host = folder.serve(&[]).await;
     host.deploy("probe", "probe-rust", mock.allowed()).await;
@@ -150,7 +150,7 @@ async fn neither_a_graceful_stop_nor_a_death_after_headway_counts_against_a_run(
     assert_eq!(host.output(&id).await, json!([vec!["1"; 8]]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn callers_that_wait_for_runs_with_large_inputs_keep_nobody_out() {
     let host = Inside::rust().await;
     let mut waiting = Vec::new();

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 parked_and_evicted! {
-    in "python";
+    in python;
 
     async fn asyncio_s_timeouts_are_durable_and_their_losers_consume_nothing(host) {
         let id = host.quirk("timeouts", json!({})).await;

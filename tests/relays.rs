@@ -41,7 +41,7 @@ async fn time_until(host: &Inside, mock: &Mock, requests: usize) -> u64 {
     .await
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_webhook_gets_each_message_once_signed_whenever_the_run_wakes() {
     let mock = Mock::new().await;
     let host = relaying_to(webhook(&mock)).await;
@@ -69,7 +69,7 @@ async fn a_webhook_gets_each_message_once_signed_whenever_the_run_wakes() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn filters_pick_by_handler_topic_and_kind() {
     let mock = Mock::new().await;
     let mut relay = webhook(&mock);
@@ -85,7 +85,7 @@ async fn filters_pick_by_handler_topic_and_kind() {
     assert_eq!(column(&mock.bodies(), "type"), json!(["run.created", "message.published", "run.completed"]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn five_failures_open_the_breaker_and_a_probe_catches_up_in_order() {
     let mock = Mock::new().await;
     mock.script(&[(500, ""); 6]);
@@ -101,7 +101,7 @@ async fn five_failures_open_the_breaker_and_a_probe_catches_up_in_order() {
     assert!(mock.seen()[..7].iter().all(|seen| seen.headers["webhook-id"] == mock.seen()[0].headers["webhook-id"]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_refused_message_is_set_aside_and_holds_nothing_up() {
     let mock = Mock::new().await;
     mock.script(&[(422, "")]);
@@ -113,7 +113,7 @@ async fn a_refused_message_is_set_aside_and_holds_nothing_up() {
     assert_eq!(json!([relay["set_aside"], aside["run"], aside["seq"], payloads(&mock)]), json!([1, id, 2, [1, 2]]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_backlog_is_kept_by_a_host_without_the_relay_until_that_is_deleted() {
     let mock = Mock::new().await;
     let first = relaying_to(webhook(&mock)).await;
@@ -132,7 +132,7 @@ async fn a_backlog_is_kept_by_a_host_without_the_relay_until_that_is_deleted() {
     without.call("DELETE", "/v1/relays/hook", ()).await.refused(404, "relay-not-found");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn slack_gets_escaped_text_in_parts_and_its_errors_are_told_apart() {
     let (mock, ok) = (Mock::new().await, (200, r#"{"ok": true}"#));
     let (refused, failed) =
@@ -161,7 +161,7 @@ async fn slack_gets_escaped_text_in_parts_and_its_errors_are_told_apart() {
     assert_eq!(seen.headers["authorization"], "Bearer xoxb-1");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_task_file_follows_its_run_and_no_id_escapes_the_folder() {
     let outer = Folder::bare();
     let dir = outer.path().join("tasks");

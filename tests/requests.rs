@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn no_request_leaves_before_its_attempt_and_all_earlier_entries_are_on_disk() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;
@@ -44,7 +44,7 @@ async fn one_attempt_is_at_most_once_across_sigkill_and_a_retry_has_the_same_key
     assert_eq!(first.headers["idempotency-key"], second.headers["idempotency-key"]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_wildcard_never_reaches_loopback_however_it_is_spelled_or_pooled() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     let step = |name: &str| json!({"op": "step", "url": format!("http://{name}:{}/", mock.port)});
@@ -60,7 +60,7 @@ async fn a_wildcard_never_reaches_loopback_however_it_is_spelled_or_pooled() {
     assert_eq!((mock.connections(), mock.seen().len()), (1, 1));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn runs_share_connections_and_a_redirect_is_not_followed() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;
@@ -121,7 +121,7 @@ in_every_setup! {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn open_requests_and_their_bodies_are_capped() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     let error =

@@ -23,7 +23,7 @@ async fn expire(host: &Inside) {
     assert_eq!(host.get("/v1/verify").await.expect(200)["faults"], json!([]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn the_period_counts_from_a_run_s_end_and_the_space_is_given_back() {
     let host = Inside::new(setup()).await;
     let (open, late) = (host.start(json!([wait("never")])).await, host.start(json!([wait("go")])).await);
@@ -36,8 +36,10 @@ async fn the_period_counts_from_a_run_s_end_and_the_space_is_given_back() {
     host.send(&late, "go", 0).await;
     host.output(&late).await;
     // A server reuses its space, and has no file here.
-    let size =
-        || (!is_on_postgres()).then(|| host.folder.data().join("stepwell.db").metadata().unwrap().len() as usize);
+    let size = || {
+        (StoreKind::current() == StoreKind::Sqlite)
+            .then(|| host.folder.data().join("stepwell.db").metadata().unwrap().len() as usize)
+    };
     assert!(size().is_none_or(|size| size > 20 * MIB));
 
     host.clock.advance(PERIOD_MS - 1);
@@ -46,7 +48,7 @@ async fn the_period_counts_from_a_run_s_end_and_the_space_is_given_back() {
     until("the file shrinks", async || size().is_none_or(|size| size < 3 * MIB).then_some(())).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_continued_run_loses_its_old_parts_and_keeps_what_it_still_needs() {
     let host = Inside::new(setup()).await;
     let second = json!([wait("go"), wait("early"), {"op": "await-child", "run": "later"}]);
@@ -78,7 +80,7 @@ async fn a_continued_run_loses_its_old_parts_and_keeps_what_it_still_needs() {
     assert_eq!(host.output(&id).await, json!([{"payload": 0}, {"payload": "kept"}, [1]]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_child_stays_while_its_parent_is_open() {
     let host = Inside::new(setup()).await;
     let id = host.start(json!([child("child", "kid", json!([])), wait("go")])).await;
@@ -89,7 +91,7 @@ async fn a_child_stays_while_its_parent_is_open() {
     gone(&host, "kid").await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn what_a_relay_has_not_delivered_stays() {
     let (host, mock) = (Inside::new(setup()).await, Mock::new().await);
     let relaying = Setup { relays: vec![crate::relays::webhook(&mock)], ..setup() };

@@ -23,7 +23,7 @@ async fn hours(host: &Api, name: &str) -> Vec<u32> {
     runs.iter().rev().map(|run| run["id"].as_str().unwrap()[name.len() + 12..][..2].parse().unwrap()).collect()
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn an_overlap_is_skipped_queued_or_allowed() {
     let host = Inside::rust().await;
     for overlap in ["skip", "queue", "allow"] {
@@ -38,7 +38,7 @@ async fn an_overlap_is_skipped_queued_or_allowed() {
     assert_eq!((hours(&host, "skip").await, hours(&host, "queue").await), (vec![9, 11], vec![9, 10, 11]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn downtime_is_caught_up_as_asked_and_two_hosts_start_each_tick_once() {
     let idle = Inside::new(Setup { execute: false, ..Setup::default() }).await;
     set(&idle, "one", json!({"overlap": "allow"})).await;
@@ -53,7 +53,7 @@ async fn downtime_is_caught_up_as_asked_and_two_hosts_start_each_tick_once() {
     assert_eq!((hours(&host, "none").await, hours(&host, "all").await), (vec![12], vec![9, 10, 11, 12]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_tick_whose_run_was_made_by_a_commit_that_seemed_to_fail_makes_no_second() {
     let host = Inside::rust().await;
     set(&host, "s", json!({})).await;
@@ -63,7 +63,7 @@ async fn a_tick_whose_run_was_made_by_a_commit_that_seemed_to_fail_makes_no_seco
     assert_eq!(host.list("/v1/schedules").await[0]["last_run"], "s-2027-01-15T09:00:00.000Z");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_paused_schedule_misses_its_ticks_for_good_and_the_same_terms_change_nothing() {
     let host = Inside::rust().await;
     let first = set(&host, "s", json!({})).await;
@@ -78,7 +78,7 @@ async fn a_paused_schedule_misses_its_ticks_for_good_and_the_same_terms_change_n
     host.post("/v1/schedules/s/pause", "").await.refused(404, "schedule-not-found");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn bad_terms_name_their_cause() {
     let host = Inside::rust().await;
     let cron = |line: &str| json!({"every_ms": null, "cron": line});

@@ -24,11 +24,11 @@ macro_rules! in_both {
     ($($tests:tt)*) => {
         mod typescript {
             use super::*;
-            parked_and_evicted!(in "typescript"; $($tests)*);
+            parked_and_evicted!(in typescript; $($tests)*);
         }
         mod python {
             use super::*;
-            parked_and_evicted!(in "python"; $($tests)*);
+            parked_and_evicted!(in python; $($tests)*);
         }
     };
 }

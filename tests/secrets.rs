@@ -34,7 +34,7 @@ in_every_setup! {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_secret_that_is_unknown_or_for_another_origin_or_namespace_stops_the_request() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;
@@ -52,7 +52,7 @@ async fn a_secret_that_is_unknown_or_for_another_origin_or_namespace_stops_the_r
     assert_eq!(mock.connections(), 0);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn no_file_and_no_route_has_the_value_and_an_edited_row_does_not_open() {
     let (host, mock, thief) = (Inside::rust().await, Mock::new().await, Mock::new().await);
     host.deploy_probe(json!({"allow_http": [mock.origin, thief.origin]})).await;

@@ -7,7 +7,7 @@ use stepwell::internal::{Changes, Expect, Verdict, Write};
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn no_reply_leaves_before_its_commit() {
     let host = Inside::rust().await;
     let (id, outsider) = (host.start(json!([wait("go")])).await, host.beside(false).await);
@@ -29,7 +29,7 @@ async fn no_reply_leaves_before_its_commit() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn writes_that_wait_for_one_commit_share_the_next() {
-    // There a start reads nothing first, so one poll takes it to the committer, which the stores share.
+    // Only on SQLite does a start read nothing first, so that one poll takes it to the committer. The stores share that code.
     let host = Inside::on_sqlite(Setup { execute: false, ..Setup::default() }).await;
     let first = host.store.hold(|_| true);
     let mut starts = Box::pin(futures::future::join_all((0..25).map(|_| host.start(json!([])))));
@@ -39,17 +39,30 @@ async fn writes_that_wait_for_one_commit_share_the_next() {
     assert!(host.store.commits() <= 2, "{}", host.store.commits());
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_handler_goes_on_while_the_disk_is_busy() {
+    const TIMEOUT_MS: u64 = 7777;
     let host = Inside::rust().await;
+    let last = json!({"op": "step", "work_ms": 200_000, "timeout_ms": TIMEOUT_MS, "attempts": 1});
+    let ops = json!([{"op": "repeat", "times": 1000, "ops": [step(1)]}, last]);
     let first = host.store.hold(|_| true);
-    let ops = json!([{"op": "repeat", "times": 1000, "ops": [step(1)]}]);
-    let (output, ()) = tokio::join!(host.probe(ops), async { drop(first.await) });
-    assert_eq!(output[0].as_array().unwrap().len(), 1000);
-    assert!(host.store.commits() < 200, "{}", host.store.commits());
+    let (id, ()) = tokio::join!(host.start(ops), async {
+        let _first = first.await;
+        // Nothing leaves the host before a commit, but the clock shows when the last step's timeout is set.
+        let deadline = host.clock.millis() + TIMEOUT_MS;
+        until("the handler reaches its last step", async || host.clock.has_alarm_at(deadline).then_some(())).await;
+        assert_eq!(host.store.commits(), 0);
+    });
+    let run = until("the last step times out", async || {
+        host.clock.advance(TIMEOUT_MS);
+        Some(host.run(&id).await).filter(|run| run["status"] == "completed")
+    })
+    .await;
+    assert_eq!(run["output"][0], json!(vec![1; 1000]));
+    assert!(host.store.commits() < 10, "{}", host.store.commits());
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn results_are_kept_through_failed_commits_and_written_once() {
     use Fault::*;
     for faults in [&[BeforeCommit, BeforeCommit][..], &[AfterCommit], &[BeforeCommit, AfterCommit, AfterCommit]] {
@@ -66,7 +79,7 @@ async fn results_are_kept_through_failed_commits_and_written_once() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn while_the_store_fails_requests_get_503_and_leave_nothing() {
     let host = Inside::rust().await;
     let id = host.start(json!([{"op": "sleep", "ms": 1}])).await;
@@ -82,7 +95,7 @@ async fn while_the_store_fails_requests_get_503_and_leave_nothing() {
     until("the host is healthy", async || (host.get("/healthz").await.status == 200).then_some(())).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_group_commits_whole_or_not_at_all_and_spares_the_rest_of_its_batch() {
     let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
     let ids = [host.start(json!([])).await, host.start(json!([])).await];
@@ -102,7 +115,7 @@ async fn a_group_commits_whole_or_not_at_all_and_spares_the_rest_of_its_batch() 
     assert_eq!([a.generation, a.revision, b.generation, b.revision], [1, 1, 1, 0]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_run_whose_creation_outlasts_a_poll_goes_on() {
     let host = Inside::rust().await;
     let creating = host.store.hold_entry("run.created");

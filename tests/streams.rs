@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_stream_resumes_anywhere_with_no_gap_and_ends_with_its_run() {
     let host = Inside::rust().await;
     let id = host.start(json!([{"op": "repeat", "times": 300, "ops": [step(1)]}, wait("go"), step(2)])).await;
@@ -20,7 +20,7 @@ async fn a_stream_resumes_anywhere_with_no_gap_and_ends_with_its_run() {
     assert_eq!(host.stream("nobody").await.status, 404);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_quiet_stream_is_kept_alive_and_ends_when_the_host_stops() {
     let host = Inside::rust().await;
     let mut stream = host.stream(&host.start(json!([wait("go")])).await).await;
@@ -30,7 +30,7 @@ async fn a_quiet_stream_is_kept_alive_and_ends_when_the_host_stops() {
     assert_eq!(stream.next().await, None);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_chunk_comes_while_its_body_runs_but_not_ahead_of_the_journal() {
     let host = Inside::rust().await;
     let id = host.start(json!([wait("go"), {"op": "step", "emit": ["hello"], "work_ms": 200_000}])).await;
@@ -50,7 +50,7 @@ async fn a_chunk_comes_while_its_body_runs_but_not_ahead_of_the_journal() {
     );
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_reader_that_does_not_read_holds_no_run_up_and_sees_a_hole() {
     let host = Inside::rust().await;
     let flood = json!({"op": "step", "emit": vec!["x".repeat(60_000); 10]});
@@ -64,7 +64,7 @@ async fn a_reader_that_does_not_read_holds_no_run_up_and_sees_a_hole() {
     assert_eq!(column(&chunks, "position"), (3..10).chain(0..10).collect::<Value>());
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn an_entry_of_an_unknown_kind_breaks_no_listing_stream_or_relay() {
     let mock = Mock::new().await;
     let mut relay = crate::relays::webhook(&mock);

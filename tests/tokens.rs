@@ -74,7 +74,7 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
 }
 
 #[tokio::test]
-async fn the_first_token_shuts_the_door_for_good_and_only_its_digest_is_kept() {
+async fn after_the_first_token_one_is_always_required_and_only_its_digest_is_kept() {
     let folder = Folder::new();
     let host = folder.serve(&[]).await;
     host.get("/v1/runs").await.expect(200);

@@ -8,6 +8,7 @@ use rand::{RngExt, SeedableRng};
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "scripts/test-long and scripts/torture run this test"]
 async fn nothing_is_lost_doubled_or_reordered() {
     let (folder, mut random, kills) = (Folder::new(), SmallRng::seed_from_u64(0), amount("KILLS", 20));
     let mut host = folder.serve(&[]).await;

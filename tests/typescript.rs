@@ -3,7 +3,7 @@
 use crate::support::*;
 
 parked_and_evicted! {
-    in "typescript";
+    in typescript;
 
     async fn big_integers_survive(host) {
         let id = host.quirk("big-integers", json!({})).await;

@@ -129,7 +129,8 @@ async fn damage_to_a_journal_hides_no_other_run_and_no_other_message() {
     let mock = Mock::new().await;
     // The relay then waits for the clock.
     mock.script(&[(500, "")]);
-    let host = Inside::new(Setup { relays: vec![crate::relays::webhook(&mock)], ..Setup::default() }).await;
+    // The test does its damage by editing SQLite's file.
+    let host = Inside::on_sqlite(Setup { relays: vec![crate::relays::webhook(&mock)], ..Setup::default() }).await;
     let id = host
         .parked_on(
             json!([publish("t", "first"), wait("go"), publish("t", "hurt"), wait("go"), publish("t", "last")]),

@@ -1,4 +1,4 @@
-//! What a handler sees. Each test runs in every language, both parked and evicted.
+//! What a handler sees. Each test runs in every language and on each store, both parked and evicted.
 
 mod changing;
 mod children;

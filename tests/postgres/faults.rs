@@ -6,17 +6,30 @@ const SHORT_LEASE: &str = "lease = '2s'";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn hosts_that_are_killed_under_load_lose_nothing() {
-    let mut cluster = Cluster::new(SHORT_LEASE).await;
-    let load = cluster.loaded().await;
-    for kill in 0..amount("KILLS", 6) as usize {
+    let (mut cluster, mock) = (Cluster::new(SHORT_LEASE).await, Mock::new().await);
+    let (load, kills) = (cluster.loaded().await, amount("KILLS", 6) as usize);
+    cluster.hosts[0].deploy("stuck", "probe-rust", mock.allowed()).await;
+    let (ops, mut stuck) = (json!([mock.step("/silent", json!({"attempts": 1})), step(1)]), Vec::new());
+    for kill in 0..=kills {
         load.goes_on(30).await;
+        // The load's attempts are brief, so a kill may miss them all. This one lasts until its host dies.
+        stuck.push(cluster.hosts[0].start_handler("stuck", ops.clone()).await);
+        mock.has_seen(stuck.len()).await;
         cluster.hosts.remove(0).sigkill().await;
-        cluster.hosts.push(cluster.folders[kill % 3].serve(&[]).await);
-        load.aim_at(&cluster.hosts);
+        if kill < kills {
+            cluster.hosts.push(cluster.folders[kill % 3].serve(&[]).await);
+            load.aim_at(&cluster.hosts);
+        }
     }
-    cluster.hosts.remove(0).sigkill().await;
-    let Audit { runs, cut_short, .. } = cluster.audit(load).await;
-    println!("{runs} runs, {cut_short} attempts cut short");
+    let survivor = &cluster.hosts[0];
+    for id in &stuck {
+        let output = survivor.output(id).await;
+        assert_eq!(json!([output[0]["error"], output[1]]), json!(["interrupted", 1]), "{output}");
+        // The audit expects to find only the load's runs.
+        survivor.call("DELETE", &format!("/v1/runs/{id}"), ()).await.expect(204);
+    }
+    assert_eq!(mock.count(), stuck.len());
+    cluster.audit(load).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -138,7 +138,7 @@ async fn secrets_and_tokens_are_shared() {
     let token = cluster.folders[0].run(&["token", "create", "ci", "--role", "admin"]).await.ok();
     let bearing = |host: &Api| host.with_header("authorization", &format!("Bearer {}", token.trim()));
     bearing(b).get("/v1/runs").await.expect(200);
-    until("the door shuts", async || (c.get("/v1/runs").await.status == 401).then_some(())).await;
+    until("a token is required", async || (c.get("/v1/runs").await.status == 401).then_some(())).await;
     bearing(a).call("DELETE", "/v1/tokens/ci", ()).await.expect(204);
     bearing(b).get("/v1/runs").await.refused(401, "unauthorized");
 }

@@ -1,4 +1,4 @@
-//! Real hosts on a real PostgreSQL. With `STORE=postgres` the tests within one process use it too.
+//! Real hosts on a real PostgreSQL.
 
 mod faults;
 mod features;

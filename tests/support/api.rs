@@ -1,15 +1,25 @@
 //! A client of the HTTP API, over a socket or straight into a router.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use axum::Router;
 use axum::body::Body;
+use futures::FutureExt;
 use http::Request;
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tower::ServiceExt;
 
 use super::*;
+
+/// The first upload of a component compiles it into the shared cache. Other tests wait for that upload, since they
+/// would otherwise all compile the same component at once.
+static FIRST_UPLOADS: Mutex<BTreeMap<String, Arc<OnceCell<()>>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
 pub struct Api {
@@ -42,7 +52,7 @@ impl Reply {
         if self.text.is_empty() { Value::Null } else { self.json() }
     }
 
-    /// Gives the problem.
+    /// Checks that the reply is a refusal with this status and code, and returns its body.
     #[track_caller]
     pub fn refused(&self, status: u16, code: &str) -> Value {
         let problem = self.expect(status);
@@ -86,7 +96,7 @@ impl Api {
         Reply { status: parts.status.as_u16(), headers: parts.headers, text }
     }
 
-    /// Gives `None` if no whole reply comes.
+    /// Returns `None` if the connection fails before the whole reply has come.
     pub async fn try_post(&self, path: &str, body: &Value) -> Option<(u16, Value)> {
         let request = Request::post(format!("{}{path}", self.url)).body(body.to_string().into()).unwrap();
         let (head, body) = self.http.request(request).await.ok()?.into_parts();
@@ -101,7 +111,7 @@ impl Api {
         self.call("POST", path, body.to_string()).await
     }
 
-    /// Every item, from every page.
+    /// Follows the cursors, and returns the items of every page.
     pub async fn list(&self, path: &str) -> Vec<Value> {
         let (mut items, mut cursor) = (Vec::new(), String::new());
         let joint = if path.contains('?') { '&' } else { '?' };
@@ -113,9 +123,15 @@ impl Api {
         }
     }
 
+    /// Returns the component's digest.
+    async fn upload(&self, file: &str) -> Value {
+        self.call("POST", "/v1/components", std::fs::read(component(file)).unwrap()).await.expect(200)["digest"].take()
+    }
+
     pub async fn deploy(&self, handler: &str, file: &str, mut settings: Value) -> Value {
-        let wasm = std::fs::read(component(file)).unwrap();
-        settings["component"] = self.call("POST", "/v1/components", wasm).await.expect(200)["digest"].take();
+        let first = FIRST_UPLOADS.lock().entry(file.into()).or_default().clone();
+        first.get_or_init(|| self.upload(file).map(drop)).await;
+        settings["component"] = self.upload(file).await;
         self.post(&format!("/v1/handlers/{handler}/versions"), settings).await.expect(201)
     }
 
@@ -132,7 +148,7 @@ impl Api {
         self.post(&format!("/v1/runs/{id}/{verb}"), body).await
     }
 
-    /// Gives whether the verb was recorded.
+    /// Applies a verb to a run, and returns whether the verb was recorded.
     pub async fn order(&self, id: &str, verb: &str, body: Value) -> bool {
         self.verb(id, verb, body).await.expect(200)["recorded"].as_bool().unwrap()
     }
@@ -166,7 +182,7 @@ impl Api {
         self.start_handler("probe", ops).await
     }
 
-    /// Runs the probe to its end, and gives its output.
+    /// Runs the probe to its end, and returns its output.
     pub async fn probe(&self, ops: Value) -> Value {
         self.output(&self.start(ops).await).await
     }
@@ -175,7 +191,7 @@ impl Api {
         self.get(&format!("/v1/runs/{id}")).await.expect(200)
     }
 
-    /// Waits until the run has ended or is blocked, and checks which.
+    /// Waits until the run has ended or is blocked, and checks that it has this status.
     pub async fn settled(&self, id: &str, status: &str) -> Value {
         let run = self.get(&format!("/v1/runs/{id}?wait=90s")).await.expect(200);
         assert_eq!(run["status"], status, "{run}");
@@ -205,12 +221,12 @@ impl Api {
         self.offer(id, json!({"type": event_type, "payload": payload.into()})).await.expect(201);
     }
 
-    /// Whether each event is consumed.
+    /// Returns, for each event in the run's mailbox, whether it has been consumed.
     pub async fn consumed(&self, id: &str) -> Value {
         column(&self.list(&format!("/v1/runs/{id}/events")).await, "consumed")
     }
 
-    /// The whole journal, checked for gaps and for entries after its end.
+    /// Returns the whole journal, having checked that it has no gap and no entry after the run's end.
     pub async fn journal(&self, id: &str) -> Vec<Value> {
         let entries = self.list(&format!("/v1/runs/{id}/journal?limit=1000")).await;
         for (entry, seq) in entries.iter().zip(1..) {

@@ -63,20 +63,21 @@ impl Deref for Inside {
 }
 
 impl Inside {
-    /// A host with the probe deployed.
+    /// Starts a host on the store of the running case, and deploys the probe.
     pub async fn new(setup: Setup) -> Self {
-        Self::on_either(setup, is_on_postgres()).await
+        Self::on(StoreKind::current(), setup).await
     }
 
+    /// For a test that is about SQLite alone, or that needs no particular store. The test says why in a comment.
     pub async fn on_sqlite(setup: Setup) -> Self {
-        Self::on_either(setup, false).await
+        Self::on(StoreKind::Sqlite, setup).await
     }
 
-    async fn on_either(setup: Setup, is_on_postgres: bool) -> Self {
+    async fn on(store: StoreKind, setup: Setup) -> Self {
         let folder = Arc::new(Folder::new());
-        let place = match is_on_postgres {
-            true => Place::Database(Server::shared().new_database().await),
-            false => Place::Folder(Arc::new(Sqlite::open(&folder.data()).unwrap())),
+        let place = match store {
+            StoreKind::Postgres => Place::Database(cases::database_for_case().await),
+            StoreKind::Sqlite => Place::Folder(Arc::new(Sqlite::open(&folder.data()).unwrap())),
         };
         let host = Self::assemble(setup, Arc::new(ManualClock::new()), place, folder).await;
         host.deploy_probe(json!({})).await;
@@ -104,19 +105,19 @@ impl Inside {
         id
     }
 
-    /// Starts a case of the handler that shows the language's own traps.
+    /// Starts a run of `quirks`, the handler whose cases exercise the pitfalls of its language.
     pub async fn quirk(&self, case: &str, mut settings: Value) -> String {
         settings["config"]["case"] = case.into();
         self.deploy("quirks", &format!("quirks-{}", self.setup.language), settings).await;
         self.start_handler("quirks", case.into()).await
     }
 
-    /// Another host on the same store. Neither hears of what the other does.
+    /// Starts another host on the same store. Neither host is notified of the other's writes.
     pub async fn beside(&self, execute: bool) -> Self {
         self.beside_as(Setup { execute, ..self.setup.clone() }).await
     }
 
-    /// A host that executes nothing, and whose writes are not yet due for this one.
+    /// Starts a host that executes nothing, with a clock that is `millis` ahead. Its writes are not yet due on this host.
     pub async fn ahead(&self, millis: u64) -> Self {
         let (setup, clock) = (Setup { execute: false, ..self.setup.clone() }, ManualClock::new());
         clock.advance(self.clock.millis() - clock.millis() + millis);
@@ -127,7 +128,7 @@ impl Inside {
         Self::assemble(setup, self.clock.clone(), self.place.clone(), self.folder.clone()).await
     }
 
-    /// Adds to a run's journal what a later release might write.
+    /// Appends an entry to a run's journal unchecked, such as one that only a later release would write.
     pub async fn append_raw(&self, id: &str, entry: Value) {
         let row = self.row(id).await;
         let segments = vec![Segment { entries: 1, bytes: json!([entry]).to_string().into() }];
@@ -136,12 +137,12 @@ impl Inside {
         self.stored.commit(Arc::new(vec![vec![write]])).await.unwrap();
     }
 
-    /// Sends in a commit of its own, ahead of what the run makes of it, as another host does.
+    /// Sends an event from another host, so that the event is committed before, and apart from, the run's response.
     pub async fn send_ahead(&self, id: &str, event_type: &str, payload: impl Into<Value>) {
         self.beside(false).await.send(id, event_type, payload).await;
     }
 
-    /// Gives the first column, of numbers.
+    /// Runs a query on either store, and returns its first column, which must hold integers.
     pub async fn numbers(&self, sql: &str) -> Vec<i64> {
         match &self.place {
             Place::Folder(_) => self

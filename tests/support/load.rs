@@ -1,4 +1,4 @@
-//! Clients that keep hosts busy and remember what they were told, to hold against the journals and a mock.
+//! Clients that keep hosts busy and record each reply. An audit compares the replies with the journals and with a mock.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::*;
 
 const CLIENTS: usize = 8;
 const EVENTS: usize = 3;
-/// A frozen host never answers.
+/// A client gives up on a request after this long, since a frozen host never answers.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Load {
@@ -22,17 +22,18 @@ pub struct Load {
 pub struct Audit {
     pub runs: usize,
     pub requests: usize,
-    /// Attempts that a death cut short.
+    /// The number of attempts that were interrupted by the death of their host.
     pub cut_short: usize,
 }
 
+/// What the hosts told a client about one run.
 struct Told {
     id: String,
-    /// The id of each event with a key.
+    /// The ids that the hosts returned for the events that have an idempotency key.
     receipts: Vec<Value>,
-    /// It has no key, so it is sent once, answered or not.
+    /// The extra event has no idempotency key, so it is sent only once, even if no reply comes.
     is_extra_acknowledged: bool,
-    /// If a reply showed the run completed.
+    /// The run's output, if a reply showed that the run had completed.
     output: Option<Value>,
 }
 
@@ -42,7 +43,7 @@ struct Caller {
 }
 
 impl Caller {
-    /// Each call goes to the next host. Gives `None` if its fate is unknown.
+    /// Sends one request, to the next host in rotation. Returns `None` if the request may or may not have taken effect.
     async fn once(&mut self, path: &str, body: &Value) -> Option<Value> {
         self.calls += 1;
         let host = self.now.borrow().0.iter().cycle().nth(self.calls % 6).unwrap().clone();
@@ -99,6 +100,7 @@ impl Load {
         self.now.send_modify(|now| now.0 = hosts.into_iter().map(|host| Api::clone(host)).collect());
     }
 
+    /// Waits until the runs have made this many more requests to the mock.
     pub async fn goes_on(&self, requests: usize) {
         self.mock.has_seen(self.mock.count() + requests).await;
     }

@@ -1,4 +1,4 @@
-//! A server on loopback that records what reaches it. Its path says how it answers.
+//! A server on loopback that records each request. The request's path selects the reply, as `answer` lists.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -45,7 +45,7 @@ impl Mock {
         Self::start(None).await
     }
 
-    /// Also gives the certificate of its own authority, as PEM.
+    /// Starts an HTTPS mock, and also returns the PEM certificate of the authority that signed the mock's own.
     pub async fn with_tls() -> (Self, String) {
         let mut params = rcgen::CertificateParams::default();
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
@@ -98,7 +98,7 @@ impl Mock {
         json!({"allow_http": [self.origin]})
     }
 
-    /// Gives the next requests these statuses and bodies. With 429 the text is the `Retry-After`.
+    /// Answers the next requests with these statuses and bodies. With 429, the text is sent as `Retry-After`.
     pub fn script(&self, answers: &[(u16, &str)]) {
         self.state.script.lock().extend(answers.iter().map(|&(status, text)| (status, text.into())));
     }

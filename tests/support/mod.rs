@@ -1,6 +1,8 @@
-//! What the tests share.
+//! The hosts, mocks and helpers that the tests share.
 
 mod api;
+#[macro_use]
+mod cases;
 mod clock;
 mod inside;
 mod load;
@@ -16,50 +18,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply};
+pub use cases::StoreKind;
 pub use inside::{Inside, Setup};
 pub use load::{Audit, Load};
+pub use macro_rules_attribute::apply;
 pub use mock::Mock;
 pub use mutate::mutations;
-pub use postgres::{Server, is_on_postgres, query};
+pub use postgres::{Server, query};
 pub use process::{Folder, Ran, Serving};
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};
 pub use store::Fault;
 
 pub const MIB: usize = 1 << 20;
-
-/// Defines each test once for every way of running a handler.
-macro_rules! in_every_setup {
-    ($(async fn $name:ident($host:ident) $body:block)*) => {$(
-        mod $name {
-            use super::*;
-            async fn test($host: Inside) $body
-            in_every_setup!(@cases
-                rust_parked "rust" 100, rust_evicted "rust" 0,
-                typescript_parked "typescript" 100, typescript_evicted "typescript" 0,
-                python_parked "python" 100, python_evicted "python" 0
-            );
-        }
-    )*};
-    (@cases $($case:ident $language:literal $max_parked:literal),*) => {$(
-        #[tokio::test(flavor = "multi_thread")]
-        async fn $case() {
-            test(Inside::new(Setup { language: $language, max_parked: $max_parked, ..Setup::default() }).await).await;
-        }
-    )*};
-}
-
-/// Like `in_every_setup`, for one language: Rust, unless the tests follow `in "LANGUAGE";`.
-macro_rules! parked_and_evicted {
-    (in $language:literal; $(async fn $name:ident($host:ident) $body:block)*) => {$(
-        mod $name {
-            use super::*;
-            async fn test($host: Inside) $body
-            in_every_setup!(@cases parked $language 100, evicted $language 0);
-        }
-    )*};
-    ($($tests:tt)*) => { parked_and_evicted!(in "rust"; $($tests)*); };
-}
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -71,7 +42,7 @@ pub fn component(name: &str) -> PathBuf {
     path
 }
 
-/// Polls until `check` gives something. The limit only turns a hang into a failure.
+/// Polls until `check` returns a value. The time limit is there only to turn a hang into a failure.
 pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
@@ -83,7 +54,7 @@ pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> 
     }
 }
 
-/// One field of each item.
+/// Returns an array with one field of each item.
 pub fn column(items: &[Value], field: &str) -> Value {
     items.iter().map(|item| item[field].clone()).collect()
 }
@@ -123,7 +94,7 @@ pub fn with(mut op: Value, more: Value) -> Value {
     op
 }
 
-/// The code of each result that is a failure.
+/// Returns the error code of each result, with `null` for a result that is not a failure.
 pub fn errors(results: &Value) -> Value {
     column(results.as_array().unwrap(), "error")
 }
@@ -137,12 +108,12 @@ pub fn named(name: &str) -> Value {
     json!({"op": "step", "name": name, "value": name})
 }
 
-/// A number that a script may set, to do more than the quick default.
+/// Reads a count from an environment variable, which a script sets to make a test run for longer.
 pub fn amount(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }
 
-/// Compiled code that all tests share.
+/// The folder of compiled code that the tests' hosts share, so that each component is compiled once.
 pub fn shared_cache() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled")
 }

@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 const PIECES: &str = "0 -1 1e999 0.5 4294967295 18446744073709551615 18446744073709551616 null true [] {} \" \\ \\u0000 \
                       \\ud800 é 🙂 , : { } [ ] % %7B {{ }} * . / - e \0 \r\n";
 
-/// `FUZZ_ROUNDS` multiplies `count`.
+/// Returns `count` mutations of the corpus, multiplied by the variable `FUZZ_ROUNDS` if that is set.
 pub fn mutations(corpus: &[impl AsRef<[u8]>], count: usize) -> impl Iterator<Item = Vec<u8>> {
     let count = count * std::env::var("FUZZ_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     let (mut random, pieces) = (SmallRng::seed_from_u64(0), Vec::from_iter(PIECES.split(' ')));

@@ -1,4 +1,4 @@
-//! Real PostgreSQL servers, from `scripts/postgres`, which end with the test's process at the latest.
+//! Real PostgreSQL servers, started by `scripts/postgres`. A server stops when it is dropped or the tests' process ends.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -9,18 +9,18 @@ use parking_lot::Mutex;
 
 use super::*;
 
-static SHARED: LazyLock<Server> = LazyLock::new(|| Server::start(&[]));
+static SHARED: LazyLock<Server> = LazyLock::new(|| {
+    // No test crashes this server, so its syncs would only slow the creation of hundreds of databases.
+    let folder = Folder::bare();
+    folder.write("more.conf", "fsync = off\nfull_page_writes = off\nwal_level = minimal\nmax_wal_senders = 0\n");
+    Server::start(&[folder.path().join("more.conf")])
+});
 
 pub struct Server {
-    /// Without a database.
+    /// The server's URL, which names no database.
     pub url: String,
     script: Mutex<Child>,
     made: AtomicUsize,
-}
-
-/// Whether the tests that can use either store use this one.
-pub fn is_on_postgres() -> bool {
-    std::env::var("STORE").is_ok_and(|store| store == "postgres")
 }
 
 fn answer(script: &mut Child) -> String {
@@ -38,18 +38,23 @@ impl Server {
         Self { url: answer(&mut script), script: Mutex::new(script), made: 0.into() }
     }
 
-    /// `crash` or `start`.
+    /// Tells the server to `crash` or to `start`, and waits until it has.
     pub fn order(&self, order: &str) {
         let mut script = self.script.lock();
         writeln!(script.stdin.as_mut().unwrap(), "{order}").unwrap();
         tokio::task::block_in_place(|| answer(&mut script));
     }
 
-    /// Gives its URL.
+    /// Creates an empty database, and returns its URL.
     pub async fn new_database(&self) -> String {
         let name = format!("test{}", self.made.fetch_add(1, SeqCst));
         query(&format!("{}/postgres", self.url), &format!("CREATE DATABASE {name}")).await;
         format!("{}/{name}", self.url)
+    }
+
+    pub async fn drop_database(&self, url: &str) {
+        let (_, name) = url.rsplit_once('/').unwrap();
+        query(&format!("{}/postgres", self.url), &format!("DROP DATABASE {name} WITH (FORCE)")).await;
     }
 }
 
@@ -59,7 +64,7 @@ impl Drop for Server {
     }
 }
 
-/// Gives the first column.
+/// Runs SQL, and returns the first column of its rows.
 pub async fn query(url: &str, sql: &str) -> Vec<String> {
     let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);

@@ -68,7 +68,7 @@ impl Serving {
 }
 
 impl Folder {
-    /// Its data folder shares compiled code with those of other tests.
+    /// Creates a folder whose hosts use the shared cache of compiled code.
     pub fn new() -> Self {
         let folder = Self::bare();
         let cache = shared_cache();
@@ -78,6 +78,7 @@ impl Folder {
         folder
     }
 
+    /// Creates an empty folder.
     pub fn bare() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -125,7 +126,7 @@ impl Folder {
         Ran::of(child).await
     }
 
-    /// The `--help` of the program and of each command in it, by the words that name it.
+    /// Returns the name and the `--help` text of each subcommand, after those of the program, whose name is empty.
     pub async fn helps(&self) -> Vec<(String, String)> {
         let (mut helps, mut left) = (Vec::new(), std::collections::VecDeque::from([String::new()]));
         while let Some(command) = left.pop_front() {
@@ -160,7 +161,7 @@ impl Folder {
         assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
     }
 
-    /// One thread takes SIGSTOP and then stops the rest, which go on meanwhile.
+    /// Sends SIGSTOP and waits until every thread has stopped, since the threads do not all stop at once.
     pub async fn freeze(child: &Child) {
         Self::signal(child, "STOP").await;
         let threads = || std::fs::read_dir(format!("/proc/{}/task", child.id().unwrap())).unwrap().flatten();

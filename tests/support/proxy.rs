@@ -1,4 +1,4 @@
-//! Stands between a host and its database, reads the server's messages, and loses some.
+//! A proxy between a host and PostgreSQL, which can drop the server's notifications and cut connections.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 pub struct Faults {
     pub drops_notifications: bool,
     pub dropped: usize,
-    /// The connection is cut in place of the next reply whose tag starts so, as `COMMIT`.
+    /// The proxy cuts the writer's connection in place of the next reply whose command tag has this prefix, such as `COMMIT`.
     pub cuts_at: Option<&'static str>,
 }
 

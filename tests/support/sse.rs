@@ -20,7 +20,7 @@ impl Api {
 }
 
 impl Stream {
-    /// The text of the next event or comment.
+    /// Returns the text of the next event or comment.
     pub async fn block(&mut self) -> Option<String> {
         while !self.unread.contains("\n\n") {
             let frame =
@@ -30,7 +30,7 @@ impl Stream {
         Some(self.unread.drain(..self.unread.find("\n\n").unwrap() + 2).collect())
     }
 
-    /// The next event's data, checked against its id or name.
+    /// Returns the next event's data, having checked that the event's id and name agree with the data.
     pub async fn next(&mut self) -> Option<Value> {
         loop {
             let block = self.block().await?;
@@ -43,7 +43,7 @@ impl Stream {
         }
     }
 
-    /// Up to and with the first of that kind.
+    /// Returns the events up to and including the first of this kind.
     pub async fn until(&mut self, kind: &str) -> Vec<Value> {
         let mut seen = vec![self.next().await.unwrap()];
         while seen.last().unwrap()["kind"] != kind {

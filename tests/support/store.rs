@@ -29,8 +29,8 @@ pub enum Fault {
 }
 
 impl Hooks {
-    /// Stops the next commit with a matching write. The future gives a guard once that has come,
-    /// and dropping the guard lets it go on.
+    /// Holds the next commit that has a matching write. The future returns a guard once that commit has arrived,
+    /// and dropping the guard releases the commit.
     pub fn hold<F: Fn(&Write) -> bool + Send + 'static>(
         &self,
         matches: F,

@@ -4,7 +4,7 @@ use futures::FutureExt;
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn neither_the_receipt_nor_the_outcome_leaves_before_the_commit() {
     let host = Inside::rust().await;
     let id = host.start(json!([wait("go")])).await;
@@ -22,7 +22,7 @@ async fn neither_the_receipt_nor_the_outcome_leaves_before_the_commit() {
     assert_eq!((receipt.expect(201)["id"].take(), output), (json!("3"), json!([{"payload": 1}])));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn an_instance_that_read_an_event_which_then_lost_a_race_has_no_effect() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;
@@ -41,7 +41,7 @@ async fn an_instance_that_read_an_event_which_then_lost_a_race_has_no_effect() {
     );
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_sender_whose_commit_fails_is_told_and_its_repeat_counts_once() {
     for fault in [Fault::BeforeCommit, Fault::AfterCommit] {
         let host = Inside::rust().await;

@@ -6,7 +6,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::support::*;
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn metrics_count_runs_and_attempts_under_bounded_labels() {
     let host = Inside::rust().await;
     host.probe(json!([{"op": "step", "fail": 2, "delay_ms": 0}])).await;
@@ -34,7 +34,7 @@ async fn metrics_count_runs_and_attempts_under_bounded_labels() {
     assert_eq!(text.matches("stepwell_runs_started_total{").count(), 101);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[apply(on_each_store)]
 async fn a_callers_trace_goes_through_the_run_and_its_attempts_to_their_requests() {
     let (collector, mock) = (Mock::new().await, Mock::new().await);
     let host = Inside::new(Setup { otlp_endpoint: Some(collector.url("")), max_parked: 0, ..Setup::default() }).await;
