@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use stepwell::Status;
-use stepwell::internal::{Changes, Due, Expect, RunHeader, Write, records};
+use stepwell::internal::{Changes, Due, Expect, RunHeader, RunWrite, Write, records};
 
 use crate::support::*;
 
@@ -59,7 +59,7 @@ in_every_setup! {
                 let copy = format!("{seed}-{}", record.seq);
                 let changes = Changes { state: Some((Status::Running, Due::At(row.updated_at))), ..prefix.clone() };
                 let expect = Expect::Absent(RunHeader { id: copy.clone(), ..row.header.clone() });
-                let write = Write { run: seed * 1000 + record.seq, expect, token: None, changes };
+                let write = Write::Run(RunWrite { run: seed * 1000 + record.seq, expect, write_id: None, changes });
                 host.stored.commit(Arc::new(vec![vec![write]])).await.unwrap();
                 copies.push((copy, 3 * rounds));
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepwell::Status;
-use stepwell::internal::{Changes, Due, Expect, Verdict, Write};
+use stepwell::internal::{Changes, CommitResult, Due, Expect, RunWrite, Write};
 
 use crate::support::*;
 
@@ -99,8 +99,8 @@ let (_, timing_out) = tokio::join!(outsider.send(&id, "go", 1), async {
         let (row, successor) = (host.row(&id).await, host.beside(false).await);
         let changes = Changes { claim: true, ..Changes::state(Status::Waiting, Due::Never, row.updated_at) };
         let expect = Expect::Present { generation: row.generation, revision: None };
-        let claim = vec![vec![Write { run: row.key, expect, token: None, changes }]];
-        assert_ne!(successor.stored.commit(Arc::new(claim)).await.unwrap(), [Verdict::Conflict]);
+        let claim = vec![vec![Write::Run(RunWrite { run: row.key, expect, write_id: None, changes })]];
+        assert_ne!(successor.stored.commit(Arc::new(claim)).await.unwrap(), [CommitResult::Conflict]);
         drop(consuming);
         host.host.stop().await;
         assert_eq!((host.consumed(&id).await, host.row(&id).await.last_seq), (json!([false]), row.last_seq));

@@ -1,9 +1,10 @@
 //! Group commit, and a store that fails.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
-use stepwell::internal::{Changes, Expect, Verdict, Write};
+use stepwell::internal::{Changes, CommitResult, Expect, RunWrite, Write};
 
 use crate::support::*;
 
@@ -102,7 +103,7 @@ async fn a_group_commits_whole_or_not_at_all_and_spares_the_rest_of_its_batch() 
     let (a, b) = (host.row(&ids[0]).await.key, host.row(&ids[1]).await.key);
     let claim = |run, generation, revision| {
         let changes = Changes { claim: true, ..Changes::default() };
-        Write { run, expect: Expect::Present { generation, revision }, token: None, changes }
+        Write::Run(RunWrite { run, expect: Expect::Present { generation, revision }, write_id: None, changes })
     };
     let batch = vec![
         vec![claim(a, 0, None), claim(b, 7, None)],
@@ -110,20 +111,28 @@ async fn a_group_commits_whole_or_not_at_all_and_spares_the_rest_of_its_batch() 
         vec![claim(a, 1, Some(0))],
     ];
     let verdicts = host.stored.commit(Arc::new(batch)).await.unwrap();
-    assert_eq!(verdicts, [Verdict::Conflict, Verdict::Committed(vec![1, 1]), Verdict::Conflict]);
+    assert_eq!(verdicts, [CommitResult::Conflict, CommitResult::Committed(vec![1, 1]), CommitResult::Conflict]);
     let (a, b) = (host.row(&ids[0]).await, host.row(&ids[1]).await);
     assert_eq!([a.generation, a.revision, b.generation, b.revision], [1, 1, 1, 0]);
 }
 
-#[apply(on_each_store)]
+/// A host polls for writes to its executing runs only if it shares its store. The runtime has one thread, so the
+/// handler's short timers fire, and the handler runs, between one poll and the next.
+#[tokio::test]
 async fn a_run_whose_creation_outlasts_a_poll_goes_on() {
-    let host = Inside::rust().await;
-    let creating = host.store.hold_entry("run.created");
-    let ops = json!([{"op": "repeat", "times": 300, "ops": [{"op": "step", "work_ms": 5}]}]);
-    let (output, ()) = tokio::join!(host.probe(ops), async {
-        let _creating = creating.await;
-        // The poll is on real time, and leaves no sign.
-        tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
-    });
-    assert_eq!(output[0].as_array().unwrap().len(), 300);
+    let test = async {
+        let host = Inside::new(Setup { poll_period: Some(Duration::from_millis(20)), ..Setup::default() }).await;
+        let creating = host.store.hold_entry("run.created");
+        let ops = json!([{"op": "repeat", "times": 300, "ops": [{"op": "step", "work_ms": 5}]}]);
+        let (id, ()) = tokio::join!(host.start(ops), async {
+            let _creating = creating.await;
+            // Each poll tells the owner to read its row, which does not exist yet, and ends by asking for tokens.
+            let polls = host.store.calls("has_tokens") + 4;
+            until("the host polls", async || (host.store.calls("has_tokens") >= polls).then_some(())).await;
+        });
+        assert_eq!(host.output(&id).await[0].as_array().unwrap().len(), 300);
+        // The first claim and the end each raise the generation. An owner that had given up would need another claim.
+        assert_eq!(host.row(&id).await.generation, 2);
+    };
+    StoreKind::Postgres.run(Box::pin(test)).await;
 }

@@ -19,6 +19,37 @@ const ARROWS: [(&str, &[&str]); 8] = [
     ("model", &[]),
 ];
 
+/// Each module of the engine, and the others that it may use. A module may use only modules that are listed above it,
+/// so there can be no cycle.
+const ENGINE_ARROWS: &[(&str, &str)] = &[
+    ("types", ""),
+    ("tasks", ""),
+    ("per_run", ""),
+    ("cluster", ""),
+    ("options", "types"),
+    ("environment", "options"),
+    ("signals", "cluster per_run"),
+    ("telemetry", "environment tasks types"),
+    ("storage", "per_run tasks"),
+    ("catalog", "cluster environment tasks types"),
+    ("prepare", "catalog environment storage types"),
+    ("execution", "catalog cluster environment options prepare signals storage tasks telemetry types"),
+    ("queries", "cluster environment signals storage tasks types"),
+    ("commands", "catalog cluster environment execution per_run prepare queries signals storage tasks telemetry types"),
+    ("replay", "catalog commands environment options storage tasks types"),
+    ("chores", "cluster commands environment signals storage tasks"),
+    ("cron", "catalog cluster commands environment tasks types"),
+    ("maintenance", "catalog chores cluster environment storage tasks types"),
+    ("relay", "catalog cluster environment queries signals storage tasks telemetry types"),
+    ("notice_handler", "catalog cluster cron execution signals storage"),
+    (
+        "assembly",
+        "catalog chores cluster commands cron environment execution maintenance notice_handler options prepare queries \
+         relay replay signals storage tasks telemetry",
+    ),
+    ("host", "assembly environment options telemetry types"),
+];
+
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {
     let files =
         ignore::Walk::new(root().join(folder)).map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
@@ -42,6 +73,55 @@ fn arrows_point_one_way() {
         for (named, path) in found(r"(?-u)\bcrate::(\w*)", &format!("host/src/{module}")) {
             assert!(named == module || allowed.contains(&&*named), "{} names crate::{named}", path.display());
         }
+    }
+}
+
+#[test]
+fn the_engine_s_modules_use_each_other_only_as_listed_and_in_no_cycle() {
+    let engine = root().join("host/src/engine");
+    let files = std::fs::read_dir(&engine).unwrap().map(|entry| entry.unwrap().path());
+    let modules = BTreeSet::from_iter(files.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()));
+    let listed = ENGINE_ARROWS.iter().map(|(module, _)| *module).chain(["mod"]);
+    assert_eq!(modules, listed.map(String::from).collect(), "each module needs its arrows");
+
+    for (place, (module, arrows)) in ENGINE_ARROWS.iter().enumerate() {
+        let allowed = BTreeSet::from_iter(arrows.split_whitespace().map(String::from));
+        for arrow in &allowed {
+            let is_below = ENGINE_ARROWS[..place].iter().any(|(earlier, _)| earlier == arrow);
+            assert!(is_below, "{module} may not use {arrow}, which is not listed above it");
+        }
+        let path = format!("host/src/engine/{module}{}", if engine.join(module).is_dir() { "" } else { ".rs" });
+        // A grouped import or a re-export gives a name that is no module's, so neither can hide an arrow.
+        let used = found(r"(?-u)\bcrate::engine::(\w*)", &path).into_iter().map(|(used, _)| used);
+        assert_eq!(used.filter(|used| used != module).collect::<BTreeSet<_>>(), allowed, "the arrows of {module}");
+
+        for (supers, file) in found(r"(?-u)\b((?:super::)+)", &path) {
+            let depth = file.strip_prefix(&engine).unwrap().iter().count() - 1 - usize::from(file.ends_with("mod.rs"));
+            assert!(supers.matches("super").count() <= depth, "{} leaves its module through `super`", file.display());
+        }
+    }
+}
+
+#[test]
+fn only_a_test_s_host_knows_that_it_is_simulated() {
+    let users = found(r"(?-u)\b(Simulated\w*|SharedSandbox|ComponentStub)\b", "host/src");
+    let homes = ["host/src/engine/environment", "host/src/cli/test"].map(|home| root().join(home));
+    assert!(
+        !users.is_empty() && users.iter().all(|(_, path)| homes.iter().any(|home| path.starts_with(home))),
+        "{users:#?}"
+    );
+}
+
+#[test]
+fn the_architecture_page_names_every_module_of_the_engine_and_only_files_that_exist() {
+    let page = std::fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    for (module, _) in ENGINE_ARROWS {
+        assert_mentions(&page, &[&format!("`{module}")]);
+    }
+    let files = found(r"(?-u)`([\w/.-]+/[\w.-]+\.(?:rs|sql|wit|ts|json|md))`", "docs/architecture.md");
+    assert!(files.len() > 20);
+    for (file, _) in files {
+        assert!(["", "host/src"].iter().any(|base| root().join(base).join(&file).exists()), "there is no {file}");
     }
 }
 

@@ -137,7 +137,7 @@ async fn each_statement_uses_the_index_that_it_was_written_for() {
         let mut named = sql.split("INDEXED BY ").skip(1).filter_map(|rest| rest.split_whitespace().next());
         // SQLite's one index also serves the queue, in the order of its keys.
         let finds_one =
-            ["AND id = ?", "AND seq = ?", "AND operation = ?", "AND key = ?"].iter().any(|part| sql.contains(part));
+            ["AND id = $", "AND seq = $", "AND operation = $", "AND key = $"].iter().any(|part| sql.contains(part));
         let passes_over = ["(id =", "(seq =", "(operation =", "(key ="]
             .iter()
             .any(|part| plan.lines().any(|line| line.contains("Filter") && line.contains(part)));

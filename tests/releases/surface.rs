@@ -7,7 +7,8 @@ use regex::Regex;
 use super::*;
 
 pub async fn document() -> Value {
-    Inside::rust().await.get("/openapi.json").await.expect(200)
+    // The document is the same on every store.
+    Inside::on_sqlite(Setup::default()).await.get("/openapi.json").await.expect(200)
 }
 
 /// Each command, and each with each of its flags and variables.
@@ -109,4 +110,15 @@ async fn a_break_is_told_from_an_addition() {
         *now.pointer_mut(place).expect(place) = value;
         assert_eq!(!breaks_api(&then, &now, "").is_empty(), breaks, "{place}");
     }
+}
+
+/// The types of the clients and the console are generated from that file.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_committed_openapi_document_is_the_host_s() {
+    let (path, served) = (root().join("docs/openapi.json"), format!("{:#}\n", document().await));
+    if std::env::var_os("UPDATE_OPENAPI").is_some() {
+        std::fs::write(&path, &served).unwrap();
+    }
+    let remedy = "run `UPDATE_OPENAPI=1 scripts/test committed_openapi`, and then scripts/generate-types";
+    assert!(std::fs::read_to_string(path).unwrap() == served, "docs/openapi.json is out of date; {remedy}");
 }

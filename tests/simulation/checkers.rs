@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use stepwell::Status;
-use stepwell::internal::{RunRow, Sqlite, Store};
+use stepwell::internal::{RunReader, RunRow, Sqlite};
 
 use super::ledger::{Ledger, Run, decode, is_closing};
 use crate::support::*;

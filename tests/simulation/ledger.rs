@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use stepwell::internal::{Due, Expect, Group, RunKey, Verdict, records};
+use stepwell::internal::{CommitResult, Due, Expect, Group, RunKey, RunWrite, Write, records};
 
 use crate::support::*;
 
@@ -30,7 +30,7 @@ pub struct Run {
 
 pub fn decode(last_seq: u64, segment: &[u8]) -> impl Iterator<Item = Value> {
     records(last_seq, segment).unwrap().into_iter().map(|record| {
-        let stamp = json!({"seq": record.seq, "at": record.at.millis(), "kind": record.kind});
+        let stamp = json!({"seq": record.seq, "at": record.at.millis(), "kind": record.kind_name});
         with(serde_json::from_str(record.fields.get()).unwrap(), stamp)
     })
 }
@@ -40,7 +40,7 @@ impl Run {
         self.entries.iter().filter(move |entry| entry["kind"] == kind)
     }
 
-    /// Without what a fork has copied.
+    /// Leaves out the entries that a fork has copied from its source.
     pub fn own<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         let copied = self.entries.iter().rposition(|entry| entry["kind"] == "run.forked").unwrap_or(0);
         self.entries[copied..].iter().filter(move |entry| entry["kind"] == kind)
@@ -77,47 +77,62 @@ impl Ledger {
         }
     }
 
-    pub fn commit(&mut self, host: u64, group: &Group, verdict: &Verdict) {
-        let Verdict::Committed(ends) = verdict else { return self.note("conflict", format!("of host {host}")) };
+    pub fn commit(&mut self, host: u64, group: &Group, result: &CommitResult) {
+        let CommitResult::Committed(ends) = result else { return self.note("conflict", format!("of host {host}")) };
         for (write, &end) in group.iter().zip(ends) {
-            let changes = &write.changes;
-            let mut run = match &write.expect {
-                Expect::Nothing => {
-                    changes.trim.iter().for_each(|trim| self.note("trim", format!("{} {trim:?}", write.run)));
-                    continue;
-                }
-                Expect::Absent(header) => {
-                    if self.runs.contains_key(&write.run) {
-                        self.violate(2, format!("{} has the key of a deleted run", header.id));
-                    }
-                    Run { id: header.id.clone(), ..Run::default() }
-                }
-                Expect::Present { .. } => self.runs.remove(&write.run).unwrap(),
-            };
-            let is_stale = matches!(write.expect, Expect::Present { generation, .. } if generation != run.generation);
-            if is_stale
-                || (write.token.is_some() && !changes.claim && !changes.segments.is_empty() && run.owner != Some(host))
-            {
-                self.violate(7, format!("host {host} wrote to {} after it was superseded", run.id));
+            match write {
+                Write::Run(write) => self.write(host, write, end),
+                Write::Delete { run, generation, .. } => self.delete(host, *run, *generation, end),
+                Write::Trim { .. } => self.note("trim", format!("{write:?}")),
+                Write::MoveCursor { .. } | Write::FinishChore { .. } => {}
             }
-            if changes.claim {
-                (run.generation, run.owner) = (run.generation + 1, write.token.map(|_| host));
-            }
-            for segment in &changes.segments {
-                for entry in decode(run.entries.len() as u64 + segment.entries, &segment.bytes) {
-                    self.note(entry["kind"].as_str().unwrap(), format!("{} {entry}", run.id));
-                    run.entries.push(entry);
-                }
-            }
-            if end != run.entries.len() as u64 || (changes.delete && !run.has_ended()) {
-                self.violate(2, format!("{} has a gap, or was deleted while open", run.id));
-            }
-            run.is_deleted = changes.delete;
-            run.is_owned = changes.state.map_or(run.is_owned, |(_, due)| due == Due::Owned);
-            let what = if changes.delete { "delete" } else { "write" };
-            self.note(what, format!("{} by host {host}: {:?}, generation {}", run.id, changes.state, run.generation));
-            self.runs.insert(write.run, run);
         }
+    }
+
+    fn write(&mut self, host: u64, write: &RunWrite, end: u64) {
+        let changes = &write.changes;
+        let mut run = match &write.expect {
+            Expect::Absent(header) => {
+                if self.runs.contains_key(&write.run) {
+                    self.violate(2, format!("{} has the key of a deleted run", header.id));
+                }
+                Run { id: header.id.clone(), ..Run::default() }
+            }
+            Expect::Present { .. } => self.runs.remove(&write.run).unwrap(),
+        };
+        let is_stale = matches!(write.expect, Expect::Present { generation, .. } if generation != run.generation);
+        if is_stale
+            || (write.write_id.is_some() && !changes.claim && !changes.segments.is_empty() && run.owner != Some(host))
+        {
+            self.violate(7, format!("host {host} wrote to {} after it was superseded", run.id));
+        }
+        if changes.claim {
+            (run.generation, run.owner) = (run.generation + 1, write.write_id.map(|_| host));
+        }
+        for segment in &changes.segments {
+            for entry in decode(run.entries.len() as u64 + segment.entries, &segment.bytes) {
+                self.note(entry["kind"].as_str().unwrap(), format!("{} {entry}", run.id));
+                run.entries.push(entry);
+            }
+        }
+        if end != run.entries.len() as u64 || run.is_deleted {
+            self.violate(2, format!("{} has a gap, or was written to after it was deleted", run.id));
+        }
+        run.is_owned = changes.state.map_or(run.is_owned, |(_, due)| due == Due::Owned);
+        self.note("write", format!("{} by host {host}: {:?}, generation {}", run.id, changes.state, run.generation));
+        self.runs.insert(write.run, run);
+    }
+
+    fn delete(&mut self, host: u64, key: RunKey, generation: u64, end: u64) {
+        let run = self.runs.remove(&key).unwrap();
+        if generation != run.generation {
+            self.violate(7, format!("host {host} deleted {} on a stale generation", run.id));
+        }
+        if end != run.entries.len() as u64 || !run.has_ended() {
+            self.violate(2, format!("{} has a gap, or was deleted while open", run.id));
+        }
+        self.note("delete", format!("{} by host {host}: None, generation {}", run.id, run.generation));
+        self.runs.insert(key, Run { is_deleted: true, ..run });
     }
 
     /// `told` has some fields of an entry.

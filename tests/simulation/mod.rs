@@ -3,38 +3,38 @@
 mod checkers;
 mod client;
 mod ledger;
+mod panics;
 mod program;
 mod world;
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use stepwell::internal::{Stage, StandIn, Store};
+use stepwell::internal::{CatalogStore, ComponentStub, SharedSandbox};
 use stepwell::{Deployment, Host, Paging};
 
 use self::ledger::Ledger;
 use self::world::World;
 use crate::support::*;
 
-/// Longer than any program.
+/// A time without faults that is longer than any program needs.
 const CALM: Duration = Duration::from_secs(30);
 const GRACE: Duration = Duration::from_secs(5 * 60);
 
 struct Simulator {
-    stage: Arc<Stage>,
-    probe: StandIn,
+    sandbox: Arc<SharedSandbox>,
+    probe: ComponentStub,
 }
 
 impl Simulator {
     fn new() -> Self {
-        let stage = Arc::new(Stage::new(32, shared_cache()).unwrap());
-        Self { probe: stage.load(&std::fs::read(component("probe-rust")).unwrap()).unwrap(), stage }
+        let sandbox = Arc::new(SharedSandbox::new(32, shared_cache()).unwrap());
+        Self { probe: sandbox.load(&std::fs::read(component("probe-rust")).unwrap()).unwrap(), sandbox }
     }
 
     fn run(&self, seed: u64) -> Ledger {
-        let world = World::new(seed, self.stage.clone());
+        let world = World::new(seed, self.sandbox.clone());
         world.life(self.deploy(&world));
         for _ in 0..world.draw(1..6) {
             world.set_faulty(true);
@@ -57,7 +57,7 @@ impl Simulator {
         std::mem::take(&mut world.ledger.lock())
     }
 
-    /// Two versions that do the same, to upgrade between.
+    /// Deploys two versions that behave alike, so that runs can be upgraded from one to the other.
     async fn deploy(&self, world: &Arc<World>) {
         world.store.put_component("default", &self.probe.digest, self.probe.bytes.clone()).await.unwrap();
         let (host, mut deployment) = (world.host(false).await, Deployment::new(&self.probe.digest));
@@ -69,7 +69,7 @@ impl Simulator {
     }
 }
 
-/// Ends in a crash. What goes through the host that executes nothing comes with no notification.
+/// Has clients act under faults, and ends in a crash. The executing host gets no notice of another host's writes.
 async fn storm(world: &Arc<World>) {
     let mut hosts: Vec<Host> = vec![world.host(true).await];
     if world.chance(0.5) {
@@ -99,12 +99,19 @@ fn the_invariants_hold_for_every_seed() {
     let work = |offset| {
         let simulator = Simulator::new();
         for seed in (first + offset..first + seeds).step_by(threads).take_while(|_| failures.lock().len() < 10) {
-            let Ok(ledger) = catch_unwind(AssertUnwindSafe(|| simulator.run(seed))) else {
-                failures.lock().insert(seed, "a panic".into());
-                continue;
+            let ledger = match panics::forbid(|| simulator.run(seed)) {
+                Ok(ledger) => ledger,
+                Err(panic) => {
+                    failures.lock().insert(seed, panic);
+                    continue;
+                }
             };
-            (seeds == 1).then(|| println!("{}", ledger.trace.join("\n")));
-            ledger.violations.first().map(|violation| failures.lock().insert(seed, violation.clone()));
+            if seeds == 1 {
+                println!("{}", ledger.trace.join("\n"));
+            }
+            if let Some(violation) = ledger.violations.first() {
+                failures.lock().insert(seed, violation.clone());
+            }
             ledger.seen.into_iter().for_each(|(what, count)| *seen.lock().entry(what).or_insert(0) += count);
         }
     };
@@ -112,7 +119,7 @@ fn the_invariants_hold_for_every_seed() {
     let (seen, failures) = (seen.into_inner(), failures.into_inner());
     println!("{seeds} seeds: {seen:?}");
     assert!(failures.is_empty(), "`scripts/simulate 1 SEED` shows each: {failures:#?}");
-    // Or the checkers would have had nothing to judge.
+    // Otherwise the checkers would have had nothing to judge.
     let wanted = "crash conflict lost-commit unknown-commit request trim delete run.upgraded run.forked run.continued \
                   run.cancelling run.paused wait.elapsed event.consumed event.sent child.returned step.retrying";
     for what in wanted.split(' ').filter(|_| seeds >= 400) {

@@ -1,4 +1,4 @@
-//! All that outlives a host: the store and its faults, the time, and the server that steps call.
+//! Everything that outlives a simulated host: the store and its faults, the time, and the server that steps call.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub struct World {
     pub ledger: Mutex<Ledger>,
     pub options: Options,
     seed: u64,
-    stage: Arc<Stage>,
+    sandbox: Arc<SharedSandbox>,
     random: Mutex<ChaCha20Rng>,
     /// Each seed has its own mix, and lacks some faults altogether.
     rates: Rates,
@@ -45,7 +45,7 @@ struct Rates {
 }
 
 impl World {
-    pub fn new(seed: u64, stage: Arc<Stage>) -> Arc<Self> {
+    pub fn new(seed: u64, sandbox: Arc<SharedSandbox>) -> Arc<Self> {
         let (mut random, mut options) = (ChaCha20Rng::seed_from_u64(seed), Options::new(""));
         options.max_parked = [0, 1, 8, 8][random.random_range(0..4)];
         options.max_instances = [1, 3, 8, 8][random.random_range(0..4)];
@@ -63,7 +63,7 @@ impl World {
             ledger: Mutex::default(),
             options,
             seed,
-            stage,
+            sandbox,
             random: Mutex::new(random),
             rates,
             is_faulty: false.into(),
@@ -82,7 +82,7 @@ impl World {
         self.random.lock().random_bool(chance)
     }
 
-    /// Mostly brief.
+    /// Pauses with that chance, and most often only briefly.
     pub async fn pause(&self, chance: f64, longest_ms: u64) {
         if self.chance(chance) {
             match self.draw(0..4) {
@@ -118,7 +118,7 @@ impl World {
 
     /// Runs until `work` is done or a crash is drawn. Either way every task is then dropped where it stands.
     pub fn life(&self, work: impl Future<Output = ()>) {
-        Stage::runtime().unwrap().block_on(async {
+        Simulated::runtime().unwrap().block_on(async {
             self.time.lock().1 = Instant::now();
             let crash = self.crash.notified();
             tokio::select! {
@@ -160,13 +160,18 @@ impl World {
         let host = self.hosts.fetch_add(1, Relaxed);
         let hook = Arc::new(Faults { world: self.clone(), host });
         let store = Arc::new(Intercepted { store: self.store.clone(), hook });
-        let clock = Arc::new(SystemClock::reading(move || world.now()));
-        let (stage, network, poll) = (self.stage.clone(), self.clone(), Duration::from_secs(1));
-        let rehearsal = Rehearsal { stage, network, seed: self.seed ^ host << 48, poll, forgives_crashes: false };
+        let environment = Arc::new(Simulated {
+            sandbox: self.sandbox.clone(),
+            network: self.clone(),
+            clock: Arc::new(SystemClock::reading(move || world.now())),
+            seed: self.seed ^ host << 48,
+            poll_period: Duration::from_secs(1),
+            lost_attempts: LostAttempts::Count,
+            run_ids: 0.into(),
+        });
+        // Opening reads the store, which may fail.
         loop {
-            if let Ok(host) =
-                Host::assemble(options.clone(), store.clone(), clock.clone(), Some(rehearsal.clone())).await
-            {
+            if let Ok(host) = Host::assemble(options.clone(), store.clone(), environment.clone()).await {
                 return host;
             }
         }
@@ -191,21 +196,21 @@ impl Faults {
 #[async_trait::async_trait]
 impl Interceptor for Faults {
     /// Until its sync is over a commit is not there, so a crash before that loses it.
-    async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
+    async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<CommitResult>> {
         let (world, Rates { failed_commit, slow_commit, .. }) = (&self.world, &self.world.rates);
         world.count_call().await;
         world.pause(world.rate(*slow_commit), 60).await;
         world.pause(world.rate(slow_commit / 50.0), 2000).await;
         world.maybe_crash().await;
         self.fail(*failed_commit, "lost-commit")?;
-        let verdicts = store.commit(groups.clone()).await.inspect_err(|error| world.ledger.lock().violate(2, error))?;
-        groups.iter().zip(&verdicts).for_each(|(group, verdict)| world.ledger.lock().commit(self.host, group, verdict));
+        let results = store.commit(groups.clone()).await.inspect_err(|error| world.ledger.lock().violate(2, error))?;
+        groups.iter().zip(&results).for_each(|(group, result)| world.ledger.lock().commit(self.host, group, result));
         world.maybe_crash().await;
         world.pause(world.rate(*slow_commit), 20).await;
-        self.fail(*failed_commit, "unknown-commit").map(|()| verdicts)
+        self.fail(*failed_commit, "unknown-commit").map(|()| results)
     }
 
-    async fn around(&self) -> Result<()> {
+    async fn around(&self, _call: &'static str) -> Result<()> {
         self.world.count_call().await;
         self.world.pause(self.world.rate(self.world.rates.slow_read), 6).await;
         self.fail(self.world.rates.failed_read, "failed-read")
@@ -213,8 +218,12 @@ impl Interceptor for Faults {
 }
 
 #[async_trait::async_trait]
-impl Network for World {
-    async fn answer(&self, Call { run, request, .. }: Call<'_>) -> std::result::Result<http::Response<Bytes>, String> {
+impl SimulatedNetwork for World {
+    async fn answer(
+        &self,
+        StepRequest { run, checked, .. }: StepRequest<'_>,
+    ) -> std::result::Result<http::Response<Bytes>, String> {
+        let request = checked.request;
         let key = request.headers()["idempotency-key"].to_str().unwrap();
         let operation = key.rsplit('-').next().unwrap().parse().unwrap();
         self.ledger.lock().request(run, operation, serde_json::from_slice(request.body()).unwrap());

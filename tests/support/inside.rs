@@ -4,7 +4,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use stepwell::internal::{
-    Auth, Changes, Chore, Expect, Intercepted, Postgres, RunRow, Segment, Sqlite, Store, Write, router,
+    Auth, Changes, Chore, Expect, Intercepted, Postgres, RunRow, RunWrite, Segment, Sqlite, Store, System, Write,
+    router,
 };
 use stepwell::{Database, Host, Options, Relay};
 
@@ -21,6 +22,8 @@ pub struct Setup {
     pub relays: Vec<Relay>,
     pub otlp_endpoint: Option<String>,
     pub retention: Option<Duration>,
+    /// By default the host polls as often as a real one.
+    pub poll_period: Option<Duration>,
 }
 
 impl Default for Setup {
@@ -33,6 +36,7 @@ impl Default for Setup {
             relays: Vec::new(),
             otlp_endpoint: None,
             retention: None,
+            poll_period: None,
         }
     }
 }
@@ -133,7 +137,12 @@ impl Inside {
         let row = self.row(id).await;
         let segments = vec![Segment { entries: 1, bytes: json!([entry]).to_string().into() }];
         let expect = Expect::Present { generation: row.generation, revision: None };
-        let write = Write { run: row.key, expect, token: None, changes: Changes { segments, ..Changes::default() } };
+        let write = Write::Run(RunWrite {
+            run: row.key,
+            expect,
+            write_id: None,
+            changes: Changes { segments, ..Changes::default() },
+        });
         self.stored.commit(Arc::new(vec![vec![write]])).await.unwrap();
     }
 
@@ -181,14 +190,12 @@ impl Inside {
             (setup.max_parked, setup.max_instances, setup.execute);
         (options.relays, options.otlp_endpoint) = (setup.relays.clone(), setup.otlp_endpoint.clone());
         options.retention = setup.retention;
-        let host = Host::assemble(
-            options,
-            Arc::new(Intercepted { store: stored.clone(), hook: store.clone() }),
-            clock.clone(),
-            None,
-        )
-        .await
-        .unwrap();
+        let mut environment = System::new(&options, clock.clone()).unwrap();
+        if let Some(period) = setup.poll_period {
+            environment = environment.with_poll_period(period);
+        }
+        let intercepted = Arc::new(Intercepted { store: stored.clone(), hook: store.clone() });
+        let host = Host::assemble(options, intercepted, Arc::new(environment)).await.unwrap();
         Self { api: Api::of(router(host.clone(), Auth::default())), host, setup, clock, store, stored, place, folder }
     }
 }

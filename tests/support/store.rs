@@ -1,6 +1,6 @@
 //! Hooks on the real store's commits.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -14,10 +14,11 @@ pub struct Hooks {
     hold: Mutex<Option<Hold>>,
     faults: Mutex<VecDeque<Fault>>,
     commits: AtomicUsize,
+    calls: Mutex<HashMap<&'static str, usize>>,
 }
 
 struct Hold {
-    matches: Box<dyn Fn(&Write) -> bool + Send>,
+    matches: Box<dyn Fn(&RunWrite) -> bool + Send>,
     reached: oneshot::Sender<oneshot::Sender<()>>,
 }
 
@@ -31,7 +32,7 @@ pub enum Fault {
 impl Hooks {
     /// Holds the next commit that has a matching write. The future returns a guard once that commit has arrived,
     /// and dropping the guard releases the commit.
-    pub fn hold<F: Fn(&Write) -> bool + Send + 'static>(
+    pub fn hold<F: Fn(&RunWrite) -> bool + Send + 'static>(
         &self,
         matches: F,
     ) -> impl Future<Output = oneshot::Sender<()>> + use<F> {
@@ -47,7 +48,7 @@ impl Hooks {
         self.hold(move |write| {
             let mut segments = write.changes.segments.iter();
             segments.any(|segment| {
-                records(segment.entries, &segment.bytes).unwrap().iter().any(|record| record.kind == kind)
+                records(segment.entries, &segment.bytes).unwrap().iter().any(|record| record.kind_name == kind)
             })
         })
     }
@@ -64,15 +65,22 @@ impl Hooks {
     pub fn commits(&self) -> usize {
         self.commits.load(SeqCst)
     }
+
+    /// Returns how many calls of this method of the store have succeeded.
+    pub fn calls(&self, method: &str) -> usize {
+        // `around` runs before a call and again after it.
+        self.calls.lock().get(method).map_or(0, |count| count / 2)
+    }
 }
 
 #[async_trait::async_trait]
 impl Interceptor for Hooks {
-    async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<Verdict>> {
+    async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<CommitResult>> {
         if groups.is_empty() {
             return store.commit(groups).await;
         }
-        let hold = self.hold.lock().take_if(|hold| groups.iter().flatten().any(&hold.matches));
+        let hold =
+            self.hold.lock().take_if(|hold| groups.iter().flatten().filter_map(Write::as_run).any(&hold.matches));
         if let Some(hold) = hold {
             let (guard, released) = oneshot::channel();
             let _ = hold.reached.send(guard);
@@ -84,5 +92,10 @@ impl Interceptor for Hooks {
             store.commit(groups).await?;
         }
         Err(StoreError("the test broke the disk".into()))
+    }
+
+    async fn around(&self, call: &'static str) -> Result<()> {
+        *self.calls.lock().entry(call).or_default() += 1;
+        Ok(())
     }
 }
