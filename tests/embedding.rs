@@ -56,3 +56,13 @@ async fn an_embedded_host_serves_its_hooks_console_and_api_until_it_stops() {
     let refusal = host.serve(TcpListener::bind("0.0.0.0:0").await.unwrap(), Serve::default()).await;
     assert_mentions(refusal.unwrap_err(), &["needs a token"]);
 }
+
+/// The runtime has one thread, so a task that still held the store could not let go of it between the two calls.
+#[tokio::test]
+async fn a_host_that_fails_to_open_leaves_its_folder_free() {
+    let folder = Folder::new();
+    let mut bad = Options::new(folder.data());
+    bad.public_url = "no URL".into();
+    assert_mentions(Host::open(bad).await.err().unwrap(), &["public_url"]);
+    Host::open(Options::new(folder.data())).await.unwrap().close().await;
+}

@@ -41,10 +41,10 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("cron", "catalog cluster commands environment tasks types"),
     ("maintenance", "catalog chores cluster environment storage tasks types"),
     ("relay", "catalog cluster environment queries signals storage tasks telemetry types"),
-    ("notice_handler", "catalog cluster cron execution signals storage"),
+    ("notice_router", "catalog cluster cron execution signals storage"),
     (
         "assembly",
-        "catalog chores cluster commands cron environment execution maintenance notice_handler options prepare queries \
+        "catalog chores cluster commands cron environment execution maintenance notice_router options prepare queries \
          relay replay signals storage tasks telemetry",
     ),
     ("host", "assembly environment options telemetry types"),

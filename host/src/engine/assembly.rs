@@ -10,7 +10,7 @@ use crate::engine::cron::Cron;
 use crate::engine::environment::Environment;
 use crate::engine::execution::{self, Executor};
 use crate::engine::maintenance::Maintenance;
-use crate::engine::notice_handler::NoticeHandler;
+use crate::engine::notice_router::NoticeRouter;
 use crate::engine::options::{OpenError, Options};
 use crate::engine::prepare::Preparer;
 use crate::engine::queries::Queries;
@@ -43,6 +43,15 @@ pub struct Engine {
     pub relays: Relays,
 }
 
+/// The parts up to and including the committer, which is the first task to start.
+struct Base {
+    tasks: Arc<Tasks>,
+    cluster: Arc<Cluster>,
+    signals: Arc<Signals>,
+    telemetry: Arc<Telemetry>,
+    storage: Arc<Storage>,
+}
+
 impl Engine {
     pub async fn assemble(
         options: Options,
@@ -56,6 +65,26 @@ impl Engine {
         let telemetry = Arc::new(Telemetry::new(options.otlp_endpoint.as_deref()).map_err(OpenError::setup)?);
         let storage =
             Arc::new(Storage::new(store.clone(), tasks.clone(), on_commit(signals.clone(), telemetry.clone())));
+        let engine = Self::assemble_on(
+            options,
+            store,
+            environment,
+            Base { tasks, cluster, signals, telemetry, storage: storage.clone() },
+        )
+        .await;
+        if engine.is_err() {
+            // The committer holds the store, and the caller may want to open that store again at once.
+            storage.close_if_unused().await;
+        }
+        engine
+    }
+
+    async fn assemble_on(
+        options: Options,
+        store: Arc<dyn Store>,
+        environment: Arc<dyn Environment>,
+        Base { tasks, cluster, signals, telemetry, storage }: Base,
+    ) -> Result<Self, OpenError> {
         let secret_key = options.secret_key.clone();
         let catalog = Catalog::open(store.clone(), secret_key, environment.clone(), cluster.clone(), tasks.clone());
         let catalog = Arc::new(catalog.await.map_err(OpenError::setup)?);
@@ -148,7 +177,7 @@ impl Engine {
             cluster.join(&duties, !options.is_brief).await?;
         }
         if cluster.is_shared() {
-            let notices = Arc::new(NoticeHandler {
+            let notices = Arc::new(NoticeRouter {
                 cluster: cluster.clone(),
                 signals: self.signals.clone(),
                 storage: self.storage.clone(),

@@ -16,7 +16,7 @@ pub mod environment;
 mod execution;
 mod host;
 mod maintenance;
-mod notice_handler;
+mod notice_router;
 mod options;
 mod per_run;
 mod prepare;

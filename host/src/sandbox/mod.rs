@@ -77,6 +77,8 @@ pub trait Session: Send + Sync {
     async fn next(&self) -> Result<Result<Work, Failure>, Halted>;
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted>;
     fn log(&self, stream: Stream, line: String);
+    /// Logs a warning from a request's own task, which may still be running after its wave has ended.
+    fn warn_about_request(&self, message: String);
     fn report(&self, report: Report) -> Result<(), Error>;
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error>;
     /// The span that a request belongs to if it is made now. It is `None` unless the run is traced.

@@ -45,17 +45,19 @@ impl Chores {
         let mut signal = signals.listen(Signal::Chores);
         loop {
             signal.mark_unchanged();
-            match tasks.with_grace(self.round(&cluster)).await {
-                Some(Ok(Round::Worked)) | None => {}
-                Some(Ok(Round::Idle)) => {
-                    tasks.until_stopping(tokio::time::timeout(self.environment.poll_period(), signal.changed())).await;
+            // A signal that arrives together with a stop still gets its round, so that a brief host leaves no chore behind.
+            let goes_on = match tasks.with_grace(self.round(&cluster)).await {
+                Some(Ok(Round::Worked)) if !tasks.is_stopping() => true,
+                Some(Ok(Round::Worked | Round::Idle)) | None => {
+                    let signal_or_poll = tokio::time::timeout(self.environment.poll_period(), signal.changed());
+                    tasks.until_stopping(signal_or_poll).await.is_some()
                 }
                 Some(Err(error)) => {
                     tracing::debug!("chores wait: {error}");
-                    tasks.until_stopping(tokio::time::sleep(RETRY_DELAY)).await;
+                    tasks.until_stopping(tokio::time::sleep(RETRY_DELAY)).await.is_some()
                 }
-            }
-            if tasks.is_stopping() {
+            };
+            if !goes_on {
                 return;
             }
         }

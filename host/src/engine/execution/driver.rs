@@ -167,7 +167,7 @@ async fn release(owner: &Owner) {
 }
 
 /// Blocks the run with the reason. A run that is cleaning up after a cancel stays due at its deadline, so that it still
-/// ends then. That needs a run that `can_be_loaded`.
+/// ends then. A run that cannot be loaded gets no deadline, because no owner could end it.
 async fn block(owner: &Owner, failure: Failure, can_be_loaded: bool) -> Stamped {
     let row = sync_and_read_row(owner).await.ok();
     let entry = Entry::RunBlocked(RunStopped { error: Failure { retryable: false, ..failure } });

@@ -48,7 +48,7 @@ impl Host {
         self.engine.catalog.secrets.list(&self.caller.namespace, paging).await
     }
 
-    /// Deletes a secret. The next request that names it fails.
+    /// Deletes a secret. Later requests no longer get its value.
     pub async fn delete_secret(&self, name: &str) -> Result<(), Error> {
         self.engine.catalog.secrets.delete(&self.caller.namespace, name).await
     }

@@ -49,11 +49,12 @@ impl Host {
         environment: Arc<dyn Environment>,
     ) -> Result<Self, OpenError> {
         let engine = Engine::assemble(options, store, environment).await?;
-        if let Err(error) = engine.start().await {
-            engine.stop().await;
+        let host = Self { engine: Arc::new(engine), caller: Caller::in_namespace("default") };
+        if let Err(error) = host.engine.start().await {
+            host.close().await;
             return Err(OpenError::setup(error));
         }
-        Ok(Self { engine: Arc::new(engine), caller: Caller::in_namespace("default") })
+        Ok(host)
     }
 
     /// Returns the same host, seen from another namespace.
@@ -93,9 +94,7 @@ impl Host {
         self.stop().await;
         let storage = self.engine.storage.clone();
         drop(self);
-        if let Some(storage) = Arc::into_inner(storage) {
-            storage.close().await;
-        }
+        storage.close_if_unused().await;
     }
 
     /// Returns a token that is cancelled once the host has stopped, and its last attempt is over.

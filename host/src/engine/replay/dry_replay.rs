@@ -202,6 +202,8 @@ impl sandbox::Session for DrySession {
         }
     }
 
+    fn warn_about_request(&self, _: String) {}
+
     fn report(&self, report: Report) -> Result<(), Error> {
         self.with_machine(|machine| machine.report(report))
     }

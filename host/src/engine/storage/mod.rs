@@ -77,9 +77,11 @@ impl Storage {
         self.committer.outage()
     }
 
-    /// Waits until the committer has finished, and has let go of the store.
-    pub async fn close(self) {
-        drop(self.committer);
-        let _ = self.committer_task.await;
+    /// If no other part still has this storage, waits until the committer has finished and has let go of the store.
+    pub async fn close_if_unused(self: Arc<Self>) {
+        if let Some(Self { committer, committer_task, .. }) = Arc::into_inner(self) {
+            drop(committer);
+            let _ = committer_task.await;
+        }
     }
 }

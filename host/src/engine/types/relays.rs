@@ -76,9 +76,9 @@ pub struct RelayHealth {
     /// The last failure, until a delivery succeeds.
     #[schema(required)]
     pub error: Option<String>,
-    /// How many entries the destination has refused permanently.
+    /// How many entries were set aside, because the destination refused them or they could not be read.
     pub set_aside: u64,
-    /// The last 100 refused entries, newest first.
+    /// The last 100 entries that were set aside, newest first.
     pub latest_set_aside: Vec<SetAside>,
 }
 
@@ -90,6 +90,6 @@ pub enum RelayState {
     Failing,
     /// The relay's circuit breaker is open.
     Open,
-    /// No host has this relay in its settings. Its backlog is kept.
+    /// No host delivers to this relay. Its backlog is kept.
     Absent,
 }

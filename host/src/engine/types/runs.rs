@@ -113,7 +113,7 @@ pub struct Run {
     pub message: Option<String>,
     #[schema(required)]
     pub progress: Option<Progress>,
-    /// Why the run is paused, if a reason was given.
+    /// Why the run is paused, if that is known.
     #[schema(required)]
     pub pause_reason: Option<String>,
     /// The time by which a cancelled run must finish its clean-up.

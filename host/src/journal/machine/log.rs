@@ -71,6 +71,14 @@ impl Machine {
         self.write_line(Log { stream, message, operation, position });
     }
 
+    /// Drops the warning if the wave has ended. The request will then never leave, and the run may be parked or in the
+    /// middle of a commit, when no entry may be added.
+    pub fn warn_about_request(&mut self, message: String) {
+        if self.in_wave() {
+            self.log(Stream::Host, message);
+        }
+    }
+
     pub(super) fn warn(&mut self, message: String) {
         if !self.logs.is_full() {
             self.write_line(Log { stream: Stream::Host, message, operation: None, position: None });

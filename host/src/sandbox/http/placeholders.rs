@@ -12,7 +12,6 @@ use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::origin::{Origin, OriginPattern};
 use crate::model::secret::OpenSecret;
-use crate::model::work::Stream;
 use crate::sandbox::Session;
 
 /// Bounds the number of store reads that one request can cause.
@@ -128,7 +127,7 @@ impl<'a> Filler<'a> {
             }
             if is_first_use {
                 self.session
-                    .log(Stream::Host, format!("a placeholder for the secret {name:?} was sent as text; {remedy}"));
+                    .warn_about_request(format!("a placeholder for the secret {name:?} was sent as text; {remedy}"));
             }
             return Ok(None);
         }

@@ -30,7 +30,7 @@ pub enum Suspicion {
     None,
     /// The run may still execute beside other suspects.
     Suspect,
-    /// The run is the only suspect of its kind that executes, for as long as it holds this lock.
+    /// Of the suspects with `ALONE_FROM` deaths or more, only the holder of this lock executes.
     Alone { _lock: OwnedMutexGuard<()> },
 }
 

@@ -68,6 +68,10 @@ impl sandbox::Session for Session {
         self.with_machine(|machine| machine.log(stream, line));
     }
 
+    fn warn_about_request(&self, message: String) {
+        self.with_machine(|machine| machine.warn_about_request(message));
+    }
+
     fn report(&self, report: Report) -> Result<(), Error> {
         self.with_machine(|machine| machine.report(report))
     }

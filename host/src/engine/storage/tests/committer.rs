@@ -109,6 +109,6 @@ async fn during_an_outage_an_owner_waits_and_outsiders_get_the_error() {
 async fn closing_waits_for_the_last_write() {
     let rig = Rig::new();
     rig.new_run(1).flush();
-    rig.storage.close().await;
+    Arc::new(rig.storage).close_if_unused().await;
     assert_eq!(*rig.reported.lock(), [(1, 1)]);
 }

@@ -86,3 +86,14 @@ fn only_an_open_body_can_be_completed() {
     assert_eq!(rig.kinds(), ["step.started", "step.completed"]);
     assert!(rig.machine.has_advanced());
 }
+
+#[test]
+fn a_warning_about_a_request_is_logged_only_while_its_wave_is_open() {
+    let mut rig = Rig::new(&[]);
+    let step = rig.step("step", "{}");
+    rig.wave();
+    rig.machine.warn_about_request("in time".into());
+    rig.finish(step);
+    rig.machine.warn_about_request("too late".into());
+    assert_eq!(rig.kinds(), ["step.started", "log", "step.completed"]);
+}

@@ -11,7 +11,7 @@ use crate::engine::execution::Executor;
 use crate::engine::signals::{Signal, Signals};
 use crate::engine::storage::Storage;
 
-pub struct NoticeHandler {
+pub struct NoticeRouter {
     pub cluster: Arc<Cluster>,
     pub signals: Arc<Signals>,
     pub storage: Arc<Storage>,
@@ -20,7 +20,7 @@ pub struct NoticeHandler {
     pub cron: Arc<Cron>,
 }
 
-impl NoticeHandler {
+impl NoticeRouter {
     pub async fn listen(self: Arc<Self>) {
         loop {
             for notice in self.cluster.receive().await {
