@@ -30,7 +30,8 @@ async fn no_reply_leaves_before_its_commit() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn writes_that_wait_for_one_commit_share_the_next() {
-    // Only on SQLite does a start read nothing first, so that one poll takes it to the committer. The stores share that code.
+    // Only on SQLite does a start read nothing first, so that one poll takes it to the committer. The stores share that
+    // code.
     let host = Inside::on_sqlite(Setup { execute: false, ..Setup::default() }).await;
     let first = host.store.hold(|_| true);
     let mut starts = Box::pin(futures::future::join_all((0..25).map(|_| host.start(json!([])))));

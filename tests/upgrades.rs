@@ -1,8 +1,8 @@
-//! Upgrades: what the proof catches, and what may happen between the proof and the move.
+//! Upgrades: what the dry replay catches, and what may happen between the dry replay and the move.
 
 use crate::support::*;
 
-/// Upgrades from a second host, and does `meanwhile` after the first proof and before its move.
+/// Upgrades from a second host, and does `meanwhile` after the first dry replay and before its move.
 async fn upgrade_around(host: &Inside, meanwhile: impl Future<Output = ()>) -> Value {
     let outsider = host.beside(false).await;
     let moving = outsider.store.hold_entry("run.upgraded");
@@ -35,7 +35,7 @@ parked_and_evicted! {
         assert_eq!(host.output(&id).await, json!(["a", "b", {"payload": 1}]));
     }
 
-    async fn an_event_between_the_proof_and_the_move_is_proved_too(host) {
+    async fn an_event_between_the_dry_replay_and_the_move_is_replayed_too(host) {
         let id = host.parked_on(json!([wait("go"), named("old"), wait("end")]), 1).await;
         host.change_to(json!([wait("go"), named("new"), wait("end")])).await;
         let report = upgrade_around(&host, async {
@@ -47,7 +47,7 @@ parked_and_evicted! {
         assert_eq!(host.output(&id).await[1], "old");
     }
 
-    async fn an_unread_event_between_the_proof_and_the_move_goes_along(host) {
+    async fn an_unread_event_between_the_dry_replay_and_the_move_goes_along(host) {
         let id = host.parked_on(json!([wait("go")]), 1).await;
         host.change_to(json!([wait("go"), wait("other")])).await;
         assert_eq!(upgrade_around(&host, host.send(&id, "other", 2)).await["moved"], json!([id]));
@@ -55,7 +55,7 @@ parked_and_evicted! {
         assert_eq!(host.output(&id).await, json!([{"payload": 1}, {"payload": 2}]));
     }
 
-    async fn a_timer_between_the_proof_and_the_move_is_proved_too(host) {
+    async fn a_timer_between_the_dry_replay_and_the_move_is_replayed_too(host) {
         let sleep = json!({"op": "sleep", "ms": 50});
         let id = host.parked_on(json!([sleep, named("old"), wait("end")]), 1).await;
         host.change_to(json!([sleep, named("new"), wait("end")])).await;
@@ -66,7 +66,7 @@ parked_and_evicted! {
         assert_eq!(report.await["kept"][0]["details"]["operation"], 2);
     }
 
-    async fn a_step_that_finishes_between_the_proof_and_the_move_ends_the_run_on_its_old_version(host) {
+    async fn a_step_that_finishes_between_the_dry_replay_and_the_move_ends_the_run_on_its_old_version(host) {
         let retried = json!({"op": "step", "value": "old", "fail": 1, "delay_ms": 50});
         let id = host.parked_on(json!([retried]), 1).await;
         host.change_to(json!([step("new"), named("more")])).await;
@@ -99,7 +99,7 @@ parked_and_evicted! {
         assert_eq!(host.entries(&id, "run.upgraded").await.len(), 1);
     }
 
-    async fn code_that_traps_or_spins_in_the_proof_keeps_the_run(host) {
+    async fn code_that_traps_or_spins_in_the_dry_replay_keeps_the_run(host) {
         let id = host.parked_on(json!([named("a"), wait("go")]), 2).await;
         for (op, code) in [("trap", "trap"), ("spin", "cpu-limit")] {
             let ops = json!([named("a"), {"op": op}]).to_string();

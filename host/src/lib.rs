@@ -15,7 +15,8 @@
 //! # }
 //! ```
 //!
-//! The types' implementations of utoipa's and axum's traits, and whatever is hidden from these docs, may change in any release.
+//! The types' implementations of utoipa's and axum's traits, and whatever is hidden from these docs, may change in any
+//! release.
 
 mod api;
 mod cli;

@@ -88,7 +88,7 @@ async fn send(world: &World, host: &Host, id: &str, mark: &str) -> Result<(), Er
     }
 }
 
-/// Both versions do the same, so each proof is a replay of a committed prefix that must fit.
+/// Both versions do the same, so each dry replay of a committed prefix must fit.
 async fn upgrade(world: &World, host: &Host) -> Result<(), Error> {
     let to = world.draw(1..3);
     let upgraded = host.upgrade("probe", parse(json!({"to": to}))).await?;

@@ -121,7 +121,8 @@ impl Inside {
         self.beside_as(Setup { execute, ..self.setup.clone() }).await
     }
 
-    /// Starts a host that executes nothing, with a clock that is `millis` ahead. Its writes are not yet due on this host.
+    /// Starts a host that executes nothing, with a clock that is `millis` ahead. Its writes are not yet due on this
+    /// host.
     pub async fn ahead(&self, millis: u64) -> Self {
         let (setup, clock) = (Setup { execute: false, ..self.setup.clone() }, ManualClock::new());
         clock.advance(self.clock.millis() - clock.millis() + millis);

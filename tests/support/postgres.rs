@@ -1,4 +1,5 @@
-//! Real PostgreSQL servers, started by `scripts/postgres`. A server stops when it is dropped or the tests' process ends.
+//! Real PostgreSQL servers, started by `scripts/postgres`. A server stops when it is dropped or the tests' process
+//! ends.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};

@@ -10,7 +10,8 @@ use tokio::net::{TcpListener, TcpStream};
 pub struct Faults {
     pub drops_notifications: bool,
     pub dropped: usize,
-    /// The proxy cuts the writer's connection in place of the next reply whose command tag has this prefix, such as `COMMIT`.
+    /// The proxy cuts the writer's connection in place of the next reply whose command tag has this prefix, such as
+    /// `COMMIT`.
     pub cuts_at: Option<&'static str>,
 }
 

@@ -21,7 +21,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct After {
-    /// Gives the entries that follow this `seq`.
+    /// Returns the entries that follow this `seq`.
     after: Option<u64>,
 }
 

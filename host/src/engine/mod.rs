@@ -1,7 +1,7 @@
 //! Joins the journal, the store and the sandbox. [`Host`] is the public interface.
 //!
-//! Each module here has one job and a struct of its own, and is given the other parts that it needs. `docs/architecture.md`
-//! describes the modules, and `tests/structure.rs` says which may use which.
+//! Each module here has one job and a struct of its own, and is given the other parts that it needs.
+//! `docs/architecture.md` describes the modules, and `tests/structure.rs` says which may use which.
 
 // A catch-all arm would keep the compiler from naming the places that a new kind of operation or entry must reach.
 #![deny(clippy::wildcard_enum_match_arm)]

@@ -47,7 +47,8 @@ impl NoticeRouter {
         }
     }
 
-    /// Looks for what no other loop polls for: outsiders' writes to the runs that execute here, and the first API token.
+    /// Looks for what no other loop polls for: outsiders' writes to the runs that execute here, and the first API
+    /// token.
     pub async fn poll(self: Arc<Self>, period: Duration) {
         let mut executing_before = HashSet::new();
         loop {

@@ -53,7 +53,8 @@ impl LoadedPrograms {
 }
 
 impl Sandbox {
-    /// Returns a component's code from memory or from the cache on disk. Only if neither has it, `wasm` is awaited and compiled.
+    /// Returns a component's code from memory or from the cache on disk. Only if neither has it, `wasm` is awaited and
+    /// compiled.
     pub async fn program(
         self: &Arc<Self>,
         digest: &str,
@@ -74,7 +75,8 @@ impl Sandbox {
         self.loaded.0.lock().pinned.insert(digest.into(), Arc::new(Arc::new(program).into()));
     }
 
-    /// Unloads the code that is not in `keep`, that no instance uses, and that nobody has asked for since the last call.
+    /// Unloads the code that is not in `keep`, that no instance uses, and that nobody has asked for since the last
+    /// call.
     pub fn unload_unused(&self, keep: &HashSet<String>) {
         self.loaded.0.lock().recent.retain(|digest, Loaded { cell, was_wanted }| {
             let is_in_use = Arc::strong_count(cell) > 1 || cell.get().is_some_and(|code| Arc::strong_count(code) > 1);

@@ -49,7 +49,8 @@ impl Handlers {
 
     /// Returns the version with that number. Without a number, it returns the current version.
     pub async fn version(&self, namespace: &str, handler: &str, number: Option<u32>) -> Result<Arc<Version>, Error> {
-        // Another host may have deployed at any time, so on a shared store the cache cannot say which version is current.
+        // Another host may have deployed at any time, so on a shared store the cache cannot say which version is
+        // current.
         if number.is_none()
             && self.cluster.is_shared()
             && let Some(current) = self.store.current_version(namespace, handler).await?

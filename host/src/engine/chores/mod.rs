@@ -45,7 +45,8 @@ impl Chores {
         let mut signal = signals.listen(Signal::Chores);
         loop {
             signal.mark_unchanged();
-            // A signal that arrives together with a stop still gets its round, so that a brief host leaves no chore behind.
+            // A signal that arrives together with a stop still gets its round, so that a brief host leaves no chore
+            // behind.
             let goes_on = match tasks.with_grace(self.round(&cluster)).await {
                 Some(Ok(Round::Worked)) if !tasks.is_stopping() => true,
                 Some(Ok(Round::Worked | Round::Idle)) | None => {

@@ -61,7 +61,8 @@ impl Cluster {
         })
     }
 
-    /// Takes a lease, and offers to do these duties. With `takes_runs`, other hosts leave a share of due runs to this one.
+    /// Takes a lease, and offers to do these duties. With `takes_runs`, other hosts leave a share of due runs to this
+    /// one.
     pub async fn join(&self, duties: &[Duty<'_>], takes_runs: bool) -> store::Result<()> {
         let Some(peers) = &self.peers else { return Ok(()) };
         peers.join(duties.iter().map(|duty| duty.name()).collect(), takes_runs).await

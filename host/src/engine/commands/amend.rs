@@ -1,4 +1,5 @@
-//! Commits an outsider's changes to a run, and tells whoever has to know. Verbs, chores and upgrades all write this way.
+//! Commits an outsider's changes to a run, and tells whoever has to know. Verbs, chores and upgrades all write this
+//! way.
 
 use std::sync::Arc;
 

@@ -40,7 +40,8 @@ impl Commands {
         self.enqueue(self.deps.storage.find_run(&caller.namespace, id).await?.key, event).await
     }
 
-    /// Creates the run with the event in its mailbox. If the run already exists, it does nothing and returns no receipt.
+    /// Creates the run with the event in its mailbox. If the run already exists, it does nothing and returns no
+    /// receipt.
     async fn start_with_event(
         &self,
         caller: &Caller,

@@ -14,7 +14,8 @@ pub trait Clock: Send + Sync + 'static {
     async fn sleep_until(&self, time: Timestamp);
 }
 
-/// A clock that follows a source of time. If the source is set back, this clock stands still until the source catches up.
+/// A clock that follows a source of time. If the source is set back, this clock stands still until the source catches
+/// up.
 pub struct SystemClock {
     latest: AtomicU64,
     read: Box<dyn Fn() -> Duration + Send + Sync>,

@@ -95,7 +95,8 @@ impl Executor {
         }
     }
 
-    /// Makes one pass, and returns the time at which the next run is due. The handlers with the fewest executing runs go first.
+    /// Makes one pass, and returns the time at which the next run is due. The handlers with the fewest executing runs
+    /// go first.
     async fn wake_due(self: &Arc<Self>) -> store::Result<Timestamp> {
         let mut handlers = self.deps.storage.reader().first_due().await?;
         let now = self.deps.environment.now();

@@ -1,4 +1,5 @@
-//! Watches a running instance for the things that end it from outside: deadlines, interrupting events, eviction and a stop.
+//! Watches a running instance for the things that end it from outside: deadlines, interrupting events, eviction and a
+//! stop.
 
 use std::future::poll_fn;
 use std::pin::pin;

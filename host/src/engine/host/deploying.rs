@@ -18,7 +18,8 @@ impl Host {
         self.engine.catalog.handlers.deploy(&self.caller.namespace, handler, deployment).await
     }
 
-    /// Makes another version current, by default the one that the current version replaced. Open runs keep their version.
+    /// Makes another version current, by default the one that the current version replaced. Open runs keep their
+    /// version.
     pub async fn rollback(&self, handler: &str, rollback: Rollback) -> Result<Version, Error> {
         self.engine.catalog.handlers.rollback(&self.caller.namespace, handler, rollback).await
     }

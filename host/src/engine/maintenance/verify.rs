@@ -125,7 +125,8 @@ impl Maintenance {
         Ok(self.storage.replay_start(row.key, 1).await?.map(|_| wrong))
     }
 
-    /// Returns the size of each unread event before the first kept entry, and checks that retention has spared its payload.
+    /// Returns the size of each unread event before the first kept entry, and checks that retention has spared its
+    /// payload.
     async fn carried_events(&self, row: &RunRow) -> ReadResult<BTreeMap<Seq, u64>> {
         let mut carried = BTreeMap::new();
         let mut after = 0;

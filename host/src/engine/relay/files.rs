@@ -118,7 +118,8 @@ impl PartFile {
     }
 }
 
-/// Turns a name into a file name. Different names give different results, and no result is one of the relay's own files.
+/// Turns a name into a file name. Different names give different results, and no result is one of the relay's own
+/// files.
 fn file_name(name: &str) -> String {
     let mut escaped = utf8_percent_encode(name, ESCAPED).to_string();
     if escaped.starts_with('.') || escaped == TASK {

@@ -93,7 +93,8 @@ impl RelayWorker {
         let mut after = 0;
         loop {
             let not_before = self.breaker.lock().not_before;
-            // This is read before the backlog is, so that the last round sees everything that was committed before the stop.
+            // This is read before the backlog is, so that the last round sees everything that was committed before the
+            // stop.
             let was_stopping = tasks.is_stopping();
             if self.must_wait() && tasks.until_stopping(environment.clock().sleep_until(not_before)).await.is_none() {
                 return;

@@ -122,7 +122,8 @@ impl DrySession {
         let page = (self.replay.pages)(after).await?;
         let mut entries = page.for_replay()?;
         let mut state = self.state.lock();
-        // The run may have continued as new since its row was read, and the entries after that belong to another replay.
+        // The run may have continued as new since its row was read, and the entries after that belong to another
+        // replay.
         entries.retain(|stored| stored.seq <= self.replay.last_seq);
         for stored in entries.iter().filter(|_| self.replay.printer.is_some()) {
             if let Entry::Log(line) = &stored.stamped.entry

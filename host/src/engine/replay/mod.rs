@@ -1,4 +1,5 @@
-//! Dry replay, which runs a handler against its journal with every effect shut off, and its two uses: upgrades and exports.
+//! Dry replay, which runs a handler against its journal with every effect shut off, and its two uses: upgrades and
+//! exports.
 
 mod dry_replay;
 mod export;

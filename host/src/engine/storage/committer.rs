@@ -125,8 +125,8 @@ impl Worker {
                 tokio::time::sleep(RETRY_DELAY).await;
                 self.resolve_doubts(&mut batch).await;
             }
-            // What the batch holds so far does not count towards its limits. Otherwise, during an outage, repeated writes could
-            // fill every batch, and new writers would never get their error.
+            // What the batch holds so far does not count towards its limits. Otherwise, during an outage, repeated
+            // writes could fill every batch, and new writers would never get their error.
             let most_writes = batch.writes + BATCH_WRITES;
             let most_bytes = batch.bytes + BATCH_BYTES;
             while batch.writes < most_writes

@@ -148,7 +148,8 @@ impl Outbox {
         self.wait_until(|state| state.synced >= wanted).await
     }
 
-    /// Returns once the run exists in the store. It starts no write, so a short run can still end within its first commit.
+    /// Returns once the run exists in the store. It starts no write, so a short run can still end within its first
+    /// commit.
     pub async fn created(&self) -> Result<(), Lost> {
         self.wait_until(|state| state.new_header.is_none()).await
     }
@@ -175,7 +176,8 @@ impl Outbox {
 
     /// Commits `changes` after everything else in the outbox, in one group with writes to other runs.
     pub async fn commit_with(self: &Arc<Self>, changes: Changes, others: Vec<Write>) -> Result<Checked, Lost> {
-        // The run is created first. Otherwise a conflict could mean either that its id is taken or that another run changed.
+        // The run is created first. Otherwise a conflict could mean either that its id is taken or that another run
+        // changed.
         if self.is_new() {
             self.sync().await?;
         }

@@ -1,4 +1,5 @@
-//! Retries calls on a failing store. A storage error is never a handler's failure, so a run waits until the store is back.
+//! Retries calls on a failing store. A storage error is never a handler's failure, so a run waits until the store is
+//! back.
 
 use std::fmt::Display;
 use std::time::Duration;

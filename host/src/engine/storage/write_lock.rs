@@ -34,7 +34,8 @@ pub struct WriteLock {
 impl Storage {
     /// Waits for a run's write lock. Writers get it in the order in which they ask.
     ///
-    /// A writer must not ask for one run's lock while it holds another's, or two runs that send to each other would deadlock.
+    /// A writer must not ask for one run's lock while it holds another's, or two runs that send to each other would
+    /// deadlock.
     pub async fn write_lock(&self, run: RunKey) -> WriteLock {
         let lock = self.locks.0.hold(run);
         WriteLock { _guard: lock.mutex.clone().lock_owned().await, _lock: lock }

@@ -57,7 +57,8 @@ pub struct List<T> {
 }
 
 impl<T> List<T> {
-    /// Makes a page of a list that is ordered by name. Read `limit + 1` items, since the extra one shows that more follow.
+    /// Makes a page of a list that is ordered by name. Read `limit + 1` items, since the extra one shows that more
+    /// follow.
     pub(crate) fn by_name(mut items: Vec<T>, limit: usize, name: fn(&T) -> &String) -> Self {
         let next = (items.len() > limit).then(|| name(&items[limit - 1]).clone());
         items.truncate(limit);

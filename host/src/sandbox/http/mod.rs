@@ -74,7 +74,8 @@ struct Wave {
     held_bytes: Semaphore,
     /// `None` once the wave is over.
     replies: Mutex<Option<Vec<Weak<Source>>>>,
-    /// The latest failure for each authority. An SDK asks for it, because some languages' clients drop an error's message.
+    /// The latest failure for each authority. An SDK asks for it, because some languages' clients drop an error's
+    /// message.
     failures: Mutex<HashMap<String, Failure>>,
 }
 

@@ -151,7 +151,8 @@ impl Residents {
         state.executing.clone()
     }
 
-    /// Unparks a run and gives it events. The handoff is dropped if the run cannot be unparked, or leaves without taking it.
+    /// Unparks a run and hands it events. The handoff is dropped if the run cannot be unparked, or leaves without
+    /// taking it.
     pub fn hand_off(&self, run: RunKey, handoff: impl FnOnce() -> EventHandoff) {
         let mut state = self.state.lock();
         if let Some(handle) = state.unpark(run) {

@@ -47,7 +47,8 @@ impl Session {
         }
     }
 
-    /// Applies a pause or a cancel after the handler has continued as new, and returns the closing entry if the run ends.
+    /// Applies a pause or a cancel after the handler has continued as new, and returns the closing entry if the run
+    /// ends.
     ///
     /// Without this, a handler that does nothing but continue could never be stopped.
     pub async fn obey_controls(&self) -> Result<Option<Stamped>, Halt> {

@@ -15,7 +15,8 @@ impl Session {
         }
     }
 
-    /// A commit shows only that this host owned the run at that moment. It still does if its lease has not lapsed since.
+    /// A commit shows only that this host owned the run at that moment. It still does if its lease has not lapsed
+    /// since.
     async fn sync_and_confirm_ownership(&self) -> Result<(), Halt> {
         let Owner { executor, run, outbox, .. } = &self.owner;
         outbox.sync().await?;

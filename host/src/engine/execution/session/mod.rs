@@ -162,7 +162,8 @@ impl Session {
                 }
                 Next::Pause(changes) => self.pause(*changes, &mut lock).await?,
                 Next::Perform(actions) => {
-                    // An action may ask for another run's write lock, and that run's owner may be waiting for this one's.
+                    // An action may ask for another run's write lock, and that run's owner may be waiting for this
+                    // one's.
                     lock = None;
                     Box::pin(self.perform(actions)).await?;
                 }
@@ -179,7 +180,8 @@ impl Session {
             let mut cleared = Changes::default();
             cleared.count_deaths(0);
             outbox.add(cleared);
-            // Otherwise the next suspect could kill the host before this write is on disk, and this run would be blamed.
+            // Otherwise the next suspect could kill the host before this write is on disk, and this run would be
+            // blamed.
             outbox.sync().await?;
             *resident.suspicion.lock() = Suspicion::None;
         }

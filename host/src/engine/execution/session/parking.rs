@@ -39,7 +39,8 @@ impl Session {
                     self.accept_handoff(handoff);
                     return Ok(());
                 }
-                // The sender decided on another state of the run than this instance knows, so it must write the events itself.
+                // The sender decided on another state of the run than this instance knows, so it must write the events
+                // itself.
                 drop(handoff);
                 executor.residents.park(*run);
             }

@@ -16,7 +16,8 @@ async fn the_writes_that_arrive_during_one_commit_share_the_next_up_to_a_limit()
     let outsiders = join_all(runs.map(|run| rig.storage.commit(vec![creation(run, &run.to_string())])));
     let (results, ()) = tokio::join!(tokio::task::unconstrained(outsiders), async { drop(busy) });
     assert!(results.into_iter().all(|result| result.unwrap() == CommitResult::Committed(vec![1])));
-    assert_eq!(rig.batches(), [1, BATCH_WRITES, 3]);
+    // The write that starts a batch does not count towards the limit.
+    assert_eq!(rig.batches(), [1, 1 + BATCH_WRITES, 2]);
 }
 
 #[tokio::test(start_paused = true)]
