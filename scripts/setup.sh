@@ -66,8 +66,8 @@ need_c() {
 # The suite links the optimised library that ships, so the host and its dependencies are optimised only once. The
 # suite's own code gets less optimisation, which `cargo test` cannot arrange.
 build_suite() {
-  suite_binary=$(cargo rustc --locked --release --test suite --message-format json-render-diagnostics -- -C opt-level=1 |
-    sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
+  suite_binary=$(cargo rustc --locked --release --package stepwell --test suite \
+    --message-format json-render-diagnostics -- -C opt-level=1 | sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
 }
 suite() {
   [[ -n ${suite_binary:-} ]] || build_suite

@@ -189,22 +189,30 @@ async fn bad_requests_get_their_code_and_write_nothing() {
     }
 }
 
+async fn a_full_mailbox_refuses_events_until_the_run_reads_some(events: usize, payload: &str, limit: usize) {
+    let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
+    let id = host.start(json!([wait("n"), wait("end")])).await;
+    let event = stepwell::NewEvent::new("n", stepwell::Json::parse(payload).unwrap());
+    let sends = futures::stream::iter(0..events).map(|_| host.host.send(&id, event.clone()));
+    sends.buffer_unordered(events / 50).for_each(async |receipt| assert!(receipt.unwrap().accepted)).await;
+    let refusal = host.offer(&id, json!({"type": "n"})).await;
+    assert_eq!(refusal.refused(429, "mailbox-full")["limit"], limit);
+    assert!(refusal.headers.contains_key("retry-after"));
+    host.beside(true).await.parked(&id, 2).await;
+    host.send(&id, "n", 1).await;
+}
+
 #[apply(on_each_store)]
-async fn a_full_mailbox_refuses_events_until_the_run_reads_some() {
-    for (events, payload, limit) in
-        [(100_000, "1".into(), 100_000), (256, format!("\"{}\"", "x".repeat(MIB - 2)), 256 * MIB)]
-    {
-        let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
-        let id = host.start(json!([wait("n"), wait("end")])).await;
-        let event = stepwell::NewEvent::new("n", stepwell::Json::parse(&payload).unwrap());
-        let sends = futures::stream::iter(0..events).map(|_| host.host.send(&id, event.clone()));
-        sends.buffer_unordered(events / 50).for_each(async |receipt| assert!(receipt.unwrap().accepted)).await;
-        let refusal = host.offer(&id, json!({"type": "n"})).await;
-        assert_eq!(refusal.refused(429, "mailbox-full")["limit"], limit);
-        assert!(refusal.headers.contains_key("retry-after"));
-        host.beside(true).await.parked(&id, 2).await;
-        host.send(&id, "n", 1).await;
-    }
+async fn a_mailbox_limits_its_bytes() {
+    let payload = format!("\"{}\"", "x".repeat(MIB - 2));
+    a_full_mailbox_refuses_events_until_the_run_reads_some(256, &payload, 256 * MIB).await;
+}
+
+#[apply(on_each_store)]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "scripts/test-long runs this test, which sends 100,000 events"]
+async fn a_mailbox_limits_its_events() {
+    a_full_mailbox_refuses_events_until_the_run_reads_some(100_000, "1", 100_000).await;
 }
 
 #[tokio::test]

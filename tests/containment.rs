@@ -114,12 +114,13 @@ parked_and_evicted! {
 
     async fn usage_between_bare_sleeps_counts_once(host) {
         let id = host.quirk("usage-between-sleeps", json!({})).await;
-        let run = until("it has slept", async || {
+        until("it has slept", async || {
             let run = host.reaches(&id, "waiting").await;
             host.clock.advance(3_600_000);
-            Some(run).filter(|run| run["waiting_on"] != json!([]))
+            (run["waiting_on"] != json!([])).then_some(())
         }).await;
-        assert_eq!(run["usage"], json!({"naps": 15.0}));
+        // A reply's usage is read before its waits, so the reply that first shows the wait may have older usage.
+        assert_eq!(host.run(&id).await["usage"], json!({"naps": 15.0}));
     }
 
     async fn nans_are_canonical(host) {

@@ -59,7 +59,7 @@ async fn a_continued_run_loses_its_old_parts_and_keeps_what_it_still_needs() {
     ]);
     let id = host.start(first.clone()).await;
     host.send(&id, "early", "kept").await;
-    host.output("later").await;
+    host.reaches("later", "completed").await;
     host.entry(&id, "child.ended", 2).await;
     host.send(&id, "read", 0).await;
     host.parked(&id, 55).await;

@@ -123,7 +123,7 @@ impl StoreKind {
             CASE.with(|case| case.databases.take())
         });
         for url in case.await {
-            Server::shared().drop_database(&url).await;
+            Server::unsynced().drop_database(&url).await;
         }
     }
 
@@ -142,7 +142,7 @@ impl StoreKind {
 
 /// Returns the URL of a new database, which lasts as long as the running case.
 pub(super) async fn database_for_case() -> String {
-    let url = Server::shared().new_database().await;
+    let url = Server::unsynced().new_database().await;
     CASE.with(|case| case.databases.borrow_mut().push(url.clone()));
     url
 }

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::*;
 
-static SHARED: LazyLock<Server> = LazyLock::new(|| {
-    // No test crashes this server, so its syncs would only slow the creation of hundreds of databases.
+static SHARED: LazyLock<Server> = LazyLock::new(|| Server::start(&[]));
+static UNSYNCED: LazyLock<Server> = LazyLock::new(|| {
     let folder = Folder::bare();
     folder.write("more.conf", "fsync = off\nfull_page_writes = off\nwal_level = minimal\nmax_wal_senders = 0\n");
     Server::start(&[folder.path().join("more.conf")])
@@ -29,8 +29,14 @@ fn answer(script: &mut Child) -> String {
 }
 
 impl Server {
+    /// A server with the default settings, for the tests that do not disturb it.
     pub fn shared() -> &'static Self {
         &SHARED
+    }
+
+    /// The server of the `Inside` hosts. It never syncs, since they create and drop hundreds of databases.
+    pub(super) fn unsynced() -> &'static Self {
+        &UNSYNCED
     }
 
     pub fn start(files: &[PathBuf]) -> Self {
