@@ -62,13 +62,14 @@ need_c() {
   apt_install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc
 }
 
-# Builds and runs the Rust suite in tests/. The arguments go to the test runner.
-# The suite links the optimised library that ships, so the host and its dependencies are optimised only once. The
-# suite's own code gets less optimisation, which `cargo test` cannot arrange.
+# The suite in tests/ links the optimised library that ships. Optimising the suite's own code as well would take
+# minutes and save seconds, and `cargo test` cannot optimise the one without the other.
 build_suite() {
   suite_binary=$(cargo rustc --locked --release --package stepwell --test suite \
-    --message-format json-render-diagnostics -- -C opt-level=1 | sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
+    --message-format json-render-diagnostics -- -C opt-level=0 | sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
 }
+
+# Runs the suite, and passes the arguments to the test runner.
 suite() {
   [[ -n ${suite_binary:-} ]] || build_suite
   # Many tests mostly wait, so there are more threads than cores.
