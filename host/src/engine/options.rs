@@ -11,7 +11,7 @@ use crate::store::sqlite::FolderError;
 /// runs cannot starve an upgrade.
 pub const DRY_REPLAYS: u32 = 4;
 
-/// How to open a [`Host`](crate::Host).
+/// How to open a `Host`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -82,7 +82,7 @@ impl Options {
     }
 }
 
-/// Why a [`Host`](crate::Host) could not be opened.
+/// Why a `Host` could not be opened.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {

@@ -1,4 +1,4 @@
-//! The values that callers pass to a [`Host`](crate::Host) and get back. The HTTP API uses the same shapes.
+//! The values that callers pass to a `Host` and get back. The HTTP API uses the same shapes.
 //!
 //! `#[schema(required)]` marks an optional field that a reply always has, as `null` if there is no value.
 
