@@ -45,17 +45,6 @@ async fn a_new_project_runs_as_it_is(language: &str) {
     }
 }
 
-macro_rules! in_each_language {
-    ($test:ident: $($language:ident),*) => {
-        mod $test {$(
-            #[tokio::test]
-            async fn $language() {
-                super::$test(stringify!($language)).await;
-            }
-        )*}
-    };
-}
-
 in_each_language!(a_new_project_runs_as_it_is: rust, typescript, python, c);
 
 #[tokio::test]

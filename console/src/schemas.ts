@@ -52,7 +52,7 @@ export interface components {
       consumed: boolean;
       id: string;
       payload: components["schemas"]["Json"];
-      /** @description The run that sent it, if one did. */
+      /** @description The id of the run that sent the event, if a run did. */
       sender: string | null;
       type: string;
     };
@@ -65,20 +65,20 @@ export interface components {
       retryable: boolean;
       stack?: string | null;
     };
-    /** @description One JSON value, with its exact text. Cheap to clone. */
+    /** @description Any JSON value. Its text is kept exactly as it was written. */
     Json: unknown;
     /** @description A run that an upgrade left where it was. */
     Kept: {
-      /** @description `diverged`, `busy`, or that of the new code's fault. */
+      /** @description `diverged`, `busy`, or the code of the fault that the new version hit. */
       code: string;
       details: components["schemas"]["Json"] | null;
-      /** @description The first difference, in words that are the same for all runs that have it. */
+      /** @description The first difference, in words that are the same for all runs with that difference. */
       reason: string;
       run: string;
     };
     List_VersionUse: {
       items: (components["schemas"]["Version"] & {
-        /** @description Whether new runs get it. */
+        /** @description Whether new runs get this version. */
         current: boolean;
         open_runs: number;
       })[];
@@ -126,14 +126,14 @@ export interface components {
       wait: number;
     };
     RelayHealth: {
-      /** @description How many runs it is behind with. */
+      /** @description How many runs have entries that the relay has not delivered yet. */
       backlog: number;
       /** @description The last failure, until a delivery succeeds. */
       error: string | null;
-      /** @description The last 100 of those, newest first. */
+      /** @description The last 100 entries that were set aside, newest first. */
       latest_set_aside: components["schemas"]["SetAside"][];
       name: string;
-      /** @description How many entries were refused for good. */
+      /** @description How many entries were set aside, because the destination refused them or they could not be read. */
       set_aside: number;
       state: components["schemas"]["RelayState"];
     };
@@ -156,15 +156,15 @@ export interface components {
       labels: {
         [key: string]: string;
       };
-      /** @description The `seq` of its journal's last entry. */
+      /** @description The `seq` of the journal's last entry. */
       last_seq: number;
-      /** @description The last status line that it reported. */
+      /** @description The last status line that the run reported. */
       message: string | null;
       /** @description `null` until the handler has returned. */
       output: components["schemas"]["Json"];
-      /** @description The id of the run that started it. */
+      /** @description The id of the run that started this one. */
       parent: string | null;
-      /** @description Why it is paused, if that is known. */
+      /** @description Why the run is paused, if that is known. */
       pause_reason: string | null;
       progress: components["schemas"]["Progress"] | null;
       status: components["schemas"]["Status"];
@@ -177,10 +177,10 @@ export interface components {
       waiting_on: components["schemas"]["Wait"][];
     };
     Schedule: {
-      /** @description The id of the last run that it started. */
+      /** @description The id of the last run that the schedule started. */
       last_run: string | null;
       name: string;
-      /** @description Its next three ticks. */
+      /** @description The times of the next three ticks. */
       next_ticks: components["schemas"]["Timestamp"][];
       paused: boolean;
       settings: components["schemas"]["NewSchedule"];
@@ -211,9 +211,9 @@ export interface components {
       previous: number | null;
       version: number;
     };
-    /** @description A version, and who is on it. */
+    /** @description A version, and how it is being used. */
     VersionUse: components["schemas"]["Version"] & {
-      /** @description Whether new runs get it. */
+      /** @description Whether new runs get this version. */
       current: boolean;
       open_runs: number;
     };

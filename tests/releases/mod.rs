@@ -1,17 +1,5 @@
 //! What each release left behind must keep working. A folder here is named for its format, and is never changed.
 
-/// Defines a test for each language, which calls the function of that name.
-macro_rules! in_each_language {
-    ($test:ident: $($language:ident),*) => {
-        mod $test {$(
-            #[tokio::test(flavor = "multi_thread")]
-            async fn $language() {
-                super::$test(stringify!($language)).await;
-            }
-        )*}
-    };
-}
-
 mod freeze;
 mod probes;
 mod sources;

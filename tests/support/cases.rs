@@ -98,6 +98,18 @@ macro_rules! case {
     };
 }
 
+/// Defines a test for each of these languages, which calls the function `$test` with the name of the language.
+macro_rules! in_each_language {
+    ($test:ident: $($language:ident),*) => {
+        mod $test {$(
+            #[tokio::test(flavor = "multi_thread")]
+            async fn $language() {
+                super::$test(stringify!($language)).await;
+            }
+        )*}
+    };
+}
+
 struct Case {
     store: StoreKind,
     databases: RefCell<Vec<String>>,

@@ -6,11 +6,11 @@
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 Json: TypeAlias = Any
-"""One JSON value, with its exact text. Cheap to clone."""
+"""Any JSON value. Its text is kept exactly as it was written."""
 
 
 OnBusy: TypeAlias = Literal["queue", "reject"]
-"""What becomes of a new run whose concurrency key is full."""
+"""What happens to a new run whose concurrency key is full."""
 
 
 class Progress(TypedDict):
@@ -38,7 +38,7 @@ class StartOptions(TypedDict):
     on_busy: NotRequired[OnBusy]
     """By default `queue`."""
     version: NotRequired[int]
-    """By default the handler's current one."""
+    """By default the handler's current version."""
 
 
 Status: TypeAlias = Literal[
@@ -105,15 +105,15 @@ class Run(TypedDict):
     input: Json
     labels: dict[str, str]
     last_seq: int
-    """The `seq` of its journal's last entry."""
+    """The `seq` of the journal's last entry."""
     message: str | None
-    """The last status line that it reported."""
+    """The last status line that the run reported."""
     output: Json
     """`null` until the handler has returned."""
     parent: str | None
-    """The id of the run that started it."""
+    """The id of the run that started this one."""
     pause_reason: NotRequired[str | None]
-    """Why it is paused, if that is known."""
+    """Why the run is paused, if that is known."""
     progress: NotRequired[Progress | None]
     status: Status
     usage: dict[str, float]

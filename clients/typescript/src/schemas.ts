@@ -10,7 +10,7 @@ export interface components {
       force?: boolean;
       /** @description How long clean-up may take. By default five minutes. */
       grace_ms?: number;
-      /** @description Why, for the journal and the handler. */
+      /** @description The reason, which the journal records and the handler receives. */
       reason?: string;
     };
     /** @description A piece of a body's live output. It is not stored. */
@@ -41,13 +41,13 @@ export interface components {
       retryable: boolean;
       stack?: string;
     };
-    /** @description One JSON value, with its exact text. Cheap to clone. */
+    /** @description Any JSON value. Its text is kept exactly as it was written. */
     Json: unknown;
     NewEvent: {
-      /** @description Sending the same key to the same run again gives the first receipt. */
+      /** @description Sending the same key to the same run again returns the first receipt. */
       idempotency_key?: string;
       payload?: components["schemas"]["Json"];
-      /** @description If there is no run with the id, one is created from this, with the event in its mailbox. */
+      /** @description If there is no run with the id, the host creates one from these settings, with the event in its mailbox. */
       start?: components["schemas"]["NewRun"];
       type: string;
       /** @description The `operation` of the one wait that this event may answer. */
@@ -69,16 +69,16 @@ export interface components {
       };
       /** @description By default `queue`. */
       on_busy?: components["schemas"]["OnBusy"];
-      /** @description By default the handler's current one. */
+      /** @description By default the handler's current version. */
       version?: number;
     };
     /**
-     * @description What becomes of a new run whose concurrency key is full.
+     * @description What happens to a new run whose concurrency key is full.
      * @enum {string}
      */
     OnBusy: "queue" | "reject";
     Pause: {
-      /** @description Why, for the journal. */
+      /** @description The reason, which the journal records. */
       reason?: string;
     };
     /** @description Why a request was refused. */
@@ -104,9 +104,9 @@ export interface components {
       accepted: boolean;
       id: string;
     };
-    /** @description What became of a verb. */
+    /** @description The result of a pause, resume or cancel. */
     Recorded: {
-      /** @description False if the verb was a repeat, or came after the end. */
+      /** @description False if the verb was a repeat, or the run had already ended. */
       recorded: boolean;
     };
     Resume: {
@@ -117,7 +117,7 @@ export interface components {
       budget?: {
         [key: string]: number;
       };
-      /** @description Why, for the journal. */
+      /** @description The reason, which the journal records. */
       reason?: string;
     };
     Run: {
@@ -137,15 +137,15 @@ export interface components {
       labels: {
         [key: string]: string;
       };
-      /** @description The `seq` of its journal's last entry. */
+      /** @description The `seq` of the journal's last entry. */
       last_seq: number;
-      /** @description The last status line that it reported. */
+      /** @description The last status line that the run reported. */
       message: string | null;
       /** @description `null` until the handler has returned. */
       output: components["schemas"]["Json"];
-      /** @description The id of the run that started it. */
+      /** @description The id of the run that started this one. */
       parent: string | null;
-      /** @description Why it is paused, if that is known. */
+      /** @description Why the run is paused, if that is known. */
       pause_reason?: string | null;
       progress?: components["schemas"]["Progress"] | null;
       status: components["schemas"]["Status"];
