@@ -17,7 +17,7 @@ pub struct Segment {
     pub bytes: Vec<u8>,
 }
 
-/// One command for [`RunWriter::commit`](crate::store::RunWriter::commit).
+/// One command for a store's `commit`.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "nearly every write is a `Run`, so a box would only add an allocation")]
 pub enum Write {
@@ -106,7 +106,7 @@ pub struct Changes {
     pub received: Vec<EventRow>,
     pub consumed: Vec<Seq>,
     pub consumed_bytes: u64,
-    /// For each field of the run's [`Facts`](super::facts::Facts), its new value, or `None` to remove it.
+    /// For each field of the run's `Facts`, its new value, or `None` to remove it.
     pub facts: BTreeMap<&'static str, Option<Json>>,
     /// Amounts to add to the run's usage.
     pub usage: Usage,
