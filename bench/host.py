@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 TARGET = Path(__file__).parent.parent / "target"
+# The build that `serving` starts.
+binary = TARGET / "release/stepwell"
 WAIT = {"op": "wait", "type": "go"}
 
 
@@ -93,8 +95,8 @@ async def serving(settings: str = "", prefix: str = "", **variables: str) -> Asy
     """`prefix` is a command to run the host under."""
     with TemporaryDirectory(dir=TARGET) as folder:
         Path(folder, "stepwell.toml").write_text(settings)
-        binary = shutil.copy(TARGET / "release/stepwell", folder)
-        command = [*prefix.split(), binary, "serve", "--json", "--listen", "127.0.0.1:0"]
+        copy = shutil.copy(binary, folder)
+        command = [*prefix.split(), copy, "serve", "--json", "--listen", "127.0.0.1:0"]
         host = Host(Path(folder), command, os.environ | variables | {"STEPWELL_LOG": "error"})
         await host.launch()
         try:

@@ -23,8 +23,9 @@ interface Run {
   ended_at?: string | null;
 }
 
-async function stepwell(site: Site, language: string, variables: Record<string, string> = {}): Promise<System> {
-  site.launch(resolve("target/release/stepwell"), ["serve", "--listen", "127.0.0.1:7230", "--data", "data"], variables);
+async function stepwell(site: Site, binary: string, language: string, database?: string): Promise<System> {
+  const variables: Record<string, string> = database ? { STEPWELL_DATABASE: database } : {};
+  site.launch(resolve(binary), ["serve", "--listen", "127.0.0.1:7230", "--data", "data"], variables);
   const call = client(7230);
   const deployed: Record<string, Promise<unknown>> = {};
   await until(() => call("GET", "/healthz"), true);
@@ -113,11 +114,19 @@ export async function bridged(site: Site, command: string, words: string[], port
   };
 }
 
+/** The ways to run one build of Stepwell, each under a name that starts with `name`. */
+function setupsOf(name: string, binary: string): Record<string, (site: Site) => Promise<System>> {
+  return {
+    [name]: (site) => stepwell(site, binary, "rust"),
+    [`${name}-typescript`]: (site) => stepwell(site, binary, "typescript"),
+    [`${name}-python`]: (site) => stepwell(site, binary, "python"),
+    [`${name}-postgres`]: async (site) => stepwell(site, binary, "rust", await site.postgres()),
+  };
+}
+
 export const SYSTEMS: Record<string, (site: Site) => Promise<System>> = {
-  stepwell: (site) => stepwell(site, "rust"),
-  "stepwell-typescript": (site) => stepwell(site, "typescript"),
-  "stepwell-python": (site) => stepwell(site, "python"),
-  "stepwell-postgres": async (site) => stepwell(site, "rust", { STEPWELL_DATABASE: await site.postgres() }),
+  ...setupsOf("stepwell", "target/release/stepwell"),
+  ...(process.env.BASELINE ? setupsOf("baseline", process.env.BASELINE) : {}),
   restate,
   dbos: (site) => bridged(site, `${site.home}/venv/bin/python`, ["dbos_app.py"], 7300),
   temporal,
