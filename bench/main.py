@@ -8,6 +8,7 @@ from pathlib import Path
 import database
 import features
 import growth
+
 import host
 
 CASES = {case.__name__: case for case in features.CASES + growth.CASES + database.CASES}
