@@ -189,7 +189,7 @@ impl Faults {
             return Ok(());
         }
         self.world.note(what);
-        Err(StoreError(what.into()))
+        Err(StoreError::Passing(what.into()))
     }
 }
 

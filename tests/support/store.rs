@@ -91,7 +91,7 @@ impl Interceptor for Hooks {
         if fault == Fault::AfterCommit {
             store.commit(groups).await?;
         }
-        Err(StoreError("the test broke the disk".into()))
+        Err(StoreError::Passing("the test broke the disk".into()))
     }
 
     async fn around(&self, call: &'static str) -> Result<()> {

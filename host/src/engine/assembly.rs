@@ -18,7 +18,7 @@ use crate::engine::relay::{self, Relays};
 use crate::engine::replay::Replayer;
 use crate::engine::signals::Signals;
 use crate::engine::storage::{Committed, Storage};
-use crate::engine::tasks::Tasks;
+use crate::engine::tasks::{Loop, Tasks};
 use crate::engine::telemetry::Telemetry;
 use crate::model::error::Error;
 use crate::store::Store;
@@ -185,21 +185,37 @@ impl Engine {
                 executor: self.executor.clone(),
                 cron: self.cron.clone(),
             });
-            tasks.spawn_listener(notices.clone().listen());
-            tasks.spawn_listener(notices.poll(environment.poll_period()));
+            let listener = notices.clone();
+            let period = environment.poll_period();
+            tasks.spawn_listener("notices", move || listener.clone().listen());
+            tasks.spawn_listener("polling", move || notices.clone().poll(period));
         }
         if options.execute {
             self.relays.start().await?;
             self.telemetry.start(environment, tasks);
             self.executor.start();
-            tasks.spawn_duty(self.chores.clone().run(cluster.clone(), self.signals.clone(), tasks.clone()));
-            tasks.spawn_duty(self.cron.clone().run(tasks.clone()));
+            let (cluster, signals) = (cluster.clone(), self.signals.clone());
+            self.start_duty("chores", &self.chores, move |chores, tasks| {
+                chores.run(cluster.clone(), signals.clone(), tasks)
+            });
+            self.start_duty("cron", &self.cron, Cron::run);
             if let Some(period) = options.retention {
-                tasks.spawn_duty(self.maintenance.clone().run_retention(period, tasks.clone()));
+                self.start_duty("retention", &self.maintenance, move |part, tasks| part.run_retention(period, tasks));
             }
             self.catalog.start(environment, tasks);
         }
         Ok(())
+    }
+
+    fn start_duty<P: Send + Sync + 'static, F: Loop>(
+        &self,
+        name: &str,
+        part: &Arc<P>,
+        run: impl Fn(Arc<P>, Arc<Tasks>) -> F + Send + 'static,
+    ) {
+        let part = part.clone();
+        let tasks = self.tasks.clone();
+        self.tasks.spawn_duty(name, move || run(part.clone(), tasks.clone()));
     }
 
     pub async fn stop(&self) {

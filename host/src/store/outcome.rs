@@ -2,19 +2,30 @@
 
 use crate::model::error::{Code, Error};
 
-/// The store could not be reached or used. If the call was a write, it is unknown whether the write took place.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum StoreError {
+    /// The store could not be reached or used, and a later try may succeed. If the call was a write, it is unknown
+    /// whether the write took place.
+    #[error("{0}")]
+    Passing(String),
+    /// The fault lies in the data that the call read or wrote, so every try would fail. A write has not taken place.
+    #[error("{0}")]
+    Lasting(String),
+}
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        Self::new(
-            Code::Unavailable,
-            format!("storage failed: {error}; try again, and check the host's disk or database"),
-        )
+        match error {
+            StoreError::Passing(cause) => Self::new(
+                Code::Unavailable,
+                format!("storage failed: {cause}; try again, and check the host's disk or database"),
+            ),
+            StoreError::Lasting(cause) => {
+                Self::new(Code::Damaged, format!("{cause}; run `stepwell verify`, and restore a backup"))
+            }
+        }
     }
 }
 

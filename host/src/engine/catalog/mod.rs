@@ -53,9 +53,14 @@ impl Catalog {
         let sandbox = environment.sandbox().clone();
         let period = UNLOAD_EVERY_POLLS * environment.poll_period();
         let host_tasks = tasks.clone();
-        tasks.spawn(async move {
-            while host_tasks.until_stopping(tokio::time::sleep(period)).await.is_some() {
-                sandbox.unload_unused(&handlers.current_components());
+        tasks.spawn_loop("unloading", move || {
+            let handlers = handlers.clone();
+            let sandbox = sandbox.clone();
+            let tasks = host_tasks.clone();
+            async move {
+                while tasks.until_stopping(tokio::time::sleep(period)).await.is_some() {
+                    sandbox.unload_unused(&handlers.current_components());
+                }
             }
         });
     }

@@ -92,7 +92,8 @@ impl Executor {
 
     /// Starts the task that finds due runs.
     pub fn start(self: &Arc<Self>) {
-        self.deps.tasks.spawn(self.clone().dispatch());
+        let executor = self.clone();
+        self.deps.tasks.spawn_loop("dispatcher", move || executor.clone().dispatch());
     }
 
     /// Starts a new run's instance ahead of the run's first commit, so that a short run needs only one commit.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::residents::ResidentHandle;
 use super::{Dependencies, Executor};
-use crate::engine::storage::{Lost, Outbox, Stopping};
+use crate::engine::storage::{GaveUp, Lost, Outbox};
 use crate::model::failure::Failure;
 use crate::model::rows::{RunKey, RunRow};
 
@@ -24,7 +24,7 @@ impl Owner {
     }
 
     /// Reads the run's row, and waits for the store if it is failing. The row lacks whatever is still in the outbox.
-    pub async fn read_row(&self) -> Result<Option<RunRow>, Stopping> {
+    pub async fn read_row(&self) -> Result<Option<RunRow>, GaveUp> {
         let storage = &self.deps().storage;
         storage.retry(|| storage.reader().run(self.run)).await
     }
@@ -50,8 +50,11 @@ impl From<Lost> for Halt {
     }
 }
 
-impl From<Stopping> for Halt {
-    fn from(_: Stopping) -> Self {
-        Self::Release
+impl From<GaveUp> for Halt {
+    fn from(gave_up: GaveUp) -> Self {
+        match gave_up {
+            GaveUp::Stopping => Self::Release,
+            GaveUp::Lasting(cause) => Self::damaged(cause),
+        }
     }
 }

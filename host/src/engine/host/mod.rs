@@ -79,6 +79,10 @@ impl Host {
         if options.execute && cluster.lease() == Lease::Uncertain {
             return Err(Error::new(Code::Unavailable, "the host cannot renew its lease; check the database"));
         }
+        if let Some(task) = tasks.states().into_iter().find(|task| task.is_dead) {
+            let message = format!("the task {:?} has died, and will start again; see the host's log", task.name);
+            return Err(Error::new(Code::Unavailable, message));
+        }
         storage.outage().map_or(Ok(()), |error| Err(error.into()))
     }
 

@@ -82,8 +82,10 @@ impl Relays {
         }
         for worker in self.workers.clone() {
             let tasks = self.deps.tasks.clone();
-            self.deps.tasks.spawn_duty(async move {
-                tasks.with_grace(worker.run()).await;
+            self.deps.tasks.spawn_duty(&format!("relay:{}", worker.row().name), move || {
+                let worker = worker.clone();
+                let tasks = tasks.clone();
+                async move { tasks.with_grace(worker.run()).await.unwrap_or_default() }
             });
         }
         Ok(())

@@ -15,7 +15,7 @@ use super::webhook::Webhook;
 use crate::engine::cluster::Duty;
 use crate::engine::queries::entry_for_callers;
 use crate::engine::signals::Signal;
-use crate::engine::storage::{Stopping, missing};
+use crate::engine::storage::missing;
 use crate::engine::telemetry::ThrottledLog;
 use crate::engine::types::{Destination, Entry, Relay, RelayState};
 use crate::journal::segment::{self, Unreadable};
@@ -231,9 +231,7 @@ impl RelayWorker {
     ) -> Result<(), Error> {
         let storage = &self.deps.storage;
         let write = Write::MoveCursor { run, cursor: Cursor { relay: self.name().into(), to, status, set_aside } };
-        match storage.retry(|| storage.commit(vec![write.clone()])).await {
-            Ok(_) => Ok(()),
-            Err(Stopping) => Err(StoreError("the host has stopped".into()).into()),
-        }
+        storage.retry(|| storage.commit(vec![write.clone()])).await.map_err(StoreError::from)?;
+        Ok(())
     }
 }

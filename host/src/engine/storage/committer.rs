@@ -67,7 +67,7 @@ impl Committer {
     pub async fn commit(&self, group: Group) -> Result<CommitResult> {
         let (answer, answered) = oneshot::channel();
         let _ = self.jobs.send(Job::Outsider(group, answer));
-        answered.await.unwrap_or_else(|_| Err(StoreError("the host has stopped".into())))
+        answered.await.unwrap_or_else(|_| Err(StoreError::Passing("the host has stopped".into())))
     }
 
     pub fn outage(&self) -> Option<StoreError> {

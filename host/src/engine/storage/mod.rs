@@ -16,7 +16,7 @@ pub use self::committer::Committed;
 use self::committer::Committer;
 pub use self::outbox::{Checked, Handoff, Lost, Outbox};
 pub use self::reader::{PAGE_BYTES, Page, ReadResult, missing};
-pub use self::retry::{RETRY_DELAY, Stopping};
+pub use self::retry::{GaveUp, RETRY_DELAY};
 pub use self::write_lock::WriteLock;
 use self::write_lock::WriteLocks;
 use crate::engine::tasks::Tasks;

@@ -37,8 +37,10 @@ impl Telemetry {
 
     /// Starts the task that sends spans to the collector, if there is a collector.
     pub fn start(&self, environment: &Arc<dyn Environment>, tasks: &Arc<Tasks>) {
-        if let Some(tracer) = &self.tracer {
-            tasks.spawn(tracer.clone().export(environment.clone(), tasks.clone()));
+        if let Some(tracer) = self.tracer.clone() {
+            let environment = environment.clone();
+            let host_tasks = tasks.clone();
+            tasks.spawn_loop("traces", move || tracer.clone().export(environment.clone(), host_tasks.clone()));
         }
     }
 

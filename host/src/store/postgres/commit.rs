@@ -118,7 +118,9 @@ async fn transact(
         let replies = connection.run(&next_trip).await?;
         if relays.get().is_none() {
             if needs_lease && replies[2].is_empty() {
-                return Err(StoreError("this host's lease has lapsed, and it is taking a new one".into()).into());
+                return Err(
+                    StoreError::Passing("this host's lease has lapsed, and it is taking a new one".into()).into()
+                );
             }
             let _ = relays.set(replies[1].iter().map(|row| columns::relay(row)).collect::<Result<_>>()?);
         }

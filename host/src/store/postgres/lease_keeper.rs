@@ -180,7 +180,7 @@ impl LeaseKeeper {
         };
         tokio::time::timeout(self.lease / 2, attempt)
             .await
-            .unwrap_or_else(|_| Err(StoreError("PostgreSQL does not answer".into())))
+            .unwrap_or_else(|_| Err(StoreError::Passing("PostgreSQL does not answer".into())))
     }
 
     async fn listen(&self) -> Result<Connection> {

@@ -36,7 +36,7 @@ const LONGEST_CALL: Duration = Duration::from_secs(30);
 async fn in_time<T>(call: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(LONGEST_CALL, call)
         .await
-        .map_err(|_| StoreError(format!("PostgreSQL did not answer within {LONGEST_CALL:?}")))
+        .map_err(|_| StoreError::Passing(format!("PostgreSQL did not answer within {LONGEST_CALL:?}")))
 }
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Pool {
         match tokio::time::timeout(LONGEST_WAIT, self.0.get()).await {
             Ok(Ok(connection)) => Ok(connection),
             Ok(Err(PoolError::Backend(error))) => Err(error.into()),
-            _ => Err(StoreError(format!("PostgreSQL: no connection was free within {LONGEST_WAIT:?}"))),
+            _ => Err(StoreError::Passing(format!("PostgreSQL: no connection was free within {LONGEST_WAIT:?}"))),
         }
     }
 }

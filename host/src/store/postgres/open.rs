@@ -12,7 +12,7 @@ use super::values::cause_of;
 use crate::model::rows::HostNumber;
 
 /// Each migration raises the schema's version by one. A released migration never changes.
-const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 /// How long to wait for a server that accepts the connection and then says nothing.
 const LONGEST_GREETING: Duration = Duration::from_secs(15);
 

@@ -5,7 +5,7 @@ use std::error::Error;
 use bytes::BytesMut;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
-use crate::store::sql::value::{Row, Value};
+use crate::store::sql::value::{Row, Value, unreadable};
 use crate::store::{Result, StoreError};
 
 type Converted<T> = std::result::Result<T, Box<dyn Error + Sync + Send>>;
@@ -53,7 +53,7 @@ impl<'a> FromSql<'a> for Value<'a> {
 
 impl Row for tokio_postgres::Row {
     fn value(&self, column: usize) -> Result<Value<'_>> {
-        Ok(self.try_get(column)?)
+        self.try_get(column).map_err(|error| unreadable(cause_of(&error)))
     }
 }
 
@@ -68,6 +68,10 @@ pub fn cause_of(error: &tokio_postgres::Error) -> String {
 
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self(format!("PostgreSQL: {}", cause_of(&error)))
+        // The classes of bad data, broken constraints and exceeded limits, and the codes of corrupt data and indexes.
+        const LASTING: [&str; 5] = ["22", "23", "54", "XX001", "XX002"];
+        let is_lasting = error.code().is_some_and(|code| LASTING.iter().any(|start| code.code().starts_with(start)));
+        let kind = if is_lasting { Self::Lasting } else { Self::Passing };
+        kind(format!("PostgreSQL: {}", cause_of(&error)))
     }
 }

@@ -147,5 +147,5 @@ impl dyn Row + '_ {
 }
 
 pub fn unreadable(cause: impl std::fmt::Display) -> StoreError {
-    StoreError(format!("a stored value cannot be read ({cause}), so upgrade stepwell, or restore a backup"))
+    StoreError::Lasting(format!("a stored value cannot be read ({cause})"))
 }

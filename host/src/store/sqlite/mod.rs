@@ -37,10 +37,18 @@ struct Connections {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                Self(format!("{error}, so run `stepwell verify`, and restore a backup"))
+            Some(
+                ErrorCode::DatabaseCorrupt
+                | ErrorCode::NotADatabase
+                | ErrorCode::ConstraintViolation
+                | ErrorCode::TypeMismatch
+                | ErrorCode::TooBig,
+            ) => Self::Lasting(error.to_string()),
+            // A statement fails with this plain code when a value that it works on is malformed.
+            Some(ErrorCode::Unknown) if error.to_string().contains("malformed JSON") => {
+                Self::Lasting(error.to_string())
             }
-            _ => Self(error.to_string()),
+            _ => Self::Passing(error.to_string()),
         }
     }
 }
@@ -58,7 +66,7 @@ impl Connections {
     /// The copy is made in the data folder, since the system's folder for temporary files is often memory.
     fn backup(&self) -> Result<Option<File>> {
         let Some((folder, _)) = &self.folder else { return Ok(None) };
-        let copy = open::scratch_file(folder).map_err(|error| StoreError(error.to_string()))?;
+        let copy = open::scratch_file(folder).map_err(|error| StoreError::Passing(error.to_string()))?;
         self.read(|db| Ok(db.execute("VACUUM INTO $1", [copy.path().to_string_lossy()])?))?;
         Ok(Some(copy.into_file()))
     }
@@ -127,7 +135,11 @@ impl Sqlite {
             return job(&self.0);
         }
         let connections = self.0.clone();
-        tokio::task::spawn_blocking(move || job(&connections)).await.map_err(|error| StoreError(error.to_string()))?
+        tokio::task::spawn_blocking(move || job(&connections)).await.map_err(|error| {
+            // Unwinding has rolled back any transaction, and the same job would panic again.
+            let kind = if error.is_panic() { StoreError::Lasting } else { StoreError::Passing };
+            kind(error.to_string())
+        })?
     }
 }
 

@@ -10,9 +10,9 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use crate::store::sql::value::OWNED;
 
 /// The capacity of the statement cache. It exceeds the number of statements, so that none is prepared twice.
-const STATEMENTS: usize = 128;
+const STATEMENTS: usize = 192;
 /// Each migration raises the schema's version by one. A released migration never changes.
-pub(super) const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 /// "Stwl", in the file's header.
 pub(super) const APPLICATION_ID: i32 = 0x5374_776c;
 const SMALLEST_DATABASE_BYTES: u64 = 512;

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 
 use super::{Dependencies, Session};
 use crate::engine::environment::{SecretLookup, StepRequest};
-use crate::engine::storage::Stopping;
+use crate::engine::storage::GaveUp;
 use crate::journal::machine::Patched;
 use crate::model::Operation;
 use crate::model::error::Error;
@@ -105,8 +105,15 @@ impl sandbox::Session for Session {
         let Dependencies { storage, catalog, environment, .. } = self.deps();
         let stored = async {
             let read = storage.retry(|| catalog.secrets.open(&self.header.namespace, name));
-            self.as_store_time(read).await.unwrap_or_else(|Stopping| {
-                Err(Failure::retryable(code::INTERRUPTED, "the host stopped while its store was failing"))
+            self.as_store_time(read).await.unwrap_or_else(|gave_up| {
+                Err(match gave_up {
+                    GaveUp::Stopping => {
+                        Failure::retryable(code::INTERRUPTED, "the host stopped while its store was failing")
+                    }
+                    GaveUp::Lasting(cause) => {
+                        Failure::retryable(code::DAMAGED, format!("{cause}; set the secret {name:?} again"))
+                    }
+                })
             })
         };
         environment.secret(&self.header, name, stored.boxed()).await

@@ -31,7 +31,8 @@ impl Session {
         let Dependencies { storage, catalog, environment, .. } = self.deps();
         let RunHeader { namespace, handler, id, version, .. } = &*self.header;
         let number = (!continuation.latest_version).then_some(*version);
-        let version = storage.retry(|| catalog.handlers.version(namespace, handler, number)).await?.version;
+        let version = storage.retry_while_unavailable(|| catalog.handlers.version(namespace, handler, number)).await?;
+        let version = version.map_err(Halt::damaged)?.version;
         // A scenario's random numbers depend on this label, so it must never change.
         let seed = environment.random(("sequel", id, self.replay_start.seed));
         loop {

@@ -44,7 +44,7 @@ impl Interceptor for Disk {
         if fault == Fault::AfterCommit {
             store.commit(groups).await?;
         }
-        Err(StoreError("the test broke the disk".into()))
+        Err(StoreError::Passing("the test broke the disk".into()))
     }
 }
 

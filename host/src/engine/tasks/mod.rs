@@ -2,14 +2,25 @@
 //!
 //! A host is *stopping* from the moment that a stop is requested. It has *stopped* once its last attempt is over.
 
+mod supervision;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 use tokio_util::task::TaskTracker;
 
+use self::supervision::Supervisor;
+pub use self::supervision::TaskState;
+
 /// How long [`Tasks::with_grace`] lets work continue after a stop is requested.
 const GRACE: Duration = Duration::from_secs(3);
+
+/// The future of a background task.
+pub trait Loop: Future<Output = ()> + Send + 'static {}
+
+impl<F: Future<Output = ()> + Send + 'static> Loop for F {}
 
 #[derive(Default)]
 pub struct Tasks {
@@ -18,6 +29,7 @@ pub struct Tasks {
     work: TaskTracker,
     duties: TaskTracker,
     listeners: TaskTracker,
+    supervisor: Arc<Supervisor>,
 }
 
 impl Tasks {
@@ -26,16 +38,31 @@ impl Tasks {
         self.work.spawn(task)
     }
 
-    /// Starts a task that one host does for all hosts. A stop hands the duties over without waiting for open attempts.
-    pub fn spawn_duty(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.duties.spawn(task);
+    /// Starts a background loop that a stop waits for. If the loop panics, `make` is called for a new one.
+    pub fn spawn_loop<F: Loop>(&self, name: &str, make: impl FnMut() -> F + Send + 'static) {
+        self.work.spawn(self.supervise(name, make));
     }
 
-    /// Starts a task that follows what other hosts do. It runs until the host has stopped, because an open attempt
-    /// must still learn of a forced cancel.
-    pub fn spawn_listener(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let stopped = self.stopped.clone();
-        self.listeners.spawn(async move { stopped.run_until_cancelled(task).await });
+    /// Like [`Self::spawn_loop`], for work that one host does for all hosts. A stop hands the duties over without
+    /// waiting for open attempts.
+    pub fn spawn_duty<F: Loop>(&self, name: &str, make: impl FnMut() -> F + Send + 'static) {
+        self.duties.spawn(self.supervise(name, make));
+    }
+
+    /// Like [`Self::spawn_loop`], for a loop that follows what other hosts do. It runs until the host has stopped,
+    /// because an open attempt must still learn of a forced cancel.
+    pub fn spawn_listener<F: Loop>(&self, name: &str, make: impl FnMut() -> F + Send + 'static) {
+        self.listeners.spawn(self.stopped.clone().run_until_cancelled_owned(self.supervise(name, make)));
+    }
+
+    /// Returns a future that runs the loop, and replaces it after each panic until a stop is requested.
+    pub fn supervise<F: Loop, M: FnMut() -> F + Send + 'static>(&self, name: &str, make: M) -> impl Loop + use<F, M> {
+        self.supervisor.clone().run(name.to_owned(), make, self.stopping.clone())
+    }
+
+    /// Returns the state of each background loop, by name.
+    pub fn states(&self) -> Vec<TaskState> {
+        self.supervisor.states()
     }
 
     pub fn is_stopping(&self) -> bool {
