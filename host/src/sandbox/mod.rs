@@ -115,6 +115,9 @@ pub enum Exit {
     Fault(Failure),
     /// The instance has leaked too many resources to go on, as `leaks` explains. The run continues in a fresh instance.
     Spent,
+    /// The host could not give the instance the memory or the files that it needed. That is not the guest's fault.
+    #[allow(dead_code)]
+    Short(Error),
     Halted,
 }
 

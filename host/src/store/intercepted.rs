@@ -65,6 +65,7 @@ pass_on! {
     all_runs(after: [RunKey], limit: [usize]) -> Vec<RunRow>;
     first_due() -> Vec<(String, String, Timestamp)>;
     due_runs(namespace: [&str], handler: [&str], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
+    woken_runs(namespace: [&str], handler: [&str], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
     segments(run: [RunKey], after: [Seq], bytes: [usize]) -> Vec<StoredSegment>;
     waits(run: [RunKey], event_type: [Option<&str>], limit: [usize]) -> Vec<Wait>;
     prompts(query: [PromptQuery], limit: [usize], bytes: [usize]) -> Vec<(RunKey, Wait)>;

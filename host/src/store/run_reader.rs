@@ -74,6 +74,15 @@ pub trait RunReader: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>>;
 
+    /// Lists the same runs as [`Self::due_runs`], without those that no host has ever claimed.
+    async fn woken_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (Timestamp, RunKey),
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>>;
+
     /// Returns the segments that have entries past `after`. The first is always included, and more follow until they
     /// hold `bytes` or number a few hundred.
     async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>>;

@@ -231,6 +231,7 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
                 session.with_machine(Machine::write_last_lines);
                 return Err(Halt::Block(failure));
             }
+            Some(Exit::Short(_)) => return Err(Halt::Release),
             Some(Exit::Spent) | None => None,
         };
         drop(instance);

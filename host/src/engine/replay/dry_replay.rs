@@ -86,6 +86,7 @@ impl DryReplay {
         let (exit, _) = sandbox.run(program, launch).await;
         match exit {
             Exit::Halted => session.state.lock().result.take().expect("a dry replay halts with a result"),
+            Exit::Short(shortage) => Err(shortage),
             Exit::Spent => unreachable!("a dry replay makes no request"),
             Exit::Fault(failure) => Ok(DryReplayResult::Unfit(failure)),
             Exit::Returned(returned) => loop {

@@ -125,7 +125,7 @@ enum Retry {
     Alone,
     /// No request left the host, and another body may have caused the fault, so the attempt does not count.
     AloneUncounted,
-    /// See [`LostAttempts::Repeat`].
+    /// The host is at fault, and no request has left. Also see [`LostAttempts::Repeat`].
     Uncounted,
 }
 
@@ -250,6 +250,27 @@ impl Machine {
                 Retry::Alone
             };
             self.fail_attempt(operation, failure, retry);
+        }
+    }
+
+    /// Whether a request of the open wave has left the host.
+    #[allow(dead_code)]
+    pub fn has_request_left(&self) -> bool {
+        self.in_wave() && self.any_request_left
+    }
+
+    /// Fails the open attempts of an instance that the host had no means to keep. They count only if a request has left,
+    /// since `attempts` bounds how often a body reaches outside.
+    #[allow(dead_code)]
+    pub fn give_up_wave(&mut self, cause: &str) {
+        if !self.in_wave() {
+            return;
+        }
+        self.write_reports();
+        self.end_log_of_wave();
+        let retry = if self.any_request_left { Retry::Usual } else { Retry::Uncounted };
+        for operation in std::mem::take(&mut self.wave).into_keys() {
+            self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, cause), retry);
         }
     }
 

@@ -67,6 +67,16 @@ impl<B: Backend> RunReader for B {
         self.select(sql!(DUE_RUNS, namespace, handler, after.0, after.1, OWNED, limit), SHORT, triple).await
     }
 
+    async fn woken_runs(
+        &self,
+        namespace: &str,
+        handler: &str,
+        after: (Timestamp, RunKey),
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>> {
+        self.select(sql!(WOKEN_RUNS, namespace, handler, after.0, after.1, limit), SHORT, triple).await
+    }
+
     async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>> {
         let how = Reading { budget: Some(("entries", bytes)), ..SHORT };
         let most = if bytes == 0 { 1 } else { PAGE_SEGMENTS };

@@ -78,6 +78,14 @@ statements! {
                         WHERE namespace = handlers.namespace AND handler = handlers.handler AND due_at < $1)
                    FROM handlers WHERE namespace > ''",
     };
+    WOKEN_RUNS = {
+        sqlite: "SELECT due_at, key, host FROM runs INDEXED BY runs_woken WHERE namespace = $1 AND handler = $2
+                 AND (due_at, key) > ($3, $4) AND generation > 0 AND due_at < 9223372036854775807
+                 ORDER BY due_at, key LIMIT $5",
+        postgres: "SELECT due_at, key, host FROM runs WHERE namespace = $1 AND handler = $2
+                   AND (due_at + 0, key) > ($3, $4) AND generation > 0 AND due_at + 0 < 9223372036854775807
+                   ORDER BY due_at + 0, key LIMIT $5",
+    };
     DUE_RUNS = {
         sqlite: "SELECT due_at, key, host FROM runs INDEXED BY runs_by_due WHERE namespace = $1 AND handler = $2
                  AND (due_at, key) > ($3, $4) AND due_at < $5 ORDER BY due_at, key LIMIT $6",
