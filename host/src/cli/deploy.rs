@@ -47,6 +47,9 @@ pub struct VersionFlags {
     /// The most processor time between two operations [default: 30000]
     #[arg(long, value_name = "N")]
     cpu_ms: Option<u32>,
+    /// The edition that the handler was written for [default: 1]
+    #[arg(long, value_name = "N")]
+    edition: Option<u32>,
 }
 
 /// A component with its settings, read and ready to send.
@@ -104,6 +107,7 @@ impl VersionFlags {
         deployment.allow_http.extend(self.allow_http);
         deployment.memory_mib = self.memory_mib.unwrap_or(deployment.memory_mib);
         deployment.cpu_ms = self.cpu_ms.unwrap_or(deployment.cpu_ms);
+        deployment.edition = self.edition.unwrap_or(deployment.edition);
         self.name
     }
 }
@@ -124,13 +128,15 @@ impl Deployable {
         if source.is_dir() {
             let project = project::open(source)?;
             component = project::build(&project).await?;
-            let Manifest { name: named, config, allow_http, memory_mib, cpu_ms, .. } = project.manifest;
+            let Manifest { name: named, config, allow_http, memory_mib, cpu_ms, edition, .. } = project.manifest;
             let config = config.into_iter().collect();
-            name = VersionFlags { name: Some(named), config, allow_http, memory_mib, cpu_ms }.apply(&mut deployment);
+            name = VersionFlags { name: Some(named), config, allow_http, memory_mib, cpu_ms, edition }
+                .apply(&mut deployment);
         }
         let wasm = input::file(&component, COMPONENT_BYTES)?;
         let name =
             flags.apply(&mut deployment).or(name).context("the file's name cannot name a handler; give --name")?;
+        deployment.check_edition()?;
         Ok(Self { name, wasm, deployment })
     }
 

@@ -2,7 +2,7 @@
 
 use super::entry::{Entry, RunContinued, RunCreated, Stamped, Stored};
 use super::rules::Rules;
-use super::segment::Unreadable;
+use super::segment::{Cause, Unreadable};
 use crate::model::facts::Usage;
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
@@ -30,9 +30,9 @@ pub struct ReplayStart {
 impl ReplayStart {
     /// Fails if the entry is of any other kind, or has the rules of a newer release.
     pub fn of(Stored { seq, stamped: Stamped { at, entry } }: Stored) -> Result<Self, Unreadable> {
-        let unreadable = |cause: &str| Unreadable { seq, cause: cause.into() };
         let known = |rules| {
-            Rules::from_number(rules).ok_or_else(|| unreadable("its replay rules are those of a newer release"))
+            Rules::from_number(rules)
+                .ok_or_else(|| Unreadable { seq, cause: Cause::TooNew(format!("edition {rules}")) })
         };
         if let Entry::RunCreated(created) = entry {
             let RunCreated { rules, input, identity, seed, parent, budget, traceparent, .. } = created;
@@ -44,7 +44,7 @@ impl ReplayStart {
             let budget = Usage::new();
             Ok(Self { seq, at, rules: known(rules)?, input, identity, seed, operations, parent, budget, caller })
         } else {
-            Err(unreadable("it does not begin a run"))
+            Err(Unreadable { seq, cause: "it does not begin a run".into() })
         }
     }
 }

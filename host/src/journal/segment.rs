@@ -17,7 +17,35 @@ const SEGMENT_BYTES: usize = 8 * KIB;
 #[error("the journal cannot be read at entry {seq}: {cause}")]
 pub struct Unreadable {
     pub seq: Seq,
-    pub cause: String,
+    pub cause: Cause,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}")]
+    Damage(String),
+    /// A newer release wrote the entry. The text names the part that this release does not know.
+    #[error("{0} needs a newer release")]
+    TooNew(String),
+}
+
+impl From<&str> for Cause {
+    fn from(damage: &str) -> Self {
+        Self::Damage(damage.into())
+    }
+}
+
+impl From<serde_json::Error> for Cause {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damage(error.to_string())
+    }
+}
+
+impl Unreadable {
+    /// Whether a newer release could read the journal. If not, the journal is damaged.
+    pub fn is_too_new(&self) -> bool {
+        matches!(self.cause, Cause::TooNew(_))
+    }
 }
 
 /// An entry whose fields are not decoded, so that its kind need not be known.
@@ -56,9 +84,9 @@ pub fn append(segments: &mut Vec<Segment>, next: Segment) {
 }
 
 pub fn records(last_seq: Seq, bytes: &[u8]) -> Result<Vec<Record<'_>>, Unreadable> {
-    let unreadable = |cause: String| Unreadable { seq: last_seq, cause };
+    let unreadable = |cause: Cause| Unreadable { seq: last_seq, cause };
     let parsed: Vec<(u64, &str, u8, &RawValue)> =
-        serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
+        serde_json::from_slice(bytes).map_err(|error| unreadable(error.into()))?;
     let before = last_seq.checked_sub(parsed.len() as u64).ok_or_else(|| unreadable("too many entries".into()))?;
     let records = (before + 1..).zip(parsed).map(|(seq, (at, kind_name, needed, fields))| Record {
         seq,
@@ -78,13 +106,13 @@ impl Record<'_> {
 
     /// Returns `None` for an unknown kind that replay does not need.
     pub fn decode(&self) -> Result<Option<Stored>, Unreadable> {
-        let unreadable = |cause: String| Unreadable { seq: self.seq, cause };
+        let unreadable = |cause: Cause| Unreadable { seq: self.seq, cause };
         match self.kind {
             Some(kind) => {
-                let entry = Entry::decode(kind, self.fields.get()).map_err(|error| unreadable(error.to_string()))?;
+                let entry = Entry::decode(kind, self.fields.get()).map_err(|error| unreadable(error.into()))?;
                 Ok(Some(Stored { seq: self.seq, stamped: Stamped { at: self.at, entry } }))
             }
-            None if self.needed_by_replay => Err(unreadable(format!("`{}` needs a newer release", self.kind_name))),
+            None if self.needed_by_replay => Err(unreadable(Cause::TooNew(format!("`{}`", self.kind_name)))),
             None => Ok(None),
         }
     }
@@ -118,5 +146,12 @@ mod tests {
         let records = records(2, br#"[[1,"note.added",0,{}],[1,"lock.taken",1,{}]]"#).unwrap();
         assert_eq!(records[0].decode().unwrap(), None);
         assert!(records[1].decode().unwrap_err().to_string().contains("entry 2: `lock.taken` needs a newer release"));
+    }
+
+    #[test]
+    fn an_entry_of_a_newer_release_is_told_from_a_damaged_one() {
+        let records = records(2, br#"[[1,"lock.taken",1,{}],[1,"step.started",1,{}]]"#).unwrap();
+        assert!(records[0].decode().unwrap_err().is_too_new());
+        assert!(!records[1].decode().unwrap_err().is_too_new());
     }
 }

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::{Code, Error};
 use super::json::Json;
 use super::limits::{MEMORY_MIB, check_name};
 use super::origin::OriginPattern;
 use super::time::Timestamp;
+
+/// The latest edition that this release knows. `docs/editions.md` lists what each changes.
+pub const LATEST_EDITION: u32 = 2;
 
 /// What a deploy states. A version's settings never change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -32,6 +35,41 @@ pub struct Deployment {
     #[serde(default = "default_cpu_ms")]
     #[schema(minimum = 1, default = 30_000)]
     pub cpu_ms: u32,
+    /// Which behaviour the handler was written for. Edition 1 behaves as the first release did.
+    #[serde(default = "default_edition")]
+    #[schema(minimum = 1, default = 1)]
+    pub edition: u32,
+}
+
+/// Reads a [`Deployment`] that a host has written. A newer host may have added fields, so those are ignored here, while
+/// a caller's misspelt field is refused.
+#[derive(Deserialize)]
+#[serde(remote = "Deployment")]
+struct Tolerant {
+    component: String,
+    #[serde(default)]
+    config: BTreeMap<String, String>,
+    #[serde(default)]
+    allow_http: Vec<OriginPattern>,
+    #[serde(default = "default_memory_mib")]
+    memory_mib: u32,
+    #[serde(default = "default_cpu_ms")]
+    cpu_ms: u32,
+    #[serde(default = "default_edition")]
+    edition: u32,
+}
+
+/// A deployment as the store has it.
+pub struct StoredDeployment(pub Deployment);
+
+impl<'de> Deserialize<'de> for StoredDeployment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Tolerant::deserialize(deserializer).map(Self)
+    }
+}
+
+fn default_edition() -> u32 {
+    1
 }
 
 fn default_memory_mib() -> u32 {
@@ -50,10 +88,29 @@ impl Deployment {
             allow_http: Vec::new(),
             memory_mib: default_memory_mib(),
             cpu_ms: default_cpu_ms(),
+            edition: default_edition(),
         }
     }
 
+    /// Whether only a newer release can execute this deployment. Such a deployment is not damaged.
+    pub(crate) fn is_too_new(&self) -> bool {
+        self.edition > LATEST_EDITION
+    }
+
+    pub(crate) fn check_edition(&self) -> Result<(), Error> {
+        if self.edition == 0 || self.is_too_new() {
+            let message = format!(
+                "this release of stepwell has no edition {}; give `edition` a value from 1 to {LATEST_EDITION}, or \
+                 upgrade stepwell",
+                self.edition
+            );
+            return Err(Error::new(Code::InvalidOption, message));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
+        self.check_edition()?;
         if !(1..=MEMORY_MIB).contains(&self.memory_mib) || self.cpu_ms == 0 {
             let message = format!("give `memory_mib` a value from 1 to {MEMORY_MIB}, and `cpu_ms` one of at least 1");
             return Err(Error::new(Code::InvalidOption, message));
@@ -72,6 +129,7 @@ pub struct Version {
     #[schema(required)]
     pub previous: Option<u32>,
     pub created_at: Timestamp,
+    #[serde(deserialize_with = "Tolerant::deserialize")]
     pub deployment: Deployment,
 }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::Language;
 use crate::model::origin::OriginPattern;
+use crate::model::version::LATEST_EDITION;
 
 pub const MANIFEST: &str = "handler.toml";
 
@@ -15,6 +16,7 @@ pub const MANIFEST: &str = "handler.toml";
 pub struct Manifest {
     pub name: String,
     pub language: Language,
+    pub edition: Option<u32>,
     pub entry: Option<PathBuf>,
     #[serde(default)]
     pub allow_http: Vec<OriginPattern>,
@@ -32,6 +34,7 @@ impl Manifest {
         format!(
             r#"name = {name}
 language = {language}
+edition = {LATEST_EDITION}
 
 # The origins that steps may call, such as "https://api.example.com".
 allow_http = []

@@ -47,7 +47,7 @@ impl Queries {
 /// Removes the fields that must stay inside the host. An entry of an unknown kind is shown as it is.
 pub fn entry_for_callers(record: &Record) -> Result<Entry, Unreadable> {
     let mut fields: BTreeMap<String, Json> = serde_json::from_str(record.fields.get())
-        .map_err(|error| Unreadable { seq: record.seq, cause: error.to_string() })?;
+        .map_err(|error| Unreadable { seq: record.seq, cause: error.into() })?;
     // Whoever knew the seed could predict the run's random numbers.
     fields.remove("seed");
     if record.kind == Some(EntryKind::ChildStarted) {

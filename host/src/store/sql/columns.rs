@@ -8,7 +8,7 @@ use crate::model::rows::{
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::token::Token;
-use crate::model::version::Version;
+use crate::model::version::{StoredDeployment, Version};
 use crate::store::Result;
 
 /// Builds a query whose rows [`run`] reads, from a dialect and the text that follows the columns.
@@ -104,7 +104,7 @@ pub fn version(row: &dyn Row) -> Result<Version> {
         handler: row.get(0)?,
         version: row.get(1)?,
         created_at: row.get(2)?,
-        deployment: row.decode(3)?,
+        deployment: row.decode::<StoredDeployment>(3)?.0,
         previous: row.get(4)?,
     })
 }

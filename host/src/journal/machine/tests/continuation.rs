@@ -16,7 +16,7 @@ fn continued(rig: &mut Rig) -> RunContinued {
 
 fn start_at(entry: Entry) -> Result<ReplayStart, String> {
     let stamped = Stamped { at: Timestamp::default(), entry };
-    ReplayStart::of(Stored { seq: 5, stamped }).map_err(|unreadable| unreadable.cause)
+    ReplayStart::of(Stored { seq: 5, stamped }).map_err(|unreadable| unreadable.cause.to_string())
 }
 
 #[test]
@@ -65,5 +65,5 @@ fn a_continuation_records_the_rules_of_its_run_and_newer_rules_are_refused() {
     assert_eq!(start_at(Entry::RunContinued(continued.clone())).unwrap().rules, Rules::V1);
 
     let newer = RunContinued { rules: Rules::CURRENT.number() + 1, ..continued };
-    assert_eq!(start_at(Entry::RunContinued(newer)).unwrap_err(), "its replay rules are those of a newer release");
+    assert_eq!(start_at(Entry::RunContinued(newer)).unwrap_err(), "edition 2 needs a newer release");
 }
