@@ -5,7 +5,7 @@ mod compile;
 mod cpu;
 mod fault;
 mod guest;
-mod http;
+pub mod http;
 mod leaks;
 mod loaded;
 mod memory;
@@ -89,6 +89,16 @@ pub trait Session: Send + Sync {
     async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted>;
     /// Returns the gate for one request of the current wave. Awaiting it waits until everything so far is on disk.
     fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate>;
+    /// Awaits something that the host is short of, such as a socket. The wait uses none of an attempt's timeout.
+    #[allow(dead_code)]
+    async fn wait_for_host(&self, wait: BoxFuture<'_, ()>) {
+        wait.await;
+    }
+    /// Returns once the longest timeout of the open attempts has passed since `start`.
+    #[allow(dead_code)]
+    async fn outlast_attempts(&self, _start: Timestamp) {
+        std::future::pending().await
+    }
     /// Sends a request that has passed its gate.
     async fn send(&self, request: CheckedRequest) -> Result<::http::Response<ResponseBody>, Failure>;
     /// A secret is read again at each use, so that changing it needs no deploy.

@@ -134,6 +134,11 @@ impl Machine {
         !self.wave.is_empty()
     }
 
+    /// The longest timeout among the steps whose bodies are open.
+    pub fn longest_open_timeout_ms(&self) -> Option<u64> {
+        self.wave.keys().map(|&operation| self.step(operation).policy.timeout_ms).max()
+    }
+
     /// When the first open attempt times out.
     pub fn wave_deadline(&self) -> Option<Timestamp> {
         self.wave.values().min().copied()

@@ -96,6 +96,17 @@ impl sandbox::Session for Session {
         Box::pin(async move { self.pass_gate(wave).await })
     }
 
+    async fn wait_for_host(&self, wait: BoxFuture<'_, ()>) {
+        self.as_store_time(wait).await;
+    }
+
+    async fn outlast_attempts(&self, start: Timestamp) {
+        let Some(timeout_ms) = self.machine.lock().longest_open_timeout_ms() else {
+            return std::future::pending().await;
+        };
+        self.deps().environment.clock().sleep_until(start.plus_millis(timeout_ms)).await;
+    }
+
     async fn send(&self, checked: CheckedRequest) -> Result<http::Response<ResponseBody>, Failure> {
         let attempts = self.machine.lock().open_attempts().collect();
         self.deps().environment.send(StepRequest { run: &self.header.id, attempts, checked }).await
