@@ -72,6 +72,7 @@ function Handler({ name }: { name: string }): VNode {
     <>
       v{version} {current && <Badge tone="completed">current</Badge>}
     </>,
+    <>{deployment.edition}</>,
     <a key="runs" href={link("runs", { handler: name, version })}>
       {open_runs.toLocaleString("en")}
     </a>,
@@ -114,7 +115,7 @@ function Handler({ name }: { name: string }): VNode {
           );
           return (
             <>
-              <Table heads={["Version", "Open runs", "Deployed", "Component", ""]} rows={shown.map(row)} />
+              <Table heads={["Version", "Edition", "Open runs", "Deployed", "Component", ""]} rows={shown.map(row)} />
               {shown.length < items.length && (
                 <button type="button" class="small" onClick={() => setShowsAll(true)}>
                   Show all {items.length} versions

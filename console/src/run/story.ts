@@ -71,6 +71,7 @@ export class Story {
     if (entry.kind === "step.started") operation.attempts.push({ from: at, state: "open" });
     else if (entry.kind.startsWith("step.")) end(operation.attempts.at(-1), at, entry.error ? "failed" : "done");
     if (entry.kind === "operation.abandoned") drop(operation, at);
+    else if (entry.kind === "operation.reopened") Object.assign(operation, { to: undefined, state: "open" });
     else if (ENDS.includes(entry.kind) || BEGINS[entry.kind]?.[1]) {
       Object.assign(operation, {
         to: at,

@@ -39,6 +39,7 @@ pub struct Line {
     pub current: Option<u64>,
     pub total: Option<u64>,
     to: Option<u32>,
+    rules: Option<u32>,
     source: Option<String>,
     #[serde(alias = "url")]
     run: Option<String>,
@@ -81,6 +82,9 @@ impl Line {
             self.message.as_deref().map(brief),
             self.to.map(|version| format!("to version {version}")),
             self.source.as_ref().map(|source| format!("from {source}")),
+            self.rules
+                .filter(|_| self.to.is_some() || self.source.is_some())
+                .map(|edition| format!("edition {edition}")),
             self.amount.map(|amount| amount.to_string()),
             share(self.current, self.total),
             self.verb.clone(),
@@ -135,6 +139,7 @@ impl Line {
             | EntryKind::OperationAbandoned
             | EntryKind::PatchMarked
             | EntryKind::OperationRefused
+            | EntryKind::OperationReopened
             | EntryKind::ChildStarted
             | EntryKind::ChildAwaited
             | EntryKind::ChildEnded

@@ -97,6 +97,10 @@ impl Replay {
                     _ => "It ends there.".into(),
                 }
             }
+            DryReplayResult::Repairable(failure) => {
+                let cause = super::describe::cause(replayed.error.insert(failure));
+                format!("It returns a failure from the journal, whose operation a resume would try again: {cause}")
+            }
             DryReplayResult::Unfit(failure) => {
                 replayed.fits = false;
                 super::describe::cause(replayed.error.insert(failure))

@@ -80,9 +80,16 @@ pub async fn handlers(settings: &Settings) -> anyhow::Result<()> {
             let Version { handler, version, created_at, deployment, .. } = version;
             let version = format!("{version}{}", if current { " (current)" } else { "" });
             let component = deployment.component.chars().take(12).collect();
-            vec![handler, version, open_runs.to_string(), created_at.to_string(), component]
+            vec![
+                handler,
+                version,
+                deployment.edition.to_string(),
+                open_runs.to_string(),
+                created_at.to_string(),
+                component,
+            ]
         });
-        print(terminal::table(&["HANDLER", "VERSION", "OPEN RUNS", "DEPLOYED", "COMPONENT"], rows));
+        print(terminal::table(&["HANDLER", "VERSION", "EDITION", "OPEN RUNS", "DEPLOYED", "COMPONENT"], rows));
     }
     Ok(())
 }

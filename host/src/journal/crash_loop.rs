@@ -66,6 +66,7 @@ pub fn is_advance(entry: &Entry) -> bool {
         | Entry::EventReceived(_)
         | Entry::OperationAbandoned(_)
         | Entry::PatchMarked(_)
+        | Entry::OperationReopened(_)
         | Entry::OperationRefused(_)
         | Entry::ChildAwaited(_)
         | Entry::ChildEnded(_)

@@ -166,6 +166,7 @@ impl Changes {
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
             | Entry::PatchMarked(_)
+            | Entry::OperationReopened(_)
             | Entry::TakeStarted(_)
             | Entry::EventSent(_)
             | Entry::TakeEmpty(_)

@@ -10,11 +10,17 @@ use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 
 /// Checks that a child may start. `ancestors` are its open ancestors, nearest first.
-pub fn check_child(child: &RunHeader, ancestors: &[RunHeader]) -> Result<(), Failure> {
+pub fn check_child(child: &RunHeader, is_detached: bool, ancestors: &[RunHeader]) -> Result<(), Failure> {
     if child.parent.as_ref().is_some_and(|parent| parent.depth > CHILD_DEPTH) {
         let message = format!("children may be nested {CHILD_DEPTH} deep; for a chain of runs, continue as new");
         return Err(Failure::permanent(code::RESOURCE_LIMIT, message));
     }
+    // A detached child outlives its parent, so it can queue until the parent's end frees the key.
+    if is_detached { Ok(()) } else { check_key(child, ancestors) }
+}
+
+/// Checks that a run may wait for a child that has no slot yet. `ancestors` are the child's open ancestors.
+pub fn check_key(child: &RunHeader, ancestors: &[RunHeader]) -> Result<(), Failure> {
     let Some(Concurrency { key, limit }) = &child.concurrency else { return Ok(()) };
     let holders = ancestors.iter().flat_map(|ancestor| &ancestor.concurrency).filter(|held| held.key == *key);
     if holders.count() >= *limit as usize {

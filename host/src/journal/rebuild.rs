@@ -16,6 +16,7 @@ pub struct Rebuild {
     created: Option<RunCreated>,
     /// The size of each unread event.
     unread: BTreeMap<Seq, u64>,
+    rules: Option<u32>,
     kept_from: Seq,
     has_ended: bool,
 }
@@ -24,7 +25,7 @@ impl Rebuild {
     /// `unread` are the unread events before `kept_from`.
     pub fn new(kept_from: Seq, unread: BTreeMap<Seq, u64>) -> Self {
         let changes = Changes { segments: vec![blank(kept_from - 1)], ..Changes::default() };
-        Self { changes, created: None, unread, kept_from, has_ended: false }
+        Self { changes, created: None, unread, rules: None, kept_from, has_ended: false }
     }
 
     /// Applies the next entries, and returns the rows of the events that they received, all marked as unread.
@@ -45,6 +46,7 @@ impl Rebuild {
                     }
                 }
                 self.changes.push(&stored.stamped);
+                self.rules = stored.stamped.entry.rules().or(self.rules);
                 self.has_ended = stored.stamped.entry.is_closing();
                 if let Entry::RunCreated(created) = stored.stamped.entry {
                     self.created = Some(created);
@@ -61,6 +63,11 @@ impl Rebuild {
 
     pub fn unread(&self) -> impl Iterator<Item = Seq> {
         self.unread.keys().copied()
+    }
+
+    /// Whether the run's latest rules are those of that edition. The entry that recorded them may have expired.
+    pub fn fits_edition(&self, edition: u32) -> bool {
+        self.rules.is_none_or(|rules| rules == edition)
     }
 
     pub fn hooks(&self) -> &[HookRow] {

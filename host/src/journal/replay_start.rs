@@ -2,7 +2,7 @@
 
 use super::entry::{Entry, RunContinued, RunCreated, Stamped, Stored};
 use super::rules::Rules;
-use super::segment::{Cause, Unreadable};
+use super::segment::{Unreadable, known_rules};
 use crate::model::facts::Usage;
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
@@ -19,6 +19,8 @@ pub struct ReplayStart {
     pub seed: [u8; 32],
     /// How many operations the run began before this entry.
     pub operations: Operation,
+    /// How many hooks it created before this entry.
+    pub hooks: u64,
     pub parent: Option<String>,
     /// The budget that the run was created with. It is empty after a continuation, and the run's facts have the current
     /// one.
@@ -30,19 +32,17 @@ pub struct ReplayStart {
 impl ReplayStart {
     /// Fails if the entry is of any other kind, or has the rules of a newer release.
     pub fn of(Stored { seq, stamped: Stamped { at, entry } }: Stored) -> Result<Self, Unreadable> {
-        let known = |rules| {
-            Rules::from_number(rules)
-                .ok_or_else(|| Unreadable { seq, cause: Cause::TooNew(format!("edition {rules}")) })
-        };
         if let Entry::RunCreated(created) = entry {
             let RunCreated { rules, input, identity, seed, parent, budget, traceparent, .. } = created;
+            let rules = known_rules(seq, rules)?;
             let caller = traceparent.as_deref().and_then(SpanId::parse);
-            Ok(Self { seq, at, rules: known(rules)?, input, identity, seed, operations: 0, parent, budget, caller })
+            Ok(Self { seq, at, rules, input, identity, seed, operations: 0, hooks: 0, parent, budget, caller })
         } else if let Entry::RunContinued(continued) = entry {
-            let RunContinued { rules, input, identity, seed, operations, parent, traceparent, .. } = continued;
+            let RunContinued { rules, input, identity, seed, operations, hooks, parent, traceparent, .. } = continued;
+            let rules = known_rules(seq, rules)?;
             let caller = traceparent.as_deref().and_then(SpanId::parse);
             let budget = Usage::new();
-            Ok(Self { seq, at, rules: known(rules)?, input, identity, seed, operations, parent, budget, caller })
+            Ok(Self { seq, at, rules, input, identity, seed, operations, hooks, parent, budget, caller })
         } else {
             Err(Unreadable { seq, cause: "it does not begin a run".into() })
         }

@@ -1,30 +1,34 @@
-//! Versions of the replay rules.
+//! Versions of the replay rules. There is one for each edition, with the same number.
 //!
-//! A run keeps the rules that it was created with. A change that would make an existing journal replay differently
-//! needs a new variant here, and a branch on the machine's `rules`.
+//! `run.created` and `run.continued` record a run's rules, and `run.upgraded` and `run.forked` may replace them from that
+//! entry on. The machine switches when it applies such an entry, so earlier entries replay under the rules that wrote
+//! them. A change that a working handler could notice needs a branch on the machine's `rules`.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rules {
     #[default]
     V1,
+    V2,
 }
 
 impl Rules {
-    /// The rules that new runs follow.
-    pub const CURRENT: Self = Self::V1;
-
-    /// The number that `run.created` and `run.continued` store.
-    pub fn number(self) -> u32 {
-        match self {
-            Self::V1 => 1,
-        }
-    }
-
     /// Returns `None` if the number belongs to a newer release.
     pub fn from_number(number: u32) -> Option<Self> {
         match number {
             ..=1 => Some(Self::V1),
-            2.. => None,
+            2 => Some(Self::V2),
+            3.. => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::version::LATEST_EDITION;
+
+    #[test]
+    fn exactly_the_known_editions_have_rules() {
+        assert!(Rules::from_number(LATEST_EDITION).is_some() && Rules::from_number(LATEST_EDITION + 1).is_none());
     }
 }

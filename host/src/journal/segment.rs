@@ -5,6 +5,7 @@
 use serde_json::value::RawValue;
 
 use super::entry::{Entry, EntryKind, Stamped, Stored};
+use super::rules::Rules;
 use crate::model::Seq;
 use crate::model::limits::KIB;
 use crate::model::time::Timestamp;
@@ -99,6 +100,11 @@ pub fn records(last_seq: Seq, bytes: &[u8]) -> Result<Vec<Record<'_>>, Unreadabl
     Ok(records.collect())
 }
 
+/// Returns the rules with that number, which the entry `seq` records.
+pub fn known_rules(seq: Seq, number: u32) -> Result<Rules, Unreadable> {
+    Rules::from_number(number).ok_or_else(|| Unreadable { seq, cause: Cause::TooNew(format!("edition {number}")) })
+}
+
 impl Record<'_> {
     pub fn encode(&self) -> Segment {
         one(self.at, self.kind_name, self.needed_by_replay, self.fields)
@@ -110,6 +116,12 @@ impl Record<'_> {
         match self.kind {
             Some(kind) => {
                 let entry = Entry::decode(kind, self.fields.get()).map_err(|error| unreadable(error.into()))?;
+                // A start of replay stays readable whatever its rules, since it also holds the run's input.
+                if matches!(kind, EntryKind::RunUpgraded | EntryKind::RunForked)
+                    && let Some(number) = entry.rules()
+                {
+                    known_rules(self.seq, number)?;
+                }
                 Ok(Some(Stored { seq: self.seq, stamped: Stamped { at: self.at, entry } }))
             }
             None if self.needed_by_replay => Err(unreadable(Cause::TooNew(format!("`{}`", self.kind_name)))),
@@ -150,8 +162,8 @@ mod tests {
 
     #[test]
     fn an_entry_of_a_newer_release_is_told_from_a_damaged_one() {
-        let records = records(2, br#"[[1,"lock.taken",1,{}],[1,"step.started",1,{}]]"#).unwrap();
-        assert!(records[0].decode().unwrap_err().is_too_new());
-        assert!(!records[1].decode().unwrap_err().is_too_new());
+        let bytes = br#"[[1,"lock.taken",1,{}],[1,"run.upgraded",1,{"from":1,"to":2,"rules":9}],[1,"log",0,{}]]"#;
+        let errors = records(3, bytes).unwrap().into_iter().map(|record| record.decode().unwrap_err());
+        assert_eq!(errors.map(|error| error.is_too_new()).collect::<Vec<_>>(), [true, true, false]);
     }
 }

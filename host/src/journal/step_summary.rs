@@ -42,6 +42,8 @@ pub struct StepPage {
     limit: usize,
     bytes_left: u64,
     open: usize,
+    /// Whether a listed step has failed since the last start of a step. Only such a failure can be withdrawn.
+    may_reopen: bool,
     has_more: bool,
 }
 
@@ -52,7 +54,7 @@ impl StepPage {
 
     /// Whether no later entry could change the page.
     pub fn is_complete(&self) -> bool {
-        self.has_more && self.open == 0
+        self.has_more && self.open == 0 && !self.may_reopen
     }
 
     /// Returns the steps, and where the next page starts if there is one.
@@ -63,6 +65,7 @@ impl StepPage {
     pub fn add(&mut self, Stored { seq, stamped }: Stored) {
         let at = stamped.at;
         self.bytes_left = self.bytes_left.saturating_sub(stamped.entry.weight());
+        self.may_reopen &= !matches!(stamped.entry, Entry::StepStarted(_));
         match stamped.entry {
             Entry::StepStarted(step)
                 if step.operation <= self.listed_before || self.steps.contains_key(&step.operation) =>
@@ -99,7 +102,12 @@ impl StepPage {
                 listed.result = step.result;
                 listed.error = None;
             }),
+            Entry::OperationReopened(reopened) => {
+                let ended_at = self.steps.get_mut(&reopened.operation).and_then(|listed| listed.ended_at.take());
+                self.open += usize::from(ended_at.is_some());
+            }
             Entry::StepFailed(step) => {
+                self.may_reopen |= self.steps.contains_key(&step.operation);
                 self.change(step.operation, |listed| (listed.ended_at, listed.error) = (Some(at), Some(step.error)));
             }
             Entry::OperationAbandoned(step) => self.change(step.operation, |listed| listed.ended_at = Some(at)),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::error::{Code, Error};
+use super::error::Error;
 use super::json::Json;
 use super::limits::{self, TEXT_BYTES};
 
@@ -66,13 +66,6 @@ impl Failure {
             code::HTTP_DENIED,
             "handler code cannot make a request, since replay would repeat it; make it inside a step",
         )
-    }
-
-    /// Whether only a change to the handler's code can fix this failure. A handler that returns such a failure blocks
-    /// its run instead of failing it.
-    pub(crate) fn is_a_mistake(&self) -> bool {
-        [code::BUG, Code::InvalidOption.as_str()].contains(&&*self.code)
-            || self.message == Self::request_outside_a_body().message
     }
 
     /// Attaches details. If they exceed the limits, the start of their text is kept as a string, so that the failure

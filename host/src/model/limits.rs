@@ -7,6 +7,8 @@ pub const MIB: usize = 1024 * KIB;
 
 pub const PAYLOAD_BYTES: usize = MIB;
 pub const PAYLOAD_DEPTH: usize = 128;
+/// Room for a payload, such as a prompt or a fingerprint, and for the other options beside it.
+pub const OPTIONS_BYTES: usize = PAYLOAD_BYTES + 64 * KIB;
 pub const NAME_CHARACTERS: usize = 256;
 pub const TEXT_BYTES: usize = 16 * KIB;
 pub const COMPONENT_BYTES: usize = 256 * MIB;
@@ -26,9 +28,10 @@ pub const TAKE_EVENTS: u32 = 1_000;
 pub const RUN_OPERATIONS: u64 = 1_000_000;
 pub const RUN_BYTES: u64 = 1024 * MIB as u64;
 pub const RUN_PATCHES: usize = 1_000;
+/// From edition 2. A hook lasts as long as its run, also across continue-as-new.
+pub const RUN_HOOKS: u64 = 10_000;
 pub const PENDING_OPERATIONS: usize = 50_000;
 pub const PENDING_BYTES: usize = 32 * MIB;
-/// The host holds a wave's results until the wave ends, so this also bounds that memory.
 pub const WAVE_BODIES: usize = 256;
 
 /// Checks an id, name, event type or key. `what` says which, for the message.

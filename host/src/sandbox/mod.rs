@@ -71,6 +71,8 @@ pub struct Halted;
 pub trait Session: Send + Sync {
     fn begin(&self, name: String, request: Request) -> Result<Operation, Failure>;
     fn abandon(&self, operation: Operation);
+    /// Returns the refusal of a request that handler code has made. A handler that returns it blocks its run.
+    fn refuse_request(&self) -> Failure;
     async fn patched(&self, name: &str) -> Result<Result<bool, Failure>, Halted>;
     /// Returns the failure that refuses the call. If the call is accepted, the instance is halted.
     async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted>;

@@ -81,6 +81,7 @@ impl Screen {
                 | EntryKind::EventReceived
                 | EntryKind::EventConsumed
                 | EntryKind::OperationAbandoned
+                | EntryKind::OperationReopened
                 | EntryKind::PatchMarked
                 | EntryKind::OperationRefused
                 | EntryKind::ChildStarted

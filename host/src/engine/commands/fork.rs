@@ -3,7 +3,8 @@
 use super::{Commands, Dependencies};
 use crate::engine::storage::{PAGE_BYTES, missing};
 use crate::engine::types::{Caller, Fork, Run};
-use crate::journal::entry::{Entry, RunForked, Stamped};
+use crate::journal::entry::Stamped;
+use crate::journal::fork;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::RunHeader;
@@ -29,7 +30,7 @@ impl Commands {
             return Err(Error::new(Code::Expired, message));
         }
         let version = version.unwrap_or(row.header.version);
-        catalog.handlers.version(&caller.namespace, &row.header.handler, Some(version)).await?;
+        let deployed = catalog.handlers.version(&caller.namespace, &row.header.handler, Some(version)).await?;
 
         let mut changes = Changes::default();
         let mut after = 0;
@@ -46,8 +47,8 @@ impl Commands {
         let id = id.unwrap_or_else(|| environment.new_run_id());
         let identity = environment.random(("identity", &id));
         let seed = environment.random(("seed", &id));
-        let forked = RunForked { source: source.into(), by: caller.token_name.clone(), version, identity, seed };
-        changes.push(&Stamped { at: now.max(changes.at), entry: Entry::RunForked(forked) });
+        let forked = fork::forked(source, caller.token_name.clone(), &deployed, identity, seed);
+        changes.push(&Stamped { at: now.max(changes.at), entry: forked });
 
         let expect = Expect::Absent(RunHeader {
             id: id.clone(),

@@ -27,6 +27,7 @@ use crate::engine::tasks::Tasks;
 use crate::engine::telemetry::Telemetry;
 use crate::journal::entry::Stored;
 use crate::journal::replay_start::ReplayStart;
+use crate::journal::rules::Rules;
 use crate::model::json::Json;
 use crate::model::origin::http_url;
 use crate::model::rows::{RunKey, RunRow};
@@ -101,6 +102,8 @@ impl Executor {
         // Such an instance knows of no entry but `run.created`. It also must not overtake runs that wait for room.
         let may_start = !new.is_queued()
             && new.changes.received.is_empty()
+            // A newer host may have deployed an edition that this one cannot execute.
+            && new.created.entry.rules().and_then(Rules::from_number).is_some()
             && self.is_executing()
             && !self.dispatcher.is_saturated();
         if may_start && let Admission::Admitted(resident) = self.residents.admit(new.run, new.header.handler_id()) {

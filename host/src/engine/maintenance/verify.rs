@@ -120,6 +120,8 @@ impl Maintenance {
         }
         let header = &row.header;
         let version = self.catalog.handlers.stored_version(&header.namespace, &header.handler, header.version).await?;
+        let is_edition_right = version.as_ref().is_none_or(|version| rebuild.fits_edition(version.deployment.edition));
+        wrong.extend((!is_edition_right).then_some("edition"));
         let digest = version.map(|version| version.deployment.component).unwrap_or_default();
         wrong.extend((!self.catalog.components.exists(&header.namespace, &digest).await?).then_some("version"));
         Ok(self.storage.replay_start(row.key, 1).await?.map(|_| wrong))

@@ -3,7 +3,6 @@
 use super::Preparer;
 use crate::engine::types::NewRun;
 use crate::journal::entry::{Entry, RunCreated, Stamped};
-use crate::journal::rules::Rules;
 use crate::model::error::Error;
 use crate::model::rows::{Concurrency, Due, Parent, RunHeader, RunKey, Status};
 use crate::model::trace::SpanId;
@@ -44,11 +43,12 @@ impl Preparer {
         by: Option<String>,
     ) -> Result<NewRunWrite, Error> {
         let limit = new.concurrency_limit.unwrap_or(1);
+        let version = self.catalog.handlers.version(namespace, &new.handler, new.version).await?;
         let header = RunHeader {
             namespace: namespace.into(),
             id: new.id.clone().unwrap_or_else(|| self.environment.new_run_id()),
             handler: new.handler.clone(),
-            version: self.catalog.handlers.version(namespace, &new.handler, new.version).await?.version,
+            version: version.version,
             labels: new.labels.clone(),
             created_at: self.environment.now(),
             parent,
@@ -64,7 +64,7 @@ impl Preparer {
             parent: header.parent.as_ref().map(|parent| parent.id.clone()),
             concurrency_key: new.concurrency_key.clone(),
             concurrency_limit: new.concurrency_key.as_ref().map(|_| limit),
-            rules: Rules::CURRENT.number(),
+            rules: version.deployment.edition,
             by,
             identity: self.environment.random(("identity", &header.id)),
             seed: self.environment.random(("seed", &header.id)),

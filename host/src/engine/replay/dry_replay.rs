@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::engine::storage::Page;
 use crate::journal::entry::{Entry, Stamped};
-use crate::journal::machine::{Ending, LostAttempts, Machine, Next, Patched};
+use crate::journal::machine::{Ending, LostAttempts, Machine, Next, Patched, ResultRead};
 use crate::journal::replay_start::ReplayStart;
 use crate::model::error::Error;
 use crate::model::failure::{Failure, code};
@@ -43,6 +43,8 @@ pub enum DryReplayResult {
     Continues,
     /// The code reached the journal's end and returned. This would be the closing entry.
     Ends(Box<Stamped>),
+    /// The code returned a mistake that it got from the journal. A resume would try that operation again.
+    Repairable(Failure),
     /// The code diverged from the journal, trapped, or exceeded a limit.
     Unfit(Failure),
 }
@@ -93,6 +95,10 @@ impl DryReplay {
                 match session.with_machine(|machine| machine.end(&returned)) {
                     Ending::NeedPage => session.read_page().await?,
                     Ending::Close(entry) => return Ok(DryReplayResult::Ends(entry.into())),
+                    Ending::Reopened => return Ok(DryReplayResult::Continues),
+                    Ending::Block(failure) if session.with_machine(|machine| machine.resume_would_reopen(&failure)) => {
+                        return Ok(DryReplayResult::Repairable(failure));
+                    }
                     Ending::Block(failure) => return Ok(DryReplayResult::Unfit(failure)),
                 }
             },
@@ -137,6 +143,20 @@ impl DrySession {
         state.machine.supply_page(entries, page.last_seq() >= self.replay.last_seq);
         Ok(())
     }
+
+    async fn read_back(&self, mut read: ResultRead) -> Result<(), Error> {
+        loop {
+            tokio::task::coop::consume_budget().await;
+            let page = (self.replay.pages)(read.after).await?;
+            if let Some(result) =
+                page.for_replay()?.into_iter().find(|stored| read.is_answered_by(&stored.stamped.entry))
+            {
+                self.with_machine(|machine| machine.supply_result(result));
+                return Ok(());
+            }
+            read.after = page.last_seq();
+        }
+    }
 }
 
 #[async_trait]
@@ -164,10 +184,11 @@ impl sandbox::Session for DrySession {
             Ok(continuation) => continuation,
             Err(refusal) => return Ok(refusal),
         };
+        let Self { replay_start, replay: DryReplay { version, .. }, .. } = self;
         loop {
-            match self.with_machine(|machine| machine.continue_as_new(&continuation, &self.replay_start, 0, [0; 32])) {
+            match self.with_machine(|machine| machine.continue_as_new(&continuation, replay_start, version, [0; 32])) {
                 Ending::NeedPage => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
-                Ending::Close(_) => return Err(self.halt(Ok(DryReplayResult::Continues))),
+                Ending::Close(_) | Ending::Reopened => return Err(self.halt(Ok(DryReplayResult::Continues))),
                 Ending::Block(divergence) => return Err(self.halt(Ok(DryReplayResult::Unfit(divergence)))),
             }
         }
@@ -177,6 +198,7 @@ impl sandbox::Session for DrySession {
         loop {
             match self.with_machine(Machine::next) {
                 Next::NeedPage => self.read_page().await.map_err(|error| self.halt(Err(error)))?,
+                Next::NeedResult(read) => self.read_back(read).await.map_err(|error| self.halt(Err(error)))?,
                 Next::Work(result @ Work::Finished(_)) => return Ok(Ok(result)),
                 Next::Refuse(failure) => return Ok(Err(failure)),
                 Next::Block(failure) if failure.code == code::DIVERGED => {
@@ -202,6 +224,10 @@ impl sandbox::Session for DrySession {
         if let Some(print) = &self.replay.printer {
             print(stream, line);
         }
+    }
+
+    fn refuse_request(&self) -> Failure {
+        self.with_machine(Machine::refuse_request)
     }
 
     fn warn_about_request(&self, _: String) {}

@@ -15,7 +15,7 @@ use crate::journal::entry::{Entry, RunUpgraded, Stamped};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
-use crate::model::rows::{Due, RunKey, RunRow};
+use crate::model::rows::{Due, RunKey, RunRow, Status};
 use crate::model::version::Version;
 use crate::model::writes::Changes;
 use crate::sandbox::Program;
@@ -75,6 +75,7 @@ impl Replayer {
             // No run is on version 0, so every run is tried.
             version = Arc::new(Version { version: 0, deployment, ..Version::clone(&version) });
         }
+        version.deployment.check_edition()?;
         let program = self.catalog.components.program(&caller.namespace, &version.deployment.component).await?;
         Ok(Target { version, program, dry_run: upgrade.dry_run, by: caller.token_name.clone() })
     }
@@ -114,8 +115,13 @@ impl Replayer {
         loop {
             let is_movable = |row: &RunRow| !row.status.has_ended() && row.header.version != to;
             let Some(row) = self.storage.reader().run(run).await?.filter(is_movable) else { return Ok(Move::Skipped) };
-            if let DryReplayResult::Unfit(failure) = self.dry_replay(&row, target).await? {
-                return Ok(kept(row, failure));
+            match self.dry_replay(&row, target).await? {
+                DryReplayResult::Continues | DryReplayResult::Ends(_) => {}
+                // Only running the operation again can show whether the new code mends it.
+                DryReplayResult::Repairable(_) if row.status == Status::Blocked => {}
+                DryReplayResult::Repairable(failure) | DryReplayResult::Unfit(failure) => {
+                    return Ok(kept(row, failure));
+                }
             }
             if target.dry_run {
                 return Ok(Move::Moved(row.header.id));
@@ -125,7 +131,11 @@ impl Replayer {
                 let message = "the run is executing, so its journal is still growing; upgrade again when it waits";
                 return Ok(kept(row, Failure::permanent(code::BUSY, message)));
             }
-            let entry = Entry::RunUpgraded(RunUpgraded { from: row.header.version, to, by: target.by.clone() });
+            let from =
+                self.catalog.handlers.version(&row.header.namespace, &row.header.handler, Some(row.header.version));
+            let from = from.await?;
+            let rules = Some(target.version.deployment.edition).filter(|&edition| edition != from.deployment.edition);
+            let entry = Entry::RunUpgraded(RunUpgraded { from: from.version, to, rules, by: target.by.clone() });
             let upgraded = Changes::of(&Stamped { at: self.environment.now().max(row.updated_at), entry });
             // The claim supersedes an instance of the old code that is parked, or is just waking.
             if self.commands.amend(&row, Changes { claim: true, ..upgraded }).await? == Amended::Committed {

@@ -80,6 +80,7 @@ impl RunTelemetry {
             | Entry::EventReceived(_)
             | Entry::EventConsumed(_)
             | Entry::OperationAbandoned(_)
+            | Entry::OperationReopened(_)
             | Entry::PatchMarked(_)
             | Entry::OperationRefused(_)
             | Entry::ChildStarted(_)

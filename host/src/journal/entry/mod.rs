@@ -46,7 +46,7 @@ macro_rules! entries {
 
             /// Whether replay would go wrong if it skipped this entry.
             pub fn needed_by_replay(&self) -> bool {
-                match self { $(Self::$variant(_) => $needed),* }
+                self.rules().is_some() || match self { $(Self::$variant(_) => $needed),* }
             }
 
             pub fn decode(kind: EntryKind, fields: &str) -> serde_json::Result<Self> {
@@ -87,6 +87,7 @@ entries! {
     OperationAbandoned(OperationAbandoned) = "operation.abandoned", replay: true;
     PatchMarked(PatchMarked) = "patch.marked", replay: true;
     OperationRefused(OperationRefused) = "operation.refused", replay: true;
+    OperationReopened(OperationReopened) = "operation.reopened", replay: true;
     ChildStarted(ChildStarted) = "child.started", replay: true;
     ChildAwaited(Addressed) = "child.awaited", replay: true;
     ChildEnded(ChildEnded) = "child.ended", replay: false;
@@ -116,6 +117,17 @@ pub struct Stored {
 }
 
 impl Entry {
+    /// The number of the rules that apply from this entry on, if the entry sets them.
+    pub fn rules(&self) -> Option<u32> {
+        if let Self::RunCreated(RunCreated { rules, .. }) | Self::RunContinued(RunContinued { rules, .. }) = self {
+            Some(*rules)
+        } else if let Self::RunUpgraded(RunUpgraded { rules, .. }) | Self::RunForked(RunForked { rules, .. }) = self {
+            *rules
+        } else {
+            None
+        }
+    }
+
     pub fn is_closing(&self) -> bool {
         matches!(self, Self::RunCompleted(_) | Self::RunFailed(_) | Self::RunCancelled(_))
     }

@@ -155,6 +155,13 @@ pub struct OperationAbandoned {
     pub name: String,
 }
 
+/// Withdraws the failure of an operation, which is then pending again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OperationReopened {
+    pub operation: Operation,
+    pub name: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Log {
     pub stream: Stream,
@@ -201,7 +208,7 @@ pub struct UsageReported {
     pub turn: Option<u64>,
 }
 
-/// An operation that the host refused because of the state of other runs or handlers.
+/// An operation that the host refused after it had given it a number.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OperationRefused {
     pub operation: Operation,

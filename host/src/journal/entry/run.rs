@@ -81,6 +81,9 @@ pub struct RunCancelled {
 pub struct RunUpgraded {
     pub from: u32,
     pub to: u32,
+    /// The rules from this entry on, if the upgrade changes the run's edition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
 }
@@ -92,6 +95,9 @@ pub struct RunForked {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     pub version: u32,
+    /// The rules from this entry on. It is absent from the forks of release 1, which had only one edition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<u32>,
     /// From this entry on, `identity` and `seed` replace those of the source.
     #[serde(with = "hex")]
     pub identity: [u8; 16],
@@ -137,6 +143,9 @@ pub struct RunContinued {
     pub input: Json,
     /// How many operations were begun before. Their numbers never start over.
     pub operations: Operation,
+    /// How many hooks the run has. Release 1 did not count them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub hooks: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -146,4 +155,8 @@ pub struct RunContinued {
     pub identity: [u8; 16],
     #[serde(with = "hex")]
     pub seed: [u8; 32],
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

@@ -49,6 +49,7 @@ impl Entry {
             | Self::OperationAbandoned(_)
             | Self::PatchMarked(_)
             | Self::OperationRefused(_)
+            | Self::OperationReopened(_)
             | Self::ChildStarted(_)
             | Self::ChildAwaited(_)
             | Self::ChildEnded(_)

@@ -7,13 +7,14 @@ use serde::Deserialize;
 
 use super::shape::{kind_of, operation_started_by};
 use super::{Kind, Machine, Next, parse_options};
-use crate::journal::entry::{Entry, OperationRefused};
+use crate::journal::entry::{Entry, OperationKind, OperationRefused};
+use crate::journal::rules::Rules;
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::facts::Usage;
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::{MIB, check_name};
+use crate::model::limits::{MIB, OPTIONS_BYTES, RUN_HOOKS, check_name};
 
 /// The most children that start in one commit.
 const BATCH_CHILDREN: usize = 256;
@@ -76,7 +77,9 @@ impl Action {
         check_name("the handler's name", &handler)?;
         let input = Json::parse_named("the child's input", input)?;
         let options_bytes = options.as_ref().map_or(0, String::len);
-        Ok(Self::StartChild(NewChild { handler, input, options_bytes, ..parse_options(options)? }))
+        // The machine refuses a child whose options are too large, so those are never needed.
+        let options = parse_options(options.filter(|_| options_bytes <= OPTIONS_BYTES))?;
+        Ok(Self::StartChild(NewChild { handler, input, options_bytes, ..options }))
     }
 
     pub(super) fn cancel_child(run: String) -> Result<Self, Error> {
@@ -112,7 +115,8 @@ impl Action {
 
 impl Machine {
     /// Asks for the first action. If that starts a child, the starts that directly follow it are included.
-    pub(super) fn next_actions(&self) -> Option<Next> {
+    pub(super) fn next_actions(&mut self) -> Option<Next> {
+        self.refuse_hooks_past_limit();
         let starts_child = |pending: &PendingAction| matches!(pending.action, Action::StartChild(_));
         let mut actions = self.actions.iter().map(|&operation| self.pending_action(operation));
         let mut batch = vec![actions.next()?];
@@ -124,6 +128,20 @@ impl Machine {
             }));
         }
         Some(Next::Perform(batch))
+    }
+
+    fn refuse_hooks_past_limit(&mut self) {
+        while self.rules >= Rules::V2
+            && self.hooks >= RUN_HOOKS
+            && let Some(&operation) = self.actions.first()
+            && kind_of(&self.pending[&operation].kind).0 == OperationKind::Hook
+        {
+            let message = format!(
+                "a run may have {RUN_HOOKS} hooks, and each lasts until the run ends; use one hook for many calls, \
+                 and pass its URL on when continuing as new"
+            );
+            self.write_refusal(operation, Failure::permanent(code::RESOURCE_LIMIT, message));
+        }
     }
 
     fn pending_action(&self, operation: Operation) -> PendingAction {
@@ -154,6 +172,10 @@ impl Machine {
 
     pub fn refuse(&mut self, operation: Operation, error: Failure) {
         self.assert_needs_action(operation);
+        self.write_refusal(operation, error);
+    }
+
+    pub(super) fn write_refusal(&mut self, operation: Operation, error: Failure) {
         let pending = &self.pending[&operation];
         let name = pending.name.clone();
         let of = kind_of(&pending.kind).0;

@@ -4,6 +4,7 @@ use super::settle::Sleep;
 use super::{Kind, Machine};
 use crate::journal::crash_loop;
 use crate::journal::entry::{Addressed, Entry, EventSent, Stamped, TakeStarted};
+use crate::journal::rules::Rules;
 use crate::model::Operation;
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
@@ -22,23 +23,39 @@ impl Machine {
     pub(super) fn apply(&mut self, stamped: &Stamped) {
         let at = stamped.at;
         self.advance(at);
-        self.weight += stamped.entry.weight();
+        let weight = stamped.entry.weight();
+        self.weight += weight;
+        self.mistakes.notice_entry(&stamped.entry);
         self.has_advanced |= self.replaying.is_none() && crash_loop::is_advance(&stamped.entry);
         match &stamped.entry {
             Entry::StepStarted(step) => self.apply_step_started(step, at),
             Entry::StepRetrying(step) => self.apply_step_retrying(step, at),
             Entry::StepExhausted(step) => self.apply_step_exhausted(step, at),
-            Entry::StepCompleted(step) => self.finish(step.operation, Outcome::Value(step.result.clone()), at),
-            Entry::StepFailed(step) => self.finish(step.operation, Outcome::Failed(step.error.clone()), at),
-            Entry::RunResumed(_) => self.renew_exhausted(),
+            Entry::StepCompleted(step) => {
+                self.succeed(step.operation, step.result.clone(), at);
+                self.ended.charge(step.operation, weight);
+            }
+            Entry::StepFailed(step) => {
+                self.apply_step_failed(step.operation, &step.error, at);
+                self.ended.charge(step.operation, weight);
+            }
+            Entry::RunResumed(_) => {
+                self.renew_exhausted();
+                self.mistakes.notice_resume();
+            }
+            Entry::RunUpgraded(upgraded) => self.change_rules(upgraded.rules),
             Entry::RunForked(forked) => {
+                self.change_rules(forked.rules);
+                // The fork's source keeps its hooks.
+                self.hooks = 0;
+                self.mistakes.notice_resume();
                 self.identity = forked.identity;
                 self.new_seed = Some(forked.seed);
                 self.forget_open_attempts();
                 self.controls.forget_cancel();
             }
             Entry::RunCancelling(cancelling) => self.apply_cancel(cancelling, at),
-            Entry::MessagePublished(message) => self.finish(message.operation, Outcome::Value(Json::default()), at),
+            Entry::MessagePublished(message) => self.succeed(message.operation, Json::default(), at),
             Entry::StatusReported(status) => self.apply_report(Some(&status.message), status.turn),
             Entry::ProgressReported(report) => self.apply_report(Some(&report.progress.stage), report.turn),
             Entry::UsageReported(usage) => self.apply_report(None, usage.turn),
@@ -54,12 +71,16 @@ impl Machine {
             Entry::ChildAwaited(Addressed { operation, .. }) | Entry::TakeStarted(TakeStarted { operation, .. }) => {
                 self.mark_started(*operation, at);
             }
-            Entry::ChildStarted(child) => self.finish(child.operation, Outcome::Value(Json::of(&child.run)), at),
-            Entry::HookCreated(hook) => self.finish(hook.operation, Outcome::Value(Json::of(&hook.url)), at),
-            Entry::CancelSent(Addressed { operation, .. }) | Entry::EventSent(EventSent { operation, .. }) => {
-                self.finish(*operation, Outcome::Value(Json::default()), at);
+            Entry::ChildStarted(child) => self.succeed(child.operation, Json::of(&child.run), at),
+            Entry::HookCreated(hook) => {
+                self.hooks = self.hooks.saturating_add(1);
+                self.succeed(hook.operation, Json::of(&hook.url), at);
             }
-            Entry::OperationRefused(entry) => self.finish(entry.operation, Outcome::Failed(entry.error.clone()), at),
+            Entry::CancelSent(Addressed { operation, .. }) | Entry::EventSent(EventSent { operation, .. }) => {
+                self.succeed(*operation, Json::default(), at);
+            }
+            Entry::OperationRefused(entry) => self.apply_refusal(entry.operation, &entry.error, at),
+            Entry::OperationReopened(entry) => self.apply_reopened(entry.operation),
             Entry::SleepStarted(entry) => {
                 if let Some(Kind::Sleep(sleep)) = self.mark_started(entry.operation, at) {
                     *sleep = Sleep::Until(entry.deadline);
@@ -89,11 +110,20 @@ impl Machine {
             | Entry::RunCancelled(_)
             | Entry::RunPaused(_)
             | Entry::RunBlocked(_)
-            | Entry::RunUpgraded(_)
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
             | Entry::EventReceived(_)
             | Entry::ChildEnded(_) => {}
+        }
+    }
+
+    fn succeed(&mut self, operation: Operation, value: Json, at: Timestamp) {
+        self.finish(operation, Outcome::Value(value), at);
+    }
+
+    fn change_rules(&mut self, number: Option<u32>) {
+        if let Some(number) = number {
+            self.rules = Rules::from_number(number).expect("an entry that changes to unknown rules cannot be decoded");
         }
     }
 

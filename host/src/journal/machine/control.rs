@@ -1,5 +1,7 @@
 //! Verbs and budgets, which take effect at a boundary between operations.
 
+use std::sync::Arc;
+
 use super::{Machine, Next};
 use crate::journal::control::{cancelled, observed};
 use crate::journal::entry::{Entry, RunCancelled, RunCancelling, RunPaused, Stamped, Verb};
@@ -91,8 +93,9 @@ impl Machine {
     }
 
     pub(super) fn apply_cancel(&mut self, cancelling: &RunCancelling, at: Timestamp) {
+        let outcome = Arc::new(Outcome::Failed(cancelling.error.clone()));
         while let Some((&operation, _)) = self.pending.first_key_value() {
-            self.finish(operation, Outcome::Failed(cancelling.error.clone()), at);
+            self.finish(operation, outcome.clone(), at);
         }
         self.controls.cancelling = Some(cancelling.clone());
     }

@@ -5,8 +5,10 @@ use serde::Deserialize;
 use super::{Machine, Next, parse_options};
 use crate::journal::entry::{Entry, RunCompleted, RunContinued, RunStopped, Stamped};
 use crate::journal::replay_start::ReplayStart;
+use crate::journal::rules::Rules;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
+use crate::model::version::Version;
 
 #[derive(Debug, PartialEq)]
 pub enum Ending {
@@ -15,6 +17,8 @@ pub enum Ending {
     /// The closing entry. It may be written only if no outside write came between.
     Close(Stamped),
     Block(Failure),
+    /// The machine has reopened the operations whose failure the handler returned. The run goes on in a new instance.
+    Reopened,
 }
 
 /// The input and options of a call to `continue-as-new`.
@@ -28,12 +32,13 @@ pub struct Continuation {
 
 impl Machine {
     /// Checks a call of `continue-as-new`. A refusal leaves no entry.
-    pub fn check_continuation(&self, input: &str, options: Option<String>) -> Result<Continuation, Failure> {
+    pub fn check_continuation(&mut self, input: &str, options: Option<String>) -> Result<Continuation, Failure> {
         self.check_outside_bodies()?;
         if self.was_told_of_cancel() {
             return Err(Failure::permanent(code::CANCELLED, "the run was cancelled, so it cannot continue as new"));
         }
-        Ok(Continuation { input: Json::parse_named("the input", input)?, ..parse_options(options)? })
+        let input = Json::parse_named("the input", input).map_err(|error| self.refuse_call(error.into(), Rules::V1))?;
+        Ok(Continuation { input, ..parse_options(options)? })
     }
 
     /// Closes with `run.continued`. That entry needs no check of the revision, since whatever others have written
@@ -42,17 +47,18 @@ impl Machine {
         &mut self,
         continuation: &Continuation,
         before: &ReplayStart,
-        version: u32,
+        version: &Version,
         seed: [u8; 32],
     ) -> Ending {
         self.finish_up("continued as new").unwrap_or_else(|| {
             let continued = RunContinued {
-                version,
+                version: version.version,
                 input: continuation.input.clone(),
                 operations: self.begun,
+                hooks: self.hooks,
                 traceparent: before.caller.map(|span| span.to_string()),
                 parent: before.parent.clone(),
-                rules: self.rules.number(),
+                rules: version.deployment.edition,
                 identity: self.identity,
                 seed,
             };
@@ -62,17 +68,29 @@ impl Machine {
 
     /// Decides how the run ends, given what the handler returned.
     pub fn end(&mut self, returned: &Result<String, Failure>) -> Ending {
-        if let Err(failure) = returned
-            && failure.is_a_mistake()
+        // An upgrade among these entries may change what counts as a mistake.
+        self.replay_up_to_an_operation();
+        if self.needs_page() {
+            return Ending::NeedPage;
+        }
+        let outcome = match returned {
+            Ok(text) => Json::parse_named("the handler's output", text)
+                .map_err(|error| self.refuse_call(error.into(), Rules::V2)),
+            Err(failure) => Err(failure.clone()),
+        };
+        if let Err(failure) = &outcome
+            && self.is_a_mistake(failure)
             && !(self.was_told_of_cancel() && self.is_replay_over())
         {
+            if self.reopen(failure) > 0 {
+                return Ending::Reopened;
+            }
             self.write_last_lines();
             return Ending::Block(failure.clone());
         }
         if let Some(ending) = self.finish_up("returned") {
             return ending;
         }
-        let outcome = returned.clone().and_then(|text| Ok(Json::parse_named("the handler's output", &text)?));
         let entry = self.end_cancelled(&outcome).unwrap_or(match outcome {
             Ok(output) => Entry::RunCompleted(RunCompleted { output }),
             Err(error) => Entry::RunFailed(RunStopped { error }),

@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{Kind, Machine, MailRead, Pending};
 use crate::journal::entry::{Entry, TakeStarted, WaitStarted};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::{PAYLOAD_BYTES, TAKE_EVENTS, check_name};
+use crate::model::options::{check_options_size, parse_options_of_any_size};
 use crate::model::rows::EventRow;
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
@@ -22,8 +24,9 @@ const READ_AHEAD: usize = 32;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct WaitOptions {
-    prompt: Option<Json>,
+struct WaitOptions<'a> {
+    #[serde(borrow)]
+    prompt: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -41,12 +44,12 @@ pub(super) struct PendingWait {
 }
 
 impl PendingWait {
-    pub fn new(event_type: String, timeout_ms: Option<u64>, options: WaitOptions) -> Result<Self, Error> {
+    pub fn new(event_type: String, timeout_ms: Option<u64>, options: Option<&str>) -> Result<Self, Error> {
+        // The size of the options is checked last, so that a prompt which is too large is refused as such.
+        let WaitOptions { prompt } = parse_options_of_any_size(options)?;
         check_name("the event type", &event_type)?;
-        let WaitOptions { prompt } = options;
-        if let Some(prompt) = &prompt {
-            prompt.check("the prompt")?;
-        }
+        let prompt = prompt.map(|prompt| Json::parse_named("the prompt", prompt.get())).transpose()?;
+        check_options_size(options)?;
         let prompt_bytes = prompt.as_ref().map_or(0, |prompt| prompt.as_str().len());
         Ok(Self { event_type, timeout_ms, deadline: None, prompt, prompt_bytes })
     }
@@ -255,7 +258,7 @@ impl Machine {
     /// Starts a wait. Operations before `first_new` were started in an earlier turn, and a wait that queues behind one
     /// of those gets a warning.
     pub(super) fn arm_wait(&mut self, operation: Operation, first_new: Operation) {
-        let Pending { name, started, kind: Kind::Wait(wait) } = &self.pending[&operation] else { return };
+        let Pending { name, started, kind: Kind::Wait(wait), .. } = &self.pending[&operation] else { return };
         let queue = self.mailbox.queue(&wait.event_type);
         let ahead = queue.waits.first().copied();
         queue.waits.insert(operation);
@@ -281,7 +284,7 @@ impl Machine {
     }
 
     pub(super) fn arm_take(&mut self, operation: Operation) {
-        let Pending { name, started, kind: Kind::Take(take) } = &self.pending[&operation] else { return };
+        let Pending { name, started, kind: Kind::Take(take), .. } = &self.pending[&operation] else { return };
         self.mailbox.queue(&take.event_type).takes.insert(operation, (take.limit, started.unwrap_or(self.now)));
         if started.is_none() {
             let entry = TakeStarted { operation, name: name.clone(), event_type: take.event_type.clone() };

@@ -12,8 +12,10 @@ mod interrupt;
 mod log;
 mod mailbox;
 mod patch;
+mod repair;
 mod replay;
 mod report;
+mod results;
 mod settle;
 mod shape;
 mod step;
@@ -21,8 +23,7 @@ mod step;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-
-use hashlink::LinkedHashMap;
+use std::sync::Arc;
 
 pub use self::action::{Action, NewChild, PendingAction};
 use self::child::{Awaits, PendingAwait};
@@ -32,8 +33,11 @@ pub use self::interrupt::Interruption;
 use self::log::Logs;
 use self::mailbox::{Mailbox, PendingTake, PendingWait};
 pub use self::patch::Patched;
+use self::repair::Mistakes;
 use self::replay::ReplayPage;
 use self::report::Reports;
+pub use self::results::ResultRead;
+use self::results::Results;
 pub use self::settle::Proposal;
 use self::settle::Sleep;
 pub use self::step::LostAttempts;
@@ -44,9 +48,9 @@ use super::rules::Rules;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS, RUN_BYTES, RUN_OPERATIONS};
-use crate::model::options::parse_options;
+use crate::model::options::{check_options_size, parse_options};
 use crate::model::time::Timestamp;
-use crate::model::work::{Delivery, Outcome, Request, Work};
+use crate::model::work::{Outcome, Request, Work};
 use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
 
@@ -60,6 +64,8 @@ pub enum Next {
     NeedPage,
     /// Call [`Machine::supply_mail`] with that type's next unread events.
     NeedMail(MailRead),
+    /// Call [`Machine::supply_result`] with that entry, which may be among those that the machine has just written.
+    NeedResult(ResultRead),
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
     Propose(Proposal),
     /// Perform these actions, which are all of one kind, and tell the machine the outcome of each.
@@ -84,6 +90,9 @@ struct Pending {
     name: String,
     /// When its first entry was written.
     started: Option<Timestamp>,
+    /// Set if its options are too large. It is then refused in place of its start, unless the journal already has that
+    /// start: release 1 had no such limit.
+    oversize: Option<Box<Failure>>,
     kind: Kind,
 }
 
@@ -100,7 +109,7 @@ enum Kind {
 
 #[derive(Debug)]
 pub struct Machine {
-    /// The run's replay rules. Behaviour that differs between releases branches on this.
+    /// The run's rules as of the last entry that was applied. Behaviour that differs between editions branches on this.
     rules: Rules,
     identity: [u8; 16],
     /// A fork's own seed, kept until a result has carried it to the guest.
@@ -119,8 +128,8 @@ pub struct Machine {
     armed: Operation,
     /// Started operations whose abandonment is not in the journal yet, with their names.
     abandoned: BTreeMap<Operation, String>,
-    /// Results that are in the journal but not delivered, oldest first.
-    ended: LinkedHashMap<Operation, Delivery>,
+    ended: Results,
+    mistakes: Mistakes,
 
     timers: BTreeSet<(Timestamp, Operation)>,
     due_steps: BTreeSet<(Timestamp, Operation)>,
@@ -133,6 +142,8 @@ pub struct Machine {
     mailbox: Mailbox,
     /// The armed operations that need the engine before they can go on.
     actions: BTreeSet<Operation>,
+    /// How many hooks the run has, those from before the start of replay included.
+    hooks: u64,
     awaits: Awaits,
     logs: Logs,
     reports: Reports,
@@ -152,7 +163,7 @@ pub struct Machine {
 impl Machine {
     /// Creates a machine that replays the entries after the given start.
     pub fn new(
-        &ReplayStart { identity, at, operations, rules, .. }: &ReplayStart,
+        &ReplayStart { identity, at, operations, hooks, rules, .. }: &ReplayStart,
         lost_attempts: LostAttempts,
     ) -> Self {
         Self {
@@ -167,7 +178,8 @@ impl Machine {
             pending: BTreeMap::new(),
             armed: operations,
             abandoned: BTreeMap::new(),
-            ended: LinkedHashMap::new(),
+            ended: Results::default(),
+            mistakes: Mistakes::default(),
             timers: BTreeSet::new(),
             due_steps: BTreeSet::new(),
             exhausted: BTreeMap::new(),
@@ -176,6 +188,7 @@ impl Machine {
             any_request_left: false,
             mailbox: Mailbox::default(),
             actions: BTreeSet::new(),
+            hooks,
             awaits: Awaits::default(),
             logs: Logs::default(),
             reports: Reports::default(),
@@ -211,12 +224,21 @@ impl Machine {
     ///
     /// A refusal leaves no entry, so it must depend on nothing but the guest's own calls.
     pub fn begin(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
+        self.add_pending(name, request).map_err(|refusal| self.refuse_call(refusal, Rules::V2))
+    }
+
+    fn add_pending(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
         self.check_outside_bodies()?;
         limits::check_name("the operation's name", &name)?;
+        let oversize = if let Request::Step { options } | Request::StartChild { options, .. } = &request {
+            check_options_size(options.as_deref()).err().map(|error| Box::new(error.into()))
+        } else {
+            None
+        };
         let kind = match request {
-            Request::Step { options } => Kind::Step(PendingStep::new(parse_options(options)?)?),
+            Request::Step { options } => Kind::Step(PendingStep::new(options.as_deref())?),
             Request::Wait { event_type, timeout_ms, options } => {
-                Kind::Wait(PendingWait::new(event_type, timeout_ms, parse_options(options)?)?)
+                Kind::Wait(PendingWait::new(event_type, timeout_ms, options.as_deref())?)
             }
             Request::Take { event_type, limit, options } => {
                 Kind::Take(PendingTake::new(event_type, limit, parse_options(options)?)?)
@@ -244,7 +266,7 @@ impl Machine {
         }
         self.held_bytes = held_bytes;
         self.begun += 1;
-        self.pending.insert(self.begun, Pending { name, started: None, kind });
+        self.pending.insert(self.begun, Pending { name, started: None, oversize, kind });
         Ok(self.begun)
     }
 
@@ -267,7 +289,8 @@ impl Machine {
             }
             Some(_) => {}
             None => {
-                self.ended.remove(&operation);
+                self.ended.remove(operation);
+                self.mistakes.forget(operation);
             }
         }
     }
@@ -281,7 +304,7 @@ impl Machine {
         }
         if self.pending.is_empty() && self.ended.is_empty() {
             let message = "the handler waits, but no operation is pending, so nothing could ever wake it";
-            return Next::Refuse(Failure::permanent(code::NOTHING_PENDING, message));
+            return Next::Refuse(self.refuse_call(Failure::permanent(code::NOTHING_PENDING, message), Rules::V2));
         }
         self.count_dropped_lines();
         self.write_reports();
@@ -289,7 +312,16 @@ impl Machine {
         if let Some(next) = self.obey_controls() {
             return next;
         }
-        if let Err(failure) = self.check_size().and_then(|()| self.check_exhausted()) {
+        if let Err(failure) = self.check_size() {
+            // The handler still gets the results of what it has started, so that fixed code can continue as new there.
+            if let Some(next) = self.deliver_step() {
+                return next;
+            }
+            if self.pending.values().any(|pending| pending.started.is_none() || matches!(pending.kind, Kind::Step(_))) {
+                return Next::Block(failure);
+            }
+        }
+        if let Err(failure) = self.check_exhausted() {
             return Next::Block(failure);
         }
         self.arm();
@@ -314,6 +346,10 @@ impl Machine {
         let started = |operation: &&Operation| self.pending[operation].started.is_some();
         let first_new = fresh.iter().rfind(started).map_or(fresh.first().copied().unwrap_or(0), |last| last + 1);
         for operation in fresh {
+            if let Pending { started: None, oversize: Some(refusal), .. } = &self.pending[&operation] {
+                self.write_refusal(operation, Failure::clone(refusal));
+                continue;
+            }
             match &self.pending[&operation].kind {
                 Kind::Step(step) => {
                     self.due_steps.insert((step.due, operation));
@@ -360,12 +396,13 @@ impl Machine {
         Some(pending)
     }
 
-    /// Queues a result that is in the journal, unless the handler has abandoned its operation.
-    fn finish(&mut self, operation: Operation, outcome: Outcome, at: Timestamp) {
+    /// Queues a result that is in the journal, unless the handler has abandoned its operation. Returns the
+    /// operation if it was pending.
+    fn finish(&mut self, operation: Operation, outcome: impl Into<Arc<Outcome>>, at: Timestamp) -> Option<Pending> {
         self.abandoned.remove(&operation);
-        if self.remove(operation).is_some() {
-            self.ended.insert(operation, Delivery::new(operation, outcome, at));
-        }
+        let pending = self.remove(operation)?;
+        self.ended.push(operation, outcome.into(), at);
+        Some(pending)
     }
 
     fn write_abandoned(&mut self) {

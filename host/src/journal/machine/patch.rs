@@ -2,6 +2,7 @@
 
 use super::Machine;
 use crate::journal::entry::{Entry, PatchMarked};
+use crate::journal::rules::Rules;
 use crate::model::failure::{Failure, code};
 use crate::model::limits::{RUN_PATCHES, check_name};
 
@@ -16,6 +17,10 @@ pub enum Patched {
 impl Machine {
     /// Answers the guest's `patched`. A run always gets the same answer for the same name.
     pub fn patched(&mut self, name: &str) -> Result<Patched, Failure> {
+        self.answer_patch(name).map_err(|refusal| self.refuse_call(refusal, Rules::V2))
+    }
+
+    fn answer_patch(&mut self, name: &str) -> Result<Patched, Failure> {
         self.check_outside_bodies()?;
         check_name("the patch's name", name)?;
         self.replay_up_to_an_operation();

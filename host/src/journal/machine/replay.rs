@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::shape::{Shape, operation_started_by};
 use super::{Machine, Next};
-use crate::journal::entry::{Entry, Stored};
+use crate::journal::entry::{Entry, OperationReopened, Stored};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::work::Work;
@@ -50,7 +50,13 @@ impl Machine {
             if let Err(divergence) = self.compare(stored, "began nothing more") {
                 return Some(Next::Block(divergence));
             }
-            let stamped = self.replaying.as_mut()?.entries.pop_front()?.stamped;
+            if let Entry::OperationReopened(reopened) = &stored.stamped.entry
+                && !self.mistakes.can_reopen(reopened.operation)
+            {
+                return Some(Next::Block(missed_reopening(stored.seq, reopened)));
+            }
+            let Stored { seq, stamped } = self.replaying.as_mut()?.entries.pop_front()?;
+            self.notice_journal_reaches(seq - 1);
             if let Some(delivery) = self.deliver(stamped) {
                 return Some(Next::Work(Work::Finished(delivery)));
             }
@@ -62,7 +68,10 @@ impl Machine {
         let is_passed_over = |stored: &mut Stored| {
             let entry = &stored.stamped.entry;
             !entry.needed_by_replay()
-                || matches!(entry, Entry::PatchMarked(_) | Entry::RunForked(_) | Entry::RunResumed(_))
+                || matches!(
+                    entry,
+                    Entry::PatchMarked(_) | Entry::RunForked(_) | Entry::RunResumed(_) | Entry::RunUpgraded(_)
+                )
         };
         while let Some(stored) = self.replaying.as_mut().and_then(|page| page.entries.pop_front_if(is_passed_over)) {
             self.apply(&stored.stamped);
@@ -85,7 +94,7 @@ impl Machine {
     /// A step's result is written when its body ends, and delivered later. This returns whether the live run had
     /// delivered the oldest result in `ended` before it wrote `entry`.
     fn follows_a_step_result(&self, entry: &Entry) -> bool {
-        let Some((_, result)) = self.ended.front() else { return false };
+        let Some((oldest, _)) = self.ended.first() else { return false };
         match entry {
             // A wave opens, and a cancel is observed, only when nothing is left to deliver.
             Entry::StepStarted(_) | Entry::RunCancelling(_) => true,
@@ -93,7 +102,7 @@ impl Machine {
             | Entry::TakeEmpty(settled)
             | Entry::SleepElapsed(settled)
             | Entry::ChildReturned(settled)
-            | Entry::EventConsumed(settled) => settled.ahead_of != Some(result.operation),
+            | Entry::EventConsumed(settled) => settled.ahead_of != Some(oldest),
             Entry::OperationAbandoned(abandoned) => self.pending.contains_key(&abandoned.operation),
             // The handler can have begun a further operation only after it got a result.
             Entry::WaitStarted(_)
@@ -125,6 +134,7 @@ impl Machine {
             | Entry::StepExhausted(_)
             | Entry::EventReceived(_)
             | Entry::PatchMarked(_)
+            | Entry::OperationReopened(_)
             | Entry::ChildEnded(_)
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
@@ -151,8 +161,17 @@ impl Machine {
         self.warned_of_size = self.is_past_half();
         self.write_held_lines();
         self.close_lost_attempts();
+        self.mistakes.notice_end_of_journal();
         None
     }
+}
+
+fn missed_reopening(seq: Seq, OperationReopened { operation, name }: &OperationReopened) -> Failure {
+    let message = format!(
+        "replay diverged at operation {operation} (entry {seq}): the journal tries {name:?} again, but the handler is \
+         no longer waiting for it. Nothing is lost. Deploy code that awaits it, upgrade the run and resume it."
+    );
+    Failure::permanent(code::DIVERGED, message)
 }
 
 fn divergence(seq: Seq, operation: Operation, journal: &Shape, did: &str, handler: Option<&Shape>) -> Failure {

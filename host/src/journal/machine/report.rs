@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::{Machine, parse_options};
 use crate::journal::entry::{Entry, ProgressReported, StatusReported, UsageReported};
+use crate::journal::rules::Rules;
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::facts::{self, Progress, Usage, check_amount};
@@ -85,6 +86,10 @@ impl Machine {
 
     /// Takes a status, progress or usage report. A refusal depends on nothing but the call, so replay repeats it.
     pub fn report(&mut self, report: Report) -> Result<(), Error> {
+        self.hold_report(report).inspect_err(|refusal| drop(self.refuse_call(refusal.clone().into(), Rules::V2)))
+    }
+
+    fn hold_report(&mut self, report: Report) -> Result<(), Error> {
         let turn = (!self.in_wave()).then_some(self.logs.turn);
         self.reports.count += 1;
         match report {

@@ -6,7 +6,7 @@ use crate::journal::entry::{ChildEnded, Entry, Settled, SleepStarted, Stamped};
 use crate::model::json::Json;
 use crate::model::rows::EventRow;
 use crate::model::time::Timestamp;
-use crate::model::work::{Delivery, Event, Outcome, Work};
+use crate::model::work::{Delivery, Event, Outcome};
 use crate::model::{Operation, Seq};
 
 #[derive(Debug)]
@@ -73,7 +73,7 @@ pub(super) struct Timer {
 
 impl Machine {
     pub(super) fn arm_sleep(&mut self, operation: Operation) {
-        let Pending { name, started, kind: Kind::Sleep(sleep) } = &self.pending[&operation] else { return };
+        let Pending { name, started, kind: Kind::Sleep(sleep), .. } = &self.pending[&operation] else { return };
         let deadline = match *sleep {
             Sleep::For(duration_ms) => self.now.plus_millis(duration_ms),
             // A time in the past must not beat an operation that was ready before the sleep began.
@@ -103,14 +103,14 @@ impl Machine {
         });
         let child = self.awaits.first().map(|(ready, operation)| (ready, operation, Vec::new(), false));
         let first = offer.into_iter().chain(timer).chain(child).min_by_key(|&(ready, ..)| ready);
-        let step = self.ended.front().map(|(_, step)| step);
+        let step = self.ended.first();
         let Some((ready, operation, events, needs_check)) =
-            first.filter(|(ready, ..)| step.is_none_or(|step| ready.0 < step.at))
+            first.filter(|(ready, ..)| step.is_none_or(|(_, at)| ready.0 < at))
         else {
             return self.deliver_step();
         };
         let Pending { name, kind, .. } = &self.pending[&operation];
-        let ahead_of = step.map(|step| step.operation);
+        let ahead_of = step.map(|(operation, _)| operation);
         Some(Next::Propose(Proposal {
             needs_check,
             events,
@@ -128,12 +128,8 @@ impl Machine {
         }))
     }
 
-    pub(super) fn deliver_step(&mut self) -> Option<Next> {
-        let (_, delivery) = self.ended.pop_front()?;
-        Some(Next::Work(Work::Finished(self.start_turn(delivery))))
-    }
-
-    fn start_turn(&mut self, delivery: Delivery) -> Delivery {
+    pub(super) fn start_turn(&mut self, delivery: Delivery) -> Delivery {
+        self.mistakes.notice_delivery(&delivery);
         self.logs.next_turn();
         self.reports.next_turn();
         Delivery { seed: self.new_seed.take(), ..delivery }
@@ -179,6 +175,7 @@ impl Machine {
             | Entry::EventReceived(_)
             | Entry::OperationAbandoned(_)
             | Entry::PatchMarked(_)
+            | Entry::OperationReopened(_)
             | Entry::OperationRefused(_)
             | Entry::ChildStarted(_)
             | Entry::ChildAwaited(_)

@@ -71,6 +71,7 @@ impl<'a> Shape<'a> {
             | Entry::EventConsumed(_)
             | Entry::OperationAbandoned(_)
             | Entry::PatchMarked(_)
+            | Entry::OperationReopened(_)
             | Entry::ChildEnded(_)
             | Entry::ChildReturned(_)
             | Entry::StatusReported(_)

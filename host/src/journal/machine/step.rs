@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::{Kind, Machine, Next};
@@ -11,25 +12,30 @@ use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::{WAVE_BODIES, check_name};
+use crate::model::limits::{OPTIONS_BYTES, WAVE_BODIES, check_name};
+use crate::model::options::parse_options_of_any_size;
 use crate::model::time::Timestamp;
 use crate::model::work::{Attempt, Completion, Gate, Work};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
+/// A failure's `retry_after_ms` can shorten the back-off only to this. Otherwise `Retry-After: 0`, or a date from a slow
+/// clock, would use up every attempt at once.
+const SHORTEST_RETRY_AFTER_MS: u64 = 1000;
 /// A delay grows by up to this share, so that runs which failed together do not retry together.
 const JITTER: f64 = 0.2;
 /// A longer fingerprint is kept as its digest.
 const FINGERPRINT_BYTES: usize = 256;
 
+/// A step's options. `Fingerprint` is the type that the fingerprint is read into.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Policy {
+struct Policy<Fingerprint = ()> {
     attempts: u32,
     delay_ms: u64,
     backoff: f64,
     timeout_ms: u64,
     on_exhausted: OnExhausted,
-    fingerprint: Option<serde_json::Value>,
+    fingerprint: Option<Fingerprint>,
     interrupt_on: Option<String>,
 }
 
@@ -40,7 +46,7 @@ enum OnExhausted {
     Block,
 }
 
-impl Default for Policy {
+impl<Fingerprint> Default for Policy<Fingerprint> {
     fn default() -> Self {
         Self {
             attempts: 5,
@@ -51,6 +57,13 @@ impl Default for Policy {
             fingerprint: None,
             interrupt_on: None,
         }
+    }
+}
+
+impl<Fingerprint> Policy<Fingerprint> {
+    fn split(self) -> (Policy, Option<Fingerprint>) {
+        let Self { attempts, delay_ms, backoff, timeout_ms, on_exhausted, fingerprint, interrupt_on } = self;
+        (Policy { attempts, delay_ms, backoff, timeout_ms, on_exhausted, fingerprint: None, interrupt_on }, fingerprint)
     }
 }
 
@@ -68,7 +81,14 @@ pub(super) struct PendingStep {
 }
 
 impl PendingStep {
-    pub fn new(mut policy: Policy) -> Result<Self, Error> {
+    pub fn new(options: Option<&str>) -> Result<Self, Error> {
+        // A step with options past the limit goes on only if release 1 has started it. Its fingerprint is then not
+        // compared, since parsing it would take many times its size.
+        let (policy, fingerprint) = if options.is_some_and(|text| text.len() > OPTIONS_BYTES) {
+            (parse_options_of_any_size::<Policy<&RawValue>>(options)?.split().0, None)
+        } else {
+            parse_options_of_any_size::<Policy<serde_json::Value>>(options)?.split()
+        };
         if policy.attempts == 0 || policy.timeout_ms == 0 || policy.backoff < 1.0 {
             let message = "invalid options: `attempts`, `timeout_ms` and `backoff` must each be at least 1";
             return Err(Error::new(Code::InvalidOption, message));
@@ -76,7 +96,7 @@ impl PendingStep {
         if let Some(event_type) = &policy.interrupt_on {
             check_name("the type in `interrupt_on`", event_type)?;
         }
-        let fingerprint = policy.fingerprint.take().map(|mut value| {
+        let fingerprint = fingerprint.map(|mut value| {
             value.sort_all_objects();
             match value.to_string() {
                 text if text.len() > FINGERPRINT_BYTES => format!("sha256:{}", hex::encode(Sha256::digest(text))),
@@ -94,6 +114,13 @@ impl PendingStep {
         })
     }
 
+    /// Makes a step that has failed due at once, with as many attempts as it had at first.
+    pub fn reopen(&mut self) {
+        self.attempts_before_resume = self.attempts;
+        self.open = false;
+        self.due = Timestamp::default();
+    }
+
     pub fn interrupt_on(&self) -> Option<&str> {
         self.policy.interrupt_on.as_deref()
     }
@@ -102,7 +129,9 @@ impl PendingStep {
     fn delay_ms(&self, failure: &Failure, jitter: f64) -> u64 {
         let grown = self.policy.delay_ms as f64
             * self.policy.backoff.powf(f64::from(self.attempts.saturating_sub(self.attempts_before_resume + 1)));
-        failure.retry_after_ms.unwrap_or((grown * (1.0 + JITTER * jitter)) as u64).min(LONGEST_DELAY_MS)
+        let backoff_ms = (grown * (1.0 + JITTER * jitter)) as u64;
+        let floor_ms = backoff_ms.min(SHORTEST_RETRY_AFTER_MS);
+        failure.retry_after_ms.map_or(backoff_ms, |asked_ms| asked_ms.max(floor_ms)).min(LONGEST_DELAY_MS)
     }
 }
 

@@ -143,7 +143,7 @@ impl Guest {
 
     pub fn http_failure(&self, authority: &str) -> Option<Failure> {
         if !self.in_body() {
-            return Some(Failure::request_outside_a_body());
+            return Some(self.launch.session.refuse_request());
         }
         self.outbound.hooks.wave.as_ref()?.failures.lock().get(authority).cloned()
     }

@@ -27,7 +27,10 @@ impl Session {
                 Action::StartChild(child) => children.push((operation, name, child)),
                 Action::FindChild { run } => {
                     if let Some(child) = self.find_child(operation, &run).await? {
-                        self.with_machine(|machine| machine.await_child(operation, &child));
+                        match self.deps().storage.retry(|| self.check_await(&child)).await? {
+                            Ok(()) => self.with_machine(|machine| machine.await_child(operation, &child)),
+                            Err(deadlock) => self.refuse(operation, deadlock),
+                        }
                     }
                 }
                 Action::CancelChild { run } => {
@@ -85,6 +88,20 @@ impl Session {
         self.check_or_refuse(operation, find).await
     }
 
+    /// A detached child may be queued for a key that its own ancestors fill. An await of that child would never end.
+    async fn check_await(&self, child: &ChildRow) -> store::Result<Result<(), Failure>> {
+        let may_hold_a_key = self.header.concurrency.is_some() || self.header.parent.is_some();
+        if may_hold_a_key
+            && child.ended.is_none()
+            && let Some(row) = self.deps().storage.reader().run(child.key).await?
+            && row.is_queued()
+            && !row.status.has_ended()
+        {
+            return Ok(family::check_key(&row.header, &self.open_ancestors().await?));
+        }
+        Ok(Ok(()))
+    }
+
     async fn start_children(&self, children: Vec<(Operation, String, NewChild)>) -> Result<(), Halt> {
         let Dependencies { storage, environment, telemetry, .. } = self.deps();
         let has_key = children.iter().any(|(.., child)| child.concurrency_key.is_some());
@@ -101,7 +118,7 @@ impl Session {
             let Some(new) = self.check_or_refuse(operation, || self.prepare_child(&id, &child)).await? else {
                 continue;
             };
-            if let Err(failure) = family::check_child(&new.header, &ancestors) {
+            if let Err(failure) = family::check_child(&new.header, child.detached, &ancestors) {
                 self.refuse(operation, failure);
                 continue;
             }

@@ -54,7 +54,11 @@ impl sandbox::Session for Session {
     }
 
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted> {
-        let completion = self.with_machine(|machine| machine.complete(operation, outcome));
+        let last_seq = self.owner.outbox.last_seq();
+        let completion = self.with_machine(|machine| {
+            machine.notice_journal_reaches(last_seq);
+            machine.complete(operation, outcome)
+        });
         let mut backpressure = pin!(self.owner.outbox.backpressure());
         // There is nearly always nothing to wait for, and measuring the wait would slow every step.
         let waited = match backpressure.as_mut().now_or_never() {
@@ -66,6 +70,10 @@ impl sandbox::Session for Session {
 
     fn log(&self, stream: Stream, line: String) {
         self.with_machine(|machine| machine.log(stream, line));
+    }
+
+    fn refuse_request(&self) -> Failure {
+        self.machine.lock().refuse_request()
     }
 
     fn warn_about_request(&self, message: String) {

@@ -17,6 +17,7 @@ impl Session {
             match self.with_machine(|machine| machine.end(returned)) {
                 Ending::NeedPage => self.read_page().await?,
                 Ending::Block(failure) => return Err(Halt::Block(failure)),
+                Ending::Reopened => return Err(Halt::Release),
                 Ending::Close(entry) => {
                     if self.commit_checked(Changes::of(&entry), &mut lock).await? == Checked::Committed {
                         return Ok(entry);
@@ -32,14 +33,16 @@ impl Session {
         let RunHeader { namespace, handler, id, version, .. } = &*self.header;
         let number = (!continuation.latest_version).then_some(*version);
         let version = storage.retry_while_unavailable(|| catalog.handlers.version(namespace, handler, number)).await?;
-        let version = version.map_err(Halt::damaged)?.version;
+        let version = version.map_err(Halt::damaged)?;
         // A scenario's random numbers depend on this label, so it must never change.
         let seed = environment.random(("sequel", id, self.replay_start.seed));
         loop {
-            match self.with_machine(|machine| machine.continue_as_new(&continuation, &self.replay_start, version, seed))
+            match self
+                .with_machine(|machine| machine.continue_as_new(&continuation, &self.replay_start, &version, seed))
             {
                 Ending::NeedPage => self.read_page().await?,
                 Ending::Block(failure) => return Err(Halt::Block(failure)),
+                Ending::Reopened => unreachable!("only a handler that returns a failure reopens an operation"),
                 Ending::Close(entry) => {
                     self.owner.outbox.add_entries([&entry]);
                     return Ok(());

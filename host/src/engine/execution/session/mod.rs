@@ -153,6 +153,7 @@ impl Session {
                 Next::Block(failure) => return Err(Halt::Block(failure)),
                 Next::NeedPage => self.read_page().await?,
                 Next::NeedMail(read) => self.read_mail(read).await?,
+                Next::NeedResult(read) => Box::pin(self.read_back(read)).await?,
                 Next::Propose(proposal) => {
                     if let Some(entry) = self.write_result(proposal, &mut lock).await?
                         && let Some(delivery) = self.with_machine(|machine| machine.deliver(entry))

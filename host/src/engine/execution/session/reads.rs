@@ -3,7 +3,7 @@
 use super::{Halt, Owner, Seen, Session};
 use crate::engine::storage::PAGE_BYTES;
 use crate::journal::entry::Stamped;
-use crate::journal::machine::{MailRead, Proposal};
+use crate::journal::machine::{MailRead, Proposal, ResultRead};
 use crate::model::json::Json;
 use crate::model::rows::{EventRow, RunRow};
 
@@ -36,6 +36,23 @@ impl Session {
         }
         self.with_machine(|machine| machine.supply_mail(&event_type, events, is_complete));
         Ok(())
+    }
+
+    /// Reads back a step's result that the machine had no room for.
+    pub(super) async fn read_back(&self, mut read: ResultRead) -> Result<(), Halt> {
+        let storage = &self.deps().storage;
+        self.owner.outbox.sync().await?;
+        loop {
+            // A read from SQLite does not yield.
+            tokio::task::coop::consume_budget().await;
+            let page = storage.retry(|| storage.page(self.owner.run, read.after, 0)).await?;
+            let entries = page.for_replay().map_err(Halt::damaged)?;
+            if let Some(result) = entries.into_iter().find(|stored| read.is_answered_by(&stored.stamped.entry)) {
+                self.with_machine(|machine| machine.supply_result(result));
+                return Ok(());
+            }
+            read.after = page.last_seq();
+        }
     }
 
     /// Completes a proposal with the payloads or the child's outcome that it refers to.

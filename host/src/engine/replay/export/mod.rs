@@ -20,7 +20,8 @@ use crate::model::version::Version;
 use crate::sandbox::Sandbox;
 use crate::store::StoredSegment;
 
-const FORMAT: u32 = 1;
+/// Format 2 adds editions, so release 1 must refuse it.
+const FORMAT: u32 = 2;
 const RUN: &str = "run.json";
 const COMPONENT: &str = "component.wasm";
 const JOURNAL: &str = "journal/";

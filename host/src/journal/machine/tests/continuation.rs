@@ -5,7 +5,7 @@ use crate::model::facts::{CancelRequest, Facts};
 
 fn continue_as_new(rig: &mut Rig) -> Ending {
     let continuation = rig.machine.check_continuation("42", None).unwrap();
-    rig.end_by(|machine| machine.continue_as_new(&continuation, &start(), 3, [9; 32]))
+    rig.end_by(|machine| machine.continue_as_new(&continuation, &start(), &version(2), [9; 32]))
 }
 
 fn continued(rig: &mut Rig) -> RunContinued {
@@ -59,11 +59,11 @@ fn bad_input_and_a_cancel_that_the_handler_has_seen_refuse_a_continuation() {
 }
 
 #[test]
-fn a_continuation_records_the_rules_of_its_run_and_newer_rules_are_refused() {
+fn a_continuation_records_the_rules_of_its_version_and_newer_rules_are_refused() {
     let continued = continued(&mut Rig::new(&[]));
-    assert_eq!(continued.rules, 1);
-    assert_eq!(start_at(Entry::RunContinued(continued.clone())).unwrap().rules, Rules::V1);
+    assert_eq!(continued.rules, 2);
+    assert_eq!(start_at(Entry::RunContinued(continued.clone())).unwrap().rules, Rules::V2);
 
-    let newer = RunContinued { rules: Rules::CURRENT.number() + 1, ..continued };
-    assert_eq!(start_at(Entry::RunContinued(newer)).unwrap_err(), "edition 2 needs a newer release");
+    let newer = RunContinued { rules: 9, ..continued };
+    assert_eq!(start_at(Entry::RunContinued(newer)).unwrap_err(), "edition 9 needs a newer release");
 }

@@ -4,8 +4,7 @@ use super::*;
 use crate::model::facts::{CancelRequest, Facts};
 
 fn fork(source: &mut Rig) -> Rig {
-    let forked = RunForked { source: "source".into(), by: None, version: 1, identity: [8; 16], seed: [9; 32] };
-    source.append(Entry::RunForked(forked));
+    source.append(crate::journal::fork::forked("source", None, &version(1), [8; 16], [9; 32]));
     source.replay()
 }
 

@@ -3,16 +3,19 @@
 mod actions;
 mod continuation;
 mod control;
+mod editions;
 mod fork;
 mod interrupt;
 mod limits;
 mod patch;
 mod random_guest;
+mod repair;
 mod replay;
+mod results;
 mod rig;
 mod steps;
 
 use self::rig::*;
 use super::*;
 use crate::journal::entry::*;
-use crate::model::work::{Completion, Gate};
+use crate::model::work::{Completion, Delivery, Gate};

@@ -2,9 +2,15 @@
 
 use super::*;
 use crate::model::rows::{ChildRow, EventRow, Status};
+use crate::model::version::{Deployment, Version};
 
 pub fn start() -> ReplayStart {
     ReplayStart { identity: [7; 16], ..ReplayStart::default() }
+}
+
+pub fn version(edition: u32) -> Version {
+    let deployment = Deployment { edition, ..Deployment::new("") };
+    Version { handler: "h".into(), version: 3, previous: None, created_at: Timestamp::default(), deployment }
 }
 
 pub fn value(value: impl serde::Serialize) -> Outcome {
@@ -22,6 +28,8 @@ pub struct Rig {
     /// How much of the journal was there at the start, and how much of that is supplied.
     stored: usize,
     supplied: usize,
+    /// How many results the machine has had read back.
+    pub read_back: usize,
 }
 
 impl Rig {
@@ -30,7 +38,7 @@ impl Rig {
     }
 
     pub fn with(machine: Machine, journal: &[Stored]) -> Self {
-        Self { machine, journal: journal.into(), stored: journal.len(), supplied: 0 }
+        Self { machine, journal: journal.into(), stored: journal.len(), supplied: 0, read_back: 0 }
     }
 
     /// Returns a new machine that replays this one's journal, as after an eviction or a crash.
@@ -42,6 +50,12 @@ impl Rig {
     /// Appends an entry that someone other than the machine wrote.
     pub fn append(&mut self, entry: Entry) {
         self.record(Some(Stamped { at: self.machine.now, entry }));
+    }
+
+    /// Upgrades the run to that edition, and returns the machine that then replays it.
+    pub fn upgrade(&mut self, edition: u32) -> Self {
+        self.append(Entry::RunUpgraded(RunUpgraded { from: 1, to: 2, rules: Some(edition), by: None }));
+        self.replay()
     }
 
     pub fn at(&mut self, millis: u64) -> &mut Self {
@@ -118,6 +132,12 @@ impl Rig {
             match next {
                 Next::NeedPage => self.supply_page(),
                 Next::NeedMail(read) => self.supply_mail(read),
+                Next::NeedResult(read) => {
+                    let mut later = self.journal[read.after as usize..].iter();
+                    let result = later.find(|stored| read.is_answered_by(&stored.stamped.entry)).unwrap();
+                    self.machine.supply_result(result.clone());
+                    self.read_back += 1;
+                }
                 Next::Propose(proposal) => {
                     let entry = self.entry_for(proposal);
                     return Next::Work(Work::Finished(self.commit(entry).unwrap()));

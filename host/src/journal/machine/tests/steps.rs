@@ -97,3 +97,14 @@ fn a_warning_about_a_request_is_logged_only_while_its_wave_is_open() {
     rig.machine.warn_about_request("too late".into());
     assert_eq!(rig.kinds(), ["step.started", "log", "step.completed"]);
 }
+
+#[test]
+fn retry_after_shortens_the_back_off_to_no_less_than_a_second() {
+    for (delay_ms, asked_ms, wanted_ms) in [(1000, 0, 1000), (60_000, 5, 1000), (60_000, 1500, 1500), (0, 0, 0)] {
+        let mut rig = Rig::new(&[]);
+        let step = rig.step("step", &format!(r#"{{"delay_ms":{delay_ms}}}"#));
+        rig.wave();
+        rig.machine.complete(step, Err(Failure { retry_after_ms: Some(asked_ms), ..Failure::retryable("busy", "") }));
+        assert_eq!(rig.machine.step(step).due, Timestamp::from_millis(wanted_ms), "{delay_ms} {asked_ms}");
+    }
+}
