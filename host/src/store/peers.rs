@@ -31,6 +31,9 @@ pub trait Peers: Send + Sync + 'static {
 
     fn lease(&self) -> Lease;
 
+    /// Whether a newer release has migrated the store since this host opened it. The host has then resigned for good.
+    fn is_outdated(&self) -> bool;
+
     /// Returns this host's number, and the sorted numbers of all hosts that lately had a lease and took runs.
     fn hosts(&self) -> (HostNumber, Arc<[HostNumber]>);
 
@@ -46,7 +49,7 @@ pub trait Peers: Send + Sync + 'static {
     fn send(&self, text: &str);
 
     /// Waits for one or more texts from another host, and returns them concatenated. An empty text means that a host
-    /// has joined or left.
+    /// has joined or left, or has migrated the store.
     async fn receive(&self) -> String;
 
     /// The database's time, since 1970.

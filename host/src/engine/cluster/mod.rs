@@ -87,6 +87,12 @@ impl Cluster {
         self.peers.as_ref().map_or(Lease::Held { lapses: 0 }, |peers| peers.lease())
     }
 
+    /// Whether a newer release has migrated the store. This host has then given up its duties and its share of due
+    /// runs, and must claim no more. Its lease stays, so that open attempts can finish.
+    pub fn is_outdated(&self) -> bool {
+        self.peers.as_ref().is_some_and(|peers| peers.is_outdated())
+    }
+
     pub fn holds(&self, duty: Duty) -> bool {
         self.peers.as_ref().is_none_or(|peers| peers.holds(&duty.name()))
     }
@@ -112,6 +118,9 @@ impl Cluster {
     /// the run's key picks a host.
     pub fn is_preferred_for(&self, run: RunKey, last_host: HostNumber) -> bool {
         let Some(peers) = &self.peers else { return true };
+        if self.is_outdated() {
+            return false;
+        }
         let (own, hosts) = peers.hosts();
         if hosts.contains(&last_host) {
             return last_host == own;

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::address::Address;
 use crate::store::sql::Statement;
 use crate::store::sql::value::Value;
+use crate::store::{self, StoreError};
 
 /// Each statement was written for one index, and is planned once. Statistics from when the tables were small would
 /// otherwise fix a plan that reads all of one.
@@ -119,6 +120,42 @@ impl Connection {
 
     pub async fn query(&mut self, query: Query<'_>) -> Result<Vec<Row>, Error> {
         Ok(self.run(&[query]).await?.remove(0))
+    }
+}
+
+/// A connection that one task at a time uses, and that is replaced after any failure.
+pub struct KeptConnection {
+    kept: tokio::sync::Mutex<Option<Connection>>,
+    timeout: Duration,
+}
+
+impl KeptConnection {
+    pub fn new(timeout: Duration) -> Self {
+        Self { kept: None.into(), timeout }
+    }
+
+    /// Does `work` on the connection. `connect` is awaited only if there is no usable one.
+    pub async fn with<T>(
+        &self,
+        connect: impl Future<Output = store::Result<Connection>>,
+        work: impl AsyncFnOnce(&mut Connection) -> store::Result<T>,
+    ) -> store::Result<T> {
+        let mut kept = self.kept.lock().await;
+        let attempt = async {
+            let mut connection = match kept.take().filter(Connection::is_usable) {
+                Some(connection) => connection,
+                None => connect.await?,
+            };
+            work(&mut connection).await.inspect(|_| *kept = Some(connection))
+        };
+        tokio::time::timeout(self.timeout, attempt)
+            .await
+            .unwrap_or_else(|_| Err(StoreError::Passing("PostgreSQL does not answer".into())))
+    }
+
+    /// Waits for the work that is under way.
+    pub async fn settle(&self) {
+        drop(self.kept.lock().await);
     }
 }
 

@@ -1,34 +1,29 @@
-//! Keeps a host's lease. One connection renews the lease, reads the database's time, and sends and receives notices.
+//! Keeps a host's lease. Each beat renews the lease and the duties, and reads the format, the hosts and the time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Connection, Connector, query};
-use super::in_time;
-use super::{Pool, notices};
-use crate::model::limits::MIB;
+use super::connection::{Connection, Connector, KeptConnection, query};
+use super::format::{FORMAT, READ_FORMAT};
+use super::notices::{self, NOTIFY, Notices};
+use super::uptime::Uptime;
+use super::{Pool, in_time};
 use crate::model::rows::HostNumber;
 use crate::store::sql::value::Row;
-use crate::store::{Lease, Peers, Result, StoreError};
+use crate::store::{Lease, Peers, Result};
 
 /// How often a lease is renewed within its length.
 const BEATS: u32 = 10;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
-/// Notices are dropped when the queues reach these sizes.
-const OUTGOING_BYTES: usize = 4 * MIB;
-const INCOMING_TEXTS: usize = 1024;
-/// No host has this number, so every host receives a notice that is sent under it.
-const NOBODY: HostNumber = 0;
 
 const RENEW: &str = "UPDATE hosts SET expires_at = clock_timestamp() + make_interval(secs => $2), takes_runs = $3
                      WHERE number = $1 RETURNING 1";
@@ -47,24 +42,19 @@ const DELETE_HOST: &str = "DELETE FROM hosts WHERE number = $1 AND (expires_at <
 const FREE_RUNS: &str = "UPDATE runs SET due_at = 0, generation = generation + 1 WHERE key = ANY (ARRAY (
                              SELECT key FROM runs WHERE host = $1 AND due_at = 9223372036854775807
                              AND NOT EXISTS (SELECT FROM hosts WHERE number = $1) ORDER BY key + 0 FOR UPDATE))";
-const NOTIFY: &str = "SELECT pg_notify('stepwell', $1)";
 
 pub struct LeaseKeeper {
     host: HostNumber,
     lease: Duration,
     connector: Connector,
     pool: Pool,
-    /// `None` after any failure.
-    connection: tokio::sync::Mutex<Option<Connection>>,
+    connection: KeptConnection,
+    notices: Notices,
     state: Mutex<State>,
-    opened: Instant,
+    opened: Uptime,
     /// The database's time at `opened`, in microseconds, by the latest reading.
     opened_at: AtomicU64,
-    outgoing: Mutex<String>,
-    has_outgoing: Notify,
-    hosts_changed: Arc<Notify>,
-    incoming_sender: mpsc::Sender<String>,
-    incoming: tokio::sync::Mutex<mpsc::Receiver<String>>,
+    is_outdated: AtomicBool,
 }
 
 #[derive(Default)]
@@ -75,11 +65,22 @@ struct State {
     duties: BTreeSet<String>,
     hosts: Arc<[HostNumber]>,
     /// When the last renewal was sent.
-    renewed: Option<Instant>,
+    renewed: Option<Uptime>,
     /// When this host last regained contact with the database. Other hosts may have been cut off too, so it waits
     /// before it frees their runs.
-    reconnected: Option<Instant>,
+    reconnected: Option<Uptime>,
     lapses: u64,
+}
+
+impl State {
+    /// Gives up the duties and the share of due runs. The next beat tells the database.
+    fn resign(&mut self) {
+        self.takes_runs = false;
+        self.duties.clear();
+        if let Some(offers) = &mut self.offers {
+            offers.clear();
+        }
+    }
 }
 
 impl LeaseKeeper {
@@ -89,29 +90,25 @@ impl LeaseKeeper {
         host: HostNumber,
         lease: Duration,
     ) -> Result<(Arc<Self>, AbortOnDropHandle<()>)> {
-        let (incoming_sender, incoming) = mpsc::channel(INCOMING_TEXTS);
+        let notices = Notices::open(connector.clone(), host, lease / 2).await?;
         let keeper = Arc::new(Self {
             host,
             lease,
             connector,
             pool,
-            connection: None.into(),
+            connection: KeptConnection::new(lease / 2),
+            notices,
             state: Mutex::default(),
-            opened: Instant::now(),
+            opened: Uptime::now(),
             opened_at: 0.into(),
-            outgoing: Mutex::default(),
-            has_outgoing: Notify::new(),
-            hosts_changed: Arc::default(),
-            incoming_sender,
-            incoming: incoming.into(),
+            is_outdated: false.into(),
         });
         keeper.beat().await?;
         let kept = keeper.clone();
         // Neither loop returns, so the empty match never runs.
-        let keeping =
-            tokio::spawn(
-                async move { match futures::future::join(kept.keep_beating(), kept.keep_sending()).await.0 {} },
-            );
+        let keeping = tokio::spawn(async move {
+            match futures::future::join(kept.keep_beating(), kept.notices.keep_sending()).await.0 {}
+        });
         Ok((keeper, AbortOnDropHandle::new(keeping)))
     }
 
@@ -121,7 +118,7 @@ impl LeaseKeeper {
         loop {
             let _ = tokio::time::timeout(
                 if is_failing { RETRY_DELAY } else { self.lease / BEATS },
-                self.hosts_changed.notified(),
+                self.notices.hosts_changed.notified(),
             )
             .await;
             let lapsed = self.beat().await;
@@ -146,63 +143,12 @@ impl LeaseKeeper {
         }
     }
 
-    async fn keep_sending(&self) -> Infallible {
-        loop {
-            self.has_outgoing.notified().await;
-            if self.send_outgoing().await.is_err() {
-                tokio::time::sleep(RETRY_DELAY).await;
-            }
-        }
-    }
-
-    async fn send_outgoing(&self) -> Result<()> {
-        self.with_connection(async |connection| {
-            let text = std::mem::take(&mut *self.outgoing.lock());
-            let payloads = if text.is_empty() { Vec::new() } else { notices::split(self.host, &text) };
-            let mut statements = Vec::from_iter(payloads.iter().map(|payload| query!(NOTIFY, payload)));
-            if statements.len() > 1 {
-                statements.insert(0, query!("BEGIN"));
-                statements.push(query!("COMMIT"));
-            }
-            Ok(connection.run(&statements).await.map(drop)?)
-        })
-        .await
-    }
-
-    async fn with_connection<T>(&self, work: impl AsyncFnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let mut kept = self.connection.lock().await;
-        let attempt = async {
-            let mut connection = match kept.take().filter(Connection::is_usable) {
-                Some(connection) => connection,
-                None => self.listen().await?,
-            };
-            work(&mut connection).await.inspect(|_| *kept = Some(connection))
-        };
-        tokio::time::timeout(self.lease / 2, attempt)
-            .await
-            .unwrap_or_else(|_| Err(StoreError::Passing("PostgreSQL does not answer".into())))
-    }
-
-    async fn listen(&self) -> Result<Connection> {
-        let mut join = notices::joiner(self.host);
-        let incoming = self.incoming_sender.clone();
-        let hosts_changed = self.hosts_changed.clone();
-        let on_notification = move |notification: tokio_postgres::Notification| {
-            let Some(text) = join(notification.payload()) else { return };
-            if text.is_empty() {
-                hosts_changed.notify_one();
-            }
-            let _ = incoming.try_send(text);
-        };
-        let connection = self.connector.connect(on_notification).await?;
-        Ok(connection.client.batch_execute("LISTEN stepwell").await.map(|()| connection)?)
-    }
-
     /// Renews the lease and the duties, and reads the hosts and the time. Returns a host whose lease has lapsed, if
     /// this host should free its runs.
     async fn beat(&self) -> Result<Option<HostNumber>> {
-        self.with_connection(async |connection| {
-            let sent = Instant::now();
+        let beat = async |connection: &mut Connection| {
+            self.read_format(connection).await?;
+            let sent = Uptime::now();
             let offers = self.state.lock().offers.clone();
             let seconds = self.lease.as_secs_f64();
             let takes_runs = self.state.lock().takes_runs;
@@ -243,8 +189,27 @@ impl LeaseKeeper {
                 .into_iter()
                 .find(|&(host, has_lapsed, _)| may_free_peers && has_lapsed && host != self.host)
                 .map(|(host, ..)| host))
-        })
-        .await
+        };
+        self.connection.with(async { Ok(self.connector.connect(drop).await?) }, beat).await
+    }
+
+    /// Resigns if a newer release has migrated the database. This comes first in a beat, since the migration may have
+    /// changed what the other statements use.
+    async fn read_format(&self, connection: &mut Connection) -> Result<()> {
+        let rows = connection.query(query!(READ_FORMAT)).await?;
+        let Some(row) = rows.first() else { return Ok(()) };
+        let found: i32 = row.get(0);
+        if found as usize > FORMAT {
+            self.state.lock().resign();
+            if !self.is_outdated.swap(true, Relaxed) {
+                tracing::warn!(
+                    "a newer release has migrated the database to format {found}, and this one knows up to {FORMAT}; \
+                     this host gives up its duties, claims no more runs, and hands back its runs as their attempts \
+                     end, so upgrade stepwell here"
+                );
+            }
+        }
+        Ok(())
     }
 
     fn note_lapse(&self) {
@@ -257,7 +222,7 @@ impl LeaseKeeper {
 
     /// Synchronizes the clock. A reading is dated by its arrival, so this clock is never ahead of the database's.
     async fn read_time(&self, connection: &mut Connection) -> Result<()> {
-        let asked = Instant::now();
+        let asked = Uptime::now();
         let rows = connection.query(query!(TIME)).await?;
         let opened_at =
             rows[0].get::<_, i64>(0).cast_unsigned().saturating_sub(self.opened.elapsed().as_micros() as u64);
@@ -276,12 +241,12 @@ impl LeaseKeeper {
             // A frozen host may hold locks. If this user may not end that host's connections, they time out instead.
             let _ = connection.query(query!(TERMINATE_CONNECTIONS, host)).await;
         }
-        let notice = notices::split(NOBODY, "");
+        let notice = notices::hosts_changed();
         let statements = [
             query!("BEGIN"),
             query!(DELETE_HOST, host, self.host),
             query!(FREE_RUNS, host),
-            query!(NOTIFY, &notice[0]),
+            query!(NOTIFY, &notice),
             query!("COMMIT"),
         ];
         connection.is_spoiled = true;
@@ -293,7 +258,7 @@ impl LeaseKeeper {
     /// Makes every host read the hosts and the duties at once.
     async fn announce(&self) -> Result<()> {
         self.beat().await?;
-        Ok(in_time(self.pool.get().await?.query(query!(NOTIFY, &notices::split(NOBODY, "")[0]))).await?.map(drop)?)
+        Ok(in_time(self.pool.get().await?.query(query!(NOTIFY, &notices::hosts_changed()))).await?.map(drop)?)
     }
 
     /// Whether the lease surely holds. One beat is kept in reserve, for clocks that run at slightly different rates.
@@ -314,9 +279,8 @@ impl Peers for LeaseKeeper {
     async fn resign(&self) {
         let had_lease = {
             let mut state = self.state.lock();
-            state.takes_runs = false;
-            state.duties = BTreeSet::new();
-            state.offers.as_mut().map(BTreeMap::clear).is_some()
+            state.resign();
+            state.offers.is_some()
         };
         // If this fails, the next beat does the same.
         if had_lease {
@@ -327,8 +291,9 @@ impl Peers for LeaseKeeper {
     async fn leave(&self) {
         let had_lease = self.state.lock().offers.take().is_some();
         let leaving = async {
-            // Sending also waits for a beat that is under way, which could otherwise register the host again.
-            let sent = self.send_outgoing().await;
+            let sent = self.notices.flush().await;
+            // A beat that is under way could otherwise register the host again.
+            self.connection.settle().await;
             if had_lease { self.free(self.host).await } else { sent }
         };
         if !matches!(tokio::time::timeout(LEAVE_TIMEOUT, leaving).await, Ok(Ok(()))) && had_lease {
@@ -339,6 +304,10 @@ impl Peers for LeaseKeeper {
     fn lease(&self) -> Lease {
         let state = self.state.lock();
         if self.has_lease(&state) { Lease::Held { lapses: state.lapses } } else { Lease::Uncertain }
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.is_outdated.load(Relaxed)
     }
 
     fn hosts(&self) -> (HostNumber, Arc<[HostNumber]>) {
@@ -365,15 +334,11 @@ impl Peers for LeaseKeeper {
     }
 
     fn send(&self, text: &str) {
-        let mut outgoing = self.outgoing.lock();
-        if outgoing.len() < OUTGOING_BYTES {
-            outgoing.push_str(text);
-            self.has_outgoing.notify_one();
-        }
+        self.notices.send(text);
     }
 
     async fn receive(&self) -> String {
-        self.incoming.lock().await.recv().await.expect("the keeper has a sender")
+        self.notices.receive().await
     }
 
     fn now(&self) -> Duration {

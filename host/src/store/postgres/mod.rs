@@ -3,10 +3,12 @@
 mod address;
 mod commit;
 mod connection;
+mod format;
 mod lease_keeper;
 mod notices;
 mod open;
 mod tls;
+mod uptime;
 mod values;
 
 use std::fs::File;
@@ -27,7 +29,8 @@ use super::sql::text::{Sql, every_statement};
 use super::sql::{Backend, ChangeResult, Reader, Reading, Statement};
 use super::{CommitResult, Group, Peers, Reclaim, Result, StoreError};
 
-const READERS: usize = 8;
+/// With the writer's, the lease's and the notices', that makes ten connections.
+const READERS: usize = 7;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// Bounds every call, because a connection can stall while its socket stays alive, as behind a proxy.

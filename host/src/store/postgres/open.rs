@@ -8,11 +8,10 @@ use tokio_postgres::error::SqlState;
 use super::address::Database;
 use super::commit::LOCK_CLASS;
 use super::connection::{Connection, Connector};
+use super::format;
 use super::values::cause_of;
 use crate::model::rows::HostNumber;
 
-/// Each migration raises the schema's version by one. A released migration never changes.
-const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 /// How long to wait for a server that accepts the connection and then says nothing.
 const LONGEST_GREETING: Duration = Duration::from_secs(15);
 
@@ -70,32 +69,19 @@ async fn migrate(client: &mut tokio_postgres::Client) -> anyhow::Result<HostNumb
     let transaction = client.transaction().await?;
     transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock({LOCK_CLASS}, 0)")).await?;
     let facts = "SELECT current_setting('server_encoding'), current_setting('fsync'),
-                        EXISTS (SELECT FROM pg_namespace WHERE nspname = 'stepwell'),
-                        EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('stepwell', 'format'))";
+                        current_setting('neon.timeline_id', true) IS NOT NULL";
     let facts = transaction.query_one(facts, &[]).await?;
     let encoding: &str = facts.get(0);
     ensure!(
         ["UTF8", "SQL_ASCII"].contains(&encoding),
         "its encoding is {encoding}; create a database with ENCODING 'UTF8'"
     );
-    if facts.get::<_, &str>(1) == "off" {
+    // Neon turns `fsync` off because its own storage service, not the server's disk, makes a commit durable.
+    let is_neon: bool = facts.get(2);
+    if facts.get::<_, &str>(1) == "off" && !is_neon {
         tracing::warn!("the database server has `fsync` off, so a crash of its machine may lose runs");
     }
-    if !facts.get::<_, bool>(2) {
-        transaction.batch_execute("CREATE SCHEMA stepwell").await?;
-    }
-    if !facts.get::<_, bool>(3) {
-        transaction.batch_execute("CREATE TABLE stepwell.format AS SELECT 0 AS version").await?;
-    }
-    let found = transaction.query_one("SELECT version FROM stepwell.format", &[]).await?.get::<_, i32>(0) as usize;
-    let known = MIGRATIONS.len();
-    ensure!(
-        found <= known,
-        "it has format {found}, from a newer release; this one reads up to {known}, so upgrade stepwell"
-    );
-    for migration in &MIGRATIONS[found..] {
-        transaction.batch_execute(&format!("{migration}; UPDATE format SET version = version + 1")).await?;
-    }
+    format::migrate(&transaction).await?;
     let host: i64 = transaction.query_one("SELECT nextval('host_numbers')", &[]).await?.get(0);
     transaction.commit().await?;
     Ok(host.cast_unsigned())
