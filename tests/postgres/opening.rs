@@ -1,14 +1,10 @@
-//! URLs, rights, TLS and the schema.
+//! URLs, rights and the schema.
 
 use std::time::Duration;
 
 use stepwell::internal::Postgres;
 
 use super::*;
-
-async fn list_runs(url: &str) -> Ran {
-    Folder::bare().run(&["runs", "--database", url]).await
-}
 
 #[tokio::test]
 async fn a_wrong_url_password_or_right_gets_one_plain_message_without_the_password() {
@@ -55,46 +51,23 @@ async fn a_wrong_url_password_or_right_gets_one_plain_message_without_the_passwo
 }
 
 #[tokio::test]
-async fn each_sslmode_checks_what_libpq_s_does() {
-    let folder = Folder::bare();
-    for name in ["server", "other"] {
-        let mut params = rcgen::CertificateParams::new(["localhost".into()]).unwrap();
-        params.distinguished_name.push(rcgen::DnType::CommonName, name);
-        let key = rcgen::KeyPair::generate().unwrap();
-        folder.write(&format!("{name}.crt"), params.self_signed(&key).unwrap().pem());
-        folder.write(&format!("{name}.key"), key.serialize_pem());
-    }
-    folder.write("more.conf", "ssl = on");
-    folder.write("pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256");
-    let server =
-        Server::start(&["server.crt", "server.key", "more.conf", "pg_hba.conf"].map(|name| folder.path().join(name)));
-    for (host, mode, root, refusal) in [
-        ("127.0.0.1", "disable", "", Some("no encryption")),
-        ("127.0.0.1", "allow", "", None),
-        ("127.0.0.1", "prefer", "", None),
-        ("127.0.0.1", "require", "", None),
-        ("127.0.0.1", "require", "other.crt", Some("UnknownIssuer")),
-        ("127.0.0.1", "verify-ca", "", Some("`sslrootcert`")),
-        ("127.0.0.1", "verify-ca", "other.crt", Some("UnknownIssuer")),
-        ("127.0.0.1", "verify-ca", "server.crt", None),
-        ("127.0.0.1", "verify-full", "server.crt", Some("not valid for name")),
-        ("localhost", "verify-full", "server.crt", None),
-        ("localhost", "verify-full", "system", Some("UnknownIssuer")),
-    ] {
-        let root = if root.is_empty() { String::new() } else { format!("&sslrootcert={root}") };
-        let url = format!("{}/postgres?sslmode={mode}{root}", server.url.replace("127.0.0.1", host));
-        let ran =
-            Ran::of(folder.command(&["runs", "--database", &url]).env("HOME", folder.path()).spawn().unwrap()).await;
-        assert!(refusal.map_or(ran.code == Some(0), |refusal| ran.stderr.contains(refusal)), "{mode} {root}: {ran:?}");
-    }
-}
-
-#[tokio::test]
 async fn hosts_that_start_together_migrate_once_and_refuse_a_newer_schema() {
     let url = Server::shared().new_database().await;
     futures::future::join_all((0..6).map(|_| list_runs(&url))).await.into_iter().for_each(|ran| drop(ran.ok()));
     assert_eq!(query(&url, "UPDATE format SET version = version + 998 RETURNING version").await, ["999"]);
     list_runs(&url).await.fails_with(&["format 999", "upgrade stepwell"]);
+}
+
+#[tokio::test]
+async fn a_server_without_fsync_gets_a_warning_unless_it_is_neon() {
+    let folder = Folder::bare();
+    folder.write("more.conf", "fsync = off");
+    let server = Server::start(&[folder.path().join("more.conf")]);
+    let url = server.new_database().await;
+    assert_mentions(list_runs(&url).await.stderr, &["WARN", "`fsync` off"]);
+    // Neon's extension defines this setting.
+    query(&url, "ALTER ROLE owner SET neon.timeline_id = 'f00d'").await;
+    assert_eq!(list_runs(&url).await.stderr.matches("WARN").count(), 0);
 }
 
 #[tokio::test]

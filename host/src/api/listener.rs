@@ -11,8 +11,6 @@ use axum::extract::Request;
 use axum::http::header;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -40,9 +38,7 @@ pub struct Listener {
 
 pub fn tls_from(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let chain = crate::pem::certificates("tls_cert", certificate)?;
-    let key = PrivateKeyDer::from_pem_file(key).with_context(|| {
-        format!("`tls_key` must be a PEM file with an unencrypted private key, and {} is not", key.display())
-    })?;
+    let key = crate::pem::private_key("tls_key", key)?;
     let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key);
     Ok(Arc::new(config.context("`tls_key` must be the key of the first certificate in `tls_cert`")?).into())

@@ -75,12 +75,15 @@ impl Writer {
 
     /// Connects, and fences off this host's previous writer, whose commit the server may still be working on. Once the
     /// new connection has the advisory lock, that commit has either happened or failed.
+    ///
+    /// It ends a session only if that has this host's name, in case a pooler has since given it to another program.
     async fn connect(&self) -> Result<Connection> {
         let connection = self.connector.connect(drop).await?;
         let number = self.host as i32;
         let fence = format!(
-            "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_database ON oid = database
-             WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCK_CLASS}, {number}, 2);
+            "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+             WHERE datname = current_database() AND application_name || ' ' LIKE 'stepwell {number} %'
+             AND locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCK_CLASS}, {number}, 2);
              SELECT pg_advisory_lock({LOCK_CLASS}, {number})"
         );
         Ok(connection.client.batch_execute(&fence).await.map(|()| connection)?)

@@ -39,7 +39,8 @@ pub struct Connection {
 #[derive(Clone)]
 pub struct Connector {
     pub address: Address,
-    /// The `application_name` under which the server lists the connections.
+    /// The start of the `application_name` under which the server lists the connections. The user or a pooler may add
+    /// to it, after a space.
     pub name: String,
     /// How long a transaction may sit idle, so that a frozen host does not keep its locks.
     pub longest_pause: Duration,
@@ -48,31 +49,32 @@ pub struct Connector {
 impl Connector {
     pub async fn connect(
         &self,
+        on_notification: impl FnMut(Notification) + Send + 'static,
+    ) -> Result<Connection, Error> {
+        let connection = self.connect_untouched(on_notification).await?;
+        self.configure(&connection).await.map(|()| connection)
+    }
+
+    /// Connects, and changes nothing in the session.
+    pub async fn connect_untouched(
+        &self,
         mut on_notification: impl FnMut(Notification) + Send + 'static,
     ) -> Result<Connection, Error> {
-        let mut refusal = None;
-        for config in &self.address.configs {
-            let (client, mut socket) =
-                match config.clone().application_name(&self.name).connect(self.address.tls.clone()).await {
-                    Ok(connected) => connected,
-                    Err(error) => {
-                        refusal.get_or_insert(error);
-                        continue;
-                    }
-                };
-            let driver = AbortOnDropHandle::new(tokio::spawn(async move {
-                let mut messages = futures::stream::poll_fn(|context| socket.poll_message(context));
-                while let Some(Ok(message)) = messages.next().await {
-                    if let AsyncMessage::Notification(notification) = message {
-                        on_notification(notification);
-                    }
+        let (client, mut socket) = self.address.connect(&self.name).await?;
+        let driver = AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut messages = futures::stream::poll_fn(|context| socket.poll_message(context));
+            while let Some(Ok(message)) = messages.next().await {
+                if let AsyncMessage::Notification(notification) = message {
+                    on_notification(notification);
                 }
-            }));
-            let pause = self.longest_pause.as_millis();
-            client.batch_execute(&format!("{SETTINGS} SET idle_in_transaction_session_timeout = {pause}")).await?;
-            return Ok(Connection { client, prepared: HashMap::new(), is_spoiled: false, _driver: driver });
-        }
-        Err(refusal.expect("there is a way to try"))
+            }
+        }));
+        Ok(Connection { client, prepared: HashMap::new(), is_spoiled: false, _driver: driver })
+    }
+
+    pub async fn configure(&self, connection: &Connection) -> Result<(), Error> {
+        let pause = self.longest_pause.as_millis();
+        connection.client.batch_execute(&format!("{SETTINGS} SET idle_in_transaction_session_timeout = {pause}")).await
     }
 }
 

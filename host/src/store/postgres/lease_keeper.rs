@@ -37,7 +37,7 @@ const HOSTS: &str = "SELECT number, (greatest(expires_at, pg_postmaster_start_ti
                      takes_runs FROM hosts ORDER BY number";
 const TIME: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint";
 const TERMINATE_CONNECTIONS: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-                       WHERE datname = current_database() AND application_name = 'stepwell ' || $1::bigint";
+                       WHERE datname = current_database() AND application_name || ' ' LIKE 'stepwell ' || $1::bigint || ' %'";
 const DELETE_HOST: &str = "DELETE FROM hosts WHERE number = $1 AND (expires_at < clock_timestamp() OR number = $2)";
 const FREE_RUNS: &str = "UPDATE runs SET due_at = 0, generation = generation + 1 WHERE key = ANY (ARRAY (
                              SELECT key FROM runs WHERE host = $1 AND due_at = 9223372036854775807

@@ -7,7 +7,7 @@ mod format;
 mod lease_keeper;
 mod notices;
 mod open;
-mod tls;
+mod pooler;
 mod uptime;
 mod values;
 

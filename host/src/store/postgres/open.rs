@@ -8,12 +8,12 @@ use tokio_postgres::error::SqlState;
 use super::address::Database;
 use super::commit::LOCK_CLASS;
 use super::connection::{Connection, Connector};
-use super::format;
 use super::values::cause_of;
+use super::{format, pooler};
 use crate::model::rows::HostNumber;
 
 /// How long to wait for a server that accepts the connection and then says nothing.
-const LONGEST_GREETING: Duration = Duration::from_secs(15);
+const LONGEST_GREETING: Duration = Duration::from_secs(10);
 
 /// Why a database could not be opened. Its data is as it was.
 #[derive(Debug, thiserror::Error)]
@@ -56,13 +56,24 @@ pub async fn prepare(
 ) -> Result<(Connection, Connector, HostNumber), DatabaseError> {
     let prepared = async {
         let connector = Connector { address: database.address()?, name: "stepwell".into(), longest_pause };
-        let connection = tokio::time::timeout(LONGEST_GREETING, connector.connect(drop)).await;
-        let mut connection = connection
-            .map_err(|_| anyhow!("it does not answer as PostgreSQL does; check the URL's host and port"))??;
+        let timeout = LONGEST_GREETING + connector.address.connect_timeout();
+        let mut connection = tokio::time::timeout(timeout, first_connection(&connector)).await.map_err(|_| {
+            anyhow!(
+                "it does not answer as PostgreSQL does; check the URL's host and port, and that any pooler has room"
+            )
+        })??;
         let host = migrate(&mut connection.client).await?;
         anyhow::Ok((connection, Connector { name: format!("stepwell {host}"), ..connector }, host))
     };
     prepared.await.map_err(|error| DatabaseError::new(database, error))
+}
+
+async fn first_connection(connector: &Connector) -> anyhow::Result<Connection> {
+    let first = connector.connect_untouched(drop).await?;
+    let second = connector.connect_untouched(drop).await?;
+    pooler::check_sessions([&first.client, &second.client]).await?;
+    connector.configure(&first).await?;
+    Ok(first)
 }
 
 async fn migrate(client: &mut tokio_postgres::Client) -> anyhow::Result<HostNumber> {
