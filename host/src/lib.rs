@@ -53,6 +53,7 @@ pub use model::time::Timestamp;
 pub use model::token::{Role, Token};
 pub use model::version::{Deployment, Version};
 pub use model::work::Chunk;
+pub use sandbox::http::Proxy;
 pub use store::postgres::{Database, DatabaseError};
 pub use store::sqlite::FolderError;
 

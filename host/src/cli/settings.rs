@@ -12,6 +12,7 @@ use super::relays::RelayTable;
 use super::{input, terminal};
 use crate::api::Auth;
 use crate::engine::Options;
+use crate::engine::environment::Proxy;
 use crate::engine::types::{Relay, SecretKey};
 use crate::store::postgres::Database;
 
@@ -37,6 +38,12 @@ pub struct Common {
     /// The namespace of handlers and runs [default: default]
     #[arg(long, global = true, env = "STEPWELL_NAMESPACE", value_name = "NAME")]
     namespace: Option<String>,
+    /// Send outbound requests through this HTTP proxy: http://USER:PASSWORD@HOST:PORT
+    #[arg(long, global = true, env = "STEPWELL_PROXY", value_name = "URL", hide_env_values = true)]
+    proxy: Option<String>,
+    /// Domains, addresses and networks that are called without the proxy, separated by commas
+    #[arg(long, global = true, env = "STEPWELL_NO_PROXY", value_name = "HOSTS")]
+    no_proxy: Option<String>,
     /// How the host writes its own log [default: text]
     #[arg(long, global = true, env = "STEPWELL_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -113,6 +120,8 @@ struct SettingsFile {
     max_parked: Option<u32>,
     max_instances: Option<u32>,
     ca_file: Option<PathBuf>,
+    proxy: Option<String>,
+    no_proxy: Option<String>,
     secret_key_file: Option<PathBuf>,
     log_format: Option<LogFormat>,
     otlp_endpoint: Option<String>,
@@ -129,6 +138,7 @@ pub struct Settings {
     pub token: Option<String>,
     pub namespace: Option<String>,
     pub log_format: LogFormat,
+    pub proxy: Option<Proxy>,
     /// The arguments that a suggested command needs to reach the same host.
     same_host: Vec<String>,
     secret_key: Option<SecretKey>,
@@ -140,7 +150,11 @@ pub struct Settings {
 fn parse(text: &str) -> anyhow::Result<SettingsFile> {
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
-        match text.lines().nth(line).is_some_and(|line| line.contains("://") || line.contains("token")) {
+        match text
+            .lines()
+            .nth(line)
+            .is_some_and(|line| ["://", "token", "proxy"].iter().any(|sign| line.contains(sign)))
+        {
             true => anyhow::anyhow!("at line {}: {}", line + 1, error.message()),
             false => error.into(),
         }
@@ -153,7 +167,7 @@ impl Settings {
             path if path.exists() => parse(&input::text(path)?).with_context(|| format!("{FILE} is not valid"))?,
             _ => SettingsFile::default(),
         };
-        let Common { json, data, database, mut url, token, namespace, log_format } = common;
+        let Common { json, data, database, mut url, token, namespace, proxy, no_proxy, log_format } = common;
         // `--data` or `--database` on the command line overrides a URL from the environment or the file.
         let named_here = |flag: &str| std::env::args().any(|word| word.split('=').next() == Some(flag));
         if (named_here("--data") || named_here("--database")) && !named_here("--url") {
@@ -179,8 +193,11 @@ impl Settings {
             .map(|key| hex::FromHex::from_hex(key.as_encoded_bytes().trim_ascii()).ok());
         let key = key
             .map(|key| key.context("STEPWELL_SECRET_KEY must be 64 hex digits; make one with `openssl rand -hex 32`"));
+        // An empty value turns off a proxy that the environment or the file sets.
+        let proxy = proxy.or(file.proxy.take()).filter(|url| !url.is_empty());
         Ok(Self {
             json,
+            proxy: proxy.map(|url| Proxy::new(url).except(no_proxy.or(file.no_proxy.take()))),
             log_format: log_format.or(file.log_format).unwrap_or_default(),
             secret_key: key.transpose()?.map(SecretKey::Bytes).or(key_file.map(SecretKey::File)),
             same_host: given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect(),
@@ -228,6 +245,7 @@ impl Settings {
             options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone()).or(standard);
             options.lease = hosting.lease.or(self.file.lease).map_or(options.lease, |lease| lease.0);
             options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());
+            options.proxy = self.proxy.clone();
             options.max_parked = hosting.max_parked.or(self.file.max_parked).unwrap_or(options.max_parked);
             options.max_instances = hosting.max_instances.or(self.file.max_instances).unwrap_or(options.max_instances);
         }

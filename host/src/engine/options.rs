@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::engine::types::{Relay, SecretKey};
+use crate::sandbox::http::Proxy;
 use crate::store::postgres::{Database, DatabaseError};
 use crate::store::sqlite::FolderError;
 
@@ -30,6 +31,8 @@ pub struct Options {
     pub execute: bool,
     /// A PEM file of certificate authorities that requests trust, beside the system's.
     pub ca_file: Option<PathBuf>,
+    /// The proxy for the requests of handlers, relays and traces. By default there is none, whatever `HTTPS_PROXY` says.
+    pub proxy: Option<Proxy>,
     /// The key that secrets are encrypted with. By default the file `secret.key` in the data folder.
     pub secret_key: SecretKey,
     /// The relays to deliver to. Only a host that executes runs makes deliveries.
@@ -56,6 +59,7 @@ impl Options {
             max_instances: 1000,
             execute: true,
             ca_file: None,
+            proxy: None,
             secret_key,
             relays: Vec::new(),
             otlp_endpoint: None,

@@ -27,13 +27,17 @@ impl Origin {
         }
         Some(Self { is_https, host: url.host()?.to_owned(), port: url.port_or_known_default()? })
     }
+
+    /// The host, with the port unless that is the scheme's usual one.
+    pub fn authority(&self) -> String {
+        let usual_port = if self.is_https { 443 } else { 80 };
+        if self.port == usual_port { self.host.to_string() } else { format!("{}:{}", self.host, self.port) }
+    }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (scheme, usual_port) = if self.is_https { ("https", 443) } else { ("http", 80) };
-        write!(formatter, "{scheme}://{}", self.host)?;
-        if self.port == usual_port { Ok(()) } else { write!(formatter, ":{}", self.port) }
+        write!(formatter, "{}://{}", if self.is_https { "https" } else { "http" }, self.authority())
     }
 }
 

@@ -118,7 +118,8 @@ impl operations::Host for Guest {
                 self.open_bodies = attempts.len();
                 self.launch.body_random.open_wave(&attempts);
                 self.time.set_real(true);
-                operations::Progress::Execute(attempts.into_iter().map(Into::into).collect())
+                let edition = self.launch.version.deployment.edition;
+                operations::Progress::Execute(attempts.into_iter().map(|attempt| for_guest(attempt, edition)).collect())
             }
         }))
     }
@@ -176,6 +177,10 @@ impl context::Host for Guest {
 
     fn http_failure(&mut self, authority: String) -> Option<types::Failure> {
         Guest::http_failure(self, &authority).map(Into::into)
+    }
+
+    fn decode_reply(&mut self, reply: u64) {
+        Guest::decode_reply(self, reply);
     }
 
     fn report_status(&mut self, message: String, options: Option<String>) -> Reported {
@@ -249,8 +254,8 @@ impl From<Event> for types::Event {
     }
 }
 
-impl From<Attempt> for types::Attempt {
-    fn from(Attempt { operation, number, key }: Attempt) -> Self {
-        Self { operation, number, idempotency_key: key, extra: None }
-    }
+/// Only bodies learn the edition. Handler code that depended on it would replay differently after an upgrade.
+fn for_guest(Attempt { operation, number, key }: Attempt, edition: u32) -> types::Attempt {
+    let extra = (edition > 1).then(|| format!(r#"{{"edition":{edition}}}"#));
+    types::Attempt { operation, number, idempotency_key: key, extra }
 }

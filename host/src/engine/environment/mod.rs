@@ -28,6 +28,7 @@ use crate::model::failure::Failure;
 use crate::model::rows::RunHeader;
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
+pub use crate::sandbox::http::{CallError, Client as HttpClient, Proxy};
 use crate::sandbox::{BodyRandom, CheckedRequest, ResponseBody, Sandbox};
 
 /// A request that a step's body has made, and that has passed the gate.
@@ -64,6 +65,11 @@ pub trait Environment: Send + Sync + 'static {
     fn body_random(&self, run: &str, run_seed: [u8; 32]) -> Box<dyn BodyRandom>;
 
     async fn send(&self, request: StepRequest<'_>) -> Result<http::Response<ResponseBody>, Failure>;
+
+    /// How many requests have had to wait because the host was short of sockets.
+    fn socket_waits(&self) -> u64 {
+        0
+    }
 
     /// Makes one of the host's own requests, to a URL that its operator chose.
     async fn post(

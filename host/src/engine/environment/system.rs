@@ -7,7 +7,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http_body_util::Full;
 use rand::Rng;
 use url::Url;
 
@@ -16,7 +15,7 @@ use crate::engine::options::{DRY_REPLAYS, OpenError, Options};
 use crate::journal::machine::LostAttempts;
 use crate::model::failure::Failure;
 use crate::model::rows::RunHeader;
-use crate::sandbox::{BodyRandom, CheckedRequest, Client, ResponseBody, Sandbox, SystemRandom};
+use crate::sandbox::{BodyRandom, Client, ResponseBody, Sandbox, SystemRandom};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 
@@ -33,7 +32,7 @@ impl System {
         options.check()?;
         let sandbox = Sandbox::new(options.instances() + DRY_REPLAYS, options.data.join("cache"));
         let sandbox = Arc::new(sandbox.map_err(OpenError::setup)?);
-        let client = Client::new(options.ca_file.as_deref()).map_err(OpenError::setup)?;
+        let client = Client::new(options.ca_file.as_deref(), options.proxy.as_ref()).map_err(OpenError::setup)?;
         Ok(Self { clock, poll_period: POLL_PERIOD, client, sandbox })
     }
 
@@ -65,8 +64,11 @@ impl Environment for System {
     }
 
     async fn send(&self, request: StepRequest<'_>) -> Result<http::Response<ResponseBody>, Failure> {
-        let CheckedRequest { request, origin, allowed } = request.checked;
-        Ok(self.client.send(request.map(Full::new), &origin, allowed).await?.map(ResponseBody::Left))
+        Ok(self.client.send(request.checked).await?.map(ResponseBody::Left))
+    }
+
+    fn socket_waits(&self) -> u64 {
+        self.client.socket_waits()
     }
 
     async fn post(

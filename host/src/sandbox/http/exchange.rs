@@ -1,18 +1,26 @@
-//! One request, from the checks to the head of its reply.
+//! One request and its redirects, from the checks to the head of the last reply.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::{Method, Request, Response, Uri, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
+use super::call_error::CallError;
+use super::client::{Caller, Timeouts, origin_of};
+use super::decode::{Codings, Mislabelled};
 use super::placeholders::Filler;
-use super::reply::{Reply, ResponseBody};
-use super::{OPEN_REQUESTS, REQUEST_BYTES, Wave, denied, failed, too_large};
+use super::pool::Share;
+use super::redirect::{Chain, is_redirect};
+use super::reply::{Content, Reply, ResponseBody};
+use super::sdk::{RedirectMode, ReplyExtra, SdkOptions};
+use super::{OPEN_REQUESTS, REQUEST_BYTES, USER_AGENT, Wave, denied, failed, too_large};
 use crate::model::failure::{Failure, code};
 use crate::model::origin::{Allowed, Origin, OriginPattern};
 use crate::model::version::Version;
@@ -24,61 +32,94 @@ pub struct CheckedRequest {
     pub request: Request<Bytes>,
     pub origin: Origin,
     pub allowed: Allowed,
+    pub(super) caller: Arc<dyn Caller>,
+    pub(super) timeouts: Timeouts,
 }
 
-pub struct Exchange {
+pub(super) struct Exchange {
     pub session: Arc<dyn Session>,
     pub version: Arc<Version>,
-    pub gate: BoxFuture<'static, Gate>,
     pub wave: Arc<Wave>,
 }
 
+/// The last reply to a request, before its body is read.
+struct Answer {
+    response: Response<ResponseBody>,
+    permit: OwnedSemaphorePermit,
+    /// This is `None` unless an SDK made the request.
+    sdk: Option<(SdkOptions, ReplyExtra)>,
+    has_body: bool,
+}
+
 impl Exchange {
-    pub async fn send(self, request: Request<WasiBody>, options: RequestOptions) -> Result<Response<WasiBody>, Error> {
+    /// `gate` is for the first request. A request that is repeated or delayed passes the gate again.
+    pub async fn send(
+        self: Arc<Self>,
+        request: Request<WasiBody>,
+        options: RequestOptions,
+        gate: BoxFuture<'static, Gate>,
+    ) -> Result<Response<WasiBody>, Error> {
         let authority = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let wave = self.wave.clone();
-        let (response, permit) =
-            self.head(request, options).await.map_err(|failure| wave.report(&authority, failure))?;
-        Ok(response.map(|body| {
-            let source = Arc::new(Mutex::new(None));
-            if let Some(replies) = &mut *wave.replies.lock() {
-                *source.lock() = Some((body, permit));
-                replies.retain(|reply| reply.strong_count() > 0);
-                replies.push(Arc::downgrade(&source));
+        let Answer { response, permit, mut sdk, has_body } =
+            self.head(request, options, gate).await.map_err(|failure| wave.report(&authority, failure))?;
+        let (mut head, body) = response.into_parts();
+        let codings = Codings::of(&head.headers).filter(|_| has_body && sdk.is_some());
+        let is_decodable = codings.as_ref().map(|codings| codings.obstacle().is_none());
+        let mut content = Content::new(body, codings, permit);
+        let number = wave.number_reply();
+        match (&mut sdk, is_decodable) {
+            (Some((SdkOptions { decode: true, .. }, _)), Some(true)) => {
+                content.decode(&wave.windows, Mislabelled::Fails);
+                // Both describe the compressed body, and code that trusted them would decode it again.
+                head.headers.remove(header::CONTENT_ENCODING);
+                head.headers.remove(header::CONTENT_LENGTH);
             }
-            Reply { source, wave, authority, has_ended: false }.boxed_unsync()
-        }))
+            (Some((_, extra)), Some(_)) => extra.compressed = Some(number),
+            _ => {}
+        }
+        if let Some((_, extra)) = sdk {
+            extra.put(&mut head.headers);
+        }
+        let source = Arc::new(Mutex::new(None));
+        if let Some(replies) = &mut *wave.replies.lock() {
+            *source.lock() = Some(content);
+            replies.retain(|(_, reply)| reply.strong_count() > 0);
+            replies.push((number, Arc::downgrade(&source)));
+        }
+        let reply = Reply { source, wave, authority, cut: head.extensions.remove(), has_ended: false };
+        Ok(Response::from_parts(head, reply.boxed_unsync()))
     }
 
     async fn head(
-        self,
+        self: Arc<Self>,
         request: Request<WasiBody>,
         options: RequestOptions,
-    ) -> Result<(Response<ResponseBody>, OwnedSemaphorePermit), Failure> {
-        let Self { session, version, gate, wave } = self;
+        gate: BoxFuture<'static, Gate>,
+    ) -> Result<Answer, Failure> {
+        let Self { session, wave, .. } = &*self;
         let (mut head, body) = request.into_parts();
         // The body is read before any refusal, because JavaScript's `fetch` never settles while its body is unwritten.
         let read = wave.read(body).await;
-        let origin = head.uri.scheme().zip(head.uri.authority());
-        let origin = origin.and_then(|(scheme, authority)| Origin::parse(&format!("{scheme}://{authority}")));
-        let Some(origin) = origin.filter(|_| head.method != Method::CONNECT) else {
+        let Some(origin) = origin_of(&head.uri).filter(|_| head.method != Method::CONNECT) else {
             return Err(denied(
                 "a request needs a valid host, no credentials in its URL, and a method other than CONNECT",
             ));
         };
-        let allowed = OriginPattern::allow(&version.deployment.allow_http, &origin).ok_or_else(|| {
-            denied(format!("this version may not call {origin}; add it to `allow_http` in handler.toml, or deploy with `--allow-http {origin}`"))
-        })?;
+        let allowed = self.allow(&origin).map_err(denied)?;
         let permit = wave.permits.clone().try_acquire_owned().map_err(|_| {
             let message = format!("a wave may have {OPEN_REQUESTS} open requests; finish some before making more");
             Failure::retryable(code::RESOURCE_LIMIT, message)
         })?;
+        let sdk = SdkOptions::take(&mut head.headers)?;
 
         let (mut body, mut held) = read?;
         let written = body.len();
-        let path = Filler::new(&*session, &origin).fill_request(&mut head, &mut body).await?;
+        let mut filler = Filler::new(&**session, &origin);
+        let path = filler.fill_request(&mut head, &mut body).await?;
+        let secrets = filler.into_sent();
         held.merge(wave.hold(body.len().saturating_sub(written) + path.len())?);
-        // The URL is rebuilt from the origin that was checked, and hyper derives these two from it and the body.
+        // The URL is rebuilt from the origin that was checked, and the client derives these two from it and the body.
         head.uri = Uri::try_from([origin.to_string().as_bytes(), &path].concat())
             .map_err(|_| denied("the URL is not valid"))?;
         head.headers.remove(header::HOST);
@@ -86,24 +127,104 @@ impl Exchange {
         if body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&head.method) {
             head.headers.insert(header::CONTENT_LENGTH, 0.into());
         }
+        head.headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
         if let Some(span) = session.span() {
             head.headers.entry("traceparent").or_insert(span.to_string().try_into().expect("a span's id is hex"));
         }
+        let timeouts = Timeouts {
+            connect: sdk.as_ref().and_then(|sdk| sdk.connect_timeout_ms).map(Duration::from_millis),
+            reply: sdk.as_ref().and_then(|sdk| sdk.reply_timeout_ms).map(Duration::from_millis),
+            total: options
+                .first_byte_timeout
+                .map(|limit| limit.saturating_add(options.connect_timeout.unwrap_or_default())),
+        };
 
         if gate.await == Gate::WaveOver {
-            return Err(failed(format!("the request to {origin} was not sent, since its step is over")));
+            return Err(CallError::WaveOver.into_failure(&origin));
         }
-        let request = Request::from_parts(head, body.into());
-        let sent = session.send(CheckedRequest { request, origin: origin.clone(), allowed });
-        let response = match options.first_byte_timeout {
-            Some(limit) => {
-                tokio::time::timeout(limit.saturating_add(options.connect_timeout.unwrap_or_default()), sent)
-                    .await
-                    .map_err(|_| failed(format!("{origin} did not answer within the request's own timeout")))?
+        let mut chain = Chain::new(Request::from_parts(head, body.into()), origin, secrets);
+        let mode = sdk.as_ref().map(|sdk| sdk.redirect).unwrap_or_default();
+        let response = self.send_chain(&mut chain, allowed, mode, timeouts).await?;
+        let location = response.headers().get(header::LOCATION).filter(|_| is_redirect(response.status()));
+        let location = location.map(|location| chain.describe(location.as_bytes()));
+        let has_body = chain.request.method() != Method::HEAD
+            && ![StatusCode::NO_CONTENT, StatusCode::NOT_MODIFIED].contains(&response.status());
+        let extra = ReplyExtra { url: chain.final_url(), location, compressed: None };
+        Ok(Answer { response, permit, sdk: sdk.map(|sdk| (sdk, extra)), has_body })
+    }
+
+    /// Sends the chain's request, which has passed the gate, and then each that a redirect asks for.
+    async fn send_chain(
+        self: &Arc<Self>,
+        chain: &mut Chain,
+        mut allowed: Allowed,
+        mode: RedirectMode,
+        timeouts: Timeouts,
+    ) -> Result<Response<ResponseBody>, Failure> {
+        loop {
+            let request = chain.request.clone();
+            let checked =
+                CheckedRequest { request, origin: chain.origin.clone(), allowed, caller: self.clone(), timeouts };
+            let response = self.session.send(checked).await?;
+            let status = response.status();
+            let location = response.headers().get(header::LOCATION).map(HeaderValue::as_bytes);
+            match (mode, location) {
+                _ if !is_redirect(status) => return Ok(response),
+                (RedirectMode::Manual, _) | (RedirectMode::Follow, None) => return Ok(response),
+                (RedirectMode::Error, _) => return Err(chain.refusal(status, location, "which this request forbids")),
+                (RedirectMode::Follow, Some(location)) => {
+                    let from = chain.origin.clone();
+                    chain.follow(status, location)?;
+                    let refused = |reason| denied(format!("{from} redirected the request, but {reason}"));
+                    allowed = self.allow(&chain.origin).map_err(refused)?;
+                }
             }
-            None => sent.await,
-        };
-        response.map(|response| (response, permit))
+            drop(response);
+            if !self.may_leave().await {
+                return Err(CallError::WaveOver.into_failure(&chain.origin));
+            }
+        }
+    }
+
+    fn allow(&self, origin: &Origin) -> Result<Allowed, String> {
+        OriginPattern::allow(&self.version.deployment.allow_http, origin).ok_or_else(|| {
+            format!(
+                "this version may not call {origin}; add it to `allow_http` in handler.toml, or deploy with \
+                 `--allow-http {origin}`"
+            )
+        })
+    }
+}
+
+#[async_trait]
+impl Caller for Exchange {
+    fn share(&self) -> Share {
+        self.wave.sockets.clone()
+    }
+
+    async fn wait(&self, shortage: BoxFuture<'_, ()>) {
+        self.wave.has_waited.cancel();
+        self.session.wait_for_host(shortage).await;
+    }
+
+    /// The host may have lost the run since the request passed the gate.
+    async fn may_leave(&self) -> bool {
+        let gate = self.session.clone().gate();
+        // That gate is for the latest wave, so this request's wave must still be open after the gate was made.
+        let is_open = self.wave.replies.lock().is_some();
+        is_open && gate.await == Gate::Open
+    }
+
+    /// A wave's deadlines stand still while any of its requests waits for a socket. If its other requests hung meanwhile,
+    /// they would keep their sockets, and the wave would wait, for ever. So each of them is then timed by itself.
+    fn overdue(&self) -> BoxFuture<'static, ()> {
+        let session = self.session.clone();
+        let has_waited = self.wave.has_waited.clone();
+        let start = session.now();
+        Box::pin(async move {
+            has_waited.cancelled().await;
+            session.outlast_attempts(start).await;
+        })
     }
 }
 

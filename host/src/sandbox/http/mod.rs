@@ -1,16 +1,26 @@
 //! `wasi:http`: in step bodies only, to allowed origins only, and never ahead of the journal.
 
+mod call_error;
 mod client;
+mod connector;
+mod decode;
 mod exchange;
 mod guard;
 mod placeholders;
+mod pool;
+mod proxy;
+mod redirect;
 mod reply;
+mod sdk;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
+use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpResult;
@@ -19,9 +29,13 @@ use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, HostOutgoingReque
 use wasmtime_wasi_http::p2::types::{HostFutureIncomingResponse, HostOutgoingRequest};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
+pub use self::call_error::CallError;
 pub use self::client::Client;
+use self::decode::{Mislabelled, WINDOW_BYTES};
 pub use self::exchange::CheckedRequest;
 use self::exchange::Exchange;
+use self::pool::Share;
+pub use self::proxy::Proxy;
 pub use self::reply::ResponseBody;
 use self::reply::Source;
 use super::Session;
@@ -40,6 +54,8 @@ const OPEN_REQUESTS: usize = WAVE_BODIES;
 const HEADER_BYTES: usize = 32 * KIB;
 const CHUNK_BYTES: usize = 16 * KIB;
 const WORD_BYTES: usize = 512;
+
+const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("stepwell/", env!("CARGO_PKG_VERSION")));
 
 fn denied(message: impl Into<String>) -> Failure {
     Failure::permanent(code::HTTP_DENIED, message)
@@ -72,11 +88,25 @@ struct Hooks {
 struct Wave {
     permits: Arc<Semaphore>,
     held_bytes: Semaphore,
-    /// `None` once the wave is over.
-    replies: Mutex<Option<Vec<Weak<Source>>>>,
+    /// The memory that decoders may use, in bytes.
+    windows: Arc<Semaphore>,
+    sockets: Share,
+    /// This is cancelled when a request of the wave first waits for a socket.
+    has_waited: CancellationToken,
+    /// The replies by number, or `None` once the wave is over.
+    replies: Mutex<Option<Vec<NumberedReply>>>,
+    reply_count: AtomicU64,
     /// The latest failure for each authority. An SDK asks for it, because some languages' clients drop an error's
     /// message.
     failures: Mutex<HashMap<String, Failure>>,
+}
+
+type NumberedReply = (u64, Weak<Source>);
+
+impl Wave {
+    fn number_reply(&self) -> u64 {
+        self.reply_count.fetch_add(1, Ordering::Relaxed) + 1
+    }
 }
 
 impl Outbound {
@@ -100,18 +130,18 @@ impl WasiHttpHooks for Hooks {
             Arc::new(Wave {
                 permits: Arc::new(Semaphore::new(OPEN_REQUESTS)),
                 held_bytes: Semaphore::new(HELD_BYTES),
+                windows: Arc::new(Semaphore::new(WINDOW_BYTES)),
+                sockets: Share::default(),
+                has_waited: CancellationToken::new(),
                 replies: Mutex::new(Some(Vec::new())),
+                reply_count: 0.into(),
                 failures: Mutex::default(),
             })
         });
-        let exchange = Exchange {
-            session: self.session.clone(),
-            version: self.version.clone(),
-            gate: self.session.clone().gate(),
-            wave: wave.clone(),
-        };
+        let exchange = Exchange { session: self.session.clone(), version: self.version.clone(), wave: wave.clone() };
+        let gate = self.session.clone().gate();
         Box::new(async move {
-            let response = exchange.send(request, options.unwrap_or_default()).await?;
+            let response = Arc::new(exchange).send(request, options.unwrap_or_default(), gate).await?;
             Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
         })
     }
@@ -148,12 +178,24 @@ impl Guest {
         self.outbound.hooks.wave.as_ref()?.failures.lock().get(authority).cloned()
     }
 
+    pub fn decode_reply(&self, number: u64) {
+        let Some(wave) = &self.outbound.hooks.wave else { return };
+        let source = wave.replies.lock().iter().flatten().find(|(own, _)| *own == number).map(|(_, own)| own.upgrade());
+        if let Some(source) = source.flatten()
+            && let Some(content) = &mut *source.lock()
+        {
+            content.decode(&wave.windows, Mislabelled::Passes);
+        }
+    }
+
     /// Aborts the wave's requests and streams. What is left of them is ready, with an error.
     pub fn abort_requests(&mut self) {
         let Some(wave) = self.outbound.hooks.wave.take() else { return };
         self.is_spent = self.has_leaked();
         let replies = wave.replies.lock().take();
-        replies.iter().flatten().filter_map(Weak::upgrade).for_each(|source| *source.lock() = None);
+        for source in replies.iter().flatten().filter_map(|(_, source)| source.upgrade()) {
+            *source.lock() = None;
+        }
         for resource in self.table.iter_mut() {
             if let Some(pending @ HostFutureIncomingResponse::Pending(_)) = resource.downcast_mut() {
                 *pending = HostFutureIncomingResponse::Ready(Err(Error::ConnectionTerminated));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use http::{HeaderValue, header, request};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 use regex::bytes::Regex;
 
 use super::{REQUEST_BYTES, denied, too_large};
@@ -42,11 +42,16 @@ pub struct Filler<'a> {
     origin: &'a Origin,
     secrets: BTreeMap<String, Option<OpenSecret>>,
     added_bytes: usize,
+    sent: SentSecrets,
 }
 
 impl<'a> Filler<'a> {
     pub fn new(session: &'a dyn Session, origin: &'a Origin) -> Self {
-        Self { session, origin, secrets: BTreeMap::new(), added_bytes: 0 }
+        Self { session, origin, secrets: BTreeMap::new(), added_bytes: 0, sent: SentSecrets::default() }
+    }
+
+    pub fn into_sent(self) -> SentSecrets {
+        self.sent
     }
 
     /// Fills in the headers and the body, and returns the filled path and query. No error contains a secret's value.
@@ -131,6 +136,10 @@ impl<'a> Filler<'a> {
             }
             return Ok(None);
         }
+        self.sent.values.entry(name.into()).or_insert_with(|| value.clone());
+        if let Location::Body(_) = location {
+            self.sent.in_body = Some(name.into());
+        }
         Ok(Some(match location {
             Location::Header | Location::Body(Encoding::Raw) => value.clone(),
             Location::Url | Location::Body(Encoding::Form) => utf8_percent_encode(value, URL_UNSAFE).to_string(),
@@ -139,6 +148,46 @@ impl<'a> Filler<'a> {
                 quoted.as_str()[1..quoted.as_str().len() - 1].into()
             }
         }))
+    }
+}
+
+/// The secrets that were filled into a request. A server may copy one into a redirect's URL, as when it keeps the query.
+#[derive(Default)]
+pub struct SentSecrets {
+    values: BTreeMap<String, String>,
+    in_body: Option<String>,
+}
+
+impl SentSecrets {
+    /// The name of a secret that the body contains.
+    pub fn in_body(&self) -> Option<&str> {
+        self.in_body.as_deref()
+    }
+
+    /// The name of a secret that a URL contains, however it is escaped. A URL within a URL is escaped once more, a form
+    /// writes a space as a plus, and a host's name is in lower case.
+    pub fn find_in(&self, url: &str) -> Option<&str> {
+        let plain = |text: &[u8]| String::from_utf8_lossy(text).to_lowercase().replace('+', " ");
+        let unescaped =
+            std::iter::successors(Some(url.as_bytes().to_vec()), |text| Some(percent_decode(text).collect()));
+        let forms = Vec::from_iter(unescaped.take(4).map(|text| plain(&text)));
+        let is_found = |value: &str| !value.is_empty() && forms.iter().any(|form| form.contains(value));
+        self.values.iter().find(|(_, value)| is_found(&plain(value.as_bytes()))).map(|(name, _)| &**name)
+    }
+
+    /// Returns a URL with placeholders for its secrets. If a secret is escaped in some other way than the host's own, the
+    /// result is only that secret's placeholder.
+    pub fn hide_in(&self, url: &str) -> String {
+        let placeholder = |name: &str| format!("{{{{secret:{name}}}}}");
+        let mut hidden = url.to_owned();
+        let mut rest = url.to_owned();
+        for (name, value) in self.values.iter().filter(|(_, value)| !value.is_empty()) {
+            let escaped = utf8_percent_encode(value, URL_UNSAFE).to_string();
+            let form = if url.contains(&escaped) { &escaped } else { value };
+            hidden = hidden.replace(form, &placeholder(name));
+            rest = rest.replace(form, "\0");
+        }
+        self.find_in(&rest).map_or(hidden, placeholder)
     }
 }
 

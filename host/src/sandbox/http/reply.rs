@@ -1,28 +1,61 @@
 //! A reply's body, which streams to the guest until the wave ends.
 
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
 use http_body::{Body, Frame};
-use http_body_util::{Either, Full};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::client::Cut;
+use super::decode::{Codings, Mislabelled};
 use super::{Wave, failed};
+use crate::model::failure::{Failure, code};
 
 /// A body from the network, or a canned one from a simulated host.
 pub type ResponseBody = Either<Incoming, Full<Bytes>>;
-/// The content and the request's permit. This is emptied when the body or the wave ends, which frees the connection and
-/// the permit.
-pub type Source = Mutex<Option<(ResponseBody, OwnedSemaphorePermit)>>;
+/// This is emptied when the body or the wave ends, which frees the connection and the request's permit.
+pub type Source = Mutex<Option<Content>>;
+
+/// An error of the connection, as opposed to one of a decoder.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BrokeOff(String);
+
+pub struct Content {
+    body: UnsyncBoxBody<Bytes, io::Error>,
+    /// The codings that can still be undone. After the first read, none can.
+    codings: Option<Codings>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Content {
+    pub fn new(body: ResponseBody, codings: Option<Codings>, permit: OwnedSemaphorePermit) -> Self {
+        let broke_off = |error| io::Error::other(BrokeOff(anyhow::Error::from_boxed(error).root_cause().to_string()));
+        Self { body: body.map_err(broke_off).boxed_unsync(), codings, _permit: permit }
+    }
+
+    pub fn decode(&mut self, windows: &Arc<Semaphore>, mislabelled: Mislabelled) {
+        if let Some(codings) = self.codings.take() {
+            let chunks = std::mem::take(&mut self.body).into_data_stream().boxed();
+            self.body =
+                StreamBody::new(codings.decode(chunks, windows, mislabelled).map_ok(Frame::data)).boxed_unsync();
+        }
+    }
+}
 
 pub struct Reply {
     pub source: Arc<Source>,
     pub wave: Arc<Wave>,
     pub authority: String,
+    pub cut: Option<Cut>,
     pub has_ended: bool,
 }
 
@@ -31,14 +64,17 @@ impl Body for Reply {
     type Error = wasmtime_wasi_http::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let Self { source, wave, authority, has_ended } = &mut *self;
+        let Self { source, wave, authority, cut, has_ended } = &mut *self;
         let mut source = source.lock();
-        let cause = match source.as_mut().map(|(body, _)| Pin::new(body).poll_frame(context)) {
+        let failure = match source.as_mut() {
             None if *has_ended => return Poll::Ready(None),
-            None => "its step is over".into(),
-            Some(frame) => match ready!(frame) {
-                Some(Ok(frame)) => return Poll::Ready(Some(Ok(frame))),
-                Some(Err(error)) => anyhow::Error::from_boxed(error).root_cause().to_string(),
+            None => failed(format!("the reply from {authority} broke off: its step is over")),
+            Some(content) => match ready!(Pin::new(&mut content.body).poll_frame(context)) {
+                Some(Ok(frame)) => {
+                    content.codings = None;
+                    return Poll::Ready(Some(Ok(frame)));
+                }
+                Some(Err(error)) => explain(&error, authority, cut.as_ref()),
                 None => {
                     *source = None;
                     *has_ended = true;
@@ -47,6 +83,19 @@ impl Body for Reply {
             },
         };
         *source = None;
-        Poll::Ready(Some(Err(wave.report(authority, failed(format!("the reply from {authority} broke off: {cause}"))))))
+        Poll::Ready(Some(Err(wave.report(authority, failure))))
+    }
+}
+
+fn explain(error: &io::Error, authority: &str, cut: Option<&Cut>) -> Failure {
+    if cut.is_some_and(Cut::was_overdue) {
+        Failure::retryable(code::TIMEOUT, format!("the reply from {authority} took longer than its step's timeout"))
+    } else if error.get_ref().is_some_and(|cause| cause.is::<BrokeOff>()) {
+        failed(format!("the reply from {authority} broke off: {error}"))
+    } else if error.kind() == io::ErrorKind::UnexpectedEof {
+        // A reply with no stated length ends when its connection does, so only the decoder can see that it was cut.
+        failed(format!("the reply from {authority} broke off: its compressed content is incomplete"))
+    } else {
+        Failure::permanent("invalid-reply", format!("the reply from {authority} cannot be decoded: {error}"))
     }
 }
