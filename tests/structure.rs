@@ -30,22 +30,23 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("environment", "options"),
     ("signals", "cluster per_run"),
     ("telemetry", "environment tasks types"),
-    ("storage", "per_run tasks"),
+    ("storage", "cluster per_run tasks"),
+    ("progress", "environment storage tasks telemetry"),
     ("catalog", "cluster environment tasks types"),
     ("prepare", "catalog environment storage types"),
     ("execution", "catalog cluster environment options prepare signals storage tasks telemetry types"),
     ("queries", "cluster environment signals storage tasks types"),
-    ("commands", "catalog cluster environment execution per_run prepare queries signals storage tasks telemetry types"),
+    ("commands", "catalog environment execution per_run prepare queries signals storage tasks telemetry types"),
     ("replay", "catalog commands environment options storage tasks types"),
-    ("chores", "cluster commands environment signals storage tasks"),
+    ("chores", "cluster commands environment signals storage tasks telemetry"),
     ("cron", "catalog cluster commands environment tasks types"),
     ("maintenance", "catalog chores cluster environment storage tasks types"),
     ("relay", "catalog cluster environment queries signals storage tasks telemetry types"),
     ("notice_router", "catalog cluster cron execution signals storage"),
     (
         "assembly",
-        "catalog chores cluster commands cron environment execution maintenance notice_router options prepare queries \
-         relay replay signals storage tasks telemetry",
+        "catalog chores cluster commands cron environment execution maintenance notice_router options prepare progress \
+         queries relay replay signals storage tasks telemetry",
     ),
     ("host", "assembly environment options telemetry types"),
 ];

@@ -82,6 +82,7 @@ impl Ledger {
         for (write, &end) in group.iter().zip(ends) {
             match write {
                 Write::Run(write) => self.write(host, write, end),
+                Write::Hide { .. } | Write::Purge { .. } => unreachable!("no program's journal is that large"),
                 Write::Delete { run, generation, .. } => self.delete(host, *run, *generation, end),
                 Write::Trim { .. } => self.note("trim", format!("{write:?}")),
                 Write::MoveCursor { .. } | Write::FinishChore { .. } => {}
@@ -98,7 +99,7 @@ impl Ledger {
                 }
                 Run { id: header.id.clone(), ..Run::default() }
             }
-            Expect::Present { .. } => self.runs.remove(&write.run).unwrap(),
+            Expect::Present { .. } | Expect::Hidden { .. } => self.runs.remove(&write.run).unwrap(),
         };
         let is_stale = matches!(write.expect, Expect::Present { generation, .. } if generation != run.generation);
         if is_stale

@@ -169,7 +169,7 @@ impl Inside {
     }
 
     pub async fn chores(&self) -> Vec<Chore> {
-        self.stored.chores(10).await.unwrap()
+        self.stored.chores(0, 10).await.unwrap()
     }
 
     pub async fn row(&self, id: &str) -> RunRow {

@@ -119,10 +119,16 @@ impl Middleware {
     }
 }
 
-/// Says whether the host is ready.
+/// Says whether the host is ready, and for how many milliseconds the oldest chore and the oldest due run have waited.
 #[utoipa::path(get, path = "/healthz", responses((status = 200, description = "Ready", body = Object)))]
 async fn health(State(host): State<Host>) -> Result<Json<serde_json::Value>, Error> {
-    host.health().map(|()| Json(serde_json::json!({ "status": "ready" })))
+    host.health()?;
+    let lag = host.lag();
+    Ok(Json(serde_json::json!({
+        "status": "ready",
+        "oldest_chore_ms": lag.oldest_chore.as_millis(),
+        "oldest_due_run_ms": lag.oldest_due_run.as_millis(),
+    })))
 }
 
 /// Returns metrics, for Prometheus.

@@ -13,6 +13,7 @@ use crate::engine::maintenance::Maintenance;
 use crate::engine::notice_router::NoticeRouter;
 use crate::engine::options::{OpenError, Options};
 use crate::engine::prepare::Preparer;
+use crate::engine::progress::Progress;
 use crate::engine::queries::Queries;
 use crate::engine::relay::{self, Relays};
 use crate::engine::replay::Replayer;
@@ -38,6 +39,7 @@ pub struct Engine {
     pub commands: Arc<Commands>,
     pub replayer: Replayer,
     pub chores: Arc<Chores>,
+    pub progress: Arc<Progress>,
     pub cron: Arc<Cron>,
     pub maintenance: Arc<Maintenance>,
     pub relays: Relays,
@@ -63,8 +65,12 @@ impl Engine {
         let cluster = Arc::new(Cluster::new(store.peers()));
         let signals = Arc::new(Signals::new(cluster.clone()));
         let telemetry = Arc::new(Telemetry::new(options.otlp_endpoint.as_deref()).map_err(OpenError::setup)?);
-        let storage =
-            Arc::new(Storage::new(store.clone(), tasks.clone(), on_commit(signals.clone(), telemetry.clone())));
+        let storage = Arc::new(Storage::new(
+            store.clone(),
+            cluster.clone(),
+            tasks.clone(),
+            on_commit(signals.clone(), telemetry.clone()),
+        ));
         let engine = Self::assemble_on(
             options,
             store,
@@ -113,7 +119,6 @@ impl Engine {
         let commands = Arc::new(Commands::new(commands::Dependencies {
             environment: environment.clone(),
             tasks: tasks.clone(),
-            cluster: cluster.clone(),
             signals: signals.clone(),
             telemetry: telemetry.clone(),
             storage: storage.clone(),
@@ -124,7 +129,14 @@ impl Engine {
         }));
         let replayer =
             Replayer::new(storage.clone(), catalog.clone(), commands.clone(), environment.clone(), tasks.clone());
-        let chores = Arc::new(Chores::new(storage.clone(), commands.clone(), environment.clone()));
+        let chores = Arc::new(Chores {
+            storage: storage.clone(),
+            commands: commands.clone(),
+            environment: environment.clone(),
+            cluster: cluster.clone(),
+            signals: signals.clone(),
+        });
+        let progress = Arc::new(Progress::new(storage.clone(), environment.clone()));
         let cron =
             Arc::new(Cron::new(store.clone(), catalog.clone(), commands.clone(), cluster.clone(), environment.clone()));
         let maintenance = Arc::new(Maintenance {
@@ -162,6 +174,7 @@ impl Engine {
             commands,
             replayer,
             chores,
+            progress,
             cron,
             maintenance,
             relays,
@@ -190,14 +203,17 @@ impl Engine {
             tasks.spawn_listener("notices", move || listener.clone().listen());
             tasks.spawn_listener("polling", move || notices.clone().poll(period));
         }
+        if !options.is_brief {
+            let progress = self.progress.clone();
+            let host_tasks = tasks.clone();
+            tasks.spawn_loop("progress", move || progress.clone().run(host_tasks.clone()));
+        }
         if options.execute {
             self.relays.start().await?;
             self.telemetry.start(environment, tasks);
             self.executor.start();
-            let (cluster, signals) = (cluster.clone(), self.signals.clone());
-            self.start_duty("chores", &self.chores, move |chores, tasks| {
-                chores.run(cluster.clone(), signals.clone(), tasks)
-            });
+            self.start_duty("chores", &self.chores, Chores::run);
+            self.start_duty("leftovers", &self.maintenance, Maintenance::run_leftovers);
             self.start_duty("cron", &self.cron, Cron::run);
             if let Some(period) = options.retention {
                 self.start_duty("retention", &self.maintenance, move |part, tasks| part.run_retention(period, tasks));

@@ -20,6 +20,7 @@ mod notice_router;
 mod options;
 mod per_run;
 mod prepare;
+mod progress;
 mod queries;
 mod relay;
 pub mod replay;

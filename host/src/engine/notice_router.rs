@@ -32,10 +32,13 @@ impl NoticeRouter {
     fn handle(&self, notice: Notice) {
         match notice {
             Notice::Wrote(run, end) => self.signals.journal_grew(run, end),
-            Notice::Amended(run) => self.executor.mark_changed(run),
+            Notice::Amended(run) => {
+                self.executor.mark_changed(run);
+                self.storage.stop_giving_way(run);
+            }
             Notice::Ended(run) => self.executor.evict(run),
             Notice::Settled(run) => self.signals.settled(run, None),
-            Notice::Contended(run) => self.storage.give_way(run),
+            Notice::Contended(run, millis) => self.storage.give_way(run, Duration::from_millis(millis)),
             Notice::Due(time) => self.executor.expect_due(time),
             Notice::Watching(run) => self.cluster.note_streamed_elsewhere(run),
             Notice::Chunk(run, after, chunk) => self.signals.chunk_emitted(run, after, &chunk),

@@ -34,6 +34,12 @@ impl<T: Default> PerRun<T> {
     }
 }
 
+impl<T: Default> Clone for Held<T> {
+    fn clone(&self) -> Self {
+        PerRun(self.table.clone()).hold(self.run)
+    }
+}
+
 impl<T> Deref for Held<T> {
     type Target = T;
 

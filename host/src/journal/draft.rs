@@ -117,12 +117,8 @@ impl Changes {
             Entry::RunForked(forked) => {
                 self.version = Some(forked.version);
                 self.copied = self.entries() - 1;
-                self.publishes = false;
+                self.leave_to_source();
                 self.unset(PAUSE);
-                // The fork's source keeps its hooks, its slot and its open children.
-                self.hooks = Vec::new();
-                self.slot = None;
-                self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
                 self.unset(&["cancel", "cancel_observed", "cancel_by"]);
                 self.make_due(stamped.at);
             }
@@ -226,6 +222,20 @@ impl Changes {
         self.replay_from = replay_from.map(|seq| before + seq).or(self.replay_from);
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
+    }
+
+    /// Turns entries that a fork has copied into a write that comes before the one with `run.forked`.
+    pub fn into_piece_of_fork(mut self) -> Self {
+        self.leave_to_source();
+        Self { copied: self.entries(), state: None, error: None, ..self }
+    }
+
+    /// A fork's source keeps its messages, its hooks, its slot and its open children.
+    fn leave_to_source(&mut self) {
+        self.publishes = false;
+        self.hooks = Vec::new();
+        self.slot = None;
+        self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
     }
 
     pub fn count_deaths(&mut self, deaths: u32) {

@@ -56,6 +56,7 @@ codes! {
     MailboxFull "mailbox-full" 429,
     Damaged "damaged" 500,
     Misconfigured "misconfigured" 500,
+    TooNew "too-new" 501,
     Unavailable "unavailable" 503,
     Overloaded "overloaded" 503,
 }

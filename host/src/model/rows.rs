@@ -19,6 +19,9 @@ use super::{Operation, Seq};
 pub type RunKey = u64;
 /// Tells apart the hosts that share a database, from 1.
 pub type HostNumber = u64;
+/// The namespace of runs that are too large to copy or to delete in one commit, for as long as that work lasts. No
+/// caller can name it, and a store returns its runs only when it is asked to list this namespace.
+pub const HIDDEN: &str = "";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -191,9 +194,14 @@ pub struct Chore {
     pub id: u64,
     pub run: RunKey,
     pub kind: ChoreKind,
+    pub added_at: Timestamp,
+    /// The parent of the run.
+    pub parent: Option<RunKey>,
+    /// The namespace and the concurrency key of the run.
+    pub queue: Option<(String, String)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ChoreKind {
     /// Cancel the run, because its parent asked for that or has ended.
     Cancel,

@@ -25,6 +25,11 @@ pub enum Write {
     Run(RunWrite),
     /// Removes a run and all that belongs to it, if the run is still at this generation and revision.
     Delete { run: RunKey, generation: u64, revision: u64 },
+    /// Moves a run to the [hidden namespace](super::rows::HIDDEN) and raises its generation, on the same condition as
+    /// `Delete`.
+    Hide { run: RunKey, generation: u64, revision: u64 },
+    /// Removes a hidden run's segments, events and ended children, up to the entry `to`. It never conflicts.
+    Purge { run: RunKey, to: Seq },
     /// Removes the consumed events before `kept_from`, and then each earlier segment that no row points to.
     /// It never conflicts.
     Trim {
@@ -46,6 +51,8 @@ impl Write {
         match self {
             Self::Run(RunWrite { run, .. })
             | Self::Delete { run, .. }
+            | Self::Hide { run, .. }
+            | Self::Purge { run, .. }
             | Self::Trim { run, .. }
             | Self::MoveCursor { run, .. }
             | Self::FinishChore { run, .. } => *run,
@@ -79,6 +86,8 @@ pub enum Expect {
     Absent(RunHeader),
     /// The run is at this generation, and at this revision if one is given.
     Present { generation: u64, revision: Option<u64> },
+    /// The run is hidden and at this generation, and no run in the namespace has the id. The write gives it both.
+    Hidden { generation: u64, namespace: String, id: String },
 }
 
 impl Expect {
@@ -129,6 +138,11 @@ pub struct Changes {
 impl Changes {
     pub fn entries(&self) -> u64 {
         self.segments.iter().map(|segment| segment.entries).sum()
+    }
+
+    /// Whether these changes hold only entries that a fork has copied.
+    pub fn is_all_copied(&self) -> bool {
+        self.copied > 0 && self.copied == self.entries()
     }
 
     pub fn bytes(&self) -> usize {

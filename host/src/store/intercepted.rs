@@ -3,7 +3,6 @@
 use async_trait::async_trait;
 
 use super::*;
-use crate::model::Seq;
 use crate::model::relay::{RelayRow, RelayTotals};
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::schedule::ScheduleRow;
@@ -11,6 +10,7 @@ use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
 use crate::model::version::Version;
+use crate::model::{Operation, Seq};
 
 #[async_trait]
 pub trait Interceptor: Send + Sync + 'static {
@@ -21,6 +21,11 @@ pub trait Interceptor: Send + Sync + 'static {
     async fn around(&self, _call: &'static str) -> Result<()> {
         Ok(())
     }
+
+    /// Replaces [`Store::peers`], so that a store in memory can stand for one that hosts share.
+    fn peers(&self, store: &dyn Store) -> Option<Arc<dyn Peers>> {
+        store.peers()
+    }
 }
 
 pub struct Intercepted<H> {
@@ -30,7 +35,7 @@ pub struct Intercepted<H> {
 
 impl<H: Interceptor> Store for Intercepted<H> {
     fn peers(&self) -> Option<Arc<dyn Peers>> {
-        self.store.peers()
+        self.hook.peers(&*self.store)
     }
 }
 
@@ -58,6 +63,7 @@ macro_rules! pass_on {
 pass_on! {
     RunReader:
     run(run: [RunKey]) -> Option<RunRow>;
+    open_generation(run: [RunKey]) -> Option<u64>;
     find_run(namespace: [&str], id: [&str]) -> Option<RunRow>;
     runs(query: [RunQuery], limit: [usize]) -> Vec<RunRow>;
     open_runs(namespace: [&str], handler: [&str], after: [(u32, RunKey)], except: [u32], limit: [usize]) -> Vec<(u32, RunKey)>;
@@ -68,6 +74,7 @@ pass_on! {
     woken_runs(namespace: [&str], handler: [&str], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
     segments(run: [RunKey], after: [Seq], bytes: [usize]) -> Vec<StoredSegment>;
     waits(run: [RunKey], event_type: [Option<&str>], limit: [usize]) -> Vec<Wait>;
+    wait(run: [RunKey], operation: [Operation]) -> Option<Wait>;
     prompts(query: [PromptQuery], limit: [usize], bytes: [usize]) -> Vec<(RunKey, Wait)>;
     events(run: [RunKey], after: [Seq], limit: [usize]) -> Vec<EventRow>;
     unread_events(run: [RunKey], event_type: [&str], after: [Seq], limit: [usize]) -> Vec<EventRow>;
@@ -75,7 +82,7 @@ pass_on! {
     event_types(run: [RunKey], after: [Seq]) -> Vec<String>;
     child(run: [RunKey], id: [&str]) -> Option<ChildRow>;
     ended_children(run: [RunKey], after: [Seq]) -> Vec<ChildRow>;
-    chores(limit: [usize]) -> Vec<Chore>;
+    chores(after: [u64], limit: [usize]) -> Vec<Chore>;
     key_use(namespace: [&str], key: [&str]) -> (Vec<u32>, Option<RunKey>);
     hook(digest: [[u8; 32]]) -> Option<(RunKey, HookRow)>;
 }

@@ -40,9 +40,12 @@ pub struct PromptQuery {
 pub trait RunReader: Send + Sync + 'static {
     async fn run(&self, run: RunKey) -> Result<Option<RunRow>>;
 
+    /// Returns the generation of a run that has not ended. It works even if the rest of the run's row is damaged.
+    async fn open_generation(&self, run: RunKey) -> Result<Option<u64>>;
+
     async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>>;
 
-    /// Lists the runs that match, newest first.
+    /// Lists the runs that match, newest first. A run whose row cannot be decoded is listed as blocked, with the cause.
     async fn runs(&self, query: RunQuery, limit: usize) -> Result<Vec<RunRow>>;
 
     /// Lists the version and key of a handler's open runs, in that order. It starts past `after`, and skips the version
@@ -59,7 +62,7 @@ pub trait RunReader: Send + Sync + 'static {
     /// Returns the greatest key in use, or 0.
     async fn last_run_key(&self) -> Result<RunKey>;
 
-    /// Lists the runs of all namespaces whose key is past `after`, by key.
+    /// Lists the runs of all namespaces whose key is past `after`, by key. Damaged rows are listed as in `runs`.
     async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>>;
 
     /// Lists each namespace and handler that has a run with a due time, with the earliest of those times.
@@ -91,6 +94,9 @@ pub trait RunReader: Send + Sync + 'static {
     /// of that id, and leaves their prompts out.
     async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>>;
 
+    /// Returns an open wait, without its prompt.
+    async fn wait(&self, run: RunKey, operation: Operation) -> Result<Option<Wait>>;
+
     /// Lists waits that have a prompt, by run and operation. The first is always included, and more follow until their
     /// prompts hold `bytes`.
     async fn prompts(&self, query: PromptQuery, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>>;
@@ -109,8 +115,8 @@ pub trait RunReader: Send + Sync + 'static {
     /// Lists the children whose outcome is in an entry past `after`.
     async fn ended_children(&self, run: RunKey, after: Seq) -> Result<Vec<ChildRow>>;
 
-    /// Lists the open chores, oldest first.
-    async fn chores(&self, limit: usize) -> Result<Vec<Chore>>;
+    /// Lists the open chores whose id is past `after`, oldest first.
+    async fn chores(&self, after: u64, limit: usize) -> Result<Vec<Chore>>;
 
     /// Returns the slots of a concurrency key that are held, in order, and the first run in the key's queue.
     async fn key_use(&self, namespace: &str, key: &str) -> Result<(Vec<u32>, Option<RunKey>)>;

@@ -61,6 +61,11 @@ impl Cluster {
         })
     }
 
+    /// Whether this is the number of this host.
+    pub fn is_own(&self, host: HostNumber) -> bool {
+        self.peers.as_ref().is_none_or(|peers| peers.hosts().0 == host)
+    }
+
     /// Takes a lease, and offers to do these duties. With `takes_runs`, other hosts leave a share of due runs to this
     /// one.
     pub async fn join(&self, duties: &[Duty<'_>], takes_runs: bool) -> store::Result<()> {

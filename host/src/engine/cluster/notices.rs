@@ -30,8 +30,8 @@ pub enum Notice {
     Ended(RunKey),
     /// The run has ended or is blocked.
     Settled(RunKey),
-    /// The sender's writes to the run keep conflicting with other writes.
-    Contended(RunKey),
+    /// The sender's writes to the run keep conflicting with other writes. It needs this many milliseconds for one.
+    Contended(RunKey, u64),
     /// Some run becomes due at this time.
     Due(Timestamp),
     /// The sender streams this run to a caller, and wants the run's chunks.
@@ -58,8 +58,10 @@ impl Notice {
     fn about(write: &Write, end: Seq) -> Vec<Self> {
         let write = match write {
             Write::Run(write) => write,
-            Write::Delete { run, .. } => return vec![Self::Amended(*run)],
-            Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => return Vec::new(),
+            Write::Delete { run, .. } | Write::Hide { run, .. } => return vec![Self::Amended(*run)],
+            Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
+                return Vec::new();
+            }
         };
         let run = write.run;
         let existed = matches!(write.expect, Expect::Present { .. });
@@ -126,11 +128,11 @@ impl Cluster {
 
 #[cfg(test)]
 #[test]
-fn the_notices_of_release_1_are_read_and_unknown_ones_are_skipped() {
+fn notices_keep_their_names_and_unknown_ones_are_skipped() {
     use Notice::*;
-    let text = r#"{"wrote":[1,2]}{"amended":1}{"ended":1}{"settled":1}{"later":[]}{"contended":1}{"watching":1}
+    let text = r#"{"wrote":[1,2]}{"amended":1}{"ended":1}{"settled":1}{"later":[]}{"contended":[1,20]}{"watching":1}
                   {"due":"1970-01-01T00:00:00.005Z"}"changes""messages""chores""schedules""tokens""#;
-    let about_runs = [Wrote(1, 2), Amended(1), Ended(1), Settled(1), Contended(1), Watching(1)];
+    let about_runs = [Wrote(1, 2), Amended(1), Ended(1), Settled(1), Contended(1, 20), Watching(1)];
     let others = [Due(Timestamp::from_millis(5)), Changes, Messages, Chores, Schedules, Tokens];
     assert_eq!(Notice::parse_all(text), Vec::from_iter(about_runs.into_iter().chain(others)));
 }

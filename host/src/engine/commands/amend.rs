@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use super::{Commands, Dependencies};
-use crate::engine::cluster::Notice;
 use crate::model::error::Error;
 use crate::model::rows::{Due, RunRow};
 use crate::model::writes::Changes;
@@ -29,9 +28,8 @@ impl Commands {
         let commands = self.clone();
         // This is a task of its own, so that the run's owner learns of the write even if the caller hangs up.
         let amending = self.deps.tasks.spawn(async move {
-            let Dependencies { storage, cluster, executor, signals, telemetry, .. } = &commands.deps;
+            let Dependencies { storage, executor, signals, telemetry, .. } = &commands.deps;
             if storage.commit(vec![write]).await? == CommitResult::Conflict {
-                cluster.send(&Notice::Contended(run));
                 return Ok(Amended::Conflict);
             }
             executor.mark_changed(run);

@@ -37,13 +37,14 @@ impl Commands {
     ) -> Result<Recorded, Error> {
         let Dependencies { storage, environment, .. } = &self.deps;
         // Without the lock, a flood of events could keep the verb from ever committing.
-        let _lock = storage.write_lock(storage.find_run(&caller.namespace, id).await?.key).await;
+        let mut lock = storage.write_lock(storage.find_run(&caller.namespace, id).await?.key).await;
         loop {
             let row = storage.find_run(&caller.namespace, id).await?;
             let Some(changes) = decide(&row, environment.now())? else { return Ok(Recorded { recorded: false }) };
             if self.amend(&row, changes).await? == Amended::Committed {
                 return Ok(Recorded { recorded: true });
             }
+            lock.lost_race();
         }
     }
 }

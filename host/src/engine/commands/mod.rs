@@ -12,10 +12,12 @@ mod start;
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
+
 pub use self::amend::Amended;
+use self::fork::FORKS_AT_ONCE;
 use self::send::SendQueue;
 use crate::engine::catalog::Catalog;
-use crate::engine::cluster::Cluster;
 use crate::engine::environment::Environment;
 use crate::engine::execution::Executor;
 use crate::engine::per_run::PerRun;
@@ -30,7 +32,6 @@ use crate::engine::telemetry::Telemetry;
 pub struct Dependencies {
     pub environment: Arc<dyn Environment>,
     pub tasks: Arc<Tasks>,
-    pub cluster: Arc<Cluster>,
     pub signals: Arc<Signals>,
     pub telemetry: Arc<Telemetry>,
     pub storage: Arc<Storage>,
@@ -42,11 +43,12 @@ pub struct Dependencies {
 
 pub struct Commands {
     send_queues: PerRun<SendQueue>,
+    fork_permits: Semaphore,
     deps: Dependencies,
 }
 
 impl Commands {
     pub fn new(deps: Dependencies) -> Self {
-        Self { send_queues: PerRun::default(), deps }
+        Self { send_queues: PerRun::default(), fork_permits: Semaphore::new(FORKS_AT_ONCE), deps }
     }
 }

@@ -10,6 +10,7 @@ use super::{Commands, Dependencies};
 use crate::engine::execution::HandedOff;
 use crate::engine::per_run::Held;
 use crate::engine::prepare::PreparedEvents;
+use crate::engine::storage::WriteLock;
 use crate::engine::types::{Caller, NewEvent, NewRun, Receipt};
 use crate::journal::accept::Acceptance;
 use crate::journal::entry::{Entry, EventReceived, Stamped};
@@ -85,16 +86,22 @@ impl Commands {
 
     /// Delivers whatever has joined the queue by the time that the write lock is free.
     async fn drain(self: Arc<Self>, run: RunKey, queue: Held<SendQueue>) {
-        let _lock = self.deps.storage.write_lock(run).await;
+        let mut lock = self.deps.storage.write_lock(run).await;
         let (events, answers): (Vec<_>, Vec<_>) = std::mem::take(&mut *queue.lock()).into_iter().unzip();
-        let receipts = self.deliver(run, &events).await.unwrap_or_else(|error| vec![Err(error); events.len()]);
+        let receipts =
+            self.deliver(run, &events, &mut lock).await.unwrap_or_else(|error| vec![Err(error); events.len()]);
         for (answer, receipt) in answers.into_iter().zip(receipts) {
             let _ = answer.send(receipt);
         }
     }
 
     /// Returns a receipt or a refusal for each event.
-    async fn deliver(&self, run: RunKey, events: &[EventReceived]) -> Result<Vec<Result<Receipt, Error>>, Error> {
+    async fn deliver(
+        &self,
+        run: RunKey,
+        events: &[EventReceived],
+        lock: &mut WriteLock,
+    ) -> Result<Vec<Result<Receipt, Error>>, Error> {
         let Dependencies { storage, preparer, executor, telemetry, .. } = &self.deps;
         // `before` is the entry that the accepted events follow.
         let (decisions, before) = loop {
@@ -113,7 +120,10 @@ impl Commands {
                 row.last_seq
             } else {
                 let result = storage.commit(vec![row.write_if_unchanged(changes)]).await?;
-                let CommitResult::Committed(ends) = result else { continue };
+                let CommitResult::Committed(ends) = result else {
+                    lock.lost_race();
+                    continue;
+                };
                 executor.events_committed(&row, is_due);
                 ends[0] - count
             };

@@ -75,7 +75,7 @@ impl Commands {
             Launched::Running(outbox) => match outbox.created().await {
                 Ok(()) => {}
                 Err(Lost::Superseded) => return Ok(Creation::Conflict),
-                Err(Lost::NotCreated(error)) => return Err(error.into()),
+                Err(Lost::NotCreated(error) | Lost::Refused(error)) => return Err(error.into()),
             },
             Launched::Declined(new) => {
                 let result = storage.commit(vec![new.into_write()]).await?;

@@ -1,19 +1,22 @@
 //! The life of an owner: it claims a run, runs one instance after another, and records how the run stopped.
 
 use std::future::poll_fn;
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
 
+use super::failing::hand_back;
 use super::owner::{Halt, Owner};
 use super::residents::{Departure, ResidentHandle, Suspicion};
 use super::session::Session;
 use super::supervisor::supervise;
 use super::{Dependencies, Executor};
 use crate::engine::cluster::Notice;
-use crate::engine::storage::Checked;
+use crate::engine::storage::{Checked, GaveUp, Lost};
+use crate::engine::tasks::catch_panic;
 use crate::engine::telemetry::RunTelemetry;
 use crate::journal::claim::{claim, is_due};
 use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
@@ -40,16 +43,24 @@ pub struct Start {
 /// Starts to execute a new run, whose creation is in the owner's outbox.
 pub fn begin(owner: Owner, start: Start) {
     owner.outbox.add(claim(start.header.created_at));
-    spawn(owner.executor.clone(), owner.run, owner.resident.handler, async move { own(&owner, Ok(start)).await });
+    spawn(owner.executor.clone(), owner.run, owner.resident.handler, async move {
+        name_in_log(&start.header);
+        own(&owner, Ok(start)).await;
+    });
 }
 
 /// Claims and executes a stored run, if that run is due.
 pub fn resume(executor: Arc<Executor>, run: RunKey, resident: Arc<ResidentHandle>) {
     spawn(executor.clone(), run, resident.handler, async move {
         let Dependencies { storage, environment, .. } = &executor.deps;
-        let Ok(Some(row)) = storage.retry(|| storage.reader().run(run)).await else { return };
+        let row = match storage.retry(|| storage.reader().run(run)).await {
+            Ok(Some(row)) => row,
+            Ok(None) | Err(GaveUp::Stopping) => return,
+            Err(GaveUp::Lasting(cause)) => return executor.block_unreadable(run, cause).await,
+        };
+        name_in_log(&row.header);
         if is_due(&row, environment.now()) {
-            let outbox = storage.outbox_for_stored_run(&row);
+            let outbox = storage.outbox_for_stored_run(row.key, row.generation);
             let owner = Owner { executor, run, resident, outbox };
             let start = match claim_stored(&owner, &row).await {
                 Ok(()) => load(&owner, row).await,
@@ -61,13 +72,22 @@ pub fn resume(executor: Arc<Executor>, run: RunKey, resident: Arc<ResidentHandle
 }
 
 fn spawn(executor: Arc<Executor>, run: RunKey, handler: HandlerId, work: impl Future<Output = ()> + Send + 'static) {
+    // The level makes the span part of every line that the owner logs, whatever the log's filter.
+    let span = tracing::error_span!(parent: None, "owner", namespace = Empty, run = Empty);
     executor.deps.tasks.clone().spawn(async move {
-        work.await;
+        // A run that stayed resident without an owner would never be woken again.
+        if let Err(panic) = catch_panic(work.instrument(span.clone())).await {
+            tracing::error!(parent: &span, "the host failed while it claimed or left a run: {panic}");
+        }
         if executor.residents.leave(run) == Departure::MissedChange {
             executor.wake(run, handler);
         }
         executor.dispatcher.room_freed();
     });
+}
+
+fn name_in_log(run: &RunHeader) {
+    Span::current().record("namespace", &run.namespace).record("run", &run.id);
 }
 
 /// Adds the claim to the outbox, and applies the rules of `journal::crash_loop`.
@@ -102,8 +122,7 @@ async fn claim_stored(owner: &Owner, row: &RunRow) -> Result<(), Halt> {
 
 async fn load(owner: &Owner, row: RunRow) -> Result<Start, Halt> {
     let storage = &owner.deps().storage;
-    let replay_start =
-        storage.retry(|| storage.replay_start(row.key, row.replay_from)).await?.map_err(Halt::damaged)?;
+    let replay_start = storage.retry(|| storage.replay_start(row.key, row.replay_from)).await??;
     Ok(Start { header: Arc::new(row.header.clone()), replay_start, stored: Some(row) })
 }
 
@@ -122,7 +141,7 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
     let run_telemetry =
         start.as_ref().ok().map(|start| Arc::new(telemetry.for_run(start.header.clone(), start.replay_start.caller)));
     let work = async { drive(owner, start?, run_telemetry.as_ref().ok_or(Halt::Release)?).await };
-    let mut work = pin!(AssertUnwindSafe(work).catch_unwind());
+    let mut work = pin!(catch_panic(work));
     // Entries collect while the handler computes, and are written as soon as the handler has to wait for anything.
     let driven = poll_fn(|context| {
         let poll = work.as_mut().poll(context);
@@ -131,17 +150,26 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
         }
         poll
     });
-    let panicked =
-        |_| Err(Halt::Block(Failure::permanent(code::BUG, "the host failed while running this; see its log")));
+    let panicked = |panic| {
+        tracing::error!("the host failed while it executed a run: {panic}");
+        Err(Halt::Block(Failure::permanent(code::BUG, "the host failed while running this; see its log")))
+    };
     let last = match driven.await.unwrap_or_else(panicked) {
         Ok(closing) => Some(closing),
         Err(Halt::Release) => {
             release(owner).await;
             None
         }
+        Err(Halt::HandBack(reason)) => {
+            hand_back(owner, &reason);
+            None
+        }
         Err(Halt::Block(failure)) => Some(block(owner, failure, run_telemetry.is_some()).await),
     };
-    if owner.outbox.sync().await.is_ok()
+    let synced = owner.outbox.sync().await;
+    if let Err(Lost::Refused(error)) = &synced {
+        owner.executor.give_up(owner.run, owner.outbox.generation(), error).await;
+    } else if synced.is_ok()
         && let Some(last) = last
     {
         if let Some(run_telemetry) = &run_telemetry {
@@ -169,6 +197,7 @@ async fn release(owner: &Owner) {
 /// Blocks the run with the reason. A run that is cleaning up after a cancel stays due at its deadline, so that it still
 /// ends then. A run that cannot be loaded gets no deadline, because no owner could end it.
 async fn block(owner: &Owner, failure: Failure, can_be_loaded: bool) -> Stamped {
+    tracing::info!(code = failure.code, "the run is blocked");
     let row = sync_and_read_row(owner).await.ok();
     let entry = Entry::RunBlocked(RunStopped { error: Failure { retryable: false, ..failure } });
     let blocked = Stamped { at: owner.deps().environment.now(), entry };
@@ -242,10 +271,12 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
 
 async fn load_code(owner: &Owner, run: &RunHeader) -> Result<(Arc<Version>, Arc<Program>), Halt> {
     let Dependencies { storage, catalog, .. } = owner.deps();
-    let load = || async {
-        let version = catalog.handlers.version(&run.namespace, &run.handler, Some(run.version)).await?;
-        let program = catalog.components.program(&run.namespace, &version.deployment.component).await?;
-        Ok((version, program))
-    };
-    storage.retry_while_unavailable(load).await?.map_err(Halt::damaged)
+    let find = || catalog.handlers.version(&run.namespace, &run.handler, Some(run.version));
+    let version = storage.retry_while_unavailable(find).await?.map_err(Halt::damaged)?;
+    if version.deployment.is_too_new() {
+        return Err(Halt::HandBack(format!("edition {} needs a newer release", version.deployment.edition)));
+    }
+    let load = || catalog.components.program(&run.namespace, &version.deployment.component);
+    let program = storage.retry_while_unavailable(load).await?.map_err(Halt::damaged)?;
+    Ok((version, program))
 }

@@ -2,6 +2,7 @@
 
 mod dispatcher;
 mod driver;
+mod failing;
 mod owner;
 mod residents;
 mod session;
@@ -24,7 +25,7 @@ use crate::engine::prepare::{NewRunWrite, Preparer};
 use crate::engine::signals::Signals;
 use crate::engine::storage::{Outbox, Storage};
 use crate::engine::tasks::Tasks;
-use crate::engine::telemetry::Telemetry;
+use crate::engine::telemetry::{Telemetry, ThrottledLog};
 use crate::journal::entry::Stored;
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::rules::Rules;
@@ -52,6 +53,7 @@ pub struct Executor {
     dispatcher: Dispatcher,
     /// Held by the one crash-loop suspect that may execute. `journal::crash_loop` explains the rule.
     suspect_lock: Arc<tokio::sync::Mutex<()>>,
+    handed_back: parking_lot::Mutex<ThrottledLog>,
     is_enabled: bool,
     opened_at: Timestamp,
     /// Every hook's URL starts with this.
@@ -84,6 +86,7 @@ impl Executor {
             residents: Residents::new(options.instances() as usize, options.max_parked as usize),
             dispatcher: Dispatcher::default(),
             suspect_lock: Arc::default(),
+            handed_back: Default::default(),
             is_enabled: options.execute,
             opened_at: deps.environment.now(),
             public_url: public_url.as_str().trim_end_matches('/').into(),

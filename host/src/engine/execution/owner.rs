@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::residents::ResidentHandle;
 use super::{Dependencies, Executor};
 use crate::engine::storage::{GaveUp, Lost, Outbox};
+use crate::journal::segment::Unreadable;
 use crate::model::failure::Failure;
 use crate::model::rows::{RunKey, RunRow};
 
@@ -36,11 +37,19 @@ pub enum Halt {
     Release,
     /// The run cannot go on until someone repairs it.
     Block(Failure),
+    /// Only a newer release can execute the run, for this reason. The run is left to a host of that release.
+    HandBack(String),
 }
 
 impl Halt {
     pub fn damaged(cause: impl Display) -> Self {
         Self::Block(Failure::damaged(cause))
+    }
+}
+
+impl From<Unreadable> for Halt {
+    fn from(unreadable: Unreadable) -> Self {
+        if unreadable.is_too_new() { Self::HandBack(unreadable.to_string()) } else { Self::damaged(unreadable) }
     }
 }
 

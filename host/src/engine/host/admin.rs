@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use super::Host;
-use crate::engine::telemetry::Gauges;
+use crate::engine::telemetry::{Gauges, Lag};
 use crate::engine::types::{IssuedToken, List, NewToken, Paging, RelayHealth, Verified};
 use crate::model::error::Error;
 use crate::model::token::Token;
@@ -49,7 +49,12 @@ impl Host {
         let (executing, parked) = self.engine.executor.counts();
         // If the store is failing, the relays are left out, because the other metrics are needed most then.
         let relays = self.relays(Paging::default()).await.map(|relays| relays.items).unwrap_or_default();
-        self.engine.telemetry.render(&Gauges { executing, parked, relays })
+        let tasks = self.engine.tasks.states();
+        self.engine.telemetry.render(&Gauges { executing, parked, relays, tasks, lag: self.lag() })
+    }
+
+    pub(crate) fn lag(&self) -> Lag {
+        self.engine.progress.lag()
     }
 
     /// Returns a temporary file with a snapshot of all namespaces, for `stepwell restore`.

@@ -70,7 +70,7 @@ impl Host {
         self
     }
 
-    /// Fails while the store holds runs up, and once the host is stopping.
+    /// Fails while the store holds runs up or a background task is dead, and once the host is stopping.
     pub fn health(&self) -> Result<(), Error> {
         let Engine { options, tasks, cluster, storage, .. } = &*self.engine;
         if tasks.is_stopping() {

@@ -1,5 +1,6 @@
 //! Looks after the stored data: deletes runs, expires old ones, takes backups, and checks indexes against journals.
 
+mod leftovers;
 mod retention;
 mod verify;
 
@@ -37,7 +38,11 @@ impl Maintenance {
             }
             // The run's chore may not have been done yet, and could not be done once the run is gone.
             self.chores.follow_up(slice::from_ref(&row)).await?;
-            if self.storage.commit(vec![row.delete_if_unchanged()]).await? != CommitResult::Conflict {
+            let deleted = match self.storage.size_if_small(&row).await? {
+                Some(_) => self.storage.commit(vec![row.delete_if_unchanged()]).await?,
+                None => self.storage.delete_in_pieces(row.key, row.generation, row.revision).await?,
+            };
+            if deleted != CommitResult::Conflict {
                 return Ok(());
             }
         }

@@ -6,21 +6,20 @@ use std::time::Duration;
 
 use super::Maintenance;
 use crate::engine::cluster::Duty;
+use crate::engine::storage::PIECE_BYTES;
 use crate::engine::tasks::Tasks;
 use crate::journal::entry::{Entry, EntryKind};
 use crate::journal::segment::Record;
 use crate::model::Seq;
-use crate::model::error::Error;
-use crate::model::limits::MIB;
+use crate::model::error::{Code, Error};
 use crate::model::relay::RelayRow;
-use crate::model::rows::RunRow;
+use crate::model::rows::{RunHeader, RunRow};
 use crate::model::time::Timestamp;
 use crate::model::writes::Write;
 use crate::store::{Group, Reclaim};
 
-/// These limits bound one commit, and so how long retention holds other writes up.
+/// Together with [`PIECE_BYTES`] this bounds one commit, and so how long retention holds other writes up.
 const BATCH_RUNS: usize = 128;
-const BATCH_BYTES: usize = MIB;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 
 impl Maintenance {
@@ -58,17 +57,20 @@ impl Maintenance {
                 if !has_expired && !has_old_parts {
                     continue;
                 }
-                let undelivered = self.first_undelivered(&row, &relays).await?;
-                if has_expired && undelivered.is_none() && !self.is_needed_by_parent(&row).await? {
-                    bytes += self.trim(&row, row.last_seq, Timestamp::MAX).await?;
-                    deletes.push(row.delete_if_unchanged());
-                    self.chores.follow_up(slice::from_ref(&row)).await?;
-                    has_freed = true;
-                } else if has_old_parts {
-                    self.trim(&row, row.replay_from.min(undelivered.unwrap_or(Seq::MAX)), cutoff).await?;
-                    has_freed = true;
+                has_freed = true;
+                match self.expire(&row, has_expired, cutoff, &relays).await {
+                    Ok(Some(size)) => {
+                        bytes += size;
+                        deletes.push(row.delete_if_unchanged());
+                    }
+                    Ok(None) => {}
+                    Err(Error { code: Code::Damaged, message, .. }) => {
+                        let RunHeader { namespace, id, .. } = &row.header;
+                        tracing::warn!(namespace, run = id, "retention passes over a run: {message}");
+                    }
+                    Err(error) => return Err(error),
                 }
-                if bytes >= BATCH_BYTES {
+                if bytes >= PIECE_BYTES {
                     self.commit_or_skip(std::mem::take(&mut deletes)).await?;
                     bytes = 0;
                 }
@@ -78,6 +80,30 @@ impl Maintenance {
         }
         while has_freed && self.upkeep.reclaim().await? == Reclaim::More {}
         Ok(())
+    }
+
+    /// Deletes a run that has expired, or trims its old parts. A small run is left for the caller to delete together with
+    /// others, and its size is returned.
+    async fn expire(
+        &self,
+        row: &RunRow,
+        has_expired: bool,
+        cutoff: Timestamp,
+        relays: &[RelayRow],
+    ) -> Result<Option<usize>, Error> {
+        let undelivered = self.first_undelivered(row, relays).await?;
+        if has_expired && undelivered.is_none() && !self.is_needed_by_parent(row).await? {
+            self.chores.follow_up(slice::from_ref(row)).await?;
+            let size = self.storage.size_if_small(row).await?;
+            if size.is_none() {
+                self.storage.delete_in_pieces(row.key, row.generation, row.revision).await?;
+            }
+            return Ok(size);
+        }
+        if row.replay_from > row.kept_from {
+            self.trim(row, row.replay_from.min(undelivered.unwrap_or(Seq::MAX)), cutoff).await?;
+        }
+        Ok(None)
     }
 
     /// A group that meets a conflict is left for the next sweep.
@@ -110,21 +136,15 @@ impl Maintenance {
     }
 
     /// Expires the segments that end before the entry `before` and no later than `cutoff`, one batch in each commit.
-    ///
-    /// The last batch of a run that is about to be deleted stays, to go with the run. Its size is returned.
-    async fn trim(&self, row: &RunRow, before: Seq, cutoff: Timestamp) -> Result<usize, Error> {
+    async fn trim(&self, row: &RunRow, before: Seq, cutoff: Timestamp) -> Result<(), Error> {
         let mut kept_from = row.kept_from;
         loop {
-            let page = self.storage.page(row.key, kept_from - 1, BATCH_BYTES).await?;
-            let bytes = page.segments.iter().map(|segment| segment.bytes.len()).sum();
-            if row.status.has_ended() && before == row.last_seq && page.last_seq() >= before {
-                return Ok(bytes);
-            }
+            let page = self.storage.page(row.key, kept_from - 1, PIECE_BYTES).await?;
             // A damaged page is left as evidence, and must not keep other runs from expiring.
-            let Ok(records) = page.records() else { return Ok(bytes) };
+            let Ok(records) = page.records() else { return Ok(()) };
             let old = records.iter().take_while(|record| record.seq < before && record.at <= cutoff).count() as u64;
             let mut ends = page.segments.iter().map(|segment| segment.last_seq);
-            let Some(end) = ends.rfind(|&end| end < kept_from + old) else { return Ok(bytes) };
+            let Some(end) = ends.rfind(|&end| end < kept_from + old) else { return Ok(()) };
             let returned = records.iter().filter(|record| record.seq <= end).filter_map(returned_child).collect();
             kept_from = end + 1;
             self.commit_or_skip(vec![Write::Trim { run: row.key, kept_from, returned }]).await?;

@@ -10,7 +10,8 @@ use crate::journal::rebuild::Rebuild;
 use crate::model::Seq;
 use crate::model::error::Error;
 use crate::model::limits::PENDING_OPERATIONS;
-use crate::model::rows::{EventRow, RunRow};
+use crate::model::rows::{EventRow, RunHeader, RunRow};
+use crate::store::{self, StoreError};
 
 /// How often the check of a run is tried, if the run keeps changing during the check.
 const TRIES: usize = 3;
@@ -39,14 +40,21 @@ impl Maintenance {
         let rows = self.storage.reader().all_runs(after.unwrap_or(0), limit).await?;
         found.next = rows.get(limit - 1).map(|last| last.key.to_string());
         for row in rows {
-            self.verify_run(row, &mut found).await?;
+            let RunHeader { namespace, id, .. } = row.header.clone();
+            match self.verify_run(row, &mut found).await {
+                Err(StoreError::Lasting(cause)) => {
+                    let message = format!("the run {id:?} in {namespace:?}: {cause}");
+                    found.faults.push(Fault { namespace: Some(namespace), run: Some(id), message });
+                }
+                verified => verified?,
+            }
             tokio::task::coop::consume_budget().await;
         }
         Ok(found)
     }
 
     /// The reads share no transaction, so a difference counts only if the run has not changed during the check.
-    async fn verify_run(&self, mut row: RunRow, found: &mut Verified) -> Result<(), Error> {
+    async fn verify_run(&self, mut row: RunRow, found: &mut Verified) -> store::Result<()> {
         let namespace = row.header.namespace.clone();
         let id = row.header.id.clone();
         let name = format!("the run {id:?} in {namespace:?}");

@@ -19,20 +19,30 @@ impl Preparer {
         let mut batch = EventBatch::new(row, self.environment.now());
         let mut decisions = Vec::new();
         for event in events {
-            decisions.push(batch.offer(event, &self.read_mailbox(row, event).await?));
+            decisions.push(batch.offer(event, &self.read_mailbox(row, event, events).await?));
         }
         Ok(PreparedEvents { decisions, changes: batch.into_changes() })
     }
 
     /// Reads only as much as the decision on this event needs.
-    async fn read_mailbox(&self, row: &RunRow, event: &EventReceived) -> Result<MailboxState, Error> {
+    async fn read_mailbox(
+        &self,
+        row: &RunRow,
+        event: &EventReceived,
+        batch: &[EventReceived],
+    ) -> Result<MailboxState, Error> {
         let mut state = MailboxState::default();
         if let Some(key) = &event.idempotency_key
             && let Some(first) = self.storage.reader().event_with_key(row.key, key).await?
         {
             state.same_key = Some((first.seq, self.storage.received(row.key, &[first]).await??.remove(0)));
-        } else if event.wait.is_some() {
-            state = self.storage.mailbox_state(row, &event.event_type).await?;
+        } else if let Some(operation) = event.wait {
+            let wait = self.storage.reader().wait(row.key, operation).await?;
+            if let Some(wait) = wait.filter(|wait| wait.event_type.as_ref() == Some(&event.event_type)) {
+                let has_unnamed =
+                    batch.iter().any(|other| other.wait.is_none() && other.event_type == event.event_type);
+                state = self.storage.mailbox_state(row, &event.event_type, vec![wait], has_unnamed).await?;
+            }
         } else if row.status == Status::Waiting {
             state.waits = self.storage.reader().waits(row.key, Some(&event.event_type), 1).await?;
         }

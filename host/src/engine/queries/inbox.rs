@@ -6,7 +6,7 @@ use super::{LIST_BYTES, Queries};
 use crate::engine::types::{InboxFilter, List, Paging, Question};
 use crate::model::Operation;
 use crate::model::error::Error;
-use crate::store::PromptQuery;
+use crate::store::{PromptQuery, StoreError};
 
 impl Queries {
     /// A wait is left out if its deadline has passed, or if an unread event will answer it.
@@ -24,12 +24,19 @@ impl Queries {
         let now = self.environment.now();
         let mut items = Vec::new();
         for waits in waits.chunk_by(|left, right| left.0 == right.0) {
-            let Some(row) = self.storage.reader().run(waits[0].0).await? else { continue };
+            let row = match self.storage.reader().run(waits[0].0).await {
+                Ok(Some(row)) => row,
+                // A damaged run can take no answer, and must not hide the questions of other runs.
+                Ok(None) | Err(StoreError::Lasting(_)) => continue,
+                Err(error) => return Err(error.into()),
+            };
             let mut unanswered: HashMap<&str, BTreeSet<Operation>> = HashMap::new();
             for (_, wait) in waits.iter().filter(|(_, wait)| wait.deadline.is_none_or(|end| now <= end)) {
                 let event_type = wait.event_type.as_deref().unwrap_or_default();
                 if row.unread_events > 0 && !unanswered.contains_key(event_type) {
-                    let mailbox = self.storage.mailbox_state(&row, event_type).await?;
+                    let asked =
+                        waits.iter().map(|(_, other)| other).filter(|other| other.event_type == wait.event_type);
+                    let mailbox = self.storage.mailbox_state(&row, event_type, asked.cloned().collect(), false).await?;
                     unanswered.insert(event_type, mailbox.unanswered(std::iter::empty(), now));
                 }
                 if unanswered.get(event_type).is_none_or(|open| open.contains(&wait.operation)) {

@@ -103,7 +103,9 @@ impl Queries {
                     items.push(run);
                 }
                 // One damaged run must not hide the others.
-                Err(error) if error.code == Code::Damaged => items.push(Run { error: Some(error.into()), ..bare }),
+                Err(error) if matches!(error.code, Code::Damaged | Code::TooNew) => {
+                    items.push(Run { error: Some(error.into()), ..bare })
+                }
                 // The run was deleted after its row was read.
                 Err(_) if self.storage.reader().run(last).await?.is_none() => {}
                 Err(error) => return Err(error),

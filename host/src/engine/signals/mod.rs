@@ -75,8 +75,10 @@ impl Signals {
                     has_chores |= may_leave_a_chore(write);
                     has_messages |= write.changes.publishes;
                 }
-                Write::Delete { .. } => {}
-                Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => continue,
+                Write::Delete { .. } | Write::Hide { .. } => {}
+                Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
+                    continue;
+                }
             }
             has_changes = true;
             self.journal_grew(write.run(), end);
@@ -151,5 +153,6 @@ fn may_leave_a_chore(write: &RunWrite) -> bool {
         Expect::Absent(header) => header.concurrency.is_some(),
         // Every end of a run cancels its children, so this covers the ends too.
         Expect::Present { .. } => !write.changes.children.is_empty(),
+        Expect::Hidden { .. } => false,
     }
 }

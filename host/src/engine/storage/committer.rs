@@ -1,8 +1,11 @@
 //! Group commit: all the writes that arrive during one sync share the next sync.
 //!
-//! When a commit fails, nobody knows whether it took place. An outsider is given the error. An owner's write is kept,
-//! and is sent again once the run's row shows that it did not take place.
+//! When a commit meets a passing error, nobody knows whether it took place. An outsider is given the error. An owner's
+//! write is kept, and is sent again once the run's row shows that it did not take place.
+//!
+//! A lasting error is the fault of one group. The batch is halved until that group is alone, and only its writer fails.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,6 +15,7 @@ use tokio::task::JoinHandle;
 
 use super::outbox::{InFlight, Outbox};
 use super::retry::RETRY_DELAY;
+use crate::engine::tasks::{Tasks, catch_panic};
 use crate::model::Seq;
 use crate::model::limits::MIB;
 use crate::model::rows::RunRow;
@@ -52,11 +56,16 @@ pub struct Committer {
 
 impl Committer {
     /// The task ends when every clone of the committer has been dropped.
-    pub fn start(store: Arc<dyn Store>, on_commit: OnCommit) -> (Self, JoinHandle<()>) {
+    pub fn start(store: Arc<dyn Store>, tasks: &Tasks, on_commit: OnCommit) -> (Self, JoinHandle<()>) {
         let (jobs, queue) = mpsc::unbounded_channel();
         let outage = Arc::<Mutex<_>>::default();
-        let worker = Worker { store, on_commit, queue, outage: outage.clone(), in_doubt: Vec::new() };
-        (Self { jobs, outage }, tokio::spawn(worker.run()))
+        let worker = Worker { store, on_commit, queue, outage: outage.clone(), in_doubt: VecDeque::new() };
+        let worker = Arc::new(tokio::sync::Mutex::new(worker));
+        let supervised = tasks.supervise("committer", move || {
+            let worker = worker.clone();
+            async move { worker.lock().await.run().await }
+        });
+        (Self { jobs, outage }, tokio::spawn(supervised))
     }
 
     /// Queues an outbox. The committer empties it as the next batch is built, so later additions still join that batch.
@@ -81,7 +90,7 @@ struct Worker {
     queue: mpsc::UnboundedReceiver<Job>,
     outage: Arc<Mutex<Option<StoreError>>>,
     /// The groups of owners whose commit failed, and so may or may not have taken place.
-    in_doubt: Vec<(InFlight, Group)>,
+    in_doubt: VecDeque<(InFlight, Group)>,
 }
 
 #[derive(Default)]
@@ -100,6 +109,10 @@ impl Batch {
         self.groups.push(group);
     }
 
+    fn is_full(&self) -> bool {
+        self.writes >= BATCH_WRITES || self.bytes >= BATCH_BYTES
+    }
+
     fn push_job(&mut self, job: Job) {
         match job {
             Job::Owner(outbox) => {
@@ -112,7 +125,8 @@ impl Batch {
 }
 
 impl Worker {
-    async fn run(mut self) {
+    async fn run(&mut self) {
+        let mut is_failing = true;
         loop {
             let mut batch = Batch::default();
             if self.in_doubt.is_empty() {
@@ -122,7 +136,9 @@ impl Worker {
                 let Some(job) = self.queue.recv().await else { return };
                 batch.push_job(job);
             } else {
-                tokio::time::sleep(RETRY_DELAY).await;
+                if is_failing {
+                    tokio::time::sleep(RETRY_DELAY).await;
+                }
                 self.resolve_doubts(&mut batch).await;
             }
             // What the batch holds so far does not count towards its limits. Otherwise, during an outage, repeated
@@ -135,19 +151,41 @@ impl Worker {
             {
                 batch.push_job(job);
             }
-            if !batch.groups.is_empty() {
-                self.commit(batch).await;
-            }
+            is_failing = batch.groups.is_empty() || self.commit(batch).await.is_err();
         }
     }
 
-    async fn commit(&mut self, Batch { writers, groups, .. }: Batch) {
-        let groups = Arc::new(groups);
-        let began = Instant::now();
-        match self.store.commit(groups.clone()).await {
-            Ok(results) => self.succeeded(writers, &groups, results, began.elapsed()),
-            Err(error) => self.failed(writers, Arc::unwrap_or_clone(groups), &error),
+    /// Returns a passing error, which the writers that it concerns have been told of.
+    async fn commit(&mut self, Batch { writers, groups, .. }: Batch) -> Result<()> {
+        let mut parts = vec![(writers, groups)];
+        while let Some((mut writers, groups)) = parts.pop() {
+            let groups = Arc::new(groups);
+            let began = Instant::now();
+            let results = catch_panic(self.store.commit(groups.clone())).await;
+            match results.unwrap_or_else(|panic| Err(StoreError::Lasting(panic))) {
+                Ok(results) => self.succeeded(writers, &groups, results, began.elapsed()),
+                Err(error @ StoreError::Lasting(_)) if groups.len() == 1 => match writers.remove(0) {
+                    Writer::Owner(in_flight) => in_flight.refused(error),
+                    Writer::Outsider(answer) => {
+                        let _ = answer.send(Err(error));
+                    }
+                },
+                Err(StoreError::Lasting(_)) => {
+                    let mut groups = Arc::unwrap_or_clone(groups);
+                    let half = groups.len() / 2;
+                    parts.push((writers.split_off(half), groups.split_off(half)));
+                    parts.push((writers, groups));
+                }
+                Err(error @ StoreError::Passing(_)) => {
+                    parts.push((writers, Arc::unwrap_or_clone(groups)));
+                    for (writers, groups) in parts.into_iter().rev() {
+                        self.failed(writers, groups, &error);
+                    }
+                    return Err(error);
+                }
+            }
         }
+        Ok(())
     }
 
     fn succeeded(&self, writers: Vec<Writer>, groups: &[Group], results: Vec<CommitResult>, duration: Duration) {
@@ -178,7 +216,7 @@ impl Worker {
             match writer {
                 Writer::Owner(mut in_flight) => {
                     in_flight.failed(error);
-                    self.in_doubt.push((*in_flight, group));
+                    self.in_doubt.push_back((*in_flight, group));
                 }
                 Writer::Outsider(answer) => {
                     let _ = answer.send(Err(error.clone()));
@@ -187,14 +225,15 @@ impl Worker {
         }
     }
 
-    /// Reads whether each group in doubt took place, and adds those that did not to `batch`. Sending a group again
-    /// without that read could write its entries twice.
+    /// Reads whether groups in doubt took place, and adds those that did not to `batch` until it is full. Sending a
+    /// group again without that read could write its entries twice.
     async fn resolve_doubts(&mut self, batch: &mut Batch) {
         // A database server may still be working on a commit whose connection was cut. An empty commit waits for that.
         if self.store.peers().is_some() && self.store.commit(Arc::default()).await.is_err() {
             return;
         }
-        for (in_flight, group) in std::mem::take(&mut self.in_doubt) {
+        for _ in 0..self.in_doubt.len() {
+            let Some((in_flight, group)) = self.in_doubt.pop_front_if(|_| !batch.is_full()) else { return };
             let write = group[0].as_run().expect("an owner's own write is the first of its group");
             match self.store.run(write.run).await {
                 Ok(Some(row)) if has_taken_place(write, &row) => {
@@ -208,7 +247,11 @@ impl Worker {
                     in_flight.not_created(self.outage.lock().clone().expect("an outage put the write in doubt"));
                 }
                 Ok(_) => batch.push(Writer::Owner(in_flight.into()), group),
-                Err(_) => self.in_doubt.push((in_flight, group)),
+                Err(error @ StoreError::Lasting(_)) => in_flight.refused(error),
+                Err(StoreError::Passing(_)) => {
+                    self.in_doubt.push_back((in_flight, group));
+                    return;
+                }
             }
         }
     }

@@ -1,6 +1,8 @@
 //! The engine's way to the runs in the store: group commit, outboxes, write locks and paged reads of journals.
 
 mod committer;
+mod hidden;
+mod mailbox;
 mod outbox;
 mod reader;
 mod retry;
@@ -14,11 +16,13 @@ use tokio::task::JoinHandle;
 
 pub use self::committer::Committed;
 use self::committer::Committer;
+pub use self::hidden::PIECE_BYTES;
 pub use self::outbox::{Checked, Handoff, Lost, Outbox};
 pub use self::reader::{PAGE_BYTES, Page, ReadResult, missing};
 pub use self::retry::{GaveUp, RETRY_DELAY};
 pub use self::write_lock::WriteLock;
 use self::write_lock::WriteLocks;
+use crate::engine::cluster::Cluster;
 use crate::engine::tasks::Tasks;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
@@ -30,6 +34,7 @@ pub struct Storage {
     committer: Committer,
     committer_task: JoinHandle<()>,
     locks: WriteLocks,
+    cluster: Arc<Cluster>,
     tasks: Arc<Tasks>,
 }
 
@@ -37,11 +42,12 @@ impl Storage {
     /// `on_commit` is called for each commit, before any writer learns of its result.
     pub fn new(
         store: Arc<dyn Store>,
+        cluster: Arc<Cluster>,
         tasks: Arc<Tasks>,
         on_commit: impl Fn(Committed) + Send + Sync + 'static,
     ) -> Self {
-        let (committer, committer_task) = Committer::start(store.clone(), Box::new(on_commit));
-        Self { reader: store, committer, committer_task, locks: WriteLocks::default(), tasks }
+        let (committer, committer_task) = Committer::start(store.clone(), &tasks, Box::new(on_commit));
+        Self { reader: store, committer, committer_task, locks: WriteLocks::default(), cluster, tasks }
     }
 
     /// The store's reads. There is no such shortcut for writes, which must all go through the committer.
@@ -58,6 +64,12 @@ impl Storage {
         })
     }
 
+    /// Returns a run's header, even if the rest of its row is damaged, so that a log line can name the run.
+    pub async fn header_for_log(&self, run: RunKey) -> Option<RunHeader> {
+        let rows = self.reader.all_runs(run - 1, 1).await.ok()?;
+        rows.into_iter().find(|row| row.key == run).map(|row| row.header)
+    }
+
     /// Commits an outsider's writes. They are tried once, so after an error they may or may not have taken place.
     pub async fn commit(&self, group: Group) -> store::Result<CommitResult> {
         self.committer.commit(group).await
@@ -68,8 +80,8 @@ impl Storage {
         Outbox::for_new_run(self.committer.clone(), run, header)
     }
 
-    pub fn outbox_for_stored_run(&self, row: &RunRow) -> Arc<Outbox> {
-        Outbox::for_stored_run(self.committer.clone(), row.key, row.generation)
+    pub fn outbox_for_stored_run(&self, run: RunKey, generation: u64) -> Arc<Outbox> {
+        Outbox::for_stored_run(self.committer.clone(), run, generation)
     }
 
     /// Returns the error of the last commit, for as long as that error holds some owner's write up.

@@ -28,6 +28,9 @@ pub enum Lost {
     Superseded,
     /// The store failed before the run was created.
     NotCreated(StoreError),
+    /// The committer has given a write up. After a lasting error the run must be blocked. After a passing one, the write
+    /// may or may not have taken place.
+    Refused(StoreError),
 }
 
 /// The result of a conditional write.
@@ -101,6 +104,7 @@ pub struct InFlight {
     conditional_answer: Option<oneshot::Sender<Checked>>,
     /// A copy of the additions that came before a conditional write. They are written alone if that write conflicts.
     unconditional: Option<Changes>,
+    is_finished: bool,
 }
 
 impl Outbox {
@@ -309,6 +313,7 @@ impl Outbox {
             handoff_answer: handoff.map(|handoff| handoff.answer),
             conditional_answer,
             unconditional,
+            is_finished: false,
         };
         group.insert(0, Write::Run(write));
         (in_flight, group)
@@ -325,7 +330,7 @@ impl Drop for AwaitingConditional<'_> {
 }
 
 impl InFlight {
-    pub fn committed(self, last_seq: Seq) {
+    pub fn committed(mut self, last_seq: Seq) {
         self.finish(|state, write| {
             state.last_seq = last_seq;
             state.new_header = None;
@@ -344,7 +349,7 @@ impl InFlight {
         });
     }
 
-    pub fn conflicted(self) {
+    pub fn conflicted(mut self) {
         self.finish(|state, write| match write.conditional_answer.take() {
             // The store does not say which condition failed. If it was the generation, the next write conflicts too.
             Some(answer) if state.new_header.is_none() && !write.has_handoff => {
@@ -364,19 +369,41 @@ impl InFlight {
         }
     }
 
-    pub fn not_created(self, error: StoreError) {
+    pub fn not_created(mut self, error: StoreError) {
         self.finish(|state, _| state.lose(Lost::NotCreated(error)));
     }
 
-    fn finish(mut self, update: impl FnOnce(&mut State, &mut Self)) {
+    pub fn refused(mut self, error: StoreError) {
+        self.lose_to(error);
+    }
+
+    fn lose_to(&mut self, error: StoreError) {
+        self.finish(|state, _| {
+            state.lose(if state.new_header.is_some() { Lost::NotCreated(error) } else { Lost::Refused(error) });
+        });
+    }
+
+    fn finish(&mut self, update: impl FnOnce(&mut State, &mut Self)) {
+        self.is_finished = true;
         let outbox = self.outbox.clone();
         let mut state = outbox.state.lock();
-        update(&mut state, &mut self);
+        update(&mut state, self);
         assert!(state.synced <= state.added, "an outbox cannot have synced more than was added");
         state.is_with_committer = false;
         outbox.enqueue_if_wanted(&mut state);
         drop(state);
         outbox.changed.notify_waiters();
+    }
+}
+
+/// If the committer panics, the owners of the writes that it held must not wait for ever.
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            let error = StoreError::Passing("the host failed during a commit; see its log".into());
+            self.failed(&error);
+            self.lose_to(error);
+        }
     }
 }
 

@@ -1,14 +1,13 @@
 //! Reads journal entries from the store, a bounded page at a time.
 
 use super::Storage;
-use crate::journal::accept::MailboxState;
 use crate::journal::entry::{ChildEnded, Entry, EntryKind, EventReceived, Stored};
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::segment::{self, Record, Unreadable};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
-use crate::model::limits::{KIB, PENDING_OPERATIONS};
+use crate::model::limits::KIB;
 use crate::model::rows::{EventRow, RunKey, RunRow};
 use crate::store::{self, StoredSegment};
 
@@ -24,7 +23,9 @@ pub type ReadResult<T> = store::Result<Result<T, Unreadable>>;
 
 impl From<Unreadable> for Error {
     fn from(error: Unreadable) -> Self {
-        if error == missing(error.seq) {
+        if error.is_too_new() {
+            Self::new(Code::TooNew, format!("{error}; upgrade stepwell, or call a host that has been upgraded"))
+        } else if error == missing(error.seq) {
             Self::new(Code::Unavailable, format!("{error}; if the run was not just deleted, restore a backup"))
         } else {
             Self::new(Code::Damaged, format!("{error}; upgrade stepwell, or restore a backup"))
@@ -134,14 +135,5 @@ impl Storage {
     pub async fn received(&self, run: RunKey, events: &[EventRow]) -> ReadResult<Vec<EventReceived>> {
         let seqs: Vec<Seq> = events.iter().map(|event| event.seq).collect();
         self.entries(run, &seqs, |entry| if let Entry::EventReceived(event) = entry { Some(event) } else { None }).await
-    }
-
-    /// Reads all of a run's open waits and unread events of one type.
-    pub async fn mailbox_state(&self, row: &RunRow, event_type: &str) -> store::Result<MailboxState> {
-        Ok(MailboxState {
-            same_key: None,
-            waits: self.reader.waits(row.key, Some(event_type), PENDING_OPERATIONS).await?,
-            unread: self.reader.unread_events(row.key, event_type, 0, row.unread_events as usize).await?,
-        })
     }
 }

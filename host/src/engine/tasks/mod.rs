@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 use tokio_util::task::TaskTracker;
 
 use self::supervision::Supervisor;
-pub use self::supervision::TaskState;
+pub use self::supervision::{TaskState, catch_panic};
 
 /// How long [`Tasks::with_grace`] lets work continue after a stop is requested.
 const GRACE: Duration = Duration::from_secs(3);

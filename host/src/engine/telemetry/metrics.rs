@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
@@ -22,6 +22,7 @@ type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
 pub struct Metrics {
     pub commit_seconds: Histogram,
+    pub handed_back: Counter,
     started: Labelled<Counter>,
     ended: Labelled<Counter>,
     blocked: Labelled<Counter>,
@@ -52,6 +53,7 @@ impl Metrics {
     pub fn new() -> Self {
         Self {
             commit_seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 14)),
+            handed_back: Counter::default(),
             started: Family::default(),
             ended: Family::default(),
             blocked: Family::default(),
@@ -84,7 +86,7 @@ impl Metrics {
         known.entry(key).or_insert(counters.into()).clone()
     }
 
-    pub fn render(&self, Gauges { executing, parked, relays }: &Gauges) -> String {
+    pub fn render(&self, Gauges { executing, parked, relays, tasks, lag }: &Gauges) -> String {
         let mut registry = Registry::with_prefix("stepwell");
         registry.register("runs_started", "Runs that were started", self.started.clone());
         registry.register("runs_ended", "Runs that ended", self.ended.clone());
@@ -92,6 +94,18 @@ impl Metrics {
         registry.register("attempts", "Attempts of steps that ended", self.attempts.clone());
         registry.register("events_accepted", "Events that a mailbox accepted", self.events.clone());
         registry.register("commit_seconds", "How long each commit took", self.commit_seconds.clone());
+        registry.register("runs_handed_back", "Times that a run was left to a newer release", self.handed_back.clone());
+        for (name, help, age) in [
+            ("oldest_chore_seconds", "How long the oldest chore has waited", lag.oldest_chore),
+            ("oldest_due_run_seconds", "How long the oldest due run has waited for a host", lag.oldest_due_run),
+        ] {
+            registry.register(name, help, ConstGauge::new(age.as_secs_f64()));
+        }
+        let deaths = Labelled::<Counter>::default();
+        for task in tasks {
+            deaths.get_or_create(&vec![("task", task.name.clone())]).inc_by(task.deaths);
+        }
+        registry.register("task_deaths", "Times that a background task has died", deaths);
         let mut gauges = |name: &str, help: &str, label, values: Vec<(String, u64)>| {
             let family = Labelled::<Gauge>::default();
             for (key, value) in values {
@@ -101,6 +115,8 @@ impl Metrics {
         };
         let instances = vec![("executing".into(), *executing as u64), ("parked".into(), *parked as u64)];
         gauges("instances", "Runs in memory", "state", instances);
+        let dead = tasks.iter().map(|task| (task.name.clone(), task.is_dead.into())).collect();
+        gauges("task_dead", "1 while a background task has died and not been restarted", "task", dead);
         let each =
             |value: fn(&RelayHealth) -> u64| relays.iter().map(|relay| (relay.name.clone(), value(relay))).collect();
         gauges("relay_backlog", "Runs that a relay is behind with", "relay", each(|relay| relay.backlog));

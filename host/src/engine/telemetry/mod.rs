@@ -13,7 +13,7 @@ pub use self::run::RunTelemetry;
 pub use self::throttled_log::ThrottledLog;
 use self::tracer::Tracer;
 use crate::engine::environment::Environment;
-use crate::engine::tasks::Tasks;
+use crate::engine::tasks::{TaskState, Tasks};
 use crate::engine::types::RelayHealth;
 use crate::model::rows::RunHeader;
 use crate::model::trace::SpanId;
@@ -28,6 +28,15 @@ pub struct Gauges {
     pub executing: usize,
     pub parked: usize,
     pub relays: Vec<RelayHealth>,
+    pub tasks: Vec<TaskState>,
+    pub lag: Lag,
+}
+
+/// How long the oldest item of each queue has been waiting. An empty queue has no lag.
+#[derive(Clone, Copy)]
+pub struct Lag {
+    pub oldest_chore: Duration,
+    pub oldest_due_run: Duration,
 }
 
 impl Telemetry {
@@ -46,6 +55,10 @@ impl Telemetry {
 
     pub fn counters(&self, namespace: &str, handler: &str) -> Arc<Counters> {
         self.metrics.counters(namespace, handler)
+    }
+
+    pub fn count_handed_back(&self) {
+        self.metrics.handed_back.inc();
     }
 
     pub fn observe_commit(&self, duration: Duration) {

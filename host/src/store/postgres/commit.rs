@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use tokio_postgres::error::SqlState;
 
 use super::connection::{Connection, Connector, Query, query};
-use crate::model::rows::{Due, HostNumber, RunKey};
+use crate::model::rows::{Due, HostNumber, RunHeader, RunKey};
 use crate::model::writes::{Expect, RunWrite, Write};
 use crate::store::sql::value::Row;
 use crate::store::sql::writes::{Checks, Plan, checks};
@@ -159,11 +159,18 @@ fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
         Write::Run(RunWrite { run, expect, changes, .. }) => {
             let header = expect.new_header();
             let key = header.and_then(|header| Some(&*header.concurrency.as_ref()?.key));
-            let id = header.map(|header| Subject::Id(&header.namespace, &header.id));
+            let id = match expect {
+                Expect::Absent(RunHeader { namespace, id, .. }) | Expect::Hidden { namespace, id, .. } => {
+                    Some(Subject::Id(namespace, id))
+                }
+                Expect::Present { .. } => None,
+            };
             [Some(Subject::Run(*run)), id, changes.slot.map(|_| Subject::Slots(key))]
         }
-        Write::Delete { run, .. } => [Some(Subject::Run(*run)), None, None],
-        Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => [None, None, None],
+        Write::Delete { run, .. } | Write::Hide { run, .. } => [Some(Subject::Run(*run)), None, None],
+        Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
+            [None, None, None]
+        }
     };
     subjects.into_iter().flatten()
 }

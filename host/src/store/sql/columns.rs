@@ -1,9 +1,11 @@
 //! Decodes the rows of queries into the model's types.
 
 use super::value::Row;
+use crate::model::failure::Failure;
 use crate::model::relay::RelayRow;
 use crate::model::rows::{
-    ChildRow, Chore, ChoreKind, Concurrency, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Wait, WaitKind,
+    ChildRow, Chore, ChoreKind, Concurrency, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Status, Wait,
+    WaitKind,
 };
 use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
@@ -39,6 +41,22 @@ macro_rules! select_runs {
 pub(super) use select_runs;
 
 pub fn run(row: &dyn Row) -> Result<RunRow> {
+    let mut run = plain_run(row)?;
+    run.header.labels = row.decode::<Option<_>>(16)?.unwrap_or_default();
+    run.status = row.word(6)?;
+    run.error = row.decode(15)?;
+    run.facts = row.decode::<Option<_>>(17)?.unwrap_or_default();
+    run.usage = row.decode::<Option<_>>(18)?.unwrap_or_default();
+    Ok(run)
+}
+
+/// Shows a run that cannot be decoded as blocked, with the cause, so that it hides no other run of a listing.
+pub fn listed_run(row: &dyn Row) -> Result<RunRow> {
+    run(row).or_else(|error| Ok(RunRow { error: Some(Failure::damaged(error)), ..plain_run(row)? }))
+}
+
+/// Reads the columns whose values the database itself checks.
+fn plain_run(row: &dyn Row) -> Result<RunRow> {
     Ok(RunRow {
         key: row.get(0)?,
         header: RunHeader {
@@ -47,14 +65,14 @@ pub fn run(row: &dyn Row) -> Result<RunRow> {
             handler: row.get(3)?,
             version: row.get(4)?,
             created_at: row.get(5)?,
-            labels: row.decode::<Option<_>>(16)?.unwrap_or_default(),
+            labels: Default::default(),
             parent: match row.get(22)? {
                 Some(id) => Some(Parent { key: row.get(21)?, id, depth: row.get(23)? }),
                 None => None,
             },
             concurrency: row.get::<Option<_>>(24)?.zip(row.get(25)?).map(|(key, limit)| Concurrency { key, limit }),
         },
-        status: row.word(6)?,
+        status: Status::Blocked,
         due: row.get(7)?,
         generation: row.get(8)?,
         revision: row.get(9)?,
@@ -63,13 +81,13 @@ pub fn run(row: &dyn Row) -> Result<RunRow> {
         updated_at: row.get(12)?,
         unread_events: row.get(13)?,
         unread_bytes: row.get(14)?,
-        error: row.decode(15)?,
+        error: None,
         replay_from: row.get(19)?,
         kept_from: row.get(26)?,
         host: row.get(27)?,
         slot: row.get(20)?,
-        facts: row.decode::<Option<_>>(17)?.unwrap_or_default(),
-        usage: row.decode::<Option<_>>(18)?.unwrap_or_default(),
+        facts: Default::default(),
+        usage: Default::default(),
     })
 }
 
@@ -129,7 +147,8 @@ pub fn child(row: &dyn Row) -> Result<ChildRow> {
 
 pub fn chore(row: &dyn Row) -> Result<Chore> {
     let kind = if row.get(2)? { ChoreKind::Cancel } else { ChoreKind::FollowUp };
-    Ok(Chore { id: row.get(0)?, run: row.get(1)?, kind })
+    let queue = row.get::<Option<_>>(5)?.zip(row.get(6)?);
+    Ok(Chore { id: row.get(0)?, run: row.get(1)?, kind, added_at: row.get(3)?, parent: row.get(4)?, queue })
 }
 
 pub fn hook(row: &dyn Row) -> Result<(RunKey, HookRow)> {

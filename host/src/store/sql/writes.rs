@@ -4,7 +4,7 @@ use super::value::Value;
 use super::{Statement, sql};
 use crate::model::Seq;
 use crate::model::relay::{Cursor, RelayRow};
-use crate::model::rows::{ChildChange, Due, HostNumber, RunHeader, RunKey, Status};
+use crate::model::rows::{ChildChange, Due, HIDDEN, HostNumber, RunHeader, RunKey, Status};
 use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::store::{CommitResult, Group};
 
@@ -19,10 +19,10 @@ pub struct Checks<'a> {
 pub fn checks(write: &Write) -> Checks<'_> {
     match write {
         Write::Run(write) => run_checks(write),
-        Write::Delete { run, generation, revision } => {
+        Write::Delete { run, generation, revision } | Write::Hide { run, generation, revision } => {
             Checks { absent: Vec::new(), present: Some(sql!(CHECK_RUN, *run, *generation, *revision)) }
         }
-        Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
+        Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
             Checks { absent: Vec::new(), present: None }
         }
     }
@@ -32,10 +32,12 @@ fn run_checks(RunWrite { run, expect, changes, .. }: &RunWrite) -> Checks<'_> {
     let header = expect.new_header();
     let key = header.and_then(|header| Some(&header.concurrency.as_ref()?.key));
     let slot = changes.slot.map(|slot| sql!(SLOT_TAKEN, *run, slot, header.map(|header| &header.namespace), key));
-    let id = header.map(|header| sql!(RUN_TAKEN, *run, &header.namespace, &header.id));
-    let present = match *expect {
-        Expect::Present { generation, revision } => Some(sql!(CHECK_RUN, *run, generation, revision)),
-        Expect::Absent(_) => None,
+    let (id, present) = match expect {
+        Expect::Absent(header) => (Some(sql!(RUN_TAKEN, *run, &header.namespace, &header.id)), None),
+        Expect::Present { generation, revision } => (None, Some(sql!(CHECK_RUN, *run, *generation, *revision))),
+        Expect::Hidden { generation, namespace, id } => {
+            (Some(sql!(ID_TAKEN, namespace, id)), Some(sql!(CHECK_RUN, *run, *generation, Value::Null)))
+        }
     };
     Checks { absent: slot.into_iter().chain(id).collect(), present }
 }
@@ -60,6 +62,12 @@ impl<'a> Plan<'a> {
         match write {
             Write::Run(write) => return self.write_run(write, end),
             Write::Delete { run, .. } => self.delete(*run),
+            Write::Hide { run, .. } => self.add(sql!(RENAME_RUN, *run, HIDDEN, Value::Text(run.to_string().into()))),
+            Write::Purge { run, to } => self.statements.extend([
+                sql!(PURGE_JOURNAL, *run, *to),
+                sql!(PURGE_EVENTS, *run, *to),
+                sql!(PURGE_CHILDREN, *run, *to),
+            ]),
             Write::Trim { run, kept_from, returned } => self.trim(*run, *kept_from, returned),
             Write::MoveCursor { run, cursor } => self.move_cursor(*run, cursor),
             Write::FinishChore { id, .. } => self.add(sql!(DELETE_CHORE, *id)),
@@ -77,6 +85,10 @@ impl<'a> Plan<'a> {
         match &write.expect {
             Expect::Absent(header) => self.insert_run(write, header, last_seq),
             Expect::Present { revision, .. } => self.update_run(write, revision.is_some(), last_seq),
+            Expect::Hidden { namespace, id, .. } => {
+                self.add(sql!(RENAME_RUN, run, namespace, id));
+                self.update_run(write, false, last_seq);
+            }
         }
         self.change_waits(write);
         self.change_links(write, end);
@@ -92,7 +104,8 @@ impl<'a> Plan<'a> {
         for (metric, &amount) in &changes.usage {
             self.add(sql!(ADD_USAGE, run, metric, amount));
         }
-        for relay in self.relays.iter().filter(|relay| relay.every_change || changes.publishes) {
+        let is_news = !changes.is_all_copied();
+        for relay in self.relays.iter().filter(|relay| is_news && (relay.every_change || changes.publishes)) {
             self.add(sql!(ADD_TO_BACKLOG, &relay.name, run, end + changes.copied));
         }
         for event in &changes.received {
@@ -247,16 +260,16 @@ impl<'a> Plan<'a> {
                     sql!(PUT_CHILD, run, id, *key, *detached, Value::Null, Value::Null)
                 }
                 ChildChange::Ended { id, seq, at } => sql!(PUT_CHILD, run, id, 0u64, false, end + seq, *at),
-                ChildChange::Cancel { id } => sql!(CANCEL_CHILD, run, id),
+                ChildChange::Cancel { id } => sql!(CANCEL_CHILD, run, id, changes.at),
                 ChildChange::CancelAll if new.is_some() => continue,
-                ChildChange::CancelAll => sql!(CANCEL_CHILDREN, run),
+                ChildChange::CancelAll => sql!(CANCEL_CHILDREN, run, changes.at),
             });
         }
         for hook in changes.hooks.iter().filter(|_| !changes.state.is_some_and(|(status, _)| status.has_ended())) {
             self.add(sql!(ADD_HOOK, &hook.digest[..], run, hook.operation, &hook.event_type, hook.key_header.as_ref()));
         }
         if changes.follow_up && new.is_none_or(|header| header.concurrency.is_some()) {
-            self.add(sql!(FOLLOW_UP, run));
+            self.add(sql!(FOLLOW_UP, run, changes.at));
         }
     }
 }

@@ -202,7 +202,7 @@ impl Session {
         }
         let find_target = || storage.find_run(&self.header.namespace, &sent.run);
         let Some(target) = self.check_or_refuse(operation, find_target).await? else { return Ok(()) };
-        let _lock = storage.write_lock(target.key).await;
+        let mut lock = storage.write_lock(target.key).await;
         let prepare = || async {
             let row = find_target().await?;
             let PreparedEvents { mut decisions, changes } =
@@ -210,20 +210,25 @@ impl Session {
             decisions.remove(0)?;
             Ok((row, changes.expect("an event without an idempotency key is either accepted or refused")))
         };
-        let Some((row, received)) = self.check_or_refuse(operation, prepare).await? else { return Ok(()) };
-        let is_due = received.state.is_some();
-        let stamped = Stamped { at: self.time(), entry: Entry::EventSent(sent) };
-        let mut changes = Changes::of(&stamped);
-        let result = if row.key == *run {
-            changes.append(received);
-            outbox.commit_if(row.revision, changes).await?
-        } else {
-            outbox.commit_with(changes, vec![row.write_if_unchanged(received)]).await?
-        };
-        if result == Checked::Committed {
-            telemetry.counters(&row.header.namespace, &row.header.handler).events.inc();
-            executor.events_committed(&row, is_due);
-            self.with_machine(|machine| machine.deliver(stamped));
+        while let Some((row, received)) = self.check_or_refuse(operation, &prepare).await? {
+            let is_due = received.state.is_some();
+            let stamped = Stamped { at: self.time(), entry: Entry::EventSent(sent.clone()) };
+            let mut changes = Changes::of(&stamped);
+            let result = if row.key == *run {
+                changes.append(received);
+                outbox.commit_if(row.revision, changes).await?
+            } else {
+                outbox.commit_with(changes, vec![row.write_if_unchanged(received)]).await?
+            };
+            if result == Checked::Committed {
+                telemetry.counters(&row.header.namespace, &row.header.handler).events.inc();
+                executor.events_committed(&row, is_due);
+                self.with_machine(|machine| machine.deliver(stamped));
+                break;
+            }
+            // This fails if the conflict was over this run, which then has another owner.
+            outbox.sync().await?;
+            lock.lost_race();
         }
         Ok(())
     }

@@ -19,7 +19,6 @@ use super::Dependencies;
 use super::driver::Start;
 use super::owner::{Halt, Owner};
 use super::residents::{Suspicion, Woken};
-use crate::engine::cluster::Notice;
 use crate::engine::storage::{Checked, WriteLock};
 use crate::engine::telemetry::RunTelemetry;
 use crate::journal::entry::Stamped;
@@ -220,9 +219,15 @@ impl Session {
     /// Commits `changes` unless an outsider has written to the run since the session last looked.
     ///
     /// After a conflict it tells the machine what the outsider wrote, and leaves the run's write lock in `lock`. The
-    /// caller keeps that lock while it decides again, so that a flood of events cannot starve the owner.
+    /// caller keeps that lock while it decides again, so that a flood of events cannot starve the owner. It also waits
+    /// for the lock while an outsider is losing races, so that a busy owner cannot starve that outsider.
     async fn commit_checked(&self, changes: Changes, lock: &mut Option<WriteLock>) -> Result<Checked, Halt> {
         let Owner { run, outbox, .. } = &self.owner;
+        let storage = &self.deps().storage;
+        let is_retry = lock.is_some();
+        if !is_retry && storage.has_losing_writer(*run) {
+            *lock = Some(storage.write_lock(*run).await);
+        }
         let revision = self.seen.lock().revision;
         if outbox.commit_if(revision, changes).await? == Checked::Committed {
             self.seen.lock().revision = outbox.revision();
@@ -230,11 +235,11 @@ impl Session {
             return Ok(Checked::Committed);
         }
         outbox.sync().await?;
-        if lock.is_none() {
-            *lock = Some(self.deps().storage.write_lock(*run).await);
-        } else {
+        match lock {
+            None => *lock = Some(storage.write_lock(*run).await),
             // The lock has kept this host's writers out, so the outsider is on another host.
-            self.deps().cluster.send(&Notice::Contended(*run));
+            Some(lock) if is_retry => lock.lost_race(),
+            Some(_) => {}
         }
         self.refresh().await?;
         Ok(Checked::Conflict)

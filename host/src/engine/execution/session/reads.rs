@@ -16,7 +16,7 @@ impl Session {
             tokio::task::yield_now().await;
         }
         let page = storage.retry(|| storage.page(self.owner.run, seen.replayed_to, PAGE_BYTES)).await?;
-        let entries = page.for_replay().map_err(Halt::damaged)?;
+        let entries = page.for_replay()?;
         self.seen.lock().replayed_to = page.last_seq();
         self.with_machine(|machine| machine.supply_page(entries, page.last_seq() >= seen.replay_ends));
         Ok(())
@@ -60,7 +60,7 @@ impl Session {
         let storage = &self.deps().storage;
         if let Some(seq) = proposal.outcome_at {
             let outcome = storage.retry(|| storage.child_outcome(self.owner.run, seq)).await?;
-            return Ok(proposal.into_outcome(outcome.map_err(Halt::damaged)?));
+            return Ok(proposal.into_outcome(outcome?));
         }
         let payloads = self.read_payloads(&proposal.events).await?;
         Ok(proposal.into_entry(payloads))
@@ -72,7 +72,7 @@ impl Session {
         let to_read = events.iter().zip(&handed).filter(|(_, payload)| payload.is_none());
         let to_read: Vec<EventRow> = to_read.map(|(event, _)| event.clone()).collect();
         let read = storage.retry(|| storage.received(self.owner.run, &to_read)).await?;
-        let mut read = read.map_err(Halt::damaged)?.into_iter().map(|event| event.payload);
+        let mut read = read?.into_iter().map(|event| event.payload);
         Ok(handed.into_iter().filter_map(|payload| payload.or_else(|| read.next())).collect())
     }
 

@@ -64,9 +64,10 @@ impl Rig {
         let intercepted = Intercepted { store: store.clone(), hook: disk.clone() };
         let reported = Arc::<Mutex<Vec<_>>>::default();
         let report = reported.clone();
-        let storage = Storage::new(Arc::new(intercepted), Arc::default(), move |committed| {
-            report.lock().extend(committed.writes.iter().map(|(write, end)| (write.run(), *end)));
-        });
+        let storage =
+            Storage::new(Arc::new(intercepted), Arc::new(Cluster::new(None)), Arc::default(), move |committed| {
+                report.lock().extend(committed.writes.iter().map(|(write, end)| (write.run(), *end)));
+            });
         Self { storage, store, disk, reported }
     }
 

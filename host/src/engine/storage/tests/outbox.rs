@@ -106,7 +106,7 @@ async fn only_a_run_that_its_owner_created_and_gave_no_facts_is_self_contained()
     let rig = Rig::new();
     let outbox = rig.stored_run(1).await;
     assert!(outbox.is_self_contained());
-    assert!(!rig.storage.outbox_for_stored_run(&rig.row(1).await.unwrap()).is_self_contained());
+    assert!(!rig.storage.outbox_for_stored_run(1, 1).is_self_contained());
     let mut fact = Changes::default();
     fact.count_deaths(1);
     outbox.add(fact);

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 
 use super::{LONG, SHORT, first, one, pair, triple};
-use crate::model::Seq;
-use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
+use crate::model::rows::{ChildRow, Chore, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
 use crate::model::time::Timestamp;
+use crate::model::{Operation, Seq};
 use crate::store::sql::value::{OWNED, Value};
 use crate::store::sql::{Backend, Reading, Statement, columns, sql, text};
 use crate::store::{PromptQuery, Result, RunQuery, RunReader, StoredSegment};
@@ -14,10 +14,21 @@ const LAST_KEY: RunKey = i64::MAX as u64;
 /// The most segments in a page. PostgreSQL reads this many before it applies the budget of bytes.
 const PAGE_SEGMENTS: usize = 512;
 
+/// A read of more rows than this takes over a millisecond, which is too long to do on one of the runtime's threads.
+const SHORT_ROWS: usize = 1024;
+
+fn for_rows(limit: usize) -> Reading {
+    if limit > SHORT_ROWS { LONG } else { SHORT }
+}
+
 #[async_trait]
 impl<B: Backend> RunReader for B {
     async fn run(&self, run: RunKey) -> Result<Option<RunRow>> {
-        one(self, sql!(RUN, run), columns::run).await
+        Ok(one(self, sql!(RUN, run), columns::run).await?.filter(|row| row.header.namespace != HIDDEN))
+    }
+
+    async fn open_generation(&self, run: RunKey) -> Result<Option<u64>> {
+        one(self, sql!(OPEN_GENERATION, run), first).await
     }
 
     async fn find_run(&self, namespace: &str, id: &str) -> Result<Option<RunRow>> {
@@ -30,7 +41,7 @@ impl<B: Backend> RunReader for B {
             vec![namespace.into(), status.map(Status::as_str).into(), handler.as_ref().into(), (*version).into()];
         values.extend([error_code.as_ref().into(), before.unwrap_or(LAST_KEY).into(), limit.into(), (*parent).into()]);
         values.extend(label.iter().flat_map(|(name, value)| [name.into(), value.into()]));
-        self.select(Statement::new(text::list_runs(&query), values), LONG, columns::run).await
+        self.select(Statement::new(text::list_runs(&query), values), LONG, columns::listed_run).await
     }
 
     async fn open_runs(
@@ -49,7 +60,7 @@ impl<B: Backend> RunReader for B {
     }
 
     async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>> {
-        self.select(sql!(ALL_RUNS, after, limit), SHORT, columns::run).await
+        self.select(sql!(ALL_RUNS, after, limit), for_rows(limit), columns::listed_run).await
     }
 
     async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>> {
@@ -89,7 +100,11 @@ impl<B: Backend> RunReader for B {
     async fn waits(&self, run: RunKey, event_type: Option<&str>, limit: usize) -> Result<Vec<Wait>> {
         let query =
             event_type.map_or(sql!(WAITS, run, limit), |event_type| sql!(WAITS_OF_TYPE, run, event_type, limit));
-        self.select(query, SHORT, columns::wait).await
+        self.select(query, for_rows(limit), columns::wait).await
+    }
+
+    async fn wait(&self, run: RunKey, operation: Operation) -> Result<Option<Wait>> {
+        one(self, sql!(WAIT, run, operation), columns::wait).await
     }
 
     async fn prompts(&self, query: PromptQuery, limit: usize, bytes: usize) -> Result<Vec<(RunKey, Wait)>> {
@@ -104,11 +119,11 @@ impl<B: Backend> RunReader for B {
     }
 
     async fn events(&self, run: RunKey, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
-        self.select(sql!(EVENTS, run, after, limit), SHORT, columns::event).await
+        self.select(sql!(EVENTS, run, after, limit), for_rows(limit), columns::event).await
     }
 
     async fn unread_events(&self, run: RunKey, event_type: &str, after: Seq, limit: usize) -> Result<Vec<EventRow>> {
-        self.select(sql!(UNREAD_EVENTS, run, event_type, after, limit), SHORT, columns::event).await
+        self.select(sql!(UNREAD_EVENTS, run, event_type, after, limit), for_rows(limit), columns::event).await
     }
 
     async fn event_with_key(&self, run: RunKey, key: &str) -> Result<Option<EventRow>> {
@@ -127,8 +142,8 @@ impl<B: Backend> RunReader for B {
         self.select(sql!(ENDED_CHILDREN, run, after), SHORT, columns::child).await
     }
 
-    async fn chores(&self, limit: usize) -> Result<Vec<Chore>> {
-        self.select(sql!(CHORES, limit), SHORT, columns::chore).await
+    async fn chores(&self, after: u64, limit: usize) -> Result<Vec<Chore>> {
+        self.select(sql!(CHORES, after, limit), SHORT, columns::chore).await
     }
 
     async fn key_use(&self, namespace: &str, key: &str) -> Result<(Vec<u32>, Option<RunKey>)> {

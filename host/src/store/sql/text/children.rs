@@ -10,17 +10,18 @@ statements! {
         sqlite: "SELECT id, key, seq, ended_at FROM children INDEXED BY children_by_seq WHERE run = $1 AND seq > $2",
         postgres: "SELECT id, key, seq, ended_at FROM children WHERE run = $1 AND seq > $2",
     };
-    CANCEL_CHILD = "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children WHERE run = $1 AND id = $2
-                    AND seq IS NULL";
+    CANCEL_CHILD = "INSERT INTO chores (run, cancel, added_at) SELECT key, 1, $3 FROM children
+                    WHERE run = $1 AND id = $2 AND seq IS NULL";
     CANCEL_CHILDREN = {
-        sqlite: "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children INDEXED BY children_by_seq
+        sqlite: "INSERT INTO chores (run, cancel, added_at) SELECT key, 1, $2 FROM children INDEXED BY children_by_seq
                  WHERE run = $1 AND seq IS NULL AND detached = 0",
-        postgres: "INSERT INTO chores (run, cancel) SELECT key, 1 FROM children WHERE run = $1 AND seq IS NULL
-                   AND detached = 0",
+        postgres: "INSERT INTO chores (run, cancel, added_at) SELECT key, 1, $2 FROM children
+                   WHERE run = $1 AND seq IS NULL AND detached = 0",
     };
-    FOLLOW_UP = "INSERT INTO chores (run, cancel) SELECT key, 0 FROM runs WHERE key = $1
+    FOLLOW_UP = "INSERT INTO chores (run, cancel, added_at) SELECT key, 0, $2 FROM runs WHERE key = $1
                  AND (parent IS NOT NULL OR concurrency_key IS NOT NULL)";
-    CHORES = "SELECT id, run, cancel FROM chores WHERE id > 0 ORDER BY id LIMIT $1";
+    CHORES = "SELECT chores.id, run, cancel, added_at, parent, namespace, concurrency_key
+              FROM chores LEFT JOIN runs ON key = run WHERE chores.id > $1 ORDER BY chores.id LIMIT $2";
     DELETE_CHORE = "DELETE FROM chores WHERE id = $1";
     ADD_HOOK = "INSERT INTO hooks VALUES ($1, $2, $3, $4, $5)";
     HOOK = "SELECT digest, run, operation, type, key_header FROM hooks WHERE digest = $1";

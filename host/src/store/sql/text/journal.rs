@@ -36,6 +36,11 @@ statements! {
         postgres: "SELECT operation, kind, name, type, deadline, prompt FROM waits WHERE run = $1
                    ORDER BY operation LIMIT $2",
     };
+    WAIT = {
+        sqlite: "SELECT operation, kind, name, type, deadline, NULL FROM waits INDEXED BY waits_by_run
+                 WHERE run = $1 AND operation = $2",
+        postgres: "SELECT operation, kind, name, type, deadline, NULL FROM waits WHERE run = $1 AND operation = $2",
+    };
     WAITS_OF_TYPE = {
         sqlite: "SELECT operation, kind, name, type, deadline, NULL FROM waits INDEXED BY waits_by_type
                  WHERE run = $1 AND type = $2 ORDER BY operation LIMIT $3",

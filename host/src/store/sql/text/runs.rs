@@ -20,6 +20,12 @@ statements! {
                        unread_bytes = unread_bytes + $8, host = coalesce($9, host)
                    WHERE key = $1";
     SET_STATE = "UPDATE runs SET status = $2, due_at = $3, error_code = $4, error = $5 WHERE key = $1";
+    ID_TAKEN = {
+        sqlite: "SELECT 1 FROM runs INDEXED BY runs_by_id WHERE namespace = $1 AND id = $2",
+        postgres: "SELECT 1 FROM runs WHERE namespace = $1 AND id = $2",
+    };
+    RENAME_RUN = "UPDATE runs SET namespace = $2, id = $3, generation = generation + 1 WHERE key = $1";
+    OPEN_GENERATION = "SELECT generation FROM runs WHERE key = $1 AND ended + 0 = 0";
     SET_ENDED = "UPDATE runs SET ended = 1 WHERE key = $1";
     SET_VERSION = "UPDATE runs SET version = $2 WHERE key = $1";
     SET_REPLAY_FROM = "UPDATE runs SET replay_from = $2 WHERE key = $1";
@@ -65,8 +71,8 @@ statements! {
     };
     LAST_RUN_KEY = "SELECT coalesce(max(key), 0) FROM runs";
     ALL_RUNS = {
-        sqlite: select_runs!(sqlite, "FROM runs WHERE key > $1 ORDER BY key LIMIT $2"),
-        postgres: select_runs!(postgres, "FROM runs WHERE key > $1 ORDER BY key LIMIT $2"),
+        sqlite: select_runs!(sqlite, "FROM runs WHERE key > $1 AND namespace != '' ORDER BY key LIMIT $2"),
+        postgres: select_runs!(postgres, "FROM runs WHERE key > $1 AND namespace != '' ORDER BY key LIMIT $2"),
     };
     FIRST_DUE = {
         sqlite: "SELECT namespace, handler,
@@ -93,6 +99,12 @@ statements! {
                    AND (due_at, key) > ($3, $4) AND due_at < $5 ORDER BY due_at, key LIMIT $6",
     };
 
+    PURGE_JOURNAL = "DELETE FROM journal WHERE run = $1 AND last_seq <= $2";
+    PURGE_EVENTS = "DELETE FROM events WHERE run = $1 AND seq <= $2";
+    PURGE_CHILDREN = {
+        sqlite: "DELETE FROM children INDEXED BY children_by_seq WHERE run = $1 AND seq <= $2",
+        postgres: "DELETE FROM children WHERE run = $1 AND seq <= $2",
+    };
     DELETE_JOURNAL = "DELETE FROM journal WHERE run = $1";
     DELETE_EVENTS = "DELETE FROM events WHERE run = $1";
     DELETE_LABELS = "DELETE FROM labels WHERE run = $1";
