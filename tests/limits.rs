@@ -76,7 +76,18 @@ async fn the_operations_and_bytes_of_a_run() {
         ("quirks", json!("journals-1023-mib"), json!("journals-1025-mib")),
     ];
     for (handler, under, over) in cases {
-        host.output(&host.start_handler(handler, under).await).await;
+        let id = host.start_handler(handler, under).await;
+        host.output(&id).await;
+        // The largest journals are also forked, twice at once, and deleted.
+        let fork = json!({"from": host.run(&id).await["last_seq"]});
+        for forked in futures::future::join_all([0, 1].map(|_| host.verb(&id, "fork", fork.clone()))).await {
+            let forked = forked.expect(201);
+            let fork_id = forked["id"].as_str().unwrap();
+            host.order(fork_id, "cancel", json!({"force": true})).await;
+            host.call("DELETE", &format!("/v1/runs/{fork_id}"), "").await.has(204);
+        }
+        let log = folder.data().join("stepwell.db-wal").metadata().unwrap().len() as usize;
+        assert!(log < 100 * MIB, "the write-ahead log has {log} bytes");
         assert_eq!(
             host.settled(&host.start_handler(handler, over).await, "blocked").await["error"]["code"],
             "run-limit"

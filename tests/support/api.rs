@@ -144,6 +144,13 @@ impl Api {
         self.post("/v1/handlers/probe/upgrade", body).await.expect(200)
     }
 
+    /// Returns the value of one series of `/metrics`, such as `runs_handed_back_total`.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let text = self.get("/metrics").await.text;
+        let value = text.lines().find_map(|line| line.strip_prefix(&format!("stepwell_{series} ")));
+        value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
+    }
+
     pub async fn verb(&self, id: &str, verb: &str, body: Value) -> Reply {
         self.post(&format!("/v1/runs/{id}/{verb}"), body).await
     }

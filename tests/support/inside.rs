@@ -168,6 +168,14 @@ impl Inside {
         }
     }
 
+    /// Changes the database behind the host's back.
+    pub async fn tamper(&self, sql: &str) {
+        match &self.place {
+            Place::Folder(_) => self.folder.database().execute_batch(sql).unwrap(),
+            Place::Database(url) => drop(query(url, sql).await),
+        }
+    }
+
     pub async fn chores(&self) -> Vec<Chore> {
         self.stored.chores(0, 10).await.unwrap()
     }

@@ -4,6 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use stepwell::internal::*;
 
@@ -15,6 +17,9 @@ pub struct Hooks {
     faults: Mutex<VecDeque<Fault>>,
     commits: AtomicUsize,
     calls: Mutex<HashMap<&'static str, usize>>,
+    /// What the next call of a method does first.
+    staged: Mutex<HashMap<&'static str, BoxFuture<'static, ()>>>,
+    largest_commit: AtomicUsize,
 }
 
 struct Hold {
@@ -53,6 +58,22 @@ impl Hooks {
         })
     }
 
+    /// Holds the next call of this method of the store, as [`Self::hold`] holds a commit.
+    pub fn hold_call(&self, method: &'static str) -> impl Future<Output = oneshot::Sender<()>> + use<> {
+        let (reached, guard) = oneshot::channel();
+        self.staged.lock().insert(method, wait_for_release(reached).boxed());
+        guard.map(|guard| guard.unwrap())
+    }
+
+    pub fn panic_in(&self, method: &'static str) {
+        self.staged.lock().insert(method, async { panic!("on purpose") }.boxed());
+    }
+
+    /// Returns the size of the entries in the largest commit since the last call.
+    pub fn take_largest_commit(&self) -> usize {
+        self.largest_commit.swap(0, SeqCst)
+    }
+
     /// Makes the next commits fail, a held one included.
     pub fn fail(&self, faults: &[Fault]) {
         self.faults.lock().extend(faults);
@@ -73,6 +94,12 @@ impl Hooks {
     }
 }
 
+async fn wait_for_release(reached: oneshot::Sender<oneshot::Sender<()>>) {
+    let (guard, released) = oneshot::channel();
+    let _ = reached.send(guard);
+    let _ = released.await;
+}
+
 #[async_trait::async_trait]
 impl Interceptor for Hooks {
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<CommitResult>> {
@@ -82,10 +109,9 @@ impl Interceptor for Hooks {
         let hold =
             self.hold.lock().take_if(|hold| groups.iter().flatten().filter_map(Write::as_run).any(&hold.matches));
         if let Some(hold) = hold {
-            let (guard, released) = oneshot::channel();
-            let _ = hold.reached.send(guard);
-            let _ = released.await;
+            wait_for_release(hold.reached).await;
         }
+        self.largest_commit.fetch_max(groups.iter().flatten().map(Write::bytes).sum(), SeqCst);
         self.commits.fetch_add(1, SeqCst);
         let Some(fault) = self.faults.lock().pop_front() else { return store.commit(groups).await };
         if fault == Fault::AfterCommit {
@@ -96,6 +122,10 @@ impl Interceptor for Hooks {
 
     async fn around(&self, call: &'static str) -> Result<()> {
         *self.calls.lock().entry(call).or_default() += 1;
+        let staged = self.staged.lock().remove(call);
+        if let Some(staged) = staged {
+            staged.await;
+        }
         Ok(())
     }
 }

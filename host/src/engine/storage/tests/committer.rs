@@ -4,6 +4,7 @@ use super::Fault::{AfterCommit, BeforeCommit};
 use super::*;
 use crate::engine::storage::committer::BATCH_WRITES;
 use crate::model::limits::MIB;
+use crate::model::writes::Segment;
 
 #[tokio::test(start_paused = true)]
 async fn the_writes_that_arrive_during_one_commit_share_the_next_up_to_a_limit() {
@@ -112,4 +113,57 @@ async fn closing_waits_for_the_last_write() {
     rig.new_run(1).flush();
     Arc::new(rig.storage).close_if_unused().await;
     assert_eq!(*rig.reported.lock(), [(1, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lasting_error_fails_only_the_group_that_causes_it() {
+    let rig = Rig::new();
+    let mut owners = Vec::new();
+    for run in 1..=8 {
+        owners.push(rig.stored_run(run).await);
+    }
+    // A second segment that ends at the same entry breaks a unique index.
+    let clash = || Changes { segments: vec![Segment { entries: 0, bytes: b"[]".into() }], ..Changes::default() };
+    for (index, owner) in owners.iter().enumerate() {
+        owner.add(if index == 2 { clash() } else { line("second") });
+        owner.flush();
+    }
+    let outsider = rig.row(8).await.unwrap().write_if_unchanged(clash());
+    assert!(matches!(rig.storage.commit(vec![outsider]).await, Err(StoreError::Lasting(_))));
+    for (run, owner) in (1..).zip(&owners) {
+        assert_eq!(matches!(owner.sync().await, Err(Lost::Refused(StoreError::Lasting(_)))), run == 3);
+        assert_eq!(rig.journal(run).await.len(), if run == 3 { 1 } else { 2 });
+    }
+    assert!(rig.storage.outage().is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_writes_that_an_outage_has_held_up_are_sent_in_batches_of_the_usual_size() {
+    let rig = Rig::new();
+    let owners = join_all((1..=3 * BATCH_WRITES as u64).map(|run| rig.stored_run(run))).await;
+    rig.fail(&[BeforeCommit; 10]);
+    for owner in &owners {
+        owner.add(line("second"));
+        owner.flush();
+    }
+    while !rig.disk.faults.lock().is_empty() {
+        idle().await;
+    }
+    rig.disk.batches.lock().clear();
+    owners.last().unwrap().sync().await.unwrap();
+    join_all(owners.iter().map(|owner| owner.sync())).await;
+    assert_eq!(rig.batches(), [BATCH_WRITES; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_committer_that_panics_lets_its_writers_go_and_is_started_again() {
+    let store = Arc::new(Sqlite::in_memory().unwrap());
+    let is_first = std::sync::atomic::AtomicBool::new(true);
+    let storage = Storage::new(store, Arc::new(Cluster::new(None)), Arc::default(), move |_| {
+        assert!(!is_first.swap(false, std::sync::atomic::Ordering::SeqCst), "on purpose");
+    });
+    let outbox = storage.outbox_for_new_run(1, header("1"));
+    outbox.add(line("first"));
+    assert!(matches!(outbox.sync().await, Err(Lost::NotCreated(StoreError::Passing(_)))));
+    assert_eq!(storage.commit(vec![creation(2, "2")]).await, Ok(CommitResult::Committed(vec![1])));
 }

@@ -1,7 +1,9 @@
 //! Storage alone, on SQLite in memory. Time is paused and there is one thread, so each test decides what happens when.
 
 mod committer;
+mod mailbox;
 mod outbox;
+mod write_lock;
 
 use std::collections::VecDeque;
 
