@@ -28,6 +28,14 @@ async fn the_migration_from_release_1_waits_until_no_lease_is_live() {
     query(&url, "UPDATE hosts SET expires_at = now()").await;
     list_runs(&url).await.ok();
     assert_ne!(query(&url, "SELECT version FROM format").await, ["1"]);
+
+    // A host of release 1 that was only frozen goes on with one of these.
+    let (frozen, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    for sql in ["UPDATE stepwell.hosts SET expires_at = now()", "INSERT INTO stepwell.hosts VALUES (10, now(), 1)"] {
+        let error = frozen.batch_execute(sql).await.unwrap_err();
+        assert_eq!(error.as_db_error().unwrap().constraint(), Some("release_1_must_be_upgraded"));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -27,7 +27,7 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 const RENEW: &str = "UPDATE hosts SET expires_at = clock_timestamp() + make_interval(secs => $2), takes_runs = $3
                      WHERE number = $1 RETURNING 1";
-const ADD_HOST: &str = "INSERT INTO hosts VALUES ($1, clock_timestamp() + make_interval(secs => $2), $3)";
+const ADD_HOST: &str = "INSERT INTO hosts VALUES ($1, clock_timestamp() + make_interval(secs => $2), $3, $4)";
 const TAKE_DUTY: &str = "INSERT INTO duties VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
 
 const DESCRIBE_DUTY: &str = "UPDATE duties SET description = $3 WHERE name = $1 AND host = $2 AND description != $3";
@@ -155,7 +155,7 @@ impl LeaseKeeper {
             if offers.is_some() && connection.query(query!(RENEW, self.host, seconds, takes_runs)).await?.is_empty() {
                 // The lapse is counted first, in case the reply to the next statement is lost.
                 self.note_lapse();
-                connection.query(query!(ADD_HOST, self.host, seconds, takes_runs)).await?;
+                connection.query(query!(ADD_HOST, self.host, seconds, takes_runs, FORMAT as u64)).await?;
             }
             let offered = offers
                 .iter()
