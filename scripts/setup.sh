@@ -56,6 +56,9 @@ need_postgres() {
   # shellcheck disable=SC2034
   postgres_bin=$(dirname "$({ command -v initdb; compgen -G '/usr/lib/postgresql/*/bin/initdb'; true; } | tail -1)")
 }
+# Debian puts these two in /usr/sbin, which is not on every user's PATH.
+need_nginx() { PATH=$PATH:/usr/sbin have nginx || apt_install nginx-light; }
+need_pgbouncer() { PATH=$PATH:/usr/sbin have pgbouncer || apt_install pgbouncer; }
 need_c() {
   compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a' >/dev/null &&
     [[ -f /usr/lib/wasm32-wasi/libc.a ]] && compgen -G '/usr/lib/llvm-*/bin/wasm-ld' >/dev/null && return

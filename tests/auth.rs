@@ -3,9 +3,10 @@
 use crate::support::*;
 
 #[tokio::test]
-async fn on_loopback_a_foreign_host_or_origin_is_forbidden() {
+async fn without_a_token_a_foreign_host_or_origin_is_forbidden() {
     let folder = Folder::new();
-    let host = folder.serve(&[]).await;
+    // The public URL may be there for hooks alone, so it opens nothing else.
+    let host = folder.serve(&["--public-url", "http://example.com"]).await;
     for name in ["localhost:1", "LOCALHOST", "127.0.0.1", "[::1]:7230"] {
         host.with_header("host", name).get("/v1/runs").await.expect(200);
     }
@@ -19,6 +20,22 @@ async fn on_loopback_a_foreign_host_or_origin_is_forbidden() {
         ("origin", "null"),
     ] {
         host.with_header(header, value).post("/v1/runs", "{}").await.refused(403, "forbidden");
+    }
+}
+
+#[tokio::test]
+async fn with_a_token_what_a_proxy_passes_on_is_served() {
+    for is_stored in [false, true] {
+        let folder = Folder::new();
+        let host = folder.serve(if is_stored { &[] } else { &["--token", "sesame"] }).await;
+        let token = match is_stored {
+            true => folder.run(&["token", "create", "shop", "--role", "read"]).await.ok(),
+            false => "sesame".into(),
+        };
+        let proxied = host.with_header("host", "example.com").with_header("origin", "https://example.com");
+        proxied.get("/healthz").await.expect(200);
+        proxied.get("/v1/runs").await.refused(401, "unauthorized");
+        proxied.with_header("authorization", &format!("Bearer {}", token.trim())).get("/v1/runs").await.expect(200);
     }
 }
 

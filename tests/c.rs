@@ -28,3 +28,25 @@ parked_and_evicted! {
         assert_eq!(host.settled(&id, "failed").await["error"]["code"], "no-tickets");
     }
 }
+
+/// The stand-in for wasi-sdk refuses the old name, as that does, and has the installed clang do the work.
+#[tokio::test]
+async fn a_toolchain_that_knows_only_the_target_s_new_name_builds() {
+    const CLANG: &str = r#"#!/usr/bin/env bash
+        [[ $1 == --target=wasm32-wasip1 ]] || exit 1
+        echo "$2" >>"$(dirname "$0")/asked"
+        for clang in $(compgen -c clang | grep -E '^clang(-[0-9]+)?$'); do
+            for target in wasm32-wasip1 wasm32-wasi; do
+                [[ -f $($clang --target=$target -print-file-name=libc.a) ]] && exec $clang --target=$target "${@:2}"
+            done
+        done"#;
+    let folder = Folder::new();
+    folder.write("sdk/bin/clang", CLANG);
+    let sdk = folder.path().join("sdk");
+    std::fs::set_permissions(sdk.join("bin/clang"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let link = "ln -s $(command -v wasm-ld || ls /usr/lib/llvm-*/bin/wasm-ld | tail -1) sdk/bin";
+    assert!(std::process::Command::new("sh").args(["-c", link]).current_dir(folder.path()).status().unwrap().success());
+    folder.run(&["new", "hello", "--lang", "c"]).await.ok();
+    Ran::of(folder.command(&["build", "hello"]).env("WASI_SDK_PATH", &sdk).spawn().unwrap()).await.ok();
+    assert_mentions(std::fs::read_to_string(sdk.join("bin/asked")).unwrap(), &["-mexec-model=reactor"]);
+}

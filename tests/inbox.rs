@@ -34,15 +34,17 @@ async fn the_inbox_lists_just_the_prompts_that_can_still_be_answered() {
 async fn the_command_line_answers_a_prompt_once_after_a_restart() {
     let folder = Folder::new();
     let host = folder.serve_probe(&[]).await;
-    host.start_with(json!([ask("ok", "Ship \u{1b}[31mit?"), ask("ok", "And this?")]), json!({"id": "a"})).await;
+    let chooses = json!({"question": "And this?", "yes": {"approved": true}});
+    host.start_with(json!([ask("ok", "Ship \u{1b}[31mit?"), ask("ok", chooses)]), json!({"id": "a"})).await;
     host.parked("a", 1).await;
     host.sigkill().await;
     let listed = folder.run(&["inbox"]).await;
-    assert_mentions(&listed.stderr, &["stepwell inbox answer a 1"]);
+    assert_mentions(&listed.stderr, &["stepwell inbox answer a 1 true\n", "stepwell inbox answer a 1 false\n"]);
     assert_mentions(listed.ok(), &[r"Ship \u{1b}[31mit?"]);
     let host = folder.serve(&[]).await;
     folder.run(&["inbox", "answer", "a", "1", "true"]).await.ok();
     host.parked("a", 2).await;
     folder.run(&["inbox", "answer", "a", "1", "true"]).await.fails_with(&["wait-closed"]);
+    assert_mentions(folder.run(&["inbox"]).await.stderr, &[r#"answer a 2 '{"approved":true}'"#, "answer a 2 false"]);
     assert_eq!(folder.run(&["inbox", "--json"]).await.json()["items"][0]["wait"], 2);
 }

@@ -98,10 +98,16 @@ async fn the_command_takes_the_value_from_standard_input_and_the_key_from_a_file
     assert_eq!(key_file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     std::fs::set_permissions(&key_file, std::fs::Permissions::from_mode(0o644)).unwrap();
     assert_mentions(run(None).await.ok(), &["secret.key", "mode 600"]);
-    run(Some(&std::fs::read_to_string(&key_file).unwrap())).await.ok();
+    let key = std::fs::read_to_string(&key_file).unwrap();
+    run(Some(&key)).await.ok();
+    // As a Windows editor saves it, and, where the tests run as root, as Kubernetes mounts it.
+    std::fs::write(&key_file, format!("\u{feff}{}\r\n", key.trim().to_uppercase())).unwrap();
+    let mode = if std::os::unix::fs::MetadataExt::uid(&key_file.metadata().unwrap()) == 0 { 0o440 } else { 0o400 };
+    std::fs::set_permissions(&key_file, std::fs::Permissions::from_mode(mode)).unwrap();
+    run(None).await.ok();
     assert_mentions(run(Some(&"0".repeat(64))).await.ok(), &["set with another key"]);
     run(Some("short")).await.fails_with(&["64 hex digits"]);
-    assert!(mock.seen().len() == 2 && mock.seen().iter().all(|seen| seen.headers["authorization"] == "Bearer s3cr3t"));
+    assert!(mock.seen().len() == 3 && mock.seen().iter().all(|seen| seen.headers["authorization"] == "Bearer s3cr3t"));
     folder.run(&["secret", "delete", "key"]).await.ok();
     assert_eq!(folder.run(&["secret", "list", "--json"]).await.json()["items"], json!([]));
 }

@@ -53,6 +53,23 @@ async fn a_restore_never_destroys_what_is_there() {
     folder.run(&["show", &id, "--data", aside.as_str().unwrap()]).await.ok();
 }
 
+/// Only root can give a file away, so for any other user this shows just that the files stay that user's.
+#[tokio::test]
+async fn what_root_restores_or_creates_in_a_service_s_folder_belongs_to_the_service() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let (source, folder) = (Folder::new(), Folder::new());
+    source.run(&["runs"]).await.ok();
+    let backup = source.path().join("monday.db").display().to_string();
+    source.run(&["backup", &backup]).await.ok();
+    if folder.data().metadata().unwrap().uid() == 0 {
+        chown(folder.data(), Some(61_234), Some(61_234)).unwrap();
+    }
+    folder.run(&["restore", &backup]).await.ok();
+    folder.run_with_input(&["secret", "set", "key", "--reader", "probe"], "sesame").await.ok();
+    let owner = |name| folder.data().join(name).metadata().unwrap().uid();
+    assert_eq!(["stepwell.db", "lock", "secret.key"].map(owner), [owner("."); 3]);
+}
+
 #[tokio::test]
 async fn a_mistyped_folder_is_not_backed_up_or_verified() {
     let folder = Folder::bare();

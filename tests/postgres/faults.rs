@@ -135,6 +135,25 @@ async fn with_every_notification_lost_runs_still_finish() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn notices_have_a_connection_apart_from_the_lease_s_which_is_replaced_when_it_breaks() {
+    let (url, folder) = (Server::shared().new_database().await, Folder::new());
+    let _host = folder.serve(&["--database", &url]).await;
+    let record = "CREATE TABLE renewals (channels bigint);
+                  CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql AS
+                      'BEGIN INSERT INTO stepwell.renewals SELECT count(*) FROM pg_listening_channels(); RETURN NULL; END';
+                  CREATE TRIGGER record AFTER UPDATE ON hosts EXECUTE FUNCTION record()";
+    query(&url, record).await;
+    assert_eq!(until("it renews", async || query(&url, "SELECT channels FROM renewals").await.pop()).await, "0");
+
+    // While a host has nothing to send, it checks that connection with an empty statement.
+    let listeners = "SELECT pid FROM pg_stat_activity WHERE datname = current_database()
+                     AND application_name ~ '^stepwell' AND query = ''";
+    let first = until("it listens", async || query(&url, listeners).await.pop()).await;
+    query(&url, &format!("SELECT pg_terminate_backend({first})")).await;
+    until("it listens again", async || query(&url, listeners).await.into_iter().find(|pid| *pid != first)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_graceful_stop_hands_runs_and_duties_over_without_waiting_for_the_lease() {
     let mut cluster = Cluster::new("lease = '1h'").await;
     let load = cluster.loaded().await;

@@ -20,12 +20,14 @@ pub const NAMESPACE_HEADER: &str = "stepwell-namespace";
 #[derive(Clone, Debug)]
 pub struct Auth {
     /// Whether the listener is on loopback. A browser can reach loopback on behalf of any site, so the `Host` and
-    /// `Origin` headers are checked there.
+    /// `Origin` headers are checked there while no token is needed.
     pub on_loopback: bool,
     /// Whether every caller is inside this process. Such callers need no token.
     pub is_private: bool,
     /// The host's own token, which may do everything.
     pub token: Option<String>,
+    /// A token that may only read `/metrics`.
+    pub metrics_token: Option<String>,
     /// A key that the host keeps in its data folder. It admits whoever can read that folder, and no other host accepts
     /// it.
     pub local_key: Option<String>,
@@ -39,8 +41,10 @@ impl Default for Auth {
             on_loopback: false,
             is_private: false,
             token: None,
+            metrics_token: None,
             local_key: None,
-            client_timeout: Duration::from_secs(30),
+            // Load balancers commonly keep an idle connection for 60 s, and answer 502 if the host closes it first.
+            client_timeout: Duration::from_secs(75),
         }
     }
 }
@@ -75,21 +79,35 @@ impl Auth {
             // A hook's headers go to a guest, which must not see this host's own credentials.
             let headers = request.headers_mut();
             headers.remove(LOCAL_KEY_HEADER);
-            if bearer(headers)
-                .is_some_and(|given| given.starts_with(TOKEN_PREFIX) || is_same_secret(given.as_bytes(), &self.token))
-            {
+            if bearer(headers).is_some_and(|given| self.is_own_token(given)) {
                 headers.remove(header::AUTHORIZATION);
             }
             return Ok(request);
         }
-        if self.on_loopback {
+        // A page cannot make a browser send a token that the page does not know. So once a token is needed the check
+        // protects nothing, and it would shut out a reverse proxy on this machine.
+        if self.on_loopback && !self.needs_token(host) {
             check_site(request.headers())?;
+        }
+        if request.uri().path() == "/metrics"
+            && bearer(request.headers()).is_some_and(|given| is_same_secret(given.as_bytes(), &self.metrics_token))
+        {
+            return Ok(request);
         }
         if requirement != Requirement::Nothing {
             let scoped = scope(host, self.identify(host, request.headers()).await?, requirement, request.headers())?;
             request.extensions_mut().insert(scoped);
         }
         Ok(request)
+    }
+
+    fn needs_token(&self, host: &Host) -> bool {
+        self.token.is_some() || host.has_tokens()
+    }
+
+    fn is_own_token(&self, given: &str) -> bool {
+        given.starts_with(TOKEN_PREFIX)
+            || [&self.token, &self.metrics_token].into_iter().any(|token| is_same_secret(given.as_bytes(), token))
     }
 
     async fn identify(&self, host: &Host, headers: &HeaderMap) -> Result<Caller, Error> {
@@ -100,7 +118,7 @@ impl Auth {
                 Some(Caller::Unrestricted(Some(HOST_TOKEN)))
             }
             (_, Some(given)) if given.starts_with(TOKEN_PREFIX) => host.recognise(given).await?.map(Caller::Restricted),
-            _ => (self.token.is_none() && !host.has_tokens()).then_some(Caller::Unrestricted(None)),
+            _ => (!self.needs_token(host)).then_some(Caller::Unrestricted(None)),
         };
         let message =
             "the token is missing, wrong or revoked; send `Authorization: Bearer TOKEN`, or set STEPWELL_TOKEN";
@@ -148,7 +166,8 @@ fn check_site(headers: &HeaderMap) -> Result<(), Error> {
     if host.is_some_and(|host| !Authority::try_from(host).is_ok_and(|host| is_loopback(host.host()))) {
         return Err(Error::new(
             Code::Forbidden,
-            "a host on loopback answers only to `localhost` or a loopback address",
+            "a host without a token answers only to `localhost` or a loopback address; behind a proxy, start it with \
+             STEPWELL_TOKEN, or use `stepwell token create`",
         ));
     }
     match headers
@@ -156,7 +175,9 @@ fn check_site(headers: &HeaderMap) -> Result<(), Error> {
         .map(|origin| origin.as_bytes().strip_prefix(b"http://").or(origin.as_bytes().strip_prefix(b"https://")))
     {
         Some(origin) if origin.is_none() || origin != host => {
-            Err(Error::new(Code::Forbidden, "a page from another origin may not use this API; call it from a server"))
+            let message = "a page from another origin may not use a host without a token; call it from a server, or, \
+                           behind a proxy, start it with STEPWELL_TOKEN";
+            Err(Error::new(Code::Forbidden, message))
         }
         _ => Ok(()),
     }

@@ -63,7 +63,9 @@ async fn stream(host: &Host, id: &str, after: u64) -> Result<Response, Error> {
         Update::Entry(entry) => Ok::<_, Error>(Event::default().id(entry.seq.to_string()).data(one_line(&entry))),
         Update::Chunk(chunk) => Ok(Event::default().event("chunk").data(one_line(&chunk))),
     });
-    Ok(Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response())
+    // nginx would otherwise hold events back until it has a buffer full.
+    let unbuffered = [("x-accel-buffering", "no")];
+    Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE))).into_response())
 }
 
 /// Serializes `data` on one line. A raw line break in JSON can only be white space, so replacing it is safe.

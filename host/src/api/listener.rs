@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Router;
 use axum::extract::Request;
-use axum::http::header;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::Response;
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -18,6 +20,7 @@ use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
 
 use super::body::drain;
 use crate::model::error::{Code, Error};
@@ -90,10 +93,30 @@ async fn serve_connection(
 ) {
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(timeout).max_buf_size(BUFFER_BYTES);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+    let timed_out = CancellationToken::new();
+    let on_reply = timed_out.clone();
+    let service = ServiceExt::<Request<Incoming>>::map_response(router, move |mut reply: Response| {
+        if reply.status() == StatusCode::REQUEST_TIMEOUT {
+            reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            on_reply.cancel();
+        }
+        reply
+    });
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
+    let serve = async {
+        if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    };
+    // hyper would wait for the rest of a body that is too slow. The client gets only the time to read why it is cut off.
+    let cut_off = async {
+        timed_out.cancelled().await;
+        tokio::time::sleep(REFUSAL_TIME).await;
+    };
+    tokio::select! {
+        () = serve => {}
+        () = cut_off => {}
     }
 }
 

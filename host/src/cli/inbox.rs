@@ -1,5 +1,9 @@
 //! `stepwell inbox`, which lists the open waits that have a prompt, and answers them.
 
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
 use super::client::{Client, escape, query};
 use super::settings::Settings;
 use super::terminal::{self, brief};
@@ -26,7 +30,7 @@ pub struct Inbox {
 #[derive(clap::Subcommand)]
 enum InboxCommand {
     /// Answer one wait; fails if that is over or already answered
-    #[command(after_help = r#"Example: stepwell inbox answer order-1 2 '{"approved": true}'"#)]
+    #[command(after_help = "Example: stepwell inbox answer order-1 2 true")]
     Answer {
         /// The run's id
         run: String,
@@ -58,12 +62,20 @@ impl Inbox {
                 if inbox.next.is_some() {
                     terminal::note("There are more. Raise --limit to list them.");
                 }
-                let command = settings.command("inbox answer", &[], &[&first.run, &first.wait.to_string(), "{}"]);
-                terminal::note(format_args!("\nAnswer one, with your payload for {{}}:\n  {command}"));
+                let [yes, no] = yes_and_no(first).map(|payload| {
+                    settings.command("inbox answer", &[], &[&first.run, &first.wait.to_string(), payload])
+                });
+                terminal::note(format_args!("\nAnswer the first with yes or no, or give other JSON:\n  {yes}\n  {no}"));
             }
         }
         Ok(())
     }
+}
+
+/// Returns the payloads of the console's two buttons. A prompt that is an object can choose them.
+fn yes_and_no(question: &Question) -> [&str; 2] {
+    let chosen: BTreeMap<String, &RawValue> = serde_json::from_str(question.prompt.as_str()).unwrap_or_default();
+    [("yes", "true"), ("no", "false")].map(|(key, plain)| chosen.get(key).map_or(plain, |payload| payload.get()))
 }
 
 async fn answer(settings: &Settings, id: &str, wait: u64, payload: &str) -> anyhow::Result<()> {

@@ -19,6 +19,7 @@ mod send;
 mod serve;
 mod server;
 mod settings;
+mod systemd;
 mod terminal;
 mod test;
 mod token;
@@ -190,7 +191,7 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
         match command {
             Command::Migrate(migrate) => return migrate.execute(loaded).await,
             Command::Run(start) => return start.execute(settings).await,
-            Command::Serve(serve) => serve.execute(settings, std::future::pending()).await?,
+            Command::Serve(serve) => serve.execute(settings, systemd::report_ready()).await?,
             Command::New(new) => new.execute(settings)?,
             Command::Build(build) => build.execute(settings).await?,
             Command::Dev(dev) => dev.execute(settings).await?,

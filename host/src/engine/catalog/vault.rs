@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use chacha20poly1305::aead::{Aead, Payload};
@@ -15,6 +15,7 @@ use crate::model::failure::{Failure, code};
 use crate::model::secret::{OpenSecret, SealedSecret, Secret};
 
 const NONCE_BYTES: usize = 24;
+const ROOT: u32 = 0;
 
 /// What to do if the key's file does not exist.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,12 +85,36 @@ fn read_key(path: &Path, if_missing: IfMissing) -> io::Result<[u8; 32]> {
         let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         writeln!(file, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
+        // After `sudo stepwell secret set`, the service that owns the folder must be able to read the key.
+        if file.as_file().metadata()?.uid() == ROOT {
+            let owner = folder.metadata()?;
+            // In a container root may lack the right, and is then the service's user itself.
+            let _ = fchown(&file, Some(owner.uid()), Some(owner.gid()));
+        }
         file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
         File::open(folder)?.sync_all()?;
     }
-    if path.metadata()?.permissions().mode() & 0o077 != 0 {
-        return Err(io::Error::other("others can read it, so give it the mode 600"));
+    let metadata = path.metadata()?;
+    if !is_private(metadata.mode(), metadata.uid()) {
+        return Err(io::Error::other("others can read it, so give it the mode 600, or 440 if root owns it"));
     }
-    hex::FromHex::from_hex(std::fs::read(path)?.trim_ascii()).map_err(|_| io::Error::other("it is not 64 hex digits"))
+    let text = String::from_utf8_lossy(&std::fs::read(path)?).into_owned();
+    let digits = text.trim_start_matches('\u{feff}').trim();
+    hex::FromHex::from_hex(digits).map_err(|_| io::Error::other("it is not 64 hex digits in UTF-8"))
+}
+
+/// A file that root owns may also be readable by its group. That is how Kubernetes and systemd hand a secret to a
+/// process that is not root.
+fn is_private(mode: u32, owner: u32) -> bool {
+    let forbidden = if owner == ROOT { 0o037 } else { 0o077 };
+    mode & forbidden == 0
+}
+
+#[cfg(test)]
+#[test]
+fn only_root_may_share_the_key_and_only_with_a_group_that_reads() {
+    let allowed = |owner| [0o600, 0o400, 0o440, 0o640, 0o660, 0o444].map(|mode| is_private(mode, owner));
+    assert_eq!(allowed(ROOT), [true, true, true, true, false, false]);
+    assert_eq!(allowed(1000), [true, true, false, false, false, false]);
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -34,6 +35,7 @@ pub fn check_backup(file: &Path) -> anyhow::Result<()> {
 pub fn restore(backup: &Path, folder: &Path, aside: Option<&str>) -> anyhow::Result<Option<PathBuf>> {
     let mut source = File::open(backup)?;
     let _lock = open::lock(folder)?;
+    give_to_folder_owner(&folder.join("lock"), folder)?;
     let parts = ["", "-wal", "-shm"].map(|ending| format!("{DATABASE_FILE}{ending}"));
     let present: Vec<_> = parts.iter().filter(|part| folder.join(part).exists()).collect();
     ensure!(
@@ -47,8 +49,9 @@ pub fn restore(backup: &Path, folder: &Path, aside: Option<&str>) -> anyhow::Res
     );
     let mut copy = open::scratch_file(folder)?;
     io::copy(&mut source, &mut copy)?;
-    copy.as_file().sync_all()?;
     check_backup(copy.path())?;
+    give_to_folder_owner(copy.path(), folder)?;
+    copy.as_file().sync_all()?;
     let aside = aside.filter(|_| !present.is_empty()).map(|name| folder.join(name));
     if let Some(aside) = &aside {
         fs::create_dir(aside)?;
@@ -59,4 +62,15 @@ pub fn restore(backup: &Path, folder: &Path, aside: Option<&str>) -> anyhow::Res
     copy.persist(folder.join(DATABASE_FILE))?;
     File::open(folder)?.sync_all()?;
     Ok(aside)
+}
+
+/// Under systemd only root can restore, and the service could not open a file that root had kept for itself.
+fn give_to_folder_owner(file: &Path, folder: &Path) -> anyhow::Result<()> {
+    let owner = folder.metadata()?;
+    if file.symlink_metadata()?.uid() == 0 && owner.uid() != 0 {
+        // This follows no link, which the folder's owner could have pointed at any of root's files.
+        lchown(file, Some(owner.uid()), Some(owner.gid()))
+            .context("cannot give the files to the folder's owner; run the command as that user")?;
+    }
+    Ok(())
 }

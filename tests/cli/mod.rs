@@ -1,5 +1,8 @@
 //! The command line, as a user types it.
 
+mod notices;
+mod serving;
+
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
 

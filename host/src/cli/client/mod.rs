@@ -1,5 +1,7 @@
 //! The API client that commands use. It calls a host in another process over HTTP, or opens a host in this process.
 
+mod namespace;
+
 use std::io::Write;
 use std::path::Path;
 
@@ -20,6 +22,7 @@ use tower::ServiceExt;
 
 use super::server::{FolderHolder, Server, local_url, new_key, private_listener, take_folder};
 use super::settings::{Hosting, Settings};
+use super::terminal;
 use crate::api::{self, Auth, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
 use crate::engine::types::List;
 use crate::engine::{Host, Options};
@@ -157,6 +160,7 @@ impl<'a> Client<'a> {
         // the connection was never made.
         let is_at_most_once =
             method == Method::DELETE || ["/events", "/rollback", "/tokens"].iter().any(|end| path.ends_with(end));
+        let new_namespace = if namespace::can_create(&method, path) { self.unused_namespace().await } else { None };
         let mut reconnects = if self.settings.url.is_some() { 0 } else { RECONNECTS };
         let reply = loop {
             let reply = self.exchange(accept, &method, path, body.clone()).await;
@@ -176,7 +180,17 @@ impl<'a> Client<'a> {
         };
         let status = reply.status();
         if status.is_success() {
+            if let Some(name) = new_namespace {
+                terminal::note(format_args!(
+                    "This makes the new namespace {name:?}. If you meant another, check --namespace."
+                ));
+            }
             return Ok(reply);
+        }
+        if status == StatusCode::NOT_FOUND
+            && let Some(name) = self.unused_namespace().await
+        {
+            terminal::note(format_args!("The namespace {name:?} is empty. If you meant another, check --namespace."));
         }
         let problem = reply.into_body().collect().await?.to_bytes();
         Err(serde_json::from_slice::<Problem>(&problem).with_context(|| unexpected_reply(status))?.into())

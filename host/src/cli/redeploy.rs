@@ -1,0 +1,43 @@
+//! Warns when the deploy of a bare component loses settings. A component holds no manifest, so its version has only
+//! what the flags give.
+
+use super::client::{Client, escape};
+use super::terminal;
+use crate::engine::types::VersionUse;
+use crate::model::version::{Deployment, Version};
+
+/// Compares a new version with the one that it has replaced. The deploy has succeeded, so this cannot fail it.
+pub async fn warn_of_dropped_settings(client: &mut Client<'_>, new: &Version) {
+    let Version { handler, version, previous: Some(previous), .. } = new else { return };
+    let path = format!("/v1/handlers/{}/versions?", escape(handler));
+    // The list is newest first.
+    let Ok(versions) = client.list::<VersionUse>(&path, version.abs_diff(*previous) as usize + 1).await else { return };
+    let Some(old) = versions.items.iter().find(|listed| listed.version.version == *previous) else { return };
+    let dropped = dropped(&old.version.deployment, &new.deployment);
+    if !dropped.is_empty() {
+        terminal::note(format_args!(
+            "warning: version {version} of {handler} lacks these settings of version {previous}, because a .wasm file \
+             has no manifest:\n  {}\nTo keep them, deploy the project's folder, or add those flags.",
+            dropped.join("\n  ")
+        ));
+    }
+}
+
+/// Returns the flags that would restore what `new` lacks. Config values may be long, so they are left out.
+fn dropped(old: &Deployment, new: &Deployment) -> Vec<String> {
+    let keys = old.config.keys().filter(|key| !new.config.contains_key(*key));
+    let origins = old.allow_http.iter().filter(|origin| !new.allow_http.contains(origin));
+    let mut flags = Vec::from_iter(keys.map(|key| format!("--config {key}=...")));
+    flags.extend(origins.map(|origin| format!("--allow-http {}", String::from(origin.clone()))));
+    let default = Deployment::new("");
+    for (flag, old, new, default) in [
+        ("--memory-mib", old.memory_mib, new.memory_mib, default.memory_mib),
+        ("--cpu-ms", old.cpu_ms, new.cpu_ms, default.cpu_ms),
+        ("--edition", old.edition, new.edition, default.edition),
+    ] {
+        if new == default && old != default {
+            flags.push(format!("{flag} {old}"));
+        }
+    }
+    flags
+}
