@@ -1,6 +1,8 @@
 //! The command line, as a user types it.
 
 mod notices;
+mod proxy;
+mod redeploy;
 mod serving;
 
 use tokio::io::{AsyncBufReadExt, BufReader};

@@ -10,6 +10,7 @@ mod inbox;
 mod input;
 mod inspect;
 mod project;
+mod redeploy;
 mod relays;
 mod run;
 mod schedule;

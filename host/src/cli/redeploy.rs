@@ -1,13 +1,19 @@
 //! Warns when the deploy of a bare component loses settings. A component holds no manifest, so its version has only
 //! what the flags give.
 
+use std::path::Path;
+
 use super::client::{Client, escape};
 use super::terminal;
-use crate::engine::types::VersionUse;
+use crate::engine::types::{Created, VersionUse};
 use crate::model::version::{Deployment, Version};
 
 /// Compares a new version with the one that it has replaced. The deploy has succeeded, so this cannot fail it.
-pub async fn warn_of_dropped_settings(client: &mut Client<'_>, new: &Version) {
+pub async fn warn_of_dropped_settings(client: &mut Client<'_>, source: &Path, deployed: &Created<Version>) {
+    if source.is_dir() || !deployed.is_new {
+        return;
+    }
+    let new = &deployed.value;
     let Version { handler, version, previous: Some(previous), .. } = new else { return };
     let path = format!("/v1/handlers/{}/versions?", escape(handler));
     // The list is newest first.

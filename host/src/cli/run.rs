@@ -10,7 +10,7 @@ use super::deploy::{self, Deployable, VersionFlags};
 use super::describe;
 use super::server::Interrupts;
 use super::settings::{Hosting, Settings};
-use super::{input, terminal, watch};
+use super::{input, redeploy, terminal, watch};
 use crate::api::Problem;
 use crate::engine::types::{NewRun, OnBusy, Run};
 use crate::model::json::Json;
@@ -79,6 +79,7 @@ impl RunArgs {
                 if deployed.is_new {
                     terminal::note(deploy::summary(&deployed));
                 }
+                redeploy::warn_of_dropped_settings(&mut client, Path::new(&handler), &deployed).await;
                 handler = deployed.value.handler;
             }
             let mut new = NewRun {

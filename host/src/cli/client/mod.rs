@@ -5,15 +5,12 @@ mod namespace;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use axum::Router;
 use axum::body::Body;
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,10 +21,9 @@ use super::server::{FolderHolder, Server, local_url, new_key, private_listener, 
 use super::settings::{Hosting, Settings};
 use super::terminal;
 use crate::api::{self, Auth, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
+use crate::engine::environment::{CallError, HttpClient, Proxy};
 use crate::engine::types::List;
 use crate::engine::{Host, Options};
-
-type Http = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Body>;
 
 /// How many times a call looks for the data folder's host again, after that host has gone away.
 const RECONNECTS: usize = 50;
@@ -40,7 +36,7 @@ pub struct Client<'a> {
 
 enum Transport {
     Remote {
-        http: Box<Http>,
+        http: Box<HttpClient>,
         url: String,
         local_key: Option<String>,
     },
@@ -167,9 +163,7 @@ impl<'a> Client<'a> {
             // A data folder's host returns 401 only if the key came from an earlier host, so look for the host again.
             let is_gone = match &reply {
                 Ok(reply) => reply.status() == StatusCode::UNAUTHORIZED,
-                Err(error) => {
-                    !is_at_most_once || error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
-                }
+                Err(error) => !is_at_most_once || error.downcast_ref().is_some_and(CallError::is_connect),
             };
             if !is_gone || reconnects == 0 || self.own_host().is_some() {
                 break reply?;
@@ -214,12 +208,12 @@ impl<'a> Client<'a> {
                     (None, Some(token)) => request.header(header::AUTHORIZATION, format!("Bearer {token}")),
                     (None, None) => request,
                 };
-                let request = request.uri(format!("{url}{path}")).body(body.into()).context(invalid)?;
+                let request = request.uri(format!("{url}{path}")).body(body).context(invalid)?;
                 let trust =
                     if url.starts_with("https") { ", and that its certificate is trusted (SSL_CERT_FILE)" } else { "" };
                 let unreachable =
                     || format!("no answer from {url}; check that `stepwell serve` is running there{trust}");
-                http.request(request).await.with_context(unreachable)?.map(Body::new)
+                http.call(request).await.with_context(unreachable)?.map(Body::new)
             }
         })
     }
@@ -232,7 +226,7 @@ fn unexpected_reply(status: StatusCode) -> String {
 impl Transport {
     async fn open(settings: &Settings, hosting: Option<&Hosting>) -> anyhow::Result<Self> {
         if let Some(url) = &settings.url {
-            return Self::remote(url, None);
+            return Self::remote(url, None, proxy_for(url, settings)?);
         }
         if settings.database.is_some() && hosting.is_some() {
             // If other hosts share the database, leave execution to them. Their runs must not come to depend on the
@@ -253,7 +247,7 @@ impl Transport {
         let usable = relays.as_deref().unwrap_or_default().to_vec();
         let host = match take_folder(&Options { execute, relays: usable, is_brief: true, ..options.clone() }).await? {
             FolderHolder::ThisProcess(host) => relays.map(|_| host)?,
-            FolderHolder::Other(address) => return Self::remote(&address.url, Some(address.key)),
+            FolderHolder::Other(address) => return Self::remote(&address.url, Some(address.key), None),
         };
         let server = match listener {
             Some(listener) => Some(
@@ -273,19 +267,23 @@ impl Transport {
         }
     }
 
-    fn remote(url: &str, local_key: Option<String>) -> anyhow::Result<Self> {
-        let mut roots = rustls::RootCertStore::empty();
-        match url.split_once("://") {
-            Some(("http", _)) => {}
-            Some(("https", _)) => {
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            }
-            _ => return Err(anyhow!("the URL {url:?} must start with http:// or https://")),
-        }
-        let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
-        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector);
-        Ok(Self::Remote { http: Box::new(http), url: url.trim_end_matches('/').into(), local_key })
+    fn remote(url: &str, local_key: Option<String>, proxy: Option<Proxy>) -> anyhow::Result<Self> {
+        let http = Box::new(HttpClient::new(None, proxy.as_ref())?);
+        Ok(Self::Remote { http, url: url.trim_end_matches('/').into(), local_key })
     }
+}
+
+/// Checks the user's URL, and returns the proxy for it: the one in the settings, or else the one that other tools take
+/// from the environment. A proxy's loopback is not this machine's, so a host on loopback is called directly.
+fn proxy_for(url: &str, settings: &Settings) -> anyhow::Result<Option<Proxy>> {
+    let parsed = url::Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let parsed =
+        parsed.with_context(|| format!("the URL {url:?} must start with http:// or https://, and name a host"))?;
+    let is_loopback = parsed.host().is_some_and(|host| match host {
+        url::Host::Domain(name) => name == "localhost",
+        url::Host::Ipv4(address) => address.is_loopback(),
+        url::Host::Ipv6(address) => address.is_loopback(),
+    });
+    let proxy = settings.proxy.clone().or_else(|| Proxy::inherited(parsed.scheme() == "https"));
+    Ok(proxy.filter(|_| !is_loopback))
 }
