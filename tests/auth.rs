@@ -40,6 +40,20 @@ async fn with_a_token_what_a_proxy_passes_on_is_served() {
 }
 
 #[tokio::test]
+async fn the_token_for_metrics_opens_nothing_else() {
+    let folder = Folder::new();
+    let host = folder.serve(&["--token", "sesame", "--metrics-token", "scraper"]).await;
+    let with = |token: &str| host.with_header("authorization", &format!("Bearer {token}"));
+    for token in ["scraper", "sesame"] {
+        assert_mentions(with(token).get("/metrics").await.text, &["stepwell_instances"]);
+    }
+    with("other").get("/metrics").await.refused(401, "unauthorized");
+    for path in ["/v1/runs", "/v1/backup", "/v1/relays"] {
+        with("scraper").get(path).await.refused(401, "unauthorized");
+    }
+}
+
+#[tokio::test]
 async fn serve_refuses_any_other_address_without_a_token() {
     let folder = Folder::bare();
     for address in ["0.0.0.0:0", "[::]:0"] {

@@ -7,7 +7,7 @@ async fn a_component_that_drops_settings_gets_a_warning_with_the_flags_that_keep
     let folder = with_probe();
     let settings = "--config currency=EUR --config kept=1 --allow-http https://shop.test --memory-mib 64 --edition 2";
     let full = Vec::from_iter(["deploy", "probe.wasm"].into_iter().chain(settings.split(' ')));
-    for bare in [&["run", "probe.wasm", "--input", "[]"][..], &["run", "./probe.wasm", "--input", "[]"]] {
+    for bare in [&["run", "probe.wasm", "--input", "[]"][..], &["deploy", "probe.wasm"]] {
         let restored = folder.run(&full).await;
         assert!(restored.code == Some(0) && !restored.stderr.contains("warning"), "{restored:?}");
         let ran = folder.run(&[bare, &["--config", "kept=2"]].concat()).await;

@@ -8,7 +8,7 @@ use http::{Method, StatusCode};
 
 use super::client::{Client, escape};
 use super::settings::Settings;
-use super::{input, project, terminal, upgrade};
+use super::{input, project, redeploy, terminal, upgrade};
 use crate::api::Uploaded;
 use crate::engine::types::{Created, Upgrade};
 use crate::model::limits::COMPONENT_BYTES;
@@ -69,6 +69,7 @@ impl Deploy {
         if !settings.json {
             terminal::print(summary(&deployed));
         }
+        redeploy::warn_of_dropped_settings(&mut client, &self.source, &deployed).await;
         let mut exit = ExitCode::SUCCESS;
         if self.upgrade {
             let report =

@@ -33,6 +33,7 @@ impl Serve {
         // process.
         let _file_limit = signal(SignalKind::from_raw(SIGXFSZ))?;
         let serving = settings.serving(self.serving);
+        serving.metrics_token.as_deref().map_or(Ok(()), Auth::check_token).map_err(anyhow::Error::msg)?;
         let listener = listener(&serving).await?;
         let address = listener.socket.local_addr()?;
         let has_tls = listener.tls.is_some();
@@ -55,7 +56,7 @@ impl Serve {
         // commands.
         let lock = settings.database.as_ref().map(|_| sqlite::lock(&settings.data).ok());
         let folder = lock.as_ref().is_none_or(Option::is_some).then_some(&*settings.data);
-        let server = Server::start(&host, folder, listener, settings.token.clone()).await?;
+        let server = Server::start(&host, folder, listener, settings.token.clone(), serving.metrics_token).await?;
         match &settings.database {
             Some(database) => tracing::info!("the console and the API are at {url}, with the data in {database}"),
             None => {

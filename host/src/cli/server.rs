@@ -85,13 +85,15 @@ impl Server {
         data: Option<&Path>,
         listener: Listener,
         token: Option<String>,
+        metrics_token: Option<String>,
     ) -> anyhow::Result<Self> {
         let server = Self { data: data.map(Into::into), closing: CancellationToken::new(), tasks: TaskTracker::new() };
         let key = new_key();
         let mut local = listener.socket.local_addr()?;
         let on_loopback = local.ip().is_loopback();
         let client_timeout = listener.client_timeout;
-        let auth = Auth { on_loopback, token, local_key: Some(key.clone()), client_timeout, ..Auth::default() };
+        let auth =
+            Auth { on_loopback, token, metrics_token, local_key: Some(key.clone()), client_timeout, ..Auth::default() };
         // Commands on this machine get a second listener without TLS, since the certificate would not name the address
         // that they connect to.
         if listener.tls.is_some() {

@@ -91,10 +91,13 @@ pub struct Serving {
     /// The PEM file of the certificate's private key
     #[arg(long, env = "STEPWELL_TLS_KEY", value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
+    /// A token that may only read /metrics, for Prometheus
+    #[arg(long, env = "STEPWELL_METRICS_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub metrics_token: Option<String>,
     /// How many connections are served at once; further ones get 503 [default: 10000]
     #[arg(long, env = "STEPWELL_MAX_CONNECTIONS", value_name = "N")]
     pub max_connections: Option<NonZeroU32>,
-    /// How long a client may be idle, or stall a request or a reply [default: 30s]
+    /// How long a client may be idle, or stall a request or a reply [default: 75s]
     #[arg(long, env = "STEPWELL_CLIENT_TIMEOUT", value_name = "TIME")]
     pub client_timeout: Option<HumanDuration>,
     /// Delete ended runs, and the old parts of continued ones, after this long, such as 30d [default: never]
@@ -114,6 +117,7 @@ struct SettingsFile {
     listen: Option<String>,
     tls_cert: Option<PathBuf>,
     tls_key: Option<PathBuf>,
+    metrics_token: Option<String>,
     max_connections: Option<NonZeroU32>,
     client_timeout: Option<HumanDuration>,
     retention: Option<HumanDuration>,
@@ -215,6 +219,7 @@ impl Settings {
             listen: flags.listen.or(self.file.listen.clone()),
             tls_cert: flags.tls_cert.or(self.file.tls_cert.clone()),
             tls_key: flags.tls_key.or(self.file.tls_key.clone()),
+            metrics_token: flags.metrics_token.or(self.file.metrics_token.clone()),
             max_connections: flags.max_connections.or(self.file.max_connections),
             client_timeout: flags.client_timeout.or(self.file.client_timeout),
             retention: flags.retention.or(self.file.retention),

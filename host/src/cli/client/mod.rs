@@ -251,8 +251,14 @@ impl Transport {
         };
         let server = match listener {
             Some(listener) => Some(
-                Server::start(&host, options.database.is_none().then_some(&options.data), listener, Some(new_key()))
-                    .await?,
+                Server::start(
+                    &host,
+                    options.database.is_none().then_some(&options.data),
+                    listener,
+                    Some(new_key()),
+                    None,
+                )
+                .await?,
             ),
             None => None,
         };

@@ -47,7 +47,9 @@ impl CallError {
             Self::ReplyTimeout => Some("reply-timeout"),
             Self::Exchange(_) => None,
         };
-        let message = format!("the request to {origin} failed: {}", anyhow::Error::new(self).root_cause());
+        let root = anyhow::Error::new(self).root_cause().to_string();
+        let advice = if root.contains("UnknownIssuer") { "; to trust its authority, serve with --ca-file" } else { "" };
+        let message = format!("the request to {origin} failed: {root}{advice}");
         failed(message).with_details(cause.map(|cause| Json::of(&serde_json::json!({ "cause": cause }))))
     }
 }

@@ -85,8 +85,7 @@ impl ConnectError {
         if causes.filter_map(|cause| cause.downcast_ref()).any(is_shortage) {
             return Self::Shortage(root);
         }
-        let advice = if root.contains("UnknownIssuer") { "; to trust its authority, serve with --ca-file" } else { "" };
-        Self::Other(format!("{root}{advice}"))
+        Self::Other(root)
     }
 
     /// A resolver, and a connector that tries several addresses, may each report a shortage as some other error. So

@@ -38,7 +38,6 @@ impl Proxy {
     }
 
     /// The proxy that the conventional variables name for a scheme. Only the command line's own calls use it.
-    #[allow(dead_code)]
     pub(crate) fn inherited(is_https: bool) -> Option<Self> {
         let first_set = |names: &[&'static str]| {
             names.iter().find_map(|&name| Some((name, std::env::var(name).ok().filter(|value| !value.is_empty())?)))
