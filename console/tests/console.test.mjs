@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import fs from "node:fs";
+import { createServer } from "node:http";
 import { after, test } from "node:test";
 import { Host } from "../../tests/support/host.mjs";
 import { launch } from "./browser.mjs";
@@ -253,6 +255,26 @@ scenario("an upgrade is tried, done and rolled back, beside schedules and relays
   await user.clicks("Pause");
   await user.sees("paused", "Schedules");
   await user.sees("healthy", "Relays");
+});
+
+scenario("what a relay has set aside is shown, and delivered again", async (host, _page, user) => {
+  const answers = ['{"ok": false, "error": "not_in_channel"}', '{"ok": true}'];
+  const slack = createServer((_request, reply) => reply.end(answers.shift())).unref();
+  await once(slack.listen(0, "127.0.0.1"), "listening");
+  await host.kill();
+  const url = `http://127.0.0.1:${slack.address().port}`;
+  const relay = `[[relay]]\nname = 'chat'\nkind = 'slack'\ntoken_env = 'PATH'\nurl = '${url}'`;
+  fs.writeFileSync(`${host.folder}/stepwell.toml`, relay);
+  await host.serve();
+  await host.start("news", [{ op: "publish", topic: "t", payload: "hi" }], { labels: { slack_channel: "C1" } });
+
+  await user.open("#/handlers");
+  await user.sees("failing", "Relays");
+  await user.clicks("Redeliver");
+  await user.sees("Entry 2 of news: Slack answered not_in_channel");
+  await user.clicks("Deliver again");
+  await user.sees("healthy", "Relays");
+  assert.deepEqual(answers, []);
 });
 
 scenario("a token is asked for, kept, and bound to its role and namespace", async (host, page, user) => {

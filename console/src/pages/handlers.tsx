@@ -170,17 +170,16 @@ function Schedules(): VNode {
     paused,
     next_ticks: [next],
     last_run,
+    warning,
   }: Schedule): [string, ...ComponentChildren[]] => [
     name,
     name,
     settings.handler,
-    settings.cron ? (
-      <>
-        <code>{settings.cron}</code> {settings.time_zone}
-      </>
-    ) : (
-      `Every ${exactSpan(settings.every_ms ?? 0)}`
-    ),
+    <>
+      {settings.cron && <code>{settings.cron}</code>} {settings.cron && settings.time_zone}
+      {settings.every_ms && `Every ${exactSpan(settings.every_ms)}`}
+      {warning && <Problem text={`Warning: ${warning}`} />}
+    </>,
     paused ? <Badge tone="paused" /> : next && <Time at={next} />,
     last_run && <RunLink id={last_run} />,
     <button
@@ -212,15 +211,33 @@ function Schedules(): VNode {
 
 function Relays(): VNode {
   const relays = useLive<List<Relay>>("v1/relays", get, EVERY_MS);
-  const row = ({ name, state, backlog, set_aside, error }: Relay): [string, ...ComponentChildren[]] => [
+  const row = ({ name, state, backlog, set_aside, latest_set_aside, error }: Relay): [string, ...ComponentChildren[]] => [
     name,
     name,
     <Badge key="state" tone={RELAY_STATES[state]}>
       {state === "open" ? "breaker open" : state}
     </Badge>,
     count(backlog, "run"),
-    set_aside,
+    set_aside > 0 ? <Badge tone="failed">{set_aside.toLocaleString("en")}</Badge> : 0,
     error,
+    set_aside > 0 && (
+      <Action
+        label="Redeliver"
+        title={`Deliver again what ${name} has set aside?`}
+        verb="Deliver again"
+        tone="small"
+        act={() => post(url`v1/relays/${name}/redeliver`)}
+      >
+        <ul>
+          {latest_set_aside.slice(0, RUNS_SHOWN).map((entry) => (
+            <li key={`${entry.namespace}/${entry.run}/${entry.seq}`}>
+              Entry {entry.seq} of <code>{entry.run}</code>: {entry.error}
+            </li>
+          ))}
+          {set_aside > RUNS_SHOWN && <li>And {(set_aside - RUNS_SHOWN).toLocaleString("en")} more</li>}
+        </ul>
+      </Action>
+    ),
   ];
   return (
     <Card title="Relays">
@@ -230,7 +247,7 @@ function Relays(): VNode {
         <Loaded live={relays}>
           {({ items }) =>
             items.length > 0 ? (
-              <Table heads={["Relay", "State", "Behind with", "Set aside", "Last error"]} rows={items.map(row)} />
+              <Table heads={["Relay", "State", "Behind with", "Set aside", "Last error", ""]} rows={items.map(row)} />
             ) : (
               <p class="quiet">
                 None. They are set in <code>stepwell.toml</code>.

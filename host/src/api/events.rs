@@ -5,7 +5,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode};
 
 use super::extract::{Object, Path, Query, Scoped};
-use super::{body, created_or_found, traceparent};
+use super::{body, created_or_found, join_trace};
 use crate::engine::Host;
 use crate::engine::types::{Event, InboxFilter, List, NewEvent, Paging, Question, Receipt};
 use crate::model::error::Error;
@@ -25,7 +25,7 @@ pub async fn send(
     Object(mut event): Object<NewEvent>,
 ) -> Result<(StatusCode, Json<Receipt>), Error> {
     if let Some(new) = &mut event.start {
-        new.traceparent = traceparent(&headers);
+        join_trace(new, &headers);
     }
     let receipt = host.send(&id, event).await?;
     Ok((created_or_found(receipt.accepted), Json(receipt)))

@@ -4,10 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
-use super::extract::{Path, Query};
+use super::extract::{Object, Path, Query};
 use crate::engine::Host;
-use crate::engine::types::RelayHealth;
-use crate::engine::types::{List, Paging};
+use crate::engine::types::{List, Paging, Redelivery, RelayHealth};
 use crate::model::error::Error;
 
 /// Lists the relays, with their health and what they have set aside.
@@ -15,6 +14,23 @@ use crate::model::error::Error;
     responses((status = 200, description = "By name", body = List<RelayHealth>)))]
 pub async fn list(State(host): State<Host>, Query(paging): Query<Paging>) -> Result<Json<List<RelayHealth>>, Error> {
     host.relays(paging).await.map(Json)
+}
+
+/// The request has no options yet. A field is refused, so that none is taken for a filter.
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Redeliver {}
+
+/// Puts what a relay has set aside back into its backlog, and has the relay try again at once.
+#[utoipa::path(post, path = "/v1/relays/{name}/redeliver", operation_id = "redeliver", params(("name" = String, Path)),
+    request_body = Redeliver,
+    responses((status = 200, description = "The entries are queued", body = Redelivery)))]
+pub async fn redeliver(
+    State(host): State<Host>,
+    Path(name): Path<String>,
+    Object(Redeliver {}): Object<Redeliver>,
+) -> Result<Json<Redelivery>, Error> {
+    host.redeliver(&name).await.map(Json)
 }
 
 /// Forgets a relay that is no longer set, with its backlog.

@@ -10,7 +10,7 @@ use axum::response::IntoResponse;
 
 use super::extract::{Object, Path, Query, Scoped, WaitQuery};
 use super::memory_budget::Reservation;
-use super::{created_or_found, download, traceparent};
+use super::{created_or_found, download, join_trace};
 use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
 
@@ -27,7 +27,7 @@ pub async fn start(
     Extension(reservation): Extension<Arc<Reservation>>,
     Object(mut new): Object<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Error> {
-    new.traceparent = traceparent(&headers);
+    join_trace(&mut new, &headers);
     let wait = query.duration()?;
     if reservation.is_counted() && !wait.is_zero() {
         // Once the input is on disk, release its part of the memory budget, so that a long wait does not hold it.

@@ -34,7 +34,7 @@ pub struct Add {
     name: String,
     /// The handler to run
     handler: String,
-    /// Five fields, or six with the seconds first
+    /// Five fields, or six with the seconds first; TZ=ZONE may precede them
     #[arg(long, value_name = "LINE", required_unless_present = "every", conflicts_with = "every")]
     cron: Option<String>,
     /// An interval, such as 15m
@@ -84,6 +84,7 @@ impl ScheduleCommand {
                 terminal::print(format_args!("  {}", local(&schedule, tick)));
             }
         }
+        warn(&schedule);
         if client.is_alone() && !schedule.paused {
             terminal::note("No host is running. It ticks while `stepwell serve` does.");
         }
@@ -92,9 +93,15 @@ impl ScheduleCommand {
     }
 }
 
+fn warn(schedule: &Schedule) {
+    if let Some(warning) = &schedule.warning {
+        terminal::note(format_args!("warning: the schedule {}: {warning}", schedule.name));
+    }
+}
+
 /// Formats a tick in the schedule's own time zone.
 fn local(schedule: &Schedule, tick: Timestamp) -> String {
-    let zone = schedule.settings.time_zone.as_deref().unwrap_or("UTC");
+    let zone = schedule.settings.zone_name();
     let local = jiff::Timestamp::from_millisecond(tick.millis() as i64).and_then(|time| time.in_tz(zone));
     local.map_or(tick.to_string(), |local| local.strftime("%a %Y-%m-%d %H:%M:%S %Z").to_string())
 }
@@ -107,9 +114,9 @@ async fn list(settings: &Settings) -> anyhow::Result<()> {
         terminal::note("No schedules. Add one with `stepwell schedule add`.");
     } else {
         let rows = schedules.items.iter().map(|schedule| {
-            let interval =
-                humantime::format_duration(std::time::Duration::from_millis(schedule.settings.every_ms.unwrap_or(0)));
-            let when = schedule.settings.cron.clone().unwrap_or(format!("every {interval}"));
+            let interval = schedule.settings.every_ms.map(std::time::Duration::from_millis);
+            let every = interval.map(|interval| format!("every {}", humantime::format_duration(interval)));
+            let when = schedule.settings.cron.clone().or(every).unwrap_or_default();
             let none = if schedule.paused { "paused" } else { "never" };
             let next = schedule.next_ticks.first().map_or(none.into(), |&tick| local(schedule, tick));
             vec![
@@ -121,6 +128,7 @@ async fn list(settings: &Settings) -> anyhow::Result<()> {
             ]
         });
         terminal::print(terminal::table(&["SCHEDULE", "HANDLER", "WHEN", "NEXT", "LAST RUN"], rows));
+        schedules.items.iter().for_each(warn);
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The plain values that all layers share. Nothing here does I/O.
 
+pub mod cron_line;
 pub mod error;
 pub mod facts;
 pub mod failure;
@@ -8,6 +9,7 @@ pub mod limits;
 pub mod options;
 pub mod origin;
 pub mod relay;
+pub mod retry_after;
 pub mod rows;
 pub mod schedule;
 pub mod secret;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use croner::Cron;
-use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::cron_line::{CronLine, CronRules};
 use super::error::{Code, Error};
 use super::json::Json;
 use super::time::Timestamp;
@@ -24,7 +24,7 @@ pub struct NewSchedule {
     pub handler: String,
     #[serde(default)]
     pub input: Json,
-    /// Five fields, or six with the seconds first.
+    /// Five fields, or six with the seconds first. `TZ=ZONE` may precede them.
     pub cron: Option<String>,
     /// Counts from when the schedule was set.
     pub every_ms: Option<u64>,
@@ -37,6 +37,14 @@ pub struct NewSchedule {
     /// Each run gets these, and `schedule` with the schedule's name.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+}
+
+impl NewSchedule {
+    /// The zone that `time_zone` or the cron line names.
+    pub(crate) fn zone_name(&self) -> &str {
+        let in_line = self.cron.as_deref().and_then(|line| CronLine::split(line).zone);
+        in_line.or(self.time_zone.as_deref()).unwrap_or("UTC")
+    }
 }
 
 /// What a tick does while an earlier run of the schedule is open.
@@ -62,18 +70,95 @@ pub enum CatchUp {
     All,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScheduleRow {
     pub namespace: String,
     pub name: String,
-    /// Each write raises it by one, and conflicts unless the stored row has the revision before.
+    /// Each write raises it by one, and conflicts unless the stored row has the revision before. It starts at a random
+    /// number, so that a write which was meant for a deleted schedule does not fit a new one of that name.
     pub revision: u64,
     pub terms: NewSchedule,
+    #[serde(default)]
+    pub cron_rules: CronRules,
     pub set_at: Timestamp,
     pub paused: bool,
     /// The next tick. It is `None` if the schedule is paused, or has no more ticks.
     pub due: Option<Timestamp>,
     pub last_run: Option<String>,
+    #[serde(skip)]
+    pub unknown: UnknownFields,
+}
+
+type Fields = BTreeMap<String, Json>;
+
+/// The fields that a later release has stored in a row and in its terms. This release only writes them back.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UnknownFields {
+    row: Fields,
+    terms: Fields,
+}
+
+/// A stored schedule that cannot be decoded. It can still be listed, replaced and deleted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnreadableSchedule {
+    pub namespace: String,
+    pub name: String,
+    pub revision: u64,
+    pub cause: String,
+}
+
+pub type StoredSchedule = Result<ScheduleRow, UnreadableSchedule>;
+
+impl ScheduleRow {
+    /// [`NewSchedule`] refuses unknown fields, as it must in a request, so those are taken out first.
+    pub fn decode(bytes: &[u8]) -> serde_json::Result<Self> {
+        let mut row: Fields = serde_json::from_slice(bytes)?;
+        let mut terms: Fields = serde_json::from_str(row.get("terms").map_or("null", Json::as_str))?;
+        let unknown = UnknownFields {
+            row: take_unknown(&mut row, &Self::default()),
+            terms: take_unknown(&mut terms, &NewSchedule::default()),
+        };
+        row.insert("terms".into(), Json::of(&terms));
+        Ok(Self { unknown, ..serde_json::from_str(Json::of(&row).as_str())? })
+    }
+
+    pub fn encode(&self) -> Json {
+        let mut terms = fields_of(&self.terms);
+        terms.extend(self.unknown.terms.clone());
+        let mut row = fields_of(self);
+        row.extend(self.unknown.row.clone());
+        row.insert("terms".into(), Json::of(&terms));
+        Json::of(&row)
+    }
+
+    pub fn timetable(&self) -> Result<Timetable, Error> {
+        Timetable::new(&self.terms, self.cron_rules, self.set_at)
+    }
+
+    /// Says why the schedule does not tick as its settings suggest, if that is so.
+    pub fn warning(&self) -> Option<String> {
+        match self.timetable() {
+            Err(error) => Some(format!("it cannot tick, because {}", error.message)),
+            Ok(Timetable::Cron(_, zone)) if self.cron_rules == CronRules::Release1 => {
+                let set_at = jiff::Timestamp::from_millisecond(self.set_at.millis() as i64).ok()?;
+                let clocks_change = zone.following(set_at).next().is_some();
+                let difference = CronLine::split(self.terms.cron.as_ref()?).difference_of_release_1(clocks_change)?;
+                Some(format!(
+                    "it keeps the meaning that it had in release 1: {difference}; for cron's meaning, delete it and add it again"
+                ))
+            }
+            Ok(_) => None,
+        }
+    }
+}
+
+fn fields_of(value: &impl Serialize) -> Fields {
+    Json::of(value).decode().expect("a struct is an object")
+}
+
+fn take_unknown(fields: &mut Fields, example: &impl Serialize) -> Fields {
+    let known = fields_of(example);
+    fields.extract_if(.., |name, _| !known.contains_key(name)).collect()
 }
 
 pub enum Timetable {
@@ -82,20 +167,20 @@ pub enum Timetable {
 }
 
 impl Timetable {
-    pub fn new(terms: &NewSchedule, set_at: Timestamp) -> Result<Self, Error> {
+    pub fn new(terms: &NewSchedule, rules: CronRules, set_at: Timestamp) -> Result<Self, Error> {
         let invalid = |message: String| Error::new(Code::InvalidOption, super::limits::cut(message));
-        let name = terms.time_zone.as_deref().unwrap_or("UTC");
+        let name = terms.zone_name();
+        if let Some(other) = terms.time_zone.as_ref().filter(|other| !other.eq_ignore_ascii_case(name)) {
+            return Err(invalid(format!("the cron line has the time zone {name:?}, and not {other:?}; give only one")));
+        }
         let zone = TimeZone::get(name).ok().filter(|zone| zone.iana_name().is_some());
         let zone = zone.ok_or_else(|| {
             invalid(format!("there is no time zone {name:?}; give an IANA name, such as Europe/Oslo"))
         })?;
         match (&terms.cron, terms.every_ms) {
             (Some(line), None) => {
-                // A line that names its hour and minute ticks once on the days when the clocks change.
-                let cron = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(line);
-                let cron = cron.map_err(|error| {
-                    invalid(format!("the cron line {line:?} is not valid: {error} Write it like \"30 9 * * MON-FRI\"."))
-                })?;
+                let cron = CronLine::split(line).parse(rules);
+                let cron = cron.map_err(|error| invalid(format!("the cron line {line:?} is not valid: {error}")))?;
                 Ok(Self::Cron(cron.into(), zone))
             }
             (None, Some(interval_ms @ SHORTEST_INTERVAL_MS..)) => Ok(Self::Every { from: set_at, interval_ms }),
@@ -155,7 +240,7 @@ mod tests {
     fn in_oslo(line: &str) -> Timetable {
         let terms =
             NewSchedule { cron: Some(line.into()), time_zone: Some("Europe/Oslo".into()), ..NewSchedule::default() };
-        Timetable::new(&terms, Timestamp::default()).unwrap()
+        Timetable::new(&terms, CronRules::Cron, Timestamp::default()).unwrap()
     }
 
     #[test]

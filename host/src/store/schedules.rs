@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::{Existence, Result};
-use crate::model::schedule::ScheduleRow;
+use super::{Existence, Insertion, Result};
+use crate::model::schedule::{ScheduleRow, StoredSchedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScheduleWrite {
@@ -14,16 +14,21 @@ pub enum ScheduleWrite {
 
 #[async_trait]
 pub trait ScheduleStore: Send + Sync + 'static {
-    /// Stores the schedule if the stored one has the revision before it. Revision 1 requires that none is stored.
+    async fn add_schedule(&self, schedule: ScheduleRow) -> Result<Insertion>;
+
+    /// Stores the schedule if the stored one has the revision before it.
     async fn put_schedule(&self, schedule: ScheduleRow) -> Result<ScheduleWrite>;
 
-    async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<ScheduleRow>>;
+    async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<StoredSchedule>>;
 
     /// Lists the schedules whose name is past `after`, by name.
-    async fn schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<ScheduleRow>>;
+    async fn schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<StoredSchedule>>;
+
+    /// Lists the schedules of all namespaces that are past this namespace and name, in that order.
+    async fn all_schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<StoredSchedule>>;
 
     /// Lists the schedules that have a next tick, earliest first.
-    async fn due_schedules(&self, limit: usize) -> Result<Vec<ScheduleRow>>;
+    async fn due_schedules(&self, limit: usize) -> Result<Vec<StoredSchedule>>;
 
     async fn delete_schedule(&self, namespace: &str, name: &str) -> Result<Existence>;
 }

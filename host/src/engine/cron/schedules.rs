@@ -2,10 +2,11 @@
 
 use super::{Cron, run_for_tick};
 use crate::engine::types::{Created, List, Paging, Schedule};
+use crate::model::cron_line::CronRules;
 use crate::model::error::{Code, Error};
 use crate::model::limits::{NAME_CHARACTERS, check_name};
-use crate::model::schedule::{CatchUp, NewSchedule, Overlap, ScheduleRow, Timetable};
-use crate::store::{Existence, ScheduleWrite};
+use crate::model::schedule::{CatchUp, NewSchedule, Overlap, ScheduleRow, StoredSchedule, UnreadableSchedule};
+use crate::store::{Existence, Insertion, ScheduleWrite};
 
 const TICKS_SHOWN: usize = 3;
 /// A run's id is the schedule's name followed by the tick's time, and must fit the limit on names.
@@ -22,33 +23,59 @@ impl Cron {
             let message = "missed ticks come one upon another, so catching up on all of them needs an overlap of `queue` or `allow`";
             return Err(Error::new(Code::InvalidOption, message));
         }
-        let set_at = self.environment.now();
-        let never = || Error::new(Code::InvalidOption, "the schedule would never tick; check its days and months");
-        let first = Timetable::new(&settings, set_at)?.after(set_at).ok_or_else(never)?;
-        run_for_tick(name, &settings, first).check()?;
-        self.catalog.handlers.version(namespace, &settings.handler, None).await?;
         loop {
             let old = self.store.schedule(namespace, name).await?;
-            let is_new = old.is_none();
-            if let Some(same) = old.as_ref().filter(|old| old.terms == settings) {
-                return Ok(Created { value: show(same.clone()), is_new });
+            let readable = old.as_ref().and_then(|old| old.as_ref().ok());
+            if let Some(same) = readable.filter(|old| old.terms == settings) {
+                return Ok(Created { value: show(Ok(same.clone())), is_new: false });
             }
-            let (revision, paused, last_run) =
-                old.map_or((0, false, None), |old| (old.revision, old.paused, old.last_run));
-            let mut row = ScheduleRow {
-                namespace: namespace.into(),
-                name: name.into(),
-                revision,
-                terms: settings.clone(),
-                set_at,
-                paused,
-                due: (!paused).then_some(first),
-                last_run,
+            let mut row = self.new_row(namespace, name, &settings, readable).await?;
+            let is_stored = match &old {
+                Some(Ok(ScheduleRow { revision, .. }) | Err(UnreadableSchedule { revision, .. })) => {
+                    row.revision = *revision;
+                    self.save(&mut row).await? == ScheduleWrite::Stored
+                }
+                None => {
+                    let insertion = self.store.add_schedule(row.clone()).await?;
+                    self.announce_change();
+                    insertion == Insertion::Inserted
+                }
             };
-            if self.save(&mut row).await? == ScheduleWrite::Stored {
-                return Ok(Created { value: show(row), is_new });
+            if is_stored {
+                return Ok(Created { value: show(Ok(row)), is_new: old.is_none() });
             }
         }
+    }
+
+    /// Checks the settings, and returns the row that has them. `old` is the schedule that they replace.
+    async fn new_row(
+        &self,
+        namespace: &str,
+        name: &str,
+        settings: &NewSchedule,
+        old: Option<&ScheduleRow>,
+    ) -> Result<ScheduleRow, Error> {
+        let set_at = self.environment.now();
+        let random = self.environment.random(("a schedule's revision", namespace, name, set_at));
+        let mut row = ScheduleRow {
+            namespace: namespace.into(),
+            name: name.into(),
+            // The shift leaves the revision room to rise.
+            revision: u64::from_be_bytes(random) >> 12,
+            terms: settings.clone(),
+            // A change to another setting must not change when the schedule ticks.
+            cron_rules: old.filter(|old| old.terms.cron == settings.cron).map_or(CronRules::Cron, |old| old.cron_rules),
+            set_at,
+            paused: old.is_some_and(|old| old.paused),
+            last_run: old.and_then(|old| old.last_run.clone()),
+            ..ScheduleRow::default()
+        };
+        let never = || Error::new(Code::InvalidOption, "the schedule would never tick; check its days and months");
+        let first = row.timetable()?.after(set_at).ok_or_else(never)?;
+        run_for_tick(name, settings, first).check()?;
+        self.catalog.handlers.version(namespace, &settings.handler, None).await?;
+        row.due = (!row.paused).then_some(first);
+        Ok(row)
     }
 
     pub async fn list(&self, namespace: &str, paging: Paging) -> Result<List<Schedule>, Error> {
@@ -59,14 +86,17 @@ impl Cron {
 
     pub async fn set_paused(&self, namespace: &str, name: &str, paused: bool) -> Result<Schedule, Error> {
         loop {
-            let mut row = self.store.schedule(namespace, name).await?.ok_or_else(|| not_found(name))?;
+            let stored = self.store.schedule(namespace, name).await?.ok_or_else(|| not_found(name))?;
+            let mut row = stored.map_err(|unreadable| {
+                Error::new(Code::Damaged, format!("the schedule {name:?} does not tick: {}", warning_of(&unreadable)))
+            })?;
             if row.paused == paused {
-                return Ok(show(row));
+                return Ok(show(Ok(row)));
             }
             row.paused = paused;
-            row.due = Timetable::new(&row.terms, row.set_at)?.after(self.environment.now()).filter(|_| !paused);
+            row.due = if paused { None } else { row.timetable()?.after(self.environment.now()) };
             if self.save(&mut row).await? == ScheduleWrite::Stored {
-                return Ok(show(row));
+                return Ok(show(Ok(row)));
             }
         }
     }
@@ -79,9 +109,20 @@ impl Cron {
     }
 }
 
-fn show(ScheduleRow { name, terms: settings, set_at, paused, due, last_run, .. }: ScheduleRow) -> Schedule {
-    let next = Timetable::new(&settings, set_at).map(|timetable| timetable.from(due).take(TICKS_SHOWN).collect());
-    Schedule { name, settings, paused, next_ticks: next.unwrap_or_default(), last_run }
+fn show(stored: StoredSchedule) -> Schedule {
+    let (warning, row) = match stored {
+        Ok(row) => (row.warning(), row),
+        Err(unreadable) => {
+            (Some(warning_of(&unreadable)), ScheduleRow { name: unreadable.name, ..ScheduleRow::default() })
+        }
+    };
+    let next = row.timetable().map(|timetable| timetable.from(row.due).take(TICKS_SHOWN).collect());
+    let ScheduleRow { name, terms: settings, paused, last_run, .. } = row;
+    Schedule { name, settings, paused, next_ticks: next.unwrap_or_default(), last_run, warning }
+}
+
+pub(super) fn warning_of(UnreadableSchedule { cause, .. }: &UnreadableSchedule) -> String {
+    format!("it cannot be read ({cause}); upgrade stepwell, or add the schedule again")
 }
 
 fn not_found(name: &str) -> Error {

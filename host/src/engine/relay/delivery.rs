@@ -4,22 +4,31 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::model::error::Error;
+use crate::model::error::{Code, Error};
+use crate::model::retry_after::retry_after;
+use crate::model::time::Timestamp;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
 
 pub enum DeliveryError {
-    /// The destination will never take this entry, so the entry is set aside.
+    /// The fault is known to be in this entry or its address, so the entry is set aside.
+    Undeliverable(String),
+    /// The destination refused the entry, and might refuse any other too. A receiver answers 400 both for a bad message
+    /// and for a bad signature.
     Refused(String),
-    /// The entry is tried again.
+    /// The destination is failing, so the entry is tried again.
     Failed(String),
+    /// The destination says that it is gone for good.
+    Gone(String),
     /// The destination has asked for a pause of this length.
-    Busy(Duration),
+    Busy(String, Duration),
+    /// The store failed, which says nothing about the destination.
+    Store(Error),
 }
 
 impl From<Error> for DeliveryError {
     fn from(error: Error) -> Self {
-        Self::Failed(error.message)
+        if error.code == Code::Unavailable { Self::Store(error) } else { Self::Undeliverable(error.message) }
     }
 }
 
@@ -29,13 +38,13 @@ impl From<std::io::Error> for DeliveryError {
     }
 }
 
-pub fn check_status(reply: &http::Response<Bytes>) -> Result<(), DeliveryError> {
-    let retry_after = reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+pub fn check_status(reply: &http::Response<Bytes>, now: Timestamp) -> Result<(), DeliveryError> {
     let answered = format!("it answered {}", reply.status());
-    match (reply.status().as_u16(), retry_after) {
+    match (reply.status().as_u16(), retry_after(reply.headers(), now)) {
         (200..300, _) => Ok(()),
         (400 | 413 | 422, _) => Err(DeliveryError::Refused(answered)),
-        (429 | 503, Some(seconds)) => Err(DeliveryError::Busy(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))),
+        (410, _) => Err(DeliveryError::Gone(answered)),
+        (429 | 503, Some(pause)) => Err(DeliveryError::Busy(answered, pause.min(LONGEST_RETRY_AFTER))),
         _ => Err(DeliveryError::Failed(answered)),
     }
 }

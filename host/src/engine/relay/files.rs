@@ -17,13 +17,17 @@ use crate::model::rows::RunRow;
 
 const TASK: &str = "task.json";
 const COMPONENTS: &str = ".components";
+/// Where case is ignored, this file in a folder holds the exact name that the folder belongs to.
+const OWNER: &str = ".name";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// File systems allow 255 bytes, and a name that is cut gets a digest added.
 const NAME_BYTES: usize = 200;
 
 pub struct Files {
     dir: PathBuf,
-    /// Held while a component is written.
+    /// Whether the file system takes `A` and `a` for one name, as macOS's does by default.
+    ignores_case: bool,
+    /// Held while a component is written, or a folder is claimed.
     storing: tokio::sync::Mutex<()>,
 }
 
@@ -46,7 +50,8 @@ impl Files {
         std::fs::create_dir_all(dir.join(COMPONENTS)).map_err(|error| {
             format!("`dir` must be a folder that can be written, and {} is not: {error}", dir.display())
         })?;
-        Ok(Self { dir: dir.into(), storing: tokio::sync::Mutex::default() })
+        let ignores_case = dir.join(COMPONENTS.to_uppercase()).exists();
+        Ok(Self { dir: dir.into(), ignores_case, storing: tokio::sync::Mutex::default() })
     }
 
     pub async fn write(&self, deps: &Dependencies, row: &RunRow) -> Result<(), DeliveryError> {
@@ -56,13 +61,13 @@ impl Files {
         self.store_component(deps, &header.namespace, &digest).await?;
         let (folder, up) = match &*header.namespace {
             "default" => (self.dir.clone(), ".."),
-            other => (self.dir.join(file_name(other)), "../.."),
+            other => (self.folder(&self.dir, other).await?, "../.."),
         };
         let component = Component { path: format!("{up}/{COMPONENTS}/{digest}.wasm"), digest };
         let task = Json::of(&TaskFile { run: deps.queries.show_run(row.clone()).await?, component });
 
         // The steps are written a page at a time, since together they may be a gigabyte.
-        let mut file = PartFile::of(folder.join(file_name(&header.id)).join(TASK)).await?;
+        let mut file = PartFile::of(self.folder(&folder, &header.id).await?.join(TASK)).await?;
         file.write(task.as_str().strip_suffix('}').unwrap_or_default()).await?;
         file.write(r#","steps":["#).await?;
         let mut paging = Paging { limit: Some(1000), cursor: None };
@@ -79,6 +84,31 @@ impl Files {
                 return Ok(file.publish().await?);
             }
         }
+    }
+
+    /// Returns the folder in `parent` for a run or a namespace. Of several names that the file system cannot tell apart,
+    /// the first to come gets the plain folder, and the others get a digest added.
+    async fn folder(&self, parent: &Path, name: &str) -> io::Result<PathBuf> {
+        let spelling = file_name(name);
+        let plain = parent.join(&spelling);
+        if !self.ignores_case {
+            return Ok(plain);
+        }
+        let distinct = parent.join(with_digest(&spelling, name));
+        let _claiming = self.storing.lock().await;
+        if spelling.eq_ignore_ascii_case(TASK) || fs::try_exists(&distinct).await? {
+            return Ok(distinct);
+        }
+        let owner = plain.join(OWNER);
+        if fs::try_exists(&owner).await? {
+            return Ok(if fs::read(&owner).await? == name.as_bytes() { plain } else { distinct });
+        }
+        if fs::try_exists(&plain).await? && !has_exact_entry(parent, &spelling).await? {
+            return Ok(distinct);
+        }
+        let mut file = PartFile::of(owner).await?;
+        file.write(name).await?;
+        file.publish().await.map(|()| plain)
     }
 
     async fn store_component(&self, deps: &Dependencies, namespace: &str, digest: &str) -> Result<(), DeliveryError> {
@@ -126,7 +156,22 @@ fn file_name(name: &str) -> String {
         escaped = escaped.replace('.', "%2E");
     }
     if escaped.len() > NAME_BYTES {
-        escaped = format!("{}~{}", &escaped[..NAME_BYTES], hex::encode(&Sha256::digest(name)[..16]));
+        escaped = with_digest(&escaped, name);
     }
     escaped
+}
+
+fn with_digest(escaped: &str, name: &str) -> String {
+    format!("{}~{}", &escaped[..escaped.len().min(NAME_BYTES)], hex::encode(&Sha256::digest(name)[..16]))
+}
+
+/// Only a listing shows how a name is spelt, if the file system ignores case.
+async fn has_exact_entry(folder: &Path, name: &str) -> io::Result<bool> {
+    let mut entries = fs::read_dir(folder).await?;
+    while let Some(entry) = entries.next_entry().await? {
+        if entry.file_name() == name {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

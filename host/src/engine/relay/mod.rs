@@ -4,6 +4,9 @@ mod breaker;
 mod delivery;
 mod files;
 mod filter;
+mod outage;
+mod portion;
+mod sender;
 mod slack;
 mod webhook;
 mod worker;
@@ -18,12 +21,15 @@ use crate::engine::queries::Queries;
 use crate::engine::signals::Signals;
 use crate::engine::storage::Storage;
 use crate::engine::tasks::Tasks;
-use crate::engine::types::{List, Paging, Relay, RelayHealth, RelayState};
+use crate::engine::types::{List, Paging, Redelivery, Relay, RelayHealth, RelayState};
 use crate::model::error::{Code, Error};
-use crate::model::relay::RelayRow;
+use crate::model::limits::check_name;
+use crate::model::relay::{RelayRow, RelayTotals};
 use crate::store::{Existence, RelayStore};
 
 const SET_ASIDE_SHOWN: usize = 100;
+/// Metrics are requested all the time, so their counts read no more rows than this.
+const ROWS_FOR_METRICS: usize = 100_000;
 
 /// The other parts that relays need.
 pub struct Dependencies {
@@ -97,18 +103,36 @@ impl Relays {
         names.sort();
         let mut relays = Vec::new();
         for name in names.into_iter().filter(|name| Some(name) > paging.cursor.as_ref()).take(limit + 1) {
-            let totals = self.deps.store.relay_totals(&name, SET_ASIDE_SHOWN).await?;
-            let (state, error) = self.state_of(&name).await?;
-            relays.push(RelayHealth {
-                name,
-                state,
-                backlog: totals.runs,
-                error,
-                set_aside: totals.set_aside,
-                latest_set_aside: totals.latest,
-            });
+            let health = self.health(name, usize::MAX).await?;
+            let latest_set_aside = self.deps.store.latest_set_aside(&health.name, SET_ASIDE_SHOWN).await?;
+            relays.push(RelayHealth { latest_set_aside, ..health });
         }
         Ok(List::by_name(relays, limit, |relay| &relay.name))
+    }
+
+    /// Returns the health of every relay at a bounded cost: large counts are capped, and no entry is listed.
+    pub async fn for_metrics(&self) -> Result<Vec<RelayHealth>, Error> {
+        let mut relays = Vec::new();
+        for RelayRow { name, .. } in self.deps.store.relays().await? {
+            relays.push(self.health(name, ROWS_FOR_METRICS).await?);
+        }
+        Ok(relays)
+    }
+
+    async fn health(&self, name: String, most_rows: usize) -> Result<RelayHealth, Error> {
+        let RelayTotals { runs, set_aside } = self.deps.store.relay_totals(&name, most_rows).await?;
+        let (state, error) = self.state_of(&name).await?;
+        Ok(RelayHealth { name, state, backlog: runs, error, set_aside, latest_set_aside: Vec::new() })
+    }
+
+    pub async fn redeliver(&self, name: &str) -> Result<Redelivery, Error> {
+        check_name("the relay's name", name)?;
+        let entries = self.deps.store.redeliver(name).await?.ok_or_else(|| not_found(name))?;
+        // A worker on another host finds the request at its next poll.
+        if let Some(worker) = self.workers.iter().find(|worker| worker.name() == name) {
+            worker.note_redelivery();
+        }
+        Ok(Redelivery { entries })
     }
 
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
@@ -119,10 +143,7 @@ impl Relays {
         }
         match self.deps.store.delete_relay(name).await? {
             Existence::Found => Ok(()),
-            Existence::NotFound => Err(Error::new(
-                Code::RelayNotFound,
-                format!("there is no relay {name:?}; `stepwell relays` lists them"),
-            )),
+            Existence::NotFound => Err(not_found(name)),
         }
     }
 
@@ -135,4 +156,8 @@ impl Relays {
         let own = self.workers.iter().find(|worker| worker.name() == name);
         Ok(own.map_or((RelayState::Absent, None), |worker| worker.state()))
     }
+}
+
+fn not_found(name: &str) -> Error {
+    Error::new(Code::RelayNotFound, format!("there is no relay {name:?}; `stepwell relays` lists them"))
 }

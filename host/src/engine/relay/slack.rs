@@ -18,22 +18,43 @@ use crate::model::rows::{RunKey, RunRow};
 pub const CHANNEL_LABEL: &str = "slack_channel";
 /// The length that Slack advises for one message. Slack cuts a message at 40,000 characters.
 const CHARACTERS: usize = 4000;
-/// The errors that are about one message or channel. Any other error would fail every message alike.
-const REFUSALS: &[&str] = &[
+/// The errors that are about one message or one channel. Each also stands for the errors whose names start with it.
+const MESSAGE_ERRORS: &[&str] = &[
     "cannot_reply_to_message",
     "channel_not_found",
+    "ekm_access_denied",
     "invalid_arguments",
     "invalid_thread_ts",
     "is_archived",
+    "messages_tab_disabled",
+    "msg_blocks_too_long",
     "msg_too_long",
     "no_text",
     "not_in_channel",
     "restricted_action",
-    "restricted_action_non_threadable_channel",
-    "restricted_action_read_only_channel",
-    "restricted_action_thread_locked",
-    "restricted_action_thread_only_channel",
+    "slack_connect_",
+    "team_not_found",
     "thread_not_found",
+];
+/// The errors that are about the token, the workspace or Slack itself, and so would fail every message alike.
+const OUTAGE_ERRORS: &[&str] = &[
+    "accesslimited",
+    "account_inactive",
+    "fatal_error",
+    "internal_error",
+    "invalid_auth",
+    "message_limit_exceeded",
+    "missing_scope",
+    "not_allowed_token_type",
+    "not_authed",
+    "org_login_required",
+    "rate_limited",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+    "team_added_to_org",
+    "token_expired",
+    "token_revoked",
 ];
 
 pub struct Slack {
@@ -77,7 +98,7 @@ impl Slack {
                 message["thread_ts"] = json!(thread);
             }
             self.post(environment, message.to_string()).await.inspect_err(|error| {
-                if index > 0 && !matches!(error, DeliveryError::Refused(_)) {
+                if index > 0 && !matches!(error, DeliveryError::Refused(_) | DeliveryError::Undeliverable(_)) {
                     self.posted.lock().insert((run.key, entry.seq), index);
                 }
             })?;
@@ -90,15 +111,19 @@ impl Slack {
             .header("content-type", "application/json; charset=utf-8")
             .header("authorization", &self.authorization);
         let reply = environment.post(&self.url, request, message.into()).await.map_err(DeliveryError::Failed)?;
-        check_status(&reply)?;
+        check_status(&reply, environment.now())?;
         let answer = serde_json::from_slice(reply.body());
         let Answer { ok, error } =
             answer.map_err(|_| DeliveryError::Failed("the answer is not Slack's; check `url`".into()))?;
         let said = format!("Slack answered {}", error.chars().take(100).collect::<String>());
         match ok {
             true => Ok(()),
-            false if REFUSALS.contains(&&*error) => Err(DeliveryError::Refused(said)),
-            false => Err(DeliveryError::Failed(said)),
+            false if MESSAGE_ERRORS.iter().any(|known| error.starts_with(known)) => {
+                Err(DeliveryError::Undeliverable(said))
+            }
+            false if OUTAGE_ERRORS.contains(&&*error) => Err(DeliveryError::Failed(said)),
+            // Slack keeps adding errors, and a new one may be of either sort.
+            false => Err(DeliveryError::Refused(said)),
         }
     }
 }

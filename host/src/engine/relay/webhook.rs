@@ -15,9 +15,12 @@ use crate::model::origin::http_url;
 use crate::model::rows::RunHeader;
 use crate::model::time::Timestamp;
 
+/// The length that the standard asks of a secret.
+const LEAST_SECRET_BYTES: usize = 24;
+
 pub struct Webhook {
     url: Url,
-    key: Hmac<Sha256>,
+    keys: Vec<Hmac<Sha256>>,
 }
 
 #[derive(Serialize)]
@@ -38,10 +41,24 @@ struct Data<'a> {
 }
 
 impl Webhook {
-    pub fn new(url: &str, secret: &str) -> Result<Self, String> {
-        let key = BASE64_STANDARD.decode(secret.trim().trim_start_matches("whsec_")).ok().filter(|key| !key.is_empty());
-        let key = key.ok_or("the secret that `secret_env` names must be base64, perhaps after whsec_; make one with `openssl rand -base64 32`")?;
-        Ok(Self { url: http_url("url", url)?, key: Hmac::new_from_slice(&key).expect("HMAC takes any key") })
+    pub fn new(name: &str, url: &str, secrets: &str) -> Result<Self, String> {
+        const REMEDY: &str = "make one with `openssl rand -base64 32`";
+        let decode = |secret: &str| {
+            BASE64_STANDARD.decode(secret.trim_start_matches("whsec_")).ok().filter(|key| !key.is_empty())
+        };
+        let secrets = secrets.split(|c: char| c == ',' || c.is_whitespace()).filter(|secret| !secret.is_empty());
+        let keys = secrets.map(decode).collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty());
+        let keys = keys.ok_or_else(|| {
+            format!("each secret that `secret_env` names must be base64, perhaps after whsec_; {REMEDY}")
+        })?;
+        // A short secret still works, and refusing it would stop a host that has been delivering with it.
+        if keys.iter().any(|key| key.len() < LEAST_SECRET_BYTES) {
+            tracing::warn!(
+                "the relay {name:?} has a secret of less than {LEAST_SECRET_BYTES} bytes, which is too easy to guess; {REMEDY}"
+            );
+        }
+        let keys = keys.iter().map(|key| Hmac::new_from_slice(key).expect("HMAC takes any key")).collect();
+        Ok(Self { url: http_url("url", url)?, keys })
     }
 
     pub async fn deliver(
@@ -59,11 +76,15 @@ impl Webhook {
             .header("webhook-signature", self.sign(&id, seconds, body.as_str()))
             .header("webhook-id", id)
             .header("webhook-timestamp", seconds);
-        check_status(&environment.post(&self.url, request, body.as_str().into()).await.map_err(DeliveryError::Failed)?)
+        let reply = environment.post(&self.url, request, body.as_str().into()).await.map_err(DeliveryError::Failed)?;
+        check_status(&reply, environment.now())
     }
 
     fn sign(&self, id: &str, seconds: u64, body: &str) -> String {
-        let signature = self.key.clone().chain_update(format!("{id}.{seconds}.")).chain_update(body).finalize();
-        format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes()))
+        let signatures = self.keys.iter().map(|key| {
+            let signature = key.clone().chain_update(format!("{id}.{seconds}.")).chain_update(body).finalize();
+            format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes()))
+        });
+        Vec::from_iter(signatures).join(" ")
     }
 }

@@ -1,70 +1,57 @@
 //! Delivers one relay's backlog. Each round gives every run a small portion, so that no run holds another up.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 
 use super::Dependencies;
-use super::breaker::Breaker;
-use super::delivery::DeliveryError;
-use super::files::Files;
-use super::slack::Slack;
-use super::webhook::Webhook;
+use super::outage::Refusals;
+use super::portion::{PORTION_ENTRIES, Portion, seq_of};
+use super::sender::{Sender, Sent};
 use crate::engine::cluster::Duty;
-use crate::engine::queries::entry_for_callers;
 use crate::engine::signals::Signal;
-use crate::engine::storage::missing;
-use crate::engine::telemetry::ThrottledLog;
-use crate::engine::types::{Destination, Entry, Relay, RelayState};
-use crate::journal::segment::{self, Unreadable};
+use crate::engine::types::{Destination, Relay, RelayState};
 use crate::model::Seq;
 use crate::model::error::Error;
-use crate::model::json::Json;
-use crate::model::limits::KIB;
-use crate::model::relay::{Cursor, RelayRow, SetAside};
+use crate::model::relay::{Advance, RelayRow};
 use crate::model::rows::{RunKey, RunRow, Status};
-use crate::model::writes::Write;
-use crate::store::StoreError;
+use crate::model::time::Timestamp;
 
 const RUNS_PER_ROUND: usize = 256;
 const RUNS_AT_ONCE: usize = 16;
-/// These limits bound what one run gets of a round.
-const PORTION_BYTES: usize = 64 * KIB;
-const PORTION_ENTRIES: usize = 32;
 const LEAST_PAUSE_FOR_FILES: Duration = Duration::from_millis(50);
-
-enum Transport {
-    Webhook(Webhook),
-    Slack(Slack),
-    Files(Files),
-}
-
-/// A run's next entries to deliver.
-struct Portion {
-    entries: Result<Vec<Entry>, Unreadable>,
-    /// Where the cursor goes once those entries are dealt with.
-    end: Seq,
-}
+/// A number that is past every entry of a run, and that the stores can still compare.
+const PAST_EVERY_ENTRY: Seq = i64::MAX as Seq;
 
 pub struct RelayWorker {
     relay: Relay,
-    transport: Transport,
-    breaker: Mutex<Breaker>,
-    errors: Mutex<ThrottledLog>,
+    sender: Sender,
+    redelivery: Notify,
     deps: Arc<Dependencies>,
+}
+
+/// What the worker remembers between rounds. A pass is the rounds that go through all runs once.
+#[derive(Default)]
+struct Rounds {
+    /// The last run of the previous round, or 0 at the start of a pass.
+    after: RunKey,
+    /// Whether this pass has recorded anything. If not, another would only meet the same obstacles.
+    has_advanced: bool,
+    /// False once the store is known to have no retries, which spares a query in each round.
+    may_have_retries: bool,
+    /// The store's redelivery mark. It is `None` until this host has taken up the duty.
+    mark: Option<u64>,
+    /// When the mark was read.
+    marked_at: Option<Instant>,
 }
 
 impl RelayWorker {
     pub fn new(relay: Relay, deps: Arc<Dependencies>) -> Result<Self, String> {
         relay.check()?;
-        let transport = match &relay.destination {
-            Destination::Webhook { url, secret } => Transport::Webhook(Webhook::new(url, secret)?),
-            Destination::Slack { url, token } => Transport::Slack(Slack::new(url, token)?),
-            Destination::Files { dir } => Transport::Files(Files::new(dir)?),
-        };
-        Ok(Self { relay, transport, breaker: Mutex::default(), errors: Mutex::default(), deps })
+        Ok(Self { sender: Sender::new(&relay, deps.clone())?, relay, redelivery: Notify::new(), deps })
     }
 
     pub fn name(&self) -> &str {
@@ -81,157 +68,292 @@ impl RelayWorker {
 
     /// Returns the relay's state and its last error.
     pub fn state(&self) -> (RelayState, Option<String>) {
-        let breaker = self.breaker.lock();
-        (breaker.state(), breaker.error.clone())
+        self.sender.state()
+    }
+
+    pub fn note_redelivery(&self) {
+        self.redelivery.notify_one();
     }
 
     /// Delivers until the host stops. After a stop it carries on until the backlog is empty, or it would have to wait.
     pub async fn run(&self) {
-        let Dependencies { environment, tasks, signals, .. } = &*self.deps;
+        let Dependencies { tasks, signals, .. } = &*self.deps;
         let mut signal =
             signals.listen(if self.relay.takes_only_messages() { Signal::Messages } else { Signal::Changes });
-        let mut after = 0;
+        let mut rounds = Rounds::default();
+        let mut was_stopping = false;
         loop {
-            let not_before = self.breaker.lock().not_before;
-            // This is read before the backlog is, so that the last round sees everything that was committed before the
-            // stop.
-            let was_stopping = tasks.is_stopping();
-            if self.must_wait() && tasks.until_stopping(environment.clock().sleep_until(not_before)).await.is_none() {
-                return;
+            if rounds.after == 0 {
+                // These come before the pass reads the backlog, so that no commit goes unnoticed, and the last pass sees
+                // everything that was committed before the stop.
+                was_stopping = tasks.is_stopping();
+                signal.mark_unchanged();
+                rounds.has_advanced = false;
+                self.sender.end_pass();
             }
-            signal.mark_unchanged();
-            let began = Instant::now();
-            let runs = self.read_backlog(after).await;
-            if after == 0 && runs.is_empty() {
-                if was_stopping {
+            if let Err(error) = self.round(&mut rounds).await {
+                self.sender.report_store_error(None, error.message);
+                rounds.after = 0;
+                rounds.has_advanced = false;
+            }
+            let must_wait = self.must_wait();
+            if must_wait || (rounds.after == 0 && !rounds.has_advanced) {
+                if was_stopping || (must_wait && tasks.is_stopping()) {
                     return;
                 }
-                tasks.until_stopping(tokio::time::timeout(environment.poll_period(), signal.changed())).await;
-            }
-            after = runs.last().map_or(0, |&(run, _)| run);
-            let is_last_page = (1..RUNS_PER_ROUND).contains(&runs.len());
-            let deliveries = futures::stream::iter(runs).for_each_concurrent(RUNS_AT_ONCE, async |(run, cursor)| {
-                if let Err(error) = self.deliver_portion(run, cursor).await {
-                    self.record(&Err(error.into()));
-                }
-            });
-            deliveries.await;
-            // A run's file is rewritten whole, so a long run that keeps changing could otherwise take all the time.
-            if matches!(self.transport, Transport::Files(_)) && is_last_page {
-                tasks.until_stopping(tokio::time::sleep(began.elapsed().max(LEAST_PAUSE_FOR_FILES))).await;
+                tasks.until_stopping(self.wait(&mut rounds, &mut signal, must_wait)).await;
+                // The delivery that caused the pause is still to be made.
+                rounds.has_advanced |= must_wait;
             }
         }
     }
 
-    /// Returns the runs for one round, each with its cursor. A relay that is failing tries one run at a time.
-    async fn read_backlog(&self, after: RunKey) -> Vec<(RunKey, Seq)> {
-        if !self.deps.cluster.holds(self.duty()) {
-            return Vec::new();
+    /// Waits until there may be something to do. Even a long pause is cut into polls, to notice a redelivery.
+    async fn wait(&self, rounds: &mut Rounds, signal: &mut watch::Receiver<()>, is_paused: bool) {
+        let environment = &self.deps.environment;
+        let alarm = if is_paused { Some(self.sender.health.lock().breaker.not_before()) } else { self.next_probe() };
+        let alarm = alarm.filter(|&alarm| is_paused || alarm > environment.now());
+        tokio::select! {
+            () = self.redelivery.notified() => rounds.marked_at = None,
+            () = environment.clock().sleep_until(alarm.unwrap_or_default()), if alarm.is_some() => {}
+            _ = signal.changed(), if !is_paused => {}
+            () = tokio::time::sleep(environment.poll_period()) => {}
         }
-        let limit = if self.state().0 == RelayState::Healthy { RUNS_PER_ROUND } else { 1 };
-        self.deps.store.backlog(self.name(), after, limit).await.unwrap_or_else(|error| {
-            self.record(&Err(Error::from(error).into()));
-            Vec::new()
-        })
+    }
+
+    async fn round(&self, rounds: &mut Rounds) -> Result<(), Error> {
+        if !self.deps.cluster.holds(self.duty()) {
+            *rounds = Rounds::default();
+            return Ok(());
+        }
+        self.follow_store(rounds).await?;
+        if self.must_wait() {
+            return Ok(());
+        }
+        rounds.has_advanced |= self.probe().await?;
+        // A probe that failed must not use up the turn of a run.
+        if self.must_wait() {
+            return Ok(());
+        }
+        let began = Instant::now();
+        let runs = self.next_runs(rounds).await?;
+        rounds.after = runs.last_key_value().map_or(0, |(&run, _)| run);
+        let is_last_page = (1..RUNS_PER_ROUND).contains(&runs.len());
+        let may_have_retries = rounds.may_have_retries;
+        let visits = futures::stream::iter(runs).map(|(run, cursor)| self.visit(run, cursor, may_have_retries));
+        for visit in visits.buffer_unordered(RUNS_AT_ONCE).collect::<Vec<_>>().await {
+            rounds.has_advanced |= visit.has_advanced;
+            rounds.may_have_retries |= visit.has_held;
+        }
+        // A run's file is rewritten whole, so a long run that keeps changing could otherwise take all the time.
+        if self.writes_files() && is_last_page {
+            self.deps.tasks.until_stopping(tokio::time::sleep(began.elapsed().max(LEAST_PAUSE_FOR_FILES))).await;
+        }
+        Ok(())
+    }
+
+    /// Starts afresh from what the store has, when this host takes up the duty and when anyone asks for a redelivery.
+    async fn follow_store(&self, rounds: &mut Rounds) -> Result<(), Error> {
+        let Dependencies { store, environment, .. } = &*self.deps;
+        if rounds.marked_at.is_some_and(|at| at.elapsed() < environment.poll_period()) {
+            return Ok(());
+        }
+        let mark = Some(store.redelivery_mark(self.name()).await?);
+        if mark != rounds.mark {
+            let doubtful = store.doubtful(self.name()).await?;
+            let has_retries = !store.retries(self.name(), (0, 0), 1).await?.is_empty();
+            // The store does not say why an entry is to be retried, so a new holder must suspect an outage.
+            let may_be_outage = has_retries && (rounds.mark.is_none() || self.next_probe().is_some());
+            self.sender.start_afresh(doubtful, may_be_outage);
+            rounds.may_have_retries = has_retries;
+            rounds.has_advanced = true;
+            rounds.mark = mark;
+        }
+        rounds.marked_at = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Returns the runs for one round, each with its cursor unless it has only retries. A relay whose destination is
+    /// failing tries one run at a time.
+    async fn next_runs(&self, rounds: &mut Rounds) -> Result<BTreeMap<RunKey, Option<Seq>>, Error> {
+        let store = &self.deps.store;
+        let limit = if self.sender.health.lock().breaker.has_failures() { 1 } else { RUNS_PER_ROUND };
+        let mut runs = BTreeMap::new();
+        let mut last = RunKey::MAX;
+        if rounds.may_have_retries && self.next_probe().is_none() {
+            let retries = store.retries(self.name(), (rounds.after, PAST_EVERY_ENTRY), limit).await?;
+            rounds.may_have_retries = rounds.after > 0 || !retries.is_empty();
+            // A full page may have left later runs out, and the next round must not skip those.
+            last = retries.get(limit - 1).map_or(last, |&(run, _)| run);
+            runs.extend(retries.into_iter().map(|(run, _)| (run, None)));
+        }
+        let backlog = store.backlog(self.name(), rounds.after, limit).await?;
+        runs.extend(backlog.into_iter().map(|(run, cursor)| (run, Some(cursor))));
+        Ok(runs.into_iter().take_while(|&(run, _)| run <= last).take(limit).collect())
+    }
+
+    fn writes_files(&self) -> bool {
+        matches!(self.relay.destination, Destination::Files { .. })
     }
 
     fn must_wait(&self) -> bool {
-        self.deps.environment.now() < self.breaker.lock().not_before
+        self.deps.environment.now() < self.sender.health.lock().breaker.not_before()
     }
 
-    /// Passes the outcome of a delivery on to the breaker, the other hosts and the log.
-    fn record(&self, outcome: &Result<(), DeliveryError>) {
-        let now = self.deps.environment.now();
-        self.breaker.lock().record(outcome, now);
-        self.deps.cluster.describe(self.duty(), || Json::of(&self.state()).as_str().into());
-        if let Err(DeliveryError::Failed(error) | DeliveryError::Refused(error)) = outcome {
-            self.errors.lock().log(&format!("the relay {:?} could not deliver", self.name()), error, now);
-        }
+    fn may_send(&self) -> bool {
+        !self.must_wait() && self.deps.cluster.holds(self.duty())
     }
 
-    async fn deliver_portion(&self, run: RunKey, cursor: Seq) -> Result<(), Error> {
-        let Dependencies { environment, cluster, storage, .. } = &*self.deps;
-        let Some(row) = storage.reader().run(run).await? else {
-            // The run has been deleted, so any move takes it out of the backlog.
-            return self.move_cursor(run, Status::Completed, cursor, None).await;
-        };
-        let move_to = async |to, refusal: Option<(Seq, String)>| {
-            let set_aside = refusal.map(|(seq, error)| SetAside {
-                namespace: row.header.namespace.clone(),
-                run: row.header.id.clone(),
-                seq,
-                at: environment.now(),
-                error,
-            });
-            self.move_cursor(run, row.status, to, set_aside).await
-        };
-        let Portion { entries, end } = self.read_portion(&row, cursor).await?;
-        let entries = match entries {
-            Ok(entries) if entries.is_empty() => return move_to(end, None).await,
-            Ok(entries) => entries,
-            Err(unreadable) => return move_to(end, Some((unreadable.seq, unreadable.to_string()))).await,
-        };
-        for (index, entry) in entries.iter().enumerate() {
-            if self.must_wait() || !cluster.holds(self.duty()) {
-                break;
-            }
-            let mut to = entries.get(index + 1).map_or(end, |next| next.seq - 1);
-            let outcome = match &self.transport {
-                Transport::Webhook(webhook) => webhook.deliver(&**environment, &row.header, entry).await,
-                Transport::Slack(slack) => slack.deliver(&**environment, &row, entry).await,
-                Transport::Files(files) => {
-                    to = row.last_seq;
-                    files.write(&self.deps, &row).await
-                }
-            };
-            self.record(&outcome);
-            match outcome {
-                Ok(()) => move_to(to, None).await?,
-                Err(DeliveryError::Refused(error)) => move_to(to, Some((entry.seq, error))).await?,
-                Err(DeliveryError::Failed(_) | DeliveryError::Busy(_)) => break,
-            }
-            if to == row.last_seq {
-                break;
-            }
-        }
-        Ok(())
+    /// Returns when the next probe is due, or `None` if there is no outage.
+    fn next_probe(&self) -> Option<Timestamp> {
+        self.sender.health.lock().refusals.outage().map(|outage| outage.probes.not_before())
     }
 
-    async fn read_portion(&self, row: &RunRow, mut cursor: Seq) -> Result<Portion, Error> {
-        let takes_all = self.relay.takes_every_change();
-        if takes_all {
-            // A file describes the whole run, so delivering the last entry covers all the entries before it.
-            cursor = row.last_seq - 1;
-        }
-        if cursor >= row.last_seq || !self.relay.takes_from(&row.header) {
-            return Ok(Portion { entries: Ok(Vec::new()), end: row.last_seq });
-        }
-        let mut page = self.deps.storage.page(row.key, cursor, PORTION_BYTES).await?;
-        // A damaged segment gets a portion to itself, so that the segments around it are still delivered.
-        let sound = page.segments.iter().take_while(|one| segment::records(one.last_seq, &one.bytes).is_ok()).count();
-        page.segments.truncate(sound.max(1));
-        let page_end = if page.segments.is_empty() { row.last_seq } else { page.last_seq().min(row.last_seq) };
-        let portion = page.records().and_then(|records| {
-            let end = records.last().ok_or_else(|| missing(cursor + 1))?.seq.min(row.last_seq);
-            let mut taken =
-                records.iter().filter(|record| record.seq <= end && (takes_all || self.relay.takes(record)));
-            let entries = taken.by_ref().take(PORTION_ENTRIES).map(entry_for_callers).collect::<Result<_, _>>()?;
-            Ok(Portion { entries: Ok(entries), end: taken.next().map_or(end, |later| later.seq - 1) })
+    fn is_long_outage(&self) -> bool {
+        self.sender.health.lock().refusals.outage().is_some_and(|outage| outage.probes.is_open())
+    }
+
+    /// During an outage, sends a held entry again if that is due. Returns whether an entry was dealt with.
+    async fn probe(&self) -> Result<bool, Error> {
+        let Dependencies { store, environment, .. } = &*self.deps;
+        let probed = self.sender.health.lock().refusals.outage().and_then(|outage| {
+            let (run, seq) = outage.probed;
+            let after = (run, if outage.probes.is_open() { seq } else { PAST_EVERY_ENTRY });
+            (outage.probes.not_before() <= environment.now()).then_some(after)
         });
-        Ok(portion.unwrap_or_else(|unreadable| Portion { entries: Err(unreadable), end: page_end }))
+        let Some(after) = probed else { return Ok(false) };
+        let mut next = store.retries(self.name(), after, 1).await?.pop();
+        if next.is_none() {
+            next = store.retries(self.name(), (0, 0), 1).await?.pop();
+        }
+        let Some((run, seq)) = next else {
+            self.sender.health.lock().refusals = Refusals::Doubtful(0);
+            self.sender.tell_other_hosts();
+            return Ok(true);
+        };
+        let sent = self.probe_with(run, seq).await.unwrap_or_else(|error| {
+            self.report_error_of(run, None, &error);
+            Sent::Failed
+        });
+        let mut health = self.sender.health.lock();
+        // Counting from the end of the breaker's pause leaves the backlog a turn between two probes.
+        let from = health.breaker.not_before().max(environment.now());
+        if let Some(outage) = health.refusals.outage().filter(|_| sent != Sent::Done) {
+            outage.probed = (run, seq);
+            outage.probes.fail(from);
+        }
+        drop(health);
+        self.sender.tell_other_hosts();
+        Ok(sent == Sent::Done)
     }
 
-    /// Waits for the store if it is failing, because giving up would make the relay deliver the entry again.
-    async fn move_cursor(
+    /// The run's first held entry goes ahead of the one whose turn it is, so that the order holds if the outage is over.
+    async fn probe_with(&self, run: RunKey, seq: Seq) -> Result<Sent, Error> {
+        let row = self.deps.storage.reader().run(run).await?;
+        let first = self.retries_of(run).await?.first().copied().unwrap_or(seq);
+        let sent = self.retry(run, row.as_ref(), first).await?;
+        if sent == Sent::Held && first != seq { self.retry(run, row.as_ref(), seq).await } else { Ok(sent) }
+    }
+
+    /// Delivers a portion of one run. An error is the run's alone, so it leaves the breaker as it is.
+    async fn visit(&self, run: RunKey, cursor: Option<Seq>, may_have_retries: bool) -> Visit {
+        let mut visit = Visit::default();
+        let row = match self.deps.storage.reader().run(run).await {
+            Ok(row) => row,
+            Err(error) => {
+                self.report_error_of(run, None, &error.into());
+                return visit;
+            }
+        };
+        let delivered = async {
+            let retries = if may_have_retries { self.retries_of(run).await? } else { Vec::new() };
+            for &seq in &retries {
+                // In an outage's first seconds only the probes send held entries.
+                let is_for_probes = self.next_probe().is_some() && !self.is_long_outage();
+                if is_for_probes || !self.may_send() {
+                    return Ok(());
+                }
+                match self.retry(run, row.as_ref(), seq).await? {
+                    Sent::Done => visit.has_advanced = true,
+                    Sent::Held => visit.has_held = true,
+                    Sent::Failed => return Ok(()),
+                }
+                if visit.has_held {
+                    break;
+                }
+            }
+            match cursor.filter(|_| visit.has_held || retries.len() < PORTION_ENTRIES) {
+                Some(cursor) => self.deliver_portion(run, row.as_ref(), cursor, &mut visit).await,
+                None => Ok(()),
+            }
+        };
+        if let Err(error) = delivered.await {
+            self.report_error_of(run, row.as_ref(), &error);
+        }
+        visit
+    }
+
+    async fn retries_of(&self, run: RunKey) -> Result<Vec<Seq>, Error> {
+        let retries = self.deps.store.retries(self.name(), (run, 0), PORTION_ENTRIES).await?;
+        Ok(retries.into_iter().filter(|&(of, _)| of == run).map(|(_, seq)| seq).collect())
+    }
+
+    /// `row` is `None` if the run has been deleted.
+    async fn retry(&self, run: RunKey, row: Option<&RunRow>, seq: Seq) -> Result<Sent, Error> {
+        if let Some(row) = row
+            && let Some(item) = Portion::single(seq, &self.deps.storage, &self.relay, row).await?
+        {
+            return self.sender.send(row, &item, Advance::Retried(seq)).await;
+        }
+        self.sender.skip(run, Advance::Retried(seq)).await.map(|()| Sent::Done)
+    }
+
+    async fn deliver_portion(
         &self,
         run: RunKey,
-        status: Status,
-        to: Seq,
-        set_aside: Option<SetAside>,
+        row: Option<&RunRow>,
+        cursor: Seq,
+        visit: &mut Visit,
     ) -> Result<(), Error> {
-        let storage = &self.deps.storage;
-        let write = Write::MoveCursor { run, cursor: Cursor { relay: self.name().into(), to, status, set_aside } };
-        storage.retry(|| storage.commit(vec![write.clone()])).await.map_err(StoreError::from)?;
+        let Some(row) = row else {
+            // The run has been deleted, so any move takes it out of the backlog.
+            self.sender.skip(run, Advance::To { seq: cursor, status: Status::Completed }).await?;
+            visit.has_advanced = true;
+            return Ok(());
+        };
+        let Portion { items, end } = Portion::after(cursor, &self.deps.storage, &self.relay, row).await?;
+        if items.is_empty() {
+            self.sender.skip(run, Advance::To { seq: end, status: row.status }).await?;
+            visit.has_advanced = true;
+        }
+        for (index, item) in items.iter().enumerate() {
+            // An entry may overtake its run's held entries only once the probes have shown that those stay refused.
+            if !self.may_send() || (visit.has_held && !self.is_long_outage()) {
+                break;
+            }
+            let next = items.get(index + 1).map_or(end, |next| seq_of(next) - 1);
+            let seq = if self.writes_files() && item.is_ok() { row.last_seq } else { next };
+            let sent = self.sender.send(row, item, Advance::To { seq, status: row.status }).await?;
+            visit.has_advanced |= sent != Sent::Failed;
+            visit.has_held |= sent == Sent::Held;
+            if sent == Sent::Failed || seq == row.last_seq {
+                break;
+            }
+        }
         Ok(())
     }
+
+    fn report_error_of(&self, run: RunKey, row: Option<&RunRow>, error: &Error) {
+        // Without its row, a run has no name but its key.
+        let key = if row.is_none() { format!("the run with the key {run}: ") } else { String::new() };
+        self.sender.report_store_error(row, format!("{key}{}", error.message));
+    }
+}
+
+/// What came of one run's turn.
+#[derive(Default)]
+struct Visit {
+    has_advanced: bool,
+    /// Whether the run has an entry that was refused in the present outage.
+    has_held: bool,
 }

@@ -1,5 +1,6 @@
 //! Metrics, traces and rate-limited log lines. Nothing here ever holds a run up.
 
+mod collector;
 mod metrics;
 mod run;
 mod throttled_log;
@@ -8,6 +9,7 @@ mod tracer;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::collector::Collector;
 use self::metrics::{Counters, Metrics};
 pub use self::run::RunTelemetry;
 pub use self::throttled_log::ThrottledLog;
@@ -40,8 +42,13 @@ pub struct Lag {
 }
 
 impl Telemetry {
-    pub fn new(otlp_endpoint: Option<&str>) -> Result<Self, String> {
-        Ok(Self { metrics: Metrics::new(), tracer: otlp_endpoint.map(Tracer::new).transpose()?.map(Arc::new) })
+    /// Without an `otlp_endpoint`, OpenTelemetry's variables may name the collector, if `inherits_endpoint` is true.
+    pub fn new(otlp_endpoint: Option<&str>, inherits_endpoint: bool) -> Result<Self, String> {
+        let collector = match otlp_endpoint {
+            Some(endpoint) => Some(Collector::from_setting(endpoint)?),
+            None => inherits_endpoint.then(Collector::from_variables).flatten(),
+        };
+        Ok(Self { metrics: Metrics::new(), tracer: collector.map(Tracer::new).map(Arc::new) })
     }
 
     /// Starts the task that sends spans to the collector, if there is a collector.

@@ -31,13 +31,16 @@ impl RunTelemetry {
         counters: Arc<Counters>,
         tracer: Option<Arc<Tracer>>,
     ) -> Self {
-        let span = (caller.is_some() || tracer.is_some()).then(|| SpanId::of_run(&header, caller));
+        let span = match &tracer {
+            Some(tracer) => Some(tracer.sample(SpanId::of_run(&header, caller.as_ref()), caller.as_ref())),
+            None => caller.as_ref().map(|caller| SpanId::of_run(&header, Some(caller))),
+        };
         Self { header, span, caller, counters, tracer, attempt_starts: Mutex::default() }
     }
 
     /// The run's own span. A run has one if a caller passed a trace in, or if this host exports spans.
-    pub fn span(&self) -> Option<SpanId> {
-        self.span
+    pub fn span(&self) -> Option<&SpanId> {
+        self.span.as_ref()
     }
 
     /// Records an entry that the run's owner has written.
@@ -103,7 +106,16 @@ impl RunTelemetry {
         if let Some((tracer, id)) = self.exported_span() {
             let header = &*self.header;
             let from = header.created_at;
-            tracer.add(Span { id, parent: self.caller, header, name: &header.handler, attempt: None, from, to, error });
+            tracer.add(Span {
+                id,
+                parent: self.caller.as_ref(),
+                header,
+                name: &header.handler,
+                attempt: None,
+                from,
+                to,
+                error,
+            });
         }
     }
 
@@ -111,7 +123,7 @@ impl RunTelemetry {
         let counter = if error.is_some() { &self.counters.attempts_failed } else { &self.counters.attempts_completed };
         counter.inc();
         if let Some((tracer, run)) = self.exported_span() {
-            let id = run.of_attempt(operation, attempt);
+            let id = &run.of_attempt(operation, attempt);
             // This host did not see the start of an attempt that another host's death cut short.
             let from = self.attempt_starts.lock().remove(&operation).unwrap_or(to);
             let header = &*self.header;
@@ -119,7 +131,7 @@ impl RunTelemetry {
         }
     }
 
-    fn exported_span(&self) -> Option<(&Tracer, SpanId)> {
-        self.tracer.as_deref().zip(self.span.filter(|span| span.sampled))
+    fn exported_span(&self) -> Option<(&Tracer, &SpanId)> {
+        self.tracer.as_deref().zip(self.span().filter(|span| span.is_sampled()))
     }
 }

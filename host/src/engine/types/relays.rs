@@ -26,6 +26,7 @@ pub struct Relay {
 #[non_exhaustive]
 pub enum Destination {
     /// Requests are signed as Standard Webhooks specifies. The secret is base64, with or without the prefix `whsec_`.
+    /// With several secrets, separated by spaces or commas, each request has a signature for each.
     #[non_exhaustive]
     Webhook { url: String, secret: String },
     /// `url` is the base of Slack's API.
@@ -73,10 +74,10 @@ pub struct RelayHealth {
     pub state: RelayState,
     /// How many runs have entries that the relay has not delivered yet.
     pub backlog: u64,
-    /// The last failure, until a delivery succeeds.
+    /// The last failure or refusal, until a delivery succeeds.
     #[schema(required)]
     pub error: Option<String>,
-    /// How many entries were set aside, because the destination refused them or they could not be read.
+    /// How many entries are set aside, because the destination refused them or they could not be read.
     pub set_aside: u64,
     /// The last 100 entries that were set aside, newest first.
     pub latest_set_aside: Vec<SetAside>,
@@ -87,9 +88,18 @@ pub struct RelayHealth {
 #[non_exhaustive]
 pub enum RelayState {
     Healthy,
+    /// The last delivery failed, or was refused.
     Failing,
     /// The relay's circuit breaker is open.
     Open,
     /// No host delivers to this relay. Its backlog is kept.
     Absent,
+}
+
+/// The result of asking a relay to deliver its set-aside entries again.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Redelivery {
+    /// How many entries went back into the relay's backlog.
+    pub entries: u64,
 }

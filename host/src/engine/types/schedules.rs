@@ -17,4 +17,8 @@ pub struct Schedule {
     /// The id of the last run that the schedule started.
     #[schema(required)]
     pub last_run: Option<String>,
+    /// Says why the schedule does not tick as its settings suggest: it keeps an earlier release's reading of its cron
+    /// line, or it cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }

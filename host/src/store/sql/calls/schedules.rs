@@ -3,35 +3,58 @@
 use async_trait::async_trait;
 
 use super::{SHORT, change, one};
-use crate::model::schedule::ScheduleRow;
-use crate::store::sql::value::Value;
-use crate::store::sql::{Backend, Statement, columns, sql, text};
-use crate::store::{Existence, Result, ScheduleStore, ScheduleWrite};
+use crate::model::schedule::{ScheduleRow, StoredSchedule, UnreadableSchedule};
+use crate::store::sql::text::{self, Sql};
+use crate::store::sql::value::{Row, Value};
+use crate::store::sql::{Backend, Statement, sql};
+use crate::store::{Existence, Insertion, Result, ScheduleStore, ScheduleWrite};
 
 #[async_trait]
 impl<B: Backend> ScheduleStore for B {
+    async fn add_schedule(&self, schedule: ScheduleRow) -> Result<Insertion> {
+        change(self, write(text::ADD_SCHEDULE, &schedule)).await.map(Into::into)
+    }
+
     async fn put_schedule(&self, schedule: ScheduleRow) -> Result<ScheduleWrite> {
-        let ScheduleRow { namespace, name, revision, due, .. } = &schedule;
-        assert!(*revision > 0, "a schedule's revisions count from 1");
-        let add = sql!(ADD_SCHEDULE, namespace, name, *revision, *due, Value::encoded(&schedule));
-        change(self, if *revision == 1 { add } else { Statement::new(text::CHANGE_SCHEDULE, add.values) })
-            .await
-            .map(Into::into)
+        change(self, write(text::CHANGE_SCHEDULE, &schedule)).await.map(Into::into)
     }
 
-    async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<ScheduleRow>> {
-        one(self, sql!(SCHEDULE, namespace, name), columns::schedule).await
+    async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<StoredSchedule>> {
+        one(self, sql!(SCHEDULE, namespace, name), read).await
     }
 
-    async fn schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<ScheduleRow>> {
-        self.select(sql!(SCHEDULES, namespace, after, limit), SHORT, columns::schedule).await
+    async fn schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<StoredSchedule>> {
+        self.select(sql!(SCHEDULES, namespace, after, limit), SHORT, read).await
     }
 
-    async fn due_schedules(&self, limit: usize) -> Result<Vec<ScheduleRow>> {
-        self.select(sql!(DUE_SCHEDULES, limit), SHORT, columns::schedule).await
+    async fn all_schedules(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<StoredSchedule>> {
+        self.select(sql!(ALL_SCHEDULES, namespace, after, limit), SHORT, read).await
+    }
+
+    async fn due_schedules(&self, limit: usize) -> Result<Vec<StoredSchedule>> {
+        self.select(sql!(DUE_SCHEDULES, limit), SHORT, read).await
     }
 
     async fn delete_schedule(&self, namespace: &str, name: &str) -> Result<Existence> {
         change(self, sql!(DELETE_SCHEDULE, namespace, name)).await.map(Into::into)
     }
+}
+
+fn write(sql: Sql, schedule: &ScheduleRow) -> Statement<'_> {
+    let ScheduleRow { namespace, name, revision, due, .. } = schedule;
+    let encoded = Value::encoded(&schedule.encode());
+    Statement::new(sql, vec![namespace.into(), name.into(), (*revision).into(), (*due).into(), encoded])
+}
+
+/// A schedule that cannot be decoded is no error of the query, which would hide every other schedule.
+fn read(row: &dyn Row) -> Result<StoredSchedule> {
+    Ok(match ScheduleRow::decode(row.value(3)?.as_bytes().unwrap_or_default()) {
+        Ok(schedule) => Ok(schedule),
+        Err(error) => Err(UnreadableSchedule {
+            namespace: row.get(0)?,
+            name: row.get(1)?,
+            revision: row.get(2)?,
+            cause: error.to_string(),
+        }),
+    })
 }

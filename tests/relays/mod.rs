@@ -1,5 +1,10 @@
 //! Relays, against a mock on loopback.
 
+mod migrating;
+mod refusals;
+
+use std::path::PathBuf;
+
 use base64::prelude::*;
 use hmac::{KeyInit, Mac};
 use stepwell::{Destination, Relay};
@@ -11,6 +16,21 @@ const SECRET: &str = "whsec_c2VjcmV0";
 
 pub fn webhook(mock: &Mock) -> Relay {
     Relay::new("hook", Destination::webhook(mock.url("/hook"), SECRET))
+}
+
+/// A literal of bytes, in the SQL of the running case's store.
+pub fn blob(text: &str) -> String {
+    match StoreKind::current() {
+        StoreKind::Sqlite => format!("x'{}'", hex::encode(text)),
+        StoreKind::Postgres => format!("decode('{}', 'hex')", hex::encode(text)),
+    }
+}
+
+fn signature(secret: &str, headers: &http::HeaderMap, body: &str) -> String {
+    let header = |name| headers[name].to_str().unwrap();
+    let signed = format!("{}.{}.{body}", header("webhook-id"), header("webhook-timestamp"));
+    let mac = hmac::Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(signed).finalize();
+    format!("v1,{}", BASE64_STANDARD.encode(mac.into_bytes()))
 }
 
 async fn relaying_to(relay: Relay) -> Inside {
@@ -61,9 +81,7 @@ async fn a_webhook_gets_each_message_once_signed_whenever_the_run_wakes() {
     let mut ids = std::collections::BTreeSet::new();
     for seen in mock.seen() {
         let header = |name| seen.headers[name].to_str().unwrap().to_owned();
-        let signed = format!("{}.{}.{}", header("webhook-id"), header("webhook-timestamp"), seen.body);
-        let signature = hmac::Hmac::<sha2::Sha256>::new_from_slice(b"secret").unwrap().chain_update(signed).finalize();
-        assert_eq!(header("webhook-signature"), format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())));
+        assert_eq!(header("webhook-signature"), signature("secret", &seen.headers, &seen.body));
         assert_eq!(header("webhook-timestamp"), (host.clock.millis() / 1000).to_string());
         assert!(ids.insert(header("webhook-id")));
     }
@@ -194,6 +212,27 @@ async fn a_task_file_follows_its_run_and_no_id_escapes_the_folder() {
         json!(["cancelled", "a", "../x"])
     );
     assert_eq!([outer.path(), &dir].map(|folder| folder.read_dir().unwrap().count()), [1, ids.len() + 2]);
+}
+
+#[apply(on_each_store)]
+async fn ids_that_differ_in_case_get_folders_of_their_own_where_case_is_ignored() {
+    let dir = Folder::bare();
+    // Links stand in for such a file system. Where they cannot be made, it is one.
+    let link = |target: &str, name: &str| drop(std::os::unix::fs::symlink(target, dir.path().join(name)));
+    std::fs::create_dir(dir.path().join(".components")).unwrap();
+    link(".components", ".COMPONENTS");
+    let host = relaying_to(Relay::new("files", Destination::files(dir.path()))).await;
+    for id in ["Order-1", "order-1"] {
+        host.output(&host.start_with(json!([]), json!({"id": id})).await).await;
+        caught_up(&host).await;
+        link("Order-1", "order-1");
+    }
+    let id_in = |folder: PathBuf| {
+        serde_json::from_slice::<Value>(&std::fs::read(folder.join("task.json")).unwrap()).unwrap()["id"].take()
+    };
+    let mut folders = dir.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let second = folders.find(|path| path.file_name().unwrap().to_str().unwrap().starts_with("order-1~")).unwrap();
+    assert_eq!([id_in(dir.path().join("Order-1")), id_in(second)], ["Order-1", "order-1"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
