@@ -134,6 +134,29 @@ async fn refusals_count_towards_an_outage_across_restarts() {
 }
 
 #[apply(on_each_store)]
+async fn a_late_answer_from_before_an_outage_condemns_no_message() {
+    let mock = Mock::new().await;
+    let first = relaying_to(Relay::new("hook", Destination::webhook(mock.url("/held"), SECRET))).await;
+    first.host.stop().await;
+    let idle = first.beside_as(Setup::default()).await;
+    for number in 0..4 {
+        idle.probe(messages([number])).await;
+    }
+    // The four are sent together. Three are refused, and the answer to the fourth is held back.
+    mock.script(&[(400, ""); 3]);
+    let host = first.beside(true).await;
+    mock.has_seen(4).await;
+    until("three are held", async || (host.numbers("SELECT count(*) FROM retries").await == [3]).then_some(())).await;
+    mock.script(&[(400, ""); 6]);
+    (0..100).for_each(|_| mock.release());
+    assert_eq!(caught_up(&host).await["set_aside"], 3);
+
+    host.probe(messages(4..7)).await;
+    until("all are held", async || (host.numbers("SELECT count(*) FROM retries").await == [6]).then_some(())).await;
+    assert_eq!((&in_time(&host, |relay| relay["backlog"] == 0).await["set_aside"], mock.count()), (&json!(0), 16));
+}
+
+#[apply(on_each_store)]
 async fn a_row_of_bad_messages_blocks_nothing_and_ends_up_set_aside() {
     let receiver = Receiver::new().await;
     let host = Inside::new(receiver.setup(&["right"])).await;

@@ -6,6 +6,9 @@
 //!
 //! The relay still offers each new entry once during an outage, because the held ones may simply all be bad. The first
 //! acceptance ends the outage, and each held entry is then sent again. One that is refused again is set aside.
+//!
+//! Deliveries overlap, so an acceptance may answer a request that was sent before the refusals began. Such a late
+//! acceptance confirms nothing: the entries that are set aside after it stay doubtful.
 
 use super::breaker::Breaker;
 use crate::model::Seq;
@@ -14,17 +17,19 @@ use crate::model::rows::RunKey;
 
 const REFUSALS_FOR_OUTAGE: usize = 3;
 
-pub enum Refusals {
-    /// There is no outage, and this many entries are doubtful.
-    Doubtful(usize),
-    Outage(Outage),
+#[derive(Default)]
+pub struct Refusals {
+    /// How many new entries have been refused since the last acceptance, if there is no outage.
+    in_a_row: usize,
+    outage: Option<Outage>,
+    /// Whether a late acceptance ended the last outage, and no other has followed.
+    is_unproven: bool,
+    era: Era,
 }
 
-impl Default for Refusals {
-    fn default() -> Self {
-        Self::Doubtful(0)
-    }
-}
+/// Changes whenever a row of refusals begins.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Era(u64);
 
 #[derive(Default)]
 pub struct Outage {
@@ -35,30 +40,50 @@ pub struct Outage {
 }
 
 impl Refusals {
-    pub fn outage(&mut self) -> Option<&mut Outage> {
-        if let Self::Outage(outage) = self { Some(outage) } else { None }
+    pub fn new(doubtful: usize, may_be_outage: bool) -> Self {
+        Self { in_a_row: doubtful, outage: may_be_outage.then(Outage::default), ..Self::default() }
     }
 
-    /// Records that the destination has accepted an entry.
-    pub fn accept(&mut self) -> Option<Verdict> {
-        let before = std::mem::replace(self, Self::Doubtful(0));
-        (!matches!(before, Self::Doubtful(0))).then_some(Verdict::BadEntries)
+    pub fn outage(&mut self) -> Option<&mut Outage> {
+        self.outage.as_mut()
+    }
+
+    pub fn era(&self) -> Era {
+        self.era
+    }
+
+    /// Records that the destination has accepted an entry, which was sent in the era `sent_in`.
+    pub fn accept(&mut self, sent_in: Era) -> Option<Verdict> {
+        let was_outage = self.outage.take().is_some();
+        if sent_in != self.era {
+            self.is_unproven |= was_outage;
+            return None;
+        }
+        let had_doubts = was_outage || self.in_a_row > 0 || self.is_unproven;
+        self.in_a_row = 0;
+        self.is_unproven = false;
+        had_doubts.then_some(Verdict::BadEntries)
     }
 
     /// Records the refusal of an entry that was offered for the first time.
     pub fn refuse_new(&mut self, entry: SetAside) -> (Undelivered, Option<Verdict>) {
-        match self {
-            Self::Doubtful(count) if *count + 1 < REFUSALS_FOR_OUTAGE => {
-                *count += 1;
-                (Undelivered::Doubtful(entry), None)
-            }
-            Self::Doubtful(_) => {
-                let mut outage = Outage::default();
-                outage.probes.fail(entry.at);
-                *self = Self::Outage(outage);
-                (Undelivered::Held(entry.seq), Some(Verdict::Outage))
-            }
-            Self::Outage(_) => (Undelivered::Held(entry.seq), None),
+        if self.outage.is_some() {
+            return (Undelivered::Held(entry.seq), None);
         }
+        if self.in_a_row == 0 {
+            self.era.0 += 1;
+        }
+        self.in_a_row += 1;
+        if self.in_a_row < REFUSALS_FOR_OUTAGE {
+            return (Undelivered::Doubtful(entry), None);
+        }
+        self.in_a_row = 0;
+        self.outage.insert(Outage::default()).probes.fail(entry.at);
+        (Undelivered::Held(entry.seq), Some(Verdict::Outage))
+    }
+
+    /// Says what becomes of an entry that was refused again, while there is no outage.
+    pub fn refuse_again(&self, entry: SetAside) -> Undelivered {
+        if self.is_unproven { Undelivered::Doubtful(entry) } else { Undelivered::SetAside(entry) }
     }
 }

@@ -9,7 +9,7 @@ use super::Dependencies;
 use super::breaker::Breaker;
 use super::delivery::DeliveryError;
 use super::files::Files;
-use super::outage::{Outage, Refusals};
+use super::outage::{Era, Refusals};
 use super::portion::{Item, seq_of};
 use super::slack::Slack;
 use super::webhook::Webhook;
@@ -97,8 +97,7 @@ impl Sender {
 
     /// Forgets all back-off, and takes up the refusals where the store has them.
     pub fn start_afresh(&self, doubtful: Vec<SetAside>, may_be_outage: bool) {
-        let refusals =
-            if may_be_outage { Refusals::Outage(Outage::default()) } else { Refusals::Doubtful(doubtful.len()) };
+        let refusals = Refusals::new(doubtful.len(), may_be_outage);
         let error = doubtful.into_iter().max_by_key(|entry| entry.at).map(|entry| entry.error);
         *self.health.lock() = Health { refusals, error, ..Health::default() };
         self.tell_other_hosts();
@@ -107,6 +106,7 @@ impl Sender {
     /// Sends the entry. Unless the destination fails, `advance` is then committed.
     pub async fn send(&self, row: &RunRow, item: &Item, advance: Advance) -> Result<Sent, Error> {
         let environment = &*self.deps.environment;
+        let era = self.health.lock().refusals.era();
         let outcome = match (item, &self.transport) {
             (Err(unreadable), _) => Err(DeliveryError::Undeliverable(unreadable.to_string())),
             (Ok(entry), Transport::Webhook(webhook)) => webhook.deliver(environment, &row.header, entry).await,
@@ -122,7 +122,7 @@ impl Sender {
             error,
         };
         let is_retry = matches!(advance, Advance::Retried(_));
-        let (decision, error) = self.health.lock().decide(outcome, is_retry, environment.now(), set_aside)?;
+        let (decision, error) = self.health.lock().decide(outcome, era, is_retry, environment.now(), set_aside)?;
         if let Some(error) = &error {
             self.log(Some(row), error);
         }
@@ -190,6 +190,7 @@ impl Health {
     fn decide(
         &mut self,
         outcome: Result<(), DeliveryError>,
+        sent_in: Era,
         is_retry: bool,
         now: Timestamp,
         set_aside: impl Fn(String) -> SetAside,
@@ -198,13 +199,14 @@ impl Health {
         if matches!(outcome, Ok(()) | Err(DeliveryError::Refused(_) | DeliveryError::Undeliverable(_))) {
             self.breaker.succeed();
         }
-        let for_good = |error: String| {
-            (Decision::Commit(Some(Undelivered::SetAside(set_aside(error.clone()))), None), Some(error))
-        };
         Ok(match outcome {
-            Ok(()) => (Decision::Commit(None, self.refusals.accept()), None),
-            Err(DeliveryError::Undeliverable(error)) => for_good(error),
-            Err(DeliveryError::Refused(error)) if is_retry && self.refusals.outage().is_none() => for_good(error),
+            Ok(()) => (Decision::Commit(None, self.refusals.accept(sent_in)), None),
+            Err(DeliveryError::Undeliverable(error)) => {
+                (Decision::Commit(Some(Undelivered::SetAside(set_aside(error.clone()))), None), Some(error))
+            }
+            Err(DeliveryError::Refused(error)) if is_retry && self.refusals.outage().is_none() => {
+                (Decision::Commit(Some(self.refusals.refuse_again(set_aside(error.clone()))), None), Some(error))
+            }
             Err(DeliveryError::Refused(error)) if is_retry => (Decision::StillHeld, Some(in_outage(&error))),
             Err(DeliveryError::Refused(error)) => {
                 let (undelivered, verdict) = self.refusals.refuse_new(set_aside(error.clone()));

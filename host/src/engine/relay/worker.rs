@@ -227,7 +227,7 @@ impl RelayWorker {
             next = store.retries(self.name(), (0, 0), 1).await?.pop();
         }
         let Some((run, seq)) = next else {
-            self.sender.health.lock().refusals = Refusals::Doubtful(0);
+            self.sender.health.lock().refusals = Refusals::default();
             self.sender.tell_other_hosts();
             return Ok(true);
         };
