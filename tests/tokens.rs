@@ -14,7 +14,8 @@ const ROUTES: [&str; 5] = [
      PUT /v1/schedules/{name}, DELETE /v1/schedules/{name}, POST /v1/schedules/{name}/pause, POST /v1/schedules/{name}/resume",
     "POST /v1/components, POST /v1/handlers/{name}/versions, GET /v1/secrets, PUT /v1/secrets/{name}, \
      DELETE /v1/secrets/{name}, GET /v1/tokens, POST /v1/tokens, DELETE /v1/tokens/{name}",
-    "GET /metrics, GET /v1/relays, DELETE /v1/relays/{name}, GET /v1/backup, GET /v1/verify",
+    "GET /metrics, GET /v1/relays, DELETE /v1/relays/{name}, POST /v1/relays/{name}/redeliver, \
+     GET /v1/backup, GET /v1/verify",
 ];
 
 fn bearing(host: &Api, token: &str) -> Api {

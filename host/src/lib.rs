@@ -35,8 +35,8 @@ pub use api::Serve;
 pub use cli::main;
 pub use engine::types::{
     Cancel, Created, Destination, Entry, Event, Fault, Fork, InboxFilter, IssuedToken, Kept, List, NewEvent, NewRun,
-    NewToken, OnBusy, Paging, Pause, Question, Receipt, Recorded, Relay, RelayHealth, RelayState, Resume, Rollback,
-    Run, RunFilter, Schedule, SecretKey, Update, Upgrade, Upgraded, Verified, VersionUse,
+    NewToken, OnBusy, Paging, Pause, Question, Receipt, Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume,
+    Rollback, Run, RunFilter, Schedule, SecretKey, Update, Upgrade, Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options};
 pub use journal::step_summary::Step;

@@ -76,6 +76,7 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(schedules::resume))
         .routes(routes!(relays::list))
         .routes(routes!(relays::delete))
+        .routes(routes!(relays::redeliver))
         .routes(routes!(events::send, events::list))
         .routes(routes!(secrets::list))
         .routes(routes!(secrets::set, secrets::delete))
@@ -146,6 +147,12 @@ fn created_or_found(is_new: bool) -> StatusCode {
     if is_new { StatusCode::CREATED } else { StatusCode::OK }
 }
 
-fn traceparent(headers: &axum::http::HeaderMap) -> Option<String> {
-    Some(headers.get("traceparent")?.to_str().ok()?.into())
+/// Puts a new run into its caller's trace. Several headers of one name count as one list, as in HTTP.
+fn join_trace(new: &mut crate::engine::types::NewRun, headers: &axum::http::HeaderMap) {
+    let joined = |name| {
+        let values = headers.get_all(name).iter().map(|value| value.to_str().ok()).collect::<Option<Vec<_>>>()?;
+        (!values.is_empty()).then(|| values.join(","))
+    };
+    new.traceparent = joined("traceparent");
+    new.tracestate = joined("tracestate");
 }

@@ -246,8 +246,8 @@ impl Settings {
         options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
         if let Some((hosting, url)) = hosting {
             options.public_url = hosting.public_url.clone().or(self.file.public_url.clone()).unwrap_or(url);
-            let standard = std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().filter(|url| !url.is_empty());
-            options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone()).or(standard);
+            options.inherits_otlp_endpoint = true;
+            options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone());
             options.lease = hosting.lease.or(self.file.lease).map_or(options.lease, |lease| lease.0);
             options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());
             options.proxy = self.proxy.clone();

@@ -64,7 +64,10 @@ impl Engine {
         let tasks = Arc::<Tasks>::default();
         let cluster = Arc::new(Cluster::new(store.peers()));
         let signals = Arc::new(Signals::new(cluster.clone()));
-        let telemetry = Arc::new(Telemetry::new(options.otlp_endpoint.as_deref()).map_err(OpenError::setup)?);
+        let telemetry = Arc::new(
+            Telemetry::new(options.otlp_endpoint.as_deref(), options.inherits_otlp_endpoint)
+                .map_err(OpenError::setup)?,
+        );
         let storage = Arc::new(Storage::new(
             store.clone(),
             cluster.clone(),

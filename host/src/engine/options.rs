@@ -45,6 +45,9 @@ pub struct Options {
     pub retention: Option<Duration>,
     /// Whether the host lasts for only one command. Other hosts leave no due runs to such a host.
     pub(crate) is_brief: bool,
+    /// Whether OpenTelemetry's variables may name the collector. In a program that embeds the host, they are that
+    /// program's.
+    pub(crate) inherits_otlp_endpoint: bool,
 }
 
 impl Options {
@@ -66,6 +69,7 @@ impl Options {
             public_url: "http://127.0.0.1:7230".into(),
             retention: None,
             is_brief: false,
+            inherits_otlp_endpoint: false,
         }
     }
 

@@ -33,14 +33,16 @@ impl ReplayStart {
     /// Fails if the entry is of any other kind, or has the rules of a newer release.
     pub fn of(Stored { seq, stamped: Stamped { at, entry } }: Stored) -> Result<Self, Unreadable> {
         if let Entry::RunCreated(created) = entry {
-            let RunCreated { rules, input, identity, seed, parent, budget, traceparent, .. } = created;
+            let RunCreated { rules, input, identity, seed, parent, budget, traceparent, tracestate, .. } = created;
             let rules = known_rules(seq, rules)?;
-            let caller = traceparent.as_deref().and_then(SpanId::parse);
+            let caller = SpanId::from_headers(traceparent.as_deref(), tracestate.as_deref());
             Ok(Self { seq, at, rules, input, identity, seed, operations: 0, hooks: 0, parent, budget, caller })
         } else if let Entry::RunContinued(continued) = entry {
-            let RunContinued { rules, input, identity, seed, operations, hooks, parent, traceparent, .. } = continued;
+            let RunContinued {
+                rules, input, identity, seed, operations, hooks, parent, traceparent, tracestate, ..
+            } = continued;
             let rules = known_rules(seq, rules)?;
-            let caller = traceparent.as_deref().and_then(SpanId::parse);
+            let caller = SpanId::from_headers(traceparent.as_deref(), tracestate.as_deref());
             let budget = Usage::new();
             Ok(Self { seq, at, rules, input, identity, seed, operations, hooks, parent, budget, caller })
         } else {

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 
 use super::*;
-use crate::model::relay::{RelayRow, RelayTotals};
+use crate::model::relay::{RelayRow, RelayTotals, SetAside};
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
-use crate::model::schedule::ScheduleRow;
+use crate::model::schedule::{ScheduleRow, StoredSchedule};
 use crate::model::secret::SealedSecret;
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
@@ -121,9 +121,11 @@ pass_on! {
 pass_on! {
     ScheduleStore:
     put_schedule(schedule: [ScheduleRow]) -> ScheduleWrite;
-    schedule(namespace: [&str], name: [&str]) -> Option<ScheduleRow>;
-    schedules(namespace: [&str], after: [&str], limit: [usize]) -> Vec<ScheduleRow>;
-    due_schedules(limit: [usize]) -> Vec<ScheduleRow>;
+    add_schedule(schedule: [ScheduleRow]) -> Insertion;
+    schedule(namespace: [&str], name: [&str]) -> Option<StoredSchedule>;
+    schedules(namespace: [&str], after: [&str], limit: [usize]) -> Vec<StoredSchedule>;
+    all_schedules(namespace: [&str], after: [&str], limit: [usize]) -> Vec<StoredSchedule>;
+    due_schedules(limit: [usize]) -> Vec<StoredSchedule>;
     delete_schedule(namespace: [&str], name: [&str]) -> Existence;
 }
 
@@ -132,7 +134,12 @@ pass_on! {
     put_relay(relay: [RelayRow]) -> ();
     relays() -> Vec<RelayRow>;
     backlog(relay: [&str], after: [RunKey], limit: [usize]) -> Vec<(RunKey, u64)>;
-    relay_totals(relay: [&str], latest: [usize]) -> RelayTotals;
+    retries(relay: [&str], after: [(RunKey, Seq)], limit: [usize]) -> Vec<(RunKey, Seq)>;
+    relay_totals(relay: [&str], most: [usize]) -> RelayTotals;
+    latest_set_aside(relay: [&str], limit: [usize]) -> Vec<SetAside>;
+    doubtful(relay: [&str]) -> Vec<SetAside>;
+    redeliver(relay: [&str]) -> Option<u64>;
+    redelivery_mark(relay: [&str]) -> u64;
     delete_relay(name: [&str]) -> Existence;
 }
 

@@ -138,8 +138,10 @@ async fn sync_and_read_row(owner: &Owner) -> Result<RunRow, Halt> {
 /// Drives the run, and then leaves it in the store as ended, blocked or ready for another owner.
 async fn own(owner: &Owner, start: Result<Start, Halt>) {
     let Dependencies { telemetry, signals, .. } = owner.deps();
-    let run_telemetry =
-        start.as_ref().ok().map(|start| Arc::new(telemetry.for_run(start.header.clone(), start.replay_start.caller)));
+    let run_telemetry = start
+        .as_ref()
+        .ok()
+        .map(|start| Arc::new(telemetry.for_run(start.header.clone(), start.replay_start.caller.clone())));
     let work = async { drive(owner, start?, run_telemetry.as_ref().ok_or(Halt::Release)?).await };
     let mut work = pin!(catch_panic(work));
     // Entries collect while the handler computes, and are written as soon as the handler has to wait for anything.

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use super::Host;
 use crate::engine::telemetry::{Gauges, Lag};
-use crate::engine::types::{IssuedToken, List, NewToken, Paging, RelayHealth, Verified};
+use crate::engine::types::{IssuedToken, List, NewToken, Paging, Redelivery, RelayHealth, Verified};
 use crate::model::error::Error;
 use crate::model::token::Token;
 
@@ -39,6 +39,11 @@ impl Host {
         self.engine.relays.list(paging).await
     }
 
+    /// Puts what a relay has set aside back into its backlog, and has the relay try again at once.
+    pub async fn redeliver(&self, name: &str) -> Result<Redelivery, Error> {
+        self.engine.relays.redeliver(name).await
+    }
+
     /// Forgets a relay that is no longer in any host's settings, with everything that it has not delivered.
     pub async fn delete_relay(&self, name: &str) -> Result<(), Error> {
         self.engine.relays.delete(name).await
@@ -48,7 +53,7 @@ impl Host {
     pub async fn metrics(&self) -> String {
         let (executing, parked) = self.engine.executor.counts();
         // If the store is failing, the relays are left out, because the other metrics are needed most then.
-        let relays = self.relays(Paging::default()).await.map(|relays| relays.items).unwrap_or_default();
+        let relays = self.engine.relays.for_metrics().await.unwrap_or_default();
         let tasks = self.engine.tasks.states();
         self.engine.telemetry.render(&Gauges { executing, parked, relays, tasks, lag: self.lag() })
     }

@@ -120,6 +120,9 @@ impl Maintenance {
         for relay in relays {
             let backlog = self.relays.backlog(&relay.name, row.key - 1, 1).await?;
             cursors.extend(backlog.into_iter().filter(|&(run, _)| run == row.key).map(|(_, cursor)| cursor));
+            // The backlog is read first, because an entry moves from there to the retries.
+            let retries = self.relays.retries(&relay.name, (row.key, 0), 1).await?;
+            cursors.extend(retries.into_iter().filter(|&(run, _)| run == row.key).map(|(_, seq)| seq - 1));
         }
         Ok(cursors.into_iter().min().map(|cursor| cursor + 1))
     }

@@ -54,13 +54,15 @@ impl Preparer {
             parent,
             concurrency: new.concurrency_key.clone().map(|key| Concurrency { key, limit }),
         };
+        let trace = SpanId::from_headers(new.traceparent.as_deref(), new.tracestate.as_deref());
         let created = RunCreated {
             handler: header.handler.clone(),
             version: header.version,
             input: new.input.clone(),
             labels: header.labels.clone(),
             budget: new.budget.clone(),
-            traceparent: new.traceparent.as_deref().and_then(SpanId::parse).map(|span| span.to_string()),
+            traceparent: trace.as_ref().map(ToString::to_string),
+            tracestate: trace.and_then(|span| span.tracestate()),
             parent: header.parent.as_ref().map(|parent| parent.id.clone()),
             concurrency_key: new.concurrency_key.clone(),
             concurrency_limit: new.concurrency_key.as_ref().map(|_| limit),

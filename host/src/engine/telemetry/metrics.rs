@@ -120,7 +120,9 @@ impl Metrics {
         let each =
             |value: fn(&RelayHealth) -> u64| relays.iter().map(|relay| (relay.name.clone(), value(relay))).collect();
         gauges("relay_backlog", "Runs that a relay is behind with", "relay", each(|relay| relay.backlog));
-        gauges("relay_set_aside", "Entries that were refused for good", "relay", each(|relay| relay.set_aside));
+        gauges("relay_set_aside", "Entries that are set aside", "relay", each(|relay| relay.set_aside));
+        let failing = each(|relay| relay.error.is_some().into());
+        gauges("relay_failing", "1 while a relay's last delivery failed or was refused", "relay", failing);
         gauges(
             "relay_breaker_open",
             "1 while a relay's breaker is open",

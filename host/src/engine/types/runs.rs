@@ -39,6 +39,9 @@ pub struct NewRun {
     /// The W3C trace context that the run's span belongs to. In HTTP it is the header of that name.
     #[serde(skip)]
     pub traceparent: Option<String>,
+    /// The header that goes with `traceparent`. The run's requests carry it on.
+    #[serde(skip)]
+    pub tracestate: Option<String>,
 }
 
 impl NewRun {

@@ -129,7 +129,7 @@ impl Exchange {
         }
         head.headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
         if let Some(span) = session.span() {
-            head.headers.entry("traceparent").or_insert(span.to_string().try_into().expect("a span's id is hex"));
+            span.add_to(&mut head.headers);
         }
         let timeouts = Timeouts {
             connect: sdk.as_ref().and_then(|sdk| sdk.connect_timeout_ms).map(Duration::from_millis),

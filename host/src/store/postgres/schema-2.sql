@@ -12,3 +12,27 @@ CREATE INDEX runs_woken ON runs (namespace, handler, (due_at + 0), key)
 -- can neither renew its lease nor take a new one. Its log then shows the constraint's name.
 ALTER TABLE hosts ADD COLUMN format bigint;
 ALTER TABLE hosts ADD CONSTRAINT release_1_must_be_upgraded CHECK (format IS NOT NULL) NOT VALID;
+
+ALTER TABLE set_aside ADD COLUMN run bigint NOT NULL DEFAULT 0, ADD COLUMN seq bigint NOT NULL DEFAULT 0,
+    ADD COLUMN doubtful bigint NOT NULL DEFAULT 0;
+-- The error's text is cut off, because it may have an escaped NUL, which PostgreSQL's JSON refuses.
+WITH refusals AS MATERIALIZED (
+    SELECT id, (split_part(convert_from(refusal, 'UTF8'), ',"at":', 1) || '}')::json AS entry FROM set_aside
+)
+UPDATE set_aside SET run = runs.key, seq = (entry ->> 'seq')::bigint FROM refusals, runs
+    WHERE refusals.id = set_aside.id AND runs.namespace = entry ->> 'namespace' AND runs.id = entry ->> 'run'
+    AND (entry ->> 'seq')::bigint BETWEEN runs.kept_from AND runs.last_seq;
+DELETE FROM set_aside WHERE run = 0;
+DELETE FROM set_aside earlier USING set_aside later
+    WHERE (earlier.relay, earlier.run, earlier.seq) = (later.relay, later.run, later.seq) AND earlier.id < later.id;
+CREATE UNIQUE INDEX set_aside_by_run ON set_aside (relay, run, seq);
+CREATE INDEX set_aside_doubtful ON set_aside (relay) WHERE doubtful = 1;
+
+CREATE TABLE retries (
+    relay text COLLATE "C" NOT NULL,
+    run   bigint NOT NULL,
+    seq   bigint NOT NULL,
+    PRIMARY KEY (relay, run, seq)
+);
+
+ALTER TABLE relays ADD COLUMN redelivery_mark bigint NOT NULL DEFAULT 0;

@@ -7,7 +7,6 @@ use crate::model::rows::{
     ChildRow, Chore, ChoreKind, Concurrency, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Status, Wait,
     WaitKind,
 };
-use crate::model::schedule::ScheduleRow;
 use crate::model::secret::SealedSecret;
 use crate::model::token::Token;
 use crate::model::version::{StoredDeployment, Version};
@@ -155,8 +154,4 @@ pub fn hook(row: &dyn Row) -> Result<(RunKey, HookRow)> {
     let hook =
         HookRow { digest: row.get(0)?, operation: row.get(2)?, event_type: row.get(3)?, key_header: row.get(4)? };
     Ok((row.get(1)?, hook))
-}
-
-pub fn schedule(row: &dyn Row) -> Result<ScheduleRow> {
-    row.decode(0)
 }

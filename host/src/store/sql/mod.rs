@@ -3,6 +3,7 @@
 
 mod calls;
 pub mod columns;
+mod relay_writes;
 pub mod text;
 pub mod value;
 pub mod writes;

@@ -1,9 +1,9 @@
 //! Turns a [`Write`] into statements: those that check it, and those that apply it.
 
 use super::value::Value;
-use super::{Statement, sql};
+use super::{Statement, relay_writes, sql};
 use crate::model::Seq;
-use crate::model::relay::{Cursor, RelayRow};
+use crate::model::relay::RelayRow;
 use crate::model::rows::{ChildChange, Due, HIDDEN, HostNumber, RunHeader, RunKey, Status};
 use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::store::{CommitResult, Group};
@@ -69,7 +69,7 @@ impl<'a> Plan<'a> {
                 sql!(PURGE_CHILDREN, *run, *to),
             ]),
             Write::Trim { run, kept_from, returned } => self.trim(*run, *kept_from, returned),
-            Write::MoveCursor { run, cursor } => self.move_cursor(*run, cursor),
+            Write::MoveCursor { run, cursor } => self.statements.extend(relay_writes::move_cursor(*run, cursor)),
             Write::FinishChore { id, .. } => self.add(sql!(DELETE_CHORE, *id)),
         }
         end
@@ -128,6 +128,7 @@ impl<'a> Plan<'a> {
     }
 
     fn delete(&mut self, run: RunKey) {
+        self.statements.extend(relay_writes::forget(self.relays, run, None));
         self.statements.extend([
             sql!(DELETE_JOURNAL, run),
             sql!(DELETE_EVENTS, run),
@@ -145,16 +146,9 @@ impl<'a> Plan<'a> {
             self.add(sql!(TRIM_CHILD, run, id, *seq));
         }
         self.add(sql!(SET_KEPT_FROM, run, kept_from));
+        self.statements.extend(relay_writes::forget(self.relays, run, Some(kept_from)));
         self.add(sql!(TRIM_EVENTS, run, kept_from));
         self.add(sql!(TRIM_JOURNAL, run, kept_from));
-    }
-
-    fn move_cursor(&mut self, run: RunKey, Cursor { relay, to, status, set_aside }: &'a Cursor) {
-        if let Some(refusal) = set_aside {
-            self.add(sql!(SET_ASIDE, relay, Value::encoded(refusal)));
-        }
-        self.add(sql!(MOVE_CURSOR, relay, run, *to));
-        self.add(sql!(LEAVE_BACKLOG, relay, run, *to, status.as_str()));
     }
 
     /// Returns this host if the write is an owner's claim. An outsider's claim has no write id, and leaves the run's

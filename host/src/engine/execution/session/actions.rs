@@ -162,6 +162,7 @@ impl Session {
             concurrency_key,
             concurrency_limit,
             traceparent: self.telemetry.span().map(|span| span.to_string()),
+            tracestate: self.telemetry.span().and_then(|span| span.tracestate()),
             ..NewRun::default()
         };
         new.check()?;

@@ -96,7 +96,7 @@ impl sandbox::Session for Session {
         let mut open = machine.open_attempts();
         // If several bodies are open, nothing says which of them made the request, so it belongs to the run's span.
         let only = open.next().filter(|_| open.len() == 0);
-        Some(only.map_or(run, |(operation, attempt)| run.of_attempt(operation, attempt)))
+        Some(only.map_or_else(|| run.clone(), |(operation, attempt)| run.of_attempt(operation, attempt)))
     }
 
     fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate> {
