@@ -9,7 +9,7 @@ use super::program::{event_type, program, root};
 use super::world::World;
 use crate::support::{Value, json};
 
-fn parse<T: serde::de::DeserializeOwned>(value: Value) -> T {
+pub fn parse<T: serde::de::DeserializeOwned>(value: Value) -> T {
     serde_json::from_str(&value.to_string()).unwrap()
 }
 

@@ -77,6 +77,12 @@ impl Ledger {
         }
     }
 
+    /// Returns the key and the generation of each run that this host is executing.
+    pub fn owned_by(&self, host: u64) -> Vec<(RunKey, u64)> {
+        let owned = self.runs.iter().filter(|(_, run)| run.is_owned && run.owner == Some(host));
+        owned.map(|(&key, run)| (key, run.generation)).collect()
+    }
+
     pub fn commit(&mut self, host: u64, group: &Group, result: &CommitResult) {
         let CommitResult::Committed(ends) = result else { return self.note("conflict", format!("of host {host}")) };
         for (write, &end) in group.iter().zip(ends) {

@@ -3,7 +3,9 @@
 mod checkers;
 mod client;
 mod ledger;
+mod load;
 mod panics;
+mod peers;
 mod program;
 mod world;
 
@@ -11,11 +13,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stepwell::internal::{CatalogStore, ComponentStub, SharedSandbox};
+use stepwell::internal::{CatalogStore, ComponentStub, HostNumber, SharedSandbox};
 use stepwell::{Deployment, Host, Paging};
 
 use self::ledger::Ledger;
-use self::world::World;
+use self::world::{Weather, World};
 use crate::support::*;
 
 /// A time without faults that is longer than any program needs.
@@ -36,13 +38,23 @@ impl Simulator {
     fn run(&self, seed: u64) -> Ledger {
         let world = World::new(seed, self.sandbox.clone());
         world.life(self.deploy(&world));
-        for _ in 0..world.draw(1..6) {
-            world.set_faulty(true);
-            world.life(storm(&world));
+        if World::is_for_load(seed) {
+            world.set_weather(Weather::Load);
+            world.life(load::load(&world));
+            // The busy runs have not been cancelled then, so there would be no calm.
+            if !world.ledger.lock().violations.is_empty() {
+                return std::mem::take(&mut world.ledger.lock());
+            }
+        } else {
+            world.set_weather(Weather::Storm);
+            for _ in 0..world.draw(1..6) {
+                world.life(storm(&world));
+            }
         }
-        world.set_faulty(false);
+        world.set_weather(Weather::Calm);
         world.life(async {
             let host = world.host(true).await;
+            let _other = if world.is_shared { Some(world.host(true).await) } else { None };
             tokio::time::sleep(CALM).await;
             // A child's time for clean-up may start as its parent's ends.
             for _ in 0..3 {
@@ -57,38 +69,57 @@ impl Simulator {
         std::mem::take(&mut world.ledger.lock())
     }
 
-    /// Deploys two versions that behave alike, so that runs can be upgraded from one to the other.
+    /// Deploys two versions that behave alike, one of each edition, so that runs can be upgraded from one to the other.
     async fn deploy(&self, world: &Arc<World>) {
         world.store.put_component("default", &self.probe.digest, self.probe.bytes.clone()).await.unwrap();
         let (host, mut deployment) = (world.host(false).await, Deployment::new(&self.probe.digest));
         deployment.allow_http.push(program::ORIGIN.parse().unwrap());
-        for version in ["1", "2"] {
-            deployment.config.insert("version".into(), version.into());
+        for edition in [1, 2] {
+            deployment.edition = edition;
             host.deploy("probe", deployment.clone()).await.unwrap();
         }
     }
 }
 
-/// Has clients act under faults, and ends in a crash. The executing host gets no notice of another host's writes.
+/// Has clients act under faults, and ends in a crash of all hosts.
 async fn storm(world: &Arc<World>) {
-    let mut hosts: Vec<Host> = vec![world.host(true).await];
-    if world.chance(0.5) {
-        hosts.push(world.host(false).await);
+    let mut hosts = Vec::new();
+    for executes in
+        [Some(true), world.chance(0.5).then_some(false), world.is_shared.then_some(true)].into_iter().flatten()
+    {
+        hosts.push((world.host(executes).await, world.last_host()));
     }
     for _ in 0..world.draw(4..24) {
-        let host = hosts[world.draw(0..hosts.len() as u64) as usize].clone();
-        tokio::spawn(client::act(world.clone(), host));
+        let (host, number) = hosts[world.draw(0..hosts.len() as u64) as usize].clone();
+        tokio::spawn(client::act(world.clone(), host.clone()));
         world.pause(0.7, 150).await;
         if world.chance(0.04) {
             world.set_clock(Duration::from_millis(world.draw(0..4000)), Duration::from_secs(2));
         }
+        if world.is_shared && world.chance(0.1) {
+            trouble(world, host, number).await;
+        }
         if world.chance(0.03) && hosts.len() < 4 {
-            // The first host is taken for dead, and is not.
-            world.reopen();
-            hosts.push(world.host(true).await);
+            if !world.is_shared {
+                // The first host is taken for dead, and is not.
+                world.reopen();
+            }
+            hosts.push((world.host(true).await, world.last_host()));
         }
     }
     world.pause(0.8, 1500).await;
+}
+
+/// Stops one of several hosts, or cuts it off from the database. To the others, a long cut is that host's death.
+async fn trouble(world: &World, host: Host, number: HostNumber) {
+    if world.chance(0.2) {
+        world.note("stop");
+        tokio::spawn(async move { host.stop().await });
+    } else {
+        world.note("cut-off");
+        world.members.lock().cut_off(number, Duration::from_millis(world.draw(0..3000)));
+        world.pause(0.7, 2500).await;
+    }
 }
 
 #[test]
@@ -121,7 +152,8 @@ fn the_invariants_hold_for_every_seed() {
     assert!(failures.is_empty(), "`scripts/simulate 1 SEED` shows each: {failures:#?}");
     // Otherwise the checkers would have had nothing to judge.
     let wanted = "crash conflict lost-commit unknown-commit request trim delete run.upgraded run.forked run.continued \
-                  run.cancelling run.paused wait.elapsed event.consumed event.sent child.returned step.retrying";
+                  run.cancelling run.paused wait.elapsed event.consumed event.sent child.returned step.retrying \
+                  lapse rejoined duty-moved stop progress-under-load";
     for what in wanted.split(' ').filter(|_| seeds >= 400) {
         assert!(seen.contains_key(what), "no seed had any {what}");
     }

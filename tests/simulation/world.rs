@@ -2,33 +2,49 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use axum::body::Bytes;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use stepwell::internal::*;
-use stepwell::{Host, Options};
+use stepwell::{Host, Options, Status, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::ledger::Ledger;
+use super::peers::{Members, Peer};
 
-const MOST_CALLS: u64 = 30_000;
+/// The most calls on the store within one life.
+const MOST_CALLS: u64 = 60_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Weather {
+    /// Nothing fails or takes time, but every notice is lost.
+    Calm,
+    /// The seed's faults happen.
+    Storm,
+    /// Nothing fails. Every call on the store takes a few milliseconds, and some notices are lost.
+    Load,
+}
 
 pub struct World {
     pub store: Arc<Sqlite>,
     pub ledger: Mutex<Ledger>,
     pub options: Options,
+    /// Whether the hosts have leases, duties and notices, as on PostgreSQL. If not, each takes the store for its own.
+    pub is_shared: bool,
+    pub members: Mutex<Members>,
     seed: u64,
     sandbox: Arc<SharedSandbox>,
     random: Mutex<ChaCha20Rng>,
     /// Each seed has its own mix, and lacks some faults altogether.
     rates: Rates,
-    is_faulty: AtomicBool,
+    weather: Mutex<Weather>,
     /// The time at an instant of the current runtime.
     time: Mutex<(Duration, Instant)>,
     hosts: AtomicU64,
@@ -42,6 +58,7 @@ struct Rates {
     failed_commit: f64,
     slow_commit: f64,
     crash: f64,
+    lost_notice: f64,
 }
 
 impl World {
@@ -50,28 +67,42 @@ impl World {
         options.max_parked = [0, 1, 8, 8][random.random_range(0..4)];
         options.max_instances = [1, 3, 8, 8][random.random_range(0..4)];
         options.retention = random.random_bool(0.3).then_some(Duration::from_secs(1));
+        if Self::is_for_load(seed) {
+            // A run keeps its instance for as long as it is busy, so the others need instances of their own.
+            options.max_instances = 8;
+            options.retention = None;
+        }
+        let is_shared = random.random_bool(0.6);
         let mut rate = |most: f64| if random.random_bool(0.3) { 0.0 } else { random.random_range(0.0..most) };
         let rates = Rates {
             failed_read: rate(0.02),
             slow_read: rate(0.5),
             failed_commit: rate(0.15),
             slow_commit: rate(1.0),
-            crash: rate(0.03),
+            crash: rate(if is_shared { 0.01 } else { 0.03 }),
+            lost_notice: rate(1.0),
         };
         Arc::new(Self {
             store: Arc::new(Sqlite::in_memory().unwrap()),
             ledger: Mutex::default(),
             options,
+            is_shared,
+            members: Mutex::default(),
             seed,
             sandbox,
             random: Mutex::new(random),
             rates,
-            is_faulty: false.into(),
+            weather: Mutex::new(Weather::Calm),
             time: Mutex::new((Duration::from_secs(1_800_000_000), Instant::now())),
             hosts: 0.into(),
             calls: 0.into(),
             crash: Notify::new(),
         })
+    }
+
+    /// Whether a seed has a time of load, and no storms.
+    pub fn is_for_load(seed: u64) -> bool {
+        seed % 10 == 9
     }
 
     pub fn draw(&self, range: Range<u64>) -> u64 {
@@ -93,15 +124,52 @@ impl World {
         }
     }
 
-    pub fn set_faulty(&self, is_faulty: bool) {
-        self.is_faulty.store(is_faulty, Relaxed);
+    pub fn set_weather(&self, weather: Weather) {
+        *self.weather.lock() = weather;
+    }
+
+    fn weather(&self) -> Weather {
+        *self.weather.lock()
     }
 
     fn rate(&self, rate: f64) -> f64 {
-        if self.is_faulty.load(Relaxed) { rate } else { 0.0 }
+        if self.weather() == Weather::Storm { rate } else { 0.0 }
     }
 
-    fn now(&self) -> Duration {
+    pub fn loses_notice(&self) -> bool {
+        self.chance(match self.weather() {
+            Weather::Calm => 1.0,
+            Weather::Storm => self.rates.lost_notice,
+            Weather::Load => self.rates.lost_notice / 2.0,
+        })
+    }
+
+    /// Waits for as long as a host's message takes to reach the database, or the reply to come back.
+    pub async fn reach_database(&self, host: HostNumber) {
+        let reconnects_at = self.members.lock().reconnects_at(host);
+        if let Some(time) = reconnects_at {
+            tokio::time::sleep_until(time).await;
+        }
+        if self.weather() == Weather::Load {
+            tokio::time::sleep(Duration::from_millis(self.draw(1..4))).await;
+        }
+    }
+
+    /// Makes the runs of a host whose lease has lapsed due, as PostgreSQL's store does: still `running`, and with a
+    /// raised generation.
+    pub fn free_runs_of(&self, host: HostNumber) {
+        let mut ledger = self.ledger.lock();
+        for (run, generation) in ledger.owned_by(host) {
+            let state = Some((Status::Running, Due::At(Timestamp::default())));
+            let changes = Changes { claim: true, state, ..Changes::default() };
+            let expect = Expect::Present { generation, revision: None };
+            let group = vec![Write::Run(RunWrite { run, expect, write_id: None, changes })];
+            let results = self.store.commit(vec![group.clone()].into()).now_or_never().unwrap().unwrap();
+            ledger.commit(host, &group, &results[0]);
+        }
+    }
+
+    pub fn now(&self) -> Duration {
         let (then, since) = *self.time.lock();
         then + since.elapsed()
     }
@@ -130,6 +198,8 @@ impl World {
             let now = self.now();
             self.time.lock().0 = now;
         });
+        *self.members.lock() = Members::default();
+        self.calls.store(0, Relaxed);
         self.reopen();
     }
 
@@ -154,11 +224,17 @@ impl World {
         }
     }
 
+    /// The number of the host that was started last.
+    pub fn last_host(&self) -> HostNumber {
+        self.hosts.load(Relaxed)
+    }
+
     pub async fn host(self: &Arc<Self>, execute: bool) -> Host {
         let (world, mut options) = (self.clone(), self.options.clone());
         options.execute = execute;
-        let host = self.hosts.fetch_add(1, Relaxed);
-        let hook = Arc::new(Faults { world: self.clone(), host });
+        let host = self.hosts.fetch_add(1, Relaxed) + 1;
+        let peer = self.is_shared.then(|| Arc::new(Peer::open(self.clone(), host)));
+        let hook = Arc::new(Faults { world: self.clone(), host, peer });
         let store = Arc::new(Intercepted { store: self.store.clone(), hook });
         let environment = Arc::new(Simulated {
             sandbox: self.sandbox.clone(),
@@ -180,7 +256,8 @@ impl World {
 
 struct Faults {
     world: Arc<World>,
-    host: u64,
+    host: HostNumber,
+    peer: Option<Arc<Peer>>,
 }
 
 impl Faults {
@@ -199,21 +276,32 @@ impl Interceptor for Faults {
     async fn commit(&self, store: &dyn Store, groups: Arc<Vec<Group>>) -> Result<Vec<CommitResult>> {
         let (world, Rates { failed_commit, slow_commit, .. }) = (&self.world, &self.world.rates);
         world.count_call().await;
+        world.reach_database(self.host).await;
         world.pause(world.rate(*slow_commit), 60).await;
         world.pause(world.rate(slow_commit / 50.0), 2000).await;
         world.maybe_crash().await;
         self.fail(*failed_commit, "lost-commit")?;
+        let mut states = groups.iter().flatten().filter_map(|write| write.as_run()?.changes.state);
+        if world.is_shared && states.any(|(_, due)| due == Due::Owned) && !world.members.lock().has_lease(self.host) {
+            return Err(StoreError::Passing("the lease has lapsed".into()));
+        }
         let results = store.commit(groups.clone()).await.inspect_err(|error| world.ledger.lock().violate(2, error))?;
         groups.iter().zip(&results).for_each(|(group, result)| world.ledger.lock().commit(self.host, group, result));
         world.maybe_crash().await;
         world.pause(world.rate(*slow_commit), 20).await;
+        world.reach_database(self.host).await;
         self.fail(*failed_commit, "unknown-commit").map(|()| results)
     }
 
     async fn around(&self, _call: &'static str) -> Result<()> {
         self.world.count_call().await;
+        self.world.reach_database(self.host).await;
         self.world.pause(self.world.rate(self.world.rates.slow_read), 6).await;
         self.fail(self.world.rates.failed_read, "failed-read")
+    }
+
+    fn peers(&self, _: &dyn Store) -> Option<Arc<dyn Peers>> {
+        self.peer.clone().map(|peer| peer as _)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Passes each notice from another host to the part that it concerns, and polls for what a lost notice would have said.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,7 +53,7 @@ impl NoticeRouter {
     /// Looks for what no other loop polls for: outsiders' writes to the runs that execute here, and the first API
     /// token.
     pub async fn poll(self: Arc<Self>, period: Duration) {
-        let mut executing_before = HashSet::new();
+        let mut executing_before = BTreeSet::new();
         loop {
             tokio::time::sleep(period).await;
             let executing = self.executor.mark_executing_changed();

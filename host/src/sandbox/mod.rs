@@ -92,12 +92,10 @@ pub trait Session: Send + Sync {
     /// Returns the gate for one request of the current wave. Awaiting it waits until everything so far is on disk.
     fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate>;
     /// Awaits something that the host is short of, such as a socket. The wait uses none of an attempt's timeout.
-    #[allow(dead_code)]
     async fn wait_for_host(&self, wait: BoxFuture<'_, ()>) {
         wait.await;
     }
     /// Returns once the longest timeout of the open attempts has passed since `start`.
-    #[allow(dead_code)]
     async fn outlast_attempts(&self, _start: Timestamp) {
         std::future::pending().await
     }

@@ -162,6 +162,11 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
             release(owner).await;
             None
         }
+        // After a newer release's migration, what looks like damage may be that release's data.
+        Err(Halt::Block(failure)) if failure.code == code::DAMAGED && owner.deps().cluster.is_outdated() => {
+            hand_back(owner, &failure.message);
+            None
+        }
         Err(Halt::HandBack(reason)) => {
             hand_back(owner, &reason);
             None

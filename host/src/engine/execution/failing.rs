@@ -25,7 +25,9 @@ impl Executor {
     /// Blocks a due run whose row cannot be decoded. Otherwise the dispatcher would find it again at every pass.
     pub(super) async fn block_unreadable(&self, run: RunKey, cause: String) {
         let storage = &self.deps.storage;
-        if let Ok(Some(generation)) = storage.retry(|| storage.reader().open_generation(run)).await {
+        if let Ok(Some(generation)) = storage.retry(|| storage.reader().open_generation(run)).await
+            && !self.deps.cluster.is_outdated()
+        {
             self.block_unowned(run, generation, Failure::damaged(cause)).await;
         }
     }
@@ -33,12 +35,13 @@ impl Executor {
     /// Deals with a run whose owner's write the committer has given up. As after a crash, nobody has seen that write.
     pub(super) async fn give_up(&self, run: RunKey, generation: u64, error: &StoreError) {
         match error {
-            StoreError::Lasting(cause) => {
+            // After a newer release's migration the fault is this host's, so the run is only released.
+            StoreError::Lasting(cause) if !self.deps.cluster.is_outdated() => {
                 let failure = Failure::damaged(format!("the store refuses this run's entries ({cause})"));
                 self.block_unowned(run, generation, failure).await;
             }
-            // The committer has died, and the write may have been a claim that took place.
-            StoreError::Passing(_) => {
+            // If the committer has died, the write may have been a claim that took place.
+            StoreError::Lasting(_) | StoreError::Passing(_) => {
                 let storage = &self.deps.storage;
                 if let Ok(Some(row)) = storage.retry(|| storage.reader().run(run)).await
                     && row.due == Due::Owned

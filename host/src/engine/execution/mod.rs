@@ -8,7 +8,7 @@ mod residents;
 mod session;
 mod supervisor;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -130,6 +130,9 @@ impl Executor {
         changes: &Changes,
         payloads: impl Iterator<Item = Json>,
     ) -> store::Result<HandedOff> {
+        if !self.is_executing() {
+            return Ok(HandedOff::Declined);
+        }
         let (answer, answered) = oneshot::channel();
         self.residents.hand_off(row.key, || EventHandoff {
             row: row.clone(),
@@ -162,7 +165,7 @@ impl Executor {
     }
 
     /// Has the owner of every executing run read its row again, and returns those runs.
-    pub fn mark_executing_changed(&self) -> HashSet<RunKey> {
+    pub fn mark_executing_changed(&self) -> BTreeSet<RunKey> {
         self.residents.mark_executing_changed()
     }
 
@@ -176,7 +179,8 @@ impl Executor {
         self.residents.counts()
     }
 
+    /// Whether this host claims runs, and begins new work in those that it has.
     fn is_executing(&self) -> bool {
-        self.is_enabled && !self.deps.tasks.is_stopping()
+        self.is_enabled && !self.deps.tasks.is_stopping() && !self.deps.cluster.is_outdated()
     }
 }

@@ -54,8 +54,9 @@ impl Host {
         let (executing, parked) = self.engine.executor.counts();
         // If the store is failing, the relays are left out, because the other metrics are needed most then.
         let relays = self.engine.relays.for_metrics().await.unwrap_or_default();
+        let socket_waits = self.engine.environment.socket_waits();
         let tasks = self.engine.tasks.states();
-        self.engine.telemetry.render(&Gauges { executing, parked, relays, tasks, lag: self.lag() })
+        self.engine.telemetry.render(&Gauges { executing, parked, relays, tasks, lag: self.lag(), socket_waits })
     }
 
     pub(crate) fn lag(&self) -> Lag {

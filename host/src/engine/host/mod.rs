@@ -76,6 +76,10 @@ impl Host {
         if tasks.is_stopping() {
             return Err(Error::new(Code::Unavailable, "the host is stopping; use another, or wait for its restart"));
         }
+        if cluster.is_outdated() {
+            let message = "a newer release has migrated the database, so this host executes no runs; upgrade stepwell";
+            return Err(Error::new(Code::Unavailable, message));
+        }
         if options.execute && cluster.lease() == Lease::Uncertain {
             return Err(Error::new(Code::Unavailable, "the host cannot renew its lease; check the database"));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -86,7 +86,7 @@ impl Metrics {
         known.entry(key).or_insert(counters.into()).clone()
     }
 
-    pub fn render(&self, Gauges { executing, parked, relays, tasks, lag }: &Gauges) -> String {
+    pub fn render(&self, Gauges { executing, parked, relays, tasks, lag, socket_waits }: &Gauges) -> String {
         let mut registry = Registry::with_prefix("stepwell");
         registry.register("runs_started", "Runs that were started", self.started.clone());
         registry.register("runs_ended", "Runs that ended", self.ended.clone());
@@ -95,6 +95,7 @@ impl Metrics {
         registry.register("events_accepted", "Events that a mailbox accepted", self.events.clone());
         registry.register("commit_seconds", "How long each commit took", self.commit_seconds.clone());
         registry.register("runs_handed_back", "Times that a run was left to a newer release", self.handed_back.clone());
+        registry.register("socket_waits", "Requests that had to wait for a socket", ConstCounter::new(*socket_waits));
         for (name, help, age) in [
             ("oldest_chore_seconds", "How long the oldest chore has waited", lag.oldest_chore),
             ("oldest_due_run_seconds", "How long the oldest due run has waited for a host", lag.oldest_due_run),

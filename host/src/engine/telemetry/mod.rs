@@ -32,6 +32,7 @@ pub struct Gauges {
     pub relays: Vec<RelayHealth>,
     pub tasks: Vec<TaskState>,
     pub lag: Lag,
+    pub socket_waits: u64,
 }
 
 /// How long the oldest item of each queue has been waiting. An empty queue has no lag.

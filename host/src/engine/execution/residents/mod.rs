@@ -4,7 +4,7 @@ mod handle;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use hashlink::LinkedHashSet;
@@ -58,7 +58,7 @@ struct State {
     handles: HashMap<RunKey, Arc<ResidentHandle>>,
     /// The run that parked first comes first.
     parked: LinkedHashSet<RunKey>,
-    executing: HashSet<RunKey>,
+    executing: BTreeSet<RunKey>,
     executing_by_handler: HashMap<HandlerId, usize>,
 }
 
@@ -143,7 +143,7 @@ impl Residents {
     }
 
     /// Marks every executing run as changed, and returns those runs.
-    pub fn mark_executing_changed(&self) -> HashSet<RunKey> {
+    pub fn mark_executing_changed(&self) -> BTreeSet<RunKey> {
         let state = self.state.lock();
         for run in &state.executing {
             state.handles[run].mark_changed();

@@ -143,7 +143,7 @@ fn a_change_is_seen_by_the_owner_or_else_reported_as_the_owner_leaves() {
 fn a_poll_marks_the_executing_runs_and_leaves_the_parked_ones_asleep() {
     let residents = Residents::new(4, 4);
     let handles = [parked(&residents, 1), admitted(&residents, 2, ORDERS)];
-    assert_eq!(residents.mark_executing_changed(), HashSet::from([2]));
+    assert_eq!(residents.mark_executing_changed(), BTreeSet::from([2]));
     assert_eq!(handles.map(|handle| handle.take_changed()), [false, true]);
 }
 

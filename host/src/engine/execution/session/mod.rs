@@ -138,7 +138,7 @@ impl Session {
         let Owner { resident, outbox, .. } = &self.owner;
         let mut lock = None;
         loop {
-            if self.deps().tasks.is_stopping() && !self.with_machine(|machine| machine.in_wave()) {
+            if !self.owner.executor.is_executing() && !self.with_machine(|machine| machine.in_wave()) {
                 return Err(Halt::Release);
             }
             outbox.backpressure().await?;

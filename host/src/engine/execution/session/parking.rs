@@ -52,7 +52,7 @@ impl Session {
                 break is_superseded || control::expired(&row, now).is_some();
             }
         };
-        if needs_new_owner || executor.residents.unpark(*run) == Unparked::Refused {
+        if needs_new_owner || !executor.is_executing() || executor.residents.unpark(*run) == Unparked::Refused {
             // This owner has taken the mark that would have woken the run again after it leaves.
             executor.mark_changed(*run);
             return Err(Halt::Release);

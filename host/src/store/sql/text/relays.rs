@@ -9,7 +9,8 @@ statements! {
     ADD_TO_BACKLOG = "INSERT INTO backlog VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
     MOVE_CURSOR = "UPDATE backlog SET cursor = max(cursor, $3) WHERE relay = $1 AND run = $2";
     LEAVE_BACKLOG = "DELETE FROM backlog WHERE relay = $1 AND run = $2
-                     AND NOT EXISTS (SELECT 1 FROM runs WHERE key = $2 AND (last_seq > $3 OR status != $4))";
+                     AND NOT EXISTS (SELECT 1 FROM runs WHERE key = $2 AND namespace != ''
+                                     AND (last_seq > $3 OR status != $4))";
     BACKLOG = "SELECT run, cursor FROM backlog WHERE relay = $1 AND run > $2 ORDER BY run LIMIT $3";
 
     // Each count stops at the row that has $2 rows before it. One statement makes all of them, so that a run which
