@@ -86,6 +86,24 @@ async fn a_guest_with_no_sdk_cannot_harm_the_host() {
     }
 }
 
+#[apply(on_each_store)]
+async fn a_component_with_exceptions_or_garbage_collection_is_refused_by_name() {
+    let host = Inside::rust().await;
+    for (module, feature) in [
+        ("(tag)", "exception handling"),
+        ("(func try_table end)", "exception handling"),
+        ("(func try end)", "exception handling"),
+        ("(func (param exnref))", "WebAssembly's"),
+        ("(type (struct))", "(GC)"),
+        ("(type (array i8))", "(GC)"),
+        ("(func (param externref))", "(GC)"),
+    ] {
+        let wasm = wat::parse_str(format!("(component (core module {module}))")).unwrap();
+        let refusal = host.call("POST", "/v1/components", wasm).await.refused(422, "invalid-component");
+        assert_mentions(refusal, &[feature, "does not support"]);
+    }
+}
+
 parked_and_evicted! {
     async fn system_time_hash_order_rand_and_uuid_are_the_same_on_replay(host) {
         let id = host.quirk("entropy", json!({})).await;

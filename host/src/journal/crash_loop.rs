@@ -1,7 +1,8 @@
 //! Crash-loop detection, which finds the run that keeps killing its host.
 //!
-//! Every run that was executing when a host died is a suspect until it advances. After a few deaths the suspects
-//! execute one at a time, so that the next death counts only against the run that causes it.
+//! Every run that was executing when a host died is a suspect until it advances. From then on its row says whether it
+//! computes or only waits, as for a reply, and a death counts against it only while it computes. After a few deaths
+//! the suspects compute one at a time, so that the next death counts only against the run that causes it.
 
 use super::entry::{Entry, StepFailed, StepRetrying};
 use crate::model::failure::{Failure, code};
@@ -18,12 +19,24 @@ pub fn deaths(run: &RunRow) -> u32 {
     run.facts.deaths + u32::from(run.status == Status::Running)
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    Computing,
+    Waiting,
+}
+
+/// Returns the count to store for a suspect that is `running`. A death adds one, so a suspect that waits stores one
+/// less than it has, and comes out of a death as it went in.
+pub fn stored_count(deaths: u32, activity: Activity) -> u32 {
+    deaths - u32::from(activity == Activity::Waiting)
+}
+
 pub fn check(deaths: u32) -> Result<(), Failure> {
     if deaths < BLOCKED_AT {
         return Ok(());
     }
     let message = format!(
-        "the host died {deaths} times in a row while it executed this run, which got no further. If the host ran \
+        "the host died {deaths} times while this run was computing, and the run got no further. If the host ran \
          out of memory, give it more, or deploy with a lower `memory_mib` and upgrade the run. Then resume it."
     );
     Err(Failure::permanent(code::CRASH_LOOP, message))

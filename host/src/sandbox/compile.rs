@@ -1,20 +1,26 @@
 //! Turns a component into linked machine code, and keeps that code on disk.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
-
-use sha2::{Digest, Sha256};
 use wasmtime::component::Component;
 use wasmtime::{Engine, Store};
 
-use super::Sandbox;
 use super::bindings::{Handler, HandlerPre};
 use super::guest::Guest;
+use super::{Sandbox, shortage};
 use crate::model::error::{Code, Error};
-use crate::model::limits::KIB;
 
 const BUILD_HINT: &str = "build the handler with a Stepwell SDK, for the world in wit/task.wit";
+
+/// The features that wasmtime has only with its garbage collector, and the words in which its validator refuses each.
+const LACKING_FEATURES: [(&str, &[&str]); 2] = [
+    (
+        "exception handling",
+        &["exceptions proposal", "exceptions support", "exception handling feature", "legacy_exceptions"],
+    ),
+    (
+        "garbage collection (GC)",
+        &["gc types", "gc feature", "gc support", "gc proposal", "`gc` proposal", "GC proposal"],
+    ),
+];
 
 /// A component that is compiled and linked, so that an instance costs microseconds.
 pub struct Program(HandlerPre<Guest>);
@@ -39,53 +45,47 @@ impl Sandbox {
             |pool| pool.install(|| self.compile_here(digest, wasm)),
         );
         give_memory_back();
-        compiled
-            .map_err(|error| Error::new(Code::Unavailable, format!("the compiler cannot start: {error}; try again")))?
+        compiled.map_err(|error| shortage::shortage("threads to compile with", error, "try again shortly"))?
     }
 
     fn compile_here(&self, digest: &str, wasm: &[u8]) -> Result<Program, Error> {
         // A wasmtime engine keeps its compiler's buffers, so compile with a temporary engine.
         let code = Engine::new(&self.config).and_then(|compiler| compiler.precompile_component(wasm));
-        let refused = |error| invalid(format!("the component does not compile: {error:#}. Build it again"));
-        let code = code.map_err(refused)?;
+        let code = code.map_err(not_compiled)?;
         // SAFETY: wasmtime has just made these bytes.
-        let program = self.link(&unsafe { Component::deserialize(&self.engine, &code) }.map_err(refused)?)?;
-        match self.save(digest, &code) {
-            // Code that is mapped from a file takes memory only for the pages in use.
-            Ok(()) => Ok(self.load(digest).unwrap_or(program)),
-            Err(error) => {
-                tracing::warn!("cannot cache compiled code in {}: {error:#}", self.cache_folder.display());
-                Ok(program)
-            }
+        let program = self.link(&unsafe { Component::deserialize(&self.engine, &code) }.map_err(not_compiled)?)?;
+        let folder = self.cache.folder.display();
+        let saved = self.cache.save(digest, &code);
+        // Only a save makes the cache grow. If the disk is full, pruning also makes room for the next save.
+        let mut in_use = self.loaded.digests();
+        in_use.insert(digest.into());
+        let pruned = self.cache.prune(&in_use);
+        if let Err(error) = saved {
+            tracing::warn!("cannot cache compiled code in {folder}: {error}");
+            return Ok(program);
         }
+        if let Err(error) = pruned {
+            tracing::warn!("cannot remove unused compiled code from {folder}: {error}");
+        }
+        // Code that is mapped from a file takes memory only for the pages in use.
+        Ok(self.load(digest).unwrap_or(program))
     }
 
     /// Loads cached code. Returns `None` if the code is missing, damaged, or from another build of wasmtime.
     pub fn load(&self, digest: &str) -> Option<Program> {
-        let (code, checksum) = self.cache_files(digest);
-        if std::fs::read(checksum).ok()? != checksum_of(&code).ok()? {
-            return None;
+        self.try_load(digest).ok()?
+    }
+
+    /// Like [`Self::load`], but a shortage is an error, since compiling the component again would need still more.
+    pub(super) fn try_load(&self, digest: &str) -> Result<Option<Program>, Error> {
+        let component = self.cache.find(digest).map_err(wasmtime::Error::from).and_then(|code| {
+            // SAFETY: the checksum shows that this is what the cache saved, and it never changes a file in place.
+            unsafe { Component::deserialize_file(&self.engine, code) }
+        });
+        match component {
+            Ok(component) => Ok(self.link(&component).ok()),
+            Err(error) => shortage::behind(&error).map_or(Ok(None), Err),
         }
-        // SAFETY: the checksum shows that this is what `save` wrote, and `save` never changes a file in place.
-        let component = unsafe { Component::deserialize_file(&self.engine, code) }.ok()?;
-        self.link(&component).ok()
-    }
-
-    fn save(&self, digest: &str, bytes: &[u8]) -> anyhow::Result<()> {
-        let replace = |path: &Path, bytes: &[u8]| -> anyhow::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&self.cache_folder)?;
-            file.write_all(bytes)?;
-            Ok(file.persist(path).map(drop)?)
-        };
-        let (code, checksum) = self.cache_files(digest);
-        std::fs::create_dir_all(&self.cache_folder)?;
-        replace(&code, bytes)?;
-        replace(&checksum, &Sha256::digest(bytes))
-    }
-
-    fn cache_files(&self, digest: &str) -> (PathBuf, PathBuf) {
-        let stem = self.cache_folder.join(digest);
-        (stem.with_extension("cwasm"), stem.with_extension("sha256"))
     }
 
     fn link(&self, component: &Component) -> Result<Program, Error> {
@@ -106,15 +106,19 @@ pub fn give_memory_back() {
     mimalloc::collect(true);
 }
 
-fn checksum_of(path: &Path) -> std::io::Result<[u8; 32]> {
-    let mut file = BufReader::with_capacity(64 * KIB, File::open(path)?);
-    let mut checksum = Sha256::new();
-    while let piece @ [_, ..] = file.fill_buf()? {
-        let length = piece.len();
-        checksum.update(piece);
-        file.consume(length);
+fn not_compiled(error: wasmtime::Error) -> Error {
+    if let Some(shortage) = shortage::behind(&error) {
+        return shortage;
     }
-    Ok(checksum.finalize().into())
+    let cause = error.root_cause().to_string();
+    let lacking = LACKING_FEATURES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| cause.contains(phrase)));
+    invalid(match lacking {
+        Some((feature, _)) => format!(
+            "the component uses WebAssembly's {feature}, which this host does not support ({cause}); build it without \
+             that feature"
+        ),
+        None => format!("the component does not compile: {error:#}. Build it again"),
+    })
 }
 
 /// Checks that `wasm` is a component. The magic number is followed by a version and a layer. The layer is 0 for a core

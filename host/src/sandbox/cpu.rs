@@ -9,6 +9,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::Semaphore;
 use wasmtime::{Engine, Store, UpdateDeadline};
 
@@ -19,6 +20,10 @@ use crate::model::version::HandlerId;
 
 /// A run waits about this long, for each spinning guest, whenever it is woken.
 const TICK: Duration = Duration::from_millis(1);
+/// A guest that was parked sees one tick as soon as it wakes.
+const FREE_TICKS: u32 = 1;
+/// A thread's clock is read about once a tick. In a virtual machine that was frozen, it may include the frozen time.
+const LONGEST_READING: Duration = Duration::from_secs(1);
 
 /// Advances wasmtime's epoch while any guest executes, and sleeps otherwise.
 pub struct Ticker {
@@ -60,21 +65,45 @@ impl Drop for Ticker {
     }
 }
 
-/// Counts the time during which a guest's future is being polled, so waiting is free.
+/// Counts the processor time of the threads that poll a guest's future. So waiting is free, and so is the time during
+/// which the process is stopped or has no core.
+///
+/// Reading a thread's clock is a system call, and most guests compute for only microseconds between two operations. So
+/// the count begins only at the second tick that a guest sees after an operation.
 pub struct Meter {
     limit_ms: u32,
-    /// The time that was used before the current poll, and the instant from which that poll counts.
-    used: Mutex<(Duration, Instant)>,
+    count: Mutex<Count>,
     polled_at: Mutex<Instant>,
+}
+
+#[derive(Default)]
+struct Count {
+    ticks: u32,
+    used: Duration,
+    /// The clock of the thread that polls the guest, as it was last read. It is `None` until the count begins.
+    read: Option<Duration>,
+}
+
+impl Count {
+    /// Adds the time since the last reading, which must have been made on this thread.
+    fn update(&mut self) {
+        let now = thread_time();
+        let before = self.read.replace(now).unwrap_or(now);
+        self.used += now.saturating_sub(before).min(LONGEST_READING);
+    }
+}
+
+fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 impl Meter {
     pub fn new(limit_ms: u32) -> Self {
-        Self { limit_ms, used: Mutex::new((Duration::ZERO, Instant::now())), polled_at: Mutex::new(Instant::now()) }
+        Self { limit_ms, count: Mutex::default(), polled_at: Mutex::new(Instant::now()) }
     }
 
     pub fn reset(&self) {
-        *self.used.lock() = (Duration::ZERO, Instant::now());
+        *self.count.lock() = Count::default();
     }
 
     pub async fn measure<T>(&self, ticker: &Ticker, guest: impl Future<Output = T>) -> T {
@@ -84,25 +113,31 @@ impl Meter {
             if ticker.activity.asleep.load(SeqCst) {
                 ticker.thread.unpark();
             }
-            let now = Instant::now();
-            self.used.lock().1 = now;
-            *self.polled_at.lock() = now;
+            *self.polled_at.lock() = Instant::now();
+            // The last poll may have been on another thread.
+            if let Some(read) = &mut self.count.lock().read {
+                *read = thread_time();
+            }
             let poll = guest.as_mut().poll(context);
-            let used = self.used();
-            self.used.lock().0 = used;
+            let mut count = self.count.lock();
+            if count.read.is_some() {
+                count.update();
+            }
             ticker.activity.executing.fetch_sub(1, SeqCst);
             poll
         })
         .await
     }
 
-    fn used(&self) -> Duration {
-        let (before, since) = *self.used.lock();
-        before + since.elapsed()
-    }
-
+    /// Called at each tick that the guest sees.
     fn check(&self) -> Result<(), Limit> {
-        if self.used() <= Duration::from_millis(self.limit_ms.into()) {
+        let mut count = self.count.lock();
+        if count.ticks < FREE_TICKS {
+            count.ticks += 1;
+        } else {
+            count.update();
+        }
+        if count.used <= Duration::from_millis(self.limit_ms.into()) {
             return Ok(());
         }
         let message = format!(
@@ -141,12 +176,13 @@ pub fn meter(store: &mut Store<Guest>, slices: Option<Arc<Semaphore>>) -> Arc<Me
         let Some(slices) = slices.clone().filter(|_| store.data().cpu.polled_at.lock().elapsed() >= TICK) else {
             return Ok(UpdateDeadline::Continue(1));
         };
-        let pause = async move {
+        let next_slice = async move {
             let _permit = slices.acquire().await;
             // Unlike a plain yield, tokio's lets the runtime look at its sockets and timers first.
             tokio::task::yield_now().await;
         };
-        Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
+        let session = store.data().launch.session.clone();
+        Ok(UpdateDeadline::YieldCustom(1, Box::pin(async move { session.preempted(Box::pin(next_slice)).await })))
     });
     store.data().cpu.clone()
 }

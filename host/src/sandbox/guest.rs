@@ -14,6 +14,7 @@ use super::leaks::{self, Subscriptions};
 use super::memory::Memory;
 use super::output::Output;
 use super::random::SeededRandom;
+use super::shortage::Supply;
 use super::{Launch, bindings};
 
 /// Streams, timers, requests and the like, that a guest may hold at once.
@@ -37,7 +38,7 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(launch: Launch) -> Self {
+    pub fn new(launch: Launch, supply: Arc<Supply>) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(RESOURCES);
         let deployment = &launch.version.deployment;
@@ -47,7 +48,7 @@ impl Guest {
             random: SeededRandom::new(launch.seed),
             output: Arc::new(Output::new(launch.session.clone())),
             outbound: Outbound::new(launch.session.clone(), launch.version.clone()),
-            memory: Memory::new(deployment.memory_mib),
+            memory: Memory::new(deployment.memory_mib, supply, launch.session.clone()),
             cpu: Arc::new(Meter::new(deployment.cpu_ms)),
             table,
             subscriptions: Subscriptions::default(),

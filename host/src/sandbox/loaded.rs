@@ -38,6 +38,11 @@ impl Default for LoadedPrograms {
 }
 
 impl LoadedPrograms {
+    /// Returns the digests of the components that are in memory, or on their way there.
+    pub fn digests(&self) -> HashSet<String> {
+        self.0.lock().recent.iter().map(|(digest, _)| digest.clone()).collect()
+    }
+
     fn cell(&self, digest: &str) -> Cell {
         let State { recent, pinned } = &mut *self.0.lock();
         if let Some(cell) = pinned.get(digest) {
@@ -54,20 +59,25 @@ impl LoadedPrograms {
 
 impl Sandbox {
     /// Returns a component's code from memory or from the cache on disk. Only if neither has it, `wasm` is awaited and
-    /// compiled.
+    /// compiled. The error `overloaded` means that the host is short of memory or files.
     pub async fn program(
         self: &Arc<Self>,
         digest: &str,
         wasm: impl Future<Output = Result<Bytes, Error>>,
     ) -> Result<Arc<Program>, Error> {
         let load_or_compile = || async {
-            if let Some(program) = self.off_thread(digest, Self::load).await? {
+            if let Some(program) = self.off_thread(digest, Self::try_load).await?? {
                 return Ok(Arc::new(program));
             }
             let wasm = wasm.await?;
             self.off_thread(digest, move |sandbox, digest| sandbox.compile(digest, &wasm)).await?.map(Arc::new)
         };
-        self.loaded.cell(digest).get_or_try_init(load_or_compile).await.cloned()
+        self.loaded
+            .cell(digest)
+            .get_or_try_init(load_or_compile)
+            .await
+            .cloned()
+            .map_err(|error| self.supply.note(error))
     }
 
     /// Keeps code in memory under `digest` for as long as the sandbox exists.

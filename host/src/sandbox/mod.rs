@@ -1,5 +1,6 @@
 //! Runs guests: wasmtime, WASI, limits and outbound HTTP. It knows no SQL, and reaches a run through [`Session`].
 
+mod cache;
 mod clocks;
 mod compile;
 mod cpu;
@@ -12,6 +13,7 @@ mod memory;
 mod operations;
 mod output;
 mod random;
+mod shortage;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,12 +24,14 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
 
+use self::cache::Cache;
 pub use self::compile::{Program, give_memory_back};
 use self::cpu::{Ticker, TimeSlices};
 use self::guest::Guest;
 pub use self::http::{CheckedRequest, Client, ResponseBody};
 use self::loaded::LoadedPrograms;
 pub use self::random::{BodyRandom, SeededRandom, SystemRandom};
+use self::shortage::{GUARD_BYTES, RESERVED_BYTES, Supply};
 use crate::model::Operation;
 use crate::model::error::Error;
 use crate::model::failure::Failure;
@@ -103,6 +107,17 @@ pub trait Session: Send + Sync {
     async fn send(&self, request: CheckedRequest) -> Result<::http::Response<ResponseBody>, Failure>;
     /// A secret is read again at each use, so that changing it needs no deploy.
     async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
+
+    /// Awaits the guest's next time slice. The guest is in the middle of computing, and waits for nothing else.
+    async fn preempted(&self, next_slice: BoxFuture<'_, ()>) {
+        next_slice.await;
+    }
+
+    /// Called when the host has no room for the guest's memory to grow, after `waits` earlier calls for the same growth.
+    /// It says whether to look for room again. If not, the instance ends with [`Exit::Short`].
+    async fn wait_for_memory(&self, _shortage: &Error, _waits: u32) -> bool {
+        false
+    }
 }
 
 /// What an instance starts from.
@@ -126,7 +141,6 @@ pub enum Exit {
     /// The instance has leaked too many resources to go on, as `leaks` explains. The run continues in a fresh instance.
     Spent,
     /// The host could not give the instance the memory or the files that it needed. That is not the guest's fault.
-    #[allow(dead_code)]
     Short(Error),
     Halted,
 }
@@ -142,7 +156,8 @@ pub struct Sandbox {
     /// The engine's configuration without its pool, for compiling.
     config: Config,
     linker: Linker<Guest>,
-    cache_folder: PathBuf,
+    cache: Cache,
+    supply: Arc<Supply>,
     /// An empty pool is an error in wasmtime, so instances queue here.
     permits: Semaphore,
     ticker: Ticker,
@@ -157,13 +172,16 @@ impl Sandbox {
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
         let pooled =
             Engine::new(config.clone().allocation_strategy(InstanceAllocationStrategy::Pooling(pool(instances))));
+        let has_pool = pooled.is_ok();
         let engine = pooled.or_else(|error| {
             tracing::warn!("runs will start more slowly, since no pool of instances can be reserved: {error:#}");
-            Engine::new(config.memory_reservation(64 * MIB as u64).memory_reservation_for_growth(64 * MIB as u64))
+            config.memory_reservation(RESERVED_BYTES as u64).memory_reservation_for_growth(RESERVED_BYTES as u64);
+            Engine::new(config.memory_guard_size(GUARD_BYTES as u64))
         })?;
         Ok(Self {
             linker: guest::linker(&engine)?,
-            cache_folder,
+            cache: Cache::new(cache_folder, has_pool),
+            supply: Arc::new(Supply::new(has_pool)),
             config,
             permits: Semaphore::new(instances as usize),
             ticker: Ticker::start(&engine)?,
@@ -177,14 +195,19 @@ impl Sandbox {
         Self { time_slices: None, ..self }
     }
 
+    /// Returns the latest shortage of memory, address space or files, if there was one since the last call.
+    pub fn take_shortage(&self) -> Option<Error> {
+        self.supply.unseen.lock().take()
+    }
+
     /// Runs a handler from the top. Dropping the future drops the instance.
     pub async fn run(&self, program: &Program, launch: Launch) -> (Exit, ExitedInstance<'_>) {
         let permit = self.permits.acquire().await;
         let input = launch.input.as_str().to_owned();
         let handler = HandlerId::of(&launch.namespace, &launch.version.handler);
         let slices = self.time_slices.as_ref().map(|slices| slices.of(handler));
-        let mut store = Store::new(&self.engine, Guest::new(launch));
-        store.limiter(|guest| &mut guest.memory);
+        let mut store = Store::new(&self.engine, Guest::new(launch, self.supply.clone()));
+        store.limiter_async(|guest| &mut guest.memory);
         let meter = cpu::meter(&mut store, slices);
         let call = async {
             let handler = program.instantiate(&mut store).await?;
@@ -197,7 +220,10 @@ impl Sandbox {
             Ok(result) => Exit::Returned(result.map_err(Into::into)),
             Err(error) if error.is::<Halted>() => Exit::Halted,
             Err(error) if error.is::<leaks::Spent>() => Exit::Spent,
-            Err(error) => Exit::Fault(fault::explain(&error, &guest.output.last_error_text())),
+            Err(error) => match shortage::behind(&error) {
+                Some(shortage) => Exit::Short(self.supply.note(shortage)),
+                None => Exit::Fault(fault::explain(&error, &guest.output.last_error_text())),
+            },
         };
         (exit, ExitedInstance { _store: store, _permit: permit.ok() })
     }

@@ -2,12 +2,15 @@
 //!
 //! This loop alone would get every run done. Every other call of [`Executor::wake`] only makes a run start sooner.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::due_runs::{DueRuns, Queue};
 use super::residents::Admission;
 use super::{Dependencies, Executor, driver};
 use crate::model::rows::RunKey;
@@ -15,7 +18,8 @@ use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;
 use crate::store;
 
-const PAGE: usize = 64;
+/// While runs wait for room, this many of a handler's woken runs may go ahead before its oldest due run is admitted.
+const WOKEN_IN_A_ROW: u32 = 3;
 /// How long a due run is left to the host that is preferred for it.
 const HEAD_START_MS: u64 = 250;
 /// How many runs of one handler a pass leaves to other hosts before it stops looking.
@@ -27,10 +31,18 @@ pub struct Dispatcher {
     next_pass: AtomicU64,
     is_saturated: AtomicBool,
     changed: Notify,
+    /// How many woken runs of each handler have gone ahead since its oldest due run was last admitted.
+    gone_ahead: Mutex<HashMap<HandlerId, u32>>,
 }
 
 /// A due run could not be admitted to memory.
 pub struct NoRoom;
+
+/// Whether waking a run took up room.
+enum Room {
+    Taken,
+    NotNeeded,
+}
 
 impl Dispatcher {
     pub fn expect_due(&self, time: Timestamp) {
@@ -50,6 +62,18 @@ impl Dispatcher {
             self.changed.notify_one();
         }
     }
+
+    fn queue_in_turn(&self, handler: HandlerId) -> Queue {
+        if self.gone_ahead.lock().get(&handler) < Some(&WOKEN_IN_A_ROW) { Queue::Woken } else { Queue::All }
+    }
+
+    fn admitted_from(&self, handler: HandlerId, queue: Queue) {
+        let mut gone_ahead = self.gone_ahead.lock();
+        match queue {
+            Queue::Woken => *gone_ahead.entry(handler).or_default() += 1,
+            Queue::All => drop(gone_ahead.remove(&handler)),
+        }
+    }
 }
 
 impl Executor {
@@ -58,28 +82,31 @@ impl Executor {
         let _ = self.try_wake(run, handler);
     }
 
-    fn try_wake(self: &Arc<Self>, run: RunKey, handler: HandlerId) -> Result<(), NoRoom> {
+    fn try_wake(self: &Arc<Self>, run: RunKey, handler: HandlerId) -> Result<Room, NoRoom> {
         if !self.is_executing() {
-            return Ok(());
+            return Ok(Room::NotNeeded);
         }
         match self.residents.admit(run, handler) {
-            Admission::Admitted(resident) => driver::resume(self.clone(), run, resident),
-            Admission::AlreadyResident => {}
+            Admission::Admitted(resident) => {
+                driver::resume(self.clone(), run, resident);
+                Ok(Room::Taken)
+            }
+            Admission::AlreadyResident => Ok(Room::NotNeeded),
             Admission::Full => {
                 // Room may have been freed just before the flag was set, so the dispatcher must make one more pass.
                 if !self.dispatcher.is_saturated.swap(true, SeqCst) {
                     self.dispatcher.changed.notify_one();
                 }
-                return Err(NoRoom);
+                Err(NoRoom)
             }
         }
-        Ok(())
     }
 
     pub(super) async fn dispatch(self: Arc<Self>) {
         let Dependencies { environment, tasks, .. } = &self.deps;
         loop {
             self.dispatcher.next_pass.store(u64::MAX, SeqCst);
+            self.adjust_limit(environment.now());
             let next = self.wake_due().await.unwrap_or_else(|error| {
                 tracing::warn!("cannot look for due runs: {error}");
                 Timestamp::MAX
@@ -125,23 +152,24 @@ impl Executor {
         now: Timestamp,
     ) -> store::Result<Result<Timestamp, NoRoom>> {
         let handler = HandlerId::of(namespace, name);
-        let mut after = (Timestamp::default(), 0);
+        let mut due = DueRuns::new(self.deps.storage.reader(), namespace, name, now);
+        // The order matters only if some runs will have to wait, and keeping it costs one more read.
+        let is_contended = self.dispatcher.is_saturated() || due.is_backlog().await?;
         let mut left_to_others = Vec::new();
-        let mut next = 'pages: loop {
-            let page = self.deps.storage.reader().due_runs(namespace, name, after, PAGE).await?;
-            for &(time, run, last_host) in &page {
-                if time > now {
-                    break 'pages time;
-                } else if !self.deps.cluster.is_preferred_for(run, last_host) {
-                    left_to_others.push((time.plus_millis(HEAD_START_MS), run));
-                } else if let Err(no_room) = self.try_wake(run, handler) {
-                    return Ok(Err(no_room));
+        let mut next = loop {
+            let queue = if is_contended { self.dispatcher.queue_in_turn(handler) } else { Queue::All };
+            let Some(run) = due.next(queue).await? else { break due.next_time() };
+            if self.deps.cluster.is_preferred_for(run.key, run.last_host) {
+                match self.try_wake(run.key, handler) {
+                    Ok(Room::Taken) => self.dispatcher.admitted_from(handler, run.queue),
+                    Ok(Room::NotNeeded) => {}
+                    Err(no_room) => return Ok(Err(no_room)),
                 }
-            }
-            match page.get(PAGE - 1) {
-                Some(_) if left_to_others.len() >= MOST_LEFT_TO_OTHERS => break now.plus_millis(HEAD_START_MS),
-                Some(&(time, run, _)) => after = (time, run),
-                None => break Timestamp::MAX,
+            } else {
+                left_to_others.push((run.since.plus_millis(HEAD_START_MS), run.key));
+                if left_to_others.len() >= MOST_LEFT_TO_OTHERS {
+                    break now.plus_millis(HEAD_START_MS);
+                }
             }
         };
         // The preferred hosts work from the front of this list, so starting at the back avoids conflicts with them.

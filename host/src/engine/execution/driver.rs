@@ -10,10 +10,11 @@ use tracing::{Instrument, Span};
 
 use super::failing::hand_back;
 use super::owner::{Halt, Owner};
-use super::residents::{Departure, ResidentHandle, Suspicion};
+use super::residents::{Departure, ResidentHandle};
 use super::session::Session;
 use super::supervisor::supervise;
-use super::{Dependencies, Executor};
+use super::suspect::TURN_WAIT_MS;
+use super::{Dependencies, Executor, scarcity};
 use crate::engine::cluster::Notice;
 use crate::engine::storage::{Checked, GaveUp, Lost};
 use crate::engine::tasks::catch_panic;
@@ -23,14 +24,12 @@ use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::{control, crash_loop};
+use crate::model::error::Code;
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Due, RunHeader, RunKey, RunRow, Status};
 use crate::model::version::{HandlerId, Version};
 use crate::model::writes::Changes;
 use crate::sandbox::{Exit, Launch, Program};
-
-/// How long a crash-loop suspect waits before it asks again whether it may execute.
-const SUSPECT_WAITS_MS: u64 = 250;
 
 /// What an instance starts from.
 pub struct Start {
@@ -92,24 +91,20 @@ fn name_in_log(run: &RunHeader) {
 
 /// Adds the claim to the outbox, and applies the rules of `journal::crash_loop`.
 async fn claim_stored(owner: &Owner, row: &RunRow) -> Result<(), Halt> {
-    let Owner { executor, resident, outbox, .. } = owner;
-    let now = owner.deps().environment.now();
+    let Owner { executor, outbox, .. } = owner;
     let deaths = crash_loop::deaths(row);
+    let may_compute = deaths == 0 || Box::pin(owner.suspect(&row.header, deaths)).await.is_ok();
+    let now = owner.deps().environment.now();
     let mut changes = claim(now);
     if deaths > 0 {
         changes.count_deaths(deaths);
-        let suspicion = if deaths < crash_loop::ALONE_FROM {
-            Suspicion::Suspect
-        } else if let Ok(lock) = executor.suspect_lock.clone().try_lock_owned() {
-            Suspicion::Alone { _lock: lock }
-        } else {
-            let later = now.plus_millis(SUSPECT_WAITS_MS);
-            let postponed = Changes { claim: false, state: Some((Status::Pending, Due::At(later))), ..changes };
-            outbox.commit_if(row.revision, postponed).await?;
-            executor.expect_due(later);
-            return Err(Halt::Release);
-        };
-        *resident.suspicion.lock() = suspicion;
+    }
+    if !may_compute {
+        let later = now.plus_millis(TURN_WAIT_MS);
+        let postponed = Changes { claim: false, state: Some((Status::Pending, Due::At(later))), ..changes };
+        outbox.commit_if(row.revision, postponed).await?;
+        executor.expect_due(later);
+        return Err(Halt::Release);
     }
     outbox.add(changes);
     // A run may kill the host before its first commit. The next host must then find that run `running`, to suspect it.
@@ -193,7 +188,9 @@ async fn release(owner: &Owner) {
     let Owner { executor, outbox, .. } = owner;
     if outbox.sync().await.is_ok() && outbox.is_running() {
         let now = owner.deps().environment.now();
-        outbox.add(Changes::state(Status::Pending, Due::At(now), now));
+        let mut released = Changes::state(Status::Pending, Due::At(now), now);
+        owner.restore_deaths(&mut released);
+        outbox.add(released);
         if outbox.sync().await.is_ok() {
             executor.expect_due(now);
             owner.deps().cluster.send(&Notice::Due(now));
@@ -243,7 +240,8 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
             body_random: environment.body_random(&header.id, replay_start.seed),
             created_at: replay_start.at,
         };
-        let (exit, instance) = supervise(owner, &session, environment.sandbox().run(&program, launch)).await?.unzip();
+        let running = session.watch(environment.sandbox().run(&program, launch));
+        let (exit, instance) = supervise(owner, &session, running).await?.transpose()?.unzip();
         let in_wave = session.with_machine(|machine| machine.in_wave());
         let wave_fault = match exit {
             // The handler has continued as new, unless the session has stored a reason to halt.
@@ -267,7 +265,11 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
                 session.with_machine(Machine::write_last_lines);
                 return Err(Halt::Block(failure));
             }
-            Some(Exit::Short(_)) => return Err(Halt::Release),
+            Some(Exit::Short(shortage)) => {
+                drop(instance);
+                session.with_machine(|machine| machine.give_up_wave(&shortage.message));
+                return Err(Box::pin(scarcity::postpone(owner, &shortage)).await);
+            }
             Some(Exit::Spent) | None => None,
         };
         drop(instance);
@@ -284,6 +286,9 @@ async fn load_code(owner: &Owner, run: &RunHeader) -> Result<(Arc<Version>, Arc<
         return Err(Halt::HandBack(format!("edition {} needs a newer release", version.deployment.edition)));
     }
     let load = || catalog.components.program(&run.namespace, &version.deployment.component);
-    let program = storage.retry_while_unavailable(load).await?.map_err(Halt::damaged)?;
-    Ok((version, program))
+    match storage.retry_while_unavailable(load).await? {
+        Ok(program) => Ok((version, program)),
+        Err(shortage) if shortage.code == Code::Overloaded => Err(Box::pin(scarcity::postpone(owner, &shortage)).await),
+        Err(error) => Err(Halt::damaged(error)),
+    }
 }

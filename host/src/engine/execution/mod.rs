@@ -2,11 +2,14 @@
 
 mod dispatcher;
 mod driver;
+mod due_runs;
 mod failing;
 mod owner;
 mod residents;
+mod scarcity;
 mod session;
 mod supervisor;
+mod suspect;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,6 +20,7 @@ use self::dispatcher::Dispatcher;
 use self::driver::Start;
 use self::owner::Owner;
 use self::residents::{Admission, EventHandoff, Presence, Residents};
+use self::scarcity::Scarcity;
 use crate::engine::catalog::Catalog;
 use crate::engine::cluster::Cluster;
 use crate::engine::environment::Environment;
@@ -51,7 +55,8 @@ pub struct Dependencies {
 pub struct Executor {
     residents: Residents,
     dispatcher: Dispatcher,
-    /// Held by the one crash-loop suspect that may execute. `journal::crash_loop` explains the rule.
+    scarcity: Scarcity,
+    /// Held by the one crash-loop suspect that may compute. `journal::crash_loop` explains the rule.
     suspect_lock: Arc<tokio::sync::Mutex<()>>,
     handed_back: parking_lot::Mutex<ThrottledLog>,
     is_enabled: bool,
@@ -85,6 +90,7 @@ impl Executor {
         Ok(Self {
             residents: Residents::new(options.instances() as usize, options.max_parked as usize),
             dispatcher: Dispatcher::default(),
+            scarcity: Scarcity::default(),
             suspect_lock: Arc::default(),
             handed_back: Default::default(),
             is_enabled: options.execute,

@@ -38,7 +38,7 @@ impl Host {
         sqlite::make_folder(&options.data)?;
         // Hosts that share a database all follow the database's clock.
         let clock = store.peers().map_or_else(SystemClock::default, |peers| SystemClock::reading(move || peers.now()));
-        let environment = System::new(&options, Arc::new(clock))?;
+        let environment = System::new(&options, clock.noticing_pauses().map_err(OpenError::setup)?)?;
         Self::assemble(options, store, Arc::new(environment)).await
     }
 

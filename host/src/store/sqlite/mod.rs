@@ -32,6 +32,8 @@ struct Connections {
     folder: Option<(PathBuf, File)>,
     long_reads: Arc<Semaphore>,
     backups: Arc<Semaphore>,
+    /// A check reads the whole file, so it must not take a listing's place among the long reads.
+    checks: Arc<Semaphore>,
 }
 
 impl From<rusqlite::Error> for StoreError {
@@ -83,13 +85,14 @@ impl Sqlite {
     }
 
     fn of(writer: Connection, folder: Option<(PathBuf, File)>) -> Self {
-        let [long_reads, backups] = [LONG_READS, 1].map(|most| Arc::new(Semaphore::new(most)));
+        let [long_reads, backups, checks] = [LONG_READS, 1, 1].map(|most| Arc::new(Semaphore::new(most)));
         Self(Arc::new(Connections {
             readers: Mutex::default(),
             writer: Mutex::new(writer),
             folder,
             long_reads,
             backups,
+            checks,
         }))
     }
 
@@ -176,7 +179,7 @@ impl Backend for Sqlite {
     }
 
     async fn faults(&self) -> Result<Vec<String>> {
-        self.long_read(|db| Ok(restore::faults(db))).await
+        self.with_permit(&self.0.checks, |connections| connections.read(|db| Ok(restore::faults(db)))).await
     }
 
     async fn backup(&self) -> Result<Option<File>> {

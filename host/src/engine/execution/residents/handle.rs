@@ -4,9 +4,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedMutexGuard, oneshot};
+use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 
+use crate::engine::execution::suspect::Suspicion;
 use crate::model::json::Json;
 use crate::model::rows::RunRow;
 use crate::model::version::HandlerId;
@@ -23,17 +24,6 @@ pub struct EventHandoff {
     pub answer: oneshot::Sender<store::Result<()>>,
 }
 
-/// Whether a run is suspected of having killed a host.
-#[derive(Default)]
-pub enum Suspicion {
-    #[default]
-    None,
-    /// The run may still execute beside other suspects.
-    Suspect,
-    /// Of the suspects with `ALONE_FROM` deaths or more, only the holder of this lock executes.
-    Alone { _lock: OwnedMutexGuard<()> },
-}
-
 /// Why an idle owner was woken.
 #[derive(Debug, PartialEq)]
 pub enum Woken {
@@ -43,7 +33,7 @@ pub enum Woken {
 
 pub struct ResidentHandle {
     pub handler: HandlerId,
-    pub suspicion: Mutex<Suspicion>,
+    pub suspicion: Mutex<Option<Suspicion>>,
     may_have_changed: AtomicBool,
     evicted: CancellationToken,
     woken: Notify,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use hashlink::LinkedHashSet;
 use parking_lot::Mutex;
 
-pub use self::handle::{EventHandoff, ResidentHandle, Suspicion, Woken};
+pub use self::handle::{EventHandoff, ResidentHandle, Woken};
 use crate::model::rows::RunKey;
 use crate::model::version::HandlerId;
 
@@ -55,6 +55,8 @@ pub struct Residents {
 #[derive(Default)]
 struct State {
     capacity: usize,
+    /// How many runs may be executing or parked. It is below `capacity` for a while after a shortage.
+    limit: usize,
     handles: HashMap<RunKey, Arc<ResidentHandle>>,
     /// The run that parked first comes first.
     parked: LinkedHashSet<RunKey>,
@@ -68,7 +70,7 @@ impl State {
     }
 
     fn has_room_for(&self, handler: HandlerId) -> bool {
-        self.executing_of(handler) < EXECUTING_PER_FREE * (self.capacity - self.executing.len())
+        self.executing_of(handler) < EXECUTING_PER_FREE * self.limit.saturating_sub(self.executing.len())
     }
 
     fn execute(&mut self, run: RunKey, handler: HandlerId) {
@@ -112,7 +114,7 @@ impl State {
 
 impl Residents {
     pub fn new(capacity: usize, max_parked: usize) -> Self {
-        Self { max_parked, state: Mutex::new(State { capacity, ..State::default() }) }
+        Self { max_parked, state: Mutex::new(State { capacity, limit: capacity, ..State::default() }) }
     }
 
     /// Makes a run an executing resident. If every instance is in use, the oldest parked run is evicted.
@@ -125,7 +127,7 @@ impl Residents {
         if !state.has_room_for(handler) {
             return Admission::Full;
         }
-        if state.executing.len() + state.parked.len() >= state.capacity {
+        if state.executing.len() + state.parked.len() >= state.limit {
             state.evict_oldest_parked();
         }
         let handle = Arc::new(ResidentHandle::new(handler));
@@ -170,6 +172,29 @@ impl Residents {
         (state.executing.len(), state.parked.len())
     }
 
+    pub fn limit(&self) -> usize {
+        self.state.lock().limit
+    }
+
+    /// Evicts the older half of the parked runs, and admits no more runs than then remain. With no resident at all, it was
+    /// not their number that caused the shortage, so the limit stays.
+    pub fn lower_limit(&self) {
+        let mut state = self.state.lock();
+        if state.executing.is_empty() && state.parked.is_empty() {
+            return;
+        }
+        for _ in 0..state.parked.len().div_ceil(2) {
+            state.evict_oldest_parked();
+        }
+        state.limit = state.limit.min(state.executing.len() + state.parked.len()).max(1);
+    }
+
+    /// Admits a quarter more runs, up to the capacity.
+    pub fn raise_limit(&self) {
+        let mut state = self.state.lock();
+        state.limit = state.capacity.min(state.limit + state.limit.div_ceil(4));
+    }
+
     /// Returns how many of a handler's runs are executing.
     pub fn executing_of(&self, handler: HandlerId) -> usize {
         self.state.lock().executing_of(handler)
@@ -182,7 +207,7 @@ impl Residents {
         if !handle.is_evicted() {
             state.parked.insert(run);
         }
-        if state.parked.len() > self.max_parked {
+        if state.parked.len() > self.max_parked || state.executing.len() + state.parked.len() > state.limit {
             state.evict_oldest_parked();
         }
     }

@@ -91,6 +91,26 @@ fn the_oldest_parked_run_makes_room_for_a_new_one() {
 }
 
 #[test]
+fn a_lowered_limit_evicts_half_of_the_parked_runs_and_rises_again_to_the_capacity() {
+    let residents = Residents::new(6, 6);
+    residents.lower_limit();
+    assert_eq!(residents.limit(), 6);
+    let handles = [1, 2, 3].map(|run| parked(&residents, run));
+    admitted(&residents, 4, ORDERS);
+    residents.lower_limit();
+    assert_eq!(handles.map(|handle| handle.is_evicted()), [true, true, false]);
+
+    admitted(&residents, 5, ORDERS);
+    assert_eq!(residents.counts(), (2, 0));
+    assert!(matches!(residents.admit(6, AGENTS), Admission::Full));
+    let limits = [(); 5].map(|()| {
+        residents.raise_limit();
+        residents.limit()
+    });
+    assert_eq!(limits, [3, 4, 5, 6, 6]);
+}
+
+#[test]
 fn no_more_runs_stay_parked_than_allowed() {
     for (max_parked, evicted) in [(0, [true, true, true]), (2, [true, false, false])] {
         let residents = Residents::new(10, max_parked);

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -18,6 +19,10 @@ use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 use crate::model::work::{Completion, Gate, Report, Request, Stream, Work};
 use crate::sandbox::{self, CheckedRequest, Halted, ResponseBody};
+
+/// A wave that waits for memory looks for it this often, and this many times.
+const MEMORY_POLL: Duration = Duration::from_millis(250);
+const MEMORY_POLLS: u32 = 120;
 
 #[async_trait]
 impl sandbox::Session for Session {
@@ -50,7 +55,11 @@ impl sandbox::Session for Session {
     }
 
     async fn next(&self) -> Result<Result<Work, Failure>, Halted> {
-        self.next_for_guest().await.map_err(|reason| self.halt(reason))
+        let next = self.next_for_guest().await.map_err(|reason| self.halt(reason))?;
+        if let Ok(Work::Execute(_)) = next {
+            self.count_pauses_from_now();
+        }
+        Ok(next)
     }
 
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted> {
@@ -123,6 +132,7 @@ impl sandbox::Session for Session {
     async fn secret(&self, name: &str) -> SecretLookup {
         let Dependencies { storage, catalog, environment, .. } = self.deps();
         let stored = async {
+            let _wait = self.brief_waits.begin();
             let read = storage.retry(|| catalog.secrets.open(&self.header.namespace, name));
             self.as_store_time(read).await.unwrap_or_else(|gave_up| {
                 Err(match gave_up {
@@ -136,6 +146,22 @@ impl sandbox::Session for Session {
             })
         };
         environment.secret(&self.header, name, stored.boxed()).await
+    }
+
+    async fn preempted(&self, next_slice: BoxFuture<'_, ()>) {
+        let _wait = self.brief_waits.begin();
+        next_slice.await;
+    }
+
+    /// Giving up an instance frees memory and costs nothing, unless a request has left: then it costs the attempts.
+    /// The wait has an end, because all the instances that hold the memory may be waiting too.
+    async fn wait_for_memory(&self, shortage: &Error, waits: u32) -> bool {
+        if waits >= MEMORY_POLLS || !self.machine.lock().has_request_left() {
+            return false;
+        }
+        self.owner.executor.relieve(shortage);
+        self.as_store_time(tokio::time::sleep(MEMORY_POLL)).await;
+        true
     }
 
     fn now(&self) -> Timestamp {

@@ -8,6 +8,7 @@ mod gate;
 mod parking;
 mod reads;
 mod store_time;
+mod watch;
 
 use std::sync::Arc;
 
@@ -15,10 +16,11 @@ use parking_lot::Mutex;
 
 pub use self::store_time::Deadline;
 use self::store_time::StoreTime;
+use self::watch::BriefWaits;
 use super::Dependencies;
 use super::driver::Start;
 use super::owner::{Halt, Owner};
-use super::residents::{Suspicion, Woken};
+use super::residents::Woken;
 use crate::engine::storage::{Checked, WriteLock};
 use crate::engine::telemetry::RunTelemetry;
 use crate::journal::entry::Stamped;
@@ -43,6 +45,7 @@ pub struct Session {
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
     store_time: Mutex<StoreTime>,
+    brief_waits: BriefWaits,
     /// The events that a sender handed to this instance, with their payloads. The store may not have them yet.
     handed: Mutex<Vec<(EventRow, Json)>>,
     /// Why the instance was halted. `Ok` means that the run goes on in a fresh instance.
@@ -94,6 +97,7 @@ impl Session {
             machine: Mutex::new(machine),
             seen: Mutex::new(seen),
             store_time: Mutex::default(),
+            brief_waits: BriefWaits::default(),
             handed: Mutex::default(),
             halt: Mutex::new(Err(Halt::Release)),
         }
@@ -174,16 +178,8 @@ impl Session {
 
     /// A crash-loop suspect is cleared as soon as it gets further than it had got before.
     async fn clear_suspicion(&self) -> Result<(), Halt> {
-        let Owner { resident, outbox, .. } = &self.owner;
-        let is_suspect = !matches!(*resident.suspicion.lock(), Suspicion::None);
-        if is_suspect && self.machine.lock().has_advanced() {
-            let mut cleared = Changes::default();
-            cleared.count_deaths(0);
-            outbox.add(cleared);
-            // Otherwise the next suspect could kill the host before this write is on disk, and this run would be
-            // blamed.
-            outbox.sync().await?;
-            *resident.suspicion.lock() = Suspicion::None;
+        if self.owner.is_suspect() && self.machine.lock().has_advanced() {
+            self.owner.clear_suspicion().await?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Parking: the run waits in the store, and its instance stays in memory so that it can wake without a replay.
 
 use super::{Halt, Owner, Seen, Session};
-use crate::engine::execution::residents::{EventHandoff, Suspicion, Unparked, Woken};
+use crate::engine::execution::residents::{EventHandoff, Unparked, Woken};
 use crate::engine::storage::{Checked, Handoff, WriteLock};
 use crate::journal::claim::{claim, is_due};
 use crate::journal::control;
@@ -25,7 +25,7 @@ impl Session {
             executor.expect_due(time);
         }
         // A suspect that stayed in memory would keep the lock that the other suspects need.
-        if matches!(*resident.suspicion.lock(), Suspicion::Alone { .. }) {
+        if self.owner.has_turn() {
             return Err(Halt::Release);
         }
         executor.residents.park(*run);
@@ -67,7 +67,9 @@ impl Session {
         while self.time() < time && !self.with_machine(|machine| machine.is_cancelled()) {
             if time <= self.time().plus_millis(BRIEF_SLEEP_MS) {
                 lock = None;
+                self.owner.stop_computing().await?;
                 self.deps().environment.clock().sleep_until(time).await;
+                self.owner.start_computing().await?;
             } else if let Some(changes) = self.with_machine(|machine| machine.pause()) {
                 self.pause(changes, &mut lock).await?;
             } else {

@@ -1,6 +1,7 @@
-//! Measures how long a wave waits for the store, and adds that time to its attempts' deadlines.
+//! Measures how long a wave is held up by the host, and adds that time to its attempts' deadlines. A wave may wait for
+//! the store, for memory or for a suspect's turn, and the whole process may be paused.
 //!
-//! Otherwise a full disk or a database outage would make steps time out.
+//! Otherwise a full disk, a database outage or a frozen machine would make steps time out.
 
 use super::Session;
 use crate::model::time::Timestamp;
@@ -14,6 +15,7 @@ pub struct StoreTime {
     waiters: usize,
     counted_to: Timestamp,
     owed_ms: u64,
+    pauses_counted_to: Timestamp,
 }
 
 #[derive(PartialEq)]
@@ -38,9 +40,18 @@ impl Session {
         wait.await
     }
 
-    /// Moves the wave's deadlines on by the time that the wave has waited for the store.
+    /// Says that a wave has just opened. Earlier pauses do not concern it.
+    pub(super) fn count_pauses_from_now(&self) {
+        let opened_at = self.machine.lock().advance(Timestamp::default());
+        self.store_time.lock().pauses_counted_to = opened_at;
+    }
+
+    /// Moves the wave's deadlines on by the time for which the wave has been held up.
     pub fn refund_store_time(&self) -> Deadline {
+        let clock = self.deps().environment.clock();
         let owed_ms = self.update_store_time(|time| {
+            let from = std::mem::replace(&mut time.pauses_counted_to, time.counted_to);
+            time.owed_ms += clock.paused_between(from, time.counted_to).as_millis() as u64;
             let least = if time.waiters > 0 { LEAST_EXTENSION_MS } else { 0 };
             std::mem::take(&mut time.owed_ms).max(least)
         });

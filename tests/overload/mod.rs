@@ -1,4 +1,11 @@
-//! More than a host can take: connections, bytes, runs, and a run that kills it.
+//! More than a host can take: connections, bytes, runs, memory, and a run that kills it.
+
+mod cache;
+mod downloads;
+mod kills;
+mod order;
+mod pauses;
+mod shortage;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -92,62 +99,6 @@ parked_and_evicted! {
         host.send(&id, "go", 0).await;
         assert_eq!((host.output(&id).await, mock.count()), (json!([null, {"payload": 0}, [1]]), 15));
     }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_run_that_keeps_killing_the_host_is_blocked_and_its_neighbours_are_not() {
-    let (folder, mock) = (Folder::new(), Mock::new().await);
-    let mut host = folder.serve(&[]).await;
-    host.deploy("probe", "probe-rust", mock.allowed()).await;
-    let innocent = json!([mock.step("/held", json!({"attempts": 100, "delay_ms": 0}))]);
-    let (neighbours, guilty) =
-        ([host.start(innocent.clone()).await, host.start(innocent).await], host.start(json!([{"op": "spin"}])).await);
-    let executes = |id: &str| {
-        let sql = "SELECT due_at IS 9223372036854775807 FROM runs WHERE id = ?";
-        folder.database().query_row(sql, [id], |row| row.get::<_, bool>(0)).unwrap()
-    };
-    for death in 1..=6 {
-        match death {
-            1..=3 => mock.has_seen(2 * death).await,
-            _ => (0..8).for_each(|_| mock.release()),
-        }
-        until("it executes", async || executes(&guilty).then_some(())).await;
-        assert!(death <= 3 || !neighbours.iter().any(|id| executes(id)));
-        host.sigkill().await;
-        host = folder.serve(&[]).await;
-    }
-    assert_mentions(&host.settled(&guilty, "blocked").await["error"], &["crash-loop", "6 times", "resume"]);
-    for id in &neighbours {
-        assert_eq!(host.output(id).await, json!(["1"]));
-    }
-    assert!(host.order(&guilty, "resume", json!({})).await);
-    host.reaches(&guilty, "running").await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn neither_a_graceful_stop_nor_a_death_after_an_advance_counts_against_a_run() {
-    let (folder, mock) = (Folder::new(), Mock::new().await);
-    let mut host = folder.serve(&[]).await;
-    host.deploy("probe", "probe-rust", mock.allowed()).await;
-    let spinning = host.start(json!([{"op": "spin"}])).await;
-    for _ in 0..7 {
-        host.reaches(&spinning, "running").await;
-        Folder::signal(&host.child, "TERM").await;
-        assert!(host.child.wait().await.unwrap().success());
-        host = folder.serve(&[]).await;
-    }
-    host.reaches(&spinning, "running").await;
-    host.order(&spinning, "cancel", json!({"force": true})).await;
-
-    let id =
-        host.start(json!([{"op": "repeat", "times": 8, "ops": [mock.step("/held", json!({"delay_ms": 0}))]}])).await;
-    for round in 0..8 {
-        mock.has_seen(2 * round + 1).await;
-        host.sigkill().await;
-        (0..2).for_each(|_| mock.release());
-        host = folder.serve(&[]).await;
-    }
-    assert_eq!(host.output(&id).await, json!([vec!["1"; 8]]));
 }
 
 #[apply(on_each_store)]

@@ -1,5 +1,7 @@
 //! Bounds the memory that all requests and replies hold together. A request that would exceed the bound gets 503.
 
+mod downloads;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use self::downloads::Downloads;
 use crate::model::error::{Code, Error};
 use crate::model::limits::{COMPONENT_BYTES, KIB, MIB};
 
@@ -30,6 +33,7 @@ pub struct MemoryBudget {
     components: Arc<Semaphore>,
     replies: Arc<Semaphore>,
     pages: Semaphore,
+    downloads: Downloads,
     client_timeout: Duration,
 }
 
@@ -85,13 +89,17 @@ impl MemoryBudget {
     pub fn new(client_timeout: Duration) -> Self {
         let [payloads, components, replies] =
             [HELD_BYTES, COMPONENT_BYTES, HELD_BYTES].map(|size| Arc::new(Semaphore::new(size)));
-        Self { payloads, components, replies, pages: Semaphore::new(PAGES), client_timeout }
+        let downloads = Downloads::new(client_timeout);
+        Self { payloads, components, replies, pages: Semaphore::new(PAGES), downloads, client_timeout }
     }
 
     /// Runs the route, and counts the bodies of the request and the reply against the budget.
     pub async fn serve(&self, mut request: Request, next: Next) -> Result<Response, Error> {
         let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
-        let (head, body) = if [Method::GET, Method::HEAD].contains(request.method()) {
+        let is_read = [Method::GET, Method::HEAD].contains(request.method());
+        let (head, body) = if is_read && let Some(download) = route.and_then(|route| self.downloads.at(route)) {
+            download.serve(next.run(request)).await?.into_parts()
+        } else if is_read {
             let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
             let _page_permit = if is_page { self.pages.acquire().await.ok() } else { None };
             next.run(request).await.into_parts()

@@ -1,0 +1,86 @@
+//! Bounds the routes that read much of the store: how many requests each serves at once, and how slowly a client may
+//! take a file. Each route has a limit of its own, so that none holds up another, or a listing.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::response::Response;
+use bytes::Bytes;
+use http_body::Frame;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+use crate::model::error::{Code, Error};
+
+/// Each route, the name of its requests, and how many it serves at once. An export or a backup holds a temporary file
+/// and about 1 MiB of buffers until its last byte is sent. A check holds one component in memory.
+const ROUTES: [(&str, &str, usize); 3] =
+    [("/v1/runs/{id}/export", "exports", 16), ("/v1/backup", "backups", 2), ("/v1/verify", "checks of its data", 2)];
+/// Each byte that is sent extends the deadline by this much, so a client must read 10 kB a second on average.
+const TIME_PER_BYTE: Duration = Duration::from_micros(100);
+
+pub struct Downloads([Download; ROUTES.len()]);
+
+/// The limits of one route.
+pub struct Download {
+    route: &'static str,
+    name: &'static str,
+    most: usize,
+    permits: Arc<Semaphore>,
+    client_timeout: Duration,
+}
+
+impl Downloads {
+    pub fn new(client_timeout: Duration) -> Self {
+        Self(ROUTES.map(|(route, name, most)| {
+            let permits = Arc::new(Semaphore::new(most));
+            Download { route, name, most, permits, client_timeout }
+        }))
+    }
+
+    pub fn at(&self, route: &str) -> Option<&Download> {
+        self.0.iter().find(|download| download.route == route)
+    }
+}
+
+impl Download {
+    /// Awaits `reply` once the route has room. A request that finds none within the client's timeout is refused.
+    pub async fn serve(&self, reply: impl Future<Output = Response>) -> Result<Response, Error> {
+        let Self { name, most, client_timeout, .. } = *self;
+        let Ok(Ok(permit)) = tokio::time::timeout(client_timeout, self.permits.clone().acquire_owned()).await else {
+            let message = format!("the host is serving {most} {name}, which is its limit; try again when one is done");
+            return Err(Error::new(Code::Overloaded, message));
+        };
+        Ok(reply.await.map(|body| match body.size_hint().exact() {
+            Some(_) => body,
+            None => Body::new(Paced { body, deadline: Instant::now() + client_timeout, _permit: permit }),
+        }))
+    }
+}
+
+/// A file on its way to a client. It breaks off if the client falls behind. The listener closes a connection that makes
+/// no progress at all.
+struct Paced {
+    body: Body,
+    deadline: Instant,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl HttpBody for Paced {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        if let Some(Ok(frame)) = &frame {
+            if Instant::now() > self.deadline {
+                return Poll::Ready(Some(Err(axum::Error::new("the client reads too slowly"))));
+            }
+            self.deadline += TIME_PER_BYTE * frame.data_ref().map_or(0, Bytes::len) as u32;
+        }
+        Poll::Ready(frame)
+    }
+}

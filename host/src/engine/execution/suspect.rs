@@ -1,0 +1,108 @@
+//! Keeps a crash-loop suspect's row up to date with whether the run computes or waits. `journal::crash_loop` explains
+//! the rules.
+
+use std::time::Duration;
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::Dependencies;
+use super::owner::{Halt, Owner};
+use crate::journal::crash_loop::{self, Activity};
+use crate::model::error::{Code, Error};
+use crate::model::rows::RunHeader;
+use crate::model::writes::Changes;
+
+/// How long a suspect that is not claimed yet waits for its turn, and then stays out of memory if it got none.
+pub const TURN_WAIT_MS: u64 = 250;
+
+/// A run that may have killed a host.
+pub struct Suspicion {
+    deaths: u32,
+    activity: Activity,
+    /// Of the suspects that must compute alone, only the holder of this lock does.
+    turn: Option<OwnedMutexGuard<()>>,
+}
+
+/// Another suspect is computing.
+pub struct NoTurn;
+
+impl Owner {
+    pub fn is_suspect(&self) -> bool {
+        self.resident.suspicion.lock().is_some()
+    }
+
+    pub fn has_turn(&self) -> bool {
+        self.resident.suspicion.lock().as_ref().is_some_and(|suspicion| suspicion.turn.is_some())
+    }
+
+    /// Makes the run a suspect that computes. The caller must then claim it, with this count of deaths.
+    pub async fn suspect(&self, header: &RunHeader, deaths: u32) -> Result<(), NoTurn> {
+        self.load_cached_code(header).await;
+        let turn = tokio::time::timeout(Duration::from_millis(TURN_WAIT_MS), self.turn(deaths)).await;
+        let turn = turn.map_err(|_| NoTurn)?;
+        *self.resident.suspicion.lock() = Some(Suspicion { deaths, activity: Activity::Computing, turn });
+        Ok(())
+    }
+
+    /// Every run waits for its code after a restart, so a death during that wait says nothing about one of them. Compiling
+    /// can kill a host, and so is left until the run has been claimed. That later load also reports any error.
+    async fn load_cached_code(&self, run: &RunHeader) {
+        let Dependencies { catalog, environment, .. } = self.deps();
+        if let Ok(version) = catalog.handlers.version(&run.namespace, &run.handler, Some(run.version)).await {
+            let not_cached = async { Err(Error::new(Code::ComponentNotFound, "the code is not in the cache")) };
+            let _ = environment.sandbox().program(&version.deployment.component, not_cached).await;
+        }
+    }
+
+    async fn turn(&self, deaths: u32) -> Option<OwnedMutexGuard<()>> {
+        if deaths < crash_loop::ALONE_FROM { None } else { Some(self.executor.suspect_lock.clone().lock_owned().await) }
+    }
+
+    /// Returns once a suspect may compute, and a death would count against it.
+    pub async fn start_computing(&self) -> Result<(), Halt> {
+        let Some(deaths) = self.deaths_while(Activity::Waiting) else { return Ok(()) };
+        let turn = self.turn(deaths).await;
+        self.record(Suspicion { deaths, activity: Activity::Computing, turn });
+        Ok(self.outbox.sync().await?)
+    }
+
+    /// Records that a suspect only waits, and lets the next suspect compute.
+    pub async fn stop_computing(&self) -> Result<(), Halt> {
+        let Some(deaths) = self.deaths_while(Activity::Computing) else { return Ok(()) };
+        let turn = self.record(Suspicion { deaths, activity: Activity::Waiting, turn: None });
+        // Otherwise the next suspect could kill the host before this write is on disk, and this run would be blamed.
+        if turn.is_some() {
+            self.outbox.sync().await?;
+        }
+        Ok(())
+    }
+
+    /// Clears a suspect that has got further than it had got before.
+    pub async fn clear_suspicion(&self) -> Result<(), Halt> {
+        let mut cleared = Changes::default();
+        cleared.count_deaths(0);
+        self.outbox.add(cleared);
+        let _turn = self.resident.suspicion.lock().take();
+        Ok(self.outbox.sync().await?)
+    }
+
+    /// Restores a suspect's true count in the changes that end its status `running`.
+    pub fn restore_deaths(&self, changes: &mut Changes) {
+        if let Some(deaths) = self.deaths_while(Activity::Waiting) {
+            changes.count_deaths(deaths);
+        }
+    }
+
+    fn deaths_while(&self, activity: Activity) -> Option<u32> {
+        let suspicion = self.resident.suspicion.lock();
+        suspicion.as_ref().filter(|suspicion| suspicion.activity == activity).map(|suspicion| suspicion.deaths)
+    }
+
+    /// Adds the suspect's new activity to the outbox, and returns the turn that the suspect had.
+    fn record(&self, suspicion: Suspicion) -> Option<OwnedMutexGuard<()>> {
+        let mut changes = Changes::default();
+        changes.count_deaths(crash_loop::stored_count(suspicion.deaths, suspicion.activity));
+        self.outbox.add(changes);
+        self.resident.suspicion.lock().replace(suspicion)?.turn
+    }
+}

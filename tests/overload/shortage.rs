@@ -1,0 +1,134 @@
+//! A host that is short of address space, memory or files blocks no run, and uses up no attempt.
+
+use rlimit::{Resource, prlimit};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Child;
+
+use super::{connect, head};
+use crate::support::*;
+
+/// A real host whose limits a test can change, and whose log it can read.
+struct Limited<'a> {
+    api: Api,
+    child: Child,
+    folder: &'a Folder,
+}
+
+impl<'a> Limited<'a> {
+    /// A host that starts with a limit on its address space has no pool of instances.
+    async fn start(folder: &'a Folder, address_bytes: Option<u64>) -> Self {
+        let mut command = folder.command(&["serve", "--json", "--listen", "127.0.0.1:0", "--max-instances", "100"]);
+        command.stderr(std::fs::File::create(folder.path().join("log")).unwrap());
+        // The address space that threads and their arenas take would otherwise depend on the number of cores.
+        command.envs([("TOKIO_WORKER_THREADS", "2"), ("RAYON_NUM_THREADS", "2"), ("MALLOC_ARENA_MAX", "1")]);
+        if let Some(bytes) = address_bytes {
+            // SAFETY: the closure makes one system call, and allocates nothing.
+            unsafe { command.pre_exec(move || Resource::AS.set(bytes, rlimit::INFINITY)) };
+        }
+        let mut child = command.spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+        let api = Api::at(serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap());
+        Self { api, child, folder }
+    }
+
+    /// `None` lifts the limit as far as it goes.
+    fn limit(&self, resource: Resource, soft: Option<u64>) {
+        let (_, hard) = resource.get().unwrap();
+        prlimit(self.child.id().unwrap() as i32, resource, Some((soft.unwrap_or(hard), hard)), None).unwrap();
+    }
+
+    /// Leaves the host this much more of what the field of `/proc/PID/status` counts.
+    fn leave(&self, resource: Resource, field: &str, mib: u64) {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        let used_kib: u64 = line.split_whitespace().next().unwrap().parse().unwrap();
+        self.limit(resource, Some((used_kib + mib * 1024) * 1024));
+    }
+
+    fn times_logged(&self, part: &str) -> usize {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap().matches(part).count()
+    }
+
+    async fn logs(&self, part: &str) {
+        until(part, async || (self.times_logged(part) > 0).then_some(())).await;
+    }
+}
+
+const FOUR_GIB: Option<u64> = Some(4 << 30);
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_address_space_parked_runs_are_evicted_and_busy_ones_queue() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let host = Limited::start(&folder, FOUR_GIB).await;
+    host.api.deploy("probe", "probe-rust", mock.allowed()).await;
+    // This is room for about six instances.
+    host.leave(Resource::AS, "VmSize:", 1000);
+    let mut ids = Vec::new();
+    for _ in 0..20 {
+        ids.push(host.api.start(json!([wait("go"), mock.step("/held", json!({"attempts": 1}))])).await);
+        host.api.parked(ids.last().unwrap(), 1).await;
+    }
+    for id in &ids {
+        host.api.send(id, "go", 0).await;
+    }
+    mock.has_seen(1).await;
+    ids.iter().for_each(|_| mock.release());
+    for id in &ids {
+        assert_eq!(host.api.output(id).await, json!([{"payload": 0}, "1"]));
+    }
+    assert_eq!(mock.count(), 20);
+    // The log has at most one line a minute.
+    assert!((1..5).contains(&host.times_logged("the host is short of address space")));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_memory_that_cannot_grow_within_its_limit_costs_no_attempt() {
+    for (cap, resource, field, mib) in [(None, Resource::DATA, "VmData:", 64), (FOUR_GIB, Resource::AS, "VmSize:", 250)]
+    {
+        let folder = Folder::new();
+        let host = Limited::start(&folder, cap).await;
+        host.api.deploy("probe", "probe-rust", json!({"memory_mib": 128})).await;
+        host.leave(resource, field, mib);
+        let id = host.api.start(json!([{"op": "step", "do": "alloc", "attempts": 1}])).await;
+        let retry = host.api.entry(&id, "step.retrying", 2).await;
+        assert_mentions(&retry["error"], &["interrupted", "the host is short of", "ulimit"]);
+
+        // With room, the step's one attempt gets as far as the handler's own limit.
+        host.limit(resource, None);
+        assert_eq!(errors(&host.api.output(&id).await), json!(["memory-limit"]));
+        assert_eq!(host.api.entry(&id, "step.failed", 1).await["attempt"], 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_body_that_has_sent_a_request_waits_for_memory_and_does_not_send_it_again() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let host = Limited::start(&folder, FOUR_GIB).await;
+    host.api.deploy("probe", "probe-rust", with(mock.allowed(), json!({"memory_mib": 128}))).await;
+    host.leave(Resource::AS, "VmSize:", 250);
+    let id = host.api.start(json!([mock.step("/", json!({"do": "alloc", "attempts": 1}))])).await;
+    host.logs("the host is short of address space").await;
+    host.limit(Resource::AS, None);
+    assert_eq!((errors(&host.api.output(&id).await), mock.count()), (json!(["memory-limit"]), 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_whose_code_cannot_be_opened_waits_for_a_free_file() {
+    let folder = Folder::new();
+    folder.serve_probe(&[]).await.sigkill().await;
+    let host = Limited::start(&folder, None).await;
+    // The host will be unable to accept a connection, so this one is made first.
+    let mut socket = connect(&host.api, "GET /v1/handlers HTTP/1.1\r\nhost: localhost\r\n\r\n").await;
+    socket.read_u8().await.unwrap();
+    host.limit(Resource::NOFILE, Some(3));
+    let new = json!({"handler": "probe", "id": "short", "input": [step(1)]}).to_string();
+    // A start is refused if it needs another connection to the database.
+    until("the shortage is logged", async || {
+        socket.write_all((head(new.len()) + &new).as_bytes()).await.unwrap();
+        assert!(socket.read(&mut [0; 4096]).await.unwrap() > 0);
+        (host.times_logged("the host is short of open files") > 0).then_some(())
+    })
+    .await;
+    host.limit(Resource::NOFILE, None);
+    assert_eq!(host.api.output("short").await, json!([1]));
+}
