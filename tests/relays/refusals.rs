@@ -17,6 +17,16 @@ struct Received {
     is_strict: bool,
     requests: usize,
     taken: Vec<Value>,
+    delay: tokio::sync::watch::Sender<Delay>,
+}
+
+/// Which answers the receiver holds back.
+#[derive(Default, PartialEq)]
+enum Delay {
+    #[default]
+    None,
+    AllUntilSlowArrives,
+    OnlySlow,
 }
 
 struct Receiver {
@@ -25,6 +35,13 @@ struct Receiver {
 }
 
 async fn receive(State(state): State<Arc<Mutex<Received>>>, headers: HeaderMap, body: String) -> StatusCode {
+    let delay = state.lock().delay.clone();
+    let is_slow = body.contains(r#""slow""#);
+    if is_slow {
+        delay.send_replace(Delay::OnlySlow);
+    }
+    let may_answer = |delay: &Delay| *delay == Delay::None || (*delay == Delay::OnlySlow && !is_slow);
+    delay.subscribe().wait_for(may_answer).await.unwrap();
     let mut state = state.lock();
     state.requests += 1;
     let expected = signature(state.secret, &headers, &body);
@@ -135,25 +152,26 @@ async fn refusals_count_towards_an_outage_across_restarts() {
 
 #[apply(on_each_store)]
 async fn a_late_answer_from_before_an_outage_condemns_no_message() {
-    let mock = Mock::new().await;
-    let first = relaying_to(Relay::new("hook", Destination::webhook(mock.url("/held"), SECRET))).await;
+    let receiver = Receiver::new().await;
+    let first = Inside::new(receiver.setup(&["right"])).await;
     first.host.stop().await;
     let idle = first.beside_as(Setup::default()).await;
-    for number in 0..4 {
-        idle.probe(messages([number])).await;
+    for payload in ["slow", "bad 1", "bad 2", "bad 3"] {
+        idle.probe(messages([payload])).await;
     }
-    // The four are sent together. Three are refused, and the answer to the fourth is held back.
-    mock.script(&[(400, ""); 3]);
+    let delay = receiver.state.lock().delay.clone();
+    delay.send_replace(Delay::AllUntilSlowArrives);
     let host = first.beside(true).await;
-    mock.has_seen(4).await;
-    until("three are held", async || (host.numbers("SELECT count(*) FROM retries").await == [3]).then_some(())).await;
-    mock.script(&[(400, ""); 6]);
-    (0..100).for_each(|_| mock.release());
+    let are_held = async |count| (host.numbers("SELECT count(*) FROM retries").await == [count]).then_some(());
+    until("three are held", async || are_held(3).await).await;
+    delay.send_replace(Delay::None);
     assert_eq!(caught_up(&host).await["set_aside"], 3);
 
-    host.probe(messages(4..7)).await;
-    until("all are held", async || (host.numbers("SELECT count(*) FROM retries").await == [6]).then_some(())).await;
-    assert_eq!((&in_time(&host, |relay| relay["backlog"] == 0).await["set_aside"], mock.count()), (&json!(0), 16));
+    host.probe(messages(["bad 4", "bad 5", "bad 6"])).await;
+    until("all are held", async || are_held(6).await).await;
+    receiver.state.lock().is_strict = false;
+    assert_eq!(in_time(&host, |relay| relay["backlog"] == 0).await["set_aside"], 0);
+    assert_eq!(receiver.state.lock().taken.len(), 7);
 }
 
 #[apply(on_each_store)]

@@ -72,7 +72,7 @@ function Handler({ name }: { name: string }): VNode {
     <>
       v{version} {current && <Badge tone="completed">current</Badge>}
     </>,
-    <>{deployment.edition}</>,
+    <span key="edition">{deployment.edition}</span>,
     <a key="runs" href={link("runs", { handler: name, version })}>
       {open_runs.toLocaleString("en")}
     </a>,
@@ -211,7 +211,14 @@ function Schedules(): VNode {
 
 function Relays(): VNode {
   const relays = useLive<List<Relay>>("v1/relays", get, EVERY_MS);
-  const row = ({ name, state, backlog, set_aside, latest_set_aside, error }: Relay): [string, ...ComponentChildren[]] => [
+  const row = ({
+    name,
+    state,
+    backlog,
+    set_aside,
+    latest_set_aside,
+    error,
+  }: Relay): [string, ...ComponentChildren[]] => [
     name,
     name,
     <Badge key="state" tone={RELAY_STATES[state]}>
