@@ -67,7 +67,7 @@ async fn the_url_overrides_the_service_which_overrides_the_variables() {
     let list = async |url: &str| list_runs_at(&home, url, &variables).await;
     list("postgres://").await.fails_with(&["\"from_variable\" does not exist"]);
     list("postgres://?service=shop").await.fails_with(&["\"shop\" is not defined"]);
-    home.write(".pg_service.conf", "[other]\nport=1\n\n[shop]\r\n# A comment\r\ndbname=from_service\r\n[last]\nport=1");
+    home.write(".pg_service.conf", "[other]\nport=1\n\n[shop]\r# A comment\rdbname=from_service\r\n[last]\nport=1");
     list("postgres://?service=shop").await.fails_with(&["\"from_service\" does not exist"]);
     list(&format!("postgres:///{database}?service=shop")).await.ok();
 }

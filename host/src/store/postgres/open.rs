@@ -35,7 +35,7 @@ impl DatabaseError {
 
 fn remedy(error: &tokio_postgres::Error) -> &'static str {
     match error.code() {
-        Some(&SqlState::INVALID_PASSWORD) => "check the URL's user and password",
+        Some(&SqlState::INVALID_PASSWORD) => "check the URL's user and password, or the password file",
         Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION) => {
             "check the URL's user and `sslmode`, and the server's pg_hba.conf"
         }

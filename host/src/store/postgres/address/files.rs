@@ -12,13 +12,13 @@ pub fn in_home(name: &str) -> Option<PathBuf> {
     std::env::home_dir().map(|home| home.join(name)).filter(|path| path.exists())
 }
 
-/// Reads a text file, without the byte order mark that some editors put first.
+/// Reads a text file, whatever byte order mark and line ends its editor has given it.
 fn read_text(path: &Path) -> io::Result<String> {
     let text = String::from_utf8_lossy(&std::fs::read(path)?).into_owned();
     if text.contains('\0') {
         return Err(io::Error::other("it is not UTF-8 text"));
     }
-    Ok(text.trim_start_matches('\u{feff}').into())
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The lines of a `.pgpass`, each of the form `HOST:PORT:DATABASE:USER:PASSWORD`.
