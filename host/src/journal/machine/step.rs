@@ -288,14 +288,12 @@ impl Machine {
     }
 
     /// Whether a request of the open wave has left the host.
-    #[allow(dead_code)]
     pub fn has_request_left(&self) -> bool {
         self.in_wave() && self.any_request_left
     }
 
     /// Fails the open attempts of an instance that the host had no means to keep. They count only if a request has left,
     /// since `attempts` bounds how often a body reaches outside.
-    #[allow(dead_code)]
     pub fn give_up_wave(&mut self, cause: &str) {
         if !self.in_wave() {
             return;
