@@ -197,3 +197,16 @@ async fn a_nul_is_stored_like_any_other_character() {
     );
     assert_eq!(host.list("/v1/runs?handler=%00&label=a=%00").await.len(), 0);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_that_never_pauses_starves_no_writer_at_any_host() {
+    let cluster = Cluster::new("").await;
+    let owner = &cluster.hosts[0];
+    owner.deploy("probe", "probe-rust", json!({})).await;
+    let id = owner.start(json!([{"op": "repeat", "times": 400_000, "ops": [{"op": "take", "type": "none"}]}])).await;
+    for host in cluster.hosts.iter().cycle().take(12) {
+        host.send(&id, "other", 0).await;
+    }
+    assert!(cluster.hosts[1].order(&id, "cancel", json!({"force": true})).await);
+    assert_eq!(owner.run(&id).await["status"], "cancelled");
+}

@@ -54,3 +54,35 @@ async fn a_host_that_sees_a_newer_format_resigns_and_keeps_its_lease_for_open_at
     mock.release();
     assert_eq!(host.entry(&id, "step.completed", 1).await["attempt"], 1);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_host_that_sees_a_newer_format_claims_nothing_and_hands_its_runs_back() {
+    let url = Server::shared().new_database().await;
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let old = folder.serve(&["--database", &url]).await;
+    old.deploy("probe", "probe-rust", mock.allowed()).await;
+    let executing = old.start(json!([mock.step("/held", json!({"attempts": 1})), step(2)])).await;
+    let parked = old.start(json!([wait("go")])).await;
+    old.parked(&parked, 1).await;
+    mock.has_seen(1).await;
+
+    query(&url, "UPDATE format SET version = version + 1").await;
+    let health = async || Some(old.get("/healthz").await).filter(|reply| reply.status == 503);
+    assert_mentions(until("it knows", health).await.text, &["a newer release", "upgrade stepwell"]);
+    mock.release();
+    old.reaches(&executing, "pending").await;
+    old.send(&parked, "go", 1).await;
+    let fresh = old.start(json!([])).await;
+    let lag = async || Some(old.metric("oldest_due_run_seconds").await).filter(|&seconds| seconds > 1.5);
+    until("the runs have been due for a poll and more", lag).await;
+    assert_eq!(query(&url, "SELECT status FROM runs ORDER BY key").await, ["pending", "waiting", "pending"]);
+
+    // This release stands in for the newer one. The old host stays outdated.
+    query(&url, "UPDATE format SET version = version - 1").await;
+    let new_folder = Folder::new();
+    let new = new_folder.serve(&["--database", &url]).await;
+    for id in [&executing, &parked, &fresh] {
+        new.output(id).await;
+    }
+    assert_eq!(column(&new.entries(&executing, "step.started").await, "attempt"), json!([1, 1]));
+}
