@@ -11,8 +11,10 @@ use super::client::parse;
 use super::world::World;
 use crate::support::*;
 
-/// In virtual time. It covers a few polls, since notices are lost under load too.
-const BOUND: Duration = Duration::from_secs(6);
+/// In virtual time, how long a call may take, and how long what follows from it may. The latter covers a few polls,
+/// since notices are lost under load too.
+const CALL_BOUND: Duration = Duration::from_secs(2);
+const WORK_BOUND: Duration = Duration::from_secs(8);
 /// More rounds than a busy run can make within any bound.
 const ENDLESS: u64 = 1_000_000;
 const BUSY: [&str; 2] = ["poller", "ticker"];
@@ -97,7 +99,7 @@ impl Load {
     /// Makes a call at a random host.
     async fn call<T>(&self, what: &str, call: impl AsyncFnOnce(&Host) -> Result<T, Error>) -> Result<T, Starved> {
         let host = &self.hosts[self.world.draw(0..self.hosts.len() as u64) as usize];
-        Ok(self.within_bound(what, call(host)).await?.expect(what))
+        Ok(self.within(CALL_BOUND, what, call(host)).await?.expect(what))
     }
 
     async fn until(&self, what: &str, holds: impl Fn() -> bool) -> Result<(), Starved> {
@@ -106,12 +108,12 @@ impl Load {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        self.within_bound(what, polling).await
+        self.within(WORK_BOUND, what, polling).await
     }
 
-    async fn within_bound<T>(&self, what: &str, work: impl Future<Output = T>) -> Result<T, Starved> {
-        tokio::time::timeout(BOUND, work).await.map_err(|_| {
-            self.world.ledger.lock().violate(8, format!("under load, this took over {BOUND:?}: {what}"));
+    async fn within<T>(&self, bound: Duration, what: &str, work: impl Future<Output = T>) -> Result<T, Starved> {
+        tokio::time::timeout(bound, work).await.map_err(|_| {
+            self.world.ledger.lock().violate(8, format!("under load, this took over {bound:?}: {what}"));
             Starved
         })
     }

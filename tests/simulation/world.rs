@@ -59,6 +59,9 @@ struct Rates {
     slow_commit: f64,
     crash: f64,
     lost_notice: f64,
+    /// How much slower than a commit a read is. If it is much slower, whatever an outsider has read of a busy run is
+    /// stale when it arrives.
+    read_under_load: Duration,
 }
 
 impl World {
@@ -81,6 +84,7 @@ impl World {
             slow_commit: rate(1.0),
             crash: rate(if is_shared { 0.01 } else { 0.03 }),
             lost_notice: rate(1.0),
+            read_under_load: Duration::from_millis(random.random_range(0..10)),
         };
         Arc::new(Self {
             store: Arc::new(Sqlite::in_memory().unwrap()),
@@ -296,6 +300,9 @@ impl Interceptor for Faults {
     async fn around(&self, _call: &'static str) -> Result<()> {
         self.world.count_call().await;
         self.world.reach_database(self.host).await;
+        if self.world.weather() == Weather::Load {
+            tokio::time::sleep(self.world.rates.read_under_load).await;
+        }
         self.world.pause(self.world.rate(self.world.rates.slow_read), 6).await;
         self.fail(self.world.rates.failed_read, "failed-read")
     }
