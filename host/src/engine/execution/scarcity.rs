@@ -52,7 +52,6 @@ impl Scarcity {
 
 impl Executor {
     /// Returns how often the host has been short of memory, address space or files.
-    #[allow(dead_code)]
     pub fn shortages(&self) -> u64 {
         self.scarcity.0.lock().shortages
     }

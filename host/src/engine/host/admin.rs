@@ -3,6 +3,7 @@
 use std::fs::File;
 
 use super::Host;
+use crate::engine::assembly::Engine;
 use crate::engine::telemetry::{Gauges, Lag};
 use crate::engine::types::{IssuedToken, List, NewToken, Paging, Redelivery, RelayHealth, Verified};
 use crate::model::error::Error;
@@ -51,12 +52,19 @@ impl Host {
 
     /// Returns the host's metrics, for all namespaces, as OpenMetrics text.
     pub async fn metrics(&self) -> String {
-        let (executing, parked) = self.engine.executor.counts();
-        // If the store is failing, the relays are left out, because the other metrics are needed most then.
-        let relays = self.engine.relays.for_metrics().await.unwrap_or_default();
-        let socket_waits = self.engine.environment.socket_waits();
-        let tasks = self.engine.tasks.states();
-        self.engine.telemetry.render(&Gauges { executing, parked, relays, tasks, lag: self.lag(), socket_waits })
+        let Engine { environment, tasks, telemetry, executor, relays, .. } = &*self.engine;
+        let (executing, parked) = executor.counts();
+        telemetry.render(&Gauges {
+            executing,
+            parked,
+            // If the store is failing, the relays are left out, because the other metrics are needed most then.
+            relays: relays.for_metrics().await.unwrap_or_default(),
+            tasks: tasks.states(),
+            lag: self.lag(),
+            socket_waits: environment.socket_waits(),
+            shortages: executor.shortages(),
+            instance_limit: executor.instance_limit(),
+        })
     }
 
     pub(crate) fn lag(&self) -> Lag {

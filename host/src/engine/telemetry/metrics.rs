@@ -86,7 +86,8 @@ impl Metrics {
         known.entry(key).or_insert(counters.into()).clone()
     }
 
-    pub fn render(&self, Gauges { executing, parked, relays, tasks, lag, socket_waits }: &Gauges) -> String {
+    pub fn render(&self, gauges: &Gauges) -> String {
+        let Gauges { executing, parked, relays, tasks, lag, socket_waits, shortages, instance_limit } = gauges;
         let mut registry = Registry::with_prefix("stepwell");
         registry.register("runs_started", "Runs that were started", self.started.clone());
         registry.register("runs_ended", "Runs that ended", self.ended.clone());
@@ -96,6 +97,9 @@ impl Metrics {
         registry.register("commit_seconds", "How long each commit took", self.commit_seconds.clone());
         registry.register("runs_handed_back", "Times that a run was left to a newer release", self.handed_back.clone());
         registry.register("socket_waits", "Requests that had to wait for a socket", ConstCounter::new(*socket_waits));
+        let help = "Times that the host was short of memory, address space or files";
+        registry.register("shortages", help, ConstCounter::new(*shortages));
+        registry.register("instance_limit", "Runs that may be in memory now", ConstGauge::new(*instance_limit as i64));
         for (name, help, age) in [
             ("oldest_chore_seconds", "How long the oldest chore has waited", lag.oldest_chore),
             ("oldest_due_run_seconds", "How long the oldest due run has waited for a host", lag.oldest_due_run),

@@ -33,6 +33,8 @@ pub struct Gauges {
     pub tasks: Vec<TaskState>,
     pub lag: Lag,
     pub socket_waits: u64,
+    pub shortages: u64,
+    pub instance_limit: usize,
 }
 
 /// How long the oldest item of each queue has been waiting. An empty queue has no lag.
