@@ -48,6 +48,7 @@ fn drive(machine: &mut Machine) {
             Next::Work(Work::Finished(_))
             | Next::Refuse(_)
             | Next::NeedPage
+            | Next::AskAgain
             | Next::NeedResult(_)
             | Next::NeedMail(_)
             | Next::Propose(_)

@@ -71,7 +71,12 @@ impl Replay {
         let mut export = Export::read(file)
             .map_err(|cause| anyhow::anyhow!("{name} cannot be replayed: {cause:#}; export the run again"))?;
         if let Some(source) = &self.with {
-            export.component = Deployable::read(source, VersionFlags::default()).await?.wasm;
+            let Deployable { wasm, deployment, .. } = Deployable::read(source, VersionFlags::default()).await?;
+            export.component = wasm;
+            // Only a project states an edition.
+            if source.is_dir() {
+                export.run.version.deployment.edition = deployment.edition;
+            }
         }
         export.run.version.deployment.config.extend(self.config);
         let mut replayed =

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::engine::storage::Page;
-use crate::journal::entry::{Entry, Stamped};
+use crate::journal::entry::{Entry, RunUpgraded, Stamped, Stored};
 use crate::journal::machine::{Ending, LostAttempts, Machine, Next, Patched, ResultRead};
 use crate::journal::replay_start::ReplayStart;
 use crate::model::error::Error;
@@ -66,12 +66,25 @@ struct State {
 }
 
 impl DryReplay {
+    /// Gives the machine the entries up to `read_to`. The journal's end is followed by the entry that an upgrade would
+    /// write, so that the code is judged under its own edition from there on.
+    fn supply_page(&self, machine: &mut Machine, mut entries: Vec<Stored>, read_to: Seq) {
+        let is_last_page = read_to >= self.last_seq;
+        if is_last_page {
+            let Version { version, deployment, .. } = &*self.version;
+            let upgraded = RunUpgraded { from: *version, to: *version, rules: Some(deployment.edition), by: None };
+            let stamped = Stamped { at: Timestamp::default(), entry: Entry::RunUpgraded(upgraded) };
+            entries.push(Stored { seq: self.last_seq.saturating_add(1), stamped });
+        }
+        machine.supply_page(entries, is_last_page);
+    }
+
     /// An error means that the journal could not be read.
     pub(super) async fn run(self, sandbox: &Sandbox, program: &Program) -> Result<DryReplayResult, Error> {
         let start = (self.pages)(self.replay_from - 1).await?.replay_start()?;
         // What becomes of a lost attempt is decided after the journal's end, where a dry replay stops.
         let mut machine = Machine::new(&start, LostAttempts::Count);
-        machine.supply_page(Vec::new(), start.seq >= self.last_seq);
+        self.supply_page(&mut machine, Vec::new(), start.seq);
         let state = State { machine, read_to: start.seq, body_lines: VecDeque::new(), result: None };
         let session = Arc::new(DrySession { replay_start: start.clone(), replay: self, state: Mutex::new(state) });
         let launch = Launch {
@@ -140,7 +153,7 @@ impl DrySession {
             }
         }
         state.read_to = page.last_seq();
-        state.machine.supply_page(entries, page.last_seq() >= self.replay.last_seq);
+        self.replay.supply_page(&mut state.machine, entries, page.last_seq());
         Ok(())
     }
 
@@ -206,6 +219,7 @@ impl sandbox::Session for DrySession {
                 }
                 // The machine asks for these only after it has replayed the whole journal.
                 Next::Work(Work::Execute(_))
+                | Next::AskAgain
                 | Next::NeedMail(_)
                 | Next::Propose(_)
                 | Next::Perform(_)
@@ -249,7 +263,11 @@ impl sandbox::Session for DrySession {
     }
 
     async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted> {
-        let is_asleep = time > self.replay.now && self.with_machine(|machine| machine.is_replay_over());
+        let is_asleep = time > self.replay.now
+            && self.with_machine(|machine| {
+                machine.replay_up_to_an_operation();
+                machine.is_replay_over()
+            });
         if is_asleep { Err(self.halt(Ok(DryReplayResult::Continues))) } else { Ok(()) }
     }
 

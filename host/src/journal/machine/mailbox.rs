@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::arm::Arming;
 use super::{Kind, Machine, MailRead, Pending};
 use crate::journal::entry::{Entry, TakeStarted, WaitStarted};
 use crate::model::error::{Code, Error};
@@ -255,9 +256,8 @@ impl Machine {
         }
     }
 
-    /// Starts a wait. Operations before `first_new` were started in an earlier turn, and a wait that queues behind one
-    /// of those gets a warning.
-    pub(super) fn arm_wait(&mut self, operation: Operation, first_new: Operation) {
+    /// Starts a wait. A wait that queues behind one from an earlier turn gets a warning.
+    pub(super) fn arm_wait(&mut self, operation: Operation, Arming { at, first_new }: Arming) {
         let Pending { name, started, kind: Kind::Wait(wait), .. } = &self.pending[&operation] else { return };
         let queue = self.mailbox.queue(&wait.event_type);
         let ahead = queue.waits.first().copied();
@@ -265,7 +265,7 @@ impl Machine {
         self.mailbox.open_waits += 1;
         let mut deadline = wait.deadline;
         if started.is_none() {
-            deadline = wait.timeout_ms.map(|timeout_ms| self.now.plus_millis(timeout_ms));
+            deadline = wait.timeout_ms.map(|timeout_ms| at.plus_millis(timeout_ms));
             let name = name.clone();
             let event_type = wait.event_type.clone();
             let prompt = wait.prompt.clone();
@@ -283,9 +283,9 @@ impl Machine {
         self.timers.extend(deadline.map(|deadline| (deadline, operation)));
     }
 
-    pub(super) fn arm_take(&mut self, operation: Operation) {
+    pub(super) fn arm_take(&mut self, operation: Operation, at: Timestamp) {
         let Pending { name, started, kind: Kind::Take(take), .. } = &self.pending[&operation] else { return };
-        self.mailbox.queue(&take.event_type).takes.insert(operation, (take.limit, started.unwrap_or(self.now)));
+        self.mailbox.queue(&take.event_type).takes.insert(operation, (take.limit, started.unwrap_or(at)));
         if started.is_none() {
             let entry = TakeStarted { operation, name: name.clone(), event_type: take.event_type.clone() };
             self.write(Entry::TakeStarted(entry));

@@ -5,6 +5,7 @@
 
 mod action;
 mod apply;
+mod arm;
 mod child;
 mod control;
 mod end;
@@ -26,6 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::action::{Action, NewChild, PendingAction};
+use self::arm::Arming;
 use self::child::{Awaits, PendingAwait};
 use self::control::Controls;
 pub use self::end::{Continuation, Ending};
@@ -42,7 +44,7 @@ pub use self::settle::Proposal;
 use self::settle::Sleep;
 pub use self::step::LostAttempts;
 use self::step::{PendingStep, Wave};
-use super::entry::{Entry, MessagePublished, OperationAbandoned, Stamped};
+use super::entry::{Entry, OperationAbandoned, Stamped};
 use super::replay_start::ReplayStart;
 use super::rules::Rules;
 use crate::model::failure::{Failure, code};
@@ -66,6 +68,8 @@ pub enum Next {
     NeedMail(MailRead),
     /// Call [`Machine::supply_result`] with that entry, which may be among those that the machine has just written.
     NeedResult(ResultRead),
+    /// The machine has written much, and has more to write. Let the disk catch up, and ask again.
+    AskAgain,
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
     Propose(Proposal),
     /// Perform these actions, which are all of one kind, and tell the machine the outcome of each.
@@ -126,6 +130,8 @@ pub struct Machine {
     pending: BTreeMap<Operation, Pending>,
     /// Pending operations up to this number are armed: they are in `timers`, `due_steps`, `mailbox` or `actions`.
     armed: Operation,
+    /// Set between two slices of arming.
+    arming: Option<Arming>,
     /// Started operations whose abandonment is not in the journal yet, with their names.
     abandoned: BTreeMap<Operation, String>,
     ended: Results,
@@ -177,6 +183,7 @@ impl Machine {
             begun: operations,
             pending: BTreeMap::new(),
             armed: operations,
+            arming: None,
             abandoned: BTreeMap::new(),
             ended: Results::default(),
             mistakes: Mistakes::default(),
@@ -299,37 +306,41 @@ impl Machine {
         if self.in_wave() {
             return Next::Refuse(Failure::permanent(code::IN_BODY, "complete every open body before calling `next`"));
         }
-        if let Some(next) = self.replay() {
+        if self.arming.is_none()
+            && let Some(next) = self.replay().or_else(|| self.end_turn())
+        {
             return next;
         }
+        self.arm()
+            .or_else(|| self.next_actions())
+            .or_else(|| self.settle())
+            .or_else(|| self.interrupt_idle_steps())
+            .or_else(|| self.open_wave())
+            .unwrap_or_else(|| Next::Idle(self.wake_time()))
+    }
+
+    /// Writes what the handler's turn has left. Returns `None` if the operations that it began may start.
+    fn end_turn(&mut self) -> Option<Next> {
         if self.pending.is_empty() && self.ended.is_empty() {
             let message = "the handler waits, but no operation is pending, so nothing could ever wake it";
-            return Next::Refuse(self.refuse_call(Failure::permanent(code::NOTHING_PENDING, message), Rules::V2));
+            return Some(Next::Refuse(self.refuse_call(Failure::permanent(code::NOTHING_PENDING, message), Rules::V2)));
         }
         self.count_dropped_lines();
         self.write_reports();
         self.write_abandoned();
         if let Some(next) = self.obey_controls() {
-            return next;
+            return Some(next);
         }
         if let Err(failure) = self.check_size() {
             // The handler still gets the results of what it has started, so that fixed code can continue as new there.
             if let Some(next) = self.deliver_step() {
-                return next;
+                return Some(next);
             }
             if self.pending.values().any(|pending| pending.started.is_none() || matches!(pending.kind, Kind::Step(_))) {
-                return Next::Block(failure);
+                return Some(Next::Block(failure));
             }
         }
-        if let Err(failure) = self.check_exhausted() {
-            return Next::Block(failure);
-        }
-        self.arm();
-        self.next_actions()
-            .or_else(|| self.settle())
-            .or_else(|| self.interrupt_idle_steps())
-            .or_else(|| self.open_wave())
-            .unwrap_or_else(|| Next::Idle(self.wake_time()))
+        self.check_exhausted().err().map(Next::Block)
     }
 
     /// Returns the earliest time at which a timer fires, a retry is due or the time for clean-up ends.
@@ -337,37 +348,6 @@ impl Machine {
         let timer = self.first_timer().map(|timer| timer.fires_at);
         let retry = self.due_steps.first().map(|&(at, _)| at);
         [timer, retry, self.cancel_by()].into_iter().flatten().min()
-    }
-
-    /// Starts the operations that were begun since the last `next`.
-    fn arm(&mut self) {
-        let fresh: Vec<Operation> = self.pending.range(self.armed + 1..).map(|(&operation, _)| operation).collect();
-        self.armed = self.begun;
-        let started = |operation: &&Operation| self.pending[operation].started.is_some();
-        let first_new = fresh.iter().rfind(started).map_or(fresh.first().copied().unwrap_or(0), |last| last + 1);
-        for operation in fresh {
-            if let Pending { started: None, oversize: Some(refusal), .. } = &self.pending[&operation] {
-                self.write_refusal(operation, Failure::clone(refusal));
-                continue;
-            }
-            match &self.pending[&operation].kind {
-                Kind::Step(step) => {
-                    self.due_steps.insert((step.due, operation));
-                    self.interruptible.extend(step.interrupt_on().map(|_| operation));
-                }
-                Kind::Publish(payload) => {
-                    let topic = self.pending[&operation].name.clone();
-                    let payload = payload.clone();
-                    self.write(Entry::MessagePublished(MessagePublished { operation, topic, payload }));
-                }
-                Kind::Wait(_) => self.arm_wait(operation, first_new),
-                Kind::Take(_) => self.arm_take(operation),
-                Kind::Sleep(_) => self.arm_sleep(operation),
-                Kind::Action(_) | Kind::Await(_) => {
-                    self.actions.insert(operation);
-                }
-            }
-        }
     }
 
     fn remove(&mut self, operation: Operation) -> Option<Pending> {

@@ -64,7 +64,7 @@ impl Machine {
     }
 
     /// Applies the entries that `next` would pass over before it reached an operation's entry.
-    pub(super) fn replay_up_to_an_operation(&mut self) {
+    pub fn replay_up_to_an_operation(&mut self) {
         let is_passed_over = |stored: &mut Stored| {
             let entry = &stored.stamped.entry;
             !entry.needed_by_replay()

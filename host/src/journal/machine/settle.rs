@@ -72,12 +72,12 @@ pub(super) struct Timer {
 }
 
 impl Machine {
-    pub(super) fn arm_sleep(&mut self, operation: Operation) {
+    pub(super) fn arm_sleep(&mut self, operation: Operation, at: Timestamp) {
         let Pending { name, started, kind: Kind::Sleep(sleep), .. } = &self.pending[&operation] else { return };
         let deadline = match *sleep {
-            Sleep::For(duration_ms) => self.now.plus_millis(duration_ms),
+            Sleep::For(duration_ms) => at.plus_millis(duration_ms),
             // A time in the past must not beat an operation that was ready before the sleep began.
-            Sleep::Until(time) => time.max(started.unwrap_or(self.now)),
+            Sleep::Until(time) => time.max(started.unwrap_or(at)),
         };
         self.timers.insert((deadline, operation));
         if started.is_none() {

@@ -87,3 +87,27 @@ fn a_step_that_release_1_started_with_larger_options_goes_on() {
     rig.step("large", &options);
     assert_eq!(rig.result().outcome, value(1));
 }
+
+#[test]
+fn the_starts_of_one_turn_are_written_in_slices_and_their_deadlines_count_from_one_time() {
+    let options = Some(options_of_size("prompt", 600_000));
+    let ask = Request::Wait { event_type: "t".into(), timeout_ms: Some(100), options };
+    let mut rig = Rig::new(&[]);
+    rig.machine.supply_page(Vec::new(), true);
+    for _ in 0..5 {
+        rig.begin("ask", ask.clone());
+    }
+    for (now, written) in [(1, 2), (2, 4)] {
+        assert_eq!((rig.at(now).machine.next(), rig.kinds().len()), (Next::AskAgain, written));
+    }
+    let mut after_a_crash = rig.replay();
+    rig.next();
+    assert_eq!(rig.kinds(), ["wait.started"; 5]);
+    assert!(rig.machine.timers.iter().all(|(deadline, _)| deadline.millis() == 101));
+
+    for _ in 0..5 {
+        after_a_crash.begin("ask", ask.clone());
+    }
+    assert!(matches!(after_a_crash.next(), Next::Idle(Some(_))));
+    assert_eq!(after_a_crash.kinds().iter().filter(|&&kind| kind == "wait.started").count(), 5);
+}

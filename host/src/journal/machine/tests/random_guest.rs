@@ -73,6 +73,7 @@ impl Guest {
                 }
                 other @ (Next::Refuse(_)
                 | Next::NeedPage
+                | Next::AskAgain
                 | Next::NeedResult(_)
                 | Next::NeedMail(_)
                 | Next::Propose(_)

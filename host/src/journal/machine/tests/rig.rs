@@ -130,6 +130,7 @@ impl Rig {
             let next = self.machine.next();
             self.record(None);
             match next {
+                Next::AskAgain => {}
                 Next::NeedPage => self.supply_page(),
                 Next::NeedMail(read) => self.supply_mail(read),
                 Next::NeedResult(read) => {

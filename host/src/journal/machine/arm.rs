@@ -1,0 +1,81 @@
+//! Arming: starts the operations that the handler has begun since its last `next`.
+//!
+//! An entry is copied several times on its way to the disk, and one turn may begin 50,000 operations. So their starts
+//! are written in slices, and the disk catches up in between. Nothing else is decided until the last slice is written.
+
+use super::shape::kind_of;
+use super::{Kind, Machine, Next, Pending};
+use crate::journal::entry::{Entry, MessagePublished};
+use crate::model::Operation;
+use crate::model::limits::MIB;
+use crate::model::time::Timestamp;
+
+const SLICE_BYTES: usize = MIB;
+/// Roughly what a start takes beside its name, event type and payload.
+const START_BYTES: usize = 256;
+
+/// What the operations of one turn share, however many slices their starts take.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Arming {
+    /// The time from which their deadlines count.
+    pub at: Timestamp,
+    /// Operations before this one were started in an earlier turn.
+    pub first_new: Operation,
+}
+
+impl Machine {
+    /// Arms a slice of operations. Returns `None` once every pending operation is armed.
+    pub(super) fn arm(&mut self) -> Option<Next> {
+        let arming = self.arming.take().unwrap_or_else(|| {
+            let last_started = self.pending.range(self.armed + 1..).rfind(|(_, pending)| pending.started.is_some());
+            Arming { at: self.now, first_new: last_started.map_or(self.armed, |(&operation, _)| operation) + 1 }
+        });
+        let mut bytes = 0;
+        while let Some((&operation, pending)) = self.pending.range(self.armed + 1..).next() {
+            if bytes >= SLICE_BYTES {
+                self.arming = Some(arming);
+                return Some(Next::AskAgain);
+            }
+            bytes += pending.bytes_to_write();
+            self.armed = operation;
+            self.arm_one(operation, arming);
+        }
+        self.armed = self.begun;
+        None
+    }
+
+    fn arm_one(&mut self, operation: Operation, arming: Arming) {
+        let Pending { name, started, oversize, kind } = &self.pending[&operation];
+        if let (None, Some(refusal)) = (started, oversize) {
+            return self.write_refusal(operation, *refusal.clone());
+        }
+        match kind {
+            Kind::Step(step) => {
+                self.due_steps.insert((step.due, operation));
+                self.interruptible.extend(step.interrupt_on().map(|_| operation));
+            }
+            Kind::Publish(payload) => {
+                let message = MessagePublished { operation, topic: name.clone(), payload: payload.clone() };
+                self.write(Entry::MessagePublished(message));
+            }
+            Kind::Wait(_) => self.arm_wait(operation, arming),
+            Kind::Take(_) => self.arm_take(operation, arming.at),
+            Kind::Sleep(_) => self.arm_sleep(operation, arming.at),
+            Kind::Action(_) | Kind::Await(_) => {
+                self.actions.insert(operation);
+            }
+        }
+    }
+}
+
+impl Pending {
+    /// An upper estimate of what arming this operation writes.
+    fn bytes_to_write(&self) -> usize {
+        let event_type = kind_of(&self.kind).1.unwrap_or_default();
+        if self.started.is_some() {
+            0
+        } else {
+            START_BYTES + self.name.len() + event_type.len() + self.kind.held_bytes()
+        }
+    }
+}
