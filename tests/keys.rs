@@ -39,6 +39,17 @@ parked_and_evicted! {
         let output = host.output(&host.start_with(ops, json!({"concurrency_key": "k"})).await).await;
         assert_eq!(json!([output[0]["error"], output[1][0][0]["error"]]), json!(["deadlock", "deadlock"]));
     }
+
+    async fn a_detached_child_queues_for_its_parent_s_key_and_cannot_be_awaited_meanwhile(host) {
+        let next = with(child("start-child", "next", json!([step(1)])), json!({"concurrency_key": "k", "detached": true}));
+        let ops = json!([next, {"op": "await-child", "run": "next"}, wait("go")]);
+        let parent = host.start_with(ops, json!({"concurrency_key": "k"})).await;
+        host.parked(&parent, 3).await;
+        assert_eq!(host.run("next").await["status"], "pending");
+        host.send(&parent, "go", 0).await;
+        assert_eq!(errors(&host.output(&parent).await), json!([null, "deadlock", null]));
+        assert_eq!(host.output("next").await, json!([1]));
+    }
 }
 
 #[apply(on_each_store)]

@@ -1,5 +1,7 @@
 //! Each limit of the HTTP contract just under and just over, on one real host whose memory is watched.
 
+mod memory;
+
 use crate::support::*;
 
 fn text(bytes: usize) -> String {

@@ -1,5 +1,8 @@
 //! Upgrades: what the dry replay catches, and what may happen between the dry replay and the move.
 
+mod editions;
+mod repair;
+
 use crate::support::*;
 
 /// Upgrades from a second host, and does `meanwhile` after the first dry replay and before its move.
