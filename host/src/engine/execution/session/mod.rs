@@ -154,6 +154,7 @@ impl Session {
                 Next::Work(work) => return Ok(Ok(work)),
                 Next::Refuse(failure) => return Ok(Err(failure)),
                 Next::Block(failure) => return Err(Halt::Block(failure)),
+                Next::AskAgain => {}
                 Next::NeedPage => self.read_page().await?,
                 Next::NeedMail(read) => self.read_mail(read).await?,
                 Next::NeedResult(read) => Box::pin(self.read_back(read)).await?,
