@@ -121,7 +121,15 @@ impl sandbox::Session for Session {
         let Some(timeout_ms) = self.machine.lock().longest_open_timeout_ms() else {
             return std::future::pending().await;
         };
-        self.deps().environment.clock().sleep_until(start.plus_millis(timeout_ms)).await;
+        let clock = self.deps().environment.clock();
+        loop {
+            let now = clock.now();
+            let end = start.plus_millis(timeout_ms).plus_millis(clock.paused_between(start, now).as_millis() as u64);
+            if end <= now {
+                return;
+            }
+            clock.sleep_until(end).await;
+        }
     }
 
     async fn send(&self, checked: CheckedRequest) -> Result<http::Response<ResponseBody>, Failure> {
