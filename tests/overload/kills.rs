@@ -97,6 +97,22 @@ async fn suspects_that_compute_one_at_a_time_still_wait_for_their_replies_togeth
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_suspect_that_is_close_to_being_blocked_computes_only_on_a_host_that_has_lived_for_a_while() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let host = folder.serve(&[]).await;
+    host.deploy("probe", "probe-rust", mock.allowed()).await;
+    let id = host.start(json!([patient_step(&mock, "/together/2")])).await;
+    mock.has_seen(1).await;
+    host.sigkill().await;
+    set_deaths(&folder, 4);
+
+    let restarted_at = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let host = folder.serve(&[]).await;
+    assert_eq!(host.output(&id).await, json!(["1"]));
+    assert!(millis(&host.entry(&id, "step.started", 2).await["at"]) >= restarted_at + 2000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_death_counts_against_only_one_of_the_suspects_that_compute_one_at_a_time() {
     let folder = Folder::new();
     let host = folder.serve(&[]).await;

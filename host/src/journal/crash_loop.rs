@@ -2,7 +2,8 @@
 //!
 //! Every run that was executing when a host died is a suspect until it advances. From then on its row says whether it
 //! computes or only waits, as for a reply, and a death counts against it only while it computes. After a few deaths
-//! the suspects compute one at a time, so that the next death counts only against the run that causes it.
+//! the suspects compute one at a time, so that the next death counts only against the run that causes it. They
+//! also let a new host live for a while first, so that a host that keeps dying young for another reason blames none.
 
 use super::entry::{Entry, StepFailed, StepRetrying};
 use crate::model::failure::{Failure, code};
@@ -29,6 +30,12 @@ pub enum Activity {
 /// less than it has, and comes out of a death as it went in.
 pub fn stored_count(deaths: u32, activity: Activity) -> u32 {
     deaths - u32::from(activity == Activity::Waiting)
+}
+
+/// Returns for how long a host must have been up before it lets a run with this many deaths compute. A run that has enough
+/// to be blocked will not compute.
+pub fn least_uptime_ms(deaths: u32) -> u64 {
+    if (ALONE_FROM..BLOCKED_AT).contains(&deaths) { u64::from(deaths - ALONE_FROM + 1) * 1000 } else { 0 }
 }
 
 pub fn check(deaths: u32) -> Result<(), Failure> {

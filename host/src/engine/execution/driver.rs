@@ -13,7 +13,7 @@ use super::owner::{Halt, Owner};
 use super::residents::{Departure, ResidentHandle};
 use super::session::Session;
 use super::supervisor::supervise;
-use super::suspect::TURN_WAIT_MS;
+use super::suspect::NotBefore;
 use super::{Dependencies, Executor, scarcity};
 use crate::engine::cluster::Notice;
 use crate::engine::storage::{Checked, GaveUp, Lost};
@@ -93,14 +93,13 @@ fn name_in_log(run: &RunHeader) {
 async fn claim_stored(owner: &Owner, row: &RunRow) -> Result<(), Halt> {
     let Owner { executor, outbox, .. } = owner;
     let deaths = crash_loop::deaths(row);
-    let may_compute = deaths == 0 || Box::pin(owner.suspect(&row.header, deaths)).await.is_ok();
+    let turn = if deaths == 0 { Ok(()) } else { Box::pin(owner.suspect(&row.header, deaths)).await };
     let now = owner.deps().environment.now();
     let mut changes = claim(now);
     if deaths > 0 {
         changes.count_deaths(deaths);
     }
-    if !may_compute {
-        let later = now.plus_millis(TURN_WAIT_MS);
+    if let Err(NotBefore(later)) = turn {
         let postponed = Changes { claim: false, state: Some((Status::Pending, Due::At(later))), ..changes };
         outbox.commit_if(row.revision, postponed).await?;
         executor.expect_due(later);

@@ -10,10 +10,11 @@ use super::owner::{Halt, Owner};
 use crate::journal::crash_loop::{self, Activity};
 use crate::model::error::{Code, Error};
 use crate::model::rows::RunHeader;
+use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 
 /// How long a suspect that is not claimed yet waits for its turn, and then stays out of memory if it got none.
-pub const TURN_WAIT_MS: u64 = 250;
+const TURN_WAIT_MS: u64 = 250;
 
 /// A run that may have killed a host.
 pub struct Suspicion {
@@ -23,8 +24,8 @@ pub struct Suspicion {
     turn: Option<OwnedMutexGuard<()>>,
 }
 
-/// Another suspect is computing.
-pub struct NoTurn;
+/// The suspect may not compute yet, and should ask again at this time.
+pub struct NotBefore(pub Timestamp);
 
 impl Owner {
     pub fn is_suspect(&self) -> bool {
@@ -36,10 +37,15 @@ impl Owner {
     }
 
     /// Makes the run a suspect that computes. The caller must then claim it, with this count of deaths.
-    pub async fn suspect(&self, header: &RunHeader, deaths: u32) -> Result<(), NoTurn> {
+    pub async fn suspect(&self, header: &RunHeader, deaths: u32) -> Result<(), NotBefore> {
+        let environment = &self.deps().environment;
+        let earliest = self.executor.opened_at.plus_millis(crash_loop::least_uptime_ms(deaths));
+        if environment.now() < earliest {
+            return Err(NotBefore(earliest));
+        }
         self.load_cached_code(header).await;
         let turn = tokio::time::timeout(Duration::from_millis(TURN_WAIT_MS), self.turn(deaths)).await;
-        let turn = turn.map_err(|_| NoTurn)?;
+        let turn = turn.map_err(|_| NotBefore(environment.now().plus_millis(TURN_WAIT_MS)))?;
         *self.resident.suspicion.lock() = Some(Suspicion { deaths, activity: Activity::Computing, turn });
         Ok(())
     }
