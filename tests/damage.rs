@@ -9,6 +9,18 @@ async fn others_go_on(host: &Inside) {
     host.get("/healthz").await.has(200);
 }
 
+/// Has the database refuse every row whose column is `poison`.
+async fn poison(host: &Inside, table: &str, column: &str) {
+    let sql = match StoreKind::current() {
+        StoreKind::Sqlite => format!(
+            "CREATE TRIGGER no_poison BEFORE INSERT ON {table} WHEN NEW.{column} = 'poison'
+             BEGIN SELECT RAISE(ABORT, 'no_poison'); END"
+        ),
+        StoreKind::Postgres => format!("ALTER TABLE {table} ADD CONSTRAINT no_poison CHECK ({column} != 'poison')"),
+    };
+    host.tamper(&sql).await;
+}
+
 #[apply(on_each_store)]
 async fn a_row_that_cannot_be_decoded_stops_no_chore_listing_or_check_of_another_run() {
     let host = Inside::rust().await;
@@ -47,14 +59,7 @@ async fn a_write_that_the_store_refuses_for_good_blocks_its_run_and_no_other() {
     let ops = json!([{"op": "sleep", "ms": 5000}, {"op": "wait", "type": "go", "name": "poison", "timeout_ms": 1000}]);
     let guilty = host.start(ops).await;
     host.parked(&guilty, 1).await;
-    host.tamper(match StoreKind::current() {
-        StoreKind::Sqlite => {
-            "CREATE TRIGGER no_poison BEFORE INSERT ON waits WHEN NEW.name = 'poison'
-             BEGIN SELECT RAISE(ABORT, 'no_poison'); END"
-        }
-        StoreKind::Postgres => "ALTER TABLE waits ADD CONSTRAINT no_poison CHECK (name != 'poison')",
-    })
-    .await;
+    poison(&host, "waits", "name").await;
     let innocent = futures::future::join_all((0..8).map(|_| host.start(json!([{"op": "sleep", "ms": 5000}])))).await;
     for id in &innocent {
         host.parked(id, 1).await;
@@ -67,6 +72,17 @@ async fn a_write_that_the_store_refuses_for_good_blocks_its_run_and_no_other() {
     }
     others_go_on(&host).await;
     assert_eq!(host.get("/v1/verify").await.expect(200)["faults"], json!([]));
+}
+
+#[apply(on_each_store)]
+async fn a_send_that_the_store_refuses_for_good_fails_and_costs_its_sender_nothing_else() {
+    let host = Inside::rust().await;
+    host.start_with(json!([wait("never")]), json!({"id": "target"})).await;
+    host.parked("target", 1).await;
+    poison(&host, "events", "type").await;
+    let results = host.probe(json!([step(1), {"op": "send", "run": "target", "type": "poison"}, step(2)])).await;
+    assert_eq!((&results[0], &results[1]["error"], &results[2]), (&json!(1), &json!("damaged"), &json!(2)));
+    assert_mentions(&results[1]["message"], &["target", "no_poison"]);
 }
 
 #[apply(on_each_store)]

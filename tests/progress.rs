@@ -50,6 +50,24 @@ async fn a_chore_that_is_stuck_holds_up_no_other_and_shows_in_health_and_metrics
 }
 
 #[apply(on_each_store)]
+async fn a_child_with_two_chores_in_one_batch_ends_once_in_its_parent() {
+    let host = Inside::rust().await;
+    host.start_with(json!([wait("never")]), json!({"concurrency_key": "k"})).await;
+    let held = host.store.hold_call("chores");
+    let queued = with(child("child", "queued", json!([])), json!({"concurrency_key": "k"}));
+    // Either the chores' worker or the reader of their age is held. This holds the other too.
+    let first = held.await;
+    let second = host.store.hold_call("chores").await;
+    let parent = host.start(json!([queued])).await;
+    host.reaches(&parent, "waiting").await;
+    host.order("queued", "cancel", json!({"force": true})).await;
+    assert_eq!(host.chores().await.len(), 2);
+    drop((first, second));
+    host.output(&parent).await;
+    assert_eq!(host.entries(&parent, "child.ended").await.len(), 1);
+}
+
+#[apply(on_each_store)]
 async fn a_due_run_that_no_host_takes_shows_in_health_and_metrics() {
     let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
     let id = host.start(json!([])).await;

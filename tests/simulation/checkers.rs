@@ -51,8 +51,15 @@ fn journal_is_whole_and_unchanged(run: &Run, row: Option<&RunRow>, store: &Sqlit
     require!(!run.entries.iter().rev().skip(1).any(is_closing), "an entry follows its end");
     require!(row.is_none() == run.is_deleted, "it is gone, or was not deleted");
     let Some(row) = row else { return Ok(()) };
-    let segments = store.segments(row.key, row.kept_from - 1, usize::MAX).now_or_never().unwrap().unwrap();
-    let stored: Vec<_> = segments.iter().flat_map(|segment| decode(segment.last_seq, &segment.bytes)).collect();
+    let mut stored = Vec::new();
+    loop {
+        let after = row.kept_from - 1 + stored.len() as u64;
+        let segments = store.segments(row.key, after, usize::MAX).now_or_never().unwrap().unwrap();
+        if segments.is_empty() {
+            break;
+        }
+        stored.extend(segments.iter().flat_map(|segment| decode(segment.last_seq, &segment.bytes)));
+    }
     require!(stored == run.entries[row.kept_from as usize - 1..], "the store has other entries than were committed");
     require!(row.kept_from <= row.replay_from, "entries that replay needs have expired");
     require!(row.status.has_ended() == run.has_ended(), "its status is {:?}", row.status);

@@ -66,7 +66,9 @@ impl Chores {
     pub async fn follow_up(&self, rows: &[RunRow]) -> Result<(), Error> {
         let mut by_parent = BTreeMap::<_, Vec<_>>::new();
         let mut keys = BTreeSet::new();
-        for row in rows {
+        // A run that has queued for a key has two chores, which may be in one batch.
+        let mut seen = BTreeSet::new();
+        for row in rows.iter().filter(|row| seen.insert(row.key)) {
             if let Some(wanted) = &row.header.concurrency {
                 keys.insert((&row.header.namespace, &wanted.key));
             }

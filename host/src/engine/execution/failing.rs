@@ -1,8 +1,11 @@
 //! What becomes of a run that this host cannot execute in the usual way: one whose row cannot be read, whose write the
 //! store refuses, or that a newer release has written to. Each concerns that run alone.
 
+use std::time::Duration;
+
 use super::Executor;
 use super::owner::Owner;
+use crate::engine::storage::Lost;
 use crate::journal::entry::{Entry, RunStopped, Stamped};
 use crate::model::failure::Failure;
 use crate::model::rows::{Due, RunKey, Status};
@@ -11,6 +14,7 @@ use crate::store::StoreError;
 
 /// How long a run that needs a newer release rests before any host claims it again.
 const HANDED_BACK_FOR_MS: u64 = 5000;
+const REFUSED_RETRY_DELAY: Duration = Duration::from_secs(30);
 
 /// Leaves a run `pending`, for a host of a newer release. Its journal stays as it is.
 pub fn hand_back(Owner { executor, outbox, .. }: &Owner, reason: &str) {
@@ -70,13 +74,22 @@ impl Executor {
     async fn write_unowned(&self, run: RunKey, generation: u64, changes: Changes) {
         let status =
             Changes { state: changes.state, error: changes.error.clone(), at: changes.at, ..Changes::default() };
-        // If the damage is such that the journal takes no entry, the row alone is changed, so that the run stops.
-        for changes in [changes, status] {
-            let outbox = self.deps.storage.outbox_for_stored_run(run, generation);
-            outbox.add(Changes { claim: true, ..changes });
-            if outbox.sync().await.is_ok() {
+        if self.try_write(run, generation, changes).await.is_ok() {
+            return;
+        }
+        // If the damage is such that the journal takes no entry, the row alone is changed, so that the run stops. Until
+        // then it may count as this host's, and no other host would take it.
+        while let Err(Lost::Refused(error)) = self.try_write(run, generation, status.clone()).await {
+            tracing::error!("the store refuses even to change the run's status: {error}");
+            if self.deps.tasks.until_stopping(tokio::time::sleep(REFUSED_RETRY_DELAY)).await.is_none() {
                 return;
             }
         }
+    }
+
+    async fn try_write(&self, run: RunKey, generation: u64, changes: Changes) -> Result<(), Lost> {
+        let outbox = self.deps.storage.outbox_for_stored_run(run, generation);
+        outbox.add(Changes { claim: true, ..changes });
+        outbox.sync().await
     }
 }

@@ -63,13 +63,17 @@ impl Executor {
 
     /// Evicts parked runs and admits fewer, and logs why.
     pub(super) fn relieve(&self, shortage: &Error) {
-        self.deps.environment.sandbox().take_shortage();
         self.residents.lower_limit();
+        self.scarcity.0.lock().limit_changed_at = self.deps.environment.now();
+        self.note_shortage(shortage);
+    }
+
+    fn note_shortage(&self, shortage: &Error) {
+        self.deps.environment.sandbox().take_shortage();
         let now = self.deps.environment.now();
         let what = format!("at most {} runs stay in memory for now", self.instance_limit());
         let mut state = self.scarcity.0.lock();
         state.shortages += 1;
-        state.limit_changed_at = now;
         state.log.log(&what, &shortage.message, now);
     }
 
@@ -91,9 +95,15 @@ impl Executor {
 pub async fn postpone(owner: &Owner, shortage: &Error) -> Halt {
     let Owner { executor, run, outbox, .. } = owner;
     executor.evict(*run);
-    executor.relieve(shortage);
     let now = owner.deps().environment.now();
-    let later = now.plus_millis(executor.scarcity.next_delay_ms(*run, now));
+    let delay_ms = executor.scarcity.next_delay_ms(*run, now);
+    // A run at the longest delay may never fit. Making room for it at every try would keep all others in single file.
+    if delay_ms < LONGEST_DELAY_MS {
+        executor.relieve(shortage);
+    } else {
+        executor.note_shortage(shortage);
+    }
+    let later = now.plus_millis(delay_ms);
     outbox.add(Changes::state(Status::Pending, Due::At(later), now));
     if let Err(lost) = outbox.sync().await {
         return lost.into();

@@ -247,7 +247,7 @@ impl Worker {
                     in_flight.not_created(self.outage.lock().clone().expect("an outage put the write in doubt"));
                 }
                 Ok(_) => batch.push(Writer::Owner(in_flight.into()), group),
-                Err(error @ StoreError::Lasting(_)) => in_flight.refused(error),
+                Err(error @ StoreError::Lasting(_)) => in_flight.lost(error),
                 Err(StoreError::Passing(_)) => {
                     self.in_doubt.push_back((in_flight, group));
                     return;

@@ -14,7 +14,7 @@ use crate::model::Seq;
 use crate::model::limits::{KIB, MIB};
 use crate::model::rows::{Due, RunHeader, RunKey};
 use crate::model::writes::{Changes, Expect, RunWrite, Write};
-use crate::store::{Group, StoreError};
+use crate::store::{self, Group, StoreError};
 
 /// With this much waiting, a write starts although nobody has asked for one.
 pub(super) const FLUSH_BYTES: usize = 128 * KIB;
@@ -89,7 +89,7 @@ struct Conditional {
     changes: Changes,
     /// Writes to other runs, which commit together with `changes` or not at all.
     others: Vec<Write>,
-    answer: oneshot::Sender<Checked>,
+    answer: oneshot::Sender<store::Result<Checked>>,
 }
 
 /// The part of an outbox that the committer has taken, until the commit's result is known.
@@ -100,8 +100,9 @@ pub struct InFlight {
     due: Option<Due>,
     next_revision: Option<u64>,
     has_handoff: bool,
+    has_others: bool,
     handoff_answer: Option<oneshot::Sender<Result<(), StoreError>>>,
-    conditional_answer: Option<oneshot::Sender<Checked>>,
+    conditional_answer: Option<oneshot::Sender<store::Result<Checked>>>,
     /// A copy of the additions that came before a conditional write. They are written alone if that write conflicts.
     unconditional: Option<Changes>,
     is_finished: bool,
@@ -175,11 +176,17 @@ impl Outbox {
 
     /// Commits `changes` after everything else in the outbox, if the run is still at `revision`.
     pub async fn commit_if(self: &Arc<Self>, revision: u64, changes: Changes) -> Result<Checked, Lost> {
-        self.commit_conditional(Some(revision), changes, Vec::new()).await
+        self.commit_conditional(Some(revision), changes, Vec::new()).await?.map_err(Lost::Refused)
     }
 
     /// Commits `changes` after everything else in the outbox, in one group with writes to other runs.
-    pub async fn commit_with(self: &Arc<Self>, changes: Changes, others: Vec<Write>) -> Result<Checked, Lost> {
+    ///
+    /// The inner error is a lasting one, which may be another run's fault. As after a conflict, the outbox goes on.
+    pub async fn commit_with(
+        self: &Arc<Self>,
+        changes: Changes,
+        others: Vec<Write>,
+    ) -> Result<store::Result<Checked>, Lost> {
         // The run is created first. Otherwise a conflict could mean either that its id is taken or that another run
         // changed.
         if self.is_new() {
@@ -225,7 +232,7 @@ impl Outbox {
         revision: Option<u64>,
         changes: Changes,
         others: Vec<Write>,
-    ) -> Result<Checked, Lost> {
+    ) -> Result<store::Result<Checked>, Lost> {
         let (answer, answered) = oneshot::channel();
         {
             let mut state = self.state.lock();
@@ -310,6 +317,7 @@ impl Outbox {
             due: write.changes.state.map(|(_, due)| due),
             next_revision,
             has_handoff: handoff.is_some(),
+            has_others: !group.is_empty(),
             handoff_answer: handoff.map(|handoff| handoff.answer),
             conditional_answer,
             unconditional,
@@ -344,19 +352,23 @@ impl InFlight {
                 let _ = answer.send(Ok(()));
             }
             if let Some(answer) = write.conditional_answer.take() {
-                let _ = answer.send(Checked::Committed);
+                let _ = answer.send(Ok(Checked::Committed));
             }
         });
     }
 
     pub fn conflicted(mut self) {
+        self.drop_conditional(Ok(Checked::Conflict));
+    }
+
+    fn drop_conditional(&mut self, result: store::Result<Checked>) {
         self.finish(|state, write| match write.conditional_answer.take() {
             // The store does not say which condition failed. If it was the generation, the next write conflicts too.
             Some(answer) if state.new_header.is_none() && !write.has_handoff => {
                 if let Some(later) = std::mem::replace(&mut state.waiting, write.unconditional.take()) {
                     state.waiting.get_or_insert_default().append(later);
                 }
-                let _ = answer.send(Checked::Conflict);
+                let _ = answer.send(result);
             }
             Some(_) | None => state.lose(Lost::Superseded),
         });
@@ -374,6 +386,11 @@ impl InFlight {
     }
 
     pub fn refused(mut self, error: StoreError) {
+        if self.has_others { self.drop_conditional(Err(error)) } else { self.lose_to(error) }
+    }
+
+    /// Gives up a write whose fate cannot be learnt.
+    pub fn lost(mut self, error: StoreError) {
         self.lose_to(error);
     }
 

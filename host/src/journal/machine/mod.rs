@@ -169,7 +169,7 @@ pub struct Machine {
 impl Machine {
     /// Creates a machine that replays the entries after the given start.
     pub fn new(
-        &ReplayStart { identity, at, operations, hooks, rules, .. }: &ReplayStart,
+        &ReplayStart { seq, identity, at, operations, hooks, rules, .. }: &ReplayStart,
         lost_attempts: LostAttempts,
     ) -> Self {
         Self {
@@ -185,7 +185,7 @@ impl Machine {
             armed: operations,
             arming: None,
             abandoned: BTreeMap::new(),
-            ended: Results::default(),
+            ended: Results::after(seq),
             mistakes: Mistakes::default(),
             timers: BTreeSet::new(),
             due_steps: BTreeSet::new(),

@@ -63,6 +63,11 @@ enum Place {
 }
 
 impl Results {
+    /// `start` is the entry that replay starts from. Earlier entries may have expired.
+    pub fn after(start: Seq) -> Self {
+        Self { journal_reaches: start, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.queue.len()
     }

@@ -18,9 +18,8 @@ use crate::model::time::Timestamp;
 use crate::model::work::{Attempt, Completion, Gate, Work};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
-/// A failure's `retry_after_ms` can shorten the back-off only to this. Otherwise `Retry-After: 0`, or a date from a slow
-/// clock, would use up every attempt at once.
-const SHORTEST_RETRY_AFTER_MS: u64 = 1000;
+/// The longest delay after a failure that asks for a retry at once.
+const RETRY_AT_ONCE_MS: u64 = 1000;
 /// A delay grows by up to this share, so that runs which failed together do not retry together.
 const JITTER: f64 = 0.2;
 /// A longer fingerprint is kept as its digest.
@@ -130,8 +129,13 @@ impl PendingStep {
         let grown = self.policy.delay_ms as f64
             * self.policy.backoff.powf(f64::from(self.attempts.saturating_sub(self.attempts_before_resume + 1)));
         let backoff_ms = (grown * (1.0 + JITTER * jitter)) as u64;
-        let floor_ms = backoff_ms.min(SHORTEST_RETRY_AFTER_MS);
-        failure.retry_after_ms.map_or(backoff_ms, |asked_ms| asked_ms.max(floor_ms)).min(LONGEST_DELAY_MS)
+        // A wait of zero, or a date that has passed, would use up all attempts at once.
+        let delay_ms = match failure.retry_after_ms {
+            None => backoff_ms,
+            Some(0) => backoff_ms.min(RETRY_AT_ONCE_MS),
+            Some(asked_ms) => asked_ms,
+        };
+        delay_ms.min(LONGEST_DELAY_MS)
     }
 }
 

@@ -68,8 +68,9 @@ pub fn cause_of(error: &tokio_postgres::Error) -> String {
 
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
-        // The classes of bad data, broken constraints and exceeded limits, and the codes of corrupt data and indexes.
-        const LASTING: [&str; 5] = ["22", "23", "54", "XX001", "XX002"];
+        // The classes of bad data and broken constraints, and the codes of corrupt data and indexes. The class of exceeded
+        // limits is left out, because it includes a whole server's stop before its transaction ids wrap around.
+        const LASTING: [&str; 4] = ["22", "23", "XX001", "XX002"];
         let is_lasting = error.code().is_some_and(|code| LASTING.iter().any(|start| code.code().starts_with(start)));
         let kind = if is_lasting { Self::Lasting } else { Self::Passing };
         kind(format!("PostgreSQL: {}", cause_of(&error)))

@@ -138,7 +138,9 @@ impl Session {
         for entry in &entries {
             changes.push(entry);
         }
-        if !writes.is_empty() && self.owner.outbox.commit_with(changes, writes).await? == Checked::Committed {
+        if !writes.is_empty()
+            && self.owner.outbox.commit_with(changes, writes).await?.map_err(Halt::damaged)? == Checked::Committed
+        {
             self.owner.executor.expect_due(environment.now());
             for stamped in entries {
                 if let Entry::ChildStarted(child) = &stamped.entry {
@@ -219,7 +221,14 @@ impl Session {
                 changes.append(received);
                 outbox.commit_if(row.revision, changes).await?
             } else {
-                outbox.commit_with(changes, vec![row.write_if_unchanged(received)]).await?
+                match outbox.commit_with(changes, vec![row.write_if_unchanged(received)]).await? {
+                    Ok(checked) => checked,
+                    Err(error) => {
+                        let cause = format!("the store refuses an event for the run {:?} ({error})", sent.run);
+                        self.refuse(operation, Failure::damaged(cause));
+                        break;
+                    }
+                }
             };
             if result == Checked::Committed {
                 telemetry.counters(&row.header.namespace, &row.header.handler).events.inc();

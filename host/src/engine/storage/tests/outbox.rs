@@ -95,8 +95,8 @@ async fn a_new_run_whose_id_is_taken_is_lost() {
 async fn a_write_to_another_run_commits_with_the_owner_s_entry_or_not_at_all() {
     let rig = Rig::new();
     let outbox = rig.new_run(1);
-    assert_eq!(outbox.commit_with(line("taken"), vec![creation(2, "1")]).await.unwrap(), Checked::Conflict);
-    assert_eq!(outbox.commit_with(line("started"), vec![creation(3, "child")]).await.unwrap(), Checked::Committed);
+    assert_eq!(outbox.commit_with(line("taken"), vec![creation(2, "1")]).await.unwrap(), Ok(Checked::Conflict));
+    assert_eq!(outbox.commit_with(line("started"), vec![creation(3, "child")]).await.unwrap(), Ok(Checked::Committed));
     assert_eq!(rig.journal(1).await, ["first", "started"]);
     assert!(rig.row(2).await.is_none() && rig.row(3).await.is_some() && !outbox.is_self_contained());
 }

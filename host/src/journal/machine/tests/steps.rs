@@ -99,8 +99,10 @@ fn a_warning_about_a_request_is_logged_only_while_its_wave_is_open() {
 }
 
 #[test]
-fn retry_after_shortens_the_back_off_to_no_less_than_a_second() {
-    for (delay_ms, asked_ms, wanted_ms) in [(1000, 0, 1000), (60_000, 5, 1000), (60_000, 1500, 1500), (0, 0, 0)] {
+fn retry_after_replaces_the_back_off_unless_it_is_zero() {
+    for (delay_ms, asked_ms, wanted_ms) in
+        [(1000, 0, 1000), (60_000, 0, 1000), (60_000, 5, 5), (60_000, 1500, 1500), (0, 0, 0)]
+    {
         let mut rig = Rig::new(&[]);
         let step = rig.step("step", &format!(r#"{{"delay_ms":{delay_ms}}}"#));
         rig.wave();
