@@ -73,6 +73,18 @@ async fn the_url_overrides_the_service_which_overrides_the_variables() {
 }
 
 #[tokio::test]
+async fn no_variable_changes_which_database_a_url_with_a_host_means() {
+    let url = Server::shared().new_database().await;
+    let variables = [("PGHOSTADDR", "127.0.0.2"), ("PGSERVICE", "undefined"), ("PGTARGETSESSIONATTRS", "standby")];
+    let ran = list_runs_at(&Folder::bare(), &url, &variables).await;
+    assert_mentions(&ran.stderr, &["PGHOSTADDR has no effect", "PGSERVICE has no effect"]);
+    ran.ok();
+    let (server, database) = url.rsplit_once('/').unwrap();
+    let ran = list_runs_at(&Folder::bare(), server, &[("PGDATABASE", database)]).await;
+    ran.fails_with(&["PGDATABASE has no effect", "\"owner\" does not exist"]);
+}
+
+#[tokio::test]
 async fn the_password_file_is_read_for_each_server_unless_others_can_read_it() {
     let Login { password, port, database } = Login::of(&Server::shared().new_database().await);
     let home = Folder::bare();

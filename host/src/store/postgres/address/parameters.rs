@@ -101,19 +101,40 @@ impl Parameters {
     pub fn resolve(url: BTreeMap<String, Vec<u8>>) -> anyhow::Result<Self> {
         let mut parameters = Self(BTreeMap::new());
         parameters.add(url, "the URL")?;
-        parameters.add_variable("service", "PGSERVICE");
+        let ignored = parameters.ignored_variables();
+        if !ignored.contains(&"PGSERVICE") {
+            parameters.add_variable("service", "PGSERVICE");
+        }
         if let Some(service) = parameters.text("service")? {
             let (file, entry) = files::service(service)?;
             parameters.add(entry, &file.display().to_string())?;
         }
         for (name, variable, _) in PARAMETERS.iter().filter(|(_, variable, _)| !variable.is_empty()) {
-            parameters.add_variable(name, variable);
+            if !ignored.contains(variable) {
+                parameters.add_variable(name, variable);
+            } else if !parameters.0.contains_key(name) && std::env::var_os(variable).is_some() {
+                tracing::warn!(
+                    "{variable} has no effect, since the database's URL names a host; put `{name}` in the URL"
+                );
+            }
         }
         if std::env::var_os("PGREQUIRESSL").is_some_and(|value| value == "1") {
             parameters.add([("sslmode".into(), b"require".to_vec())], "PGREQUIRESSL")?;
         }
         parameters.check_support()?;
         Ok(parameters)
+    }
+
+    /// Returns the variables that must not change which database a URL means, once that URL names a host. Otherwise a
+    /// variable that was set for another program could open an empty database, and the runs would seem to be gone.
+    fn ignored_variables(&self) -> Vec<&'static str> {
+        if self.bytes("host").is_none() && self.bytes("hostaddr").is_none() {
+            return Vec::new();
+        }
+        let mut ignored = vec!["PGHOSTADDR", "PGPORT", "PGDATABASE", "PGSERVICE", "PGTARGETSESSIONATTRS"];
+        // The user's name is also the database's by default.
+        ignored.extend(self.bytes("dbname").is_none().then_some("PGUSER"));
+        ignored
     }
 
     /// Adds the values whose parameters have none yet.
