@@ -34,6 +34,11 @@ export interface components {
        */
       cpu_ms?: number;
       /**
+       * @description Which behaviour the handler was written for. Edition 1 behaves as the first release did.
+       * @default 1
+       */
+      edition?: number;
+      /**
        * @description The most memory that an instance may have.
        * @default 256
        */
@@ -88,7 +93,7 @@ export interface components {
     /** @description Give `cron` or `every_ms`. */
     NewSchedule: {
       catch_up?: components["schemas"]["CatchUp"];
-      /** @description Five fields, or six with the seconds first. */
+      /** @description Five fields, or six with the seconds first. `TZ=ZONE` may precede them. */
       cron?: string | null;
       /** @description Counts from when the schedule was set. */
       every_ms?: number | null;
@@ -128,12 +133,12 @@ export interface components {
     RelayHealth: {
       /** @description How many runs have entries that the relay has not delivered yet. */
       backlog: number;
-      /** @description The last failure, until a delivery succeeds. */
+      /** @description The last failure or refusal, until a delivery succeeds. */
       error: string | null;
       /** @description The last 100 entries that were set aside, newest first. */
       latest_set_aside: components["schemas"]["SetAside"][];
       name: string;
-      /** @description How many entries were set aside, because the destination refused them or they could not be read. */
+      /** @description How many entries are set aside, because the destination refused them or they could not be read. */
       set_aside: number;
       state: components["schemas"]["RelayState"];
     };
@@ -184,8 +189,13 @@ export interface components {
       next_ticks: components["schemas"]["Timestamp"][];
       paused: boolean;
       settings: components["schemas"]["NewSchedule"];
+      /**
+       * @description Says why the schedule does not tick as its settings suggest: it keeps an earlier release's reading of its cron
+       *     line, or it cannot be read.
+       */
+      warning?: string | null;
     };
-    /** @description An entry that its destination refused for good. It is still in the run's journal. */
+    /** @description An entry that its destination refused, or that cannot be read. It is still in the run's journal. */
     SetAside: {
       at: components["schemas"]["Timestamp"];
       error: string;

@@ -17,9 +17,27 @@ declare module "stepwell:task/context@1.0.0" {
   export function secret(name: string): string;
   /**
    * Why this wave's latest failed `wasi:http` request to that authority failed, and whether to
-   * retry. In handler code, where every request is refused, it gives that refusal.
+   * retry. In handler code, where every request is refused, it gives that refusal. Its
+   * details may have `cause`: "connect", "proxy", "connect-timeout" or "reply-timeout".
    */
   export function httpFailure(authority: string): Failure | undefined;
+  /**
+   * Has the host decompress a reply of this wave, if none of its body has been read.
+   *
+   * A `wasi:http` request may have the header `stepwell-options`, which is not sent on. It is a
+   * JSON object with these keys:
+   * - `redirect` ("manual"): "follow" or "error", as in the Fetch standard.
+   * - `decode` (false): the host undoes gzip, deflate and brotli, and removes `Content-Encoding`
+   *   and `Content-Length` from such a reply.
+   * - `connect_timeout_ms`, `reply_timeout_ms`: the limits for connecting, and from then to the
+   *   reply's headers. Neither counts a wait for the host.
+   *
+   * The reply to such a request may have the header `stepwell-extra`, a JSON object with these keys:
+   * - `url`: the URL that answered, if a redirect was followed.
+   * - `location`: where a redirect that was not followed leads. Neither URL shows a secret.
+   * - `compressed`: the number to pass to this function, if the body is still compressed.
+   */
+  export function decodeReply(reply: bigint | number): void;
   /**
    * A line that says what the run is doing.
    */
@@ -221,6 +239,7 @@ declare module "stepwell:task/types@1.0.0" {
   }
   /**
    * `number` counts from 1. The key is the same on every attempt of one step.
+   * `extra`: `edition`, the version's, unless that is 1.
    */
   export interface Attempt {
     operation: Operation;
