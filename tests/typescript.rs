@@ -19,6 +19,15 @@ parked_and_evicted! {
         assert_mentions(&host.output(&id).await[2], &["invalid-option: soon is no duration"]);
     }
 
+    async fn the_sdk_s_own_headers_cost_a_wave_none_of_its_requests(host) {
+        let mock = Mock::new().await;
+        host.deploy_probe(mock.allowed()).await;
+        // Without those headers, the engine's leaks let a wave make 683 bare requests.
+        let requests = json!({"op": "repeat", "times": 680, "ops": [{"op": "fetch", "url": mock.url("/")}]});
+        let output = host.probe(json!([{"op": "step", "first": [requests], "value": 1, "attempts": 1}])).await;
+        assert_eq!((output, mock.count()), (json!([1]), 680));
+    }
+
     async fn a_missing_global_is_named_with_a_way_round(host) {
         let error = host.settled(&host.quirk("intl", json!({})).await, "blocked").await["error"].take();
         assert_mentions(error, &["Intl is not defined", "polyfill"]);

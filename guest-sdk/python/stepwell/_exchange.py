@@ -1,5 +1,6 @@
 """One request and its reply, over `wasi:http`."""
 
+import json
 from collections.abc import Iterable
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
@@ -14,6 +15,9 @@ from ._wave import current_wave
 
 T = TypeVar("T")
 
+REPLY_BYTES = 32 << 20
+"""The most that is read into memory at once."""
+
 _CHUNK_BYTES = 64 * 1024
 _SCHEMES: dict[str, Any] = {"http": types.Scheme_Http, "https": types.Scheme_Https}
 # The host sets these itself, and refuses a request that has one.
@@ -23,6 +27,8 @@ _HOSTS_OWN = {"connection", "host", "keep-alive", "te", "transfer-encoding", "up
 class Exchange:
     status: int
     headers: list[tuple[str, bytes]]
+    extra: dict[str, Any]
+    """What the host adds to the reply, in the header `stepwell-extra`."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -37,15 +43,17 @@ class Exchange:
         if (wave := current_wave.get()) is None:
             raise self._failure()
         self._wave = wave
+        self.edition = wave.edition
         self._held: list[Any] = []
         self._stream: streams.InputStream | None = None
         self._has_ended = False
         wave.clean_ups[self.close] = None
 
-    async def send(self, method: str, headers: Iterable[tuple[str, bytes]], body: bytes) -> None:
-        """Returns once the reply's headers have come."""
+    async def send(self, method: str, headers: Iterable[tuple[str, bytes]], body: bytes, **options: Any) -> None:
+        """Returns once the reply's headers have come. `options` are those of the header `stepwell-options`."""
+        options["decode"] = self.edition > 1
         try:
-            request = self._request(method, headers)
+            request = self._request(method, [*headers, ("stepwell-options", json.dumps(options).encode())])
             outgoing = request.body()
             self._held.append(outgoing)
             pending = outgoing_handler.handle(request, None)
@@ -58,7 +66,10 @@ class Exchange:
                 raise head
             head = self._hold(head.value)
             with head.headers() as fields:
-                self.status, self.headers = head.status(), fields.entries()
+                entries = fields.entries()
+            self.status = head.status()
+            self.headers = [(name, value) for name, value in entries if name != "stepwell-extra"]
+            self.extra = json.loads(dict(entries).get("stepwell-extra", b"{}"))
             self._stream = self._hold(self._hold(head.consume()).stream())
         except BaseException as error:
             self.close()
@@ -115,6 +126,16 @@ class Exchange:
         if self._has_ended:
             return None
         raise self._failure()
+
+    def decompress(self) -> None:
+        """Edition 1 gets a body's bytes as they came, since it may decompress them itself, unless this is called."""
+        if "compressed" in self.extra:
+            context.decode_reply(self.extra.pop("compressed"))
+
+    def refuse_as_too_large(self) -> Failure:
+        self.close()
+        message = f"the reply from {self.authority} has more than {REPLY_BYTES} bytes; read its chunks"
+        return Failure("too-large", message)
 
     def close(self) -> None:
         self._stream = None

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import json
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
@@ -31,14 +32,21 @@ class Wave:
         self.order = itertools.count(1 << 30)
         self.clean_ups: dict[Callable[[], object], None] = {}
         """Each is called when the last body has ended."""
+        self._extra: str | None = None
         self._loop = loop
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._timers: list[asyncio.TimerHandle] = []
         self._awaited: dict[asyncio.Future[None], poll.Pollable] = {}
         self._ended: list[tuple[int, Any]] = []
 
+    @property
+    def edition(self) -> int:
+        """The version's edition, which only bodies learn."""
+        return int(json.loads(self._extra or "{}").get("edition", 1))
+
     def run(self, attempts: list[tuple[wire.Attempt, Any]]) -> None:
         for attempt, body in attempts:
+            self._extra = attempt.extra
             context = body.context.copy()
             context.run(current_wave.set, self)
             context.run(self._loop.create_task, self._attempt(attempt, body))

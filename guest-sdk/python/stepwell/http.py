@@ -1,14 +1,16 @@
 """A small HTTP client, for step bodies. The host fills in `{{secret:NAME}}` in a header as the request leaves."""
 
 import json
+import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 from urllib.parse import urlencode
 
-from ._exchange import Exchange
+from ._charset import Charset
+from ._exchange import REPLY_BYTES, Exchange
 from ._failure import Failure
 from ._json import Unfit, convert, encode
 
@@ -16,8 +18,8 @@ __all__ = ["Response", "get", "post", "request"]
 
 T = TypeVar("T")
 
-_REPLY_BYTES = 32 << 20
 _EXCERPT_BYTES = 1024
+_REDIRECTS = (301, 302, 303, 307, 308)
 _ANY: Any = Any
 
 
@@ -27,13 +29,19 @@ class _Options(TypedDict, total=False):
     json: Any
     body: bytes | str
     any_status: bool
+    redirect: Literal["follow", "manual", "error"]
 
 
 class Response:
-    """A reply whose body is still to be read."""
+    """A reply whose body is still to be read.
 
-    def __init__(self, exchange: Exchange) -> None:
+    The host undoes gzip, deflate and brotli. In edition 1 it does so only for `text`, `lines` and `json`.
+    """
+
+    def __init__(self, exchange: Exchange, url: str) -> None:
         self.status = exchange.status
+        self.url: str = exchange.extra.get("url", url)
+        """The URL that answered, after any redirects."""
         self.headers = {name: value.decode(errors="replace") for name, value in reversed(exchange.headers)}
         """The first of each name, which is in lower case."""
         self._exchange = exchange
@@ -45,15 +53,22 @@ class Response:
 
     async def lines(self) -> AsyncIterator[str]:
         """The body's lines as they arrive, without their ends."""
+        self._exchange.decompress()
+        charset = self._charset()
+        if charset.is_wide:
+            *whole, last = re.split("\r?\n", await self.text())
+            for text in [*whole, last] if last else whole:
+                yield text
+            return
         line = bytearray()
         async for chunk in self.chunks():
             *ended, rest = chunk.split(b"\n")
             for piece in ended:
-                yield (line + piece).removesuffix(b"\r").decode(errors="replace")
+                yield self._decode((line + piece).removesuffix(b"\r"), charset)
                 line.clear()
             self._extend(line, rest)
         if line:
-            yield line.decode(errors="replace")
+            yield self._decode(line, charset)
 
     async def read(self) -> bytes:
         """The whole body, up to 32 MiB."""
@@ -63,9 +78,12 @@ class Response:
         return bytes(whole)
 
     async def text(self) -> str:
-        return (await self.read()).decode(errors="replace")
+        """The whole body, in the charset that `Content-Type` declares, or else in UTF-8."""
+        self._exchange.decompress()
+        return self._decode(await self.read(), self._charset())
 
     async def json(self, shape: type[T] = _ANY) -> T:
+        self._exchange.decompress()
         try:
             value: T = convert(json.loads(await self.read()), shape, "the value")
         except (ValueError, Unfit) as error:
@@ -73,33 +91,60 @@ class Response:
             raise Failure("invalid-reply", message) from None
         return value
 
+    def _charset(self) -> Charset:
+        return Charset(self.headers.get("content-type", ""), self._exchange.edition)
+
+    def _decode(self, data: bytes | bytearray, charset: Charset) -> str:
+        try:
+            return charset.decode(data)
+        except UnicodeError:
+            authority = self._exchange.authority
+            message = f'the reply from {authority} is in the unknown charset "{charset.label}"; read its bytes'
+            raise Failure("invalid-reply", message) from None
+
     def _extend(self, buffer: bytearray, chunk: bytes) -> None:
-        if len(buffer) + len(chunk) > _REPLY_BYTES:
-            self._exchange.close()
-            message = f"the reply from {self._exchange.authority} has more than {_REPLY_BYTES} bytes; read its chunks"
-            raise Failure("too-large", message)
+        if len(buffer) + len(chunk) > REPLY_BYTES:
+            raise self._exchange.refuse_as_too_large()
         buffer += chunk
 
     async def _refusal(self) -> Failure:
-        excerpt, delay, after = b"", None, self.headers.get("retry-after", "")
+        answered = f"{self._exchange.authority} answered {self.status}"
+        if location := self._exchange.extra.get("location"):
+            self._exchange.close()
+            remedy = "call that URL, or set `edition = 2` in handler.toml to follow redirects"
+            return Failure(f"http-{self.status}", f"{answered}, a redirect to {location}; {remedy}")
+        excerpt = b""
+        self._exchange.decompress()
         with suppress(Failure):
             excerpt = (await self._exchange.chunk() or b"")[:_EXCERPT_BYTES]
         self._exchange.close()
-        if retryable := self.status >= 500 or self.status in (408, 425, 429):
-            with suppress(ValueError):
-                delay = int(after) if after.isdigit() else parsedate_to_datetime(after).timestamp() - time.time()
-        message = f"{self._exchange.authority} answered {self.status}: {excerpt.decode(errors='replace')}"
+        retryable = self.status >= 500 or self.status in (408, 425, 429)
+        delay = _retry_delay(self.headers.get("retry-after", "")) if retryable else None
+        message = f"{answered}: {excerpt.decode(errors='replace')}"
         return Failure(f"http-{self.status}", message, retryable=retryable, retry_after=delay)
 
 
+def _retry_delay(text: str) -> float | None:
+    """Reads `Retry-After`: a date, or seconds. The standard has only whole seconds, but servers send fractions too."""
+    try:
+        return float(text) if re.fullmatch("[0-9.]+", text) else parsedate_to_datetime(text).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None
+
+
 async def request(method: str, url: str, **options: Unpack[_Options]) -> Response:
-    """Gives the reply once its headers have come. Redirects are not followed.
+    """Gives the reply once its headers have come.
+
+    `redirect` is "follow", "manual" to get a redirect as the reply, or "error" to fail at one. By default, edition 2
+    follows redirects, and edition 1 treats them as any other status.
 
     Unless `any_status` is set, a status other than 2xx raises the failure `http-STATUS`. That is retryable
     for 408, 425, 429 and 5xx, after `Retry-After` if that is given.
     """
     if unknown := options.keys() - _Options.__optional_keys__:
         raise Failure("invalid-request", f"a request has no option {min(unknown)!r}")
+    if (redirect := options.get("redirect")) not in (None, "follow", "manual", "error"):
+        raise Failure("invalid-request", f'{redirect!r} is no value for `redirect`; give "follow", "manual" or "error"')
     headers = {name.lower(): value for name, value in options.get("headers", {}).items()}
     body = options.get("body", b"")
     if "json" in options:
@@ -109,9 +154,11 @@ async def request(method: str, url: str, **options: Unpack[_Options]) -> Respons
         url += ("&" if "?" in url else "?") + urlencode(params, doseq=True)
     exchange = Exchange(url)
     fields = [(name, str(value).encode()) for name, value in headers.items()]
-    await exchange.send(method, fields, body.encode() if isinstance(body, str) else bytes(body))
-    response = Response(exchange)
-    if options.get("any_status") or 200 <= response.status < 300:
+    mode = redirect or ("manual" if exchange.edition == 1 else "follow")
+    await exchange.send(method, fields, body.encode() if isinstance(body, str) else bytes(body), redirect=mode)
+    response = Response(exchange, url)
+    is_wanted_redirect = redirect == "manual" and response.status in _REDIRECTS
+    if options.get("any_status") or is_wanted_redirect or 200 <= response.status < 300:
         return response
     raise await response._refusal()
 

@@ -31,7 +31,7 @@ impl Context {
     /// Runs `body` until it succeeds or is out of attempts, and records the result. A finished step
     /// never runs again.
     ///
-    /// The body may borrow from the handler. So do not leak the step's future, as `mem::forget` does.
+    /// The body may borrow from the handler. It runs inside the step's future, so it waits while that is not polled.
     pub fn step<'a, T>(self, name: impl Into<String>, body: impl AsyncFnMut(Attempt) -> Result<T> + 'a) -> Step<'a, T>
     where
         T: Serialize + DeserializeOwned + 'a,

@@ -12,14 +12,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{Fields, IncomingBody, Method, OutgoingBody, OutgoingRequest, Scheme};
 use wasip2::io::streams::{InputStream, StreamError};
 
 use crate::bindings::stepwell::task::context;
-use crate::{Failure, Result, json, reactor};
+use crate::{Failure, Result, json, reactor, wave};
 
 /// The most that is read into memory at once. [`Response::chunk`] has no limit.
 const REPLY_BYTES: usize = 32 << 20;
@@ -35,7 +36,36 @@ pub fn post(url: impl Into<String>) -> Request {
 }
 
 pub fn request(method: impl Into<String>, url: impl Into<String>) -> Request {
-    Request { method: method.into(), url: url.into(), headers: Vec::new(), body: Ok(Vec::new()), any_status: false }
+    Request {
+        method: method.into(),
+        url: url.into(),
+        headers: Vec::new(),
+        body: Ok(Vec::new()),
+        any_status: false,
+        redirect: None,
+    }
+}
+
+/// What a request does with the statuses 301, 302, 303, 307 and 308.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Redirect {
+    /// Follows up to 20 redirects, as a browser does. The version must allow each origin, and no secret, cookie or
+    /// `Authorization` goes to another origin.
+    Follow,
+    /// Returns the redirect as the reply, as [`Request::any_status`] does with any other status.
+    Manual,
+    /// Fails with `http-STATUS`, even with [`Request::any_status`].
+    Error,
+}
+
+/// What the host adds to a reply, in the header `stepwell-extra`.
+#[derive(Default, Deserialize)]
+struct Extra {
+    url: Option<String>,
+    location: Option<String>,
+    compressed: Option<u64>,
 }
 
 #[must_use = "a request does nothing until it is sent"]
@@ -45,6 +75,7 @@ pub struct Request {
     headers: Vec<(String, Vec<u8>)>,
     body: Result<Vec<u8>>,
     any_status: bool,
+    redirect: Option<Redirect>,
 }
 
 impl Request {
@@ -70,11 +101,20 @@ impl Request {
         Self { any_status: true, ..self }
     }
 
-    /// Gives the reply once its headers have come. Redirects are not followed.
+    /// By default, edition 2 follows redirects, and edition 1 treats them as any other status.
+    pub fn redirect(self, redirect: Redirect) -> Self {
+        Self { redirect: Some(redirect), ..self }
+    }
+
+    /// Gives the reply once its headers have come.
     ///
     /// A status other than 2xx is the error `http-STATUS`. It is retryable for 408, 425, 429 and 5xx,
     /// after `Retry-After` if that is given.
-    pub async fn send(self) -> Result<Response> {
+    pub async fn send(mut self) -> Result<Response> {
+        let is_edition_1 = wave::edition() == 1;
+        let redirect = self.redirect.unwrap_or(if is_edition_1 { Redirect::Manual } else { Redirect::Follow });
+        let options = serde_json::json!({ "redirect": redirect, "decode": !is_edition_1 });
+        self.headers.push(("stepwell-options".into(), options.to_string().into()));
         let invalid = |part: &str| Failure::permanent("invalid-request", format!("the request has an invalid {part}"));
         let url: http::Uri = self.url.parse().map_err(|error| invalid(&format!("URL: {error}")))?;
         let (scheme, authority) = match (url.scheme_str(), url.authority()) {
@@ -104,9 +144,14 @@ impl Request {
         let head = head.map_err(|error| failure(&authority, error))?;
         let body = head.consume().expect("the body is taken once");
         let stream = body.stream().expect("the stream is taken once");
-        let response =
-            Response { status: head.status(), headers: head.headers().entries(), authority, stream, _body: body };
-        if self.any_status || (200..300).contains(&response.status) {
+        let mut headers = head.headers().entries();
+        let extra = headers.extract_if(.., |(name, _)| name == "stepwell-extra").next();
+        let mut extra: Extra = extra.and_then(|(_, value)| serde_json::from_slice(&value).ok()).unwrap_or_default();
+        let url = extra.url.take().unwrap_or(self.url);
+        let status = head.status();
+        let response = Response { status, headers, url, extra, authority, stream, _body: body };
+        let is_wanted_redirect = self.redirect == Some(Redirect::Manual) && matches!(status, 301..=303 | 307 | 308);
+        if self.any_status || is_wanted_redirect || (200..300).contains(&status) {
             Ok(response)
         } else {
             Err(response.into_error().await)
@@ -134,9 +179,13 @@ fn failure(authority: &str, cause: impl std::fmt::Display) -> Failure {
 }
 
 /// A reply whose body is still to be read.
+///
+/// The host undoes gzip, deflate and brotli. In edition 1 it does so only for [`Self::text`] and [`Self::json`].
 pub struct Response {
     status: u16,
     headers: Vec<(String, Vec<u8>)>,
+    url: String,
+    extra: Extra,
     authority: String,
     // The stream must be dropped before the body that it came from.
     stream: InputStream,
@@ -146,6 +195,11 @@ pub struct Response {
 impl Response {
     pub fn status(&self) -> u16 {
         self.status
+    }
+
+    /// The URL that answered, after any redirects.
+    pub fn url(&self) -> &str {
+        &self.url
     }
 
     /// The first header of that name, if it is text.
@@ -180,29 +234,71 @@ impl Response {
         Ok(bytes)
     }
 
+    /// The whole body, in the charset that `Content-Type` declares, or else in UTF-8.
     pub async fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes().await?).into())
+        self.decompress();
+        let label = self.header("content-type").and_then(charset).unwrap_or("utf-8").to_owned();
+        let authority = self.authority.clone();
+        let bytes = self.bytes().await?;
+        match Encoding::for_label_no_replacement(label.as_bytes()) {
+            Some(encoding) if encoding == UTF_8 => Ok(String::from_utf8_lossy(&bytes).into()),
+            // Many servers declare Latin-1 by default and send UTF-8, which edition 1 has always read correctly.
+            Some(encoding) if encoding != WINDOWS_1252 || wave::edition() > 1 || str::from_utf8(&bytes).is_err() => {
+                Ok(encoding.decode(&bytes).0.into())
+            }
+            _ => String::from_utf8(bytes).map_err(|_| {
+                let message = format!("the reply from {authority} is in the unknown charset {label:?}; read its bytes");
+                Failure::permanent("invalid-reply", message)
+            }),
+        }
     }
 
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
+        self.decompress();
         let message = format!("the reply from {} is not the JSON that was expected", self.authority);
         serde_json::from_slice(&self.bytes().await?)
             .map_err(|error| Failure::permanent("invalid-reply", format!("{message}: {error}")))
     }
 
+    fn decompress(&self) {
+        if let Some(reply) = self.extra.compressed {
+            context::decode_reply(reply);
+        }
+    }
+
     async fn into_error(mut self) -> Failure {
+        let status = self.status;
+        let code = format!("http-{status}");
+        if let Some(location) = &self.extra.location {
+            let remedy = "call that URL, or set `edition = 2` in handler.toml to follow redirects";
+            let message = format!("{} answered {status}, a redirect to {location}; {remedy}", self.authority);
+            return Failure::permanent(code, message);
+        }
+        self.decompress();
         let mut excerpt = self.chunk().await.ok().flatten().unwrap_or_default();
         excerpt.truncate(EXCERPT_BYTES);
-        let (status, excerpt) = (self.status, String::from_utf8_lossy(&excerpt));
-        let (code, message) = (format!("http-{status}"), format!("{} answered {status}: {excerpt}", self.authority));
+        let message = format!("{} answered {status}: {}", self.authority, String::from_utf8_lossy(&excerpt));
         if !matches!(status, 408 | 425 | 429 | 500..) {
             return Failure::permanent(code, message);
         }
-        let delay = self.header("retry-after").and_then(|text| {
-            let until =
-                || Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-            text.parse().ok().map(Duration::from_secs).or_else(until)
-        });
-        delay.into_iter().fold(Failure::retryable(code, message), Failure::with_retry_after)
+        let failure = Failure::retryable(code, message);
+        match self.header("retry-after").and_then(retry_delay) {
+            Some(delay) => failure.with_retry_after(delay),
+            None => failure,
+        }
     }
+}
+
+fn charset(content_type: &str) -> Option<&str> {
+    let mut parameters = content_type.split(';').filter_map(|parameter| parameter.split_once('='));
+    let (_, label) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+    Some(label.trim().trim_matches(['"', '\''])).filter(|label| !label.is_empty())
+}
+
+/// Reads `Retry-After`: a date, or seconds. The standard has only whole seconds, but servers send fractions too.
+fn retry_delay(text: &str) -> Option<Duration> {
+    if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return Some(Duration::from_millis((text.parse::<f64>().ok()? * 1000.0).round() as u64));
+    }
+    Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
 }

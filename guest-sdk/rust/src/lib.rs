@@ -18,7 +18,10 @@
 //! top, skipping the bodies of finished steps. So handler code must not read what a body wrote to
 //! memory: return it from the step.
 //!
-//! An operation begins when its future is first polled, and is abandoned when that is dropped.
+//! An operation begins when its future is first polled, and is abandoned when that is dropped. A step's
+//! body runs only while the step's future is being polled.
+
+#![deny(unsafe_code)]
 
 mod combine;
 mod context;
@@ -30,6 +33,7 @@ mod reactor;
 mod runs;
 mod runtime;
 mod step;
+mod wave;
 
 pub use combine::{Either, join, join_all, map, race, race_all};
 pub use context::{Context, Info};
@@ -39,6 +43,7 @@ pub use runs::{Call, Child, Continue, Hook};
 pub use step::{Attempt, OnExhausted, Step};
 pub use stepwell_sdk_macros::handler;
 
+#[allow(unsafe_code, reason = "the generated bindings call the host")]
 mod bindings {
     wit_bindgen::generate!({ world: "handler", pub_export_macro: true });
 }

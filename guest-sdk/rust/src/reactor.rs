@@ -1,6 +1,6 @@
 //! Polls futures, and lets step bodies wait for I/O side by side.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 
 use wasip2::io::poll::{Pollable, poll};
+
+use crate::wave;
 
 struct Woken(AtomicBool);
 
@@ -29,6 +31,10 @@ impl Task {
         Self { waker: woken.clone().into(), woken }
     }
 
+    pub fn wake(&self) {
+        self.waker.wake_by_ref();
+    }
+
     pub fn run_until_idle<F: Future>(&self, mut future: Pin<&mut F>) -> Poll<F::Output> {
         while self.woken.0.swap(false, Relaxed) {
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&self.waker)) {
@@ -40,31 +46,22 @@ impl Task {
 }
 
 thread_local! {
-    static IN_WAVE: Cell<bool> = const { Cell::new(false) };
     static AWAITED: RefCell<BTreeMap<u32, (Pollable, Option<Waker>)>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-/// Runs a wave's bodies to their end.
-pub fn block_on<F: Future>(mut wave: Pin<&mut F>) -> F::Output {
-    let task = Task::new();
-    IN_WAVE.set(true);
-    loop {
-        if let Poll::Ready(output) = task.run_until_idle(wave.as_mut()) {
-            IN_WAVE.set(false);
-            return output;
-        }
-        AWAITED.with_borrow_mut(|awaited| {
-            let waiting = awaited.values_mut().filter(|(_, waker)| waker.is_some());
-            let (pollables, mut wakers): (Vec<_>, Vec<_>) =
-                waiting.map(|(pollable, waker)| (&*pollable, waker)).unzip();
-            assert!(!pollables.is_empty(), "a step's body waits for handler code, which never runs during a wave");
-            poll(&pollables).into_iter().filter_map(|ready| wakers[ready as usize].take()).for_each(Waker::wake);
-        });
-    }
+/// Blocks until something that a body awaits is ready, and wakes that body.
+pub fn wait_for_io() {
+    let woken: Vec<Waker> = AWAITED.with_borrow_mut(|awaited| {
+        let waiting = awaited.values_mut().filter(|(_, waker)| waker.is_some());
+        let (pollables, mut wakers): (Vec<_>, Vec<_>) = waiting.map(|(pollable, waker)| (&*pollable, waker)).unzip();
+        assert!(!pollables.is_empty(), "a step's body waits for handler code, which never runs during a wave");
+        poll(&pollables).into_iter().filter_map(|ready| wakers[ready as usize].take()).collect()
+    });
+    woken.into_iter().for_each(Waker::wake);
 }
 
 pub async fn ready(pollable: Pollable) {
-    if !IN_WAVE.get() {
+    if !wave::is_open() {
         return pollable.block();
     }
     struct Registration(u32);

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use crate::bindings::Failure as Wire;
 use crate::bindings::stepwell::task::operations::{self, Outcome, Progress};
 use crate::reactor::Task;
-use crate::{Context, Failure, Result, json, step};
+use crate::{Context, Failure, Result, json, wave};
 
 enum Slot {
     Waiting(Waker),
@@ -48,7 +48,19 @@ fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<
             return output;
         }
         match operations::next().map_err(|failure| Failure::bug(failure.message))? {
-            Progress::Execute(attempts) => step::run_wave(attempts),
+            Progress::Execute(attempts) => {
+                // A step that was last polled with some other waker may still be within the handler's reach.
+                task.wake();
+                let mut output = Poll::Pending;
+                wave::run(attempts, || {
+                    if output.is_pending() {
+                        output = task.run_until_idle(handler.as_mut());
+                    }
+                });
+                if let Poll::Ready(output) = output {
+                    return output;
+                }
+            }
             Progress::Finished((operation, outcome)) => {
                 if let Some(Slot::Waiting(waker)) =
                     SLOTS.with_borrow_mut(|slots| slots.insert(operation, Slot::Finished(outcome)))
@@ -57,6 +69,17 @@ fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<
                 }
             }
         }
+    }
+}
+
+/// Wakes the future that waits for this operation.
+pub fn wake(operation: u64) {
+    let waker = SLOTS.with_borrow(|slots| match slots.get(&operation) {
+        Some(Slot::Waiting(waker)) => Some(waker.clone()),
+        _ => None,
+    });
+    if let Some(waker) = waker {
+        waker.wake();
     }
 }
 
@@ -91,7 +114,7 @@ impl Future for Operation {
 impl Drop for Operation {
     fn drop(&mut self) {
         if let Some(Slot::Waiting(_)) = SLOTS.with_borrow_mut(|slots| slots.remove(&self.number)) {
-            operations::abandon(self.number);
+            wave::abandon(self.number);
         }
     }
 }

@@ -1,15 +1,11 @@
-//! Steps, and the waves in which their bodies run.
+//! Steps: their options, and the future that runs a step's body.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::marker::PhantomData;
-use std::pin::pin;
-use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
+use futures_util::FutureExt;
+use futures_util::future::{Either, LocalBoxFuture};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -18,7 +14,11 @@ use crate::bindings::stepwell::task::context;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::context::millis;
 use crate::runtime::Operation;
+use crate::wave::{self, Progress};
 use crate::{Failure, Result, json, reactor};
+
+/// The host's default for `attempts`.
+const ATTEMPTS: u32 = 5;
 
 /// One try at a step's body.
 #[derive(Clone, Debug)]
@@ -151,18 +151,49 @@ impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
     type IntoFuture = LocalBoxFuture<'a, Result<T>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { name, mut options, fingerprint, body, .. } = self;
+        let Self { name, mut options, fingerprint, mut body, .. } = self;
         Box::pin(async move {
             options.fingerprint = fingerprint.transpose()?.map(RawValue::from_string).transpose()?;
-            let options = Some(json::encode("the options", &options)?).filter(|options| options != "{}");
-            let operation = Operation::new(operations::step(&name, &options))?;
-            let _lent = Loan::new(operation.number, body);
-            let Outcome::Value(text) = operation.await? else { unreachable!("a step gives a value") };
+            let mut earlier = Progress::default();
+            let outcome = loop {
+                let encoded = Some(json::encode("the options", &options)?).filter(|options| options != "{}");
+                let operation = Operation::new(operations::step(&name, &encoded))?;
+                let number = operation.number;
+                let outcome = run_attempts(operation, &mut *body, &earlier).await;
+                // A step that was put off begins again here, with its key and the attempts that it has left.
+                let Some(progress) = outcome.as_ref().err().and_then(|failure| Progress::of(number, failure)) else {
+                    break outcome?;
+                };
+                if progress.attempts > 0 {
+                    options.attempts =
+                        Some(options.attempts.unwrap_or(ATTEMPTS).saturating_sub(progress.attempts).max(1));
+                    earlier.attempts += progress.attempts;
+                    earlier.key = earlier.key.or(progress.key);
+                }
+            };
+            let Outcome::Value(text) = outcome else { unreachable!("a step gives a value") };
             // Decoding even a fresh result means that live code gets just what replay will.
             serde_json::from_str(&text).map_err(|error| {
                 Failure::bug(format!("the result of the step {name:?} does not fit its type: {error}"))
             })
         })
+    }
+}
+
+/// Runs the body for each attempt that the host asks for, until the operation has its result.
+async fn run_attempts(mut operation: Operation, body: &mut dyn Body, earlier: &Progress) -> Result<Outcome> {
+    loop {
+        let next = poll_fn(|context| match wave::claim(operation.number) {
+            Some(claimed) => Either::Left(claimed).into(),
+            None => operation.poll_unpin(context).map(Either::Right),
+        });
+        let (claim, attempt) = match next.await {
+            Either::Left(claimed) => claimed,
+            Either::Right(outcome) => return outcome,
+        };
+        let key = earlier.key.clone().unwrap_or(attempt.idempotency_key);
+        let attempt = Attempt { number: earlier.attempts + attempt.number, key, operation: attempt.operation };
+        claim.complete(body.attempt(attempt).await);
     }
 }
 
@@ -176,42 +207,4 @@ impl<F: AsyncFnMut(Attempt) -> Result<T>, T: Serialize> Body for Typed<F, T> {
     fn attempt(&mut self, attempt: Attempt) -> LocalBoxFuture<'_, Result<String>> {
         Box::pin(async move { json::encode("the step's result", &(self.0)(attempt).await?) })
     }
-}
-
-thread_local! {
-    /// The bodies of the pending steps. One is missing while its attempt runs.
-    static BODIES: RefCell<BTreeMap<u64, Box<dyn Body>>> = const { RefCell::new(BTreeMap::new()) };
-}
-
-/// Lends a body to the runtime, which must run it without polling the handler code around it.
-struct Loan<'a>(u64, PhantomData<Rc<dyn Body + 'a>>);
-
-impl<'a> Loan<'a> {
-    fn new(operation: u64, body: Box<dyn Body + 'a>) -> Self {
-        // SAFETY: only the lifetime changes, and `drop` takes the body back within it. That needs
-        // the step's future not to be leaked, which `Context::step` states.
-        let body = unsafe { std::mem::transmute::<Box<dyn Body + 'a>, Box<dyn Body>>(body) };
-        BODIES.with_borrow_mut(|bodies| bodies.insert(operation, body));
-        Self(operation, PhantomData)
-    }
-}
-
-impl Drop for Loan<'_> {
-    fn drop(&mut self) {
-        if BODIES.with_borrow_mut(|bodies| bodies.remove(&self.0)).is_none() {
-            eprintln!("a step's future was dropped while its body was running");
-            std::process::abort();
-        }
-    }
-}
-
-pub(crate) fn run_wave(attempts: Vec<operations::Attempt>) {
-    let bodies = attempts.into_iter().map(async |attempt| {
-        let operation = attempt.operation;
-        let mut body = BODIES.with_borrow_mut(|bodies| bodies.remove(&operation)).expect("a pending step has a body");
-        let outcome = body.attempt(Attempt { number: attempt.number, key: attempt.idempotency_key, operation }).await;
-        operations::complete(operation, outcome.map_err(Failure::for_host).as_deref());
-        BODIES.with_borrow_mut(|bodies| bodies.insert(operation, body));
-    });
-    reactor::block_on(pin!(bodies.collect::<FuturesUnordered<_>>().count()));
 }

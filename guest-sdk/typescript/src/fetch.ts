@@ -1,6 +1,6 @@
-/** Gives `fetch` the host's reasons for a failure, which the engine drops. */
+/** Gives `fetch` what the engine lacks and the host has: redirects, decompression and the reasons for a failure. */
 
-import { httpFailure } from "stepwell:task/context@1.0.0";
+import { decodeReply, httpFailure } from "stepwell:task/context@1.0.0";
 import { fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
 import { wave } from "./wave.ts";
@@ -11,6 +11,16 @@ const REPLY_BYTES = 32 << 20;
 const EXCERPT_BYTES = 1024;
 
 const authorities = new WeakMap<Response, string>();
+const extras = new WeakMap<Response, Extra>();
+/** The engine's `Request` forgets its `redirect`. */
+const redirectModes = new WeakMap<Request, RequestRedirect | undefined>();
+
+/** What the host adds to a reply, in the header `stepwell-extra`. */
+interface Extra {
+  url?: string;
+  location?: string;
+  compressed?: number;
+}
 
 export function installFetch(): void {
   const engineFetch = fetch;
@@ -23,14 +33,68 @@ export function installFetch(): void {
     }
     return controller.signal;
   };
+  rememberRedirectModes();
   globalThis.fetch = async (input, init) => {
     if (wave?.isOver) return new Promise(() => {});
     const authority = new URL(input instanceof Request ? input.url : input).host;
     if (!wave) throw explain(authority, undefined);
-    const response = await engineFetch(input, init).catch((error) => Promise.reject(explain(authority, error)));
+    const sent = engineFetch(input, withHostOptions(input, init, wave.edition()));
+    const response = await sent.catch((error) => Promise.reject(explain(authority, error)));
     authorities.set(response, authority);
+    takeExtra(response);
     return Object.assign(response, readers);
   };
+}
+
+function redirectMode(input: unknown, init: RequestInit | undefined): RequestRedirect | undefined {
+  return init?.redirect ?? redirectModes.get(init as Request) ?? redirectModes.get(input as Request);
+}
+
+function rememberRedirectModes(): void {
+  const { prototype } = Request;
+  const { clone } = prototype;
+  prototype.clone = function (this: Request): Request {
+    const copy = clone.call(this);
+    redirectModes.set(copy, redirectModes.get(this));
+    return copy;
+  };
+  globalThis.Request = new Proxy(Request, {
+    construct(target, [input, init], newTarget) {
+      const request = Reflect.construct(target, [input, init], newTarget);
+      redirectModes.set(request, redirectMode(input, init));
+      return request;
+    },
+  });
+  prototype.constructor = Request;
+}
+
+function withHostOptions(input: RequestInfo | URL, init: RequestInit | undefined, edition: number): RequestInit {
+  const redirect = edition === 1 ? "manual" : (redirectMode(input, init) ?? "follow");
+  if (!["follow", "manual", "error"].includes(redirect)) {
+    throw new TypeError(`"${redirect}" is no value for \`redirect\`; give "follow", "manual" or "error"`);
+  }
+  const given = init?.headers ?? (input instanceof Request ? input.headers : []);
+  const headers = Symbol.iterator in given ? [...given] : Object.entries(given);
+  if (!headers.some(([name]) => String(name).toLowerCase() === "accept")) headers.push(["accept", "*/*"]);
+  headers.push(["stepwell-options", JSON.stringify({ redirect, decode: edition > 1 })]);
+  // `init` may be a `Request`, whose properties a spread would not copy.
+  return new Proxy({}, { get: (_, key) => (key === "headers" ? headers : init?.[key as keyof RequestInit]) });
+}
+
+function takeExtra(response: Response): void {
+  const text = response.headers.get("stepwell-extra");
+  if (text === null) return;
+  const extra: Extra = JSON.parse(text);
+  extras.set(response, extra);
+  const headers = new Headers([...response.headers].filter(([name]) => name !== "stepwell-extra"));
+  Object.defineProperty(response, "headers", { value: headers });
+  if (extra.url) Object.defineProperties(response, { url: { value: extra.url }, redirected: { value: true } });
+}
+
+/** Edition 1 gets a body's bytes as they came, since it may decompress them itself. Only its text is decompressed. */
+function decompress(response: Response): void {
+  const reply = extras.get(response)?.compressed;
+  if (reply !== undefined) decodeReply(BigInt(reply));
 }
 
 function explain(authority: string, error: unknown): unknown {
@@ -47,6 +111,7 @@ const readers = {
     return readWhole(this);
   },
   async text(this: Response): Promise<string> {
+    decompress(this);
     return new TextDecoder().decode(await readWhole(this));
   },
   async json(this: Response): Promise<unknown> {
@@ -92,15 +157,25 @@ export async function ensureOk(reply: Response | Promise<Response>): Promise<Res
   const response = await reply;
   const { ok, status, headers, body } = response;
   if (ok) return response;
+  const answered = `${authorities.get(response) ?? "the server"} answered ${status}`;
+  const location = extras.get(response)?.location;
+  if (location) {
+    const setting = wave?.edition() === 1 ? "set `edition = 2` in handler.toml" : "leave `redirect` out";
+    const remedy = `call that URL, or ${setting} to follow redirects`;
+    throw new Failure(`http-${status}`, `${answered}, a redirect to ${location}; ${remedy}`);
+  }
+  decompress(response);
   const first = await Promise.resolve(body?.getReader().read()).catch(() => undefined);
   const excerpt = new TextDecoder().decode(first?.value?.subarray(0, EXCERPT_BYTES));
   const retryable = status >= 500 || [408, 425, 429].includes(status);
   const retryAfter = retryable ? delayOf(headers.get("retry-after") ?? "") : undefined;
-  const message = `${authorities.get(response) ?? "the server"} answered ${status}: ${excerpt}`;
-  throw new Failure(`http-${status}`, message, { retryable, retryAfter });
+  throw new Failure(`http-${status}`, `${answered}: ${excerpt}`, { retryable, retryAfter });
 }
 
+/** Reads `Retry-After`: a date, or seconds. The standard has only whole seconds, but servers send fractions too. */
 function delayOf(header: string): number | undefined {
-  const delay = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  // `Date.parse` takes almost anything with a digit for a date, so it gets only text that has a time of day.
+  const untilDate = /\d:\d\d:\d\d/.test(header) ? Date.parse(header) - Date.now() : Number.NaN;
+  const delay = /^[\d.]+$/.test(header) ? Math.round(Number(header) * 1000) : untilDate;
   return Number.isNaN(delay) ? undefined : delay;
 }

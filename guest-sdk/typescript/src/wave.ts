@@ -27,6 +27,8 @@ export interface Wave {
   /** The first exception that a timer's callback threw. */
   fail(error: unknown): void;
   isOver: boolean;
+  /** The version's edition, which only bodies learn. */
+  edition(): number;
 }
 
 /** The engine's own timers, before `timers.ts` replaces them. */
@@ -56,6 +58,7 @@ export async function runWave(attempts: host.Attempt[], bodyOf: (operation: bigi
       for (const attempt of open) fail(attempt, error);
     },
     isOver: false,
+    edition: () => JSON.parse(attempts[0]?.extra ?? "{}").edition ?? 1,
   };
   wave = current;
   for (const attempt of attempts) {

@@ -57,6 +57,12 @@ impl Guest {
         self.table.iter_mut().count() > RESOURCES / 4 || self.subscriptions.handles > SHARED_HANDLES / 4
     }
 
+    /// The engine leaks six resources for a bare request, and two more for the headers through which the SDK talks to
+    /// the host. Those two do not count, so that the SDK's headers cost a wave none of its requests.
+    pub fn allow_for_sdk_headers(&mut self, requests: usize) {
+        self.table.set_max_capacity(RESOURCES + 2 * requests.min(RESOURCES.div_ceil(6)));
+    }
+
     fn subscribe_to(&mut self, stream: Resource<DynInputStream>) -> wasmtime::Result<Resource<DynPollable>> {
         let Subscriptions { pollable_of, shares, handles } = &mut self.subscriptions;
         let rep = stream.rep();

@@ -82,6 +82,8 @@ struct Hooks {
     version: Arc<Version>,
     /// Made at the wave's first request.
     wave: Option<Arc<Wave>>,
+    /// How many of the instance's requests have had an SDK's options.
+    sdk_requests: usize,
 }
 
 /// What the requests of one wave share.
@@ -113,7 +115,7 @@ impl Outbound {
     pub fn new(session: Arc<dyn Session>, version: Arc<Version>) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(HEADER_BYTES);
-        Self { context, hooks: Hooks { session, version, wave: None } }
+        Self { context, hooks: Hooks { session, version, wave: None, sdk_requests: 0 } }
     }
 }
 
@@ -126,6 +128,7 @@ impl WasiHttpHooks for Hooks {
         options: Option<RequestOptions>,
         _: Pending<()>,
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        self.sdk_requests += usize::from(request.headers().contains_key(sdk::OPTIONS));
         let wave = self.wave.get_or_insert_with(|| {
             Arc::new(Wave {
                 permits: Arc::new(Semaphore::new(OPEN_REQUESTS)),
@@ -168,6 +171,7 @@ impl Guest {
             options.map(|options| self.table.delete(options)).transpose()?;
             return Err(ErrorCode::InternalError(Some(Failure::request_outside_a_body().message)).into());
         }
+        self.allow_for_sdk_headers(self.outbound.hooks.sdk_requests);
         self.http().handle(request, options)
     }
 

@@ -8,7 +8,7 @@ use crate::model::error::Code;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 
-const OPTIONS: HeaderName = HeaderName::from_static("stepwell-options");
+pub const OPTIONS: HeaderName = HeaderName::from_static("stepwell-options");
 const EXTRA: HeaderName = HeaderName::from_static("stepwell-extra");
 
 #[derive(Default, Deserialize)]

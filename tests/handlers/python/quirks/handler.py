@@ -1,6 +1,7 @@
 """Python's own traps, and what the probe has no word for. The input names a case."""
 
 import asyncio
+import json
 import logging
 import random
 import time
@@ -36,6 +37,54 @@ async def get_json(ctx):
         return await (await http.get(ctx.config("url"))).json()
 
     return await ctx.step("get", get)
+
+
+async def each_request(ctx, exchange):
+    results = []
+    for request in json.loads(ctx.config("requests")):
+        try:
+            results.append(await ctx.step("exchange", exchange, request, attempts=1))
+        except Failure as failure:
+            results.append({"error": failure.code, "message": failure.message})
+    return results
+
+
+async def exchanges(ctx):
+    async def exchange(request):
+        read = request.pop("read", "text")
+        reply = await http.request(request.pop("method", "GET"), request.pop("url"), **request)
+        headers = [name for name in ("content-encoding", "content-length", "stepwell-extra") if name in reply.headers]
+        if read == "lines":
+            body = [line async for line in reply.lines()]
+        else:
+            body = list(await reply.read()) if read == "bytes" else await getattr(reply, read)()
+        return {"status": reply.status, "url": reply.url, "headers": headers, "body": body}
+
+    return await each_request(ctx, exchange)
+
+
+async def with_httpx(ctx):
+    import httpx
+
+    from stepwell.httpx import Transport
+
+    async def exchange(request):
+        timeout = httpx.Timeout(60, read=request.get("timeout", 60))
+        try:
+            async with httpx.AsyncClient(transport=Transport(), timeout=timeout) as client:
+                if request.get("read") != "raw":
+                    return {"body": (await client.get(request["url"])).text}
+                async with client.stream("GET", request["url"]) as reply:
+                    return {"body": [byte async for chunk in reply.aiter_raw() for byte in chunk]}
+        except httpx.TransportError as error:
+            assert isinstance(error, Failure) and error.request.url == request["url"]
+            kinds = ["ConnectError", "ReadError", "ReadTimeout"]
+            return {
+                "error": error.code,
+                "kind": next(kind for kind in kinds if isinstance(error, getattr(httpx, kind))),
+            }
+
+    return await each_request(ctx, exchange)
 
 
 async def first_chunk(ctx):

@@ -16,7 +16,36 @@ function explode() {
   throw new RangeError("out of range");
 }
 
+/** Makes the request that a test describes, and describes the reply. */
+async function exchange({ url, read = "text", ...init }) {
+  const reply = await fetch(url, init);
+  if (init.redirect !== "manual") await ensureOk(reply);
+  const headers = ["content-encoding", "content-length", "stepwell-extra"].filter((name) => reply.headers.has(name));
+  const body = await reply[read]();
+  return { status: reply.status, url: reply.url, headers, body: read === "bytes" ? [...body] : body };
+}
+
 const cases = {
+  async exchanges(ctx) {
+    const results = [];
+    for (const request of JSON.parse(ctx.config("requests"))) {
+      const step = ctx.step("exchange", () => exchange(request), { attempts: 1 });
+      results.push(await step.catch(({ code, message }) => ({ error: code, message })));
+    }
+    return results;
+  },
+  "request-objects": (ctx) =>
+    ctx.step("requests", async () => {
+      const init = { method: "POST", body: "sent", headers: new Headers({ "x-more": "kept" }), redirect: "manual" };
+      const make = () => new Request(ctx.config("url"), init);
+      const replies = [
+        await fetch(make()),
+        await fetch(new Request(make())),
+        await fetch(make().clone()),
+        await fetch(make(), { redirect: "follow" }),
+      ];
+      return [...replies.map(({ status }) => status), replies[3].redirected];
+    }),
   "get-json": (ctx) => ctx.step("get", async () => (await ensureOk(fetch(ctx.config("url")))).json()),
   async "first-chunk"(ctx) {
     const read = async () => (await (await fetch(ctx.config("url"))).body.getReader().read()).value;

@@ -1,5 +1,8 @@
 //! Rust's own traps, and misbehaviour that the probe has no word for. The input names a case.
 
+mod exchanges;
+mod polling;
+
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -18,6 +21,11 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
     let url = ctx.config("url").unwrap_or_default();
     Ok(match &*case {
         "get-json" => ctx.step("get", async |_| http::get(&url).send().await?.json().await).await?,
+        "exchanges" => exchanges::run(ctx).await?,
+        "forgets-a-step" => polling::forgets_a_step(ctx).await?,
+        "sets-a-step-aside" => polling::sets_a_step_aside(ctx).await?,
+        "buffers-steps" => polling::buffers_steps(ctx).await?,
+        "drops-a-running-step" => polling::drops_a_running_step(ctx).await?,
         "first-chunk" => {
             // The reply is leaked, so only the host can close it.
             let read = async |_| Box::leak(Box::new(http::get(&url).send().await?)).chunk().await;

@@ -1,5 +1,14 @@
 //! Outbound HTTP in the host: the gate, the address guard, TLS and pooling. All of it on loopback.
 
+mod content;
+mod httpx;
+mod proxying;
+mod redirects;
+mod site;
+mod sockets;
+
+use tokio::io::{AsyncBufReadExt, BufReader};
+
 use crate::support::*;
 
 #[apply(on_each_store)]
@@ -61,7 +70,7 @@ async fn a_wildcard_never_reaches_loopback_however_it_is_spelled_or_pooled() {
 }
 
 #[apply(on_each_store)]
-async fn runs_share_connections_and_a_redirect_is_not_followed() {
+async fn runs_share_connections_and_edition_1_follows_no_redirect() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;
     for _ in 0..10 {
@@ -90,6 +99,14 @@ async fn https_trusts_the_authority_that_a_setting_adds_and_only_for_its_name() 
     call(&mock.origin, &["--ca-file", "probe.wasm"]).await.fails_with(&["PEM", "probe.wasm"]);
 }
 
+/// Serves with these variables, and leaves the host's log in the child's `stderr`.
+async fn serve(folder: &Folder, flags: &[&str], variables: &[(&str, &str)]) -> (Api, tokio::process::Child) {
+    let mut command = folder.command(&[&["serve", "--json", "--listen", "127.0.0.1:0"], flags].concat());
+    let mut child = command.envs(variables.iter().copied()).spawn().unwrap();
+    let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    (Api::at(serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap()), child)
+}
+
 async fn quirk_at(host: &Inside, case: &str, mock: &Mock, path: &str) -> String {
     host.quirk(case, json!({"allow_http": [mock.origin], "config": {"url": mock.url(path)}})).await
 }
@@ -104,6 +121,19 @@ in_every_setup! {
         assert_eq!(host.output(&id).await, "first");
     }
 
+    async fn a_request_names_the_host_unless_it_names_itself(host) {
+        let site = site::Site::new().await;
+        let url = site.page(200, &[], "ok");
+        site::exchanges(&host, 1, &[&site], json!([{"url": url}, {"url": url, "headers": {"User-Agent": "mine", "Accept": "a/b"}}])).await;
+        let [plain, named] = &site.seen()[..] else { panic!("{:?}", site.seen()) };
+        assert_eq!(plain.headers()["user-agent"], concat!("stepwell/", env!("CARGO_PKG_VERSION")));
+        assert_eq!([&named.headers()["user-agent"], &named.headers()["accept"]], ["mine", "a/b"]);
+        let accept = if host.setup.language == "typescript" { "accept " } else { "" };
+        let mut names = Vec::from_iter(plain.headers().keys().map(|name| name.as_str()));
+        names.sort_unstable();
+        assert_eq!(names.join(" "), format!("{accept}host user-agent"));
+    }
+
     async fn the_sdk_s_client_turns_a_status_into_the_right_retry(host) {
         let mock = Mock::new().await;
         assert_eq!(host.output(&quirk_at(&host, "get-json", &mock, "/").await).await, "ok");
@@ -112,7 +142,15 @@ in_every_setup! {
         for (path, delay_ms) in [
             ("/status/500", 1000..=1200),
             ("/status/429/120", 120_000..=120_000),
+            ("/status/429/61.5", 61_500..=61_500),
             ("/status/429/soon", 1000..=1200),
+            ("/status/429/-5", 1000..=1200),
+            ("/status/429/1.2.3", 1000..=1200),
+            ("/status/429/1e9", 1000..=1200),
+            ("/status/429/1.5", 1500..=1500),
+            ("/status/429/99999999999999999999999", 86_400_000..=86_400_000),
+            ("/status/503/Friday,_15-Jan-27_09:00:00_GMT", 3_600_000..=3_600_000),
+            ("/status/503/Fri_Jan_15_09:00:00_2027", 3_600_000..=3_600_000),
             ("/status/503/Fri,_15_Jan_2027_09:00:00_GMT", 3_600_000..=3_600_000),
         ] {
             let run = host.parked(&quirk_at(&host, "get-json", &mock, path).await, 1).await;

@@ -1,0 +1,39 @@
+//! Makes each request that the setting `requests` describes, and describes the replies.
+//!
+//! A request has `url`, and may have `method`, `headers`, `body`, `redirect` and `read`, which is "text", "json" or
+//! "bytes". A reply has `status`, `url`, `body`, and in `headers` the names of those that decoding concerns.
+
+use serde_json::{Value, json};
+use stepwell_sdk::http::{self, Redirect};
+use stepwell_sdk::{Context, Result};
+
+pub async fn run(ctx: Context) -> Result<Value> {
+    let mut results = Vec::new();
+    for request in serde_json::from_str::<Vec<Value>>(&ctx.config("requests").unwrap_or_default())? {
+        let result = ctx.step("exchange", async |_| exchange(&request).await).attempts(1).await;
+        results.push(result.unwrap_or_else(|failure| json!({ "error": failure.code(), "message": failure.message() })));
+    }
+    Ok(results.into())
+}
+
+async fn exchange(described: &Value) -> Result<Value> {
+    let text = |key: &str| described[key].as_str();
+    let mut request = http::request(text("method").unwrap_or("GET"), text("url").unwrap_or_default())
+        .body(text("body").unwrap_or_default());
+    for (name, value) in described["headers"].as_object().into_iter().flatten() {
+        request = request.header(name, value.as_str().unwrap_or_default());
+    }
+    if let Some(mode) = text("redirect") {
+        request = request.redirect(if mode == "manual" { Redirect::Manual } else { Redirect::Error });
+    }
+    let reply = request.send().await?;
+    let mut headers = vec!["content-encoding", "content-length", "stepwell-extra"];
+    headers.retain(|name| reply.header(name).is_some());
+    let mut result = json!({ "status": reply.status(), "url": reply.url(), "headers": headers });
+    result["body"] = match text("read") {
+        Some("bytes") => reply.bytes().await?.into(),
+        Some("json") => reply.json().await?,
+        _ => reply.text().await?.into(),
+    };
+    Ok(result)
+}
