@@ -107,15 +107,29 @@ in_languages! {
             page("; charset=utf-16", b"\xfe\xff\x00\xe9"),
             page("", b"\xc3\xa9\xff"),
             page("; charset=unheard-of", b"\xc3\xa9"),
+            page("; charset=utf-16le", b"a\0"),
+            page("; charset=iso-2022-jp", b"\x1b$BF|\x1b(B"),
             page("; charset=latin1", b"\xc3\xa9"),
+            page("; charset=utf-16le", b"ab"),
             page("; charset=unheard-of", b"\xe9"),
         ]);
-        for (edition, mislabelled) in [(1, "é"), (2, "Ã©")] {
+        let same = ["café €", "да", "日本", "é", "é\u{fffd}", "é", "a", "日"].map(Value::from);
+        for (edition, mislabelled) in [(1, json!(["é", "ab", "\u{fffd}"])), (2, json!(["Ã©", "\u{6261}", null]))] {
             let results = exchanges(&host, edition, &[&site], requests.clone()).await;
-            assert_eq!(bodies(&results), json!(["café €", "да", "日本", "é", "é\u{fffd}", "é", mislabelled, null]), "{results}");
-            assert_mentions(&results[7], &["invalid-reply", "unheard-of"]);
+            assert_eq!(bodies(&results), json!([&same[..], mislabelled.as_array().unwrap()].concat()), "{results}");
+            if edition == 2 {
+                assert_mentions(&results[10], &["invalid-reply", "unheard-of"]);
+            }
         }
     }
+}
+
+#[apply(on_each_store)]
+async fn half_read_brotli_replies_hold_up_no_later_one() {
+    let (host, site) = (Inside::rust().await, Site::new().await);
+    let url = site.page(200, &[("content-encoding", "br")], compress("br", &vec![b'x'; 300_000]).await);
+    let settings = json!({"edition": 2, "allow_http": [site.origin], "config": {"url": url}});
+    assert_eq!(host.output(&host.quirk("half-reads", settings).await).await, 300_000);
 }
 
 parked_and_evicted! {

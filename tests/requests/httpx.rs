@@ -20,6 +20,8 @@ parked_and_evicted! {
             {"url": mock.url("/stall"), "timeout": 0.2},
             {"url": mock.url("/").replace("127.0.0.1", "localhost")},
         ]);
+        let old = run_case(&host, "with-httpx", json!({"allow_http": [refusing]}), json!([requests[0]])).await;
+        assert_eq!(json!([old[0]["error"], old[0]["kind"]]), json!(["http-failed", null]));
         let results = run_case(&host, "with-httpx", json!({"edition": 2, "allow_http": [mock.origin, refusing]}), requests).await;
         assert_eq!(column(results.as_array().unwrap(), "kind"), json!(["ConnectError", "ReadError", "ReadTimeout", "ReadTimeout", null]), "{results}");
         assert_eq!(errors(&results), json!(["http-failed", "http-failed", "http-failed", "http-failed", "http-denied"]));
@@ -35,6 +37,9 @@ parked_and_evicted! {
 
         let impatient = Vec::from_iter(requests.iter().map(|request| with(request.clone(), json!({"timeout": 0}))));
         assert_eq!(bodies(&run_case(&host, "with-httpx", settings(1), json!(impatient)).await), json!(["abc", "abc", packed]));
+
+        let zstd = json!([{"url": site.page(200, &[("content-encoding", "zstd")], "as it came")}]);
+        assert_eq!(bodies(&run_case(&host, "with-httpx", settings(1), zstd).await), json!(["as it came"]));
 
         requests.extend([json!({"url": site.redirect(302, &gzip)}), json!({"url": bomb(&site).await})]);
         let results = run_case(&host, "with-httpx", settings(2), json!(requests)).await;

@@ -111,6 +111,20 @@ async fn only_the_setting_makes_a_handler_use_a_proxy() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_handler_cannot_have_the_proxy_echo_its_password() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let proxy = ForwardProxy::to(&mock).await;
+    let host = folder.serve(&["--proxy", &proxy.url()]).await;
+    let requests = json!([{"url": mock.origin, "method": "TRACE"}]).to_string();
+    host.deploy("quirks", "quirks-rust", with(mock.allowed(), json!({"config": {"requests": requests}}))).await;
+    assert_mentions(
+        host.output(&host.start_handler("quirks", json!("exchanges")).await).await,
+        &["http-denied", "TRACE"],
+    );
+    assert!(proxy.take_lines().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn relays_and_traces_take_the_proxy_and_name_the_host() {
     let (folder, mock) = (Folder::new(), Mock::new().await);
     let proxy = ForwardProxy::to(&mock).await;

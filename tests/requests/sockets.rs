@@ -50,6 +50,19 @@ async fn requests_that_hang_time_out_and_free_their_sockets_for_the_rest_of_thei
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn unread_replies_give_up_their_sockets_to_the_requests_that_their_wave_awaits() {
+    let (folder, site) = (Folder::new(), super::site::Site::new().await);
+    let host = folder.serve(&[]).await;
+    let url = site.page(200, &[], vec![b'x'; 500_000]);
+    host.deploy("quirks", "quirks-rust", json!({"allow_http": [site.origin], "config": {"url": url}})).await;
+    limit_files(&host, FEW_FILES);
+    let runs = futures::future::join_all((0..3).map(|_| host.start_handler("quirks", json!("heads-first")))).await;
+    for id in runs {
+        assert_eq!(host.output(&id).await, 30 * 500_000);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn with_no_file_to_spare_a_request_waits_and_the_host_says_why() {
     let (folder, first, second) = (Folder::new(), Mock::new().await, Mock::new().await);
     let (host, mut child) = super::serve(&folder, &[], &[]).await;

@@ -28,8 +28,7 @@ class Charset:
             b"text".decode(self._codec or "", "replace")
         except (LookupError, ValueError):
             self._codec = None
-        # Many servers declare Latin-1 by default and send UTF-8, which edition 1 has always read correctly.
-        self._tries_utf8 = self._codec == "cp1252" and edition == 1
+        self._edition = edition
 
     @property
     def is_wide(self) -> bool:
@@ -37,10 +36,13 @@ class Charset:
         return self._codec is not None and self._codec.startswith(("utf-16", "utf-32"))
 
     def decode(self, data: bytes | bytearray) -> str:
-        """Raises `UnicodeError` if the charset is unknown and the bytes are not UTF-8."""
+        """From edition 2 on, raises `UnicodeError` if the charset is unknown and the bytes are not UTF-8."""
         if self._codec is None:
-            return data.decode()
-        if self._tries_utf8:
+            return data.decode(errors="replace" if self._edition == 1 else "strict")
+        # Many servers declare some default charset and send UTF-8, which edition 1 has always read correctly. Text in a
+        # wide or 7-bit charset can be valid UTF-8 too, and its NUL or escape bytes give it away.
+        is_as_declared = (self.is_wide or self._codec.startswith("iso2022")) and (0 in data or 0x1B in data)
+        if self._edition == 1 and not is_as_declared:
             with suppress(UnicodeError):
                 return data.decode()
         return data.decode(self._codec, "replace")

@@ -17,9 +17,9 @@ _BUFFERED_BYTES = 16 * 1024
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """A failed request raises an error that is both httpx's own type and a `Failure`.
+    """From edition 2 on, httpx's timeouts apply, and a network error is both httpx's own type and a `Failure`.
 
-    httpx's timeouts apply from edition 2 on. In edition 1 the step's timeout takes their place. httpx follows redirects
+    In edition 1 the step's timeout takes their place, and the error is only a `Failure`. httpx follows redirects
     itself, if it is told to.
     """
 
@@ -30,7 +30,7 @@ class Transport(httpx.AsyncBaseTransport):
         timeouts: dict[str, float | None] = request.extensions.get("timeout", {}) if exchange.edition > 1 else {}
         read = timeouts.get("read")
         write = timeouts.get("write") if len(body) > _BUFFERED_BYTES else 0
-        with _as_httpx_error():
+        with _as_httpx_error(exchange):
             await exchange.send(
                 request.method,
                 headers,
@@ -52,9 +52,10 @@ class _Response(httpx.Response):
         return await super().aread()
 
     def aiter_bytes(self, chunk_size: int | None = None) -> Any:
-        """In edition 1 `aiter_raw` is still raw. The host decompresses all else, since httpx has no brotli here."""
+        """Edition 1 leaves decompression to httpx, except for brotli, for which httpx would need native code."""
         exchange = self._body.exchange
-        if hasattr(self, "_content") or "compressed" not in exchange.extra:
+        is_for_host = exchange.edition > 1 or self.headers.get("content-encoding", "").lower() == "br"
+        if hasattr(self, "_content") or "compressed" not in exchange.extra or not is_for_host:
             return super().aiter_bytes(chunk_size)
         exchange.decompress()
         return self.aiter_raw(chunk_size)
@@ -75,7 +76,7 @@ class _Body(httpx.AsyncByteStream):
             yield chunk
 
     async def _chunk(self) -> bytes | None:
-        with _as_httpx_error():
+        with _as_httpx_error(self.exchange):
             try:
                 async with asyncio.timeout(self._timeout):
                     return await self.exchange.chunk()
@@ -109,11 +110,12 @@ _ERRORS = {
 
 
 @contextmanager
-def _as_httpx_error() -> Iterator[None]:
+def _as_httpx_error(exchange: Exchange) -> Iterator[None]:
     """A refusal such as `http-denied` stays a plain `Failure`, so that no library retries it as a network error."""
     try:
         yield
     except Failure as failure:
-        if kind := _ERRORS.get((failure.details or {}).get("cause", failure.code)):
+        kind = _ERRORS.get((failure.details or {}).get("cause", failure.code))
+        if kind and exchange.edition > 1:
             raise kind(failure) from None
         raise

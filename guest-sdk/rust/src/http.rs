@@ -12,7 +12,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wasip2::http::outgoing_handler;
@@ -240,17 +240,17 @@ impl Response {
         let label = self.header("content-type").and_then(charset).unwrap_or("utf-8").to_owned();
         let authority = self.authority.clone();
         let bytes = self.bytes().await?;
+        let is_edition_1 = wave::edition() == 1;
         match Encoding::for_label_no_replacement(label.as_bytes()) {
-            Some(encoding) if encoding == UTF_8 => Ok(String::from_utf8_lossy(&bytes).into()),
-            // Many servers declare Latin-1 by default and send UTF-8, which edition 1 has always read correctly.
-            Some(encoding) if encoding != WINDOWS_1252 || wave::edition() > 1 || str::from_utf8(&bytes).is_err() => {
-                Ok(encoding.decode(&bytes).0.into())
-            }
-            _ => String::from_utf8(bytes).map_err(|_| {
+            Some(encoding) if encoding == UTF_8 || (is_edition_1 && is_mislabelled_utf8(&bytes, encoding)) => {}
+            Some(encoding) => return Ok(encoding.decode(&bytes).0.into()),
+            None if is_edition_1 || str::from_utf8(&bytes).is_ok() => {}
+            None => {
                 let message = format!("the reply from {authority} is in the unknown charset {label:?}; read its bytes");
-                Failure::permanent("invalid-reply", message)
-            }),
+                return Err(Failure::permanent("invalid-reply", message));
+            }
         }
+        Ok(String::from_utf8_lossy(&bytes).into())
     }
 
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
@@ -287,6 +287,12 @@ impl Response {
             None => failure,
         }
     }
+}
+
+/// Many servers declare some default charset and send UTF-8, which edition 1 has always read correctly. Text in UTF-16 or
+/// ISO-2022-JP can be valid UTF-8 too, and its NUL or escape bytes give it away.
+fn is_mislabelled_utf8(bytes: &[u8], declared: &'static Encoding) -> bool {
+    str::from_utf8(bytes).is_ok() && (declared.is_ascii_compatible() || !(bytes.contains(&0) || bytes.contains(&0x1b)))
 }
 
 fn charset(content_type: &str) -> Option<&str> {

@@ -250,6 +250,8 @@ impl Settings {
             options.otlp_endpoint = hosting.otlp_endpoint.clone().or(self.file.otlp_endpoint.clone());
             options.lease = hosting.lease.or(self.file.lease).map_or(options.lease, |lease| lease.0);
             options.ca_file = hosting.ca_file.clone().or(self.file.ca_file.clone());
+            // The host's sockets are a share of this limit. If it cannot be raised, requests wait for a socket sooner.
+            let _ = rlimit::increase_nofile_limit(u64::MAX);
             options.proxy = self.proxy.clone();
             options.max_parked = hosting.max_parked.or(self.file.max_parked).unwrap_or(options.max_parked);
             options.max_instances = hosting.max_instances.or(self.file.max_instances).unwrap_or(options.max_instances);

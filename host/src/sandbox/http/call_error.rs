@@ -20,6 +20,8 @@ pub enum CallError {
     Overdue,
     #[error("its step is over")]
     WaveOver,
+    #[error("a proxy would echo its own password in the reply to TRACE; use another method")]
+    Trace,
 }
 
 impl CallError {
@@ -37,6 +39,7 @@ impl CallError {
                      it, deploy with `--allow-http {origin}`"
                 ));
             }
+            Self::Trace => return denied(format!("the request to {origin} was not sent, since {self}")),
             Self::WaveOver => return failed(format!("the request to {origin} was not sent, since {self}")),
             Self::Overdue => {
                 return Failure::retryable(code::TIMEOUT, format!("the request to {origin} failed: {self}"));

@@ -143,6 +143,11 @@ impl Client {
         caller: &dyn Caller,
         timeouts: Timeouts,
     ) -> Result<Response<Incoming>, CallError> {
+        // Some servers take the method in any case, and some know it as TRACK too.
+        let is_echoed = ["TRACE", "TRACK"].iter().any(|echo| request.method().as_str().eq_ignore_ascii_case(echo));
+        if is_echoed && self.connector.forwarder(destination).is_some() {
+            return Err(CallError::Trace);
+        }
         self.address(&mut request, destination)?;
         let mut has_waited = false;
         loop {

@@ -1,4 +1,4 @@
-//! Undoes a reply's `Content-Encoding` as the guest reads it. Only one chunk is decoded ahead, so a small reply that
+//! Undoes a reply's `Content-Encoding` as the guest reads it. Little is decoded ahead, so a small reply that
 //! expands enormously costs the host no more memory than any other.
 
 use std::io;
@@ -10,20 +10,44 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use http::{HeaderMap, header};
+use http_body::Frame;
 use tokio::io::{AsyncBufReadExt, AsyncRead};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::CHUNK_BYTES;
+use super::read_ahead::ReadAhead;
 use crate::model::limits::MIB;
 
 /// The memory for the windows of one wave's brotli decoders, each of which may need up to 16 MiB. Further replies wait
 /// for their turn.
-pub const WINDOW_BYTES: usize = 32 * MIB;
+const WINDOW_BYTES: usize = 32 * MIB;
 /// The most codings that one reply may have. Real servers use one, or two by mistake.
 const CODINGS: usize = 2;
 
 pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
+
+/// The memory of one wave's brotli decoders.
+#[derive(Clone)]
+pub struct Windows {
+    bytes: Arc<Semaphore>,
+    /// Finishes the decoders of half-read replies, once another decoder has waited for their memory.
+    read_ahead: ReadAhead,
+}
+
+impl Windows {
+    pub fn new(read_ahead: ReadAhead) -> Self {
+        Self { bytes: Arc::new(Semaphore::new(WINDOW_BYTES)), read_ahead }
+    }
+
+    async fn reserve(&self, bytes: u32) -> Option<OwnedSemaphorePermit> {
+        if let Ok(permit) = self.bytes.clone().try_acquire_many_owned(bytes) {
+            return Some(permit);
+        }
+        self.read_ahead.has_waited.cancel();
+        self.bytes.clone().acquire_many_owned(bytes).await.ok()
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Coding {
@@ -65,14 +89,20 @@ impl Codings {
 
     /// Why the host cannot decode these codings, if it cannot.
     pub fn obstacle(&self) -> Option<String> {
-        let unsupported = self.0.iter().find_map(|coding| match coding {
+        if self.0.len() > CODINGS {
+            return Some(format!("it is compressed more than {CODINGS} times"));
+        }
+        // Two such replies could each get one window, and wait for ever for their second.
+        if self.0 == [Coding::Brotli; 2] {
+            return Some("it is compressed twice with br".into());
+        }
+        self.0.iter().find_map(|coding| match coding {
             Coding::Unsupported(name) => Some(format!("it is compressed with {name}; ask for gzip, deflate or br")),
             _ => None,
-        });
-        unsupported.or_else(|| (self.0.len() > CODINGS).then(|| format!("it is compressed more than {CODINGS} times")))
+        })
     }
 
-    pub fn decode(self, chunks: Chunks, windows: &Arc<Semaphore>, mislabelled: Mislabelled) -> Chunks {
+    pub fn decode(self, chunks: Chunks, windows: &Windows, mislabelled: Mislabelled) -> Chunks {
         if let Some(obstacle) = self.obstacle() {
             return futures::stream::iter([Err(io::Error::other(obstacle))]).boxed();
         }
@@ -81,7 +111,7 @@ impl Codings {
     }
 }
 
-async fn undo(chunks: Chunks, coding: Coding, windows: Arc<Semaphore>, mislabelled: Mislabelled) -> io::Result<Chunks> {
+async fn undo(chunks: Chunks, coding: Coding, windows: Windows, mislabelled: Mislabelled) -> io::Result<Chunks> {
     // Input can go on for long without any output, and the decoder would not yield its thread meanwhile.
     let mut input = StreamReader::new(
         chunks
@@ -103,13 +133,18 @@ async fn undo(chunks: Chunks, coding: Coding, windows: Arc<Semaphore>, mislabell
         Coding::Deflate if first & 0x8f == 0x08 => Box::pin(ZlibDecoder::new(input)),
         Coding::Deflate => Box::pin(DeflateDecoder::new(input)),
         Coding::Brotli => {
-            window = windows.acquire_many_owned(window_bytes(first)).await.ok();
+            window = windows.reserve(window_bytes(first)).await;
             Box::pin(BrotliDecoder::new(input))
         }
         Coding::Gzip | Coding::Unsupported(_) => Box::pin(input),
     };
     let output = ReaderStream::with_capacity(decoder, CHUNK_BYTES);
-    Ok(output.inspect(move |_| _ = window.as_ref()).boxed())
+    let Some(window) = window else { return Ok(output.boxed()) };
+    let frames = windows.read_ahead.of(output.map_ok(move |chunk| {
+        let _held_by_the_stream = &window;
+        Frame::data(chunk)
+    }));
+    Ok(frames.map_ok(|frame| frame.into_data().unwrap_or_default()).boxed())
 }
 
 /// The most memory that the window of a brotli stream with this first byte needs (RFC 7932, section 9.1).

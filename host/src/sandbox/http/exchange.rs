@@ -66,7 +66,7 @@ impl Exchange {
         let (mut head, body) = response.into_parts();
         let codings = Codings::of(&head.headers).filter(|_| has_body && sdk.is_some());
         let is_decodable = codings.as_ref().map(|codings| codings.obstacle().is_none());
-        let mut content = Content::new(body, codings, permit);
+        let mut content = Content::new(body, codings, permit, &wave.read_ahead);
         let number = wave.number_reply();
         match (&mut sdk, is_decodable) {
             (Some((SdkOptions { decode: true, .. }, _)), Some(true)) => {
@@ -203,7 +203,7 @@ impl Caller for Exchange {
     }
 
     async fn wait(&self, shortage: BoxFuture<'_, ()>) {
-        self.wave.has_waited.cancel();
+        self.wave.read_ahead.has_waited.cancel();
         self.session.wait_for_host(shortage).await;
     }
 
@@ -219,7 +219,7 @@ impl Caller for Exchange {
     /// they would keep their sockets, and the wave would wait, for ever. So each of them is then timed by itself.
     fn overdue(&self) -> BoxFuture<'static, ()> {
         let session = self.session.clone();
-        let has_waited = self.wave.has_waited.clone();
+        let has_waited = self.wave.read_ahead.has_waited.clone();
         let start = session.now();
         Box::pin(async move {
             has_waited.cancelled().await;

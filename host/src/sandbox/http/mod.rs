@@ -9,6 +9,7 @@ mod guard;
 mod placeholders;
 mod pool;
 mod proxy;
+mod read_ahead;
 mod redirect;
 mod reply;
 mod sdk;
@@ -20,7 +21,6 @@ use std::sync::{Arc, Weak};
 use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpResult;
@@ -31,11 +31,12 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpC
 
 pub use self::call_error::CallError;
 pub use self::client::Client;
-use self::decode::{Mislabelled, WINDOW_BYTES};
+use self::decode::{Mislabelled, Windows};
 pub use self::exchange::CheckedRequest;
 use self::exchange::Exchange;
 use self::pool::Share;
 pub use self::proxy::Proxy;
+use self::read_ahead::{READ_AHEAD_BYTES, ReadAhead};
 pub use self::reply::ResponseBody;
 use self::reply::Source;
 use super::Session;
@@ -90,11 +91,10 @@ struct Hooks {
 struct Wave {
     permits: Arc<Semaphore>,
     held_bytes: Semaphore,
-    /// The memory that decoders may use, in bytes.
-    windows: Arc<Semaphore>,
+    windows: Windows,
     sockets: Share,
-    /// This is cancelled when a request of the wave first waits for a socket.
-    has_waited: CancellationToken,
+    /// Frees the sockets of unread replies, once a request of the wave has waited for one.
+    read_ahead: ReadAhead,
     /// The replies by number, or `None` once the wave is over.
     replies: Mutex<Option<Vec<NumberedReply>>>,
     reply_count: AtomicU64,
@@ -130,12 +130,13 @@ impl WasiHttpHooks for Hooks {
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
         self.sdk_requests += usize::from(request.headers().contains_key(sdk::OPTIONS));
         let wave = self.wave.get_or_insert_with(|| {
+            let read_ahead_bytes = Arc::new(Semaphore::new(READ_AHEAD_BYTES));
             Arc::new(Wave {
                 permits: Arc::new(Semaphore::new(OPEN_REQUESTS)),
                 held_bytes: Semaphore::new(HELD_BYTES),
-                windows: Arc::new(Semaphore::new(WINDOW_BYTES)),
+                windows: Windows::new(ReadAhead::new(read_ahead_bytes.clone())),
                 sockets: Share::default(),
-                has_waited: CancellationToken::new(),
+                read_ahead: ReadAhead::new(read_ahead_bytes),
                 replies: Mutex::new(Some(Vec::new())),
                 reply_count: 0.into(),
                 failures: Mutex::default(),

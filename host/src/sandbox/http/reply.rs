@@ -9,13 +9,14 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http_body::{Body, Frame};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Either, Full, StreamBody};
+use http_body_util::{BodyExt, BodyStream, Either, Full, StreamBody};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::client::Cut;
-use super::decode::{Codings, Mislabelled};
+use super::decode::{Codings, Mislabelled, Windows};
+use super::read_ahead::ReadAhead;
 use super::{Wave, failed};
 use crate::model::failure::{Failure, code};
 
@@ -37,12 +38,22 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn new(body: ResponseBody, codings: Option<Codings>, permit: OwnedSemaphorePermit) -> Self {
+    pub fn new(
+        body: ResponseBody,
+        codings: Option<Codings>,
+        permit: OwnedSemaphorePermit,
+        read_ahead: &ReadAhead,
+    ) -> Self {
         let broke_off = |error| io::Error::other(BrokeOff(anyhow::Error::from_boxed(error).root_cause().to_string()));
-        Self { body: body.map_err(broke_off).boxed_unsync(), codings, _permit: permit }
+        let has_socket = matches!(body, Either::Left(_)) && !body.is_end_stream();
+        let mut body = body.map_err(broke_off).boxed_unsync();
+        if has_socket {
+            body = StreamBody::new(read_ahead.of(BodyStream::new(body))).boxed_unsync();
+        }
+        Self { body, codings, _permit: permit }
     }
 
-    pub fn decode(&mut self, windows: &Arc<Semaphore>, mislabelled: Mislabelled) {
+    pub fn decode(&mut self, windows: &Windows, mislabelled: Mislabelled) {
         if let Some(codings) = self.codings.take() {
             let chunks = std::mem::take(&mut self.body).into_data_stream().boxed();
             self.body =

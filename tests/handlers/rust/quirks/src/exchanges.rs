@@ -16,6 +16,32 @@ pub async fn run(ctx: Context) -> Result<Value> {
     Ok(results.into())
 }
 
+/// Keeps many replies of which it has read one chunk, and returns the length of one more.
+pub async fn half_reads(ctx: Context, url: &str) -> Result<Value> {
+    let body = async |_| {
+        let mut kept = Vec::new();
+        for _ in 0..20 {
+            let mut reply = http::get(url).send().await?;
+            reply.chunk().await?;
+            kept.push(reply);
+        }
+        Ok(http::get(url).send().await?.bytes().await?.len().into())
+    };
+    ctx.step("read", body).attempts(1).await
+}
+
+/// Awaits the headers of many replies before it reads any body, and returns the bodies' total length.
+pub async fn heads_first(ctx: Context, url: &str) -> Result<Value> {
+    let body = async |_| {
+        let mut length = 0;
+        for reply in stepwell_sdk::join_all((0..30).map(|_| http::get(url).send())).await {
+            length += reply?.bytes().await?.len();
+        }
+        Ok(length.into())
+    };
+    ctx.step("read", body).attempts(1).await
+}
+
 async fn exchange(described: &Value) -> Result<Value> {
     let text = |key: &str| described[key].as_str();
     let mut request = http::request(text("method").unwrap_or("GET"), text("url").unwrap_or_default())

@@ -22,6 +22,8 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
     Ok(match &*case {
         "get-json" => ctx.step("get", async |_| http::get(&url).send().await?.json().await).await?,
         "exchanges" => exchanges::run(ctx).await?,
+        "half-reads" => exchanges::half_reads(ctx, &url).await?,
+        "heads-first" => exchanges::heads_first(ctx, &url).await?,
         "forgets-a-step" => polling::forgets_a_step(ctx).await?,
         "sets-a-step-aside" => polling::sets_a_step_aside(ctx).await?,
         "buffers-steps" => polling::buffers_steps(ctx).await?,
