@@ -67,9 +67,8 @@ impl Progress {
         if let Some(chore) = chore.filter(|chore| now.since(chore.added_at) >= STUCK_CHORE)
             && let Some(run) = self.storage.header_for_log(chore.run).await
         {
-            let waited =
-                format!("the run {:?} in {:?}, for {} s", run.id, run.namespace, now.since(chore.added_at).as_secs());
-            log.log("a chore is still waiting", &waited, now);
+            let what = format!("a chore of the run {:?} in the namespace {:?} is stuck", run.id, run.namespace);
+            log.log(&what, &format!("it has waited {} s", now.since(chore.added_at).as_secs()), now);
         }
         Ok(())
     }
