@@ -16,6 +16,7 @@ mod random;
 mod shortage;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -209,11 +210,13 @@ impl Sandbox {
         let mut store = Store::new(&self.engine, Guest::new(launch, self.supply.clone()));
         store.limiter_async(|guest| &mut guest.memory);
         let meter = cpu::meter(&mut store, slices);
-        let call = async {
-            let handler = program.instantiate(&mut store).await?;
-            handler.call_run(&mut store, &input).await
+        let returned = {
+            let call = pin!(async {
+                let handler = program.instantiate(&mut store).await?;
+                handler.call_run(&mut store, &input).await
+            });
+            meter.measure(&self.ticker, call).await
         };
-        let returned = meter.measure(&self.ticker, call).await;
         let guest = store.data();
         guest.output.flush();
         let exit = match returned {

@@ -73,6 +73,8 @@ pub fn resume(executor: Arc<Executor>, run: RunKey, resident: Arc<ResidentHandle
 fn spawn(executor: Arc<Executor>, run: RunKey, handler: HandlerId, work: impl Future<Output = ()> + Send + 'static) {
     // The level makes the span part of every line that the owner logs, whatever the log's filter.
     let span = tracing::error_span!(parent: None, "owner", namespace = Empty, run = Empty);
+    // The future is large, and each wrapper around it would copy it again.
+    let work = Box::pin(work);
     executor.deps.tasks.clone().spawn(async move {
         // A run that stayed resident without an owner would never be woken again.
         if let Err(panic) = catch_panic(work.instrument(span.clone())).await {
@@ -239,7 +241,7 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
             body_random: environment.body_random(&header.id, replay_start.seed),
             created_at: replay_start.at,
         };
-        let running = session.watch(environment.sandbox().run(&program, launch));
+        let running = session.watch(Box::pin(environment.sandbox().run(&program, launch)));
         let (exit, instance) = supervise(owner, &session, running).await?.transpose()?.unzip();
         let in_wave = session.with_machine(|machine| machine.in_wave());
         let wave_fault = match exit {
