@@ -5,8 +5,10 @@
 
 use std::process::Stdio;
 
+use http_body_util::BodyExt;
 use rlimit::{Resource, prlimit};
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Child;
 
 use crate::support::*;
 
@@ -21,6 +23,45 @@ fn pending_bytes(operations: usize, text_bytes: usize) -> usize {
 
 fn request_bytes(requests: usize, body_bytes: usize) -> usize {
     requests * (512 * KIB + body_bytes)
+}
+
+/// A real host whose memory is watched.
+struct Measured {
+    api: Api,
+    child: Child,
+    is_capped: bool,
+    _folder: Folder,
+}
+
+impl Measured {
+    async fn start(is_capped: bool) -> Self {
+        let folder = Folder::new();
+        // Every wake-up is a replay, so the rule is also tried on replay.
+        let mut command = folder.command(&["serve", "--json", "--listen", "127.0.0.1:0", "--max-parked", "0"]);
+        if is_capped {
+            // The allocator would commit a gibibyte ahead, and the cap would not see what it hands out from that.
+            command.env("MIMALLOC_ARENA_EAGER_COMMIT", "0");
+        }
+        let mut child = command.env("STEPWELL_LOG", "warn").stderr(Stdio::inherit()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+        let api = Api::at(serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap());
+        Self { api, child, is_capped, _folder: folder }
+    }
+
+    async fn stays_within(&self, name: &str, allowed: usize, load: impl Future<Output = ()>) {
+        let process = self.child.id().unwrap();
+        let before = status_bytes(process, "VmRSS");
+        // This resets the peak, which compiling may have set.
+        std::fs::write(format!("/proc/{process}/clear_refs"), "5").unwrap();
+        if self.is_capped {
+            let cap = (status_bytes(process, "VmData") + allowed) as u64;
+            prlimit(process as i32, Resource::DATA, Some((cap, cap)), None).unwrap();
+        }
+        load.await;
+        let grown = status_bytes(process, "VmHWM").saturating_sub(before);
+        println!("{name}: the host grew by {} MiB, and {} are allowed", grown / MIB, allowed / MIB);
+        assert!(grown <= allowed);
+    }
 }
 
 /// Runs of the handler `mistakes` that are all in memory at once.
@@ -44,35 +85,14 @@ impl Load {
     async fn stays_within_the_rule(&self) {
         let allowed = SHARED_BYTES + self.runs * (self.memory_mib * MIB + INSTANCE_BYTES + self.more_bytes);
         for is_capped in [false, true] {
-            let folder = Folder::new();
-            // Every wake-up is a replay, so the rule is also tried on replay.
-            let mut command = folder.command(&["serve", "--json", "--listen", "127.0.0.1:0", "--max-parked", "0"]);
-            if is_capped {
-                // The allocator would commit a gibibyte ahead, and the cap would not see what it hands out from that.
-                command.env("MIMALLOC_ARENA_EAGER_COMMIT", "0");
-            }
-            let mut child = command.env("STEPWELL_LOG", "warn").stderr(Stdio::inherit()).spawn().unwrap();
-            let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
-            let host = Api::at(serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap());
-            let process = child.id().unwrap();
-
+            let measured = Measured::start(is_capped).await;
+            let host = &measured.api;
             let mock = Mock::new().await;
             let config = json!({"count": self.count.to_string(), "url": mock.url(&self.path)});
             let settings = with(mock.allowed(), json!({"memory_mib": self.memory_mib, "config": config}));
             host.deploy("mistakes", "mistakes-rust", with(settings.clone(), json!({"cpu_ms": 300_000}))).await;
             host.output(&host.start_handler("mistakes", json!("none")).await).await;
-            let before = status_bytes(process, "VmRSS");
-            // This resets the peak, which compiling may have set.
-            std::fs::write(format!("/proc/{process}/clear_refs"), "5").unwrap();
-            if is_capped {
-                let cap = (status_bytes(process, "VmData") + allowed) as u64;
-                prlimit(process as i32, Resource::DATA, Some((cap, cap)), None).unwrap();
-            }
-
-            self.run(&host, settings).await;
-            let grown = status_bytes(process, "VmHWM").saturating_sub(before);
-            println!("{}: the host grew by {} MiB, and the rule allows {}", self.case, grown / MIB, allowed / MIB);
-            assert!(grown <= allowed);
+            measured.stays_within(self.case, allowed, self.run(host, settings)).await;
         }
     }
 
@@ -137,4 +157,34 @@ async fn runs_at_their_limits() {
     for load in loads {
         load.stays_within_the_rule().await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "scripts/test-long runs this test, which copies 400 MiB of journal many times"]
+async fn forks_downloads_reads_and_deletes_of_a_journal_larger_than_the_cap() {
+    let measured = Measured::start(true).await;
+    let host = &measured.api;
+    host.deploy("quirks", "quirks-rust", json!({"memory_mib": 16})).await;
+    let id = host.start_handler("quirks", json!("journals-400-mib")).await;
+    let fork = json!({"from": host.settled(&id, "completed").await["last_seq"]});
+    let fork_and_delete = async |_| {
+        let forked = host.verb(&id, "fork", fork.clone()).await.expect(201);
+        let fork_id = forked["id"].as_str().unwrap();
+        host.settled(fork_id, "completed").await;
+        host.call("DELETE", &format!("/v1/runs/{fork_id}"), "").await.has(204);
+    };
+    let download = async |path: String| {
+        let (head, mut body) = host.open("GET", &path, "").await;
+        assert_eq!(head.status, 200, "{path}");
+        while let Some(frame) = body.frame().await {
+            frame.unwrap();
+        }
+    };
+    let of_run = ["export", "journal?limit=1000", "steps?limit=1000"].map(|part| format!("/v1/runs/{id}/{part}"));
+    let paths = of_run.into_iter().chain(["/v1/backup".into(), "/v1/verify".into()]);
+    let load = async {
+        futures::future::join_all((0..6).map(fork_and_delete)).await;
+        futures::future::join_all(paths.map(download)).await;
+    };
+    measured.stays_within("large journals", SHARED_BYTES + 6 * (16 * MIB + INSTANCE_BYTES), load).await;
 }
