@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -105,9 +107,14 @@ impl LeaseKeeper {
         });
         keeper.beat().await?;
         let kept = keeper.clone();
-        // Neither loop returns, so the empty match never runs.
         let keeping = tokio::spawn(async move {
-            match futures::future::join(kept.keep_beating(), kept.notices.keep_sending()).await.0 {}
+            // Neither loop returns. If they keep panicking, the lease lapses, and the host's health shows that.
+            loop {
+                let loops = futures::future::join(kept.keep_beating(), kept.notices.keep_sending());
+                let Err(_panic) = AssertUnwindSafe(loops).catch_unwind().await;
+                tracing::error!("the task that keeps this host's lease has died, and starts again");
+                tokio::time::sleep(kept.lease / BEATS).await;
+            }
         });
         Ok((keeper, AbortOnDropHandle::new(keeping)))
     }
