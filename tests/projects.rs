@@ -94,7 +94,7 @@ async fn the_manifest_gives_the_settings_and_flags_beat_it() {
     let mut version = folder.run(&[&["deploy", HOME], &flags[..]].concat()).await.json();
     version["deployment"]["component"].take();
     let (config, origins) = (json!({"a": "1", "b": "3"}), json!(["https://a.example", "https://b.example"]));
-    let wanted = json!({"component": null, "config": config, "allow_http": origins, "memory_mib": 256, "cpu_ms": 5});
+    let wanted = json!({"component": null, "config": config, "allow_http": origins, "memory_mib": 256, "cpu_ms": 5, "edition": 2});
     assert_eq!((&version["handler"], &version["deployment"]), (&json!("n"), &wanted));
 }
 
@@ -106,7 +106,7 @@ async fn a_bad_project_gets_a_plain_message() {
     edit(&folder, "handler.c", "return greeting;", "return greeting");
     folder.run(&["build", HOME]).await.fails_with(&["handler.c:16", "expected ';'", "the build failed"]);
     edit(&folder, "handler.toml", "cpu_ms", "cpu");
-    folder.run(&["build", HOME]).await.fails_with(&["handler.toml", "line 9", "unknown field `cpu`", "`cpu_ms`"]);
+    folder.run(&["build", HOME]).await.fails_with(&["handler.toml", "line 10", "unknown field `cpu`", "`cpu_ms`"]);
 }
 
 #[tokio::test]
