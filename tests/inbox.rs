@@ -40,6 +40,7 @@ async fn the_command_line_answers_a_prompt_once_after_a_restart() {
     host.sigkill().await;
     let listed = folder.run(&["inbox"]).await;
     assert_mentions(&listed.stderr, &["stepwell inbox answer a 1 true\n", "stepwell inbox answer a 1 false\n"]);
+    assert_mentions(folder.run(&["show", "a"]).await.ok(), &[" true\n", " false"]);
     assert_mentions(listed.ok(), &[r"Ship \u{1b}[31mit?"]);
     let host = folder.serve(&[]).await;
     folder.run(&["inbox", "answer", "a", "1", "true"]).await.ok();

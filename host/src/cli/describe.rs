@@ -1,6 +1,9 @@
 //! Puts entries, waits and failures into words.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::settings::Settings;
 use super::terminal::brief;
@@ -174,10 +177,18 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
         run.waiting_on.iter().any(|other| other.operation < wait.operation && other.event_type == wait.event_type);
     let number = wait.operation.to_string();
     let flags = if is_behind { &["--wait", &number][..] } else { &[] };
-    let command = settings.command("send", flags, &[&run.id, event_type, "{}"]);
-    format!(
-        "Waiting for an event of type {event_type:?}{until}.{prompt}Answer it, with your payload for {{}}:\n  {command}"
-    )
+    let send = |payload| settings.command("send", flags, &[&run.id, event_type, payload]);
+    let answer = match wait.prompt.as_ref().map(|prompt| yes_and_no(prompt).map(send)) {
+        Some([yes, no]) => format!("Answer it with yes or no, or give other JSON:\n  {yes}\n  {no}"),
+        None => format!("Answer it, with your payload for {{}}:\n  {}", send("{}")),
+    };
+    format!("Waiting for an event of type {event_type:?}{until}.{prompt}{answer}")
+}
+
+/// Returns the payloads of the console's two buttons. A prompt that is an object can choose them.
+pub fn yes_and_no(prompt: &Json) -> [&str; 2] {
+    let chosen: BTreeMap<String, &RawValue> = serde_json::from_str(prompt.as_str()).unwrap_or_default();
+    [("yes", "true"), ("no", "false")].map(|(key, plain)| chosen.get(key).map_or(plain, |payload| payload.get()))
 }
 
 pub fn failure(settings: &Settings, run: &Run, error: &Failure) -> String {

@@ -1,10 +1,7 @@
 //! `stepwell inbox`, which lists the open waits that have a prompt, and answers them.
 
-use std::collections::BTreeMap;
-
-use serde_json::value::RawValue;
-
 use super::client::{Client, escape, query};
+use super::describe::yes_and_no;
 use super::settings::Settings;
 use super::terminal::{self, brief};
 use super::{input, inspect, send};
@@ -62,7 +59,7 @@ impl Inbox {
                 if inbox.next.is_some() {
                     terminal::note("There are more. Raise --limit to list them.");
                 }
-                let [yes, no] = yes_and_no(first).map(|payload| {
+                let [yes, no] = yes_and_no(&first.prompt).map(|payload| {
                     settings.command("inbox answer", &[], &[&first.run, &first.wait.to_string(), payload])
                 });
                 terminal::note(format_args!("\nAnswer the first with yes or no, or give other JSON:\n  {yes}\n  {no}"));
@@ -70,12 +67,6 @@ impl Inbox {
         }
         Ok(())
     }
-}
-
-/// Returns the payloads of the console's two buttons. A prompt that is an object can choose them.
-fn yes_and_no(question: &Question) -> [&str; 2] {
-    let chosen: BTreeMap<String, &RawValue> = serde_json::from_str(question.prompt.as_str()).unwrap_or_default();
-    [("yes", "true"), ("no", "false")].map(|(key, plain)| chosen.get(key).map_or(plain, |payload| payload.get()))
 }
 
 async fn answer(settings: &Settings, id: &str, wait: u64, payload: &str) -> anyhow::Result<()> {
