@@ -22,6 +22,15 @@ use crate::store::{Group, Reclaim};
 const BATCH_RUNS: usize = 128;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 
+enum Expiry {
+    /// The run is small, so the caller deletes it together with others.
+    ToDelete { size: usize },
+    /// The run has been deleted or trimmed.
+    Freed,
+    /// A relay or the run's parent still needs it.
+    Kept,
+}
+
 impl Maintenance {
     /// Expires whatever is older than `period`, whenever this host holds the duty, until the host stops.
     pub async fn run_retention(self: Arc<Self>, period: Duration, tasks: Arc<Tasks>) {
@@ -57,13 +66,14 @@ impl Maintenance {
                 if !has_expired && !has_old_parts {
                     continue;
                 }
-                has_freed = true;
                 match self.expire(&row, has_expired, cutoff, &relays).await {
-                    Ok(Some(size)) => {
+                    Ok(Expiry::ToDelete { size }) => {
+                        has_freed = true;
                         bytes += size;
                         deletes.push(row.delete_if_unchanged());
                     }
-                    Ok(None) => {}
+                    Ok(Expiry::Freed) => has_freed = true,
+                    Ok(Expiry::Kept) => {}
                     Err(Error { code: Code::Damaged, message, .. }) => {
                         let RunHeader { namespace, id, .. } = &row.header;
                         tracing::warn!(namespace, run = id, "retention passes over a run: {message}");
@@ -82,28 +92,28 @@ impl Maintenance {
         Ok(())
     }
 
-    /// Deletes a run that has expired, or trims its old parts. A small run is left for the caller to delete together with
-    /// others, and its size is returned.
+    /// Deletes a run that has expired, or trims its old parts.
     async fn expire(
         &self,
         row: &RunRow,
         has_expired: bool,
         cutoff: Timestamp,
         relays: &[RelayRow],
-    ) -> Result<Option<usize>, Error> {
+    ) -> Result<Expiry, Error> {
         let undelivered = self.first_undelivered(row, relays).await?;
         if has_expired && undelivered.is_none() && !self.is_needed_by_parent(row).await? {
             self.chores.follow_up(slice::from_ref(row)).await?;
-            let size = self.storage.size_if_small(row).await?;
-            if size.is_none() {
-                self.storage.delete_in_pieces(row.key, row.generation, row.revision).await?;
+            if let Some(size) = self.storage.size_if_small(row).await? {
+                return Ok(Expiry::ToDelete { size });
             }
-            return Ok(size);
+            self.storage.delete_in_pieces(row.key, row.generation, row.revision).await?;
+            return Ok(Expiry::Freed);
         }
         if row.replay_from > row.kept_from {
             self.trim(row, row.replay_from.min(undelivered.unwrap_or(Seq::MAX)), cutoff).await?;
+            return Ok(Expiry::Freed);
         }
-        Ok(None)
+        Ok(Expiry::Kept)
     }
 
     /// A group that meets a conflict is left for the next sweep.
