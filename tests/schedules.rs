@@ -50,9 +50,12 @@ async fn downtime_is_caught_up_as_asked_and_two_hosts_start_each_tick_once() {
     for catch_up in ["none", "all"] {
         set(&idle, catch_up, json!({"overlap": "allow", "catch_up": catch_up})).await;
     }
-    idle.clock.advance(3 * HOUR + HOUR / 2);
-    let (host, _other) = tokio::join!(idle.beside(true), idle.beside(true));
-    pass(&host, 0).await;
+    let (host, other) = tokio::join!(idle.beside(true), idle.beside(true));
+    // On SQLite both hosts hold the duty, and runs that two hosts start in one millisecond are listed in no fixed order.
+    // So the other host's first start is held until it is stale.
+    let held = (StoreKind::current() == StoreKind::Sqlite).then(|| other.store.hold_entry("run.created"));
+    pass(&host, 3 * HOUR + HOUR / 2).await;
+    drop(held);
     pass(&host, HOUR / 2).await;
     assert_eq!(hours(&host, "one").await, [11, 12]);
     assert_eq!((hours(&host, "none").await, hours(&host, "all").await), (vec![12], vec![9, 10, 11, 12]));
