@@ -65,6 +65,11 @@ const MEMORIES: u32 = 2;
 const TABLES: u32 = 8;
 const TABLE_ELEMENTS: usize = 100_000;
 const CORE_INSTANCES: u32 = 200;
+/// The JavaScript engine limits recursion by its own stack, in the guest's memory, and throws a `RangeError`. It cannot
+/// see this one, whose end is a trap, so this one must last longer.
+const GUEST_STACK_BYTES: usize = 24 * MIB;
+/// The host's functions run on the guest's stack, and have this much beyond the guest's limit.
+const HOST_STACK_BYTES: usize = 3 * MIB / 2;
 
 /// The error with which a session ends its instance.
 #[derive(Debug, thiserror::Error)]
@@ -171,6 +176,7 @@ impl Sandbox {
     pub fn new(instances: u32, cache_folder: PathBuf) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+        config.max_wasm_stack(GUEST_STACK_BYTES).async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES);
         let pooled =
             Engine::new(config.clone().allocation_strategy(InstanceAllocationStrategy::Pooling(pool(instances))));
         let has_pool = pooled.is_ok();

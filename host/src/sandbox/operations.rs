@@ -158,6 +158,10 @@ impl context::Host for Guest {
         self.launch.version.deployment.config.get(&key).cloned()
     }
 
+    fn config_keys(&mut self) -> Vec<String> {
+        self.launch.version.deployment.config.keys().cloned().collect()
+    }
+
     async fn secret(&mut self, name: String) -> Result<String, types::Failure> {
         let denied = |message: String| Err(Failure::permanent(code::SECRET_DENIED, message).into());
         if !self.in_body() {

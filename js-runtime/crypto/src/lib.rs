@@ -1,0 +1,5 @@
+//! The native module `stepwell:engine/crypto`.
+
+pub fn define(_exports: &glue::Exports<'_>) -> rquickjs::Result<()> {
+    Ok(())
+}
