@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt::Write;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 
 use wit_bindgen_core::Files;
@@ -27,7 +28,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut table = String::from("&[");
     for (name, path) in files {
         let start = if path.is_relative() { r#"env!("CARGO_MANIFEST_DIR"), "/", "# } else { "" };
-        write!(table, "({name:?}, include_bytes!(concat!({start}{path:?}))),")?;
+        // The checksum is taken here, so that a project's build need not read the kit to tell whether it has changed.
+        let mut checksum = DefaultHasher::new();
+        checksum.write(&std::fs::read(&path)?);
+        write!(table, "({name:?}, include_bytes!(concat!({start}{path:?})), {}),", checksum.finish())?;
     }
     Ok(std::fs::write(out.join("kit.rs"), table + "]")?)
 }

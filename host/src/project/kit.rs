@@ -9,26 +9,50 @@ use sha2::{Digest, Sha256};
 
 use super::Language;
 
-static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/kit.rs"));
+/// Each file's path, content and checksum.
+static FILES: &[(&str, &[u8], u64)] = include!(concat!(env!("OUT_DIR"), "/kit.rs"));
 
 /// Returns the files in a folder of the kit, each with its path relative to that folder.
 pub fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    FILES.iter().filter_map(move |&(path, bytes)| Some((path.strip_prefix(folder)?.strip_prefix('/')?, bytes)))
+    FILES.iter().filter_map(move |&(path, bytes, _)| Some((within(folder, path)?, bytes)))
+}
+
+fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    path.strip_prefix(folder)?.strip_prefix('/')
 }
 
 /// Returns a digest that changes whenever a change to the kit could alter a component built in `language`.
 pub fn digest(language: Language) -> String {
-    digest_of(files(language.kit_folder()).chain(files("wit")))
+    let is_used = |path| within(language.kit_folder(), path).or(within("wit", path)).is_some();
+    digest_of(
+        FILES.iter().filter(|(path, ..)| is_used(path)).map(|&(path, _, checksum)| (path, checksum.to_le_bytes())),
+    )
 }
 
-fn digest_of(files: impl Iterator<Item = (&'static str, &'static [u8])>) -> String {
+fn digest_of(files: impl Iterator<Item = (&'static str, impl AsRef<[u8]>)>) -> String {
     let whole = files.fold(Sha256::new(), |whole, (path, bytes)| whole.chain_update(path).chain_update(bytes));
     hex::encode(&whole.finalize()[..8])
 }
 
 pub fn unpack(folder: &str, to: &Path) -> anyhow::Result<()> {
-    let mut kept = files(folder).filter(|(path, _)| !path.starts_with("template/"));
-    kept.try_for_each(|(path, bytes)| write(&to.join(path), bytes))
+    without_template(folder).try_for_each(|(path, bytes)| write(&to.join(path), bytes))
+}
+
+/// Unpacks into a folder that is named after the kit's digest. No other content is ever written there, so a file of the
+/// right length is whole, and is not read. A file that an interrupted unpack left short is written again.
+fn unpack_once(folder: &str, to: &Path) -> anyhow::Result<()> {
+    without_template(folder).try_for_each(|(path, bytes)| {
+        let path = to.join(path);
+        if fs::metadata(&path).is_ok_and(|found| found.len() == bytes.len() as u64) {
+            Ok(())
+        } else {
+            write(&path, bytes)
+        }
+    })
+}
+
+fn without_template(folder: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
+    files(folder).filter(|(path, _)| !path.starts_with("template/"))
 }
 
 /// Writes a file unless it already has this content, since compilers rebuild when a modification time changes.
@@ -65,8 +89,8 @@ impl Tools {
             write(&folder.join("installed"), b"")?;
         }
         let release = folder.join(digest(language));
-        unpack(language.kit_folder(), &release.join("sdk"))?;
-        unpack("wit", &release.join("wit"))?;
+        unpack_once(language.kit_folder(), &release.join("sdk"))?;
+        unpack_once("wit", &release.join("wit"))?;
         Ok(Self { folder, builder: release.join("sdk/builder"), wit: release.join("wit") })
     }
 }

@@ -38,7 +38,9 @@ impl Language {
     pub(super) fn source_suffixes(self) -> &'static [&'static str] {
         match self {
             Self::Rust => &[".rs", "Cargo.toml"],
-            Self::Typescript => &[".ts", ".mts", ".js", ".mjs", "package.json", "package-lock.json", "tsconfig.json"],
+            Self::Typescript => {
+                &[".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx", "package.json", "tsconfig.json"]
+            }
             Self::Python => &[".py", "pyproject.toml"],
             Self::C => &[".c", ".h"],
         }

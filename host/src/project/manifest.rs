@@ -20,6 +20,8 @@ pub struct Manifest {
     pub entry: Option<PathBuf>,
     #[serde(default)]
     pub allow_http: Vec<OriginPattern>,
+    /// The locales that a TypeScript handler's `Intl` has besides the default ones.
+    pub locales: Option<Vec<String>>,
     pub memory_mib: Option<u32>,
     pub cpu_ms: Option<u32>,
     #[serde(default)]

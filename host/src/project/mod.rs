@@ -34,6 +34,11 @@ pub struct Project {
 
 impl Project {
     pub fn new(folder: &Path, manifest: Manifest) -> anyhow::Result<Self> {
+        ensure!(
+            manifest.locales.is_none() || manifest.language == Language::Typescript,
+            "`locales` is only for TypeScript, where it adds data to `Intl`; remove it from {}",
+            folder.join(MANIFEST).display()
+        );
         Ok(Self { folder: folder.canonicalize()?, manifest })
     }
 
@@ -64,6 +69,15 @@ impl Project {
 
     /// Returns the component's path. The component is rebuilt only if one of its inputs has changed.
     pub async fn build(&self, progress: OnProgress<'_>) -> anyhow::Result<PathBuf> {
+        self.build_then(progress, |component| Ok(component.into())).await
+    }
+
+    /// Builds the component, and calls `read` with its path before a build with other settings can replace it.
+    pub async fn build_then<T>(
+        &self,
+        progress: OnProgress<'_>,
+        read: impl FnOnce(&Path) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let language = self.manifest.language;
         let stamp = self.build_folder().join("sources.json");
         let _lock = lock(&self.build_folder()).await?;
@@ -75,7 +89,7 @@ impl Project {
             && self.component().exists()
             && sources.is_recorded_in(&stamp)
         {
-            return Ok(self.component());
+            return read(&self.component());
         }
         let _ = fs::remove_file(&stamp);
         match language {
@@ -85,7 +99,7 @@ impl Project {
             Language::C => c::build(self).await,
         }?;
         sources.record_in(&stamp, self)?;
-        Ok(self.component())
+        read(&self.component())
     }
 
     /// Copies the SDK into the build folder, where editors find its types, and Cargo and clang find its code.

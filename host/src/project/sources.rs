@@ -1,21 +1,23 @@
 //! Tracks a build's inputs, so that a change is noticed and an unchanged project is not rebuilt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Project, SCENARIOS, kit};
+use super::{Language, Project, SCENARIOS, kit, typescript};
 
-/// A build may write this file itself, so its digest is taken after the build.
-const LOCK_FILE: &str = "package-lock.json";
+/// The files and the folder that a package manager writes. A build may run one, so their digests are taken afterwards.
+const INSTALLED: [&str; 6] =
+    ["package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", ".pnp.cjs", "node_modules"];
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Sources {
     kit: String,
     entry: Option<PathBuf>,
+    settings: Option<typescript::Settings>,
     /// The digest of each file's content. Times are not used, so a fresh checkout or a `touch` causes no rebuild.
     files: BTreeMap<String, String>,
 }
@@ -27,6 +29,7 @@ impl Sources {
         Self {
             kit: kit::digest(project.manifest.language),
             entry: project.manifest.entry.clone(),
+            settings: (project.manifest.language == Language::Typescript).then(|| typescript::Settings::of(project)),
             files: in_folder(project).chain(named_by_builder(project)).filter_map(digest).collect(),
         }
     }
@@ -38,11 +41,11 @@ impl Sources {
     /// Writes the inputs of a finished build to `stamp`. Each file keeps the digest that it had before the build, so
     /// that an edit made during the build is not missed.
     pub(super) fn record_in(mut self, stamp: &Path, project: &Project) -> anyhow::Result<()> {
-        let named: Vec<_> = named_by_builder(project).collect();
+        let named: BTreeSet<_> = named_by_builder(project).collect();
         let mut after = Self::of(project);
         after.files.retain(|path, digest| {
-            let before = self.files.remove(path).filter(|_| !path.ends_with(LOCK_FILE));
-            let was_input = before.is_some() || path.ends_with(LOCK_FILE) || named.contains(&path.into());
+            let before = self.files.remove(path).filter(|_| !is_installed(Path::new(path), project));
+            let was_input = before.is_some() || named.contains(Path::new(path));
             if let Some(before) = before {
                 *digest = before;
             }
@@ -50,6 +53,11 @@ impl Sources {
         });
         kit::write(stamp, &serde_json::to_vec(&after)?)
     }
+}
+
+fn is_installed(path: &Path, project: &Project) -> bool {
+    let within = path.strip_prefix(&project.folder).unwrap_or(path);
+    within.iter().any(|part| INSTALLED.iter().any(|name| part == *name))
 }
 
 /// Returns the project's source files, except hidden ones and those that git ignores.
@@ -66,7 +74,7 @@ pub fn in_folder(project: &Project) -> impl Iterator<Item = PathBuf> {
     walk.build().flatten().map(ignore::DirEntry::into_path).filter(is_source)
 }
 
-/// Returns the files that the last build reported reading. They may lie outside the project's folder.
+/// Returns the files that the last build reported reading or looking for. They may lie outside the project's folder.
 fn named_by_builder(project: &Project) -> impl Iterator<Item = PathBuf> {
     let list = fs::read_to_string(project.component().with_added_extension("inputs")).unwrap_or_default();
     list.lines().map(PathBuf::from).collect::<Vec<_>>().into_iter()
