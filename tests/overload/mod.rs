@@ -6,6 +6,7 @@ mod kills;
 mod order;
 mod pauses;
 mod shortage;
+mod snapshots;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;

@@ -44,7 +44,8 @@ impl Cache {
         Ok(code)
     }
 
-    pub fn save(&self, digest: &str, code: &[u8]) -> io::Result<()> {
+    /// Returns the file with the code.
+    pub fn save(&self, digest: &str, code: &[u8]) -> io::Result<PathBuf> {
         let replace = |extension, bytes: &[u8]| -> io::Result<()> {
             let mut file = tempfile::Builder::new()
                 .prefix(&format!("{digest}."))
@@ -55,7 +56,8 @@ impl Cache {
         };
         fs::create_dir_all(&self.folder)?;
         replace(CODE, code)?;
-        replace(CHECKSUM, &Sha256::digest(code))
+        replace(CHECKSUM, &Sha256::digest(code))?;
+        Ok(self.path(digest, CODE))
     }
 
     /// Removes the code that has not been used for a long time, and then the least recently used until the rest fits.

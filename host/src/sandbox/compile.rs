@@ -1,12 +1,23 @@
 //! Turns a component into linked machine code, and keeps that code on disk.
 
-use wasmtime::component::Component;
-use wasmtime::{Engine, Store};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Engine, Module, Precompiled, Store};
 
 use super::bindings::{Handler, HandlerPre};
+use super::cache::Cache;
+use super::engines::SharedEngine;
 use super::guest::Guest;
+use super::split::{SNAPSHOT, Split, split};
 use super::{Sandbox, shortage};
 use crate::model::error::{Code, Error};
+use crate::model::limits::MIB;
+
+/// Instances share a snapshot's pages until they write to them. If a snapshot spans more than this and over half of it
+/// is gaps, wasmtime copies it into each instance instead, so that a small component cannot make a huge file.
+const MOST_SPARSE_SNAPSHOT_BYTES: u64 = 128 * MIB as u64;
 
 const BUILD_HINT: &str = "build the handler with a Stepwell SDK, for the world in wit/task.wit";
 
@@ -23,11 +34,14 @@ const LACKING_FEATURES: [(&str, &[&str]); 2] = [
 ];
 
 /// A component that is compiled and linked, so that an instance costs microseconds.
-pub struct Program(HandlerPre<Guest>);
+pub struct Program {
+    handler: HandlerPre<Guest>,
+    _engine: Option<Arc<SharedEngine>>,
+}
 
 impl Program {
     pub(super) async fn instantiate(&self, store: &mut Store<Guest>) -> wasmtime::Result<Handler> {
-        self.0.instantiate_async(store).await
+        self.handler.instantiate_async(store).await
     }
 }
 
@@ -49,55 +63,121 @@ impl Sandbox {
     }
 
     fn compile_here(&self, digest: &str, wasm: &[u8]) -> Result<Program, Error> {
+        if let Some(split) = split(wasm) {
+            match self.compile_parts(digest, split) {
+                Ok(program) => return Ok(program),
+                // Compiling the whole either works, or explains the fault in the terms of what the user has built.
+                Err(error) => match shortage::behind(&error) {
+                    Some(shortage) => return Err(shortage),
+                    None => tracing::debug!("the component {digest} cannot share its engine: {error:#}"),
+                },
+            }
+        }
         // A wasmtime engine keeps its compiler's buffers, so compile with a temporary engine.
         let code = Engine::new(&self.config).and_then(|compiler| compiler.precompile_component(wasm));
         let code = code.map_err(not_compiled)?;
         // SAFETY: wasmtime has just made these bytes.
-        let program = self.link(&unsafe { Component::deserialize(&self.engine, &code) }.map_err(not_compiled)?)?;
-        let folder = self.cache.folder.display();
-        let saved = self.cache.save(digest, &code);
+        let component = unsafe { Component::deserialize(&self.engine, &code) }.map_err(not_compiled)?;
+        let program = link(&self.linker, &component)?;
+        // Code that is mapped from a file takes memory only for the pages in use.
+        Ok(self.save(&self.cache, digest, &code).and_then(|file| self.load_file(&file).ok()).unwrap_or(program))
+    }
+
+    fn compile_parts(&self, digest: &str, split: Split) -> wasmtime::Result<Program> {
+        let mut config = self.config.clone();
+        let compiler = Engine::new(config.memory_guaranteed_dense_image_size(MOST_SPARSE_SNAPSHOT_BYTES))?;
+        let code = compiler.precompile_module(&split.snapshot)?;
+        drop(split.snapshot);
+        // SAFETY: wasmtime has just made these bytes.
+        let snapshot = unsafe { Module::deserialize(&self.engine, &code) }?;
+        let program = self.join(&snapshot, |digest| match self.load_engine(digest) {
+            Err(error) if shortage::behind(&error).is_none() => self.compile_engine(&compiler, digest, &split.engine),
+            loaded => loaded,
+        })?;
+        drop(snapshot);
+        Ok(self.save(&self.cache, digest, &code).and_then(|file| self.load_file(&file).ok()).unwrap_or(program))
+    }
+
+    fn compile_engine(&self, compiler: &Engine, digest: &str, wasm: &[u8]) -> wasmtime::Result<Component> {
+        tracing::debug!("compiling the engine {digest}");
+        let code = compiler.precompile_component(wasm)?;
+        // SAFETY: wasmtime has just made these bytes, and the cache never changes a file in place.
+        unsafe {
+            let component = Component::deserialize(&self.engine, &code)?;
+            let file = self.save(&self.cache, digest, &code);
+            Ok(file.and_then(|file| Component::deserialize_file(&self.engine, file).ok()).unwrap_or(component))
+        }
+    }
+
+    /// Returns the file that has the code. A failure is only logged, since the code can run from memory.
+    fn save(&self, cache: &Cache, digest: &str, code: &[u8]) -> Option<PathBuf> {
+        let folder = cache.folder.display();
+        let saved = cache.save(digest, code);
         // Only a save makes the cache grow. If the disk is full, pruning also makes room for the next save.
         let mut in_use = self.loaded.digests();
+        in_use.extend(self.engines.digests());
         in_use.insert(digest.into());
-        let pruned = self.cache.prune(&in_use);
-        if let Err(error) = saved {
-            tracing::warn!("cannot cache compiled code in {folder}: {error}");
-            return Ok(program);
-        }
+        let pruned = cache.prune(&in_use);
+        let file = saved.inspect_err(|error| tracing::warn!("cannot cache compiled code in {folder}: {error}")).ok()?;
         if let Err(error) = pruned {
             tracing::warn!("cannot remove unused compiled code from {folder}: {error}");
         }
-        // Code that is mapped from a file takes memory only for the pages in use.
-        Ok(self.load(digest).unwrap_or(program))
+        Some(file)
     }
 
-    /// Loads cached code. Returns `None` if the code is missing, damaged, or from another build of wasmtime.
+    /// Loads cached code. Returns `None` if any of it is missing, damaged, or from another build of wasmtime.
     pub fn load(&self, digest: &str) -> Option<Program> {
         self.try_load(digest).ok()?
     }
 
     /// Like [`Self::load`], but a shortage is an error, since compiling the component again would need still more.
     pub(super) fn try_load(&self, digest: &str) -> Result<Option<Program>, Error> {
-        let component = self.cache.find(digest).map_err(wasmtime::Error::from).and_then(|code| {
-            // SAFETY: the checksum shows that this is what the cache saved, and it never changes a file in place.
-            unsafe { Component::deserialize_file(&self.engine, code) }
-        });
-        match component {
-            Ok(component) => Ok(self.link(&component).ok()),
+        match self.cache.find(digest).map_err(Into::into).and_then(|file| self.load_file(&file)) {
+            Ok(program) => Ok(Some(program)),
             Err(error) => shortage::behind(&error).map_or(Ok(None), Err),
         }
     }
 
-    fn link(&self, component: &Component) -> Result<Program, Error> {
-        let linked = self.linker.instantiate_pre(component).map_err(|error| {
-            invalid(format!(
-                "the component needs an import that this host lacks: {error:#}. Remove it, or {BUILD_HINT}"
-            ))
-        })?;
-        let lacks_run =
-            |error| invalid(format!("the component does not export a handler's `run`: {error:#}; {BUILD_HINT}"));
-        HandlerPre::new(linked).map(Program).map_err(lacks_run)
+    /// Loads a whole component or a snapshot, from a file that the cache has just saved or checked.
+    fn load_file(&self, file: &Path) -> wasmtime::Result<Program> {
+        if let Some(Precompiled::Module) = Engine::detect_precompiled_file(file)? {
+            // SAFETY: the file holds what wasmtime made, and the cache never changes a file in place.
+            let snapshot = unsafe { Module::deserialize_file(&self.engine, file) }?;
+            return self.join(&snapshot, |digest| self.load_engine(digest));
+        }
+        // SAFETY: as above.
+        Ok(link(&self.linker, &unsafe { Component::deserialize_file(&self.engine, file) }?)?)
     }
+
+    fn load_engine(&self, digest: &str) -> wasmtime::Result<Component> {
+        let file = self.cache.find(digest)?;
+        // SAFETY: the checksum shows that this is what the cache saved, and it never changes a file in place.
+        unsafe { Component::deserialize_file(&self.engine, file) }
+    }
+
+    /// Links a snapshot with its engine. `get_engine` is called with the engine's digest, unless the code is in memory.
+    fn join(
+        &self,
+        snapshot: &Module,
+        get_engine: impl FnOnce(&str) -> wasmtime::Result<Component>,
+    ) -> wasmtime::Result<Program> {
+        let digest = snapshot.name().ok_or_else(|| wasmtime::format_err!("the snapshot names no engine"))?;
+        let engine = self.engines.get(digest);
+        let mut linker = self.linker.clone();
+        linker.root().module(SNAPSHOT, snapshot)?;
+        let program = link(&linker, engine.code(|| get_engine(digest))?)?;
+        Ok(Program { _engine: Some(engine), ..program })
+    }
+}
+
+fn link(linker: &Linker<Guest>, component: &Component) -> Result<Program, Error> {
+    let linked = linker.instantiate_pre(component).map_err(|error| {
+        invalid(format!("the component needs an import that this host lacks: {error:#}. Remove it, or {BUILD_HINT}"))
+    })?;
+    let handler = HandlerPre::new(linked).map_err(|error| {
+        invalid(format!("the component does not export a handler's `run`: {error:#}; {BUILD_HINT}"))
+    })?;
+    Ok(Program { handler, _engine: None })
 }
 
 /// Returns freed memory to the operating system. Compiling briefly takes hundreds of megabytes, and the allocator of an

@@ -4,6 +4,7 @@ mod cache;
 mod clocks;
 mod compile;
 mod cpu;
+mod engines;
 mod fault;
 mod guest;
 pub mod http;
@@ -14,6 +15,7 @@ mod operations;
 mod output;
 mod random;
 mod shortage;
+mod split;
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -28,6 +30,7 @@ use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAlloc
 use self::cache::Cache;
 pub use self::compile::{Program, give_memory_back};
 use self::cpu::{Ticker, TimeSlices};
+use self::engines::Engines;
 use self::guest::Guest;
 pub use self::http::{CheckedRequest, Client, ResponseBody};
 use self::loaded::LoadedPrograms;
@@ -170,6 +173,7 @@ pub struct Sandbox {
     /// Without these, a guest that computes keeps its thread until it calls the host.
     time_slices: Option<TimeSlices>,
     loaded: LoadedPrograms,
+    engines: Engines,
 }
 
 impl Sandbox {
@@ -194,6 +198,7 @@ impl Sandbox {
             ticker: Ticker::start(&engine)?,
             time_slices: Some(TimeSlices::default()),
             loaded: LoadedPrograms::default(),
+            engines: Engines::default(),
             engine,
         })
     }
