@@ -5,8 +5,9 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,20 @@ from typing import Any
 TARGET = Path(__file__).parent.parent / "target"
 # The build that `serving` starts.
 binary = TARGET / "release/stepwell"
+is_baseline = False
 WAIT = {"op": "wait", "type": "go"}
+
+
+def component(name: str) -> Path:
+    """A baseline runs TypeScript handlers that it has built itself."""
+    if is_baseline and name.endswith("-typescript"):
+        subprocess.run([TARGET.parent / "bench/build-baseline", name.removesuffix("-typescript")], check=True)
+        return TARGET / f"baseline/{name}.wasm"
+    return TARGET / f"handlers/{name}.wasm"
+
+
+def content_length(head: bytes) -> int:
+    return int(head.partition(b"content-length: ")[2].split(b"\r")[0] or 0)
 
 
 class Host:
@@ -27,8 +41,12 @@ class Host:
         self._process = await asyncio.create_subprocess_exec(
             *self._command, cwd=self.folder, env=self._variables, stdout=-1, start_new_session=True
         )
+        self.port = int((await self.line())["url"].rsplit(":", 1)[1])
+
+    async def line(self) -> Any:
+        """Gives the next line that the host prints."""
         assert self._process.stdout
-        self.port = int(json.loads(await self._process.stdout.readline())["url"].rsplit(":", 1)[1])
+        return json.loads(await self._process.stdout.readline())
 
     async def kill(self) -> None:
         os.killpg(self._process.pid, signal.SIGKILL)
@@ -43,15 +61,16 @@ class Host:
             f"{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(data)}\r\n\r\n".encode() + data
         )
         head = await reader.readuntil(b"\r\n\r\n")
-        reply = await reader.readexactly(int(head.split(b"content-length: ")[1].split(b"\r")[0]))
+        reply = await reader.readexactly(content_length(head))
         self._idle.append((reader, writer))
         if not head.startswith(b"HTTP/1.1 2"):
             raise RuntimeError(f"{method} {path}: {reply!r}")
-        return json.loads(reply)
+        return json.loads(reply or b"null")
 
-    async def deploy(self, name: str, file: str, **config: str) -> None:
-        uploaded = await self.call("POST", "/v1/components", (TARGET / f"handlers/{file}.wasm").read_bytes())
-        await self.call("POST", f"/v1/handlers/{name}/versions", {"component": uploaded["digest"], "config": config})
+    async def deploy(self, name: str, file: str, allow_http: str = "", **config: str) -> None:
+        digest = (await self.call("POST", "/v1/components", component(file).read_bytes()))["digest"]
+        deployment = {"component": digest, "config": config, "allow_http": allow_http.split()}
+        await self.call("POST", f"/v1/handlers/{name}/versions", deployment)
 
     async def start(self, handler: str, input: Any = None) -> str:
         return str((await self.call("POST", "/v1/runs", {"handler": handler, "input": input}))["id"])
@@ -91,12 +110,14 @@ async def postgres(*files: Path) -> AsyncIterator[str]:
 
 
 @asynccontextmanager
-async def serving(settings: str = "", prefix: str = "", **variables: str) -> AsyncIterator[Host]:
-    """`prefix` is a command to run the host under."""
+async def serving(
+    settings: str = "", prefix: str = "", words: Sequence[str] = ("serve",), **variables: str
+) -> AsyncIterator[Host]:
+    """`prefix` is a command to run the host under, and `words` are the host's own command."""
     with TemporaryDirectory(dir=TARGET) as folder:
         Path(folder, "stepwell.toml").write_text(settings)
         copy = shutil.copy(binary, folder)
-        command = [*prefix.split(), copy, "serve", "--json", "--listen", "127.0.0.1:0"]
+        command = [*prefix.split(), copy, *words, "--json", "--listen", "127.0.0.1:0"]
         host = Host(Path(folder), command, os.environ | variables | {"STEPWELL_LOG": "error"})
         await host.launch()
         try:

@@ -23,14 +23,20 @@ interface Run {
   ended_at?: string | null;
 }
 
-async function stepwell(site: Site, binary: string, language: string, database?: string): Promise<System> {
+/** `component` gives the file of a handler. */
+async function stepwell(
+  site: Site,
+  binary: string,
+  component: (handler: string) => string,
+  database?: string,
+): Promise<System> {
   const variables: Record<string, string> = database ? { STEPWELL_DATABASE: database } : {};
   site.launch(resolve(binary), ["serve", "--listen", "127.0.0.1:7230", "--data", "data"], variables);
   const call = client(7230);
   const deployed: Record<string, Promise<unknown>> = {};
   await until(() => call("GET", "/healthz"), true);
   const deploy = async (handler: string, settings?: object): Promise<unknown> => {
-    const wasm = fs.readFileSync(`target/handlers/${handler}-${language}.wasm`);
+    const wasm = fs.readFileSync(component(handler));
     const { digest } = await call<{ digest: string }>("POST", "/v1/components", wasm);
     return call("POST", `/v1/handlers/${handler}/versions`, { component: digest, ...settings });
   };
@@ -114,19 +120,23 @@ export async function bridged(site: Site, command: string, words: string[], port
   };
 }
 
-/** The ways to run one build of Stepwell, each under a name that starts with `name`. */
-function setupsOf(name: string, binary: string): Record<string, (site: Site) => Promise<System>> {
+/**
+ * The ways to run one build of Stepwell, each under a name that starts with `name`. Its TypeScript handlers
+ * are in the folder `typescript`.
+ */
+function setupsOf(name: string, binary: string, typescript: string): Record<string, (site: Site) => Promise<System>> {
+  const built = (language: string) => (handler: string) => `target/handlers/${handler}-${language}.wasm`;
   return {
-    [name]: (site) => stepwell(site, binary, "rust"),
-    [`${name}-typescript`]: (site) => stepwell(site, binary, "typescript"),
-    [`${name}-python`]: (site) => stepwell(site, binary, "python"),
-    [`${name}-postgres`]: async (site) => stepwell(site, binary, "rust", await site.postgres()),
+    [name]: (site) => stepwell(site, binary, built("rust")),
+    [`${name}-typescript`]: (site) => stepwell(site, binary, (handler) => `${typescript}/${handler}-typescript.wasm`),
+    [`${name}-python`]: (site) => stepwell(site, binary, built("python")),
+    [`${name}-postgres`]: async (site) => stepwell(site, binary, built("rust"), await site.postgres()),
   };
 }
 
 export const SYSTEMS: Record<string, (site: Site) => Promise<System>> = {
-  ...setupsOf("stepwell", "target/release/stepwell"),
-  ...(process.env.BASELINE ? setupsOf("baseline", process.env.BASELINE) : {}),
+  ...setupsOf("stepwell", "target/release/stepwell", "target/handlers"),
+  ...(process.env.BASELINE ? setupsOf("baseline", process.env.BASELINE, "target/baseline") : {}),
   restate,
   dbos: (site) => bridged(site, `${site.home}/venv/bin/python`, ["dbos_app.py"], 7300),
   temporal,
