@@ -1,6 +1,7 @@
 //! What each release left behind must keep working. A folder here is named for its format, and is never changed.
 
 mod freeze;
+mod leaks;
 mod probes;
 mod sources;
 mod surface;

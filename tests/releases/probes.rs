@@ -13,7 +13,7 @@ use super::*;
 const LANGUAGES: [&str; 2] = ["typescript", "python"];
 
 /// Runs the system's `xz`, which packs these components 30% smaller than gzip does.
-fn xz(flags: &[&str], file: &Path) -> Vec<u8> {
+pub fn xz(flags: &[&str], file: &Path) -> Vec<u8> {
     let output = Command::new("xz").arg("--stdout").args(flags).arg(file).output().expect("xz must be installed");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout

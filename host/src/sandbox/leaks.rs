@@ -1,6 +1,6 @@
-//! Works around two resource leaks in the JavaScript engine. The engine never drops the resources that a request leaves
-//! behind, and it subscribes to a reply's stream again for each chunk. Neither leak may push a correct handler over the
-//! limit on resources.
+//! Works around two resource leaks in StarlingMonkey, the engine inside the TypeScript components that release 1 built.
+//! That engine never drops the resources that a request leaves behind, and it subscribes to a reply's stream again for
+//! each chunk. Neither leak may push a correct handler over the limit on resources.
 
 use std::collections::HashMap;
 
@@ -57,7 +57,7 @@ impl Guest {
         self.table.iter_mut().count() > RESOURCES / 4 || self.subscriptions.handles > SHARED_HANDLES / 4
     }
 
-    /// The engine leaks six resources for a bare request, and two more for the headers through which the SDK talks to
+    /// StarlingMonkey leaks six resources for a bare request, and two more for the headers through which the SDK talks to
     /// the host. Those two do not count, so that the SDK's headers cost a wave none of its requests.
     pub fn allow_for_sdk_headers(&mut self, requests: usize) {
         self.table.set_max_capacity(RESOURCES + 2 * requests.min(RESOURCES.div_ceil(6)));

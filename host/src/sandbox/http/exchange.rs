@@ -99,7 +99,8 @@ impl Exchange {
     ) -> Result<Answer, Failure> {
         let Self { session, wave, .. } = &*self;
         let (mut head, body) = request.into_parts();
-        // The body is read before any refusal, because JavaScript's `fetch` never settles while its body is unwritten.
+        // The body is read before any refusal, because in release 1's TypeScript components `fetch` never settles
+        // while its body is unwritten.
         let read = wave.read(body).await;
         let Some(origin) = origin_of(&head.uri).filter(|_| head.method != Method::CONNECT) else {
             return Err(denied(
