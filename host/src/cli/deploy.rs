@@ -123,18 +123,23 @@ impl Deployable {
 
     /// Reads a component and its settings. If `source` is a project's folder, the project is built first.
     pub async fn read(source: &Path, flags: VersionFlags) -> anyhow::Result<Self> {
-        let mut component = source.to_owned();
         let mut deployment = Deployment::new("");
         let mut name = source.file_stem().and_then(|stem| stem.to_str()).map(String::from);
-        if source.is_dir() {
-            let project = project::open(source)?;
-            component = project::build(&project).await?;
+        let read = |component: &Path| input::file(component, COMPONENT_BYTES);
+        let wasm = if source.is_dir() {
+            let mut project = project::open(source)?;
+            // A TypeScript build depends on the edition and on the config's keys.
+            project.manifest.edition = flags.edition.or(project.manifest.edition);
+            project.manifest.config.extend(flags.config.iter().cloned());
+            let wasm = project.build_then(&terminal::note, read).await?;
             let Manifest { name: named, config, allow_http, memory_mib, cpu_ms, edition, .. } = project.manifest;
             let config = config.into_iter().collect();
             name = VersionFlags { name: Some(named), config, allow_http, memory_mib, cpu_ms, edition }
                 .apply(&mut deployment);
-        }
-        let wasm = input::file(&component, COMPONENT_BYTES)?;
+            wasm
+        } else {
+            read(source)?
+        };
         let name =
             flags.apply(&mut deployment).or(name).context("the file's name cannot name a handler; give --name")?;
         deployment.check_edition()?;
