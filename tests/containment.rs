@@ -76,14 +76,46 @@ async fn a_guest_with_no_sdk_cannot_harm_the_host() {
         ("(drop (table.grow (ref.null func) (i32.const 1000000000)))", "blocked", "resource-limit"),
         ("(drop (memory.grow (i32.const 65535)))", "blocked", "memory-limit"),
     ] {
-        let digest = host.call("POST", "/v1/components", raw_guest(code)).await.expect(200)["digest"].take();
-        host.post("/v1/handlers/raw/versions", json!({"component": digest})).await.expect(201);
-        assert_eq!(
-            host.settled(&host.start_handler("raw", Value::Null).await, status).await["error"]["code"],
-            part,
-            "{code}"
-        );
+        assert_eq!(run_raw(&host, code, status).await["code"], part, "{code}");
     }
+}
+
+async fn run_raw(host: &Api, code: &str, status: &str) -> Value {
+    let digest = host.call("POST", "/v1/components", raw_guest(code)).await.expect(200)["digest"].take();
+    host.post("/v1/handlers/raw/versions", json!({"component": digest})).await.expect(201);
+    host.settled(&host.start_handler("raw", Value::Null).await, status).await["error"].take()
+}
+
+#[apply(on_each_store)]
+async fn the_end_of_either_stack_is_named_and_its_backtrace_is_short() {
+    let host = Inside::rust().await;
+    // The input is at 1024, and each call passes on an address 16 below its own.
+    let recurse = "(drop (call 1 (i32.sub (local.get 0) (i32.const 16)) (i32.const 0)))";
+    for code in [recurse.into(), format!("(i32.store (local.get 0) (i32.const 0)) {recurse}")] {
+        let error = run_raw(&host, &code, "blocked").await;
+        assert_mentions(&error["message"], &["the limit of its call stack"]);
+        assert!((10..30).contains(&error["stack"].as_str().unwrap().lines().count()), "{error}");
+    }
+    let error = run_raw(&host, "(i32.store (i32.const -16) (i32.const 0))", "blocked").await;
+    assert_eq!(error["message"], "the guest trapped: wasm trap: out of bounds memory access");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_stack_of_a_deep_recursion_is_given_back() {
+    let folder = Folder::bare();
+    let host = folder.serve(&[]).await;
+    // A stack is the only kind of mapping with its size.
+    let resident_stack_kib = || {
+        let maps = std::fs::read_to_string(format!("/proc/{}/smaps", host.child.id().unwrap())).unwrap();
+        let field = |name| maps.lines().filter_map(move |line| line.strip_prefix(name)?.split_whitespace().next());
+        let stacks = field("Size:").zip(field("Rss:")).filter(|&(size, _)| size == "26112");
+        stacks.map(|(_, resident)| resident.parse::<usize>().unwrap()).sum::<usize>()
+    };
+    // Each frame has at least 16 bytes.
+    let call = "(drop (call 1 (i32.add (local.get 0) (i32.const 1)) (i32.const 0)))";
+    run_raw(&host, &format!("(if (i32.lt_u (local.get 0) (i32.const 300000)) (then {call}))"), "failed").await;
+    until("only the top of the stack is resident", async || (1..1024).contains(&resident_stack_kib()).then_some(()))
+        .await;
 }
 
 #[apply(on_each_store)]

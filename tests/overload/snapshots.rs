@@ -130,6 +130,48 @@ async fn an_engine_is_compiled_again_only_if_its_file_is_missing_or_damaged() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_user_s_projects_share_an_engine_through_a_folder_that_only_that_user_can_write_to() {
+    let home = Folder::bare();
+    let shared = home.path().join("stepwell/engines");
+    let run = async |output: u8| {
+        let (folder, guest) = (Folder::bare(), Guest { output, ..Guest::default() });
+        folder.write("guest.wasm", guest.wasm());
+        let mut command = folder.command(&["run", "guest.wasm"]);
+        command.env("XDG_CACHE_HOME", home.path()).env("STEPWELL_LOG", "stepwell=debug");
+        let ran = Ran::of(command.spawn().unwrap()).await;
+        assert_eq!((ran.stdout.trim(), engines(&folder, &[guest]).len()), (&*output.to_string(), 1), "{ran:?}");
+        ran.stderr
+    };
+    let compiling = "compiling the engine";
+    assert_mentions(run(10).await, &[compiling]);
+    assert!(!run(20).await.contains(compiling));
+
+    for file in std::fs::read_dir(&shared).unwrap() {
+        std::fs::write(file.unwrap().path(), "damaged").unwrap();
+    }
+    assert_mentions(run(30).await, &[compiling]);
+    assert!(!run(40).await.contains(compiling));
+
+    std::fs::set_permissions(&shared, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    assert_mentions(run(50).await, &[compiling, "another user can write to"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_host_without_a_pool_has_an_engine_of_its_own() {
+    let folder = Folder::bare();
+    let guests = [Guest::default()];
+    folder.write("guest.wasm", guests[0].wasm());
+    for (address_bytes, count) in [(rlimit::INFINITY, 1), (4 << 30, 2), (rlimit::INFINITY, 2)] {
+        let mut command = folder.command(&["run", "guest.wasm"]);
+        command.envs([("TOKIO_WORKER_THREADS", "2"), ("RAYON_NUM_THREADS", "2"), ("MALLOC_ARENA_MAX", "1")]);
+        // SAFETY: the closure makes one system call, and allocates nothing.
+        unsafe { command.pre_exec(move || rlimit::Resource::AS.set(address_bytes, rlimit::INFINITY)) };
+        assert_eq!(Ran::of(command.env("XDG_CACHE_HOME", folder.path()).spawn().unwrap()).await.ok(), "10\n");
+        assert_eq!(engines(&folder, &guests).len(), count);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn pruning_keeps_an_engine_that_is_in_use() {
     let folder = Folder::bare();
     let host = folder.serve(&[]).await;

@@ -1,19 +1,23 @@
 //! `stepwell dev`: a host that builds and deploys a project whenever it is saved.
 
 use std::convert::Infallible;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::client::Client;
 use super::deploy::{self, Deployable, VersionFlags};
 use super::serve::Serve;
-use super::settings::Settings;
+use super::settings::{Settings, engine_cache};
 use super::{project, terminal};
 use crate::project::{MANIFEST, Sources};
 
-/// How often the project is checked for changes. Polling the files' content works on every file system, and with every
-/// editor's way of saving.
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// The project is polled for changes, which works on every file system and with every editor's way of saving. The pause
+/// between two checks is this many times as long as a check, within [`POLL_PAUSE`], so that polling costs little.
+const PAUSE_PER_CHECK: u32 = 20;
+const POLL_PAUSE: RangeInclusive<Duration> = Duration::from_millis(25)..=Duration::from_millis(200);
+/// A build starts once the files have stayed the same for this long, since an editor may save in several steps.
+const SETTLE: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 pub struct Dev {
@@ -32,6 +36,7 @@ impl Dev {
         anyhow::ensure!(settings.url.is_none(), "`dev` is a host of its own; leave out --url and STEPWELL_URL");
         // Every wake-up is then a replay, so a handler that cannot replay fails here, not in production.
         self.serve.hosting.max_parked.get_or_insert(0);
+        self.serve.engine_cache = engine_cache();
         self.serve.execute(settings, keep_deployed(&self.folder, &self.flags, settings)).await
     }
 }
@@ -39,15 +44,33 @@ impl Dev {
 async fn keep_deployed(folder: &Path, flags: &VersionFlags, settings: &Settings) -> Infallible {
     let snapshot = || (std::fs::read(folder.join(MANIFEST)).ok(), project::open(folder).ok().as_ref().map(Sources::of));
     let mut announced = None;
+    let mut seen = snapshot();
     loop {
-        let seen = snapshot();
         if let Err(error) = deploy(folder, flags, settings, &mut announced).await {
             announced = None;
             terminal::fail(settings.json, &error);
             terminal::note("Still serving what was deployed before. Save again to rebuild.");
         }
-        while snapshot() == seen {
-            tokio::time::sleep(POLL_INTERVAL).await;
+        seen = next_change(seen, snapshot).await;
+    }
+}
+
+/// Returns the first value of `check` that differs from `seen`, and that a second check confirms. A file that never
+/// stops changing delays this only for the longest pause.
+async fn next_change<T: PartialEq>(seen: T, check: impl Fn() -> T) -> T {
+    let mut latest = loop {
+        let began = Instant::now();
+        let found = check();
+        if found != seen {
+            break found;
+        }
+        tokio::time::sleep((began.elapsed() * PAUSE_PER_CHECK).clamp(*POLL_PAUSE.start(), *POLL_PAUSE.end())).await;
+    };
+    let changed_at = Instant::now();
+    loop {
+        tokio::time::sleep(SETTLE).await;
+        if std::mem::replace(&mut latest, check()) == latest || changed_at.elapsed() > *POLL_PAUSE.end() {
+            return latest;
         }
     }
 }

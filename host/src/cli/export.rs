@@ -84,7 +84,7 @@ impl Replay {
         let recorded = export.last_entry();
         let show = if settings.json { terminal::note } else { terminal::print };
         let has_ended = recorded.as_ref().is_some_and(Entry::is_closing);
-        let verdict = match export.replay(Box::new(move |_, line| show(line))).await? {
+        let verdict = match export.replay(super::settings::engine_cache(), Box::new(move |_, line| show(line))).await? {
             DryReplayResult::Continues if has_ended => "The run ended there, but this code would go on.".into(),
             DryReplayResult::Continues => "The run would go on from there.".into(),
             DryReplayResult::Ends(closing) => {

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
@@ -23,6 +24,8 @@ pub struct Serve {
     serving: Serving,
     #[command(flatten)]
     pub hosting: Hosting,
+    #[arg(skip)]
+    pub engine_cache: Option<PathBuf>,
 }
 
 impl Serve {
@@ -40,6 +43,7 @@ impl Serve {
         let url = format!("{}://{address}", if has_tls { "https" } else { "http" });
         let options = Options {
             relays: settings.relays()?,
+            engine_cache: self.engine_cache,
             retention: serving.retention.map(|period| period.0),
             ..settings.host_options(Some((&self.hosting, local_url(address, has_tls))))
         };

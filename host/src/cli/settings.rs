@@ -165,6 +165,13 @@ fn parse(text: &str) -> anyhow::Result<SettingsFile> {
     })
 }
 
+/// The folder in which the commands that a developer runs keep compiled engines, so that a new project need not compile
+/// its engine. `serve` uses only its data folder.
+pub fn engine_cache() -> Option<PathBuf> {
+    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("stepwell/engines"))
+}
+
 impl Settings {
     pub fn load(common: Common) -> anyhow::Result<Self> {
         let mut file: SettingsFile = match Path::new(FILE) {

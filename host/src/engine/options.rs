@@ -48,6 +48,8 @@ pub struct Options {
     /// Whether OpenTelemetry's variables may name the collector. In a program that embeds the host, they are that
     /// program's.
     pub(crate) inherits_otlp_endpoint: bool,
+    /// A folder through which the user's data folders share compiled engines.
+    pub(crate) engine_cache: Option<PathBuf>,
 }
 
 impl Options {
@@ -70,6 +72,7 @@ impl Options {
             retention: None,
             is_brief: false,
             inherits_otlp_endpoint: false,
+            engine_cache: None,
         }
     }
 

@@ -1,4 +1,6 @@
 //! Turns a component into linked machine code, and keeps that code on disk.
+//!
+//! The file that is named for a component holds either all its code, or only its snapshot, which names its engine.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use super::bindings::{Handler, HandlerPre};
 use super::cache::Cache;
 use super::engines::SharedEngine;
 use super::guest::Guest;
+use super::private::private_folder;
 use super::split::{SNAPSHOT, Split, split};
 use super::{Sandbox, shortage};
 use crate::model::error::{Code, Error};
@@ -83,30 +86,52 @@ impl Sandbox {
         Ok(self.save(&self.cache, digest, &code).and_then(|file| self.load_file(&file).ok()).unwrap_or(program))
     }
 
-    fn compile_parts(&self, digest: &str, split: Split) -> wasmtime::Result<Program> {
+    fn compile_parts(&self, digest: &str, Split { engine, snapshot }: Split) -> wasmtime::Result<Program> {
         let mut config = self.config.clone();
         let compiler = Engine::new(config.memory_guaranteed_dense_image_size(MOST_SPARSE_SNAPSHOT_BYTES))?;
-        let code = compiler.precompile_module(&split.snapshot)?;
-        drop(split.snapshot);
-        // SAFETY: wasmtime has just made these bytes.
-        let snapshot = unsafe { Module::deserialize(&self.engine, &code) }?;
-        let program = self.join(&snapshot, |digest| match self.load_engine(digest) {
-            Err(error) if shortage::behind(&error).is_none() => self.compile_engine(&compiler, digest, &split.engine),
+        let code = compiler.precompile_module(&{ snapshot })?;
+        let file = self.save(&self.cache, digest, &code);
+        // SAFETY: wasmtime has just made these bytes, and the cache never changes a file in place.
+        let snapshot = unsafe {
+            let mapped = file.and_then(|file| Module::deserialize_file(&self.engine, file).ok());
+            mapped.map_or_else(|| Module::deserialize(&self.engine, code), Ok)?
+        };
+        self.join(&snapshot, |digest| match self.load_engine(digest) {
+            Err(error) if shortage::behind(&error).is_none() => self.compile_engine(&compiler, digest, &engine),
             loaded => loaded,
-        })?;
-        drop(snapshot);
-        Ok(self.save(&self.cache, digest, &code).and_then(|file| self.load_file(&file).ok()).unwrap_or(program))
+        })
     }
 
+    /// Compiles an engine, unless the user's cache has it. Either way the data folder gets a copy, so that a host
+    /// which does not use that cache finds the code too.
     fn compile_engine(&self, compiler: &Engine, digest: &str, wasm: &[u8]) -> wasmtime::Result<Component> {
+        let adopt = |code: &[u8]| {
+            // SAFETY: wasmtime made these bytes, just now or for the user's cache, to which nobody else can write.
+            let component = unsafe { Component::deserialize(&self.engine, code) }?;
+            let file = self.save(&self.cache, digest, code);
+            // SAFETY: the cache never changes a file in place.
+            let mapped = file.and_then(|file| unsafe { Component::deserialize_file(&self.engine, file) }.ok());
+            Ok(mapped.unwrap_or(component))
+        };
+        let user_cache = self.user_cache();
+        let found = user_cache.as_ref().and_then(|cache| cache.find(digest).and_then(std::fs::read).ok());
+        match found.map(|code| adopt(&code)) {
+            Some(Err(error)) if shortage::behind(&error).is_none() => {}
+            Some(adopted) => return adopted,
+            None => {}
+        }
         tracing::debug!("compiling the engine {digest}");
         let code = compiler.precompile_component(wasm)?;
-        // SAFETY: wasmtime has just made these bytes, and the cache never changes a file in place.
-        unsafe {
-            let component = Component::deserialize(&self.engine, &code)?;
-            let file = self.save(&self.cache, digest, &code);
-            Ok(file.and_then(|file| Component::deserialize_file(&self.engine, file).ok()).unwrap_or(component))
+        if let Some(cache) = user_cache {
+            self.save(&cache, digest, &code);
         }
+        adopt(&code)
+    }
+
+    fn user_cache(&self) -> Option<Cache> {
+        let folder = self.engine_cache.as_ref()?;
+        let warn = |error: &_| tracing::warn!("cannot keep compiled engines in {}: {error}", folder.display());
+        Some(Cache::new(private_folder(folder).inspect_err(warn).ok()?, self.supply.has_pool))
     }
 
     /// Returns the file that has the code. A failure is only logged, since the code can run from memory.

@@ -1,7 +1,9 @@
 //! Turns a trap or an exceeded limit into a failure that explains why the instance died.
 
+use std::collections::HashSet;
+
 use wasmtime::component::ResourceTableError;
-use wasmtime::{Trap, WasmBacktrace};
+use wasmtime::{FrameInfo, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use super::guest::RESOURCES;
@@ -27,6 +29,11 @@ pub fn explain(error: &wasmtime::Error, error_text: &str) -> Failure {
     } else {
         let cause = match error.downcast_ref() {
             Some(I32Exit(status)) => format!("the guest called `exit` with status {status}; return instead"),
+            None if has_outgrown_its_own_stack(error) => format!(
+                "the guest trapped while recursing: {}. It has probably passed the limit of its call stack; recurse less \
+                 deeply",
+                error.root_cause()
+            ),
             None => format!("the guest trapped: {}", error.root_cause()),
         };
         // A guest has no environment, so Rust's advice on backtraces would mislead.
@@ -34,4 +41,12 @@ pub fn explain(error: &wasmtime::Error, error_text: &str) -> Failure {
         Failure::permanent(code::TRAP, lines.chain([&*cause]).collect::<Vec<_>>().join("\n"))
     };
     failure.with_stack(error.downcast_ref::<WasmBacktrace>().map(ToString::to_string))
+}
+
+/// Compiled languages keep a second stack in the guest's memory, which is far smaller than wasmtime's. Its end shows
+/// only as an access out of bounds, under frames that repeat.
+fn has_outgrown_its_own_stack(error: &wasmtime::Error) -> bool {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let functions = HashSet::<_>::from_iter(frames.iter().map(FrameInfo::func_index));
+    error.downcast_ref() == Some(&Trap::MemoryOutOfBounds) && frames.len() >= 10 && 2 * functions.len() <= frames.len()
 }

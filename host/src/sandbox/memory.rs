@@ -8,7 +8,7 @@ use wasmtime::ResourceLimiterAsync;
 
 use super::fault::Limit;
 use super::shortage::{self, GUARD_BYTES, RESERVED_BYTES, Shortage, Supply};
-use super::{Session, TABLE_ELEMENTS};
+use super::{STACK_BYTES, Session, TABLE_ELEMENTS};
 use crate::model::failure::code;
 use crate::model::limits::MIB;
 
@@ -32,8 +32,13 @@ impl Memory {
     async fn make_room(&mut self, current: usize, desired: usize) -> Result<(), Shortage> {
         let is_mapped_anew = !self.supply.has_pool && (current == 0 || desired > self.reserved_bytes);
         let reserved_bytes = if desired <= RESERVED_BYTES { RESERVED_BYTES } else { desired + RESERVED_BYTES };
-        let (address_bytes, data_bytes) =
-            if is_mapped_anew { (reserved_bytes + 2 * GUARD_BYTES, desired) } else { (0, desired - current) };
+        // wasmtime maps the instance's stack without asking, so the first memory makes room for that too.
+        let stack_bytes = if self.reserved_bytes == 0 { STACK_BYTES } else { 0 };
+        let (address_bytes, data_bytes) = if is_mapped_anew {
+            (reserved_bytes + 2 * GUARD_BYTES + stack_bytes, desired + stack_bytes)
+        } else {
+            (0, desired - current)
+        };
         let mut waits = 0;
         while let Err(shortage) = self.supply.check(address_bytes, data_bytes) {
             if !self.session.wait_for_memory(&shortage, waits).await {

@@ -13,6 +13,7 @@ mod loaded;
 mod memory;
 mod operations;
 mod output;
+mod private;
 mod random;
 mod shortage;
 mod split;
@@ -40,7 +41,7 @@ use crate::model::Operation;
 use crate::model::error::Error;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
-use crate::model::limits::{MEMORY_MIB, MIB};
+use crate::model::limits::{KIB, MEMORY_MIB, MIB};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
@@ -63,7 +64,7 @@ mod bindings {
     });
 }
 
-/// These limits bound one component. JavaScript and Python need dozens of instances and several tables.
+/// These limits bound one component. Python needs dozens of instances and several tables.
 const MEMORIES: u32 = 2;
 const TABLES: u32 = 8;
 const TABLE_ELEMENTS: usize = 100_000;
@@ -73,6 +74,9 @@ const CORE_INSTANCES: u32 = 200;
 const GUEST_STACK_BYTES: usize = 24 * MIB;
 /// The host's functions run on the guest's stack, and have this much beyond the guest's limit.
 const HOST_STACK_BYTES: usize = 3 * MIB / 2;
+const STACK_BYTES: usize = GUEST_STACK_BYTES + HOST_STACK_BYTES;
+/// The pool keeps this much of a stack for the next instance, and gives back the pages that deeper calls have touched.
+const RESIDENT_STACK_BYTES: usize = 64 * KIB;
 
 /// The error with which a session ends its instance.
 #[derive(Debug, thiserror::Error)]
@@ -166,6 +170,8 @@ pub struct Sandbox {
     config: Config,
     linker: Linker<Guest>,
     cache: Cache,
+    /// A folder of the user's, through which several data folders share compiled engines.
+    engine_cache: Option<PathBuf>,
     supply: Arc<Supply>,
     /// An empty pool is an error in wasmtime, so instances queue here.
     permits: Semaphore,
@@ -180,7 +186,7 @@ impl Sandbox {
     pub fn new(instances: u32, cache_folder: PathBuf) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
-        config.max_wasm_stack(GUEST_STACK_BYTES).async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES);
+        config.max_wasm_stack(GUEST_STACK_BYTES).async_stack_size(STACK_BYTES).async_stack_zeroing(true);
         let pooled =
             Engine::new(config.clone().allocation_strategy(InstanceAllocationStrategy::Pooling(pool(instances))));
         let has_pool = pooled.is_ok();
@@ -192,6 +198,7 @@ impl Sandbox {
         Ok(Self {
             linker: guest::linker(&engine)?,
             cache: Cache::new(cache_folder, has_pool),
+            engine_cache: None,
             supply: Arc::new(Supply::new(has_pool)),
             config,
             permits: Semaphore::new(instances as usize),
@@ -201,6 +208,10 @@ impl Sandbox {
             engines: Engines::default(),
             engine,
         })
+    }
+
+    pub fn with_engine_cache(self, engine_cache: Option<PathBuf>) -> Self {
+        Self { engine_cache, ..self }
     }
 
     pub fn without_time_slices(self) -> Self {
@@ -250,6 +261,7 @@ fn pool(instances: u32) -> PoolingAllocationConfig {
         .total_memories(instances * MEMORIES)
         .total_tables(instances * TABLES)
         .total_core_instances(instances * CORE_INSTANCES)
+        .async_stack_keep_resident(RESIDENT_STACK_BYTES)
         .max_memories_per_component(MEMORIES)
         .max_memories_per_module(MEMORIES)
         .max_tables_per_component(TABLES)

@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 use tower::ServiceExt;
 
 use super::server::{FolderHolder, Server, local_url, new_key, private_listener, take_folder};
-use super::settings::{Hosting, Settings};
+use super::settings::{Hosting, Settings, engine_cache};
 use super::terminal;
 use crate::api::{self, Auth, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
 use crate::engine::environment::{CallError, HttpClient, Proxy};
@@ -239,7 +239,8 @@ impl Transport {
         }
         let listener = if hosting.is_some() { Some(private_listener().await?) } else { None };
         let address = listener.as_ref().map(|listener| listener.socket.local_addr()).transpose()?;
-        let options = settings.host_options(hosting.zip(address.map(|address| local_url(address, false))));
+        let mut options = settings.host_options(hosting.zip(address.map(|address| local_url(address, false))));
+        options.engine_cache = engine_cache();
         // An error in the relays' settings is reported only below, since it does not matter if another host holds the
         // folder.
         let relays = if options.execute { settings.relays() } else { Ok(Vec::new()) };

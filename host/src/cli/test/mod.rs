@@ -15,7 +15,7 @@ use serde::Serialize;
 use self::runner::ScenarioRunner;
 use self::scenario::Scenario;
 use super::deploy::{Deployable, VersionFlags};
-use super::settings::Settings;
+use super::settings::{Settings, engine_cache};
 use super::terminal::{self, count};
 use crate::engine::environment::SharedSandbox;
 use crate::project::SCENARIOS;
@@ -50,7 +50,8 @@ impl Test {
         let scenarios = files.iter().map(|file| Scenario::read(file)).collect::<anyhow::Result<Vec<_>>>()?;
         // The cache is shared with `stepwell run`, since compiling takes far longer than a scenario.
         make_folder(&settings.data)?;
-        let sandbox = Arc::new(SharedSandbox::new(INSTANCES, settings.data.join("cache"))?);
+        let sandbox =
+            Arc::new(SharedSandbox::with_engine_cache(INSTANCES, settings.data.join("cache"), engine_cache())?);
         let load = async |source: &Path, flags| {
             let Deployable { name, wasm, mut deployment } = Deployable::read(source, flags).await?;
             let component = tokio::task::block_in_place(|| sandbox.load(&wasm))?;

@@ -39,8 +39,16 @@ pub struct ComponentStub {
 
 impl SharedSandbox {
     pub fn new(instances: u32, cache_folder: PathBuf) -> anyhow::Result<Self> {
+        Self::with_engine_cache(instances, cache_folder, None)
+    }
+
+    pub(crate) fn with_engine_cache(
+        instances: u32,
+        cache_folder: PathBuf,
+        engine_cache: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
         // Time slices follow the real clock, so they would change the order of tasks from one run to the next.
-        Ok(Self(Arc::new(Sandbox::new(instances, cache_folder)?.without_time_slices())))
+        Ok(Self(Arc::new(Sandbox::new(instances, cache_folder)?.with_engine_cache(engine_cache).without_time_slices())))
     }
 
     /// Compiles a component. A version that is deployed with the stub's digest runs this code.

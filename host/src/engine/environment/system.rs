@@ -31,7 +31,7 @@ impl System {
         // The pool is sized from the options, so they must be sound first.
         options.check()?;
         let sandbox = Sandbox::new(options.instances() + DRY_REPLAYS, options.data.join("cache"));
-        let sandbox = Arc::new(sandbox.map_err(OpenError::setup)?);
+        let sandbox = Arc::new(sandbox.map_err(OpenError::setup)?.with_engine_cache(options.engine_cache.clone()));
         let client = Client::new(options.ca_file.as_deref(), options.proxy.as_ref()).map_err(OpenError::setup)?;
         Ok(Self { clock, poll_period: POLL_PERIOD, client, sandbox })
     }

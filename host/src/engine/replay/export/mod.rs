@@ -6,6 +6,7 @@
 mod read;
 mod write;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -60,12 +61,12 @@ impl Export {
     }
 
     /// Compiles the component and replays the journal on it, with no store and no network.
-    pub async fn replay(self, printer: Printer) -> anyhow::Result<DryReplayResult> {
+    pub async fn replay(self, engine_cache: Option<PathBuf>, printer: Printer) -> anyhow::Result<DryReplayResult> {
         let last_seq = self.entries();
         let Self { run, component, segments } = self;
         run.version.deployment.check()?;
         let cache = tempfile::tempdir()?;
-        let sandbox = Sandbox::new(1, cache.path().into())?;
+        let sandbox = Sandbox::new(1, cache.path().into())?.with_engine_cache(engine_cache);
         let program = tokio::task::block_in_place(|| sandbox.compile("export", &component))?;
         let replay = DryReplay {
             namespace: run.namespace,
