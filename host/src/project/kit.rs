@@ -81,7 +81,7 @@ impl Tools {
     ) -> anyhow::Result<Self> {
         let builder = format!("{}/builder", language.kit_folder());
         let pins = || files(&builder).filter(|(path, _)| pins.contains(path));
-        let folder = cache()?.join(format!("{language:?}-{}", digest_of(pins())).to_lowercase());
+        let folder = user_cache()?.join(format!("{language:?}-{}", digest_of(pins())).to_lowercase());
         let _lock = super::lock(&folder).await?;
         if !folder.join("installed").exists() {
             pins().try_for_each(|(path, bytes)| write(&folder.join(path), bytes))?;
@@ -95,7 +95,8 @@ impl Tools {
     }
 }
 
-fn cache() -> anyhow::Result<PathBuf> {
+/// The folder where Stepwell keeps what all of a user's projects share.
+pub fn user_cache() -> anyhow::Result<PathBuf> {
     let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = named.or_else(|| Some(std::env::home_dir()?.join(".cache")));
     Ok(cache.context("there is no folder to keep build tools in; set HOME or XDG_CACHE_HOME")?.join("stepwell"))

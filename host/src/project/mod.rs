@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+pub use self::kit::user_cache;
 pub use self::language::Language;
 pub use self::manifest::{MANIFEST, Manifest};
 pub use self::sources::Sources;
