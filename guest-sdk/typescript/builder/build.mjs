@@ -1,42 +1,42 @@
-// Builds a project into a component: node build.mjs PROJECT ENTRY OUT.wasm WIT_FOLDER
+// Builds a project into a component: node build.mjs SETTINGS_JSON
 
-import { spawnSync } from "node:child_process";
-import { createHash } from "node:crypto";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { writeFileSync } from "node:fs";
 import { bundle } from "./bundle.mjs";
-import { componentOf } from "./component.mjs";
-
-const [project = "", entry = "", out = "", wit = ""] = process.argv.slice(2);
+import { install } from "./install.mjs";
+import { localeFiles } from "./locales.mjs";
+import { Engine, Refused } from "./snapshot.mjs";
 
 /**
- * Runs npm only if there are dependencies, and they have changed since the last build.
- * @returns {void}
+ * @typedef {object} Settings
+ * @property {string} project The project's folder
+ * @property {string} entry
+ * @property {string} out Where the component goes
+ * @property {number} edition
+ * @property {string[]} configKeys
+ * @property {string[]} locales
  */
-function install() {
-  /** @type {(path: string) => string} */
-  const read = (path) => (existsSync(path) ? new TextDecoder().decode(readFileSync(path)) : "");
-  const [manifest, stamp] = [join(project, "package.json"), join(dirname(out), "installed")];
-  const digest = () =>
-    createHash("sha256")
-      .update(read(manifest) + read(join(project, "package-lock.json")))
-      .digest("hex");
-  if (!read(manifest).includes('ependencies"')) return;
-  if (existsSync(join(project, "node_modules")) && read(stamp) === digest()) return;
-  // A package's install script could only make native code, which a component cannot hold.
-  const flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"];
-  if (spawnSync("npm", ["install", ...flags], { cwd: project, stdio: "inherit" }).status !== 0) {
-    throw new Error("npm could not install the dependencies in package.json");
-  }
-  writeFileSync(stamp, digest());
-}
+
+/** @type {Settings} */
+const settings = JSON.parse(process.argv[2] ?? "");
 
 try {
-  install();
-  const { code, inputs } = await bundle(project, entry);
-  writeFileSync(`${out}.inputs`, inputs.join("\n"));
-  writeFileSync(out, await componentOf(code, wit));
+  await install(settings);
+  // esbuild works in a process of its own, and meanwhile this one starts the engine.
+  const [{ code, files, inputs }, engine] = await Promise.all([bundle(settings), startEngine()]);
+  writeFileSync(`${settings.out}.inputs`, inputs.join("\n"));
+  engine.addFiles(files);
+  writeFileSync(settings.out, engine.load(code));
 } catch (error) {
-  console.error(/** @type {Error} */ (error).message);
+  // A trap is a fault of the engine, which only its stack explains.
+  if (error instanceof WebAssembly.RuntimeError) throw error;
+  if (!(error instanceof Refused)) console.error(/** @type {Error} */ (error).message);
   process.exitCode = 1;
+}
+
+/** @type {() => Promise<Engine>} */
+async function startEngine() {
+  const { edition, configKeys, locales } = settings;
+  const engine = await Engine.start();
+  engine.addFiles({ settings: Buffer.from(JSON.stringify({ edition, configKeys })), ...(await localeFiles(locales)) });
+  return engine;
 }

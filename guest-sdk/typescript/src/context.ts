@@ -1,8 +1,9 @@
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
-import { type Duration, millis, optionalMillis } from "./duration.ts";
+import { type Duration, instant, millis, optionalMillis } from "./duration.ts";
 import { ask, fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
+import { currentFrame } from "./frame.ts";
 import { decode, encode, type Stored } from "./json.ts";
 import { inHandlerCode, resultOf } from "./operations.ts";
 import {
@@ -58,7 +59,7 @@ export class Context {
   step<T>(name: string, body: (attempt: Attempt) => T, options?: StepOptions): Promise<Stored<Awaited<T>>> {
     if (typeof body !== "function") throw new TypeError(`the body of the step "${name}" must be a function`);
     const start = (): bigint => host.step(name, options && stepOptions(options));
-    return this.#scope.operation(start, value<Stored<Awaited<T>>>, body);
+    return this.#scope.operation(start, value<Stored<Awaited<T>>>, { body, frame: currentFrame() });
   }
 
   /** Consumes the oldest event of that type, waiting for one if need be. On a timeout it gives `null`. */
@@ -86,9 +87,9 @@ export class Context {
     return this.#scope.operation(() => host.sleep(name, millis(duration)), nothing);
   }
 
-  /** A number counts milliseconds from 1970. */
-  sleepUntil(name: string, time: Date | number): Promise<void> {
-    return this.#scope.operation(() => host.sleepUntil(name, millis(Number(time))), nothing);
+  /** A number counts milliseconds from 1970. Text is an ISO 8601 date, which is what a step makes of a `Date`. */
+  sleepUntil(name: string, time: Date | number | string): Promise<void> {
+    return this.#scope.operation(() => host.sleepUntil(name, instant(time)), nothing);
   }
 
   /** Hands a message to the relays, once however often the handler replays. */

@@ -1,16 +1,38 @@
 import { Failure } from "./failure.ts";
 
-const UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+const SECOND = 1000;
+const MINUTE = 60 * SECOND;
+const HOUR = 60 * MINUTE;
+const DAY = 24 * HOUR;
 
-/** Milliseconds, or a number and a unit, as in `"1.5s"` and `"7d"`. */
-export type Duration = number | `${number}${keyof typeof UNITS}`;
+const SYMBOLS = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
+/** Each of these may have a plural `s`. */
+const WORDS = {
+  millisecond: 1,
+  milli: 1,
+  msec: 1,
+  second: SECOND,
+  sec: SECOND,
+  minute: MINUTE,
+  min: MINUTE,
+  hour: HOUR,
+  hr: HOUR,
+  day: DAY,
+  week: 7 * DAY,
+  wk: 7 * DAY,
+};
+
+type Unit = keyof typeof SYMBOLS | `${keyof typeof WORDS}${"" | "s"}`;
+
+/** Milliseconds, or numbers with units, as in `"1.5s"`, `"26 hours"` and `"1h 30m"`. */
+export type Duration = number | `${number}${"" | " "}${Unit}` | `${number}${string}${number}${"" | " "}${Unit}`;
 
 /** Rounds up, so that no wait is shorter than was asked. A time that has passed is 0. */
 export function millis(duration: Duration): number {
   const value = typeof duration === "number" ? duration : parse(duration);
   if (Number.isNaN(value)) {
-    const message = `${duration} is no duration; give milliseconds, or a number and ms, s, m, h, d or w, as in "7d"`;
-    throw new Failure("invalid-option", message);
+    const remedy = `give milliseconds, or a number and a unit from ms to weeks, as in "7d" or "26 hours"`;
+    throw new Failure("invalid-option", `${duration} is no duration; ${remedy}`);
   }
   return Math.min(Math.max(Math.ceil(value), 0), Number.MAX_SAFE_INTEGER);
 }
@@ -19,8 +41,28 @@ export function optionalMillis(duration: Duration | undefined): number | undefin
   return duration === undefined ? undefined : millis(duration);
 }
 
+/** Returns milliseconds from 1970. Only ISO 8601 is read as a date, since `Date.parse` guesses at any other text. */
+export function instant(time: Date | number | string): number {
+  const isDate = typeof time === "string" && /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d|$)/.test(time);
+  const value = isDate ? Date.parse(time) : Number(time);
+  if (Number.isNaN(value)) {
+    const remedy = `give a Date, milliseconds from 1970, or text such as "2030-01-31T09:00:00Z"`;
+    throw new Failure("invalid-option", `${time} is no time; ${remedy}`);
+  }
+  return millis(value);
+}
+
+/** Months and years are no units, because their length varies. */
 function parse(text: string): number {
-  const [, number, unit] = /^([-+\d.eE]+) ?(ms|s|m|h|d|w)$/.exec(text) ?? [];
+  let sum = text === "" ? Number.NaN : 0;
+  const rest = String(text).replace(
+    /([-+]?[\d.]+(?:[eE][-+]?\d+)?) *([a-z]+) */gy,
+    (_, number: string, unit: string) => {
+      const lengths: Record<string, number> = Object.hasOwn(SYMBOLS, unit) ? SYMBOLS : WORDS;
+      sum += Number(number) * Number(lengths[unit] ?? lengths[unit.replace(/s$/, "")]);
+      return "";
+    },
+  );
   // 1.1 * 1000 is a hair over 1100, which must not round up.
-  return Number((Number(number) * UNITS[unit as keyof typeof UNITS]).toFixed(6));
+  return rest === "" ? Number(sum.toFixed(6)) : Number.NaN;
 }

@@ -13,10 +13,9 @@ interface Extra {
 }
 
 const MISSING: Record<string, string> = {
-  Intl: "format by hand, or import a polyfill from @formatjs",
-  Temporal: "use Date",
-  Buffer: "use Uint8Array, TextEncoder and btoa, or install the package buffer and import Buffer from it",
-  process: "read settings with ctx.config, and write {{secret:NAME}} for a key",
+  Temporal: "Handlers do not have it; use Date and Intl, or a package such as luxon",
+  WebAssembly: "A handler cannot run WebAssembly modules of its own; use a package that is written in JavaScript",
+  WebSocket: "A handler has no sockets; use the service's HTTP API, or a hook for what it sends",
 };
 
 export function fromHost({ code, message, retryable, extra }: HostFailure): Failure {
@@ -57,10 +56,14 @@ function deliberate(failure: Failure): HostFailure {
 
 function unexpected(code: string, retryable: boolean, error: unknown): HostFailure {
   const stack = error instanceof Error ? originalStack(error.stack) : undefined;
-  return { code, message: chain(error).map(describe).join(": "), retryable, extra: JSON.stringify({ stack }) };
+  return { code, message: describeWithCauses(error), retryable, extra: JSON.stringify({ stack }) };
 }
 
-export function describe(error: unknown): string {
+export function describeWithCauses(error: unknown): string {
+  return chain(error).map(describe).join(": ");
+}
+
+function describe(error: unknown): string {
   if (!(error instanceof Error)) {
     try {
       return typeof error === "object" ? encode("what was thrown", error) : String(error);
@@ -69,7 +72,7 @@ export function describe(error: unknown): string {
     }
   }
   const missing = error instanceof ReferenceError && MISSING[error.message.replace(" is not defined", "")];
-  return `${error.name}: ${error.message}${missing ? `. Handlers do not run in Node.js; ${missing}` : ""}`;
+  return `${error.name}: ${error.message}${missing ? `. ${missing}` : ""}`;
 }
 
 /** An error and its causes, which may go round in a circle. */

@@ -11,6 +11,10 @@ declare module "stepwell:task/context@1.0.0" {
    */
   export function config(key: string): string | undefined;
   /**
+   * The keys of those settings, sorted.
+   */
+  export function configKeys(): Array<string>;
+  /**
    * In a body only, and only a secret that names this handler as a reader. To send a secret,
    * write `{{secret:NAME}}` in a request's header instead.
    */

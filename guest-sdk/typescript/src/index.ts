@@ -1,4 +1,5 @@
 /// <reference path="./host.d.ts" preserve="true" />
+/// <reference path="./engine.d.ts" />
 
 /**
  * Write a Stepwell handler in TypeScript.

@@ -1,3 +1,4 @@
+import { hasLongDigits, stringify } from "stepwell:engine/json";
 import { Failure } from "./failure.ts";
 
 /** A value as it comes back from its JSON. A `Date`, for one, is a string by then. */
@@ -12,10 +13,14 @@ const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 /** `what` names the value in a failure. `undefined` becomes `null`. */
 export function encode(what: string, value: unknown): string {
   try {
-    return JSON.stringify(value ?? null, check);
+    return stringify(value ?? null, encodeOther);
   } catch (error) {
     throw new Failure("invalid-json", `${what} cannot be JSON: ${(error as Error).message}`);
   }
+}
+
+function encodeOther(key: string, value: unknown): string {
+  return JSON.stringify(check(key, value), check);
 }
 
 /** Refuses what `JSON.stringify` would quietly turn into `null`, `{}` or nothing. */
@@ -43,7 +48,7 @@ function check(key: string, value: unknown): unknown {
 
 /** An integer that a number cannot hold becomes a `bigint`. */
 export function decode<T>(text: string): T {
-  return JSON.parse(text, text.length >= 16 && /\d{16}/.test(text) ? keepDigits : undefined);
+  return JSON.parse(text, text.length >= 16 && hasLongDigits(text) ? keepDigits : undefined);
 }
 
 function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {

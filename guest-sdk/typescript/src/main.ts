@@ -1,65 +1,68 @@
-/** The component's export. The builder loads this ahead of the project, so that every package sees its globals. */
+/** Loads a project during the build, and runs its handler afterwards. */
 
+import { now, setRun, write } from "stepwell:engine";
+import type { Completion } from "stepwell:task/operations@1.0.0";
 import { Context } from "./context.ts";
-import { describe, fromHandler } from "./errors.ts";
-import { installFetch } from "./fetch.ts";
+import { describeWithCauses, fromHandler } from "./errors.ts";
+import { enterFrame, ROOT } from "./frame.ts";
 import { Handler } from "./handler.ts";
 import { decode, encode } from "./json.ts";
+import { endBuild, handleUncaught, runUntilIdle, skipToTimer } from "./loop.ts";
 import { drive } from "./operations.ts";
 import { originalStack } from "./stack.ts";
-import { installTimers } from "./timers.ts";
+import { clearTimers, hasNeededTimer } from "./timers.ts";
 
-let hasStarted = false;
+/** More timers than this at top level mean one that repeats for ever. */
+const MOST_BUILD_TIMERS = 1000;
 
-installTimers();
-installFetch();
-// When the collector runs differs on replay, so nothing may show it. The language allows never collecting.
-Object.assign(globalThis, {
-  WeakRef: class {
-    readonly #target: unknown;
-    constructor(target: unknown) {
-      this.#target = target;
-    }
-    deref(): unknown {
-      return this.#target;
-    }
-  },
-  FinalizationRegistry: class {
-    register(): void {}
-    unregister(): boolean {
-      return false;
-    }
-  },
-});
-// The engine's generator lives in guest memory, where a body's draws would shift those of handler code.
-const buildRandom = Math.random;
-const words = new Uint32Array(2);
-Math.random = () => {
-  if (!hasStarted) return buildRandom();
-  const [high = 0, low = 0] = crypto.getRandomValues(words);
-  return ((high >>> 5) * 2 ** 26 + (low >>> 6)) / 2 ** 53;
-};
+/** The monotonic clock when the handler started, from which `performance.now()` counts. */
+export let startedAt = 0;
 
-/** Runs while the component is built. What it prints is for the builder. */
-export async function load(entry: () => Promise<{ default?: unknown }>): Promise<(input: string) => Promise<string>> {
-  const refuse = (reason: string): never => {
-    console.error(`stepwell-refusal:${JSON.stringify(reason)}`);
-    throw new Error("the handler cannot be loaded");
+/** Runs the project's top-level code. If that fails, this prints the reason, and the engine gets no handler. */
+export function load(entry: () => Promise<{ default?: unknown }>): void {
+  const handler = evaluate(entry);
+  if (typeof handler === "string") write(2, `error: ${handler}\n`);
+  else setRun((input) => run(handler, input));
+}
+
+/** Returns the handler, or why there is none. */
+function evaluate(entry: () => Promise<{ default?: unknown }>): Handler | string {
+  let loaded: { default?: unknown } | undefined;
+  let thrown: { error: unknown } | undefined;
+  const fail = (error: unknown): void => {
+    thrown ??= { error };
   };
-  const { default: handler } = await entry().catch((error) =>
-    refuse(
-      `top-level code, which runs during the build, threw ${describe(error)}\n${originalStack(error?.stack) ?? ""}`,
-    ),
-  );
-  if (!(handler instanceof Handler)) {
-    return refuse("the entry exports no handler; write `export default handler(async (ctx, input) => ...)`");
+  handleUncaught(fail);
+  entry().then((module) => {
+    loaded = module;
+  }, fail);
+  runUntilIdle();
+  let timers = 0;
+  while (!thrown && (!loaded || hasNeededTimer()) && ++timers <= MOST_BUILD_TIMERS && skipToTimer()) runUntilIdle();
+  clearTimers();
+  enterFrame(ROOT);
+
+  const refusal = endBuild();
+  if (refusal) return refusal.replace(/^Error: /, "");
+  if (thrown) return `top-level code, which runs during the build, threw ${describeWithPlace(thrown.error)}`;
+  if (timers > MOST_BUILD_TIMERS) {
+    return "top-level code, which runs during the build, has a timer that repeats for ever; start it in the handler";
   }
-  return async (input) => {
-    hasStarted = true;
-    try {
-      return encode("the handler's output", await drive(async () => handler.code(new Context(), decode(input))));
-    } catch (error) {
-      throw fromHandler(error);
-    }
-  };
+  if (!loaded) return "top-level code, which runs during the build, awaits a promise that nothing can settle";
+  if (loaded.default instanceof Handler) return loaded.default as Handler;
+  return "the entry exports no handler; write `export default handler(async (ctx, input) => ...)`";
+}
+
+function describeWithPlace(error: unknown): string {
+  return `${describeWithCauses(error)}\n${originalStack((error as Error | null)?.stack) ?? ""}`;
+}
+
+function run(handler: Handler, input: string): Completion {
+  startedAt = now();
+  try {
+    const output = drive(async () => handler.code(new Context(), decode(input)));
+    return { tag: "ok", val: encode("the handler's output", output) };
+  } catch (error) {
+    return { tag: "err", val: fromHandler(error) };
+  }
 }

@@ -3,11 +3,13 @@
 import * as host from "stepwell:task/operations@1.0.0";
 import { ask, fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
-import { type Body, idle, runWave, wave } from "./wave.ts";
+import { enterFrame, ROOT } from "./frame.ts";
+import { handleUncaught, runUntilIdle } from "./loop.ts";
+import { Wave, type Work, wave } from "./wave.ts";
 
 interface Pending {
   finish(outcome: host.Outcome): void;
-  body?: Body | undefined;
+  work?: Work | undefined;
 }
 
 const pending = new Map<bigint, Pending>();
@@ -37,20 +39,21 @@ export function resultOf<T extends string | host.Event[]>(outcome: host.Outcome)
 let exit: { error: unknown } | { output: unknown } | undefined;
 
 /** Ends the run's code with an exception that nothing can catch, such as one in a timer's callback. */
-export function crash(error: unknown): void {
+function crash(error: unknown): void {
   exit ??= { error };
 }
 
 /** Runs handler code until it is idle, then asks the host for one result or one wave. */
-export async function drive(code: () => Promise<unknown>): Promise<unknown> {
+export function drive(code: () => Promise<unknown>): unknown {
+  handleUncaught(crash);
   code().then((output) => {
     exit ??= { output };
   }, crash);
-  for (await idle(); !exit; await idle()) {
+  for (runUntilIdle(); !exit; runUntilIdle()) {
     let progress = next();
-    for (; progress.tag === "execute"; progress = next()) {
-      await runWave(progress.val, (operation) => pending.get(operation)?.body as Body);
-    }
+    for (; progress.tag === "execute"; progress = next()) new Wave(progress.val).run(workOf);
+    handleUncaught(crash);
+    enterFrame(ROOT);
     const [number, outcome] = progress.val;
     const operation = pending.get(number);
     pending.delete(number);
@@ -58,6 +61,10 @@ export async function drive(code: () => Promise<unknown>): Promise<unknown> {
   }
   if ("error" in exit) throw exit.error;
   return exit.output;
+}
+
+function workOf(operation: bigint): Work {
+  return pending.get(operation)?.work as Work;
 }
 
 function next(): ReturnType<typeof host.next> {

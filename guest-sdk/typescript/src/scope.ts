@@ -2,7 +2,7 @@
 
 import type { Outcome } from "stepwell:task/operations@1.0.0";
 import { abandon, begin } from "./operations.ts";
-import type { Body } from "./wave.ts";
+import type { Work } from "./wave.ts";
 
 // A property, since a WeakMap would keep each promise and its result until the rare full collection.
 const ABANDON = Symbol("abandon");
@@ -15,7 +15,7 @@ export class Scope {
   constructor(private readonly outer?: Scope) {}
 
   /** An operation that is abandoned never settles, so the code that awaits it goes no further. */
-  operation<T>(start: () => bigint, read: (outcome: Outcome) => T, body?: Body): Promise<T> {
+  operation<T>(start: () => bigint, read: (outcome: Outcome) => T, work?: Work): Promise<T> {
     const { promise, resolve, reject } = Promise.withResolvers<T>();
     const scopes = this.#withOuter();
     if (scopes.some((scope) => scope.#hasLost)) return promise;
@@ -36,7 +36,7 @@ export class Scope {
     };
     let number: bigint;
     try {
-      number = begin(start, { finish, body });
+      number = begin(start, { finish, work });
     } catch (refusal) {
       return Promise.reject(refusal);
     }

@@ -2,82 +2,177 @@
 
 import * as host from "stepwell:task/operations@1.0.0";
 import { millis } from "./duration.ts";
-import { abandon, begin, crash } from "./operations.ts";
-import { engine, type Wave, wave } from "./wave.ts";
+import { currentFrame, runInFrame } from "./frame.ts";
+import { addImmediate, addTimer, isBuilding, removeTimer, reportUncaught, type Task } from "./loop.ts";
+import { abandon, begin } from "./operations.ts";
+import { wave } from "./wave.ts";
 
 type Callback = (...values: unknown[]) => void;
 
-/** The engine takes a longer delay for none. */
+/** Release 1 ended a longer timer of a body after this time. */
 const LONGEST_REAL_MS = 2 ** 31 - 1;
 
-const cancellers = new Map<number, () => void>();
+const armed = new Map<number, Timeout>();
 // Counted apart, odd and even, so that a body does not shift the numbers that handler code sees.
 const lastIds = { handler: -1, body: 0 };
 
-function start(repeats: boolean, callback: Callback, delay: unknown, values: unknown[]): number {
-  const [owner, duration] = [wave, millis(Number(delay) || 0)];
-  const side = owner ? "body" : "handler";
-  lastIds[side] += 2;
-  const id = lastIds[side];
-  const arm = (): void => {
-    cancellers.set(id, owner ? real(owner, id, duration, fire) : durable(duration, fire));
-  };
-  const fire = (): void => {
-    cancellers.delete(id);
-    if (repeats) arm();
-    callback(...values);
-  };
-  if (!owner?.isOver) arm();
-  return id;
+/** A timer, with the methods that Node.js gives it. As a number it is the timer's id. */
+export class Timeout {
+  readonly #id: number;
+  readonly #wave = wave;
+  readonly #duration: number;
+  readonly #repeats: boolean;
+  readonly #callback: () => void;
+  #disarm: (() => void) | undefined;
+  #isCleared = false;
+  #hasRef = true;
+
+  constructor(repeats: boolean, callback: Callback, delay: unknown, values: unknown[]) {
+    checkCallback(callback);
+    const side = wave ? "body" : "handler";
+    lastIds[side] += 2;
+    this.#id = lastIds[side];
+    this.#duration = millis(Number(delay) || 0);
+    this.#repeats = repeats;
+    this.#callback = () => callback.apply(this, values);
+    this.#arm();
+  }
+
+  #arm(): void {
+    if (wave?.isOver) return;
+    const fire = (): void => {
+      this.#forget();
+      if (this.#repeats) this.#arm();
+      this.#callback();
+    };
+    if (wave || isBuilding()) {
+      const timer = addTimer(Math.min(this.#duration, LONGEST_REAL_MS), fire);
+      this.#disarm = () => removeTimer(timer);
+      wave?.onEnd(forgetBodyTimers);
+    } else {
+      this.#disarm = durable(this.#duration, fire);
+    }
+    armed.set(this.#id, this);
+  }
+
+  #forget(): void {
+    this.#disarm = undefined;
+    armed.delete(this.#id);
+  }
+
+  /** Starts the wait again. A body cannot do that to a timer of handler code or of another wave. */
+  refresh(): this {
+    if (this.#isCleared || this.#wave !== wave) return this;
+    this.#disarm?.();
+    this.#arm();
+    return this;
+  }
+
+  close(): this {
+    this.#isCleared = true;
+    this.#disarm?.();
+    this.#forget();
+    return this;
+  }
+
+  // No timer keeps a run or a wave from ending, so these three matter only during the build.
+  ref(): this {
+    this.#hasRef = true;
+    return this;
+  }
+
+  unref(): this {
+    this.#hasRef = false;
+    return this;
+  }
+
+  hasRef(): boolean {
+    return this.#hasRef;
+  }
+
+  [Symbol.toPrimitive](): number {
+    return this.#id;
+  }
+
+  toJSON(): number {
+    return this.#id;
+  }
+}
+
+function checkCallback(callback: unknown): void {
+  if (typeof callback !== "function") throw new TypeError(`a timer needs a function, and got ${typeof callback}`);
 }
 
 function durable(duration: number, fire: () => void): () => void {
+  const frame = currentFrame();
   const finish = (outcome: host.Outcome): void => {
     // A cancel fails the sleep, and a timer has nobody to tell.
     if (outcome.tag === "failed") return;
     try {
-      fire();
+      runInFrame(frame, fire);
     } catch (error) {
-      crash(error);
+      reportUncaught(error);
     }
   };
   const number = begin(() => host.sleep("timer", duration), { finish });
   return () => abandon(number);
 }
 
-function real(owner: Wave, id: number, duration: number, fire: () => void): () => void {
-  const cleanUp = (): void => clear(id);
-  const ring = (): void => {
-    owner.cleanUps.delete(cleanUp);
-    try {
-      fire();
-    } catch (error) {
-      owner.fail(error);
-    }
-  };
-  const timer = engine.setTimeout(ring, Math.min(duration, LONGEST_REAL_MS));
-  owner.cleanUps.add(cleanUp);
-  return () => {
-    owner.cleanUps.delete(cleanUp);
-    engine.clearTimeout(timer);
-  };
+function forgetBodyTimers(): void {
+  for (const id of armed.keys()) if (id % 2 === 0) armed.delete(id);
 }
 
-function clear(id: number): void {
-  cancellers.get(id)?.();
-  cancellers.delete(id);
+/** Whether top-level code has a timer that would keep Node.js running. */
+export function hasNeededTimer(): boolean {
+  return [...armed.values()].some((timer) => timer.hasRef());
 }
 
-export function installTimers(): void {
-  Object.assign(globalThis, {
-    setTimeout: (callback: Callback, delay?: number, ...values: unknown[]) => start(false, callback, delay, values),
-    setInterval: (callback: Callback, delay?: number, ...values: unknown[]) => start(true, callback, delay, values),
-    clearTimeout: clear,
-    clearInterval: clear,
-  });
-  AbortSignal.timeout = (delay) => {
-    const controller = new AbortController();
-    setTimeout(() => controller.abort(new DOMException("The operation timed out.", "TimeoutError")), delay);
-    return controller.signal;
-  };
+export function clearTimers(): void {
+  for (const timer of armed.values()) timer.close();
+}
+
+export function setTimeout(callback: Callback, delay?: unknown, ...values: unknown[]): Timeout {
+  return new Timeout(false, callback, delay, values);
+}
+
+export function setInterval(callback: Callback, delay?: unknown, ...values: unknown[]): Timeout {
+  return new Timeout(true, callback, delay, values);
+}
+
+export function clearTimeout(timer: unknown): void {
+  (timer instanceof Timeout ? timer : armed.get(Number(timer)))?.close();
+}
+
+/** It takes no time, so in handler code it needs no entry in the journal. */
+export class Immediate {
+  readonly #task: Task;
+
+  constructor(callback: Callback, values: unknown[]) {
+    checkCallback(callback);
+    this.#task = addImmediate(() => callback.apply(this, values));
+  }
+
+  close(): void {
+    this.#task.callback = undefined;
+  }
+
+  ref(): this {
+    return this;
+  }
+
+  unref(): this {
+    return this;
+  }
+
+  hasRef(): boolean {
+    return true;
+  }
+}
+
+export function setImmediate(callback: Callback, ...values: unknown[]): Immediate {
+  return new Immediate(callback, values);
+}
+
+export function clearImmediate(immediate: unknown): void {
+  if (immediate instanceof Immediate) immediate.close();
 }

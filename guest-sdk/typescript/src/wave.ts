@@ -3,7 +3,9 @@
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
 import { ask, fromBody } from "./errors.ts";
+import { currentFrame, enterFrame, type Frame, type Owner } from "./frame.ts";
 import { encode } from "./json.ts";
+import { drain, dropPending, handleUncaught, turn } from "./loop.ts";
 
 /** One try at a step's body. */
 export interface Attempt {
@@ -21,58 +23,108 @@ export interface Attempt {
 
 export type Body = (attempt: Attempt) => unknown;
 
-export interface Wave {
-  /** Each is called when the last body has ended. */
-  cleanUps: Set<() => void>;
-  /** The first exception that a timer's callback threw. */
-  fail(error: unknown): void;
-  isOver: boolean;
-  /** The version's edition, which only bodies learn. */
-  edition(): number;
-}
-
-/** The engine's own timers, before `timers.ts` replaces them. */
-export const engine = { setTimeout: setTimeout.bind(globalThis), clearTimeout: clearTimeout.bind(globalThis) };
-
-/** Resolves once every promise callback that can run has run. */
-export function idle(): Promise<void> {
-  return new Promise((resolve) => engine.setTimeout(resolve, 0));
+/** A body, and the frame of the code that began its step. */
+export interface Work {
+  body: Body;
+  frame: Frame;
 }
 
 /** The wave whose code is running. Without one, it is handler code. */
 export let wave: Wave | undefined;
 
-export async function runWave(attempts: host.Attempt[], bodyOf: (operation: bigint) => Body): Promise<void> {
-  const open = new Set(attempts);
-  const ended = Promise.withResolvers<void>();
-  const end = (attempt: host.Attempt, completion: host.Completion): void => {
-    if (!open.delete(attempt)) return;
-    host.complete(attempt.operation, completion);
-    if (open.size === 0) ended.resolve();
-  };
-  const fail = (attempt: host.Attempt, error: unknown): void => end(attempt, { tag: "err", val: fromBody(error) });
-  const current: Wave = {
-    cleanUps: new Set(),
-    // Nothing says whose timer it was.
-    fail: (error) => {
-      for (const attempt of open) fail(attempt, error);
-    },
-    isOver: false,
-    edition: () => JSON.parse(attempts[0]?.extra ?? "{}").edition ?? 1,
-  };
-  wave = current;
-  for (const attempt of attempts) {
-    call(bodyOf(attempt.operation), attempt).then(
-      (text) => end(attempt, { tag: "ok", val: text }),
-      (error) => fail(attempt, error),
-    );
+export class Wave {
+  /** Whether the last body has ended. */
+  isOver = false;
+  readonly #attempts: host.Attempt[];
+  readonly #runners: Runner[] = [];
+  #open = 0;
+  #cleanUps: Set<() => void> | undefined;
+  #edition: number | undefined;
+
+  constructor(attempts: host.Attempt[]) {
+    this.#attempts = attempts;
   }
-  await ended.promise;
-  current.isOver = true;
-  for (const cleanUp of current.cleanUps) cleanUp();
-  // What the bodies left running must settle as theirs, or it could begin a sleep that replay would not.
-  await idle();
-  wave = undefined;
+
+  /** The version's edition, which only bodies learn. */
+  get edition(): number {
+    this.#edition ??= (JSON.parse(this.#attempts[0]?.extra ?? "{}").edition as number | undefined) ?? 1;
+    return this.#edition;
+  }
+
+  /** Calls `cleanUp` when the last body has ended, once however often it is given. */
+  onEnd(cleanUp: () => void): void {
+    this.#cleanUps ??= new Set();
+    this.#cleanUps.add(cleanUp);
+  }
+
+  offEnd(cleanUp: () => void): void {
+    this.#cleanUps?.delete(cleanUp);
+  }
+
+  run(workOf: (operation: bigint) => Work): void {
+    wave = this;
+    handleUncaught(failOwner);
+    this.#open = this.#attempts.length;
+    for (let index = 0; index < this.#attempts.length; index++) {
+      const attempt = this.#attempts[index] as host.Attempt;
+      const { body, frame } = workOf(attempt.operation);
+      const owner = new Runner(this, attempt.operation);
+      this.#runners.push(owner);
+      enterFrame({ owner, stores: frame.stores });
+      call(body, attempt).then(
+        (text) => owner.end({ tag: "ok", val: text }),
+        (error) => owner.fail(error),
+      );
+    }
+    drain();
+    while (!this.isOver) {
+      if (!turn()) this.failAll(new Error("the body awaits a promise that no timer or request can settle"));
+    }
+    if (this.#cleanUps) for (const cleanUp of this.#cleanUps) cleanUp();
+    // What the bodies left running must settle as theirs, or it could begin a sleep that replay would not.
+    drain();
+    dropPending();
+    this.#runners.length = 0;
+    wave = undefined;
+  }
+
+  noteEnd(): void {
+    if (--this.#open > 0) return;
+    this.isOver = true;
+    // From here on the host's clock and random numbers are those of handler code, so nothing more may be started.
+    dropPending();
+  }
+
+  failAll(error: unknown): void {
+    for (const runner of this.#runners) runner.fail(error);
+  }
+}
+
+class Runner implements Owner {
+  #isOpen = true;
+
+  constructor(
+    private readonly wave: Wave,
+    private readonly operation: bigint,
+  ) {}
+
+  end(completion: host.Completion): void {
+    if (!this.#isOpen) return;
+    this.#isOpen = false;
+    host.complete(this.operation, completion);
+    this.wave.noteEnd();
+  }
+
+  fail(error: unknown): boolean {
+    if (!this.#isOpen) return false;
+    this.end({ tag: "err", val: fromBody(error) });
+    return true;
+  }
+}
+
+/** A callback that has outlived its body may serve the others, as the timer of a shared batch does. So they fail. */
+function failOwner(error: unknown): void {
+  if (!currentFrame().owner?.fail(error)) wave?.failAll(error);
 }
 
 async function call(body: Body, { operation, number, idempotencyKey: key }: host.Attempt): Promise<string> {

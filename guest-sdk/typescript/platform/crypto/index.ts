@@ -1,0 +1,4 @@
+import { install } from "../globals.ts";
+import { getRandomValues, randomUUID } from "./random.ts";
+
+install({ crypto: { getRandomValues, randomUUID } });

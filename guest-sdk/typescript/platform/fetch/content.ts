@@ -1,0 +1,147 @@
+/** The body of a request or a reply. It becomes a stream only if one is asked for, since a stream is slow to make. */
+
+import { encodeUtf8 } from "stepwell:engine/web";
+import { Failure } from "../../src/failure.ts";
+import { Blob, bytesOf } from "../web/blob.ts";
+import { type Bytes, concat, viewOf } from "../web/bytes.ts";
+import { FormData } from "../web/form-data.ts";
+import { byteStream, isDisturbed, streamOf } from "../web/streams.ts";
+import { URLSearchParams } from "../web/url.ts";
+import { Exchange } from "./exchange.ts";
+import { fieldValue } from "./headers.ts";
+import { encodeForm } from "./multipart.ts";
+
+/** The most of a reply that is read into memory at once, and the most that the host takes in a request. */
+export const WHOLE_BYTES = 32 << 20;
+
+type Source = string | Bytes | Exchange | ReadableStream<Bytes>;
+
+export class Content {
+  #source: Source;
+  #isTaken = false;
+
+  /** `origin` is the exchange that the bytes come from, also when they pass through a stream. */
+  constructor(
+    source: Source,
+    readonly origin?: Exchange,
+  ) {
+    this.#source = source;
+  }
+
+  /** Makes the content for a `body`, and adds its type to `fields` unless they have one. */
+  static from(body: unknown, fields: string[]): Content {
+    const [source, type] = extract(body);
+    if (type && fieldValue(fields, "content-type") === null) fields.push("content-type", type);
+    return new Content(source);
+  }
+
+  get isUsed(): boolean {
+    return this.#isTaken || (this.#source instanceof ReadableStream && isDisturbed(this.#source));
+  }
+
+  get stream(): ReadableStream<Bytes> {
+    const source = this.#source;
+    if (source instanceof ReadableStream) return source;
+    this.#source =
+      source instanceof Exchange
+        ? byteStream(
+            () => source.read(),
+            () => source.abort(),
+          )
+        : streamOf(typeof source === "string" ? encodeUtf8(source) : source);
+    if (this.#isTaken) this.#source.getReader();
+    return this.#source;
+  }
+
+  clone(): Content {
+    this.#checkUsable();
+    if (typeof this.#source === "string" || this.#source instanceof Uint8Array) return new Content(this.#source);
+    const [kept, given] = this.stream.tee();
+    this.#source = kept;
+    return new Content(given, this.origin);
+  }
+
+  /** Hands the body to a new owner. */
+  move(): Content {
+    return new Content(this.#take(), this.origin);
+  }
+
+  /** Returns the whole body. Bytes that were given are not copied. */
+  read(mostBytes: number): string | Bytes | Promise<Bytes> {
+    const source = this.#take();
+    return typeof source === "string" || source instanceof Uint8Array ? source : this.#collect(source, mostBytes);
+  }
+
+  async #collect(source: Exchange | ReadableStream<Bytes>, mostBytes: number): Promise<Bytes> {
+    const reader = source instanceof Exchange ? source : chunkReader(source);
+    const chunks: Bytes[] = [];
+    let length = 0;
+    for (let chunk = await reader.read(); chunk; chunk = await reader.read()) {
+      length += chunk.length;
+      if (length > mostBytes) {
+        const failure = new Failure("too-large", this.#excess(mostBytes));
+        reader.abort(failure);
+        throw failure;
+      }
+      chunks.push(chunk);
+    }
+    return chunks.length === 1 && reader === source ? (chunks[0] as Bytes) : concat(chunks);
+  }
+
+  #excess(mostBytes: number): string {
+    return this.origin
+      ? `the reply from ${this.origin.authority} has more than ${mostBytes} bytes; read its \`body\` in chunks`
+      : `a request's body may have ${mostBytes} bytes; send less at once`;
+  }
+
+  #take(): Source {
+    this.#checkUsable();
+    this.#isTaken = true;
+    return this.#source;
+  }
+
+  #checkUsable(): void {
+    if (this.isUsed || (this.#source instanceof ReadableStream && this.#source.locked)) {
+      throw new TypeError("Body is unusable: Body has already been read");
+    }
+  }
+}
+
+function chunkReader(stream: ReadableStream<Bytes>): Pick<Exchange, "read" | "abort"> {
+  const reader = stream.getReader();
+  return {
+    async read(): Promise<Bytes | null> {
+      const { done, value } = await reader.read();
+      if (done) return null;
+      if (value instanceof Uint8Array) return value;
+      throw new TypeError("a body's stream must give Uint8Arrays; pipe text through a TextEncoderStream");
+    },
+    abort: (reason) => void reader.cancel(reason).catch(() => {}),
+  };
+}
+
+function extract(body: unknown): [Source, type?: string] {
+  if (typeof body !== "object" || body === null) return [`${body}`, "text/plain;charset=UTF-8"];
+  const bytes = viewOf(body);
+  if (bytes) return [bytes.slice()];
+  if (body instanceof URLSearchParams) return [`${body}`, "application/x-www-form-urlencoded;charset=UTF-8"];
+  if (body instanceof Blob) return [bytesOf(body), body.type];
+  if (body instanceof FormData) {
+    const form = encodeForm(body);
+    return [form.bytes, form.type];
+  }
+  if (body instanceof ReadableStream) {
+    if (body.locked || isDisturbed(body)) throw new TypeError("a body's stream must not be locked or read already");
+    return [body];
+  }
+  // Node.js takes these too, such as its own streams.
+  if (Symbol.asyncIterator in body) return [streamFrom(body as AsyncIterable<unknown>)];
+  return [`${body}`, "text/plain;charset=UTF-8"];
+}
+
+function streamFrom(chunks: AsyncIterable<unknown>): ReadableStream<Bytes> {
+  async function* bytes(): AsyncGenerator<Bytes> {
+    for await (const chunk of chunks) yield viewOf(chunk) ?? encodeUtf8(chunk as string);
+  }
+  return (ReadableStream as unknown as { from(chunks: AsyncIterable<Bytes>): ReadableStream<Bytes> }).from(bytes());
+}

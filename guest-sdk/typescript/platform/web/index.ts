@@ -1,0 +1,61 @@
+/** Installs the web's APIs, except for `fetch`, cryptography and compression. */
+
+import { URLPattern } from "urlpattern-polyfill/urlpattern";
+import { reportUncaught } from "../../src/loop.ts";
+import * as timers from "../../src/timers.ts";
+import { install, installClasses } from "../globals.ts";
+import { settings } from "../settings.ts";
+import { AbortController, AbortSignal } from "./abort.ts";
+import { Blob, File } from "./blob.ts";
+import { structuredClone } from "./clone.ts";
+import { TextDecoder, TextDecoderStream, TextEncoder, TextEncoderStream } from "./encoding.ts";
+import { CustomEvent, ErrorEvent, Event, EventTarget, MessageEvent, PromiseRejectionEvent } from "./events.ts";
+import { FormData } from "./form-data.ts";
+import { MessageChannel, MessagePort } from "./messages.ts";
+import { Performance, performance } from "./performance.ts";
+import { streamClasses } from "./streams.ts";
+import { URL, URLSearchParams } from "./url.ts";
+
+installClasses({
+  ...streamClasses,
+  AbortController,
+  AbortSignal,
+  Blob,
+  CustomEvent,
+  ErrorEvent,
+  Event,
+  EventTarget,
+  File,
+  FormData,
+  MessageChannel,
+  MessageEvent,
+  MessagePort,
+  Performance,
+  PromiseRejectionEvent,
+  TextDecoder,
+  TextDecoderStream,
+  TextEncoder,
+  TextEncoderStream,
+  URL,
+  URLPattern,
+  URLSearchParams,
+});
+
+/** Edition 1 knows a timer by its number. */
+function asInEdition<Values extends unknown[]>(start: (...values: Values) => timers.Timeout): unknown {
+  return settings.edition === 1 ? (...values: Values) => Number(start(...values)) : start;
+}
+
+install({
+  self: globalThis,
+  navigator: { userAgent: "Stepwell" },
+  performance,
+  reportError: reportUncaught,
+  structuredClone,
+  setTimeout: asInEdition(timers.setTimeout),
+  setInterval: asInEdition(timers.setInterval),
+  setImmediate: timers.setImmediate,
+  clearTimeout: timers.clearTimeout,
+  clearInterval: timers.clearTimeout,
+  clearImmediate: timers.clearImmediate,
+});

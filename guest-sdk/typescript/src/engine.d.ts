@@ -1,0 +1,52 @@
+// The native modules that the SDK uses. `js-runtime/engine` implements them.
+
+declare module "stepwell:engine" {
+  /** Names the function that the component's export calls. */
+  export function setRun(run: (input: string) => import("stepwell:task/operations@1.0.0").Completion): void;
+  /** Returns a file that the builder has handed over, once. */
+  export function takeFile(name: string): Uint8Array<ArrayBuffer> | undefined;
+  /** Runs promise callbacks until none is left, or one throws. */
+  export function runJobs(): void;
+  /** Each promise callback runs with the value that was set when it was registered. */
+  export function asyncContext(): unknown;
+  export function setAsyncContext(value: unknown): void;
+  /** The host's monotonic clock, in milliseconds. */
+  export function now(): number;
+  /** Replaces the one alarm, or removes it. */
+  export function setAlarm(delay: number | undefined): void;
+  /** Returns those of the requests that can go on, and 0 if the alarm has rung. */
+  export function wait(requests: number[], blocks: boolean): number[];
+  /** Writes to standard output (1) or standard error (2). */
+  export function write(stream: 1 | 2, text: string): void;
+  export function random(): number;
+  export function randomBytes(length: number): Uint8Array<ArrayBuffer>;
+}
+
+declare module "stepwell:engine/http" {
+  /** The request is closed when nothing refers to its ticket. */
+  export interface Ticket {
+    readonly number: number;
+  }
+  /** `headers` has each name followed by its value. */
+  export function send(
+    method: string,
+    isSecure: boolean,
+    authority: string,
+    path: string,
+    headers: string[],
+    body: string | Uint8Array | undefined,
+  ): Ticket;
+  /** Returns the status and the headers, or `undefined` if the reply has not come yet. */
+  export function takeHead(request: number): [number, ...string[]] | undefined;
+  /** Returns the next bytes, `undefined` if none have come yet, or `null` at the end. */
+  export function read(request: number): Uint8Array<ArrayBuffer> | null | undefined;
+  export function close(request: number): void;
+  export function closeAll(): void;
+}
+
+declare module "stepwell:engine/json" {
+  /** Like `JSON.stringify`, but asks `other` for the text of each value that is not plain. */
+  export function stringify(value: unknown, other: (key: string, value: unknown) => string): string;
+  /** Whether the text has 16 digits in a row. */
+  export function hasLongDigits(text: string): boolean;
+}

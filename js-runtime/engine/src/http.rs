@@ -1,0 +1,199 @@
+//! The native module `stepwell:engine/http`: requests through `wasi:http`. No function here blocks.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use glue::{Bytes, Exports, NewBytes, Text};
+use rquickjs::class::{JsClass, Readable, Trace, Tracer};
+use rquickjs::function::Constructor;
+use rquickjs::{Array, Class, Ctx, Exception, IntoJs, JsLifetime, Result, Value};
+use wasip2::http::outgoing_handler;
+use wasip2::http::types::{
+    Fields, FutureIncomingResponse, IncomingBody, Method, OutgoingBody, OutgoingRequest, Scheme,
+};
+use wasip2::io::poll::Pollable;
+use wasip2::io::streams::{InputStream, OutputStream, StreamError};
+
+const CHUNK_BYTES: u64 = 64 << 10;
+
+/// A stream is declared ahead of the body that it belongs to, because WASI wants it dropped first.
+enum Request {
+    Writing { stream: OutputStream, body: OutgoingBody, rest: Vec<u8>, written: usize, reply: FutureIncomingResponse },
+    Sent(FutureIncomingResponse),
+    Reading { stream: InputStream, _body: IncomingBody },
+}
+
+thread_local! {
+    static OPEN: RefCell<BTreeMap<u32, Request>> = const { RefCell::new(BTreeMap::new()) };
+    static LAST_NUMBER: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Closes its request when JavaScript drops it, so that a reply which nobody reads does not stay open.
+struct Ticket(u32);
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        close(self.0);
+    }
+}
+
+impl<'js> Trace<'js> for Ticket {
+    fn trace<'a>(&self, _: Tracer<'a, 'js>) {}
+}
+
+// SAFETY: it holds no JavaScript value.
+unsafe impl JsLifetime<'_> for Ticket {
+    type Changed<'to> = Self;
+}
+
+impl<'js> JsClass<'js> for Ticket {
+    const NAME: &'static str = "Ticket";
+    type Mutable = Readable;
+
+    fn constructor(_: &Ctx<'js>) -> Result<Option<Constructor<'js>>> {
+        Ok(None)
+    }
+}
+
+pub fn define(exports: &Exports<'_>) -> Result<()> {
+    exports.function("send", send)?;
+    exports.function("takeHead", take_head)?;
+    exports.function("read", read)?;
+    exports.function("close", close)?;
+    exports.function("closeAll", || drop(OPEN.take()))
+}
+
+/// Returns what is ready when the request can go on, or `None` if it is closed.
+pub fn subscribe(number: u32) -> Option<Pollable> {
+    OPEN.with_borrow(|open| {
+        open.get(&number).map(|request| match request {
+            Request::Writing { stream, .. } => stream.subscribe(),
+            Request::Sent(reply) => reply.subscribe(),
+            Request::Reading { stream, .. } => stream.subscribe(),
+        })
+    })
+}
+
+fn close(number: u32) {
+    OPEN.with_borrow_mut(|open| open.remove(&number));
+}
+
+fn failed(ctx: &Ctx<'_>, what: &str) -> rquickjs::Error {
+    Exception::throw_type(ctx, what)
+}
+
+/// `headers` has each name followed by its value, in which each character stands for one byte.
+fn send<'js>(
+    ctx: Ctx<'js>,
+    method: String,
+    is_secure: bool,
+    authority: Text<'js>,
+    path: Text<'js>,
+    headers: Vec<Text<'js>>,
+    content: Value<'js>,
+) -> Result<Class<'js, Ticket>> {
+    let content = match content {
+        none if none.is_undefined() => Vec::new(),
+        text if text.is_string() => text.get::<Text>()?.as_bytes().to_vec(),
+        bytes => bytes.get::<Bytes>()?.to_vec(),
+    };
+    let field = |[name, value]: &[Text; 2]| (name.to_string(), value.chars().map(|byte| byte as u8).collect());
+    let fields = Fields::from_list(&headers.as_chunks().0.iter().map(field).collect::<Vec<_>>())
+        .map_err(|error| failed(&ctx, &format!("the request's headers are refused: {error:?}")))?;
+    let request = OutgoingRequest::new(fields);
+    request.set_method(&Method::Other(method)).map_err(|()| failed(&ctx, "the request's method is refused"))?;
+    request
+        .set_scheme(Some(if is_secure { &Scheme::Https } else { &Scheme::Http }))
+        .and_then(|()| request.set_authority(Some(&authority)))
+        .and_then(|()| request.set_path_with_query(Some(&path)))
+        .map_err(|()| failed(&ctx, "the request's URL is refused; it may be too long, or need percent-encoding"))?;
+    let body = (!content.is_empty()).then(|| request.body().expect("the body is taken once"));
+    let reply = outgoing_handler::handle(request, None).map_err(|error| failed(&ctx, &error.to_string()))?;
+    let request = match body {
+        Some(body) => write(body.write().expect("the stream is taken once"), body, content, 0, reply),
+        None => Request::Sent(reply),
+    };
+
+    let number = LAST_NUMBER.get().checked_add(1).unwrap_or(1);
+    LAST_NUMBER.set(number);
+    OPEN.with_borrow_mut(|open| open.insert(number, request));
+    let ticket = Class::instance(ctx, Ticket(number))?;
+    ticket.set("number", number)?;
+    Ok(ticket)
+}
+
+/// Writes as much of the body as the host takes now. If the host has stopped reading, its reply gives the reason.
+fn write(
+    stream: OutputStream,
+    body: OutgoingBody,
+    rest: Vec<u8>,
+    mut written: usize,
+    reply: FutureIncomingResponse,
+) -> Request {
+    while written < rest.len() {
+        let end = match stream.check_write() {
+            Ok(0) => return Request::Writing { stream, body, rest, written, reply },
+            Ok(room) => rest.len().min(written.saturating_add(room as usize)),
+            Err(_) => break,
+        };
+        if stream.write(&rest[written..end]).is_err() {
+            break;
+        }
+        written = end;
+    }
+    drop(stream);
+    if written == rest.len() {
+        let _ = OutgoingBody::finish(body, None);
+    }
+    Request::Sent(reply)
+}
+
+/// Returns the status followed by each header's name and value, or `None` if the reply has not come yet.
+fn take_head(ctx: Ctx<'_>, number: u32) -> Result<Option<Array<'_>>> {
+    let keep = |request| OPEN.with_borrow_mut(|open| open.insert(number, request));
+    let reply = match OPEN.with_borrow_mut(|open| open.remove(&number)) {
+        Some(Request::Writing { stream, body, rest, written, reply }) => {
+            keep(write(stream, body, rest, written, reply));
+            return Ok(None);
+        }
+        Some(Request::Sent(reply)) => reply,
+        _ => return Err(failed(&ctx, "the request is closed")),
+    };
+    let Some(Ok(answer)) = reply.get() else {
+        keep(Request::Sent(reply));
+        return Ok(None);
+    };
+    let response = answer.map_err(|error| failed(&ctx, &error.to_string()))?;
+    let status = response.status();
+    let headers = response.headers().entries();
+    let body = response.consume().expect("the body is taken once");
+    keep(Request::Reading { stream: body.stream().expect("the stream is taken once"), _body: body });
+
+    let head = Array::new(ctx)?;
+    head.set(0, status)?;
+    for (index, (name, value)) in headers.into_iter().enumerate() {
+        head.set(2 * index + 1, name)?;
+        head.set(2 * index + 2, String::from_iter(value.into_iter().map(char::from)))?;
+    }
+    Ok(Some(head))
+}
+
+/// Returns the next bytes of the reply, `undefined` if none have come yet, or `null` at its end.
+fn read(ctx: Ctx<'_>, number: u32) -> Result<Value<'_>> {
+    let chunk = OPEN.with_borrow(|open| match open.get(&number) {
+        Some(Request::Reading { stream, .. }) => Some(stream.read(CHUNK_BYTES)),
+        _ => None,
+    });
+    match chunk.ok_or_else(|| failed(&ctx, "the reply is closed; read it in the step that made the request"))? {
+        Ok(bytes) if bytes.is_empty() => Ok(Value::new_undefined(ctx)),
+        Ok(bytes) => NewBytes(bytes).into_js(&ctx),
+        Err(StreamError::Closed) => {
+            close(number);
+            Ok(Value::new_null(ctx))
+        }
+        Err(StreamError::LastOperationFailed(error)) => {
+            close(number);
+            Err(failed(&ctx, &error.to_debug_string()))
+        }
+    }
+}
