@@ -18,6 +18,9 @@ declare module "stepwell:engine" {
   export function wait(requests: number[], blocks: boolean): number[];
   /** Writes to standard output (1) or standard error (2). */
   export function write(stream: 1 | 2, text: string): void;
+  export function isProxy(value: unknown): boolean;
+  /** The state is 0 while the promise is pending, 1 if it is fulfilled and 2 if it is rejected. */
+  export function promiseState(promise: Promise<unknown>): [state: 0 | 1 | 2, result: unknown];
   export function random(): number;
   export function randomBytes(length: number): Uint8Array<ArrayBuffer>;
 }

@@ -35,13 +35,17 @@ export async function ensureOk(reply: Response | Promise<Response>): Promise<Res
   origin?.decompress();
   const first = await Promise.resolve(body?.getReader().read()).catch(() => undefined);
   const excerpt = new TextDecoder().decode(first?.value?.subarray(0, EXCERPT_BYTES));
-  const retryable = status >= 500 || [408, 425, 429].includes(status);
+  const retryable = isRetryable(status);
   const retryAfter = retryable ? delayOf(headers.get("retry-after") ?? "") : undefined;
   throw new Failure(`http-${status}`, `${answered}: ${excerpt}`, { retryable, retryAfter });
 }
 
+export function isRetryable(status: number): boolean {
+  return status >= 500 || [408, 425, 429].includes(status);
+}
+
 /** Reads `Retry-After`: a date, or seconds. The standard has only whole seconds, but servers send fractions too. */
-function delayOf(header: string): number | undefined {
+export function delayOf(header: string): number | undefined {
   // `Date.parse` takes almost anything with a digit for a date, so it gets only text that has a time of day.
   const untilDate = /\d:\d\d:\d\d/.test(header) ? Date.parse(header) - Date.now() : Number.NaN;
   const delay = /^[\d.]+$/.test(header) ? Math.round(Number(header) * 1000) : untilDate;

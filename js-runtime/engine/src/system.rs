@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use glue::{Exports, NewBytes, Text};
-use rquickjs::{Ctx, Function, Persistent, Result, TypedArray};
+use rquickjs::convert::List;
+use rquickjs::{Ctx, Function, Persistent, Promise, Result, TypedArray, Value};
 use wasip2::clocks::monotonic_clock;
 use wasip2::io::poll::{Pollable, poll};
 use wasip2::io::streams::OutputStream;
@@ -39,6 +40,8 @@ pub fn define<'js>(exports: &Exports<'js>) -> Result<()> {
         1 => print(&wasip2::cli::stdout::get_stdout(), &text),
         _ => print(&wasip2::cli::stderr::get_stderr(), &text),
     })?;
+    exports.function("isProxy", |value: Value| value.is_proxy())?;
+    exports.function("promiseState", promise_state)?;
     exports.function("random", random)?;
     exports.function("randomBytes", |length: u32| NewBytes(wasip2::random::random::get_random_bytes(length.into())))
 }
@@ -71,6 +74,15 @@ pub fn print(stream: &OutputStream, text: &str) {
         // A program can do nothing about output that is lost.
         let _ = stream.blocking_write_and_flush(piece);
     }
+}
+
+/// Returns 0 for a pending promise, 1 for a fulfilled one and 2 for a rejected one, followed by its result.
+fn promise_state<'js>(ctx: Ctx<'js>, promise: Promise<'js>) -> List<(u8, Option<Value<'js>>)> {
+    List(match promise.result() {
+        None => (0, None),
+        Some(Ok(value)) => (1, Some(value)),
+        Some(Err(_)) => (2, Some(ctx.catch())),
+    })
 }
 
 /// `Math.random`. The way from eight bytes to a number is part of the replay rules.
