@@ -48,6 +48,7 @@ fn read(name: &str, source: impl Read, mut size: usize, limit: usize) -> anyhow:
     let most = limit + KIB;
     let mut bytes = Vec::new();
     if size <= most {
+        bytes.reserve_exact(size);
         size = source.take(most as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
     }
     if size > most {

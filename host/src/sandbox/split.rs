@@ -102,10 +102,11 @@ fn snapshot(module: &[RawSection], name: &str) -> Vec<u8> {
     };
     copy(&mut snapshot, SectionId::Memory);
     snapshot.section(ExportSection::new().export(MEMORY, ExportKind::Memory, 0));
-    copy(&mut snapshot, SectionId::Data);
     let mut names = NameSection::new();
     names.module(name);
     snapshot.section(&names);
+    // The data is large and comes last, so that growing the buffer does not copy it.
+    copy(&mut snapshot, SectionId::Data);
     snapshot.finish()
 }
 
