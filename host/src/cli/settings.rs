@@ -168,8 +168,7 @@ fn parse(text: &str) -> anyhow::Result<SettingsFile> {
 /// The folder in which the commands that a developer runs keep compiled engines, so that a new project need not compile
 /// its engine. `serve` uses only its data folder.
 pub fn engine_cache() -> Option<PathBuf> {
-    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("stepwell/engines"))
+    Some(crate::project::user_cache().ok()?.join("engines"))
 }
 
 impl Settings {
