@@ -1,0 +1,4 @@
+import promises from "./dns/promises.ts";
+
+export { promises };
+export default { promises };

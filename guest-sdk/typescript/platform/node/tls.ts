@@ -1,0 +1,4 @@
+import { checkServerIdentity, TLSSocket } from "./internal/sockets.ts";
+
+export { checkServerIdentity, TLSSocket };
+export default { checkServerIdentity, TLSSocket };

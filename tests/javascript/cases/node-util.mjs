@@ -1,0 +1,178 @@
+import assert from "node:assert";
+import strict from "node:assert/strict";
+import { Console } from "node:console";
+import { Writable } from "node:stream";
+import util, { callbackify, format, inspect, isDeepStrictEqual, promisify, types } from "node:util";
+
+class Point {
+  x = 1;
+}
+
+function cyclic() {
+  const value = { name: "a" };
+  value.self = value;
+  return value;
+}
+
+/** Each call makes values that equal, but are not, those of the last call. */
+const samples = () => [
+  ...[0, -0, Number.NaN, "0", 1n, null, undefined, [1, [2]], [1, ["2"]], Array(1), [undefined], { 0: undefined }],
+  ...[{ x: 1 }, new Point(), Object.assign(Object.create(null), { x: 1 }), { x: 1, y: undefined }, cyclic()],
+  ...[new Date(0), new Date(1), /a/g, /a/, new Number(1), new Number(2), new String("a"), new Boolean(true)],
+  ...[new Map([[{ a: 1 }, 2]]), new Map([[{ a: 1 }, 3]]), new Set([1, [2]]), new Set([[2], 1]), new Set(["1", [2]])],
+  ...[Buffer.from("a"), new Uint8Array([97]), new Float64Array([0]), new Float64Array([-0]), new ArrayBuffer(1)],
+  ...[new ArrayBuffer(2), new DataView(new ArrayBuffer(1))],
+];
+
+function outcome(work) {
+  try {
+    work();
+    return "passes";
+  } catch ({ name, code, operator, generatedMessage }) {
+    return [name, code, operator, generatedMessage].join();
+  }
+}
+
+function printed(work) {
+  const lines = [];
+  const output = (name) => new Writable({ write: (chunk, _, done) => done(void lines.push(`${name} ${chunk}`)) });
+  work(new Console(output("out"), output("err")));
+  return lines;
+}
+
+const fail = () => {
+  throw Object.assign(new TypeError("bad input"), { code: 7 });
+};
+
+export const cases = {
+  "util.inspect": () =>
+    [
+      ...samples().slice(0, -3),
+      ...[Symbol("s"), fail, Point, async function named() {}, Buffer.alloc(60), { a: { b: { c: { d: 1 } } } }],
+      ...[Array.from({ length: 120 }, (_, at) => at), { text: "it's\n".repeat(30), "a-b": [{}] }],
+      ...[{ [inspect.custom]: () => "custom" }, Promise.resolve({ a: 1 }), new Promise(() => {})],
+    ].map((value) => inspect(value)),
+  "util.format": () => [
+    format("%s %d %i %f %j %O %% %c|", "a", "1.5", 2.5, "3.5", { a: 1 }, [1], "color: red", "more", { b: 2 }),
+    format(1, "a", null),
+    format("%s"),
+    util.stripVTControlCharacters(inspect(1, { colors: true })),
+  ],
+  "an error is shown with its cause and properties": () => {
+    const text = format(Object.assign(new Error("outer", { cause: new RangeError("inner") }), { code: "E" }));
+    return [
+      text.split("\n")[0],
+      /\n {4}at /.test(text),
+      text.includes("code: 'E'"),
+      /\[cause\]: Range.*inner/.test(text),
+    ];
+  },
+  "util.types": () => {
+    const values = [
+      ...samples(),
+      ...[
+        new Error("a"),
+        Object.create(Error.prototype),
+        Object.create(Map.prototype),
+        Promise.resolve(),
+        new WeakMap(),
+      ],
+      ...[async () => {}, function* () {}, (function* () {})(), new Map().keys(), new Proxy({}, {}), Object(1n)],
+    ];
+    const names = Object.keys(types).filter((name) => !/Float16|EventTarget/.test(name));
+    return names.sort().map((name) => `${name} ${values.flatMap((value, at) => (types[name](value) ? at : []))}`);
+  },
+  "deep equality": () => {
+    const more = () => [new Error("a"), new Error("b"), new TypeError("a"), new URL("http://a"), new URL("http://b")];
+    const [left, right] = [
+      [...samples(), ...more()],
+      [...samples(), ...more()],
+    ];
+    const matches = (test) => left.map((one) => right.flatMap((other, at) => (test(one, other) ? at : [])).join());
+    return [
+      matches(isDeepStrictEqual),
+      matches((one, other) => outcome(() => assert.deepEqual(one, other)) === "passes"),
+    ];
+  },
+  "promisify and callbackify": async () => {
+    const owner = {
+      base: 1,
+      add: promisify(function (value, done) {
+        done(value < 0 && new Error("bad"), this.base + value);
+      }),
+    };
+    const custom = Object.assign(() => {}, { [promisify.custom]: async () => "custom" });
+    const back = (work) => new Promise((resolve) => callbackify(work)((error, value) => resolve(error?.code ?? value)));
+    return Promise.all([
+      owner.add(2),
+      owner.add(-1).catch((error) => error.message),
+      promisify(custom)(),
+      promisify(setTimeout)(1, "timer"),
+      promisify(setImmediate)("immediate"),
+      back(async () => 5),
+      back(() => Promise.reject(null)),
+      outcome(() => promisify(undefined)),
+    ]);
+  },
+  "deprecate warns once": async () => {
+    const warnings = [];
+    const listener = ({ name, code, message }) => code === "DEP_TEST" && warnings.push([name, message]);
+    process.on("warning", listener);
+    const double = util.deprecate((value) => value * 2, "use triple", "DEP_TEST");
+    const results = [double(1), double(2), util.debuglog("test").enabled];
+    await new Promise(setImmediate);
+    process.off("warning", listener);
+    return [results, warnings];
+  },
+  assert: () =>
+    [
+      () => assert(1),
+      () => assert.ok(0, "mine"),
+      () => assert.ok(0, new RangeError("mine")),
+      () => assert.fail(),
+      () => assert.equal(1, "1"),
+      () => strict.equal(1, "1"),
+      () => assert.strictEqual(1),
+      () => assert.notStrictEqual(Number.NaN, Number.NaN),
+      () => strict.deepEqual({ a: 1 }, { a: "1" }),
+      () => assert.notDeepEqual({ a: 1 }, { a: "1" }),
+      () => assert.match("abc", /b/),
+      () => assert.doesNotMatch("abc", /b/),
+      () => assert.ifError(null),
+      () => assert.throws(() => {}),
+      () => assert.doesNotThrow(fail),
+      () => assert.doesNotThrow(fail, RangeError),
+      ...[TypeError, RangeError, /bad/, /good/, { code: 7, message: /input/ }, { code: "7" }, () => true, () => 1].map(
+        (expected) => () => assert.throws(fail, expected),
+      ),
+    ].map(outcome),
+  "assert.rejects, and the fields of an AssertionError": async () => {
+    await assert.rejects(async () => fail(), TypeError);
+    const missing = await assert.rejects(Promise.resolve()).catch((error) => error.message);
+    const error = await (async () => assert.strictEqual(1, 2))().catch((error) => error);
+    return [missing, error instanceof assert.AssertionError, error.message, error.actual, error.expected];
+  },
+  "console formats, groups and counts": () =>
+    printed(({ log, info, debug, warn, error, group, groupEnd, count, countReset, assert, dir }) => {
+      log("100%");
+      info("%s!", "a", { b: [1] });
+      debug();
+      group("title");
+      warn("two\nlines");
+      groupEnd();
+      error(1n, null);
+      count();
+      count();
+      countReset();
+      count();
+      assert(true, "unseen");
+      assert(false, "%d seen", 1);
+      dir({ a: { b: 1 } }, { depth: 0 });
+    }),
+  "console.table": () =>
+    printed(({ table }) => {
+      for (const data of [[{ a: 1, b: "x" }, 7, { c: [1] }], { k: [1, 2] }, new Map([["k", 1]]), new Set("a"), 5])
+        table(data);
+      table([{ a: 1, b: 2 }], ["b"]);
+    }),
+};
