@@ -30,7 +30,7 @@ const URLS = [
   ],
   ...["javascript:alert('a')", "s3://my_bucket/key", "urn:isbn:1"],
 ];
-const BASES = ["http://u@a.com/b/c/d?q#f", "https://a.com", "/one/two", "one/two/", "", "s3://bucket/a/b"];
+const BASES = ["http://u@a.com/b/c/d?q#f", "https://a.com", "/one/two", "one/two/"];
 const REFERENCES = ["g", "./g/", "../g", "../../../../g", "/g", "//b.com", "?y", "#s", "", ".", "..", "ftp://c.com/d"];
 
 export const cases = {

@@ -52,7 +52,45 @@ export const cases = {
       ...[Array.from({ length: 120 }, (_, at) => at), { text: "it's\n".repeat(30), "a-b": [{}] }],
       ...[{ [inspect.custom]: () => "custom" }, Promise.resolve({ a: 1 }), new Promise(() => {})],
     ].map((value) => inspect(value)),
+  "util.inspect breaks its lines where Node.js does": () => {
+    const list = (length, item) => Array.from({ length }, (_, at) => item(at));
+    const items = [(at) => at ** 3, (at) => "x".repeat(at % 9), (at) => ({ id: at }), (at) => [at, [at, [at]]]];
+    const nested = (value) => [value, { a: value }, { key: [new Map([[1, value]])], last: { b: 1 } }];
+    const values = [3, 7, 17, 26, 101].flatMap((length) => items.flatMap((item) => nested(list(length, item))));
+    const edges = list(12, (at) => ({ a: "x".repeat(50 + at), b: 1 }));
+    return [...values, ...edges].map((value) => inspect(value, { depth: 5 }));
+  },
+  "util.inspect shows unusual values": () => {
+    class Orders extends Map {}
+    class Tagged {
+      get [Symbol.toStringTag]() {
+        return "tag";
+      }
+    }
+    const rejected = Promise.reject(3);
+    rejected.catch(() => {});
+    const bare = (error) => Object.assign(error, { stack: "" });
+    return [
+      ...[`'"`, "'\"`", "\0\x7f\\\ud800😀", Object.assign([1], { 5: 2, length: 9, a: 3 }), new Orders([[1, {}]])],
+      ...[new Tagged(), Orders, Object.assign(() => {}, { a: 1 }), function* () {}, rejected, new WeakSet(), new Date(NaN)],
+      ...[{ get a() { return 1; }, set b(_) {}, [Symbol("c")]: 1, $d: 2, 3: 4 }, new Uint16Array(3), new Set(), Object(1n)],
+      ...[new ArrayBuffer(3), [[[[1], new Point(), Object.create(null), cyclic(), new Set([1]), []]]], [cyclic(), cyclic()]],
+      ...[{ a: bare(new Error("two\nlines")) }, bare(new AggregateError([1], "all", { cause: 2 })), Object.create({ a: 1 })],
+      { a: { [inspect.custom]: (depth, options, show) => `${depth}\n${show({ b: { c: {} } }, options)}` } },
+    ].map((value) => inspect(value));
+  },
+  "util.inspect's options": () => {
+    const value = { z: [1234567.1234, "long text", null], a: { b: { c: { d: /x/ } } }, get g() { return 1; } };
+    return [
+      ...[{ depth: 0 }, { depth: null }, { sorted: true }, { compact: false }, { compact: 1 }, { breakLength: 30 }],
+      ...[{ compact: true, breakLength: Infinity }, { colors: true }, { maxArrayLength: 1, maxStringLength: 2 }],
+      ...[{ maxStringLength: 2 }, { getters: true }, { showHidden: true }],
+    ]
+      .map((options) => inspect(value, options))
+      .concat(inspect(value, false, 0), inspect([1234567, 0.12345, 1000n], { numericSeparator: true }));
+  },
   "util.format": () => [
+    format("%s %s %s %s %s %d %j %s", { a: { b: 1 } }, [1], { toString: () => "own" }, -0, 1n, {}, cyclic(), new Date(0)),
     format("%s %d %i %f %j %O %% %c|", "a", "1.5", 2.5, "3.5", { a: 1 }, [1], "color: red", "more", { b: 2 }),
     format(1, "a", null),
     format("%s"),

@@ -1,4 +1,4 @@
-import { inspect } from "./internal/inspect.ts";
+import { inspect } from "./internal/inspect/inspect.ts";
 import { type Assertion, AssertionError } from "./internal/assertion-error.ts";
 import { isDeepEqual, isDeepStrictEqual, looselyEqual } from "./internal/deep-equal.ts";
 import { checkFunction, coded, invalidType } from "./internal/errors.ts";

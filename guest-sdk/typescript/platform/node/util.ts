@@ -1,4 +1,6 @@
-import { format, formatWithOptions, inspect, stripVTControlCharacters } from "./internal/inspect.ts";
+import { format, formatWithOptions } from "./internal/inspect/format.ts";
+import { inspect } from "./internal/inspect/inspect.ts";
+import { paint, stripVTControlCharacters } from "./internal/inspect/options.ts";
 import { isBuilding, nextTick } from "../../src/loop.ts";
 import * as timers from "../../src/timers.ts";
 import { Buffer } from "./internal/buffer-class.ts";
@@ -91,9 +93,8 @@ export const debug = debuglog;
 export function styleText(styles: string | string[], text: string, options?: { validateStream?: boolean }): string {
   checkString("text", text);
   const styled = [styles].flat().reduceRight((inner: string, style: string) => {
-    const codes = inspect.colors[style];
-    if (!codes) throw invalidValue("format", "a key of util.inspect.colors", style);
-    return `\u001b[${codes[0]}m${inner}\u001b[${codes[1]}m`;
+    if (!inspect.colors[style]) throw invalidValue("format", "a key of util.inspect.colors", style);
+    return paint(inner, style);
   }, text);
   return options?.validateStream === false ? styled : text;
 }

@@ -1,4 +1,4 @@
-import { inspect } from "./inspect.ts";
+import { inspect } from "./inspect/inspect.ts";
 
 export interface Assertion {
   operator: string;

@@ -1,5 +1,6 @@
 import { write } from "stepwell:engine";
-import { formatWithOptions, inspect } from "./inspect.ts";
+import { formatWithOptions } from "./inspect/format.ts";
+import { inspect } from "./inspect/inspect.ts";
 import { invalidType } from "./errors.ts";
 
 interface Output {
