@@ -48,7 +48,7 @@ export const cases = {
   "util.inspect": () =>
     [
       ...samples().slice(0, -3),
-      ...[Symbol("s"), fail, Point, async function named() {}, Buffer.alloc(60), { a: { b: { c: { d: 1 } } } }],
+      ...[Symbol("s"), () => {}, Point, async function named() {}, Buffer.alloc(60), { a: { b: { c: { d: 1 } } } }],
       ...[Array.from({ length: 120 }, (_, at) => at), { text: "it's\n".repeat(30), "a-b": [{}] }],
       ...[{ [inspect.custom]: () => "custom" }, Promise.resolve({ a: 1 }), new Promise(() => {})],
     ].map((value) => inspect(value)),
@@ -72,15 +72,50 @@ export const cases = {
     const bare = (error) => Object.assign(error, { stack: "" });
     return [
       ...[`'"`, "'\"`", "\0\x7f\\\ud800😀", Object.assign([1], { 5: 2, length: 9, a: 3 }), new Orders([[1, {}]])],
-      ...[new Tagged(), Orders, Object.assign(() => {}, { a: 1 }), function* () {}, rejected, new WeakSet(), new Date(NaN)],
-      ...[{ get a() { return 1; }, set b(_) {}, [Symbol("c")]: 1, $d: 2, 3: 4 }, new Uint16Array(3), new Set(), Object(1n)],
-      ...[new ArrayBuffer(3), [[[[1], new Point(), Object.create(null), cyclic(), new Set([1]), []]]], [cyclic(), cyclic()]],
-      ...[{ a: bare(new Error("two\nlines")) }, bare(new AggregateError([1], "all", { cause: 2 })), Object.create({ a: 1 })],
+      ...[
+        new Tagged(),
+        Orders,
+        Object.assign(() => {}, { a: 1 }),
+        function* () {},
+        rejected,
+        new WeakSet(),
+        new Date(NaN),
+      ],
+      ...[
+        {
+          get a() {
+            return 1;
+          },
+          set b(_) {},
+          [Symbol("c")]: 1,
+          $d: 2,
+          3: 4,
+        },
+        new Uint16Array(3),
+        new Set(),
+        Object(1n),
+      ],
+      ...[
+        new ArrayBuffer(3),
+        [[[[1], new Point(), Object.create(null), cyclic(), new Set([1]), []]]],
+        [cyclic(), cyclic()],
+      ],
+      ...[
+        { a: bare(new Error("two\nlines")) },
+        bare(new AggregateError([1], "all", { cause: 2 })),
+        Object.create({ a: 1 }), Object.create(Map.prototype), Object.create(Date.prototype),
+      ],
       { a: { [inspect.custom]: (depth, options, show) => `${depth}\n${show({ b: { c: {} } }, options)}` } },
     ].map((value) => inspect(value));
   },
   "util.inspect's options": () => {
-    const value = { z: [1234567.1234, "long text", null], a: { b: { c: { d: /x/ } } }, get g() { return 1; } };
+    const value = {
+      z: [1234567.1234, "long text", null],
+      a: { b: { c: { d: /x/ } } },
+      get g() {
+        return 1;
+      },
+    };
     return [
       ...[{ depth: 0 }, { depth: null }, { sorted: true }, { compact: false }, { compact: 1 }, { breakLength: 30 }],
       ...[{ compact: true, breakLength: Infinity }, { colors: true }, { maxArrayLength: 1, maxStringLength: 2 }],
@@ -90,7 +125,17 @@ export const cases = {
       .concat(inspect(value, false, 0), inspect([1234567, 0.12345, 1000n], { numericSeparator: true }));
   },
   "util.format": () => [
-    format("%s %s %s %s %s %d %j %s", { a: { b: 1 } }, [1], { toString: () => "own" }, -0, 1n, {}, cyclic(), new Date(0)),
+    format(
+      "%s %s %s %s %s %d %j %s",
+      { a: { b: 1 } },
+      [1],
+      { toString: () => "own" },
+      -0,
+      1n,
+      {},
+      cyclic(),
+      new Date(0),
+    ),
     format("%s %d %i %f %j %O %% %c|", "a", "1.5", 2.5, "3.5", { a: 1 }, [1], "color: red", "more", { b: 2 }),
     format(1, "a", null),
     format("%s"),

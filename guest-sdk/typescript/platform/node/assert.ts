@@ -1,7 +1,7 @@
-import { inspect } from "./internal/inspect/inspect.ts";
 import { type Assertion, AssertionError } from "./internal/assertion-error.ts";
 import { isDeepEqual, isDeepStrictEqual, looselyEqual } from "./internal/deep-equal.ts";
 import { checkFunction, coded, invalidType } from "./internal/errors.ts";
+import { inspect } from "./internal/inspect/inspect.ts";
 
 type Message = string | Error | undefined;
 type Thrown = { error: unknown } | undefined;

@@ -1,10 +1,10 @@
 /** The `events` package, with what Node.js has added since its last release. */
 
 import EventEmitter from "events/events.js";
-import { inspect } from "./internal/inspect/inspect.ts";
 import { nextTick } from "../../src/loop.ts";
 import { listenersOf, type EventTarget as Target } from "../web/events.ts";
 import { abortError, checkFunction, coded, invalidType } from "./internal/errors.ts";
+import { inspect } from "./internal/inspect/inspect.ts";
 
 type Type = string | symbol;
 type Listener = (...values: unknown[]) => unknown;

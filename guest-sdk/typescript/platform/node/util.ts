@@ -1,11 +1,11 @@
-import { format, formatWithOptions } from "./internal/inspect/format.ts";
-import { inspect } from "./internal/inspect/inspect.ts";
-import { paint, stripVTControlCharacters } from "./internal/inspect/options.ts";
 import { isBuilding, nextTick } from "../../src/loop.ts";
 import * as timers from "../../src/timers.ts";
 import { Buffer } from "./internal/buffer-class.ts";
 import { isDeepStrictEqual } from "./internal/deep-equal.ts";
 import { checkFunction, checkString, coded, invalidType, invalidValue } from "./internal/errors.ts";
+import { format, formatWithOptions } from "./internal/inspect/format.ts";
+import { inspect } from "./internal/inspect/inspect.ts";
+import { paint, stripVTControlCharacters } from "./internal/inspect/options.ts";
 import process from "./process.ts";
 import * as waits from "./timers/promises.ts";
 import types from "./util/types.ts";

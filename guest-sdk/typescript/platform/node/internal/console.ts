@@ -1,7 +1,7 @@
 import { write } from "stepwell:engine";
+import { invalidType } from "./errors.ts";
 import { formatWithOptions } from "./inspect/format.ts";
 import { inspect } from "./inspect/inspect.ts";
-import { invalidType } from "./errors.ts";
 
 interface Output {
   write(text: string): unknown;

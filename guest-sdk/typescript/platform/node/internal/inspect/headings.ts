@@ -1,6 +1,6 @@
 /** What `util.inspect` writes ahead of an object's entries. */
 
-import { type Options } from "./options.ts";
+import type { Options } from "./options.ts";
 import { showPrimitive } from "./primitives.ts";
 
 export function classOf(value: object): string | undefined {
@@ -41,26 +41,13 @@ function errorHeading(error: Error, indent: number): string {
   return (stack.includes("\n    at ") ? stack : `[${stack}]`).replaceAll("\n", `\n${" ".repeat(indent)}`);
 }
 
-/** Returns the primitive in an object such as `new Date()` or `new Number(1)`, unless it only has the prototype. */
-function unboxed(value: object, Box: { prototype: { valueOf(): unknown } }): unknown {
-  try {
-    return Object.prototype.isPrototypeOf.call(Box.prototype, value) ? Box.prototype.valueOf.call(value) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 /** Returns the text of an object that needs no braces unless it has properties: a function, an error, a date... */
 export function headingOf(value: object, options: Options, indent: number): string | undefined {
   if (typeof value === "function") return options.stylize(functionHeading(value), "special");
   if (Object.getPrototypeOf(value) === Object.prototype) return undefined;
   if (value instanceof Error) return errorHeading(value, indent);
   if (value instanceof RegExp) return options.stylize(String(value), "regexp");
-  const time = unboxed(value, Date) as number | undefined;
-  if (time !== undefined) return options.stylize(new Date(time).toJSON() ?? "Invalid Date", "date");
-  for (const Box of [Number, String, Boolean, BigInt, Symbol]) {
-    const inner = unboxed(value, Box);
-    if (inner !== undefined) return `[${Box.name}: ${showPrimitive(inner, options, indent)}]`;
-  }
-  return undefined;
+  if (value instanceof Date) return options.stylize(new Date(value.getTime()).toJSON() ?? "Invalid Date", "date");
+  const Box = [Number, String, Boolean, BigInt, Symbol].find((each) => value instanceof each);
+  return Box && `[${Box.name}: ${showPrimitive(Reflect.apply(Box.prototype.valueOf, value, []), options, indent)}]`;
 }

@@ -17,6 +17,16 @@ interface Contents {
 const isIndex = (key: PropertyKey): boolean => typeof key === "string" && /^(0|[1-9]\d*)$/.test(key);
 const isTypedArray = (value: object): value is Uint8Array => ArrayBuffer.isView(value) && !(value instanceof DataView);
 
+/** An object may have the prototype of a `Map`, say, without being one. Logging it must not throw. */
+function unlessForged<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof TypeError) return undefined;
+    throw error;
+  }
+}
+
 class Printer {
   /** The objects that enclose the one being shown. */
   readonly #path: object[] = [];
@@ -53,8 +63,8 @@ class Printer {
   #showObject(value: object): string {
     const { options } = this;
     const [depth, indent] = [this.#path.length, this.#indent];
-    const contents = this.#contentsOf(value);
-    const heading = contents ? undefined : headingOf(value, options, indent);
+    const contents = unlessForged(() => this.#contentsOf(value));
+    const heading = contents ? undefined : unlessForged(() => headingOf(value, options, indent));
     const keys = this.#keysOf(value, heading);
     const name = nameOf(value, contents?.size);
     const isOrdinary = name === "Object" || name === `Array(${contents?.size})`;
@@ -120,7 +130,9 @@ class Printer {
     }
     if (!(value instanceof Promise)) return undefined;
     const [state, result] = promiseState(value);
-    return () => [state === 0 ? special("<pending>") : (state === 2 ? `${special("<rejected>")} ` : "") + this.show(result)];
+    return () => [
+      state === 0 ? special("<pending>") : (state === 2 ? `${special("<rejected>")} ` : "") + this.show(result),
+    ];
   }
 
   #more(count: number): string[] {

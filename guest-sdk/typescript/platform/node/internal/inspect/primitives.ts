@@ -10,8 +10,8 @@ export function quote(text: string): string {
   const mark = ["'", '"', "`"].find(fits) ?? "'";
   const escaped = text.replace(/[\p{Cc}\p{Cs}\\']/gu, (character) => {
     if (character === "'" && mark !== "'") return character;
-    const code = character.charCodeAt(0).toString(16).toUpperCase();
-    return `\\${ESCAPES[character] ?? (code.length > 2 ? `u${code}` : `x${code.padStart(2, "0")}`)}`;
+    const code = character.charCodeAt(0).toString(16);
+    return `\\${ESCAPES[character] ?? (code.length > 2 ? `u${code}` : `x${code.toUpperCase().padStart(2, "0")}`)}`;
   });
   return mark + escaped + mark;
 }
