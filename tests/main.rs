@@ -23,6 +23,7 @@ mod fuzz;
 mod handoff;
 mod hooks;
 mod inbox;
+mod javascript;
 mod keys;
 mod limits;
 mod overload;

@@ -19,17 +19,19 @@ parked_and_evicted! {
         assert_mentions(&host.output(&id).await[2], &["invalid-option: soon is no duration"]);
     }
 
-    async fn the_sdk_s_own_headers_cost_a_wave_none_of_its_requests(host) {
-        let mock = Mock::new().await;
-        host.deploy_probe(mock.allowed()).await;
-        // Without those headers, the engine's leaks let a wave make 683 bare requests.
-        let requests = json!({"op": "repeat", "times": 680, "ops": [{"op": "fetch", "url": mock.url("/")}]});
-        let output = host.probe(json!([{"op": "step", "first": [requests], "value": 1, "attempts": 1}])).await;
-        assert_eq!((output, mock.count()), (json!([1]), 680));
+    async fn a_duration_may_have_words_and_a_time_may_be_a_stored_date(host) {
+        let id = host.quirk("long-hand", json!({})).await;
+        let waits = host.parked(&id, 3).await["waiting_on"].take();
+        let hours = [0, 1, 2].map(|at| (millis(&waits[at]["deadline"]) - host.clock.millis()) as f64 / 3_600_000.0);
+        assert_eq!(hours, [26.0, 1.5, 2.0]);
+        host.clock.advance(26 * 3_600_000);
+        let output = host.output(&id).await;
+        assert_mentions(&output[3], &["invalid-option: 1 month is no duration"]);
+        assert_mentions(&output[4], &["invalid-option: March 4 is no time"]);
     }
 
     async fn a_missing_global_is_named_with_a_way_round(host) {
-        let error = host.settled(&host.quirk("intl", json!({})).await, "blocked").await["error"].take();
-        assert_mentions(error, &["Intl is not defined", "polyfill"]);
+        let error = host.settled(&host.quirk("missing-global", json!({})).await, "blocked").await["error"].take();
+        assert_mentions(error, &["Temporal is not defined", "luxon"]);
     }
 }

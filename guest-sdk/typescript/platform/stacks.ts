@@ -56,7 +56,7 @@ Object.defineProperty(Error.prototype, "stack", {
 });
 
 /** Turns a stack that the engine has stored on the object itself into one that is worked out when it is read. */
-export function presentOwnStack(error: object): void {
+function presentOwnStack(error: object): void {
   const { value } = Object.getOwnPropertyDescriptor(error, "stack") ?? {};
   Object.defineProperty(error, "stack", { get: () => present(error, value), set: replace, configurable: true });
 }
@@ -72,3 +72,13 @@ engine.captureStackTrace = function captureStackTrace(target: object, above: unk
 };
 // The platform's frames count towards the limit, although they are left out.
 engine.stackTraceLimit = 32;
+
+// The engine stores the stack of a `DOMException` on the object itself.
+globalThis.DOMException = new Proxy(DOMException, {
+  construct(target, values, newTarget): object {
+    const error = Reflect.construct(target, values, newTarget);
+    presentOwnStack(error);
+    return error;
+  },
+});
+Object.defineProperty(DOMException.prototype, "constructor", { value: DOMException });

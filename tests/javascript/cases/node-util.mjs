@@ -103,7 +103,9 @@ export const cases = {
       ...[
         { a: bare(new Error("two\nlines")) },
         bare(new AggregateError([1], "all", { cause: 2 })),
-        Object.create({ a: 1 }), Object.create(Map.prototype), Object.create(Date.prototype),
+        Object.create({ a: 1 }),
+        Object.create(Map.prototype),
+        Object.create(Date.prototype),
       ],
       { a: { [inspect.custom]: (depth, options, show) => `${depth}\n${show({ b: { c: {} } }, options)}` } },
     ].map((value) => inspect(value));

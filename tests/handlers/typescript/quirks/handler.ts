@@ -132,7 +132,12 @@ const cases = {
     return ctx.step("add", () => [payload + 2n, typeof payload]);
   },
   durations: (ctx) => Promise.all([ctx.sleep("a", "7d"), ctx.sleep("b", "1.1s"), caught(ctx.sleep("c", "soon"))]),
-  intl: () => new Intl.NumberFormat(),
+  async "long-hand"(ctx) {
+    const stored = await ctx.step("due", () => new Date(Date.now() + 7_200_000));
+    const sleeps = [ctx.sleep("a", "26 hours"), ctx.sleep("b", "1h 30min"), ctx.sleepUntil("c", stored)];
+    return Promise.all([...sleeps, caught(ctx.sleep("d", "1 month")), caught(ctx.sleepUntil("e", "March 4"))]);
+  },
+  "missing-global": () => Temporal.Now.instant(),
 };
 
 export default handler((ctx, name) => cases[name](ctx));
