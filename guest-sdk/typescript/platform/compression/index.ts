@@ -1,1 +1,4 @@
-export {};
+import { installClasses } from "../globals.ts";
+import { CompressionStream, DecompressionStream } from "./streams.ts";
+
+installClasses({ CompressionStream, DecompressionStream });

@@ -1,4 +1,7 @@
-import { install } from "../globals.ts";
-import { getRandomValues, randomUUID } from "./random.ts";
+import { install, installClasses } from "../globals.ts";
+import { Crypto, crypto } from "./crypto.ts";
+import { CryptoKey } from "./crypto-key.ts";
+import { SubtleCrypto } from "./subtle.ts";
 
-install({ crypto: { getRandomValues, randomUUID } });
+installClasses({ Crypto, CryptoKey, SubtleCrypto });
+install({ crypto });

@@ -1,0 +1,4 @@
+import * as crypto from "./crypto/exports.ts";
+
+export * from "./crypto/exports.ts";
+export default { ...crypto };
