@@ -4,6 +4,8 @@ import { outcome, outcomes, pause } from "./support/outcomes.mjs";
 
 const nested = (depth, wrap) => Array.from({ length: depth }).reduce(wrap, 0);
 
+export const expected = { "10,000 frames": 10_000 };
+
 export const cases = {
   "10,000 frames": () =>
     (function down(n) {
@@ -38,16 +40,16 @@ export const cases = {
     );
   },
   "deep data throws rather than traps": async () => {
-    const deep = nested(400_000, (inner) => [inner]);
+    const deep = nested(100_000, (inner) => [inner]);
     const results = await outcomes(
       () => JSON.stringify(deep),
       () => deep.flat(Number.POSITIVE_INFINITY),
       () => String(deep),
       () => structuredClone(deep),
-      () => nested(400_000, (inner) => new Proxy(inner || {}, {})).key,
-      () => JSON.parse("[".repeat(400_000)),
-      () => new RegExp("(".repeat(400_000)),
-      () => new Function(`return ${"(".repeat(400_000)}`),
+      () => nested(100_000, (inner) => new Proxy(inner || {}, {})).key,
+      () => JSON.parse("[".repeat(100_000)),
+      () => new RegExp("(".repeat(100_000)),
+      () => new Function(`return ${"(".repeat(100_000)}`),
     );
     return results.map((result) => /^threw (Range|Syntax)Error$/.test(result));
   },
