@@ -46,7 +46,10 @@ async fn a_timer_is_a_number_in_edition_1() {
 
 #[tokio::test]
 async fn process_env_is_the_config() {
-    let source = "export default handler(() => [process.env.REGION, process.env.NONE, { ...process.env }]);";
+    let source = "export default handler(async (ctx) => {
+        await ctx.step('write', () => { process.env.NONE = 'replay would not repeat this'; });
+        return [process.env.REGION, process.env.NONE, { ...process.env }];
+    });";
     let folder = project(2, source, "[config]\nREGION = \"north\"\n");
     let found = output(&folder, &["--config", "TIER=gold"]).await;
     assert_eq!(found, json!(["north", null, {"REGION": "north", "TIER": "gold"}]));

@@ -31,7 +31,7 @@ async fn what_it_cannot_do_fails_the_build_by_name() {
         ("setInterval(() => {}, 1000);", &["a timer that repeats for ever"]),
         ("(function down() { down(); })();", &["top-level code", "too deeply"]),
         ("new WebAssembly.Module();", &["WebAssembly is not defined", "written in JavaScript"]),
-        ("try { process.env.REGION; } catch {}", &["REGION", "handler.ts:2"]),
+        ("try { process.env.REGION; } catch {}", &["REGION", "inside the handler or a step", "handler.ts:2"]),
     ];
     for (source, words) in cases {
         let folder = project(2, &format!("{source}\n{HANDLER}"), "[config]\nREGION = \"north\"\n");
