@@ -2,7 +2,6 @@
 
 import { writeFileSync } from "node:fs";
 import { bundle } from "./bundle.mjs";
-import { install } from "./install.mjs";
 import { localeFiles } from "./locales.mjs";
 import { Engine, Refused } from "./snapshot.mjs";
 
@@ -20,10 +19,8 @@ import { Engine, Refused } from "./snapshot.mjs";
 const settings = JSON.parse(process.argv[2] ?? "");
 
 try {
-  await install(settings);
   // esbuild works in a process of its own, and meanwhile this one starts the engine.
-  const [{ code, files, inputs }, engine] = await Promise.all([bundle(settings), startEngine()]);
-  writeFileSync(`${settings.out}.inputs`, inputs.join("\n"));
+  const [{ code, files }, engine] = await Promise.all([bundle(settings), startEngine()]);
   engine.addFiles(files);
   writeFileSync(settings.out, engine.load(code));
 } catch (error) {

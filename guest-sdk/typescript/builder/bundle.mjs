@@ -1,72 +1,129 @@
 // Joins a project, its packages, the platform and the SDK into one script.
 
-import { existsSync } from "node:fs";
-import { isBuiltin } from "node:module";
-import { join, relative, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-import * as esbuild from "esbuild";
+import { writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { anonymize } from "./anonymize.mjs";
+import { addSources } from "./inputs.mjs";
+import { install } from "./install.mjs";
 import { placeFiles } from "./places.mjs";
-
-const SDK = fileURLToPath(new URL("..", import.meta.url));
+import { resolution } from "./resolve/index.mjs";
+import { fromPackage, isOurs, KIT } from "./resolve/kit.mjs";
+import { load, textOf } from "./workspace.mjs";
 
 /**
- * `files` are for the engine, and `inputs` are the paths that were read.
- * @type {(settings: import("./build.mjs").Settings) => Promise<{ code: Uint8Array, files: Record<string, Uint8Array>, inputs: string[] }>}
+ * @typedef {import("./build.mjs").Settings} Settings
+ * @typedef {import("esbuild").Message} Message
+ * @typedef {import("./resolve/index.mjs").Import} Import
+ * @typedef {Partial<import("esbuild").BuildResult> & { errors: Message[], warnings: Message[] }} Attempt
  */
-export async function bundle({ project, entry }) {
+
+/** @type {typeof import("esbuild")} An `import` would first scan the whole package for its exports. */
+const esbuild = load("esbuild");
+
+const NOT_FOUND = /^(?:Could not resolve|Cannot find base config file) "(.*)"$/;
+const REMEDY = "Check the path. If it names a package, list that under `dependencies` in package.json.";
+
+/**
+ * Installs what is missing, and returns the script with the files that the engine needs for it. It also lists the
+ * build's inputs in `OUT.inputs`, even if it fails, so that `stepwell dev` notices the repair.
+ * @type {(settings: Settings) => Promise<{ code: Uint8Array, files: Record<string, Uint8Array> }>}
+ */
+export async function bundle(settings) {
+  const { project, out } = settings;
+  /** @type {Set<string>} */
+  const inputs = new Set();
+  try {
+    const { outputFiles = [], metafile } = await compile(settings, inputs);
+    const [map, code] = outputFiles.map((file) => file.text);
+    const read = Object.keys(metafile?.inputs ?? {});
+    addSources(
+      inputs,
+      read.filter(isFile).map((path) => resolve(project, path)),
+    );
+    /** @type {(source: string) => string | null} */
+    const nameOf = (source) => (isFile(source) && !isOurs(resolve(project, source)) ? fromPackage(source) : null);
+    const files = placeFiles(String(map), nameOf);
+    return { code: anonymize(String(code), new Set(read), /** @type {Uint8Array} */ (files.places)), files };
+  } catch (error) {
+    for (const earlier of textOf(`${out}.inputs`).split("\n").filter(Boolean)) inputs.add(earlier);
+    throw error;
+  } finally {
+    writeFileSync(`${out}.inputs`, [...inputs].join("\n"));
+  }
+}
+
+/** esbuild writes a generated module as `NAMESPACE:PATH`. */
+const isFile = (/** @type {string} */ source) =>
+  !/^(<|(\(disabled\)|node|require|global|module-of|missing):)/.test(source);
+
+/** @type {(settings: Settings, inputs: Set<string>) => Promise<Attempt>} */
+async function compile(settings, inputs) {
+  const { project, edition } = settings;
+  /** @type {(attempt: Attempt) => Import[]} */
+  const notFound = ({ errors, warnings }) =>
+    [...errors, ...warnings].flatMap(({ text, location }) => {
+      const [, path] = NOT_FOUND.exec(text) ?? [];
+      return path ? [{ path, importer: resolve(project, location?.file ?? "") }] : [];
+    });
+
+  install(settings, inputs);
+  let result = await attempt(settings, []);
+  const wanted = notFound(result).map(({ path }) => path);
+  if (wanted.length > 0 && install(settings, inputs, wanted)) result = await attempt(settings, []);
+  const optional = notFound(result).filter(({ importer }) => importer.includes("/node_modules/"));
+  if (optional.length > 0) result = await attempt(settings, optional);
+
+  // Without its base, a tsconfig.json may compile the same source to other code. Edition 1 has always allowed that.
+  const lostBases = result.warnings.filter(({ text }) => NOT_FOUND.test(text));
+  const errors = edition === 1 ? result.errors : [...lostBases, ...result.errors];
+  if (edition === 1 && lostBases.length > 0) console.error(await describe(lostBases, "warning"));
+  if (errors.length === 0) return result;
+  const blamed = errors.flatMap(({ location }) => (location && isFile(location.file) ? [location.file] : []));
+  addSources(
+    inputs,
+    blamed.map((file) => resolve(project, file)),
+  );
+  throw new Error(await describe(errors, "error"));
+}
+
+/** @type {(settings: Settings, optional: Import[]) => Promise<Attempt>} */
+function attempt({ project, entry, edition }, optional) {
   const contents = `
-    import { load } from ${JSON.stringify(join(SDK, "platform/main.ts"))};
+    import { load } from ${JSON.stringify(join(KIT, "platform/main.ts"))};
+    import { unbundled } from ${JSON.stringify(join(KIT, "builder/resolve/require.mjs"))};
+    stepwellSetRequire(unbundled);
     load(() => import(${JSON.stringify(entry)}));`;
   const building = esbuild.build({
+    ...resolution(edition, optional),
     stdin: { contents, resolveDir: project },
     absWorkingDir: project,
-    alias: { "@stepwell/sdk": join(SDK, "src/index.ts") },
+    // esbuild hands each `require` that it cannot follow to a variable of that name, which only a banner can declare.
+    banner: { js: "var require, stepwellSetRequire = (value) => require = value;" },
     bundle: true,
-    conditions: ["worker", "module"],
-    external: ["stepwell:*"],
     format: "esm",
+    // Two modules' classes may share a name, and esbuild then renames one.
+    keepNames: true,
     legalComments: "none",
-    loader: { ".md": "text" },
     logLevel: "silent",
     metafile: true,
     // It drops the comments that name each file's path.
     minifyWhitespace: true,
-    lineLimit: 200,
     outfile: "bundle.js",
-    plugins: [{ name: "stepwell", setup: nodeModules }],
     sourcemap: "external",
     sourcesContent: false,
     target: "es2024",
     write: false,
   });
-  const { outputFiles, metafile } = await building.catch(async (failure) => {
-    throw failure.errors
-      ? new Error((await esbuild.formatMessages(failure.errors, { kind: "error" })).join(""))
-      : failure;
-  });
-  const [map, code] = /** @type {[esbuild.OutputFile, esbuild.OutputFile]} */ (outputFiles);
-  const inputs = Object.keys(metafile.inputs).map((path) => resolve(project, path));
-  /** @type {(file: string) => boolean} */
-  const isOurs = (file) => file === "<stdin>" || resolve(project, file).startsWith(SDK);
-  return {
-    code: code.contents,
-    files: placeFiles(map.text, (file) => (isOurs(file) ? null : file)),
-    // The lock file stands for the packages.
-    inputs: inputs.filter((path) => !path.startsWith(SDK) && !relative(project, path).startsWith("node_modules")),
-  };
+  return building.catch((failure) => (failure.errors ? failure : Promise.reject(failure)));
 }
 
-/** @type {(build: esbuild.PluginBuild) => void} */
-function nodeModules(build) {
-  build.onResolve({ filter: /^(node:)?[a-z_0-9/]+$/ }, ({ path, kind }) => {
-    if (!isBuiltin(path)) return undefined;
-    const file = join(SDK, "platform/node", `${path.replace("node:", "")}.ts`);
-    if (!existsSync(file)) return { path, namespace: "absent" };
-    return kind === "require-call" ? { path: file, namespace: "required" } : { path: file };
+/** @type {(messages: Message[], kind: "error" | "warning") => Promise<string>} */
+async function describe(messages, kind) {
+  const advised = messages.map((message) => {
+    if (!NOT_FOUND.test(message.text)) return message;
+    // esbuild advises options of its own, which a project cannot set.
+    const notes = message.notes.filter(({ text }) => !/as external|platform|main fields/i.test(text));
+    return { ...message, notes: [...notes, { text: REMEDY, location: null }] };
   });
-  build.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
-    contents: `module.exports = require(${JSON.stringify(path)}).default`,
-    resolveDir: SDK,
-  }));
-  build.onLoad({ filter: /./, namespace: "absent" }, () => ({ contents: "module.exports = {}" }));
+  return (await esbuild.formatMessages(advised, { kind })).join("");
 }

@@ -1,0 +1,101 @@
+// Decides which file each import gets. Every callback is a round trip to esbuild's process, so each has a narrow filter.
+
+import { join, relative } from "node:path";
+import { resolveBuiltins } from "./builtins.mjs";
+import { fromPackage, KIT } from "./kit.mjs";
+
+/**
+ * @typedef {import("esbuild").BuildOptions} BuildOptions
+ * @typedef {import("esbuild").PluginBuild} PluginBuild
+ * @typedef {{ path: string, importer: string }} Import
+ */
+
+/** @type {BuildOptions} Edition 1 prefers a package's builds for browsers and workers, as release 1 did. */
+const AS_A_BROWSER = { platform: "browser", conditions: ["worker", "module"] };
+
+/** @type {BuildOptions} esbuild's own platform `node` would leave the built-in modules out of the bundle. */
+const AS_NODE = {
+  platform: "neutral",
+  conditions: ["node", "module-sync"],
+  mainFields: ["main"],
+  resolveExtensions: [".tsx", ".ts", ".jsx", ".js", ".json", ".node"],
+  // Packages work out paths as they load, even if they never open a file.
+  define: {
+    __dirname: '"/handler"',
+    __filename: '"/handler/bundle.js"',
+    "import.meta.dirname": '"/handler"',
+    "import.meta.filename": '"/handler/bundle.js"',
+    "import.meta.url": '"file:///handler/bundle.js"',
+  },
+};
+
+/**
+ * Returns esbuild's options for an edition. `optional` lists imports that are known to be missing.
+ * @type {(edition: number, optional: Import[]) => BuildOptions}
+ */
+export function resolution(edition, optional) {
+  /** @type {(build: PluginBuild) => void} */
+  const setup = (build) => {
+    resolveBuiltins(build, edition);
+    refuseBinaries(build);
+    if (edition !== 1) avoidRandomPools(build);
+    if (optional.length > 0) deferMissing(build, optional);
+  };
+  return {
+    ...(edition === 1 ? AS_A_BROWSER : AS_NODE),
+    alias: { "@stepwell/sdk": join(KIT, "src/index.ts") },
+    external: ["stepwell:*"],
+    loader: { ".md": "text" },
+    plugins: [{ name: "stepwell", setup }],
+  };
+}
+
+/** @type {(build: PluginBuild) => void} */
+function refuseBinaries(build) {
+  build.onLoad({ filter: /\.(node|wasm)$/, namespace: "file" }, ({ path, with: { type } }) => {
+    if (type) return undefined;
+    const kind = path.endsWith(".node") ? "the native addon" : "the WebAssembly module";
+    const name = `${kind} ${fromPackage(relative(String(build.initialOptions.absWorkingDir), path))}`;
+    const remedy = "use a package that is written in JavaScript, or call a service over HTTP in a step";
+    const contents = `module.exports = require("./platform/node/unsupported.ts").unsupported(...${JSON.stringify([name, remedy])})();`;
+    return { contents, resolveDir: KIT };
+  });
+}
+
+/**
+ * For Node.js, `nanoid` and most versions of `uuid` draw many ids' random bytes at once. A body that took some of them
+ * would change the ids that handler code gets, and on replay the body does not run. So each id draws its own bytes.
+ * @type {(build: PluginBuild) => void}
+ */
+function avoidRandomPools(build) {
+  build.onLoad({ filter: /\/node_modules\/uuid\/dist[\w/-]*\/rng\.js$/, namespace: "file" }, () => ({
+    contents: "export default () => crypto.getRandomValues(new Uint8Array(16));",
+  }));
+  build.onLoad({ filter: /\/node_modules\/nanoid\/index\.c?js$/, namespace: "file" }, async ({ path }) => {
+    const forBrowsers = path.replace(/\.c?js$/, ".browser$&");
+    const { errors } = await build.resolve(forBrowsers, { kind: "import-statement", resolveDir: KIT });
+    if (errors.length > 0) return undefined;
+    const literal = JSON.stringify(forBrowsers);
+    const contents = path.endsWith(".cjs") ? `module.exports = require(${literal});` : `export * from ${literal};`;
+    return { contents };
+  });
+}
+
+/**
+ * In Node.js, a package's `require` or `import()` of a missing module fails only when it runs. Packages rely on that
+ * for the dependencies that are optional.
+ * @type {(build: PluginBuild, optional: Import[]) => void}
+ */
+function deferMissing(build, optional) {
+  const paths = new Set(optional.map(({ path }) => path.replace(/[^\w/@-]/g, ".")));
+  build.onResolve({ filter: new RegExp(`^(${[...paths].join("|")})$`) }, ({ path, importer, kind }) => {
+    const isMissing = optional.some((other) => other.path === path && other.importer === importer);
+    if (!isMissing || kind === "import-statement") return undefined;
+    const code = kind === "dynamic-import" ? "ERR_MODULE_NOT_FOUND" : "MODULE_NOT_FOUND";
+    return { path: `${code} ${path}`, namespace: "missing", pluginData: [path, code] };
+  });
+  build.onLoad({ filter: /./, namespace: "missing" }, ({ pluginData }) => ({
+    contents: `throw require("./builder/resolve/require.mjs").notFound(...${JSON.stringify(pluginData)});`,
+    resolveDir: KIT,
+  }));
+}
