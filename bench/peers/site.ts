@@ -76,6 +76,12 @@ export class Site {
     return statuses(this.#children).reduce((sum, status) => sum + field(status, "VmRSS") / 1024, 0);
   }
 
+  /** Unlike `mib`, this counts a page once, however many of the system's instances or processes share it. */
+  proportionalMib(): number {
+    const rollup = (status: string): string => fs.readFileSync(`/proc/${field(status, "Pid")}/smaps_rollup`, "utf8");
+    return statuses(this.#children).reduce((sum, status) => sum + field(rollup(status), "Pss") / 1024, 0);
+  }
+
   log(): string {
     return fs.existsSync(`${this.#folder}/log`) ? fs.readFileSync(`${this.#folder}/log`, "utf8").slice(-3000) : "";
   }

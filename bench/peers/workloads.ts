@@ -117,11 +117,15 @@ export const WORKLOADS: Record<string, Workload> = {
   async parked(system, seconds, site) {
     await load(16, Infinity, async () => wake(system, await park(system)), 64);
     await sleep(1000);
-    const [before, ids] = [site.mib(), [] as string[]];
+    const [before, beforePss, ids] = [site.mib(), site.proportionalMib(), [] as string[]];
     await load(16, 3 * seconds, async () => ids.push(await park(system)), PARKED_RUNS);
     await sleep(1000);
     const growth = site.mib() - before;
+    const growthPss = site.proportionalMib() - beforePss;
     for (const id of new Set([ids[0], ids[ids.length >> 1], ids.at(-1)])) await wake(system, String(id));
-    return { parked_mib_per_1000: (1000 * growth) / ids.length };
+    return {
+      parked_mib_per_1000: (1000 * growth) / ids.length,
+      parked_pss_mib_per_1000: (1000 * growthPss) / ids.length,
+    };
   },
 };
