@@ -101,6 +101,7 @@ export const cases = {
     return (await through.end().toArray()).join("");
   },
   "a stream that closes early": () => failure(finished(new PassThrough().destroy())),
+  "finished refuses a web stream": () => failure(finished(new ReadableStream())),
   "stream/consumers": async () => {
     const source = () => Readable.from([Buffer.from('["\xc3', "latin1"), Buffer.from('\xa5"]', "latin1")]);
     return [await json(source()), await buffer(source()), (await arrayBuffer(source())).byteLength];
@@ -137,3 +138,5 @@ export const cases = {
     ];
   },
 };
+
+export const expected = { "finished refuses a web stream": ["Error", "ERR_UNSUPPORTED"] };

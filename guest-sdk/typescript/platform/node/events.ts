@@ -200,6 +200,8 @@ const Events = Object.assign(construct as unknown as typeof EventEmitter, {
   prototype,
   EventEmitter: construct,
   captureRejections: captureRejections as boolean,
+  usingDomains: false,
+  init: construct,
   captureRejectionSymbol,
   errorMonitor,
   addAbortListener,

@@ -1,6 +1,7 @@
 /** Converts between Node's streams and the web's. `readable-stream` leaves these functions out. */
 
 import Stream from "readable-stream/lib/stream.js";
+import { unsupported } from "../unsupported.ts";
 import { invalidType } from "./errors.ts";
 
 interface Pair {
@@ -93,6 +94,11 @@ function checked<S>(name: string, stream: S, Class: { name: string; new (): unkn
 
 export function addWebConversions(): void {
   const { Readable, Writable, Duplex } = Stream;
+  // `finished` and `addAbortSignal` reach into the web streams of Node.js through this key.
+  const get = unsupported("Watching a web stream with `node:stream`", "convert it with `fromWeb` first");
+  for (const { prototype } of [ReadableStream, WritableStream]) {
+    Object.defineProperty(prototype, Symbol.for("nodejs.webstream.isClosedPromise"), { get, configurable: true });
+  }
   Object.assign(Readable, {
     toWeb: readableToWeb,
     fromWeb: (readable: ReadableStream, options?: object) =>
