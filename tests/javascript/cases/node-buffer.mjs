@@ -114,6 +114,7 @@ export const cases = {
       () => ["b", "ab", "a", ""].map(Buffer.from).sort(Buffer.compare),
       () => abc().equals(new Uint8Array(abc())),
       () => abc().equals("abcabc"),
+      () => Buffer.alloc(9000, 9).compare(Buffer.alloc(9000, 9).fill(0xa0, 8999)),
       () => abc().compare(abc(), 0, 3, 3),
       () => abc().compare(abc(), 1),
       () => abc().compare(abc(), 0, 7),

@@ -9,12 +9,17 @@ export const INSPECT_MAX_BYTES = 50;
 
 type Needle = string | number | Uint8Array;
 
+const COMPARED_BYTES = 4096;
 const plain = Uint8Array.prototype;
 
 export function compareBytes(left: Uint8Array, right: Uint8Array): number {
   const shared = Math.min(left.length, right.length);
-  for (let at = 0; at < shared; at++) {
-    if (left[at] !== right[at]) return (left[at] as number) < (right[at] as number) ? -1 : 1;
+  // Native code makes and compares hexadecimal text, which sorts as its bytes do, far faster than a loop here.
+  for (let at = 0; at < shared; at += COMPARED_BYTES) {
+    const end = Math.min(at + COMPARED_BYTES, shared);
+    const one = left.subarray(at, end).toHex();
+    const other = right.subarray(at, end).toHex();
+    if (one !== other) return one < other ? -1 : 1;
   }
   return Math.sign(left.length - right.length);
 }
