@@ -185,3 +185,62 @@ async fn a_restart_does_not_compile_again() {
     folder.run(&["run", "probe"]).await.ok();
     assert_eq!((first.len(), cached()), (2, first));
 }
+
+#[tokio::test]
+async fn a_typescript_project_is_rebuilt_when_a_setting_that_shapes_it_changes() {
+    let folder = project("typescript").await;
+    let builds = async |flags: &[&str]| {
+        let ran = folder.run(&[&["deploy", HOME], flags].concat()).await;
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        ran.stderr.contains("Building")
+    };
+    assert!(builds(&[]).await);
+    for (from, to, is_rebuilt) in [
+        ("[config]\n", "[config]\na = \"1\"\n", true),
+        ("a = \"1\"", "a = \"2\"", false),
+        ("cpu_ms = 30000", "cpu_ms = 20000", false),
+        ("edition = 2", "edition = 1", true),
+        ("edition = 1", "locales = [\"nb\"]", true),
+    ] {
+        edit(&folder, "handler.toml", from, to);
+        assert_eq!(builds(&[]).await, is_rebuilt, "{to}");
+    }
+    assert!(!builds(&["--config", "a=3", "--edition", "1"]).await);
+    assert!(builds(&["--edition", "2"]).await);
+
+    let many_keys = String::from_iter((0..2000).map(|number| format!("{number:0100} = ''\n")));
+    edit(&folder, "handler.toml", "[config]\n", &format!("[config]\n{many_keys}"));
+    assert!(builds(&[]).await);
+
+    edit(&folder, "handler.ts", "interface", "console.log(process.env.b);\ninterface");
+    folder.run(&["deploy", HOME, "--config", "b=1"]).await.fails_with(&["process.env.b"]);
+}
+
+#[tokio::test]
+async fn only_typescript_has_locales() {
+    let folder = project("python").await;
+    edit(&folder, "handler.toml", "edition = 2", "locales = []");
+    folder.run(&["build", HOME]).await.fails_with(&["`locales` is only for TypeScript", "handler.toml"]);
+}
+
+#[tokio::test]
+async fn builds_share_a_cache_that_an_interrupted_unpack_has_damaged() {
+    let (first, second, cache) = (project("typescript").await, project("typescript").await, Folder::bare());
+    let build = |folder: &Folder| folder.command(&["build", HOME]).env("XDG_CACHE_HOME", cache.path()).spawn().unwrap();
+    let build_both = async || {
+        for child in [build(&first), build(&second)] {
+            Ran::of(child).await.ok();
+        }
+    };
+    build_both().await;
+    let find = |name: &str| {
+        let mut files = ignore::Walk::new(cache.path()).flatten().map(ignore::DirEntry::into_path);
+        files.find(|path| path.ends_with(name)).unwrap()
+    };
+    std::fs::File::options().write(true).open(find("prebuilt/engine.wasm")).unwrap().set_len(1000).unwrap();
+    std::fs::remove_file(find("builder/bundle.mjs")).unwrap();
+    for folder in [&first, &second] {
+        edit(folder, "handler.ts", "Hello", "Hei");
+    }
+    build_both().await;
+}

@@ -1,4 +1,4 @@
-// Builds a project into a component: node build.mjs SETTINGS_JSON
+// Builds a project into a component: node build.mjs SETTINGS_JSON, which may be cut into several arguments
 
 import { writeFileSync } from "node:fs";
 import { bundle } from "./bundle.mjs";
@@ -16,17 +16,21 @@ import { Engine, Refused } from "./snapshot.mjs";
  */
 
 /** @type {Settings} */
-const settings = JSON.parse(process.argv[2] ?? "");
+const settings = JSON.parse(process.argv.slice(2).join(""));
 
+/** @type {string[]} */
+let notes = [];
 try {
   // esbuild works in a process of its own, and meanwhile this one starts the engine.
-  const [{ code, files }, engine] = await Promise.all([bundle(settings), startEngine()]);
-  engine.addFiles(files);
-  writeFileSync(settings.out, engine.load(code));
+  const [bundled, engine] = await Promise.all([bundle(settings), startEngine()]);
+  notes = bundled.notes;
+  engine.addFiles(bundled.files);
+  writeFileSync(settings.out, engine.load(bundled.code));
 } catch (error) {
   // A trap is a fault of the engine, which only its stack explains.
   if (error instanceof WebAssembly.RuntimeError) throw error;
   if (!(error instanceof Refused)) console.error(/** @type {Error} */ (error).message);
+  for (const note of notes) console.error(note);
   process.exitCode = 1;
 }
 

@@ -6,7 +6,7 @@ import { anonymize } from "./anonymize.mjs";
 import { addSources } from "./inputs.mjs";
 import { install } from "./install.mjs";
 import { placeFiles } from "./places.mjs";
-import { resolution } from "./resolve/index.mjs";
+import { noteOn, resolution } from "./resolve/index.mjs";
 import { fromPackage, isOurs, KIT } from "./resolve/kit.mjs";
 import { load, textOf } from "./workspace.mjs";
 
@@ -25,8 +25,9 @@ const REMEDY = "Check the path. If it names a package, list that under `dependen
 
 /**
  * Installs what is missing, and returns the script with the files that the engine needs for it. It also lists the
- * build's inputs in `OUT.inputs`, even if it fails, so that `stepwell dev` notices the repair.
- * @type {(settings: Settings) => Promise<{ code: Uint8Array, files: Record<string, Uint8Array> }>}
+ * build's inputs in `OUT.inputs`, even if it fails, so that `stepwell dev` notices the repair. `notes` may explain a
+ * failure of top-level code.
+ * @type {(settings: Settings) => Promise<{ code: Uint8Array, files: Record<string, Uint8Array>, notes: string[] }>}
  */
 export async function bundle(settings) {
   const { project, out } = settings;
@@ -43,7 +44,11 @@ export async function bundle(settings) {
     /** @type {(source: string) => string | null} */
     const nameOf = (source) => (isFile(source) && !isOurs(resolve(project, source)) ? fromPackage(source) : null);
     const files = placeFiles(String(map), nameOf);
-    return { code: anonymize(String(code), new Set(read), /** @type {Uint8Array} */ (files.places)), files };
+    return {
+      code: anonymize(String(code), new Set(read), files.places),
+      files,
+      notes: read.flatMap((path) => noteOn(path) ?? []),
+    };
   } catch (error) {
     for (const earlier of textOf(`${out}.inputs`).split("\n").filter(Boolean)) inputs.add(earlier);
     throw error;

@@ -22,7 +22,8 @@ export function addSources(inputs, files) {
       installs.add(root);
       continue;
     }
-    inputs.add(file);
+    // esbuild's name for a file may end in the import's query or attributes.
+    inputs.add(existsSync(file) ? file : file.replace(/([?#][^/]*| with \{.*\})$/, ""));
     for (const folder of ancestry(dirname(file))) folders.add(folder);
   }
   for (const root of installs) for (const record of recordsAt(root)) inputs.add(record);

@@ -13,6 +13,9 @@ const REMEDY: &str = "install Node.js from https://nodejs.org, or with `sudo apt
 const NODE: Tool = Tool { program: "node", remedy: REMEDY };
 const NPM: Tool = Tool { program: "npm", remedy: REMEDY };
 
+/// Linux refuses an argument of 128 KiB, and the keys of a large config take more.
+const ARGUMENT_CHARACTERS: usize = 30_000;
+
 /// The parts of the manifest that shape a component. The config's values are not among them: a run reads those.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,7 +60,9 @@ pub async fn build(project: &Project, progress: OnProgress<'_>) -> anyhow::Resul
     let request =
         Request { project: &project.folder, entry: &entry, out: &project.component(), settings: Settings::of(project) };
     let request = serde_json::to_string(&request).context("Node.js cannot open the project's folder; rename it")?;
-    let built = NODE.run(NODE.command().arg(tools.builder.join("build.mjs")).arg(request), BUILD_FAILED).await;
+    let characters: Vec<_> = request.chars().collect();
+    let pieces = characters.chunks(ARGUMENT_CHARACTERS).map(String::from_iter);
+    let built = NODE.run(NODE.command().arg(tools.builder.join("build.mjs")).args(pieces), BUILD_FAILED).await;
     // Starting Node.js a second time would slow every edit, so its version is asked only after a failure.
     if built.is_err() {
         check_node().await?;

@@ -21,7 +21,7 @@ export function requiredBy(importer, isRequired) {
     const literal = JSON.stringify(path);
     return `[${literal}, () => { try { return require(${literal}); } finally {} }]`;
   });
-  const own = `requireFactory(new Map([${loaders}]), import.meta.url)`;
+  const own = `requireFactory(new Map([${loaders}]))`;
   const contents = isRequired
     ? `const { requireFactory } = require(${JSON.stringify(RUNTIME)});
        module.exports = { ...require("node:module"), createRequire: ${own} };`

@@ -29,6 +29,9 @@ const AS_NODE = {
   },
 };
 
+const BINARY = /\.(node|wasm)$/;
+const BINARY_REMEDY = "use a package that is written in JavaScript, or call a service over HTTP in a step";
+
 /**
  * Returns esbuild's options for an edition. `optional` lists imports that are known to be missing.
  * @type {(edition: number, optional: Import[]) => BuildOptions}
@@ -52,15 +55,26 @@ export function resolution(edition, optional) {
 
 /** @type {(build: PluginBuild) => void} */
 function refuseBinaries(build) {
-  build.onLoad({ filter: /\.(node|wasm)$/, namespace: "file" }, ({ path, with: { type } }) => {
+  build.onLoad({ filter: BINARY, namespace: "file" }, ({ path, with: { type } }) => {
     if (type) return undefined;
-    const kind = path.endsWith(".node") ? "the native addon" : "the WebAssembly module";
-    const name = `${kind} ${fromPackage(relative(String(build.initialOptions.absWorkingDir), path))}`;
-    const remedy = "use a package that is written in JavaScript, or call a service over HTTP in a step";
-    const contents = `module.exports = require("./platform/node/unsupported.ts").unsupported(...${JSON.stringify([name, remedy])})();`;
-    return { contents, resolveDir: KIT };
+    const name = describeBinary(relative(String(build.initialOptions.absWorkingDir), path));
+    const refusal = `require("./platform/node/unsupported.ts").unsupported(...${JSON.stringify([name, BINARY_REMEDY])})`;
+    return { contents: `module.exports = ${refusal}();`, resolveDir: KIT };
   });
 }
+
+/** @type {(path: string) => string} */
+const describeBinary = (path) =>
+  `the ${path.endsWith(".node") ? "native addon" : "WebAssembly module"} ${fromPackage(path)}`;
+
+/**
+ * A package often catches the refusal of its addon, and throws advice of its own on installing it, which cannot help.
+ * @type {(path: string) => string | undefined}
+ */
+export const noteOn = (path) =>
+  BINARY.test(path)
+    ? `note: ${describeBinary(path)} is not supported in a Stepwell handler: ${BINARY_REMEDY}`
+    : undefined;
 
 /**
  * For Node.js, `nanoid` and most versions of `uuid` draw many ids' random bytes at once. A body that took some of them

@@ -44,10 +44,10 @@ export function complete(name, file, { functions, values, newer }) {
 /**
  * Returns the `createRequire` of a file whose literal `require`s are `loaders`.
  * @param {Map<string, () => unknown>} loaders
- * @param {string | undefined} url The value of `import.meta.url`.
  * @returns {(from: unknown) => (path: string) => unknown}
  */
-export function requireFactory(loaders, url) {
+export function requireFactory(loaders) {
+  const url = import.meta.url;
   return (from) => {
     // The paths were resolved from the file itself, so they would be the wrong ones for another place.
     const isOwn = from === url || String(from) === url || `file://${from}` === url;

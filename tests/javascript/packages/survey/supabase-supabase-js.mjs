@@ -1,0 +1,11 @@
+import { createClient } from "@supabase/supabase-js";
+
+// Node.js 20 has no WebSocket either, and the client asks for one even if nothing subscribes.
+const client = (api) =>
+  createClient(api, "key", { realtime: { transport: class {} }, auth: { autoRefreshToken: false } });
+
+export const cases = {
+  "a query": async (api) => (await client(api).from("orders").select("id, total").gt("total", 5).order("id")).data,
+  "an insert": async (api) => (await client(api).from("orders").insert({ note: "blå" }).select()).data,
+  "a function": async (api) => (await client(api).functions.invoke("pay", { body: { id: 1 } })).data,
+};

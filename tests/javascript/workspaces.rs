@@ -1,0 +1,266 @@
+//! Installing a TypeScript project's packages, with the real npm, pnpm and Yarn.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::SystemTime;
+
+use tokio::process::Command;
+
+use super::packages::install;
+use crate::support::*;
+
+const FLOW: &str = "apps/flow";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Manager {
+    Npm,
+    Pnpm,
+    ClassicYarn,
+    Yarn,
+    PlugAndPlay,
+}
+
+/// A repository, with the package managers that its builds may find.
+struct Repository {
+    folder: Folder,
+    tools: Folder,
+    registry: String,
+}
+
+impl Repository {
+    async fn new() -> Self {
+        let mut npm = Command::new("npm");
+        let registry = npm.args(["config", "get", "registry"]).stdout(Stdio::piped()).spawn().unwrap();
+        let repository =
+            Self { folder: Folder::new(), tools: Folder::bare(), registry: Ran::of(registry).await.ok().trim().into() };
+        for program in ["node", "npm", "sh"] {
+            let paths = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
+            repository.link(program, &paths.iter().map(|path| path.join(program)).find(|path| path.exists()).unwrap());
+        }
+        repository
+    }
+
+    fn link(&self, program: &str, target: &Path) {
+        std::os::unix::fs::symlink(target, self.tools.path().join(program)).unwrap();
+    }
+
+    async fn provide(&self, manager: Manager) {
+        let (program, script) = match manager {
+            Manager::Npm => return,
+            Manager::Pnpm => ("pnpm", "pnpm/bin/pnpm.cjs"),
+            Manager::ClassicYarn => ("yarn", "yarn/bin/yarn.js"),
+            Manager::Yarn | Manager::PlugAndPlay => ("yarn", "@yarnpkg/cli-dist/bin/yarn.js"),
+        };
+        let managers = root().join("tests/javascript/workspaces");
+        install(managers.clone()).await;
+        self.link(program, &managers.join("node_modules").join(script));
+    }
+
+    fn json(&self, name: &str, value: Value) {
+        // Yarn would rewrite a file that is laid out in any other way.
+        self.folder.write(name, format!("{value:#}\n"));
+    }
+
+    fn project(&self, home: &str, edition: u32, imports: &str, output: &str) {
+        let manifest = format!("name = 'flow'\nlanguage = 'typescript'\nedition = {edition}\n");
+        self.folder.write(&format!("{home}/handler.toml"), manifest);
+        let source =
+            format!("import {{ handler }} from '@stepwell/sdk'; {imports}; export default handler(() => {output});");
+        self.folder.write(&format!("{home}/handler.ts"), source);
+    }
+
+    async fn run(&self, home: &str) -> Ran {
+        let mut command = self.folder.command(&["run", &format!("./{home}")]);
+        let host = self.registry.split(['/', ':']).nth(3).unwrap();
+        // On CI, pnpm and Yarn would refuse to write a lock file.
+        command.env("PATH", self.tools.path()).env("npm_config_frozen_lockfile", "false");
+        command.env("YARN_ENABLE_IMMUTABLE_INSTALLS", "false").env("YARN_ENABLE_TELEMETRY", "false");
+        command.env("YARN_NPM_REGISTRY_SERVER", &self.registry).env("YARN_UNSAFE_HTTP_WHITELIST", host);
+        command.env("npm_config_registry", &self.registry).env("YARN_GLOBAL_FOLDER", self.tools.path().join("global"));
+        Ran::of(command.spawn().unwrap()).await
+    }
+
+    /// Runs the project, checks whether its build ran a package manager, and returns its output.
+    async fn output(&self, home: &str, installs: Option<&str>) -> Value {
+        let ran = self.run(home).await;
+        match installs {
+            Some(because) => assert_mentions(&ran.stderr, &["Running `", because]),
+            None => assert!(!ran.stderr.contains("Running `"), "{ran:?}"),
+        }
+        ran.json()
+    }
+
+    /// Returns each file and when it was written, except for those of Stepwell's own folders.
+    fn files(&self) -> Vec<(PathBuf, SystemTime)> {
+        let mut walk = ignore::WalkBuilder::new(self.folder.path());
+        walk.standard_filters(false).sort_by_file_name(Ord::cmp);
+        walk.filter_entry(|entry| entry.file_name() != ".build" && entry.file_name() != ".stepwell");
+        let files = walk.build().flatten().filter(|entry| !entry.path().is_dir());
+        files.map(|entry| (entry.path().into(), entry.metadata().unwrap().modified().unwrap())).collect()
+    }
+}
+
+/// A workspace whose handler uses a package beside it, two versions of a package from npm, and `paths`.
+async fn workspace(manager: Manager) -> Repository {
+    let repository = Repository::new().await;
+    let Repository { folder, .. } = &repository;
+    let scripts = json!({"postinstall": "echo > ran"});
+    let patterns = json!(["apps/*", "libs/**"]);
+    if manager == Manager::Pnpm {
+        repository.json("package.json", json!({"private": true, "scripts": scripts}));
+        folder.write("pnpm-workspace.yaml", "packages:\n  - apps/*\n  - 'libs/**'\ncatalog:\n  ms: ~2.0.0\n");
+    } else {
+        repository.json("package.json", json!({"private": true, "scripts": scripts, "workspaces": patterns}));
+    }
+    match manager {
+        Manager::ClassicYarn => folder.write("yarn.lock", "# yarn lockfile v1\n"),
+        Manager::Yarn => folder.write(".yarnrc.yml", "nodeLinker: node-modules\n"),
+        Manager::PlugAndPlay => folder.write(".yarnrc.yml", "nodeLinker: pnp\n"),
+        Manager::Npm | Manager::Pnpm => {}
+    }
+    let ms = if manager == Manager::Pnpm { "catalog:" } else { "~2.0.0" };
+    let prices =
+        json!({"name": "@shop/prices", "version": "1.0.0", "exports": "./index.ts", "dependencies": {"ms": ms}});
+    repository.json("libs/shop/prices/package.json", prices);
+    folder.write(
+        "libs/shop/prices/index.ts",
+        "export { version } from 'ms/package.json'; export const price: number = 1;",
+    );
+    declare(&repository, manager, "2.1.2");
+    folder.write("tsconfig.base.json", r#"{"compilerOptions": {"paths": {"~/*": ["./old/*"]}}} // A comment"#);
+    folder.write("old/tax.ts", "export const tax = 'old';");
+    folder.write("new/tax.ts", "export const tax = 'new';");
+    repository.json("apps/flow/tsconfig.json", json!({"extends": "../../tsconfig.base"}));
+    let imports = "import { price, version } from '@shop/prices'; import { tax } from '~/tax'; \
+                   import ms from 'ms'; import own from 'ms/package.json'";
+    repository.project(FLOW, 2, imports, "[price, tax, ms('1s'), own.version, version]");
+    repository
+}
+
+fn declare(repository: &Repository, manager: Manager, ms: &str) {
+    let prices = if matches!(manager, Manager::Npm | Manager::ClassicYarn) { "*" } else { "workspace:*" };
+    let manifest = json!({"name": "flow", "version": "1.0.0", "dependencies": {"@shop/prices": prices, "ms": ms}});
+    repository.json("apps/flow/package.json", manifest);
+}
+
+fn replace(folder: &Folder, file: &str, from: &str, to: &str) {
+    let text = std::fs::read_to_string(folder.path().join(file)).unwrap();
+    assert_mentions(&text, &[from]);
+    folder.write(file, text.replace(from, to));
+}
+
+async fn a_workspace_builds_and_each_change_is_noticed(manager: Manager, lock: &str) {
+    let repository = workspace(manager).await;
+    let folder = &repository.folder;
+    repository.provide(manager).await;
+    assert_eq!(repository.output(FLOW, Some("is not installed")).await, json!([1, "old", 1000, "2.1.2", "2.0.0"]));
+    assert!(!folder.path().join("ran").exists() && !folder.path().join(FLOW).join(lock).exists());
+    let old_lock = std::fs::read(folder.path().join(lock)).unwrap();
+
+    replace(folder, "libs/shop/prices/index.ts", "= 1", "= 2");
+    assert_eq!(repository.output(FLOW, None).await[0], 2);
+    replace(folder, "tsconfig.base.json", "old", "new");
+    assert_eq!(repository.output(FLOW, None).await[1], "new");
+
+    // Without `.build`, the builder cannot know who installed the packages.
+    std::fs::remove_dir_all(folder.path().join(FLOW).join(".build")).unwrap();
+    let files = repository.files();
+    assert_eq!(repository.output(FLOW, None).await[3], "2.1.2");
+    assert_eq!(repository.files(), files);
+
+    declare(&repository, manager, "^2.1.3");
+    assert_eq!(repository.output(FLOW, Some("ms is installed at 2.1.2")).await[3], "2.1.3");
+    assert!(!repository.run(FLOW).await.stderr.contains("Building"));
+
+    // A checkout brings another lock file, whose version the declared range allows as well.
+    declare(&repository, manager, "^2.1.2");
+    assert_eq!(repository.output(FLOW, None).await[3], "2.1.3");
+    let old_lock = String::from_utf8(old_lock).unwrap();
+    let specs = [r#""ms": ""#, "specifier: ", "\nms@", "\n\"ms@npm:", "ms: \"npm:"];
+    folder.write(
+        lock,
+        specs.iter().fold(old_lock, |text, at| text.replace(&format!("{at}2.1.2"), &format!("{at}^2.1.2"))),
+    );
+    assert_eq!(repository.output(FLOW, Some("not the lock file's version")).await[3], "2.1.2");
+}
+
+#[tokio::test]
+async fn an_npm_workspace_builds() {
+    a_workspace_builds_and_each_change_is_noticed(Manager::Npm, "package-lock.json").await;
+}
+
+#[tokio::test]
+async fn a_pnpm_workspace_builds() {
+    a_workspace_builds_and_each_change_is_noticed(Manager::Pnpm, "pnpm-lock.yaml").await;
+}
+
+#[tokio::test]
+async fn a_yarn_workspace_builds() {
+    a_workspace_builds_and_each_change_is_noticed(Manager::Yarn, "yarn.lock").await;
+}
+
+#[tokio::test]
+#[ignore = "scripts/test-long runs this test, which installs a workspace three times"]
+async fn a_classic_yarn_workspace_builds() {
+    a_workspace_builds_and_each_change_is_noticed(Manager::ClassicYarn, "yarn.lock").await;
+}
+
+#[tokio::test]
+#[ignore = "scripts/test-long runs this test, which installs a workspace three times"]
+async fn a_plug_and_play_workspace_builds() {
+    a_workspace_builds_and_each_change_is_noticed(Manager::PlugAndPlay, "yarn.lock").await;
+}
+
+#[tokio::test]
+async fn a_missing_or_unfit_package_manager_gets_the_command_to_run() {
+    let repository = workspace(Manager::Pnpm).await;
+    let home = repository.folder.path().canonicalize().unwrap();
+    let remedy = format!("Run `pnpm install --ignore-scripts` in {},", home.display());
+    repository.run(FLOW).await.fails_with(&["pnpm is not on the PATH", &remedy]);
+
+    let repository = workspace(Manager::Yarn).await;
+    repository.provide(Manager::ClassicYarn).await;
+    repository.folder.write("yarn.lock", "__metadata:\n  version: 8\n");
+    let files = repository.files();
+    repository.run(FLOW).await.fails_with(&["needs Yarn 2 or later", "yarn install --mode=skip-build"]);
+    assert_eq!(repository.files(), files);
+}
+
+#[tokio::test]
+async fn a_project_that_no_workspace_lists_is_installed_by_itself() {
+    let repository = workspace(Manager::Pnpm).await;
+    repository.json("lone/package.json", json!({"dependencies": {"ms": "2.1.2"}}));
+    repository.folder.write("lone/yarn.lock", "# yarn lockfile v1\n");
+    repository.project("lone", 2, "import ms from 'ms'", "ms('2s')");
+    repository.run("lone").await.fails_with(&["yarn is not on the PATH"]);
+    repository.project("lone", 1, "import ms from 'ms'", "ms('2s')");
+    assert_eq!(repository.output("lone", Some("npm install")).await, 2000);
+    assert!(!repository.folder.path().join("node_modules").exists());
+}
+
+#[tokio::test]
+async fn a_development_dependency_is_installed_only_once_it_is_imported() {
+    let repository = Repository::new().await;
+    repository.json("package.json", json!({"dependencies": {"ms": "^2"}, "devDependencies": {"left": "file:left"}}));
+    repository.json("node_modules/ms/package.json", json!({"name": "ms", "version": "2.0.0"}));
+    repository.json("left/package.json", json!({"name": "left", "version": "1.0.0"}));
+    repository.folder.write("left/index.js", "module.exports = 'left';");
+    repository.project(".", 2, "", "1");
+    assert_eq!(repository.output("", None).await, 1);
+    repository.project(".", 2, "import left from 'left'", "left");
+    assert_eq!(repository.output("", Some("left is not installed")).await, "left");
+}
+
+#[tokio::test]
+async fn a_bad_package_json_is_named() {
+    let repository = Repository::new().await;
+    repository.project(".", 2, "", "1");
+    for (text, part) in
+        [("{\"a\": 1,}", "is not valid"), ("[]", "an object"), (r#"{"dependencies": ["zod"]}"#, "a form like")]
+    {
+        repository.folder.write("package.json", text);
+        repository.run("").await.fails_with(&["package.json", part]);
+    }
+    repository.folder.write("package.json", "\u{feff}{\r\n\"dependencies\": {}\r\n}");
+    assert_eq!(repository.output("", None).await, 1);
+}
