@@ -1,7 +1,7 @@
 // Resolves Node.js's built-in modules to the platform's, with a refusal for each export that the platform lacks.
 
 import { existsSync, readFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { isAbsolute, join, relative } from "node:path";
 import { requiredBy } from "./create-require.mjs";
 import { isOurs, KIT, RUNTIME } from "./kit.mjs";
 
@@ -26,7 +26,8 @@ export function resolveBuiltins(build, edition) {
       const found = await build.resolve(name, { kind, importer, resolveDir, pluginData: true });
       if (found.errors.length === 0 && (edition === 1 || !found.path.includes("/node_modules/"))) {
         // A bare name is left to esbuild, which alone can tell that a `browser` field has emptied it.
-        return path === name ? undefined : { path: found.path, namespace: found.namespace };
+        if (path === name) return undefined;
+        if (isAbsolute(found.path)) return { path: found.path, namespace: found.namespace };
       }
     }
     if (name === "module" && namespace === "file" && !isOurs(importer)) {
