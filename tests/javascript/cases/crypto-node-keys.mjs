@@ -216,6 +216,26 @@ export const cases = {
         ecdh.computeSecret(damaged(ecdh.getPublicKey()));
       },
     }),
+  "degenerate RSA numbers fail, and never trap": async () => {
+    const jwk = privateKey("RSA").export({ format: "jwk" });
+    const outcomes = new Set();
+    const attempt = async (work) => outcomes.add((await failures({ work }, () => "refused")).work);
+    for (const name of ["n", "e", "d", "p", "q"]) {
+      for (const value of ["", "AA", "AQ", "Ag", "_".repeat(344), "_".repeat(8000), name === "n" ? jwk.p : jwk.n]) {
+        await attempt(() => createPrivateKey({ key: { ...jwk, [name]: value }, format: "jwk" }));
+      }
+    }
+    await attempt(() => createPrivateKey({ key: { ...jwk, p: "AQ", q: jwk.n }, format: "jwk" }));
+    await attempt(() => crypto.privateDecrypt(privateKey("RSA"), Buffer.alloc(256)));
+    // SHA-512 needs more room than a key of this size has.
+    const small = { key: crypto.generateKeyPairSync("rsa", { modulusLength: 1025 }).privateKey, oaepHash: "sha512" };
+    await attempt(() => crypto.publicEncrypt(small, Buffer.alloc(0)));
+    await attempt(() => crypto.privateDecrypt(small, Buffer.alloc(129)));
+    await attempt(() => crypto.sign("sha512", message, { ...small, ...PSS, saltLength: 64 }));
+    const signature = crypto.sign("sha512", message, { ...small, ...PSS });
+    const verify = (saltLength) => crypto.verify("sha512", message, { ...small, ...PSS, saltLength }, signature);
+    return [...outcomes, verify(62), verify(64), verify(2 ** 31 - 1)];
+  },
   "says what is wrong with a key": () => {
     const text = pem(privateKey("P-256"));
     const jwk = privateKey("P-256").export({ format: "jwk" });
@@ -241,6 +261,7 @@ export const cases = {
 };
 
 export const expected = {
+  "degenerate RSA numbers fail, and never trap": ["refused", true, false, false],
   "says what is wrong with a key": {
     escaped: 'The key cannot be read: its PEM has the two characters "\\n" where it needs line breaks',
     cut: 'The key cannot be read: its PEM lacks the line "-----END PRIVATE KEY-----"',

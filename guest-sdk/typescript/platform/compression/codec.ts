@@ -76,7 +76,7 @@ export class Codec {
     this.#isGzip = false;
   }
 
-  /** Yields the output for `input`, making each piece only when it is asked for. With `FINISH` the data must be whole. */
+  /** Yields the output for `input`, making each piece when it is asked for. With `FINISH` the data must be whole. */
   *process(input: Uint8Array, flush: number): Generator<Bytes, undefined> {
     if (this.bytesRead === 0)
       this.#isGzip = this.#reads === "gzip" || (this.#reads === "detect" && input[0] === GZIP_FIRST_BYTE);

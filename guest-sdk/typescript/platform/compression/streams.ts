@@ -1,6 +1,7 @@
 /** `CompressionStream` and `DecompressionStream`. */
 
 import { NO_BYTES, viewOf } from "../crypto/bytes.ts";
+import { settings } from "../settings.ts";
 import { Codec, DEFAULTS, FINISH, NO_FLUSH, type Wrapping } from "./codec.ts";
 
 /** How much output may wait for a reader. Below it, a program can write everything before it starts to read. */
@@ -20,7 +21,7 @@ function wrappingOf(format: unknown): Wrapping {
 }
 
 /** This is no `TransformStream`, since that would have to queue all that a chunk expands to, however much it is. */
-function connect(codec: Codec): ReadableWritablePair<Uint8Array, unknown> {
+function connect(codec: Codec, takesNothing: boolean): ReadableWritablePair<Uint8Array, unknown> {
   let output: ReadableStreamDefaultController<Uint8Array>;
   let input: WritableStreamDefaultController;
   let demand: PromiseWithResolvers<void> | undefined;
@@ -70,7 +71,7 @@ function connect(codec: Codec): ReadableWritablePair<Uint8Array, unknown> {
       input = controller;
     },
     write: (chunk) => pump(chunk, NO_FLUSH),
-    close: () => pump(NO_BYTES, FINISH),
+    close: () => (takesNothing && codec.bytesRead === 0 ? output.close() : pump(NO_BYTES, FINISH)),
     abort(reason) {
       codec.close();
       output.error(reason);
@@ -82,8 +83,9 @@ function connect(codec: Codec): ReadableWritablePair<Uint8Array, unknown> {
 class CodecStream {
   readonly #ends: ReadableWritablePair<Uint8Array, unknown>;
 
-  constructor(codec: Codec) {
-    this.#ends = connect(codec);
+  /** With `takesNothing`, no input at all gives no output. */
+  constructor(codec: Codec, takesNothing = false) {
+    this.#ends = connect(codec, takesNothing);
   }
 
   get readable(): ReadableStream<Uint8Array> {
@@ -103,6 +105,7 @@ export class CompressionStream extends CodecStream {
 
 export class DecompressionStream extends CodecStream {
   constructor(format: unknown) {
-    super(Codec.decompressor(wrappingOf(format), SETTINGS));
+    // Handlers of edition 1 may pipe a reply that has no body through this.
+    super(Codec.decompressor(wrappingOf(format), SETTINGS), settings.edition === 1);
   }
 }

@@ -54,15 +54,18 @@ declare module "stepwell:engine/crypto" {
   export function keyDecode(format: KeyFormat | "x509", der: Uint8Array): Key;
   export function keyEncode(key: Key, format: KeyFormat): Bytes;
   /**
-   * The parts of an RSA key are n and e, then d, p, q, dp, dq and qi. Those of any other are its point, then its secret.
-   * Beside a secret, `keyFromParts` accepts an empty point.
+   * The parts of an RSA key are n and e, then d, p, q, dp, dq and qi. Those of any other are its point, then its
+   * secret. Beside a secret, `keyFromParts` accepts an empty point.
    */
   export function keyFromParts(kind: string, parts: Uint8Array[]): Key;
   export function keyParts(key: Key, withPrivate: boolean): [Bytes, ...Bytes[]];
 
   /** "pkcs1" and "pss" are for RSA, "der" is for ECDSA, and "plain" is for ECDSA and Ed25519. */
   export type Scheme = "pkcs1" | "pss" | "der" | "plain";
-  /** `input` is the message for Ed25519, and otherwise its digest. PSS signs with the longest salt, or accepts any, unless it is given a length. */
+  /**
+   * `input` is the message for Ed25519, and otherwise its digest. Unless PSS is given the salt's length, it signs with
+   * the longest and accepts any.
+   */
   export function sign(key: Key, scheme: Scheme, hash: string, salt: number | undefined, input: Uint8Array): Bytes;
   export function verify(
     key: Key,

@@ -1,4 +1,4 @@
-/** `crypto.subtle`. Each method does its work during the call, so its promise settles at the same point in every replay. */
+/** `crypto.subtle`. Each method does its work during the call, so its promise settles alike in every replay. */
 
 import { digest } from "stepwell:engine/crypto";
 import {

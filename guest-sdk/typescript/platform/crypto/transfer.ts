@@ -1,6 +1,7 @@
 /** How a `CryptoKey` is made, imported and exported, whatever its algorithm. */
 
 import { keyEncode, keyParts } from "stepwell:engine/crypto";
+import { settings } from "../settings.ts";
 import { type Algorithm, bytesOf, type Format, failingAs, type Params, refuse } from "./algorithm.ts";
 import { toBase64Url } from "./bytes.ts";
 import { CryptoKey, INTERNAL, type KeyState, type Material, type Usage } from "./crypto-key.ts";
@@ -68,7 +69,9 @@ export function importFrom(
 ): CryptoKey {
   const input = format === "jwk" ? jwkOf(data) : bytesOf(data, `A key in the format ${format}`);
   const material = failingAs("DataError", () => algorithm.importKey(params, format, input));
-  checkUsages(`${material.type} key for ${algorithm.name}`, usages, algorithm.usages[material.type] ?? []);
+  // Handlers of edition 1 may give an HMAC key usages that it cannot have, which then have no effect.
+  if (settings.edition > 1 || algorithm.name !== "HMAC")
+    checkUsages(`${material.type} key for ${algorithm.name}`, usages, algorithm.usages[material.type] ?? []);
   if (extractable && material.type === "secret" && algorithm.deriveBits) {
     refuse("SyntaxError", `A key for ${algorithm.name} cannot be extractable`);
   }

@@ -89,8 +89,8 @@ where
             Some(SecretKey::<C>::from_slice(secret).ok()?.public_key().to_sec1_point(false).as_bytes().to_vec())
         },
         signing: Some((
-            // The nonce comes from the key and the digest (RFC 6979). Random bytes repeat when handler code is replayed,
-            // and two signatures with one nonce give the key away.
+            // The nonce comes from the key and the digest (RFC 6979). Random bytes repeat when handler code is
+            // replayed, and two signatures with one nonce give the key away.
             |secret, digest| {
                 let secret = SecretKey::<C>::from_slice(secret).ok()?.to_nonzero_scalar();
                 Some(hazmat::sign_prehashed_rfc6979::<C, C::Digest>(&secret, digest, &[]).0.to_vec())

@@ -10,10 +10,11 @@ use super::{generator, invalid, not_private};
 use crate::fault::{Fault, Result};
 use crate::hash::Hash;
 
-/// Evaluates `$body` with `$digest` as the hash's type. PSS and OAEP are compiled anew for each, so there are only four.
+/// Evaluates `$body` with `$digest` as the hash's type. PSS and OAEP are compiled anew for each, so there are few.
 macro_rules! with_digest {
     ($name:expr, $digest:ident => $body:expr) => {
-        with_digest!($name, $digest, $body, "sha1" sha1::Sha1, "sha256" sha2::Sha256, "sha384" sha2::Sha384, "sha512" sha2::Sha512)
+        with_digest!($name, $digest, $body,
+            "sha1" sha1::Sha1, "sha256" sha2::Sha256, "sha384" sha2::Sha384, "sha512" sha2::Sha512)
     };
     ($name:expr, $digest:ident, $body:expr, $($known:literal $type:ty),*) => {
         match $name {

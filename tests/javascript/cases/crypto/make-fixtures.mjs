@@ -1,5 +1,5 @@
-// Writes fixtures.json: keys that are for these tests only, and signatures, ciphertexts and compressed data that Node.js
-// made. Run it with `node`, from this folder. It needs `openssl` for the certificate.
+// Writes fixtures.json: keys that are for these tests only, and signatures, ciphertexts and compressed data that
+// Node.js made. Run it with `node`, from this folder. It needs `openssl` for the certificate.
 
 import { execFileSync } from "node:child_process";
 import crypto from "node:crypto";

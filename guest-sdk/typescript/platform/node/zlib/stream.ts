@@ -10,7 +10,7 @@ import { type Job, type Kind, type Options, startJob, withErrno } from "./job.ts
 
 type Done = (error?: unknown) => void;
 
-/** `flush` writes an empty chunk, so that it takes its turn among the others. This gives each such chunk's kind of flush. */
+/** `flush` writes an empty chunk, which takes its turn among the others. This gives each one's kind of flush. */
 const FLUSHES = new WeakMap<object, number>();
 
 export class ZlibStream extends Transform {
