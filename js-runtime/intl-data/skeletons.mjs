@@ -1,6 +1,6 @@
-// The patterns among which `platform/intl/skeleton.ts` chooses, in the order that settles ties as ICU does.
+// The patterns among which js-runtime/intl/src/skeleton.rs chooses, in the order that settles ties as ICU does.
 
-/** The letters of each field. `platform/intl/skeleton.ts` numbers the fields alike. */
+/** The letters of each field. skeleton.rs numbers the fields alike. */
 const FIELDS = ["G", "y", "ML", "Ec", "d", "abB", "hHkK", "m", "s", "S", "vzZO"];
 
 /**
@@ -21,12 +21,12 @@ function fieldsOf(pattern) {
 }
 
 /**
- * Returns `[fields as bits, skeleton, pattern, 1 if CLDR gives that skeleton]` for each pattern.
+ * Returns entries of `SKELETON=PATTERN`, joined by `|`. An entry has `~` for `=` if its skeleton was read off its pattern.
  * @param {string[]} styles The patterns of the date and time styles
  * @param {string[][]} available Pairs of a skeleton and its pattern
  */
 export function candidates(styles, available) {
-  /** @type {Map<string, {base: string, row: unknown[]}>} */
+  /** @type {Map<string, {base: string, entry: string}>} */
   const found = new Map();
   const add = (/** @type {string} */ pattern, /** @type {string=} */ given) => {
     const fields = fieldsOf(given ?? pattern);
@@ -35,11 +35,11 @@ export function candidates(styles, available) {
     const shortest = fields.map((run) => (run.length < (/[ML]/.test(run) ? 3 : 4) ? run.slice(0, 1) : run));
     const base = shortest.join("").replace(/a(?=h|K)/, given ? "" : "a");
     if (!given && [...found.values()].some((other) => other.base === base)) return;
-    const mask = fields.reduce((mask, run, field) => (run ? mask | (1 << field) : mask), 0);
-    found.set(skeleton, { base, row: [mask, skeleton, pattern, given ? 1 : 0] });
+    if (pattern.includes("|")) throw new Error(`The pattern ${pattern} has the separator of entries`);
+    found.set(skeleton, { base, entry: `${skeleton}${given ? "=" : "~"}${pattern}` });
   };
   for (const pattern of [..."GyMEdaHmsSv", ...styles]) add(pattern);
   // A few patterns have the year of the week, `Y`, by mistake.
   for (const [key, pattern] of available) if (!key.includes("-")) add(pattern.replace(/\bY\b/, "y"), key);
-  return [...found.values()].sort((a, b) => a.base.charCodeAt(0) - b.base.charCodeAt(0)).map(({ row }) => row);
+  return [...found.values()].sort((a, b) => a.base.charCodeAt(0) - b.base.charCodeAt(0)).map(({ entry }) => entry).join("|");
 }

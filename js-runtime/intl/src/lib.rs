@@ -3,6 +3,7 @@
 
 mod collation;
 mod locale;
+mod skeleton;
 mod table;
 mod text;
 mod zones;
@@ -13,6 +14,7 @@ pub fn define(exports: &glue::Exports<'_>) -> rquickjs::Result<()> {
     exports.function("canonicalize", locale::canonicalize)?;
     exports.function("maximize", locale::maximize)?;
     exports.function("minimize", locale::minimize)?;
+    exports.function("bestPattern", skeleton::best_pattern)?;
     exports.function("newCollator", collation::create)?;
     exports.function("collate", collation::compare)?;
     exports.function("changeCase", text::change_case)?;

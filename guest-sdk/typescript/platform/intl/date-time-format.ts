@@ -1,9 +1,9 @@
+import { bestPattern } from "stepwell:engine/intl";
 import { cache, fill, optionalRow, row } from "./data.ts";
 import { type DateSettings, parsePattern, writeDate } from "./date-writer.ts";
 import { readNumberingSystem, type Symbols, systemRow } from "./numbering.ts";
 import { choice, defined, flag, integer, keyword, type Options, refuse, text, toOptions } from "./options.ts";
 import { join, type Part } from "./parts.ts";
-import { bestPattern, fieldsOf, type Styles, TOKEN } from "./skeleton.ts";
 import { Resolved } from "./tags.ts";
 import { canonicalZone } from "./zones.ts";
 
@@ -78,6 +78,9 @@ function readHourCycle(locale: Resolved, options: Options): string {
   return usual === "h11" || usual === "h23" ? (hour12 ? "h11" : "h23") : hour12 ? "h12" : "h24";
 }
 
+/** A calendar's patterns for each of `STYLES`. */
+type Styles = Record<"date" | "time" | "both", string[]>;
+
 const patterns = cache<Part[]>();
 
 export interface Settings extends DateSettings {
@@ -112,19 +115,20 @@ export function readSettings(locales: unknown, given: unknown, purpose: Purpose)
   const key = `${locale} ${calendar} ${numberingSystem} ${hourCycle} ${skeleton} ${dateStyle} ${timeStyle}`;
   const pattern = patterns(key, () => {
     const hour = HOUR_LETTERS[hourCycle] as string;
+    const styles = row<Styles>(locale, `${calendar}/styles`);
     const best = (fields: string) => {
       const decimal = fields.includes("S") ? systemRow<Symbols>(locale, numberingSystem).decimal : "";
-      const found = bestPattern(locale, calendar, fields.replace(/[jhHkK]/g, hour), decimal);
-      return found.replace(TOKEN, (run) => (/^[hHkK]/.test(run) ? hour.repeat(run.length) : run));
+      const candidates = row<string>(locale, `${calendar}/skeletons`);
+      return parsePattern(bestPattern(fields, candidates, row(locale, `${calendar}/append`), styles.both, decimal));
     };
-    if (skeleton) return parsePattern(best(skeleton));
-    const styles = row<Styles>(locale, `${calendar}/styles`);
+    if (skeleton) return best(skeleton.replaceAll("j", hour));
     const date = styles.date[STYLES.indexOf(dateStyle ?? "")];
     const time = styles.time[STYLES.indexOf(timeStyle ?? "")];
     if (!time) return parsePattern(date as string);
-    const whole = date ? fill(styles.both[STYLES.indexOf(dateStyle ?? "")] as string, time, date) : time;
-    const fields = fieldsOf(whole).join("");
-    return parsePattern(fields.includes(hour) ? whole : best(fields.replace(/[abB]/g, "")));
+    const whole = parsePattern(date ? fill(styles.both[STYLES.indexOf(dateStyle ?? "")] as string, time, date) : time);
+    if (whole.some(({ type, value }) => type === "hour" && value[0] === hour)) return whole;
+    // The style has another hour cycle than was asked for, so only its fields are of use.
+    return best(join(whole.filter(({ type }) => type !== "literal" && type !== "dayPeriod")).replace(/[hHkK]/g, hour));
   });
   return { locale, calendar, numberingSystem, timeZone, pattern, resolved, hourCycle, dateStyle, timeStyle };
 }

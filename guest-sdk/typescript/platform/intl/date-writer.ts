@@ -3,7 +3,7 @@
 import { dateOf } from "./calendars.ts";
 import { row } from "./data.ts";
 import { localDigits } from "./numbering.ts";
-import type { Part } from "./parts.ts";
+import { literal, type Part } from "./parts.ts";
 import { genericName, offsetName, specificName } from "./zone-names.ts";
 import { offsetAt } from "./zones.ts";
 
@@ -23,14 +23,15 @@ const LETTERS = {
   timeZoneName: "zOv",
 };
 
+const TYPES = new Map(Object.entries(LETTERS).flatMap(([type, letters]) => [...letters].map((letter) => [letter, type])));
+
 /** Splits a pattern into literals and fields. A field's value is its run of letters. */
 export function parsePattern(pattern: string): Part[] {
   const tokens = pattern.match(/([a-zA-Z])\1*|(?:'[^']*'|[^a-zA-Z'])+/g) ?? [];
   return tokens.map((token) => {
-    for (const type in LETTERS) {
-      if (LETTERS[type as keyof typeof LETTERS].includes(token[0] as string)) return { type, value: token };
-    }
-    return { type: "literal", value: token.replace(/''?/g, (quotes) => quotes.slice(1)) };
+    const type = TYPES.get(token[0] as string);
+    if (type) return { type, value: token };
+    return literal(token.includes("'") ? token.replace(/''?/g, (quotes) => quotes.slice(1)) : token);
   });
 }
 

@@ -29,6 +29,12 @@ export type CurrencyNames = [name: string, counted?: Forms];
 type Affixes = [before: Part[], after?: Part[]];
 
 const affixes = cache<Affixes>();
+const groupSizes = cache<[last: number, others: number]>();
+
+function readGroupSizes(pattern: string): [number, number] {
+  const [, others, last = "###"] = /(?:,(#+))?,([#0]+)/.exec(pattern) ?? [];
+  return [last.length, (others ?? last).length];
+}
 
 /** A currency is kept apart from the digits by a space, unless it meets them with a sign such as $. */
 const SYMBOL_OR_SPACE = /[\p{S}\p{Z}]/u;
@@ -167,9 +173,8 @@ export class NumberWriter {
     const parts: Part[] = [];
     let start = 0;
     if (useGrouping && whole.length > 2) {
-      const [, second, first = "###"] = /(?:,(#+))?,([#0]+)/.exec(this.#pattern) ?? [];
-      const step = (second ?? first).length;
-      const leading = whole.length - first.length;
+      const [last, step] = groupSizes(this.#pattern, () => readGroupSizes(this.#pattern));
+      const leading = whole.length - last;
       const least = useGrouping === "always" ? 1 : useGrouping === "min2" ? 2 : this.#symbols.minimumGrouping;
       for (let end = leading % step || step; leading >= least && end <= leading; start = end, end += step) {
         parts.push({ type: "integer", value: localDigits(whole.slice(start, end), numberingSystem) });

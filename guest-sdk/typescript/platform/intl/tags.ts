@@ -47,6 +47,7 @@ export function getCanonicalLocales(locales?: unknown): string[] {
 
 /** Takes a canonical tag apart. */
 export function parseTag(tag: string): Tag {
+  if (!/-.-/.test(tag)) return { base: tag, keywords: {}, others: [] };
   const [open = "", secret] = tag.split(/(?=-x-)(.*)/);
   const [base = "", ...extensions] = open.split(/(?=-.-)/);
   const keywords: Record<string, string> = {};
