@@ -41,5 +41,8 @@ export function candidates(styles, available) {
   for (const pattern of [..."GyMEdaHmsSv", ...styles]) add(pattern);
   // A few patterns have the year of the week, `Y`, by mistake.
   for (const [key, pattern] of available) if (!key.includes("-")) add(pattern.replace(/\bY\b/, "y"), key);
-  return [...found.values()].sort((a, b) => a.base.charCodeAt(0) - b.base.charCodeAt(0)).map(({ entry }) => entry).join("|");
+  return [...found.values()]
+    .sort((a, b) => a.base.charCodeAt(0) - b.base.charCodeAt(0))
+    .map(({ entry }) => entry)
+    .join("|");
 }

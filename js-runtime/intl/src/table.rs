@@ -1,4 +1,4 @@
-//! The locale data: rows of `KEY\tJSON\n`, sorted by their bytes. A run inflates and parses only the few that it uses.
+//! The locale data: rows of `LOCALE KEY\tJSON\n`, sorted by their bytes. A run inflates and parses only the few that it uses.
 //!
 //! The rows come in blocks. A block is its first key, a tab, a 32-bit length, and that many bytes of raw deflate.
 
@@ -35,12 +35,25 @@ pub fn load() {
     });
 }
 
-pub fn find(key: Text<'_>) -> Option<String> {
+/// Returns the JSON of a row that the locale has or inherits.
+pub fn find(locale: Text<'_>, key: Text<'_>) -> Option<String> {
     BLOCKS.with(|blocks| {
         let blocks = blocks.get()?;
-        let block = &blocks[blocks.partition_point(|block| block.first_key <= key.as_bytes()).checked_sub(1)?];
-        search(block.rows(), key.as_bytes()).map(|value| String::from_utf8_lossy(value).into_owned())
+        let mut owner = locale.as_bytes();
+        loop {
+            if let Some(json) = own_row(blocks, owner, key.as_bytes()) {
+                return str::from_utf8(json).ok().map(str::to_owned);
+            }
+            // The row `^` has the name of the parent, in quotes.
+            owner = own_row(blocks, owner, b"^")?.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+        }
     })
+}
+
+fn own_row<'a>(blocks: &'a [Block], locale: &[u8], key: &[u8]) -> Option<&'a [u8]> {
+    let key = [locale, key].join(&b' ');
+    let block = &blocks[blocks.partition_point(|block| *block.first_key <= *key).checked_sub(1)?];
+    search(block.rows(), &key)
 }
 
 impl Block {

@@ -31,11 +31,9 @@ const rows = cache<unknown>();
 /** A row that the locale has or inherits, if there is one. The caller must not change it. */
 export function optionalRow<T>(locale: string, key: string): T | undefined {
   return rows(`${locale} ${key}`, () => {
-    for (let owner = locale; owner; owner = findRow(`${owner} ^`)?.slice(1, -1) ?? "") {
-      const json = findRow(`${owner} ${key}`);
-      if (json !== undefined) return JSON.parse(json) ?? undefined;
-    }
-    return undefined;
+    const json = findRow(locale, key);
+    // A row of `null` stands for one that the parent has and the locale lacks.
+    return json && (JSON.parse(json) ?? undefined);
   }) as T | undefined;
 }
 
@@ -43,7 +41,7 @@ export function optionalRow<T>(locale: string, key: string): T | undefined {
 export const row = optionalRow as <T>(locale: string, key: string) => T;
 
 export function hasLocale(locale: string): boolean {
-  return findRow(`${locale} ^`) !== undefined;
+  return findRow(locale, "^") !== undefined;
 }
 
 export function pickForm(forms: Forms, category: string): string {

@@ -23,7 +23,9 @@ const LETTERS = {
   timeZoneName: "zOv",
 };
 
-const TYPES = new Map(Object.entries(LETTERS).flatMap(([type, letters]) => [...letters].map((letter) => [letter, type])));
+const TYPES = new Map(
+  Object.entries(LETTERS).flatMap(([type, letters]) => [...letters].map((letter) => [letter, type])),
+);
 
 /** Splits a pattern into literals and fields. A field's value is its run of letters. */
 export function parsePattern(pattern: string): Part[] {
