@@ -43,19 +43,31 @@ async fn a_placeholder_is_filled_in_only_if_it_is_whole_and_allowed() {
 #[apply(on_each_store)]
 async fn a_duration_in_typescript_is_refused_or_means_what_it_says() {
     let host = Inside::new(Setup { language: "typescript", ..Setup::default() }).await;
-    let units = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 36e5), ("d", 864e5), ("w", 6048e5)];
-    let mut cases = texts(&["1.5s", "7d", "250 ms", "1e3m"], 400);
+    /// Adds up terms, each of which is a number and a unit. Only a lone term may be negative.
+    fn meaning(text: &str) -> Option<f64> {
+        let symbols = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 36e5), ("d", 864e5), ("w", 6048e5)];
+        let words = [("min", 6e4), ("mins", 6e4), ("hour", 36e5), ("hours", 36e5), ("hr", 36e5), ("hrs", 36e5)];
+        let term = |text: &str| {
+            symbols.iter().chain(&words).find_map(|(unit, size)| {
+                let number = text.strip_suffix(unit)?;
+                Some(number.strip_suffix(' ').unwrap_or(number).parse::<f64>().ok()? * size)
+            })
+        };
+        let split = |(at, _)| {
+            let (first, rest) = text.split_at(at);
+            let rest = rest.strip_prefix(' ').unwrap_or(rest);
+            Some(term(first).filter(|_| !text.starts_with('-') && !rest.starts_with(['+', '-']))? + meaning(rest)?)
+        };
+        term(text).or_else(|| text.char_indices().find_map(split))
+    }
+    let mut cases = texts(&["1.5s", "7d", "250 ms", "1e3m", "1h 30min", "26 hours"], 400);
     cases.extend(["25E0 ms", "1E+2s", ".5h", "5.m", "-1w", "1S", "1e s"].map(String::from));
     for cases in cases.chunks(200) {
         let race = |text| json!({"op": "race", "ops": [{"op": "sleep", "name": hex::encode(text) + ".", "ms": text}, {"op": "take", "type": "t"}]});
         let id = host.start(cases.iter().map(race).collect()).await;
         let (results, sleeps) = (host.output(&id).await, host.entries(&id, "sleep.started").await);
         for (text, result) in cases.iter().zip(results.as_array().unwrap()) {
-            let meant = units.iter().find_map(|(unit, size)| {
-                let number = text.strip_suffix(unit)?;
-                Some(number.strip_suffix(' ').unwrap_or(number).parse::<f64>().ok()? * size)
-            });
-            let Some(meant) = meant else {
+            let Some(meant) = meaning(text) else {
                 assert_eq!(result["result"]["error"], "invalid-option", "{text:?}");
                 continue;
             };

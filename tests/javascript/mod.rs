@@ -2,8 +2,11 @@
 
 mod locales;
 mod oracle;
+mod packages;
+mod resolving;
 mod runtime;
 mod top_level;
+mod workspaces;
 
 use crate::support::*;
 

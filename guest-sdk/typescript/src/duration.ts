@@ -22,6 +22,9 @@ const WORDS = {
   wk: 7 * DAY,
 };
 
+/** A number and its unit, up to the next number. */
+const TERM = /((?:^[-+])?[\d.]+(?:[eE][-+]?\d+)?) ?([a-z]+)(?: (?=[\d.]))?/gy;
+
 type Unit = keyof typeof SYMBOLS | `${keyof typeof WORDS}${"" | "s"}`;
 
 /** Milliseconds, or numbers with units, as in `"1.5s"`, `"26 hours"` and `"1h 30m"`. */
@@ -52,17 +55,14 @@ export function instant(time: Date | number | string): number {
   return millis(value);
 }
 
-/** Months and years are no units, because their length varies. */
+/** Months and years are no units, because their length varies. Only a lone term may be negative. */
 function parse(text: string): number {
-  let sum = text === "" ? Number.NaN : 0;
-  const rest = String(text).replace(
-    /([-+]?[\d.]+(?:[eE][-+]?\d+)?) *([a-z]+) */gy,
-    (_, number: string, unit: string) => {
-      const lengths: Record<string, number> = Object.hasOwn(SYMBOLS, unit) ? SYMBOLS : WORDS;
-      sum += Number(number) * Number(lengths[unit] ?? lengths[unit.replace(/s$/, "")]);
-      return "";
-    },
-  );
+  let sum = text === "" || /^-.*[a-df-z] ?[\d.]/.test(text) ? Number.NaN : 0;
+  const rest = String(text).replace(TERM, (_, number: string, unit: string) => {
+    const lengths: Record<string, number> = Object.hasOwn(SYMBOLS, unit) ? SYMBOLS : WORDS;
+    sum += Number(number) * Number(lengths[unit] ?? lengths[unit.replace(/s$/, "")]);
+    return "";
+  });
   // 1.1 * 1000 is a hair over 1100, which must not round up.
   return rest === "" ? Number(sum.toFixed(6)) : Number.NaN;
 }

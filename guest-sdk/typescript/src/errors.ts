@@ -5,6 +5,7 @@ import { optionalMillis } from "./duration.ts";
 import { Failure } from "./failure.ts";
 import { decode, encode } from "./json.ts";
 import { originalStack } from "./stack.ts";
+import { vendorFailure } from "./vendor.ts";
 
 interface Extra {
   details?: unknown;
@@ -15,7 +16,6 @@ interface Extra {
 const MISSING: Record<string, string> = {
   Temporal: "Handlers do not have it; use Date and Intl, or a package such as luxon",
   WebAssembly: "A handler cannot run WebAssembly modules of its own; use a package that is written in JavaScript",
-  WebSocket: "A handler has no sockets; use the service's HTTP API, or a hook for what it sends",
 };
 
 export function fromHost({ code, message, retryable, extra }: HostFailure): Failure {
@@ -34,8 +34,9 @@ export function ask<T>(call: () => T): T {
 }
 
 /** A client library wraps the failure of a request in an error of its own. */
-export function fromBody(error: unknown): HostFailure {
-  const failure = chain(error).find((cause) => cause instanceof Failure);
+export function fromBody(error: unknown, edition: number): HostFailure {
+  const failure =
+    chain(error).find((cause) => cause instanceof Failure) ?? (edition === 1 ? undefined : vendorFailure(error));
   return failure ? deliberate(failure) : unexpected("error", true, error);
 }
 

@@ -37,7 +37,9 @@ export async function ensureOk(reply: Response | Promise<Response>): Promise<Res
   const excerpt = new TextDecoder().decode(first?.value?.subarray(0, EXCERPT_BYTES));
   const retryable = isRetryable(status);
   const retryAfter = retryable ? delayOf(headers.get("retry-after") ?? "") : undefined;
-  throw new Failure(`http-${status}`, `${answered}: ${excerpt}`, { retryable, retryAfter });
+  // A vendor's error has its status in the same place.
+  const details = wave?.edition === 1 ? undefined : { status };
+  throw new Failure(`http-${status}`, `${answered}: ${excerpt}`, { retryable, retryAfter, details });
 }
 
 export function isRetryable(status: number): boolean {

@@ -117,7 +117,7 @@ class Runner implements Owner {
 
   fail(error: unknown): boolean {
     if (!this.#isOpen) return false;
-    this.end({ tag: "err", val: fromBody(error) });
+    this.end({ tag: "err", val: fromBody(error, this.wave.edition) });
     return true;
   }
 }

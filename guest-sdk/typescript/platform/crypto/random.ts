@@ -18,6 +18,10 @@ export function getRandomValues<T extends ArrayBufferView>(array: T): T {
 
 export function randomUUID(): string {
   const bytes = randomBytes(16);
+  // Release 1 read the first three groups as little-endian numbers.
+  bytes.subarray(0, 4).reverse();
+  bytes.subarray(4, 6).reverse();
+  bytes.subarray(6, 8).reverse();
   bytes[6] = ((bytes[6] as number) & 0x0f) | 0x40;
   bytes[8] = ((bytes[8] as number) & 0x3f) | 0x80;
   const hex = bytes.toHex();

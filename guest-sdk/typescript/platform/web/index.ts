@@ -4,6 +4,7 @@ import { URLPattern } from "urlpattern-polyfill/urlpattern";
 import { reportUncaught } from "../../src/loop.ts";
 import * as timers from "../../src/timers.ts";
 import { install, installClasses } from "../globals.ts";
+import { unsupported } from "../node/unsupported.ts";
 import { settings } from "../settings.ts";
 import { AbortController, AbortSignal } from "./abort.ts";
 import { Blob, File } from "./blob.ts";
@@ -40,6 +41,11 @@ installClasses({
   URLPattern,
   URLSearchParams,
 });
+
+// Some clients, such as Supabase's, refuse to start unless this exists, although they may never open one.
+if (settings.edition > 1) {
+  install({ WebSocket: unsupported("WebSocket", "use the service's HTTP API, or a hook for what it sends") });
+}
 
 /** Edition 1 knows a timer by its number. */
 function asInEdition<Values extends unknown[]>(start: (...values: Values) => timers.Timeout): unknown {
