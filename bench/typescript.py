@@ -67,16 +67,19 @@ async def edit_agent() -> str:
         await model.wait()
 
 
-async def median_seconds(host: Host, handler: str, input: Any, output: Any, rounds: int) -> float:
-    if (found := await host.complete(handler, input)) != output:
-        raise RuntimeError(f"{input} gave {found!r}, not {output!r}")
-    return statistics.median([await timed(host.complete(handler, input)) for _ in range(rounds)])
+async def median_seconds(host: Host, handler: str, runs: list[tuple[Any, Any]], rounds: int) -> list[float]:
+    """Times runs, each given as its input and its output. They take turns, so that other load slows them alike."""
+    for input, output in runs:
+        if (found := await host.complete(handler, input)) != output:
+            raise RuntimeError(f"{input} gave {found!r}, not {output!r}")
+    times = [[await timed(host.complete(handler, input)) for input, _ in runs] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 async def large_results() -> str:
     async with serving() as host:
         await host.deploy("json", "bench-json-typescript")
-        none, many = [await median_seconds(host, "json", steps, 250 * steps, 7) for steps in (0, 100)]
+        none, many = await median_seconds(host, "json", [(0, 0), (100, 100 * 250)], 7)
         return f"{(many - none) * 1000 / 100:.1f} ms for a step that returns 100 KB"
 
 
@@ -123,11 +126,10 @@ async def intl() -> str:
     async with serving() as host:
         await host.deploy("intl", "bench-intl-typescript")
         for call, result in INTL_RESULTS.items():
+            runs = [({"call": call, "times": times}, result if times else "") for times in (0, 1, 1001)]
             try:
-                none, one, many = [
-                    await median_seconds(host, "intl", {"call": call, "times": times}, result if times else "", rounds)
-                    for times, rounds in [(0, 200), (1, 200), (1001, 5)]
-                ]
+                none, one = await median_seconds(host, "intl", runs[:2], 200)
+                [many] = await median_seconds(host, "intl", runs[2:], 5)
             except RuntimeError as error:
                 # A baseline may have no Intl.
                 if not hosts.is_baseline:
