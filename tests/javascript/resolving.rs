@@ -137,7 +137,7 @@ async fn an_import_that_cannot_be_bundled_fails_the_build_with_its_place() {
 #[tokio::test]
 async fn a_component_is_the_same_wherever_it_is_built() {
     let mut components = Vec::new();
-    for home in ["a", "some/where/else é"] {
+    for home in ["a", "some/where/100% else é"] {
         let folder = Folder::new();
         folder.write(&format!("{home}/handler.toml"), "name = 'h'\nlanguage = 'typescript'\nedition = 2\n");
         folder.write(

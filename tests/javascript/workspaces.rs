@@ -121,6 +121,8 @@ async fn workspace(manager: Manager) -> Repository {
     let ms = if manager == Manager::Pnpm { "catalog:" } else { "~2.0.0" };
     let prices =
         json!({"name": "@shop/prices", "version": "1.0.0", "exports": "./index.ts", "dependencies": {"ms": ms}});
+    // With a peer, Plug'n'Play gives the package a virtual path.
+    let prices = with(prices, json!({"peerDependencies": {"flow": "*"}, "peerDependenciesMeta": {"flow": {"optional": true}}}));
     repository.json("libs/shop/prices/package.json", prices);
     folder.write(
         "libs/shop/prices/index.ts",

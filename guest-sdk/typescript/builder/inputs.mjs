@@ -15,7 +15,7 @@ const CONFIGS = ["tsconfig.json", "jsconfig.json"];
 export function addSources(inputs, files) {
   const folders = new Set();
   const installs = new Set();
-  for (const file of files.filter((file) => !isOurs(file))) {
+  for (const file of files.filter((file) => !isOurs(file)).map(withoutVirtual)) {
     // A package manager's own records stand for the thousands of files that it has installed.
     const [, root] = /^(.*?)\/node_modules\//.exec(file) ?? [];
     if (root !== undefined) {
@@ -33,6 +33,15 @@ export function addSources(inputs, files) {
     for (const base of basesOf(config)) configs.add(base);
   }
   for (const folder of folders) inputs.add(join(folder, "package.json"));
+}
+
+/**
+ * Plug'n'Play gives a workspace's package that has peers a path that is not on disk: `__virtual__/NAME/UPS/REST`.
+ * @type {(path: string) => string}
+ */
+function withoutVirtual(path) {
+  const [, base = "", ups, rest = ""] = /^(.*)\/__virtual__\/[^/]+\/(\d+)\/(.*)/.exec(path) ?? [];
+  return ups ? join(base, "../".repeat(Number(ups)), rest) : path;
 }
 
 /**

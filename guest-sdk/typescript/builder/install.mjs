@@ -44,19 +44,24 @@ export function install({ project, out, edition }, inputs, wanted = []) {
       .update(JSON.stringify([workspace, problems, declarations.map(textOf)]))
       .digest("hex");
   if (textOf(stamp) === digest(before)) return false;
-  run(before.workspace, String(before.problems[0]), edition === 1 && before.workspace.root === project);
+  // Release 1 ran npm in the project's folder, whatever its manager. That worked unless npm could not read a version.
+  const npmCanRead = !/"(workspace|catalog|link|portal|patch):/.test(textOf(join(project, "package.json")));
+  run(before.workspace, String(before.problems[0]), edition === 1 && npmCanRead ? project : undefined);
   writeFileSync(stamp, digest(look()));
   return true;
 }
 
-/** @type {(workspace: Workspace, problem: string, mayUseNpm: boolean) => void} */
-function run(workspace, problem, mayUseNpm) {
+/**
+ * If the workspace's manager cannot be run, npm is run in `fallback` instead, if that is given.
+ * @type {(workspace: Workspace, problem: string, fallback?: string) => void}
+ */
+function run(workspace, problem, fallback) {
   const { root, manager } = workspace;
-  let { command, obstacle } = commandFor(workspace);
-  // Edition 1 has always installed a lone project with npm, whichever lock file it has.
-  if (obstacle && mayUseNpm && manager !== "npm") {
+  const { command, obstacle } = commandFor(workspace);
+  if (obstacle && fallback) {
     console.error(`warning: this project uses ${manager}, but ${obstacle}. npm may choose other versions.`);
-    [command, obstacle] = [COMMANDS.npm, undefined];
+    run({ ...workspace, root: fallback, manager: "npm" }, problem);
+    return;
   }
   if (obstacle) throw new Error(`error: ${problem}, and ${obstacle}. Run \`${command}\` in ${root}, and build again.`);
   console.error(`Running \`${command}\` in ${root}, because ${problem}`);

@@ -69,6 +69,10 @@ function declaredIn(folder, isOwn, isProject) {
   const byName = new Map(declared.map((dependency) => [dependency.name, dependency]));
   // The builder has the SDK, so a project lists it only for its types.
   byName.delete("@stepwell/sdk");
+  // A package may carry some of its dependencies inside it, which only npm's lock file lists.
+  const carried = !isOwn && (manifest.bundleDependencies ?? manifest.bundledDependencies);
+  if (carried === true) return [];
+  for (const name of carried || []) byName.delete(name);
   return [...byName.values()];
 }
 

@@ -9,7 +9,7 @@ import { dirname, join, relative } from "node:path";
  * @typedef {"dependencies" | "devDependencies" | "peerDependencies" | "optionalDependencies"} DependencyKind
  * @typedef {Partial<Record<DependencyKind, Specs>> & { version?: string, packageManager?: string,
  *   workspaces?: string[] | { packages?: string[] }, overrides?: Specs, resolutions?: Specs,
- *   pnpm?: { overrides?: Specs } }} Manifest
+ *   pnpm?: { overrides?: Specs }, bundleDependencies?: string[] | boolean, bundledDependencies?: string[] }} Manifest
  * @typedef {{ packages?: string[], catalog?: Specs, catalogs?: Record<string, Specs>, overrides?: Specs }} Settings
  * @typedef {keyof typeof MANAGERS} Manager
  * @typedef {{ root: string, manager: Manager, manifest: Manifest, settings: Settings, lock: string }} Workspace
