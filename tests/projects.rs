@@ -114,7 +114,7 @@ async fn a_typescript_mistake_gets_a_plain_message() {
     let folder = project("typescript").await;
     for (source, parts) in [
         ("const a = ;", &["handler.ts:1:10", "Unexpected \";\""][..]),
-        ("import fs from 'node:fs'; fs.open()", &["handler.ts:1", "no \"node:fs\"", "Use the web's API"]),
+        ("import fs from 'node:fs'; fs.open()", &["handler.ts:1", "fs.open is not supported", "has no files"]),
         ("export const one = 1;", &["exports no handler", "export default handler("]),
         ("\nthrow new Error('early')", &["top-level code", "Error: early", "handler.ts:2"]),
     ] {

@@ -94,7 +94,8 @@ async fn differences(set: &str, package: &str) -> Vec<String> {
         return vec![format!("{package}: {}", ran.stderr)];
     }
     let printed = Ran::of(node("oracle.mjs", &[file, &api])).await.ok();
-    let wanted: serde_json::Map<_, _> = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+    let wanted: serde_json::Map<_, _> =
+        serde_json::from_str(printed.lines().find_map(|line| line.strip_prefix("results ")).unwrap()).unwrap();
     assert!(!wanted.is_empty(), "{package} has no cases");
     let found = ran.json();
     let wrong = wanted.iter().filter(|&(name, value)| found[name] != *value);

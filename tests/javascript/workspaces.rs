@@ -122,7 +122,8 @@ async fn workspace(manager: Manager) -> Repository {
     let prices =
         json!({"name": "@shop/prices", "version": "1.0.0", "exports": "./index.ts", "dependencies": {"ms": ms}});
     // With a peer, Plug'n'Play gives the package a virtual path.
-    let prices = with(prices, json!({"peerDependencies": {"flow": "*"}, "peerDependenciesMeta": {"flow": {"optional": true}}}));
+    let prices =
+        with(prices, json!({"peerDependencies": {"flow": "*"}, "peerDependenciesMeta": {"flow": {"optional": true}}}));
     repository.json("libs/shop/prices/package.json", prices);
     folder.write(
         "libs/shop/prices/index.ts",

@@ -7,9 +7,9 @@ export const cases = {
     log.child({ order: 1 }).warn({ card: "4242", err: new TypeError("no") }, "paid %d", 5);
     return lines.map(({ level, order, card, err, msg }) => [level, order, card, err.type, err.message, msg]);
   },
-  "to standard output": () => {
+  "to standard output": async () => {
     const log = pino();
     log.info("logged by pino");
-    return log.level;
+    return new Promise((resolve) => log.flush((error) => resolve(error?.message ?? "flushed")));
   },
 };

@@ -1,8 +1,6 @@
 import { createClient } from "@supabase/supabase-js";
 
-// Node.js 20 has no WebSocket either, and the client asks for one even if nothing subscribes.
-const client = (api) =>
-  createClient(api, "key", { realtime: { transport: class {} }, auth: { autoRefreshToken: false } });
+const client = (api) => createClient(api, "key");
 
 export const cases = {
   "a query": async (api) => (await client(api).from("orders").select("id, total").gt("total", 5).order("id")).data,
