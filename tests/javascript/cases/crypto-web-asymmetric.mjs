@@ -257,9 +257,15 @@ export const cases = {
         subtle.generateKey({ ...RS256, modulusLength: 16384, publicExponent: Uint8Array.of(3) }, true, ["sign"]),
       Ed448: () => subtle.sign("Ed448", null, message),
     }),
+  "no Ed25519 signature is valid for a key of small order": async () => {
+    const identity = new Uint8Array(64).fill(1, 0, 1);
+    const key = await subtle.importKey("raw", identity.subarray(0, 32), "Ed25519", true, ["verify"]);
+    return subtle.verify("Ed25519", key, identity, message);
+  },
 };
 
 export const expected = {
+  "no Ed25519 signature is valid for a key of small order": false,
   "ECDSA takes no nonce from the run's random numbers": { repeats: true, sharesNonce: false },
   "a damaged key is refused or imported, and never traps": ["DataError", "NotSupportedError"],
   "what is refused": {

@@ -7,7 +7,7 @@ use ecdsa::elliptic_curve::point::AffineCoordinates;
 use ecdsa::elliptic_curve::sec1::{FromSec1Point, ModulusSize, ToSec1Point};
 use ecdsa::elliptic_curve::{AffinePoint, CurveArithmetic, FieldBytesSize, PublicKey, SecretKey};
 use ecdsa::{DigestAlgorithm, EcdsaCurve, Signature, hazmat};
-use ed25519_dalek::{Signer, SigningKey, Verifier, VerifyingKey};
+use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use rsa::pkcs8::ObjectIdentifier;
 use rsa::pkcs8::der::asn1::{AnyRef, UintRef};
 use rsa::pkcs8::der::{self, Decode, Encode};
@@ -45,8 +45,9 @@ pub static CURVES: [Curve; 5] = [
         point_of_secret: |secret| Some(SigningKey::try_from(secret).ok()?.verifying_key().to_bytes().to_vec()),
         signing: Some((
             |secret, message| Some(SigningKey::try_from(secret).ok()?.sign(message).to_bytes().to_vec()),
+            // The strict check refuses points of small order, as WebCrypto requires. Anyone can sign for such a key.
             |point, message, signature| {
-                VerifyingKey::try_from(point).ok()?.verify(message, &signature.try_into().ok()?).ok()
+                VerifyingKey::try_from(point).ok()?.verify_strict(message, &signature.try_into().ok()?).ok()
             },
         )),
         agree: None,
