@@ -167,6 +167,13 @@ export const cases = {
       { brotli: () => zlib.brotliCompressSync(""), params: () => zlib.createGzip().params(1, 0) },
       (error) => error.message.split(" is not supported")[0],
     ),
+  "flush calls back after the input has ended": async () => {
+    const stream = zlib.createGzip().end("text");
+    const flushed = () => new Promise((resolve) => stream.flush(resolve));
+    const [, output] = await Promise.all([flushed(), collect(stream)]);
+    await flushed();
+    return zlib.gunzipSync(output).toString();
+  },
 };
 
 export const expected = {

@@ -253,6 +253,13 @@ export const cases = {
       },
       (error) => error.message.split(" is not supported")[0],
     ),
+  "update refuses half a byte of hexadecimal": () =>
+    codes({
+      hash: () => createHash("sha256").update("abc", "hex"),
+      hmac: () => createHmac("sha256", "key").update("abc", "hex"),
+      sign: () => crypto.createSign("sha256").update("abc", "hex"),
+      cipher: () => createCipheriv(...cbc).update("abc", "hex"),
+    }),
 };
 
 export const expected = {

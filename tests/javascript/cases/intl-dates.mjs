@@ -1,19 +1,13 @@
 // Dates, times and zones. Node.js is the oracle, but `expected` has what differs among its releases.
 
+import { thrown } from "./support/thrown.mjs";
+
 const WINTER = new Date("2024-01-05T14:07:09.045Z");
 const SUMMER = new Date("2023-07-20T03:30:00Z");
 const LOCALES = ["en-US", "en-GB", "en-CA", "sv-SE", "de-DE", "fr-FR", "pt-BR", "ja-JP", "zh-CN", "ru-RU"];
 const everywhere = (options) => LOCALES.map((locale) => WINTER.toLocaleString(locale, { timeZone: "UTC", ...options }));
 const zoneName = (timeZone, timeZoneName, date, locale = "en-US") =>
   new Intl.DateTimeFormat(locale, { timeZone, timeZoneName }).formatToParts(date).at(-1).value;
-
-function thrown(call) {
-  try {
-    return call();
-  } catch (error) {
-    return error.name;
-  }
-}
 
 export const cases = {
   "the defaults": () => [WINTER.toLocaleString(), WINTER.toLocaleDateString(), WINTER.toLocaleTimeString()],

@@ -1,16 +1,10 @@
 // Numbers, currencies, units and plurals. Node.js is the oracle, so the cases keep to text that CLDR seldom changes.
 
+import { thrown } from "./support/thrown.mjs";
+
 const LOCALES = ["en-US", "en-IN", "de-DE", "fr-FR", "es-ES", "pt-BR", "ja-JP", "ru-RU", "ar-EG"];
 const format = (options, values, locale = "en-US") => values.map(new Intl.NumberFormat(locale, options).format);
 const everywhere = (options, values) => LOCALES.map((locale) => format(options, values, locale));
-
-function thrown(call) {
-  try {
-    return call();
-  } catch (error) {
-    return error.name;
-  }
-}
 
 export const cases = {
   decimals: () => everywhere({}, [0, -0, 1234, -1234567.8915, 0.0005, 1e21, Number.NaN, -Infinity]),

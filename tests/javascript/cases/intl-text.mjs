@@ -1,15 +1,9 @@
 // Sorting, case, lists, segments, names and language tags, and what Stepwell refuses.
 
+import { thrown } from "./support/thrown.mjs";
+
 const sorted = (words, ...settings) => words.split(" ").sort(new Intl.Collator(...settings).compare);
 const segments = (text, granularity) => [...new Intl.Segmenter("en", { granularity }).segment(text)];
-
-function thrown(call, field = "name") {
-  try {
-    return call();
-  } catch (error) {
-    return error[field];
-  }
-}
 
 export const cases = {
   "each language's order": () =>

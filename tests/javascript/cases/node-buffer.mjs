@@ -161,4 +161,9 @@ export const cases = {
       // Node.js splits a surrogate pair that arrives byte by byte, so there only the whole text is compared.
       return [decoder.encoding, encoding === "utf16le" ? pieces.join("") : pieces, decoder.end(), decoder.end()];
     }),
+  "fill takes the bytes of any view": () =>
+    all(
+      () => Buffer.alloc(5, new Uint16Array([258])),
+      () => abc().fill(new DataView(Uint8Array.of(1, 2).buffer), 1),
+    ),
 };

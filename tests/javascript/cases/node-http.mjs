@@ -181,9 +181,19 @@ export const cases = {
       ].map(async (start) => (await refusal(start)).replace(new URL(api).host, "API")),
     );
   },
+  "a body must match its Content-Length": (api) =>
+    Promise.all(
+      [1, 3].map((length) => {
+        const request = http.request(`${api}/echo`, { method: "POST", headers: { "content-length": length } });
+        return replyTo(request.end("é")).catch((error) => error.message);
+      }),
+    ),
 };
 
 export const expected = {
+  "a body must match its Content-Length": [1, 3].map(
+    (length) => `The request's Content-Length is ${length}, but its body has 2 bytes`,
+  ),
   "what the host cannot honour is refused": [
     "The request option `rejectUnauthorized: false`",
     "The request option `ca`",

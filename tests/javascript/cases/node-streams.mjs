@@ -137,6 +137,15 @@ export const cases = {
       await text(Readable.from(["d"]).pipe(Duplex.fromWeb(new TransformStream()))),
     ];
   },
+  "events.on keeps a long backlog in order": async () => {
+    const emitter = new EventEmitter();
+    const backlog = on(emitter, "item", { close: ["end"] });
+    for (let item = 0; item < 20_000; item++) emitter.emit("item", item);
+    emitter.emit("end");
+    let inOrder = 0;
+    for await (const [item] of backlog) if (item === inOrder) inOrder++;
+    return inOrder;
+  },
 };
 
 export const expected = { "finished refuses a web stream": ["Error", "ERR_UNSUPPORTED"] };

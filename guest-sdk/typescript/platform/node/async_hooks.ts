@@ -1,4 +1,4 @@
-import { currentFrame, enterFrame, type Frame, runInFrame } from "../../src/frame.ts";
+import { currentFrame, enterFrame, type Frame, type Owner, runInFrame } from "../../src/frame.ts";
 import { checkFunction } from "./internal/errors.ts";
 
 type Work = (this: unknown, ...values: unknown[]) => unknown;
@@ -10,7 +10,9 @@ function withStores(stores: Frame["stores"]): Frame {
 
 export class AsyncLocalStorage<T> {
   /** `disable` replaces the key, which hides the values in every frame. */
-  #key = {};
+  #sharedKey = {};
+  /** Replay skips bodies, so a body that calls `disable` replaces the key only for itself. */
+  readonly #bodyKeys = new WeakMap<Owner, object>();
   readonly #defaultValue: T | undefined;
   readonly name: string;
 
@@ -45,7 +47,14 @@ export class AsyncLocalStorage<T> {
   }
 
   disable(): void {
-    this.#key = {};
+    const { owner } = currentFrame();
+    if (owner) this.#bodyKeys.set(owner, {});
+    else this.#sharedKey = {};
+  }
+
+  get #key(): object {
+    const { owner } = currentFrame();
+    return (owner && this.#bodyKeys.get(owner)) ?? this.#sharedKey;
   }
 
   #frameWith(store: T | undefined): Frame {

@@ -1,6 +1,6 @@
 import { asBuffer, Buffer } from "./internal/buffer-class.ts";
 import { INSPECT_MAX_BYTES, MAX_LENGTH } from "./internal/buffer-instance.ts";
-import { utf8 } from "./internal/encodings.ts";
+import { isAscii as hasOnlyAscii, utf8 } from "./internal/encodings.ts";
 import { invalidType } from "./internal/errors.ts";
 
 export { Buffer, INSPECT_MAX_BYTES };
@@ -25,7 +25,7 @@ export function isUtf8(input: ArrayBuffer | ArrayBufferView): boolean {
 }
 
 export function isAscii(input: ArrayBuffer | ArrayBufferView): boolean {
-  return bytesOf(input).every((byte) => byte < 0x80);
+  return hasOnlyAscii(bytesOf(input));
 }
 
 export default {

@@ -111,7 +111,8 @@ interface OnOptions {
 export function on(source: Source, type: Type, options: OnOptions = {}): AsyncIterableIterator<unknown[]> {
   const { signal, close = [], highWaterMark = Number.POSITIVE_INFINITY, lowWaterMark = 1 } = options;
   const flow = source as unknown as { pause(): void; resume(): void };
-  const queued: unknown[][] = [];
+  // Not an array, whose `shift` moves every item that is left.
+  const queued = new Set<unknown[]>();
   const waiting: PromiseWithResolvers<IteratorResult<unknown[]>>[] = [];
   let failure: { error: unknown } | undefined;
   let isOver = false;
@@ -130,7 +131,7 @@ export function on(source: Source, type: Type, options: OnOptions = {}): AsyncIt
   };
   const take: Listener = (...value) => {
     if (waiting.length > 0) return waiting.shift()?.resolve({ value, done: false });
-    if (queued.push(value) <= highWaterMark || isPaused) return;
+    if (queued.add(value).size <= highWaterMark || isPaused) return;
     isPaused = true;
     flow.pause();
   };
@@ -138,8 +139,9 @@ export function on(source: Source, type: Type, options: OnOptions = {}): AsyncIt
 
   return {
     async next() {
-      const value = queued.shift();
-      if (isPaused && queued.length < lowWaterMark) {
+      const [value] = queued;
+      if (value) queued.delete(value);
+      if (isPaused && queued.size < lowWaterMark) {
         isPaused = false;
         flow.resume();
       }

@@ -1,5 +1,6 @@
 import { isBuilding, nextTick } from "../../src/loop.ts";
 import * as timers from "../../src/timers.ts";
+import { wellFormed } from "../web/bytes.ts";
 import { Buffer } from "./internal/buffer-class.ts";
 import { isDeepStrictEqual } from "./internal/deep-equal.ts";
 import { checkFunction, checkString, coded, invalidType, invalidValue } from "./internal/errors.ts";
@@ -103,7 +104,7 @@ export async function aborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve, { once: true }));
 }
 
-export const toUSVString = (text: unknown): string => `${text}`.toWellFormed();
+export const toUSVString = wellFormed;
 
 // Node.js has deprecated the rest, but old packages use them.
 export const _extend = Object.assign;

@@ -3,7 +3,7 @@
 import { viewOf } from "../../crypto/bytes.ts";
 import { asBuffer, type Buffer } from "../internal/buffer-class.ts";
 import { findCodec, utf8 } from "../internal/encodings.ts";
-import { checkFunction, checkString, coded, invalidType } from "../internal/errors.ts";
+import { checkFunction, checkString, coded, invalidType, invalidValue } from "../internal/errors.ts";
 import { unsupportedError } from "../unsupported.ts";
 
 export const MAX_INT32 = 2 ** 31 - 1;
@@ -16,6 +16,14 @@ export function bytesOf(name: string, value: unknown, encoding?: unknown): Uint8
     typeof value === "string" ? ((encoding ? findCodec(encoding) : undefined) ?? utf8).encode(value) : viewOf(value);
   if (!bytes) throw invalidType(name, "of type string or an instance of Buffer, TypedArray, or DataView", value);
   return bytes;
+}
+
+/** The argument of an `update`. Decoding would drop an odd last digit of hexadecimal text, and leave it unsigned. */
+export function dataOf(data: unknown, encoding: unknown): Uint8Array {
+  if (typeof data === "string" && data.length % 2 === 1 && findCodec(encoding)?.name === "hex") {
+    throw invalidValue("data", "an even number of hexadecimal digits", data.length);
+  }
+  return bytesOf("data", data, encoding);
 }
 
 /** Text if `encoding` names an encoding, and otherwise a `Buffer`. */
@@ -39,6 +47,20 @@ export function callBack<T>(callback: unknown, work: () => T): undefined {
   } catch (error) {
     queueMicrotask(() => done(error));
   }
+}
+
+export type Done = (error?: unknown, chunk?: unknown) => void;
+
+/** Ends a step of a stream with what `work` returns or throws. */
+export function settle(done: Done, work: () => unknown): void {
+  let chunk: unknown;
+  try {
+    chunk = work();
+  } catch (error) {
+    done(error);
+    return;
+  }
+  done(null, chunk);
 }
 
 export function invalidState(operation: string): Error {

@@ -5,11 +5,11 @@ import { NO_BYTES } from "../../crypto/bytes.ts";
 import { asBuffer, Buffer } from "../internal/buffer-class.ts";
 import { codecFor } from "../internal/encodings.ts";
 import { checkString, coded } from "../internal/errors.ts";
+import { Transform } from "../stream.ts";
 import { StringDecoder } from "../string_decoder.ts";
 import { unsupportedError } from "../unsupported.ts";
-import { bytesOf, invalidState, type Options } from "./arguments.ts";
+import { bytesOf, type Done, dataOf, invalidState, type Options, settle } from "./arguments.ts";
 import { secretBytes } from "./key-object.ts";
-import { type Done, LazyTransform, settle } from "./lazy-transform.ts";
 
 type Mode = native.AesMode | "wrap";
 
@@ -29,7 +29,7 @@ function invalidTag(length: unknown): Error {
 /** The key of GCM's tag, which one direction makes and the other is given. */
 const TAG = Symbol("tag");
 
-abstract class Crypter extends LazyTransform {
+abstract class Crypter extends Transform {
   readonly #decrypts: boolean;
   readonly #mode: Mode;
   /** Key wrapping has no running state, so for that this is the key. It is `undefined` after `final`. */
@@ -66,7 +66,7 @@ abstract class Crypter extends LazyTransform {
   }
 
   update(data: unknown, inputEncoding?: unknown, outputEncoding?: unknown): Buffer | string {
-    const bytes = bytesOf("data", data, inputEncoding);
+    const bytes = dataOf(data, inputEncoding);
     const state = this.#state;
     if (!state) throw invalidState("update");
     const result =

@@ -2,13 +2,13 @@ import * as native from "stepwell:engine/crypto";
 import { NO_BYTES } from "../../crypto/bytes.ts";
 import type { Buffer } from "../internal/buffer-class.ts";
 import { coded, invalidValue } from "../internal/errors.ts";
-import { bytesOf, hashName, type Options, output } from "./arguments.ts";
+import { Transform } from "../stream.ts";
+import { bytesOf, type Done, dataOf, hashName, type Options, output, settle } from "./arguments.ts";
 import { secretBytes } from "./key-object.ts";
-import { type Done, LazyTransform, settle } from "./lazy-transform.ts";
 
 export function feed(state: native.HashState, data: unknown, encoding: unknown): void {
   if (typeof data === "string" && (encoding === undefined || encoding === "utf8")) native.hashText(state, data);
-  else native.hashBytes(state, bytesOf("data", data, encoding));
+  else native.hashBytes(state, dataOf(data, encoding));
 }
 
 function finalized(): Error {
@@ -17,7 +17,7 @@ function finalized(): Error {
 
 const STATE = Symbol("state");
 
-abstract class Digester extends LazyTransform {
+abstract class Digester extends Transform {
   [STATE]: native.HashState | undefined;
 
   update(data: unknown, encoding?: unknown): this {

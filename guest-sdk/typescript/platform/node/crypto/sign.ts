@@ -3,12 +3,21 @@ import { asBuffer, type Buffer } from "../internal/buffer-class.ts";
 import { checkInteger, coded, invalidType, invalidValue } from "../internal/errors.ts";
 import { Writable } from "../stream.ts";
 import { unsupportedError } from "../unsupported.ts";
-import { bytesOf, callBack, hashName, invalidState, MAX_INT32, type Options, output } from "./arguments.ts";
+import {
+  bytesOf,
+  callBack,
+  type Done,
+  hashName,
+  invalidState,
+  MAX_INT32,
+  type Options,
+  output,
+  settle,
+} from "./arguments.ts";
 import { constants } from "./constants.ts";
 import { feed } from "./hash.ts";
 import type { Visibility } from "./key-encoding.ts";
 import { asymmetricKey, keyOptions } from "./key-object.ts";
-import { type Done, settle } from "./lazy-transform.ts";
 
 type Job = Parameters<typeof native.sign>;
 

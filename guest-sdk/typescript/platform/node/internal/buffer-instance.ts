@@ -1,5 +1,6 @@
 /** What a `Buffer` adds to `Uint8Array`. */
 
+import { viewOf } from "../../web/bytes.ts";
 import { numberMethods } from "./buffer-numbers.ts";
 import { codecFor } from "./encodings.ts";
 import { checkBytes, checkInteger, checkString, coded, invalidType, invalidValue, outOfRange } from "./errors.ts";
@@ -118,8 +119,8 @@ export class BufferInstance extends Uint8Array {
     }
     checkInteger("offset", start, 0, MAX_LENGTH);
     checkInteger("end", end, 0, this.length);
-    const pattern = typeof value === "string" && value !== "" ? codecFor(encoding).encode(value) : value;
-    if (!(pattern instanceof Uint8Array)) return super.fill(Number(pattern), start, end);
+    const pattern = typeof value === "string" && value !== "" ? codecFor(encoding).encode(value) : viewOf(value);
+    if (!pattern) return super.fill(Number(value), start, end);
     if (start >= end) return this;
     if (pattern.length === 0) throw invalidValue("value", "at least one byte long", value);
     const target = this.subarray(start, end);

@@ -1,10 +1,15 @@
 /** The comparisons of `assert.deepEqual`, `assert.deepStrictEqual` and `util.isDeepStrictEqual`. */
 
+import { keyEncode } from "stepwell:engine/crypto";
+import { stateOf } from "../../crypto/crypto-key.ts";
 import * as types from "../util/types.ts";
 import { asBuffer, Buffer } from "./buffer-class.ts";
 
 type Fields = Record<PropertyKey, unknown>;
 type Entry = [unknown, unknown];
+
+/** Listing the keys of a typed array makes a string for each index, which would exhaust the memory for a large one. */
+const MOST_LISTED_ITEMS = 1000;
 
 const isObject = (value: unknown): value is Fields => typeof value === "object" && value !== null;
 const tagOf = (value: object): string => Object.prototype.toString.call(value);
@@ -14,6 +19,11 @@ const isEnumerable = (value: object, key: PropertyKey): boolean =>
 export function looselyEqual(left: unknown, right: unknown): boolean {
   // biome-ignore lint/suspicious/noDoubleEquals: `assert.equal` is defined by this operator.
   return left == right || Object.is(left, right);
+}
+
+function keyContents(key: unknown): unknown {
+  const state = stateOf(key);
+  return state && { ...state, key: state.type === "secret" ? undefined : keyEncode(state.key, "spki") };
 }
 
 class Comparison {
@@ -46,6 +56,10 @@ class Comparison {
     if (Object.getPrototypeOf(left) === Object.prototype) return true;
     if (left instanceof Error) return same("name", "message", "cause", "errors");
     if (left instanceof URL) return same("href");
+    if (left instanceof Blob) return same("size", "type", "name");
+    if (left instanceof FormData) return right instanceof FormData && this.equal([...left], [...right]);
+    if (types.isCryptoKey(left)) return isDeepStrictEqual(keyContents(left), keyContents(right));
+    if (types.isKeyObject(left)) return (left as { equals(other: unknown): boolean }).equals(right);
     if (left instanceof RegExp) return same("source", "flags", "lastIndex");
     if (ArrayBuffer.isView(left) && ArrayBuffer.isView(right)) {
       if (this.isStrict || !tagOf(left).includes("Float")) return asBuffer(left).equals(asBuffer(right));
@@ -80,7 +94,8 @@ class Comparison {
   }
 
   #keysOf(value: Fields): PropertyKey[] {
-    const names = Object.keys(value).slice(types.isTypedArray(value) ? (value.length as number) : 0);
+    const items = types.isTypedArray(value) ? (value.length as number) : 0;
+    const names = items > MOST_LISTED_ITEMS ? [] : Object.keys(value).slice(items);
     if (!this.isStrict) return names;
     return [...names, ...Object.getOwnPropertySymbols(value).filter((key) => isEnumerable(value, key))];
   }

@@ -1,6 +1,6 @@
 /** The encodings of `Buffer`. The engine has no JIT, so each uses native code where there is some. */
 
-import { decodeLatin1, decodeUtf8, encodeUtf8 } from "stepwell:engine/web";
+import { decodeLatin1, decodeUtf8, encodeUtf8, utf8Length } from "stepwell:engine/web";
 import { coded } from "./errors.ts";
 
 export interface Codec {
@@ -30,10 +30,19 @@ function encodeLatin1(text: string): Uint8Array {
   return bytes.length === text.length ? bytes : toCodeUnits(text, new Uint8Array(text.length));
 }
 
+export function isAscii(bytes: Uint8Array): boolean {
+  return utf8Length(decodeLatin1(bytes)) === bytes.length;
+}
+
+/** Node.js drops the high bit of each byte. */
+function decodeAscii(bytes: Uint8Array): string {
+  return decodeLatin1(isAscii(bytes) ? bytes : bytes.map((byte) => byte & 0x7f));
+}
+
 /** Node.js takes both alphabets, skips other characters, and stops at the padding. */
-function fromBase64(text: string, alphabet: "base64" | "base64url"): Uint8Array {
+function fromBase64(text: string): Uint8Array {
   try {
-    return Uint8Array.fromBase64(text, { alphabet });
+    return Uint8Array.fromBase64(text, { alphabet: text.includes("-") || text.includes("_") ? "base64url" : "base64" });
   } catch {
     const [beforePadding = ""] = text.split("=", 1);
     const digits = beforePadding
@@ -73,11 +82,11 @@ const CODECS = new Map<string, Codec>(
     "ucs-2": utf16le,
     latin1,
     binary: latin1,
-    ascii: { name: "ascii", encode: encodeLatin1, decode: (bytes) => decodeLatin1(bytes.map((byte) => byte & 0x7f)) },
-    base64: { name: "base64", encode: (text) => fromBase64(text, "base64"), decode: (bytes) => bytes.toBase64() },
+    ascii: { name: "ascii", encode: encodeLatin1, decode: decodeAscii },
+    base64: { name: "base64", encode: fromBase64, decode: (bytes) => bytes.toBase64() },
     base64url: {
       name: "base64url",
-      encode: (text) => fromBase64(text, "base64url"),
+      encode: fromBase64,
       decode: (bytes) => bytes.toBase64({ alphabet: "base64url", omitPadding: true }),
     },
     hex: { name: "hex", encode: fromHex, decode: (bytes) => bytes.toHex() },

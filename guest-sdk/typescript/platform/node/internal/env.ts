@@ -38,7 +38,10 @@ function has(key: string | symbol): key is string {
 }
 
 function write(key: string | symbol, value: string | undefined): boolean {
-  visibleWrites()[0].set(`${key as string}`, value);
+  const name = `${key as string}`;
+  // What a body wrote earlier must not hide a later write of handler code.
+  bodyWrites.delete(name);
+  visibleWrites()[0].set(name, value);
   return true;
 }
 

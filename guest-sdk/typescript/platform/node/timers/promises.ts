@@ -1,7 +1,7 @@
 import * as timers from "../../../src/timers.ts";
 import { abortError } from "../internal/errors.ts";
 
-type Options = { signal?: AbortSignal | undefined } | undefined;
+type Options = { signal?: AbortSignal | undefined; ref?: boolean } | undefined;
 
 /** `start` sets a timer, and returns the function that clears it. */
 function wait<T>(value: T, signal: AbortSignal | undefined, start: (ring: () => void) => () => void): Promise<T> {
@@ -22,6 +22,7 @@ function wait<T>(value: T, signal: AbortSignal | undefined, start: (ring: () => 
 export function setTimeout<T>(delay?: number, value?: T, options?: Options): Promise<T | undefined> {
   return wait(value, options?.signal, (ring) => {
     const timer = timers.setTimeout(ring, delay);
+    if (options?.ref === false) timer.unref();
     return () => timers.clearTimeout(timer);
   });
 }
@@ -40,6 +41,7 @@ export async function* setInterval<T>(delay?: number, value?: T, options?: Optio
     due++;
     wake();
   }, delay);
+  if (options?.ref === false) timer.unref();
   try {
     for (; ; due--) {
       if (options?.signal?.aborted) throw abortError(options.signal);

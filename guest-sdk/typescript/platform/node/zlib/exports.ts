@@ -1,8 +1,8 @@
 import { crc32 as nativeCrc32 } from "stepwell:engine/crypto";
-import { callBack } from "../crypto/arguments.ts";
+import { bytesOf, callBack } from "../crypto/arguments.ts";
 import { checkInteger } from "../internal/errors.ts";
 import { unsupported } from "../unsupported.ts";
-import { inputOf, type Kind, type Options, runWhole, startJob } from "./job.ts";
+import { type Kind, type Options, runWhole, startJob } from "./job.ts";
 import { ZlibStream } from "./stream.ts";
 
 export { codes, constants } from "./constants.ts";
@@ -22,7 +22,7 @@ function forms(name: string, kind: Kind): Forms {
   }
   Object.defineProperty(Stream, "name", { value: name });
   const prepare = (data: unknown, options?: Options): (() => unknown) => {
-    const input = inputOf("buffer", data);
+    const input = bytesOf("buffer", data);
     const job = startJob(kind, options);
     return () => {
       const buffer = runWhole(job, input);
@@ -58,5 +58,5 @@ export const brotliCompressSync = unsupported("zlib.brotliCompressSync", USE_GZI
 
 export function crc32(data: unknown, start: unknown = 0): number {
   checkInteger("value", start, 0, 2 ** 32 - 1);
-  return nativeCrc32(inputOf("data", data), start);
+  return nativeCrc32(bytesOf("data", data), start);
 }

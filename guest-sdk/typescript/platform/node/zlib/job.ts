@@ -85,13 +85,6 @@ export function withErrno(error: unknown): unknown {
   return errno === undefined ? error : Object.assign(error as Error, { errno });
 }
 
-export function inputOf(name: string, data: unknown): Uint8Array {
-  const bytes = typeof data === "string" ? Buffer.from(data) : viewOf(data);
-  if (!bytes)
-    throw invalidType(name, "of type string or an instance of Buffer, TypedArray, DataView, or ArrayBuffer", data);
-  return bytes;
-}
-
 export function runWhole({ codec, finishFlush, maxOutputLength }: Job, input: Uint8Array): Buffer {
   const pieces: Uint8Array[] = [];
   let length = 0;

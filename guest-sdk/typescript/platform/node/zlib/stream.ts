@@ -31,14 +31,13 @@ export class ZlibStream extends Transform {
     const done = (typeof kind === "function" ? kind : callback) as (() => void) | undefined;
     const flush = typeof kind === "function" || kind === undefined ? constants.Z_FULL_FLUSH : kind;
     checkInteger("kind", flush, constants.Z_NO_FLUSH, constants.Z_BLOCK);
-    if (this.writableFinished) {
-      if (done) queueMicrotask(done);
-    } else if (this.writableEnded) {
-      if (done) this.once("end", done);
-    } else {
+    if (!this.writableEnded) {
       const marker = Buffer.alloc(0);
       FLUSHES.set(marker, flush);
       this.write(marker, done);
+    } else if (done) {
+      // The end of the input flushes everything.
+      finished(this, { readable: false }, () => done());
     }
   }
 

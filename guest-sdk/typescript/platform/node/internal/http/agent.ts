@@ -14,11 +14,11 @@ interface Line {
 }
 
 /** By attempt, agent and origin. An attempt can end with its requests open, which must not hold up later ones. */
-const lines = new WeakMap<object, Map<Agent, Map<string, Line>>>();
+const lines = new WeakMap<object, WeakMap<Agent, Map<string, Line>>>();
 
 function lineFor(agent: Agent, name: string): Line {
   const owner = currentFrame().owner ?? ROOT;
-  const agents = lines.get(owner) ?? new Map<Agent, Map<string, Line>>();
+  const agents = lines.get(owner) ?? new WeakMap<Agent, Map<string, Line>>();
   const origins = agents.get(agent) ?? new Map<string, Line>();
   const line = origins.get(name) ?? { open: 0, waiting: new Set() };
   lines.set(owner, agents.set(agent, origins.set(name, line)));

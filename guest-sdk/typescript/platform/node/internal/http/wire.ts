@@ -4,6 +4,7 @@ import type { RequestUrl } from "stepwell:engine/web";
 import { type Exchange, exchange } from "../../../fetch/exchange.ts";
 import { unsupportedError } from "../../unsupported.ts";
 import type { Buffer } from "../buffer-class.ts";
+import { coded } from "../errors.ts";
 import { authorityOf } from "./arguments.ts";
 import type { RequestOptions } from "./options.ts";
 import type { ClientRequest } from "./request.ts";
@@ -30,6 +31,11 @@ export async function send(
   const coding = request.getHeader("transfer-encoding");
   if (coding !== undefined && String(coding).toLowerCase() !== "chunked") {
     throw unsupportedError(`\`Transfer-Encoding: ${coding}\``, "use `Content-Encoding`");
+  }
+  const length = request.getHeader("content-length");
+  if (length !== undefined && Number(length) !== body.length) {
+    const message = `The request's Content-Length is ${length}, but its body has ${body.length} bytes`;
+    throw coded(new Error(message), "ERR_HTTP_CONTENT_LENGTH_MISMATCH");
   }
   const headers = Object.entries(request.getHeaders()).flatMap(([name, given]) => {
     const values = name === "cookie" ? [[given].flat().join("; ")] : [given].flat();

@@ -90,14 +90,11 @@ class Printer {
       opening = `${options.stylize(`<ref *${this.#cyclic.indexOf(value) + 1}>`, "special")} ${opening}`;
     }
 
-    const isNumeric = (_: string, at: number): boolean => /^(number|bigint)$/.test(typeof (value as unknown[])[at]);
-    const rows = contents?.isList
-      ? inRows(entries, entries.length > this.#limit, entries.length > 6 && entries.every(isNumeric), options, indent)
-      : entries;
     const isInnermost = options.compact === true || this.#latestDepth - depth < Number(options.compact);
-    if (rows === entries && isInnermost && fitsOnOneLine(opening, entries, options, indent)) {
+    if (isInnermost && fitsOnOneLine(opening, entries, options, indent)) {
       return `${opening} ${entries.join(", ")} ${close}`;
     }
+    const rows = contents?.isList ? inRows(entries, options, indent) : entries;
     const newline = `\n${" ".repeat(indent)}`;
     return `${opening}${newline}  ${rows.join(`,${newline}  `)}${newline}${close}`;
   }
