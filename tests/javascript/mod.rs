@@ -4,6 +4,7 @@ mod crypto;
 mod locales;
 mod oracle;
 mod packages;
+mod release_1;
 mod resolving;
 mod runtime;
 mod top_level;

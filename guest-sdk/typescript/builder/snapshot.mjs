@@ -2,7 +2,7 @@
 //
 // The engine's only other state is its stack pointer, which is back at its start by then.
 
-import { randomFillSync } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { readFileSync, writeSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import { CORE_MODULE, sectionsOf, withMemory, withSections } from "./wasm.mjs";
@@ -22,6 +22,12 @@ const MOST_BYTES = 1 << 30;
  * @property {(...nameAndBytes: number[]) => void} stepwell_add_file
  * @property {(...bundle: number[]) => number} stepwell_load
  */
+
+/**
+ * Bytes that look random. With a seed of zeros, the engine would put all integers in one bucket.
+ * @type {(length: number) => Uint8Array}
+ */
+const fixedBytes = (length) => createHash("shake256", { outputLength: length }).digest();
 
 /** The engine has printed why. */
 export class Refused extends Error {}
@@ -102,7 +108,7 @@ export class Engine {
    */
   #imports(module) {
     /** @type {(length: number) => Uint8Array} */
-    const draw = (length) => (this.#isStarted ? randomFillSync(Buffer.alloc(length)) : Buffer.alloc(length));
+    const draw = (length) => (this.#isStarted ? randomBytes(length) : fixedBytes(length));
     /** @type {(result: number, bytes: Uint8Array) => void} */
     const giveList = (result, bytes) => {
       const list = Uint32Array.from(this.#pass(bytes));

@@ -58,8 +58,12 @@ export class Context {
   /** Runs `body` until it succeeds or is out of attempts, and records the result. */
   step<T>(name: string, body: (attempt: Attempt) => T, options?: StepOptions): Promise<Stored<Awaited<T>>> {
     if (typeof body !== "function") throw new TypeError(`the body of the step "${name}" must be a function`);
-    const start = (): bigint => host.step(name, options && stepOptions(options));
-    return this.#scope.operation(start, value<Stored<Awaited<T>>>, { body, frame: currentFrame() });
+    const work = { body, frame: currentFrame() };
+    return this.#scope.operation(
+      () => host.step(name, options && stepOptions(options)),
+      value<Stored<Awaited<T>>>,
+      work,
+    );
   }
 
   /** Consumes the oldest event of that type, waiting for one if need be. On a timeout it gives `null`. */

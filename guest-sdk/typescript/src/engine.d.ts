@@ -18,6 +18,8 @@ declare module "stepwell:engine" {
   export function wait(requests: number[], blocks: boolean): number[];
   /** Writes to standard output (1) or standard error (2). */
   export function write(stream: 1 | 2, text: string): void;
+  /** The input of the latest match of a regular expression, and where the match and its first nine groups start and end. */
+  export function lastMatch(): [input: string | undefined, ...offsets: number[]];
   export function isProxy(value: unknown): boolean;
   /** The state is 0 while the promise is pending, 1 if it is fulfilled and 2 if it is rejected. */
   export function promiseState(promise: Promise<unknown>): [state: 0 | 1 | 2, result: unknown];

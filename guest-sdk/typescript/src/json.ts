@@ -20,7 +20,8 @@ export function encode(what: string, value: unknown): string {
 }
 
 function encodeOther(key: string, value: unknown): string {
-  return JSON.stringify(check(key, value), check);
+  // A program may have given `BigInt` a `toJSON`, which comes first.
+  return JSON.stringify(typeof value === "bigint" ? value : check(key, value), check);
 }
 
 /** Refuses what `JSON.stringify` would quietly turn into `null`, `{}` or nothing. */

@@ -5,6 +5,7 @@
 
 import { now, runJobs, setAlarm, wait } from "stepwell:engine";
 import { currentFrame, enterFrame, type Frame } from "./frame.ts";
+import { firstTimer, insertTimer, removeAllTimers, removeTimer, type Timer } from "./timer-queue.ts";
 
 export interface Task {
   /** A task without one is cancelled. */
@@ -12,23 +13,18 @@ export interface Task {
   readonly frame: Frame;
 }
 
-export interface Timer extends Task {
-  readonly due: number;
-}
-
 /** What `wait` returns for the alarm. */
 const ALARM = 0;
 
 let ticks: Task[] = [];
 let immediates: Task[] = [];
-/** Sorted so that the last is due first. */
-const timers: Timer[] = [];
+let timerCount = 0;
 const watchers = new Map<number, Task>();
 /** The time that the alarm is set for. */
 let alarm: number | undefined;
 /** The latest time that has been reached. An alarm that rings moves it even if the clock stands still. */
 let time = 0;
-/** Counts the calls of `dropPending`, each of which also ends the batch that is being run. */
+/** Counts the calls of `dropPending`, each of which also ends the batch of immediates that is being run. */
 let drops = 0;
 
 let building = true;
@@ -75,26 +71,9 @@ export function addImmediate(callback: () => void): Task {
 
 export function addTimer(delay: number, callback: () => void): Timer {
   time = Math.max(time, now());
-  const timer = { callback, frame: currentFrame(), due: time + delay };
-  timers.splice(firstDueBy(timer.due), 0, timer);
+  const timer = { callback, frame: currentFrame(), due: time + delay, order: timerCount++, index: -1 };
+  insertTimer(timer);
   return timer;
-}
-
-export function removeTimer(timer: Timer): void {
-  const index = timers.indexOf(timer, firstDueBy(timer.due));
-  if (index >= 0) timers.splice(index, 1);
-  timer.callback = undefined;
-}
-
-/** Returns the index from which all timers are due by `limit`. */
-function firstDueBy(limit: number): number {
-  let low = 0;
-  for (let high = timers.length; low < high; ) {
-    const middle = (low + high) >>> 1;
-    if ((timers[middle] as Timer).due > limit) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }
 
 /** Calls back once, when the request can go on. */
@@ -133,18 +112,14 @@ function run({ callback, frame }: Task): void {
   }
 }
 
-function runAll(tasks: Task[]): void {
-  const before = drops;
-  for (let index = 0; index < tasks.length && drops === before; index++) {
-    run(tasks[index] as Task);
-    drain();
-  }
-}
-
 function runImmediates(): void {
   const batch = immediates;
+  const before = drops;
   immediates = [];
-  runAll(batch);
+  for (let index = 0; index < batch.length && drops === before; index++) {
+    run(batch[index] as Task);
+    drain();
+  }
 }
 
 /** Runs all that needs neither time nor the network. */
@@ -155,7 +130,7 @@ export function runUntilIdle(): void {
 
 /** Waits for a timer or a request, and runs what is ready. Returns false if there is nothing to wait for. */
 export function turn(): boolean {
-  const due = timers.at(-1)?.due;
+  const due = firstTimer()?.due;
   if (due === undefined && watchers.size === 0 && immediates.length === 0) return false;
   if (due !== undefined) time = Math.max(time, now());
   const blocks = immediates.length === 0 && !(due !== undefined && due <= time);
@@ -164,7 +139,9 @@ export function turn(): boolean {
     setAlarm(due === undefined ? undefined : due - time);
   }
   if (blocks || watchers.size > 0) {
-    for (const request of wait([...watchers.keys()], blocks)) {
+    const ready = wait(Array.from(watchers.keys()), blocks);
+    for (let index = 0; index < ready.length; index++) {
+      const request = ready[index] as number;
       if (request === ALARM) time = Math.max(time, alarm as number);
       const watcher = watchers.get(request);
       if (watcher === undefined) continue;
@@ -173,24 +150,32 @@ export function turn(): boolean {
       drain();
     }
   }
-  if (timers.length > 0) runAll(timers.splice(firstDueBy(time)).reverse());
+  // A timer that these set waits for the next turn, so that requests get theirs.
+  const known = timerCount;
+  for (let timer = firstTimer(); timer && timer.due <= time && timer.order < known; timer = firstTimer()) fire(timer);
   if (immediates.length > 0) runImmediates();
   return true;
 }
 
+function fire(timer: Timer): void {
+  removeTimer(timer);
+  run(timer);
+  drain();
+}
+
 /** Skips to the next timer and runs it, since the build has no clock to wait on. Returns false if there is none. */
 export function skipToTimer(): boolean {
-  const timer = timers.pop();
+  const timer = firstTimer();
   if (timer === undefined) return false;
   time = timer.due;
-  runAll([timer]);
+  fire(timer);
   return true;
 }
 
 /** Forgets every timer, immediate and request, so that none of their callbacks runs. */
 export function dropPending(): void {
   drops++;
-  if (timers.length > 0) timers.length = 0;
+  removeAllTimers();
   if (immediates.length > 0) immediates = [];
   if (watchers.size > 0) watchers.clear();
   if (alarm !== undefined) setAlarm(undefined);

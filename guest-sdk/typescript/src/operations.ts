@@ -7,7 +7,7 @@ import { enterFrame, ROOT } from "./frame.ts";
 import { handleUncaught, runUntilIdle } from "./loop.ts";
 import { Wave, type Work, wave } from "./wave.ts";
 
-interface Pending {
+export interface Pending {
   finish(outcome: host.Outcome): void;
   work?: Work | undefined;
 }
@@ -26,8 +26,11 @@ export function begin(start: () => bigint, operation: Pending): bigint {
   return number;
 }
 
-export function abandon(number: bigint): void {
-  if (!wave && pending.delete(number)) host.abandon(number);
+/** Returns false if the operation is not pending, or if this is a body. */
+export function abandon(number: bigint): boolean {
+  if (wave || !pending.delete(number)) return false;
+  host.abandon(number);
+  return true;
 }
 
 /** Throws the failure of an operation that has one. */
@@ -54,10 +57,11 @@ export function drive(code: () => Promise<unknown>): unknown {
     for (; progress.tag === "execute"; progress = next()) new Wave(progress.val).run(workOf);
     handleUncaught(crash);
     enterFrame(ROOT);
-    const [number, outcome] = progress.val;
+    // Destructuring would make an iterator, which shows in the cost of a step.
+    const number = progress.val[0];
     const operation = pending.get(number);
     pending.delete(number);
-    operation?.finish(outcome);
+    operation?.finish(progress.val[1]);
   }
   if ("error" in exit) throw exit.error;
   return exit.output;

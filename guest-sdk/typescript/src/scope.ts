@@ -1,47 +1,80 @@
 /** Knows which operations belong to a racer, so that a loser's can be abandoned. */
 
 import type { Outcome } from "stepwell:task/operations@1.0.0";
-import { abandon, begin } from "./operations.ts";
+import { abandon, begin, type Pending } from "./operations.ts";
 import type { Work } from "./wave.ts";
 
-// A property, since a WeakMap would keep each promise and its result until the rare full collection.
-const ABANDON = Symbol("abandon");
-type Abandonable = { [ABANDON]?: () => void };
+interface Racer {
+  abandon(): void;
+}
 
-export class Scope {
-  readonly #open = new Set<() => void>();
+// A property, since a WeakMap would keep each promise and its result until the rare full collection.
+const RACER = Symbol("racer");
+type Abandonable = { [RACER]?: Racer };
+
+class Operation<T> implements Pending, Racer {
+  number = 0n;
+  #resolve: ((value: T) => void) | undefined;
+  #reject: ((error: unknown) => void) | undefined;
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly read: (outcome: Outcome) => T,
+    public work: Work | undefined,
+  ) {}
+
+  promise(): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+  }
+
+  finish(outcome: Outcome): void {
+    try {
+      this.#resolve?.(this.read(outcome));
+    } catch (error) {
+      this.#reject?.(error);
+    }
+    this.#close();
+  }
+
+  abandon(): void {
+    // A body cannot abandon anything, and the operation then still gives its result.
+    if (abandon(this.number)) this.#close();
+  }
+
+  /** The promise refers to this object, so a reference back would leave both to the collector. */
+  #close(): void {
+    this.scope.release(this);
+    this.#resolve = this.#reject = this.work = undefined;
+  }
+}
+
+export class Scope implements Racer {
+  /** The outermost scope never loses, so it keeps none. */
+  readonly #open: Set<Racer> | undefined;
   #hasLost = false;
 
-  constructor(private readonly outer?: Scope) {}
+  constructor(private readonly outer?: Scope) {
+    if (outer) this.#open = new Set();
+  }
 
   /** An operation that is abandoned never settles, so the code that awaits it goes no further. */
   operation<T>(start: () => bigint, read: (outcome: Outcome) => T, work?: Work): Promise<T> {
-    const { promise, resolve, reject } = Promise.withResolvers<T>();
-    const scopes = this.#withOuter();
-    if (scopes.some((scope) => scope.#hasLost)) return promise;
-    const close = (): void => {
-      for (const scope of scopes) scope.#open.delete(drop);
-    };
-    const drop = (): void => {
-      close();
-      abandon(number);
-    };
-    const finish = (outcome: Outcome): void => {
-      close();
-      try {
-        resolve(read(outcome));
-      } catch (error) {
-        reject(error);
-      }
-    };
-    let number: bigint;
+    for (let scope: Scope = this; scope.outer; scope = scope.outer) if (scope.#hasLost) return new Promise(() => {});
+    const operation = new Operation(this, read, work);
     try {
-      number = begin(start, { finish, work });
+      operation.number = begin(start, operation);
     } catch (refusal) {
       return Promise.reject(refusal);
     }
-    for (const scope of scopes) scope.#open.add(drop);
-    return abandonable(promise, drop);
+    for (let scope: Scope = this; scope.outer; scope = scope.outer) scope.#open?.add(operation);
+    return abandonable(operation.promise(), operation);
+  }
+
+  release(operation: Racer): void {
+    for (let scope: Scope = this; scope.outer; scope = scope.outer) scope.#open?.delete(operation);
   }
 
   /** A racer that is a function gets a scope of its own. */
@@ -50,10 +83,10 @@ export class Scope {
     const running = racers.map((racer) => {
       if (typeof racer !== "function") return racer;
       const scope = new Scope(this);
-      return abandonable(new Promise((resolve) => resolve(racer(scope))), () => scope.#lose());
+      return abandonable(new Promise((resolve) => resolve(racer(scope))), scope);
     });
     const abandonAllBut = (winner?: object): void => {
-      for (const racer of running) if (racer !== winner) (racer as Abandonable | null)?.[ABANDON]?.();
+      for (const racer of running) if (racer !== winner) (racer as Abandonable | null)?.[RACER]?.abandon();
     };
     const first = Promise.race(
       running.map((racer, index) => Promise.allSettled([racer]).then(() => ({ racer, index }))),
@@ -62,22 +95,18 @@ export class Scope {
       abandonAllBut(racer);
       return { index, result: await racer };
     });
-    return abandonable(result, abandonAllBut);
+    return abandonable(result, { abandon: abandonAllBut });
   }
 
-  #lose(): void {
+  abandon(): void {
     this.#hasLost = true;
-    for (const drop of this.#open) drop();
-  }
-
-  #withOuter(): Scope[] {
-    return this.outer ? [this, ...this.outer.#withOuter()] : [this];
+    for (const operation of this.#open ?? []) operation.abandon();
   }
 }
 
 /** What `then`, `catch` and `finally` make of the promise can be abandoned too. */
-function abandonable<T>(promise: Promise<T>, drop: () => void): Promise<T> {
-  (promise as Abandonable)[ABANDON] = drop;
+function abandonable<T>(promise: Promise<T>, racer: Racer): Promise<T> {
+  (promise as Abandonable)[RACER] = racer;
   // biome-ignore lint/suspicious/noThenProperty: it is a promise already.
   promise.then = then;
   return promise;
@@ -85,5 +114,5 @@ function abandonable<T>(promise: Promise<T>, drop: () => void): Promise<T> {
 
 const then: Promise<never>["then"] = function (this: Promise<never>, fulfilled, rejected) {
   const derived = Promise.prototype.then.call(this, fulfilled as never, rejected);
-  return abandonable(derived, (this as Abandonable)[ABANDON] as () => void) as never;
+  return abandonable(derived, (this as Abandonable)[RACER] as Racer) as never;
 };

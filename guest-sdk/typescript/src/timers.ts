@@ -3,8 +3,9 @@
 import * as host from "stepwell:task/operations@1.0.0";
 import { millis } from "./duration.ts";
 import { currentFrame, runInFrame } from "./frame.ts";
-import { addImmediate, addTimer, isBuilding, removeTimer, reportUncaught, type Task } from "./loop.ts";
+import { addImmediate, addTimer, isBuilding, reportUncaught, type Task } from "./loop.ts";
 import { abandon, begin } from "./operations.ts";
+import { removeTimer } from "./timer-queue.ts";
 import { wave } from "./wave.ts";
 
 type Callback = (...values: unknown[]) => void;
@@ -115,7 +116,7 @@ function durable(duration: number, fire: () => void): () => void {
     }
   };
   const number = begin(() => host.sleep("timer", duration), { finish });
-  return () => abandon(number);
+  return () => void abandon(number);
 }
 
 function forgetBodyTimers(): void {

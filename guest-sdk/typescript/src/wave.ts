@@ -71,10 +71,7 @@ export class Wave {
       const owner = new Runner(this, attempt.operation);
       this.#runners.push(owner);
       enterFrame({ owner, stores: frame.stores });
-      call(body, attempt).then(
-        (text) => owner.end({ tag: "ok", val: text }),
-        (error) => owner.fail(error),
-      );
+      owner.call(body, attempt);
     }
     drain();
     while (!this.isOver) {
@@ -108,7 +105,16 @@ class Runner implements Owner {
     private readonly operation: bigint,
   ) {}
 
-  end(completion: host.Completion): void {
+  async call(body: Body, attempt: host.Attempt): Promise<void> {
+    try {
+      const val = encode("the step's result", await body(attemptFor(attempt)));
+      this.#end({ tag: "ok", val });
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  #end(completion: host.Completion): void {
     if (!this.#isOpen) return;
     this.#isOpen = false;
     host.complete(this.operation, completion);
@@ -117,7 +123,7 @@ class Runner implements Owner {
 
   fail(error: unknown): boolean {
     if (!this.#isOpen) return false;
-    this.end({ tag: "err", val: fromBody(error, this.wave.edition) });
+    this.#end({ tag: "err", val: fromBody(error, this.wave.edition) });
     return true;
   }
 }
@@ -127,11 +133,18 @@ function failOwner(error: unknown): void {
   if (!currentFrame().owner?.fail(error)) wave?.failAll(error);
 }
 
-async function call(body: Body, { operation, number, idempotencyKey: key }: host.Attempt): Promise<string> {
-  const whose = `{"operation":${operation}}`;
-  const reportUsage = (metric: string, amount: number): void => ask(() => context.reportUsage(metric, amount, whose));
-  const emit = (chunk: unknown): void => ask(() => context.emit(encode("the chunk", chunk), whose));
-  return encode("the step's result", await body({ number, key, secret, reportUsage, emit }));
+function attemptFor({ operation, number, idempotencyKey: key }: host.Attempt): Attempt {
+  return {
+    number,
+    key,
+    secret,
+    reportUsage(metric, amount): void {
+      ask(() => context.reportUsage(metric, amount, `{"operation":${operation}}`));
+    },
+    emit(chunk): void {
+      ask(() => context.emit(encode("the chunk", chunk), `{"operation":${operation}}`));
+    },
+  };
 }
 
 function secret(name: string): string {

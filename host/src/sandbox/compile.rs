@@ -18,9 +18,12 @@ use super::{Sandbox, shortage};
 use crate::model::error::{Code, Error};
 use crate::model::limits::MIB;
 
-/// Instances share a snapshot's pages until they write to them. If a snapshot spans more than this and over half of it
-/// is gaps, wasmtime copies it into each instance instead, so that a small component cannot make a huge file.
-const MOST_SPARSE_SNAPSHOT_BYTES: u64 = 128 * MIB as u64;
+/// Instances share a snapshot's pages until they write to them, and its file then has its gaps too. If a snapshot spans
+/// more than this many times its own size, wasmtime copies it into each instance instead, so that a small component
+/// cannot make a huge file.
+const MOST_SNAPSHOT_GROWTH: usize = 4;
+/// wasmtime's own allowance for any module.
+const SPARSE_BYTES: usize = 16 * MIB;
 
 const BUILD_HINT: &str = "build the handler with a Stepwell SDK, for the world in wit/task.wit";
 
@@ -88,7 +91,8 @@ impl Sandbox {
 
     fn compile_parts(&self, digest: &str, Split { engine, snapshot }: Split) -> wasmtime::Result<Program> {
         let mut config = self.config.clone();
-        let compiler = Engine::new(config.memory_guaranteed_dense_image_size(MOST_SPARSE_SNAPSHOT_BYTES))?;
+        let most_bytes = SPARSE_BYTES + MOST_SNAPSHOT_GROWTH * snapshot.len();
+        let compiler = Engine::new(config.memory_guaranteed_dense_image_size(most_bytes as u64))?;
         let code = compiler.precompile_module(&{ snapshot })?;
         let file = self.save(&self.cache, digest, &code);
         // SAFETY: wasmtime has just made these bytes, and the cache never changes a file in place.

@@ -14,6 +14,8 @@ use wasip2::http::types::{
 use wasip2::io::poll::Pollable;
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
+use crate::keys::Key;
+
 const CHUNK_BYTES: u64 = 64 << 10;
 
 /// A stream is declared ahead of the body that it belongs to, because WASI wants it dropped first.
@@ -118,7 +120,7 @@ fn send<'js>(
     LAST_NUMBER.set(number);
     OPEN.with_borrow_mut(|open| open.insert(number, request));
     let ticket = Class::instance(ctx, Ticket(number))?;
-    ticket.set("number", number)?;
+    ticket.set(Key::Number, number)?;
     Ok(ticket)
 }
 

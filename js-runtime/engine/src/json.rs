@@ -5,7 +5,9 @@ use std::fmt::Write;
 use glue::{Exports, Text};
 use rquickjs::atom::PredefinedAtom;
 use rquickjs::function::This;
-use rquickjs::{Atom, Coerced, Ctx, Function, IntoJs, Object, Result, Type, Value, qjs};
+use rquickjs::{Atom, Coerced, Ctx, Function, IntoAtom, IntoJs, Object, Result, Type, Value, qjs};
+
+use crate::keys::Key;
 
 /// Deeper values are left to JavaScript, which also finds out whether they are circular.
 const DEEPEST: usize = 64;
@@ -27,7 +29,7 @@ fn stringify<'js>(ctx: Ctx<'js>, value: Value<'js>, other: Function<'js>) -> Res
         other,
         ctx,
     };
-    let key = Atom::from_str(writer.ctx.clone(), "")?;
+    let key = Key::Empty.into_atom(&writer.ctx)?;
     Ok(writer.value(&key, value, 0)?.then_some(writer.text))
 }
 

@@ -5,6 +5,8 @@
 mod allocator;
 mod http;
 mod json;
+mod keys;
+mod libc;
 mod load;
 mod patched;
 mod system;

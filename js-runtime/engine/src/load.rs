@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use rquickjs::{Coerced, Context, Ctx, Error, Promise, Result, Runtime, Value, qjs};
 
-use crate::{CONTEXT, RUN, allocator, context, http, json, patched, system, task};
+use crate::{CONTEXT, RUN, allocator, context, http, json, keys, patched, system, task};
 
 /// Deeper calls throw a `RangeError`. The stack has 4 MiB, and the rest is for native code, which does not check it.
 const STACK_BYTES: usize = 3800 << 10;
@@ -12,7 +12,7 @@ const STACK_BYTES: usize = 3800 << 10;
 /// Creates the engine, which draws the seeds of its hash tables from the host.
 #[unsafe(no_mangle)]
 extern "C" fn stepwell_start() {
-    let runtime = Runtime::new_with_alloc(allocator::Wiping).expect("there is memory for a runtime");
+    let runtime = Runtime::new_with_alloc(allocator::Sealable).expect("there is memory for a runtime");
     runtime.set_max_stack_size(STACK_BYTES);
     // Little of what top-level code allocates is garbage.
     runtime.set_gc_threshold(64 << 20);
@@ -22,6 +22,7 @@ extern "C" fn stepwell_start() {
 }
 
 fn declare_modules(ctx: &Ctx<'_>) -> Result<()> {
+    keys::intern(ctx)?;
     glue::declare(ctx, "stepwell:task/operations@1.0.0", task::define_operations)?;
     glue::declare(ctx, "stepwell:task/context@1.0.0", task::define_context)?;
     glue::declare(ctx, "stepwell:engine", system::define)?;
@@ -62,7 +63,6 @@ unsafe extern "C" fn stepwell_load(bundle: *mut u8, length: usize) -> bool {
         }
         // SAFETY: the builder loads one bundle, and the runtime stays in `CONTEXT`.
         unsafe { patched::seal_heap(&ctx) };
-        allocator::stop_wiping();
         RUN.with(|run| run.get().is_some())
     })
 }

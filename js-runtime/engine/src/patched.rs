@@ -8,13 +8,19 @@ use rquickjs::{Ctx, Value};
 unsafe extern "C" {
     fn stepwell_get_async_context(ctx: *mut JSContext) -> JSValue;
     fn stepwell_set_async_context(ctx: *mut JSContext, value: JSValue);
-    fn stepwell_seal_heap(ctx: *mut JSContext);
+    fn stepwell_seal_heap(ctx: *mut JSContext, close_heap: extern "C" fn() -> usize);
+    fn stepwell_last_match(ctx: *mut JSContext) -> JSValue;
     fn stepwell_keep_source(ctx: *mut JSContext, source: *const c_char, length: usize);
 }
 
 pub fn async_context(ctx: Ctx<'_>) -> Value<'_> {
     // SAFETY: the function returns a reference that the caller owns.
     unsafe { Value::from_raw(ctx.clone(), stepwell_get_async_context(ctx.as_raw().as_ptr())) }
+}
+
+pub fn last_match(ctx: Ctx<'_>) -> Value<'_> {
+    // SAFETY: the function returns a reference that the caller owns.
+    unsafe { Value::from_raw(ctx.clone(), stepwell_last_match(ctx.as_raw().as_ptr())) }
 }
 
 pub fn set_async_context(value: Value<'_>) {
@@ -26,7 +32,7 @@ pub fn set_async_context(value: Value<'_>) {
 ///
 /// This may be called only once, and the runtime may not be dropped afterwards.
 pub unsafe fn seal_heap(ctx: &Ctx<'_>) {
-    unsafe { stepwell_seal_heap(ctx.as_raw().as_ptr()) }
+    unsafe { stepwell_seal_heap(ctx.as_raw().as_ptr(), crate::allocator::close_heap) }
 }
 
 /// # Safety

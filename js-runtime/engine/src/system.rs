@@ -31,6 +31,7 @@ pub fn define<'js>(exports: &Exports<'js>) -> Result<()> {
     })?;
     exports.function("asyncContext", patched::async_context)?;
     exports.function("setAsyncContext", patched::set_async_context)?;
+    exports.function("lastMatch", patched::last_match)?;
     exports.function("now", || monotonic_clock::now() as f64 / NANOS_PER_MILLI)?;
     exports.function("setAlarm", |delay_ms: Option<f64>| {
         ALARM_POLLABLE.set(delay_ms.map(|ms| monotonic_clock::subscribe_duration((ms * NANOS_PER_MILLI) as u64)));

@@ -5,6 +5,7 @@ use rquickjs::function::Opt;
 use rquickjs::{Array, BigInt, Coerced, Ctx, FromJs, IntoJs, Object, Result, Value};
 
 use crate::Failure;
+use crate::keys::Key;
 use crate::stepwell::task::operations::{Attempt, Event, Outcome, Progress};
 use crate::stepwell::task::{context, operations};
 
@@ -39,27 +40,27 @@ fn count(count: Optional<Count>) -> Option<u64> {
 }
 
 macro_rules! object {
-    ($ctx:expr, { $($key:literal: $value:expr),* $(,)? }) => {{
+    ($ctx:expr, { $($key:ident: $value:expr),* $(,)? }) => {{
         let object = Object::new($ctx.clone())?;
-        $(object.set($key, $value)?;)*
+        $(object.set(Key::$key, $value)?;)*
         Ok(object.into_value())
     }};
 }
 
 impl<'js> IntoJs<'js> for Failure {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
-        object!(ctx, { "code": self.code, "message": self.message, "retryable": self.retryable, "extra": self.extra })
+        object!(ctx, { Code: self.code, Message: self.message, Retryable: self.retryable, Extra: self.extra })
     }
 }
 
 impl<'js> IntoJs<'js> for Event {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
         object!(ctx, {
-            "id": self.id,
-            "eventType": self.event_type,
-            "payload": self.payload,
-            "acceptedAt": Count(self.accepted_at),
-            "extra": self.extra,
+            Id: self.id,
+            EventType: self.event_type,
+            Payload: self.payload,
+            AcceptedAt: Count(self.accepted_at),
+            Extra: self.extra,
         })
     }
 }
@@ -67,10 +68,10 @@ impl<'js> IntoJs<'js> for Event {
 impl<'js> IntoJs<'js> for Attempt {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
         object!(ctx, {
-            "operation": Count(self.operation),
-            "number": self.number,
-            "idempotencyKey": self.idempotency_key,
-            "extra": self.extra,
+            Operation: Count(self.operation),
+            Number: self.number,
+            IdempotencyKey: self.idempotency_key,
+            Extra: self.extra,
         })
     }
 }
@@ -78,9 +79,9 @@ impl<'js> IntoJs<'js> for Attempt {
 impl<'js> IntoJs<'js> for Outcome {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
         match self {
-            Self::Value(json) => object!(ctx, { "tag": "value", "val": json }),
-            Self::Events(events) => object!(ctx, { "tag": "events", "val": events }),
-            Self::Failed(failure) => object!(ctx, { "tag": "failed", "val": failure }),
+            Self::Value(json) => object!(ctx, { Tag: Key::Value, Val: json }),
+            Self::Events(events) => object!(ctx, { Tag: Key::Events, Val: events }),
+            Self::Failed(failure) => object!(ctx, { Tag: Key::Failed, Val: failure }),
         }
     }
 }
@@ -92,25 +93,25 @@ impl<'js> IntoJs<'js> for Progress {
                 let pair = Array::new(ctx.clone())?;
                 pair.set(0, Count(operation))?;
                 pair.set(1, outcome)?;
-                object!(ctx, { "tag": "finished", "val": pair })
+                object!(ctx, { Tag: Key::Finished, Val: pair })
             }
-            Self::Execute(attempts) => object!(ctx, { "tag": "execute", "val": attempts }),
+            Self::Execute(attempts) => object!(ctx, { Tag: Key::Execute, Val: attempts }),
         }
     }
 }
 
 /// Reads `{tag: "ok", val: JSON}` or `{tag: "err", val: FAILURE}`.
 pub fn completion(tagged: Object<'_>) -> Result<std::result::Result<String, Failure>> {
-    let value: Value = tagged.get("val")?;
-    if &*tagged.get::<_, Text>("tag")? == "ok" {
+    let value: Value = tagged.get(Key::Val)?;
+    if &*tagged.get::<_, Text>(Key::Tag)? == "ok" {
         return Ok(Ok(value.get::<Text>()?.to_owned()));
     }
     let failure: Object = value.get()?;
     Ok(Err(Failure {
-        code: failure.get::<_, Text>("code")?.to_owned(),
-        message: failure.get::<_, Text>("message")?.to_owned(),
-        retryable: failure.get::<_, Coerced<bool>>("retryable")?.0,
-        extra: failure.get::<_, Option<Text>>("extra")?.map(|extra| extra.to_owned()),
+        code: failure.get::<_, Text>(Key::Code)?.to_owned(),
+        message: failure.get::<_, Text>(Key::Message)?.to_owned(),
+        retryable: failure.get::<_, Coerced<bool>>(Key::Retryable)?.0,
+        extra: failure.get::<_, Option<Text>>(Key::Extra)?.map(|extra| extra.to_owned()),
     }))
 }
 
@@ -118,7 +119,7 @@ pub fn completion(tagged: Object<'_>) -> Result<std::result::Result<String, Fail
 fn ask<T>(ctx: &Ctx<'_>, answer: std::result::Result<T, Failure>) -> Result<T> {
     answer.or_else(|failure| {
         let error = rquickjs::Exception::from_message(ctx.clone(), &failure.message)?;
-        error.set("payload", failure)?;
+        error.set(Key::Payload, failure)?;
         Err(error.throw())
     })
 }

@@ -107,6 +107,11 @@ export const cases = {
     );
     return [await Promise.all(made.map(describe)), refused];
   },
+  "members can be listed": () => {
+    const keys = [];
+    for (const key in new Response()) keys.push(key);
+    return ["status", "headers", "json"].map((key) => keys.includes(key));
+  },
   "a body is read once": async () => {
     const [read, streamed, locked] = ["a", "b", "c"].map((text) => new Response(text));
     await read.text();

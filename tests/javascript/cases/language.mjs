@@ -4,7 +4,7 @@ import { outcome, outcomes, pause } from "./support/outcomes.mjs";
 
 const nested = (depth, wrap) => Array.from({ length: depth }).reduce(wrap, 0);
 
-export const expected = { "10,000 frames": 10_000 };
+export const expected = { "10,000 frames": 10_000, "deep data throws rather than traps": Array(10).fill(true) };
 
 export const cases = {
   "10,000 frames": () =>
@@ -48,6 +48,8 @@ export const cases = {
       () => structuredClone(deep),
       () => nested(100_000, (inner) => new Proxy(inner || {}, {})).key,
       () => JSON.parse("[".repeat(100_000)),
+      () => nested(100_000, (inner) => (inner || [1].values()).map(String)).next(),
+      () => new Function(`return ${"!".repeat(100_000)}1`),
       () => new RegExp("(".repeat(100_000)),
       () => new Function(`return ${"(".repeat(100_000)}`),
     );
@@ -89,6 +91,13 @@ export const cases = {
     });
     return count;
   },
+  "timers fire in order, whichever are cleared": async () => {
+    const seen = [];
+    const timers = [7, 2, 9, 4, 1, 8, 3, 6, 5, 0].map((rank) => setTimeout(() => seen.push(rank), rank * 30));
+    for (const at of [1, 4, 5]) clearTimeout(timers[at]);
+    await pause(330);
+    return seen;
+  },
   "10,000 timers at once": async () =>
     (await Promise.all(Array.from({ length: 10_000 }, (_, at) => pause(at % 7)))).length,
   "a loop of immediates does not starve a timer": async () => {
@@ -124,6 +133,19 @@ export const cases = {
     error.stack = "replaced";
     return [first, second.includes("maker"), error.stack, Object.keys(error)];
   },
+  "the latest match": () => {
+    /(\d+)(x)?/.test("é😀12b");
+    /none/.test("a");
+    return [RegExp.$1, RegExp.$2, RegExp.$9, RegExp.lastMatch, RegExp.leftContext, RegExp.rightContext, RegExp.input];
+  },
+  "a call with 100,000 arguments": () => Math.max(...Array.from({ length: 100_000 }, (_, at) => at)),
+  "sort is stable, and unshift keeps order": () => {
+    const rows = Array.from({ length: 99 }, (_, at) => [(at * 7) % 5, at]);
+    rows.unshift([4, "a"], [0, "b"]);
+    return [rows.sort((left, right) => left[0] - right[0]), rows.map(String).sort()];
+  },
+  // With a bad seed for its hashes, this would take longer than a step may compute.
+  "a map of 300,000 integers": () => new Map(Array.from({ length: 300_000 }, (_, at) => [at, at])).size,
   unicode: () => ["Åse 12 Ωmega".match(/\p{L}+/gu), "é".normalize("NFD").length, "ǆ".toUpperCase()],
   dates: () =>
     [
@@ -134,8 +156,11 @@ export const cases = {
       "March 4, 2027",
       "3/4/2027",
       "no",
+      "99/99/2024",
+      "32/01/2024",
+      "2027-03-04T23:30:00.1234567890Z",
     ]
       .map((text) => new Date(text).toJSON())
-      .concat(new Date(0).toUTCString(), new Date(0).getTimezoneOffset()),
+      .concat(String(new Date(0)), new Date(0).toUTCString(), new Date(0).getTimezoneOffset()),
   "a function keeps its source": () => String((first, second) => first + second).replaceAll(" ", ""),
 };

@@ -205,11 +205,7 @@ export const cases = {
     const removed = () => seen.push("removed");
     target.addEventListener("x", twice);
     target.addEventListener("x", twice);
-    target.addEventListener(
-      "x",
-      { handleEvent: (event) => seen.push(event.target === target) },
-      { once: true },
-    );
+    target.addEventListener("x", { handleEvent: (event) => seen.push(event.target === target) }, { once: true });
     target.addEventListener("x", () => target.removeEventListener("x", removed));
     target.addEventListener("x", removed);
     target.addEventListener("x", (event) => event.preventDefault(), { signal: controller.signal });

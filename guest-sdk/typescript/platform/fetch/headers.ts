@@ -50,8 +50,9 @@ export class Headers {
       if (typeof init !== "object" || init === null)
         throw new TypeError("headers must be an object or a list of pairs");
       if (#fields in init) return init.#fields.slice();
-      const rows = Symbol.iterator in init ? (init as Iterable<Iterable<unknown>>) : Object.entries(init);
-      for (const row of rows) {
+      const rows = Symbol.iterator in init ? Array.from(init as Iterable<Iterable<unknown>>) : Object.entries(init);
+      for (let index = 0; index < rows.length; index++) {
+        const row = rows[index] as Iterable<unknown>;
         const pair = Array.isArray(row) ? row : typeof row === "string" ? [] : [...row];
         if (pair.length !== 2) throw new TypeError("each header must be a pair of a name and a value");
         const name = headerName(pair[0]);

@@ -2,6 +2,7 @@
 
 import { parseRequestUrl, type RequestUrl } from "stepwell:engine/web";
 import { INSPECT, type Inspect } from "../globals.ts";
+import { settings } from "../settings.ts";
 import { Content } from "./content.ts";
 import { fieldsOf, TOKEN } from "./headers.ts";
 import { Message, type Parts } from "./message.ts";
@@ -40,7 +41,8 @@ export function readRequest(input: unknown, given: Init | null | undefined): Req
   if (!url) throw new TypeError(`Failed to parse URL from ${input}`);
   const method = init.method === undefined ? (base?.method ?? "GET") : methodOf(`${init.method}`);
   const { redirect = base?.redirect ?? "follow", signal = base?.signal, integrity = base?.integrity ?? "" } = init;
-  const { headers, body } = init;
+  const { body } = init;
+  const headers = init.headers ?? undefined;
   const fields = headers === undefined && base ? base.fields.slice() : fieldsOf(headers);
   const hasBody = body !== undefined && body !== null;
   if ((hasBody || base?.content) && (method === "GET" || method === "HEAD")) {
@@ -53,7 +55,8 @@ export function readRequest(input: unknown, given: Init | null | undefined): Req
 function methodOf(text: string): string {
   if (USUAL_METHODS.has(text)) return text;
   if (!TOKEN.test(text)) throw new TypeError(`'${text}' is not a valid HTTP method.`);
-  return USUAL_METHODS.has(text.toUpperCase()) ? text.toUpperCase() : text;
+  const upper = text.toUpperCase();
+  return USUAL_METHODS.has(upper) || (upper === "PATCH" && settings.edition === 1) ? upper : text;
 }
 
 export class Request extends Message {

@@ -1,7 +1,7 @@
 /** `EventTarget` and its events. There is no tree of targets, so an event has only the phase at its target. */
 
-import { reportUncaught } from "../../src/loop.ts";
 import { performance } from "./performance.ts";
+import { reportError } from "./uncaught.ts";
 
 interface EventState {
   target: EventTarget | null;
@@ -218,7 +218,7 @@ export class EventTarget {
         if (typeof callback === "function") callback.call(this, event);
         else callback.handleEvent(event);
       } catch (error) {
-        reportUncaught(error);
+        reportError(error);
       }
     }
     state.isDispatching = state.isStopped = state.isPassive = false;

@@ -1,7 +1,6 @@
 /** Installs the web's APIs, except for `fetch`, cryptography and compression. */
 
 import { URLPattern } from "urlpattern-polyfill/urlpattern";
-import { reportUncaught } from "../../src/loop.ts";
 import * as timers from "../../src/timers.ts";
 import { install, installClasses } from "../globals.ts";
 import { unsupported } from "../node/unsupported.ts";
@@ -15,6 +14,7 @@ import { FormData } from "./form-data.ts";
 import { MessageChannel, MessagePort } from "./messages.ts";
 import { Performance, performance } from "./performance.ts";
 import { streamClasses } from "./streams.ts";
+import { queueMicrotask, reportError } from "./uncaught.ts";
 import { URL, URLSearchParams } from "./url.ts";
 
 installClasses({
@@ -47,16 +47,26 @@ if (settings.edition > 1) {
   install({ WebSocket: unsupported("WebSocket", "use the service's HTTP API, or a hook for what it sends") });
 }
 
-/** Edition 1 knows a timer by its number. */
-function asInEdition<Values extends unknown[]>(start: (...values: Values) => timers.Timeout): unknown {
-  return settings.edition === 1 ? (...values: Values) => Number(start(...values)) : start;
+// Release 1's global object took listeners, although only the program itself could send it an event.
+if (settings.edition === 1) {
+  const target = new EventTarget();
+  const methods = ["addEventListener", "removeEventListener", "dispatchEvent"] as const;
+  install(Object.fromEntries(methods.map((name) => [name, target[name].bind(target)])));
+}
+
+/** Edition 1 knows a timer by its number, and minds a callback that is no function only if the timer fires. */
+function asInEdition(start: typeof timers.setTimeout): unknown {
+  if (settings.edition > 1) return start;
+  return (...[callback, ...rest]: Parameters<typeof start>) =>
+    Number(start((...values) => callback(...values), ...rest));
 }
 
 install({
   self: globalThis,
   navigator: { userAgent: "Stepwell" },
   performance,
-  reportError: reportUncaught,
+  queueMicrotask,
+  reportError,
   structuredClone,
   setTimeout: asInEdition(timers.setTimeout),
   setInterval: asInEdition(timers.setInterval),

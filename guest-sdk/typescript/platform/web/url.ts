@@ -3,6 +3,7 @@
 import { changeUrl, encodeFormText, originOf, parseForm, parseUrl, type UrlParts } from "stepwell:engine/web";
 import { INSPECT, type Inspect } from "../globals.ts";
 import { wellFormed } from "./bytes.ts";
+import { CLONE } from "./clone.ts";
 import { PairList } from "./pairs.ts";
 
 /** In the order of `UrlParts`. */
@@ -102,6 +103,10 @@ export class URLSearchParams {
 
   toString(): string {
     return this.#list.pairs.map(([name, value]) => `${encodeFormText(name)}=${encodeFormText(value)}`).join("&");
+  }
+
+  [CLONE](): URLSearchParams {
+    return new URLSearchParams(this.#list.pairs);
   }
 
   [INSPECT](_depth: number, options: object, inspect: Inspect): string {
