@@ -165,18 +165,28 @@ async fn a_vendor_s_code_never_passes_for_one_of_stepwell_s() {
             (json!({"status": 409, "code": code}), json!(["http-409", {"status": 409, "code": code}, false]))
         }));
     assert!(cases.len() > 50);
+    let in_use = "idempotency_key_in_use";
     cases.extend([
         (json!({"status": 409, "code": "http-503"}), json!(["http-409", {"status": 409}, false])),
         (json!({"status": 408, "code": "a b"}), json!(["http-408", {"status": 408, "code": "a b"}, true])),
         (json!({"cause": {"statusCode": 410, "code": 7}}), json!(["7", {"status": 410, "code": "7"}, false])),
+        (json!({"status": 409, "isRetryable": true}), json!(["http-409", {"status": 409}, true])),
+        (json!({"status": 400, "$retryable": {}}), json!(["http-400", {"status": 400}, true])),
+        (json!({"status": 409, "headers": {"x-should-retry": "true"}}), json!(["http-409", {"status": 409}, true])),
+        (json!({"status": 409, "headers": {"x-should-retry": "false"}}), json!(["http-409", {"status": 409}, false])),
+        (json!({"status": 409, "code": in_use}), json!([in_use, {"status": 409, "code": in_use}, true])),
+        (json!({"code": "ECONNRESET", "response": {"status": 404}}), json!(["error", null, true])),
+        (json!({"status": 404, "throws": "headers"}), json!(["error", null, true])),
         (json!({"status": 200, "code": "odd"}), json!(["error", null, true])),
         (json!({"status": "failed", "code": "ENOENT"}), json!(["error", null, true])),
     ]);
     let folder = Folder::new();
     folder.write("handler.toml", "name = 'codes'\nlanguage = 'typescript'\nedition = 2\n");
     let source = r#"import { handler } from "@stepwell/sdk";
+        const make = (fields) =>
+          Object.defineProperty(Object.assign(new Error("no"), fields), fields.throws, { get() { throw 1; } });
         export default handler((ctx, errors) => Promise.all(errors.map((error) =>
-          ctx.step("fail", () => Promise.reject(Object.assign(new Error("no"), error)), { attempts: 1 })
+          ctx.step("fail", () => Promise.reject(make(error)), { attempts: 1 })
             .catch(({ code, details, retryable }) => [code, details, retryable]))));"#;
     folder.write("handler.ts", source);
     let (errors, failures): (Vec<_>, Vec<_>) = cases.into_iter().unzip();

@@ -173,3 +173,36 @@ async fn a_stack_has_the_right_line_after_many_wrapped_modules() {
         assert!(first_frame.ends_with(&format!("a/long/path/{number}.cjs:{}", number + 1)), "{first_frame}");
     }
 }
+
+#[tokio::test]
+async fn create_require_bundles_what_is_called_and_nothing_that_is_only_mentioned() {
+    let imports = r#"import { createRequire as make } from 'node:module';
+        const load = make(import.meta.url), require = make(import.meta.url);
+        // require("./secret.json")
+        const text = 'load("./secret.json")'"#;
+    let files = [("secret.json", r#""open-sesame""#), ("a.json", "1"), ("b.json", "2")];
+    let folder = project(&files, imports, "[load('./a.json'), make(import.meta.url)('./b.json'), text.length]");
+    assert_eq!(output(&folder, "2").await, json!([1, 2, 21]));
+    let component = std::fs::read(folder.path().join(".build/handler.wasm")).unwrap();
+    assert!(!String::from_utf8_lossy(&component).contains("open-sesame"));
+}
+
+#[tokio::test]
+async fn in_edition_1_a_package_still_falls_back_from_a_module_that_cannot_work() {
+    let source = "try { require('fs'); module.exports = 'fs'; } catch { module.exports = 'fallback'; }";
+    let uses =
+        "[chosen, await import('node:child_process').then(() => 'loaded', () => 'refused'), require('path').sep]";
+    let folder = project(&[("node_modules/either/index.js", source)], "import chosen from 'either'", uses);
+    assert_eq!(output(&folder, "1").await, json!(["fallback", "refused", "/"]));
+    assert_eq!(output(&folder, "2").await, json!(["fs", "loaded", "/"]));
+}
+
+#[tokio::test]
+async fn a_commonjs_nanoid_keeps_its_exports() {
+    let files = [
+        ("node_modules/nanoid/index.js", "module.exports = () => 'pooled'"),
+        ("node_modules/nanoid/index.browser.js", "module.exports = () => 'fresh'"),
+    ];
+    let folder = project(&files, "import nanoid from 'nanoid'", "[nanoid(), require('nanoid')()]");
+    assert_eq!(output(&folder, "2").await, json!(["fresh", "fresh"]));
+}

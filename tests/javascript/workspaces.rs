@@ -177,7 +177,7 @@ async fn a_workspace_builds_and_each_change_is_noticed(manager: Manager, lock: &
 
     // A checkout brings another lock file, whose version the declared range allows as well.
     declare(&repository, manager, "^2.1.2");
-    assert_eq!(repository.output(FLOW, None).await[3], "2.1.3");
+    assert_eq!(repository.output(FLOW, Some("have changed")).await[3], "2.1.3");
     let old_lock = String::from_utf8(old_lock).unwrap();
     let specs = [r#""ms": ""#, "specifier: ", "\nms@", "\n\"ms@npm:", "ms: \"npm:"];
     folder.write(
@@ -266,4 +266,80 @@ async fn a_bad_package_json_is_named() {
     }
     repository.folder.write("package.json", "\u{feff}{\r\n\"dependencies\": {}\r\n}");
     assert_eq!(repository.output("", None).await, 1);
+}
+
+/// Writes the package `lib`, whose default export is the folder that it was written to.
+fn library(repository: &Repository, folder: &str) {
+    repository.json(&format!("{folder}/package.json"), json!({"name": "lib", "version": "1.0.0"}));
+    repository.folder.write(&format!("{folder}/index.js"), format!("module.exports = '{folder}';"));
+}
+
+#[tokio::test]
+async fn a_package_of_the_right_name_from_the_wrong_place_is_not_used() {
+    for (spec, manager) in
+        [("workspace:*", "pnpm@10.0.0"), ("^1.0.0", "yarn@4.0.0"), ("npm:@me/fork@^1", "pnpm@10.0.0")]
+    {
+        let repository = Repository::new().await;
+        repository.json("package.json", json!({"workspaces": ["apps/*"], "packageManager": manager}));
+        library(&repository, "node_modules/lib");
+        library(&repository, "apps/lib");
+        repository.json("apps/flow/package.json", json!({"dependencies": {"lib": spec}}));
+        repository.project(FLOW, 2, "import lib from 'lib'", "lib");
+        repository.run(FLOW).await.fails_with(&[&format!("is not what \"{spec}\""), "is not on the PATH"]);
+    }
+
+    let repository = Repository::new().await;
+    repository.project(FLOW, 1, "import lib from 'lib'", "lib");
+    library(&repository, "node_modules/lib");
+    for folder in ["one", "two"] {
+        library(&repository, folder);
+        repository.json("apps/flow/package.json", json!({"dependencies": {"lib": format!("file:../../{folder}")}}));
+        assert_eq!(repository.output(FLOW, Some("is not what")).await, folder);
+    }
+}
+
+#[tokio::test]
+async fn a_package_s_own_dependency_is_installed_and_overridden() {
+    let repository = Repository::new().await;
+    repository.json("package.json", json!({"dependencies": {"debug": "4.3.7"}}));
+    repository.project(".", 2, "import 'debug'; import ms from 'ms/package.json'", "ms.version");
+    assert_eq!(repository.output("", Some("debug is not installed")).await, "2.1.3");
+    std::fs::remove_dir_all(repository.folder.path().join("node_modules/ms")).unwrap();
+    repository.project(".", 2, "import 'debug'", "1");
+    assert_eq!(repository.output("", Some("ms is not installed")).await, 1);
+
+    repository.project(".", 2, "import ms from 'ms/package.json'", "ms.version");
+    for (overrides, because, version) in
+        [(json!({"ms": "2.0.0"}), "is not what", "2.0.0"), (json!({"debug": {"ms": "2.1.2"}}), "have changed", "2.1.2")]
+    {
+        repository.json("package.json", json!({"dependencies": {"debug": "4.3.7"}, "overrides": overrides}));
+        assert_eq!(repository.output("", Some(because)).await, version);
+    }
+}
+
+#[tokio::test]
+async fn edition_1_keeps_to_npm_where_release_1_used_it() {
+    let repository = Repository::new().await;
+    repository.folder.write("pnpm-workspace.yaml", "packages: [apps/*]");
+    library(&repository, "own");
+    repository.json("apps/flow/package.json", json!({"dependencies": {"lib": "file:../../own"}}));
+    repository.project(FLOW, 1, "import lib from 'lib'", "lib");
+    assert_eq!(repository.output(FLOW, Some("npm may choose other versions")).await, "own");
+
+    // Now npm has left its lock file, which counts for more than the others, even with their managers at hand.
+    repository.provide(Manager::Pnpm).await;
+    repository.provide(Manager::ClassicYarn).await;
+    repository.folder.write("apps/flow/yarn.lock", "# yarn lockfile v1\n");
+    std::fs::remove_dir_all(repository.folder.path().join("apps/flow/node_modules")).unwrap();
+    assert_eq!(repository.output(FLOW, Some("`npm install")).await, "own");
+}
+
+#[tokio::test]
+async fn a_build_does_not_run_yarn_s_loader() {
+    let repository = Repository::new().await;
+    repository.folder.write("yarn.lock", "__metadata:\n  version: 8\n");
+    repository.folder.write(".pnp.cjs", "require('fs').writeFileSync(__dirname + '/ran', '');");
+    repository.project(".", 2, "", "1");
+    assert_eq!(repository.output("", None).await, 1);
+    assert!(!repository.folder.path().join("ran").exists());
 }

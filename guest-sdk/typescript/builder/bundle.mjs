@@ -59,7 +59,7 @@ export async function bundle(settings) {
 
 /** esbuild writes a generated module as `NAMESPACE:PATH`. */
 const isFile = (/** @type {string} */ source) =>
-  !/^(<|(\(disabled\)|node|require|global|module-of|missing):)/.test(source);
+  !/^(<|(\(disabled\)|node|require|global|module-of|missing|refused):)/.test(source);
 
 /** @type {(settings: Settings, inputs: Set<string>) => Promise<Attempt>} */
 async function compile(settings, inputs) {

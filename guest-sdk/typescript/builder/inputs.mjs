@@ -3,6 +3,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
+import { withoutVirtual } from "./locate.mjs";
 import { isOurs } from "./resolve/kit.mjs";
 import { ancestry, recordsAt, textOf } from "./workspace.mjs";
 
@@ -33,15 +34,6 @@ export function addSources(inputs, files) {
     for (const base of basesOf(config)) configs.add(base);
   }
   for (const folder of folders) inputs.add(join(folder, "package.json"));
-}
-
-/**
- * Plug'n'Play gives a workspace's package that has peers a path that is not on disk: `__virtual__/NAME/UPS/REST`.
- * @type {(path: string) => string}
- */
-function withoutVirtual(path) {
-  const [, base = "", ups, rest = ""] = /^(.*)\/__virtual__\/[^/]+\/(\d+)\/(.*)/.exec(path) ?? [];
-  return ups ? join(base, "../".repeat(Number(ups)), rest) : path;
 }
 
 /**

@@ -1,9 +1,10 @@
 // Runs the project's own package manager, but only if what is installed is not what the project declares.
 
+import { createHash } from "node:crypto";
 import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { missing, survey } from "./installed.mjs";
-import { load, recordsAt, textOf, workspaceOf } from "./workspace.mjs";
+import { KINDS, missing, survey } from "./installed.mjs";
+import { load, marksOf, recordsAt, textOf, workspaceOf } from "./workspace.mjs";
 
 /** @typedef {import("./workspace.mjs").Workspace} Workspace */
 
@@ -26,48 +27,76 @@ const COMMANDS = {
  */
 export function install({ project, out, edition }, inputs, wanted = []) {
   const look = () => {
-    const workspace = workspaceOf(project);
-    const found = survey(project, workspace);
-    for (const path of [...recordsAt(workspace.root), ...found.inputs]) inputs.add(path);
-    const needed = found.absent.filter((name) => wanted.some((path) => `${path}/`.startsWith(`${name}/`)));
-    return { workspace, problems: [...found.problems, ...needed.map(missing)], declarations: found.inputs };
+    const workspace = workspaceOf(project, edition);
+    const { problems, absent, owners } = survey(project, workspace);
+    for (const path of recordsAt(workspace.root)) inputs.add(path);
+    for (const owner of owners) inputs.add(join(owner, "package.json"));
+    const needed = absent.filter((name) => wanted.some((path) => `${path}/`.startsWith(`${name}/`)));
+    return { workspace, problems: [...problems, ...needed.map(missing)], ...digestsOf(workspace, owners) };
   };
-  const before = look();
-  if (before.problems.length === 0) return false;
-
-  // A manager may leave a difference in place, such as an optional package for another system. It is asked only once.
   const stamp = join(dirname(out), "installed");
-  /** @type {(state: typeof before) => string} */
-  const digest = ({ workspace, problems, declarations }) =>
-    load("node:crypto")
-      .createHash("sha256")
-      .update(JSON.stringify([workspace, problems, declarations.map(textOf)]))
-      .digest("hex");
-  if (textOf(stamp) === digest(before)) return false;
-  // Release 1 ran npm in the project's folder, whatever its manager. That worked unless npm could not read a version.
-  const npmCanRead = !/"(workspace|catalog|link|portal|patch):/.test(textOf(join(project, "package.json")));
-  run(before.workspace, String(before.problems[0]), edition === 1 && npmCanRead ? project : undefined);
-  writeFileSync(stamp, digest(look()));
-  return true;
+  const [asked, installed, ...left] = textOf(stamp).split("\n");
+  let state = look();
+  // A manager may leave a difference in place, such as an optional package for another system. It is asked only once.
+  const isSettled = state.asked === asked && state.installed === installed;
+  const problem = state.problems.find((problem) => !isSettled || !left.includes(problem));
+  // Some changes, such as to a commit or a nested override, do not show in what is installed.
+  const isBehind = state.asked !== asked && state.installed === installed;
+  let hasRun = false;
+  if (problem || isBehind) {
+    // Release 1 ran npm in the project's folder, whatever its manager. That worked unless npm could not read a version.
+    const npmCanRead = !/"(workspace|catalog|link|portal|patch):/.test(textOf(join(project, "package.json")));
+    hasRun = run(state.workspace, problem, edition === 1 && npmCanRead ? project : undefined);
+    state = look();
+  }
+  writeFileSync(stamp, [state.asked, state.installed, ...(hasRun ? state.problems : left)].join("\n"));
+  return hasRun;
 }
 
 /**
- * If the workspace's manager cannot be run, npm is run in `fallback` instead, if that is given.
- * @type {(workspace: Workspace, problem: string, fallback?: string) => void}
+ * `asked` changes with what is declared or locked, and `installed` with each install that changes something.
+ * @type {(workspace: Workspace, owners: string[]) => { asked: string, installed: string }}
+ */
+function digestsOf({ root, manager, manifest, settings, lock }, owners) {
+  /** @type {(value: unknown) => string} */
+  const digest = (value) => createHash("sha256").update(JSON.stringify(value)).digest("hex");
+  const declared = owners.map(manifestOf).flatMap((own) => KINDS.map((kind) => Object.entries(own[kind] ?? {})));
+  const { overrides, resolutions, pnpm } = manifest;
+  const asked = [
+    declared.flat(),
+    overrides,
+    resolutions,
+    pnpm,
+    settings.overrides,
+    settings.catalog,
+    settings.catalogs,
+  ];
+  return { asked: digest([asked, lock]), installed: digest(marksOf(root, manager).map(textOf)) };
+}
+
+/**
+ * Returns whether it ran anything. If the workspace's manager cannot be run, npm is run in `fallback`, if that is given.
+ * Without a `problem`, nothing is known to be wrong, so the build goes on even if no manager can be run.
+ * @type {(workspace: Workspace, problem: string | undefined, fallback?: string) => boolean}
  */
 function run(workspace, problem, fallback) {
   const { root, manager } = workspace;
   const { command, obstacle } = commandFor(workspace);
+  const reason = problem ?? "the dependencies or the lock file have changed";
+  if (obstacle && !problem) {
+    console.error(`warning: ${reason}, and ${obstacle}. Run \`${command}\` in ${root}.`);
+    return false;
+  }
   if (obstacle && fallback) {
     console.error(`warning: this project uses ${manager}, but ${obstacle}. npm may choose other versions.`);
-    run({ ...workspace, root: fallback, manager: "npm" }, problem);
-    return;
+    return run({ ...workspace, root: fallback, manager: "npm" }, problem);
   }
-  if (obstacle) throw new Error(`error: ${problem}, and ${obstacle}. Run \`${command}\` in ${root}, and build again.`);
-  console.error(`Running \`${command}\` in ${root}, because ${problem}`);
+  if (obstacle) throw new Error(`error: ${reason}, and ${obstacle}. Run \`${command}\` in ${root}, and build again.`);
+  console.error(`Running \`${command}\` in ${root}, because ${reason}`);
   if (spawn(command, root, "inherit").status !== 0) {
     throw new Error(`error: ${manager} could not install the dependencies in package.json; the cause is above`);
   }
+  return true;
 }
 
 /** @type {(workspace: Workspace) => { command: string, obstacle: string | undefined }} */

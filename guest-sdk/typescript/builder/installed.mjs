@@ -1,43 +1,52 @@
 // Compares the packages that are installed with those that a project declares and locks. It only reads.
 
-import { existsSync, realpathSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { join } from "node:path";
-import { ancestry, load, manifestOf } from "./workspace.mjs";
+import { locatorFor } from "./locate.mjs";
+import { overrideOf, satisfiedIn } from "./satisfies.mjs";
+import { manifestOf } from "./workspace.mjs";
 
 /**
  * @typedef {import("./workspace.mjs").Workspace} Workspace
- * @typedef {{ folder?: string, version: string | undefined, isLinked: boolean }} Found
- * @typedef {{ problems: string[], absent: string[], inputs: string[] }} Survey
+ * @typedef {{ problems: string[], absent: string[], owners: string[] }} Survey
  *   `absent` lists the packages that are declared and not installed, but that a build may well not need.
+ *   `owners` lists the folders of the project and of the packages that are linked into it.
  */
 
 /** @type {import("./workspace.mjs").DependencyKind[]} A later kind's version overrides an earlier kind's. */
-const KINDS = ["peerDependencies", "devDependencies", "dependencies", "optionalDependencies"];
+export const KINDS = ["peerDependencies", "devDependencies", "dependencies", "optionalDependencies"];
 
 /** @type {(project: string, workspace: Workspace) => Survey} */
 export function survey(project, workspace) {
   /** @type {Survey} */
-  const result = { problems: [], absent: [], inputs: [] };
-  const isLocked = lockedBy(workspace);
-  const find = existsSync(join(workspace.root, ".pnp.cjs")) ? inPlugAndPlay(workspace.root) : inNodeModules;
-  // A package's own dependencies are its manager's business, so those are only compared with the lock file.
+  const result = { problems: [], absent: [], owners: [] };
+  const [find, isLocked, satisfies] = [locatorFor(workspace), lockedBy(workspace), satisfiedIn(workspace)];
+  if (!find) return { ...result, owners: [project] };
   const folders = new Map([[project, { isOwn: true }]]);
   let installed = 0;
   for (const [folder, { isOwn }] of folders) {
-    if (isOwn) result.inputs.push(join(folder, "package.json"));
+    if (isOwn) result.owners.push(folder);
     for (const { name, spec, isRequired } of declaredIn(folder, isOwn, folder === project)) {
       const found = find(name, folder);
-      if (isOwn && !found) (isRequired ? result.problems : result.absent).push(isRequired ? missing(name) : name);
-      if (!found) continue;
-      installed++;
-      if (found.folder && !folders.has(found.folder) && (found.isLinked || workspace.lock)) {
-        folders.set(found.folder, { isOwn: found.isLinked });
+      const override = overrideOf(name, workspace);
+      if (!found) {
+        // To pnpm, the override `-` means leaving the package out.
+        if (isRequired && override !== "-") result.problems.push(missing(name));
+        else if (isOwn) result.absent.push(name);
+        continue;
       }
-      if (isOwn && !satisfies(name, spec, found, workspace)) {
-        result.problems.push(`${name} is installed at ${found.version}, and package.json asks for ${spec}`);
+      installed++;
+      if (found.folder && !folders.has(found.folder)) folders.set(found.folder, { isOwn: found.isLinked });
+      // Which versions a package from a registry gets is its manager's business, unless the project overrides them.
+      const fits = override
+        ? satisfies(name, override, workspace.root, found)
+        : !isOwn || satisfies(name, spec, folder, found);
+      const has = `${name} is installed at ${found.version}`;
+      if (!fits) {
+        const place = found.folder ? ` in ${found.folder}` : "";
+        result.problems.push(`${has}${place}, which is not what "${override ?? spec}" in package.json asks for`);
       } else if (!found.isLinked && !isLocked(name, found.version)) {
-        result.problems.push(`${name} is installed at ${found.version}, which is not the lock file's version`);
+        result.problems.push(`${has}, which is not the lock file's version`);
       }
     }
   }
@@ -74,58 +83,6 @@ function declaredIn(folder, isOwn, isProject) {
   if (carried === true) return [];
   for (const name of carried || []) byName.delete(name);
   return [...byName.values()];
-}
-
-/** @type {(name: string, from: string) => Found | undefined} */
-function inNodeModules(name, from) {
-  const link = ancestry(from)
-    .map((folder) => join(folder, "node_modules", name))
-    .find((folder) => existsSync(folder));
-  if (!link) return undefined;
-  const folder = realpathSync.native(link);
-  const isLinked = !folder.includes("/node_modules/");
-  // An interrupted install can leave an empty folder.
-  if (!isLinked && !existsSync(join(folder, "package.json"))) return undefined;
-  return { folder, version: manifestOf(folder).version, isLinked };
-}
-
-/**
- * Yarn's Plug'n'Play keeps packages in archives, and a table of them in `.pnp.cjs`.
- * @type {(root: string) => typeof inNodeModules}
- */
-function inPlugAndPlay(root) {
-  const table = load(join(root, ".pnp.cjs"));
-  return (name, from) => {
-    const owner = table.findPackageLocator(`${from}/`);
-    const target = owner && table.getPackageInformation(owner).packageDependencies.get(name);
-    if (!target) return undefined;
-    const [realName, reference] = Array.isArray(target) ? target : [name, target];
-    const { linkType, packageLocation } = table.getPackageInformation({ name: realName, reference });
-    const folder = table.resolveVirtual(packageLocation) ?? packageLocation;
-    if (!existsSync(folder.replace(/(?<=\.zip)\/.*/, ""))) return undefined;
-    if (linkType === "SOFT") {
-      return { folder: realpathSync.native(folder), version: manifestOf(folder).version, isLinked: true };
-    }
-    return { version: /(?:npm:|#version=|&version=)([^#&:]+)/.exec(reference)?.[1], isLinked: false };
-  };
-}
-
-/** @type {(name: string, spec: string, found: Found, workspace: Workspace) => boolean} */
-function satisfies(name, spec, { version, isLinked }, { manifest, settings, lock }) {
-  if (spec === version || spec.startsWith("workspace:")) return true;
-  const catalog = /^catalog:(.*)/.exec(spec)?.[1];
-  const catalogs = { default: settings.catalog, ...settings.catalogs };
-  const listed =
-    catalog === undefined ? spec : /** @type {typeof settings.catalogs} */ (catalogs)?.[catalog || "default"]?.[name];
-  const range = String(listed ?? spec).replace(/^npm:(@?[^@]+@)?/, "");
-  // A version does not show which tag, commit or folder it came from, but a lock file records what was asked for.
-  if (load("semver/ranges/valid")(range) === null) return isLinked || !lock || lock.includes(spec);
-  if ((isLinked && range === "*") || load("semver/functions/satisfies")(version, range)) return true;
-  const overrides = [manifest.overrides, manifest.resolutions, manifest.pnpm?.overrides, settings.overrides];
-  const overridden = overrides.flatMap((specs) => Object.entries(specs ?? {}));
-  return overridden.some(
-    ([key, to]) => key.replace(/^\*\*\//, "") === name && load("semver/functions/satisfies")(version, to),
-  );
 }
 
 /**

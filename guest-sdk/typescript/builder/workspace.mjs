@@ -1,16 +1,17 @@
 // Finds the workspace that a project belongs to, and the package manager that it uses.
 
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, relative } from "node:path";
 
 /**
  * @typedef {Record<string, string>} Specs
  * @typedef {"dependencies" | "devDependencies" | "peerDependencies" | "optionalDependencies"} DependencyKind
- * @typedef {Partial<Record<DependencyKind, Specs>> & { version?: string, packageManager?: string,
+ * @typedef {Partial<Record<DependencyKind, Specs>> & { name?: string, version?: string, packageManager?: string,
  *   workspaces?: string[] | { packages?: string[] }, overrides?: Specs, resolutions?: Specs,
  *   pnpm?: { overrides?: Specs }, bundleDependencies?: string[] | boolean, bundledDependencies?: string[] }} Manifest
- * @typedef {{ packages?: string[], catalog?: Specs, catalogs?: Record<string, Specs>, overrides?: Specs }} Settings
+ * @typedef {{ packages?: string[], catalog?: Specs, catalogs?: Record<string, Specs>, overrides?: Specs,
+ *   linkWorkspacePackages?: unknown }} Settings
  * @typedef {keyof typeof MANAGERS} Manager
  * @typedef {{ root: string, manager: Manager, manifest: Manifest, settings: Settings, lock: string }} Workspace
  */
@@ -60,16 +61,28 @@ const settingsOf = (folder, file) =>
 
 /**
  * A project that no workspace lists is a root by itself, even if it lies inside a workspace's folder.
- * @type {(project: string) => Workspace}
+ * @type {(project: string, edition: number) => Workspace}
  */
-export function workspaceOf(project) {
-  const root = ancestry(project).find((folder) => folder !== project && lists(folder, project)) ?? project;
-  const manifest = manifestOf(root);
-  const manager = managerOf(root, manifest);
+export function workspaceOf(project, edition) {
+  const listing = ancestry(project).find((folder) => folder !== project && lists(folder, project)) ?? project;
+  const chosen = managerOf(listing, manifestOf(listing));
+  // Release 1 knew only npm. So in edition 1 its lock file counts, unless the other manager has installed the packages.
+  /** @type {(folder: string) => boolean} */
+  const isNpms = (folder) =>
+    has(folder, MANAGERS.npm.locks) && (has(folder, MANAGERS.npm.marks) || !has(listing, MANAGERS[chosen].marks));
+  const withNpm = edition === 1 && chosen !== "npm" ? [listing, project].find(isNpms) : undefined;
+  const root = withNpm ?? listing;
+  const manager = withNpm ? "npm" : chosen;
   const lock = MANAGERS[manager].locks.map((name) => textOf(join(root, name))).find(Boolean) ?? "";
   const settings = manager === "pnpm" || manager === "yarn" ? settingsOf(root, MANAGERS[manager].settings) : {};
-  return { root, manager, manifest, settings, lock };
+  return { root, manager, manifest: manifestOf(root), settings, lock };
 }
+
+/** @type {(folder: string, files: string[]) => boolean} */
+const has = (folder, files) => files.some((file) => existsSync(join(folder, file)));
+
+/** @type {(root: string, manager: Manager) => string[]} */
+export const marksOf = (root, manager) => MANAGERS[manager].marks.map((name) => join(root, name));
 
 /**
  * Returns the files that show what is locked and installed at `root`, whether they exist or not.
@@ -80,31 +93,53 @@ export const recordsAt = (root) =>
     .flatMap(({ locks, marks, settings }) => [...locks, ...marks, settings])
     .map((name) => join(root, name));
 
-/** @type {(root: string, project: string) => boolean} */
-function lists(root, project) {
+/** @type {(root: string) => string[]} */
+function patternsOf(root) {
   const { workspaces = [] } = textOf(join(root, "package.json")).includes('"workspaces"') ? manifestOf(root) : {};
   const { packages } = settingsOf(root, MANAGERS.pnpm.settings);
   const patterns = packages ?? (Array.isArray(workspaces) ? workspaces : workspaces.packages) ?? [];
   if (!Array.isArray(patterns) || patterns.some((pattern) => typeof pattern !== "string")) {
     throw new Error(`error: the workspace in ${root} must list its packages as strings, such as ["packages/*"]`);
   }
-  /** @type {(pattern: string) => boolean} */
-  const matches = (pattern) => load("picomatch")(pattern.replace(/^!|\/+$/g, "") || ".")(relative(root, project));
-  const matching = patterns.filter(matches);
+  return patterns.map((pattern) => pattern.replace(/\/+$/, "").replace(/^(!?)\.\//, "$1") || ".");
+}
+
+/** @type {(root: string, folder: string, patterns?: string[]) => boolean} */
+function lists(root, folder, patterns = patternsOf(root)) {
+  const matching = patterns.filter((pattern) => load("picomatch")(pattern.replace(/^!/, ""))(relative(root, folder)));
   return matching.length > 0 && !matching.some((pattern) => pattern.startsWith("!"));
+}
+
+/**
+ * Returns the version of each of a workspace's packages, by its name.
+ * @type {(root: string) => Map<string | undefined, string | undefined>}
+ */
+export function membersOf(root) {
+  const patterns = patternsOf(root);
+  /** @type {(folder: string, depth: number) => string[]} */
+  const below = (folder, depth) => {
+    const entries = depth > 0 && existsSync(folder) ? readdirSync(folder, { withFileTypes: true }) : [];
+    const folders = entries.filter((entry) => entry.isDirectory() && !/^(\.|node_modules$)/.test(entry.name));
+    return [folder, ...folders.flatMap(({ name }) => below(join(folder, name), depth - 1))];
+  };
+  const candidates = patterns.flatMap((pattern) => {
+    const { base, glob, negated } = load("picomatch").scan(pattern);
+    const depth = glob.includes("**") ? Number.POSITIVE_INFINITY : glob.split("/").filter(Boolean).length;
+    return negated ? [] : below(join(root, base), depth);
+  });
+  const members = candidates.filter((folder) => has(folder, ["package.json"]) && lists(root, folder, patterns));
+  return new Map(members.map(manifestOf).map(({ name, version }) => [name, version]));
 }
 
 /** @type {(root: string, manifest: Manifest) => Manager} */
 function managerOf(root, { packageManager }) {
   const names = /** @type {Manager[]} */ (Object.keys(MANAGERS));
-  /** @type {(files: string[]) => boolean} */
-  const has = (files) => files.some((file) => existsSync(join(root, file)));
   return (
     names.find((name) => String(packageManager).startsWith(`${name}@`)) ??
     // A repository may keep the lock file of a manager that it has left, so what is installed counts for more.
-    names.find((name) => has(MANAGERS[name].locks) && has(MANAGERS[name].marks)) ??
-    names.find((name) => has(MANAGERS[name].locks)) ??
-    names.find((name) => has([MANAGERS[name].settings]) && name !== "npm") ??
+    names.find((name) => has(root, MANAGERS[name].locks) && has(root, MANAGERS[name].marks)) ??
+    names.find((name) => has(root, MANAGERS[name].locks)) ??
+    names.find((name) => has(root, [MANAGERS[name].settings]) && name !== "npm") ??
     "npm"
   );
 }

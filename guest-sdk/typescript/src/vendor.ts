@@ -3,7 +3,7 @@
 import { Failure } from "./failure.ts";
 import { delayOf, isRetryable } from "./fetch.ts";
 
-type Headers = { get?: unknown; "retry-after"?: unknown };
+type Headers = Record<string, unknown>;
 type Reply = { status?: unknown; statusCode?: unknown; headers?: Headers };
 /** The body of a reply, in the form that OpenAI's and Anthropic's APIs share. */
 type Body = { type?: unknown; error?: { code?: unknown; type?: unknown } };
@@ -20,11 +20,13 @@ interface VendorError extends Reply {
   /** The AWS SDK */
   $metadata?: { httpStatusCode?: unknown };
   $response?: Reply;
+  $retryable?: unknown;
   /** Anthropic's SDK */
   error?: Body;
   /** The AI SDK, whose own retries end in an error that holds the last one */
   data?: Body;
   responseHeaders?: Headers;
+  isRetryable?: unknown;
   lastError?: unknown;
 }
 
@@ -44,8 +46,21 @@ const OWN_CODES = new Set(
 /** Codes that are no vendor's: a client's own words for "the status was bad", and a bare status. */
 const EMPTY_CODE = /^(ERR_.*|slack_webapi_.*|Unknown(Error)?|Error|(http-)?\d{3})$/;
 
+/** With one of these codes the connection broke, and the status of a reply that had begun says nothing. */
+const NETWORK_CODE =
+  /^(E(CONN[A-Z]+|TIMEDOUT|PIPE|NOTFOUND|AI_AGAIN|[A-Z]+UNREACH)|ERR_(NETWORK|READING_RESPONSE_STREAM|STREAM_\w+)|UND_ERR_\w+)$/;
+
 /** Returns the failure for an error that carries the status of a bad reply, itself or in one of its causes. */
 export function vendorFailure(thrown: unknown): Failure | undefined {
+  try {
+    return search(thrown);
+  } catch {
+    // One of its getters has thrown, so the error is reported as any other is.
+    return undefined;
+  }
+}
+
+function search(thrown: unknown): Failure | undefined {
   const chain = new Set([thrown]);
   const messages: string[] = [];
   for (const link of chain) {
@@ -53,6 +68,7 @@ export function vendorFailure(thrown: unknown): Failure | undefined {
     const error: VendorError = link;
     const { message } = error;
     if (typeof message === "string" && !messages.join().includes(message)) messages.push(message);
+    if (typeof error.code === "string" && NETWORK_CODE.test(error.code)) return undefined;
     const status = statusOf(error);
     if (status) return failureOf(error, status, messages.join(": ") || `the server answered ${status}`);
     chain.add(error.lastError ?? error.cause);
@@ -63,8 +79,8 @@ export function vendorFailure(thrown: unknown): Failure | undefined {
 function failureOf(error: VendorError, status: number, message: string): Failure {
   const code = codeOf(error);
   const isUsable = code !== undefined && /^[\w.:/-]{1,100}$/.test(code) && !OWN_CODES.has(code);
-  const retryable = isRetryable(status);
-  const retryAfter = retryable ? delayOf(retryAfterOf(error)) : undefined;
+  const retryable = isRetryable(status) || asksForRetry(error);
+  const retryAfter = retryable ? delayOf(headerOf(error, "retry-after")) : undefined;
   const details = { status, code };
   const failure = new Failure(isUsable ? code : `http-${status}`, message, { retryable, retryAfter, details });
   return Object.assign(failure, { stack: typeof error.stack === "string" ? error.stack : undefined });
@@ -85,7 +101,15 @@ function codeOf(error: VendorError): string | undefined {
     .find((code) => code !== "" && !EMPTY_CODE.test(code));
 }
 
-function retryAfterOf(error: VendorError): string {
+function asksForRetry(error: VendorError): boolean {
+  const inHeaders = ["x-should-retry", "stripe-should-retry"].some((name) => headerOf(error, name) === "true");
+  // Stripe answers this while an earlier attempt of the same step is still being processed.
+  return (
+    inHeaders || error.isRetryable === true || Boolean(error.$retryable) || error.code === "idempotency_key_in_use"
+  );
+}
+
+function headerOf(error: VendorError, name: string): string {
   const headers = error.headers ?? error.responseHeaders ?? (error.response ?? error.$response)?.headers;
-  return String((typeof headers?.get === "function" ? headers.get("retry-after") : headers?.["retry-after"]) ?? "");
+  return String((typeof headers?.get === "function" ? headers.get(name) : headers?.[name]) ?? "");
 }

@@ -14,6 +14,15 @@ const NAMES = [...Object.keys(EXPORTS), "sys"];
 /** The ports that the platform's own packages ask for. The platform has each of them already. */
 const PORTS = /^(process\/|string_decoder\/|abort-controller)$/;
 
+/** The modules that have a file mainly so that packages can load, and that refuse most uses. */
+const MOSTLY_REFUSED = /^(cluster|dns|fs|http2|module|net|os|tls|worker_threads)(\/|$)/;
+
+/** @type {(name: string) => string} */
+const fileOf = (name) => join(KIT, "platform/node", `${name}.ts`);
+
+/** @type {(name: string) => boolean} */
+const works = (name) => name === "sys" || (existsSync(fileOf(name)) && !MOSTLY_REFUSED.test(name));
+
 /** @type {(build: PluginBuild, edition: number) => void} */
 export function resolveBuiltins(build, edition) {
   build.onResolve({ filter: new RegExp(`^(node:)?(${NAMES.join("|")})$`) }, async (request) => {
@@ -29,6 +38,10 @@ export function resolveBuiltins(build, edition) {
         if (path === name) return undefined;
         if (isAbsolute(found.path)) return { path: found.path, namespace: found.namespace };
       }
+    }
+    // Release 1 threw here, and a package that catches the error has a way to do without the module.
+    if (edition === 1 && kind !== "import-statement" && namespace === "file" && !isOurs(importer) && !works(name)) {
+      return { path: name, namespace: "refused" };
     }
     if (name === "module" && namespace === "file" && !isOurs(importer)) {
       const path = relative(String(build.initialOptions.absWorkingDir), importer);
@@ -47,9 +60,13 @@ export function resolveBuiltins(build, edition) {
   build.onLoad({ filter: /./, namespace: "require" }, ({ path }) =>
     code(`module.exports = require("node:${path}").default;`),
   );
+  build.onLoad({ filter: /./, namespace: "refused" }, ({ path }) => {
+    const remedy = "in edition 1 it cannot even be loaded; with `edition = 2` in handler.toml it fails only when used";
+    return code(`require("./platform/node/unsupported.ts").unsupported("${path}", ${JSON.stringify(remedy)})();`);
+  });
   build.onLoad({ filter: /./, namespace: "global" }, () => code("module.exports = globalThis;"));
   build.onLoad({ filter: /./, namespace: "module-of" }, ({ pluginData, suffix }) =>
-    requiredBy(pluginData, suffix === "?require-call"),
+    requiredBy(build, pluginData, suffix === "?require-call"),
   );
 }
 
@@ -63,7 +80,7 @@ const builtin = (name, kind) => ({ path: name, namespace: kind === "require-call
 function facade(name) {
   const listed = Object.entries(EXPORTS[name] ?? EXPORTS[`node:${name}`] ?? {});
   const names = Object.fromEntries(listed.map(([kind, text]) => [kind, text.split(" ").filter(Boolean)]));
-  const path = join(KIT, "platform/node", `${name}.ts`);
+  const path = fileOf(name);
   const file = existsSync(path)
     ? `import * as $file from ${JSON.stringify(path)}; export * from ${JSON.stringify(path)};`
     : "const $file = { default: {} };";

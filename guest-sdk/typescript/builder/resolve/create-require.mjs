@@ -4,20 +4,53 @@ import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { RUNTIME } from "./kit.mjs";
 
-/** Matches `require("a")`, `__require("a")` and `createRequire(import.meta.url)("a")`. */
-const CALL = /require[\w$]*(?:\([^()]*\))?\(\s*["'`]([^"'`$\n]+)["'`]\s*\)/gi;
+/** Marks the paths that a file requires, among those that it imports. */
+const MARK = "required:";
+
+/**
+ * Returns the literal paths that a file passes to a result of `createRequire`. Each likely call is rewritten as an
+ * `import()`, and esbuild then lists those that are really code, and not comments or text.
+ * @type {(esbuild: import("esbuild").PluginBuild["esbuild"], file: string) => Promise<string[]>}
+ */
+async function pathsRequiredIn(esbuild, file) {
+  // A file inside one of Yarn's archives cannot be read here, so its `createRequire` refuses every name.
+  const text = file.includes(".zip/") ? "" : readFileSync(file, "utf8");
+  if (!text.includes("createRequire")) return [];
+  /** @type {(pattern: string) => string[]} */
+  const names = (pattern) =>
+    Array.from(text.matchAll(new RegExp(pattern, "g")), ([, name = ""]) => name.replaceAll("$", "\\$"));
+  const factories = ["createRequire", ...names(String.raw`createRequire(?:\s+as\s|\s*:)\s*([\w$]+)`)];
+  // The first form is how TypeScript's CommonJS calls an import: `(0, module_1.createRequire)(...)`.
+  const factory = String.raw`(?:\(0,\s*[\w$.]+\.createRequire\)|(?:[\w$]+\.)*(?:${factories.join("|")}))\(`;
+  const bound = names(String.raw`(?<![\w$])([\w$]+)(?:\s*:\s*[\w.]+)?\s*=\s*(?:/\*[^*]*\*/\s*)?${factory}`);
+  const callees = [...bound, "require", String.raw`${factory}[^()]*\)`];
+  const call = new RegExp(String.raw`(?<![\w$.])(?:${callees.join("|")})\(\s*(["'\x60])([^"'\x60$\n]+)\1\s*\)`, "g");
+  const loader = /\.[cm]?ts$/.test(file) ? "ts" : file.endsWith(".tsx") ? "tsx" : "jsx";
+  const { metafile } = await esbuild
+    .build({
+      stdin: { contents: text.replace(call, `import($1${MARK}$2$1)`), loader },
+      bundle: true,
+      external: ["*"],
+      format: "esm",
+      logLevel: "silent",
+      metafile: true,
+      write: false,
+    })
+    // The build itself reports a mistake in the file, with its place.
+    .catch(() => ({ metafile: undefined }));
+  const imports = Object.values(metafile?.inputs ?? {}).flatMap((input) => input.imports);
+  return [...new Set(imports.flatMap(({ path }) => (path.startsWith(MARK) ? [path.slice(MARK.length)] : [])))];
+}
 
 /**
  * Returns `node:module` as `importer` sees it: its `createRequire` knows the modules that `importer` asks for.
- * @type {(importer: string, isRequired: boolean) => import("esbuild").OnLoadResult}
+ * @type {(build: import("esbuild").PluginBuild, importer: string, isRequired: boolean) => Promise<import("esbuild").OnLoadResult>}
  */
-export function requiredBy(importer, isRequired) {
+export async function requiredBy(build, importer, isRequired) {
   const resolveDir = dirname(importer);
-  // A file inside one of Yarn's archives cannot be read here, so its `createRequire` refuses every name.
-  const text = importer.includes(".zip/") ? "" : readFileSync(importer, "utf8");
-  const paths = new Set(text.includes("createRequire") ? Array.from(text.matchAll(CALL), ([, path = ""]) => path) : []);
-  // The text may be a comment, and inside `try` esbuild does not mind a path that it cannot find.
-  const loaders = [...paths].map((path) => {
+  const paths = await pathsRequiredIn(build.esbuild, importer);
+  // Inside `try`, esbuild leaves a path that it cannot find to fail at run time.
+  const loaders = paths.map((path) => {
     const literal = JSON.stringify(path);
     return `[${literal}, () => { try { return require(${literal}); } finally {} }]`;
   });

@@ -85,13 +85,13 @@ function avoidRandomPools(build) {
   build.onLoad({ filter: /\/node_modules\/uuid\/dist[\w/-]*\/rng\.js$/, namespace: "file" }, () => ({
     contents: "export default () => crypto.getRandomValues(new Uint8Array(16));",
   }));
-  build.onLoad({ filter: /\/node_modules\/nanoid\/index\.c?js$/, namespace: "file" }, async ({ path }) => {
-    const forBrowsers = path.replace(/\.c?js$/, ".browser$&");
-    const { errors } = await build.resolve(forBrowsers, { kind: "import-statement", resolveDir: KIT });
-    if (errors.length > 0) return undefined;
-    const literal = JSON.stringify(forBrowsers);
-    const contents = path.endsWith(".cjs") ? `module.exports = require(${literal});` : `export * from ${literal};`;
-    return { contents };
+  build.onResolve({ filter: /^nanoid$/ }, async ({ path, kind, importer, resolveDir, pluginData }) => {
+    if (pluginData) return undefined;
+    const request = { kind, importer, resolveDir, pluginData: true };
+    const forNode = await build.resolve(path, request);
+    if (!/\/node_modules\/nanoid\/index\.c?js$/.test(forNode.path)) return undefined;
+    const forBrowsers = await build.resolve(forNode.path.replace(/\.c?js$/, ".browser$&"), request);
+    return forBrowsers.errors.length === 0 ? { path: forBrowsers.path } : undefined;
   });
 }
 
