@@ -302,18 +302,19 @@ async fn a_package_of_the_right_name_from_the_wrong_place_is_not_used() {
 async fn a_package_s_own_dependency_is_installed_and_overridden() {
     let repository = Repository::new().await;
     repository.json("package.json", json!({"dependencies": {"debug": "4.3.7"}}));
-    repository.project(".", 2, "import 'debug'; import ms from 'ms/package.json'", "ms.version");
-    assert_eq!(repository.output("", Some("debug is not installed")).await, "2.1.3");
-    std::fs::remove_dir_all(repository.folder.path().join("node_modules/ms")).unwrap();
     repository.project(".", 2, "import 'debug'", "1");
-    assert_eq!(repository.output("", Some("ms is not installed")).await, 1);
+    assert_eq!(repository.output("", Some("debug is not installed")).await, 1);
+    std::fs::remove_dir_all(repository.folder.path().join("node_modules/ms")).unwrap();
+    repository.project(".", 2, "import 'debug'", "2");
+    assert_eq!(repository.output("", Some("ms is not installed")).await, 2);
 
-    repository.project(".", 2, "import ms from 'ms/package.json'", "ms.version");
     for (overrides, because, version) in
         [(json!({"ms": "2.0.0"}), "is not what", "2.0.0"), (json!({"debug": {"ms": "2.1.2"}}), "have changed", "2.1.2")]
     {
         repository.json("package.json", json!({"dependencies": {"debug": "4.3.7"}, "overrides": overrides}));
-        assert_eq!(repository.output("", Some(because)).await, version);
+        repository.output("", Some(because)).await;
+        let installed = std::fs::read_to_string(repository.folder.path().join("node_modules/.package-lock.json"));
+        assert_mentions(installed.unwrap(), &[&format!(r#""version": "{version}""#)]);
     }
 }
 

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { KINDS, missing, survey } from "./installed.mjs";
-import { load, marksOf, recordsAt, textOf, workspaceOf } from "./workspace.mjs";
+import { load, manifestOf, marksOf, recordsAt, textOf, workspaceOf } from "./workspace.mjs";
 
 /** @typedef {import("./workspace.mjs").Workspace} Workspace */
 
@@ -48,6 +48,7 @@ export function install({ project, out, edition }, inputs, wanted = []) {
     const npmCanRead = !/"(workspace|catalog|link|portal|patch):/.test(textOf(join(project, "package.json")));
     hasRun = run(state.workspace, problem, edition === 1 && npmCanRead ? project : undefined);
     state = look();
+    for (const problem of state.problems) console.error(`warning: even after the install, ${problem}`);
   }
   writeFileSync(stamp, [state.asked, state.installed, ...(hasRun ? state.problems : left)].join("\n"));
   return hasRun;
