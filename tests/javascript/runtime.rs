@@ -98,7 +98,7 @@ async fn a_request_that_outlives_its_wave_fails_and_releases_what_it_holds() {
         });";
     let mock = Mock::new().await;
     let flags = ["--allow-http", &mock.url(""), "--input", &json!(mock.url("/")).to_string()];
-    assert_eq!(output(&project(2, source, ""), &flags).await, "the request's step has ended");
+    assert_mentions(output(&project(2, source, ""), &flags).await, &["the request's step has ended"]);
 }
 
 /// A leak of 4 KiB for each request would pass the limit. A fresh instance would have forgotten `count`.

@@ -1,6 +1,7 @@
 // Builds a project into a component: node build.mjs SETTINGS_JSON, which may be cut into several arguments
 
 import { writeFileSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
 import { bundle } from "./bundle.mjs";
 import { localeFiles } from "./locales.mjs";
 import { Engine, Refused } from "./snapshot.mjs";
@@ -37,7 +38,9 @@ try {
 /** @type {() => Promise<Engine>} */
 async function startEngine() {
   const { edition, configKeys, locales } = settings;
-  const engine = await Engine.start();
+  // This lets `bundle` hand its work to esbuild first.
+  await setImmediate();
+  const engine = new Engine();
   engine.addFiles({ settings: Buffer.from(JSON.stringify({ edition, configKeys })), ...(await localeFiles(locales)) });
   return engine;
 }

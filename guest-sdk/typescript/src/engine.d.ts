@@ -43,8 +43,11 @@ declare module "stepwell:engine/http" {
   ): Ticket;
   /** Returns the status and the headers, or `undefined` if the reply has not come yet. */
   export function takeHead(request: number): [number, ...string[]] | undefined;
-  /** Returns the next bytes, `undefined` if none have come yet, or `null` at the end. */
-  export function read(request: number): Uint8Array<ArrayBuffer> | null | undefined;
+  /**
+   * Returns the next bytes, `undefined` if none have come yet, or `null` at the end. With `mostBytes`, it returns nothing
+   * until it has the whole rest of the reply, or more bytes than that.
+   */
+  export function read(request: number, mostBytes: number | undefined): Uint8Array<ArrayBuffer> | null | undefined;
   export function close(request: number): void;
   export function closeAll(): void;
 }

@@ -76,13 +76,20 @@ export function addTimer(delay: number, callback: () => void): Timer {
   return timer;
 }
 
-/** Calls back once, when the request can go on. */
-export function watch(request: number, callback: () => void): void {
-  watchers.set(request, { callback, frame: currentFrame() });
+/** Resolves when the request can go on, or is woken. */
+export function watch(request: number): Promise<void> {
+  return new Promise((callback) => {
+    watchers.set(request, { callback, frame: currentFrame() });
+  });
 }
 
-export function unwatch(request: number): void {
+export function wake(request: number): void {
+  watchers.get(request)?.callback?.();
   watchers.delete(request);
+}
+
+export function wakeAll(): void {
+  if (watchers.size > 0) for (const request of watchers.keys()) wake(request);
 }
 
 /** Runs ticks and promise callbacks until none is left. */
@@ -143,10 +150,7 @@ export function turn(): boolean {
     for (let index = 0; index < ready.length; index++) {
       const request = ready[index] as number;
       if (request === ALARM) time = Math.max(time, alarm as number);
-      const watcher = watchers.get(request);
-      if (watcher === undefined) continue;
-      watchers.delete(request);
-      run(watcher);
+      else wake(request);
       drain();
     }
   }
@@ -172,12 +176,11 @@ export function skipToTimer(): boolean {
   return true;
 }
 
-/** Forgets every timer, immediate and request, so that none of their callbacks runs. */
+/** Forgets every timer and immediate, so that none of their callbacks runs. */
 export function dropPending(): void {
   drops++;
   removeAllTimers();
   if (immediates.length > 0) immediates = [];
-  if (watchers.size > 0) watchers.clear();
   if (alarm !== undefined) setAlarm(undefined);
   alarm = undefined;
 }

@@ -1,6 +1,6 @@
 /** What operations may be told, and how the host is. Other keys are passed on, so that it refuses a misspelt one. */
 
-import { type Duration, optionalMillis } from "./duration.ts";
+import { type Duration, millis } from "./duration.ts";
 import { encode } from "./json.ts";
 
 export interface StepOptions {
@@ -69,9 +69,23 @@ export interface ContinueOptions {
   latestVersion?: boolean | undefined;
 }
 
-export function stepOptions({ delay, timeout, onExhausted, interruptOn, ...rest }: StepOptions): string {
-  const times = { delay_ms: optionalMillis(delay), timeout_ms: optionalMillis(timeout) };
-  return encode("the options", { ...times, on_exhausted: onExhausted, interrupt_on: interruptOn, ...rest });
+const STEP_KEYS = new Map([
+  ["delay", "delay_ms"],
+  ["timeout", "timeout_ms"],
+  ["onExhausted", "on_exhausted"],
+  ["interruptOn", "interrupt_on"],
+]);
+
+/** This is a plain loop because it runs for each step, and spreading objects is slow in the engine. */
+export function stepOptions(options: StepOptions): string | undefined {
+  let given: Record<string, unknown> | undefined;
+  for (const key in options) {
+    const value = options[key as keyof StepOptions];
+    if (value === undefined) continue;
+    given ??= {};
+    given[STEP_KEYS.get(key) ?? key] = key === "delay" || key === "timeout" ? millis(value as Duration) : value;
+  }
+  return given && encode("the options", given);
 }
 
 export function childOptions({ concurrencyKey, concurrencyLimit, ...rest }: ChildOptions): string {

@@ -17,12 +17,24 @@ use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 use crate::keys::Key;
 
 const CHUNK_BYTES: u64 = 64 << 10;
+const CLOSED: &str = "the request's step has ended; read a reply in the step that made the request";
 
 /// A stream is declared ahead of the body that it belongs to, because WASI wants it dropped first.
 enum Request {
-    Writing { stream: OutputStream, body: OutgoingBody, rest: Vec<u8>, written: usize, reply: FutureIncomingResponse },
+    Writing {
+        stream: OutputStream,
+        body: OutgoingBody,
+        rest: Vec<u8>,
+        written: usize,
+        reply: FutureIncomingResponse,
+    },
     Sent(FutureIncomingResponse),
-    Reading { stream: InputStream, _body: IncomingBody },
+    /// `held` is what has been read ahead, while the reply is read whole.
+    Reading {
+        stream: InputStream,
+        _body: IncomingBody,
+        held: Vec<u8>,
+    },
 }
 
 thread_local! {
@@ -159,7 +171,7 @@ fn take_head(ctx: Ctx<'_>, number: u32) -> Result<Option<Array<'_>>> {
             return Ok(None);
         }
         Some(Request::Sent(reply)) => reply,
-        _ => return Err(failed(&ctx, "the request is closed")),
+        _ => return Err(failed(&ctx, CLOSED)),
     };
     let Some(Ok(answer)) = reply.get() else {
         keep(Request::Sent(reply));
@@ -169,7 +181,7 @@ fn take_head(ctx: Ctx<'_>, number: u32) -> Result<Option<Array<'_>>> {
     let status = response.status();
     let headers = response.headers().entries();
     let body = response.consume().expect("the body is taken once");
-    keep(Request::Reading { stream: body.stream().expect("the stream is taken once"), _body: body });
+    keep(Request::Reading { stream: body.stream().expect("the stream is taken once"), _body: body, held: Vec::new() });
 
     let head = Array::new(ctx)?;
     head.set(0, status)?;
@@ -181,21 +193,34 @@ fn take_head(ctx: Ctx<'_>, number: u32) -> Result<Option<Array<'_>>> {
 }
 
 /// Returns the next bytes of the reply, `undefined` if none have come yet, or `null` at its end.
-fn read(ctx: Ctx<'_>, number: u32) -> Result<Value<'_>> {
-    let chunk = OPEN.with_borrow(|open| match open.get(&number) {
-        Some(Request::Reading { stream, .. }) => Some(stream.read(CHUNK_BYTES)),
-        _ => None,
-    });
-    match chunk.ok_or_else(|| failed(&ctx, "the reply is closed; read it in the step that made the request"))? {
-        Ok(bytes) if bytes.is_empty() => Ok(Value::new_undefined(ctx)),
-        Ok(bytes) => NewBytes(bytes).into_js(&ctx),
-        Err(StreamError::Closed) => {
-            close(number);
-            Ok(Value::new_null(ctx))
-        }
-        Err(StreamError::LastOperationFailed(error)) => {
-            close(number);
-            Err(failed(&ctx, &error.to_debug_string()))
+///
+/// With `most_bytes`, it returns nothing until it has the whole rest of the reply, or more bytes than that.
+fn read(ctx: Ctx<'_>, number: u32, most_bytes: Option<f64>) -> Result<Value<'_>> {
+    let (bytes, stop) = OPEN
+        .with_borrow_mut(|open| match open.get_mut(&number) {
+            Some(Request::Reading { stream, held, .. }) => Some(read_into(held, stream, most_bytes.unwrap_or(0.0))),
+            _ => None,
+        })
+        .ok_or_else(|| failed(&ctx, CLOSED))?;
+    if stop.is_some() {
+        close(number);
+    }
+    match stop {
+        Some(StreamError::LastOperationFailed(error)) => Err(failed(&ctx, &error.to_debug_string())),
+        Some(StreamError::Closed) if most_bytes.is_none() => Ok(Value::new_null(ctx)),
+        _ => bytes.map(NewBytes).into_js(&ctx),
+    }
+}
+
+/// Reads until the stream has nothing for now, has stopped, or has given more than `most_bytes` in all.
+fn read_into(held: &mut Vec<u8>, stream: &InputStream, most_bytes: f64) -> (Option<Vec<u8>>, Option<StreamError>) {
+    while held.len() as f64 <= most_bytes {
+        match stream.read(CHUNK_BYTES) {
+            Ok(bytes) if bytes.is_empty() => return (None, None),
+            Ok(bytes) if held.is_empty() => *held = bytes,
+            Ok(bytes) => held.extend(bytes),
+            Err(stop) => return (Some(std::mem::take(held)), Some(stop)),
         }
     }
+    (Some(std::mem::take(held)), None)
 }

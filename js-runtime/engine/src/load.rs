@@ -1,6 +1,6 @@
 //! The functions that the builder calls, in this order. The core module exports them, and the component does not.
 
-use std::ffi::CString;
+use std::cell::Cell;
 
 use rquickjs::{Coerced, Context, Ctx, Error, Promise, Result, Runtime, Value, qjs};
 
@@ -8,6 +8,10 @@ use crate::{CONTEXT, RUN, allocator, context, http, json, keys, patched, system,
 
 /// Deeper calls throw a `RangeError`. The stack has 4 MiB, and the rest is for native code, which does not check it.
 const STACK_BYTES: usize = 3800 << 10;
+
+thread_local! {
+    static BUNDLE: Cell<&'static [u8]> = const { Cell::new(&[]) };
+}
 
 /// Creates the engine, which draws the seeds of its hash tables from the host.
 #[unsafe(no_mangle)]
@@ -48,38 +52,75 @@ unsafe extern "C" fn stepwell_add_file(name: *mut u8, name_length: usize, bytes:
     }
 }
 
-/// Evaluates the bundle, which ends in a zero byte. Returns false if it has no handler; the reason is printed.
+/// Takes over the bundle's text, which ends in a zero byte. Functions point into it for their source.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn stepwell_load(bundle: *mut u8, length: usize) -> bool {
+unsafe extern "C" fn stepwell_keep_bundle(bundle: *const u8, length: usize) {
+    // SAFETY: it comes from `stepwell_allocate`, is never freed, and is given once.
+    unsafe {
+        let bundle = std::slice::from_raw_parts(bundle, length - 1);
+        BUNDLE.set(bundle);
+        context().with(|ctx| patched::keep_source(&ctx, bundle));
+    }
+}
+
+/// Returns where the address and the length of the bundle's bytecode are. For bad syntax it prints that, and returns 0.
+///
+/// The builder calls this in an instance of its own. The parser leaves a heap full of gaps, and what a run reads would
+/// then be spread over many more pages.
+#[unsafe(no_mangle)]
+extern "C" fn stepwell_compile() -> Option<&'static [usize; 2]> {
+    let bytecode = context().with(|ctx| reported(&ctx, compile(&ctx)))?;
+    Some(Box::leak(Box::new(bytecode)))
+}
+
+fn compile(ctx: &Ctx<'_>) -> Result<[usize; 2]> {
+    let (raw, bundle, mut length) = (ctx.as_raw().as_ptr(), BUNDLE.get(), 0);
+    let flags = qjs::JS_EVAL_TYPE_MODULE | qjs::JS_EVAL_FLAG_COMPILE_ONLY;
+    // SAFETY: a zero byte follows the text, and `JS_Eval` returns a reference that the caller owns.
+    let bytecode = unsafe {
+        let module = qjs::JS_Eval(raw, bundle.as_ptr().cast(), bundle.len() as _, c"bundle.js".as_ptr(), flags as _);
+        qjs::JS_WriteObject(raw, &mut length, owned(ctx, module)?.as_raw(), qjs::JS_WRITE_OBJ_BYTECODE as _)
+    };
+    if bytecode.is_null() { Err(Error::Exception) } else { Ok([bytecode.addr(), length as usize]) }
+}
+
+/// Evaluates the bundle's bytecode. Returns false if it has no handler; the reason is printed.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn stepwell_load(bytecode: *mut u8, length: usize) -> bool {
     // SAFETY: it comes from `stepwell_allocate`.
-    let bundle = unsafe { Vec::from_raw_parts(bundle, length, length) };
+    let bytecode = unsafe { Vec::from_raw_parts(bytecode, length, length) };
     context().with(|ctx| {
-        let evaluated = CString::from_vec_with_nul(bundle)
-            .map_err(|error| rquickjs::Exception::throw_syntax(&ctx, &error.to_string()))
-            .and_then(|bundle| evaluate(&ctx, bundle));
-        if let Err(error) = evaluated {
-            system::print(&wasip2::cli::stderr::get_stderr(), &describe(&ctx, error));
-            return false;
-        }
+        reported(&ctx, evaluate(&ctx, bytecode));
         // SAFETY: the builder loads one bundle, and the runtime stays in `CONTEXT`.
         unsafe { patched::seal_heap(&ctx) };
         RUN.with(|run| run.get().is_some())
     })
 }
 
-fn evaluate(ctx: &Ctx<'_>, bundle: CString) -> Result<()> {
-    let bundle = Box::leak(bundle.into_boxed_c_str());
-    let length = bundle.count_bytes() as _;
-    // SAFETY: the text is never freed, and `JS_Eval` returns a reference that the caller owns.
-    let result = unsafe {
-        patched::keep_source(ctx, bundle);
-        let (name, module) = (c"bundle.js".as_ptr(), qjs::JS_EVAL_TYPE_MODULE as _);
-        Value::from_raw(ctx.clone(), qjs::JS_Eval(ctx.as_raw().as_ptr(), bundle.as_ptr(), length, name, module))
+fn evaluate(ctx: &Ctx<'_>, mut bytecode: Vec<u8>) -> Result<()> {
+    let raw = ctx.as_raw().as_ptr();
+    // SAFETY: `stepwell_compile` made the bytecode, from the same text. Each call returns a reference of its own.
+    let promise = unsafe {
+        let module = qjs::JS_ReadObject(raw, bytecode.as_ptr(), bytecode.len() as _, qjs::JS_READ_OBJ_BYTECODE as _);
+        let module = owned(ctx, module)?;
+        // The snapshot leaves out zeros.
+        bytecode.fill(0);
+        std::hint::black_box(bytecode).leak();
+        if qjs::JS_ResolveModule(raw, module.as_raw()) < 0 {
+            return Err(Error::Exception);
+        }
+        owned(ctx, qjs::JS_EvalFunction(raw, qjs::JS_DupValue(raw, module.as_raw())))?
     };
-    if result.is_exception() {
-        return Err(Error::Exception);
-    }
-    result.get::<Promise>()?.finish()
+    promise.get::<Promise>()?.finish()
+}
+
+/// Takes over a reference that QuickJS has returned.
+unsafe fn owned<'js>(ctx: &Ctx<'js>, value: qjs::JSValue) -> Result<Value<'js>> {
+    Some(unsafe { Value::from_raw(ctx.clone(), value) }).filter(|value| !value.is_exception()).ok_or(Error::Exception)
+}
+
+fn reported<T>(ctx: &Ctx<'_>, result: Result<T>) -> Option<T> {
+    result.map_err(|error| system::print(&wasip2::cli::stderr::get_stderr(), &describe(ctx, error))).ok()
 }
 
 /// Describes an exception that the bundle's own code has not caught.

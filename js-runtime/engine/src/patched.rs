@@ -1,7 +1,5 @@
 //! The functions that `quickjs.patch` adds to QuickJS. The head of that file gives their reasons.
 
-use std::ffi::{CStr, c_char};
-
 use rquickjs::qjs::{JSContext, JSValue};
 use rquickjs::{Ctx, Value};
 
@@ -10,7 +8,7 @@ unsafe extern "C" {
     fn stepwell_set_async_context(ctx: *mut JSContext, value: JSValue);
     fn stepwell_seal_heap(ctx: *mut JSContext, close_heap: extern "C" fn() -> usize);
     fn stepwell_last_match(ctx: *mut JSContext) -> JSValue;
-    fn stepwell_keep_source(ctx: *mut JSContext, source: *const c_char, length: usize);
+    fn stepwell_keep_source(ctx: *mut JSContext, source: *const u8, length: usize);
 }
 
 pub fn async_context(ctx: Ctx<'_>) -> Value<'_> {
@@ -38,6 +36,6 @@ pub unsafe fn seal_heap(ctx: &Ctx<'_>) {
 /// # Safety
 ///
 /// This may be called only once.
-pub unsafe fn keep_source(ctx: &Ctx<'_>, source: &'static CStr) {
-    unsafe { stepwell_keep_source(ctx.as_raw().as_ptr(), source.as_ptr(), source.count_bytes()) }
+pub unsafe fn keep_source(ctx: &Ctx<'_>, source: &'static [u8]) {
+    unsafe { stepwell_keep_source(ctx.as_raw().as_ptr(), source.as_ptr(), source.len()) }
 }

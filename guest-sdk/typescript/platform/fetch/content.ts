@@ -30,7 +30,7 @@ export class Content {
 
   /** Makes the content for a `body`, and adds its type to `fields` unless they have one. */
   static from(body: unknown, fields: string[]): Content {
-    const [source, type] = extract(body);
+    const { source, type } = extract(body);
     if (type && fieldValue(fields, "content-type") === null) fields.push("content-type", type);
     return new Content(source);
   }
@@ -73,19 +73,10 @@ export class Content {
   }
 
   async #collect(source: Exchange | ReadableStream<Bytes>, mostBytes: number): Promise<Bytes> {
-    const reader = source instanceof Exchange ? source : chunkReader(source);
-    const chunks: Bytes[] = [];
-    let length = 0;
-    for (let chunk = await reader.read(); chunk; chunk = await reader.read()) {
-      length += chunk.length;
-      if (length > mostBytes) {
-        const failure = new Failure("too-large", this.#excess(mostBytes));
-        reader.abort(failure);
-        throw failure;
-      }
-      chunks.push(chunk);
-    }
-    return chunks.length === 1 && reader === source ? (chunks[0] as Bytes) : concat(chunks);
+    const bytes = await (source instanceof Exchange ? source.read(mostBytes) : readStream(source, mostBytes));
+    if (bytes && bytes.length <= mostBytes) return bytes;
+    if (source instanceof Exchange) source.abort();
+    throw new Failure("too-large", this.#excess(mostBytes));
   }
 
   #excess(mostBytes: number): string {
@@ -107,36 +98,41 @@ export class Content {
   }
 }
 
-function chunkReader(stream: ReadableStream<Bytes>): Pick<Exchange, "read" | "abort"> {
+/** Returns a copy of all that the stream gives, or `null` if that is more than `mostBytes`. */
+async function readStream(stream: ReadableStream<Bytes>, mostBytes: number): Promise<Bytes | null> {
   const reader = stream.getReader();
-  return {
-    async read(): Promise<Bytes | null> {
-      const { done, value } = await reader.read();
-      if (done) return null;
-      if (value instanceof Uint8Array) return value;
+  const chunks: Bytes[] = [];
+  let length = 0;
+  for (let next = await reader.read(); !next.done; next = await reader.read()) {
+    if (!(next.value instanceof Uint8Array)) {
       throw new TypeError("a body's stream must give Uint8Arrays; pipe text through a TextEncoderStream");
-    },
-    abort: (reason) => void reader.cancel(reason).catch(() => {}),
-  };
+    }
+    length += next.value.length;
+    if (length > mostBytes) {
+      reader.cancel().catch(() => {});
+      return null;
+    }
+    chunks.push(next.value);
+  }
+  return concat(chunks);
 }
 
-function extract(body: unknown): [Source, type?: string] {
-  if (typeof body !== "object" || body === null) return [`${body}`, "text/plain;charset=UTF-8"];
+function extract(body: unknown): { source: Source; type?: string } {
+  if (typeof body === "string") return { source: body, type: "text/plain;charset=UTF-8" };
   const bytes = viewOf(body);
-  if (bytes) return [bytes.slice()];
-  if (body instanceof URLSearchParams) return [`${body}`, "application/x-www-form-urlencoded;charset=UTF-8"];
-  if (body instanceof Blob) return [bytesOf(body), body.type];
-  if (body instanceof FormData) {
-    const form = encodeForm(body);
-    return [form.bytes, form.type];
+  if (bytes) return { source: bytes.slice() };
+  if (body instanceof URLSearchParams) {
+    return { source: `${body}`, type: "application/x-www-form-urlencoded;charset=UTF-8" };
   }
+  if (body instanceof Blob) return { source: bytesOf(body), type: body.type };
+  if (body instanceof FormData) return encodeForm(body);
   if (body instanceof ReadableStream) {
     if (body.locked || isDisturbed(body)) throw new TypeError("a body's stream must not be locked or read already");
-    return [body];
+    return { source: body };
   }
   // Node.js takes these too, such as its own streams.
-  if (Symbol.asyncIterator in body) return [streamFrom(body as AsyncIterable<unknown>)];
-  return [`${body}`, "text/plain;charset=UTF-8"];
+  if (Symbol.asyncIterator in Object(body)) return { source: streamFrom(body as AsyncIterable<unknown>) };
+  return extract(`${body}`);
 }
 
 function streamFrom(chunks: AsyncIterable<unknown>): ReadableStream<Bytes> {

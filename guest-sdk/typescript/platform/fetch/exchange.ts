@@ -5,7 +5,7 @@ import type { RequestUrl } from "stepwell:engine/web";
 import { decodeReply, httpFailure } from "stepwell:task/context@1.0.0";
 import { fromHost } from "../../src/errors.ts";
 import type { Origin } from "../../src/fetch.ts";
-import { isBuilding, unwatch, watch } from "../../src/loop.ts";
+import { isBuilding, wake, wakeAll, watch } from "../../src/loop.ts";
 import { wave } from "../../src/wave.ts";
 import type { Bytes } from "../web/bytes.ts";
 
@@ -44,13 +44,10 @@ interface Extra {
 
 const NO_EXTRA: Extra = {};
 
-/** The exchanges that something is waiting on. */
-const awaited = new Set<Exchange>();
-
-/** Code that a body has left running gets an error, so that it releases what it holds, such as a lock. */
+/** Code that a body has left waiting gets an error, so that it releases what it holds, such as a lock. */
 function endWave(): void {
-  for (const exchange of awaited) exchange.abort(new TypeError("the request's step has ended"));
   http.closeAll();
+  wakeAll();
 }
 
 /**
@@ -65,7 +62,8 @@ export async function exchange(request: Outgoing): Promise<Exchange> {
   request.signal?.throwIfAborted();
   wave.onEnd(endWave);
   const started = new Exchange(request);
-  await started.receiveHead();
+  do await watch(started.number);
+  while (!started.takeHead());
   return started;
 }
 
@@ -82,8 +80,6 @@ export class Exchange implements Origin {
   #extra = NO_EXTRA;
   readonly #ticket: http.Ticket;
   readonly #wave = wave;
-  /** Wakes whoever waits for the request to go on. */
-  #wake: (() => void) | undefined;
   #aborted: { reason: unknown } | undefined;
   #stopListening: (() => void) | undefined;
 
@@ -119,31 +115,37 @@ export class Exchange implements Origin {
     return this.#extra.location;
   }
 
-  async receiveHead(): Promise<void> {
-    let head: [number, ...string[]] | undefined;
-    while (!head) {
-      await this.#ready();
-      head = this.#call(http.takeHead);
-    }
+  get number(): number {
+    return this.#ticket.number;
+  }
+
+  /** Returns false if the reply has not come yet. */
+  takeHead(): boolean {
+    const head = this.#call(http.takeHead);
+    if (!head) return false;
     this.status = head.shift() as number;
     this.headers = head as string[];
     for (let index = 0; index < head.length; index += 2) {
       if (head[index] === "stepwell-extra") this.#extra = JSON.parse(this.headers.splice(index, 2)[1] as string);
     }
+    return true;
   }
 
   decompress(): void {
     if (this.#extra.compressed !== undefined && this.#wave === wave) decodeReply(this.#extra.compressed);
   }
 
-  /** Returns the next piece of the body, or `null` at its end. Wait for one call before making the next. */
-  async read(): Promise<Bytes | null> {
-    let chunk = this.#call(http.read);
+  /**
+   * Returns the next piece of the body, or `null` at its end. With `mostBytes`, the piece is the whole body, unless it
+   * is longer than that. Wait for one call before making the next.
+   */
+  async read(mostBytes?: number): Promise<Bytes | null> {
+    let chunk = this.#call(http.read, mostBytes);
     while (chunk === undefined) {
-      await this.#ready();
-      chunk = this.#call(http.read);
+      await watch(this.number);
+      chunk = this.#call(http.read, mostBytes);
     }
-    if (chunk === null) this.#stopListening?.();
+    if (chunk === null || mostBytes !== undefined) this.#stopListening?.();
     return chunk;
   }
 
@@ -151,27 +153,14 @@ export class Exchange implements Origin {
   abort(reason?: unknown): void {
     this.#aborted ??= { reason };
     this.#stopListening?.();
-    http.close(this.#ticket.number);
-    unwatch(this.#ticket.number);
-    this.#wake?.();
+    http.close(this.number);
+    wake(this.number);
   }
 
-  #ready(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#wake = () => {
-        this.#wake = undefined;
-        awaited.delete(this);
-        resolve();
-      };
-      awaited.add(this);
-      watch(this.#ticket.number, this.#wake);
-    });
-  }
-
-  #call<T>(step: (request: number) => T): T {
+  #call<T>(step: (request: number, mostBytes: number | undefined) => T, mostBytes?: number): T {
     if (this.#aborted) throw this.#aborted.reason;
     try {
-      return step(this.#ticket.number);
+      return step(this.number, mostBytes);
     } catch (error) {
       const isCurrent = this.#wave === wave && !wave?.isOver;
       this.abort(isCurrent ? explain(this.authority, error) : error);

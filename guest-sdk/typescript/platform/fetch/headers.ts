@@ -6,7 +6,7 @@ export const TOKEN = /^[!#$%&'*+.^_`|~\w-]+$/;
 /** Most values need no trimming, and pass this one test. */
 const CLEAN_VALUE = /^(?:[!-\xff][\t -\xff]*)?(?<![\t ])$/;
 
-export function headerName(name: unknown): string {
+function headerName(name: unknown): string {
   const text = `${name}`;
   if (!TOKEN.test(text)) throw new TypeError(`${JSON.stringify(text)} is an invalid header name`);
   return text.toLowerCase();
@@ -19,6 +19,11 @@ export function headerValue(name: string, value: unknown): string {
   const trimmed = text.replace(/^[\t\n\r ]+|(?<![\t\n\r ])[\t\n\r ]+$/g, "");
   if (!/[\0\n\r\u0100-\uffff]/.test(trimmed)) return trimmed;
   throw new TypeError(`the header "${name}" has a line break or a character above U+00FF; encode its value first`);
+}
+
+function addField(fields: string[], name: unknown, value: unknown): void {
+  const key = headerName(name);
+  fields.push(key, headerValue(key, value));
 }
 
 /** Returns a new list in which each name, in lower case, is followed by its value. */
@@ -50,13 +55,14 @@ export class Headers {
       if (typeof init !== "object" || init === null)
         throw new TypeError("headers must be an object or a list of pairs");
       if (#fields in init) return init.#fields.slice();
-      const rows = Symbol.iterator in init ? Array.from(init as Iterable<Iterable<unknown>>) : Object.entries(init);
-      for (let index = 0; index < rows.length; index++) {
-        const row = rows[index] as Iterable<unknown>;
-        const pair = Array.isArray(row) ? row : typeof row === "string" ? [] : [...row];
-        if (pair.length !== 2) throw new TypeError("each header must be a pair of a name and a value");
-        const name = headerName(pair[0]);
-        fields.push(name, headerValue(name, pair[1]));
+      if (Symbol.iterator in init) {
+        for (const row of init as Iterable<Iterable<unknown>>) {
+          const pair = Array.isArray(row) ? row : typeof row === "string" ? [] : [...row];
+          if (pair.length !== 2) throw new TypeError("each header must be a pair of a name and a value");
+          addField(fields, pair[0], pair[1]);
+        }
+      } else {
+        for (const name in init) if (Object.hasOwn(init, name)) addField(fields, name, init[name as keyof object]);
       }
       return fields;
     };
@@ -78,9 +84,8 @@ export class Headers {
   }
 
   append(name: string, value: string): void {
-    const key = headerName(name);
     this.#change();
-    this.#fields.push(key, headerValue(key, value));
+    addField(this.#fields, name, value);
   }
 
   set(name: string, value: string): void {

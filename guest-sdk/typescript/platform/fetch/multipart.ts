@@ -9,7 +9,7 @@ import { FormData, type FormValue } from "../web/form-data.ts";
 const withCrlf = (text: string): string => text.replace(/\r\n?|\n/g, "\r\n");
 const quoted = (text: string): string => `"${text.replace(/[\n\r"]/g, encodeURIComponent)}"`;
 
-export function encodeForm(form: FormData): { bytes: Bytes; type: string } {
+export function encodeForm(form: FormData): { source: Bytes; type: string } {
   const boundary = `----stepwell-${randomBytes(16).toHex()}`;
   const pieces: Uint8Array[] = [];
   form.forEach((value: FormValue, name: string) => {
@@ -23,7 +23,7 @@ export function encodeForm(form: FormData): { bytes: Bytes; type: string } {
     }
   });
   pieces.push(encodeUtf8(`--${boundary}--\r\n`));
-  return { bytes: concat(pieces), type: `multipart/form-data; boundary=${boundary}` };
+  return { source: concat(pieces), type: `multipart/form-data; boundary=${boundary}` };
 }
 
 /** Returns a parameter of a header's value, such as `name` in `form-data; name="a"`. */

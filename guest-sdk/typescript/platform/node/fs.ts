@@ -2,6 +2,7 @@ import { nextTick } from "../../src/loop.ts";
 import promises from "./fs/promises.ts";
 import { checkFunction } from "./internal/errors.ts";
 import { constants, noSuchFile, type Probe } from "./internal/missing-files.ts";
+import { fsync, fsyncSync, write, writeSync } from "./internal/standard-files.ts";
 
 function callingBack(name: Probe): (path: unknown, ...rest: unknown[]) => void {
   return (path, ...rest) => {
@@ -18,7 +19,7 @@ function throwing(name: Probe): (path: unknown, options?: { throwIfNoEntry?: boo
   };
 }
 
-export { constants, promises };
+export { constants, fsync, fsyncSync, promises, write, writeSync };
 export const existsSync = (): boolean => false;
 export const exists = Object.assign(
   (_: unknown, callback: (found: boolean) => void) => nextTick(() => callback(false)),
@@ -44,4 +45,5 @@ export const statSync = throwing("stat");
 export default {
   ...{ constants, promises, exists, existsSync, access, accessSync, lstat, lstatSync, readdir, readdirSync },
   ...{ readFile, readFileSync, readlink, readlinkSync, realpath, realpathSync, stat, statSync },
+  ...{ fsync, fsyncSync, write, writeSync },
 };
