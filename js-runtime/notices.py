@@ -9,8 +9,9 @@ from typing import Any
 
 TARGET = "wasm32-wasip2"
 NOTICE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
-INTRODUCTION = """engine.wasm holds Stepwell's own code, and these parts by others. Rust's standard library is under MIT OR Apache-2.0,
-and its copyright is the Rust project's contributors'. Where a crate comes with no text, its licence is only named."""
+INTRODUCTION = """engine.wasm holds Stepwell's own code, and these parts by others. Rust's standard library is under
+MIT OR Apache-2.0, and its copyright is the Rust project's contributors'. Where a crate comes with no text, its licence
+is only named."""
 
 
 def cargo(*arguments: str) -> str:

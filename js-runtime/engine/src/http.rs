@@ -14,7 +14,7 @@ use wasip2::http::types::{
 use wasip2::io::poll::Pollable;
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
-use crate::keys::Key;
+use crate::names::Name;
 
 const CHUNK_BYTES: u64 = 64 << 10;
 const CLOSED: &str = "the request's step has ended; read a reply in the step that made the request";
@@ -132,7 +132,7 @@ fn send<'js>(
     LAST_NUMBER.set(number);
     OPEN.with_borrow_mut(|open| open.insert(number, request));
     let ticket = Class::instance(ctx, Ticket(number))?;
-    ticket.set(Key::Number, number)?;
+    ticket.set(Name::Number, number)?;
     Ok(ticket)
 }
 

@@ -7,7 +7,7 @@ use rquickjs::atom::PredefinedAtom;
 use rquickjs::function::This;
 use rquickjs::{Atom, Coerced, Ctx, Function, IntoAtom, IntoJs, Object, Result, Type, Value, qjs};
 
-use crate::keys::Key;
+use crate::names::Name;
 
 /// Deeper values are left to JavaScript, which also finds out whether they are circular.
 const DEEPEST: usize = 64;
@@ -29,7 +29,7 @@ fn stringify<'js>(ctx: Ctx<'js>, value: Value<'js>, other: Function<'js>) -> Res
         other,
         ctx,
     };
-    let key = Key::Empty.into_atom(&writer.ctx)?;
+    let key = Name::Empty.into_atom(&writer.ctx)?;
     Ok(writer.value(&key, value, 0)?.then_some(writer.text))
 }
 

@@ -5,9 +5,9 @@
 mod allocator;
 mod http;
 mod json;
-mod keys;
 mod libc;
 mod load;
+mod names;
 mod patched;
 mod system;
 mod task;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use rquickjs::{Coerced, Context, Ctx, Error, Promise, Result, Runtime, Value, qjs};
 
-use crate::{CONTEXT, RUN, allocator, context, http, json, keys, patched, system, task};
+use crate::{CONTEXT, RUN, allocator, context, http, json, names, patched, system, task};
 
 /// Deeper calls throw a `RangeError`. The stack has 4 MiB, and the rest is for native code, which does not check it.
 const STACK_BYTES: usize = 3800 << 10;
@@ -26,7 +26,7 @@ extern "C" fn stepwell_start() {
 }
 
 fn declare_modules(ctx: &Ctx<'_>) -> Result<()> {
-    keys::intern(ctx)?;
+    names::intern(ctx)?;
     glue::declare(ctx, "stepwell:task/operations@1.0.0", task::define_operations)?;
     glue::declare(ctx, "stepwell:task/context@1.0.0", task::define_context)?;
     glue::declare(ctx, "stepwell:engine", system::define)?;

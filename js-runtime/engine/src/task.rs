@@ -5,7 +5,7 @@ use rquickjs::function::Opt;
 use rquickjs::{Array, BigInt, Coerced, Ctx, FromJs, IntoJs, Object, Result, Value};
 
 use crate::Failure;
-use crate::keys::Key;
+use crate::names::Name;
 use crate::stepwell::task::operations::{Attempt, Event, Outcome, Progress};
 use crate::stepwell::task::{context, operations};
 
@@ -42,7 +42,7 @@ fn count(count: Optional<Count>) -> Option<u64> {
 macro_rules! object {
     ($ctx:expr, { $($key:ident: $value:expr),* $(,)? }) => {{
         let object = Object::new($ctx.clone())?;
-        $(object.set(Key::$key, $value)?;)*
+        $(object.set(Name::$key, $value)?;)*
         Ok(object.into_value())
     }};
 }
@@ -79,9 +79,9 @@ impl<'js> IntoJs<'js> for Attempt {
 impl<'js> IntoJs<'js> for Outcome {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
         match self {
-            Self::Value(json) => object!(ctx, { Tag: Key::Value, Val: json }),
-            Self::Events(events) => object!(ctx, { Tag: Key::Events, Val: events }),
-            Self::Failed(failure) => object!(ctx, { Tag: Key::Failed, Val: failure }),
+            Self::Value(json) => object!(ctx, { Tag: Name::Value, Val: json }),
+            Self::Events(events) => object!(ctx, { Tag: Name::Events, Val: events }),
+            Self::Failed(failure) => object!(ctx, { Tag: Name::Failed, Val: failure }),
         }
     }
 }
@@ -93,25 +93,25 @@ impl<'js> IntoJs<'js> for Progress {
                 let pair = Array::new(ctx.clone())?;
                 pair.set(0, Count(operation))?;
                 pair.set(1, outcome)?;
-                object!(ctx, { Tag: Key::Finished, Val: pair })
+                object!(ctx, { Tag: Name::Finished, Val: pair })
             }
-            Self::Execute(attempts) => object!(ctx, { Tag: Key::Execute, Val: attempts }),
+            Self::Execute(attempts) => object!(ctx, { Tag: Name::Execute, Val: attempts }),
         }
     }
 }
 
 /// Reads `{tag: "ok", val: JSON}` or `{tag: "err", val: FAILURE}`.
 pub fn completion(tagged: Object<'_>) -> Result<std::result::Result<String, Failure>> {
-    let value: Value = tagged.get(Key::Val)?;
-    if &*tagged.get::<_, Text>(Key::Tag)? == "ok" {
+    let value: Value = tagged.get(Name::Val)?;
+    if &*tagged.get::<_, Text>(Name::Tag)? == "ok" {
         return Ok(Ok(value.get::<Text>()?.to_owned()));
     }
     let failure: Object = value.get()?;
     Ok(Err(Failure {
-        code: failure.get::<_, Text>(Key::Code)?.to_owned(),
-        message: failure.get::<_, Text>(Key::Message)?.to_owned(),
-        retryable: failure.get::<_, Coerced<bool>>(Key::Retryable)?.0,
-        extra: failure.get::<_, Option<Text>>(Key::Extra)?.map(|extra| extra.to_owned()),
+        code: failure.get::<_, Text>(Name::Code)?.to_owned(),
+        message: failure.get::<_, Text>(Name::Message)?.to_owned(),
+        retryable: failure.get::<_, Coerced<bool>>(Name::Retryable)?.0,
+        extra: failure.get::<_, Option<Text>>(Name::Extra)?.map(|extra| extra.to_owned()),
     }))
 }
 
@@ -119,7 +119,7 @@ pub fn completion(tagged: Object<'_>) -> Result<std::result::Result<String, Fail
 fn ask<T>(ctx: &Ctx<'_>, answer: std::result::Result<T, Failure>) -> Result<T> {
     answer.or_else(|failure| {
         let error = rquickjs::Exception::from_message(ctx.clone(), &failure.message)?;
-        error.set(Key::Payload, failure)?;
+        error.set(Name::Payload, failure)?;
         Err(error.throw())
     })
 }

@@ -4,15 +4,15 @@ use std::cell::OnceCell;
 
 use rquickjs::{Atom, Ctx, IntoAtom, Persistent, Result};
 
-macro_rules! keys {
+macro_rules! names {
     ($($key:ident = $text:literal),* $(,)?) => {
         #[derive(Clone, Copy)]
-        pub enum Key { $($key),* }
+        pub enum Name { $($key),* }
         const TEXTS: &[&str] = &[$($text),*];
     };
 }
 
-keys! {
+names! {
     AcceptedAt = "acceptedAt",
     Code = "code",
     Empty = "",
@@ -45,13 +45,13 @@ pub fn intern(ctx: &Ctx<'_>) -> Result<()> {
     Ok(())
 }
 
-impl<'js> IntoAtom<'js> for Key {
+impl<'js> IntoAtom<'js> for Name {
     fn into_atom(self, ctx: &Ctx<'js>) -> Result<Atom<'js>> {
         ATOMS.with(|atoms| atoms.get().expect("the engine has started")[self as usize].clone().restore(ctx))
     }
 }
 
-impl<'js> rquickjs::IntoJs<'js> for Key {
+impl<'js> rquickjs::IntoJs<'js> for Name {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<rquickjs::Value<'js>> {
         self.into_atom(ctx)?.to_value()
     }
