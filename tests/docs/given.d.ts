@@ -14,4 +14,6 @@ declare function refund(paid: { id: string }, key: string): Promise<string>;
 declare function ship(order: Order, key: string): Promise<string>;
 declare function check(order: Order): Promise<void>;
 declare function openCheckout(url: string): Promise<void>;
+declare function askModel(messages: unknown[]): Promise<{ text: string; calls: { name: string }[] }>;
+declare function runTool(call: { name: string }): Promise<string>;
 declare const process: { env: Record<string, string | undefined> };

@@ -5,6 +5,7 @@ mod locales;
 mod oracle;
 mod packages;
 mod release_1;
+mod repository;
 mod resolving;
 mod runtime;
 mod top_level;

@@ -153,6 +153,8 @@ async fn a_vendor_s_status_decides_the_attempts_in_edition_2_only() {
         let ran = folder.run(&["run", ".", "--edition", edition, "--allow-http", &mock.origin, "--input", &port]).await;
         assert_eq!((ran.json(), mock.count() - before), (output, replies.len()));
     }
+    let denied = folder.run(&["run", ".", "--edition", "2", "--input", &port]).await;
+    assert_eq!(denied.json(), json!(["http-denied", null]));
 }
 
 #[tokio::test]

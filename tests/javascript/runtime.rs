@@ -64,15 +64,15 @@ async fn results_are_the_json_that_stringify_gives_or_are_refused() {
         const fine = [
           { 2: 1, 1: -0, '"\n': 1e21, gone: undefined, list: [undefined, , 0.1], get got() { return 'é\u2028😀\0'; } },
           [new Date(0), { toJSON: (key) => key }, { toJSON() {} }, new URL('http://a.example'), Buffer.from('a')],
-          [new Proxy({ a: [1] }, {}), Object.create(null), new (class { x = 1; })(), JSON.rawJSON('1.5'), deep],
+          [new Proxy({ a: [1] }, {}), Object.create(null), new (class { x = 1; })(), new (class {})(), {}, JSON.rawJSON('1.5'), deep],
         ];
         const refused = [new Headers(), new Response(), new Blob(), new Error(), new Uint8Array(), Object(1), circle,
-          { inner: [Symbol()] }, { [Symbol.toStringTag]: 'Custom' }];
+          { inner: [Symbol()] }, { [Symbol.toStringTag]: 'Custom' }, new (class { #cents = 1; get cents() { return this.#cents; } })()];
         export default handler(async (ctx) => [
           ...await ctx.map(fine, 1, async (value) => JSON.stringify(await ctx.step('s', () => value)) === JSON.stringify(value)),
           ...await ctx.map(refused, 1, (value) => ctx.step('s', () => value).catch((error) => error.code)),
         ]);"#;
-    let right = [vec![json!(true); 3], vec![json!("invalid-json"); 9]].concat();
+    let right = [vec![json!(true); 3], vec![json!("invalid-json"); 10]].concat();
     assert_eq!(output(&project(2, source, ""), &[]).await, json!(right));
 }
 
@@ -99,6 +99,28 @@ async fn a_request_that_outlives_its_wave_fails_and_releases_what_it_holds() {
     let mock = Mock::new().await;
     let flags = ["--allow-http", &mock.url(""), "--input", &json!(mock.url("/")).to_string()];
     assert_mentions(output(&project(2, source, ""), &flags).await, &["the request's step has ended"]);
+}
+
+#[tokio::test]
+async fn an_operation_in_a_body_is_logged_even_if_a_library_catches_its_refusal() {
+    let source =
+        "export default handler((ctx) => ctx.step('agent', () => ctx.waitForEvent('approval').catch(() => 1)));";
+    let ran = project(2, source, "").run(&["run", "project"]).await;
+    assert_mentions(&ran.stderr, &["warning: an operation cannot begin"]);
+    assert_eq!(ran.json(), 1);
+}
+
+#[tokio::test]
+async fn a_secret_s_placeholder_is_refused_where_the_host_cannot_fill_it_in() {
+    let source = "
+        import { createHmac } from 'node:crypto';
+        const [key, hmac] = ['{{secret:key}}', { name: 'HMAC', hash: 'SHA-256' }];
+        export default handler((ctx) => Promise.all([
+          () => createHmac('sha256', `AWS4${key}`),
+          async () => crypto.subtle.sign(hmac, await crypto.subtle.importKey('raw', Buffer.from(key), hmac, false, ['sign']), Buffer.from('')),
+          () => fetch('http://127.0.0.1:9', { headers: { authorization: `Basic ${btoa(`user:${key}`)}` } }),
+        ].map((body) => ctx.step('use', body, { attempts: 1 }).catch((error) => error.message.includes('attempt.secret')))));";
+    assert_eq!(output(&project(2, source, ""), &[]).await, json!([true, true, true]));
 }
 
 /// A leak of 4 KiB for each request would pass the limit. A fresh instance would have forgotten `count`.

@@ -21,7 +21,8 @@ async fn its_state_is_where_each_run_starts() {
 
 #[tokio::test]
 async fn what_it_cannot_do_fails_the_build_by_name() {
-    let cases: [(&str, &[&str]); 7] = [
+    let cases: [(&str, &[&str]); 8] = [
+        ("process.env.SHOP_KEY.length;", &["TypeError", "process.env.SHOP_KEY is not set", "{{secret:NAME}}"]),
         (
             "throw new Error('outer', { cause: new RangeError('inner') });",
             &["threw Error: outer: RangeError: inner", "at handler.ts:2"],
@@ -37,6 +38,14 @@ async fn what_it_cannot_do_fails_the_build_by_name() {
         let folder = project(2, &format!("{source}\n{HANDLER}"), "[config]\nREGION = \"north\"\n");
         folder.run(&["build", "project"]).await.fails_with(words);
     }
+}
+
+#[tokio::test]
+async fn it_sees_node_env_and_a_new_value_builds_again() {
+    let source = "const mode = process.env.NODE_ENV; export default handler(() => mode);";
+    let folder = project(2, source, "[config]\nNODE_ENV = \"test\"\n");
+    assert_eq!(output(&folder, &[]).await, "test");
+    assert_eq!(output(&folder, &["--config", "NODE_ENV=production"]).await, "production");
 }
 
 #[tokio::test]

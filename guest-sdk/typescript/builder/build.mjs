@@ -13,6 +13,7 @@ import { Engine, Refused } from "./snapshot.mjs";
  * @property {string} out Where the component goes
  * @property {number} edition
  * @property {string[]} configKeys
+ * @property {string | null} nodeEnv
  * @property {string[]} locales
  */
 
@@ -37,10 +38,13 @@ try {
 
 /** @type {() => Promise<Engine>} */
 async function startEngine() {
-  const { edition, configKeys, locales } = settings;
+  const { edition, configKeys, nodeEnv, locales } = settings;
   // This lets `bundle` hand its work to esbuild first.
   await setImmediate();
   const engine = new Engine();
-  engine.addFiles({ settings: Buffer.from(JSON.stringify({ edition, configKeys })), ...(await localeFiles(locales)) });
+  engine.addFiles({
+    settings: Buffer.from(JSON.stringify({ edition, configKeys, nodeEnv })),
+    ...(await localeFiles(locales)),
+  });
   return engine;
 }

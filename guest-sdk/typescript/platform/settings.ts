@@ -6,6 +6,8 @@ import { decodeUtf8 } from "stepwell:engine/web";
 interface Settings {
   edition: number;
   configKeys: string[];
+  /** The config's `NODE_ENV`. */
+  nodeEnv: string | null;
 }
 
 /** Reads a file of JSON that the builder has handed over. */

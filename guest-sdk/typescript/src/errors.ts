@@ -36,7 +36,8 @@ export function ask<T>(call: () => T): T {
 /** A client library wraps the failure of a request in an error of its own. */
 export function fromBody(error: unknown, edition: number): HostFailure {
   const failure =
-    chain(error).find((cause) => cause instanceof Failure) ?? (edition === 1 ? undefined : vendorFailure(error));
+    chain(error, edition > 1).find((cause) => cause instanceof Failure) ??
+    (edition === 1 ? undefined : vendorFailure(error));
   return failure ? deliberate(failure) : unexpected("error", true, error);
 }
 
@@ -61,7 +62,7 @@ function unexpected(code: string, retryable: boolean, error: unknown): HostFailu
 }
 
 export function describeWithCauses(error: unknown): string {
-  return chain(error).map(describe).join(": ");
+  return chain(error, true).map(describe).join(": ");
 }
 
 function describe(error: unknown): string {
@@ -76,11 +77,16 @@ function describe(error: unknown): string {
   return `${error.name}: ${error.message}${missing ? `. ${missing}` : ""}`;
 }
 
-/** An error and its causes, which may go round in a circle. */
-function chain(error: unknown): unknown[] {
+/** An error and its causes, which may go round in a circle. Stripe's SDK, for one, has its cause under another name. */
+function chain(error: unknown, searchesProperties: boolean): unknown[] {
   const causes = new Set([error]);
   for (const cause of causes) {
-    if (cause instanceof Error && cause.cause !== undefined) causes.add(cause.cause);
+    if (!(cause instanceof Error)) continue;
+    if (cause.cause !== undefined) causes.add(cause.cause);
+    if (!searchesProperties) continue;
+    for (const { value } of Object.values(Object.getOwnPropertyDescriptors(cause))) {
+      if (value instanceof Failure) causes.add(value);
+    }
   }
   return [...causes];
 }

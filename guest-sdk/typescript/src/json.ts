@@ -2,11 +2,24 @@ import { hasLongDigits, stringify } from "stepwell:engine/json";
 import { Failure } from "./failure.ts";
 
 /** A value as it comes back from its JSON. A `Date`, for one, is a string by then. */
-export type Stored<T> = T extends { toJSON(): infer Json }
-  ? Json
-  : T extends object
-    ? { [Key in keyof T]: Stored<T[Key]> }
-    : T;
+export type Stored<T> = T extends string | number | boolean | bigint
+  ? T
+  : T extends { toJSON(): infer Json }
+    ? Json
+    : T extends ArrayBuffer | ArrayBufferView
+      ? T
+      : T extends readonly unknown[]
+        ? StoredList<T>
+        : T extends object
+          ? { [Key in keyof T]: Stored<T[Key]> }
+          : T;
+
+/** The type checker works out `Item[]` only when it must, so a type such as JSON's may contain itself. */
+type StoredList<T extends readonly unknown[]> = T[number][] extends T
+  ? T extends unknown[]
+    ? Stored<T[number]>[]
+    : readonly Stored<T[number]>[]
+  : { [Key in keyof T]: Stored<T[Key]> };
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 
@@ -22,6 +35,15 @@ export function encode(what: string, value: unknown): string {
 function encodeOther(key: string, value: unknown): string {
   // A program may have given `BigInt` a `toJSON`, which comes first.
   return JSON.stringify(typeof value === "bigint" ? value : check(key, value), check);
+}
+
+const PLAIN = "use a plain object, an array or a string";
+
+/** Whether the object would become `{}`, although its class has members through which it shows something. */
+function hidesData(object: object): boolean {
+  const prototype = Object.getPrototypeOf(object);
+  if (prototype === null || prototype === Object.prototype || Object.keys(object).length > 0) return false;
+  return Object.getOwnPropertyNames(prototype).some((name) => name !== "constructor");
 }
 
 /** Refuses what `JSON.stringify` would quietly turn into `null`, `{}` or nothing. */
@@ -40,7 +62,10 @@ function check(key: string, value: unknown): unknown {
     case "object": {
       const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
       const isPlain = kind === "Object" || kind === "Array" || kind === "Null";
-      return isPlain ? value : refuse(`a ${kind}`, "use a plain object, an array or a string");
+      if (!isPlain) return refuse(`${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}`, PLAIN);
+      return kind === "Object" && hidesData(value as object)
+        ? refuse("an instance with no public fields", `give it a toJSON, or ${PLAIN}`)
+        : value;
     }
     default:
       return value;

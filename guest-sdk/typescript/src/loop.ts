@@ -27,28 +27,7 @@ let time = 0;
 /** Counts the calls of `dropPending`, each of which also ends the batch of immediates that is being run. */
 let drops = 0;
 
-let building = true;
-let refusal: string | undefined;
 let onUncaught: (error: unknown) => void = () => {};
-
-/** Whether this is top-level code, which runs during the build. */
-export function isBuilding(): boolean {
-  return building;
-}
-
-/** Fails the build, even if top-level code catches what this throws. */
-export function refuseBuild(message: string): never {
-  const error = new Error(message);
-  refusal ??= error.stack;
-  throw error;
-}
-
-/** Returns the stack of the first refusal, if there was one. */
-export function endBuild(): string | undefined {
-  building = false;
-  time = 0;
-  return refusal;
-}
 
 /** Names who hears of an exception that nothing can catch, such as one in a timer's callback. */
 export function handleUncaught(handler: (error: unknown) => void): void {
@@ -174,6 +153,11 @@ export function skipToTimer(): boolean {
   time = timer.due;
   fire(timer);
   return true;
+}
+
+/** A run's clock starts at zero, wherever the build's timers have left it. */
+export function resetTime(): void {
+  time = 0;
 }
 
 /** Forgets every timer and immediate, so that none of their callbacks runs. */

@@ -2,12 +2,13 @@
 
 import { now, setRun, write } from "stepwell:engine";
 import type { Completion } from "stepwell:task/operations@1.0.0";
+import { endBuild } from "./building.ts";
 import { Context } from "./context.ts";
 import { describeWithCauses, fromHandler } from "./errors.ts";
 import { enterFrame, ROOT } from "./frame.ts";
 import { Handler } from "./handler.ts";
 import { decode, encode } from "./json.ts";
-import { endBuild, handleUncaught, runUntilIdle, skipToTimer } from "./loop.ts";
+import { handleUncaught, resetTime, runUntilIdle, skipToTimer } from "./loop.ts";
 import { drive } from "./operations.ts";
 import { originalStack } from "./stack.ts";
 import { clearTimers, hasNeededTimer } from "./timers.ts";
@@ -40,11 +41,17 @@ function evaluate(entry: () => Promise<{ default?: unknown }>): Handler | string
   let timers = 0;
   while (!thrown && (!loaded || hasNeededTimer()) && ++timers <= MOST_BUILD_TIMERS && skipToTimer()) runUntilIdle();
   clearTimers();
+  resetTime();
   enterFrame(ROOT);
 
-  const refusal = endBuild();
+  const { refusal, hints } = endBuild();
   if (refusal) return refusal.replace(/^Error: /, "");
-  if (thrown) return `top-level code, which runs during the build, threw ${describeWithPlace(thrown.error)}`;
+  if (thrown) {
+    return [
+      `top-level code, which runs during the build, threw ${describeWithPlace(thrown.error)}`,
+      ...hints.slice(-3),
+    ].join("\n");
+  }
   if (timers > MOST_BUILD_TIMERS) {
     return "top-level code, which runs during the build, has a timer that repeats for ever; start it in the handler";
   }

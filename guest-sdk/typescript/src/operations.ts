@@ -1,5 +1,6 @@
 /** The pending operations, and the loop that hands them their results. */
 
+import { write } from "stepwell:engine";
 import * as host from "stepwell:task/operations@1.0.0";
 import { ask, fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
@@ -17,7 +18,14 @@ const pending = new Map<bigint, Pending>();
 export function inHandlerCode<T>(call: () => T): T {
   // The host takes all that follows a wave's last body for handler code.
   if (wave?.isOver) throw new Failure("in-body", "an operation cannot be begun by what a step's body left running");
-  return ask(call);
+  if (!wave) return ask(call);
+  try {
+    return ask(call);
+  } catch (refusal) {
+    // An agent library catches what a tool throws, and goes on without the step or the approval.
+    if (refusal instanceof Failure && refusal.code === "in-body") write(2, `warning: ${refusal.message}\n`);
+    throw refusal;
+  }
 }
 
 export function begin(start: () => bigint, operation: Pending): bigint {

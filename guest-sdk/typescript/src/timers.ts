@@ -1,9 +1,10 @@
 /** In handler code a timer is a durable sleep. In a body it is real, and ends with its wave. */
 
 import * as host from "stepwell:task/operations@1.0.0";
+import { isBuilding } from "./building.ts";
 import { millis } from "./duration.ts";
 import { currentFrame, runInFrame } from "./frame.ts";
-import { addImmediate, addTimer, isBuilding, reportUncaught, type Task } from "./loop.ts";
+import { addImmediate, addTimer, reportUncaught, type Task } from "./loop.ts";
 import { abandon, begin } from "./operations.ts";
 import { removeTimer } from "./timer-queue.ts";
 import { wave } from "./wave.ts";

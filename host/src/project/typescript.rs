@@ -16,12 +16,14 @@ const NPM: Tool = Tool { program: "npm", remedy: REMEDY };
 /// Linux refuses an argument of 128 KiB, and the keys of a large config take more.
 const ARGUMENT_CHARACTERS: usize = 30_000;
 
-/// The parts of the manifest that shape a component. The config's values are not among them: a run reads those.
+/// The parts of the manifest that shape a component. A run reads the config's values, except for `NODE_ENV`,
+/// which packages read as they load.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     edition: u32,
     config_keys: Vec<String>,
+    node_env: Option<String>,
     locales: Vec<String>,
 }
 
@@ -30,6 +32,7 @@ impl Settings {
         Self {
             edition: manifest.edition.unwrap_or(1),
             config_keys: manifest.config.keys().cloned().collect(),
+            node_env: manifest.config.get("NODE_ENV").cloned(),
             locales: manifest.locales.clone().unwrap_or_default(),
         }
     }

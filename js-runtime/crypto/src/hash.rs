@@ -11,16 +11,26 @@ use crate::held::{Held, Lent};
 
 pub fn define<'js>(exports: &Exports<'js>) -> rquickjs::Result<()> {
     exports.function("digest", |name: Text<'js>, data: Bytes<'js>, key: Opt<Bytes<'js>>| {
-        bytes_or_throw(Hash::named(&name).map(|hash| hash.start(key.as_deref()).finish_with(&[&data])))
+        bytes_or_throw(start(&name, key.as_deref()).map(|state| state.finish_with(&[&data])))
     })?;
     exports.function("hashStart", |name: Text<'js>, key: Opt<Bytes<'js>>| {
-        OrThrow(Hash::named(&name).map(|hash| Held(hash.start(key.as_deref()))))
+        OrThrow(start(&name, key.as_deref()).map(Held))
     })?;
     exports.function("hashBytes", |mut state: Lent<'js, State>, data: Bytes<'js>| state.0.inner.update(&data))?;
     exports
         .function("hashText", |mut state: Lent<'js, State>, text: Text<'js>| state.0.inner.update(text.as_bytes()))?;
     exports.function("hashCopy", |state: Lent<'js, State>| Held(state.0.clone()))?;
     exports.function("hashFinish", |state: Lent<'js, State>| NewBytes(state.0.finish_with(&[])))
+}
+
+/// The host fills a secret in only as a request leaves. A signature made with its placeholder is one that anybody can make.
+fn start(name: &str, key: Option<&[u8]>) -> Result<State> {
+    const PLACEHOLDER: &[u8] = b"{{secret:";
+    if key.is_some_and(|key| key.windows(PLACEHOLDER.len()).any(|part| part == PLACEHOLDER)) {
+        let message = "this key is a secret's placeholder, not its value; to sign, read it with attempt.secret(NAME)";
+        return Err(Fault::new("ERR_INVALID_ARG_VALUE", message));
+    }
+    Ok(Hash::named(name)?.start(key))
 }
 
 pub struct Hash {

@@ -25,7 +25,7 @@ fn stringify<'js>(ctx: Ctx<'js>, value: Value<'js>, other: Function<'js>) -> Res
         text: String::new(),
         to_json: Atom::from_predefined(ctx.clone(), PredefinedAtom::ToJSON),
         tag: Atom::from_predefined(ctx.clone(), PredefinedAtom::SymbolToStringTag),
-        plain_class: class_of(&Object::new(ctx.clone())?),
+        plain: Object::new(ctx.clone())?,
         other,
         ctx,
     };
@@ -43,7 +43,7 @@ struct Writer<'js> {
     text: String,
     to_json: Atom<'js>,
     tag: Atom<'js>,
-    plain_class: qjs::JSClassID,
+    plain: Object<'js>,
     other: Function<'js>,
 }
 
@@ -77,7 +77,11 @@ impl<'js> Writer<'js> {
     }
 
     fn is_plain(&self, object: &Object<'js>) -> Result<bool> {
-        Ok(class_of(object) == self.plain_class && object.get::<_, Value>(self.tag.clone())?.is_undefined())
+        // An instance without properties may keep its data in private fields.
+        let may_hide = || object.get_prototype() != self.plain.get_prototype() && object.is_empty();
+        Ok(class_of(object) == class_of(&self.plain)
+            && !may_hide()
+            && object.get::<_, Value>(self.tag.clone())?.is_undefined())
     }
 
     fn integer(&mut self, integer: i32) {

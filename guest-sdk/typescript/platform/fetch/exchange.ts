@@ -3,9 +3,11 @@
 import * as http from "stepwell:engine/http";
 import type { RequestUrl } from "stepwell:engine/web";
 import { decodeReply, httpFailure } from "stepwell:task/context@1.0.0";
+import { isBuilding } from "../../src/building.ts";
 import { fromHost } from "../../src/errors.ts";
+import { Failure } from "../../src/failure.ts";
 import type { Origin } from "../../src/fetch.ts";
-import { isBuilding, wake, wakeAll, watch } from "../../src/loop.ts";
+import { wake, wakeAll, watch } from "../../src/loop.ts";
 import { wave } from "../../src/wave.ts";
 import type { Bytes } from "../web/bytes.ts";
 
@@ -67,6 +69,18 @@ export async function exchange(request: Outgoing): Promise<Exchange> {
   return started;
 }
 
+/** A client encodes its password for Basic authentication, and the host would then not find the placeholder. */
+function refuseEncodedPlaceholder(authorization: string): void {
+  const [, encoded] = /^basic +((?:[a-z\d+/]{4})*(?:[a-z\d+/]{2}==|[a-z\d+/]{3}=)?)$/i.exec(authorization) ?? [];
+  if (!encoded || !atob(encoded).includes("{{secret:")) return;
+  const remedy =
+    'read it with attempt.secret(NAME), or keep the encoded pair as the secret and send "Basic {{secret:NAME}}"';
+  throw new Failure(
+    "secret-denied",
+    `the host cannot fill in a secret that is encoded for Basic authentication; ${remedy}`,
+  );
+}
+
 function explain(authority: string, error: unknown): unknown {
   const failure = httpFailure(authority);
   return failure ? fromHost(failure) : error;
@@ -88,6 +102,7 @@ export class Exchange implements Origin {
     const fields = ["stepwell-options", `{"redirect":"${redirect}","decode":${decode}}`];
     for (let index = 0; index < headers.length; index += 2) {
       const name = headers[index] as string;
+      if (name === "authorization") refuseEncodedPlaceholder(headers[index + 1] as string);
       if (!CONNECTION_HEADERS.has(name)) fields.push(name, headers[index + 1] as string);
     }
     this.#ticket = http.send(method, url[1] === "https", this.authority, url[4], fields, body);

@@ -1,4 +1,5 @@
-import { isBuilding, nextTick } from "../../src/loop.ts";
+import { isBuilding } from "../../src/building.ts";
+import { nextTick } from "../../src/loop.ts";
 import * as timers from "../../src/timers.ts";
 import { wellFormed } from "../web/bytes.ts";
 import { Buffer } from "./internal/buffer-class.ts";

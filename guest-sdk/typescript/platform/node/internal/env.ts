@@ -1,8 +1,8 @@
 /** `process.env`: the version's config, under whatever the program has written to it. */
 
 import { config, configKeys } from "stepwell:task/context@1.0.0";
+import { hintAtBuild, isBuilding, refuseBuild } from "../../../src/building.ts";
 import { currentFrame } from "../../../src/frame.ts";
-import { isBuilding, refuseBuild } from "../../../src/loop.ts";
 import { INSPECT } from "../../globals.ts";
 import { settings } from "../../settings.ts";
 
@@ -19,7 +19,8 @@ function visibleWrites(): [Writes, ...Writes[]] {
 }
 
 const writesWith = (key: string): Writes | undefined => visibleWrites().find((writes) => writes.has(key));
-const isUnreadable = (key: string): boolean => isBuilding() && !writesWith(key) && settings.configKeys.includes(key);
+const isUnreadable = (key: string): boolean =>
+  isBuilding() && key !== "NODE_ENV" && !writesWith(key) && settings.configKeys.includes(key);
 
 function read(key: string): string | undefined {
   if (isUnreadable(key)) {
@@ -30,7 +31,15 @@ function read(key: string): string | undefined {
   }
   const writes = writesWith(key);
   if (writes) return writes.get(key);
-  return isBuilding() ? undefined : config(key.toWellFormed());
+  if (!isBuilding()) return config(key.toWellFormed());
+  // Packages choose their development build by this one as they load, where a project cannot help it.
+  if (key === "NODE_ENV") return settings.nodeEnv ?? undefined;
+  if (/KEY|TOKEN|SECRET|PASSWORD/.test(key)) {
+    hintAtBuild(
+      `process.env.${key} is not set during the build. Keep a key as a secret, and give its client "{{secret:NAME}}".`,
+    );
+  }
+  return undefined;
 }
 
 function has(key: string | symbol): key is string {
