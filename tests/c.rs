@@ -37,6 +37,7 @@ async fn a_toolchain_that_knows_only_the_target_s_new_name_builds() {
         echo "$2" >>"$(dirname "$0")/asked"
         for clang in $(compgen -c clang | grep -E '^clang(-[0-9]+)?$'); do
             for target in wasm32-wasip1 wasm32-wasi; do
+                [[ -f $($clang --target=$target -print-libgcc-file-name) ]] || continue
                 [[ -f $($clang --target=$target -print-file-name=libc.a) ]] && exec $clang --target=$target "${@:2}"
             done
         done"#;

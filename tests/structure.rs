@@ -54,7 +54,12 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {
     let files =
         ignore::Walk::new(root().join(folder)).map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
-    files.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    files.map(|path| (path.clone(), text_of(&path).unwrap())).collect()
+}
+
+/// Prebuilt files are not text.
+fn text_of(path: &Path) -> Option<String> {
+    std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into())
 }
 
 fn found(pattern: &str, folder: &str) -> BTreeSet<(String, PathBuf)> {
@@ -162,8 +167,7 @@ fn every_code_is_documented_and_every_documented_code_is_given() {
 fn the_binary_carries_every_file_of_the_sdks() {
     for (path, text) in ["guest-sdk", "wit"].into_iter().flat_map(sources) {
         let carried = Path::new("host/kit").join(path.strip_prefix(root()).unwrap());
-        let copies =
-            [carried.with_added_extension("in"), carried].map(|copy| std::fs::read_to_string(root().join(copy)).ok());
+        let copies = [carried.with_added_extension("in"), carried].map(|copy| text_of(&root().join(copy)));
         assert!(path.is_symlink() || copies.contains(&Some(text)), "{} needs a link in host/kit", path.display());
     }
 }

@@ -17,7 +17,7 @@ import { cases } from CASES;
 export default handler(async (ctx, api) => {
   const results = {};
   for (const [name, code] of Object.entries(cases)) {
-    const body = async () => JSON.stringify((await code(api)) ?? null);
+    const body = async () => JSON.stringify((await code(api)) ?? null, REPLACER);
     results[name] = await ctx.step(name, body, { attempts: 1 }).then(JSON.parse, (error) => `threw ${error.message} ${error.stack}`);
   }
   return results;
@@ -29,8 +29,11 @@ const results = {};
 for (const [name, code] of Object.entries(cases)) {
   results[name] = name in expected ? expected[name] : ((await code(process.argv[2])) ?? null);
 }
-(await import("node:fs")).writeFileSync("node.json", JSON.stringify(results));
+(await import("node:fs")).writeFileSync("node.json", JSON.stringify(results, REPLACER));
 process.exit();"#;
+
+/// Rust's strings cannot hold half of a surrogate pair.
+const REPLACER: &str = r#"(_, value) => value?.isWellFormed?.() === false ? escape(value) : value"#;
 
 fn files() -> impl Iterator<Item = (String, PathBuf)> {
     let paths = std::fs::read_dir(root().join("tests/javascript/cases")).unwrap().map(|entry| entry.unwrap().path());
@@ -49,11 +52,13 @@ async fn agrees_with_node(area: &str) {
     let mut differences = Vec::new();
     for (_, path) in files().filter(|(own, _)| own == area) {
         let cases = json!(path).to_string();
-        let folder = project(2, &HANDLER.replace("CASES", &cases), "");
-        folder.write("node.mjs", NODE.replace("CASES", &cases));
+        let fill = |script: &str| script.replace("REPLACER", REPLACER).replace("CASES", &cases);
+        let folder = project(2, &fill(HANDLER), "");
+        folder.write("node.mjs", fill(NODE));
         let mut node = Command::new("node");
-        node.args(["--no-warnings", "node.mjs", &api]).current_dir(folder.path()).stdout(Stdio::null());
-        assert!(node.env("TZ", "UTC").env("LC_ALL", "en_US.UTF-8").status().await.unwrap().success(), "{cases}");
+        node.args(["--no-warnings", "node.mjs", &api]).current_dir(folder.path());
+        node.env("TZ", "UTC").env("LC_ALL", "en_US.UTF-8").stdout(Stdio::piped()).stderr(Stdio::piped());
+        Ran::of(node.spawn().unwrap()).await.ok();
         let right: Value = serde_json::from_slice(&std::fs::read(folder.path().join("node.json")).unwrap()).unwrap();
 
         let found = output(&folder, &["--allow-http", &api, "--input", &json!(api).to_string()]).await;

@@ -30,9 +30,11 @@ for (const [names, read] of MATCH_READERS) {
 const ZONE_NAME = settings.edition === 1 ? "UTC" : "Coordinated Universal Time";
 
 for (const method of ["toString", "toTimeString"] as const) {
-  const withoutZone = Date.prototype[method];
-  Date.prototype[method] = function (this: Date): string {
-    const text = withoutZone.call(this);
-    return Number.isNaN(this.getTime()) ? text : `${text} (${ZONE_NAME})`;
-  };
+  // A proxy still passes for a built-in function, by which `util.format` decides how to show a date.
+  Date.prototype[method] = new Proxy(Date.prototype[method], {
+    apply(withoutZone, date: Date): string {
+      const text = withoutZone.call(date);
+      return Number.isNaN(date.getTime()) ? text : `${text} (${ZONE_NAME})`;
+    },
+  });
 }
