@@ -123,6 +123,24 @@ async fn a_secret_s_placeholder_is_refused_where_the_host_cannot_fill_it_in() {
     assert_eq!(output(&project(2, source, ""), &[]).await, json!([true, true, true]));
 }
 
+#[tokio::test]
+async fn timers_work_after_a_wave_whose_last_reply_came_together_with_a_timer() {
+    let source = "export default handler(async (ctx, url) => {
+        await ctx.step('both', async () => {
+          const due = Date.now() + 300;
+          setTimeout(() => {}, 300);
+          await fetch(url);
+          const reply = fetch(url);
+          while (Date.now() < due + 50);
+          await reply;
+        });
+        return ctx.step('next', () => new Promise((resolve) => setTimeout(resolve, 1, 'fired')), { attempts: 1, timeout: '30s' });
+    });";
+    let mock = Mock::new().await;
+    let flags = ["--allow-http", &mock.url(""), "--input", &json!(mock.url("/")).to_string()];
+    assert_eq!(output(&project(2, source, ""), &flags).await, "fired");
+}
+
 /// A leak of 4 KiB for each request would pass the limit. A fresh instance would have forgotten `count`.
 #[tokio::test]
 async fn requests_leave_nothing_behind() {

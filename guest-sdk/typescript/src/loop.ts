@@ -126,10 +126,10 @@ export function turn(): boolean {
   }
   if (blocks || watchers.size > 0) {
     const ready = wait(Array.from(watchers.keys()), blocks);
+    // This comes first, since a callback may end the wave and remove the alarm.
+    if (ready.includes(ALARM)) time = Math.max(time, alarm as number);
     for (let index = 0; index < ready.length; index++) {
-      const request = ready[index] as number;
-      if (request === ALARM) time = Math.max(time, alarm as number);
-      else wake(request);
+      wake(ready[index] as number);
       drain();
     }
   }

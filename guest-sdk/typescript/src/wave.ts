@@ -75,11 +75,16 @@ export class Wave {
     }
     drain();
     while (!this.isOver) {
-      if (!turn()) this.failAll(new Error("the body awaits a promise that no timer or request can settle"));
+      if (!turn()) {
+        this.failAll(new Error("the body awaits a promise that no timer or request can settle"));
+        drain();
+      }
     }
-    if (this.#cleanUps) for (const cleanUp of this.#cleanUps) cleanUp();
-    // What the bodies left running must settle as theirs, or it could begin a sleep that replay would not.
-    drain();
+    if (this.#cleanUps) {
+      for (const cleanUp of this.#cleanUps) cleanUp();
+      // What the bodies left running must settle as theirs, or it could begin a sleep that replay would not.
+      drain();
+    }
     dropPending();
     this.#runners.length = 0;
     wave = undefined;
