@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::process::Stdio;
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
@@ -52,6 +53,17 @@ impl Deref for Serving {
 
     fn deref(&self) -> &Api {
         &self.api
+    }
+}
+
+/// Waits until the host is gone, since it holds its data folder for a moment after the signal was sent.
+impl Drop for Serving {
+    fn drop(&mut self) {
+        let Some(process) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) else { return };
+        self.child.start_kill().unwrap();
+        // `NOWAIT` leaves the process for tokio to reap.
+        let ended = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        rustix::io::retry_on_intr(|| waitid(WaitId::Pid(process), ended)).unwrap();
     }
 }
 
