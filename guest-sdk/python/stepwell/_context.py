@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, NoReturn, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
-from wit_world.imports import context, operations, wire
-
+from ._bindings import context, operations, wire
 from ._errors import ask, from_host, text
 from ._failure import Duration, Failure, millis, optional_millis
 from ._json import Unfit, decode, encode

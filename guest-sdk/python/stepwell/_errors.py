@@ -5,9 +5,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from componentize_py_types import Err
-from wit_world.imports import wire
-
+from ._bindings import Err, wire
 from ._failure import Failure, optional_millis
 from ._json import encode
 

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
-from componentize_py_types import Err
-from wit_world.imports import context, outgoing_handler, streams
-from wit_world.imports import http_types as types
-
+from ._bindings import Err, context, outgoing_handler, streams
+from ._bindings import http_types as types
 from ._errors import from_host
 from ._failure import Failure
 from ._wave import current_wave

@@ -9,8 +9,7 @@ from collections.abc import Callable, Coroutine
 from contextvars import Context, copy_context
 from typing import Any, TypeVarTuple
 
-from wit_world.imports import operations
-
+from ._bindings import operations
 from ._errors import ask, from_host
 from ._failure import Failure, millis
 from ._wave import Body, Wave, current_wave

@@ -9,8 +9,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-from wit_world.imports import context, wire
-
+from ._bindings import HAS_HOST, NO_HOST, context, wire
 from ._errors import ask, text
 from ._failure import Duration
 from ._json import encode
@@ -42,7 +41,7 @@ class Attempt:
     """Counts from 1."""
     key: str
     """The same on every attempt of this step, and on no other. Send it as an idempotency key."""
-    _whose: str = field(repr=False)
+    _whose: str = field(default="", repr=False)
 
     def secret(self, name: str) -> str:
         """Reads a secret that names this handler as a reader, to sign with. To send one, write `{{secret:NAME}}`."""
@@ -64,7 +63,7 @@ def attempt() -> Attempt:
     """The attempt of the body that calls this."""
     if current := _attempt.get():
         return current
-    raise RuntimeError("only a step's body has an attempt")
+    raise RuntimeError("only a step's body has an attempt" if HAS_HOST else NO_HOST)
 
 
 def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Body:

@@ -9,9 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
 from typing import Any, NamedTuple
 
-from componentize_py_types import Err, Ok
-from wit_world.imports import monotonic_clock, operations, poll, wire
-
+from ._bindings import Err, Ok, monotonic_clock, operations, poll, wire
 from ._errors import from_body
 
 current_wave: ContextVar["Wave | None"] = ContextVar("wave", default=None)
