@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from ._bindings import Err, wire
 from ._failure import Failure, optional_millis
 from ._json import encode
+from ._vendor import vendor_failure
 
 T = TypeVar("T")
 
 _MISSING = {
-    "_ssl": "make requests with stepwell.http, or with httpx and stepwell.httpx.Transport",
     "_ctypes": "use a package that is pure Python",
 }
 _PLUMBING = ("stepwell/", "/0/stepwell_", "asyncio/", "<frozen ")
@@ -48,9 +48,11 @@ def text(value: object) -> str:
     return value.encode(errors="backslashreplace").decode()
 
 
-def from_body(error: BaseException) -> wire.Failure:
+def from_body(error: BaseException, edition: int) -> wire.Failure:
     """A client library wraps the failure of a request in an error of its own."""
     failure = next(filter(None, map(_deliberate, _causes(error))), None)
+    if failure is None and edition > 1:
+        failure = vendor_failure(error)
     return _to_host(failure or Failure("error", describe(error), retryable=True), error)
 
 

@@ -1,12 +1,14 @@
 """One request and its reply, over `wasi:http`."""
 
+import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
-from ._bindings import Err, context, outgoing_handler, streams
+from ._bindings import HAS_HOST, Err, context, outgoing_handler, poll, streams
 from ._bindings import http_types as types
+from ._blocking import block
 from ._errors import from_host
 from ._failure import Failure
 from ._wave import current_wave
@@ -28,7 +30,8 @@ class Exchange:
     extra: dict[str, Any]
     """What the host adds to the reply, in the header `stepwell-extra`."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, blocks: bool = False) -> None:
+        """With `blocks`, the coroutines of this exchange never suspend, so that `finish` can run them."""
         try:
             self._url = urlsplit(url)
             self.authority = (
@@ -39,8 +42,13 @@ class Exchange:
         if self._url.scheme not in _SCHEMES or not self.authority:
             raise _invalid("URL: it must start with http:// or https://")
         if (wave := current_wave.get()) is None:
+            if HAS_HOST and asyncio.events._get_running_loop() is None:
+                message = "top-level code cannot make a request, since it runs during the build; make it inside a step"
+                raise Failure("http-denied", message)
             raise self._failure()
         self._wave = wave
+        self._blocks = blocks
+        self._waiting: asyncio.Future[None] | None = None
         self.edition = wave.edition
         self._held: list[Any] = []
         self._stream: streams.InputStream | None = None
@@ -49,7 +57,7 @@ class Exchange:
 
     async def send(self, method: str, headers: Iterable[tuple[str, bytes]], body: bytes, **options: Any) -> None:
         """Returns once the reply's headers have come. `options` are those of the header `stepwell-options`."""
-        options["decode"] = self.edition > 1
+        options.setdefault("decode", self.edition > 1)
         try:
             request = self._request(method, [*headers, ("stepwell-options", json.dumps(options).encode())])
             outgoing = request.body()
@@ -57,7 +65,7 @@ class Exchange:
             pending = outgoing_handler.handle(request, None)
             self._held.insert(0, pending)
             await self._write(outgoing, body)
-            await self._wave.until(pending.subscribe())
+            await self._until(pending.subscribe())
             ready: Any = pending.get()
             head = ready.value
             if isinstance(head, Err):
@@ -103,14 +111,14 @@ class Exchange:
                     stream.write(body[at : at + room])
                     at += room
                 else:
-                    await self._wave.until(stream.subscribe())
+                    await self._until(stream.subscribe())
             self._held.pop().__exit__(None, None, None)
             types.OutgoingBody.finish(self._held.pop(), None)
         except Err:
             self._drop_all_but(1)
 
-    async def chunk(self) -> bytes | None:
-        """The next part of the reply's body as it arrives, or `None` at its end."""
+    async def chunk(self, timeout: float | None = None) -> bytes | None:
+        """The next part of the reply's body as it arrives, or `None` at its end. `timeout` limits a pause."""
         while self._stream is not None:
             try:
                 chunk: bytes = self._stream.read(_CHUNK_BYTES)
@@ -120,10 +128,30 @@ class Exchange:
                 break
             if chunk:
                 return chunk
-            await self._wave.until(self._stream.subscribe())
+            try:
+                await self._until(self._stream.subscribe(), timeout)
+            except TimeoutError:
+                self.close()
+                message = f"the reply from {self.authority} paused for longer than the request's own timeout"
+                raise Failure("http-failed", message, retryable=True, details={"cause": "reply-timeout"}) from None
         if self._has_ended:
             return None
         raise self._failure()
+
+    async def _until(self, pollable: poll.Pollable, timeout: float | None = None) -> None:
+        ready = self._waiting = self._wave.watch(pollable)
+        try:
+            if self._blocks:
+                if not block(self._wave, ready, timeout):
+                    raise TimeoutError
+            elif timeout is None:
+                await ready
+            else:
+                async with asyncio.timeout(timeout):
+                    await ready
+        finally:
+            self._waiting = None
+            self._wave.unwatch(ready)
 
     def decompress(self) -> None:
         """Edition 1 gets a body's bytes as they came, since it may decompress them itself, unless this is called."""
@@ -137,6 +165,8 @@ class Exchange:
 
     def close(self) -> None:
         self._stream = None
+        if self._waiting is not None:
+            self._wave.unwatch(self._waiting)
         self._drop_all_but(0)
         self._wave.clean_ups.pop(self.close, None)
 
@@ -152,6 +182,16 @@ class Exchange:
     def _failure(self) -> Failure:
         failure = context.http_failure(self.authority)
         return from_host(failure) if failure else Failure("http-failed", "the request is closed", retryable=True)
+
+
+def finish(call: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine of an exchange that blocks."""
+    try:
+        call.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise RuntimeError("a blocking exchange has suspended")
 
 
 def _invalid(part: str) -> Failure:

@@ -10,6 +10,7 @@ from contextvars import Context, copy_context
 from typing import Any, TypeVarTuple
 
 from ._bindings import operations
+from ._blocking import new_thread, run_in_thread
 from ._errors import ask, from_host
 from ._failure import Failure, millis
 from ._wave import Body, Wave, current_wave
@@ -163,7 +164,14 @@ class Loop(asyncio.AbstractEventLoop):
         async def call() -> Any:
             return func(*args)
 
-        return self.create_task(call())
+        wave = current_wave.get()
+        return self.create_task(call(), context=new_thread(wave) if wave else None)
+
+    def run_until_complete(self, future: Any) -> Any:
+        """Libraries call this to offer a synchronous form of a coroutine."""
+        if (wave := current_wave.get()) is None:
+            raise RuntimeError("handler code cannot block on a coroutine; await it, or make the call in a step's body")
+        return run_in_thread(wave, future)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         # The other reports come from the garbage collector, at moments that replay would not repeat.
@@ -173,10 +181,13 @@ class Loop(asyncio.AbstractEventLoop):
             logging.getLogger("asyncio").error(context["message"], exc_info=context["exception"])
 
     async def create_connection(self, *args: Any, **options: Any) -> Any:
-        raise OSError("a handler has no sockets; make requests with stepwell.http, or httpx and stepwell.httpx")
+        raise OSError("a handler has no sockets; make requests with stepwell.http, httpx or requests")
 
     getaddrinfo = create_connection
     call_soon_threadsafe = call_soon
+
+    def get_task_factory(self) -> None:
+        return None
 
     def get_debug(self) -> bool:
         return False

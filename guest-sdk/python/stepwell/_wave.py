@@ -7,6 +7,7 @@ import json
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ._bindings import Err, Ok, monotonic_clock, operations, poll, wire
@@ -14,6 +15,9 @@ from ._errors import from_body
 
 current_wave: ContextVar["Wave | None"] = ContextVar("wave", default=None)
 """The wave whose code is running. Without one, it is handler code."""
+
+current_thread: ContextVar[int] = ContextVar("thread", default=0)
+"""Each body counts as a thread, as does each call that it hands to an executor. See `_blocking`."""
 
 _LONGEST_NANOS = 2**63 - 1
 
@@ -28,8 +32,14 @@ class Wave:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.ready: deque[asyncio.Handle] = deque()
         self.order = itertools.count(1 << 30)
+        self.threads = itertools.count(1)
         self.clean_ups: dict[Callable[[], object], None] = {}
         """Each is called when the last body has ended."""
+        self.open_bodies = 0
+        """How many bodies have not returned or raised yet."""
+        self.blocked_threads: list[int] = []
+        self.first_free_thread = 0
+        """Threads with a lower number wait for a blocking call."""
         self._extra: str | None = None
         self._loop = loop
         self._tasks: dict[asyncio.Task[Any], None] = {}
@@ -37,7 +47,7 @@ class Wave:
         self._awaited: dict[asyncio.Future[None], poll.Pollable] = {}
         self._ended: list[tuple[int, Any]] = []
 
-    @property
+    @cached_property
     def edition(self) -> int:
         """The version's edition, which only bodies learn."""
         return int(json.loads(self._extra or "{}").get("edition", 1))
@@ -47,26 +57,29 @@ class Wave:
             self._extra = attempt.extra
             context = body.context.copy()
             context.run(current_wave.set, self)
+            context.run(current_thread.set, next(self.threads))
             context.run(self._loop.create_task, self._attempt(attempt, body))
-        open_bodies = len(attempts)
-        while True:
+        self.open_bodies = len(attempts)
+        self._run_ready()
+        while self.open_bodies:
+            self.complete_ended()
+            self.poll()
             self._run_ready()
-            open_bodies -= len(self._ended)
-            if open_bodies == 0:
-                # The host takes all that follows the last `complete` for handler code.
-                self._close()
-            for operation, outcome in self._ended:
-                operations.complete(operation, outcome)
-            self._ended.clear()
-            if open_bodies == 0:
-                return
-            self._poll()
+        # The host takes all that follows the last `complete` for handler code.
+        self._close()
+        self.complete_ended()
+
+    def complete_ended(self) -> None:
+        for operation, outcome in self._ended:
+            operations.complete(operation, outcome)
+        self._ended.clear()
 
     async def _attempt(self, attempt: wire.Attempt, body: Body) -> None:
         try:
             self._ended.append((attempt.operation, Ok(await body.call(attempt))))
         except BaseException as error:
-            self._ended.append((attempt.operation, Err(from_body(error))))
+            self._ended.append((attempt.operation, Err(from_body(error, self.edition))))
+        self.open_bodies -= 1
 
     def adopt(self, task: asyncio.Task[Any]) -> None:
         self._tasks[task] = None
@@ -76,23 +89,29 @@ class Wave:
     def add_timer(self, timer: asyncio.TimerHandle) -> None:
         heapq.heappush(self._timers, timer)
 
-    async def until(self, pollable: poll.Pollable) -> None:
+    def watch(self, pollable: poll.Pollable) -> asyncio.Future[None]:
+        """The future is done when the pollable is ready. The wave owns the pollable until `unwatch`."""
         future = self._loop.create_future()
         self._awaited[future] = pollable
-        try:
-            await future
-        finally:
-            del self._awaited[future]
+        return future
+
+    def unwatch(self, future: asyncio.Future[None]) -> None:
+        if (pollable := self._awaited.pop(future, None)) is not None:
             pollable.__exit__(None, None, None)
+            if not future.done():
+                future.set_result(None)
 
     def _run_ready(self) -> None:
         """One turn, so that a task which only ever yields does not starve timers and requests."""
         for _ in range(len(self.ready)):
+            # A blocking call takes turns of its own.
+            if not self.ready:
+                return
             handle = self.ready.popleft()
             if not handle.cancelled():
                 handle._run()
 
-    def _poll(self) -> None:
+    def poll(self) -> None:
         while self._timers and self._timers[0].cancelled():
             heapq.heappop(self._timers)
         futures = [future for future in self._awaited if not future.done()]
@@ -125,6 +144,7 @@ class Wave:
             self._run_ready()
         for pollable in self._awaited.values():
             pollable.__exit__(None, None, None)
+        self._awaited.clear()
         for clean_up in list(self.clean_ups):
             clean_up()
         self._tasks.clear()

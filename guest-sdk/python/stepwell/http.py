@@ -2,10 +2,8 @@
 
 import json
 import re
-import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 from urllib.parse import urlencode
 
@@ -13,6 +11,7 @@ from ._charset import Charset
 from ._exchange import REPLY_BYTES, Exchange
 from ._failure import Failure
 from ._json import Unfit, convert, encode
+from ._status import is_retryable, retry_delay
 
 __all__ = ["Response", "get", "post", "request"]
 
@@ -118,18 +117,10 @@ class Response:
         with suppress(Failure):
             excerpt = (await self._exchange.chunk() or b"")[:_EXCERPT_BYTES]
         self._exchange.close()
-        retryable = self.status >= 500 or self.status in (408, 425, 429)
-        delay = _retry_delay(self.headers.get("retry-after", "")) if retryable else None
+        retryable = is_retryable(self.status)
+        delay = retry_delay(self.headers.get("retry-after", "")) if retryable else None
         message = f"{answered}: {excerpt.decode(errors='replace')}"
         return Failure(f"http-{self.status}", message, retryable=retryable, retry_after=delay)
-
-
-def _retry_delay(text: str) -> float | None:
-    """Reads `Retry-After`: a date, or seconds. The standard has only whole seconds, but servers send fractions too."""
-    try:
-        return float(text) if re.fullmatch("[0-9.]+", text) else parsedate_to_datetime(text).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return None
 
 
 async def request(method: str, url: str, **options: Unpack[_Options]) -> Response:

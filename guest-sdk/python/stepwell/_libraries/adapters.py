@@ -1,0 +1,89 @@
+"""Says which modules are adapted, and holds the small adapters."""
+
+import asyncio
+import importlib
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from .._blocking import block, watch_locks
+from .._wave import current_wave
+from . import connections, openssl, refusals, transports
+from .hooks import Adapter, Hooks
+
+
+def install() -> None:
+    sys.modules["_ssl"] = openssl
+    sys.meta_path.insert(0, Hooks(_adapter_for))
+    # These offer HTTPS only if `ssl` could be imported when they were.
+    for name in ("http.client", "urllib.request"):
+        if name in sys.modules:
+            importlib.reload(sys.modules[name])
+    watch_locks()
+    vars(time)["sleep"] = _Sleep(time.sleep)
+
+
+def _adapter_for(name: str) -> Adapter | None:
+    return _adapt_generated_client if name.endswith("._base_client") else _ADAPTERS.get(name)
+
+
+class _Sleep:
+    """Synchronous clients sleep between retries. Unlike a function, this does not become a method in a class."""
+
+    def __init__(self, stock: Callable[[float], None]) -> None:
+        self._stock = stock
+        self.__name__ = self.__qualname__ = "sleep"
+
+    def __call__(self, seconds: float, /) -> None:
+        wave = current_wave.get()
+        if wave is None or wave.edition == 1 or not seconds > 0:
+            self._stock(seconds)
+        else:
+            block(wave, asyncio.get_running_loop().create_future(), seconds)
+
+
+def _adapt_anyio(to_thread: Any) -> None:
+    async def run_sync(
+        func: Callable[..., Any],
+        *args: Any,
+        abandon_on_cancel: bool = False,
+        cancellable: bool | None = None,
+        limiter: Any = None,
+    ) -> Any:
+        anyio = sys.modules["anyio"]
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        async with limiter or nullcontext():
+            with anyio.CancelScope(shield=not (abandon_on_cancel or cancellable)):
+                return await asyncio.to_thread(func, *args)
+
+    to_thread.run_sync = run_sync
+
+
+def _adapt_certifi(core: Any) -> None:
+    """The stock function would copy the certificates to a temporary file."""
+    core.where = lambda: "certifi/cacert.pem"
+
+
+def _adapt_generated_client(module: Any) -> None:
+    """The SDKs of OpenAI, Anthropic and many others come from one generator, and share this module."""
+    for name in ("SyncAPIClient", "AsyncAPIClient"):
+        if hasattr(client := getattr(module, name, None), "request"):
+            refusals.let_through(client, "request")
+    # Its finalizer starts a task. That could happen in handler code, which a replay would not repeat.
+    if "__del__" in getattr(wrapper := getattr(module, "AsyncHttpxClientWrapper", None), "__dict__", ()):
+        delattr(wrapper, "__del__")
+
+
+_ADAPTERS: dict[str, Adapter] = {
+    "anyio.to_thread": _adapt_anyio,
+    "certifi.core": _adapt_certifi,
+    "http.client": connections.adapt_http_client,
+    "httpx": transports.adapt,
+    "httpx2": transports.adapt,
+    "requests.adapters": connections.adapt_requests,
+    "urllib.request": connections.adapt_urllib,
+    "urllib3.connection": connections.adapt_urllib3,
+    "urllib3.util.wait": connections.adapt_urllib3_wait,
+}

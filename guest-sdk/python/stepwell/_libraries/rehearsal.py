@@ -1,0 +1,136 @@
+"""Makes the libraries' usual calls during the build, against canned replies.
+
+Libraries import modules and build schemas on first use. Every run starts from the build's snapshot, so each would pay
+for that again, unless the build has been the first.
+"""
+
+import asyncio
+import heapq
+import importlib.util
+import logging
+import sys
+import warnings
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import Context
+from typing import Any
+
+from .._loop import Loop
+from .._wave import Wave, current_thread, current_wave
+from . import connections, transports
+
+# Each imported module, and the module of `rehearsals` that has its `SCENES`.
+_LIBRARIES = {
+    "pydantic_core": "native",
+    "jiter": "native",
+    "httpx": "httpx",
+    "httpx2": "httpx",
+    "urllib.request": "urllib",
+    "urllib3": "urllib",
+    "requests": "urllib",
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "pydantic_ai": "pydantic_ai",
+    "pydantic_ai.models.openai": "pydantic_ai",
+    "pydantic_ai.models.anthropic": "pydantic_ai",
+}
+# A scene takes a few hundred turns. With a version that it does not fit, it might never end.
+_MOST_TURNS = 10_000
+
+_rehearsed: set[str] = set()
+mishaps: list[str] = []
+"""The scenes that went wrong. That costs runs time, but it is no reason to fail a build."""
+
+
+def rehearse_new_libraries() -> None:
+    for library, script in _LIBRARIES.items():
+        if script == "native" and importlib.util.find_spec(library):
+            importlib.import_module(library)
+        if library in sys.modules and library not in _rehearsed:
+            _rehearsed.add(library)
+            with _stage(), _noting_mishap(library):
+                for scene in importlib.import_module(f"{__package__}.rehearsals.{script}").SCENES[library]:
+                    with _noting_mishap(f"{library}, {scene}"):
+                        Context().run(_perform, scene)
+
+
+@contextmanager
+def _noting_mishap(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, asyncio.CancelledError) as error:
+        mishaps.append(f"{place}: {error!r}")
+
+
+@contextmanager
+def _stage() -> Iterator[None]:
+    """Keeps requests from the host, and the libraries' logs and warnings from the user."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
+        for module in (connections, transports):
+            stack.callback(vars(module).update, Exchange=vars(module)["Exchange"])
+            vars(module)["Exchange"] = _CannedExchange
+        stack.callback(asyncio.events._set_running_loop, None)
+        yield
+
+
+def _perform(scene: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """A loop and a wave of its own keep a scene's tasks, and all that libraries store for a loop, from any run."""
+    loop = _Loop()  # type: ignore[abstract]
+    wave = _Wave(loop)
+    asyncio.events._set_running_loop(loop)
+    current_wave.set(wave)
+    current_thread.set(next(wave.threads))
+    task = loop.create_task(scene())
+    wave.open_bodies = 1
+    try:
+        while not task.done():
+            wave.poll()
+            wave._run_ready()
+    finally:
+        wave.open_bodies = 0
+        wave._close()
+    task.result()
+
+
+class _Loop(Loop):
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        """A task without a name would advance the count by which asyncio names them."""
+        return super().create_task(coro, **options | {"name": options.get("name") or "rehearsal"})
+
+    def time(self) -> float:
+        return 0
+
+
+class _Wave(Wave):
+    """It has no host, and skips ahead to the next timer."""
+
+    edition = 2
+    _turns = 0
+
+    def poll(self) -> None:
+        self._turns += 1
+        if self._turns > _MOST_TURNS:
+            raise RuntimeError("the scene does not end")
+        if self._timers and not self.ready:
+            self.ready.append(heapq.heappop(self._timers))
+
+
+class _CannedExchange:
+    def __init__(self, url: str, *, blocks: bool = False) -> None:
+        self._url = url
+        self.authority = url.split("/")[2]
+
+    async def send(self, method: str, headers: Iterable[tuple[str, bytes]], body: bytes, **options: Any) -> None:
+        from .rehearsals.replies import reply
+
+        self.status, content_type, self._chunks = reply(self._url, body)
+        self.headers = [("content-type", content_type.encode()), ("retry-after-ms", b"1"), ("set-cookie", b"a=b")]
+
+    async def chunk(self, timeout: float | None = None) -> bytes | None:
+        return self._chunks.pop(0) if self._chunks else None
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,43 @@
+import importlib
+import sys
+from functools import partial
+from typing import Any
+
+from .models import Place
+from .replies import ORIGIN
+
+pydantic_ai: Any = sys.modules["pydantic_ai"]
+
+
+def look_up(city: str) -> str:
+    """Gives the weather.
+
+    Args:
+        city: Where.
+    """
+    return "Sunny."
+
+
+async def _agent(vendor: str, kind: str, name: str) -> None:
+    providers = importlib.import_module(f"pydantic_ai.providers.{vendor.lower()}")
+    provider = getattr(providers, f"{vendor}Provider")(api_key="key", base_url=ORIGIN)
+    model = getattr(sys.modules[f"pydantic_ai.models.{vendor.lower()}"], kind)(name, provider=provider)
+    for output in (str, Place):
+        agent = pydantic_ai.Agent(model, name="agent", instructions="Answer.", output_type=output, tools=[look_up])
+        await agent.run("Hello.")
+        async with agent.run_stream("Hello.") as stream:
+            [part async for part in (stream.stream_text() if output is str else stream.stream_output())]
+
+
+async def _history() -> None:
+    pydantic_ai.messages.ModelMessagesTypeAdapter.rebuild()
+
+
+SCENES = {
+    "pydantic_ai": [_history],
+    "pydantic_ai.models.openai": [
+        partial(_agent, "OpenAI", "OpenAIChatModel", "gpt-4o"),
+        partial(_agent, "OpenAI", "OpenAIResponsesModel", "gpt-4o"),
+    ],
+    "pydantic_ai.models.anthropic": [partial(_agent, "Anthropic", "AnthropicModel", "claude-sonnet-4-5")],
+}
