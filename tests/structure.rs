@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// Each module of the host, and the others that it may name.
 const ARROWS: [(&str, &[&str]); 8] = [
-    ("cli", &["api", "engine", "project", "store", "journal", "model"]),
+    ("cli", &["api", "engine", "project", "sandbox", "store", "journal", "model"]),
     ("api", &["engine", "journal", "model", "pem"]),
     ("engine", &["sandbox", "store", "journal", "model"]),
     ("sandbox", &["model", "pem"]),

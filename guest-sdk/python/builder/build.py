@@ -1,100 +1,73 @@
-"""Builds a project into a component: python build.py PROJECT ENTRY OUT.wasm WIT_FOLDER."""
+"""Builds a project into a component: python build.py PROJECT ENTRY OUT.wasm WIT_FOLDER TOOLS_FOLDER STEPWELL.
 
-import ast
+The component is the engine's memory after two more layers. The first imports the project's packages, and is kept until
+they change. The second runs the project's own top-level code, at every build.
+"""
+
 import json
-import os
 import shutil
-import subprocess
 import sys
-import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import packages
-import tzdata  # type: ignore[import-untyped]
-
-HERE = Path(__file__).parent
-# Two interfaces are called `types`, as is a module of the standard library.
-NAMES = ["stepwell:task/types@1.0.0=wire", "wasi:http/types@0.2.9=http_types"]
-WORLD = ["--wit-path", "wit", "--world", "guest", *(f"--import-interface-name={name}" for name in NAMES)]
+import layout
+from engine import Engine, pack
+from imports import Imports
 
 
-def files_in(root: Path) -> Iterator[Path]:
-    """Leaves out hidden files and virtual environments."""
-    for folder, inner, names in os.walk(root):
-        skipped = {name for name in inner if name.startswith(".") or Path(folder, name, "pyvenv.cfg").exists()}
-        inner[:] = sorted(set(inner) - skipped - {"__pycache__", "node_modules"})
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+class Build:
+    def __init__(self, sources: layout.Sources, engine: Engine, stage: Path) -> None:
+        self._sources, self._engine, self._stage = sources, engine, stage
+        self._imports = Imports(sources.entry, sources.own)
+
+    def make(self, out: Path) -> None:
+        sources = self._sources
+        pack(self._stage / "own.zip", sources.own)
+        plan = {"layer": "handler", "entry": sources.entry, "imports": self._imports.all}
+        folders = {"/1": sources.root, "/packages": sources.packages}
+        self._engine.advance(self._below(), out, plan, self._stage, folders)
+
+    def _below(self) -> Path:
+        """The layer with the project's packages, or the engine if there are none."""
+        installed = {path.name.removesuffix(".py") for path in self._sources.packages.iterdir()}
+        engine = self._engine.with_sdk(installed)
+        if not any(name.endswith(".dist-info") for name in installed):
+            return engine
+        wanted = sorted(name for name in self._imports.first if name.partition(".")[0] in installed)
+        layer, stamp = self._stage / "packages.wasm", self._stage / "packages.json"
+        key = [str(engine), self._sources.stamp, wanted]
+        made: dict[str, Any] = json.loads(stamp.read_bytes()) if stamp.exists() and layer.exists() else {}
+        own = {name.partition("/")[0].removesuffix(".py") for name in self._sources.own}
+        # A package that looks for a module of the project's must be imported when that module is there.
+        if made.get("key") != key or made["shadowed"] != sorted(own.intersection(made["sought"])):
+            stamp.unlink(missing_ok=True)
+            print("Loading its packages", file=sys.stderr)
+            sought = self._import_packages(engine, layer, [name for name in self._imports.first if name in wanted])
+            if shadowed := sorted(own.intersection(sought)):
+                self._import_packages(engine, layer, [])
+            stamp.write_text(json.dumps({"key": key, "sought": sought, "shadowed": shadowed}))
+        return layer
+
+    def _import_packages(self, engine: Path, layer: Path, names: list[str]) -> list[str]:
+        """Returns the top-level modules that the packages have looked for."""
+        folder = self._sources.packages
+        pack(self._stage / "packages.zip", {path.relative_to(folder).as_posix(): path for path in layout.files_in(folder)})
+        plan = {"layer": "packages", "imports": names}
+        sought: list[str] = self._engine.advance_tidily(engine, layer, plan, self._stage, {"/packages": folder})["sought"]
+        return sought
 
 
-def own_files(root: Path) -> list[Path]:
-    """Modules, and the data in packages. Other files might hold what should not be deployed."""
-
-    def is_packaged(path: Path) -> bool:
-        return any((root / folder / "__init__.py").exists() for folder in path.relative_to(root).parents[:-1])
-
-    return [path for path in files_in(root) if path.suffix == ".py" or is_packaged(path)]
-
-
-def late_imports(root: Path, entry: str) -> list[str]:
-    """What the project's own modules import anywhere, in functions too, starting from the entry."""
-    names = [entry]
-    for name in names:
-        stem = root.joinpath(*name.split("."))
-        for path in filter(Path.is_file, [stem / "__init__.py", stem.with_name(f"{stem.name}.py")]):
-            # The guest's newer Python is the judge of syntax.
-            with suppress(SyntaxError, ValueError):
-                package = ".".join(path.parent.relative_to(root).parts)
-                names += [found for found in dict.fromkeys(imports_of(path, package)) if found not in names]
-    return names[1:]
-
-
-def imports_of(path: Path, package: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
-            module = ".".join(filter(None, [*base, node.module]))
-            yield from filter(None, [module, *(f"{module}.{alias.name}".lstrip(".") for alias in node.names)])
-
-
-def pack(archive: Path, sources: list[tuple[Path, list[Path]]]) -> None:
-    """Of two files with one name, the first wins."""
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as modules:
-        for root, paths in sources:
-            for path in paths:
-                name = path.relative_to(root).as_posix()
-                if name not in modules.NameToInfo and path.suffix not in (".so", ".pyi"):
-                    modules.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_DEFLATED, 1)
-
-
-def main(project: Path, entry: Path, out: Path, wit: Path) -> None:
-    root, stage, installed = entry.parent, out.with_name("stage"), out.with_name("packages")
-    if entry.stem in sys.stdlib_module_names | {"stepwell"} or "." in entry.stem:
-        raise SystemExit(f"error: {entry.name} cannot be imported under its name; call it handler.py")
-    packages.install(project, installed)
-    shutil.rmtree(stage, ignore_errors=True)
-    shutil.copytree(wit, stage / "wit/deps/task")
-    shutil.copy(HERE / "python.wit", stage / "wit")
-    for name in ("stepwell_main.py", "stepwell_archive.py"):
-        shutil.copy(HERE / name, stage)
-    own, zones = own_files(root), Path(tzdata.__file__).parent
-    bundled = [(folder.parent, list(files_in(folder))) for folder in (HERE.parent / "stepwell", zones)]
-    pack(stage / "modules.zip", [bundled[0], (root, own), (installed, list(files_in(installed))), bundled[1]])
-    (stage / "plan.json").write_text(json.dumps({"entry": entry.stem, "imports": late_imports(root, entry.stem)}))
-
-    command = [str(Path(sys.executable).with_name("componentize-py")), *WORLD]
-    command += ["componentize", "stepwell_main", "-p", ".", "-p", str(root), "-o", str(out)]
-    # With none named, it would look for an environment of the user's to take packages from.
-    variables = os.environ | {"VIRTUAL_ENV": sys.prefix, "RUST_BACKTRACE": "0"}
-    built = subprocess.run(command, cwd=stage, env=variables, capture_output=True)
-    report = json.loads(path.read_bytes()) if (path := stage / "report.json").exists() else {}
-    inputs = own + [root / name for name in report.get("read", [])]
-    Path(f"{out}.inputs").write_text("\n".join(map(str, inputs)), "utf-8")
-    if built.returncode != 0:
-        raise SystemExit(f"error: {report.get('error') or built.stderr.decode(errors='replace')}")
+def main(project: Path, entry: Path, out: Path, wit: Path, tools: Path, stepwell: Path) -> None:
+    sources, stage = layout.gather(project, entry, out.parent), out.with_name("layers")
+    shutil.rmtree(out.with_name("stage"), ignore_errors=True)
+    stage.mkdir(exist_ok=True)
+    engine = Engine(tools, wit, stepwell)
+    try:
+        Build(sources, engine, stage).make(out)
+    finally:
+        # A failed build has inputs too, and `stepwell dev` tries again when one of them changes.
+        inputs = [*sources.own.values(), *sources.inputs, *(sources.root / name for name in engine.report.get("read", []))]
+        Path(f"{out}.inputs").write_text("\n".join(map(str, inputs)), "utf-8")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ mod export;
 mod inbox;
 mod input;
 mod inspect;
+mod prepare;
 mod project;
 mod redeploy;
 mod relays;
@@ -152,9 +153,13 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { command, common } = Arguments::parse();
-    let json = common.json;
-    execute(command, common).unwrap_or_else(|error| {
+    let (json, done) = if std::env::args_os().nth(1).is_some_and(|first| first == prepare::PREPARE) {
+        (false, prepare::execute().map(|()| ExitCode::SUCCESS))
+    } else {
+        let Arguments { command, common } = Arguments::parse();
+        (common.json, execute(command, common))
+    };
+    done.unwrap_or_else(|error| {
         terminal::fail(json, &error);
         ExitCode::FAILURE
     })

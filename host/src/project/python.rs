@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use tokio::process::Command;
 
 use super::kit::Tools;
@@ -32,6 +33,8 @@ pub async fn build(project: &Project, progress: OnProgress<'_>) -> anyhow::Resul
     };
     let tools = Tools::get(Language::Python, &["requirements.txt"], install).await?;
     progress(format!("Building {}", project.manifest.name));
-    let arguments = [tools.builder.join("build.py"), project.folder.clone(), entry, project.component(), tools.wit];
-    VENV.run(python(&tools.folder).args(arguments), BUILD_FAILED).await
+    let stepwell = std::env::current_exe().context("cannot find the path of this program")?;
+    let mut build = python(&tools.folder);
+    build.arg(tools.builder.join("build.py")).args([&project.folder, &entry, &project.component()]);
+    VENV.run(build.args([&tools.wit, &tools.folder, &stepwell]), BUILD_FAILED).await
 }

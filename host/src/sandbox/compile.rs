@@ -132,14 +132,14 @@ impl Sandbox {
         adopt(&code)
     }
 
-    fn user_cache(&self) -> Option<Cache> {
+    pub(super) fn user_cache(&self) -> Option<Cache> {
         let folder = self.engine_cache.as_ref()?;
         let warn = |error: &_| tracing::warn!("cannot keep compiled engines in {}: {error}", folder.display());
         Some(Cache::new(private_folder(folder).inspect_err(warn).ok()?, self.supply.has_pool))
     }
 
     /// Returns the file that has the code. A failure is only logged, since the code can run from memory.
-    fn save(&self, cache: &Cache, digest: &str, code: &[u8]) -> Option<PathBuf> {
+    pub(super) fn save(&self, cache: &Cache, digest: &str, code: &[u8]) -> Option<PathBuf> {
         let folder = cache.folder.display();
         let saved = cache.save(digest, code);
         // Only a save makes the cache grow. If the disk is full, pruning also makes room for the next save.

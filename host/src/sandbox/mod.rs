@@ -13,8 +13,10 @@ mod loaded;
 mod memory;
 mod operations;
 mod output;
+pub mod prepare;
 mod private;
 mod random;
+mod sections;
 mod shortage;
 mod split;
 

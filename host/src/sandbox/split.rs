@@ -15,12 +15,11 @@ use wasm_encoder::{
     EntityType, ExportKind, ExportSection, InstanceSection, MemoryType, Module, ModuleArg, ModuleType, NameSection,
     RawSection, SectionId,
 };
-use wasmparser::{
-    BinaryReader, ComponentAlias, ExternalKind, FromReader, Instance, Parser, SectionLimited, TypeRef, ValidPayload,
-    Validator,
-};
+use wasmparser::{BinaryReader, ComponentAlias, ExternalKind, Instance, Parser, TypeRef, ValidPayload, Validator};
 
-const MARK: &str = "stepwell-engine";
+use super::sections::{contents, items, sections};
+
+pub const MARK: &str = "stepwell-engine";
 /// The name under which an engine imports its snapshot.
 pub const SNAPSHOT: &str = "stepwell-snapshot";
 const MEMORY: &str = "memory";
@@ -48,7 +47,7 @@ pub fn split(wasm: &[u8]) -> Option<Split> {
     Some(Split { snapshot: snapshot(module, &hex::encode(Sha256::digest(&engine))), engine })
 }
 
-fn is_mark(custom: &[u8]) -> bool {
+pub fn is_mark(custom: &[u8]) -> bool {
     BinaryReader::new(custom, 0).read_string().is_ok_and(|name| name == MARK)
 }
 
@@ -215,34 +214,4 @@ fn kind(kind: ExternalKind) -> ExportKind {
         ExternalKind::Global => ExportKind::Global,
         ExternalKind::Tag => ExportKind::Tag,
     }
-}
-
-/// Returns the sections of a module or a component, without those of what it nests.
-fn sections(wasm: &[u8]) -> Option<Vec<RawSection<'_>>> {
-    let mut reader = BinaryReader::new(wasm.get(Module::HEADER.len()..)?, 0);
-    let mut sections = Vec::new();
-    while !reader.eof() {
-        let id = reader.read_u8().ok()?;
-        let length = reader.read_var_u32().ok()?;
-        sections.push(RawSection { id, data: reader.read_bytes(length as usize).ok()? });
-    }
-    Some(sections)
-}
-
-fn contents<'a>(sections: &[RawSection<'a>], id: impl Into<u8>) -> impl Iterator<Item = &'a [u8]> {
-    let id = id.into();
-    sections.iter().filter(move |section| section.id == id).map(|section| section.data)
-}
-
-/// Returns each item of a section, with its bytes.
-fn items<'a, T: FromReader<'a>>(section: &'a [u8]) -> Option<Vec<(T, &'a [u8])>> {
-    let mut reader = SectionLimited::<T>::new(BinaryReader::new(section, 0)).ok()?.into_iter();
-    let mut items = Vec::new();
-    let mut start = reader.original_position();
-    while let Some(item) = reader.next() {
-        let end = reader.original_position();
-        items.push((item.ok()?, &section[start..end]));
-        start = end;
-    }
-    Some(items)
 }
