@@ -134,8 +134,8 @@ async fn a_python_mistake_gets_a_plain_message() {
         folder.write(&format!("{HOME}/handler.py"), source);
         fails_plainly(&folder, parts).await;
     }
-    edit(&folder, "pyproject.toml", "dependencies = []", r#"dependencies = ["pydantic>=2"]"#);
-    fails_plainly(&folder, &["has native code", "pydantic<2"]).await;
+    edit(&folder, "pyproject.toml", "dependencies = []", r#"dependencies = ["numpy"]"#);
+    fails_plainly(&folder, &["numpy", "has native code", "call the service from a step"]).await;
 }
 
 async fn fails_plainly(folder: &Folder, parts: &[&str]) {

@@ -1,5 +1,7 @@
 //! The Python SDK's own behaviour.
 
+mod projects;
+
 use crate::support::*;
 
 parked_and_evicted! {

@@ -51,9 +51,14 @@ class Build:
     def _import_packages(self, engine: Path, layer: Path, names: list[str]) -> list[str]:
         """Returns the top-level modules that the packages have looked for."""
         folder = self._sources.packages
-        pack(self._stage / "packages.zip", {path.relative_to(folder).as_posix(): path for path in layout.files_in(folder)})
+        pack(
+            self._stage / "packages.zip",
+            {path.relative_to(folder).as_posix(): path for path in layout.files_in(folder)},
+        )
         plan = {"layer": "packages", "imports": names}
-        sought: list[str] = self._engine.advance_tidily(engine, layer, plan, self._stage, {"/packages": folder})["sought"]
+        sought: list[str] = self._engine.advance_tidily(engine, layer, plan, self._stage, {"/packages": folder})[
+            "sought"
+        ]
         return sought
 
 
@@ -66,7 +71,11 @@ def main(project: Path, entry: Path, out: Path, wit: Path, tools: Path, stepwell
         Build(sources, engine, stage).make(out)
     finally:
         # A failed build has inputs too, and `stepwell dev` tries again when one of them changes.
-        inputs = [*sources.own.values(), *sources.inputs, *(sources.root / name for name in engine.report.get("read", []))]
+        inputs = [
+            *sources.own.values(),
+            *sources.inputs,
+            *(sources.root / name for name in engine.report.get("read", [])),
+        ]
         Path(f"{out}.inputs").write_text("\n".join(map(str, inputs)), "utf-8")
 
 

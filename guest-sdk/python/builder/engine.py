@@ -95,7 +95,9 @@ class Engine:
         linked = interpreter / "linked.wasm"
         self._call("link", interpreter / "started.wasm", linked)
         libraries = {f"{path.parent.name}.{path.name.partition('.')[0]}": f"/0/native/{path.name}" for path in native}
-        self.advance(linked, engine, {"layer": "sdk", "native": libraries}, interpreter, {"/0": GUEST, "/python": library})
+        self.advance(
+            linked, engine, {"layer": "sdk", "native": libraries}, interpreter, {"/0": GUEST, "/python": library}
+        )
         linked.unlink()
 
     def advance(self, below: Path, out: Path, plan: dict[str, Any], stage: Path, folders: Mapping[str, Path]) -> None:

@@ -1,12 +1,12 @@
 """Finds what goes into a component: the user's own modules, and the packages that they depend on."""
 
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import packages
+import dependencies
+import naming
 
 
 class Sources(NamedTuple):
@@ -25,13 +25,62 @@ class Sources(NamedTuple):
 
 
 def gather(project: Path, entry: Path, build: Path) -> Sources:
-    root, installed = entry.parent, build / "packages"
-    if entry.stem in sys.stdlib_module_names | {"stepwell"} or "." in entry.stem:
-        raise SystemExit(f"error: {entry.name} cannot be imported under its name; call it handler.py")
-    packages.install(project, installed)
-    own = {path.relative_to(root).as_posix(): path for path in own_files(root)}
-    stamp = installed.with_suffix(".txt")
-    return Sources(entry.stem, root, own, installed, f"{stamp.stat().st_mtime_ns}", [])
+    watched = dependencies.Watched()
+    try:
+        return _gather(project, Path(os.path.normpath(entry)), build / "packages", watched)
+    except dependencies.Refusal as refusal:
+        # `stepwell dev` builds again when one of these files is mended.
+        inputs = build / "handler.wasm.inputs"
+        earlier = inputs.read_text("utf-8").splitlines() if inputs.exists() else []
+        inputs.write_text("\n".join(dict.fromkeys([*earlier, *watched.digests])), "utf-8")
+        raise SystemExit(f"error: {refusal}") from None
+
+
+def _gather(project: Path, entry: Path, folder: Path, watched: dependencies.Watched) -> Sources:
+    def imports_packages() -> bool:
+        roots = [project / "src", entry.parent, *(one for one in entry.parents if one.is_relative_to(project))]
+        names = naming.imported(entry, roots) - naming.SUPPLIED - {"."}
+        return any(not any(naming.has(root, one) for root in roots) for one in names)
+
+    installed = dependencies.install(project, folder, watched, imports_packages)
+    name = naming.name(project, entry, folder)
+    # Where the project's folder is itself the package, its neighbours are not the project's.
+    own = _under(project, project.name) if name.root == project.parent != entry.parent else _under(name.root)
+    for place, prefix in installed.local.items():
+        own = _of_dependency(Path(place), prefix) | own
+    for root in [entry.parent] * name.has_bare_imports + [project / "src"] * (name.root != project / "src"):
+        files = _under(root)
+        taken = naming.SUPPLIED | set(map(_top, [*own, *os.listdir(folder)]))
+        own |= {inner: path for inner, path in files.items() if _top(inner) not in taken}
+    # A folder stands for the list of its files, so that a new one is noticed.
+    folders = {path.parent for inner, path in own.items() if "/" in inner} | set(map(Path, installed.local))
+    inputs = [*map(Path, watched.digests), *sorted(folders - {project})]
+    return Sources(name.module, name.root, own, folder, installed.stamp, inputs)
+
+
+def _top(name: str) -> str:
+    return name.partition("/")[0].removesuffix(".py")
+
+
+def _of_dependency(place: Path, prefix: str) -> dict[str, Path]:
+    if prefix and not place.is_dir():
+        return {f"{prefix}.py": place.with_suffix(".py")}
+    is_project = not prefix and any((place / name).exists() for name in ("pyproject.toml", "setup.py"))
+    unwanted = {"build", "conftest", "docs", "setup", "test", "tests"} if is_project else set()
+    return {inner: path for inner, path in _under(place, prefix).items() if _top(inner) not in unwanted}
+
+
+def _under(root: Path, package: str = "") -> dict[str, Path]:
+    """Returns modules, and the data in packages. Other files might hold what should not be deployed."""
+    found, is_packaged = {}, {root: bool(package) and (root / "__init__.py").exists()}
+    for path in files_in(root):
+        folder = path.parent
+        if folder not in is_packaged:
+            inside = folder.parents[: len(folder.parts) - len(root.parts) - 1]
+            is_packaged[folder] = is_packaged[root] or any((one / "__init__.py").exists() for one in (folder, *inside))
+        if path.suffix == ".py" or is_packaged[folder]:
+            found["/".join([*filter(None, [package]), *path.parts[len(root.parts) :]])] = path
+    return found
 
 
 def files_in(root: Path) -> Iterator[Path]:
@@ -40,12 +89,3 @@ def files_in(root: Path) -> Iterator[Path]:
         skipped = {name for name in inner if name.startswith(".") or Path(folder, name, "pyvenv.cfg").exists()}
         inner[:] = sorted(set(inner) - skipped - {"__pycache__", "node_modules"})
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-
-
-def own_files(root: Path) -> list[Path]:
-    """Modules, and the data in packages. Other files might hold what should not be deployed."""
-
-    def is_packaged(path: Path) -> bool:
-        return any((root / folder / "__init__.py").exists() for folder in path.relative_to(root).parents[:-1])
-
-    return [path for path in files_in(root) if path.suffix == ".py" or is_packaged(path)]

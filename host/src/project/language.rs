@@ -41,7 +41,7 @@ impl Language {
             Self::Typescript => {
                 &[".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx", "package.json", "tsconfig.json"]
             }
-            Self::Python => &[".py", "pyproject.toml"],
+            Self::Python => &[".py", "pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock"],
             Self::C => &[".c", ".h"],
         }
     }
@@ -51,7 +51,7 @@ impl Language {
         match self {
             Self::Rust => "target\n",
             Self::Typescript => "node_modules\n",
-            Self::Python => "__pycache__\n",
+            Self::Python => "__pycache__\n.venv\n",
             Self::C => "",
         }
     }

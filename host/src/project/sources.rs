@@ -24,8 +24,11 @@ pub struct Sources {
 
 impl Sources {
     pub fn of(project: &Project) -> Self {
-        let digest =
-            |path: PathBuf| Some((path.display().to_string(), hex::encode(Sha256::digest(fs::read(path).ok()?))));
+        let digest = |path: PathBuf| {
+            let is_listed = project.manifest.language == Language::Python && path.is_dir();
+            let content = if is_listed { names_in(&path) } else { fs::read(&path).ok() };
+            Some((path.display().to_string(), hex::encode(Sha256::digest(content?))))
+        };
         Self {
             kit: kit::digest(project.manifest.language),
             entry: project.manifest.entry.clone(),
@@ -55,6 +58,13 @@ impl Sources {
     }
 }
 
+/// Lists a folder that the Python builder names, since every file that appears in a package is deployed.
+fn names_in(folder: &Path) -> Option<Vec<u8>> {
+    let names = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name().into_encoded_bytes());
+    let deployed: BTreeSet<_> = names.filter(|name| !name.starts_with(b".") && name != b"__pycache__").collect();
+    Some(Vec::from_iter(deployed).join(&b'/'))
+}
+
 fn is_installed(path: &Path, project: &Project) -> bool {
     let within = path.strip_prefix(&project.folder).unwrap_or(path);
     within.iter().any(|part| INSTALLED.iter().any(|name| part == *name))
@@ -69,7 +79,7 @@ pub fn in_folder(project: &Project) -> impl Iterator<Item = PathBuf> {
     walk.filter_entry(|entry| match entry.file_name().to_str() {
         Some("node_modules") => false,
         Some("target" | SCENARIOS) => entry.depth() > 1,
-        _ => true,
+        _ => entry.depth() == 0 || !(entry.path().is_dir() && entry.path().join("pyvenv.cfg").exists()),
     });
     walk.build().flatten().map(ignore::DirEntry::into_path).filter(is_source)
 }

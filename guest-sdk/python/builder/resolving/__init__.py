@@ -1,0 +1,1 @@
+"""Resolves and installs a project's dependencies. A build imports this only when they have changed."""

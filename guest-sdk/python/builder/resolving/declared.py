@@ -1,0 +1,131 @@
+"""Finds where a project declares its dependencies, and prepares that as uv's input."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dependencies import Refusal, Watched
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from resolving import locks, native, poetry_tables, requirement_files
+from resolving.guest import MARKERS
+from resolving.uv import PYPI, Uv
+
+
+@dataclass
+class Declared:
+    path: Path
+    arguments: list[str]
+    """Name uv's input."""
+    requirements: list[Requirement]
+    lock: locks.Lock | None
+    unpinned: list[str] | None = None
+    """Replace `arguments` where the input is itself a lock, and pydantic's version must change."""
+    index_lines: list[str] = field(default_factory=list)
+    hashes: dict[str, set[str]] = field(default_factory=dict)
+    with_source: set[str] = field(default_factory=set)
+    """The packages whose source in Poetry's tables is honoured."""
+
+
+def fits_guest(requirement: Requirement) -> bool:
+    return requirement.marker is None or requirement.marker.evaluate(MARKERS | {"extra": ""})
+
+
+def read(project: Path, path: Path, uv: Uv, watched: Watched) -> Declared:
+    if path.name == "Pipfile":
+        raise Refusal(f"the build does not read {path}; run `pipenv requirements > requirements.txt`")
+    if path.name == "requirements.txt":
+        return _from_requirements(path, uv, watched)
+    manifest, workspace = watched.toml(path), _workspace(project, watched)
+    header, tools = manifest.get("project", {}), manifest.get("tool", {})
+    lock = locks.find(project, workspace, watched)
+    uv.adopt_pip_settings(has_own_index=False)
+    _check_other_indexes(path, tools, uv)
+    tables = tools.get("poetry", {})
+    has_sources = any(
+        watched.toml(folder / "pyproject.toml").get("tool", {}).get("uv", {}).get("sources")
+        for folder in (project, workspace)
+    )
+    is_on_uv = header.get("dependencies") and (has_sources or (lock and lock.path.name == "uv.lock"))
+    if tables.keys() & {"dependencies", "source"} and not is_on_uv:
+        requirements, with_source = poetry_tables.translate(project, tables, lock, uv)
+        return Declared(path, ["pyproject.toml"], requirements, lock, with_source=with_source)
+    listed = header.get("dependencies", [])
+    if has_sources or not listed:
+        if "name" not in header or not ("version" in header or "version" in header.get("dynamic", [])):
+            raise Refusal(f"uv needs a `name` and a `version` under [project] in {path}")
+        arguments = [str(path)]
+    else:
+        arguments = [uv.write("dependencies.txt", *listed)]
+    return Declared(path, arguments, [one for text in listed for one in _parse(text, path)], lock)
+
+
+def _parse(text: str, path: Path) -> list[Requirement]:
+    try:
+        return list(filter(fits_guest, [Requirement(text)]))
+    except InvalidRequirement as error:
+        # uv and pip also take a bare path or URL.
+        if "/" in text and not text.startswith("-"):
+            return []
+        raise Refusal(f"`dependencies` in {path} has an invalid entry: {error}") from None
+
+
+def _workspace(project: Path, watched: Watched) -> Path:
+    """Returns the root of the uv workspace that the project is a member of, or else the project."""
+    for folder in (project, *project.parents):
+        table = watched.toml(folder / "pyproject.toml", {}).get("tool", {}).get("uv", {}).get("workspace")
+        if table is not None:
+            members, excluded = (
+                {
+                    match.resolve()
+                    for pattern in table.get(key, [])
+                    if Path(pattern).parts
+                    for match in folder.glob(pattern)
+                }
+                for key in ("members", "exclude")
+            )
+            return folder if project in members - excluded else project
+    return project
+
+
+def _check_other_indexes(path: Path, tools: dict[str, Any], uv: Uv) -> None:
+    known = " ".join([PYPI, uv.default_index(), uv.variables.get("UV_EXTRA_INDEX_URL", ""), *uv.flags])
+    known += f" {uv.variables.get('UV_INDEX', '')} {tools.get('uv', {}).get('index', '')}"
+    for tool, key in (("pdm", "source"), ("rye", "sources")):
+        for source in tools.get(tool, {}).get(key, []):
+            # The part before `@` may hold credentials.
+            if source.get("url", "").split("://")[-1].split("@")[-1].rstrip("/") not in known:
+                where = f"the index `{source.get('name')}` under [[tool.{tool}.{key}]] in {path}"
+                raise Refusal(f"the build cannot use {where}; name it under [[tool.uv.index]] too")
+
+
+def _from_requirements(path: Path, uv: Uv, watched: Watched) -> Declared:
+    lines = list(requirement_files.read(path, watched))
+    uv.adopt_pip_settings(has_own_index=any(line.option in ("--index-url", "--no-index") for line in lines))
+    declared = Declared(path, [str(path)], [], None)
+    declared.index_lines = [line.text for line in lines if line.option in requirement_files.INDEX_OPTIONS]
+    pinned = {}
+    for line in lines:
+        if line.requirement and fits_guest(line.requirement):
+            name = canonicalize_name(line.requirement.name)
+            declared.requirements += [] if line.is_constraint else [line.requirement]
+            declared.hashes.setdefault(name, set()).update(line.hashes)
+            if version := requirement_files.pin_of(line.requirement):
+                pinned[str(name)] = locks.Locked(name, version, set(), [])
+    # Nobody pins pydantic-core by hand, so `pip freeze` or a compiler wrote the file.
+    if "pydantic-core" in pinned:
+        loose = {*native.PINS, *native.NEEDED_BY_PYDANTIC}
+        kept = [line for line in lines if not line.requirement or canonicalize_name(line.requirement.name) not in loose]
+        wanted = [line.text for line in kept if not line.is_constraint]
+        wanted += [
+            f"{one.name}[{','.join(one.extras)}]"
+            for one in declared.requirements
+            if canonicalize_name(one.name) in loose
+        ]
+        limits = [line.text for line in kept if line.is_constraint]
+        if watched.read(ranges := path.with_suffix(".in")) is not None:
+            found = [line.requirement for line in requirement_files.read(ranges, watched) if line.requirement]
+            limits += [f"{one.name}{one.specifier}" for one in found if canonicalize_name(one.name) in loose]
+        declared.unpinned = [uv.write("unpinned.txt", *wanted), "--constraints", uv.write("limits.txt", *limits)]
+    return declared

@@ -1,0 +1,122 @@
+"""Reads the versions, hashes and commits in a lock file, whichever tool wrote it."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+from dependencies import Refusal, Watched
+from packaging.markers import Marker
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from resolving.guest import MARKERS
+
+Table = dict[str, Any]
+
+
+class Locked(NamedTuple):
+    name: str
+    version: str | None
+    hashes: set[str]
+    markers: list[str]
+    """Where a lock has several versions of a package, each is for the platforms that one of its markers fits."""
+    is_from_index: bool = True
+    git: Table | None = None
+    """In the form that pylock.toml has."""
+    source_name: str | None = None
+    """The name of a source in Poetry's tables."""
+
+
+class Lock(NamedTuple):
+    path: Path
+    command: str
+    """What brings it up to date."""
+    packages: dict[str, Locked]
+
+
+def _git(url: str, revision: str | None, commit: str) -> Table:
+    return {"type": "git", "url": url, "commit-id": commit} | ({"requested-revision": revision} if revision else {})
+
+
+def _uv(lock: Table) -> Iterator[Locked]:
+    for package in lock.get("package", []):
+        source, git = package["source"], None
+        if "git" in source:
+            url = urlsplit(source["git"])
+            query = dict(parse_qsl(url.query))
+            revision = query.get("rev") or query.get("tag") or query.get("branch")
+            git = _git(source["git"].split("#")[0].split("?")[0], revision, url.fragment)
+        hashes = {file["hash"] for file in [package.get("sdist", {}), *package.get("wheels", [])] if "hash" in file}
+        markers = package.get("resolution-markers", [])
+        yield Locked(package["name"], package.get("version"), hashes, markers, "registry" in source, git)
+
+
+def _poetry(lock: Table) -> Iterator[Locked]:
+    for package in lock.get("package", []):
+        source, marker = package.get("source", {}), package.get("markers", "")
+        marker = marker.get("main", "") if isinstance(marker, dict) else marker
+        kind, reference = source.get("type", "legacy"), source.get("reference")
+        files = package.get("files") or lock.get("metadata", {}).get("files", {}).get(package["name"], [])
+        git = None
+        if kind == "git":
+            git = _git(source["url"], None if reference == "HEAD" else reference, source["resolved_reference"])
+        hashes, index = {file["hash"] for file in files}, reference if kind == "legacy" else None
+        yield Locked(package["name"], package["version"], hashes, [marker] * bool(marker), kind == "legacy", git, index)
+
+
+def _pdm(lock: Table) -> Iterator[Locked]:
+    for package in lock.get("package", []):
+        git = _git(package["git"], package.get("ref"), package["revision"]) if "git" in package else None
+        hashes, marker = {file["hash"] for file in package.get("files", [])}, package.get("marker")
+        is_from_index = not package.keys() & {"git", "path", "url"}
+        yield Locked(package["name"], package.get("version"), hashes, [marker] * bool(marker), is_from_index, git)
+
+
+def _pipenv(lock: Table) -> Iterator[Locked]:
+    for name, package in lock.get("default", {}).items():
+        git = _git(package["git"], None, package["ref"]) if "git" in package else None
+        version, is_from_index = package.get("version", "").lstrip("="), not package.keys() & {"git", "path", "file"}
+        yield Locked(name, version or None, set(package.get("hashes", [])), [], is_from_index, git)
+
+
+def hashes_of(file: Table) -> set[str]:
+    return {f"{algorithm}:{digest}" for algorithm, digest in file.get("hashes", {}).items()}
+
+
+def _standard(lock: Table) -> Iterator[Locked]:
+    for package in lock.get("packages", []):
+        files = [package.get("sdist", {}), package.get("archive", {}), *package.get("wheels", [])]
+        hashes, marker = set().union(*map(hashes_of, files)), package.get("marker")
+        is_from_index, git = not package.keys() & {"vcs", "directory", "archive"}, package.get("vcs")
+        yield Locked(package["name"], package.get("version"), hashes, [marker] * bool(marker), is_from_index, git)
+
+
+_FORMATS: dict[str, tuple[Callable[[Table], Iterator[Locked]], str]] = {
+    "uv.lock": (_uv, "run `uv lock`"),
+    "poetry.lock": (_poetry, "run `poetry lock`"),
+    "pdm.lock": (_pdm, "run `pdm lock`"),
+    "Pipfile.lock": (_pipenv, "run `pipenv lock`"),
+    "pylock.toml": (_standard, "export it again"),
+}
+
+
+def _rank(package: Locked) -> tuple[bool, Version]:
+    environment: dict[str, Any] = MARKERS | {"extras": frozenset(), "dependency_groups": frozenset()}
+    fits = not package.markers or any(Marker(marker).evaluate(environment) for marker in package.markers)
+    return fits, Version(package.version or "0")
+
+
+def find(project: Path, workspace: Path, watched: Watched) -> Lock | None:
+    """Of several lock files, the first in `_FORMATS` counts."""
+    for name, (reader, command) in _FORMATS.items():
+        path = (workspace if name == "uv.lock" else project) / name
+        if (data := watched.read(path)) is None:
+            continue
+        try:
+            found = sorted(reader(json.loads(data) if name == "Pipfile.lock" else watched.toml(path)), key=_rank)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise Refusal(f"{path} cannot be read as a lock file ({error!r}); {command}") from None
+        return Lock(path, command, {canonicalize_name(package.name): package for package in found})
+    return None

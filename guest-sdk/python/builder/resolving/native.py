@@ -1,0 +1,44 @@
+"""Which packages with native code a handler can use, and what the others' users are told."""
+
+from pathlib import Path
+
+from dependencies import PREBUILT_PINS
+from packaging.utils import canonicalize_name
+
+# The versions that the prebuilt libraries fit.
+PINS = {
+    str(canonicalize_name(name)): version
+    for name, _, version in (line.partition("==") for line in PREBUILT_PINS.read_text().splitlines())
+    if version
+}
+# The build supplies these packages' libraries.
+PREBUILT = {"pydantic-core", "jiter"}
+# A change of pydantic's version may need other versions of these, which it depends on.
+NEEDED_BY_PYDANTIC = {"annotated-types", "typing-extensions", "typing-inspection"}
+# These fall back on Python code of their own when their library is absent. A test uses each of them.
+OPTIONAL = {"markupsafe", "msgpack", "pyyaml", "simplejson", "sqlalchemy", "wrapt"}
+# These bring native packages for features that few agents use, and import them only for those features.
+WORK_WITHOUT = {"pydantic-ai", "pydantic-ai-slim"}
+
+WAY_ROUND = "run that code in a service of your own, and call the service from a step"
+BETTER_WAYS = {
+    "aiohttp": "use httpx or stepwell.http",
+    "orjson": "use the standard library's json",
+    "ujson": "use the standard library's json",
+}
+
+
+def refusal(name: str, version: str, dependents: list[str]) -> str:
+    """`dependents` leads from one of the project's dependencies to the package."""
+    origin = f", which is needed by {' -> '.join(dependents)}," if dependents else ""
+    remedy = BETTER_WAYS.get(name, WAY_ROUND)
+    return f"the package {name} {version}".rstrip() + f"{origin} has native code, which a handler cannot load; {remedy}"
+
+
+def omission(names: list[str]) -> str:
+    problem = f"these packages have native code, and are left out: {', '.join(names)}"
+    return f"{problem}. Only optional features of Pydantic AI need them; for those, {WAY_ROUND}"
+
+
+def is_library(path: Path) -> bool:
+    return bool({".so", ".dylib", ".pyd"} & set(path.suffixes)) and path.suffix != ".py"

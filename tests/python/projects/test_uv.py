@@ -1,0 +1,166 @@
+import os
+from unittest import mock
+
+from support import BACKEND, Case, header
+
+
+class Uv(Case):
+    def test_markers_are_the_guest_s_and_only_main_dependencies_are_deployed(self):
+        markers = {
+            "new": "python_version >= '3.14'",
+            "old": "python_version < '3.14'",
+            "wasi": "sys_platform == 'wasi' and os_name == 'posix' and platform_machine == 'wasm32'",
+            "other": "sys_platform in 'linux darwin emscripten'",
+            "bonus": "extra == 'more'",
+        }
+        self.public.add("web", "1.0", "stepwell", *(f"{name}; {marker}" for name, marker in markers.items()))
+        for name in [*markers, "stepwell", "pytest"]:
+            self.public.add(name, "1.0")
+        groups = '[project.optional-dependencies]\ntest = ["pytest"]\n[dependency-groups]\ndev = ["pytest"]'
+        manifest = "\ufeff" + header("web[more]", "stepwell-sdk", more=groups).replace("\n", "\r\n")
+        self.write("pyproject.toml", manifest)
+        self.assertEqual(set(self.versions()), {"web", "new", "wasi", "bonus"})
+        self.assertNotIn("stepwell", str(self.public.asked))
+
+        before = self.sources
+        self.write("pyproject.toml", manifest + "[tool.ruff]\nline-length = 99")
+        with mock.patch("subprocess.Popen", side_effect=AssertionError("it ran a program")):
+            self.assertEqual(self.gather(), before)
+        self.write("pyproject.toml", header("web"))
+        self.assertNotEqual(self.gather().stamp, before.stamp)
+        self.assertFalse((before.packages / "bonus").exists())
+
+    def test_a_path_source_beats_the_index_s_package(self):
+        self.public.add("shared", "9.0")
+        self.public.add("inner", "1.0")
+        module = self.library("libs/shared", "shared", "inner")
+        self.write("pyproject.toml", header("shared", more='[tool.uv.sources]\nshared = { path = "libs/shared" }'))
+        self.assertEqual(self.versions(), {"shared": "1.0", "inner": "1.0"})
+        self.assertEqual(self.sources.own["shared/__init__.py"], module)
+        self.write("pyproject.toml", header("shared", more='[tool.uv.sources]\nshared = { path = "libs/gone" }'))
+        self.refused("libs/gone")
+
+    def test_the_lock_s_versions_and_hashes_hold(self):
+        self.public.add("pinned", "1.0")
+        self.write("pyproject.toml", header("pinned>=1.0"))
+        self.lock()
+        self.public.add("pinned", "2.0")
+        self.assertEqual((self.versions(), self.notes), ({"pinned": "1.0"}, ""))
+        self.write("pyproject.toml", header("pinned>=0.9"))
+        self.public.add("pinned", "1.0", "changed; python_version < '3'")
+        self.refused("hash of pinned-1.0", "uv.lock")
+        del self.public.files["pinned-1.0-py3-none-any.whl"]
+        self.refused("uv.lock", "pinned 2.0 in place of 1.0")
+
+    def test_a_stale_lock_keeps_what_it_can_and_is_reported(self):
+        for name in "ab":
+            self.public.add(name, "1.0")
+        self.write("pyproject.toml", header("a", "b"))
+        self.lock()
+        for name in "abc":
+            self.public.add(name, "2.0")
+        self.write("pyproject.toml", header("a", "b>1", "c"))
+        os.environ["UV_LOCKED"] = "1"
+        self.refused("uv.lock is out of date", "uv lock")
+        del os.environ["UV_LOCKED"]
+        self.assertEqual(self.versions(), {"a": "1.0", "b": "2.0", "c": "2.0"})
+        self.mentions(self.notes, "uv.lock is out of date", "b 2.0 in place of 1.0, c 2.0", "uv lock")
+        os.environ["UV_LOCKED"] = "1"
+        self.refused("uv.lock is out of date")
+
+    def test_a_lock_for_another_python_and_platform_is_completed(self):
+        self.public.add("web", "1.0", "cgi; python_version >= '3.14'")
+        self.public.add("cgi", "1.0")
+        limits = 'requires-python = ">=3.11,<3.14"\n[tool.uv]\nenvironments = ["sys_platform != \'wasi\'"]'
+        self.write("pyproject.toml", header("web", more=limits))
+        self.write(
+            "uv.lock", f'[[package]]\nname = "web"\nversion = "1.0"\nsource = {{ registry = "{self.public.url}" }}'
+        )
+        self.public.add("web", "2.0")
+        self.assertEqual(self.versions(), {"web": "1.0", "cgi": "1.0"})
+        self.mentions(self.notes, "also needs cgi 1.0")
+
+    def test_a_workspace_s_sources_lock_constraints_and_overrides_hold(self):
+        self.public.add("shared", "9.0")
+        self.public.add("pinned", "1.0", "forced<2", "limited")
+        for name, version in [("forced", "1.0"), ("forced", "2.0"), ("limited", "1.0"), ("limited", "2.0")]:
+            self.public.add(name, version)
+        module = self.library("../libs/shared", "shared", "pinned")
+        root = self.write(
+            "../pyproject.toml",
+            """[tool.uv]
+            workspace = { members = ["my*", "libs/*"] }
+            sources = { shared = { workspace = true } }
+            constraint-dependencies = ["limited<2"]
+            override-dependencies = ["forced==2.0"]""",
+        )
+        self.write("pyproject.toml", header("shared"))
+        self.lock()
+        self.public.add("pinned", "2.0")
+        self.assertEqual(self.versions(), {"shared": "1.0", "pinned": "1.0", "forced": "2.0", "limited": "1.0"})
+        self.assertEqual((self.sources.own["shared/__init__.py"], self.notes), (module, ""))
+        wanted = {root, self.top / "uv.lock", self.top / "libs/shared/pyproject.toml", module.parent}
+        self.assertLessEqual(wanted, set(self.sources.inputs))
+
+        root.with_name("uv.lock").write_text("<<<<<<< HEAD")
+        self.refused("uv.lock", "not TOML")
+        self.mentions((self.project / ".build/handler.wasm.inputs").read_text(), str(self.top / "uv.lock"))
+
+    def test_git_and_url_sources(self):
+        url, _ = self.commit("locked")
+        private = self.index("private")
+        private.add("linked", "1.0")
+        self.public.add("linked", "2.0")
+        sources = f"""[tool.uv.sources]
+            tool = {{ git = "{url}", branch = "main" }}
+            linked = {{ url = "{private.origin}/files/linked-1.0-py3-none-any.whl" }}"""
+        self.write("pyproject.toml", header("tool", "linked", more=sources))
+        self.lock()
+        self.commit("later")
+        self.gather()
+        self.assertEqual((self.origin("tool"), self.origin("linked"), self.notes), ("locked", "private 1.0", ""))
+
+    def test_a_package_pinned_to_an_index_comes_from_no_other(self):
+        private = self.index("private", login="me:word")
+        os.environ.update(UV_INDEX_CORP_USERNAME="me", UV_INDEX_CORP_PASSWORD="word")
+        self.public.add("billing", "9.0")
+        tables = f"""[tool.uv]
+            sources = {{ billing = {{ index = "corp" }} }}
+            index = [{{ name = "corp", url = "{private.url}", explicit = true }}]"""
+        self.write("pyproject.toml", header("billing", more=tables))
+        self.refused("billing")
+        private.add("billing", "1.0")
+        self.gather()
+        self.assertEqual((self.origin("billing"), self.public.asked), ("private 1.0", []))
+
+    def test_pip_s_settings_choose_the_index_unless_uv_has_its_own(self):
+        mirror, extra = self.index("mirror", login="me:word"), self.index("extra")
+        for index, name, version in [(mirror, "a", "2"), (extra, "a", "1"), (extra, "b", "1"), (self.public, "a", "3")]:
+            index.add(name, version)
+        del os.environ["UV_DEFAULT_INDEX"]
+        settings = f"[global]\nindex-url = {mirror.url.replace('//', '//me:word@')}\nfind-links = /absent"
+        os.environ.update(PIP_CONFIG_FILE=str(self.write("../pip.conf", settings)), PIP_EXTRA_INDEX_URL=extra.url)
+        self.write("pyproject.toml", '[project]\ndependencies = ["a", "b"]')
+        self.assertEqual(self.versions(), {"a": "2", "b": "1"})
+        self.write("../config/uv/uv.toml", f'[[index]]\nurl = "{self.public.url}"\ndefault = true')
+        self.write("pyproject.toml", header("a"))
+        self.assertEqual(self.versions(), {"a": "3"})
+
+    def test_a_folder_that_is_no_package_and_the_sdk_s_folder(self):
+        self.write("../plain/pyproject.toml", header(name="plain", more="[tool.uv]\npackage = false"))
+        module = self.write("../plain/helpers.py")
+        self.write("../plain/tests/test_helpers.py")
+        self.write(".build/sdk/pyproject.toml", header(name="stepwell-sdk") + BACKEND)
+        sources = '[tool.uv.sources]\nplain = { path = "../plain" }\nstepwell-sdk = { path = ".build/sdk" }'
+        self.write("pyproject.toml", header("plain", "stepwell-sdk", more=sources))
+        self.assertEqual(self.gather().own, {"handler.py": self.project / "handler.py", "helpers.py": module})
+
+    def test_mistakes_are_named(self):
+        for manifest, parts in [
+            ("[project", ["pyproject.toml", "not TOML"]),
+            ('[project]\ndependencies = "httpx"', ["must be a list"]),
+            (header("httpx >> 1"), ["invalid entry", "httpx >> 1"]),
+            (header("absent"), ["cannot be resolved", "absent"]),
+        ]:
+            self.write("pyproject.toml", manifest)
+            self.refused(*parts)
