@@ -30,8 +30,8 @@ parked_and_evicted! {
     }
 
     async fn a_missing_module_is_named_with_a_way_round(host) {
-        let error = host.settled(&host.quirk("ssl", json!({})).await, "blocked").await["error"].take();
-        assert_mentions(error, &["_ssl", "stepwell.http"]);
+        let error = host.settled(&host.quirk("ctypes", json!({})).await, "blocked").await["error"].take();
+        assert_mentions(error, &["_ctypes", "lacks this standard module"]);
     }
 
     async fn annotations_decode_payloads_and_results(host) {

@@ -59,7 +59,8 @@ def _take_turns(wave: Wave, first_own_thread: int, *futures: asyncio.Future[Any]
     first_free_thread = wave.first_free_thread
     paused: list[asyncio.Handle] = []
     is_checked = False
-    wave.blocked_threads.append(current_thread.get())
+    # `asyncio.to_thread` makes its call in a copy of the caller's context, so the task's own counts.
+    wave.blocked_threads.append(_thread_of(task) if task else current_thread.get())
     if task:
         asyncio.tasks._leave_task(loop, task)
     try:
@@ -77,7 +78,7 @@ def _take_turns(wave: Wave, first_own_thread: int, *futures: asyncio.Future[Any]
                 if not wave.ready or any(future.done() for future in futures):
                     break
                 handle = wave.ready.popleft()
-                thread = handle.get_context().get(current_thread, 0)  # type: ignore[attr-defined]  # Since 3.12.
+                thread = _thread_of(handle)
                 if thread < wave.first_free_thread or thread in wave.blocked_threads:
                     paused.append(handle)
                 elif not handle.cancelled():
@@ -89,6 +90,11 @@ def _take_turns(wave: Wave, first_own_thread: int, *futures: asyncio.Future[Any]
         wave.blocked_threads.pop()
         wave.first_free_thread = first_free_thread
         wave.ready.extendleft(reversed(paused))
+
+
+def _thread_of(task_or_handle: Any) -> int:
+    thread: int = task_or_handle.get_context().get(current_thread, 0)
+    return thread
 
 
 def _is_stack_deep() -> bool:

@@ -1,6 +1,7 @@
 """Carries failures to and from the host."""
 
 import json
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -12,9 +13,6 @@ from ._vendor import vendor_failure
 
 T = TypeVar("T")
 
-_MISSING = {
-    "_ctypes": "use a package that is pure Python",
-}
 _PLUMBING = ("stepwell/", "/0/stepwell_", "asyncio/", "<frozen ")
 
 
@@ -91,8 +89,9 @@ def describe(error: BaseException) -> str:
         return "; ".join(map(describe, error.exceptions))
     words = ": ".join(filter(None, [type(error).__name__, str(error)]))
     if isinstance(error, ModuleNotFoundError):
-        remedy = _MISSING.get(error.name or "", "list its package under `dependencies` in pyproject.toml")
-        return f"{words}; {remedy}"
+        if error.name in sys.stdlib_module_names:
+            return f"{words}; a handler's Python lacks this standard module, so use a package that does without it"
+        return f"{words}; list its package under `dependencies` in pyproject.toml"
     return words
 
 

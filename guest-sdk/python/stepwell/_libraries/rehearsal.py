@@ -23,6 +23,7 @@ from . import connections, transports
 _LIBRARIES = {
     "pydantic_core": "native",
     "jiter": "native",
+    "anyio": "anyio",
     "httpx": "httpx",
     "httpx2": "httpx",
     "urllib.request": "urllib",
@@ -43,15 +44,25 @@ mishaps: list[str] = []
 
 
 def rehearse_new_libraries() -> None:
+    _import_what_runs_would()
     for library, script in _LIBRARIES.items():
-        if script == "native" and importlib.util.find_spec(library):
-            importlib.import_module(library)
         if library in sys.modules and library not in _rehearsed:
             _rehearsed.add(library)
             with _stage(), _noting_mishap(library):
                 for scene in importlib.import_module(f"{__package__}.rehearsals.{script}").SCENES[library]:
                     with _noting_mishap(f"{library}, {scene}"):
                         Context().run(_perform, scene)
+
+
+def _import_what_runs_would() -> None:
+    names = [name for name in ("pydantic_core", "jiter") if importlib.util.find_spec(name)]
+    # `Agent("openai:MODEL")` imports the vendor's module only when it needs the model.
+    models = {vendor: f"pydantic_ai.models.{vendor}" for vendor in ("openai", "anthropic")}
+    if "pydantic_ai" in sys.modules and not sys.modules.keys() & models.values():
+        names += [model for vendor, model in models.items() if importlib.util.find_spec(vendor)]
+    for name in names:
+        with _noting_mishap(name):
+            importlib.import_module(name)
 
 
 @contextmanager

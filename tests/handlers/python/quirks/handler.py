@@ -252,10 +252,10 @@ async def ordinary_code(ctx):
     return [noon.isoformat(), decimal.Decimal("0.1") * 3, unforeseen.median([1, 5, 9]), uuid.uuid4().version]
 
 
-async def ssl(ctx):
-    import ssl
+async def ctypes(ctx):
+    import ctypes
 
-    return ssl.OPENSSL_VERSION
+    return ctypes.sizeof(ctypes.c_int)
 
 
 @dataclass
