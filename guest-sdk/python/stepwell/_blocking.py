@@ -45,14 +45,16 @@ def block(wave: Wave, future: asyncio.Future[Any], timeout: float | None) -> boo
     return future.done()
 
 
-def run_in_thread(wave: Wave, awaitable: Awaitable[T]) -> T:
-    first_own_thread = next(wave.threads)
-    task = new_thread(wave).run(asyncio.ensure_future, awaitable)
-    _take_turns(wave, first_own_thread, task)
+def run_until_complete(wave: Wave, awaitable: Awaitable[T]) -> T:
+    """As in asyncio, this runs the caller's other tasks too."""
+    task = asyncio.ensure_future(awaitable)
+    _take_turns(wave, next(wave.threads), task, joined_thread=current_thread.get())
     return task.result()
 
 
-def _take_turns(wave: Wave, first_own_thread: int, *futures: asyncio.Future[Any]) -> None:
+def _take_turns(
+    wave: Wave, first_own_thread: int, *futures: asyncio.Future[Any], joined_thread: int | None = None
+) -> None:
     """Runs the wave until one of the futures is done. Threads that this call has started always get their turns."""
     loop, task = futures[0].get_loop(), asyncio.current_task()
     cancels = task.cancelling() if task else 0
@@ -79,7 +81,7 @@ def _take_turns(wave: Wave, first_own_thread: int, *futures: asyncio.Future[Any]
                     break
                 handle = wave.ready.popleft()
                 thread = _thread_of(handle)
-                if thread < wave.first_free_thread or thread in wave.blocked_threads:
+                if thread != joined_thread and (thread < wave.first_free_thread or thread in wave.blocked_threads):
                     paused.append(handle)
                 elif not handle.cancelled():
                     handle._run()

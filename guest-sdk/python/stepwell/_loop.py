@@ -10,7 +10,7 @@ from contextvars import Context, copy_context
 from typing import Any, TypeVarTuple
 
 from ._bindings import operations
-from ._blocking import new_thread, run_in_thread
+from ._blocking import new_thread, run_until_complete
 from ._errors import ask, from_host
 from ._failure import Failure, millis
 from ._wave import Body, Wave, current_wave
@@ -171,7 +171,7 @@ class Loop(asyncio.AbstractEventLoop):
         """Libraries call this to offer a synchronous form of a coroutine."""
         if (wave := current_wave.get()) is None:
             raise RuntimeError("handler code cannot block on a coroutine; await it, or make the call in a step's body")
-        return run_in_thread(wave, future)
+        return run_until_complete(wave, future)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         # The other reports come from the garbage collector, at moments that replay would not repeat.
