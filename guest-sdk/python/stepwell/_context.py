@@ -8,9 +8,10 @@ from typing import Any, Generic, NoReturn, TypedDict, TypeVar, TypeVarTuple, Unp
 from ._bindings import context, operations, wire
 from ._errors import ask, from_host, text
 from ._failure import Duration, Failure, millis, optional_millis
-from ._json import Unfit, decode, encode
+from ._json import Unfit, decode, encode, encode_for_handler
 from ._loop import loop
-from ._step import StepOptions, body_of, result_type
+from ._step import StepOptions, body_of
+from ._values.annotations import result_type
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -80,7 +81,8 @@ class Context:
         # Other keys are passed on, so that the host refuses a misspelt one.
         delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
         encoded = _options(delay_ms=delay, timeout_ms=timeout, **options)
-        call, shape = body_of(name, body, arguments), result_type(body)
+        shape = result_type(body)
+        call = body_of(name, body, arguments, shape)
         stored = await loop.begin(operations.step, text(name), encoded, body=call)
         try:
             return decode(stored, shape)
@@ -148,7 +150,7 @@ class Context:
 
     async def start_child(self, handler: str, input: Any = None, **options: Unpack[ChildOptions]) -> str:
         """Like `child`, but gives its id, and does not wait for its end."""
-        name, given = text(options.pop("name", None) or handler), encode("the child's input", input)
+        name, given = text(options.pop("name", None) or handler), encode_for_handler("the child's input", input)
         return str(decode(await loop.begin(operations.start_child, name, text(handler), given, _options(**options))))
 
     async def await_child(self, id: str, shape: type[T] = _ANY, *, name: str = "child") -> T:
@@ -193,7 +195,8 @@ class Context:
     async def send_event(self, run: str, type: str, payload: Any = None, *, name: str | None = None) -> None:
         """Puts an event in a run's mailbox, exactly once."""
         name = text(type if name is None else name)
-        await loop.begin(operations.send_event, name, text(run), text(type), encode("the payload", payload), None)
+        given = encode_for_handler("the payload", payload)
+        await loop.begin(operations.send_event, name, text(run), text(type), given, None)
 
     async def create_hook(self, type: str, *, name: str | None = None, key_header: str | None = None) -> str:
         """Gives an unguessable URL. A POST to it becomes an event of that type.
@@ -205,7 +208,8 @@ class Context:
 
     def continue_as_new(self, input: Any = None, *, latest_version: bool = False) -> NoReturn:
         """Starts the handler again from the top, with nothing to replay. Not even a `finally` runs after it."""
-        raise from_host(operations.continue_as_new(encode("the input", input), _options(latest_version=latest_version)))
+        given = encode_for_handler("the input", input)
+        raise from_host(operations.continue_as_new(given, _options(latest_version=latest_version)))
 
     def report_status(self, message: str) -> None:
         """Says what the run is doing. It shows at once, also from a body."""

@@ -1,11 +1,12 @@
 import inspect
 import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from ._context import Context
 from ._failure import Failure
-from ._json import Unfit, decode, encode
+from ._json import Unfit, decode, encode_for_handler
+from ._values.preparing import prepare
 
 
 class Handler:
@@ -18,17 +19,26 @@ class Handler:
         self._function, self._inputs = function, parameters[1:]
         self._shapes: list[Any] = []
 
+    def __call__(self, ctx: Context, *input: Any) -> Coroutine[Any, Any, Any]:
+        """Calls the function with these very arguments, as a unit test does with a mock of the context."""
+        return self._function(ctx, *input)
+
     def prepare(self) -> None:
-        """An annotation may name a class that comes later in the file."""
-        hints = typing.get_type_hints(self._function)
+        """Runs during the build, after the top-level code, since an annotation may name a class further down."""
+        hints = typing.get_type_hints(self._function, include_extras=True)
         self._shapes = [hints.get(name, Any) for name in self._inputs]
+        prepare(self._function, self._shapes)
 
     async def run(self, text: str) -> str:
         try:
             inputs = [decode(text, shape) for shape in self._shapes]
         except Unfit as unfit:
             raise Failure("invalid-input", f"the input does not fit the handler's type: {unfit}") from None
-        return encode("the handler's output", await self._function(Context(), *inputs))
+        return encode_for_handler("the handler's output", await self._function(Context(), *inputs), _has_parent)
+
+
+def _has_parent() -> bool:
+    return Context().info().parent is not None
 
 
 def handler(function: Callable[[Context, Any], Awaitable[Any]] | Callable[[Context], Awaitable[Any]]) -> Handler:

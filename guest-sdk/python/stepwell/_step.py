@@ -1,9 +1,6 @@
-"""A step's body, and the type of its result."""
+"""A step's body, and what it may ask about its attempt."""
 
-import functools
 import inspect
-import typing
-from collections import abc
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
@@ -12,7 +9,7 @@ from typing import Any, Literal, TypedDict
 from ._bindings import HAS_HOST, NO_HOST, context, wire
 from ._errors import ask, text
 from ._failure import Duration
-from ._json import encode
+from ._json import encode, encode_result
 from ._wave import Body
 
 
@@ -66,7 +63,7 @@ def attempt() -> Attempt:
     raise RuntimeError("only a step's body has an attempt" if HAS_HOST else NO_HOST)
 
 
-def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Body:
+def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...], shape: Any) -> Body:
     if not callable(function):
         raise TypeError(f"the body of the step {name!r} must be a function; give its arguments after it")
 
@@ -75,17 +72,6 @@ def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...])
             Attempt(number=given.number, key=given.idempotency_key, _whose=f'{{"operation":{given.operation}}}')
         )
         result = function(*arguments)
-        return encode("the step's result", await result if inspect.isawaitable(result) else result)
+        return encode_result(await result if inspect.isawaitable(result) else result, shape)
 
     return Body(call, copy_context())
-
-
-def result_type(function: Callable[..., Any]) -> Any:
-    while isinstance(function, functools.partial):
-        function = function.func
-    if isinstance(function, type):
-        return function
-    shape = getattr(function, "__annotations__", {}).get("return", Any)
-    if isinstance(shape, str):
-        shape = typing.get_type_hints(function)["return"]
-    return typing.get_args(shape)[-1] if typing.get_origin(shape) in (abc.Awaitable, abc.Coroutine) else shape

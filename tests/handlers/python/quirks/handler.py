@@ -209,7 +209,7 @@ async def exception(ctx):
 
 
 async def not_json(ctx):
-    return {"found": set()}
+    return {"found": object()}
 
 
 async def timers(ctx):
