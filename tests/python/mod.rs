@@ -1,6 +1,9 @@
 //! The Python SDK's own behaviour.
 
 mod projects;
+mod release_1;
+mod tools;
+mod values;
 
 use crate::support::*;
 

@@ -106,6 +106,12 @@ impl Project {
     /// Copies the SDK into the build folder, where editors find its types, and Cargo and clang find its code.
     fn copy_sdk(&self) -> anyhow::Result<()> {
         let (from, to) = self.manifest.language.sdk();
+        if self.manifest.language == Language::Python {
+            // This file lets pip install the copy.
+            kit::files(Language::Python.kit_folder())
+                .filter(|(path, _)| *path == "pyproject.toml")
+                .try_for_each(|(path, bytes)| kit::write(&self.build_folder().join("sdk").join(path), bytes))?;
+        }
         kit::unpack(from, &self.build_folder().join(to))
     }
 
