@@ -4,14 +4,12 @@ import base64
 import ipaddress
 import re
 from datetime import timedelta
-from fractions import Fraction
 from pathlib import PurePath
 from typing import Any
 
 BINARY = (bytes, bytearray)
 PRINTED = (
     PurePath,
-    Fraction,
     ipaddress.IPv4Address,
     ipaddress.IPv6Address,
     ipaddress.IPv4Network,

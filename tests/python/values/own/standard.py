@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum, IntEnum
-from fractions import Fraction
 from ipaddress import IPv4Address, IPv4Interface, IPv6Network
 from pathlib import Path
 from typing import Any, Final, Generic, Literal, NamedTuple, NewType, NotRequired, TypedDict, TypeVar
@@ -102,7 +101,6 @@ KEPT = [
     (frozenset[Line], frozenset([LINE]), [PLAIN]),
     (deque[date], deque([DAY]), ["2027-01-02"]),
     (Sequence[Path], [Path("a/é")], ["a/é"]),
-    (Fraction, Fraction(1, 3), "1/3"),
     (tuple[IPv4Address, IPv6Network], (IPv4Address("192.0.2.1"), IPv6Network("::/0")), ["192.0.2.1", "::/0"]),
     (IPv4Interface, IPv4Interface("192.0.2.1/24"), "192.0.2.1/24"),
     (dict[UUID, int], {ID: 1}, {str(ID): 1}),
