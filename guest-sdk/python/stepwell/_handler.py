@@ -5,7 +5,7 @@ from typing import Any
 
 from ._context import Context
 from ._failure import Failure
-from ._json import Unfit, decode, encode_for_handler
+from ._json import Unfit, decode, encode_output
 from ._values.preparing import prepare
 
 
@@ -34,7 +34,7 @@ class Handler:
             inputs = [decode(text, shape) for shape in self._shapes]
         except Unfit as unfit:
             raise Failure("invalid-input", f"the input does not fit the handler's type: {unfit}") from None
-        return encode_for_handler("the handler's output", await self._function(Context(), *inputs), _has_parent)
+        return encode_output(await self._function(Context(), *inputs), _has_parent)
 
 
 def _has_parent() -> bool:

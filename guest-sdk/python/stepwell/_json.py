@@ -15,7 +15,7 @@ from ._values.reading import reader_of
 from ._values.unfit import Unfit
 from ._values.writing import simplify, to_text
 
-__all__ = ["Unfit", "convert", "decode", "encode", "encode_for_handler", "encode_result"]
+__all__ = ["Unfit", "convert", "decode", "encode", "encode_for_handler", "encode_output", "encode_result"]
 
 _parse = json.JSONDecoder().raw_decode
 
@@ -25,15 +25,13 @@ def encode(what: str, value: Any) -> str:
     return _encode(what, value, _public)
 
 
-def encode_for_handler(what: str, value: Any, is_read: Callable[[], bool] = lambda: True) -> str:
+def encode_for_handler(what: str, value: Any) -> str:
     """For a handler, whose annotation is unknown here. A pydantic model must be able to read itself back."""
+    return _encode(what, value, _readable)
 
-    def write_model(model: Any) -> Any:
-        if not is_read():
-            return models.write(model, models.STYLES[0])
-        return json.loads(_checked(model, type(model), f"its {type(model).__name__}"))
 
-    return _encode(what, value, lambda value: to_text(simplify(value, write_model)))
+def encode_output(value: Any, has_parent: Callable[[], bool]) -> str:
+    return _encode("the handler's output", value, lambda value: _readable(value) if has_parent() else _public(value))
 
 
 def encode_result(value: Any, shape: Any) -> str:
@@ -60,6 +58,13 @@ def _encode(what: str, value: Any, extended: Callable[[Any], str]) -> str:
 
 def _public(value: Any, style: models.Style = models.STYLES[0]) -> str:
     return to_text(simplify(value, partial(models.write, style=style)))
+
+
+def _readable(value: Any) -> str:
+    def write_model(model: Any) -> Any:
+        return json.loads(_checked(model, type(model), f"its {type(model).__name__}"))
+
+    return to_text(simplify(value, write_model))
 
 
 def _checked(value: Any, shape: Any, place: str) -> str:

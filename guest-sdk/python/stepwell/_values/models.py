@@ -1,4 +1,4 @@
-"""The types that pydantic 2 reads and writes. The SDK imports pydantic only if the handler has done so."""
+"""The types that pydantic 2 reads and writes. The SDK uses pydantic only if the handler has imported it."""
 
 import dataclasses
 import json
@@ -26,6 +26,16 @@ _MASK = "**********"
 _to_text = json.JSONEncoder(separators=(",", ":")).encode
 
 
+def _is_loaded() -> bool:
+    return "pydantic_core" in sys.modules and "pydantic" in sys.modules
+
+
+def prepare() -> None:
+    """pydantic imports its adapter on first use, which a run should not pay for."""
+    if _is_loaded():
+        _class_adapter(int)
+
+
 def is_v1(kind: type) -> bool:
     return not is_model(kind) and hasattr(kind, "parse_obj") and hasattr(kind, "__fields__")
 
@@ -45,7 +55,7 @@ def is_pydantic_ai(kind: type) -> bool:
 
 
 def owns(shape: Any) -> bool:
-    if "pydantic_core" not in sys.modules:
+    if not _is_loaded():
         return False
     kind = typing.get_origin(shape) or shape
     if kind is typing.Annotated:

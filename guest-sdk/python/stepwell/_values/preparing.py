@@ -15,6 +15,7 @@ from .reading import finish_postponed, reader_of
 
 def prepare(handler: Any, shapes: list[Any]) -> None:
     """Follows the names in the handler's code to the types that it may ask for, and the bodies that it may run."""
+    models.prepare()
     for shape in shapes:
         reader_of(shape)
     found, seen = [handler], {id(handler)}
