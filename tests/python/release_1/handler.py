@@ -84,6 +84,6 @@ async def main(ctx: Context, order: Order):
     try:
         await ctx.wait_for_event("lines", dict[str, list[Line]])
     except Failure as failure:
-        results.append(failure.message)
+        results.append(failure.message.partition(": ")[2])
     await ctx.sleep("pause", 60)
     return [order, results, str([random.random(), uuid.uuid4(), time.time(), datetime.now(UTC)])]
