@@ -8,8 +8,9 @@ class Native(Case):
     def test_it_is_named_with_its_dependents_and_no_old_version_is_taken(self):
         self.public.add("reports", "1.0", "frames")
         self.public.add("frames", "1.0", "numbers")
+        self.public.add("deeper", "1.0", tag=NATIVE)
         self.public.add("numbers", "0.1")
-        self.public.add("numbers", "2.0", tag=NATIVE)
+        self.public.add("numbers", "2.0", "deeper", tag=NATIVE)
         self.write("pyproject.toml", header("reports"))
         self.refused("numbers 2.0, which is needed by reports -> frames, has native code", "service")
 

@@ -117,6 +117,18 @@ class Poetry(Case):
         self.write("pyproject.toml", manifest.replace("^1.0", "^2.0"))
         self.refused("poetry.lock is out of date", "a 2.0 in place of 1.1", "poetry lock")
 
+    def test_alternatives_and_tables_that_standard_dependencies_supersede(self):
+        for version in ("1.0", "2.0", "3.0", "4.0"):
+            self.public.add("a", version)
+        self.write("pyproject.toml", POETRY + 'a = "^1.0 || ^3.0"')
+        self.assertEqual(self.versions(), {"a": "3.0"})
+        self.write("poetry.lock", locked("a", "1.0"))
+        self.assertEqual(self.versions(), {"a": "1.0"})
+        self.public.add("b", "1.0")
+        self.write("pyproject.toml", POETRY + 'absent = "*"\n[project]\ndependencies = ["a", "b"]')
+        self.assertEqual(self.versions(), {"a": "1.0", "b": "1.0"})
+        self.mentions(self.notes, "poetry.lock is out of date", "b 1.0")
+
     def test_sources_beside_standard_dependencies(self):
         private = self.index("private")
         private.add("a", "1.0")

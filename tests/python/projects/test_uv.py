@@ -68,6 +68,33 @@ class Uv(Case):
         os.environ["UV_LOCKED"] = "1"
         self.refused("uv.lock is out of date")
 
+    def test_a_stale_lock_s_private_package_is_not_replaced(self):
+        private = self.index("private")
+        private.add("billing", "1.0")
+        for name in ("billing", "new"):
+            self.public.add(name, "9.0")
+        self.write("pyproject.toml", header("billing"))
+        with mock.patch.dict(os.environ, UV_INDEX=private.url):
+            self.lock()
+        self.write("pyproject.toml", header("billing", "new"))
+        self.refused("uv.lock takes billing from an index")
+
+    def test_settings_for_the_user_s_own_uv_and_python_are_ignored(self):
+        private = self.index("private")
+        private.add("a", "1.0", "shared; python_version >= '3.14'")
+        private.add("a", "2.0")
+        for name, data in private.files.items():
+            self.write(f"wheels/{name}", data)
+        self.library("../shared", "shared")
+        tables = """[tool.uv]
+            required-version = "==0.5.0"
+            pip = { python-version = "3.9" }
+            find-links = ["wheels"]
+            constraint-dependencies = ["a<2"]
+            sources = { shared = { path = "../shared" } }"""
+        self.write("pyproject.toml", header("a", "shared; python_version >= '3.14'", more=tables))
+        self.assertEqual(self.versions(), {"a": "1.0", "shared": "1.0"})
+
     def test_a_lock_for_another_python_and_platform_is_completed(self):
         self.public.add("web", "1.0", "cgi; python_version >= '3.14'")
         self.public.add("cgi", "1.0")

@@ -32,12 +32,12 @@ def fits_guest(requirement: Requirement) -> bool:
     return requirement.marker is None or requirement.marker.evaluate(MARKERS | {"extra": ""})
 
 
-def read(project: Path, path: Path, uv: Uv, watched: Watched) -> Declared:
+def read(project: Path, workspace: Path, path: Path, uv: Uv, watched: Watched) -> Declared:
     if path.name == "Pipfile":
         raise Refusal(f"the build does not read {path}; run `pipenv requirements > requirements.txt`")
     if path.name == "requirements.txt":
         return _from_requirements(path, uv, watched)
-    manifest, workspace = watched.toml(path), _workspace(project, watched)
+    manifest = watched.toml(path)
     header, tools = manifest.get("project", {}), manifest.get("tool", {})
     lock = locks.find(project, workspace, watched)
     uv.adopt_pip_settings(has_own_index=False)
@@ -47,8 +47,12 @@ def read(project: Path, path: Path, uv: Uv, watched: Watched) -> Declared:
         watched.toml(folder / "pyproject.toml").get("tool", {}).get("uv", {}).get("sources")
         for folder in (project, workspace)
     )
-    is_on_uv = header.get("dependencies") and (has_sources or (lock and lock.path.name == "uv.lock"))
-    if tables.keys() & {"dependencies", "source"} and not is_on_uv:
+    is_on_uv = has_sources or (lock and lock.path.name == "uv.lock")
+    if not header.get("dependencies"):
+        is_on_poetry = "dependencies" in tables
+    else:
+        is_on_poetry = poetry_tables.names_sources(tables) and not is_on_uv
+    if is_on_poetry:
         requirements, with_source = poetry_tables.translate(project, tables, lock, uv)
         return Declared(path, ["pyproject.toml"], requirements, lock, with_source=with_source)
     listed = header.get("dependencies", [])
@@ -71,7 +75,7 @@ def _parse(text: str, path: Path) -> list[Requirement]:
         raise Refusal(f"`dependencies` in {path} has an invalid entry: {error}") from None
 
 
-def _workspace(project: Path, watched: Watched) -> Path:
+def workspace_of(project: Path, watched: Watched) -> Path:
     """Returns the root of the uv workspace that the project is a member of, or else the project."""
     for folder in (project, *project.parents):
         table = watched.toml(folder / "pyproject.toml", {}).get("tool", {}).get("uv", {}).get("workspace")

@@ -27,8 +27,9 @@ _TRACES = ["direct_url.json", "uv_cache.json", "uv_build.json"]
 def install(project: Path, declaration: Path, target: Path, watched: Watched) -> tuple[dict[str, str], list[str]]:
     """Returns the notes for the user, after the places of the user's own packages, as `Installed.local` has them."""
     with tempfile.TemporaryDirectory() as scratch:
-        uv = Uv(project, Path(scratch).resolve(), watched)
-        found = declared.read(project, declaration, uv, watched)
+        workspace = declared.workspace_of(project, watched)
+        uv = Uv(project, workspace, Path(scratch).resolve(), watched)
+        found = declared.read(project, workspace, declaration, uv, watched)
         installer = Installer(found, uv, target, watched)
         return installer.install(), installer.resolver.notes
 
@@ -49,9 +50,7 @@ class Installer:
         folders = [package for package in resolution.values() if "directory" in package]
         for package in folders:
             self._check_folder(package, resolution)
-        spare = [name for name, package in resolution.items() if self._is_spare(package)]
-        if spare:
-            self.resolver.notes.append(native.omission(spare))
+        spare = self._leave_out_native(resolution)
         fetched = [package for name, package in resolution.items() if package not in folders and name not in spare]
         lines = [(package, *self._choose(package)) for package in fetched]
         if wheels := [line for _, line, is_wheel in lines if is_wheel]:
@@ -79,10 +78,19 @@ class Installer:
             name, package.get("version", ""), self.resolver.dependents(name, native.WORK_WITHOUT) or []
         )
 
-    def _is_spare(self, package: Package) -> bool:
-        name, wheels = package["name"], [self._url(wheel) for wheel in package.get("wheels", [])]
-        is_native = wheels and not any(map(_is_pure, wheels)) and name not in native.PREBUILT | native.OPTIONAL
-        return bool(is_native) and self.resolver.dependents(name, native.WORK_WITHOUT) is None
+    def _leave_out_native(self, resolution: dict[str, Package]) -> list[str]:
+        """Refuses the native package that is nearest to the project, unless the project can do without them all."""
+        chains = {
+            name: self.resolver.dependents(name, native.WORK_WITHOUT)
+            for name, package in resolution.items()
+            if package.get("wheels") and name not in native.PREBUILT | native.OPTIONAL
+            if not any(_is_pure(self._url(wheel)) for wheel in package["wheels"])
+        }
+        if needed := [(len(chain), name) for name, chain in chains.items() if chain is not None]:
+            raise Refusal(self._native(resolution[min(needed)[1]]))
+        if chains:
+            self.resolver.notes.append(native.omission(list(chains), sorted(native.WORK_WITHOUT & resolution.keys())))
+        return list(chains)
 
     def _url(self, file: dict[str, Any]) -> str:
         url: str = file.get("url") or (self._uv.scratch / file["path"]).resolve().as_uri()

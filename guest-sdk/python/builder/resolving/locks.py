@@ -27,6 +27,8 @@ class Locked(NamedTuple):
     """In the form that pylock.toml has."""
     source_name: str | None = None
     """The name of a source in Poetry's tables."""
+    private_hosts: frozenset[str] = frozenset()
+    """Where its files are, unless they are on PyPI. A folder is the empty name."""
 
 
 class Lock(NamedTuple):
@@ -48,9 +50,14 @@ def _uv(lock: Table) -> Iterator[Locked]:
             query = dict(parse_qsl(url.query))
             revision = query.get("rev") or query.get("tag") or query.get("branch")
             git = _git(source["git"].split("#")[0].split("?")[0], revision, url.fragment)
-        hashes = {file["hash"] for file in [package.get("sdist", {}), *package.get("wheels", [])] if "hash" in file}
-        markers = package.get("resolution-markers", [])
-        yield Locked(package["name"], package.get("version"), hashes, markers, "registry" in source, git)
+        files = [*package.get("wheels", []), *filter(None, [package.get("sdist")])]
+        hashes, markers = {file["hash"] for file in files if "hash" in file}, package.get("resolution-markers", [])
+        locked = Locked(package["name"], package.get("version"), hashes, markers, "registry" in source, git)
+        yield locked._replace(private_hosts=hosts_of(files) - {"files.pythonhosted.org"})
+
+
+def hosts_of(files: list[Table]) -> frozenset[str]:
+    return frozenset(urlsplit(file.get("url", "")).netloc.rpartition("@")[2] for file in files)
 
 
 def _poetry(lock: Table) -> Iterator[Locked]:

@@ -17,27 +17,33 @@ PREBUILT = {"pydantic-core", "jiter"}
 NEEDED_BY_PYDANTIC = {"annotated-types", "typing-extensions", "typing-inspection"}
 # These fall back on Python code of their own when their library is absent. A test uses each of them.
 OPTIONAL = {"markupsafe", "msgpack", "pyyaml", "simplejson", "sqlalchemy", "wrapt"}
-# These bring native packages for features that few agents use, and import them only for those features.
-WORK_WITHOUT = {"pydantic-ai", "pydantic-ai-slim"}
+# These bring native packages for features that few handlers use, and import them only for those features.
+WORK_WITHOUT = {"google-genai", "pydantic-ai", "pydantic-ai-slim"}
 
 WAY_ROUND = "run that code in a service of your own, and call the service from a step"
+# Each is for the native package of that name, or for one that it needs.
 BETTER_WAYS = {
     "aiohttp": "use httpx or stepwell.http",
-    "orjson": "use the standard library's json",
-    "ujson": "use the standard library's json",
+    "jsonschema": 'depend on "jsonschema==4.17.3", the last release without it',
+    "sendgrid": 'depend on "sendgrid==6.12.4", the last release without it',
+    **dict.fromkeys(["orjson", "ujson"], "use the standard library's json"),
+    **dict.fromkeys(
+        ["asyncpg", "psycopg-binary", "psycopg2", "psycopg2-binary"],
+        f"a handler has no sockets either, so use the database's HTTP API, or {WAY_ROUND}",
+    ),
 }
 
 
 def refusal(name: str, version: str, dependents: list[str]) -> str:
     """`dependents` leads from one of the project's dependencies to the package."""
     origin = f", which is needed by {' -> '.join(dependents)}," if dependents else ""
-    remedy = BETTER_WAYS.get(name, WAY_ROUND)
+    remedy = next(filter(None, map(BETTER_WAYS.get, [name, *dependents[-1:]])), WAY_ROUND)
     return f"the package {name} {version}".rstrip() + f"{origin} has native code, which a handler cannot load; {remedy}"
 
 
-def omission(names: list[str]) -> str:
+def omission(names: list[str], dependents: list[str]) -> str:
     problem = f"these packages have native code, and are left out: {', '.join(names)}"
-    return f"{problem}. Only optional features of Pydantic AI need them; for those, {WAY_ROUND}"
+    return f"{problem}. Only optional features of {' and '.join(dependents)} need them; for those, {WAY_ROUND}"
 
 
 def is_library(path: Path) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from dependencies import Refusal
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from poetry.core.constraints.version import Version, VersionUnion
 from poetry.core.factory import Factory
 from poetry.core.packages.dependency import Dependency
 from poetry.core.packages.directory_dependency import DirectoryDependency
@@ -51,7 +52,7 @@ def translate(project: Path, tables: dict[str, Any], lock: Lock | None, uv: Uv) 
                 raise Refusal(f"{one.name} has the source `{source}`, which no [[tool.poetry.source]] defines")
             pins[str(one.name)] = source
     uv.variables |= _index_variables(named, public)
-    requirements = [_requirement(one) for one in found]
+    requirements = [_requirement(one, lock) for one in found]
     indexes = [
         {"name": _identifier(name), "url": named.get(name, {}).get("url", public), "explicit": True}
         for name in sorted({*pins.values()})
@@ -64,6 +65,13 @@ def translate(project: Path, tables: dict[str, Any], lock: Lock | None, uv: Uv) 
     return requirements, {one.name for one in found if has_source(one)}
 
 
+def names_sources(tables: dict[str, Any]) -> bool:
+    values = tables.get("dependencies", {}).values()
+    specs = [spec for value in values for spec in (value if isinstance(value, list) else [value])]
+    keys = {key for spec in specs if isinstance(spec, dict) for key in spec}
+    return "source" in tables or bool(keys & {"file", "git", "path", "source", "url"})
+
+
 def has_source(dependency: Dependency) -> bool:
     return bool(dependency.source_name or dependency.is_direct_origin())
 
@@ -73,7 +81,7 @@ def with_sources(folder: Path) -> list[Dependency]:
     return list(filter(has_source, dependencies(folder))) if is_poetry else []
 
 
-def _requirement(dependency: Dependency) -> Requirement:
+def _requirement(dependency: Dependency, lock: Lock | None) -> Requirement:
     extras = f"[{','.join(sorted(dependency.extras))}]" if dependency.extras else ""
     if isinstance(dependency, VCSDependency):
         # Poetry also takes git's short form, `git@host:path`.
@@ -84,6 +92,11 @@ def _requirement(dependency: Dependency) -> Requirement:
         return Requirement(f"{dependency.name}{extras} @ git+{url}")
     if path := getattr(dependency, "full_path", None):
         return Requirement(f"{dependency.name}{extras} @ {path.resolve().as_uri()}")
+    if isinstance(dependency.constraint, VersionUnion) and "|" in dependency.pretty_constraint:
+        # A standard requirement has no "or". The locked version's alternative stands for it, or else the highest.
+        locked, ranges = lock and lock.packages.get(dependency.name), dependency.constraint.ranges
+        fitting = [one for one in ranges if locked and locked.version and one.allows(Version.parse(locked.version))]
+        dependency = dependency.with_constraint((fitting or ranges)[-1])
     return Requirement(dependency.base_pep_508_name)
 
 

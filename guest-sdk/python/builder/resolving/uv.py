@@ -1,6 +1,5 @@
 """Runs uv, for the guest's Python and with the user's indexes."""
 
-import ast
 import json
 import os
 import shlex
@@ -12,7 +11,7 @@ from typing import Any
 from dependencies import Refusal, Watched
 from uv import find_uv_bin
 
-from resolving import guest
+from resolving import guest, settings
 
 PYPI = "https://pypi.org/simple"
 # These would make uv resolve or install for something else than the guest.
@@ -31,12 +30,19 @@ class Failed(Refusal):
 
 
 class Uv:
-    def __init__(self, project: Path, scratch: Path, watched: Watched) -> None:
+    def __init__(self, project: Path, workspace: Path, scratch: Path, watched: Watched) -> None:
         self.folder, self.scratch = project, scratch
         self.variables = {name: value for name, value in os.environ.items() if name not in _DROPPED}
         self.variables |= {"UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1", "UV_NO_WRAP": "1"}
         self.flags: list[str] = []
-        self._settings = _settings(project, watched)
+        tables = settings.of_uv(project, workspace, watched)
+        self._settings = [part for _, table in tables for part in (table.get("pip", {}), table)]
+        if (merged := settings.replacement(tables)) is not None:
+            lines = [f"{key} = {inline(value)}" for key, value in merged.items()]
+            self.variables["UV_CONFIG_FILE"] = self.write("settings.toml", *lines)
+        if not any(table.keys() & {"native-tls", "system-certs", "tls-ca-store"} for table in self._settings):
+            # pip trusts the system's certificates too, which is where a company installs its own.
+            self.variables.setdefault("UV_TLS_CA_STORE", "system,bundled")
         self.python = Path(self.write("python", _stand_in()))
         self.python.chmod(0o700)
 
@@ -59,7 +65,7 @@ class Uv:
 
     def adopt_pip_settings(self, has_own_index: bool) -> None:
         """uv does not read them. Its own settings win, and so does an index that the project's files name."""
-        pip = _pip_settings()
+        pip = settings.of_pip()
         for key in _CONNECTION.keys() & pip.keys():
             for name in _CONNECTION[key]:
                 self.variables.setdefault(name, " ".join(pip[key].split()))
@@ -87,37 +93,10 @@ def _stand_in() -> str:
     return f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", guest.__file__])} "$@"'
 
 
-def _settings(project: Path, watched: Watched) -> list[dict[str, Any]]:
-    """Returns uv's tables: the nearest folder's that has any, then the user's and the system's."""
-    nearby = [
-        watched.toml(folder / "uv.toml") or watched.toml(folder / "pyproject.toml", {}).get("tool", {}).get("uv", {})
-        for folder in (project, *project.parents)
-    ]
-    own = [table for table in nearby if "workspace" in table] or [table for table in nearby if table]
-    user = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
-    named = os.environ.get("UV_CONFIG_FILE")
-    files = [Path(named).absolute()] if named else [user / "uv/uv.toml", Path("/etc/uv/uv.toml")]
-    tables = [*filter(None, [nearby[0]]), *own[:1], *map(watched.toml, files)]
-    return [part for table in tables for part in (table.get("pip", {}), table)]
-
-
-def _pip_settings() -> dict[str, str]:
-    listed = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True)
-    if listed.returncode != 0:
-        raise Refusal(f"pip's configuration cannot be read: {listed.stdout}{listed.stderr}".strip())
-    values = dict(line.split("=", 1) for line in listed.stdout.splitlines() if "=" in line)
-    return {
-        key.removeprefix(section): ast.literal_eval(value)
-        for section in ("global.", "install.", ":env:.")
-        for key, value in values.items()
-        if key.startswith(section)
-    }
-
-
 def inline(value: Any) -> str:
     """Writes a value as TOML."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{inline(key)} = {inline(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(inline, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from resolving import native
 from resolving.declared import Declared
-from resolving.locks import Lock, Locked
+from resolving.locks import Lock, Locked, hosts_of
 from resolving.uv import Failed, Uv, inline
 
 # Each package's table in a pylock.toml, by its name.
@@ -105,13 +105,17 @@ class Resolver:
             elif is_from_index(package) and not locked.is_from_index:
                 problem = f"{lock.path} takes {name} from a folder, a repository or a URL, and the build finds no such"
                 raise Refusal(f"{problem} source for it; name the source in pyproject.toml, or {lock.command}")
+            elif self._has_left_its_index(package, locked):
+                problem = f"{lock.path} takes {name} from an index that the build's settings do not lead to"
+                raise Refusal(f"{problem}; name that index under [[tool.uv.index]], or {lock.command}")
             elif locked.git and (commit := package.get("vcs", {}).get("commit-id")) != locked.git["commit-id"]:
                 changed.append(f"{name} {commit or 'from elsewhere'} in place of {locked.git['commit-id']}")
             elif is_from_index(package) and Version(package["version"]) != Version(locked.version or "0"):
                 changed.append(f"{name} {package['version']} in place of {locked.version}")
         is_stale = self._is_stale(lock)
-        must_hold = lock.path.name != "uv.lock" or os.environ.get("UV_LOCKED", "").lower() in ("1", "true", "yes", "on")
-        if is_stale and must_hold and (changed or added):
+        is_strict = os.environ.get("UV_LOCKED", "").lower() in ("1", "true", "yes", "on")
+        # `uv run` goes on with a stale lock, and the other tools do not.
+        if is_stale and ((is_strict and (changed or added)) or (changed and lock.path.name != "uv.lock")):
             problem = f"{lock.path} is out of date: the project needs {', '.join(changed + added)}"
             raise Refusal(f"{problem}; {lock.command}")
         if changed and not is_stale:
@@ -122,6 +126,11 @@ class Resolver:
             self.notes.append(f"{problem}; {lock.command}")
         elif added:
             self.notes.append(f"the handler also needs {', '.join(added)}, which {lock.path.name} does not have")
+
+    def _has_left_its_index(self, package: dict[str, Any], locked: Locked) -> bool:
+        """A mirror may serve a private package only where the lock's hashes vouch for it."""
+        hosts = hosts_of([*package.get("wheels", []), *filter(None, [package.get("sdist")])])
+        return bool(hosts and locked.private_hosts and not hosts & locked.private_hosts and not self.hashes(package))
 
     def _is_stale(self, lock: Lock) -> bool:
         for requirement in self._declared.requirements:
