@@ -17,11 +17,18 @@ from typing import Any
 
 class Archive:
     def __init__(self, file: Path, folder: str) -> None:
-        """`folder` is where the build sees these files, which top-level code may read."""
+        """`folder` is where code finds these files, through `stepwell_files`."""
         self.zip = zipfile.ZipFile(io.BytesIO(file.read_bytes()))
-        self.zip.filename = self.folder = folder
+        self.folder = folder
         self.files = self.zip.NameToInfo
-        self.folders = {name.rsplit("/", depth)[0] for name in self.files for depth in range(1, name.count("/") + 1)}
+        # Each folder has the names that are in it. The root's own name is empty.
+        self.folders: dict[str, list[str]] = {"": []}
+        for name in self.files:
+            is_new = True
+            while is_new:
+                name, _, last = name.rpartition("/")
+                is_new = name not in self.folders
+                self.folders.setdefault(name, []).append(last)
 
     def file_of(self, module: str) -> str | None:
         stem = module.replace(".", "/")
@@ -30,8 +37,8 @@ class Archive:
     def provides(self, module: str) -> bool:
         return self.file_of(module) is not None
 
-    def path(self, folder: str) -> zipfile.Path:
-        return zipfile.Path(self.zip, folder and f"{folder}/")
+    def path(self, name: str) -> Path:
+        return Path(self.folder, name)
 
 
 class Modules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
@@ -73,8 +80,12 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
         if found is None and (fullname in sys.stdlib_module_names or not self._with_folder(fullname)):
             return None
         origin = found and f"{found[0].folder}/{found[1]}"
-        spec = importlib.machinery.ModuleSpec(fullname, self, origin=origin, is_package=self.is_package(fullname))
+        spec = importlib.machinery.ModuleSpec(fullname, self, origin=origin)
         spec.has_location = found is not None
+        if self.is_package(fullname):
+            stem = fullname.replace(".", "/")
+            holders = [found[0]] if found else [archive for archive in self.archives if stem in archive.folders]
+            spec.submodule_search_locations = [f"{archive.folder}/{stem}" for archive in holders]
         return spec
 
     def is_package(self, fullname: str) -> bool:
@@ -108,10 +119,7 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
         exec(self.get_code(module.__name__), vars(module))
 
     def get_data(self, path: str) -> bytes:
-        for archive in self.archives:
-            if (name := os.path.relpath(path, archive.folder)) in archive.files:
-                return archive.zip.read(name)
-        raise FileNotFoundError(f"no package has the file {path}")
+        return Path(path).read_bytes()
 
     def get_resource_reader(self, fullname: str) -> "Resources":
         if found := self._find(fullname):
@@ -124,7 +132,7 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
         normalize = metadata.Prepared.normalize
         wanted = normalize(context.name) if context and context.name else None
         for archive in self.archives:
-            for folder in sorted(name for name in archive.folders if name.endswith(".dist-info") and "/" not in name):
+            for folder in sorted(name for name in archive.folders[""] if name.endswith(".dist-info")):
                 if wanted in (None, normalize(folder.partition("-")[0])):
                     yield metadata.PathDistribution(archive.path(folder))
 
@@ -133,5 +141,5 @@ class Resources:
     def __init__(self, archive: Archive, folder: str) -> None:
         self._archive, self._folder = archive, folder
 
-    def files(self) -> zipfile.Path:
+    def files(self) -> Path:
         return self._archive.path(self._folder)

@@ -12,7 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import stepwell_files
 import stepwell_main
+import stepwell_system
 from componentize_py_types import Err
 from stepwell_archive import Archive, Modules
 
@@ -21,7 +23,7 @@ STAGE, PROJECT, PACKAGES = Path("/stage"), "/1", "/packages"
 # The standard library imports these on first use. Compiling them on every replay would be slow.
 LATE = ["_strptime", "encodings.ascii", "encodings.idna", "encodings.latin_1", "importlib.resources", "zoneinfo"]
 
-modules = Modules(Archive(STAGE / "sdk.zip", PROJECT))
+modules = Modules(Archive(STAGE / "sdk.zip", "/sdk"))
 sys.path[:] = [path for path in sys.path if not path.strip("/").isdigit()]
 sys.meta_path.insert(len(sys.meta_path) - 1, modules)
 
@@ -62,9 +64,11 @@ def add_sdk(native: dict[str, str]) -> None:
     modules.native = native
     _loop.install()
     _random.install()
+    stepwell_files.install(modules.archives, PROJECT)
+    stepwell_system.install()
     import_all(LATE)
     libraries().install()
-    modules.add(Archive(STAGE / "standard.zip", PROJECT))
+    modules.add(Archive(STAGE / "standard.zip", "/standard"))
 
 
 def libraries() -> Any:
@@ -91,7 +95,7 @@ def add_handler(entry: str, imports: list[str], read: list[str]) -> None:
             read.append(os.path.relpath(file, PROJECT))
         return stock(file, *arguments, **options)
 
-    vars(builtins)["open"] = vars(io)["open"] = noting
+    vars(builtins)["open"] = vars(io)["open"] = staticmethod(noting)
     try:
         handler = load(entry, imports)
     finally:
