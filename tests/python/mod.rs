@@ -2,6 +2,7 @@
 
 mod projects;
 mod release_1;
+mod survey;
 mod tools;
 mod values;
 

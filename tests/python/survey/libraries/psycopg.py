@@ -1,0 +1,4 @@
+def refused_import():
+    import psycopg
+
+    return psycopg.__version__

@@ -1,0 +1,28 @@
+"""Finds the cases for the handler. As a script, it prints what they give in plain CPython."""
+
+import asyncio
+import inspect
+import json
+from urllib.request import urlopen
+
+import cases
+from address import API
+
+
+def named(prefix):
+    """Yields each function of the cases whose name starts with the prefix, after its module's name and its own."""
+    for module in cases.MODULES:
+        for name, function in vars(module).items():
+            if name.startswith(prefix):
+                yield f"{module.__name__.removeprefix('cases.')} {name}", function
+
+
+async def observe(case):
+    value = case()
+    value = await value if inspect.isawaitable(value) else value
+    with urlopen(f"{API}/seen") as seen:
+        return {"value": value, "requests": json.load(seen)}
+
+
+if __name__ == "__main__":
+    print(json.dumps({name: asyncio.run(observe(case)) for name, case in named("case_")}))

@@ -1,0 +1,1 @@
+"""Its folder is deployed, but only with this file."""
