@@ -7,6 +7,7 @@ import http.server
 import io
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 import unittest
@@ -132,7 +133,7 @@ class Case(unittest.TestCase):
         return (self.top / "tool").as_uri(), subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
     def lock(self):
-        subprocess.run([find_uv_bin(), "lock", "--quiet", "--no-python-downloads"], cwd=self.project, check=True)
+        subprocess.run([find_uv_bin(), "lock", "--quiet", "--python", sys.executable], cwd=self.project, check=True)
 
     def gather(self, entry="handler.py"):
         (self.project / ".build").mkdir(exist_ok=True)

@@ -1,5 +1,6 @@
 """Real packages and build backends, from the machine's index."""
 
+import sys
 from importlib.metadata import distributions
 
 from packaging.requirements import Requirement
@@ -33,6 +34,12 @@ class Real(Case):
         self.assertEqual(self.versions(), {"docopt": "0.6.2", "markupsafe": "2.1.3"})
         self.write("pyproject.toml", header("ciso8601==2.2.0"))
         self.refused("ciso8601 2.2.0 has native code")
+
+    def test_a_lock_for_an_older_python_gets_the_prebuilt_packages(self):
+        limit = f'requires-python = "=={sys.version_info.major}.{sys.version_info.minor}.*"'
+        self.write("pyproject.toml", header(f"jiter=={native.PINS['jiter']}", more=limit))
+        self.lock()
+        self.assertEqual((self.versions(), self.notes), ({"jiter": native.PINS["jiter"]}, ""))
 
     def test_the_list_of_pydantic_s_dependencies_is_complete(self):
         self.write("pyproject.toml", header("pydantic"))

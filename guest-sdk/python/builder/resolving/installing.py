@@ -103,7 +103,11 @@ class Installer:
             return f"{name} @ {git_url(vcs)}", False
         allowed = self.resolver.hashes(package)
         files = [*package.get("wheels", []), *(package[key] for key in ("sdist", "archive") if key in package)]
-        files = [file for file in files if hashes_of(file) & allowed] or files
+        vouched = [file for file in files if hashes_of(file) & allowed]
+        if name in native.PREBUILT and vouched and not any(_is_wheel(self._url(file)) for file in vouched):
+            # A lock for an older Python has no wheel for the guest's. Its sdist shows that the index is the same.
+            vouched, allowed = [], set()
+        files = vouched or files
         file = min(files, key=lambda file: (not _is_wheel(self._url(file)), not _is_pure(self._url(file))))
         url = self._url(file)
         if _is_wheel(url) and not _is_pure(url) and name not in native.PREBUILT | native.OPTIONAL:

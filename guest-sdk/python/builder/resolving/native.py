@@ -43,7 +43,7 @@ def refusal(name: str, version: str, dependents: list[str]) -> str:
 
 def omission(names: list[str], dependents: list[str]) -> str:
     problem = f"these packages have native code, and are left out: {', '.join(names)}"
-    return f"{problem}. Only optional features of {' and '.join(dependents)} need them; for those, {WAY_ROUND}"
+    return f"{problem}. Only optional features of {' or '.join(dependents)} need them; for those, {WAY_ROUND}"
 
 
 def is_library(path: Path) -> bool:
