@@ -48,11 +48,11 @@ class Engine:
         self.report = {}
 
     def with_sdk(self, installed: set[str]) -> Path:
-        """The native modules double the code that a host compiles, so only a project that has one of them gets them."""
-        native = sorted(PREBUILT.glob("*/*.so"))
-        native = native if any(path.parent.name in installed for path in native) else []
+        """pydantic-core and jiter double the code that a host compiles, so not every project gets them."""
+        is_needed = any(path.parent.name in installed for path in PREBUILT.glob("*/*.so"))
+        native = sorted(PREBUILT.glob("**/*.so" if is_needed else "*.so"))
         # The folder above the WIT's is this release's own.
-        engine = self._wit.with_name("native.wasm" if native else "plain.wasm")
+        engine = self._wit.with_name("pydantic.wasm" if is_needed else "plain.wasm")
         if not engine.exists():
             with open(self._tools / f"{engine.stem}.lock", "w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
@@ -94,7 +94,10 @@ class Engine:
         pack(interpreter / "sdk.zip", _named_from(SDK.parent, SDK))
         linked = interpreter / "linked.wasm"
         self._call("link", interpreter / "started.wasm", linked)
-        libraries = {f"{path.parent.name}.{path.name.partition('.')[0]}": f"/0/native/{path.name}" for path in native}
+        libraries = {
+            ".".join(path.relative_to(PREBUILT).parts).partition(".cpython")[0]: f"/0/native/{path.name}"
+            for path in native
+        }
         self.advance(
             linked, engine, {"layer": "sdk", "native": libraries}, interpreter, {"/0": GUEST, "/python": library}
         )

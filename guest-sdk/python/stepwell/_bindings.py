@@ -5,18 +5,7 @@ In any other Python they are placeholders, so that a handler can be imported the
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-__all__ = [
-    "Err",
-    "Ok",
-    "context",
-    "http_types",
-    "monotonic_clock",
-    "operations",
-    "outgoing_handler",
-    "poll",
-    "streams",
-    "wire",
-]
+__all__ = ["Err", "Ok", "context", "native", "operations", "wire"]
 
 NO_HOST = (
     "this call needs a Stepwell host, but the code is running in plain Python; "
@@ -37,17 +26,9 @@ class _Placeholder(type):
 
 
 try:
+    import _stepwell as native
     from componentize_py_types import Err, Ok
-    from wit_world.imports import (
-        context,
-        http_types,
-        monotonic_clock,
-        operations,
-        outgoing_handler,
-        poll,
-        streams,
-        wire,
-    )
+    from wit_world.imports import context, operations, wire
 
     HAS_HOST = True
 except ModuleNotFoundError:

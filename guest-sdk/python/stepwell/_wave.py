@@ -10,7 +10,7 @@ from contextvars import Context, ContextVar
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ._bindings import Err, Ok, monotonic_clock, operations, poll, wire
+from ._bindings import Err, Ok, native, operations, wire
 from ._errors import from_body
 
 current_wave: ContextVar["Wave | None"] = ContextVar("wave", default=None)
@@ -44,7 +44,7 @@ class Wave:
         self._loop = loop
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._timers: list[asyncio.TimerHandle] = []
-        self._awaited: dict[asyncio.Future[None], poll.Pollable] = {}
+        self._awaited: dict[asyncio.Future[None], native.Request] = {}
         self._ended: list[tuple[int, Any]] = []
 
     @cached_property
@@ -89,17 +89,22 @@ class Wave:
     def add_timer(self, timer: asyncio.TimerHandle) -> None:
         heapq.heappush(self._timers, timer)
 
-    def watch(self, pollable: poll.Pollable) -> asyncio.Future[None]:
-        """The future is done when the pollable is ready. The wave owns the pollable until `unwatch`."""
+    def has_nothing_else(self) -> bool:
+        """Whether the task that is running may wait for the host in place, and so save two turns of the loop."""
+        if self.ready or self._timers or self._awaited or self._ended:
+            return False
+        task = asyncio.current_task()
+        return task is not None and not task.cancelling()
+
+    def watch(self, request: native.Request) -> asyncio.Future[None]:
+        """The future is done when the request can go on, or at `unwatch`."""
         future = self._loop.create_future()
-        self._awaited[future] = pollable
+        self._awaited[future] = request
         return future
 
     def unwatch(self, future: asyncio.Future[None]) -> None:
-        if (pollable := self._awaited.pop(future, None)) is not None:
-            pollable.__exit__(None, None, None)
-            if not future.done():
-                future.set_result(None)
+        if self._awaited.pop(future, None) is not None and not future.done():
+            future.set_result(None)
 
     def _run_ready(self) -> None:
         """One turn, so that a task which only ever yields does not starve timers and requests."""
@@ -119,14 +124,14 @@ class Wave:
             if not self.ready:
                 self._break_deadlock()
             return
-        delay = 0 if self.ready else self._timers[0].when() - self._loop.time() if self._timers else float("inf")
-        with monotonic_clock.subscribe_duration(int(min(max(delay * 1e9, 0), _LONGEST_NANOS))) as alarm:
-            found = poll.poll([*(self._awaited[future] for future in futures), alarm])
+        delay = 0 if self.ready else self._timers[0].when() - self._loop.time() if self._timers else None
+        nanos = None if delay is None else int(min(max(delay * 1e9, 0), _LONGEST_NANOS))
+        found = native.poll([self._awaited[future] for future in futures], nanos)
         for index in found:
             if index < len(futures):
                 futures[index].set_result(None)
         # The alarm counts, whatever the clock says.
-        due = self._timers[0].when() if self._timers and len(futures) in found and delay > 0 else self._loop.time()
+        due = self._timers[0].when() if self._timers and len(futures) in found and nanos else self._loop.time()
         while self._timers and self._timers[0].when() <= due:
             self.ready.append(heapq.heappop(self._timers))
 
@@ -142,8 +147,6 @@ class Wave:
             if not self.ready:
                 break
             self._run_ready()
-        for pollable in self._awaited.values():
-            pollable.__exit__(None, None, None)
         self._awaited.clear()
         for clean_up in list(self.clean_ups):
             clean_up()

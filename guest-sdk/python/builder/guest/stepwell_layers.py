@@ -1,7 +1,6 @@
 """What the guest does during a build. Each call adds one layer, and the builder then takes a snapshot of memory."""
 
 import builtins
-import gc
 import importlib
 import io
 import json
@@ -24,11 +23,14 @@ STAGE, PROJECT, PACKAGES = Path("/stage"), "/1", "/packages"
 LATE = ["_strptime", "encodings.ascii", "encodings.idna", "encodings.latin_1", "importlib.resources", "zoneinfo"]
 
 modules = Modules(Archive(STAGE / "sdk.zip", "/sdk"))
-sys.path[:] = [path for path in sys.path if not path.strip("/").isdigit()]
+modules.native = json.loads((STAGE / "plan.json").read_bytes())["native"]
 sys.meta_path.insert(len(sys.meta_path) - 1, modules)
 
-from stepwell import _errors, _handler, _loop, _random  # noqa: E402
+import stepwell_snapshot  # noqa: E402
 
+from stepwell import Failure, _errors, _handler, _loop, _random  # noqa: E402
+
+sys.path[:] = [path for path in sys.path if not path.strip("/").isdigit()]
 # A module of the project's cannot take the place of one of these.
 ESSENTIAL = set(sys.modules)
 
@@ -39,29 +41,26 @@ def add(stage: str) -> str:
     modules.begin_layer(STAGE / "bytecode")
     try:
         if plan["layer"] == "sdk":
-            add_sdk(plan["native"])
+            add_sdk()
         elif plan["layer"] == "packages":
             add_packages(plan["imports"])
         else:
             add_handler(plan["entry"], plan["imports"], report.setdefault("read", []))
+        error = None
     except SystemExit as refusal:
         error = str(refusal)
     except BaseException as thrown:
         error = (
             f"top-level code, which runs during the build, raised {_errors.describe(thrown)}\n{_errors.stack(thrown)}"
         )
-    else:
-        # No run's collection need look at these objects again, which would also make their pages the run's own.
-        gc.collect()
-        gc.freeze()
-        return ""
-    finally:
-        (STAGE / "report.json").write_text(json.dumps(report | modules.end_layer()))
-    raise Err(_errors.from_handler(_errors.Failure("build", error)))
+    (STAGE / "report.json").write_text(json.dumps(report | modules.end_layer()))
+    if error is not None:
+        raise Err(_errors.from_handler(Failure("build", error)))
+    stepwell_snapshot.settle(is_last=plan["layer"] == "handler")
+    return ""
 
 
-def add_sdk(native: dict[str, str]) -> None:
-    modules.native = native
+def add_sdk() -> None:
     _loop.install()
     _random.install()
     stepwell_files.install(modules.archives, PROJECT)
