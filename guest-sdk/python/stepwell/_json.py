@@ -71,7 +71,7 @@ def _checked(value: Any, shape: Any, place: str) -> str:
     for style in models.STYLES:
         text = _public(value, style)
         try:
-            problem = difference(value, convert(json.loads(text), shape, place), place)
+            problem = difference(value, convert(json.loads(text), shape, place), place, is_untyped=shape is Any)
         except Unfit as unfit:
             problem = f"once it is read back, {unfit}"
         if problem is None:

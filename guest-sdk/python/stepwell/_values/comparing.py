@@ -6,9 +6,12 @@ from typing import Any
 from . import models, vendors
 
 
-def difference(sent: Any, back: Any, place: str, is_loose: bool = False) -> str | None:
-    """`is_loose` holds within a vendor's value, whose untyped parts are plain JSON by the vendor's own design."""
-    if sent == back:
+def difference(sent: Any, back: Any, place: str, is_loose: bool = False, *, is_untyped: bool = False) -> str | None:
+    """`is_loose` holds within a vendor's value, whose untyped parts are plain JSON by the vendor's own design.
+
+    `is_untyped` says that there is no annotation at all. A model or a dataclass is then meant to come back as JSON.
+    """
+    if sent == back or (is_untyped and models.fields_of(sent) is not None):
         return None
     kind, other = models.origin_of(type(sent)), models.origin_of(type(back))
     is_vendors = vendors.owns(kind) or models.is_pydantic_ai(kind)
@@ -29,4 +32,5 @@ def difference(sent: Any, back: Any, place: str, is_loose: bool = False) -> str 
         return None
     else:
         return f"{place} would come back with {'other keys' if isinstance(sent, dict) else 'another value'}"
-    return next(filter(None, (difference(one, two, place + step, is_loose) for step, one, two in parts)), None)
+    found = (difference(one, two, place + step, is_loose, is_untyped=is_untyped) for step, one, two in parts)
+    return next(filter(None, found), None)

@@ -34,8 +34,9 @@ async def kept(ctx, input):
     for shape, value, _ in cases:
         back = await ctx.step("kept", body_for(shape, value))
         assert back == value and isinstance(back, type(value)), f"{shape}: {back!r} is not {value!r}"
+    assert await ctx.step("untyped", lambda: {"orders": [models.ORDER]}) == {"orders": [models.WRITTEN]}
     await ctx.sleep("replay", 0.01)
-    return [written for _, _, written in cases]
+    return [*(written for _, _, written in cases), {"orders": [models.WRITTEN]}]
 
 
 async def refused(ctx, input):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import pydantic
 import pydantic.v1
@@ -131,7 +131,7 @@ KEPT = [
 ]
 
 REFUSED = [
-    (Any, ORDER, "the value has the type Order, but would come back as dict; annotate"),
+    (dict, ORDER, "the value has the type Order, but would come back as dict; annotate"),
     (Dog, Puppy(), "the value has the type Puppy, but would come back as Dog"),
     (Box, Box(item=DAY), "the value.item has the type date, but would come back as str"),
     (list[Login], [Login(key="swordfish")], "it holds a SecretStr, which pydantic writes as a mask"),
