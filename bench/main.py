@@ -3,16 +3,22 @@
 import asyncio
 import os
 import sys
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 import database
+import edits
 import features
 import growth
+import python
 import typescript
 
 import host
 
-CASES = {case.__name__: case for case in features.CASES + typescript.CASES + growth.CASES + database.CASES}
+CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
+    case.__name__: case for module in (features, edits, typescript, python, growth, database) for case in module.CASES
+}
 
 if unknown := set(sys.argv[1:]) - set(CASES):
     sys.exit(f"there is no case {min(unknown)}; those are peers, {', '.join(CASES)}")
