@@ -4,69 +4,49 @@ Each model call and each tool call is a step, so a crash never pays for one twic
 """
 
 import asyncio
-import json
-from dataclasses import dataclass, field
 from typing import Any
 
-from stepwell import Context, Failure, handler, http
+from openai import AsyncOpenAI, pydantic_function_tool
+from openai.types.chat import ChatCompletionMessage
+from pydantic import BaseModel
 
-Message = dict[str, Any]
+from stepwell import Context, Failure, handler
 
 MOST_TURNS = 10
-CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-TOOLS = [{"type": "function", "function": {"name": "forecast", "parameters": CITY}}]
 
 
-@dataclass
-class Call:
-    id: str
-    name: str
-    arguments: str = ""
+class Forecast(BaseModel):
+    """Gives the weather in a city."""
+
+    city: str
 
 
-@dataclass
-class Reply:
-    content: str = ""
-    calls: list[Call] = field(default_factory=list)
+TOOLS = [pydantic_function_tool(Forecast, name="forecast")]
 
 
 @handler
-async def agent(ctx: Context, question: str) -> str:
-    messages: list[Message] = [{"role": "user", "content": question}]
+async def agent(ctx: Context, question: str) -> str | None:
+    messages: list[Any] = [{"role": "user", "content": question}]
     for _ in range(MOST_TURNS):
         reply = await ctx.step("model", ask, ctx, messages)
-        if not reply.calls:
+        calls = [call for call in reply.tool_calls or [] if call.type == "function"]
+        if not calls:
             return reply.content
-        answers = await asyncio.gather(*(ctx.step("forecast", forecast, call.arguments) for call in reply.calls))
-        calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in reply.calls
-        ]
-        messages.append({"role": "assistant", "content": reply.content, "tool_calls": calls})
-        for call, answer in zip(reply.calls, answers, strict=True):
+        answers = await asyncio.gather(*(ctx.step("forecast", forecast, call.function.arguments) for call in calls))
+        messages.append(reply)
+        for call, answer in zip(calls, answers, strict=True):
             messages.append({"role": "tool", "tool_call_id": call.id, "content": answer})
     raise Failure("no-answer", f"the model still called tools after {MOST_TURNS} turns")
 
 
-async def ask(ctx: Context, messages: list[Message]) -> Reply:
-    response = await http.post(
-        f"{ctx.config('api')}/chat/completions",
-        # The host fills in the key.
-        headers={"authorization": "Bearer {{secret:model-key}}"},
-        json={"model": ctx.config("model"), "messages": messages, "tools": TOOLS, "stream": True},
-    )
-    reply = Reply()
-    async for line in response.lines():
-        if line == "data: [DONE]":
-            return reply
-        for choice in json.loads(line.removeprefix("data:"))["choices"] if line.startswith("data:") else []:
-            reply.content += choice["delta"].get("content") or ""
-            for piece in choice["delta"].get("tool_calls") or []:
-                if piece["index"] == len(reply.calls):
-                    reply.calls.append(Call(piece["id"], piece["function"]["name"]))
-                reply.calls[piece["index"]].arguments += piece["function"].get("arguments", "")
-    raise Failure("cut-off", "the model's reply ended early", retryable=True)
+async def ask(ctx: Context, messages: list[Any]) -> ChatCompletionMessage:
+    # The host fills in the key, and the step does the retrying.
+    client = AsyncOpenAI(base_url=ctx.config("api"), api_key="{{secret:model-key}}", max_retries=0)
+    async with client.chat.completions.stream(
+        model=ctx.config("model") or "", messages=messages, tools=TOOLS
+    ) as stream:
+        return (await stream.get_final_completion()).choices[0].message
 
 
 def forecast(given: str) -> str:
-    return f"Sunny in {json.loads(given)['city']}"
+    return f"Sunny in {Forecast.model_validate_json(given).city}"

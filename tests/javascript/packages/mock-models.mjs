@@ -10,6 +10,8 @@ function stream(events, end = "") {
 
 const words = (text) => text.split(/(?<= )/);
 const textOf = (content) => (typeof content === "string" ? content : content.map((part) => part.text).join(""));
+/** A model calls each tool once, in order. */
+const nextTool = (names, messages) => names?.find((name) => !JSON.stringify(messages).includes(`"${name}"`));
 
 export function openai({ path, text, headers }, json) {
   if (path.endsWith("/files"))
@@ -30,13 +32,26 @@ export function openai({ path, text, headers }, json) {
   const content = schema
     ? JSON.stringify({ city: said, keys: schema.required })
     : `${headers.authorization} said ${said}`;
-  const base = { id: "chat-1", model, created: 1 };
+  const name = nextTool(
+    request.tools?.map((tool) => tool.function.name),
+    request.messages,
+  );
+  const call = name && { id: name, type: "function", function: { name, arguments: JSON.stringify({ city: said }) } };
+  const finish_reason = call ? "tool_calls" : "stop";
+  const base = {
+    id: "chat-1",
+    object: request.stream ? "chat.completion.chunk" : "chat.completion",
+    model,
+    created: 1,
+  };
   if (!request.stream) {
-    return json({ ...base, choices: [{ index: 0, finish_reason: "stop", message: { role: "assistant", content } }] });
+    const message = { role: "assistant", ...(call ? { tool_calls: [call] } : { content }) };
+    return json({ ...base, choices: [{ index: 0, finish_reason, message }] });
   }
+  const deltas = call ? [{ tool_calls: [{ index: 0, ...call }] }] : words(content).map((content) => ({ content }));
   const choices = [
-    ...words(content).map((content) => ({ delta: { role: "assistant", content } })),
-    { delta: {}, finish_reason: "stop" },
+    ...deltas.map((delta) => ({ delta: { role: "assistant", ...delta } })),
+    { delta: {}, finish_reason },
   ];
   return stream(
     choices.map((choice) => ({ ...base, choices: [{ index: 0, ...choice }] })),
@@ -63,7 +78,7 @@ function responses({ model, input, tools, text: options, stream: isStream }, hea
   if (!isStream) return json(response);
   const deltas = call
     ? []
-    : words(text).map((delta) => ({ type: "response.output_text.delta", item_id: item.id, delta }));
+    : words(text).map((delta) => ({ type: "response.output_text.delta", item_id: item.id, content_index: 0, delta }));
   return stream([
     { type: "response.created", response: { ...response, output: [] } },
     ...[{ type: "response.output_item.added", item }, ...deltas, { type: "response.output_item.done", item }].map(
@@ -74,14 +89,22 @@ function responses({ model, input, tools, text: options, stream: isStream }, hea
 }
 
 export function anthropic({ text, headers }, json) {
-  const { model, messages, tools, stream: isStream } = JSON.parse(text);
+  const { model, messages, tools, output_config, stream: isStream } = JSON.parse(text);
   if (model === "busy") {
     return json({ type: "error", error: { type: "overloaded_error", message: "Overloaded" } }, 529, {
       "retry-after": "0.01",
     });
   }
-  const said = textOf(messages.at(-1).content);
-  const answer = `${headers["x-api-key"] ?? headers.authorization} said ${said}`;
+  const { content } = messages.at(-1);
+  const said = textOf(content[0].type === "tool_result" ? content[0].content : content);
+  const schema = output_config?.format?.schema;
+  const answer = schema
+    ? JSON.stringify({ city: said, keys: schema.required })
+    : `${headers["x-api-key"] ?? headers.authorization} said ${said}`;
+  const name = nextTool(
+    tools?.map((tool) => tool.name),
+    messages,
+  );
   const message = {
     id: "message-1",
     type: "message",
@@ -89,9 +112,12 @@ export function anthropic({ text, headers }, json) {
     model,
     usage: { input_tokens: 3, output_tokens: 1 },
   };
-  if (!isStream) return json({ ...message, content: [{ type: "text", text: answer }], stop_reason: "end_turn" });
-  const block = tools ? { type: "tool_use", id: "tool-1", name: tools[0].name, input: {} } : { type: "text", text: "" };
-  const deltas = tools
+  const block = name ? { type: "tool_use", id: name, name, input: {} } : { type: "text", text: "" };
+  if (!isStream) {
+    const whole = { ...block, ...(name ? { input: { city: said } } : { text: answer }) };
+    return json({ ...message, content: [whole], stop_reason: name ? "tool_use" : "end_turn" });
+  }
+  const deltas = name
     ? words(JSON.stringify({ city: said })).map((partial_json) => ({ type: "input_json_delta", partial_json }))
     : words(answer).map((text) => ({ type: "text_delta", text }));
   return stream([

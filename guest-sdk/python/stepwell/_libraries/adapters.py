@@ -61,11 +61,6 @@ def _adapt_anyio(to_thread: Any) -> None:
     to_thread.run_sync = run_sync
 
 
-def _adapt_certifi(core: Any) -> None:
-    """The stock function would copy the certificates to a temporary file."""
-    core.where = lambda: "certifi/cacert.pem"
-
-
 def _adapt_generated_client(module: Any) -> None:
     """The SDKs of OpenAI, Anthropic and many others come from one generator, and share this module."""
     for name in ("SyncAPIClient", "AsyncAPIClient"):
@@ -78,7 +73,6 @@ def _adapt_generated_client(module: Any) -> None:
 
 _ADAPTERS: dict[str, Adapter] = {
     "anyio.to_thread": _adapt_anyio,
-    "certifi.core": _adapt_certifi,
     "http.client": connections.adapt_http_client,
     "httpx": transports.adapt,
     "httpx2": transports.adapt,

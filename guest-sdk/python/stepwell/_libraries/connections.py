@@ -185,7 +185,7 @@ def adapt_urllib3_wait(wait: Any) -> None:
 
 
 def adapt_requests(adapters: Any) -> None:
-    """The stock method looks for each file on disk."""
+    """The stock method would complain only that a certificate's file is missing."""
 
     def cert_verify(self: Any, conn: Any, url: str, verify: Any, cert: Any) -> None:
         if url.lower().startswith("https"):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -37,4 +38,6 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         self._spec.loader = module.__loader__ = self._stock
         self._stock.exec_module(module)
-        self._adapter(module)
+        # Another module may have the name. If it is the library after all, its first socket is refused by name.
+        with suppress(AttributeError):
+            self._adapter(module)

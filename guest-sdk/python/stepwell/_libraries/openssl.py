@@ -68,7 +68,12 @@ def _refuse(*arguments: Any, **options: Any) -> NoReturn:
     )
 
 
-RAND_add = RAND_status = get_default_verify_paths = nid2obj = _refuse
+RAND_add = RAND_status = nid2obj = _refuse
+
+
+def get_default_verify_paths() -> tuple[str, str, str, str]:
+    """A guest has no such files, so callers load nothing."""
+    return "SSL_CERT_FILE", "/etc/ssl/cert.pem", "SSL_CERT_DIR", "/etc/ssl/certs"
 
 
 class MemoryBIO:
