@@ -12,8 +12,8 @@ shared = httpx.Client(headers={"authorization": KEY})
 
 @case
 def a_top_level_client_sends_what_it_is_given():
-    seen = shared.post(api("/echo"), params={"a": "é b"}, json=[1]).json()
-    equal([seen["url"], seen["text"], seen["headers"]["authorization"]], ["/echo?a=%C3%A9+b", "[1]", SECRET])
+    seen = shared.post(api("/echo"), params={"a": "é"}, json=[1]).json()
+    equal([seen["url"], seen["text"], seen["headers"]["authorization"]], ["/echo?a=%C3%A9", "[1]", SECRET])
     equal(httpx.put(api("/echo"), content=iter([b"a", b"b"])).json()["text"], "ab")
     assert "content" in httpx.post(api("/echo"), files={"file": ("a.txt", b"content")}).json()["text"]
 

@@ -6,7 +6,8 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from types import GenericAlias
+from typing import Any, get_args
 
 from .._blocking import block, watch_locks
 from .._wave import current_wave
@@ -26,7 +27,7 @@ def install() -> None:
 
 
 def _adapter_for(name: str) -> Adapter | None:
-    return _adapt_generated_client if name.endswith("._base_client") else _ADAPTERS.get(name)
+    return _ADAPTERS.get(name) or _GENERATED_ADAPTERS.get(name.partition(".")[2])
 
 
 class _Sleep:
@@ -62,7 +63,6 @@ def _adapt_anyio(to_thread: Any) -> None:
 
 
 def _adapt_generated_client(module: Any) -> None:
-    """The SDKs of OpenAI, Anthropic and many others come from one generator, and share this module."""
     for name in ("SyncAPIClient", "AsyncAPIClient"):
         if hasattr(client := getattr(module, name, None), "request"):
             refusals.let_through(client, "request")
@@ -71,6 +71,27 @@ def _adapt_generated_client(module: Any) -> None:
         delattr(wrapper, "__del__")
 
 
+class _Union(GenericAlias):
+    """`typing.get_args` reads it as it does a union, and it takes attributes."""
+
+
+def _adapt_generated_models(module: Any) -> None:
+    """Older versions, such as openai 1, cache a result in an attribute of a union, which Python 3.14 refuses."""
+    stock = module._build_discriminated_union_meta
+    if "__discriminator__" not in stock.__code__.co_names:
+        return
+    # Each entry holds its union, so that no other can get the same id.
+    stand_ins: dict[int, tuple[Any, _Union]] = {}
+
+    def build(*, union: Any, **options: Any) -> Any:
+        _, stand_in = stand_ins.setdefault(id(union), (union, _Union(object, get_args(union))))
+        return stock(union=stand_in, **options)
+
+    module._build_discriminated_union_meta = build
+
+
+# The SDKs of OpenAI, Anthropic and many others come from one generator, and have these modules.
+_GENERATED_ADAPTERS: dict[str, Adapter] = {"_base_client": _adapt_generated_client, "_models": _adapt_generated_models}
 _ADAPTERS: dict[str, Adapter] = {
     "anyio.to_thread": _adapt_anyio,
     "http.client": connections.adapt_http_client,
