@@ -28,7 +28,7 @@ TOOLS = [pydantic_function_tool(Forecast, name="forecast")]
 async def agent(ctx: Context, question: str) -> str | None:
     messages: list[Any] = [{"role": "user", "content": question}]
     for _ in range(MOST_TURNS):
-        reply = await ctx.step("model", ask, ctx, messages)
+        reply: ChatCompletionMessage = await ctx.step("model", ask, ctx, messages)
         calls = [call for call in reply.tool_calls or [] if call.type == "function"]
         if not calls:
             return reply.content

@@ -74,6 +74,8 @@ def _adapt_generated_client(module: Any) -> None:
 class _Union(GenericAlias):
     """`typing.get_args` reads it as it does a union, and it takes attributes."""
 
+    __getattribute__ = object.__getattribute__
+
 
 def _adapt_generated_models(module: Any) -> None:
     """Older versions, such as openai 1, cache a result in an attribute of a union, which Python 3.14 refuses."""

@@ -26,6 +26,11 @@ async def _structured_output(client: Any) -> None:
     await follow(client.messages.stream(**_MESSAGE, output_format=Place), "get_final_message")
 
 
+async def _unfamiliar_replies(client: Any) -> None:
+    await result(client.messages.create(**_MESSAGE | {"model": "unfamiliar"}))
+    await drain(client.messages.create(**_MESSAGE | {"model": "unfamiliar"}, stream=True))
+
+
 async def _retry(client: Any) -> None:
     with suppress(anthropic.RateLimitError):
         await result(client.with_options(max_retries=1).messages.create(**_MESSAGE | {"model": "busy"}))
@@ -33,6 +38,6 @@ async def _retry(client: Any) -> None:
 
 SCENES = {
     "anthropic": with_each_client(
-        [anthropic.Anthropic, anthropic.AsyncAnthropic], [_messages, _structured_output, _retry]
+        [anthropic.Anthropic, anthropic.AsyncAnthropic], [_messages, _structured_output, _unfamiliar_replies, _retry]
     )
 }

@@ -44,6 +44,12 @@ async def _response_helpers(client: Any) -> None:
         await follow(client.responses.stream(**_RESPONSE, **options), "get_final_response")
 
 
+async def _unfamiliar_replies(client: Any) -> None:
+    for tools in ([], [{"type": "function", **_FUNCTION}]):
+        await result(client.responses.create(model="unfamiliar", input="Hello.", tools=tools))
+        await drain(client.responses.create(model="unfamiliar", input="Hello.", tools=tools, stream=True))
+
+
 async def _embeddings(client: Any) -> None:
     await stored(client.embeddings.create(model="1", input=["Hello."]))
 
@@ -55,6 +61,7 @@ async def _retry(client: Any) -> None:
 
 SCENES = {
     "openai": with_each_client(
-        [openai.OpenAI, openai.AsyncOpenAI], [_chat, _chat_helpers, _responses, _response_helpers, _embeddings, _retry]
+        [openai.OpenAI, openai.AsyncOpenAI],
+        [_chat, _chat_helpers, _responses, _response_helpers, _unfamiliar_replies, _embeddings, _retry],
     )
 }

@@ -1,6 +1,7 @@
 """The canned replies. Each has every part that real replies often have, since a library sets up each on first sight."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,12 +25,18 @@ def reply(url: str, body: bytes) -> tuple[int, str, list[bytes]]:
         return 429, "application/json", [json.dumps(error).encode()]
     whole, events = forms
     value = whole(_tool_to_call(request))
-    if not request.get("stream"):
-        return 200, "application/json", [json.dumps(value).encode()]
-    lines = (
-        (f"event: {one['type']}\n" if "type" in one else "") + f"data: {json.dumps(one)}\n\n" for one in events(value)
-    )
-    return 200, "text/event-stream", [line.encode() for line in lines]
+    if request.get("stream"):
+        content_type, chunks = "text/event-stream", [_event(one) for one in events(value)]
+    else:
+        content_type, chunks = "application/json", [json.dumps(value)]
+    # An SDK reads a reply that does not fit its types in another way, as it must once the API has moved on.
+    if request["model"] == "unfamiliar":
+        chunks = [re.sub('"(id|index|sequence_number|text)":', '"other":', chunk) for chunk in chunks]
+    return 200, content_type, [chunk.encode() for chunk in chunks]
+
+
+def _event(data: Json) -> str:
+    return (f"event: {data['type']}\n" if "type" in data else "") + f"data: {json.dumps(data)}\n\n"
 
 
 def _tool_to_call(request: Json) -> str | None:
