@@ -2,6 +2,7 @@
 
 mod heap;
 mod request;
+mod steps;
 
 wit_bindgen::generate!({
     path: ["../wit", "../guest-sdk/python/builder/python.wit"],
@@ -15,6 +16,8 @@ mod _stepwell {
     use super::heap::{fill_holes, make_immortal};
     #[pymodule_export]
     use super::request::{Request, poll};
+    #[pymodule_export]
+    use super::steps::{Attempt, Event, Failure, complete, next, step};
 }
 
 /// The host calls this for room to put a list or a string in. Each library with imports of its own must export one.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, NoReturn, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
-from ._bindings import context, operations, wire
+from ._bindings import context, native, operations
 from ._errors import ask, from_host, text
 from ._failure import Duration, Failure, millis, optional_millis
 from ._json import Unfit, decode, encode, encode_for_handler
@@ -83,7 +83,7 @@ class Context:
         encoded = _options(delay_ms=delay, timeout_ms=timeout, **options)
         shape = result_type(body)
         call = body_of(name, body, arguments, shape)
-        stored = await loop.begin(operations.step, text(name), encoded, body=call)
+        stored = await loop.begin_step(text(name), encoded, call)
         try:
             return decode(stored, shape)
         except Unfit as unfit:
@@ -254,10 +254,10 @@ def _options(**options: Any) -> str | None:
     return encode("the options", given) if given else None
 
 
-def _events(events: list[wire.Event], shape: Any) -> list[Event[Any]]:
+def _events(events: list[native.Event], shape: Any) -> list[Event[Any]]:
     """The events are consumed by now, so a failure's details carry all of their payloads."""
 
-    def one(event: wire.Event) -> Event[Any]:
+    def one(event: native.Event) -> Event[Any]:
         try:
             accepted_at = _EPOCH + timedelta(milliseconds=event.accepted_at)
             return Event(id=event.id, payload=decode(event.payload, shape), accepted_at=accepted_at)

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ._bindings import Err, wire
+from ._bindings import Err, native, wire
 from ._failure import Failure, optional_millis
 from ._json import encode
 from ._vendor import vendor_failure
@@ -16,7 +16,7 @@ T = TypeVar("T")
 _PLUMBING = ("stepwell/", "/0/stepwell_", "asyncio/", "<frozen ")
 
 
-def from_host(failure: wire.Failure) -> Failure:
+def from_host(failure: wire.Failure | native.Failure) -> Failure:
     extra = json.loads(failure.extra or "{}")
     delay = extra.get("retry_after_ms")
     error = Failure(

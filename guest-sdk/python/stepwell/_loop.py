@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from contextvars import Context, copy_context
 from typing import Any, TypeVarTuple
 
-from ._bindings import operations
+from ._bindings import native, operations
 from ._blocking import new_thread, run_until_complete
 from ._errors import ask, from_host
 from ._failure import Failure, millis
@@ -73,22 +73,29 @@ class Loop(asyncio.AbstractEventLoop):
                 raise self._crash
             if main.done():
                 return str(main.result())
-            try:
-                progress = ask(operations.next)
-            except Failure as refusal:
-                raise Failure("bug", refusal.message) from None
-            if isinstance(progress, operations.Progress_Execute):
-                Wave(self).run([(attempt, self._pending[attempt.operation].body) for attempt in progress.value])
-                continue
-            number, outcome = progress.value
-            operation = self._pending.pop(number)
-            if isinstance(outcome, operations.Outcome_Failed):
-                operation.set_exception(from_host(outcome.value))
-            elif not operation.done():
-                operation.set_result(outcome.value)
+            progress = native.next()
+            if isinstance(progress, tuple):
+                number, outcome = progress
+                operation = self._pending.pop(number)
+                if isinstance(outcome, native.Failure):
+                    operation.set_exception(from_host(outcome))
+                elif not operation.done():
+                    operation.set_result(outcome)
+            elif isinstance(progress, list):
+                Wave(self).run([(attempt, self._pending[attempt.operation].body) for attempt in progress])
+            else:
+                raise Failure("bug", progress.message)
 
-    def begin(self, call: Callable[..., int], *arguments: Any, body: Body | None = None) -> Operation:
-        number = ask(call, *arguments)
+    def begin(self, call: Callable[..., int], *arguments: Any) -> Operation:
+        return self._await(ask(call, *arguments), None)
+
+    def begin_step(self, name: str, options: str | None, body: Body) -> Operation:
+        number = native.step(name, options)
+        if not isinstance(number, int):
+            raise from_host(number)
+        return self._await(number, body)
+
+    def _await(self, number: int, body: Body | None) -> Operation:
         operation = self._pending[number] = Operation(loop=self)
         operation.number, operation.body = number, body
         return operation
@@ -189,8 +196,8 @@ class Loop(asyncio.AbstractEventLoop):
     def get_task_factory(self) -> None:
         return None
 
-    def get_debug(self) -> bool:
-        return False
+    # asyncio calls this for each future and each callback, and `bool()` is the cheapest way to say no.
+    get_debug = bool
 
     def is_running(self) -> bool:
         return True

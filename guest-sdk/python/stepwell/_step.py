@@ -6,7 +6,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-from ._bindings import HAS_HOST, NO_HOST, context, wire
+from ._bindings import HAS_HOST, NO_HOST, context, native
 from ._errors import ask, text
 from ._failure import Duration
 from ._json import encode, encode_result
@@ -53,13 +53,13 @@ class Attempt:
         ask(context.emit, encode("the chunk", chunk), self._whose)
 
 
-_attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+_attempt: "ContextVar[native.Attempt | None]" = ContextVar("attempt", default=None)
 
 
 def attempt() -> Attempt:
     """The attempt of the body that calls this."""
-    if current := _attempt.get():
-        return current
+    if given := _attempt.get():
+        return Attempt(number=given.number, key=given.idempotency_key, _whose=f'{{"operation":{given.operation}}}')
     raise RuntimeError("only a step's body has an attempt" if HAS_HOST else NO_HOST)
 
 
@@ -67,10 +67,8 @@ def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...],
     if not callable(function):
         raise TypeError(f"the body of the step {name!r} must be a function; give its arguments after it")
 
-    async def call(given: wire.Attempt) -> str:
-        _attempt.set(
-            Attempt(number=given.number, key=given.idempotency_key, _whose=f'{{"operation":{given.operation}}}')
-        )
+    async def call(given: native.Attempt) -> str:
+        _attempt.set(given)
         result = function(*arguments)
         return encode_result(await result if inspect.isawaitable(result) else result, shape)
 

@@ -10,7 +10,7 @@ from contextvars import Context, ContextVar
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ._bindings import Err, Ok, native, operations, wire
+from ._bindings import Err, native, operations, wire
 from ._errors import from_body
 
 current_wave: ContextVar["Wave | None"] = ContextVar("wave", default=None)
@@ -23,7 +23,7 @@ _LONGEST_NANOS = 2**63 - 1
 
 
 class Body(NamedTuple):
-    call: Callable[[wire.Attempt], Awaitable[str]]
+    call: Callable[[native.Attempt], Awaitable[str]]
     context: Context
     """The context variables of the code that began the step."""
 
@@ -45,14 +45,14 @@ class Wave:
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._timers: list[asyncio.TimerHandle] = []
         self._awaited: dict[asyncio.Future[None], native.Request] = {}
-        self._ended: list[tuple[int, Any]] = []
+        self._ended: list[tuple[int, str | wire.Failure]] = []
 
     @cached_property
     def edition(self) -> int:
         """The version's edition, which only bodies learn."""
-        return int(json.loads(self._extra or "{}").get("edition", 1))
+        return int(json.loads(self._extra).get("edition", 1)) if self._extra else 1
 
-    def run(self, attempts: list[tuple[wire.Attempt, Any]]) -> None:
+    def run(self, attempts: list[tuple[native.Attempt, Any]]) -> None:
         for attempt, body in attempts:
             self._extra = attempt.extra
             context = body.context.copy()
@@ -71,14 +71,17 @@ class Wave:
 
     def complete_ended(self) -> None:
         for operation, outcome in self._ended:
-            operations.complete(operation, outcome)
+            if isinstance(outcome, str):
+                native.complete(operation, outcome)
+            else:
+                operations.complete(operation, Err(outcome))
         self._ended.clear()
 
-    async def _attempt(self, attempt: wire.Attempt, body: Body) -> None:
+    async def _attempt(self, attempt: native.Attempt, body: Body) -> None:
         try:
-            self._ended.append((attempt.operation, Ok(await body.call(attempt))))
+            self._ended.append((attempt.operation, await body.call(attempt)))
         except BaseException as error:
-            self._ended.append((attempt.operation, Err(from_body(error, self.edition))))
+            self._ended.append((attempt.operation, from_body(error, self.edition)))
         self.open_bodies -= 1
 
     def adopt(self, task: asyncio.Task[Any]) -> None:

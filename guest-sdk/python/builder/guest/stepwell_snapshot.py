@@ -7,20 +7,17 @@ that a run writes to must be copied for it and restored after it.
 import asyncio
 import functools
 import gc
-import importlib
 import itertools
-import sys
 from collections import deque
 from contextlib import ExitStack
 from contextvars import Context
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import _stepwell
 
 from stepwell import Context as HandlerContext
 from stepwell import _handler, _loop, attempt, http
-from stepwell._bindings import Ok, operations, wire
 
 # CPython specialises an instruction after a few executions, and one that has missed after some fifty.
 REHEARSALS = 30
@@ -49,14 +46,14 @@ def immortalize() -> None:
 
 def rehearse() -> None:
     """Runs a handler against a fake host, which specialises the SDK's bytecode and fills CPython's caches."""
-    runtime = importlib.import_module("componentize_py_runtime")
+    host = Host()
     with ExitStack() as stack:
 
         def replace(module: Any, **values: Any) -> None:
             stack.callback(vars(module).update, {name: vars(module)[name] for name in values})
             vars(module).update(values)
 
-        replace(runtime, call_import=Host().call)
+        replace(_stepwell, step=host.step, next=host.next, complete=host.complete)
         replace(_stepwell, Request=Request, poll=lambda requests, nanos: [0])
         # A handler can see both counts: one names its tasks, and the other orders a set of them.
         replace(_loop, _Task=functools.partial(_loop._Task, name="rehearsal"), _handler_order=itertools.count())
@@ -79,21 +76,18 @@ SCRIPT.prepare()
 
 
 class Host:
-    """Stands behind the generated bindings, so that their code is rehearsed too."""
-
     def __init__(self) -> None:
         self._progress: deque[Any] = deque()
 
-    def call(self, index: int, arguments: list[Any]) -> Any:
-        match sys._getframe(1).f_code.co_name:
-            case "step":
-                self._progress.append(operations.Progress_Execute([wire.Attempt(1, 1, "key", '{"edition":2}')]))
-                return Ok(1)
-            case "complete":
-                self._progress.append(operations.Progress_Finished((1, operations.Outcome_Value(arguments[1].value))))
-                return None
-            case _:
-                return Ok(self._progress.popleft())
+    def step(self, name: str, options: str | None) -> int:
+        self._progress.append([SimpleNamespace(operation=1, number=1, idempotency_key="key", extra='{"edition":2}')])
+        return 1
+
+    def complete(self, operation: int, json: str) -> None:
+        self._progress.append((operation, json))
+
+    def next(self) -> Any:
+        return self._progress.popleft()
 
 
 class Request:
