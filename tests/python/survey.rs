@@ -83,6 +83,9 @@ async fn python_with(set: &str) -> PathBuf {
 
 async fn all_are_as_the_table_says(set: &str) {
     let (python, folder, packages) = (python_with(set).await, Folder::new(), packages_of(set));
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    folder.write("certificate.pem", identity.cert.pem());
+    folder.write("key.pem", identity.signing_key.serialize_pem());
     let mut mock = isolated(&python, &folder, &[path("mock.py").to_str().unwrap()]);
     let api = BufReader::new(mock.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
     let modules = packages.iter().map(|(name, _)| module_of(name)).collect::<Vec<_>>().join(", ");
@@ -95,7 +98,7 @@ async fn all_are_as_the_table_says(set: &str) {
         copy_into(&folder, name, &path(name));
     }
     let wanted = Ran::of(isolated(&python, &folder, &["oracle.py"])).await.json();
-    let ran = folder.run(&["run", ".", "--allow-http", &api]).await;
+    let ran = folder.run(&["run", ".", "--allow-http", &api, "--ca-file", "certificate.pem"]).await;
     let log = ran.stderr.clone();
     let found = ran.json();
 
@@ -173,7 +176,7 @@ async fn a_package_s_files_read_as_in_cpython_and_what_a_handler_lacks_is_explai
     assert_mentions(&ran.stderr, &["warning: the thread sender cannot start"]);
     let found = ran.json();
     assert_eq!((&found["build"], &found["run"]), (&wanted, &wanted));
-    assert_eq!(found["kept"], json!([["Not deployed\n"], true, "Zoë\nAda\n"]));
+    assert_eq!(found["kept"], json!([["Not deployed\n"], true, "Zoë\nAda\n", "new"]));
     for (mistake, words) in [
         ("write", ["FileNotFoundError", "cannot write files"]),
         ("update", ["FileNotFoundError", "cannot write files"]),

@@ -1,6 +1,11 @@
-"""Stands in for the vendors' APIs on loopback, and prints its address. `GET /seen` takes the requests so far."""
+"""Stands in for the vendors' APIs on loopback, with HTTPS, and prints its address.
 
+`GET /seen` takes the requests so far.
+"""
+
+import io
 import json
+import ssl
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -19,16 +24,27 @@ REPLIES = {
     "/v3/mail/send": (202, {}),
     "/sqs/": (200, {"MessageId": "m-1"}),
     "/dynamodb/": (200, {"Item": {"id": {"S": "a"}, "total": {"N": "12.50"}}}),
-    "/v1beta/models/gemini:generateContent": (200, GEMINI),
+    "/v1/models/gemini:generateContent": (200, GEMINI),
 }
 seen, objects = [], {}
+
+
+def unchunk(file):
+    """Over HTTPS, S3's uploads have chunks of their own inside those of HTTP."""
+    content = b""
+    while size := int(file.readline(), 16):
+        content += file.read(size + 2)[:size]
+    while file.readline().strip():
+        pass
+    return content
 
 
 class Mock(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def answer(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        is_chunked = "transfer-encoding" in self.headers
+        body = unchunk(self.rfile) if is_chunked else self.rfile.read(int(self.headers.get("content-length", 0)))
         if self.path == "/seen":
             taken, seen[:] = seen[:], []
             return self.reply(200, taken)
@@ -36,7 +52,7 @@ class Mock(BaseHTTPRequestHandler):
         seen.append([self.command, self.path, headers, self.credentials(body), body.decode("latin-1")])
         if self.path.startswith("/bucket/"):
             if self.command == "PUT":
-                objects[self.path] = body
+                objects[self.path] = unchunk(io.BytesIO(body))
                 return self.reply(200, b"")
             found = objects.get(self.path)
             return self.reply(200, found) if found else self.reply(404, b"<Error><Code>NoSuchKey</Code></Error>")
@@ -57,7 +73,7 @@ class Mock(BaseHTTPRequestHandler):
 
         fields = dict(field.strip(",").split("=") for field in given.split()[1:])
         signed = {name: self.headers[name] for name in fields["SignedHeaders"].split(";")}
-        request = AWSRequest(self.command, f"http://{self.headers['host']}{self.path}", signed, body)
+        request = AWSRequest(self.command, f"https://{self.headers['host']}{self.path}", signed, body)
         request.context["timestamp"] = self.headers["x-amz-date"]
         _, _, region, service, _ = fields["Credential"].split("/")
         signer = S3SigV4Auth(Credentials("dummy", "dummy"), service, region)
@@ -78,5 +94,8 @@ class Mock(BaseHTTPRequestHandler):
 
 
 server = ThreadingHTTPServer(("127.0.0.1", 0), Mock)
-print(f"http://127.0.0.1:{server.server_port}", flush=True)
+tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain("certificate.pem", "key.pem")
+server.socket = tls.wrap_socket(server.socket, server_side=True)
+print(f"https://127.0.0.1:{server.server_port}", flush=True)
 server.serve_forever()

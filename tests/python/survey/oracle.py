@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import ssl
 from urllib.request import urlopen
 
 import cases
@@ -24,5 +25,17 @@ async def observe(case):
         return {"value": value, "requests": json.load(seen)}
 
 
+def trusting_the_mock(wrap):
+    """Each client has its own way to name an authority, and a handler's clients need none."""
+
+    def call(context, *arguments, **options):
+        context.load_verify_locations("certificate.pem")
+        return wrap(context, *arguments, **options)
+
+    return call
+
+
 if __name__ == "__main__":
+    for name in ("wrap_socket", "wrap_bio"):
+        setattr(ssl.SSLContext, name, trusting_the_mock(getattr(ssl.SSLContext, name)))
     print(json.dumps({name: asyncio.run(observe(case)) for name, case in named("case_")}))

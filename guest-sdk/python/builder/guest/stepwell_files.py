@@ -110,6 +110,10 @@ class _Files:
 
     def __init__(self, archives: list[Archive], project: str) -> None:
         self._archives, self._project = archives, project
+        self._rewritten: set[_Place] = set()
+
+    def _is_building(self) -> bool:
+        return _access(self._project, os.F_OK)
 
     def _find(self, path: Any, dir_fd: int | None = None) -> _Place | None:
         if dir_fd is not None or not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
@@ -117,7 +121,9 @@ class _Files:
         top, _, name = os.path.abspath(os.fsdecode(path)).lstrip("/").partition("/")
         for archive in self._archives:
             if archive.folder == f"/{top}" and (name in archive.files or name in archive.folders):
-                return _Place(archive, name)
+                place = _Place(archive, name)
+                # Top-level code must read back what it has written to the project's folder.
+                return None if place in self._rewritten and self._is_building() else place
         return None
 
     def open(
@@ -131,13 +137,15 @@ class _Files:
         closefd: bool = True,
         opener: Any = None,
     ) -> Any:
-        place = self._find(file) if mode in _READ_MODES and opener is None else None
-        if place is None:
+        place, is_read = self._find(file), mode in _READ_MODES
+        if place and not is_read:
+            self._rewritten.add(place)
+        if place is None or not is_read or opener:
             try:
                 return _open(file, mode, buffering, encoding, errors, newline, closefd, opener)
             except FileNotFoundError as error:
-                if not _access(self._project, os.F_OK):
-                    error.add_note(_ONLY_PACKAGES if mode in _READ_MODES else _NO_WRITES)
+                if not self._is_building():
+                    error.add_note(_ONLY_PACKAGES if is_read else _NO_WRITES)
                 raise
         if place.is_folder:
             raise _error(errno.EISDIR, file)

@@ -13,6 +13,8 @@ LOOSE = Path(__file__).with_name("loose")
 DURING_THE_BUILD = reading.look()
 NOTES = [path.read_text() for path in LOOSE.glob("*.txt")]
 MODIFIED = os.path.getmtime(reading.NAMES)
+(reading.HERE / "cache.dat").write_text("new")
+REWRITTEN = (reading.HERE / "cache.dat").read_text()
 LEFT_OPEN = Path(reading.NAMES).open()  # noqa: SIM115
 
 
@@ -37,6 +39,6 @@ async def main(ctx, port):
     return {
         "build": DURING_THE_BUILD,
         "run": reading.look(),
-        "kept": [NOTES, os.path.getmtime(reading.NAMES) == MODIFIED, LEFT_OPEN.read()],
+        "kept": [NOTES, os.path.getmtime(reading.NAMES) == MODIFIED, LEFT_OPEN.read(), REWRITTEN],
         "complaints": {name: complaint(call) for name, call in mistakes.items()},
     }

@@ -3,4 +3,4 @@ from address import API
 
 
 def refused_command():
-    return redis.Redis.from_url(API.replace("http", "redis")).get("key")
+    return redis.Redis.from_url(API.replace("https", "redis")).get("key")
