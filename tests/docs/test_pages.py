@@ -48,6 +48,9 @@ class PagesTest(unittest.TestCase):
     def test_python_has_its_types_right(self):
         files = {f"{name}.py": f"from given import *\n{text}" for name, text in snippets("python")}
         shutil.copy(HERE / "given.py", INSTALLED)
+        # The vendors' SDKs are not installed here. The suite runs code that uses them.
+        vendors = "boto3.*,google.*,openai.*,stripe.*,twilio.*"
+        (INSTALLED / "mypy.ini").write_text(f"[mypy]\n[mypy-{vendors}]\nignore_missing_imports = True\n")
         self.compiles(files, "venv/bin/mypy", "--strict", "--follow-imports", "silent", *files)
 
     def test_rust_compiles(self):
