@@ -33,7 +33,11 @@ async def agent(ctx: Context, question: str) -> str | None:
         if not calls:
             return reply.content
         answers = await asyncio.gather(*(ctx.step("forecast", forecast, call.function.arguments) for call in calls))
-        messages.append(reply)
+        sent = [
+            {"id": call.id, "type": "function", "function": call.function.model_dump(include={"name", "arguments"})}
+            for call in calls
+        ]
+        messages.append({"role": "assistant", "content": reply.content, "tool_calls": sent})
         for call, answer in zip(calls, answers, strict=True):
             messages.append({"role": "tool", "tool_call_id": call.id, "content": answer})
     raise Failure("no-answer", f"the model still called tools after {MOST_TURNS} turns")
