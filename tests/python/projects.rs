@@ -96,6 +96,17 @@ async fn dev_follows_a_src_layout_its_path_dependency_and_its_workspace_s_lock()
 }
 
 #[tokio::test]
+async fn a_build_is_not_reused_when_a_variable_names_another_index() {
+    let folder = Folder::new();
+    folder.write("flow/pyproject.toml", manifest("flow", &["six==1.16.0"]));
+    project(&folder, "handler.py", "import six", "None");
+    assert!(folder.command(&["build", "flow"]).output().await.unwrap().status.success());
+    folder.write("flow/empty/README", "");
+    let again = folder.command(&["build", "flow"]).env("UV_DEFAULT_INDEX", "./empty").output().await.unwrap();
+    assert_mentions(String::from_utf8_lossy(&again.stderr), &["cannot be resolved", "six"]);
+}
+
+#[tokio::test]
 async fn the_resolver_s_markers_are_those_that_the_guest_reports() {
     let folder = Folder::new();
     let markers = std::fs::read(root().join("guest-sdk/python/builder/resolving/guest.py")).unwrap();

@@ -30,7 +30,7 @@ class Installed(NamedTuple):
 
 
 class Watched:
-    """Reads files, and remembers each one that was read or looked for."""
+    """Remembers each file that was read or looked for, and each environment variable, as `$NAME`."""
 
     def __init__(self) -> None:
         self.digests: dict[str, str | None] = {}
@@ -45,6 +45,11 @@ class Watched:
                 relevant = repr([tables.get("project"), tables.get("build-system"), tools]).encode()
         self.digests[str(path)] = None if relevant is None else hashlib.sha256(relevant).hexdigest()
         return data
+
+    def variable(self, name: str) -> str:
+        value = os.environ.get(name, "")
+        self.digests[f"${name}"] = hashlib.sha256(os.fsencode(value)).hexdigest()
+        return value
 
     def toml(self, path: Path, if_invalid: dict[str, Any] | None = None) -> dict[str, Any]:
         try:
@@ -72,16 +77,15 @@ def install(project: Path, target: Path, watched: Watched, imports_packages: Cal
 
 def _key(project: Path) -> str:
     builder = [Path(__file__), HERE / "requirements.txt", PREBUILT_PINS, *sorted(HERE.glob("resolving/*.py"))]
-    settings = repr([project, os.environ.get("UV_LOCKED")])
-    return hashlib.sha256(b"".join([settings.encode(), *map(Path.read_bytes, builder)])).hexdigest()
+    return hashlib.sha256(b"".join([bytes(project), *map(Path.read_bytes, builder)])).hexdigest()
 
 
 def _recall(state: Path, key: str, watched: Watched) -> Installed | None:
     with suppress(OSError, ValueError):
         last, now = json.loads(state.read_bytes()), Watched()
         if last["key"] == key:
-            for path in last["files"]:
-                now.read(Path(path))
+            for name in last["files"]:
+                now.variable(name[1:]) if name.startswith("$") else now.read(Path(name))
             if now.digests == last["files"]:
                 watched.digests |= now.digests
                 return Installed(*last["installed"])

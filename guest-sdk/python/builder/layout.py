@@ -44,8 +44,11 @@ def _gather(project: Path, entry: Path, folder: Path, watched: dependencies.Watc
 
     installed = dependencies.install(project, folder, watched, imports_packages)
     name = naming.name(project, entry, folder)
-    # Where the project's folder is itself the package, its neighbours are not the project's.
-    own = _under(project, project.name) if name.root == project.parent != entry.parent else _under(name.root)
+    if name.root == project.parent != entry.parent:
+        # The project's folder is itself the package. Neither its neighbours nor its settings are that package's data.
+        own = {f"{project.name}/{inner}": path for inner, path in _under(project).items()}
+    else:
+        own = _under(name.root)
     for place, prefix in installed.local.items():
         own = _of_dependency(Path(place), prefix) | own
     for root in [entry.parent] * name.has_bare_imports + [project / "src"] * (name.root != project / "src"):
@@ -65,7 +68,7 @@ def _top(name: str) -> str:
 def _of_dependency(place: Path, prefix: str) -> dict[str, Path]:
     if prefix and not place.is_dir():
         return {f"{prefix}.py": place.with_suffix(".py")}
-    is_project = not prefix and any((place / name).exists() for name in ("pyproject.toml", "setup.py"))
+    is_project = not prefix and (place / "pyproject.toml").exists()
     unwanted = {"build", "conftest", "docs", "setup", "test", "tests"} if is_project else set()
     return {inner: path for inner, path in _under(place, prefix).items() if _top(inner) not in unwanted}
 

@@ -1,6 +1,7 @@
 //! Tracks a build's inputs, so that a change is noticed and an unchanged project is not rebuilt.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -25,8 +26,13 @@ pub struct Sources {
 impl Sources {
     pub fn of(project: &Project) -> Self {
         let digest = |path: PathBuf| {
-            let is_listed = project.manifest.language == Language::Python && path.is_dir();
-            let content = if is_listed { names_in(&path) } else { fs::read(&path).ok() };
+            let is_python = project.manifest.language == Language::Python;
+            // The Python builder also names folders, and environment variables as `$NAME`.
+            let content = match path.to_str().and_then(|path| path.strip_prefix('$')) {
+                Some(name) if is_python => std::env::var_os(name).map(OsString::into_encoded_bytes),
+                _ if is_python && path.is_dir() => names_in(&path),
+                _ => fs::read(&path).ok(),
+            };
             Some((path.display().to_string(), hex::encode(Sha256::digest(content?))))
         };
         Self {

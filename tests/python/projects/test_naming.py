@@ -46,9 +46,10 @@ class Naming(Case):
         self.write("src/app/prices.py")
         self.assertIn("app/prices.py", self.named("handler.py", "import app.prices", "handler", "."))
 
-    def test_a_project_that_is_itself_a_package_leaves_its_neighbours_out(self):
+    def test_a_project_that_is_itself_a_package_leaves_its_neighbours_and_settings_out(self):
         self.write("__init__.py")
-        self.write("../neighbour.py")
+        for name in ("../neighbour.py", "prod.env", "keys/account.json"):
+            self.write(name)
         own = self.named("handler.py", "from . import x", "my café.handler", "..")
         self.assertEqual(set(own), {"my café/__init__.py", "my café/handler.py"})
 

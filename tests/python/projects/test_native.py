@@ -23,6 +23,15 @@ class Native(Case):
         self.write("pyproject.toml", header("pydantic-ai-slim", "tokens"))
         self.refused("tokens 1.0 has native code")
 
+    def test_edition_1_passes_over_a_version_without_a_wheel(self):
+        self.public.add("numbers", "1.0")
+        self.public.files["numbers-2.0.tar.gz"] = b"This cannot be built."
+        self.write("pyproject.toml", header("numbers"))
+        self.assertEqual(self.versions(), {"numbers": "1.0"})
+        self.mentions(self.notes, "newest wheels: numbers 1.0")
+        self.write("handler.toml", "edition = 2")
+        self.refused("numbers", "2.0")
+
     def test_a_pure_wheel_of_the_same_version_is_taken(self):
         self.public.add("numbers", "2.0", tag=NATIVE)
         self.public.add("numbers", "2.0")

@@ -48,11 +48,11 @@ class Requirements(Case):
             self.write("requirements.txt", f"{options}a==1.0 --hash={hashes[0]} --hash={hashes[1]}")
             self.assertEqual(self.versions(), {"a": "1.0"})
 
-    def test_its_own_index_beats_pip_s(self):
+    def test_its_own_index_beats_pip_s_and_uv_s(self):
         private = self.index("private")
         private.add("a", "1.0")
         self.public.add("a", "2.0")
-        os.environ["PIP_INDEX_URL"] = os.environ.pop("UV_DEFAULT_INDEX")
+        os.environ["PIP_INDEX_URL"] = os.environ["UV_DEFAULT_INDEX"]
         self.write("requirements.txt", f"-i {private.url}\na")
         self.assertEqual(self.versions(), {"a": "1.0"})
 
@@ -129,6 +129,25 @@ class Poetry(Case):
         self.assertEqual(self.versions(), {"a": "1.0", "b": "1.0"})
         self.mentions(self.notes, "poetry.lock is out of date", "b 1.0")
 
+    def test_uv_s_files_beside_the_tables(self):
+        private = self.index("private")
+        for index, version in [(private, "1.0"), (private, "2.0"), (self.public, "9.0")]:
+            index.add("a", version)
+        self.write("pyproject.toml", POETRY + 'a = "*"')
+        self.write("uv.toml", f'[[index]]\nurl = "{private.url}"')
+        self.assertEqual(self.versions(), {"a": "2.0"})
+        self.write("uv.lock", 'version = 1\nrequires-python = ">=3.11"')
+        self.write("poetry.lock", locked("a", "1.0"))
+        self.assertEqual(self.versions(), {"a": "1.0"})
+
+    def test_pip_s_extra_index_does_not_outbid_a_source(self):
+        private = self.index("private")
+        private.add("a", "1.0")
+        self.public.add("a", "9.0")
+        os.environ["PIP_EXTRA_INDEX_URL"] = self.public.url
+        self.write("pyproject.toml", f'{POETRY}a = "*"\n[[tool.poetry.source]]\nname = "corp"\nurl = "{private.url}"')
+        self.assertEqual(self.versions(), {"a": "1.0"})
+
     def test_sources_beside_standard_dependencies(self):
         private = self.index("private")
         private.add("a", "1.0")
@@ -171,6 +190,13 @@ class OtherLocks(Case):
             lock = self.write(name, text)
             self.assertEqual(self.versions(), {"a": "1.0"}, name)
             lock.unlink()
+
+    def test_one_that_is_left_over_does_not_stop_the_build(self):
+        self.public.add("a", "2.0")
+        self.write("pyproject.toml", header("a>1"))
+        self.write("poetry.lock", locked("a", "1.0"))
+        self.assertEqual(self.versions(), {"a": "2.0"})
+        self.mentions(self.notes, "poetry.lock is out of date", "a 2.0 in place of 1.0")
 
     def test_what_cannot_be_honoured_is_refused(self):
         self.public.add("a", "1.0")

@@ -26,6 +26,8 @@ class Real(Case):
         for name, (tables, module) in layouts.items():
             self.write(f"../{name}/pyproject.toml", header(name=name) + tables)
             wanted[module.removeprefix("src/")] = self.write(f"../{name}/{module}")
+        for name in ("hatched/local_settings.py", "hatched/scripts/seed.py", "flitted/local_settings.py"):
+            self.write(f"../{name}")
         self.write("requirements.txt", "\n".join(f"../{name}" for name in layouts))
         self.assertEqual((self.versions(), self.sources.own), (dict.fromkeys(layouts, "1.0"), wanted))
 

@@ -170,8 +170,50 @@ class Uv(Case):
         self.write("pyproject.toml", '[project]\ndependencies = ["a", "b"]')
         self.assertEqual(self.versions(), {"a": "2", "b": "1"})
         self.write("../config/uv/uv.toml", f'[[index]]\nurl = "{self.public.url}"\ndefault = true')
+        del os.environ["PIP_EXTRA_INDEX_URL"]
         self.write("pyproject.toml", header("a"))
         self.assertEqual(self.versions(), {"a": "3"})
+
+    def test_each_change_of_where_packages_come_from_is_followed(self):
+        self.public.add("a", "1.0")
+        extra, wheels = self.index("extra"), self.index("wheels")
+        extra.add("a", "1.0")
+        os.environ["PIP_CONFIG_FILE"] = str(self.write("../pip.conf"))
+        self.write("pyproject.toml", header("a"))
+        self.gather()
+        self.assertEqual(self.origin("a"), "public 1.0")
+        self.write("../pip.conf", f"[global]\nextra-index-url = {extra.url}")
+        self.gather()
+        self.assertEqual(self.origin("a"), "extra 1.0")
+
+        self.write("../pip.conf", f"[global]\nfind-links = {self.write('../empty/README').parent}")
+        self.gather()
+        os.environ["UV_FIND_LINKS"] = str(self.project / "wheels")
+        for wheels.name in ("first", "rebuilt"):
+            wheels.add("a", "2.0")
+            self.write("wheels/a-2.0-py3-none-any.whl", *wheels.files.values())
+            self.gather()
+            self.assertEqual(self.origin("a"), f"{wheels.name} 2.0")
+
+    def test_a_member_without_a_source_is_not_replaced(self):
+        self.public.add("shared", "9.0")
+        self.library("libs/shared", "shared")
+        self.write("pyproject.toml", header("shared", more='[tool.uv.workspace]\nmembers = ["libs/*"]'))
+        self.refused("shared is the workspace's member", "workspace = true")
+
+    def test_requirements_beside_the_dependencies_are_their_lock(self):
+        private = self.index("private")
+        private.add("billing", "1.0")
+        for name, version in [("a", "1.0"), ("a", "2.0"), ("billing", "9.0"), ("unused", "1.0")]:
+            self.public.add(name, version)
+        self.write("pyproject.toml", header("a", "billing"))
+        self.write("requirements.txt", f"--extra-index-url {private.url}\na==1.0\nbilling==1.0\nunused==1.0")
+        self.assertEqual((self.versions(), self.notes), ({"a": "1.0", "billing": "1.0"}, ""))
+        self.library("libs/money", "billing")
+        self.write("requirements.txt", "a==1.0\n-e ./libs/money")
+        self.refused("requirements.txt takes billing from a folder")
+        self.write("requirements.txt", "unused==1.0\na @ file:///conda/a_1620240208055/work")
+        self.assertEqual((self.versions(), self.notes), ({"a": "2.0", "billing": "9.0"}, ""))
 
     def test_a_folder_that_is_no_package_and_the_sdk_s_folder(self):
         self.write("../plain/pyproject.toml", header(name="plain", more="[tool.uv]\npackage = false"))

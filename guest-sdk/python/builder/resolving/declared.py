@@ -1,5 +1,6 @@
 """Finds where a project declares its dependencies, and prepares that as uv's input."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ class Declared:
     hashes: dict[str, set[str]] = field(default_factory=dict)
     with_source: set[str] = field(default_factory=set)
     """The packages whose source in Poetry's tables is honoured."""
+    is_standard: bool = False
+    """Whether the dependencies are under [project], which is all that release 1 read."""
 
 
 def fits_guest(requirement: Requirement) -> bool:
@@ -39,8 +42,12 @@ def read(project: Path, workspace: Path, path: Path, uv: Uv, watched: Watched) -
         return _from_requirements(path, uv, watched)
     manifest = watched.toml(path)
     header, tools = manifest.get("project", {}), manifest.get("tool", {})
-    lock = locks.find(project, workspace, watched)
-    uv.adopt_pip_settings(has_own_index=False)
+    listed = header.get("dependencies", [])
+    requirements = [one for text in listed for one in _parse(text, path)]
+    lock, lines = locks.find(project, workspace, watched), list[requirement_files.Line]()
+    if not lock:
+        lock, lines = _compiled(project, requirements, watched)
+    index_lines = _use_indexes(lines, uv)
     _check_other_indexes(path, tools, uv)
     tables = tools.get("poetry", {})
     has_sources = any(
@@ -48,21 +55,41 @@ def read(project: Path, workspace: Path, path: Path, uv: Uv, watched: Watched) -
         for folder in (project, workspace)
     )
     is_on_uv = has_sources or (lock and lock.path.name == "uv.lock")
-    if not header.get("dependencies"):
-        is_on_poetry = "dependencies" in tables
-    else:
-        is_on_poetry = poetry_tables.names_sources(tables) and not is_on_uv
+    is_on_poetry = (poetry_tables.names_sources(tables) and not is_on_uv) if listed else "dependencies" in tables
     if is_on_poetry:
         requirements, with_source = poetry_tables.translate(project, tables, lock, uv)
-        return Declared(path, ["pyproject.toml"], requirements, lock, with_source=with_source)
-    listed = header.get("dependencies", [])
+        return Declared(path, ["pyproject.toml"], requirements, lock, with_source=with_source, is_standard=bool(listed))
     if has_sources or not listed:
         if "name" not in header or not ("version" in header or "version" in header.get("dynamic", [])):
             raise Refusal(f"uv needs a `name` and a `version` under [project] in {path}")
         arguments = [str(path)]
     else:
         arguments = [uv.write("dependencies.txt", *listed)]
-    return Declared(path, arguments, [one for text in listed for one in _parse(text, path)], lock)
+    arguments += [uv.write("indexes.txt", *index_lines)] if index_lines else []
+    return Declared(path, arguments, requirements, lock, index_lines=index_lines, is_standard=bool(listed))
+
+
+def _compiled(
+    project: Path, requirements: list[Requirement], watched: Watched
+) -> tuple[locks.Lock | None, list[requirement_files.Line]]:
+    """A file of requirements beside pyproject.toml says where the dependencies come from, if it names one of them."""
+    names = {canonicalize_name(one.name) for one in requirements}
+    for path in (project / "requirements.lock", project / "requirements.txt"):
+        # The file may be absent, or meant for something else.
+        with suppress(Refusal):
+            lines = list(requirement_files.read(path, watched))
+            lock = locks.of_requirements(path, lines, watched)
+            if names & lock.packages.keys():
+                return lock, lines
+            if names & {canonicalize_name(line.requirement.name) for line in lines if line.requirement}:
+                return None, lines
+    return None, []
+
+
+def _use_indexes(lines: list[requirement_files.Line], uv: Uv) -> list[str]:
+    """Returns the lines that choose indexes."""
+    uv.adopt_pip_settings(next((line.value for line in reversed(lines) if line.option == "--index-url"), ""))
+    return [line.text for line in lines if line.option in requirement_files.INDEX_OPTIONS]
 
 
 def _parse(text: str, path: Path) -> list[Requirement]:
@@ -75,8 +102,8 @@ def _parse(text: str, path: Path) -> list[Requirement]:
         raise Refusal(f"`dependencies` in {path} has an invalid entry: {error}") from None
 
 
-def workspace_of(project: Path, watched: Watched) -> Path:
-    """Returns the root of the uv workspace that the project is a member of, or else the project."""
+def workspace_of(project: Path, watched: Watched) -> tuple[Path, set[Path]]:
+    """Returns the root and the members of the uv workspace that the project is in, or else the project and none."""
     for folder in (project, *project.parents):
         table = watched.toml(folder / "pyproject.toml", {}).get("tool", {}).get("uv", {}).get("workspace")
         if table is not None:
@@ -89,8 +116,9 @@ def workspace_of(project: Path, watched: Watched) -> Path:
                 }
                 for key in ("members", "exclude")
             )
-            return folder if project in members - excluded else project
-    return project
+            members = members - excluded | {folder}
+            return (folder, members) if project in members else (project, set())
+    return project, set()
 
 
 def _check_other_indexes(path: Path, tools: dict[str, Any], uv: Uv) -> None:
@@ -106,19 +134,16 @@ def _check_other_indexes(path: Path, tools: dict[str, Any], uv: Uv) -> None:
 
 def _from_requirements(path: Path, uv: Uv, watched: Watched) -> Declared:
     lines = list(requirement_files.read(path, watched))
-    uv.adopt_pip_settings(has_own_index=any(line.option in ("--index-url", "--no-index") for line in lines))
-    declared = Declared(path, [str(path)], [], None)
-    declared.index_lines = [line.text for line in lines if line.option in requirement_files.INDEX_OPTIONS]
-    pinned = {}
+    declared = Declared(path, [str(path)], [], None, index_lines=_use_indexes(lines, uv))
+    is_frozen = False
     for line in lines:
         if line.requirement and fits_guest(line.requirement):
             name = canonicalize_name(line.requirement.name)
             declared.requirements += [] if line.is_constraint else [line.requirement]
             declared.hashes.setdefault(name, set()).update(line.hashes)
-            if version := requirement_files.pin_of(line.requirement):
-                pinned[str(name)] = locks.Locked(name, version, set(), [])
+            is_frozen |= name == "pydantic-core" and bool(requirement_files.pin_of(line.requirement))
     # Nobody pins pydantic-core by hand, so `pip freeze` or a compiler wrote the file.
-    if "pydantic-core" in pinned:
+    if is_frozen:
         loose = {*native.PINS, *native.NEEDED_BY_PYDANTIC}
         kept = [line for line in lines if not line.requirement or canonicalize_name(line.requirement.name) not in loose]
         wanted = [line.text for line in kept if not line.is_constraint]

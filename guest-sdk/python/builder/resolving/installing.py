@@ -11,11 +11,12 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from dependencies import Refusal, Watched
+from packaging.utils import canonicalize_name
 
 from resolving import declared, native, poetry_tables
 from resolving.locks import hashes_of
 from resolving.uv import Failed, Uv
-from resolving.versions import Resolver, git_url
+from resolving.versions import Resolver, git_url, is_from_index
 
 Package = dict[str, Any]
 # A package that needs a compiler then fails at once, and one with an optional library is built without it.
@@ -27,26 +28,39 @@ _TRACES = ["direct_url.json", "uv_cache.json", "uv_build.json"]
 def install(project: Path, declaration: Path, target: Path, watched: Watched) -> tuple[dict[str, str], list[str]]:
     """Returns the notes for the user, after the places of the user's own packages, as `Installed.local` has them."""
     with tempfile.TemporaryDirectory() as scratch:
-        workspace = declared.workspace_of(project, watched)
+        workspace, members = declared.workspace_of(project, watched)
         uv = Uv(project, workspace, Path(scratch).resolve(), watched)
         found = declared.read(project, workspace, declaration, uv, watched)
-        installer = Installer(found, uv, target, watched)
-        return installer.install(), installer.resolver.notes
+        try:
+            return Installer(found, uv, target, watched, only_wheels=False).install(members)
+        except Refusal as refusal:
+            if found.lock or not found.is_standard or watched.toml(project / "handler.toml").get("edition", 1) != 1:
+                raise
+            # Release 1 passed over every version that has no wheel.
+            shutil.rmtree(target)
+            target.mkdir()
+            try:
+                local, notes = Installer(found, uv, target, watched, only_wheels=True).install(members)
+            except Refusal:
+                raise refusal from None
+        versions = ", ".join(sorted(f"{one.name} {one.version}" for one in distributions(path=[str(target)])))
+        return local, [f"the newest versions cannot be used, so the build takes the newest wheels: {versions}", *notes]
 
 
 class Installer:
-    def __init__(self, found: declared.Declared, uv: Uv, target: Path, watched: Watched) -> None:
+    def __init__(self, found: declared.Declared, uv: Uv, target: Path, watched: Watched, only_wheels: bool) -> None:
         self._declared, self._uv, self._target, self._watched = found, uv, target, watched
-        self.resolver = Resolver(found, uv)
+        self._resolver = Resolver(found, uv, only_wheels)
 
-    def install(self) -> dict[str, str]:
+    def install(self, members: set[Path]) -> tuple[dict[str, str], list[str]]:
         try:
-            resolution = self.resolver.resolve()
+            resolution = self._resolver.resolve()
         except Refusal as refusal:
             # The fault may lie in a folder that the project depends on, and `stepwell dev` must see it mended.
             for path in re.findall(r"file://([^\s`]+)", str(refusal)):
                 self._watched.read(Path(unquote(path), "pyproject.toml"))
             raise
+        self._check_members(members, resolution)
         folders = [package for package in resolution.values() if "directory" in package]
         for package in folders:
             self._check_folder(package, resolution)
@@ -63,7 +77,14 @@ class Installer:
                 self._build(package, line)
         local = {path: name for package in folders for path, name in self._link(package).items()}
         self._tidy()
-        return local
+        return local, self._resolver.notes
+
+    def _check_members(self, members: set[Path], resolution: dict[str, Package]) -> None:
+        for folder in sorted(members):
+            name = self._watched.toml(folder / "pyproject.toml", {}).get("project", {}).get("name", "")
+            if (package := resolution.get(canonicalize_name(name))) and is_from_index(package):
+                problem = f"{name} is the workspace's member in {folder}, and would come from an index"
+                raise Refusal(f"{problem}; add `{name} = {{ workspace = true }}` under [tool.uv.sources]")
 
     def _run(self, target: Path, lines: list[str], *more: str, python: Path | None = None) -> None:
         listed = self._uv.write("chosen.txt", *self._declared.index_lines, *lines)
@@ -75,13 +96,13 @@ class Installer:
     def _native(self, package: Package) -> str:
         name = package["name"]
         return native.refusal(
-            name, package.get("version", ""), self.resolver.dependents(name, native.WORK_WITHOUT) or []
+            name, package.get("version", ""), self._resolver.dependents(name, native.WORK_WITHOUT) or []
         )
 
     def _leave_out_native(self, resolution: dict[str, Package]) -> list[str]:
         """Refuses the native package that is nearest to the project, unless the project can do without them all."""
         chains = {
-            name: self.resolver.dependents(name, native.WORK_WITHOUT)
+            name: self._resolver.dependents(name, native.WORK_WITHOUT)
             for name, package in resolution.items()
             if package.get("wheels") and name not in native.PREBUILT | native.OPTIONAL
             if not any(_is_pure(self._url(wheel)) for wheel in package["wheels"])
@@ -89,7 +110,7 @@ class Installer:
         if needed := [(len(chain), name) for name, chain in chains.items() if chain is not None]:
             raise Refusal(self._native(resolution[min(needed)[1]]))
         if chains:
-            self.resolver.notes.append(native.omission(list(chains), sorted(native.WORK_WITHOUT & resolution.keys())))
+            self._resolver.notes.append(native.omission(list(chains), sorted(native.WORK_WITHOUT & resolution.keys())))
         return list(chains)
 
     def _url(self, file: dict[str, Any]) -> str:
@@ -101,7 +122,7 @@ class Installer:
         name = package["name"]
         if vcs := package.get("vcs"):
             return f"{name} @ {git_url(vcs)}", False
-        allowed = self.resolver.hashes(package)
+        allowed = self._resolver.hashes(package)
         files = [*package.get("wheels", []), *(package[key] for key in ("sdist", "archive") if key in package)]
         vouched = [file for file in files if hashes_of(file) & allowed]
         if name in native.PREBUILT and vouched and not any(_is_wheel(self._url(file)) for file in vouched):
@@ -112,8 +133,8 @@ class Installer:
         url = self._url(file)
         if _is_wheel(url) and not _is_pure(url) and name not in native.PREBUILT | native.OPTIONAL:
             raise Refusal(self._native(package))
-        if "archive" in package and "path" in file:
-            self._watched.read((self._uv.scratch / file["path"]).resolve())
+        if url.startswith("file:"):
+            self._watched.read(Path(unquote(urlsplit(url).path)))
         url += f"#subdirectory={file['subdirectory']}" if "subdirectory" in file else ""
         hashes = sorted(hashes_of(file) & allowed if allowed else hashes_of(file))
         if allowed and not hashes:
@@ -174,6 +195,12 @@ class Installer:
             problem = f"the build cannot tell where the modules of {package['name']} are in {folder}"
             raise Refusal(f"{problem}; set its build backend to make editable installs with a plain .pth file")
         shutil.copytree(links, self._target, dirs_exist_ok=True)
+        for place in [place for place, name in places.items() if not name and Path(place).resolve() == folder]:
+            # The folder also holds scripts and settings, and only its wheel tells them from its modules.
+            del places[place]
+            self._run(built := links.with_name(f"{links.name} built"), [folder.as_uri()])
+            names = [path.name.removesuffix(".py") for path in built.iterdir() if (folder / path.name).exists()]
+            places |= {str(folder / name): name for name in names if name.isidentifier() and name != "bin"}
         return places
 
     def _tidy(self) -> None:

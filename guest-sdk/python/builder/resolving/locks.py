@@ -1,6 +1,7 @@
 """Reads the versions, hashes and commits in a lock file, whichever tool wrote it."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from resolving import requirement_files
 from resolving.guest import MARKERS
 
 Table = dict[str, Any]
@@ -125,5 +127,29 @@ def find(project: Path, workspace: Path, watched: Watched) -> Lock | None:
             found = sorted(reader(json.loads(data) if name == "Pipfile.lock" else watched.toml(path)), key=_rank)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise Refusal(f"{path} cannot be read as a lock file ({error!r}); {command}") from None
-        return Lock(path, command, {canonicalize_name(package.name): package for package in found})
+        # `uv run` leaves an empty lock in a project that is on Poetry's tables.
+        if found:
+            return _lock(path, command, found)
     return None
+
+
+def _lock(path: Path, command: str, packages: list[Locked]) -> Lock:
+    return Lock(path, command, {canonicalize_name(package.name): package for package in packages})
+
+
+def of_requirements(path: Path, lines: list[requirement_files.Line], watched: Watched) -> Lock:
+    """Reads what `pip freeze` or a compiler wrote for the dependencies in pyproject.toml."""
+    found = []
+    for line in lines:
+        if one := line.requirement:
+            # Under conda, `pip freeze` gives the folder in which a public package was built.
+            is_linked = one.url and not re.search(r"^file:.*_\d{10,}/work", one.url)
+            if (version := requirement_files.pin_of(one)) or is_linked:
+                markers = [str(one.marker)] if one.marker else []
+                found.append(Locked(one.name, version, line.hashes, markers, not one.url))
+        elif line.option in (None, "--editable"):
+            place = line.value or line.text
+            folder, egg = path.parent / place.partition("[")[0], re.search(r"egg=([\w.-]+)", place)
+            name = watched.toml(folder / "pyproject.toml", {}).get("project", {}).get("name", folder.name)
+            found.append(Locked(egg[1] if egg else name, None, set(), [], is_from_index=False))
+    return _lock(path, "write it again", sorted(found, key=_rank))

@@ -51,7 +51,12 @@ def translate(project: Path, tables: dict[str, Any], lock: Lock | None, uv: Uv) 
             if source not in named and source != "pypi":
                 raise Refusal(f"{one.name} has the source `{source}`, which no [[tool.poetry.source]] defines")
             pins[str(one.name)] = source
-    uv.variables |= _index_variables(named, public)
+    ordered = _index_variables(named, public)
+    uv.variables |= ordered
+    if "UV_DEFAULT_INDEX" in ordered:
+        # Poetry's own order holds, so pip's extra indexes must not outbid it.
+        for name in ("UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY"):
+            uv.variables.pop(name, None)
     requirements = [_requirement(one, lock) for one in found]
     indexes = [
         {"name": _identifier(name), "url": named.get(name, {}).get("url", public), "explicit": True}
@@ -59,7 +64,9 @@ def translate(project: Path, tables: dict[str, Any], lock: Lock | None, uv: Uv) 
     ]
     sources = {name: {"index": _identifier(source)} for name, source in pins.items()}
     header = {"name": "stepwell-project", "version": "0", "dependencies": list(map(str, requirements))}
-    tool = {"uv": {"index": indexes, "sources": sources}}
+    taken = {index["name"] for index in indexes}
+    indexes += [index for index in uv.project_settings.get("index", []) if index.get("name") not in taken]
+    tool = {"uv": uv.project_settings | {"index": indexes, "sources": sources}}
     uv.write("pyproject.toml", f"project = {inline(header)}", f"tool = {inline(tool)}")
     uv.folder = uv.scratch
     return requirements, {one.name for one in found if has_source(one)}

@@ -1,6 +1,7 @@
 """Reads from a requirements.txt what uv's resolution does not report: its includes, pins, hashes and indexes."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +21,8 @@ class Line(NamedTuple):
     """Is `None` for an option or a bare path."""
     hashes: set[str]
     is_constraint: bool
+    value: str = ""
+    """An option's value."""
 
 
 def read(path: Path, watched: Watched, is_constraint: bool = False, within: tuple[Path, ...] = ()) -> Iterator[Line]:
@@ -43,7 +46,7 @@ def read(path: Path, watched: Watched, is_constraint: bool = False, within: tupl
                 continue
             if option == "--find-links" and file.exists():
                 text = f"{option} {file.as_uri()}"
-            yield Line(text, option, None, set(), is_constraint)
+            yield Line(text, option, None, set(), is_constraint, os.path.expandvars(value))
         else:
             bare = re.split(r"\s--", text)[0]
             yield Line(bare, None, _parse(bare), set(re.findall(r"--hash[=\s]+(\S+)", text)), is_constraint)

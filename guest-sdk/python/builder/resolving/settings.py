@@ -15,6 +15,25 @@ _UNWANTED = {"required-version", "python", "python-version", "python-platform", 
 # uv reads these from pyproject.toml even when it is given another file of settings, where it refuses them.
 _OF_PROJECT = {"build-backend", "conflicts", "default-groups", "dependency-groups", "dev-dependencies", "environments"}
 _OF_PROJECT |= {"managed", "package", "required-environments", "sources", "workspace"}
+# A change to one of these variables or files can change what is installed.
+_VARIABLES = ["CONFIG_FILE", "CONSTRAINT", "EXTRA_INDEX_URL", "FIND_LINKS", "INDEX_URL"]
+_UV_VARIABLES = ["DEFAULT_INDEX", "EXCLUDE_NEWER", "INDEX", "INDEX_STRATEGY", "LOCKED", "NO_SOURCES", "OVERRIDE"]
+_PIP_FOLDERS = ["/etc", "/etc/xdg/pip", "~/.pip", "~/Library/Application Support/pip"]
+
+
+def watch(project: Path, watched: Watched) -> None:
+    for name in [*_VARIABLES, *_UV_VARIABLES]:
+        watched.variable(f"UV_{name}")
+    for name in [*_VARIABLES, "NO_INDEX"]:
+        watched.variable(f"PIP_{name}")
+    for folder in [*_PIP_FOLDERS, _user_folder() / "pip"]:
+        watched.read(Path(os.path.expanduser(folder), "pip.conf"))
+    if named := os.environ.get("PIP_CONFIG_FILE"):
+        watched.read(project / named)
+
+
+def _user_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
 
 
 def of_uv(project: Path, workspace: Path, watched: Watched) -> list[tuple[Path, Table]]:
@@ -27,14 +46,15 @@ def of_uv(project: Path, workspace: Path, watched: Watched) -> list[tuple[Path, 
         if table := watched.toml(folder / "uv.toml") or tools.get("uv"):
             found.append((folder, table))
             break
-    user = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
-    return found + [(folder, watched.toml(folder / "uv.toml")) for folder in (user / "uv", Path("/etc/uv"))]
+    return found + [(folder, watched.toml(folder / "uv.toml")) for folder in (_user_folder() / "uv", Path("/etc/uv"))]
 
 
-def replacement(tables: list[tuple[Path, Table]]) -> Table | None:
-    """uv has no flag to ignore a setting. If one is unwanted, this returns the others, merged as uv merges them."""
-    if not any(_UNWANTED & {*table, *table.get("pip", {})} for _, table in tables):
-        return None
+def has_unwanted(tables: list[tuple[Path, Table]]) -> bool:
+    return any(_UNWANTED & {*table, *table.get("pip", {})} for _, table in tables)
+
+
+def wanted(tables: list[tuple[Path, Table]]) -> Table:
+    """Merges the tables as uv does, with absolute paths."""
     merged: Table = {}
     for folder, table in tables:
         _merge(merged, table, folder)
@@ -60,8 +80,9 @@ def _merge(merged: Table, table: Table, folder: Path) -> None:
             merged.setdefault(key, value)
 
 
-def of_pip() -> dict[str, str]:
-    listed = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True)
+def of_pip(project: Path) -> dict[str, str]:
+    command = [sys.executable, "-P", "-m", "pip", "config", "list"]
+    listed = subprocess.run(command, cwd=project, capture_output=True, text=True)
     if listed.returncode != 0:
         raise Refusal(f"pip's configuration cannot be read: {listed.stdout}{listed.stderr}".strip())
     values = dict(line.split("=", 1) for line in listed.stdout.splitlines() if "=" in line)

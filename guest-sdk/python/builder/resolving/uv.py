@@ -35,10 +35,13 @@ class Uv:
         self.variables = {name: value for name, value in os.environ.items() if name not in _DROPPED}
         self.variables |= {"UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1", "UV_NO_WRAP": "1"}
         self.flags: list[str] = []
+        settings.watch(project, watched)
         tables = settings.of_uv(project, workspace, watched)
+        self.project_settings = settings.wanted([one for one in tables if workspace.is_relative_to(one[0])])
         self._settings = [part for _, table in tables for part in (table.get("pip", {}), table)]
-        if (merged := settings.replacement(tables)) is not None:
-            lines = [f"{key} = {inline(value)}" for key, value in merged.items()]
+        # uv has no flag to ignore a setting.
+        if settings.has_unwanted(tables):
+            lines = [f"{key} = {inline(value)}" for key, value in settings.wanted(tables).items()]
             self.variables["UV_CONFIG_FILE"] = self.write("settings.toml", *lines)
         if not any(table.keys() & {"native-tls", "system-certs", "tls-ca-store"} for table in self._settings):
             # pip trusts the system's certificates too, which is where a company installs its own.
@@ -63,30 +66,41 @@ class Uv:
         named += [table.get("index-url") for table in self._settings]
         return next(filter(None, named), "")
 
-    def adopt_pip_settings(self, has_own_index: bool) -> None:
-        """uv does not read them. Its own settings win, and so does an index that the project's files name."""
-        pip = settings.of_pip()
+    def adopt_pip_settings(self, own_index: str = "") -> None:
+        """uv does not read them. `own_index`, from the project's files, beats uv's default index, which beats pip's."""
+        pip = settings.of_pip(self.folder)
         for key in _CONNECTION.keys() & pip.keys():
             for name in _CONNECTION[key]:
                 self.variables.setdefault(name, " ".join(pip[key].split()))
         if constraints := pip.get("constraint", "").split():
             self.variables.setdefault("UV_CONSTRAINT", " ".join(constraints))
-        if has_own_index or self.default_index():
-            return
-        if pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
+        # uv would let one flag replace all of its variable.
+        places = [self._place(one) for one in self.variables.pop("UV_FIND_LINKS", "").split(",") if one]
+        # pip passes over a missing folder.
+        places += [
+            one for one in map(self._place, pip.get("find-links", "").split()) if "://" in one or Path(one).exists()
+        ]
+        self.flags += [f"--find-links={place}" for place in places]
+
+        extra, strategy = pip.get("extra-index-url", "").split(), "unsafe-best-match"
+        if own_index or self.default_index():
+            # An extra index comes first for uv, and PyPI must not come before an index of the user's.
+            extra, strategy = [url for url in extra if url.rstrip("/") != PYPI], "unsafe-first-match"
+        elif pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
             self.flags.append("--no-index")
-        if index := pip.get("index-url"):
+        if index := own_index or (not self.default_index() and pip.get("index-url")):
             self.variables["UV_DEFAULT_INDEX"] = index
-        for place in pip.get("find-links", "").split():
-            # pip passes over a missing folder.
-            if "://" in place or (self.folder / place).exists():
-                self.flags += ["--find-links", place if "://" in place else str(self.folder / place)]
-        if extra := pip.get("extra-index-url", "").split():
+        if extra:
             has_more = self.variables.keys() & {"UV_INDEX", "UV_EXTRA_INDEX_URL"}
             if not has_more and not any(table.keys() & {"index", "extra-index-url"} for table in self._settings):
-                # As pip does, it takes the best version on any index.
-                self.variables.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
-            self.variables.setdefault("UV_EXTRA_INDEX_URL", " ".join(extra))
+                # As pip does, it looks beyond the first index that has a package.
+                self.variables.setdefault("UV_INDEX_STRATEGY", strategy)
+            self.variables["UV_EXTRA_INDEX_URL"] = " ".join(
+                self.variables.get("UV_EXTRA_INDEX_URL", "").split() + extra
+            )
+
+    def _place(self, text: str) -> str:
+        return text if "://" in text else str(self.folder / os.path.expanduser(text))
 
 
 def _stand_in() -> str:

@@ -25,8 +25,9 @@ _PLAIN = ["--no-universal", "--no-all-extras", "--deps"]
 
 
 class Resolver:
-    def __init__(self, declared: Declared, uv: Uv) -> None:
+    def __init__(self, declared: Declared, uv: Uv, only_wheels: bool) -> None:
         self._declared, self._uv = declared, uv
+        self._flags = [*_PLAIN, *["--only-binary=:all:"] * only_wheels]
         self._arguments = declared.arguments
         self._overrides: list[str] = []
         self.notes: list[str] = []
@@ -69,7 +70,7 @@ class Resolver:
     def _run(self, output: str, *more: str) -> Path:
         uv = self._uv
         excluded = uv.write("excluded.txt", *SDK_NAMES)
-        more += (*_PLAIN, *self._overrides, "--excludes", excluded, "--constraints", str(uv.scratch / "pins.txt"))
+        more += (*self._flags, *self._overrides, "--excludes", excluded, "--constraints", str(uv.scratch / "pins.txt"))
         uv.run("compile", *self._arguments, *more, "--output-file", str(uv.scratch / output))
         return uv.scratch / output
 
@@ -114,8 +115,8 @@ class Resolver:
                 changed.append(f"{name} {package['version']} in place of {locked.version}")
         is_stale = self._is_stale(lock)
         is_strict = os.environ.get("UV_LOCKED", "").lower() in ("1", "true", "yes", "on")
-        # `uv run` goes on with a stale lock, and the other tools do not.
-        if is_stale and ((is_strict and (changed or added)) or (changed and lock.path.name != "uv.lock")):
+        # `uv run` goes on with a stale lock, and so did release 1.
+        if is_stale and ((is_strict and (changed or added)) or (changed and not self._declared.is_standard)):
             problem = f"{lock.path} is out of date: the project needs {', '.join(changed + added)}"
             raise Refusal(f"{problem}; {lock.command}")
         if changed and not is_stale:
