@@ -1,6 +1,7 @@
 """Finds what goes into a component: the user's own modules, and the packages that they depend on."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -54,11 +55,21 @@ def _gather(project: Path, entry: Path, folder: Path, watched: dependencies.Watc
     for root in [entry.parent] * name.has_bare_imports + [project / "src"] * (name.root != project / "src"):
         files = _under(root)
         taken = naming.SUPPLIED | set(map(_top, [*own, *os.listdir(folder)]))
-        own |= {inner: path for inner, path in files.items() if _top(inner) not in taken}
+        more = {inner: path for inner, path in files.items() if _top(inner) not in taken}
+        # A `src` beside the handler's folder may be another program's, with secrets of its own.
+        if root.is_relative_to(name.root) or _mentions(own, set(map(_top, more))):
+            own |= more
     # A folder stands for the list of its files, so that a new one is noticed.
     folders = {path.parent for inner, path in own.items() if "/" in inner} | set(map(Path, installed.local))
     inputs = [*map(Path, watched.digests), *sorted(folders - {project})]
     return Sources(name.module, name.root, own, folder, installed.stamp, inputs)
+
+
+def _mentions(files: dict[str, Path], names: set[str]) -> bool:
+    modules = (path.read_text("utf-8", "replace") for path in files.values() if path.suffix == ".py")
+    return bool(names) and any(
+        names.intersection(re.findall(r"(?:from|import|,|\()\s*['\"]?(\w+)", text)) for text in modules
+    )
 
 
 def _top(name: str) -> str:

@@ -46,6 +46,13 @@ class Naming(Case):
         self.write("src/app/prices.py")
         self.assertIn("app/prices.py", self.named("handler.py", "import app.prices", "handler", "."))
 
+    def test_a_src_beside_the_handler_s_folder_is_deployed_only_if_it_is_imported(self):
+        self.write("src/site_app/__init__.py")
+        self.write("src/site_app/account.json")
+        self.assertEqual(set(self.named("flows/pay.py", "import json", "pay", "flows")), {"pay.py"})
+        for source in ["import json, site_app", "from site_app import x", "import_module('site_app.x')"]:
+            self.assertIn("site_app/account.json", self.named("flows/pay.py", source, "pay", "flows"))
+
     def test_a_project_that_is_itself_a_package_leaves_its_neighbours_and_settings_out(self):
         self.write("__init__.py")
         for name in ("../neighbour.py", "prod.env", "keys/account.json"):

@@ -26,7 +26,7 @@ def watch(project: Path, watched: Watched) -> None:
         watched.variable(f"UV_{name}")
     for name in [*_VARIABLES, "NO_INDEX"]:
         watched.variable(f"PIP_{name}")
-    for folder in [*_PIP_FOLDERS, _user_folder() / "pip"]:
+    for folder in [*_PIP_FOLDERS, str(_user_folder() / "pip")]:
         watched.read(Path(os.path.expanduser(folder), "pip.conf"))
     if named := os.environ.get("PIP_CONFIG_FILE"):
         watched.read(project / named)
