@@ -1,5 +1,6 @@
 //! The Python SDK's own behaviour.
 
+mod layers;
 mod libraries;
 mod projects;
 mod release_1;

@@ -5,8 +5,13 @@ they change. The second runs the project's own top-level code, at every build.
 """
 
 import json
+import os
 import shutil
+import signal
 import sys
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,18 +36,22 @@ class Build:
         """The layer with the project's packages, or the engine if there are none."""
         installed = {path.name.removesuffix(".py") for path in self._sources.packages.iterdir()}
         engine = self._engine.with_sdk(installed)
-        if not any(name.endswith(".dist-info") for name in installed):
-            return engine
-        wanted = sorted(name for name in self._imports.first if name.partition(".")[0] in installed)
         layer, stamp = self._stage / "packages.wasm", self._stage / "packages.json"
+        if not any(name.endswith(".dist-info") for name in installed):
+            for file in (stamp, layer, self._stage / "packages.zip"):
+                file.unlink(missing_ok=True)
+            return engine
+        wanted = [name for name in self._imports.first if name.partition(".")[0] in installed]
         key = [str(engine), self._sources.stamp, wanted]
-        made: dict[str, Any] = json.loads(stamp.read_bytes()) if stamp.exists() and layer.exists() else {}
+        made: dict[str, Any] = {}
+        with suppress(FileNotFoundError, ValueError):
+            made = json.loads(stamp.read_bytes()) if layer.exists() else {}
         own = {name.partition("/")[0].removesuffix(".py") for name in self._sources.own}
         # A package that looks for a module of the project's must be imported when that module is there.
         if made.get("key") != key or made["shadowed"] != sorted(own.intersection(made["sought"])):
             stamp.unlink(missing_ok=True)
             print("Loading its packages", file=sys.stderr)
-            sought = self._import_packages(engine, layer, [name for name in self._imports.first if name in wanted])
+            sought = self._import_packages(engine, layer, wanted)
             if shadowed := sorted(own.intersection(sought)):
                 self._import_packages(engine, layer, [])
             stamp.write_text(json.dumps({"key": key, "sought": sought, "shadowed": shadowed}))
@@ -56,9 +65,8 @@ class Build:
             {path.relative_to(folder).as_posix(): path for path in layout.files_in(folder)},
         )
         plan = {"layer": "packages", "imports": names}
-        sought: list[str] = self._engine.advance_tidily(engine, layer, plan, self._stage, {"/packages": folder})[
-            "sought"
-        ]
+        self._engine.advance_tidily(engine, layer, plan, self._stage, {"/packages": folder})
+        sought: list[str] = self._engine.report["sought"]
         return sought
 
 
@@ -79,5 +87,24 @@ def main(project: Path, entry: Path, out: Path, wit: Path, tools: Path, stepwell
         Path(f"{out}.inputs").write_text("\n".join(map(str, inputs)), "utf-8")
 
 
+def end_with_parent() -> None:
+    """The parent holds the project's lock. Without it, this build could overwrite the result of a later one."""
+    parent, main_thread = os.getppid(), threading.get_ident()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.05)
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    # An exception makes `subprocess.run` end its child too.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(1))
+    threading.Thread(target=watch, daemon=True).start()
+
+
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    end_with_parent()
+    try:
+        main(*map(Path, sys.argv[1:]))
+    except OSError as error:
+        raise SystemExit(f"error: the build cannot use a file: {error}") from None

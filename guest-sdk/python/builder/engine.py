@@ -31,8 +31,11 @@ UNTIDY_BYTES = 500_000
 def pack(archive: Path, files: Mapping[str, Path]) -> None:
     with zipfile.ZipFile(archive, "w") as packed:
         for name, path in files.items():
-            if path.suffix not in (".so", ".pyi"):
-                packed.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+            try:
+                if path.suffix not in (".so", ".pyi"):
+                    packed.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+            except UnicodeEncodeError:
+                raise SystemExit(f"error: the name of {path} is not in UTF-8; rename the file") from None
 
 
 def _named_from(root: Path, folder: Path) -> dict[str, Path]:
@@ -112,19 +115,23 @@ class Engine:
         mounts: list[str | Path] = ["--write", "/stage", stage]
         for name, folder in folders.items():
             mounts += ["--write" if name == "/1" else "--read", name, folder]
+        # The binary outlives a builder that is killed, so it must not write to `out` itself.
+        for abandoned in stage.glob("made-*"):
+            abandoned.unlink(missing_ok=True)
+        made = stage / f"made-{os.getpid()}"
         try:
-            self._call("advance", below, out, "/stage", *mounts)
+            self._call("advance", below, made, "/stage", *mounts)
+            made.replace(out)
         finally:
             self.report = json.loads(report.read_bytes()) if report.exists() else {}
 
     def advance_tidily(
         self, below: Path, out: Path, plan: dict[str, Any], stage: Path, folders: Mapping[str, Path]
-    ) -> dict[str, Any]:
+    ) -> None:
         """A guest's memory never shrinks, so a layer that had much to compile is made again."""
         self.advance(below, out, plan, stage, folders)
         if self.report["compiled"] > UNTIDY_BYTES:
             self.advance(below, out, plan, stage, folders)
-        return self.report
 
     def _call(self, *arguments: str | Path) -> None:
         """The binary prints the cause of a failure itself."""

@@ -5,6 +5,7 @@ import importlib
 import io
 import json
 import os
+import random
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,6 +22,11 @@ from stepwell_archive import Archive, Modules
 STAGE, PROJECT, PACKAGES = Path("/stage"), "/1", "/packages"
 # The standard library imports these on first use. Compiling them on every replay would be slow.
 LATE = ["_strptime", "encodings.ascii", "encodings.idna", "encodings.latin_1", "importlib.resources", "zoneinfo"]
+# A module of the project's cannot take the place of one of these, or of a built-in one. The list is release 1's.
+NEVER_HIDDEN = {"annotationlib", "ast", "collections", "compression", "contextlib", "copy", "copyreg", "dataclasses"}
+NEVER_HIDDEN |= {"dis", "encodings", "enum", "fnmatch", "functools", "glob", "importlib", "inspect", "json", "keyword"}
+NEVER_HIDDEN |= {"linecache", "opcode", "operator", "pathlib", "re", "reprlib", "shutil", "struct", "threading"}
+NEVER_HIDDEN |= {"token", "tokenize", "types", "typing", "weakref", "zipfile"}
 
 modules = Modules(Archive(STAGE / "sdk.zip", "/sdk"))
 modules.native = json.loads((STAGE / "plan.json").read_bytes())["native"]
@@ -31,8 +37,10 @@ import stepwell_snapshot  # noqa: E402
 from stepwell import Failure, _errors, _handler, _loop, _random  # noqa: E402
 
 sys.path[:] = [path for path in sys.path if not path.strip("/").isdigit()]
-# A module of the project's cannot take the place of one of these.
-ESSENTIAL = set(sys.modules)
+
+
+class Refusal(Exception):
+    """Its text tells the user the cause and the remedy."""
 
 
 def add(stage: str) -> str:
@@ -47,7 +55,7 @@ def add(stage: str) -> str:
         else:
             add_handler(plan["entry"], plan["imports"], report.setdefault("read", []))
         error = None
-    except SystemExit as refusal:
+    except Refusal as refusal:
         error = str(refusal)
     except BaseException as thrown:
         error = (
@@ -67,6 +75,8 @@ def add_sdk() -> None:
     stepwell_system.install()
     import_all(LATE)
     libraries().install()
+    # This imports the rehearsals' own code, before a module of the project's can hide a standard one from it.
+    libraries().warm()
     modules.add(Archive(STAGE / "standard.zip", "/standard"))
 
 
@@ -76,7 +86,11 @@ def libraries() -> Any:
 
 def add_packages(imports: list[str]) -> None:
     modules.add(Archive(STAGE / "packages.zip", PACKAGES))
-    import_all(imports)
+    for name in imports:
+        package, _, last = name.rpartition(".")
+        # In `from package import last`, a name that the package has wins over its module of that name.
+        with suppress(Exception):
+            __import__(package or name, fromlist=[last] if package else [])
     libraries().warm()
 
 
@@ -84,9 +98,7 @@ def add_handler(entry: str, imports: list[str], read: list[str]) -> None:
     """Adds the project's files that its top-level code reads to `read`."""
     own = Archive(STAGE / "own.zip", PROJECT)
     modules.add(own)
-    for name in sys.modules.keys() - ESSENTIAL:
-        if own.provides(name.partition(".")[0]):
-            del sys.modules[name]
+    forget_hidden_modules(own)
     stock = io.open
 
     def noting(file: Any, *arguments: Any, **options: Any) -> Any:
@@ -100,6 +112,8 @@ def add_handler(entry: str, imports: list[str], read: list[str]) -> None:
     finally:
         vars(builtins)["open"] = vars(io)["open"] = stock
     libraries().warm()
+    # If a seed outlived the build, every run would draw the same numbers.
+    random.seed()
 
     def run(input: str) -> str:
         try:
@@ -111,12 +125,27 @@ def add_handler(entry: str, imports: list[str], read: list[str]) -> None:
     stepwell_main.entry = run
 
 
+def forget_hidden_modules(own: Archive) -> None:
+    """A module of the project's hides another of its name, even one that a lower layer has imported."""
+    hidden = {
+        name
+        for name, module in sys.modules.items()
+        if "." not in name and name not in NEVER_HIDDEN and own.provides(name)
+        if str(getattr(module.__spec__, "origin", "")).startswith(("/python/", "/standard/", f"{PACKAGES}/"))
+    }
+    for name in list(sys.modules):
+        if name.partition(".")[0] in hidden:
+            del sys.modules[name]
+
+
 def load(name: str, imports: list[str]) -> _handler.Handler:
-    entry = importlib.import_module(name)
+    # Unlike `import_module`, this adds no frame to a traceback.
+    __import__(name)
+    entry = sys.modules[name]
     import_all(imports)
     found = {value for value in vars(entry).values() if isinstance(value, _handler.Handler)}
     if len(found) != 1:
-        raise SystemExit(f"the entry has {len(found)} handlers; mark one `async def` with `@stepwell.handler`")
+        raise Refusal(f"the entry has {len(found)} handlers; mark one `async def` with `@stepwell.handler`")
     (only,) = found
     only.prepare()
     return only
