@@ -84,7 +84,7 @@ def main(project: Path, entry: Path, out: Path, wit: Path, tools: Path, stepwell
             *sources.inputs,
             *(sources.root / name for name in engine.report.get("read", [])),
         ]
-        Path(f"{out}.inputs").write_text("\n".join(map(str, inputs)), "utf-8")
+        Path(f"{out}.inputs").write_text("\n".join(map(str, inputs)), "utf-8", "replace")
 
 
 def end_with_parent() -> None:
