@@ -63,7 +63,7 @@ def add(stage: str) -> str:
         )
     (STAGE / "report.json").write_text(json.dumps(report | modules.end_layer()))
     if error is not None:
-        raise Err(_errors.from_handler(Failure("build", error)))
+        raise Err(_errors.from_handler(Failure("bug", error)))
     stepwell_snapshot.settle(is_last=plan["layer"] == "handler")
     return ""
 
