@@ -31,6 +31,9 @@ enum Command {
 }
 
 pub fn execute() -> anyhow::Result<()> {
+    // Top-level code may never end, and a builder that is killed cannot end its child.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let read_file = |path: &PathBuf| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let (made, to) = match Command::parse_from(std::env::args_os().skip(1)) {
         Command::Link { from, to } => (prepare::link(&read_file(&from)?)?, to),

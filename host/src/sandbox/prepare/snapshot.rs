@@ -18,10 +18,12 @@ use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 
 use super::merge::memory_type;
 use super::{PAGE_BITS, READ_MEMORY};
+use crate::model::failure::code;
 use crate::model::limits::{COMPONENT_BYTES, KIB, MIB};
+use crate::sandbox::fault::{self, Limit};
 use crate::sandbox::sections::{contents, sections};
 use crate::sandbox::split::{SNAPSHOT, Split, is_mark, split};
-use crate::sandbox::{Sandbox, bindings, fault};
+use crate::sandbox::{Sandbox, bindings};
 
 /// A piece of memory of this size is left out of the component if it is all zeros.
 const PIECE_BYTES: usize = 4 * KIB;
@@ -93,8 +95,10 @@ fn refuse_the_host_s_functions(linker: &mut Linker<Builder>, engine: &Component)
                     stubs.as_mut().map_or(Ok(()), |stubs| stubs.resource(name, ty, |_, _| Ok(())))?;
                 }
                 (ComponentItem::ComponentFunc(_), Some(stubs)) => {
-                    let refusal = format!("it called the host's `{name}`; do that in the handler");
-                    stubs.func_new(name, move |_, _, _, _| Err(wasmtime::Error::msg(refusal.clone())))?;
+                    let refusal = format!("the guest called the host's `{name}`; do that in the handler");
+                    stubs.func_new(name, move |_, _, _, _| {
+                        Err(Limit { code: code::TRAP, message: refusal.clone() }.into())
+                    })?;
                 }
                 _ => {}
             }
