@@ -15,13 +15,18 @@ MESSAGE = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant",
 WHOLE = json.dumps(HEAD | {"object": "chat.completion", "choices": [MESSAGE]})
 CHUNKS = [HEAD | {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": w}}]} for w in WORDS]
 STREAM = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, CHUNKS), "[DONE]"])
+ANTHROPIC = json.dumps(
+    {"id": "mock", "type": "message", "role": "assistant", "model": "mock", "stop_reason": "end_turn"}
+    | {"content": [{"type": "text", "text": "".join(WORDS)}], "usage": {"input_tokens": 4, "output_tokens": 20}}
+)
 
 
 async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with suppress(asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
         while head := await reader.readuntil(b"\r\n\r\n"):
             request = json.loads(await reader.readexactly(content_length(head)))
-            kind, body = ("text/event-stream", STREAM) if request.get("stream") else ("application/json", WHOLE)
+            whole = ANTHROPIC if b"/messages " in head else WHOLE
+            kind, body = ("text/event-stream", STREAM) if request.get("stream") else ("application/json", whole)
             writer.write(
                 f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
             )
@@ -29,20 +34,20 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
 
 
 @asynccontextmanager
-async def serving_model() -> AsyncIterator[Host]:
+async def serving_model(component: str = "bench-model-python") -> AsyncIterator[Host]:
     mock = await asyncio.start_server(answer, "127.0.0.1", 0)
     origin = f"http://127.0.0.1:{mock.sockets[0].getsockname()[1]}"
     try:
         async with serving() as host:
-            await host.deploy("model", "bench-model-python", origin, api=f"{origin}/v1")
+            await host.deploy("model", component, origin, api=f"{origin}/v1")
             yield host
     finally:
         mock.close()
 
 
-async def model_call(runs: int = 200) -> str:
-    """The host's CPU for a whole run, which makes an `openai` client and one call. Runs start one at a time."""
-    async with serving_model() as host:
+async def cpu_of_calls(component: str, calls: list[str], runs: int = 200) -> str:
+    """The host's CPU for a whole run, which makes a client and one call. Runs start one at a time."""
+    async with serving_model(component) as host:
 
         async def cpu_ms(call: str) -> float:
             before = host.cpu_seconds()
@@ -51,8 +56,16 @@ async def model_call(runs: int = 200) -> str:
                     raise RuntimeError(f"the call gave {output!r}")
             return (host.cpu_seconds() - before) / runs * 1000
 
-        rounds = {call: [await cpu_ms(call) for _ in range(3)] for call in ("plain", "blocking", "streamed")}
+        rounds = {call: [await cpu_ms(call) for _ in range(3)] for call in calls}
         return "; ".join(f"{call} {statistics.median(times):.1f} ms" for call, times in rounds.items())
+
+
+async def model_call() -> str:
+    return await cpu_of_calls("bench-model-python", ["plain", "blocking", "streamed"])
+
+
+async def vendor_call() -> str:
+    return await cpu_of_calls("bench-vendors-python", ["anthropic", "pydantic_ai"])
 
 
 async def private_kib(host: Host, handler: str, input: Any, runs: int = 200) -> float:
@@ -80,4 +93,4 @@ async def parked_python() -> str:
     return f"{plain:.0f} KiB; {with_openai:.0f} KiB after a call with openai"
 
 
-CASES = [model_call, parked_python]
+CASES = [model_call, vendor_call, parked_python]

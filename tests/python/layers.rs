@@ -177,6 +177,7 @@ async fn a_fault_in_top_level_code_is_named_and_leaves_nothing_behind() {
         ("import os\nos.abort()", &["top-level code"]),
         ("def again():\n    again()\nagain()", &["raised RecursionError"]),
         ("stepwell.Context().info()", &["top-level code", "the host's `info`; do that in the handler"]),
+        ("import os\nos.environ['KEY']", &["raised KeyError", "no environment variables", "{{secret:NAME}}"]),
         ("DATA = b'x' * (260 << 20)", &["the limit is 256 MiB"]),
     ] {
         edit(&folder, code, "2");
@@ -187,6 +188,31 @@ async fn a_fault_in_top_level_code_is_named_and_leaves_nothing_behind() {
         }
     }
     assert_eq!(output(&folder, "", "3").await, 3);
+}
+
+#[tokio::test]
+async fn from_edition_2_on_the_project_is_the_working_directory() {
+    let folder = project();
+    folder.write("flow/.env", "KEY=1");
+    let top_level = "import os\nTEXT = open('.env').read() if os.path.exists('.env') else None";
+    assert_eq!(output(&folder, top_level, "TEXT").await, Value::Null);
+    folder.write("flow/handler.toml", "name = 'flow'\nlanguage = 'python'\nedition = 2");
+    let (text, printed) = run(&folder).await;
+    assert_eq!(text, "KEY=1");
+    assert_mentions(json!(printed), &["has read .env", "every export"]);
+}
+
+#[tokio::test]
+async fn a_mistake_in_a_step_s_call_names_its_remedy() {
+    let folder = project();
+    let bodies = "def late() -> 'Decimal': ...\ndef wrong() -> int:\n    return 'one'\n\
+                  async def message(step):\n    try:\n        await step\n    \
+                  except Exception as error:\n        return str(error)";
+    let steps = "ctx.step('a', wrong, city=1), ctx.step('b', late), ctx.step('c', wrong)";
+    let messages = output(&folder, bodies, &format!("[await message(step) for step in ({steps})]")).await;
+    assert_mentions(&messages[0], &["`city` is not an option", "delay, backoff, timeout", "functools.partial"]);
+    assert_mentions(&messages[1], &["Decimal", "TYPE_CHECKING"]);
+    assert_mentions(&messages[2], &["does not fit its annotation", "fork the run"]);
 }
 
 #[tokio::test]

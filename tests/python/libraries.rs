@@ -194,7 +194,7 @@ async fn openai_httpx_and_requests_work_with_their_default_clients() {
 #[tokio::test]
 #[ignore = "scripts/test-long runs this test, whose project takes a minute to build"]
 async fn anthropic_and_pydantic_ai_work_with_their_default_clients() {
-    let packages = ["pydantic-ai-slim[openai]==2.85.0", "openai==3.76.1", "anthropic==2.25.0", "httpx==0.29.0", ANYIO];
+    let packages = ["pydantic-ai==2.85.0", "openai==3.76.1", "anthropic==2.25.0", "httpx==0.29.0", ANYIO];
     let project = Project::new(&packages, &["with_anthropic", "with_pydantic_ai"]).await;
     assert_eq!(project.flow("mishaps", ()).await, json!([]));
     project.anthropic_works().await;

@@ -1,4 +1,4 @@
-"""Builds a project into a component: python build.py PROJECT ENTRY OUT.wasm WIT_FOLDER TOOLS_FOLDER STEPWELL.
+"""Builds a project into a component: python build.py PROJECT ENTRY OUT.wasm WIT_FOLDER TOOLS_FOLDER STEPWELL EDITION.
 
 The component is the engine's memory after two more layers. The first imports the project's packages, and is kept until
 they change. The second runs the project's own top-level code, at every build.
@@ -25,10 +25,10 @@ class Build:
         self._sources, self._engine, self._stage = sources, engine, stage
         self._imports = Imports(sources.entry, sources.own)
 
-    def make(self, out: Path) -> None:
+    def make(self, out: Path, edition: int) -> None:
         sources = self._sources
         pack(self._stage / "own.zip", sources.own)
-        plan = {"layer": "handler", "entry": sources.entry, "imports": self._imports.all}
+        plan = {"layer": "handler", "entry": sources.entry, "imports": self._imports.all, "edition": edition}
         folders = {"/1": sources.root, "/packages": sources.packages}
         self._engine.advance(self._below(), out, plan, self._stage, folders)
 
@@ -70,13 +70,13 @@ class Build:
         return sought
 
 
-def main(project: Path, entry: Path, out: Path, wit: Path, tools: Path, stepwell: Path) -> None:
+def main(edition: int, project: Path, entry: Path, out: Path, wit: Path, tools: Path, stepwell: Path) -> None:
     sources, stage = layout.gather(project, entry, out.parent), out.with_name("layers")
     shutil.rmtree(out.with_name("stage"), ignore_errors=True)
     stage.mkdir(exist_ok=True)
     engine = Engine(tools, wit, stepwell)
     try:
-        Build(sources, engine, stage).make(out)
+        Build(sources, engine, stage).make(out, edition)
     finally:
         # A failed build has inputs too, and `stepwell dev` tries again when one of them changes.
         inputs = [
@@ -105,6 +105,6 @@ def end_with_parent() -> None:
 if __name__ == "__main__":
     end_with_parent()
     try:
-        main(*map(Path, sys.argv[1:]))
+        main(int(sys.argv[-1]), *map(Path, sys.argv[1:-1]))
     except OSError as error:
         raise SystemExit(f"error: the build cannot use a file: {error}") from None

@@ -129,8 +129,8 @@ class Engine:
         self, below: Path, out: Path, plan: dict[str, Any], stage: Path, folders: Mapping[str, Path]
     ) -> None:
         """A guest's memory never shrinks, so a layer that had much to compile is made again."""
-        self.advance(below, out, plan, stage, folders)
-        if self.report["compiled"] > UNTIDY_BYTES:
+        self.advance(below, out, plan | {"untidy_bytes": UNTIDY_BYTES}, stage, folders)
+        if out.stat().st_size == 0:
             self.advance(below, out, plan, stage, folders)
 
     def _call(self, *arguments: str | Path) -> None:

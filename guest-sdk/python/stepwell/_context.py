@@ -78,7 +78,9 @@ class Context:
 
         The result comes back from its JSON, as the type that the body's annotation names.
         """
-        # Other keys are passed on, so that the host refuses a misspelt one.
+        for key in options:
+            if key not in StepOptions.__optional_keys__:
+                raise _no_option(name, key)
         delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
         encoded = _options(delay_ms=delay, timeout_ms=timeout, **options)
         shape = result_type(body)
@@ -87,7 +89,8 @@ class Context:
         try:
             return decode(stored, shape)
         except Unfit as unfit:
-            raise TypeError(f"the result of the step {name!r} does not fit its annotation: {unfit}") from None
+            remedy = "That result is recorded, so widen the annotation, or fork the run from before the step"
+            raise TypeError(f"the result of the step {name!r} does not fit its annotation: {unfit}. {remedy}") from None
 
     @overload
     async def wait_for_event(
@@ -247,6 +250,12 @@ async def _output(name: str, id: str, shape: type[T]) -> T:
     except Unfit as unfit:
         raise Failure("invalid-payload", f"the child's output does not fit the handler's type: {unfit}") from None
     return output
+
+
+def _no_option(step: str, key: str) -> Failure:
+    known = ", ".join(StepOptions.__annotations__)
+    remedy = "A body's own arguments are positional; to name one, wrap the body in `functools.partial`"
+    return Failure("invalid-option", f"`{key}` is not an option of the step {step!r}; those are {known}. {remedy}")
 
 
 def _options(**options: Any) -> str | None:

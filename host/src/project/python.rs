@@ -36,5 +36,6 @@ pub async fn build(project: &Project, progress: OnProgress<'_>) -> anyhow::Resul
     let stepwell = std::env::current_exe().context("cannot find the path of this program")?;
     let mut build = python(&tools.folder);
     build.arg(tools.builder.join("build.py")).args([&project.folder, &entry, &project.component()]);
-    VENV.run(build.args([&tools.wit, &tools.folder, &stepwell]), BUILD_FAILED).await
+    build.args([&tools.wit, &tools.folder, &stepwell]).arg(project.manifest.edition.unwrap_or(1).to_string());
+    VENV.run(&mut build, BUILD_FAILED).await
 }

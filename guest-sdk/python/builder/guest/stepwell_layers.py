@@ -27,6 +27,10 @@ NEVER_HIDDEN = {"annotationlib", "ast", "collections", "compression", "contextli
 NEVER_HIDDEN |= {"dis", "encodings", "enum", "fnmatch", "functools", "glob", "importlib", "inspect", "json", "keyword"}
 NEVER_HIDDEN |= {"linecache", "opcode", "operator", "pathlib", "re", "reprlib", "shutil", "struct", "threading"}
 NEVER_HIDDEN |= {"token", "tokenize", "types", "typing", "weakref", "zipfile"}
+NO_ENVIRONMENT = (
+    'A handler gets no environment variables. Give a client "{{secret:NAME}}" as its key, and read a setting with '
+    "`ctx.config`."
+)
 
 modules = Modules(Archive(STAGE / "sdk.zip", "/sdk"))
 modules.native = json.loads((STAGE / "plan.json").read_bytes())["native"]
@@ -53,19 +57,29 @@ def add(stage: str) -> str:
         elif plan["layer"] == "packages":
             add_packages(plan["imports"])
         else:
+            if plan["edition"] > 1:
+                os.chdir(PROJECT)
             add_handler(plan["entry"], plan["imports"], report.setdefault("read", []))
         error = None
     except Refusal as refusal:
         error = str(refusal)
     except BaseException as thrown:
-        error = (
-            f"top-level code, which runs during the build, raised {_errors.describe(thrown)}\n{_errors.stack(thrown)}"
-        )
-    (STAGE / "report.json").write_text(json.dumps(report | modules.end_layer()))
+        error = explain(thrown)
+    report |= modules.end_layer()
+    (STAGE / "report.json").write_text(json.dumps(report))
     if error is not None:
         raise Err(_errors.from_handler(Failure("bug", error)))
+    if "untidy_bytes" in plan and report["compiled"] > plan["untidy_bytes"]:
+        return "discard"
     stepwell_snapshot.settle(is_last=plan["layer"] == "handler")
     return ""
+
+
+def explain(thrown: BaseException) -> str:
+    summary, stack = _errors.describe(thrown), _errors.stack(thrown)
+    if "environment variable" in summary or (isinstance(thrown, KeyError) and "environ[" in stack):
+        summary += f"\n{NO_ENVIRONMENT}"
+    return f"top-level code, which runs during the build, raised {summary}\n{stack}"
 
 
 def add_sdk() -> None:
@@ -102,7 +116,7 @@ def add_handler(entry: str, imports: list[str], read: list[str]) -> None:
     stock = io.open
 
     def noting(file: Any, *arguments: Any, **options: Any) -> Any:
-        if isinstance(file, str | os.PathLike) and str(file).startswith(f"{PROJECT}/"):
+        if isinstance(file, str | os.PathLike) and os.path.abspath(str(file)).startswith(f"{PROJECT}/"):
             read.append(os.path.relpath(file, PROJECT))
         return stock(file, *arguments, **options)
 
@@ -111,6 +125,7 @@ def add_handler(entry: str, imports: list[str], read: list[str]) -> None:
         handler = load(entry, imports)
     finally:
         vars(builtins)["open"] = vars(io)["open"] = stock
+    warn_of_secrets(read)
     libraries().warm()
     # If a seed outlived the build, every run would draw the same numbers.
     random.seed()
@@ -123,6 +138,16 @@ def add_handler(entry: str, imports: list[str], read: list[str]) -> None:
         raise Err(failure)
 
     stepwell_main.entry = run
+
+
+def warn_of_secrets(read: list[str]) -> None:
+    for name in dict.fromkeys(read):
+        if os.path.basename(name).startswith(".env") and os.path.isfile(f"{PROJECT}/{name}"):
+            print(
+                f"warning: top-level code has read {name}, so its values are in the component, and in every export of "
+                "a run. Keep keys out of that file, and use `stepwell secret set` for them.",
+                file=sys.stderr,
+            )
 
 
 def forget_hidden_modules(own: Archive) -> None:

@@ -64,7 +64,7 @@ class Installer:
         folders = [package for package in resolution.values() if "directory" in package]
         for package in folders:
             self._check_folder(package, resolution)
-        spare = self._leave_out_native(resolution)
+        spare = [*self._leave_out_native(resolution), *self._leave_out_threaded(resolution)]
         fetched = [package for name, package in resolution.items() if package not in folders and name not in spare]
         lines = [(package, *self._choose(package)) for package in fetched]
         if wheels := [line for _, line, is_wheel in lines if is_wheel]:
@@ -112,6 +112,13 @@ class Installer:
         if chains:
             self._resolver.notes.append(native.omission(list(chains), sorted(native.WORK_WITHOUT & resolution.keys())))
         return list(chains)
+
+    def _leave_out_threaded(self, resolution: dict[str, Package]) -> list[str]:
+        present = sorted(native.THREADED & resolution.keys())
+        spare = [name for name in present if self._resolver.dependents(name, native.WORK_WITHOUT) is None]
+        if spare:
+            self._resolver.notes.append(f"these packages need threads, and are left out: {', '.join(spare)}")
+        return spare
 
     def _url(self, file: dict[str, Any]) -> str:
         url: str = file.get("url") or (self._uv.scratch / file["path"]).resolve().as_uri()

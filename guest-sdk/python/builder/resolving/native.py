@@ -19,6 +19,8 @@ NEEDED_BY_PYDANTIC = {"annotated-types", "typing-extensions", "typing-inspection
 OPTIONAL = {"markupsafe", "msgpack", "pyyaml", "simplejson", "sqlalchemy", "wrapt"}
 # These bring native packages for features that few handlers use, and import them only for those features.
 WORK_WITHOUT = {"google-genai", "pydantic-ai", "pydantic-ai-slim"}
+# The full pydantic-ai brings these, and imports them if they are there. They cannot load without threads.
+THREADED = {"logfire", "logfire-sdk"}
 
 WAY_ROUND = "run that code in a service of your own, and call the service from a step"
 # Each is for the native package of that name, or for one that it needs.

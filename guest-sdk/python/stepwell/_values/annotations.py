@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 UNIONS = (typing.Union, types.UnionType)
 
+_NEEDED = "the SDK reads this function's annotations at run time, so import that name outside `if TYPE_CHECKING`"
+
 _results: dict[tuple[Any, ...], Any] = {}
 
 
@@ -20,6 +22,13 @@ def result_type(function: Callable[..., Any]) -> Any:
         function = function.func
     if isinstance(function, type):
         return function
+    try:
+        return _result_type(function)
+    except NameError as error:
+        raise NameError(f"{error}; {_NEEDED}", name=error.name) from None
+
+
+def _result_type(function: Any) -> Any:
     shape = getattr(function, "__annotations__", {}).get("return", Any)
     if isinstance(shape, type):
         return shape

@@ -28,6 +28,8 @@ use crate::sandbox::{Sandbox, bindings};
 /// A piece of memory of this size is left out of the component if it is all zeros.
 const PIECE_BYTES: usize = 4 * KIB;
 const NO_ENGINE: &str = "the component is not an engine";
+/// What a guest returns if its memory is not worth keeping. That memory may be past the limit for a component.
+const DISCARD: &str = "discard";
 
 /// A folder that the guest sees during the call.
 pub struct Mount {
@@ -48,7 +50,7 @@ impl WasiView for Builder {
 }
 
 /// Calls the component's `run` with `input`, and returns the component as it is afterwards. The guest has real clocks
-/// and randomness, and its output goes to standard error.
+/// and randomness, and its output goes to standard error. If it returns [`DISCARD`], the result is empty.
 pub async fn advance(wasm: &[u8], input: &str, mounts: &[Mount], engine_cache: Option<PathBuf>) -> Result<Vec<u8>> {
     let sandbox = Sandbox::new(1, PathBuf::new())?.with_engine_cache(engine_cache);
     let Split { engine, snapshot } = split(wasm).context(NO_ENGINE)?;
@@ -73,7 +75,9 @@ pub async fn advance(wasm: &[u8], input: &str, mounts: &[Mount], engine_cache: O
     let returned = bindings::Handler::new(&mut store, &instance)?.call_run(&mut store, &input.into()).await;
     let explain =
         |error| anyhow!("in top-level code, which runs during the build, {}", fault::explain(&error, "").message);
-    returned.map_err(explain)?.map_err(|failure| anyhow!(failure.message))?;
+    if returned.map_err(explain)?.map_err(|failure| anyhow!(failure.message))? == DISCARD {
+        return Ok(Vec::new());
+    }
 
     let read_memory = instance.get_typed_func::<(), (WasmList<u8>,)>(&mut store, READ_MEMORY)?;
     let (memory,) = read_memory.call_async(&mut store, ()).await?;
