@@ -7,6 +7,8 @@ from .models import Place
 from .replies import ORIGIN
 
 pydantic_ai: Any = sys.modules["pydantic_ai"]
+# The library looks a model up in its price list, and compiles each pattern that it tries. This name makes it try all.
+_UNLISTED = "unlisted"
 
 
 def look_up(city: str) -> str:
@@ -38,6 +40,9 @@ SCENES = {
     "pydantic_ai.models.openai": [
         partial(_agent, "OpenAI", "OpenAIChatModel", "gpt-4o"),
         partial(_agent, "OpenAI", "OpenAIResponsesModel", "gpt-4o"),
+        partial(_agent, "OpenAI", "OpenAIChatModel", _UNLISTED),
     ],
-    "pydantic_ai.models.anthropic": [partial(_agent, "Anthropic", "AnthropicModel", "claude-sonnet-4-5")],
+    "pydantic_ai.models.anthropic": [
+        partial(_agent, "Anthropic", "AnthropicModel", name) for name in ("claude-sonnet-4-5", _UNLISTED)
+    ],
 }
