@@ -19,6 +19,8 @@ pub struct Sources {
     kit: String,
     entry: Option<PathBuf>,
     settings: Option<typescript::Settings>,
+    /// Only Python's build needs it here. TypeScript's has it among its settings.
+    edition: Option<u32>,
     /// The digest of each file's content. Times are not used, so a fresh checkout or a `touch` causes no rebuild.
     files: BTreeMap<String, String>,
 }
@@ -39,6 +41,7 @@ impl Sources {
             kit: kit::digest(project.manifest.language),
             entry: project.manifest.entry.clone(),
             settings: (project.manifest.language == Language::Typescript).then(|| typescript::Settings::of(project)),
+            edition: project.manifest.edition.filter(|_| project.manifest.language == Language::Python),
             files: in_folder(project).chain(named_by_builder(project)).filter_map(digest).collect(),
         }
     }

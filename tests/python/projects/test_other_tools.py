@@ -15,17 +15,17 @@ class Requirements(Case):
     def test_includes_constraints_folders_and_indexes(self):
         private = self.index("private", login="me:word")
         private.add("billing", "1.0")
-        for name, version in [("a", "1.0"), ("a", "2.0"), ("shared", "9.0"), ("unused", "1.0")]:
+        for name, version in [("a", "1.0"), ("a", "2.0"), ("common", "9.0"), ("unused", "1.0")]:
             self.public.add(name, version)
-        module = self.library("libs/shared", "shared")
+        module = self.library("libs/common", "common")
         self.write("pyproject.toml", header())
         index = f"--extra-index-url {private.url.replace('//', '//me:word@')}"
-        lines = f"{index}\r\n-r more/base.txt  # Shared\r\n-e ./libs/shared\r\nbilling\r\n"
+        lines = f"{index}\r\n-r more/base.txt  # Common\r\n-e ./libs/common\r\nbilling\r\n"
         self.write("requirements.txt", lines.encode("utf-16"))
         self.write("more/base.txt", "\ufeff-c limits.txt\na")
         limits = self.write("more/limits.txt", "a<2\nunused==1.0")
-        self.assertEqual(self.versions(), {"a": "1.0", "billing": "1.0", "shared": "1.0"})
-        self.assertEqual(self.sources.own["shared/__init__.py"], module)
+        self.assertEqual(self.versions(), {"a": "1.0", "billing": "1.0", "common": "1.0"})
+        self.assertEqual(self.sources.own["common/__init__.py"], module)
         self.assertIn(limits, self.sources.inputs)
         limits.unlink()
         self.refused("limits.txt", "base.txt includes")
@@ -76,15 +76,15 @@ class Poetry(Case):
         os.environ.update(POETRY_HTTP_BASIC_CORP_USERNAME="me", POETRY_HTTP_BASIC_CORP_PASSWORD="word")
         private.add("billing", "1.0")
         hash, _ = (self.public.add("a", version, "bonus; extra == 'more'") for version in ("1.1", "1.2"))
-        for name, version in [("a", "2.0"), ("bonus", "1.0"), ("billing", "9.0"), ("shared", "9.0")]:
+        for name, version in [("a", "2.0"), ("bonus", "1.0"), ("billing", "9.0"), ("common", "9.0")]:
             self.public.add(name, version)
-        self.library("../shared", "shared")
+        self.library("../common", "common")
         url, commit = self.commit("locked")
         self.commit("later")
         manifest = f"""{POETRY}
             a = {{ version = "^1.0", extras = ["more"] }}
             billing = {{ version = "*", source = "corp" }}
-            shared = {{ path = "../shared", develop = true }}
+            common = {{ path = "../common", develop = true }}
             tool = {{ git = "{url}", branch = "main" }}
             old = {{ version = "*", python = "<3.12" }}
             optional = {{ version = "*", optional = true }}
@@ -97,7 +97,7 @@ class Poetry(Case):
         """
         self.write("pyproject.toml", manifest)
         self.gather()
-        origins = lambda: [self.origin(name) for name in ("a", "bonus", "billing", "shared", "tool")]  # noqa: E731
+        origins = lambda: [self.origin(name) for name in ("a", "bonus", "billing", "common", "tool")]  # noqa: E731
         self.assertEqual(origins(), ["public 1.2", "public 1.0", "private 1.0", "folder", "later"])
 
         git = f'source = {{ type = "git", url = "{url}", reference = "main", resolved_reference = "{commit}" }}'
@@ -108,7 +108,7 @@ class Poetry(Case):
             locked(
                 "billing", "1.0", None, f'source = {{ type = "legacy", url = "{private.url}", reference = "corp" }}'
             ),
-            locked("shared", "1.0", None, 'source = { type = "directory", url = "../shared" }'),
+            locked("common", "1.0", None, 'source = { type = "directory", url = "../common" }'),
             locked("tool", "1.0", None, git),
         ]
         self.write("poetry.lock", "".join(lock))
@@ -151,15 +151,15 @@ class Poetry(Case):
     def test_sources_beside_standard_dependencies(self):
         private = self.index("private")
         private.add("a", "1.0")
-        for name in ("a", "b", "shared"):
+        for name in ("a", "b", "common"):
             self.public.add(name, "9.0")
-        self.library("../shared", "shared")
+        self.library("../common", "common")
         tables = f"""[tool.poetry]
-            dependencies = {{ shared = {{ path = "../shared" }} }}
+            dependencies = {{ common = {{ path = "../common" }} }}
             source = [{{ name = "corp", url = "{private.url}" }}]"""
-        self.write("pyproject.toml", header("a", "shared", more=tables))
+        self.write("pyproject.toml", header("a", "common", more=tables))
         self.gather()
-        self.assertEqual([self.origin("a"), self.origin("shared")], ["private 1.0", "folder"])
+        self.assertEqual([self.origin("a"), self.origin("common")], ["private 1.0", "folder"])
         self.write("pyproject.toml", header("b", more=tables))
         self.refused("cannot be resolved")
         self.assertEqual(self.public.asked, [])

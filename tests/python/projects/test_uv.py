@@ -31,13 +31,13 @@ class Uv(Case):
         self.assertFalse((before.packages / "bonus").exists())
 
     def test_a_path_source_beats_the_index_s_package(self):
-        self.public.add("shared", "9.0")
+        self.public.add("common", "9.0")
         self.public.add("inner", "1.0")
-        module = self.library("libs/shared", "shared", "inner")
-        self.write("pyproject.toml", header("shared", more='[tool.uv.sources]\nshared = { path = "libs/shared" }'))
-        self.assertEqual(self.versions(), {"shared": "1.0", "inner": "1.0"})
-        self.assertEqual(self.sources.own["shared/__init__.py"], module)
-        self.write("pyproject.toml", header("shared", more='[tool.uv.sources]\nshared = { path = "libs/gone" }'))
+        module = self.library("libs/common", "common", "inner")
+        self.write("pyproject.toml", header("common", more='[tool.uv.sources]\nshared = { path = "libs/common" }'))
+        self.assertEqual(self.versions(), {"common": "1.0", "inner": "1.0"})
+        self.assertEqual(self.sources.own["common/__init__.py"], module)
+        self.write("pyproject.toml", header("common", more='[tool.uv.sources]\nshared = { path = "libs/gone" }'))
         self.refused("libs/gone")
 
     def test_the_lock_s_versions_and_hashes_hold(self):
@@ -81,19 +81,19 @@ class Uv(Case):
 
     def test_settings_for_the_user_s_own_uv_and_python_are_ignored(self):
         private = self.index("private")
-        private.add("a", "1.0", "shared; python_version >= '3.14'")
+        private.add("a", "1.0", "common; python_version >= '3.14'")
         private.add("a", "2.0")
         for name, data in private.files.items():
             self.write(f"wheels/{name}", data)
-        self.library("../shared", "shared")
+        self.library("../common", "common")
         tables = """[tool.uv]
             required-version = "==0.5.0"
             pip = { python-version = "3.9" }
             find-links = ["wheels"]
             constraint-dependencies = ["a<2"]
-            sources = { shared = { path = "../shared" } }"""
-        self.write("pyproject.toml", header("a", "shared; python_version >= '3.14'", more=tables))
-        self.assertEqual(self.versions(), {"a": "1.0", "shared": "1.0"})
+            sources = { common = { path = "../common" } }"""
+        self.write("pyproject.toml", header("a", "common; python_version >= '3.14'", more=tables))
+        self.assertEqual(self.versions(), {"a": "1.0", "common": "1.0"})
 
     def test_a_lock_for_another_python_and_platform_is_completed(self):
         self.public.add("web", "1.0", "cgi; python_version >= '3.14'")
@@ -108,25 +108,25 @@ class Uv(Case):
         self.mentions(self.notes, "also needs cgi 1.0")
 
     def test_a_workspace_s_sources_lock_constraints_and_overrides_hold(self):
-        self.public.add("shared", "9.0")
+        self.public.add("common", "9.0")
         self.public.add("pinned", "1.0", "forced<2", "limited")
         for name, version in [("forced", "1.0"), ("forced", "2.0"), ("limited", "1.0"), ("limited", "2.0")]:
             self.public.add(name, version)
-        module = self.library("../libs/shared", "shared", "pinned")
+        module = self.library("../libs/common", "common", "pinned")
         root = self.write(
             "../pyproject.toml",
             """[tool.uv]
             workspace = { members = ["my*", "libs/*"] }
-            sources = { shared = { workspace = true } }
+            sources = { common = { workspace = true } }
             constraint-dependencies = ["limited<2"]
             override-dependencies = ["forced==2.0"]""",
         )
-        self.write("pyproject.toml", header("shared"))
+        self.write("pyproject.toml", header("common"))
         self.lock()
         self.public.add("pinned", "2.0")
-        self.assertEqual(self.versions(), {"shared": "1.0", "pinned": "1.0", "forced": "2.0", "limited": "1.0"})
-        self.assertEqual((self.sources.own["shared/__init__.py"], self.notes), (module, ""))
-        wanted = {root, self.top / "uv.lock", self.top / "libs/shared/pyproject.toml", module.parent}
+        self.assertEqual(self.versions(), {"common": "1.0", "pinned": "1.0", "forced": "2.0", "limited": "1.0"})
+        self.assertEqual((self.sources.own["common/__init__.py"], self.notes), (module, ""))
+        wanted = {root, self.top / "uv.lock", self.top / "libs/common/pyproject.toml", module.parent}
         self.assertLessEqual(wanted, set(self.sources.inputs))
 
         root.with_name("uv.lock").write_text("<<<<<<< HEAD")
@@ -196,10 +196,10 @@ class Uv(Case):
             self.assertEqual(self.origin("a"), f"{wheels.name} 2.0")
 
     def test_a_member_without_a_source_is_not_replaced(self):
-        self.public.add("shared", "9.0")
-        self.library("libs/shared", "shared")
-        self.write("pyproject.toml", header("shared", more='[tool.uv.workspace]\nmembers = ["libs/*"]'))
-        self.refused("shared is the workspace's member", "workspace = true")
+        self.public.add("common", "9.0")
+        self.library("libs/common", "common")
+        self.write("pyproject.toml", header("common", more='[tool.uv.workspace]\nmembers = ["libs/*"]'))
+        self.refused("common is the workspace's member", "workspace = true")
 
     def test_requirements_beside_the_dependencies_are_their_lock(self):
         private = self.index("private")
