@@ -34,10 +34,10 @@ class Uv(Case):
         self.public.add("common", "9.0")
         self.public.add("inner", "1.0")
         module = self.library("libs/common", "common", "inner")
-        self.write("pyproject.toml", header("common", more='[tool.uv.sources]\nshared = { path = "libs/common" }'))
+        self.write("pyproject.toml", header("common", more='[tool.uv.sources]\ncommon = { path = "libs/common" }'))
         self.assertEqual(self.versions(), {"common": "1.0", "inner": "1.0"})
         self.assertEqual(self.sources.own["common/__init__.py"], module)
-        self.write("pyproject.toml", header("common", more='[tool.uv.sources]\nshared = { path = "libs/gone" }'))
+        self.write("pyproject.toml", header("common", more='[tool.uv.sources]\ncommon = { path = "libs/gone" }'))
         self.refused("libs/gone")
 
     def test_the_lock_s_versions_and_hashes_hold(self):
