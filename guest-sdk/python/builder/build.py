@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import layout
-from engine import Engine, pack
+from engine import Engine, named_from, pack
 from imports import Imports
 
 
@@ -46,7 +46,7 @@ class Build:
         made: dict[str, Any] = {}
         with suppress(FileNotFoundError, ValueError):
             made = json.loads(stamp.read_bytes()) if layer.exists() else {}
-        own = {name.partition("/")[0].removesuffix(".py") for name in self._sources.own}
+        own = set(map(layout.top, self._sources.own))
         # A package that looks for a module of the project's must be imported when that module is there.
         if made.get("key") != key or made["shadowed"] != sorted(own.intersection(made["sought"])):
             stamp.unlink(missing_ok=True)
@@ -60,10 +60,7 @@ class Build:
     def _import_packages(self, engine: Path, layer: Path, names: list[str]) -> list[str]:
         """Returns the top-level modules that the packages have looked for."""
         folder = self._sources.packages
-        pack(
-            self._stage / "packages.zip",
-            {path.relative_to(folder).as_posix(): path for path in layout.files_in(folder)},
-        )
+        pack(self._stage / "packages.zip", named_from(folder, folder))
         plan = {"layer": "packages", "imports": names}
         self._engine.advance_tidily(engine, layer, plan, self._stage, {"/packages": folder})
         sought: list[str] = self._engine.report["sought"]
@@ -71,7 +68,7 @@ class Build:
 
 
 def main(edition: int, project: Path, entry: Path, out: Path, wit: Path, tools: Path, stepwell: Path) -> None:
-    sources, stage = layout.gather(project, entry, out.parent), out.with_name("layers")
+    sources, stage = layout.gather(project, entry, out.parent, edition), out.with_name("layers")
     shutil.rmtree(out.with_name("stage"), ignore_errors=True)
     stage.mkdir(exist_ok=True)
     engine = Engine(tools, wit, stepwell)

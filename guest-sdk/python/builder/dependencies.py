@@ -60,13 +60,15 @@ class Watched:
             return if_invalid
 
 
-def install(project: Path, target: Path, watched: Watched, imports_packages: Callable[[], bool]) -> Installed:
+def install(
+    project: Path, target: Path, edition: int, watched: Watched, imports_packages: Callable[[], bool]
+) -> Installed:
     """Also prints the notes. `imports_packages` tells whether the handler's code imports any package."""
-    state, key = target.with_suffix(".json"), _key(project)
+    state, key = target.with_suffix(".json"), _key(project, edition)
     installed = _recall(state, key, watched) if target.is_dir() else None
     if installed is None or (installed.refusal and imports_packages()):
         state.unlink(missing_ok=True)
-        installed = _install(project, target, watched)
+        installed = _install(project, target, edition, watched)
         if installed.refusal and imports_packages():
             raise Refusal(installed.refusal)
         state.write_text(json.dumps({"key": key, "files": watched.digests, "installed": installed}))
@@ -75,9 +77,9 @@ def install(project: Path, target: Path, watched: Watched, imports_packages: Cal
     return installed
 
 
-def _key(project: Path) -> str:
+def _key(project: Path, edition: int) -> str:
     builder = [Path(__file__), HERE / "requirements.txt", PREBUILT_PINS, *sorted(HERE.glob("resolving/*.py"))]
-    return hashlib.sha256(b"".join([bytes(project), *map(Path.read_bytes, builder)])).hexdigest()
+    return hashlib.sha256(b"".join([b"%d " % edition, bytes(project), *map(Path.read_bytes, builder)])).hexdigest()
 
 
 def _recall(state: Path, key: str, watched: Watched) -> Installed | None:
@@ -92,7 +94,7 @@ def _recall(state: Path, key: str, watched: Watched) -> Installed | None:
     return None
 
 
-def _install(project: Path, target: Path, watched: Watched) -> Installed:
+def _install(project: Path, target: Path, edition: int, watched: Watched) -> Installed:
     _empty(target)
     declaration, is_explicit = _declaration(project, watched)
     if declaration is None:
@@ -100,7 +102,7 @@ def _install(project: Path, target: Path, watched: Watched) -> Installed:
     from resolving import installing
 
     try:
-        local, notes = installing.install(project, declaration, target, watched)
+        local, notes = installing.install(project, declaration, target, edition, watched)
     except Refusal as refusal:
         if is_explicit:
             raise

@@ -38,7 +38,7 @@ def pack(archive: Path, files: Mapping[str, Path]) -> None:
                 raise SystemExit(f"error: the name of {path} is not in UTF-8; rename the file") from None
 
 
-def _named_from(root: Path, folder: Path) -> dict[str, Path]:
+def named_from(root: Path, folder: Path) -> dict[str, Path]:
     return {path.relative_to(root).as_posix(): path for path in layout.files_in(folder)}
 
 
@@ -91,10 +91,10 @@ class Engine:
         import tzdata  # type: ignore[import-untyped]
 
         library, zones = interpreter / "python", Path(tzdata.__file__).parent
-        modules = _named_from(library, library).items()
+        modules = named_from(library, library).items()
         usable = {name: path for name, path in modules if name.endswith(".py") and not UNUSABLE & set(name.split("/"))}
-        pack(interpreter / "standard.zip", _named_from(zones.parent, zones) | usable)
-        pack(interpreter / "sdk.zip", _named_from(SDK.parent, SDK))
+        pack(interpreter / "standard.zip", named_from(zones.parent, zones) | usable)
+        pack(interpreter / "sdk.zip", named_from(SDK.parent, SDK))
         linked = interpreter / "linked.wasm"
         self._call("link", interpreter / "started.wasm", linked)
         libraries = {

@@ -25,10 +25,10 @@ class Sources(NamedTuple):
     """Other files whose change, or appearance, must cause a rebuild."""
 
 
-def gather(project: Path, entry: Path, build: Path) -> Sources:
+def gather(project: Path, entry: Path, build: Path, edition: int) -> Sources:
     watched = dependencies.Watched()
     try:
-        return _gather(project, Path(os.path.normpath(entry)), build / "packages", watched)
+        return _gather(project, Path(os.path.normpath(entry)), build / "packages", edition, watched)
     except dependencies.Refusal as refusal:
         # `stepwell dev` builds again when one of these files is mended.
         inputs = build / "handler.wasm.inputs"
@@ -37,13 +37,13 @@ def gather(project: Path, entry: Path, build: Path) -> Sources:
         raise SystemExit(f"error: {refusal}") from None
 
 
-def _gather(project: Path, entry: Path, folder: Path, watched: dependencies.Watched) -> Sources:
+def _gather(project: Path, entry: Path, folder: Path, edition: int, watched: dependencies.Watched) -> Sources:
     def imports_packages() -> bool:
         roots = [project / "src", entry.parent, *(one for one in entry.parents if one.is_relative_to(project))]
         names = naming.imported(entry, roots) - naming.SUPPLIED - {"."}
         return any(not any(naming.has(root, one) for root in roots) for one in names)
 
-    installed = dependencies.install(project, folder, watched, imports_packages)
+    installed = dependencies.install(project, folder, edition, watched, imports_packages)
     name = naming.name(project, entry, folder)
     if name.root == project.parent != entry.parent:
         # The project's folder is itself the package. Neither its neighbours nor its settings are that package's data.
@@ -54,10 +54,10 @@ def _gather(project: Path, entry: Path, folder: Path, watched: dependencies.Watc
         own = _of_dependency(Path(place), prefix) | own
     for root in [entry.parent] * name.has_bare_imports + [project / "src"] * (name.root != project / "src"):
         files = _under(root)
-        taken = naming.SUPPLIED | set(map(_top, [*own, *os.listdir(folder)]))
-        more = {inner: path for inner, path in files.items() if _top(inner) not in taken}
+        taken = naming.SUPPLIED | set(map(top, [*own, *os.listdir(folder)]))
+        more = {inner: path for inner, path in files.items() if top(inner) not in taken}
         # A `src` beside the handler's folder may be another program's, with secrets of its own.
-        if root.is_relative_to(name.root) or _mentions(own, set(map(_top, more))):
+        if root.is_relative_to(name.root) or _mentions(own, set(map(top, more))):
             own |= more
     # A folder stands for the list of its files, so that a new one is noticed.
     folders = {path.parent for inner, path in own.items() if "/" in inner} | set(map(Path, installed.local))
@@ -72,7 +72,7 @@ def _mentions(files: dict[str, Path], names: set[str]) -> bool:
     )
 
 
-def _top(name: str) -> str:
+def top(name: str) -> str:
     return name.partition("/")[0].removesuffix(".py")
 
 
@@ -81,7 +81,7 @@ def _of_dependency(place: Path, prefix: str) -> dict[str, Path]:
         return {f"{prefix}.py": place.with_suffix(".py")}
     is_project = not prefix and (place / "pyproject.toml").exists()
     unwanted = {"build", "conftest", "docs", "setup", "test", "tests"} if is_project else set()
-    return {inner: path for inner, path in _under(place, prefix).items() if _top(inner) not in unwanted}
+    return {inner: path for inner, path in _under(place, prefix).items() if top(inner) not in unwanted}
 
 
 def _under(root: Path, package: str = "") -> dict[str, Path]:

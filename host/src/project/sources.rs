@@ -27,8 +27,8 @@ pub struct Sources {
 
 impl Sources {
     pub fn of(project: &Project) -> Self {
+        let is_python = project.manifest.language == Language::Python;
         let digest = |path: PathBuf| {
-            let is_python = project.manifest.language == Language::Python;
             // The Python builder also names folders, and environment variables as `$NAME`.
             let content = match path.to_str().and_then(|path| path.strip_prefix('$')) {
                 Some(name) if is_python => std::env::var_os(name).map(OsString::into_encoded_bytes),
@@ -41,7 +41,7 @@ impl Sources {
             kit: kit::digest(project.manifest.language),
             entry: project.manifest.entry.clone(),
             settings: (project.manifest.language == Language::Typescript).then(|| typescript::Settings::of(project)),
-            edition: project.manifest.edition.filter(|_| project.manifest.language == Language::Python),
+            edition: project.manifest.edition.filter(|_| is_python),
             files: in_folder(project).chain(named_by_builder(project)).filter_map(digest).collect(),
         }
     }

@@ -95,6 +95,8 @@ class Index:
 
 
 class Case(unittest.TestCase):
+    edition = 1
+
     uses_real_index = False
 
     def setUp(self):
@@ -138,7 +140,7 @@ class Case(unittest.TestCase):
     def gather(self, entry="handler.py"):
         (self.project / ".build").mkdir(exist_ok=True)
         with contextlib.redirect_stderr(io.StringIO()) as notes:
-            self.sources = layout.gather(self.project, self.project / entry, self.project / ".build")
+            self.sources = layout.gather(self.project, self.project / entry, self.project / ".build", self.edition)
         self.notes = notes.getvalue()
         return self.sources
 

@@ -29,7 +29,7 @@ class Native(Case):
         self.write("pyproject.toml", header("numbers"))
         self.assertEqual(self.versions(), {"numbers": "1.0"})
         self.mentions(self.notes, "newest wheels: numbers 1.0")
-        self.write("handler.toml", "edition = 2")
+        self.edition = 2
         self.refused("numbers", "2.0")
 
     def test_a_pure_wheel_of_the_same_version_is_taken(self):

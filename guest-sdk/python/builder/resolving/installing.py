@@ -14,9 +14,9 @@ from dependencies import Refusal, Watched
 from packaging.utils import canonicalize_name
 
 from resolving import declared, native, poetry_tables
-from resolving.locks import hashes_of
+from resolving.locks import hashes_of, is_from_index
 from resolving.uv import Failed, Uv
-from resolving.versions import Resolver, git_url, is_from_index
+from resolving.versions import Resolver, git_url
 
 Package = dict[str, Any]
 # A package that needs a compiler then fails at once, and one with an optional library is built without it.
@@ -25,7 +25,9 @@ _NO_COMPILERS = dict.fromkeys(["CC", "CXX", "CARGO", "RUSTC"], "false") | {"MATU
 _TRACES = ["direct_url.json", "uv_cache.json", "uv_build.json"]
 
 
-def install(project: Path, declaration: Path, target: Path, watched: Watched) -> tuple[dict[str, str], list[str]]:
+def install(
+    project: Path, declaration: Path, target: Path, edition: int, watched: Watched
+) -> tuple[dict[str, str], list[str]]:
     """Returns the notes for the user, after the places of the user's own packages, as `Installed.local` has them."""
     with tempfile.TemporaryDirectory() as scratch:
         workspace, members = declared.workspace_of(project, watched)
@@ -34,7 +36,7 @@ def install(project: Path, declaration: Path, target: Path, watched: Watched) ->
         try:
             return Installer(found, uv, target, watched, only_wheels=False).install(members)
         except Refusal as refusal:
-            if found.lock or not found.is_standard or watched.toml(project / "handler.toml").get("edition", 1) != 1:
+            if found.lock or not found.is_standard or edition != 1:
                 raise
             # Release 1 passed over every version that has no wheel.
             shutil.rmtree(target)

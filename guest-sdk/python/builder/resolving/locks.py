@@ -94,12 +94,17 @@ def hashes_of(file: Table) -> set[str]:
     return {f"{algorithm}:{digest}" for algorithm, digest in file.get("hashes", {}).items()}
 
 
+def is_from_index(package: Table) -> bool:
+    """For a package's table in a pylock.toml."""
+    return not package.keys() & {"directory", "vcs", "archive"}
+
+
 def _standard(lock: Table) -> Iterator[Locked]:
     for package in lock.get("packages", []):
         files = [package.get("sdist", {}), package.get("archive", {}), *package.get("wheels", [])]
         hashes, marker = set().union(*map(hashes_of, files)), package.get("marker")
-        is_from_index, git = not package.keys() & {"vcs", "directory", "archive"}, package.get("vcs")
-        yield Locked(package["name"], package.get("version"), hashes, [marker] * bool(marker), is_from_index, git)
+        markers, git = [marker] * bool(marker), package.get("vcs")
+        yield Locked(package["name"], package.get("version"), hashes, markers, is_from_index(package), git)
 
 
 _FORMATS: dict[str, tuple[Callable[[Table], Iterator[Locked]], str]] = {

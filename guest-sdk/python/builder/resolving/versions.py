@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from resolving import native
 from resolving.declared import Declared
-from resolving.locks import Lock, Locked, hosts_of
+from resolving.locks import Lock, Locked, hosts_of, is_from_index
 from resolving.uv import Failed, Uv, inline
 
 # Each package's table in a pylock.toml, by its name.
@@ -190,10 +190,6 @@ class Resolver:
         if locked and locked.version and Version(locked.version) == Version(package.get("version", locked.version)):
             return locked.hashes
         return self._declared.hashes.get(package["name"], set())
-
-
-def is_from_index(package: dict[str, Any]) -> bool:
-    return not package.keys() & {"directory", "vcs", "archive"}
 
 
 def git_url(vcs: dict[str, str]) -> str:
