@@ -7,11 +7,13 @@ import random
 import secrets
 import time
 import uuid
+from collections import defaultdict
 from datetime import UTC, datetime
 
 from stepwell import Failure, attempt, handler, http
 
 results = []
+flags = defaultdict(asyncio.Event)
 
 
 @handler
@@ -56,7 +58,8 @@ async def single(ctx, op):
             options = {
                 key: op.get(key) for key in ("attempts", "backoff", "on_exhausted", "fingerprint", "interrupt_on")
             }
-            return await ctx.step(name, body, ctx, op, value, delay=seconds(op, "delay_ms"), timeout=timeout, **options)
+            work = body_with_clean_up if "clean_up" in op else body
+            return await ctx.step(name, work, ctx, op, value, delay=seconds(op, "delay_ms"), timeout=timeout, **options)
         case "fetch":
             return await (await http.get(op["url"])).text()
         case "wait":
@@ -100,6 +103,14 @@ async def single(ctx, op):
             return [datetime.now(UTC).isoformat(), time.monotonic_ns() // 1_000_000]
         case "print":
             return print(op["text"])
+        case "set-flag":
+            return flags[op["flag"]].set()
+        case "await-flag":
+            await flags[op["flag"]].wait()
+            return None
+        case "churn":
+            while True:
+                await asyncio.sleep(0)
         case "spin":
             while True:
                 pass
@@ -124,6 +135,15 @@ def draws():
 def report_usage(reporter, op):
     for metric, amount in op.get("usage", {}).items():
         reporter.report_usage(metric, amount)
+
+
+async def body_with_clean_up(ctx, op, value):
+    try:
+        return await body(ctx, op, value)
+    except asyncio.CancelledError:
+        cleaned = [await run(ctx, inner) for inner in op["clean_up"]]
+        print(json.dumps({"stopped": op.get("name", op["op"]), "results": cleaned}))
+        raise
 
 
 async def body(ctx, op, value):

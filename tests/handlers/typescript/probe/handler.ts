@@ -1,9 +1,10 @@
 // Does what its input says, and returns the results. `tests/README.md` lists the operations.
 
-import { complete } from "stepwell:task/operations@1.0.0";
+import { setAlarm, wait } from "stepwell:engine";
 import { ensureOk, Failure, handler } from "@stepwell/sdk";
 
 const results = [];
+const flags = new Map();
 
 export default handler(async (ctx, ops) => {
   for (const op of ops ?? JSON.parse(ctx.config("ops") ?? "[]")) results.push(await run(ctx, op));
@@ -96,6 +97,12 @@ async function single(ctx, op) {
       return [new Date().toISOString(), Math.round(performance.now())];
     case "print":
       return console.log(op.text);
+    case "set-flag":
+      return flag(op.flag).resolve();
+    case "await-flag":
+      return flag(op.flag).promise;
+    case "churn":
+      return churn();
     case "spin":
       return spin();
     case "alloc":
@@ -108,6 +115,7 @@ async function single(ctx, op) {
 }
 
 async function body(ctx, op, given, attempt) {
+  if (op.clean_up) attempt.signal.addEventListener("abort", () => cleanUp(ctx, op));
   for (const first of op.first ?? []) await run(ctx, first);
   reportUsage(attempt, op);
   for (const chunk of op.emit ?? []) attempt.emit(chunk);
@@ -128,6 +136,21 @@ async function body(ctx, op, given, attempt) {
   return op.do ? single(ctx, typeof op.do === "string" ? { op: op.do } : op.do) : value;
 }
 
+async function cleanUp(ctx, op) {
+  const results = [];
+  for (const inner of op.clean_up) results.push(await run(ctx, inner));
+  console.log(JSON.stringify({ stopped: op.name ?? op.op, results }));
+}
+
+function flag(name) {
+  if (!flags.has(name)) flags.set(name, Promise.withResolvers());
+  return flags.get(name);
+}
+
+async function churn() {
+  for (;;) await new Promise((resolve) => setImmediate(resolve));
+}
+
 /** Each of these consumes the host's random bytes in its own way. */
 function draws() {
   const arrays = [new Uint8Array(5), new Uint32Array(2)].map((array) => [...crypto.getRandomValues(array)]);
@@ -146,7 +169,8 @@ function alloc() {
   for (const hoard = []; ; ) hoard.push(new Uint8Array(1 << 20).fill(1));
 }
 
-/** JavaScript has no trap of its own, so this misuses the host. */
+/** JavaScript has no trap of its own, so this polls an empty list, which WASI answers with one. */
 function trap() {
-  complete(0n, { tag: "ok", val: "null" });
+  setAlarm(undefined);
+  wait([], true);
 }

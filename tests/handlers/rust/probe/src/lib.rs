@@ -1,8 +1,10 @@
 //! Does what its input says, and returns the results. `tests/README.md` lists the operations.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
 use std::hint::black_box;
+use std::task::{self, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +50,8 @@ struct Op {
     usage: BTreeMap<String, f64>,
     emit: Vec<Json>,
     first: Vec<Op>,
+    clean_up: Option<Vec<Op>>,
+    flag: String,
     topic: String,
     payload: Json,
     current: Option<u64>,
@@ -83,6 +87,29 @@ impl TryFrom<Json> for Ops {
 struct Probe {
     ctx: Context,
     results: RefCell<Vec<Json>>,
+    flags: RefCell<BTreeSet<String>>,
+    awaiting_flags: RefCell<Vec<Waker>>,
+}
+
+/// Does a step's `clean_up` if its body is dropped before it has ended.
+struct CleanUp<'a> {
+    probe: &'a Probe,
+    name: &'a str,
+    ops: Option<&'a [Op]>,
+}
+
+impl Drop for CleanUp<'_> {
+    fn drop(&mut self) {
+        let Some(ops) = self.ops else { return };
+        // A destructor cannot await, so an operation that would have to wait gives `null`.
+        let poll_once =
+            |op| match Box::pin(self.probe.run(op)).as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
+                Poll::Ready(result) => result.ok(),
+                Poll::Pending => None,
+            };
+        let results: Vec<_> = ops.iter().map(poll_once).collect();
+        println!("{}", json!({ "stopped": self.name, "results": results }));
+    }
 }
 
 #[handler]
@@ -91,7 +118,8 @@ async fn probe(ctx: Context, ops: Option<Vec<Op>>) -> Result<Vec<Json>> {
         Some(ops) => ops,
         None => serde_json::from_str(&ctx.config("ops").unwrap_or("[]".into()))?,
     };
-    let probe = Probe { ctx, results: RefCell::default() };
+    let probe =
+        Probe { ctx, results: RefCell::default(), flags: RefCell::default(), awaiting_flags: RefCell::default() };
     for op in &ops {
         let result = probe.run(op).await?;
         probe.results.borrow_mut().push(result);
@@ -193,6 +221,19 @@ impl Probe {
                 println!("{}", op.text);
                 Json::default()
             }
+            "set-flag" => {
+                self.flags.borrow_mut().insert(op.flag.clone());
+                self.awaiting_flags.take().into_iter().for_each(Waker::wake);
+                Json::default()
+            }
+            "await-flag" => poll_fn(|context| self.poll_flag(&op.flag, context)).await,
+            "churn" => {
+                poll_fn(|context| {
+                    context.waker().wake_by_ref();
+                    Poll::Pending
+                })
+                .await
+            }
             "spin" => loop {
                 black_box(());
             },
@@ -204,9 +245,17 @@ impl Probe {
         })
     }
 
+    fn poll_flag(&self, flag: &str, context: &task::Context) -> Poll<Json> {
+        if self.flags.borrow().contains(flag) {
+            return Poll::Ready(Json::default());
+        }
+        self.awaiting_flags.borrow_mut().push(context.waker().clone());
+        Poll::Pending
+    }
+
     async fn step(&self, name: &str, op: &Op) -> Result<Json> {
         let value = if op.op == "echo" { encode(&*self.results.borrow()) } else { op.value.clone() };
-        let mut step = self.ctx.step(name, |attempt| Box::pin(self.body(op, &value, attempt)));
+        let mut step = self.ctx.step(name, |attempt| Box::pin(self.body_with_clean_up(name, op, &value, attempt)));
         if let Some(attempts) = op.attempts {
             step = step.attempts(attempts);
         }
@@ -229,6 +278,13 @@ impl Probe {
             step = step.interrupt_on(event_type);
         }
         step.await
+    }
+
+    async fn body_with_clean_up(&self, name: &str, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
+        let mut clean_up = CleanUp { probe: self, name, ops: op.clean_up.as_deref() };
+        let result = self.body(op, value, attempt).await;
+        clean_up.ops = None;
+        result
     }
 
     async fn body(&self, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
