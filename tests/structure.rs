@@ -37,7 +37,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("execution", "catalog cluster environment options prepare signals storage tasks telemetry types"),
     ("queries", "cluster environment signals storage tasks types"),
     ("commands", "catalog environment execution per_run prepare queries signals storage tasks telemetry types"),
-    ("replay", "catalog commands environment options storage tasks types"),
+    ("replay", "catalog commands environment execution options storage tasks types"),
     ("chores", "cluster commands environment signals storage tasks telemetry"),
     ("cron", "catalog cluster commands environment tasks types"),
     ("maintenance", "catalog chores cluster environment storage tasks types"),

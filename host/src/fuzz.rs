@@ -38,14 +38,14 @@ fn drive(machine: &mut Machine) {
                 for attempt in attempts {
                     assert_eq!(
                         machine.complete(attempt.operation, Err(Failure::retryable("c", "m"))),
-                        Completion::Recorded
+                        Completion::Failed
                     );
                 }
             }
             Next::Idle(until) => {
                 machine.advance(until.unwrap_or(Timestamp::MAX));
             }
-            Next::Work(Work::Finished(_))
+            Next::Work(Work::Finished(_) | Work::Bodies { .. })
             | Next::Refuse(_)
             | Next::NeedPage
             | Next::AskAgain

@@ -130,8 +130,14 @@ impl Engine {
             executor: executor.clone(),
             queries: queries.clone(),
         }));
-        let replayer =
-            Replayer::new(storage.clone(), catalog.clone(), commands.clone(), environment.clone(), tasks.clone());
+        let replayer = Replayer::new(
+            storage.clone(),
+            catalog.clone(),
+            commands.clone(),
+            executor.clone(),
+            environment.clone(),
+            tasks.clone(),
+        );
         let chores = Arc::new(Chores {
             storage: storage.clone(),
             commands: commands.clone(),

@@ -39,6 +39,7 @@ impl NoticeRouter {
             Notice::Ended(run) => self.executor.evict(run),
             Notice::Settled(run) => self.signals.settled(run, None),
             Notice::Contended(run, millis) => self.storage.give_way(run, Duration::from_millis(millis)),
+            Notice::Hold(run) => self.executor.obey_hold(run),
             Notice::Due(time) => self.executor.expect_due(time),
             Notice::Watching(run) => self.cluster.note_streamed_elsewhere(run),
             Notice::Chunk(run, after, chunk) => self.signals.chunk_emitted(run, after, &chunk),
@@ -57,7 +58,7 @@ impl NoticeRouter {
         loop {
             tokio::time::sleep(period).await;
             let executing = self.executor.mark_executing_changed();
-            // An owner ignores that mark while a body runs, but a forced cancel must stop the body's requests.
+            // An owner may ignore that mark while a body runs, but a forced cancel must stop the body's requests.
             for &run in executing.intersection(&executing_before) {
                 if self.storage.reader().run(run).await.is_ok_and(|row| row.is_some_and(|row| row.status.has_ended())) {
                     self.executor.evict(run);

@@ -8,6 +8,7 @@ use super::limits::{self, TEXT_BYTES};
 
 /// The codes of the failures that the host itself creates. A refused argument has an [`Error`]'s code.
 pub mod code {
+    pub const ABANDONED: &str = "abandoned";
     pub const BUG: &str = "bug";
     pub const BUSY: &str = "busy";
     pub const CANCELLED: &str = "cancelled";

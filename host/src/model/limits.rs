@@ -32,7 +32,9 @@ pub const RUN_PATCHES: usize = 1_000;
 pub const RUN_HOOKS: u64 = 10_000;
 pub const PENDING_OPERATIONS: usize = 50_000;
 pub const PENDING_BYTES: usize = 32 * MIB;
-pub const WAVE_BODIES: usize = 256;
+pub const OPEN_ATTEMPTS: usize = 256;
+/// How long a guest whose bodies take turns gets to stop one of them. After that, the host drops its instance.
+pub const STOP_GRACE: std::time::Duration = std::time::Duration::from_millis(500);
 
 /// Checks an id, name, event type or key. `what` says which, for the message.
 pub fn check_name(what: &str, name: &str) -> Result<(), Error> {

@@ -48,12 +48,42 @@ pub struct Chunk {
     pub chunk: Json,
 }
 
-/// The answer to the guest's `next`: a result for handler code, or a wave of bodies to run.
+/// The answer to the guest's `next` or `next-turn`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
     Finished(Delivery),
+    /// A wave of bodies to run.
     Execute(Vec<Attempt>),
+    /// A turn for the bodies.
+    Bodies {
+        stop: Vec<Stopped>,
+        start: Vec<Attempt>,
+    },
 }
+
+/// Whose code a guest runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Side {
+    #[default]
+    Handler,
+    /// The step that the guest has entered, whose attempt may have ended.
+    Body(Operation),
+}
+
+impl Side {
+    /// The bodies' side, with no step entered. No operation has this number.
+    pub const NOBODY: Self = Self::Body(0);
+}
+
+/// An attempt that the host has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stopped {
+    pub operation: Operation,
+    pub reason: Failure,
+}
+
+/// A step's operation, and the number of one of its attempts.
+pub type AttemptId = (Operation, u32);
 
 /// A result, with the time that handler code reads from then on.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,7 +127,8 @@ pub struct Attempt {
 /// What became of a guest's call to `complete`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completion {
-    Recorded,
+    Succeeded,
+    Failed,
     /// The operation has no open body, so nothing was recorded.
     NotOpen,
 }
@@ -106,8 +137,8 @@ pub enum Completion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gate {
     Open,
-    /// The wave that made the request has ended, so the request must not be sent.
-    WaveOver,
+    /// The attempt that made the request has ended, so the request must not be sent.
+    StepOver,
 }
 
 /// Where a log line came from.

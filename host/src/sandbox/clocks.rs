@@ -15,6 +15,7 @@ use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
 
 use super::guest::Guest;
 use super::leaks::Released;
+use crate::model::limits::STOP_GRACE;
 use crate::model::time::Timestamp;
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
@@ -78,6 +79,29 @@ impl Guest {
     }
 }
 
+impl Guest {
+    async fn poll_or_news(&mut self, pollables: Vec<Resource<DynPollable>>) -> wasmtime::Result<Vec<u32>> {
+        let has_pollables = !pollables.is_empty();
+        let session = &self.launch.session;
+        tokio::select! {
+            biased;
+            ready = poll::Host::poll(&mut self.table, pollables), if has_pollables => ready,
+            () = async { session.news().await } => Ok(Vec::new()),
+        }
+    }
+
+    /// No timeout bounds code that has outlived its attempt, and it would hold up the whole run.
+    async fn poll_briefly(&mut self, pollables: Vec<Resource<DynPollable>>) -> wasmtime::Result<Vec<u32>> {
+        let began = Instant::now();
+        let allowance = STOP_GRACE.saturating_sub(self.bodies.stray_wait);
+        let ready = tokio::time::timeout(allowance, poll::Host::poll(&mut self.table, pollables)).await;
+        self.bodies.stray_wait += began.elapsed();
+        ready.unwrap_or_else(|_| {
+            wasmtime::bail!("a body blocked for {STOP_GRACE:?} after its attempt had ended; clean up without waiting")
+        })
+    }
+}
+
 impl wall_clock::Host for Guest {
     fn now(&mut self) -> wasmtime::Result<wall_clock::Datetime> {
         let now = Duration::from_millis(self.time.created_at.millis()) + Duration::from_nanos(self.instant());
@@ -112,7 +136,11 @@ impl monotonic_clock::Host for Guest {
 
 impl poll::Host for Guest {
     async fn poll(&mut self, pollables: Vec<Resource<DynPollable>>) -> wasmtime::Result<Vec<u32>> {
-        if self.in_body() {
+        if std::mem::take(&mut self.bodies.is_idle) && self.in_body() {
+            return self.poll_or_news(pollables).await;
+        } else if self.bodies.is_stray() {
+            return self.poll_briefly(pollables).await;
+        } else if self.in_body() {
             return self.table.poll(pollables).await;
         }
         loop {

@@ -15,6 +15,7 @@ use super::memory::Memory;
 use super::output::Output;
 use super::random::SeededRandom;
 use super::shortage::Supply;
+use super::turns::Bodies;
 use super::{Launch, bindings};
 
 /// Streams, timers, requests and the like, that a guest may hold at once.
@@ -22,8 +23,7 @@ pub const RESOURCES: usize = 4096;
 
 pub struct Guest {
     pub launch: Launch,
-    /// The number of open bodies. At zero, what runs is handler code.
-    pub open_bodies: usize,
+    pub bodies: Bodies,
     pub time: Arc<Time>,
     /// The generator of handler code. Bodies draw from `launch.body_random`.
     pub random: SeededRandom,
@@ -43,7 +43,7 @@ impl Guest {
         table.set_max_capacity(RESOURCES);
         let deployment = &launch.version.deployment;
         Self {
-            open_bodies: 0,
+            bodies: Bodies::default(),
             time: Arc::new(Time::new(launch.created_at)),
             random: SeededRandom::new(launch.seed),
             output: Arc::new(Output::new(launch.session.clone())),
@@ -57,10 +57,6 @@ impl Guest {
             wasi: WasiCtx::builder().allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).build(),
             launch,
         }
-    }
-
-    pub fn in_body(&self) -> bool {
-        self.open_bodies > 0
     }
 }
 

@@ -51,8 +51,8 @@ impl Subscriptions {
 }
 
 impl Guest {
-    /// Whether the instance has leaked enough to be replaced. This is checked at the end of each wave that made
-    /// requests.
+    /// Whether the instance has leaked enough to be replaced. This is checked when the last open attempt ends, if
+    /// any made a request.
     pub fn has_leaked(&mut self) -> bool {
         self.table.iter_mut().count() > RESOURCES / 4 || self.subscriptions.handles > SHARED_HANDLES / 4
     }

@@ -19,6 +19,7 @@ mod random;
 mod sections;
 mod shortage;
 mod split;
+mod turns;
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -48,7 +49,7 @@ use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 use crate::model::version::{HandlerId, Version};
-use crate::model::work::{Completion, Gate, Report, Request, Stream, Work};
+use crate::model::work::{AttemptId, Completion, Gate, Report, Request, Side, Stream, Work};
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -61,6 +62,7 @@ mod bindings {
             "stepwell:task/operations.continue-as-new": async | trappable,
             "stepwell:task/operations.next": async | trappable,
             "stepwell:task/operations.complete": async | trappable,
+            "stepwell:task/turns.next-turn": async | trappable,
         },
         exports: { default: async },
     });
@@ -96,22 +98,28 @@ pub trait Session: Send + Sync {
     /// Returns the failure that refuses the call. If the call is accepted, the instance is halted.
     async fn continue_as_new(&self, input: &str, options: Option<String>) -> Result<Failure, Halted>;
     async fn next(&self) -> Result<Result<Work, Failure>, Halted>;
+    async fn next_turn(&self) -> Result<Result<Work, Failure>, Halted>;
+    /// Says whose code the guest runs from now on.
+    fn enter(&self, side: Side);
+    /// Returns when [`Self::next_turn`] may have something new. Dropping the future loses nothing.
+    async fn news(&self);
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted>;
     fn log(&self, stream: Stream, line: String);
-    /// Logs a warning from a request's own task, which may still be running after its wave has ended.
+    /// Logs a warning from a request's own task, which may still be running after its attempt has ended.
     fn warn_about_request(&self, message: String);
     fn report(&self, report: Report) -> Result<(), Error>;
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error>;
-    /// The span that a request belongs to if it is made now. It is `None` unless the run is traced.
-    fn span(&self) -> Option<SpanId>;
+    /// The span that a request belongs to. It is `None` unless the run is traced. Here and below, `attempt` is the one
+    /// that made the request, if that is known.
+    fn span(&self, attempt: Option<AttemptId>) -> Option<SpanId>;
     /// The current time, which bodies see and handler code does not.
     fn now(&self) -> Timestamp;
     /// A bare sleep in handler code. On replay its time has always passed.
     async fn sleep_until(&self, time: Timestamp) -> Result<(), Halted>;
-    /// Returns the gate for one request of the current wave. Awaiting it waits until everything so far is on disk.
-    fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate>;
+    /// Returns the gate for a request that is made now. Awaiting it waits until everything so far is on disk.
+    fn gate(self: Arc<Self>, attempt: Option<AttemptId>) -> BoxFuture<'static, Gate>;
     /// Awaits something that the host is short of, such as a socket. The wait uses none of an attempt's timeout.
-    async fn wait_for_host(&self, wait: BoxFuture<'_, ()>) {
+    async fn wait_for_host(&self, _attempt: Option<AttemptId>, wait: BoxFuture<'_, ()>) {
         wait.await;
     }
     /// Returns once the longest timeout of the open attempts has passed since `start`.
@@ -119,7 +127,11 @@ pub trait Session: Send + Sync {
         std::future::pending().await
     }
     /// Sends a request that has passed its gate.
-    async fn send(&self, request: CheckedRequest) -> Result<::http::Response<ResponseBody>, Failure>;
+    async fn send(
+        &self,
+        attempt: Option<AttemptId>,
+        request: CheckedRequest,
+    ) -> Result<::http::Response<ResponseBody>, Failure>;
     /// A secret is read again at each use, so that changing it needs no deploy.
     async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
 

@@ -1,4 +1,4 @@
-//! `stepwell:task`: passes the guest's calls to its run, and tracks whether a body is running.
+//! `stepwell:task`: passes the guest's calls to its run.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::model::limits::check_name;
 use crate::model::options::refuse_options;
 use crate::model::secret::check_secret_name;
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Completion, Event, Outcome, Report, Request, Work};
+use crate::model::work::{Event, Outcome, Report, Request};
 
 type Begun = Result<Operation, types::Failure>;
 type Reported = Result<(), types::Failure>;
@@ -98,48 +98,15 @@ impl operations::Host for Guest {
     }
 
     async fn next(&mut self) -> wasmtime::Result<Result<operations::Progress, types::Failure>> {
-        self.output.flush();
-        if self.is_spent {
-            return Err(super::leaks::Spent.into());
-        }
-        let progress = match self.launch.session.next().await? {
-            Ok(progress) => progress,
-            Err(refusal) => return Ok(Err(refusal.into())),
-        };
-        self.cpu.reset();
-        self.output.forget_error_text();
-        Ok(Ok(match progress {
-            Work::Finished(delivery) => {
-                self.time.move_to(delivery.at);
-                self.random.rekey(delivery.operation, delivery.seed);
-                operations::Progress::Finished((delivery.operation, delivery.outcome.into()))
-            }
-            Work::Execute(attempts) => {
-                self.open_bodies = attempts.len();
-                self.launch.body_random.open_wave(&attempts);
-                self.time.set_real(true);
-                let edition = self.launch.version.deployment.edition;
-                operations::Progress::Execute(attempts.into_iter().map(|attempt| for_guest(attempt, edition)).collect())
-            }
-        }))
+        Ok(self.ask_for_work(false).await?.map(Into::into).map_err(Into::into))
     }
 
     async fn complete(&mut self, step: Operation, outcome: Result<String, types::Failure>) -> wasmtime::Result<()> {
-        self.output.flush();
-        if self.launch.session.complete(step, outcome.map_err(Into::into)).await? == Completion::NotOpen {
-            wasmtime::bail!("`complete` was called for operation {step}, which is not an open body");
-        }
-        self.cpu.reset();
-        self.open_bodies -= 1;
-        if !self.in_body() {
-            self.time.set_real(false);
-            self.abort_requests();
-        }
-        Ok(())
+        self.complete_attempt(step, outcome.map_err(Into::into)).await
     }
 
     fn abandon(&mut self, loser: Operation) {
-        self.launch.session.abandon(loser);
+        self.abandon_operation(loser);
     }
 
     async fn patched(&mut self, name: String) -> wasmtime::Result<Result<bool, types::Failure>> {
@@ -256,10 +223,4 @@ impl From<Event> for types::Event {
     fn from(Event { id, event_type, payload, accepted_at }: Event) -> Self {
         Self { id, event_type, payload: payload.as_str().into(), accepted_at: accepted_at.millis(), extra: None }
     }
-}
-
-/// Only bodies learn the edition. Handler code that depended on it would replay differently after an upgrade.
-fn for_guest(Attempt { operation, number, key }: Attempt, edition: u32) -> types::Attempt {
-    let extra = (edition > 1).then(|| format!(r#"{{"edition":{edition}}}"#));
-    types::Attempt { operation, number, idempotency_key: key, extra }
 }

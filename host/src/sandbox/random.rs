@@ -10,7 +10,7 @@ use super::guest::Guest;
 use crate::model::Operation;
 use crate::model::failure::code;
 use crate::model::limits::MIB;
-use crate::model::work::Attempt;
+use crate::model::work::{Attempt, AttemptId};
 
 const BYTES_PER_CALL: usize = 16 * MIB;
 /// No operation has this number.
@@ -39,15 +39,16 @@ impl SeededRandom {
 
 /// Where the bodies of one instance get their random bytes.
 pub trait BodyRandom: Send {
-    /// Called before the bodies of these attempts start.
+    /// Called before the bodies of a wave start.
     fn open_wave(&mut self, _attempts: &[Attempt]) {}
-    fn fill(&mut self, bytes: &mut [u8]);
+    /// `attempt` is the one that draws, if that is known.
+    fn fill(&mut self, attempt: Option<AttemptId>, bytes: &mut [u8]);
 }
 
 pub struct SystemRandom;
 
 impl BodyRandom for SystemRandom {
-    fn fill(&mut self, bytes: &mut [u8]) {
+    fn fill(&mut self, _: Option<AttemptId>, bytes: &mut [u8]) {
         rand::rng().fill_bytes(bytes);
     }
 }
@@ -60,7 +61,11 @@ fn generator(seed: [u8; 32], stream: u64) -> ChaCha20Rng {
 
 impl Guest {
     fn fill_random(&mut self, bytes: &mut [u8]) {
-        if self.in_body() { self.launch.body_random.fill(bytes) } else { self.random.fill(bytes) }
+        if self.in_body() {
+            self.launch.body_random.fill(self.bodies.running(), bytes)
+        } else {
+            self.random.fill(bytes)
+        }
     }
 }
 

@@ -32,6 +32,8 @@ pub enum Notice {
     Settled(RunKey),
     /// The sender's writes to the run keep conflicting with other writes. It needs this many milliseconds for one.
     Contended(RunKey, u64),
+    /// The sender wants to upgrade the run, which should start nothing new for a short while.
+    Hold(RunKey),
     /// Some run becomes due at this time.
     Due(Timestamp),
     /// The sender streams this run to a caller, and wants the run's chunks.
@@ -131,8 +133,8 @@ impl Cluster {
 fn notices_keep_their_names_and_unknown_ones_are_skipped() {
     use Notice::*;
     let text = r#"{"wrote":[1,2]}{"amended":1}{"ended":1}{"settled":1}{"later":[]}{"contended":[1,20]}{"watching":1}
-                  {"due":"1970-01-01T00:00:00.005Z"}"changes""messages""chores""schedules""tokens""#;
-    let about_runs = [Wrote(1, 2), Amended(1), Ended(1), Settled(1), Contended(1, 20), Watching(1)];
+                  {"hold":1}{"due":"1970-01-01T00:00:00.005Z"}"changes""messages""chores""schedules""tokens""#;
+    let about_runs = [Wrote(1, 2), Amended(1), Ended(1), Settled(1), Contended(1, 20), Watching(1), Hold(1)];
     let others = [Due(Timestamp::from_millis(5)), Changes, Messages, Chores, Schedules, Tokens];
     assert_eq!(Notice::parse_all(text), Vec::from_iter(about_runs.into_iter().chain(others)));
 }

@@ -35,7 +35,8 @@ use crate::sandbox::{BodyRandom, CheckedRequest, ResponseBody, Sandbox};
 pub struct StepRequest<'a> {
     /// The id of the run.
     pub run: &'a str,
-    /// The open bodies, each with the number of its attempt. One of them made the request.
+    /// The attempt that made the request, as its step's operation and its number. In a wave it is one of several. The list
+    /// is empty if the request comes from work that an attempt has left running.
     pub attempts: Vec<(Operation, u32)>,
     pub checked: CheckedRequest,
 }

@@ -3,6 +3,7 @@
 //! A simulated host runs on one thread with a paused clock, draws its random bytes from a seed, and reaches no
 //! network. Dropping its runtime is a crash.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use crate::model::origin::OriginPattern;
 use crate::model::rows::RunHeader;
 use crate::model::secret::{OpenSecret, Secret};
 use crate::model::time::Timestamp;
-use crate::model::work::Attempt;
+use crate::model::work::{Attempt, AttemptId};
 use crate::sandbox::{BodyRandom, ResponseBody, Sandbox, SeededRandom};
 
 /// A sandbox that one simulated host after another uses, because making one and compiling for it are slow.
@@ -112,8 +113,9 @@ impl Environment for Simulated {
 
     fn body_random(&self, run: &str, run_seed: [u8; 32]) -> Box<dyn BodyRandom> {
         // Handler code draws from the run's seed itself, and bodies must not get the same numbers.
-        let generator = SeededRandom::new(run_seed.map(|byte| !byte));
-        Box::new(RepeatableRandom { generator, attempts: Vec::new(), run: run.into(), network: self.network.clone() })
+        let seed = run_seed.map(|byte| !byte);
+        let (run, network) = (run.into(), self.network.clone());
+        Box::new(RepeatableRandom { seed, generators: HashMap::new(), wave: Vec::new(), run, network })
     }
 
     async fn send(&self, request: StepRequest<'_>) -> Result<http::Response<ResponseBody>, Failure> {
@@ -149,23 +151,31 @@ impl Environment for Simulated {
     }
 }
 
-/// Gives a wave the same numbers when a crash makes that wave run again.
+/// Gives an attempt, or a wave, the same numbers when a crash makes it run again.
 struct RepeatableRandom {
-    generator: SeededRandom,
-    attempts: Vec<(Operation, u32)>,
+    seed: [u8; 32],
+    /// The generator of each attempt that has drawn. A wave shares that of its first.
+    generators: HashMap<AttemptId, SeededRandom>,
+    wave: Vec<AttemptId>,
     run: String,
     network: Arc<dyn SimulatedNetwork>,
 }
 
 impl BodyRandom for RepeatableRandom {
     fn open_wave(&mut self, attempts: &[Attempt]) {
-        self.attempts = attempts.iter().map(|attempt| (attempt.operation, attempt.number)).collect();
-        let stream = self.attempts.first().map_or(0, |&(operation, number)| operation << 32 | u64::from(number));
-        self.generator.rekey(stream, None);
+        self.wave = attempts.iter().map(|attempt| (attempt.operation, attempt.number)).collect();
+        self.generators.clear();
     }
 
-    fn fill(&mut self, bytes: &mut [u8]) {
-        self.network.note_draw(&self.run, &self.attempts);
-        self.generator.fill(bytes);
+    fn fill(&mut self, attempt: Option<AttemptId>, bytes: &mut [u8]) {
+        let attempts = if attempt.is_some() { attempt.as_slice() } else { &self.wave };
+        self.network.note_draw(&self.run, attempts);
+        let (operation, number) = attempts.first().copied().unwrap_or_default();
+        let generator = self.generators.entry((operation, number)).or_insert_with(|| {
+            let mut generator = SeededRandom::new(self.seed);
+            generator.rekey(operation << 32 | u64::from(number), None);
+            generator
+        });
+        generator.fill(bytes);
     }
 }

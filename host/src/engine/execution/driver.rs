@@ -243,8 +243,8 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
         };
         let running = session.watch(Box::pin(environment.sandbox().run(&program, launch)));
         let (exit, instance) = supervise(owner, &session, running).await?.transpose()?.unzip();
-        let in_wave = session.with_machine(|machine| machine.in_wave());
-        let wave_fault = match exit {
+        let in_body = session.with_machine(|machine| machine.in_body());
+        let body_fault = match exit {
             // The handler has continued as new, unless the session has stored a reason to halt.
             Some(Exit::Halted) => {
                 session.take_halt()?;
@@ -253,28 +253,34 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
                 }
                 None
             }
-            Some(Exit::Returned(returned)) if in_wave => Some(
-                returned.err().unwrap_or_else(|| Failure::permanent(code::BUG, "the handler returned during a wave")),
+            Some(Exit::Returned(returned)) if in_body => Some(
+                returned
+                    .err()
+                    .unwrap_or_else(|| Failure::permanent(code::BUG, "the handler returned in a body's turn")),
             ),
             Some(Exit::Returned(returned)) => {
                 // Wiping the instance's memory takes a while, so it happens during the sync.
                 let wipe = tokio::task::yield_now().map(|()| drop(instance));
                 return futures::future::join(session.close(&returned), wipe).await.0;
             }
-            Some(Exit::Fault(failure)) if in_wave => Some(failure),
+            Some(Exit::Fault(failure)) if in_body => Some(failure),
             Some(Exit::Fault(failure)) => {
-                session.with_machine(Machine::write_last_lines);
+                session.with_machine(Machine::wind_up_before_a_block);
                 return Err(Halt::Block(failure));
             }
             Some(Exit::Short(shortage)) => {
                 drop(instance);
-                session.with_machine(|machine| machine.give_up_wave(&shortage.message));
+                session.with_machine(|machine| machine.give_up_attempts(&shortage.message));
                 return Err(Box::pin(scarcity::postpone(owner, &shortage)).await);
             }
             Some(Exit::Spent) | None => None,
         };
         drop(instance);
-        session.with_machine(|machine| machine.break_wave(wave_fault));
+        // The instance may have been dropped during a conditional commit, which no entry may overtake.
+        if session.with_machine(|machine| machine.is_deciding()) {
+            owner.outbox.sync().await?;
+        }
+        session.with_machine(|machine| machine.break_attempts(body_fault));
         start = reload(owner).await?;
     }
 }

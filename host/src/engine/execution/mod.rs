@@ -22,7 +22,7 @@ use self::owner::Owner;
 use self::residents::{Admission, EventHandoff, Presence, Residents};
 use self::scarcity::Scarcity;
 use crate::engine::catalog::Catalog;
-use crate::engine::cluster::Cluster;
+use crate::engine::cluster::{Cluster, Notice};
 use crate::engine::environment::Environment;
 use crate::engine::options::{OpenError, Options};
 use crate::engine::prepare::{NewRunWrite, Preparer};
@@ -39,6 +39,9 @@ use crate::model::rows::{RunKey, RunRow};
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 use crate::store;
+
+/// A hold ends by itself after this long, since whoever asked for it may have died.
+const HOLD_MS: u64 = 2000;
 
 /// The other parts that executing a run needs.
 pub struct Dependencies {
@@ -168,6 +171,22 @@ impl Executor {
     /// Has a run's owner read the run's row again, if the run is in memory here.
     pub fn mark_changed(&self, run: RunKey) {
         self.residents.mark_changed(run);
+    }
+
+    /// Asks a run's owner, on whichever host, to start nothing new for a short while. A run whose bodies take turns then
+    /// parks as soon as its open attempts have ended. Call this again and again to keep the run held.
+    pub fn hold_back(&self, run: RunKey) {
+        self.obey_hold(run);
+        self.deps.cluster.send(&Notice::Hold(run));
+    }
+
+    /// Acts on a [`Notice::Hold`].
+    pub fn obey_hold(&self, run: RunKey) {
+        self.residents.hold_back(run, self.end_of_hold());
+    }
+
+    fn end_of_hold(&self) -> Timestamp {
+        self.deps.environment.now().plus_millis(HOLD_MS)
     }
 
     /// Has the owner of every executing run read its row again, and returns those runs.

@@ -17,7 +17,7 @@ use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 use crate::model::version::Version;
-use crate::model::work::{Completion, Gate, Report, Request, Stream, Work};
+use crate::model::work::{AttemptId, Completion, Gate, Report, Request, Side, Stream, Work};
 use crate::model::{Operation, Seq};
 use crate::sandbox::{self, CheckedRequest, Exit, Halted, Launch, Program, ResponseBody, Sandbox, SystemRandom};
 
@@ -218,7 +218,7 @@ impl sandbox::Session for DrySession {
                     return Err(self.halt(Ok(DryReplayResult::Unfit(failure))));
                 }
                 // The machine asks for these only after it has replayed the whole journal.
-                Next::Work(Work::Execute(_))
+                Next::Work(Work::Execute(_) | Work::Bodies { .. })
                 | Next::AskAgain
                 | Next::NeedMail(_)
                 | Next::Propose(_)
@@ -229,6 +229,15 @@ impl sandbox::Session for DrySession {
             }
         }
     }
+
+    /// The two differ only in how bodies run, and here none does.
+    async fn next_turn(&self) -> Result<Result<Work, Failure>, Halted> {
+        self.next().await
+    }
+
+    fn enter(&self, _: Side) {}
+
+    async fn news(&self) {}
 
     async fn complete(&self, _: Operation, _: Result<String, Failure>) -> Result<Completion, Halted> {
         Ok(Completion::NotOpen)
@@ -254,7 +263,7 @@ impl sandbox::Session for DrySession {
         self.with_machine(|machine| machine.chunk(chunk, options)).map(drop)
     }
 
-    fn span(&self) -> Option<SpanId> {
+    fn span(&self, _: Option<AttemptId>) -> Option<SpanId> {
         None
     }
 
@@ -271,11 +280,11 @@ impl sandbox::Session for DrySession {
         if is_asleep { Err(self.halt(Ok(DryReplayResult::Continues))) } else { Ok(()) }
     }
 
-    fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate> {
-        Box::pin(async { Gate::WaveOver })
+    fn gate(self: Arc<Self>, _: Option<AttemptId>) -> BoxFuture<'static, Gate> {
+        Box::pin(async { Gate::StepOver })
     }
 
-    async fn send(&self, _: CheckedRequest) -> Result<http::Response<ResponseBody>, Failure> {
+    async fn send(&self, _: Option<AttemptId>, _: CheckedRequest) -> Result<http::Response<ResponseBody>, Failure> {
         unreachable!("the gate of a dry replay never opens")
     }
 

@@ -14,6 +14,7 @@ pub use self::export::Export;
 use crate::engine::catalog::Catalog;
 use crate::engine::commands::Commands;
 use crate::engine::environment::Environment;
+use crate::engine::execution::Executor;
 use crate::engine::options::DRY_REPLAYS;
 use crate::engine::storage::Storage;
 use crate::engine::tasks::Tasks;
@@ -27,6 +28,7 @@ pub struct Replayer {
     storage: Arc<Storage>,
     catalog: Arc<Catalog>,
     commands: Arc<Commands>,
+    executor: Arc<Executor>,
     environment: Arc<dyn Environment>,
     tasks: Arc<Tasks>,
 }
@@ -36,11 +38,12 @@ impl Replayer {
         storage: Arc<Storage>,
         catalog: Arc<Catalog>,
         commands: Arc<Commands>,
+        executor: Arc<Executor>,
         environment: Arc<dyn Environment>,
         tasks: Arc<Tasks>,
     ) -> Self {
         let dry_replay_permits = Semaphore::new(DRY_REPLAYS as usize);
         let export_permits = Arc::new(Semaphore::new(EXPORTS));
-        Self { dry_replay_permits, export_permits, storage, catalog, commands, environment, tasks }
+        Self { dry_replay_permits, export_permits, storage, catalog, commands, executor, environment, tasks }
     }
 }

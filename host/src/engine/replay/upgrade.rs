@@ -1,5 +1,6 @@
 //! Moves open runs to another version, each only after a dry replay has shown that the version fits its journal.
 
+use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use crate::engine::commands::Amended;
 use crate::engine::storage::PAGE_BYTES;
 use crate::engine::types::{Caller, Kept, Upgrade, Upgraded, pair_in_cursor};
 use crate::journal::entry::{Entry, RunUpgraded, Stamped};
+use crate::journal::rules::Rules;
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
@@ -27,6 +29,9 @@ const CALL_TIME: Duration = Duration::from_secs(20);
 const RUNS_AT_ONCE: usize = 32;
 /// How often a run is tried, if its journal keeps growing during its dry replay.
 const TRIES: usize = 3;
+/// How long a run that is executing gets to end its open attempts, and how often it is looked at meanwhile.
+const HOLD_TIME: Duration = Duration::from_secs(20);
+const HOLD_POLL: Duration = Duration::from_millis(50);
 
 struct Target {
     version: Arc<Version>,
@@ -41,6 +46,9 @@ enum Move {
     /// The run has ended, or is on that version already.
     Skipped,
 }
+
+/// The run is executing, so it cannot be moved now.
+struct Busy(Box<RunRow>);
 
 impl Replayer {
     pub async fn upgrade(&self, caller: &Caller, handler: &str, upgrade: Upgrade) -> Result<Upgraded, Error> {
@@ -110,39 +118,84 @@ impl Replayer {
     }
 
     async fn move_run(&self, run: RunKey, target: &Target) -> Result<Move, Error> {
+        let row = match self.try_to_move(run, target).await? {
+            Ok(moved) => return Ok(moved),
+            Err(Busy(row)) => row,
+        };
+        // Where bodies take turns, a run may never be without an open attempt. The new version fits it so far, so it is
+        // worth holding up.
+        if Rules::from_number(self.version_of(&row).await?.deployment.edition) >= Some(Rules::V2) {
+            let moved = tokio::select! {
+                biased;
+                never = self.keep_holding(run) => match never {},
+                moved = self.move_at_rest(run, target) => moved?,
+            };
+            if let Ok(moved) = moved {
+                return Ok(moved);
+            }
+        }
+        let message = "the run is executing, so its journal is still growing; upgrade again when it waits, or pause it, \
+                       upgrade it and resume it";
+        Ok(kept(*row, Failure::permanent(code::BUSY, message)))
+    }
+
+    async fn keep_holding(&self, run: RunKey) -> Infallible {
+        loop {
+            self.executor.hold_back(run);
+            tokio::time::sleep(4 * HOLD_POLL).await;
+        }
+    }
+
+    async fn move_at_rest(&self, run: RunKey, target: &Target) -> Result<Result<Move, Busy>, Error> {
+        let deadline = self.environment.now().plus_millis(HOLD_TIME.as_millis() as u64);
+        loop {
+            tokio::time::sleep(HOLD_POLL).await;
+            let Some(row) = self.storage.reader().run(run).await? else { return Ok(Ok(Move::Skipped)) };
+            let tried =
+                if row.due == Due::Owned { Err(Busy(row.into())) } else { self.try_to_move(run, target).await? };
+            if tried.is_ok() || self.environment.now() >= deadline || self.tasks.is_stopping() {
+                return Ok(tried);
+            }
+        }
+    }
+
+    async fn try_to_move(&self, run: RunKey, target: &Target) -> Result<Result<Move, Busy>, Error> {
         let to = target.version.version;
         let mut tries = 0;
         loop {
             let is_movable = |row: &RunRow| !row.status.has_ended() && row.header.version != to;
-            let Some(row) = self.storage.reader().run(run).await?.filter(is_movable) else { return Ok(Move::Skipped) };
+            let Some(row) = self.storage.reader().run(run).await?.filter(is_movable) else {
+                return Ok(Ok(Move::Skipped));
+            };
             match self.dry_replay(&row, target).await? {
                 DryReplayResult::Continues | DryReplayResult::Ends(_) => {}
                 // Only running the operation again can show whether the new code mends it.
                 DryReplayResult::Repairable(_) if row.status == Status::Blocked => {}
                 DryReplayResult::Repairable(failure) | DryReplayResult::Unfit(failure) => {
-                    return Ok(kept(row, failure));
+                    return Ok(Ok(kept(row, failure)));
                 }
             }
             if target.dry_run {
-                return Ok(Move::Moved(row.header.id));
+                return Ok(Ok(Move::Moved(row.header.id)));
             }
             // An owner may hold entries that the dry replay has not seen, and a claim would cut its attempts short.
             if row.due == Due::Owned || tries == TRIES {
-                let message = "the run is executing, so its journal is still growing; upgrade again when it waits";
-                return Ok(kept(row, Failure::permanent(code::BUSY, message)));
+                return Ok(Err(Busy(row.into())));
             }
-            let from =
-                self.catalog.handlers.version(&row.header.namespace, &row.header.handler, Some(row.header.version));
-            let from = from.await?;
+            let from = self.version_of(&row).await?;
             let rules = Some(target.version.deployment.edition).filter(|&edition| edition != from.deployment.edition);
             let entry = Entry::RunUpgraded(RunUpgraded { from: from.version, to, rules, by: target.by.clone() });
             let upgraded = Changes::of(&Stamped { at: self.environment.now().max(row.updated_at), entry });
             // The claim supersedes an instance of the old code that is parked, or is just waking.
             if self.commands.amend(&row, Changes { claim: true, ..upgraded }).await? == Amended::Committed {
-                return Ok(Move::Moved(row.header.id));
+                return Ok(Ok(Move::Moved(row.header.id)));
             }
             tries += 1;
         }
+    }
+
+    async fn version_of(&self, RunRow { header, .. }: &RunRow) -> Result<Arc<Version>, Error> {
+        self.catalog.handlers.version(&header.namespace, &header.handler, Some(header.version)).await
     }
 
     async fn dry_replay(&self, row: &RunRow, target: &Target) -> Result<DryReplayResult, Error> {

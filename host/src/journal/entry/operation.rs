@@ -61,7 +61,7 @@ pub struct StepRetrying {
     /// Absent if the attempt did not count: it is then made again at once, with the same number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,
-    /// Whether each later attempt gets a wave to itself.
+    /// Whether each later attempt runs with no other beside it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -24,8 +24,13 @@ pub(super) struct Arming {
 }
 
 impl Machine {
-    /// Arms a slice of operations. Returns `None` once every pending operation is armed.
+    /// Arms a slice of operations. Returns `None` once every pending operation is armed, or if arming has to wait.
     pub(super) fn arm(&mut self) -> Option<Next> {
+        // A step starts only when no result is ready. So it goes before the operations of later turns, whose results
+        // could otherwise put it off for ever.
+        if self.arming.is_none() && self.last_to_write > self.armed && self.takes_turns() && self.can_start_a_step() {
+            return None;
+        }
         let arming = self.arming.take().unwrap_or_else(|| {
             let last_started = self.pending.range(self.armed + 1..).rfind(|(_, pending)| pending.started.is_some());
             Arming { at: self.now, first_new: last_started.map_or(self.armed, |(&operation, _)| operation) + 1 }
@@ -52,7 +57,9 @@ impl Machine {
         match kind {
             Kind::Step(step) => {
                 self.due_steps.insert((step.due, operation));
-                self.interruptible.extend(step.interrupt_on().map(|_| operation));
+                if let Some(event_type) = step.interrupt_on() {
+                    self.interruptible.insert(event_type, operation);
+                }
             }
             Kind::Publish(payload) => {
                 let message = MessagePublished { operation, topic: name.clone(), payload: payload.clone() };

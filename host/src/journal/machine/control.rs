@@ -20,6 +20,7 @@ pub(super) struct Controls {
     facts: Facts,
     has_observed_cancel: bool,
     cancelling: Option<RunCancelling>,
+    held_until: Option<Timestamp>,
 }
 
 impl Controls {
@@ -33,6 +34,16 @@ impl Machine {
     /// Tells the machine the run's facts, which hold its budget and any request to pause or cancel.
     pub fn set_controls(&mut self, facts: Facts) {
         self.controls.facts = facts;
+        self.turns.note_news();
+    }
+
+    /// Has a run whose bodies take turns start nothing new before that time, so that it comes to rest.
+    pub fn hold_back(&mut self, until: Option<Timestamp>) {
+        self.controls.held_until = until;
+    }
+
+    pub(super) fn held_until(&self) -> Option<Timestamp> {
+        self.controls.held_until.filter(|&until| until > self.now && self.takes_turns())
     }
 
     /// Whether the run is cancelled, and the handler has begun no operation through which it could learn of that.
@@ -74,14 +85,19 @@ impl Machine {
         Some(changes)
     }
 
-    /// Acts on a pause or a cancel, after the handler has received the results that are already in the journal.
+    /// Acts on a pause, a cancel or a hold, once the open attempts have ended and the handler has received the results
+    /// that are in the journal.
     pub(super) fn obey_controls(&mut self) -> Option<Next> {
         let pause = self.pause();
-        if self.controls.cancelling.is_some() || (pause.is_none() && !self.is_cancelled()) {
+        let has_verb = self.controls.cancelling.is_none() && (pause.is_some() || self.is_cancelled());
+        if !has_verb && self.held_until().is_none() {
             return None;
-        } else if !self.ended.is_empty() {
-            // Nothing new starts meanwhile. Otherwise overlapping sends could put the boundary off for ever.
-            return self.settle();
+        }
+        // Nothing new starts meanwhile. Otherwise overlapping steps or sends could put the boundary off for ever.
+        if let Some(next) = self.drain_attempts() {
+            return Some(next);
+        } else if !has_verb {
+            return Some(Next::Idle(self.held_until()));
         }
         let Some(cancel) = self.controls.facts.cancel.clone() else {
             return pause.map(|changes| Next::Pause(changes.into()));

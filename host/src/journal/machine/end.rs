@@ -86,7 +86,7 @@ impl Machine {
             if self.reopen(failure) > 0 {
                 return Ending::Reopened;
             }
-            self.write_last_lines();
+            self.wind_up_before_a_block();
             return Ending::Block(failure.clone());
         }
         if let Some(ending) = self.finish_up("returned") {
@@ -118,18 +118,19 @@ impl Machine {
             ));
         }
         while let Some((&operation, _)) = self.pending.first_key_value() {
-            self.abandon(operation);
+            self.drop_operation(operation);
         }
         self.write_abandoned();
         None
     }
 
-    /// Writes the log lines and reports that are held, unless replay is still under way. The lines before a fault
-    /// usually explain it.
-    pub fn write_last_lines(&mut self) {
+    /// Closes the open attempts, and writes the log lines and reports that are held, unless replay is still under way.
+    /// The lines before a fault usually explain it.
+    pub fn wind_up_before_a_block(&mut self) {
         if self.is_replay_over() {
             self.replaying = None;
             self.write_held_lines();
+            self.give_up_attempts("handler code blocked the run during the attempt");
             self.write_reports();
             self.count_dropped_lines();
         }

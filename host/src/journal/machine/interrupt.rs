@@ -1,60 +1,126 @@
 //! `interrupt_on`: an unread event cuts a step short, and stays in the mailbox.
 
-use super::{Kind, Machine, MailRead, Next};
+use std::collections::BTreeSet;
+
+use super::{Machine, MailRead, Next};
 use crate::journal::entry::{Entry, StepFailed};
 use crate::model::Operation;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 
-/// The answer of [`Machine::interrupt_wave`].
+/// The answer of [`Machine::interruption`].
 #[derive(Debug, PartialEq)]
 pub enum Interruption {
-    /// Every open step has failed. The caller must drop the instance, since nothing else stops a body.
-    Interrupted,
-    /// At least one open body has no event that interrupts it.
+    /// Call [`Machine::interrupt_instance`] and drop the instance, unless the guest asks for a turn first.
+    Due,
     NotYet,
     /// Call [`Machine::supply_mail`] with the result of this read, and ask again.
     NeedMail(MailRead),
 }
 
-impl Machine {
-    /// Returns a value if events could interrupt the whole wave. The value changes whenever the set of open bodies
-    /// does.
-    ///
-    /// Only dropping the instance stops a body, so the wave ends only if all of its bodies are interrupted. Handler
-    /// code could not continue sooner anyway.
-    pub fn interruptible_wave(&self) -> Option<(u64, usize)> {
-        let is_interruptible =
-            self.in_wave() && self.wave.keys().all(|operation| self.interruptible.contains(operation));
-        is_interruptible.then_some((self.waves, self.wave.len()))
+/// Identifies the bodies that keep a guest from asking for work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Holders {
+    calls: u64,
+    count: usize,
+    running: Option<Operation>,
+}
+
+/// The armed steps that an event would cut short.
+#[derive(Debug, Default)]
+pub(super) struct Interruptible {
+    steps: BTreeSet<(String, Operation)>,
+    /// The event types that have had a new step or a new event since they were last found to have nothing unread.
+    unchecked: BTreeSet<String>,
+}
+
+impl Interruptible {
+    pub fn insert(&mut self, event_type: &str, operation: Operation) {
+        self.steps.insert((event_type.into(), operation));
+        self.unchecked.insert(event_type.into());
     }
 
-    /// Ends the wave if an unread event interrupts each of its open bodies.
-    pub fn interrupt_wave(&mut self) -> Interruption {
-        let hit = match self.interrupted(self.wave.keys().copied().collect()) {
-            Ok(hit) => hit,
-            Err(read) => return Interruption::NeedMail(read),
-        };
-        if hit.is_empty() || hit.len() < self.wave.len() {
-            return Interruption::NotYet;
+    pub fn remove(&mut self, event_type: &str, operation: Operation) {
+        self.steps.remove(&(event_type.into(), operation));
+    }
+
+    pub fn notice_mail(&mut self, event_type: &str) {
+        if self.of(event_type).next().is_some() {
+            self.unchecked.insert(event_type.into());
         }
-        self.write_reports();
-        self.end_log_of_wave();
-        self.wave.clear();
-        for operation in hit {
-            self.fail_interrupted(operation);
+    }
+
+    fn of(&self, event_type: &str) -> impl Iterator<Item = Operation> {
+        self.steps.range((event_type.into(), 0)..(event_type.into(), Operation::MAX)).map(|&(_, operation)| operation)
+    }
+}
+
+impl Machine {
+    /// Returns a value if events could interrupt all the bodies that keep the guest from asking for work. The value
+    /// changes whenever those bodies do.
+    ///
+    /// Only dropping the instance stops such a body. So a wave ends only if all of its bodies are interrupted, and
+    /// handler code could not continue sooner anyway.
+    pub fn interruptible_instance(&self) -> Option<Holders> {
+        if self.interruptible.steps.is_empty() {
+            return None;
         }
-        Interruption::Interrupted
+        let holders = self.holders();
+        let is_interruptible =
+            !holders.is_empty() && holders.iter().all(|&step| self.step(step).interrupt_on().is_some());
+        is_interruptible.then(|| Holders { calls: self.calls(), count: holders.len(), running: self.running_step() })
+    }
+
+    /// Says whether an unread event interrupts each of those bodies.
+    pub fn interruption(&mut self) -> Interruption {
+        let holders = self.holders();
+        match self.interrupted(&holders) {
+            Ok(hit) if !hit.is_empty() && hit.len() == holders.len() => Interruption::Due,
+            Ok(_) => Interruption::NotYet,
+            Err(read) => Interruption::NeedMail(read),
+        }
+    }
+
+    /// Fails every open attempt, after [`Interruption::Due`].
+    pub fn interrupt_instance(&mut self) {
+        let mut cause = String::new();
+        for operation in self.holders() {
+            cause = format!("the body of {:?} did not stop when it was interrupted", self.pending[&operation].name);
+            self.end_attempt(operation, |machine| machine.fail_interrupted(operation));
+        }
+        self.give_up_attempts(&cause);
+    }
+
+    fn holders(&self) -> Vec<Operation> {
+        if self.takes_turns() { Vec::from_iter(self.running_step()) } else { self.open.steps().collect() }
+    }
+
+    /// Ends the open attempts that are interrupted, in a guest that takes turns.
+    pub(super) fn stop_interrupted(&mut self) -> Result<(), MailRead> {
+        if self.interruptible.unchecked.is_empty() {
+            return Ok(());
+        }
+        for operation in self.interrupted(&Vec::from_iter(self.open.steps()))? {
+            self.turns.stop(operation, self.interruption_of(operation));
+            self.end_attempt(operation, |machine| machine.fail_interrupted(operation));
+        }
+        Ok(())
     }
 
     /// Fails the interrupted steps that are about to start, or are in their back-off.
     pub(super) fn interrupt_idle_steps(&mut self) -> Option<Next> {
-        let hit = match self.interrupted(self.interruptible.iter().copied().collect()) {
-            Ok(hit) => hit,
-            Err(read) => return Some(Next::NeedMail(read)),
-        };
+        let mut hit = BTreeSet::new();
+        for event_type in &self.interruptible.unchecked {
+            match self.mailbox.has_unread(event_type) {
+                Ok(true) => hit.extend(self.interruptible.of(event_type)),
+                Ok(false) => {}
+                Err(read) => return Some(Next::NeedMail(read)),
+            }
+        }
+        self.interruptible.unchecked.clear();
         // Each step gets a start first, because replay takes a start to mean that all earlier results were delivered.
         for &operation in &hit {
+            assert!(!self.open.contains(operation), "open attempts are interrupted first");
             if self.pending[&operation].started.is_none() {
                 self.start_attempt(operation);
             }
@@ -65,11 +131,10 @@ impl Machine {
         self.deliver_step()
     }
 
-    fn interrupted(&mut self, steps: Vec<Operation>) -> Result<Vec<Operation>, MailRead> {
+    fn interrupted(&mut self, steps: &[Operation]) -> Result<Vec<Operation>, MailRead> {
         let mut hit = Vec::new();
-        for operation in steps {
-            if let Kind::Step(step) = &self.pending[&operation].kind
-                && let Some(event_type) = step.interrupt_on()
+        for &operation in steps {
+            if let Some(event_type) = self.pending[&operation].kind.interrupt_on()
                 && self.mailbox.has_unread(event_type)?
             {
                 hit.push(operation);
@@ -78,13 +143,17 @@ impl Machine {
         Ok(hit)
     }
 
-    fn fail_interrupted(&mut self, operation: Operation) {
-        let name = self.pending[&operation].name.clone();
-        let step = self.step(operation);
-        let event_type = step.interrupt_on().unwrap_or_default();
+    fn interruption_of(&self, operation: Operation) -> Failure {
+        let event_type = self.step(operation).interrupt_on().unwrap_or_default();
         let message = format!("an event of type {event_type:?} cut the step short, and is still in the mailbox");
         let details = Json::of(&serde_json::json!({ "type": event_type }));
-        let error = Failure::permanent(code::INTERRUPTED, message).with_details(Some(details));
-        self.write(Entry::StepFailed(StepFailed { operation, name, attempt: step.attempts, error }));
+        Failure::permanent(code::INTERRUPTED, message).with_details(Some(details))
+    }
+
+    fn fail_interrupted(&mut self, operation: Operation) {
+        let name = self.pending[&operation].name.clone();
+        let attempt = self.step(operation).attempts;
+        let error = self.interruption_of(operation);
+        self.write(Entry::StepFailed(StepFailed { operation, name, attempt, error }));
     }
 }

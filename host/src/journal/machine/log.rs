@@ -2,10 +2,11 @@
 
 use super::Machine;
 use crate::journal::entry::{Entry, Log};
+use crate::model::Operation;
 use crate::model::limits::MIB;
 use crate::model::work::Stream;
 
-/// The most that handler code may log in one turn. The bodies of one wave have the same limits.
+/// The most that handler code may log in one turn. Bodies have the same limits between two steps' results.
 const TURN_LINES: u64 = 1000;
 const TURN_BYTES: usize = MIB;
 const RUN_LOG_BYTES: usize = 64 * MIB;
@@ -19,12 +20,25 @@ struct LineCounts {
     dropped: u64,
 }
 
+impl LineCounts {
+    /// Counts a line, and returns whether it is within the limits.
+    fn admit(&mut self, message: &str, is_run_full: bool) -> bool {
+        self.lines += 1;
+        self.bytes = self.bytes.saturating_add(message.len());
+        let fits = self.lines <= TURN_LINES && self.bytes <= TURN_BYTES && !is_run_full;
+        self.dropped += u64::from(!fits);
+        fits
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Logs {
     /// How many results the handler has received.
     pub turn: u64,
     handler: LineCounts,
-    wave: LineCounts,
+    bodies: LineCounts,
+    /// Warnings about requests that came while the machine could not write.
+    request_warnings: Vec<String>,
     /// This turn's lines, kept during replay in case the journal ends within the turn.
     held: Vec<Log>,
     /// The position of the last line of handler code that is in the journal.
@@ -56,26 +70,35 @@ impl Logs {
 
 impl Machine {
     pub fn log(&mut self, stream: Stream, message: String) {
-        let in_wave = !self.wave.is_empty();
-        let is_full = self.logs.is_full();
-        let logs = &mut self.logs;
-        let counts = if in_wave { &mut logs.wave } else { &mut logs.handler };
-        counts.lines += 1;
-        counts.bytes = counts.bytes.saturating_add(message.len());
-        if counts.lines > TURN_LINES || counts.bytes > TURN_BYTES || is_full {
-            counts.dropped += 1;
-            return;
+        if self.in_body() {
+            self.log_for_bodies(stream, message, self.running_step());
+        } else if self.logs.handler.admit(&message, self.logs.is_full()) {
+            let position = Some((self.logs.turn, self.logs.handler.lines));
+            self.write_line(Log { stream, message, operation: None, position });
         }
-        let position = (!in_wave).then_some((logs.turn, counts.lines));
-        let operation = self.wave.keys().next().copied().filter(|_| self.wave.len() == 1);
-        self.write_line(Log { stream, message, operation, position });
     }
 
-    /// Drops the warning if the wave has ended. The request will then never leave, and the run may be parked or in the
+    fn log_for_bodies(&mut self, stream: Stream, message: String, operation: Option<Operation>) {
+        if self.logs.bodies.admit(&message, self.logs.is_full()) {
+            self.write_line(Log { stream, message, operation, position: None });
+        }
+    }
+
+    /// Drops the warning if no attempt is open. The request will then never leave, and the run may be parked or in the
     /// middle of a commit, when no entry may be added.
     pub fn warn_about_request(&mut self, message: String) {
-        if self.in_wave() {
-            self.log(Stream::Host, message);
+        if self.has_open_attempts() && self.logs.request_warnings.len() < TURN_LINES as usize {
+            self.logs.request_warnings.push(message);
+            if !self.is_deciding() {
+                self.write_request_warnings();
+            }
+        }
+    }
+
+    pub(super) fn write_request_warnings(&mut self) {
+        for message in std::mem::take(&mut self.logs.request_warnings) {
+            // A request has a task of its own, so the body that is running now need not have made it.
+            self.log_for_bodies(Stream::Host, message, self.running_step().filter(|_| !self.takes_turns()));
         }
     }
 
@@ -88,12 +111,16 @@ impl Machine {
     pub(super) fn count_dropped_lines(&mut self) {
         let dropped = std::mem::take(&mut self.logs.handler.dropped);
         self.write_dropped(dropped, Some((self.logs.turn, self.logs.handler.lines)));
+        // Clean-up may go on after the last attempt has ended.
+        if !self.has_open_attempts() {
+            self.renew_allowance_of_bodies();
+        }
     }
 
-    pub(super) fn end_log_of_wave(&mut self) {
-        let dropped = std::mem::take(&mut self.logs.wave).dropped;
+    pub(super) fn renew_allowance_of_bodies(&mut self) {
+        let dropped = std::mem::take(&mut self.logs.bodies).dropped;
         self.write_dropped(dropped, None);
-        self.reports.next_wave();
+        self.reports.renew_burst_of_bodies();
     }
 
     pub(super) fn write_held_lines(&mut self) {

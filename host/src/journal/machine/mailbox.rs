@@ -239,6 +239,8 @@ impl Machine {
     /// Tells the machine that events of this type have arrived.
     pub fn notice_mail(&mut self, event_type: &str) {
         self.mailbox.known_empty = false;
+        self.interruptible.notice_mail(event_type);
+        self.turns.note_news();
         if self.mailbox.queues.contains_key(event_type) {
             self.mailbox.queue(event_type).complete = false;
         }
@@ -248,6 +250,9 @@ impl Machine {
     pub fn supply_mail(&mut self, event_type: &str, events: Vec<EventRow>, complete: bool) {
         let queue = self.mailbox.queue(event_type);
         queue.complete = complete;
+        if !events.is_empty() {
+            self.interruptible.notice_mail(event_type);
+        }
         for event in events {
             assert!(event.seq > queue.read_to, "events must be supplied once each, in journal order");
             self.now = self.now.max(event.accepted_at);

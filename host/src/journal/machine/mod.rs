@@ -8,10 +8,12 @@ mod apply;
 mod arm;
 mod child;
 mod control;
+mod cut_short;
 mod end;
 mod interrupt;
 mod log;
 mod mailbox;
+mod open;
 mod patch;
 mod repair;
 mod replay;
@@ -22,6 +24,7 @@ mod shape;
 mod step;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -30,10 +33,13 @@ pub use self::action::{Action, NewChild, PendingAction};
 use self::arm::Arming;
 use self::child::{Awaits, PendingAwait};
 use self::control::Controls;
+pub use self::cut_short::LostAttempts;
 pub use self::end::{Continuation, Ending};
-pub use self::interrupt::Interruption;
+use self::interrupt::Interruptible;
+pub use self::interrupt::{Holders, Interruption};
 use self::log::Logs;
 use self::mailbox::{Mailbox, PendingTake, PendingWait};
+use self::open::OpenAttempts;
 pub use self::patch::Patched;
 use self::repair::Mistakes;
 use self::replay::ReplayPage;
@@ -42,8 +48,8 @@ pub use self::results::ResultRead;
 use self::results::Results;
 pub use self::settle::Proposal;
 use self::settle::Sleep;
-pub use self::step::LostAttempts;
-use self::step::{PendingStep, Wave};
+use self::step::PendingStep;
+use self::turns::Turns;
 use super::entry::{Entry, OperationAbandoned, Stamped};
 use super::replay_start::ReplayStart;
 use super::rules::Rules;
@@ -56,7 +62,7 @@ use crate::model::work::{Outcome, Request, Work};
 use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
 
-/// The answer to the guest's `next`, or what the machine needs before it can answer.
+/// The answer to the guest's `next` or `next-turn`, or what the machine needs before it can answer.
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Work(Work),
@@ -74,7 +80,7 @@ pub enum Next {
     Propose(Proposal),
     /// Perform these actions, which are all of one kind, and tell the machine the outcome of each.
     Perform(Vec<PendingAction>),
-    /// Nothing can happen before an event arrives or that time comes.
+    /// No attempt is open, and nothing can happen before an event arrives or that time comes.
     Idle(Option<Timestamp>),
     /// Commit these changes if no outside write came between, and release the run.
     Pause(Box<Changes>),
@@ -130,6 +136,8 @@ pub struct Machine {
     pending: BTreeMap<Operation, Pending>,
     /// Pending operations up to this number are armed: they are in `timers`, `due_steps`, `mailbox` or `actions`.
     armed: Operation,
+    /// The last operation whose arming may write an entry, as that of a step does not.
+    last_to_write: Operation,
     /// Set between two slices of arming.
     arming: Option<Arming>,
     /// Started operations whose abandonment is not in the journal yet, with their names.
@@ -141,10 +149,8 @@ pub struct Machine {
     due_steps: BTreeSet<(Timestamp, Operation)>,
     /// The steps that block the run until a resume, each with its last failure.
     exhausted: BTreeMap<Operation, Failure>,
-    wave: Wave,
-    /// How many waves have opened, and whether a request of the latest has left.
-    waves: u64,
-    any_request_left: bool,
+    open: OpenAttempts,
+    turns: Turns,
     mailbox: Mailbox,
     /// The armed operations that need the engine before they can go on.
     actions: BTreeSet<Operation>,
@@ -154,8 +160,7 @@ pub struct Machine {
     logs: Logs,
     reports: Reports,
     controls: Controls,
-    /// The pending steps that an event would cut short.
-    interruptible: BTreeSet<Operation>,
+    interruptible: Interruptible,
     /// The answer to each `patched` so far, and the markers that are in the journal.
     patches: BTreeMap<String, bool>,
 
@@ -183,6 +188,7 @@ impl Machine {
             begun: operations,
             pending: BTreeMap::new(),
             armed: operations,
+            last_to_write: operations,
             arming: None,
             abandoned: BTreeMap::new(),
             ended: Results::after(seq),
@@ -190,9 +196,8 @@ impl Machine {
             timers: BTreeSet::new(),
             due_steps: BTreeSet::new(),
             exhausted: BTreeMap::new(),
-            wave: Wave::default(),
-            waves: 0,
-            any_request_left: false,
+            open: OpenAttempts::default(),
+            turns: Turns::default(),
             mailbox: Mailbox::default(),
             actions: BTreeSet::new(),
             hooks,
@@ -200,7 +205,7 @@ impl Machine {
             logs: Logs::default(),
             reports: Reports::default(),
             controls: Controls::default(),
-            interruptible: BTreeSet::new(),
+            interruptible: Interruptible::default(),
             patches: BTreeMap::new(),
             held_bytes: 0,
             weight: 0,
@@ -273,12 +278,15 @@ impl Machine {
         }
         self.held_bytes = held_bytes;
         self.begun += 1;
+        if oversize.is_some() || !matches!(kind, Kind::Step(_)) {
+            self.last_to_write = self.begun;
+        }
         self.pending.insert(self.begun, Pending { name, started: None, oversize, kind });
         Ok(self.begun)
     }
 
     fn check_outside_bodies(&self) -> Result<(), Failure> {
-        if self.in_wave() {
+        if self.in_body() {
             let message = "an operation cannot begin inside a step body; begin it in handler code, around the step";
             return Err(Failure::permanent(code::IN_BODY, message));
         }
@@ -287,8 +295,17 @@ impl Machine {
 
     pub fn abandon(&mut self, operation: Operation) {
         // Replay skips bodies, so it would not repeat this call.
-        if self.in_wave() {
-            return;
+        if !self.in_body() {
+            self.drop_operation(operation);
+        }
+    }
+
+    fn drop_operation(&mut self, operation: Operation) {
+        if self.open.contains(operation) {
+            let message = "the handler no longer waits for the step, which has lost a race or was cancelled";
+            self.turns.stop(operation, Failure::permanent(code::ABANDONED, message));
+            // The entry that ends the attempt is the abandonment, which is written when the handler's turn ends.
+            self.end_attempt(operation, |_| {});
         }
         match self.remove(operation) {
             Some(Pending { name, started: Some(_), .. }) => {
@@ -302,12 +319,9 @@ impl Machine {
         }
     }
 
-    pub fn next(&mut self) -> Next {
-        if self.in_wave() {
-            return Next::Refuse(Failure::permanent(code::IN_BODY, "complete every open body before calling `next`"));
-        }
+    fn decide(&mut self) -> Next {
         if self.arming.is_none()
-            && let Some(next) = self.replay().or_else(|| self.end_turn())
+            && let Some(next) = self.replay().or_else(|| self.urgent_turn()).or_else(|| self.end_turn())
         {
             return next;
         }
@@ -315,8 +329,8 @@ impl Machine {
             .or_else(|| self.next_actions())
             .or_else(|| self.settle())
             .or_else(|| self.interrupt_idle_steps())
-            .or_else(|| self.open_wave())
-            .unwrap_or_else(|| Next::Idle(self.wake_time()))
+            .or_else(|| self.open_due_attempts())
+            .unwrap_or_else(|| self.idle(self.wake_time()))
     }
 
     /// Writes what the handler's turn has left. Returns `None` if the operations that it began may start.
@@ -337,16 +351,22 @@ impl Machine {
                 return Some(next);
             }
             if self.pending.values().any(|pending| pending.started.is_none() || matches!(pending.kind, Kind::Step(_))) {
-                return Some(Next::Block(failure));
+                return Some(self.block(failure));
             }
         }
-        self.check_exhausted().err().map(Next::Block)
+        self.check_exhausted().err().map(|failure| self.block(failure))
+    }
+
+    /// Blocks the run, once the open attempts have ended.
+    fn block(&mut self, failure: Failure) -> Next {
+        if self.takes_turns() { self.drain_attempts() } else { None }.unwrap_or(Next::Block(failure))
     }
 
     /// Returns the earliest time at which a timer fires, a retry is due or the time for clean-up ends.
     fn wake_time(&self) -> Option<Timestamp> {
         let timer = self.first_timer().map(|timer| timer.fires_at);
-        let retry = self.due_steps.first().map(|&(at, _)| at);
+        // A step that is due already is waiting for an open attempt to end.
+        let retry = self.due_steps.first().map(|&(at, _)| at).filter(|&at| at > self.now);
         [timer, retry, self.cancel_by()].into_iter().flatten().min()
     }
 
@@ -354,7 +374,9 @@ impl Machine {
         let pending = self.pending.remove(&operation)?;
         self.held_bytes -= pending.kind.held_bytes();
         self.exhausted.remove(&operation);
-        self.interruptible.remove(&operation);
+        if let Some(event_type) = pending.kind.interrupt_on() {
+            self.interruptible.remove(event_type, operation);
+        }
         self.actions.remove(&operation);
         match &pending.kind {
             Kind::Step(step) => {
@@ -415,6 +437,10 @@ impl Machine {
 }
 
 impl Kind {
+    fn interrupt_on(&self) -> Option<&str> {
+        if let Self::Step(step) = self { step.interrupt_on() } else { None }
+    }
+
     fn held_bytes(&self) -> usize {
         match self {
             Self::Wait(wait) => wait.prompt_bytes,

@@ -107,7 +107,7 @@ impl Machine {
     /// Returns `refusal`, having noted that it is a mistake under `rules` and all later ones.
     pub(super) fn refuse_call(&mut self, refusal: Failure, rules: Rules) -> Failure {
         // Replay skips bodies, so it would not repeat a call in one.
-        if !self.in_wave() {
+        if !self.in_body() {
             self.mistakes.received.insert(refusal.code.clone(), rules);
         }
         refusal

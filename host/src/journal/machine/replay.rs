@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::shape::{Shape, operation_started_by};
 use super::{Machine, Next};
 use crate::journal::entry::{Entry, OperationReopened, Stored};
+use crate::journal::rules::Rules;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::work::Work;
@@ -65,15 +66,10 @@ impl Machine {
 
     /// Applies the entries that `next` would pass over before it reached an operation's entry.
     pub fn replay_up_to_an_operation(&mut self) {
-        let is_passed_over = |stored: &mut Stored| {
-            let entry = &stored.stamped.entry;
-            !entry.needed_by_replay()
-                || matches!(
-                    entry,
-                    Entry::PatchMarked(_) | Entry::RunForked(_) | Entry::RunResumed(_) | Entry::RunUpgraded(_)
-                )
-        };
-        while let Some(stored) = self.replaying.as_mut().and_then(|page| page.entries.pop_front_if(is_passed_over)) {
+        while let Some(stored) =
+            self.replaying.as_mut().and_then(|page| page.entries.pop_front_if(|next| is_passed_over(next, self.rules)))
+        {
+            self.notice_journal_reaches(stored.seq - 1);
             self.apply(&stored.stamped);
         }
     }
@@ -96,7 +92,7 @@ impl Machine {
     fn follows_a_step_result(&self, entry: &Entry) -> bool {
         let Some((oldest, _)) = self.ended.first() else { return false };
         match entry {
-            // A wave opens, and a cancel is observed, only when nothing is left to deliver.
+            // An attempt opens, and a cancel is observed, only when nothing is left to deliver.
             Entry::StepStarted(_) | Entry::RunCancelling(_) => true,
             Entry::WaitElapsed(settled)
             | Entry::TakeEmpty(settled)
@@ -164,6 +160,18 @@ impl Machine {
         self.mistakes.notice_end_of_journal();
         None
     }
+}
+
+/// Whether the entry says nothing of what handler code has done.
+fn is_passed_over(stored: &Stored, rules: Rules) -> bool {
+    let entry = &stored.stamped.entry;
+    let is_marker =
+        matches!(entry, Entry::PatchMarked(_) | Entry::RunForked(_) | Entry::RunResumed(_) | Entry::RunUpgraded(_));
+    let ends_an_attempt = matches!(
+        entry,
+        Entry::StepCompleted(_) | Entry::StepFailed(_) | Entry::StepRetrying(_) | Entry::StepExhausted(_)
+    );
+    !entry.needed_by_replay() || is_marker || (ends_an_attempt && rules >= Rules::V2)
 }
 
 fn missed_reopening(seq: Seq, OperationReopened { operation, name }: &OperationReopened) -> Failure {

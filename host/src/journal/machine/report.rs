@@ -18,24 +18,30 @@ use crate::model::limits::{CHUNK_BYTES, METRICS, check_name, cut};
 use crate::model::time::Timestamp;
 use crate::model::work::{Chunk, Report};
 
-/// After this many reports in a turn or a wave, only the latest status and progress are kept.
+/// After this many reports in a turn, or from bodies between two results, only the latest status and progress are kept.
 const BURST: usize = 100;
-/// How often a wave that is past its burst writes its latest status and progress, and the sums of its usage.
+/// How often bodies that are past their burst write their latest status and progress, and the sums of their usage.
 const INTERVAL_MS: u64 = 250;
 
 #[derive(Debug, Default)]
 pub(super) struct Reports {
-    /// The run's total usage, without `held_usage`.
+    /// The run's total usage, without what is held.
     usage: Usage,
-    held: Vec<Entry>,
-    held_usage: BTreeMap<(String, Option<Operation>), f64>,
-    count: usize,
-    dropped: u64,
+    handler: Held,
+    bodies: Held,
+    /// When the reports of bodies were last written.
     written_at: Timestamp,
     /// The last turn whose reports replay has found.
     replayed_turn: Option<u64>,
-    /// How many chunks each open body has emitted.
-    chunks: BTreeMap<Operation, u64>,
+}
+
+/// One side's reports that are not written yet.
+#[derive(Debug, Default)]
+struct Held {
+    entries: Vec<Entry>,
+    usage: BTreeMap<(String, Option<Operation>), f64>,
+    count: usize,
+    dropped: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,26 +53,29 @@ struct BodyOptions {
 impl Reports {
     /// Drops whatever is still held, since an earlier execution has already written it.
     pub fn next_turn(&mut self) {
-        self.held.clear();
-        self.held_usage.clear();
-        self.count = 0;
-        self.dropped = 0;
+        self.handler = Held::default();
     }
 
-    pub fn next_wave(&mut self) {
-        self.chunks.clear();
-        self.count = 0;
+    pub fn renew_burst_of_bodies(&mut self) {
+        self.bodies.count = 0;
     }
 
+    /// `turn` is that of handler code, or `None` for bodies.
+    fn held(&mut self, turn: Option<u64>) -> &mut Held {
+        if turn.is_some() { &mut self.handler } else { &mut self.bodies }
+    }
+}
+
+impl Held {
     fn hold(&mut self, entry: Entry) {
         let is_alike = |held: &Entry| held.kind() == entry.kind();
         if self.count > BURST
-            && let Some(stale) = self.held.iter().rposition(is_alike)
+            && let Some(stale) = self.entries.iter().rposition(is_alike)
         {
-            self.held.remove(stale);
+            self.entries.remove(stale);
             self.dropped += 1;
         }
-        self.held.push(entry);
+        self.entries.push(entry);
     }
 }
 
@@ -90,29 +99,30 @@ impl Machine {
     }
 
     fn hold_report(&mut self, report: Report) -> Result<(), Error> {
-        let turn = (!self.in_wave()).then_some(self.logs.turn);
-        self.reports.count += 1;
+        let turn = (!self.in_body()).then_some(self.logs.turn);
+        self.reports.held(turn).count += 1;
         match report {
             Report::Status(message) => {
-                self.reports.hold(Entry::StatusReported(StatusReported { message: cut(message), turn }))
+                self.reports.held(turn).hold(Entry::StatusReported(StatusReported { message: cut(message), turn }))
             }
             Report::Progress(progress) => {
                 check_progress(&progress)?;
-                self.reports.hold(Entry::ProgressReported(ProgressReported { progress, turn }));
+                self.reports.held(turn).hold(Entry::ProgressReported(ProgressReported { progress, turn }));
             }
             Report::Usage { metric, amount, options } => {
                 check_amount(&metric, amount)?;
                 let operation = self.body(options)?;
-                let held = &mut self.reports.held_usage;
+                let is_known = self.reports.usage.contains_key(&metric);
+                let held = &mut self.reports.held(turn).usage;
                 let mut key = (metric, operation);
-                if held.len() >= METRICS && !held.contains_key(&key) && !self.reports.usage.contains_key(&key.0) {
+                if held.len() >= METRICS && !held.contains_key(&key) && !is_known {
                     key.0 = facts::OTHER_METRICS.into();
                 }
                 *held.entry(key).or_default() += amount;
             }
         }
-        let is_due = self.reports.count <= BURST || self.reports.written_at.plus_millis(INTERVAL_MS) <= self.now;
-        if self.in_wave() && is_due {
+        let is_due = self.reports.bodies.count <= BURST || self.reports.written_at.plus_millis(INTERVAL_MS) <= self.now;
+        if self.in_body() && is_due {
             self.write_held_reports();
         }
         Ok(())
@@ -126,49 +136,71 @@ impl Machine {
         let operation = self.body(options)?.ok_or_else(|| {
             Error::new(Code::InvalidOption, "only a step's body can emit; if several are open, give its `operation`")
         })?;
-        let position = *self.reports.chunks.entry(operation).and_modify(|position| *position += 1).or_default();
+        let open = self.open.get_mut(operation).expect("the body is open");
+        let position = open.chunks;
+        open.chunks += 1;
         let name = self.pending[&operation].name.clone();
         let attempt = self.step(operation).attempts;
         Ok(Chunk { operation, name, attempt, position, chunk })
     }
 
-    /// Returns the open body that the options name. If they name none, it returns the only open body.
+    /// Returns the open body that the options name. If they name none, it returns the one that is running.
     fn body(&self, options: Option<String>) -> Result<Option<Operation>, Error> {
         Ok(match parse_options::<BodyOptions>(options)?.operation {
-            Some(named) => Some(named).filter(|named| self.wave.contains_key(named)),
-            None => self.wave.keys().next().copied().filter(|_| self.wave.len() == 1),
+            Some(named) => Some(named).filter(|&named| self.in_body() && self.open.contains(named)),
+            None => self.running_step(),
         })
     }
 
     /// Returns when to call [`Self::write_held_reports`], if a body has reports that are held back.
     pub fn reports_due(&self) -> Option<Timestamp> {
-        let is_holding = !self.reports.held.is_empty() || !self.reports.held_usage.is_empty();
-        (is_holding && self.in_wave()).then(|| self.reports.written_at.plus_millis(INTERVAL_MS))
+        let Held { entries, usage, .. } = &self.reports.bodies;
+        let is_holding = !entries.is_empty() || !usage.is_empty();
+        (is_holding && self.has_open_attempts() && !self.is_deciding())
+            .then(|| self.reports.written_at.plus_millis(INTERVAL_MS))
     }
 
+    /// Writes the reports of the handler's turn.
     pub(super) fn write_reports(&mut self) {
-        if self.replaying.is_some() || (!self.in_wave() && self.reports.replayed_turn >= Some(self.logs.turn)) {
+        // Clean-up may go on after the last attempt has ended.
+        if !self.has_open_attempts() {
+            self.write_reports_of_bodies();
+        }
+        if self.replaying.is_some() || self.reports.replayed_turn >= Some(self.logs.turn) {
             return self.reports.next_turn();
         }
-        self.write_held_reports();
-        if let dropped @ 1.. = std::mem::take(&mut self.reports.dropped) {
-            self.warn(format!("{dropped} reports were dropped for later ones, since there were more than {BURST}"));
-        }
+        self.write_held(Some(self.logs.turn));
+        self.warn_of_dropped_reports(Some(self.logs.turn));
     }
 
+    pub(super) fn write_reports_of_bodies(&mut self) {
+        self.write_held_reports();
+        self.warn_of_dropped_reports(None);
+    }
+
+    /// Writes the reports that bodies have made.
     pub fn write_held_reports(&mut self) {
         self.reports.written_at = self.now;
-        for entry in std::mem::take(&mut self.reports.held) {
+        self.write_held(None);
+    }
+
+    fn write_held(&mut self, turn: Option<u64>) {
+        for entry in std::mem::take(&mut self.reports.held(turn).entries) {
             if !self.logs.is_full() {
                 self.write(entry);
             }
         }
-        let turn = (!self.in_wave()).then_some(self.logs.turn);
-        for ((metric, operation), amount) in std::mem::take(&mut self.reports.held_usage) {
+        for ((metric, operation), amount) in std::mem::take(&mut self.reports.held(turn).usage) {
             let sums = &mut self.reports.usage;
             let metric = facts::within_limit(sums, metric);
             facts::add(sums, &metric, amount);
             self.write(Entry::UsageReported(UsageReported { metric, amount, operation, turn }));
+        }
+    }
+
+    fn warn_of_dropped_reports(&mut self, turn: Option<u64>) {
+        if let dropped @ 1.. = std::mem::take(&mut self.reports.held(turn).dropped) {
+            self.warn(format!("{dropped} reports were dropped for later ones, since there were more than {BURST}"));
         }
     }
 

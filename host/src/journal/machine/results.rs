@@ -1,6 +1,6 @@
 //! The results that are in the journal, and that the handler has not received yet.
 //!
-//! A wave's results wait here until the wave ends, and may be far larger than the guest's memory. Past a small budget
+//! The results of many bodies may wait here together, and be far larger than the guest's memory. Past a small budget
 //! the machine keeps only a result's place in the journal, and has it read back when its turn comes.
 
 use std::sync::Arc;

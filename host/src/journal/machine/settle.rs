@@ -130,6 +130,7 @@ impl Machine {
 
     pub(super) fn start_turn(&mut self, delivery: Delivery) -> Delivery {
         self.mistakes.notice_delivery(&delivery);
+        self.turns.note_result();
         self.logs.next_turn();
         self.reports.next_turn();
         Delivery { seed: self.new_seed.take(), ..delivery }

@@ -1,6 +1,4 @@
-//! Steps: waves, attempts and retries.
-
-use std::collections::BTreeMap;
+//! Steps: their options, attempts and retries.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -12,10 +10,10 @@ use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::{OPTIONS_BYTES, WAVE_BODIES, check_name};
+use crate::model::limits::{OPEN_ATTEMPTS, OPTIONS_BYTES, check_name};
 use crate::model::options::parse_options_of_any_size;
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Completion, Gate, Work};
+use crate::model::work::{Attempt, Completion, Side};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// The longest delay after a failure that asks for a retry at once.
@@ -74,7 +72,8 @@ pub(super) struct PendingStep {
     /// How many of `attempts` came before the last resume, which renews the step's allowance.
     attempts_before_resume: u32,
     pub fingerprint: Option<String>,
-    open: bool,
+    /// Whether the journal has the start of an attempt, and not its end.
+    pub open: bool,
     alone: bool,
     pub due: Timestamp,
 }
@@ -124,6 +123,14 @@ impl PendingStep {
         self.policy.interrupt_on.as_deref()
     }
 
+    pub fn timeout_ms(&self) -> u64 {
+        self.policy.timeout_ms
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.alone
+    }
+
     /// Returns the delay before the next attempt. `jitter` is a number from 0 to 1.
     fn delay_ms(&self, failure: &Failure, jitter: f64) -> u64 {
         let grown = self.policy.delay_ms as f64
@@ -139,90 +146,61 @@ impl PendingStep {
     }
 }
 
-/// The open bodies, each with the time at which its attempt times out.
-pub(super) type Wave = BTreeMap<Operation, Timestamp>;
-
-/// How the machine treats an attempt that the journal leaves open, because its host died.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LostAttempts {
-    /// The attempt has failed, and counts towards the step's limit.
-    Count,
-    /// The attempt is made again at once, with the same number. A staged crash then changes no outcome.
-    Repeat,
-}
-
 /// How a failed attempt is treated.
 #[derive(Clone, Copy, PartialEq)]
-enum Retry {
+pub(super) enum Retry {
     Usual,
     Alone,
     /// No request left the host, and another body may have caused the fault, so the attempt does not count.
     AloneUncounted,
-    /// The host is at fault, and no request has left. Also see [`LostAttempts::Repeat`].
+    /// The body is not at fault, and no request has left. Also see [`super::LostAttempts::Repeat`].
     Uncounted,
 }
 
 impl Machine {
-    pub fn in_wave(&self) -> bool {
-        !self.wave.is_empty()
-    }
-
-    /// The longest timeout among the steps whose bodies are open.
-    pub fn longest_open_timeout_ms(&self) -> Option<u64> {
-        self.wave.keys().map(|&operation| self.step(operation).policy.timeout_ms).max()
-    }
-
-    /// When the first open attempt times out.
-    pub fn wave_deadline(&self) -> Option<Timestamp> {
-        self.wave.values().min().copied()
-    }
-
-    /// Extends the deadlines of the open attempts by the time that they spent waiting for the store.
-    pub fn prolong_wave(&mut self, millis: u64) {
-        for deadline in self.wave.values_mut() {
-            *deadline = deadline.plus_millis(millis);
+    /// Returns the due steps that may start now.
+    fn startable(&self) -> Vec<Operation> {
+        let is_alone = |operation: &Operation| self.step(*operation).alone;
+        let mut due = self.due_steps.range(..=(self.now, Operation::MAX)).map(|&(_, operation)| operation).peekable();
+        let Some(&first) = due.peek() else { return Vec::new() };
+        if self.open.is_empty() {
+            return if is_alone(&first) {
+                vec![first]
+            } else if self.takes_turns()
+                && let Some(alone) = due.clone().take(OPEN_ATTEMPTS).find(is_alone)
+            {
+                vec![alone]
+            } else {
+                due.filter(|operation| !is_alone(operation)).take(OPEN_ATTEMPTS).collect()
+            };
+        }
+        // A step that must run alone holds back the others, or the run might never be empty for it.
+        let steps = Vec::from_iter(due.take(OPEN_ATTEMPTS - self.open.len()));
+        if steps.iter().copied().chain(self.open.steps().take(1)).any(|step| is_alone(&step)) {
+            Vec::new()
+        } else {
+            steps
         }
     }
 
-    /// Identifies the latest wave, for [`Self::let_request_leave`].
-    pub fn wave_number(&self) -> u64 {
-        self.waves
+    pub(super) fn can_start_a_step(&self) -> bool {
+        !self.startable().is_empty()
     }
 
-    /// The open bodies, each with the number of its attempt.
-    pub fn open_attempts(&self) -> impl ExactSizeIterator<Item = (Operation, u32)> {
-        self.wave.keys().map(|&operation| (operation, self.step(operation).attempts))
-    }
-
-    /// Decides whether a request from that wave may leave the host, and remembers if one has.
-    pub fn let_request_leave(&mut self, wave_number: u64) -> Gate {
-        if !self.in_wave() || wave_number != self.waves {
-            return Gate::WaveOver;
-        }
-        self.any_request_left = true;
-        Gate::Open
-    }
-
-    pub(super) fn open_wave(&mut self) -> Option<Next> {
-        assert!(self.ended.is_empty(), "replay relies on a wave opening only after every result was delivered");
-        let mut due = self.due_steps.range(..=(self.now, Operation::MAX)).map(|&(_, operation)| operation);
-        let mut members = vec![due.next()?];
-        if !self.step(members[0]).alone {
-            members.extend(due.filter(|&operation| !self.step(operation).alone).take(WAVE_BODIES - 1));
-        }
-        self.waves += 1;
-        self.any_request_left = false;
-        let attempts = members.into_iter().map(|operation| {
+    pub(super) fn open_due_attempts(&mut self) -> Option<Next> {
+        assert!(self.ended.is_empty(), "replay relies on attempts opening only after every result was delivered");
+        let steps = Some(self.startable()).filter(|steps| !steps.is_empty())?;
+        self.open.count_start();
+        let attempts = steps.into_iter().map(|operation| {
             let step = self.step(operation);
-            let number = step.attempts + 1;
-            let due = step.due;
-            let deadline = self.now.plus_millis(step.policy.timeout_ms);
+            let (number, due, timeout_ms) = (step.attempts + 1, step.due, step.policy.timeout_ms);
             self.due_steps.remove(&(due, operation));
-            self.wave.insert(operation, deadline);
+            self.open.insert(operation, self.now, timeout_ms);
             self.start_attempt(operation);
             Attempt { operation, number, key: self.key_of(operation) }
         });
-        Some(Next::Work(Work::Execute(attempts.collect())))
+        let attempts = attempts.collect();
+        Some(self.run_bodies(attempts))
     }
 
     pub(super) fn key_of(&self, operation: Operation) -> String {
@@ -237,89 +215,46 @@ impl Machine {
         self.write(Entry::StepStarted(StepStarted { operation, name, attempt, fingerprint }));
     }
 
-    /// Records the outcome of a step's body.
-    pub fn complete(&mut self, operation: Operation, outcome: Result<String, Failure>) -> Completion {
-        if !self.wave.contains_key(&operation) {
+    /// Records the outcome of a step's body. Call [`Self::extend_deadlines`] first.
+    pub fn complete(&mut self, operation: Operation, mut outcome: Result<String, Failure>) -> Completion {
+        if !self.open.contains(operation) {
             return Completion::NotOpen;
         }
-        self.write_reports();
-        match outcome.and_then(|text| Ok(Json::parse_named("the step's result", &text)?)) {
+        // A body that has computed past its deadline has given the host no earlier chance to stop it.
+        if self.takes_turns() && self.is_overdue(operation) {
+            outcome = Err(self.timeout_of(operation));
+        }
+        let outcome = outcome.and_then(|text| Ok(Json::parse_named("the step's result", &text)?));
+        let completion = if outcome.is_ok() { Completion::Succeeded } else { Completion::Failed };
+        self.end_attempt(operation, |machine| match outcome {
             Ok(result) => {
-                let name = self.pending[&operation].name.clone();
-                let attempt = self.step(operation).attempts;
-                self.write(Entry::StepCompleted(StepCompleted { operation, name, attempt, result }));
+                let name = machine.pending[&operation].name.clone();
+                let attempt = machine.step(operation).attempts;
+                machine.write(Entry::StepCompleted(StepCompleted { operation, name, attempt, result }));
             }
-            Err(failure) => self.fail_attempt(operation, failure, Retry::Usual),
-        }
-        if self.wave.len() == 1 {
-            self.end_log_of_wave();
-        }
-        self.wave.remove(&operation);
-        Completion::Recorded
+            Err(failure) => machine.fail_attempt(operation, failure, Retry::Usual),
+        });
+        completion
     }
 
-    /// Fails the open attempts of an instance that is gone. `fault` is what ended the instance, or `None` for a
-    /// timeout.
-    pub fn break_wave(&mut self, fault: Option<Failure>) {
-        self.write_reports();
-        self.end_log_of_wave();
-        let wave = std::mem::take(&mut self.wave);
-        let several = wave.len() > 1;
-        for (operation, deadline) in wave {
-            let failure = match &fault {
-                Some(fault) if !several => Failure { retryable: true, ..fault.clone() },
-                Some(fault) => {
-                    Failure::retryable(code::INTERRUPTED, format!("one of the open bodies failed: {}", fault.message))
-                }
-                None if deadline <= self.now => {
-                    let limit = self.step(operation).policy.timeout_ms;
-                    let message =
-                        format!("the attempt took more than {limit} ms; if it needs longer, raise `timeout_ms`");
-                    Failure::retryable(code::TIMEOUT, message)
-                }
-                None if self.cancel_by().is_some_and(|deadline| deadline <= self.now) => {
-                    Failure::permanent(code::CANCELLED, "the time for clean-up is over")
-                }
-                None => Failure::retryable(code::INTERRUPTED, "another open body timed out"),
-            };
-            let retry = if several && !self.any_request_left && failure.retryable {
-                Retry::AloneUncounted
-            } else {
-                Retry::Alone
-            };
-            self.fail_attempt(operation, failure, retry);
+    /// Closes an open attempt, whose last entry `write_end` writes.
+    pub(super) fn end_attempt(&mut self, operation: Operation, write_end: impl FnOnce(&mut Self)) {
+        self.write_request_warnings();
+        self.write_reports_of_bodies();
+        write_end(self);
+        self.open.remove(operation);
+        self.turns.note_news();
+        if self.takes_turns() || self.open.is_empty() {
+            self.renew_allowance_of_bodies();
+        }
+        if !self.takes_turns() && self.open.is_empty() {
+            self.turns.resume(Side::Handler);
         }
     }
 
-    /// Whether a request of the open wave has left the host.
-    pub fn has_request_left(&self) -> bool {
-        self.in_wave() && self.any_request_left
-    }
-
-    /// Fails the open attempts of an instance that the host had no means to keep. They count only if a request has left,
-    /// since `attempts` bounds how often a body reaches outside.
-    pub fn give_up_wave(&mut self, cause: &str) {
-        if !self.in_wave() {
-            return;
-        }
-        self.write_reports();
-        self.end_log_of_wave();
-        let retry = if self.any_request_left { Retry::Usual } else { Retry::Uncounted };
-        for operation in std::mem::take(&mut self.wave).into_keys() {
-            self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, cause), retry);
-        }
-    }
-
-    /// Closes the attempts that the journal leaves open, which a host's death cut short.
-    pub(super) fn close_lost_attempts(&mut self) {
-        let open = self.pending.iter().filter(|(_, pending)| matches!(&pending.kind, Kind::Step(step) if step.open));
-        for operation in open.map(|(&operation, _)| operation).collect::<Vec<_>>() {
-            let message = "the host stopped during the attempt, which may or may not have had its effect";
-            let retry = match self.lost_attempts {
-                LostAttempts::Count => Retry::Usual,
-                LostAttempts::Repeat => Retry::Uncounted,
-            };
-            self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, message), retry);
+    pub(super) fn end_attempts(&mut self, write_end: impl Fn(&mut Self, Operation)) {
+        for operation in Vec::from_iter(self.open.steps()) {
+            self.end_attempt(operation, |machine| write_end(machine, operation));
         }
     }
 
@@ -351,7 +286,7 @@ impl Machine {
         }
     }
 
-    fn fail_attempt(&mut self, operation: Operation, error: Failure, retry: Retry) {
+    pub(super) fn fail_attempt(&mut self, operation: Operation, error: Failure, retry: Retry) {
         let step = self.step(operation);
         let name = self.pending[&operation].name.clone();
         let attempt = step.attempts;

@@ -19,7 +19,7 @@ pub enum CallError {
     #[error("it took longer than its step's timeout")]
     Overdue,
     #[error("its step is over")]
-    WaveOver,
+    StepOver,
     #[error("a proxy would echo its own password in the reply to TRACE; use another method")]
     Trace,
 }
@@ -40,7 +40,7 @@ impl CallError {
                 ));
             }
             Self::Trace => return denied(format!("the request to {origin} was not sent, since {self}")),
-            Self::WaveOver => return failed(format!("the request to {origin} was not sent, since {self}")),
+            Self::StepOver => return failed(format!("the request to {origin} was not sent, since {self}")),
             Self::Overdue => {
                 return Failure::retryable(code::TIMEOUT, format!("the request to {origin} failed: {self}"));
             }

@@ -163,7 +163,7 @@ impl Client {
                 }
             };
             if has_waited && !caller.may_leave().await {
-                return Err(CallError::WaveOver);
+                return Err(CallError::StepOver);
             }
             let tried = self.try_with(slot, &request, destination, caller, timeouts);
             match within(timeouts.total, tried).await.ok_or(CallError::ReplyTimeout)?? {

@@ -19,7 +19,7 @@ use super::CHUNK_BYTES;
 use super::read_ahead::ReadAhead;
 use crate::model::limits::MIB;
 
-/// The memory for the windows of one wave's brotli decoders, each of which may need up to 16 MiB. Further replies wait
+/// The memory for the windows of one run's brotli decoders, each of which may need up to 16 MiB. Further replies wait
 /// for their turn.
 const WINDOW_BYTES: usize = 32 * MIB;
 /// The most codings that one reply may have. Real servers use one, or two by mistake.
@@ -27,7 +27,7 @@ const CODINGS: usize = 2;
 
 pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
 
-/// The memory of one wave's brotli decoders.
+/// The memory of one run's brotli decoders.
 #[derive(Clone)]
 pub struct Windows {
     bytes: Arc<Semaphore>,

@@ -10,6 +10,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
+use tokio_util::sync::CancellationToken;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use super::call_error::CallError;
@@ -20,11 +21,14 @@ use super::pool::Share;
 use super::redirect::{Chain, is_redirect};
 use super::reply::{Content, Reply, ResponseBody};
 use super::sdk::{RedirectMode, ReplyExtra, SdkOptions};
-use super::{OPEN_REQUESTS, REQUEST_BYTES, USER_AGENT, Wave, denied, failed, too_large};
+use super::{
+    NumberedReply, OPEN_REQUESTS, REQUEST_BYTES, Traffic, USER_AGENT, attempt_is_over, denied, failed, too_large,
+};
+use crate::model::Operation;
 use crate::model::failure::{Failure, code};
 use crate::model::origin::{Allowed, Origin, OriginPattern};
 use crate::model::version::Version;
-use crate::model::work::Gate;
+use crate::model::work::{AttemptId, Gate};
 use crate::sandbox::Session;
 
 /// A request to an origin that its version allows, with its secrets filled in.
@@ -39,7 +43,34 @@ pub struct CheckedRequest {
 pub(super) struct Exchange {
     pub session: Arc<dyn Session>,
     pub version: Arc<Version>,
-    pub wave: Arc<Wave>,
+    pub traffic: Arc<Traffic>,
+    pub sender: Sender,
+}
+
+/// Whose request it is. In a wave that is not known.
+#[derive(Default)]
+pub(super) struct Sender {
+    /// The step that the guest had entered, or 0.
+    pub step: Operation,
+    /// That step's attempt, if it was still open.
+    pub attempt: Option<AttemptId>,
+    /// Cancelled if that attempt fails or is stopped.
+    pub cut: Option<CancellationToken>,
+}
+
+impl Sender {
+    fn is_cut(&self) -> bool {
+        self.cut.as_ref().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    async fn unless_cut<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let Some(cut) = &self.cut else { return work.await };
+        tokio::select! {
+            biased;
+            () = cut.cancelled() => Err(attempt_is_over()),
+            result = work => result,
+        }
+    }
 }
 
 /// The last reply to a request, before its body is read.
@@ -60,17 +91,19 @@ impl Exchange {
         gate: BoxFuture<'static, Gate>,
     ) -> Result<Response<WasiBody>, Error> {
         let authority = request.uri().authority().map(ToString::to_string).unwrap_or_default();
-        let wave = self.wave.clone();
+        let Self { traffic, sender, .. } = &*self;
+        let step = sender.step;
+        let answer = sender.unless_cut(self.head(request, options, gate)).await;
         let Answer { response, permit, mut sdk, has_body } =
-            self.head(request, options, gate).await.map_err(|failure| wave.report(&authority, failure))?;
+            answer.map_err(|failure| traffic.report(step, &authority, failure))?;
         let (mut head, body) = response.into_parts();
         let codings = Codings::of(&head.headers).filter(|_| has_body && sdk.is_some());
         let is_decodable = codings.as_ref().map(|codings| codings.obstacle().is_none());
-        let mut content = Content::new(body, codings, permit, &wave.read_ahead);
-        let number = wave.number_reply();
+        let mut content = Content::new(body, codings, permit, &traffic.read_ahead);
+        let number = traffic.number_reply();
         match (&mut sdk, is_decodable) {
             (Some((SdkOptions { decode: true, .. }, _)), Some(true)) => {
-                content.decode(&wave.windows, Mislabelled::Fails);
+                content.decode(&traffic.windows, Mislabelled::Fails);
                 // Both describe the compressed body, and code that trusted them would decode it again.
                 head.headers.remove(header::CONTENT_ENCODING);
                 head.headers.remove(header::CONTENT_LENGTH);
@@ -82,34 +115,41 @@ impl Exchange {
             extra.put(&mut head.headers);
         }
         let source = Arc::new(Mutex::new(None));
-        if let Some(replies) = &mut *wave.replies.lock() {
+        if let Some(replies) = traffic.replies.lock().as_mut().filter(|_| !sender.is_cut()) {
             *source.lock() = Some(content);
-            replies.retain(|(_, reply)| reply.strong_count() > 0);
-            replies.push((number, Arc::downgrade(&source)));
+            replies.retain(|reply| reply.source.strong_count() > 0);
+            replies.push(NumberedReply { number, step, source: Arc::downgrade(&source) });
         }
-        let reply = Reply { source, wave, authority, cut: head.extensions.remove(), has_ended: false };
+        let reply = Reply {
+            source,
+            traffic: traffic.clone(),
+            step,
+            authority,
+            cut: head.extensions.remove(),
+            has_ended: false,
+        };
         Ok(Response::from_parts(head, reply.boxed_unsync()))
     }
 
     async fn head(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         request: Request<WasiBody>,
         options: RequestOptions,
         gate: BoxFuture<'static, Gate>,
     ) -> Result<Answer, Failure> {
-        let Self { session, wave, .. } = &*self;
+        let Self { session, traffic, sender, .. } = &**self;
         let (mut head, body) = request.into_parts();
         // The body is read before any refusal, because in release 1's TypeScript components `fetch` never settles
         // while its body is unwritten.
-        let read = wave.read(body).await;
+        let read = traffic.read(body).await;
         let Some(origin) = origin_of(&head.uri).filter(|_| head.method != Method::CONNECT) else {
             return Err(denied(
                 "a request needs a valid host, no credentials in its URL, and a method other than CONNECT",
             ));
         };
         let allowed = self.allow(&origin).map_err(denied)?;
-        let permit = wave.permits.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("a wave may have {OPEN_REQUESTS} open requests; finish some before making more");
+        let permit = traffic.permits.clone().try_acquire_owned().map_err(|_| {
+            let message = format!("a run may have {OPEN_REQUESTS} open requests; finish some before making more");
             Failure::retryable(code::RESOURCE_LIMIT, message)
         })?;
         let sdk = SdkOptions::take(&mut head.headers)?;
@@ -119,7 +159,7 @@ impl Exchange {
         let mut filler = Filler::new(&**session, &origin);
         let path = filler.fill_request(&mut head, &mut body).await?;
         let secrets = filler.into_sent();
-        held.merge(wave.hold(body.len().saturating_sub(written) + path.len())?);
+        held.merge(traffic.hold(body.len().saturating_sub(written) + path.len())?);
         // The URL is rebuilt from the origin that was checked, and the client derives these two from it and the body.
         head.uri = Uri::try_from([origin.to_string().as_bytes(), &path].concat())
             .map_err(|_| denied("the URL is not valid"))?;
@@ -129,7 +169,7 @@ impl Exchange {
             head.headers.insert(header::CONTENT_LENGTH, 0.into());
         }
         head.headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
-        if let Some(span) = session.span() {
+        if let Some(span) = session.span(sender.attempt) {
             span.add_to(&mut head.headers);
         }
         let timeouts = Timeouts {
@@ -140,8 +180,8 @@ impl Exchange {
                 .map(|limit| limit.saturating_add(options.connect_timeout.unwrap_or_default())),
         };
 
-        if gate.await == Gate::WaveOver {
-            return Err(CallError::WaveOver.into_failure(&origin));
+        if gate.await == Gate::StepOver {
+            return Err(CallError::StepOver.into_failure(&origin));
         }
         let mut chain = Chain::new(Request::from_parts(head, body.into()), origin, secrets);
         let mode = sdk.as_ref().map(|sdk| sdk.redirect).unwrap_or_default();
@@ -166,7 +206,7 @@ impl Exchange {
             let request = chain.request.clone();
             let checked =
                 CheckedRequest { request, origin: chain.origin.clone(), allowed, caller: self.clone(), timeouts };
-            let response = self.session.send(checked).await?;
+            let response = self.session.send(self.sender.attempt, checked).await?;
             let status = response.status();
             let location = response.headers().get(header::LOCATION).map(HeaderValue::as_bytes);
             match (mode, location) {
@@ -182,7 +222,7 @@ impl Exchange {
             }
             drop(response);
             if !self.may_leave().await {
-                return Err(CallError::WaveOver.into_failure(&chain.origin));
+                return Err(CallError::StepOver.into_failure(&chain.origin));
             }
         }
     }
@@ -200,27 +240,27 @@ impl Exchange {
 #[async_trait]
 impl Caller for Exchange {
     fn share(&self) -> Share {
-        self.wave.sockets.clone()
+        self.traffic.sockets.clone()
     }
 
     async fn wait(&self, shortage: BoxFuture<'_, ()>) {
-        self.wave.read_ahead.has_waited.cancel();
-        self.session.wait_for_host(shortage).await;
+        self.traffic.read_ahead.has_waited.cancel();
+        self.session.wait_for_host(self.sender.attempt, shortage).await;
     }
 
     /// The host may have lost the run since the request passed the gate.
     async fn may_leave(&self) -> bool {
-        let gate = self.session.clone().gate();
-        // That gate is for the latest wave, so this request's wave must still be open after the gate was made.
-        let is_open = self.wave.replies.lock().is_some();
+        let gate = self.session.clone().gate(self.sender.attempt);
+        // That gate is for a request made now, so this one's attempts must still be open after the gate was made.
+        let is_open = self.traffic.replies.lock().is_some();
         is_open && gate.await == Gate::Open
     }
 
-    /// A wave's deadlines stand still while any of its requests waits for a socket. If its other requests hung meanwhile,
-    /// they would keep their sockets, and the wave would wait, for ever. So each of them is then timed by itself.
+    /// A deadline stands still while a request waits for a socket. If the other requests hung meanwhile, they would keep
+    /// their sockets, and the wait would last for ever. So each of them is then timed by itself.
     fn overdue(&self) -> BoxFuture<'static, ()> {
         let session = self.session.clone();
-        let has_waited = self.wave.read_ahead.has_waited.clone();
+        let has_waited = self.traffic.read_ahead.has_waited.clone();
         let start = session.now();
         Box::pin(async move {
             has_waited.cancelled().await;
@@ -229,7 +269,7 @@ impl Caller for Exchange {
     }
 }
 
-impl Wave {
+impl Traffic {
     async fn read(&self, mut body: WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
         let kept = self.keep(&mut body).await;
         while kept.is_err() && matches!(body.frame().await, Some(Ok(_))) {}
@@ -256,13 +296,13 @@ impl Wave {
     }
 
     /// `wasi:http` has only one error that can carry a message, so every failure becomes that error.
-    pub(super) fn report(&self, authority: &str, failure: Failure) -> Error {
+    pub(super) fn report(&self, step: Operation, authority: &str, failure: Failure) -> Error {
         let error = Error::InternalError(Some(failure.message.clone()));
         let mut failures = self.failures.lock();
-        if failures.len() >= OPEN_REQUESTS {
-            failures.clear();
+        failures.insert((step, authority.into()), failure);
+        if failures.len() > 2 * OPEN_REQUESTS {
+            failures.pop_front();
         }
-        failures.insert(authority.into(), failure);
         error
     }
 }

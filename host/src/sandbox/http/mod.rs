@@ -18,9 +18,11 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
+use hashlink::LinkedHashMap;
 use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpResult;
@@ -33,7 +35,7 @@ pub use self::call_error::CallError;
 pub use self::client::Client;
 use self::decode::{Mislabelled, Windows};
 pub use self::exchange::CheckedRequest;
-use self::exchange::Exchange;
+use self::exchange::{Exchange, Sender};
 use self::pool::Share;
 pub use self::proxy::Proxy;
 use self::read_ahead::{READ_AHEAD_BYTES, ReadAhead};
@@ -41,16 +43,17 @@ pub use self::reply::ResponseBody;
 use self::reply::Source;
 use super::Session;
 use super::guest::Guest;
+use crate::model::Operation;
 use crate::model::error::Code;
 use crate::model::failure::{Failure, code};
-use crate::model::limits::{KIB, MIB, WAVE_BODIES};
+use crate::model::limits::{KIB, MIB, OPEN_ATTEMPTS};
 use crate::model::version::Version;
 
 /// A request's body is held whole, so that secrets can be filled in and its length stated.
 const REQUEST_BYTES: usize = 32 * MIB;
 /// The limit for the bodies of all of an instance's requests together.
 const HELD_BYTES: usize = 2 * REQUEST_BYTES;
-const OPEN_REQUESTS: usize = WAVE_BODIES;
+const OPEN_REQUESTS: usize = OPEN_ATTEMPTS;
 /// With the cap on resources, these bound what the host holds for requests that are being built.
 const HEADER_BYTES: usize = 32 * KIB;
 const CHUNK_BYTES: usize = 16 * KIB;
@@ -64,6 +67,10 @@ fn denied(message: impl Into<String>) -> Failure {
 
 fn failed(message: String) -> Failure {
     Failure::retryable(code::HTTP_FAILED, message)
+}
+
+fn attempt_is_over() -> Failure {
+    Failure::permanent(code::INTERRUPTED, "the step's attempt has ended, so its code can make no more requests")
 }
 
 fn too_large() -> Failure {
@@ -81,31 +88,39 @@ pub struct Outbound {
 struct Hooks {
     session: Arc<dyn Session>,
     version: Arc<Version>,
-    /// Made at the wave's first request.
-    wave: Option<Arc<Wave>>,
+    /// Made at the first request, and dropped when no attempt is open.
+    traffic: Option<Arc<Traffic>>,
+    /// Who makes the request that is being handed to wasmtime.
+    sender: Sender,
+    /// Cuts the requests of each open attempt that has made any.
+    cuts: HashMap<Operation, CancellationToken>,
     /// How many of the instance's requests have had an SDK's options.
     sdk_requests: usize,
 }
 
-/// What the requests of one wave share.
-struct Wave {
+/// What an instance's requests share, for as long as some attempt is open.
+struct Traffic {
     permits: Arc<Semaphore>,
     held_bytes: Semaphore,
     windows: Windows,
     sockets: Share,
-    /// Frees the sockets of unread replies, once a request of the wave has waited for one.
+    /// Frees the sockets of unread replies, once a request has waited for one.
     read_ahead: ReadAhead,
-    /// The replies by number, or `None` once the wave is over.
+    /// The replies by number, or `None` once no attempt is open.
     replies: Mutex<Option<Vec<NumberedReply>>>,
     reply_count: AtomicU64,
-    /// The latest failure for each authority. An SDK asks for it, because some languages' clients drop an error's
-    /// message.
-    failures: Mutex<HashMap<String, Failure>>,
+    /// The latest failure for each step and authority. An SDK asks for it, because some languages' clients drop an
+    /// error's message.
+    failures: Mutex<LinkedHashMap<(Operation, String), Failure>>,
 }
 
-type NumberedReply = (u64, Weak<Source>);
+struct NumberedReply {
+    number: u64,
+    step: Operation,
+    source: Weak<Source>,
+}
 
-impl Wave {
+impl Traffic {
     fn number_reply(&self) -> u64 {
         self.reply_count.fetch_add(1, Ordering::Relaxed) + 1
     }
@@ -115,7 +130,17 @@ impl Outbound {
     pub fn new(session: Arc<dyn Session>, version: Arc<Version>) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(HEADER_BYTES);
-        Self { context, hooks: Hooks { session, version, wave: None, sdk_requests: 0 } }
+        Self {
+            context,
+            hooks: Hooks {
+                session,
+                version,
+                traffic: None,
+                sender: Sender::default(),
+                cuts: HashMap::new(),
+                sdk_requests: 0,
+            },
+        }
     }
 }
 
@@ -129,9 +154,9 @@ impl WasiHttpHooks for Hooks {
         _: Pending<()>,
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
         self.sdk_requests += usize::from(request.headers().contains_key(sdk::OPTIONS));
-        let wave = self.wave.get_or_insert_with(|| {
+        let traffic = self.traffic.get_or_insert_with(|| {
             let read_ahead_bytes = Arc::new(Semaphore::new(READ_AHEAD_BYTES));
-            Arc::new(Wave {
+            Arc::new(Traffic {
                 permits: Arc::new(Semaphore::new(OPEN_REQUESTS)),
                 held_bytes: Semaphore::new(HELD_BYTES),
                 windows: Windows::new(ReadAhead::new(read_ahead_bytes.clone())),
@@ -142,8 +167,13 @@ impl WasiHttpHooks for Hooks {
                 failures: Mutex::default(),
             })
         });
-        let exchange = Exchange { session: self.session.clone(), version: self.version.clone(), wave: wave.clone() };
-        let gate = self.session.clone().gate();
+        let gate = self.session.clone().gate(self.sender.attempt);
+        let exchange = Exchange {
+            session: self.session.clone(),
+            version: self.version.clone(),
+            traffic: traffic.clone(),
+            sender: std::mem::take(&mut self.sender),
+        };
         Box::new(async move {
             let response = Arc::new(exchange).send(request, options.unwrap_or_default(), gate).await?;
             Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
@@ -167,45 +197,77 @@ type Options = Option<Resource<RequestOptions>>;
 impl Guest {
     /// Handler code is refused at once, so that the refusal comes at the same point on replay.
     fn handle(&mut self, request: Request, options: Options) -> HttpResult<Resource<HostFutureIncomingResponse>> {
-        if !self.in_body() {
+        if !self.in_body() || self.bodies.is_stray() {
             self.table.delete(request)?;
             options.map(|options| self.table.delete(options)).transpose()?;
-            return Err(ErrorCode::InternalError(Some(Failure::request_outside_a_body().message)).into());
+            let refusal = if self.in_body() { attempt_is_over() } else { Failure::request_outside_a_body() };
+            return Err(ErrorCode::InternalError(Some(refusal.message)).into());
         }
         self.allow_for_sdk_headers(self.outbound.hooks.sdk_requests);
+        let hooks = &mut self.outbound.hooks;
+        let attempt = self.bodies.running();
+        let cut = attempt.map(|(step, _)| hooks.cuts.entry(step).or_default().clone());
+        hooks.sender = Sender { step: self.bodies.entered(), attempt, cut };
         self.http().handle(request, options)
     }
 
     pub fn http_failure(&self, authority: &str) -> Option<Failure> {
         if !self.in_body() {
             return Some(self.launch.session.refuse_request());
+        } else if self.bodies.is_stray() {
+            return Some(attempt_is_over());
         }
-        self.outbound.hooks.wave.as_ref()?.failures.lock().get(authority).cloned()
+        self.outbound.hooks.traffic.as_ref()?.failures.lock().get(&(self.bodies.entered(), authority.into())).cloned()
     }
 
     pub fn decode_reply(&self, number: u64) {
-        let Some(wave) = &self.outbound.hooks.wave else { return };
-        let source = wave.replies.lock().iter().flatten().find(|(own, _)| *own == number).map(|(_, own)| own.upgrade());
-        if let Some(source) = source.flatten()
+        let Some(traffic) = &self.outbound.hooks.traffic else { return };
+        let reply = traffic
+            .replies
+            .lock()
+            .iter()
+            .flatten()
+            .find(|reply| reply.number == number)
+            .map(|reply| reply.source.upgrade());
+        if let Some(source) = reply.flatten()
             && let Some(content) = &mut *source.lock()
         {
-            content.decode(&wave.windows, Mislabelled::Passes);
+            content.decode(&traffic.windows, Mislabelled::Passes);
         }
     }
 
-    /// Aborts the wave's requests and streams. What is left of them is ready, with an error.
-    pub fn abort_requests(&mut self) {
-        let Some(wave) = self.outbound.hooks.wave.take() else { return };
-        self.is_spent = self.has_leaked();
-        let replies = wave.replies.lock().take();
-        for source in replies.iter().flatten().filter_map(|(_, source)| source.upgrade()) {
-            *source.lock() = None;
+    /// Lets the requests of an attempt that has succeeded go on, since they may serve other bodies.
+    pub fn let_requests_linger(&mut self, step: Operation) {
+        self.outbound.hooks.cuts.remove(&step);
+    }
+
+    /// Aborts the requests and streams of one attempt. What is left of them ends with an error.
+    pub fn cut_requests_of(&mut self, step: Operation) {
+        let Hooks { cuts, traffic, .. } = &mut self.outbound.hooks;
+        let (Some(cut), Some(traffic)) = (cuts.remove(&step), traffic) else { return };
+        cut.cancel();
+        if let Some(replies) = &mut *traffic.replies.lock() {
+            close(replies.extract_if(.., |reply| reply.step == step));
         }
+    }
+
+    /// Aborts every request and stream. What is left of them is ready, with an error.
+    pub fn cut_all_requests(&mut self) {
+        let Some(traffic) = self.outbound.hooks.traffic.take() else { return };
+        self.is_spent = self.has_leaked();
+        let replies = traffic.replies.lock().take();
+        close(replies.into_iter().flatten());
         for resource in self.table.iter_mut() {
             if let Some(pending @ HostFutureIncomingResponse::Pending(_)) = resource.downcast_mut() {
                 *pending = HostFutureIncomingResponse::Ready(Err(Error::ConnectionTerminated));
             }
         }
+    }
+}
+
+fn close(replies: impl Iterator<Item = NumberedReply>) {
+    for source in replies.filter_map(|reply| reply.source.upgrade()) {
+        *source.lock() = None;
     }
 }
 

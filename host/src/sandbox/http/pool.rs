@@ -21,7 +21,7 @@ pub fn sockets_for(files: u64) -> usize {
     (files / 2).saturating_sub(others).clamp(4, u32::MAX.into()) as usize
 }
 
-/// Counts the sockets that one party is using. A party is a run's wave, or one of the host's own requests. The count
+/// Counts the sockets that one party is using. A party is a run, or one of the host's own requests. The count
 /// changes only under the pool's lock.
 #[derive(Clone, Default)]
 pub struct Share(Arc<AtomicUsize>);
@@ -187,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn the_usual_limit_on_files_fits_a_whole_wave_and_leaves_room_for_other_runs() {
+    fn the_usual_limit_on_files_fits_all_of_a_run_s_bodies_and_leaves_room_for_other_runs() {
         let pool = Pool::new(|| sockets_for(1024));
         let held = Vec::from_iter((0..100).map(|_| take_all(&pool, &Share::default())));
         assert!(held[0].len() >= 256 && held[1].len() >= 32 && !held[50].is_empty());

@@ -1,7 +1,7 @@
-//! Reads replies into memory before the guest asks for them, when they hold something that their wave is waiting for.
+//! Reads replies into memory before the guest asks for them, when they hold something that their run is waiting for.
 //!
 //! A body may await the headers of many replies before it reads any of them, or may leave a reply half read. Such a reply
-//! would otherwise keep its socket or its decoder's memory, and the wave would wait for itself.
+//! would otherwise keep its socket or its decoder's memory, and the run would wait for itself.
 
 use std::io;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::model::limits::MIB;
 
-/// The most that the host reads ahead for one wave.
+/// The most that the host reads ahead for one run.
 pub const READ_AHEAD_BYTES: usize = 32 * MIB;
 /// About what a queued frame takes beside its data.
 const FRAME_BYTES: usize = 256;
@@ -25,7 +25,7 @@ type Item = io::Result<Frame<Bytes>>;
 #[derive(Clone)]
 pub struct ReadAhead {
     bytes: Arc<Semaphore>,
-    /// This is cancelled when the wave first has to wait. Until then each reply is read only one frame ahead.
+    /// This is cancelled when the run first has to wait. Until then each reply is read only one frame ahead.
     pub has_waited: CancellationToken,
 }
 

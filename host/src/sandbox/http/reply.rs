@@ -1,4 +1,4 @@
-//! A reply's body, which streams to the guest until the wave ends.
+//! A reply's body, which streams to the guest until its request is cut.
 
 use std::io;
 use std::pin::Pin;
@@ -17,12 +17,13 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::client::Cut;
 use super::decode::{Codings, Mislabelled, Windows};
 use super::read_ahead::ReadAhead;
-use super::{Wave, failed};
+use super::{Traffic, failed};
+use crate::model::Operation;
 use crate::model::failure::{Failure, code};
 
 /// A body from the network, or a canned one from a simulated host.
 pub type ResponseBody = Either<Incoming, Full<Bytes>>;
-/// This is emptied when the body or the wave ends, which frees the connection and the request's permit.
+/// This is emptied when the body ends or is cut, which frees the connection and the request's permit.
 pub type Source = Mutex<Option<Content>>;
 
 /// An error of the connection, as opposed to one of a decoder.
@@ -64,7 +65,8 @@ impl Content {
 
 pub struct Reply {
     pub source: Arc<Source>,
-    pub wave: Arc<Wave>,
+    pub traffic: Arc<Traffic>,
+    pub step: Operation,
     pub authority: String,
     pub cut: Option<Cut>,
     pub has_ended: bool,
@@ -75,7 +77,7 @@ impl Body for Reply {
     type Error = wasmtime_wasi_http::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let Self { source, wave, authority, cut, has_ended } = &mut *self;
+        let Self { source, traffic, step, authority, cut, has_ended } = &mut *self;
         let mut source = source.lock();
         let failure = match source.as_mut() {
             None if *has_ended => return Poll::Ready(None),
@@ -94,7 +96,7 @@ impl Body for Reply {
             },
         };
         *source = None;
-        Poll::Ready(Some(Err(wave.report(authority, failure))))
+        Poll::Ready(Some(Err(traffic.report(*step, authority, failure))))
     }
 }
 

@@ -10,6 +10,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 use crate::engine::execution::suspect::Suspicion;
 use crate::model::json::Json;
 use crate::model::rows::RunRow;
+use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;
 use crate::model::writes::Changes;
 use crate::store;
@@ -38,6 +39,8 @@ pub struct ResidentHandle {
     evicted: CancellationToken,
     woken: Notify,
     handoff: Mutex<Option<EventHandoff>>,
+    /// Until when an upgrade has asked the run to start nothing new.
+    pub held_until: Mutex<Option<Timestamp>>,
 }
 
 impl ResidentHandle {
@@ -49,6 +52,7 @@ impl ResidentHandle {
             evicted: CancellationToken::new(),
             woken: Notify::new(),
             handoff: Mutex::default(),
+            held_until: Mutex::default(),
         }
     }
 
@@ -66,6 +70,13 @@ impl ResidentHandle {
             self.woken.notified().await;
         }
         Woken::Evicted
+    }
+
+    /// Waits until [`Self::take_changed`] would return true.
+    pub async fn changed(&self) {
+        while !self.may_have_changed.load(SeqCst) {
+            self.woken.notified().await;
+        }
     }
 
     pub fn evicted(&self) -> WaitForCancellationFuture<'_> {

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 pub use self::handle::{EventHandoff, ResidentHandle, Woken};
 use crate::model::rows::RunKey;
+use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;
 
 /// A handler may execute this many runs for each instance that is free. So a busy handler takes eight ninths of the
@@ -142,6 +143,12 @@ impl Residents {
         let Some(handle) = state.handles.get(&run) else { return Presence::Absent };
         handle.mark_changed();
         Presence::Resident
+    }
+
+    pub fn hold_back(&self, run: RunKey, until: Timestamp) {
+        if let Some(handle) = self.state.lock().handles.get(&run) {
+            *handle.held_until.lock() = Some(until);
+        }
     }
 
     /// Marks every executing run as changed, and returns those runs.

@@ -1,6 +1,5 @@
 //! The calls that the sandbox makes on a run, on its guest's behalf.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,18 +10,26 @@ use futures::future::BoxFuture;
 use super::{Dependencies, Session};
 use crate::engine::environment::{SecretLookup, StepRequest};
 use crate::engine::storage::GaveUp;
-use crate::journal::machine::Patched;
+use crate::journal::machine::{Machine, Patched};
 use crate::model::Operation;
 use crate::model::error::Error;
 use crate::model::failure::{Failure, code};
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
-use crate::model::work::{Completion, Gate, Report, Request, Stream, Work};
+use crate::model::work::{AttemptId, Completion, Gate, Report, Request, Side, Stream, Work};
 use crate::sandbox::{self, CheckedRequest, Halted, ResponseBody};
 
-/// A wave that waits for memory looks for it this often, and this many times.
+/// An instance that waits for memory looks for it this often, and this many times.
 const MEMORY_POLL: Duration = Duration::from_millis(250);
 const MEMORY_POLLS: u32 = 120;
+
+impl Session {
+    /// The attempts that may have made a request. In a wave the guest does not say which one did.
+    fn senders(&self, attempt: Option<AttemptId>) -> Vec<AttemptId> {
+        let machine = self.machine.lock();
+        if machine.takes_turns() { Vec::from_iter(attempt) } else { machine.open_attempts().collect() }
+    }
+}
 
 #[async_trait]
 impl sandbox::Session for Session {
@@ -55,25 +62,35 @@ impl sandbox::Session for Session {
     }
 
     async fn next(&self) -> Result<Result<Work, Failure>, Halted> {
-        let next = self.next_for_guest().await.map_err(|reason| self.halt(reason))?;
-        if let Ok(Work::Execute(_)) = next {
-            self.count_pauses_from_now();
-        }
-        Ok(next)
+        self.next_for_guest(Machine::next).await.map_err(|reason| self.halt(reason))
+    }
+
+    async fn next_turn(&self) -> Result<Result<Work, Failure>, Halted> {
+        let next = self.next_for_guest(Machine::next_turn);
+        // While attempts are open the run does not park, so it waits only for the store.
+        let is_busy = self.machine.lock().has_open_attempts();
+        let _wait = is_busy.then(|| self.brief_waits.begin());
+        if is_busy { self.as_store_time(next).await } else { next.await }.map_err(|reason| self.halt(reason))
+    }
+
+    fn enter(&self, side: Side) {
+        self.machine.lock().enter(side);
+    }
+
+    async fn news(&self) {
+        self.news_for_guest().await;
     }
 
     async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted> {
         let last_seq = self.owner.outbox.last_seq();
         let completion = self.with_machine(|machine| {
             machine.notice_journal_reaches(last_seq);
+            if machine.takes_turns() {
+                self.refund_store_time(machine);
+            }
             machine.complete(operation, outcome)
         });
-        let mut backpressure = pin!(self.owner.outbox.backpressure());
-        // There is nearly always nothing to wait for, and measuring the wait would slow every step.
-        let waited = match backpressure.as_mut().now_or_never() {
-            Some(waited) => waited,
-            None => self.as_store_time(backpressure).await,
-        };
+        let waited = self.as_store_time(self.owner.outbox.backpressure()).await;
         waited.map(|()| completion).map_err(|lost| self.halt(lost))
     }
 
@@ -94,27 +111,28 @@ impl sandbox::Session for Session {
     }
 
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
-        let (chunk, wave) = self.with_machine(|machine| (machine.chunk(chunk, options), machine.wave_number()));
-        self.publish_chunk(chunk?, wave).await;
+        let (chunk, starts) = self.with_machine(|machine| (machine.chunk(chunk, options), machine.starts()));
+        self.publish_chunk(chunk?, starts).await;
         Ok(())
     }
 
-    fn span(&self) -> Option<SpanId> {
+    fn span(&self, attempt: Option<AttemptId>) -> Option<SpanId> {
         let run = self.telemetry.span()?;
-        let machine = self.machine.lock();
-        let mut open = machine.open_attempts();
-        // If several bodies are open, nothing says which of them made the request, so it belongs to the run's span.
-        let only = open.next().filter(|_| open.len() == 0);
-        Some(only.map_or_else(|| run.clone(), |(operation, attempt)| run.of_attempt(operation, attempt)))
+        // If nothing says which attempt made the request, it belongs to the run's span.
+        Some(if let [(operation, number)] = self.senders(attempt)[..] {
+            run.of_attempt(operation, number)
+        } else {
+            run.clone()
+        })
     }
 
-    fn gate(self: Arc<Self>) -> BoxFuture<'static, Gate> {
-        let wave = self.machine.lock().wave_number();
-        Box::pin(async move { self.pass_gate(wave).await })
+    fn gate(self: Arc<Self>, attempt: Option<AttemptId>) -> BoxFuture<'static, Gate> {
+        let starts = self.machine.lock().starts();
+        Box::pin(async move { self.pass_gate(attempt, starts).await })
     }
 
-    async fn wait_for_host(&self, wait: BoxFuture<'_, ()>) {
-        self.as_store_time(wait).await;
+    async fn wait_for_host(&self, attempt: Option<AttemptId>, wait: BoxFuture<'_, ()>) {
+        self.as_store_time_of(attempt, wait).await;
     }
 
     async fn outlast_attempts(&self, start: Timestamp) {
@@ -132,8 +150,12 @@ impl sandbox::Session for Session {
         }
     }
 
-    async fn send(&self, checked: CheckedRequest) -> Result<http::Response<ResponseBody>, Failure> {
-        let attempts = self.machine.lock().open_attempts().collect();
+    async fn send(
+        &self,
+        attempt: Option<AttemptId>,
+        checked: CheckedRequest,
+    ) -> Result<http::Response<ResponseBody>, Failure> {
+        let attempts = self.senders(attempt);
         self.deps().environment.send(StepRequest { run: &self.header.id, attempts, checked }).await
     }
 

@@ -3,15 +3,15 @@
 use super::{Dependencies, Halt, Owner, Session};
 use crate::engine::cluster::Notice;
 use crate::engine::storage::RETRY_DELAY;
-use crate::model::work::{Chunk, Gate};
+use crate::model::work::{AttemptId, Chunk, Gate};
 use crate::store::Lease;
 
 impl Session {
-    /// Waits until a request of that wave may leave.
-    pub(super) async fn pass_gate(&self, wave: u64) -> Gate {
-        match self.as_store_time(self.sync_and_confirm_ownership()).await {
-            Ok(()) => self.machine.lock().let_request_leave(wave),
-            Err(_) => Gate::WaveOver,
+    /// Waits until a request may leave. `starts` is the machine's count as of when the request was made.
+    pub(super) async fn pass_gate(&self, attempt: Option<AttemptId>, starts: u64) -> Gate {
+        match self.as_store_time_of(attempt, self.sync_and_confirm_ownership()).await {
+            Ok(()) => self.machine.lock().let_request_leave(starts),
+            Err(_) => Gate::StepOver,
         }
     }
 
@@ -37,16 +37,16 @@ impl Session {
     }
 
     /// Sends a chunk to the run's streams on every host. If the run has no stream, it waits for nothing.
-    pub(super) async fn publish_chunk(&self, chunk: Chunk, wave: u64) {
+    pub(super) async fn publish_chunk(&self, chunk: Chunk, starts: u64) {
         let Owner { run, outbox, .. } = &self.owner;
         let Dependencies { cluster, signals, .. } = self.deps();
         let is_streamed_elsewhere = cluster.is_streamed_elsewhere(*run);
         if !is_streamed_elsewhere && !signals.has_subscribers(*run) {
             return;
         }
-        // Only the start of the attempt must be on disk, so one sync serves all the chunks of a wave.
-        if self.seen.lock().synced_wave == wave || self.as_store_time(outbox.sync()).await.is_ok() {
-            self.seen.lock().synced_wave = wave;
+        // Only the start of the attempt must be on disk, so one sync serves all chunks until another starts.
+        if self.seen.lock().synced_starts == starts || self.as_store_time(outbox.sync()).await.is_ok() {
+            self.seen.lock().synced_starts = starts;
             let after = outbox.last_seq();
             signals.chunk_emitted(*run, after, &chunk);
             if is_streamed_elsewhere {

@@ -14,8 +14,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use self::store_time::Deadline;
-use self::store_time::StoreTime;
 use self::watch::BriefWaits;
 use super::Dependencies;
 use super::driver::Start;
@@ -44,7 +42,6 @@ pub struct Session {
     telemetry: Arc<RunTelemetry>,
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
-    store_time: Mutex<StoreTime>,
     brief_waits: BriefWaits,
     /// The events that a sender handed to this instance, with their payloads. The store may not have them yet.
     handed: Mutex<Vec<(EventRow, Json)>>,
@@ -60,8 +57,8 @@ struct Seen {
     events_to: Seq,
     replayed_to: Seq,
     replay_ends: Seq,
-    /// The last wave whose start is known to be on disk.
-    synced_wave: u64,
+    /// The count of [`Machine::starts`] that is known to be on disk.
+    synced_starts: u64,
     /// A refresh was dropped before it had finished, and must be done again.
     is_stale: bool,
     /// How often the host's lease had lapsed when the session last confirmed that it owns the run.
@@ -96,7 +93,6 @@ impl Session {
             telemetry,
             machine: Mutex::new(machine),
             seen: Mutex::new(seen),
-            store_time: Mutex::default(),
             brief_waits: BriefWaits::default(),
             handed: Mutex::default(),
             halt: Mutex::new(Err(Halt::Release)),
@@ -137,20 +133,30 @@ impl Session {
         self.with_machine(|machine| machine.advance(Timestamp::default()))
     }
 
-    /// Answers the guest's `next`: does whatever the machine needs until the machine has something for the guest.
-    async fn next_for_guest(&self) -> Result<Result<Work, Failure>, Halt> {
-        let Owner { resident, outbox, .. } = &self.owner;
+    /// Answers the guest's `next` or `next-turn`: does whatever the machine needs until `ask` has something for the guest.
+    async fn next_for_guest(&self, ask: fn(&mut Machine) -> Next) -> Result<Result<Work, Failure>, Halt> {
+        let Owner { executor, resident, outbox, .. } = &self.owner;
         let mut lock = None;
         loop {
-            if !self.owner.executor.is_executing() && !self.with_machine(|machine| machine.in_wave()) {
+            let held_until = if executor.is_executing() {
+                *resident.held_until.lock()
+            } else if self.machine.lock().has_open_attempts() {
+                Some(executor.end_of_hold())
+            } else {
                 return Err(Halt::Release);
-            }
+            };
             outbox.backpressure().await?;
             self.clear_suspicion().await?;
             if resident.take_changed() || self.is_stale() {
                 self.refresh().await?;
             }
-            match self.with_machine(Machine::next) {
+            let next = self.with_machine(|machine| {
+                machine.hold_back(held_until);
+                self.refund_store_time(machine);
+                machine.stop_overdue();
+                ask(machine)
+            });
+            match next {
                 Next::Work(work) => return Ok(Ok(work)),
                 Next::Refuse(failure) => return Ok(Err(failure)),
                 Next::Block(failure) => return Err(Halt::Block(failure)),
@@ -185,11 +191,11 @@ impl Session {
         Ok(())
     }
 
-    /// Returns once events have interrupted the wave.
+    /// Returns once events interrupt the bodies that keep the guest from asking for work.
     pub async fn interruption(&self) -> Result<(), Halt> {
         loop {
-            match self.with_machine(Machine::interrupt_wave) {
-                Interruption::Interrupted => return Ok(()),
+            match self.with_machine(Machine::interruption) {
+                Interruption::Due => return Ok(()),
                 Interruption::NeedMail(read) => self.read_mail(read).await?,
                 Interruption::NotYet => {
                     if !self.is_stale() && self.owner.resident.idle().await == Woken::Evicted {
@@ -198,6 +204,21 @@ impl Session {
                     self.refresh().await?;
                 }
             }
+        }
+    }
+
+    /// Returns when the guest should ask for a turn.
+    async fn news_for_guest(&self) {
+        let (time, now) = (self.machine.lock().news_at(), self.deps().environment.now());
+        if self.is_stale() || time.is_some_and(|time| time <= now) {
+            return;
+        }
+        let changed = self.owner.resident.changed();
+        let Some(time) = time else { return changed.await };
+        tokio::select! {
+            biased;
+            () = changed => {}
+            () = self.deps().environment.clock().sleep_until(time) => {}
         }
     }
 

@@ -65,7 +65,10 @@ impl Session {
     pub(super) async fn sleep(&self, time: Timestamp) -> Result<(), Halt> {
         let mut lock = None;
         while self.time() < time && !self.with_machine(|machine| machine.is_cancelled()) {
-            if time <= self.time().plus_millis(BRIEF_SLEEP_MS) {
+            if self.machine.lock().has_open_attempts() {
+                // The run cannot park. If the attempts time out first, the supervisor drops the instance.
+                self.deps().environment.clock().sleep_until(time).await;
+            } else if time <= self.time().plus_millis(BRIEF_SLEEP_MS) {
                 lock = None;
                 self.owner.stop_computing().await?;
                 self.deps().environment.clock().sleep_until(time).await;

@@ -89,8 +89,8 @@ impl Session {
         }
     }
 
-    /// Outside a wave an instance waits for the store, or else parks or sleeps, and those two keep the row right.
+    /// With no attempt open, an instance waits for the store, or else parks or sleeps, and those two keep the row right.
     fn is_suspect_waiting(&self) -> bool {
-        self.owner.is_suspect() && self.brief_waits.open.load(SeqCst) == 0 && self.machine.lock().in_wave()
+        self.owner.is_suspect() && self.brief_waits.open.load(SeqCst) == 0 && self.machine.lock().has_open_attempts()
     }
 }

@@ -6,9 +6,13 @@ const ON_STOP: &str = r#"{"interrupt_on":"stop"}"#;
 
 fn interrupt(rig: &mut Rig) -> Interruption {
     loop {
-        match rig.machine.interrupt_wave() {
+        match rig.machine.interruption() {
             Interruption::NeedMail(read) => rig.supply_mail(read),
-            answer @ (Interruption::Interrupted | Interruption::NotYet) => return answer,
+            Interruption::NotYet => return Interruption::NotYet,
+            Interruption::Due => {
+                rig.machine.interrupt_instance();
+                return Interruption::Due;
+            }
         }
     }
 }
@@ -18,11 +22,11 @@ fn an_event_interrupts_an_open_body_and_stays_in_the_mailbox() {
     let mut live = Rig::new(&[]);
     live.step("step", ON_STOP);
     live.wave();
-    assert!(live.machine.interruptible_wave().is_some());
+    assert!(live.machine.interruptible_instance().is_some());
     live.send("other");
     assert_eq!(interrupt(&mut live), Interruption::NotYet);
     live.send("stop");
-    assert_eq!(interrupt(&mut live), Interruption::Interrupted);
+    assert_eq!(interrupt(&mut live), Interruption::Due);
 
     let mut replayed = live.replay();
     replayed.step("step", ON_STOP);
@@ -38,9 +42,9 @@ fn a_wave_is_interrupted_only_once_every_open_body_can_be() {
     let plain = rig.step("plain", "{}");
     rig.wave();
     rig.send("stop");
-    assert_eq!((rig.machine.interruptible_wave(), interrupt(&mut rig)), (None, Interruption::NotYet));
+    assert_eq!((rig.machine.interruptible_instance(), interrupt(&mut rig)), (None, Interruption::NotYet));
     rig.finish(plain);
-    assert_eq!(interrupt(&mut rig), Interruption::Interrupted);
+    assert_eq!(interrupt(&mut rig), Interruption::Due);
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod replay;
 mod results;
 mod rig;
 mod steps;
+mod turns;
 
 use self::rig::*;
 use super::*;

@@ -71,7 +71,8 @@ impl Guest {
                 Next::Idle(_) => {
                     pass_time(rig);
                 }
-                other @ (Next::Refuse(_)
+                other @ (Next::Work(Work::Bodies { .. })
+                | Next::Refuse(_)
                 | Next::NeedPage
                 | Next::AskAgain
                 | Next::NeedResult(_)

@@ -30,6 +30,8 @@ pub struct Rig {
     supplied: usize,
     /// How many results the machine has had read back.
     pub read_back: usize,
+    /// Whether the guest calls `next-turn`, and not `next`.
+    pub asks_for_turns: bool,
 }
 
 impl Rig {
@@ -37,8 +39,21 @@ impl Rig {
         Self::with(Machine::new(&start(), LostAttempts::Count), journal)
     }
 
+    /// A run of edition 2, whose guest calls `next-turn`.
+    pub fn in_turns(journal: &[Stored]) -> Self {
+        let machine = Machine::new(&ReplayStart { rules: Rules::V2, ..start() }, LostAttempts::Count);
+        Self { asks_for_turns: true, ..Self::with(machine, journal) }
+    }
+
     pub fn with(machine: Machine, journal: &[Stored]) -> Self {
-        Self { machine, journal: journal.into(), stored: journal.len(), supplied: 0, read_back: 0 }
+        Self {
+            machine,
+            journal: journal.into(),
+            stored: journal.len(),
+            supplied: 0,
+            read_back: 0,
+            asks_for_turns: false,
+        }
     }
 
     /// Returns a new machine that replays this one's journal, as after an eviction or a crash.
@@ -127,7 +142,9 @@ impl Rig {
     /// Calls `next`, and answers the machine's reads and proposals until it says something else.
     pub fn next(&mut self) -> Next {
         loop {
-            let next = self.machine.next();
+            self.machine.extend_deadlines(|_, _| 0);
+            self.machine.stop_overdue();
+            let next = if self.asks_for_turns { self.machine.next_turn() } else { self.machine.next() };
             self.record(None);
             match next {
                 Next::AskAgain => {}
@@ -273,7 +290,7 @@ impl Rig {
     }
 
     pub fn finish(&mut self, operation: Operation) {
-        assert_eq!(self.machine.complete(operation, Ok(operation.to_string())), Completion::Recorded);
+        assert_eq!(self.machine.complete(operation, Ok(operation.to_string())), Completion::Succeeded);
     }
 
     pub fn kinds(&mut self) -> Vec<&'static str> {

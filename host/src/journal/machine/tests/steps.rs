@@ -26,8 +26,8 @@ fn a_fault_among_several_bodies_counts_only_if_a_request_had_left() {
         let steps = [(); 2].map(|()| rig.step("step", r#"{"delay_ms":0}"#));
         rig.wave();
         assert!(!any_request_left || rig.machine.let_request_leave(1) == Gate::Open);
-        rig.machine.break_wave(Some(Failure::permanent(code::TRAP, "")));
-        assert_eq!(rig.machine.let_request_leave(1), Gate::WaveOver);
+        rig.machine.break_attempts(Some(Failure::permanent(code::TRAP, "")));
+        assert_eq!(rig.machine.let_request_leave(1), Gate::StepOver);
         for step in steps {
             assert_eq!(rig.wave(), [(step, attempt)]);
             rig.finish(step);
