@@ -46,7 +46,7 @@ where
 
 /// Gives the output of whichever is ready first, and abandons the other, which consumes no event.
 ///
-/// An attempt that has started is not cut short, so a race against a step waits for that.
+/// A step that loses has its body dropped. In edition 1, the race first waits for an attempt that has started.
 pub async fn race<A: IntoFuture, B: IntoFuture>(first: A, second: B) -> Either<A::Output, B::Output> {
     match future::select(pin!(first.into_future()), pin!(second.into_future())).await {
         future::Either::Left((output, _)) => Either::First(output),

@@ -20,7 +20,7 @@ use wasip2::http::types::{Fields, IncomingBody, Method, OutgoingBody, OutgoingRe
 use wasip2::io::streams::{InputStream, StreamError};
 
 use crate::bindings::stepwell::task::context;
-use crate::{Failure, Result, json, reactor, wave};
+use crate::{Failure, Result, attempts, json, reactor};
 
 /// The most that is read into memory at once. [`Response::chunk`] has no limit.
 const REPLY_BYTES: usize = 32 << 20;
@@ -111,7 +111,7 @@ impl Request {
     /// A status other than 2xx is the error `http-STATUS`. It is retryable for 408, 425, 429 and 5xx,
     /// after `Retry-After` if that is given.
     pub async fn send(mut self) -> Result<Response> {
-        let is_edition_1 = wave::edition() == 1;
+        let is_edition_1 = attempts::edition() == 1;
         let redirect = self.redirect.unwrap_or(if is_edition_1 { Redirect::Manual } else { Redirect::Follow });
         let options = serde_json::json!({ "redirect": redirect, "decode": !is_edition_1 });
         self.headers.push(("stepwell-options".into(), options.to_string().into()));
@@ -240,7 +240,7 @@ impl Response {
         let label = self.header("content-type").and_then(charset).unwrap_or("utf-8").to_owned();
         let authority = self.authority.clone();
         let bytes = self.bytes().await?;
-        let is_edition_1 = wave::edition() == 1;
+        let is_edition_1 = attempts::edition() == 1;
         match Encoding::for_label_no_replacement(label.as_bytes()) {
             Some(encoding) if encoding == UTF_8 || (is_edition_1 && is_mislabelled_utf8(&bytes, encoding)) => {}
             Some(encoding) => return Ok(encoding.decode(&bytes).0.into()),

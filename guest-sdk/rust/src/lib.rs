@@ -23,6 +23,7 @@
 
 #![deny(unsafe_code)]
 
+mod attempts;
 mod combine;
 mod context;
 mod events;
@@ -32,7 +33,9 @@ mod json;
 mod reactor;
 mod runs;
 mod runtime;
+mod side;
 mod step;
+mod turns;
 mod wave;
 
 pub use combine::{Either, join, join_all, map, race, race_all};

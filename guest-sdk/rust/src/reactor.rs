@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 
+use wasip2::clocks::monotonic_clock::subscribe_duration;
 use wasip2::io::poll::{Pollable, poll};
 
-use crate::wave;
+use crate::attempts;
 
 struct Woken(AtomicBool);
 
@@ -49,19 +50,36 @@ thread_local! {
     static AWAITED: RefCell<BTreeMap<u32, (Pollable, Option<Waker>)>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-/// Blocks until something that a body awaits is ready, and wakes that body.
+/// Whether some body waits for a timer or for I/O.
+pub fn is_awaited() -> bool {
+    AWAITED.with_borrow(|awaited| awaited.values().any(|(_, waker)| waker.is_some()))
+}
+
+/// Blocks until something that a body awaits is ready, and wakes that body. After `turns.idle` it may return sooner.
 pub fn wait_for_io() {
+    wake_ready(None);
+}
+
+/// Wakes the bodies that can go on, without blocking.
+pub fn check_io() {
+    if is_awaited() {
+        wake_ready(Some(&subscribe_duration(0)));
+    }
+}
+
+fn wake_ready(deadline: Option<&Pollable>) {
     let woken: Vec<Waker> = AWAITED.with_borrow_mut(|awaited| {
         let waiting = awaited.values_mut().filter(|(_, waker)| waker.is_some());
-        let (pollables, mut wakers): (Vec<_>, Vec<_>) = waiting.map(|(pollable, waker)| (&*pollable, waker)).unzip();
-        assert!(!pollables.is_empty(), "a step's body waits for handler code, which never runs during a wave");
-        poll(&pollables).into_iter().filter_map(|ready| wakers[ready as usize].take()).collect()
+        let (mut pollables, mut wakers): (Vec<_>, Vec<_>) =
+            waiting.map(|(pollable, waker)| (&*pollable, waker)).unzip();
+        pollables.extend(deadline);
+        poll(&pollables).into_iter().filter_map(|ready| wakers.get_mut(ready as usize)?.take()).collect()
     });
     woken.into_iter().for_each(Waker::wake);
 }
 
 pub async fn ready(pollable: Pollable) {
-    if !wave::is_open() {
+    if !attempts::in_body() {
         return pollable.block();
     }
     struct Registration(u32);

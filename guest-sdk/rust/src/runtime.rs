@@ -1,4 +1,4 @@
-//! Runs handler code until it is idle, then asks the host for one result or one wave.
+//! Runs handler code until it is idle, then asks the host for the next turn: one result, or the bodies'.
 //!
 //! Nothing here uses a `HashMap`: making one shifts the hash keys of the handler's own.
 
@@ -11,9 +11,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::bindings::Failure as Wire;
-use crate::bindings::stepwell::task::operations::{self, Outcome, Progress};
+use crate::bindings::stepwell::task::operations::{self, Outcome};
+use crate::bindings::stepwell::task::turns::{Turn, next_turn};
 use crate::reactor::Task;
-use crate::{Context, Failure, Result, json, wave};
+use crate::side::Side;
+use crate::{Context, Failure, Result, attempts, json, turns, wave};
 
 enum Slot {
     Waiting(Waker),
@@ -43,31 +45,46 @@ where
 
 fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<String> {
     let task = Task::new();
+    let mut output = run_until_idle(&task, handler.as_mut());
     loop {
-        if let Poll::Ready(output) = task.run_until_idle(handler.as_mut()) {
+        if let Poll::Ready(output) = output {
             return output;
         }
-        match operations::next().map_err(|failure| Failure::bug(failure.message))? {
-            Progress::Execute(attempts) => {
-                // A step that was last polled with some other waker may still be within the handler's reach.
-                task.wake();
-                let mut output = Poll::Pending;
-                wave::run(attempts, || {
-                    if output.is_pending() {
-                        output = task.run_until_idle(handler.as_mut());
-                    }
-                });
-                if let Poll::Ready(output) = output {
-                    return output;
-                }
-            }
-            Progress::Finished((operation, outcome)) => {
+        match next_turn().map_err(|failure| Failure::bug(failure.message))? {
+            Turn::Finished((operation, outcome)) => {
+                Side::Handler.assume();
                 if let Some(Slot::Waiting(waker)) =
                     SLOTS.with_borrow_mut(|slots| slots.insert(operation, Slot::Finished(outcome)))
                 {
                     waker.wake();
                 }
+                output = run_until_idle(&task, handler.as_mut());
             }
+            Turn::Bodies(turn) => {
+                Side::Nobody.assume();
+                output = turns::run(turn, || {
+                    // A step that was last polled with some other waker may still be within the handler's reach.
+                    task.wake();
+                    run_until_idle(&task, handler.as_mut())
+                });
+            }
+            Turn::Wave(attempts) => {
+                task.wake();
+                wave::run(attempts, || {
+                    if output.is_pending() {
+                        output = run_until_idle(&task, handler.as_mut());
+                    }
+                });
+            }
+        }
+    }
+}
+
+fn run_until_idle<F: Future>(task: &Task, mut handler: Pin<&mut F>) -> Poll<F::Output> {
+    loop {
+        let output = task.run_until_idle(handler.as_mut());
+        if output.is_ready() || !attempts::resume_next() {
+            return output;
         }
     }
 }
@@ -80,6 +97,33 @@ pub fn wake(operation: u64) {
     });
     if let Some(waker) = waker {
         waker.wake();
+    }
+}
+
+/// Names the waker of the future that waits for this operation.
+pub fn watch(operation: u64, waker: &Waker) {
+    SLOTS.with_borrow_mut(|slots| {
+        if let Some(Slot::Waiting(waiting)) = slots.get_mut(&operation) {
+            waiting.clone_from(waker);
+        }
+    });
+}
+
+/// Whether `matches` holds for some operation that has no result yet.
+pub fn awaits_any(matches: impl Fn(u64) -> bool) -> bool {
+    SLOTS.with_borrow(|slots| {
+        slots.iter().any(|(&operation, slot)| matches!(slot, Slot::Waiting(_)) && matches(operation))
+    })
+}
+
+/// Abandons the operation, unless it has its result. The host would ignore the call from a body.
+pub fn abandon(operation: u64) {
+    if let Some(Slot::Waiting(_)) = SLOTS.with_borrow_mut(|slots| slots.remove(&operation)) {
+        if wave::is_open() {
+            wave::abandon_later(operation);
+        } else {
+            Side::Handler.run(|| operations::abandon(operation));
+        }
     }
 }
 
@@ -113,8 +157,6 @@ impl Future for Operation {
 
 impl Drop for Operation {
     fn drop(&mut self) {
-        if let Some(Slot::Waiting(_)) = SLOTS.with_borrow_mut(|slots| slots.remove(&self.number)) {
-            wave::abandon(self.number);
-        }
+        abandon(self.number);
     }
 }

@@ -10,12 +10,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use crate::attempts::{self, Progress};
 use crate::bindings::stepwell::task::context;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::context::millis;
 use crate::runtime::Operation;
-use crate::wave::{self, Progress};
-use crate::{Failure, Result, json, reactor};
+use crate::side::Side;
+use crate::turns::Running;
+use crate::{Failure, Result, json, reactor, wave};
 
 /// The host's default for `attempts`.
 const ATTEMPTS: u32 = 5;
@@ -40,19 +42,23 @@ impl Attempt {
 
     /// Adds to the step's and the run's sum of a metric, even if this attempt then fails.
     pub fn report_usage(&self, metric: &str, amount: f64) -> Result<()> {
-        context::report_usage(metric, amount, &self.whose()).map_err(Failure::from_host)
+        context::report_usage(metric, amount, &self.whose()?).map_err(Failure::from_host)
     }
 
     /// Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored.
     pub fn emit(&self, chunk: &(impl Serialize + ?Sized)) -> Result<()> {
-        context::emit(&json::encode("the chunk", chunk)?, &self.whose()).map_err(Failure::from_host)
+        context::emit(&json::encode("the chunk", chunk)?, &self.whose()?).map_err(Failure::from_host)
     }
 
-    fn whose(&self) -> Option<String> {
-        Some(format!(r#"{{"operation":{}}}"#, self.operation))
+    /// A body may be dropped after its step's next attempt has opened, and must not speak for that one.
+    fn whose(&self) -> Result<Option<String>> {
+        if Side::current() == Side::Nobody {
+            return Err(Failure::permanent("interrupted", "the attempt has ended, so it can report nothing more"));
+        }
+        Ok(Some(format!(r#"{{"operation":{}}}"#, self.operation)))
     }
 
-    /// Pauses this body, and lets the others of its wave go on. It counts against the timeout.
+    /// Pauses this body, and lets everything else go on. It counts against the timeout.
     pub async fn sleep(&self, duration: Duration) {
         let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
         reactor::ready(wasip2::clocks::monotonic_clock::subscribe_duration(nanos)).await;
@@ -164,6 +170,7 @@ impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
                 let Some(progress) = outcome.as_ref().err().and_then(|failure| Progress::of(number, failure)) else {
                     break outcome?;
                 };
+                progress.may_resume().await;
                 if progress.attempts > 0 {
                     options.attempts =
                         Some(options.attempts.unwrap_or(ATTEMPTS).saturating_sub(progress.attempts).max(1));
@@ -183,17 +190,21 @@ impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
 /// Runs the body for each attempt that the host asks for, until the operation has its result.
 async fn run_attempts(mut operation: Operation, body: &mut dyn Body, earlier: &Progress) -> Result<Outcome> {
     loop {
-        let next = poll_fn(|context| match wave::claim(operation.number) {
+        let next = poll_fn(|context| match attempts::claim(operation.number) {
             Some(claimed) => Either::Left(claimed).into(),
             None => operation.poll_unpin(context).map(Either::Right),
         });
-        let (claim, attempt) = match next.await {
+        let attempt = match next.await {
             Either::Left(claimed) => claimed,
             Either::Right(outcome) => return outcome,
         };
         let key = earlier.key.clone().unwrap_or(attempt.idempotency_key);
         let attempt = Attempt { number: earlier.attempts + attempt.number, key, operation: attempt.operation };
-        claim.complete(body.attempt(attempt).await);
+        if wave::is_open() {
+            wave::run_body(operation.number, body.attempt(attempt)).await;
+        } else {
+            Running::new(operation.number, body.attempt(attempt)).await;
+        }
     }
 }
 

@@ -1,19 +1,11 @@
-//! Runs a wave: hands each attempt to its step's future, and polls the handler until every body has ended.
-//!
-//! A body may borrow from the handler, and only a poll of the step's own future shows that those borrows are still alive.
-//! A future that `mem::forget` has leaked looks just like one that is kept for later. So the runtime never holds a body,
-//! and reaches it through the futures around it. Those are all idle, so no handler code moves on.
+//! Runs a wave, in edition 1: polls the handler until every body has ended.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
 
 use crate::bindings::stepwell::task::operations::{self, Attempt};
-use crate::{Failure, Result, reactor, runtime};
+use crate::{Failure, Result, attempts, reactor};
 
 struct Wave {
-    unclaimed: BTreeMap<u64, Attempt>,
     /// How many attempts have not ended, claimed or not.
     open: usize,
     /// The outcome of the last attempt to end. The host takes all that follows its `complete` for handler code, so that
@@ -21,7 +13,6 @@ struct Wave {
     last: Option<(u64, Result<String>)>,
     /// The host ignores `abandon` during a wave.
     abandoned: Vec<u64>,
-    extra: Option<String>,
 }
 
 thread_local! {
@@ -32,32 +23,12 @@ pub fn is_open() -> bool {
     WAVE.with_borrow(Option::is_some)
 }
 
-/// The version's edition. Only a body learns it, and handler code gets 1.
-pub fn edition() -> u32 {
-    #[derive(Deserialize)]
-    struct Extra {
-        edition: u32,
-    }
-    let extra = WAVE.with_borrow(|wave| serde_json::from_str(wave.as_ref()?.extra.as_ref()?).ok());
-    extra.map_or(1, |Extra { edition }| edition)
-}
-
 /// Runs the attempts to their end. `poll_handler` polls the handler until it is idle.
 pub fn run(attempts: Vec<Attempt>, mut poll_handler: impl FnMut()) {
-    for attempt in &attempts {
-        runtime::wake(attempt.operation);
-    }
-    WAVE.set(Some(Wave {
-        open: attempts.len(),
-        last: None,
-        abandoned: Vec::new(),
-        extra: attempts.first().and_then(|attempt| attempt.extra.clone()),
-        unclaimed: attempts.into_iter().map(|attempt| (attempt.operation, attempt)).collect(),
-    }));
+    WAVE.set(Some(Wave { open: attempts.len(), last: None, abandoned: Vec::new() }));
+    attempts::offer(attempts);
     poll_handler();
-    while let Some((operation, attempt)) = WAVE.with_borrow_mut(|wave| wave.as_mut()?.unclaimed.pop_first()) {
-        end(operation, Err(put_off(attempt)));
-    }
+    attempts::put_off_unclaimed(|operation, failure| end(operation, Err(failure)));
     loop {
         if let Some(Wave { last: Some((operation, outcome)), abandoned, .. }) =
             WAVE.with_borrow_mut(|wave| wave.take_if(|wave| wave.open == 0))
@@ -65,33 +36,27 @@ pub fn run(attempts: Vec<Attempt>, mut poll_handler: impl FnMut()) {
             operations::complete(operation, outcome.map_err(Failure::for_host).as_deref());
             return abandoned.into_iter().for_each(operations::abandon);
         }
+        assert!(reactor::is_awaited(), "a step's body waits for handler code, which never runs during a wave");
         reactor::wait_for_io();
         poll_handler();
     }
 }
 
-pub fn abandon(operation: u64) {
-    WAVE.with_borrow_mut(|wave| match wave {
-        Some(wave) => wave.abandoned.push(operation),
-        None => operations::abandon(operation),
-    });
+/// Abandons the operation when the open wave ends.
+pub fn abandon_later(operation: u64) {
+    WAVE.with_borrow_mut(|wave| wave.as_mut().expect("a wave is open").abandoned.push(operation));
 }
 
-/// An open attempt that its step's future is running.
-pub struct Claim(Option<u64>);
-
-pub fn claim(operation: u64) -> Option<(Claim, Attempt)> {
-    let attempt = WAVE.with_borrow_mut(|wave| wave.as_mut()?.unclaimed.remove(&operation))?;
-    Some((Claim(Some(operation)), attempt))
+/// Runs the body of an attempt that its step has claimed.
+pub async fn run_body(operation: u64, body: impl Future<Output = Result<String>>) {
+    let mut claim = Claim(Some(operation));
+    let outcome = body.await;
+    claim.0 = None;
+    end(operation, outcome);
 }
 
-impl Claim {
-    pub fn complete(mut self, outcome: Result<String>) {
-        if let Some(operation) = self.0.take() {
-            end(operation, outcome);
-        }
-    }
-}
+/// Ends an attempt whose step's future is dropped first.
+struct Claim(Option<u64>);
 
 impl Drop for Claim {
     fn drop(&mut self) {
@@ -111,29 +76,4 @@ fn end(operation: u64, outcome: Result<String>) {
             operations::complete(operation, outcome.map_err(Failure::for_host).as_deref());
         }
     });
-}
-
-/// How far a step had come when it was put off. The journal keeps this, so a replay begins the step again just as the
-/// live run did.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Progress {
-    operation: u64,
-    /// How many attempts have run.
-    pub attempts: u32,
-    pub key: Option<String>,
-}
-
-/// Ends the operation of a step whose future the handler is not polling.
-fn put_off(Attempt { operation, number, idempotency_key, .. }: Attempt) -> Failure {
-    let message = "the handler was not polling this step's future, so the step begins again when that is next polled";
-    let progress = Progress { operation, attempts: number - 1, key: Some(idempotency_key) };
-    Failure::permanent("not-polled", message).with_details(&progress)
-}
-
-impl Progress {
-    /// Returns `None` unless `failure` says that this operation was put off.
-    pub fn of(operation: u64, failure: &Failure) -> Option<Self> {
-        let details = failure.details().filter(|_| failure.code() == "not-polled")?;
-        serde_json::from_str(details.get()).ok().filter(|progress: &Self| progress.operation == operation)
-    }
 }
