@@ -2,6 +2,7 @@
 
 mod exchanges;
 mod polling;
+mod turns;
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -28,6 +29,14 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
         "sets-a-step-aside" => polling::sets_a_step_aside(ctx).await?,
         "buffers-steps" => polling::buffers_steps(ctx).await?,
         "drops-a-running-step" => polling::drops_a_running_step(ctx).await?,
+        "comes-back-to-a-body" => turns::comes_back_to_a_body(ctx, &url).await?,
+        "sets-bodies-aside" => turns::sets_bodies_aside(ctx, &url).await?,
+        "shares-a-lock" => turns::shares_a_lock(ctx, &url).await?,
+        "counts-polls" => turns::counts_polls(ctx).await?,
+        "watches-the-clock" => turns::watches_the_clock(ctx, &url).await?,
+        "body-waits-for-nothing" => {
+            ctx.step("stuck", async |_| std::future::pending().await).attempts(2).delay(Duration::ZERO).await?
+        }
         "first-chunk" => {
             // The reply is leaked, so only the host can close it.
             let read = async |_| Box::leak(Box::new(http::get(&url).send().await?)).chunk().await;
