@@ -7,7 +7,7 @@ const [RUNS, STEPS, CLIENTS, ROUNDS] = [100_000, 10_000, 64, 5];
 
 const [host, browser] = [await new Host().serve(), await launch()];
 try {
-  host.deploy("steps", "bench-steps-rust");
+  host.deploy("steps", "bench-steps-rust", "--edition", process.env.EDITION ?? "2");
   let started = 0;
   const client = async () => {
     while (started++ < RUNS) await host.call("POST", "runs?wait=1m", { handler: "steps", input: 3 });

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -14,18 +13,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 TARGET = Path(__file__).parent.parent / "target"
-# The build that `serving` starts.
+EDITION = int(os.environ.get("EDITION", "2"))
+# The build that `serving` starts, and the handlers that were built with its SDKs.
 binary = TARGET / "release/stepwell"
+handlers = TARGET / "handlers"
 is_baseline = False
 WAIT = {"op": "wait", "type": "go"}
-
-
-def component(name: str) -> Path:
-    """A baseline runs TypeScript handlers that it has built itself."""
-    if is_baseline and name.endswith("-typescript"):
-        subprocess.run([TARGET.parent / "bench/build-baseline", name.removesuffix("-typescript")], check=True)
-        return TARGET / f"baseline/{name}.wasm"
-    return TARGET / f"handlers/{name}.wasm"
 
 
 def content_length(head: bytes) -> int:
@@ -68,8 +61,11 @@ class Host:
         return json.loads(reply or b"null")
 
     async def deploy(self, name: str, file: str, allow_http: str = "", **config: str) -> None:
-        digest = (await self.call("POST", "/v1/components", component(file).read_bytes()))["digest"]
+        digest = (await self.call("POST", "/v1/components", (handlers / f"{file}.wasm").read_bytes()))["digest"]
         deployment = {"component": digest, "config": config, "allow_http": allow_http.split()}
+        # Release 1 refuses the key.
+        if EDITION != 1:
+            deployment["edition"] = EDITION
         await self.call("POST", f"/v1/handlers/{name}/versions", deployment)
 
     async def start(self, handler: str, input: Any = None) -> str:

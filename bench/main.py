@@ -11,21 +11,30 @@ import database
 import edits
 import features
 import growth
+import overlap
 import python
 import typescript
 
 import host
 
+MODULES = (features, overlap, edits, typescript, python, growth, database)
 CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
-    case.__name__: case for module in (features, edits, typescript, python, growth, database) for case in module.CASES
+    case.__name__: case for module in MODULES for case in module.CASES
 }
 
 if unknown := set(sys.argv[1:]) - set(CASES):
     sys.exit(f"there is no case {min(unknown)}; those are peers, {', '.join(CASES)}")
-builds = {"": host.binary}
+builds = {"": (host.binary, host.handlers)}
 if baseline := os.environ.get("BASELINE"):
-    builds[" (baseline)"] = Path(baseline)
+    builds[" (baseline)"] = (Path(baseline, "stepwell"), Path(baseline, "handlers"))
 for name in sys.argv[1:] or CASES:
-    for label, binary in builds.items():
-        host.binary, host.is_baseline = binary, bool(label)
-        print(f"{name}{label}: {asyncio.run(CASES[name]())}", flush=True)
+    for label, (binary, handlers) in builds.items():
+        host.binary, host.handlers, host.is_baseline = binary, handlers, bool(label)
+        try:
+            figures = asyncio.run(CASES[name]())
+        except FileNotFoundError as error:
+            # A baseline may be older than a case's handler.
+            if not host.is_baseline:
+                raise
+            figures = f"not measured, because {error.filename} is missing"
+        print(f"{name}{label}: {figures}", flush=True)

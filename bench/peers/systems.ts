@@ -23,6 +23,9 @@ interface Run {
   ended_at?: string | null;
 }
 
+/** Release 1 refuses the key, so edition 1 goes without it. */
+const EDITION = process.env.EDITION === "1" ? {} : { edition: Number(process.env.EDITION ?? 2) };
+
 /** `component` gives the file of a handler. */
 async function stepwell(
   site: Site,
@@ -38,7 +41,7 @@ async function stepwell(
   const deploy = async (handler: string, settings?: object): Promise<unknown> => {
     const wasm = fs.readFileSync(component(handler));
     const { digest } = await call<{ digest: string }>("POST", "/v1/components", wasm);
-    return call("POST", `/v1/handlers/${handler}/versions`, { component: digest, ...settings });
+    return call("POST", `/v1/handlers/${handler}/versions`, { component: digest, ...EDITION, ...settings });
   };
   // A handler is deployed at its first use, which only `ready_s` times.
   const create = async (query: string, handler: string, run: object, settings?: object): Promise<Run> => {
@@ -120,23 +123,22 @@ export async function bridged(site: Site, command: string, words: string[], port
   };
 }
 
-/**
- * The ways to run one build of Stepwell, each under a name that starts with `name`. Its TypeScript handlers
- * are in the folder `typescript`.
- */
-function setupsOf(name: string, binary: string, typescript: string): Record<string, (site: Site) => Promise<System>> {
-  const built = (language: string) => (handler: string) => `target/handlers/${handler}-${language}.wasm`;
+/** The ways to run one build of Stepwell, each under a name that starts with `name`. `handlers` is a folder. */
+function setupsOf(name: string, binary: string, handlers: string): Record<string, (site: Site) => Promise<System>> {
+  const built = (language: string) => (handler: string) => `${handlers}/${handler}-${language}.wasm`;
   return {
     [name]: (site) => stepwell(site, binary, built("rust")),
-    [`${name}-typescript`]: (site) => stepwell(site, binary, (handler) => `${typescript}/${handler}-typescript.wasm`),
+    [`${name}-typescript`]: (site) => stepwell(site, binary, built("typescript")),
     [`${name}-python`]: (site) => stepwell(site, binary, built("python")),
     [`${name}-postgres`]: async (site) => stepwell(site, binary, built("rust"), await site.postgres()),
   };
 }
 
+const { BASELINE } = process.env;
+
 export const SYSTEMS: Record<string, (site: Site) => Promise<System>> = {
   ...setupsOf("stepwell", "target/release/stepwell", "target/handlers"),
-  ...(process.env.BASELINE ? setupsOf("baseline", process.env.BASELINE, "target/baseline") : {}),
+  ...(BASELINE ? setupsOf("baseline", `${BASELINE}/stepwell`, `${BASELINE}/handlers`) : {}),
   restate,
   dbos: (site) => bridged(site, `${site.home}/venv/bin/python`, ["dbos_app.py"], 7300),
   temporal,
