@@ -17,3 +17,4 @@ declare function openCheckout(url: string): Promise<void>;
 declare function askModel(messages: unknown[]): Promise<{ text: string; calls: { name: string }[] }>;
 declare function runTool(call: { name: string }): Promise<string>;
 declare const process: { env: Record<string, string | undefined> };
+declare function load(batch: number[], signal: AbortSignal): Promise<number>;

@@ -156,13 +156,17 @@ impl Machine {
         self.bodies_turn(Vec::new())
     }
 
-    /// Lets the open attempts end, and delivers the results that are in the journal, while nothing new starts. Returns
-    /// `None` when none of either is left.
+    /// Lets the open attempts end while nothing new starts, and delivers results until then. Returns `None` when no
+    /// attempt is open and every result in the journal is delivered.
     pub(super) fn drain_attempts(&mut self) -> Option<Next> {
-        if !self.ended.is_empty() {
-            return self.settle();
+        if self.ended.is_empty() && !self.has_open_attempts() {
+            return None;
         }
-        self.has_open_attempts().then(|| self.idle(self.held_until()))
+        // An event or a timer may win a race against an open attempt, and so end it sooner.
+        self.settle().or_else(|| {
+            let timer = self.first_timer().map(|timer| timer.fires_at);
+            Some(self.idle(timer.into_iter().chain(self.held_until()).min()))
+        })
     }
 
     fn expect_news(&mut self, time: Option<Timestamp>) {

@@ -191,6 +191,20 @@ fn a_pause_a_cancel_and_a_hold_start_nothing_and_deliver_the_running_steps() {
 }
 
 #[test]
+fn a_timer_still_wins_its_race_while_a_pause_waits_for_the_step() {
+    let mut rig = Rig::in_turns(&[]);
+    let (step, nap) = (rig.step("step", "{}"), rig.begin("nap", Request::Sleep { duration_ms: 30 }));
+    started(&mut rig);
+    rig.machine.set_controls(Facts { pausing: true, ..Facts::default() });
+    assert_eq!((started(&mut rig), rig.machine.news_at()), (Vec::new(), Some(millis(30))));
+    assert_eq!(rig.at(30).result().operation, nap);
+    rig.machine.abandon(step);
+    rig.step("next", "{}");
+    assert_stops(&mut rig, step, code::ABANDONED);
+    assert!(matches!(rig.next(), Next::Pause(_)));
+}
+
+#[test]
 fn a_step_that_is_out_of_attempts_blocks_the_run_once_its_neighbour_has_ended() {
     let (mut rig, step, long) = beside_a_long_step(r#"{"attempts":1,"on_exhausted":"block"}"#);
     rig.machine.complete(step, Err(Failure::retryable("down", "")));
