@@ -1,5 +1,6 @@
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
+import type { Attempt } from "./attempt.ts";
 import { type Duration, instant, millis, optionalMillis } from "./duration.ts";
 import { ask, fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
@@ -18,7 +19,6 @@ import {
   type WaitOptions,
 } from "./options.ts";
 import { Scope } from "./scope.ts";
-import type { Attempt } from "./wave.ts";
 
 /** Which run this is. */
 export interface Info {
@@ -58,7 +58,7 @@ export class Context {
   /** Runs `body` until it succeeds or is out of attempts, and records the result. */
   step<T>(name: string, body: (attempt: Attempt) => T, options?: StepOptions): Promise<Stored<Awaited<T>>> {
     if (typeof body !== "function") throw new TypeError(`the body of the step "${name}" must be a function`);
-    const work = { body, frame: currentFrame() };
+    const work = { body, frame: currentFrame(), latest: undefined };
     return this.#scope.operation(
       () => host.step(name, options && stepOptions(options)),
       value<Stored<Awaited<T>>>,
@@ -184,8 +184,9 @@ export class Context {
   }
 
   /**
-   * Gives the index and result of the first to end, and abandons the others, which consume no event. A racer
-   * is an operation, or a function that begins any number of them with the context that it is given.
+   * Gives the index and result of the first to end, and abandons the others, which consume no event and whose
+   * running bodies are stopped. A racer is an operation, or a function that begins any number of them with the context
+   * that it is given.
    */
   race<const Racers extends readonly Racer[]>(racers: Racers): Promise<Winner<Racers>> {
     const scoped = (racer: Racer) =>

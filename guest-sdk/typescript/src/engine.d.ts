@@ -7,6 +7,12 @@ declare module "stepwell:engine" {
   export function takeFile(name: string): Uint8Array<ArrayBuffer> | undefined;
   /** Runs promise callbacks until none is left, or one throws. */
   export function runJobs(): void;
+  /** Runs them while their frames have that owner. Returns the next one's owner, or `null` if none is left. */
+  export function runJobsOf(owner: unknown): unknown;
+  /** Takes the next promise callback out of the queue. */
+  export function holdJob(): void;
+  /** Puts the held callbacks back, in their order and ahead of all others. */
+  export function releaseJobs(): void;
   /** Each promise callback runs with the value that was set when it was registered. */
   export function asyncContext(): unknown;
   export function setAsyncContext(value: unknown): void;
@@ -48,6 +54,7 @@ declare module "stepwell:engine/http" {
    * until it has the whole rest of the reply, or more bytes than that.
    */
   export function read(request: number, mostBytes: number | undefined): Uint8Array<ArrayBuffer> | null | undefined;
+  export function isOpen(request: number): boolean;
   export function close(request: number): void;
   export function closeAll(): void;
 }

@@ -61,7 +61,11 @@ function unexpected(code: string, retryable: boolean, error: unknown): HostFailu
   return { code, message: describeWithCauses(error), retryable, extra: JSON.stringify({ stack }) };
 }
 
-export function describeWithCauses(error: unknown): string {
+export function describeWithPlace(error: unknown): string {
+  return `${describeWithCauses(error)}\n${originalStack((error as Error | null)?.stack) ?? ""}`;
+}
+
+function describeWithCauses(error: unknown): string {
   return chain(error, true).map(describe).join(": ");
 }
 

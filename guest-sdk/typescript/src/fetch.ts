@@ -1,7 +1,7 @@
 /** Turns a reply's status into a failure. */
 
 import { Failure } from "./failure.ts";
-import { wave } from "./wave.ts";
+import { currentLifetime } from "./sides.ts";
 
 /** How much of a refusal's body goes into its failure. */
 const EXCERPT_BYTES = 1024;
@@ -28,7 +28,7 @@ export async function ensureOk(reply: Response | Promise<Response>): Promise<Res
   const answered = `${origin?.authority ?? "the server"} answered ${status}`;
   const location = origin?.location;
   if (location) {
-    const setting = wave?.edition === 1 ? "set `edition = 2` in handler.toml" : "leave `redirect` out";
+    const setting = currentLifetime()?.edition === 1 ? "set `edition = 2` in handler.toml" : "leave `redirect` out";
     const remedy = `call that URL, or ${setting} to follow redirects`;
     throw new Failure(`http-${status}`, `${answered}, a redirect to ${location}; ${remedy}`);
   }
@@ -38,7 +38,7 @@ export async function ensureOk(reply: Response | Promise<Response>): Promise<Res
   const retryable = isRetryable(status);
   const retryAfter = retryable ? delayOf(headers.get("retry-after") ?? "") : undefined;
   // A vendor's error has its status in the same place.
-  const details = wave?.edition === 1 ? undefined : { status };
+  const details = currentLifetime()?.edition === 1 ? undefined : { status };
   throw new Failure(`http-${status}`, `${answered}: ${excerpt}`, { retryable, retryAfter, details });
 }
 

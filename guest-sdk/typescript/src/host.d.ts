@@ -20,13 +20,13 @@ declare module "stepwell:task/context@1.0.0" {
    */
   export function secret(name: string): string;
   /**
-   * Why this wave's latest failed `wasi:http` request to that authority failed, and whether to
-   * retry. In handler code, where every request is refused, it gives that refusal. Its
+   * Why the latest failed `wasi:http` request of this attempt, or wave, to that authority failed, and
+   * whether to retry. In handler code, where every request is refused, it gives that refusal. Its
    * details may have `cause`: "connect", "proxy", "connect-timeout" or "reply-timeout".
    */
   export function httpFailure(authority: string): Failure | undefined;
   /**
-   * Has the host decompress a reply of this wave, if none of its body has been read.
+   * Has the host decompress an open reply, if none of its body has been read.
    *
    * A `wasi:http` request may have the header `stepwell-options`, which is not sent on. It is a
    * JSON object with these keys:
@@ -57,7 +57,7 @@ declare module "stepwell:task/context@1.0.0" {
   ): void;
   /**
    * Adds to the run's sum of that metric, which a budget may cap. Options: `operation`, the open
-   * body to charge it to, by default the only one.
+   * body to charge it to, by default the one that was entered, or a wave's only one.
    */
   export function reportUsage(metric: string, amount: number, options?: Options): void;
   /**
@@ -135,17 +135,18 @@ declare module "stepwell:task/operations@1.0.0" {
    */
   export function createHook(name: string, eventType: string, options?: Options): Operation;
   /**
-   * Blocks until there is something to do. Fails if nothing is pending, or during a wave.
+   * Blocks until there is something to do. Fails if nothing is pending, or while an attempt is open.
+   * A guest that calls this, and not `turns.next-turn`, gets its bodies in waves in every edition.
    */
   export function next(): Progress;
   /**
-   * Ends a body of the current wave, and traps for any other operation. A value that is too
-   * large or is not JSON fails the step for good.
+   * Ends an open attempt. A value that is too large or is not JSON fails the step for good. For an
+   * operation with no open attempt it does nothing if the bodies take turns, and otherwise traps.
    */
   export function complete(step: Operation, outcome: Result<Json, Failure>): void;
   /**
-   * Drops the loser of a race. It consumes no event, keeps no timer and gives no result.
-   * Does nothing in a body, or if the operation is not pending.
+   * Drops the loser of a race. It consumes no event, keeps no timer and gives no result. If it has an
+   * open attempt, that is stopped. Does nothing in a body, or if the operation is not pending.
    */
   export function abandon(loser: Operation): void;
   /**
@@ -199,6 +200,80 @@ declare module "stepwell:task/operations@1.0.0" {
     val: Array<Attempt>;
   }
   export type Result<T, E> = { tag: "ok"; val: T } | { tag: "err"; val: E };
+}
+declare module "stepwell:task/turns@1.0.0" {
+  /**
+   * As `operations.next`, but while an attempt is open it waits for nothing except the host's store.
+   * However many results are ready, the bodies get a turn every so often.
+   */
+  export function nextTurn(): Turn;
+  /**
+   * Moves to the bodies' side, and names the step whose code runs from now on. That step's attempt owns
+   * the requests, log lines and reports that follow, and is blamed for a trap.
+   *
+   * Work that a successful attempt has left running may go on under its step's number, until no attempt is
+   * open. Then the host cuts its requests. Any other code that has outlived its attempt, such as clean-up,
+   * runs under 0. It can make no request, and must not block.
+   */
+  export function enter(step: Operation): void;
+  /**
+   * Moves to the handler's side.
+   */
+  export function leave(): void;
+  /**
+   * Says that every body waits, and implies `enter(0)`. The next `wasi:io/poll.poll` then also returns as soon
+   * as `next-turn` may have something new. That call may be given an empty list, and may return one.
+   */
+  export function idle(): void;
+  export type Operation = import("stepwell:task/types@1.0.0").Operation;
+  export type Failure = import("stepwell:task/types@1.0.0").Failure;
+  export type Attempt = import("stepwell:task/types@1.0.0").Attempt;
+  export type Outcome = import("stepwell:task/operations@1.0.0").Outcome;
+  /**
+   * The reason's code is `timeout`, `interrupted` or, for the loser of a race, `abandoned`.
+   */
+  export interface Stopped {
+    operation: Operation;
+    reason: Failure;
+  }
+  /**
+   * Either list, or both, may be empty.
+   */
+  export interface BodiesTurn {
+    /**
+     * Attempts that the host has ended, and whose requests it has cut. Stop their code, and do not
+     * `complete` them. Each comes before its step's failure, and in an earlier turn than its next attempt.
+     */
+    stop: Array<Stopped>;
+    /**
+     * New attempts, to run beside those that are open.
+     */
+    start: Array<Attempt>;
+  }
+  export type Turn = TurnFinished | TurnBodies | TurnWave;
+  /**
+   * The next result, in journal order. The guest is on the handler's side. Run handler code until
+   * it is idle, then ask again.
+   */
+  export interface TurnFinished {
+    tag: "finished";
+    val: [Operation, Outcome];
+  }
+  /**
+   * The guest is on the bodies' side, as after `enter(0)`. Run the bodies until they are idle. If none
+   * has ended and some are open, call `idle`, poll once, and run what is ready. Then ask again.
+   */
+  export interface TurnBodies {
+    tag: "bodies";
+    val: BodiesTurn;
+  }
+  /**
+   * In edition 1 only: as `execute` from `operations.next`. In a wave, the other functions here do nothing.
+   */
+  export interface TurnWave {
+    tag: "wave";
+    val: Array<Attempt>;
+  }
 }
 declare module "stepwell:task/types@1.0.0" {
   /**

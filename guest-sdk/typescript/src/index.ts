@@ -9,6 +9,7 @@
  * return it from the step.
  */
 
+export type { Attempt } from "./attempt.ts";
 export type { Context, Event, Info, Winner } from "./context.ts";
 export type { Duration } from "./duration.ts";
 export { Failure, type FailureOptions } from "./failure.ts";
@@ -24,4 +25,3 @@ export type {
   TakeOptions,
   WaitOptions,
 } from "./options.ts";
-export type { Attempt } from "./wave.ts";

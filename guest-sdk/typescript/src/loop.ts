@@ -1,10 +1,12 @@
 /**
- * The event loop. It turns only when it is told to: `operations.ts` turns it for handler code, `wave.ts` for bodies, and
- * `main.ts` during the build. Each callback runs in the frame that scheduled it, which says whose it is.
+ * The event loop. It turns only when it is told to: `operations.ts` turns it for handler code, `turns.ts` and
+ * `wave.ts` for bodies, and `main.ts` during the build. Each callback runs in the frame that scheduled it, which
+ * says whose it is.
  */
 
-import { now, runJobs, setAlarm, wait } from "stepwell:engine";
+import { now, setAlarm, wait } from "stepwell:engine";
 import { currentFrame, enterFrame, type Frame } from "./frame.ts";
+import { goIdle, moveTo, runOwnJobs, type Side, switchTo, takesTurns } from "./sides.ts";
 import { firstTimer, insertTimer, removeAllTimers, removeTimer, type Timer } from "./timer-queue.ts";
 
 export interface Task {
@@ -18,6 +20,8 @@ const ALARM = 0;
 
 let ticks: Task[] = [];
 let immediates: Task[] = [];
+/** Those of the side whose turn it is not. Ticks need no such list, since no turn ends while one is left. */
+let otherImmediates: Task[] = [];
 let timerCount = 0;
 const watchers = new Map<number, Task>();
 /** The time that the alarm is set for. */
@@ -36,6 +40,13 @@ export function handleUncaught(handler: (error: unknown) => void): void {
 
 export function reportUncaught(error: unknown): void {
   onUncaught(error);
+}
+
+export function beginTurn(side: Side): void {
+  if (!moveTo(side)) return;
+  const own = otherImmediates;
+  otherImmediates = immediates;
+  immediates = own;
 }
 
 export function nextTick(callback: () => void): void {
@@ -62,6 +73,10 @@ export function watch(request: number): Promise<void> {
   });
 }
 
+export function isWatched(request: number): boolean {
+  return watchers.has(request);
+}
+
 export function wake(request: number): void {
   watchers.get(request)?.callback?.();
   watchers.delete(request);
@@ -80,7 +95,7 @@ export function drain(): void {
       for (const tick of batch) run(tick);
     }
     try {
-      runJobs();
+      runOwnJobs();
       hasJobs = false;
     } catch (error) {
       onUncaught(error);
@@ -90,6 +105,7 @@ export function drain(): void {
 }
 
 function run({ callback, frame }: Task): void {
+  switchTo(frame.owner);
   enterFrame(frame);
   try {
     callback?.();
@@ -103,7 +119,9 @@ function runImmediates(): void {
   const before = drops;
   immediates = [];
   for (let index = 0; index < batch.length && drops === before; index++) {
-    run(batch[index] as Task);
+    const immediate = batch[index] as Task;
+    if (takesTurns && immediate.frame.owner?.isOver) continue;
+    run(immediate);
     drain();
   }
 }
@@ -114,30 +132,34 @@ export function runUntilIdle(): void {
   while (immediates.length > 0) runImmediates();
 }
 
-/** Waits for a timer or a request, and runs what is ready. Returns false if there is nothing to wait for. */
-export function turn(): boolean {
+/** Whether there is a timer, a request or an immediate to wait for. */
+export function hasPending(): boolean {
+  return firstTimer() !== undefined || watchers.size > 0 || immediates.length > 0;
+}
+
+/** Polls once, and runs what is ready. With `mayBlock` it waits for a timer, a request or the host's next turn. */
+export function runRound(mayBlock: boolean): void {
   const due = firstTimer()?.due;
-  if (due === undefined && watchers.size === 0 && immediates.length === 0) return false;
   if (due !== undefined) time = Math.max(time, now());
-  const blocks = immediates.length === 0 && !(due !== undefined && due <= time);
-  if (blocks && due !== alarm) {
+  const isIdle = immediates.length === 0 && !(due !== undefined && due <= time);
+  if (isIdle && due !== alarm) {
     alarm = due;
     setAlarm(due === undefined ? undefined : due - time);
   }
-  if (blocks || watchers.size > 0) {
-    const ready = wait(Array.from(watchers.keys()), blocks);
-    // This comes first, since a callback may end the wave and remove the alarm.
+  if (isIdle || watchers.size > 0) {
+    if (isIdle && mayBlock) goIdle();
+    const ready = wait(Array.from(watchers.keys()), isIdle && mayBlock);
+    // This comes first, since a callback may end the last body and remove the alarm.
     if (ready.includes(ALARM)) time = Math.max(time, alarm as number);
     for (let index = 0; index < ready.length; index++) {
       wake(ready[index] as number);
       drain();
     }
   }
-  // A timer that these set waits for the next turn, so that requests get theirs.
+  // A timer that these set waits for the next round, so that requests get theirs.
   const known = timerCount;
   for (let timer = firstTimer(); timer && timer.due <= time && timer.order < known; timer = firstTimer()) fire(timer);
   if (immediates.length > 0) runImmediates();
-  return true;
 }
 
 function fire(timer: Timer): void {

@@ -4,13 +4,12 @@ import { now, setRun, write } from "stepwell:engine";
 import type { Completion } from "stepwell:task/operations@1.0.0";
 import { endBuild } from "./building.ts";
 import { Context } from "./context.ts";
-import { describeWithCauses, fromHandler } from "./errors.ts";
+import { describeWithPlace, fromHandler } from "./errors.ts";
 import { enterFrame, ROOT } from "./frame.ts";
 import { Handler } from "./handler.ts";
 import { decode, encode } from "./json.ts";
 import { handleUncaught, resetTime, runUntilIdle, skipToTimer } from "./loop.ts";
 import { drive } from "./operations.ts";
-import { originalStack } from "./stack.ts";
 import { clearTimers, hasNeededTimer } from "./timers.ts";
 
 /** More timers than this at top level mean one that repeats for ever. */
@@ -58,10 +57,6 @@ function evaluate(entry: () => Promise<{ default?: unknown }>): Handler | string
   if (!loaded) return "top-level code, which runs during the build, awaits a promise that nothing can settle";
   if (loaded.default instanceof Handler) return loaded.default as Handler;
   return "the entry exports no handler; write `export default handler(async (ctx, input) => ...)`";
-}
-
-function describeWithPlace(error: unknown): string {
-  return `${describeWithCauses(error)}\n${originalStack((error as Error | null)?.stack) ?? ""}`;
 }
 
 function run(handler: Handler, input: string): Completion {

@@ -2,11 +2,15 @@
 
 import { write } from "stepwell:engine";
 import * as host from "stepwell:task/operations@1.0.0";
+import { nextTurn, type Turn } from "stepwell:task/turns@1.0.0";
+import type { Work } from "./attempt.ts";
 import { ask, fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
 import { enterFrame, ROOT } from "./frame.ts";
-import { handleUncaught, runUntilIdle } from "./loop.ts";
-import { Wave, type Work, wave } from "./wave.ts";
+import { beginTurn, handleUncaught, runUntilIdle } from "./loop.ts";
+import { currentLifetime, hasHeldJobs, takesTurns } from "./sides.ts";
+import { takeTurn } from "./turns.ts";
+import { Wave } from "./wave.ts";
 
 export interface Pending {
   finish(outcome: host.Outcome): void;
@@ -16,9 +20,10 @@ export interface Pending {
 const pending = new Map<bigint, Pending>();
 
 export function inHandlerCode<T>(call: () => T): T {
-  // The host takes all that follows a wave's last body for handler code.
-  if (wave?.isOver) throw new Failure("in-body", "an operation cannot be begun by what a step's body left running");
-  if (!wave) return ask(call);
+  const body = currentLifetime();
+  // In edition 1 the host takes all that follows a wave's last body for handler code.
+  if (body?.isOver) throw new Failure("in-body", "an operation cannot be begun by what a step's body left running");
+  if (!body) return ask(call);
   try {
     return ask(call);
   } catch (refusal) {
@@ -36,7 +41,7 @@ export function begin(start: () => bigint, operation: Pending): bigint {
 
 /** Returns false if the operation is not pending, or if this is a body. */
 export function abandon(number: bigint): boolean {
-  if (wave || !pending.delete(number)) return false;
+  if (currentLifetime() || !pending.delete(number)) return false;
   host.abandon(number);
   return true;
 }
@@ -54,35 +59,40 @@ function crash(error: unknown): void {
   exit ??= { error };
 }
 
-/** Runs handler code until it is idle, then asks the host for one result or one wave. */
+/** Runs handler code until it is idle, then runs bodies until the host has one result for it. */
 export function drive(code: () => Promise<unknown>): unknown {
   handleUncaught(crash);
   code().then((output) => {
     exit ??= { output };
   }, crash);
   for (runUntilIdle(); !exit; runUntilIdle()) {
-    let progress = next();
-    for (; progress.tag === "execute"; progress = next()) new Wave(progress.val).run(workOf);
+    let turn = next();
+    for (; turn.tag !== "finished"; turn = next()) {
+      if (turn.tag === "bodies") takeTurn(turn.val, workOf, pending.size);
+      else new Wave(turn.val).run(workOf);
+    }
+    if (takesTurns) beginTurn("handler");
     handleUncaught(crash);
     enterFrame(ROOT);
     // Destructuring would make an iterator, which shows in the cost of a step.
-    const number = progress.val[0];
+    const number = turn.val[0];
     const operation = pending.get(number);
     pending.delete(number);
-    operation?.finish(progress.val[1]);
+    operation?.finish(turn.val[1]);
   }
   if ("error" in exit) throw exit.error;
   return exit.output;
 }
 
-function workOf(operation: bigint): Work {
-  return pending.get(operation)?.work as Work;
+function workOf(operation: bigint): Work | undefined {
+  return pending.get(operation)?.work;
 }
 
-function next(): ReturnType<typeof host.next> {
+function next(): Turn {
   try {
-    return ask(host.next);
+    return ask(nextTurn);
   } catch (refusal) {
-    throw new Failure("bug", (refusal as Error).message);
+    const hint = ". Handler code may be waiting for a promise that it shares with a body; return the value from a step";
+    throw new Failure("bug", (refusal as Error).message + (hasHeldJobs() ? hint : ""));
   }
 }

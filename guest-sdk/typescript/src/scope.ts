@@ -1,8 +1,8 @@
 /** Knows which operations belong to a racer, so that a loser's can be abandoned. */
 
 import type { Outcome } from "stepwell:task/operations@1.0.0";
+import type { Work } from "./attempt.ts";
 import { abandon, begin, type Pending } from "./operations.ts";
-import type { Work } from "./wave.ts";
 
 interface Racer {
   abandon(): void;

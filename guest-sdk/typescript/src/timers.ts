@@ -1,4 +1,4 @@
-/** In handler code a timer is a durable sleep. In a body it is real, and ends with its wave. */
+/** In handler code a timer is a durable sleep. In a body it is real, and ends with its `Lifetime`. */
 
 import * as host from "stepwell:task/operations@1.0.0";
 import { isBuilding } from "./building.ts";
@@ -6,8 +6,8 @@ import { millis } from "./duration.ts";
 import { currentFrame, runInFrame } from "./frame.ts";
 import { addImmediate, addTimer, reportUncaught, type Task } from "./loop.ts";
 import { abandon, begin } from "./operations.ts";
+import { currentLifetime, takesTurns } from "./sides.ts";
 import { removeTimer } from "./timer-queue.ts";
-import { wave } from "./wave.ts";
 
 type Callback = (...values: unknown[]) => void;
 
@@ -21,7 +21,7 @@ const lastIds = { handler: -1, body: 0 };
 /** A timer, with the methods that Node.js gives it. As a number it is the timer's id. */
 export class Timeout {
   readonly #id: number;
-  readonly #wave = wave;
+  readonly #lifetime = currentLifetime();
   readonly #duration: number;
   readonly #repeats: boolean;
   readonly #callback: () => void;
@@ -31,7 +31,7 @@ export class Timeout {
 
   constructor(repeats: boolean, callback: Callback, delay: unknown, values: unknown[]) {
     checkCallback(callback);
-    const side = wave ? "body" : "handler";
+    const side = this.#lifetime ? "body" : "handler";
     lastIds[side] += 2;
     this.#id = lastIds[side];
     this.#duration = millis(Number(delay) || 0);
@@ -41,43 +41,55 @@ export class Timeout {
   }
 
   #arm(): void {
-    if (wave?.isOver) return;
+    const lifetime = currentLifetime();
+    if (lifetime?.isOver) return;
     const fire = (): void => {
-      this.#forget();
+      this.#stop();
       if (this.#repeats) this.#arm();
       this.#callback();
     };
-    if (wave || isBuilding()) {
+    if (lifetime || isBuilding()) {
       const timer = addTimer(Math.min(this.#duration, LONGEST_REAL_MS), fire);
-      this.#disarm = () => removeTimer(timer);
-      wave?.onEnd(forgetBodyTimers);
+      const held = { due: timer.due, end: () => this.#stop() };
+      const holdings = lifetime?.holdings;
+      this.#disarm = () => {
+        removeTimer(timer);
+        holdings?.releaseTimer(held);
+      };
+      armed.set(this.#id, this);
+      // If too many timers are left over, this may stop the new one at once.
+      holdings?.addTimer(held);
     } else {
       this.#disarm = durable(this.#duration, fire);
+      armed.set(this.#id, this);
     }
-    armed.set(this.#id, this);
   }
 
-  #forget(): void {
+  #stop(): void {
+    this.#disarm?.();
     this.#disarm = undefined;
     armed.delete(this.#id);
   }
 
-  /** Starts the wait again. A body cannot do that to a timer of handler code or of another wave. */
+  /** Starts the wait again. Neither side can do that to a timer of the other, nor can a wave to another wave's. */
   refresh(): this {
-    if (this.#isCleared || this.#wave !== wave) return this;
+    const lifetime = currentLifetime();
+    const isOwn = takesTurns ? !lifetime === !this.#lifetime : lifetime === this.#lifetime;
+    if (this.#isCleared || !isOwn || lifetime?.isOver) return this;
     this.#disarm?.();
     this.#arm();
     return this;
   }
 
   close(): this {
+    // Replay would not repeat what a body does to a timer of handler code.
+    if (takesTurns && !this.#lifetime && currentLifetime()) return this;
     this.#isCleared = true;
-    this.#disarm?.();
-    this.#forget();
+    this.#stop();
     return this;
   }
 
-  // No timer keeps a run or a wave from ending, so these three matter only during the build.
+  // No timer keeps a run or an attempt from ending, so these three matter only during the build.
   ref(): this {
     this.#hasRef = true;
     return this;
@@ -118,10 +130,6 @@ function durable(duration: number, fire: () => void): () => void {
   };
   const number = begin(() => host.sleep("timer", duration), { finish });
   return () => void abandon(number);
-}
-
-function forgetBodyTimers(): void {
-  for (const id of armed.keys()) if (id % 2 === 0) armed.delete(id);
 }
 
 /** Whether top-level code has a timer that would keep Node.js running. */

@@ -28,6 +28,7 @@ extern "C" fn stepwell_start() {
 fn declare_modules(ctx: &Ctx<'_>) -> Result<()> {
     names::intern(ctx)?;
     glue::declare(ctx, "stepwell:task/operations@1.0.0", task::define_operations)?;
+    glue::declare(ctx, "stepwell:task/turns@1.0.0", task::define_turns)?;
     glue::declare(ctx, "stepwell:task/context@1.0.0", task::define_context)?;
     glue::declare(ctx, "stepwell:engine", system::define)?;
     glue::declare(ctx, "stepwell:engine/http", http::define)?;

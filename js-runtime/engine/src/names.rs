@@ -14,6 +14,7 @@ macro_rules! names {
 
 names! {
     AcceptedAt = "acceptedAt",
+    Bodies = "bodies",
     Code = "code",
     Empty = "",
     EventType = "eventType",
@@ -28,10 +29,14 @@ names! {
     Number = "number",
     Operation = "operation",
     Payload = "payload",
+    Reason = "reason",
     Retryable = "retryable",
+    Start = "start",
+    Stop = "stop",
     Tag = "tag",
     Val = "val",
     Value = "value",
+    Wave = "wave",
 }
 
 thread_local! {

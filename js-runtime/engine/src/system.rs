@@ -29,6 +29,9 @@ pub fn define<'js>(exports: &Exports<'js>) -> Result<()> {
     exports.function("runJobs", |ctx: Ctx<'js>| {
         ctx.drain_jobs().or_else(|error| Err(ctx.throw(error.into_value(&ctx)?)))
     })?;
+    exports.function("runJobsOf", patched::run_jobs_of)?;
+    exports.function("holdJob", patched::hold_job)?;
+    exports.function("releaseJobs", patched::release_jobs)?;
     exports.function("asyncContext", patched::async_context)?;
     exports.function("setAsyncContext", patched::set_async_context)?;
     exports.function("lastMatch", patched::last_match)?;
@@ -47,7 +50,8 @@ pub fn define<'js>(exports: &Exports<'js>) -> Result<()> {
     exports.function("randomBytes", |length: u32| NewBytes(wasip2::random::random::get_random_bytes(length.into())))
 }
 
-/// Returns those of the requests that can go on, and `ALARM` if that has rung. Without `blocks`, there may be none.
+/// Returns those of the requests that can go on, and `ALARM` if that has rung. There may be none, without
+/// `blocks` or after `turns.idle`.
 fn wait(requests: Vec<u32>, blocks: bool) -> Vec<u32> {
     let mut ready = Vec::new();
     let mut pending = Vec::new();

@@ -7,7 +7,8 @@ use rquickjs::{Array, BigInt, Coerced, Ctx, FromJs, IntoJs, Object, Result, Valu
 use crate::Failure;
 use crate::names::Name;
 use crate::stepwell::task::operations::{Attempt, Event, Outcome, Progress};
-use crate::stepwell::task::{context, operations};
+use crate::stepwell::task::turns::{BodiesTurn, Stopped, Turn};
+use crate::stepwell::task::{context, operations, turns};
 
 /// A `u64`, which JavaScript gives as a number or a `bigint`, and gets as a `bigint`.
 struct Count(u64);
@@ -89,15 +90,39 @@ impl<'js> IntoJs<'js> for Outcome {
 impl<'js> IntoJs<'js> for Progress {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
         match self {
-            Self::Finished((operation, outcome)) => {
-                let pair = Array::new(ctx.clone())?;
-                pair.set(0, Count(operation))?;
-                pair.set(1, outcome)?;
-                object!(ctx, { Tag: Name::Finished, Val: pair })
-            }
+            Self::Finished((operation, outcome)) => finished(ctx, operation, outcome),
             Self::Execute(attempts) => object!(ctx, { Tag: Name::Execute, Val: attempts }),
         }
     }
+}
+
+impl<'js> IntoJs<'js> for Stopped {
+    fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
+        object!(ctx, { Operation: Count(self.operation), Reason: self.reason })
+    }
+}
+
+impl<'js> IntoJs<'js> for BodiesTurn {
+    fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
+        object!(ctx, { Stop: self.stop, Start: self.start })
+    }
+}
+
+impl<'js> IntoJs<'js> for Turn {
+    fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
+        match self {
+            Self::Finished((operation, outcome)) => finished(ctx, operation, outcome),
+            Self::Bodies(turn) => object!(ctx, { Tag: Name::Bodies, Val: turn }),
+            Self::Wave(attempts) => object!(ctx, { Tag: Name::Wave, Val: attempts }),
+        }
+    }
+}
+
+fn finished<'js>(ctx: &Ctx<'js>, operation: u64, outcome: Outcome) -> Result<Value<'js>> {
+    let pair = Array::new(ctx.clone())?;
+    pair.set(0, Count(operation))?;
+    pair.set(1, outcome)?;
+    object!(ctx, { Tag: Name::Finished, Val: pair })
 }
 
 /// Reads `{tag: "ok", val: JSON}` or `{tag: "err", val: FAILURE}`.
@@ -168,6 +193,14 @@ pub fn define_operations(exports: &Exports<'_>) -> Result<()> {
     exports.function("abandon", |loser: Count| abandon(loser.0))?;
     exports.function("patched", |ctx: Ctx, name: Text| ask(&ctx, patched(&name)))?;
     exports.function("continueAsNew", |input: Text, options| continue_as_new(&input, &text(options)))
+}
+
+pub fn define_turns(exports: &Exports<'_>) -> Result<()> {
+    use turns::*;
+    exports.function("nextTurn", |ctx: Ctx| ask(&ctx, next_turn()))?;
+    exports.function("enter", |step: Count| enter(step.0))?;
+    exports.function("leave", leave)?;
+    exports.function("idle", idle)
 }
 
 pub fn define_context(exports: &Exports<'_>) -> Result<()> {

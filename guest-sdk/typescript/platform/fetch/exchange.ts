@@ -7,8 +7,10 @@ import { isBuilding } from "../../src/building.ts";
 import { fromHost } from "../../src/errors.ts";
 import { Failure } from "../../src/failure.ts";
 import type { Origin } from "../../src/fetch.ts";
-import { wake, wakeAll, watch } from "../../src/loop.ts";
-import { wave } from "../../src/wave.ts";
+import type { Lifetime } from "../../src/frame.ts";
+import type { HeldRequest, Holdings } from "../../src/holdings.ts";
+import { wake, watch } from "../../src/loop.ts";
+import { currentLifetime, takesTurns } from "../../src/sides.ts";
 import type { Bytes } from "../web/bytes.ts";
 
 /** These describe a connection, which is the host's business. It refuses a request that has one. */
@@ -46,24 +48,55 @@ interface Extra {
 
 const NO_EXTRA: Extra = {};
 
-/** Code that a body has left waiting gets an error, so that it releases what it holds, such as a lock. */
-function endWave(): void {
-  http.closeAll();
-  wakeAll();
+/** A body that reads this much without a wait lets the others run, which it would never do if its server were faster. */
+const MOST_BYTES_PER_ROUND = 64 << 10;
+/** After this many refusals, an ended attempt gets no more answers, or a loop that retries at once would never end. */
+const MOST_REFUSALS = 1000;
+
+const refusals = new WeakMap<Lifetime, number>();
+
+/** Keeps a request without its ticket, so that a reply which nothing refers to is still closed at once. */
+class Hold implements HeldRequest {
+  stopListening: (() => void) | undefined;
+
+  constructor(
+    readonly number: number,
+    private readonly holdings: Holdings,
+  ) {}
+
+  release(): void {
+    this.stopListening?.();
+    this.stopListening = undefined;
+    this.holdings.releaseRequest(this);
+  }
+
+  /** Code that waits for the request gets an error, so that it releases what it holds, such as a lock. */
+  end(): void {
+    this.release();
+    http.close(this.number);
+    wake(this.number);
+  }
 }
 
 /**
  * Sends a request, and resolves when the reply's headers have come. It rejects with the signal's reason, or with the
- * `Failure` that the host gives. What a wave's bodies have left running gets no answer.
+ * `Failure` that the host gives. In edition 1, what a wave's bodies have left running gets no answer.
  */
 export async function exchange(request: Outgoing): Promise<Exchange> {
-  if (wave?.isOver) return new Promise(() => {});
+  const lifetime = currentLifetime();
   const authority = request.url[3];
+  if (lifetime?.isOver) {
+    const count = (refusals.get(lifetime) ?? 0) + 1;
+    if (!takesTurns || count > MOST_REFUSALS) return new Promise(() => {});
+    refusals.set(lifetime, count);
+    request.signal?.throwIfAborted();
+    const message = `the attempt that asks for ${authority} has ended, so it can make no request; use another step`;
+    throw new Failure("interrupted", message, { retryable: true });
+  }
   if (isBuilding()) throw new TypeError(`top-level code runs during the build, so call ${authority} from a step`);
-  if (!wave) throw explain(authority, undefined);
+  if (!lifetime) throw explain(authority, undefined);
   request.signal?.throwIfAborted();
-  wave.onEnd(endWave);
-  const started = new Exchange(request);
+  const started = new Exchange(request, lifetime);
   do await watch(started.number);
   while (!started.takeHead());
   return started;
@@ -93,11 +126,13 @@ export class Exchange implements Origin {
   headers: string[] = [];
   #extra = NO_EXTRA;
   readonly #ticket: http.Ticket;
-  readonly #wave = wave;
+  readonly #lifetime: Lifetime;
+  readonly #hold: Hold;
   #aborted: { reason: unknown } | undefined;
-  #stopListening: (() => void) | undefined;
+  #bytesSinceWait = 0;
 
-  constructor({ method, url, headers, body, signal, redirect, decode }: Outgoing) {
+  constructor({ method, url, headers, body, signal, redirect, decode }: Outgoing, lifetime: Lifetime) {
+    this.#lifetime = lifetime;
     this.authority = url[3];
     const fields = ["stepwell-options", `{"redirect":"${redirect}","decode":${decode}}`];
     for (let index = 0; index < headers.length; index += 2) {
@@ -106,19 +141,16 @@ export class Exchange implements Origin {
       if (!CONNECTION_HEADERS.has(name)) fields.push(name, headers[index + 1] as string);
     }
     this.#ticket = http.send(method, url[1] === "https", this.authority, url[4], fields, body);
+    const { holdings } = lifetime;
+    this.#hold = new Hold(this.number, holdings);
+    holdings.addRequest(this.#hold);
     if (signal) this.#listenTo(signal);
   }
 
   #listenTo(signal: AbortSignal): void {
     const abort = (): void => this.abort(signal.reason);
-    const stop = (): void => {
-      signal.removeEventListener("abort", abort);
-      this.#wave?.offEnd(stop);
-      this.#stopListening = undefined;
-    };
     signal.addEventListener("abort", abort);
-    this.#wave?.onEnd(stop);
-    this.#stopListening = stop;
+    this.#hold.stopListening = () => signal.removeEventListener("abort", abort);
   }
 
   /** The URL that answered, if a redirect was followed. */
@@ -147,7 +179,8 @@ export class Exchange implements Origin {
   }
 
   decompress(): void {
-    if (this.#extra.compressed !== undefined && this.#wave === wave) decodeReply(this.#extra.compressed);
+    if (this.#extra.compressed !== undefined && currentLifetime() && !this.#lifetime.isOver)
+      decodeReply(this.#extra.compressed);
   }
 
   /**
@@ -155,30 +188,36 @@ export class Exchange implements Origin {
    * is longer than that. Wait for one call before making the next.
    */
   async read(mostBytes?: number): Promise<Bytes | null> {
+    if (takesTurns && this.#bytesSinceWait >= MOST_BYTES_PER_ROUND && currentLifetime()?.isOver === false) {
+      this.#bytesSinceWait = 0;
+      if (!this.#lifetime.isOver) await watch(this.number);
+    }
     let chunk = this.#call(http.read, mostBytes);
     while (chunk === undefined) {
+      this.#bytesSinceWait = 0;
       await watch(this.number);
       chunk = this.#call(http.read, mostBytes);
     }
-    if (chunk === null || mostBytes !== undefined) this.#stopListening?.();
+    if (chunk === null || (mostBytes !== undefined && chunk.length <= mostBytes)) this.#hold.release();
+    else this.#bytesSinceWait += chunk.length;
     return chunk;
   }
 
   /** Closes the request. Whoever waits for it, or reads it later, gets `reason` as an error. */
   abort(reason?: unknown): void {
     this.#aborted ??= { reason };
-    this.#stopListening?.();
-    http.close(this.number);
-    wake(this.number);
+    this.#hold.end();
   }
 
   #call<T>(step: (request: number, mostBytes: number | undefined) => T, mostBytes?: number): T {
     if (this.#aborted) throw this.#aborted.reason;
+    const lifetime = currentLifetime();
+    if (takesTurns && !lifetime) throw new TypeError("handler code cannot read a reply; read it in its step's body");
     try {
       return step(this.number, mostBytes);
     } catch (error) {
-      const isCurrent = this.#wave === wave && !wave?.isOver;
-      this.abort(isCurrent ? explain(this.authority, error) : error);
+      const isOwn = this.#lifetime === lifetime && !lifetime.isOver;
+      this.abort(isOwn ? explain(this.authority, error) : error);
       throw (this.#aborted as { reason: unknown } | undefined)?.reason;
     }
   }

@@ -1,6 +1,6 @@
 /** `fetch`. The host follows redirects and decompresses replies, as the edition says. */
 
-import { wave } from "../../src/wave.ts";
+import { currentLifetime } from "../../src/sides.ts";
 import { WHOLE_BYTES } from "./content.ts";
 import { exchange } from "./exchange.ts";
 import { fieldValue } from "./headers.ts";
@@ -14,7 +14,7 @@ export async function fetch(input: unknown, init?: Init | null): Promise<Respons
   if (scheme !== "https" && scheme !== "http") throw new TypeError(`fetch needs an http or https URL, not ${scheme}`);
   if (url[2]) throw new TypeError("a request's URL must not hold credentials; send an Authorization header");
 
-  const isFirstEdition = wave?.edition === 1;
+  const isFirstEdition = currentLifetime()?.edition === 1;
   const redirect = isFirstEdition ? "manual" : wanted;
   if (redirect !== "follow" && redirect !== "manual" && redirect !== "error") {
     throw new TypeError(`"${redirect}" is no value for \`redirect\`; give "follow", "manual" or "error"`);

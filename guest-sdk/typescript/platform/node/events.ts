@@ -1,7 +1,9 @@
 /** The `events` package, with what Node.js has added since its last release. */
 
 import EventEmitter from "events/events.js";
+import type { Owner } from "../../src/frame.ts";
 import { nextTick } from "../../src/loop.ts";
+import { callListener, listeningOwner } from "../../src/sides.ts";
 import { listenersOf, type EventTarget as Target } from "../web/events.ts";
 import { abortError, checkFunction, coded, invalidType } from "./internal/errors.ts";
 import { inspect } from "./internal/inspect/inspect.ts";
@@ -25,18 +27,39 @@ function construct(this: Emitter, options?: { captureRejections?: boolean }): vo
 }
 
 const { prototype } = EventEmitter;
-const { emit, listenerCount: countAll } = prototype;
+const { emit, listenerCount: countAll, rawListeners } = prototype;
+
+/** The listeners that bodies have added, by emitter. Packages read the emitter's own lists, so those stay as they are. */
+const owners = new WeakMap<object, WeakMap<object, Owner>>();
+
+function notingOwner(add: EventEmitter["on"]): EventEmitter["on"] {
+  return function (this: EventEmitter, type, listener) {
+    const result = add.call(this, type, listener);
+    const owner = listeningOwner();
+    if (owner) owners.set(this, (owners.get(this) ?? new WeakMap()).set(listener, owner));
+    else owners.get(this)?.delete(listener);
+    return result;
+  };
+}
+
+// `once` and `prependOnceListener` call these.
+prototype.on = prototype.addListener = notingOwner(prototype.on);
+prototype.prependListener = notingOwner(prototype.prependListener);
 
 prototype.emit = function (this: Emitter, type: Type, ...values: unknown[]): boolean {
   if (type === "error") {
     emit.call(this, errorMonitor, ...values);
     if (countAll.call(this, type) === 0) throw unhandled(values[0]);
   }
-  if (!this[CAPTURES]) return emit.call(this, type, ...values);
-  const listeners = this.rawListeners(type);
+  const ownerOf = owners.get(this);
+  const captures = this[CAPTURES];
+  if (!captures && !ownerOf) return emit.call(this, type, ...values);
+  const listeners: Listener[] = rawListeners.call(this, type);
   for (const listener of listeners) {
-    const result = Reflect.apply(listener, this, values) as Partial<PromiseLike<unknown>> | undefined;
-    result?.then?.(undefined, (error) => nextTick(() => reportRejection(this, error, type, values)));
+    callListener(ownerOf?.get(listener), () => {
+      const result = Reflect.apply(listener, this, values) as Partial<PromiseLike<unknown>> | undefined;
+      if (captures) result?.then?.(undefined, (error) => nextTick(() => reportRejection(this, error, type, values)));
+    });
   }
   return listeners.length > 0;
 };

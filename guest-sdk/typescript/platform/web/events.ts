@@ -1,5 +1,7 @@
 /** `EventTarget` and its events. There is no tree of targets, so an event has only the phase at its target. */
 
+import type { Owner } from "../../src/frame.ts";
+import { callListener, listeningOwner } from "../../src/sides.ts";
 import { performance } from "./performance.ts";
 import { reportError } from "./uncaught.ts";
 
@@ -160,6 +162,7 @@ type ListenerOptions = boolean | AddEventListenerOptions | null;
 
 interface Listener {
   callback: Callback;
+  owner: Owner | undefined;
   captures: boolean;
   isOnce: boolean;
   isPassive: boolean;
@@ -191,7 +194,14 @@ export class EventTarget {
     this.#listeners ??= new Map();
     const list = this.#listeners.get(name) ?? [];
     if (signal?.aborted || list.some((other) => other.callback === callback && other.captures === capture)) return;
-    list.push({ callback, captures: capture, isOnce: Boolean(once), isPassive: Boolean(passive), isRemoved: false });
+    list.push({
+      callback,
+      owner: listeningOwner(),
+      captures: capture,
+      isOnce: Boolean(once),
+      isPassive: Boolean(passive),
+      isRemoved: false,
+    });
     this.#listeners.set(name, list);
     signal?.addEventListener("abort", () => this.removeEventListener(name, callback, capture), { once: true });
   }
@@ -214,12 +224,14 @@ export class EventTarget {
       if (isRemoved) continue;
       if (isOnce) this.removeEventListener(event.type, callback, listener.captures);
       state.isPassive = listener.isPassive;
-      try {
-        if (typeof callback === "function") callback.call(this, event);
-        else callback.handleEvent(event);
-      } catch (error) {
-        reportError(error);
-      }
+      callListener(listener.owner, () => {
+        try {
+          if (typeof callback === "function") callback.call(this, event);
+          else callback.handleEvent(event);
+        } catch (error) {
+          reportError(error);
+        }
+      });
     }
     state.isDispatching = state.isStopped = state.isPassive = false;
     return !state.isPrevented;

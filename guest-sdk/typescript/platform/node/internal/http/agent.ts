@@ -1,6 +1,7 @@
 /** The host pools the connections. An agent is left with its options, its hooks and its limit on open requests. */
 
-import { currentFrame, ROOT, runInFrame } from "../../../../src/frame.ts";
+import { currentFrame, ROOT } from "../../../../src/frame.ts";
+import { runInSavedFrame } from "../../../../src/sides.ts";
 import EventEmitter from "../../events.ts";
 import { type RequestOptions, refuseUnsupported } from "./options.ts";
 import type { ClientRequest } from "./request.ts";
@@ -31,7 +32,7 @@ function enter(line: Line, limit: number, request: ClientRequest, start: () => v
   const open = (): void => {
     line.waiting.delete(open);
     line.open++;
-    runInFrame(frame, start);
+    runInSavedFrame(frame, start);
   };
   request.once("close", () => {
     if (line.waiting.delete(open)) return;

@@ -1,7 +1,8 @@
 /** `http.ClientRequest`. It collects the body and then sends it whole, as the host does with any request. */
 
-import { currentFrame, runInFrame } from "../../../../src/frame.ts";
+import { currentFrame } from "../../../../src/frame.ts";
 import { nextTick } from "../../../../src/loop.ts";
+import { runInSavedFrame } from "../../../../src/sides.ts";
 import type { Exchange } from "../../../fetch/exchange.ts";
 import { STATUS_TEXTS } from "../../../fetch/statuses.ts";
 import { unsupportedError } from "../../unsupported.ts";
@@ -145,7 +146,7 @@ export class ClientRequest extends OutgoingMessage {
     this.#isSent = true;
     socket.noteActivity();
     const body = Buffer.concat(this.#chunks.splice(0));
-    runInFrame(this.#frame, () => send(this, socket.target, body, this.#cancel.signal)).then(
+    runInSavedFrame(this.#frame, () => send(this, socket.target, body, this.#cancel.signal)).then(
       // From a tick, an exception in a listener fails the attempt. A promise would hide it.
       (reply) => nextTick(() => this.#receive(socket, reply)),
       (error) => this.destroy(error),

@@ -1,0 +1,165 @@
+/** Runs one attempt of a step's body. `turns.ts` and `wave.ts` decide what its end means for the other bodies. */
+
+import * as context from "stepwell:task/context@1.0.0";
+import * as host from "stepwell:task/operations@1.0.0";
+import { ask, fromBody, fromHost } from "./errors.ts";
+import { enterFrame, type Frame, type Owner, runInFrame } from "./frame.ts";
+import { Holdings } from "./holdings.ts";
+import { encode } from "./json.ts";
+import { switchTo, takesTurns } from "./sides.ts";
+
+/** One try at a step's body. */
+export interface Attempt {
+  /** Counts from 1. */
+  number: number;
+  /** The same on every attempt of this step, and on no other. Send it as an idempotency key. */
+  key: string;
+  /**
+   * Fires if this attempt times out, is interrupted, loses a race or fails. Its reason is that `Failure`.
+   * In edition 1 it never fires.
+   */
+  readonly signal: AbortSignal;
+  /** Reads a secret that names this handler as a reader, to sign with. To send one, write `{{secret:NAME}}`. */
+  secret(name: string): string;
+  /** Adds to the step's and the run's sum of a metric, even if this attempt then fails. */
+  reportUsage(metric: string, amount: number): void;
+  /** Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored. */
+  emit(chunk: unknown): void;
+}
+
+export type Body = (attempt: Attempt) => unknown;
+
+/** A body, and the frame of the code that began its step. */
+export interface Work {
+  body: Body;
+  frame: Frame;
+  /** The step's latest attempt, if the bodies take turns. */
+  latest: Runner | undefined;
+}
+
+/** Attempts whose times overlap. It is over when none of them is open, and so is all that they have left running. */
+export interface Group {
+  readonly isOver: boolean;
+  readonly edition: number;
+  noteEnd(runner: Runner, completion: host.Completion): void;
+}
+
+const HIDDEN: PropertyDescriptor = { enumerable: false };
+
+/** The version's edition, which only bodies learn. */
+export function editionOf(attempt: host.Attempt | undefined): number {
+  return (JSON.parse(attempt?.extra ?? "{}").edition as number | undefined) ?? 1;
+}
+
+export class Runner implements Owner {
+  isOpen = true;
+  #stores: Frame["stores"];
+  #holdings: Holdings | undefined;
+  #controller: AbortController | undefined;
+  #stopReason: host.Failure | undefined;
+
+  constructor(
+    private readonly group: Group,
+    readonly operation: bigint,
+  ) {}
+
+  get isOver(): boolean {
+    return this.#stopReason !== undefined || this.group.isOver;
+  }
+
+  get edition(): number {
+    return this.group.edition;
+  }
+
+  get holdings(): Holdings {
+    if (this.#holdings) return this.#holdings;
+    this.#holdings = new Holdings();
+    if (!this.isOpen) this.#holdings.linger();
+    return this.#holdings;
+  }
+
+  /** Whether the body has its signal, and so may be waiting to be stopped. */
+  get hasSignal(): boolean {
+    return this.#controller !== undefined;
+  }
+
+  start({ body, frame }: Work, attempt: host.Attempt): void {
+    this.#stores = frame.stores;
+    switchTo(this);
+    enterFrame({ owner: this, stores: frame.stores });
+    this.#call(body, attempt);
+  }
+
+  async #call(body: Body, attempt: host.Attempt): Promise<void> {
+    try {
+      const val = encode("the step's result", await body(attemptFor(this, attempt)));
+      this.#end({ tag: "ok", val });
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  #end(completion: host.Completion): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    host.complete(this.operation, completion);
+    this.group.noteEnd(this, completion);
+  }
+
+  fail(error: unknown): boolean {
+    if (!this.isOpen) return false;
+    this.#end({ tag: "err", val: fromBody(error, this.edition) });
+    return true;
+  }
+
+  /** Lets the timers and requests of a successful attempt go on, since another body may be waiting for them. */
+  linger(): void {
+    this.#holdings?.linger();
+  }
+
+  /** Fires the signal, and ends the attempt's timers and requests. What remains of its code is only clean-up. */
+  stop(reason: host.Failure): void {
+    if (this.#stopReason) return;
+    this.isOpen = false;
+    this.#stopReason = reason;
+    switchTo(this);
+    // The signal comes first, so that a request which obeys it fails with its reason.
+    const controller = this.#controller;
+    if (controller) runInFrame({ owner: this, stores: this.#stores }, () => controller.abort(fromHost(reason)));
+    this.#holdings?.end();
+  }
+
+  signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      if (this.#stopReason) this.#controller.abort(fromHost(this.#stopReason));
+    }
+    return this.#controller.signal;
+  }
+}
+
+function attemptFor(runner: Runner, { operation, number, idempotencyKey: key }: host.Attempt): Attempt {
+  // By the time that an ended attempt's code runs, the step's number may stand for its next attempt.
+  const attempt: Attempt = {
+    number,
+    key,
+    secret,
+    reportUsage(metric, amount): void {
+      const options = takesTurns && !runner.isOpen ? undefined : `{"operation":${operation}}`;
+      ask(() => context.reportUsage(metric, amount, options));
+    },
+    emit(chunk): void {
+      if (takesTurns && !runner.isOpen) return;
+      ask(() => context.emit(encode("the chunk", chunk), `{"operation":${operation}}`));
+    },
+    get signal(): AbortSignal {
+      return runner.signal();
+    },
+  };
+  // A handler of edition 1 may send an attempt's JSON, which must stay as it was.
+  return takesTurns ? attempt : Object.defineProperty(attempt, "signal", HIDDEN);
+}
+
+function secret(name: string): string {
+  return ask(() => context.secret(name));
+}
