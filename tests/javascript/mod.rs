@@ -8,6 +8,7 @@ mod release_1;
 mod repository;
 mod resolving;
 mod runtime;
+mod sides;
 mod top_level;
 mod workspaces;
 

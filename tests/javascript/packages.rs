@@ -158,6 +158,28 @@ async fn a_vendor_s_status_decides_the_attempts_in_edition_2_only() {
 }
 
 #[tokio::test]
+async fn a_vendor_s_call_that_loses_a_race_stops_with_its_attempt_s_signal() {
+    install(path(VENDORS)).await;
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    std::os::unix::fs::symlink(path(VENDORS).join("node_modules"), folder.path().join("node_modules")).unwrap();
+    folder.write("handler.toml", "name = 'ask'\nlanguage = 'typescript'\nedition = 2\n");
+    // The mock answers the winner only when it has seen the loser's request too.
+    let source = r#"import { handler } from "@stepwell/sdk";
+        import OpenAI from "openai";
+        export default handler(async (ctx, baseURL) => {
+          const client = new OpenAI({ apiKey: "key", baseURL });
+          const ask = ({ signal }) => client.post("/silent", { signal }).catch((error) =>
+            console.log("stopped:", error instanceof OpenAI.APIUserAbortError, signal.reason.code));
+          const { index } = await ctx.race([ctx.step("ask", ask), ctx.step("win", () => client.post("/together/2"))]);
+          return ctx.step("next", () => index);
+        });"#;
+    folder.write("handler.ts", source);
+    let ran = folder.run(&["run", ".", "--allow-http", &mock.origin, "--input", &json!(mock.origin).to_string()]).await;
+    assert_mentions(&ran.stderr, &["stopped: true abandoned"]);
+    assert_eq!((ran.json(), mock.count()), (json!(1), 2));
+}
+
+#[tokio::test]
 async fn a_vendor_s_code_never_passes_for_one_of_stepwell_s() {
     let page = std::fs::read_to_string(root().join("docs/errors.md")).unwrap();
     let first_cells = page.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());

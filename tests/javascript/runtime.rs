@@ -89,7 +89,7 @@ async fn a_failure_shows_the_line_that_awaited_it() {
 }
 
 #[tokio::test]
-async fn a_request_that_outlives_its_wave_fails_and_releases_what_it_holds() {
+async fn a_request_that_outlives_the_last_attempt_fails_and_releases_what_it_holds() {
     let source = "
         let held = Promise.resolve('never started');
         export default handler(async (ctx, url) => {
@@ -124,7 +124,7 @@ async fn a_secret_s_placeholder_is_refused_where_the_host_cannot_fill_it_in() {
 }
 
 #[tokio::test]
-async fn timers_work_after_a_wave_whose_last_reply_came_together_with_a_timer() {
+async fn timers_work_after_a_step_whose_last_reply_came_together_with_a_timer() {
     let source = "export default handler(async (ctx, url) => {
         await ctx.step('both', async () => {
           const due = Date.now() + 300;

@@ -56,7 +56,6 @@ declare module "stepwell:engine/http" {
   export function read(request: number, mostBytes: number | undefined): Uint8Array<ArrayBuffer> | null | undefined;
   export function isOpen(request: number): boolean;
   export function close(request: number): void;
-  export function closeAll(): void;
 }
 
 declare module "stepwell:engine/json" {

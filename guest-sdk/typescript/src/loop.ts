@@ -147,7 +147,7 @@ export function runRound(mayBlock: boolean): void {
     setAlarm(due === undefined ? undefined : due - time);
   }
   if (isIdle || watchers.size > 0) {
-    if (isIdle && mayBlock) goIdle();
+    goIdle();
     const ready = wait(Array.from(watchers.keys()), isIdle && mayBlock);
     // This comes first, since a callback may end the last body and remove the alarm.
     if (ready.includes(ALARM)) time = Math.max(time, alarm as number);

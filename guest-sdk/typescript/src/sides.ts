@@ -60,7 +60,7 @@ export function switchTo(owner: Owner | undefined): void {
   enter(step);
 }
 
-/** In the bodies' turn, lets the host end the next poll when it has news. */
+/** In the bodies' turn, says that no body runs during the next poll, which the host may end when it has news. */
 export function goIdle(): void {
   if (!isBodiesTurn) return;
   running = null;

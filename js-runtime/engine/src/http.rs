@@ -74,8 +74,7 @@ pub fn define(exports: &Exports<'_>) -> Result<()> {
     exports.function("takeHead", take_head)?;
     exports.function("read", read)?;
     exports.function("isOpen", |number: u32| OPEN.with_borrow(|open| open.contains_key(&number)))?;
-    exports.function("close", close)?;
-    exports.function("closeAll", || drop(OPEN.take()))
+    exports.function("close", close)
 }
 
 /// Returns what is ready when the request can go on, or `None` if it is closed.

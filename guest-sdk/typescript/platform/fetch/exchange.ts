@@ -91,6 +91,7 @@ export async function exchange(request: Outgoing): Promise<Exchange> {
     refusals.set(lifetime, count);
     request.signal?.throwIfAborted();
     const message = `the attempt that asks for ${authority} has ended, so it can make no request; use another step`;
+    // A shared queue may have run another body's call as this attempt's code. That body should try again.
     throw new Failure("interrupted", message, { retryable: true });
   }
   if (isBuilding()) throw new TypeError(`top-level code runs during the build, so call ${authority} from a step`);
