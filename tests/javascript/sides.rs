@@ -53,6 +53,10 @@ parked_and_evicted! {
         assert_eq!(seen_twice(&host, &id, 6).await[1], json!(["body", "body", "told to"]));
     }
 
+    async fn a_body_s_changes_to_the_environment_and_to_a_storage_stay_its_own(host) {
+        assert_eq!(output_of(&host, "env-and-stores").await, json!([null, "kept", "handler"]));
+    }
+
     async fn a_body_cannot_clear_a_timer_of_handler_code(host) {
         let (id, _mock) = start(&host, "timers-of-the-other-side").await;
         host.parked(&id, 3).await;

@@ -32,7 +32,7 @@ interface VendorError extends Reply {
 
 /** The codes of docs/errors.md. The host and handlers act on these, so a vendor's code must not pass for one. */
 const OWN_CODES = new Set(
-  `bug busy cancelled child-cancelled command-failed component-not-found cpu-limit crash-loop damaged deadlock
+  `abandoned bug busy cancelled child-cancelled command-failed component-not-found cpu-limit crash-loop damaged deadlock
   diverged error exhausted expired forbidden handler-not-found hook-not-found http-denied http-failed
   idempotency-conflict in-body interrupted invalid-component invalid-input invalid-json invalid-name
   invalid-option invalid-payload invalid-reply invalid-request key-busy mailbox-full memory-limit

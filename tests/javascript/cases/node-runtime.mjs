@@ -29,24 +29,6 @@ async function refusal(work) {
   }
 }
 
-/** Top-level code registers `work`, so it is handler code even when a body sets it off. */
-function asHandlerCode(work) {
-  let start;
-  const result = new Promise((resolve) => {
-    start = resolve;
-  }).then(work);
-  return () => {
-    start();
-    return result;
-  };
-}
-
-const writeAsHandler = asHandlerCode(() => {
-  process.env.WRITTEN_TWICE = "handler";
-});
-const kept = new AsyncLocalStorage();
-const readAsHandler = kept.run("kept", () => asHandlerCode(() => kept.getStore()));
-
 let hasRung = false;
 sleep(3_600_000, true, { ref: false }).then((value) => {
   hasRung = value;
@@ -136,23 +118,10 @@ export const cases = {
         ...[() => writeFile(MISSING, "").then(), () => fs.promises.rm(MISSING), () => process.chdir(MISSING)],
       ].map(refusal),
     ),
-  "a body sees what handler code wrote to process.env after it": async () => {
-    process.env.WRITTEN_TWICE = "body";
-    await writeAsHandler();
-    return process.env.WRITTEN_TWICE;
-  },
-  "a body that disables a storage leaves it to handler code": async () => [
-    kept.run("own", () => {
-      kept.disable();
-      return kept.getStore() ?? null;
-    }),
-    await readAsHandler(),
-  ],
   "a top-level wait with ref: false does not fire": () => hasRung,
 };
 
 export const expected = {
-  "a body that disables a storage leaves it to handler code": [null, "kept"],
   "what cannot work fails by name": [
     "ERR_UNSUPPORTED child_process.exec",
     "ERR_UNSUPPORTED child_process.spawn",

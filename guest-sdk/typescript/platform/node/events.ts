@@ -54,7 +54,7 @@ prototype.emit = function (this: Emitter, type: Type, ...values: unknown[]): boo
   const ownerOf = owners.get(this);
   const captures = this[CAPTURES];
   if (!captures && !ownerOf) return emit.call(this, type, ...values);
-  const listeners: Listener[] = rawListeners.call(this, type);
+  const listeners = rawListeners.call(this, type);
   for (const listener of listeners) {
     callListener(ownerOf?.get(listener), () => {
       const result = Reflect.apply(listener, this, values) as Partial<PromiseLike<unknown>> | undefined;

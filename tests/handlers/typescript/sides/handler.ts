@@ -98,6 +98,17 @@ const cases = {
     emitter.emit("news");
     return twice(ctx, [entropy(), await Promise.all(steps)]);
   },
+  async "env-and-stores"(ctx) {
+    const store = new AsyncLocalStorage();
+    store.enterWith("kept");
+    const disabled = await ctx.step("write", () => {
+      process.env.WRITTEN_TWICE = "body";
+      store.disable();
+      return store.getStore();
+    });
+    process.env.WRITTEN_TWICE = "handler";
+    return [disabled, store.getStore(), await ctx.step("read", () => process.env.WRITTEN_TWICE)];
+  },
   async "timers-of-the-other-side"(ctx) {
     let fired = false;
     const timer = setTimeout(() => (fired = true), 1000);

@@ -6,6 +6,8 @@ declare module "events/events.js" {
     constructor(options?: { captureRejections?: boolean });
     static defaultMaxListeners: number;
     on(type: string | symbol, listener: Listener): this;
+    addListener(type: string | symbol, listener: Listener): this;
+    prependListener(type: string | symbol, listener: Listener): this;
     once(type: string | symbol, listener: Listener): this;
     removeListener(type: string | symbol, listener: Listener): this;
     emit(type: string | symbol, ...values: unknown[]): boolean;
