@@ -128,7 +128,10 @@ impl Machine {
             return None;
         }
         self.write_request_warnings();
-        if let Err(read) = self.stop_interrupted() {
+        // A stopped attempt's requests are cut when the guest is told, so no read may come in between.
+        if self.turns.stopped.is_empty()
+            && let Err(read) = self.stop_interrupted()
+        {
             return Some(Next::NeedMail(read));
         }
         let is_starved = self.has_open_attempts() && self.turns.results_in_a_row >= RESULTS_IN_A_ROW;

@@ -118,7 +118,7 @@ impl Exchange {
         if let Some(replies) = traffic.replies.lock().as_mut().filter(|_| !sender.is_cut()) {
             *source.lock() = Some(content);
             replies.retain(|reply| reply.source.strong_count() > 0);
-            replies.push(NumberedReply { number, step, source: Arc::downgrade(&source) });
+            replies.push(NumberedReply { number, step, source: Arc::downgrade(&source), is_lingering: false });
         }
         let reply = Reply {
             source,

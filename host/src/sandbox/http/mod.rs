@@ -54,6 +54,8 @@ const REQUEST_BYTES: usize = 32 * MIB;
 /// The limit for the bodies of all of an instance's requests together.
 const HELD_BYTES: usize = 2 * REQUEST_BYTES;
 const OPEN_REQUESTS: usize = OPEN_ATTEMPTS;
+/// How many unread replies of attempts that have succeeded are kept. Past that, the oldest is closed.
+const LINGERING_REPLIES: usize = 128;
 /// With the cap on resources, these bound what the host holds for requests that are being built.
 const HEADER_BYTES: usize = 32 * KIB;
 const CHUNK_BYTES: usize = 16 * KIB;
@@ -118,6 +120,7 @@ struct NumberedReply {
     number: u64,
     step: Operation,
     source: Weak<Source>,
+    is_lingering: bool,
 }
 
 impl Traffic {
@@ -238,7 +241,17 @@ impl Guest {
 
     /// Lets the requests of an attempt that has succeeded go on, since they may serve other bodies.
     pub fn let_requests_linger(&mut self, step: Operation) {
-        self.outbound.hooks.cuts.remove(&step);
+        let Hooks { cuts, traffic, .. } = &mut self.outbound.hooks;
+        let (Some(_), Some(traffic)) = (cuts.remove(&step), traffic) else { return };
+        let Some(replies) = &mut *traffic.replies.lock() else { return };
+        // Many bodies never read their reply, and that must not use up the open requests of later ones.
+        replies.retain_mut(|reply| {
+            let Some(source) = reply.source.upgrade().filter(|_| reply.step == step) else { return reply.step != step };
+            reply.is_lingering = true;
+            source.lock().as_mut().map(|content| content.permit = None).is_some()
+        });
+        let excess = replies.iter().filter(|reply| reply.is_lingering).count().saturating_sub(LINGERING_REPLIES);
+        close(replies.extract_if(.., |reply| reply.is_lingering).take(excess));
     }
 
     /// Aborts the requests and streams of one attempt. What is left of them ends with an error.

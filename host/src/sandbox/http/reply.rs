@@ -35,7 +35,8 @@ pub struct Content {
     body: UnsyncBoxBody<Bytes, io::Error>,
     /// The codings that can still be undone. After the first read, none can.
     codings: Option<Codings>,
-    _permit: OwnedSemaphorePermit,
+    /// Counts the reply as an open request, until its attempt has ended.
+    pub permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Content {
@@ -51,7 +52,7 @@ impl Content {
         if has_socket {
             body = StreamBody::new(read_ahead.of(BodyStream::new(body))).boxed_unsync();
         }
-        Self { body, codings, _permit: permit }
+        Self { body, codings, permit: Some(permit) }
     }
 
     pub fn decode(&mut self, windows: &Windows, mislabelled: Mislabelled) {
