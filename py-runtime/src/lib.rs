@@ -2,6 +2,7 @@
 
 mod heap;
 mod request;
+mod stack;
 mod steps;
 
 wit_bindgen::generate!({
@@ -17,7 +18,9 @@ mod _stepwell {
     #[pymodule_export]
     use super::request::{Request, poll};
     #[pymodule_export]
-    use super::steps::{Attempt, Event, Failure, complete, next, step};
+    use super::stack::call_as_outermost;
+    #[pymodule_export]
+    use super::steps::{Attempt, Bodies, Event, Failure, complete, enter, idle, leave, next_turn, step};
 }
 
 /// The host calls this for room to put a list or a string in. Each library with imports of its own must export one.

@@ -1,11 +1,12 @@
-//! The three calls that every step makes. The other operations go through componentize-py's slower bindings.
+//! The calls that every step makes. The other operations go through componentize-py's slower bindings.
 //!
 //! The classes have the fields of the WIT's records, so the SDK treats them as it does those of the bindings.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::stepwell::task::operations::{self, Outcome, Progress};
+use crate::stepwell::task::operations::{self, Outcome};
+use crate::stepwell::task::turns::{self, BodiesTurn, Turn};
 use crate::stepwell::task::types;
 
 #[pyclass(frozen, get_all)]
@@ -30,6 +31,13 @@ pub struct Attempt {
     number: u32,
     idempotency_key: String,
     extra: Option<String>,
+}
+
+/// Each item of `stop` is an operation and the reason.
+#[pyclass(frozen, get_all)]
+pub struct Bodies {
+    stop: Py<PyAny>,
+    start: Py<PyAny>,
 }
 
 impl From<types::Failure> for Failure {
@@ -59,11 +67,12 @@ pub fn step(py: Python, name: &str, options: Option<String>) -> PyResult<Py<PyAn
     }
 }
 
-/// Returns an operation with its outcome, a list of attempts to execute, or the host's refusal.
+/// Returns an operation with its outcome, the bodies' turn, a wave's list of attempts, or the host's refusal.
 #[pyfunction]
-pub fn next(py: Python) -> PyResult<Py<PyAny>> {
-    match operations::next() {
-        Ok(Progress::Finished((operation, outcome))) => {
+pub fn next_turn(py: Python) -> PyResult<Py<PyAny>> {
+    let list = |attempts: Vec<types::Attempt>| Vec::from_iter(attempts.into_iter().map(Attempt::from)).into_py_any(py);
+    match turns::next_turn() {
+        Ok(Turn::Finished((operation, outcome))) => {
             let outcome = match outcome {
                 Outcome::Value(json) => json.into_py_any(py),
                 Outcome::Events(events) => Vec::from_iter(events.into_iter().map(Event::from)).into_py_any(py),
@@ -71,7 +80,11 @@ pub fn next(py: Python) -> PyResult<Py<PyAny>> {
             };
             (operation, outcome?).into_py_any(py)
         }
-        Ok(Progress::Execute(attempts)) => Vec::from_iter(attempts.into_iter().map(Attempt::from)).into_py_any(py),
+        Ok(Turn::Bodies(BodiesTurn { stop, start })) => {
+            let stop = Vec::from_iter(stop.into_iter().map(|one| (one.operation, Failure::from(one.reason))));
+            Bodies { stop: stop.into_py_any(py)?, start: list(start)? }.into_py_any(py)
+        }
+        Ok(Turn::Wave(attempts)) => list(attempts),
         Err(refusal) => Failure::from(refusal).into_py_any(py),
     }
 }
@@ -80,4 +93,19 @@ pub fn next(py: Python) -> PyResult<Py<PyAny>> {
 #[pyfunction]
 pub fn complete(operation: u64, json: &str) {
     operations::complete(operation, Ok(json));
+}
+
+#[pyfunction]
+pub fn enter(operation: u64) {
+    turns::enter(operation);
+}
+
+#[pyfunction]
+pub fn leave() {
+    turns::leave();
+}
+
+#[pyfunction]
+pub fn idle() {
+    turns::idle();
 }

@@ -95,7 +95,7 @@ impl Project {
     async fn blocking_calls_let_other_bodies_run(&self) {
         self.passes("blocking").await;
         assert_eq!(self.flow("blocking_bodies_run_side_by_side", ()).await, json!(vec!["met"; 5]));
-        assert_eq!(self.flow("a_full_wave_of_blocking_bodies_fits_the_stack", ()).await, true);
+        assert_eq!(self.flow("the_most_blocking_bodies_fit_the_stack", ()).await, true);
         assert_eq!(self.flow("a_lock_that_is_held_across_a_request_excludes", ()).await, json!([1, 1, 1]));
         assert_eq!(self.flow("a_sleeping_body_lets_the_others_run", ()).await, json!(["woken", null]));
         let id = self.start("a_step_s_timeout_ends_a_blocking_call", ()).await;
@@ -112,6 +112,7 @@ impl Project {
             ["http-failed", {"cause": "connect"}, true],
         ]);
         assert_eq!(self.flow("openai_failures", ()).await, failures);
+        assert_eq!(self.flow("openai_loses_a_race", ()).await, json!([2, [false, true], 2]));
         for is_sync in [false, true] {
             self.refuses_handler_code("openai_in_handler_code", is_sync).await;
         }

@@ -6,6 +6,7 @@ mod projects;
 mod release_1;
 mod survey;
 mod tools;
+mod turns;
 mod values;
 
 use crate::support::*;

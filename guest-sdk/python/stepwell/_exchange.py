@@ -8,9 +8,9 @@ from urllib.parse import quote, urlsplit
 
 from ._bindings import HAS_HOST, context, native
 from ._blocking import block
+from ._bodies import current_owner
 from ._errors import from_host
 from ._failure import Failure
-from ._wave import current_wave
 
 T = TypeVar("T")
 
@@ -39,18 +39,24 @@ class Exchange:
             raise _invalid(f"URL: {error}") from None
         if self._url.scheme not in ("http", "https") or not self.authority:
             raise _invalid("URL: it must start with http:// or https://")
-        if (wave := current_wave.get()) is None:
+        if (owner := current_owner.get()) is None:
             if HAS_HOST and asyncio.events._get_running_loop() is None:
                 message = "top-level code cannot make a request, since it runs during the build; make it inside a step"
                 raise Failure("http-denied", message)
             raise self._failure()
-        self._wave = wave
+        if owner.is_stopped:
+            raise Failure("interrupted", "the step's attempt has ended, so its code can make no more requests")
+        self._bodies = owner.bodies
         self._blocks = blocks
         self._waiting: asyncio.Future[None] | None = None
-        self.edition = wave.edition
+        self.edition = owner.bodies.edition
         self._request: native.Request | None = None
         self._has_ended = False
-        wave.clean_ups[self.close] = None
+        owner.bodies.requests[self] = owner
+
+    @property
+    def is_awaited(self) -> bool:
+        return self._waiting is not None
 
     async def send(self, method: str, headers: Iterable[tuple[str, bytes]], body: bytes, **options: Any) -> None:
         """Returns once the reply's headers have come. `options` are those of the header `stepwell-options`."""
@@ -80,7 +86,8 @@ class Exchange:
 
     async def chunk(self, timeout: float | None = None) -> bytes | None:
         """The next part of the reply's body as it arrives, or `None` at its end. `timeout` limits a pause."""
-        while (request := self._request) is not None:
+        # Handler code may have been handed a reply that is still open, and must not see the network.
+        while (request := self._request) is not None and self._bodies.running:
             if chunk := request.read():
                 return chunk
             if chunk is not None:
@@ -98,13 +105,12 @@ class Exchange:
         raise self._failure()
 
     async def _until(self, request: native.Request, timeout: float | None = None) -> None:
-        if timeout is None and self._wave.has_nothing_else():
-            native.poll([request], None)
+        if timeout is None and self._bodies.wait_in_place(request):
             return
-        ready = self._waiting = self._wave.watch(request)
+        ready = self._waiting = self._bodies.watch(request)
         try:
             if self._blocks:
-                if not block(self._wave, ready, timeout):
+                if not block(self._bodies, ready, timeout):
                     raise TimeoutError
             elif timeout is None:
                 await ready
@@ -113,7 +119,7 @@ class Exchange:
                     await ready
         finally:
             self._waiting = None
-            self._wave.unwatch(ready)
+            self._bodies.unwatch(ready)
 
     def decompress(self) -> None:
         """Edition 1 gets a body's bytes as they came, since it may decompress them itself, unless this is called."""
@@ -127,11 +133,11 @@ class Exchange:
 
     def close(self) -> None:
         if self._waiting is not None:
-            self._wave.unwatch(self._waiting)
+            self._bodies.unwatch(self._waiting)
         if self._request is not None:
             self._request.close()
             self._request = None
-        self._wave.clean_ups.pop(self.close, None)
+        self._bodies.requests.pop(self, None)
 
     def _failure(self) -> Failure:
         failure = context.http_failure(self.authority)

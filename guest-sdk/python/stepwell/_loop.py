@@ -1,7 +1,6 @@
-"""The event loop. It runs handler code until that is idle, then asks the host for one result or one wave."""
+"""The event loop. It runs handler code until that is idle, then asks the host whose turn it is."""
 
 import asyncio
-import itertools
 import logging
 import time
 from collections import deque
@@ -11,33 +10,14 @@ from typing import Any, TypeVarTuple
 
 from ._bindings import native, operations
 from ._blocking import new_thread, run_until_complete
+from ._bodies import Body, current_owner
 from ._errors import ask, from_host
 from ._failure import Failure, millis
-from ._wave import Body, Wave, current_wave
+from ._futures import _Future, _Numbered, _Task
+from ._turns import Result, Turns
+from ._wave import Wave
 
 Arguments = TypeVarTuple("Arguments")
-
-_handler_order = itertools.count()
-
-
-class _Numbered:
-    """Hashes by a count, not by address, since replay skips bodies and so moves the heap."""
-
-    _number: int
-
-    def __hash__(self) -> int:
-        if not hasattr(self, "_number"):
-            wave = current_wave.get()
-            self._number = next(wave.order if wave else _handler_order)
-        return self._number
-
-
-class _Future(_Numbered, asyncio.Future[Any]):
-    pass
-
-
-class _Task(_Numbered, asyncio.Task[Any]):
-    pass
 
 
 class Operation(_Numbered, asyncio.Future[Any]):
@@ -53,38 +33,68 @@ class Operation(_Numbered, asyncio.Future[Any]):
 
 
 class Loop(asyncio.AbstractEventLoop):
-    """A callback's context says whose it is, so that handler code never runs during a wave."""
+    """A callback's context says whose it is, so that it runs only in its owner's turn."""
 
     def __init__(self) -> None:
         self._ready: deque[asyncio.Handle] = deque()
         self._pending: dict[int, Operation] = {}
         self._sleeps: dict[int, Operation] = {}
         self._crash: BaseException | None = None
+        self._main: asyncio.Task[str] | None = None
+        self._turns: Turns | None = None
 
     def drive(self, code: Coroutine[Any, Any, str]) -> str:
         asyncio.events._set_running_loop(self)
-        main = self.create_task(code)
-        while True:
-            while self._ready:
-                handle = self._ready.popleft()
-                if not handle.cancelled():
-                    handle._run()
-            if self._crash:
-                raise self._crash
-            if main.done():
-                return str(main.result())
-            progress = native.next()
-            if isinstance(progress, tuple):
-                number, outcome = progress
-                operation = self._pending.pop(number)
-                if isinstance(outcome, native.Failure):
-                    operation.set_exception(from_host(outcome))
-                elif not operation.done():
-                    operation.set_result(outcome)
-            elif isinstance(progress, list):
-                Wave(self).run([(attempt, self._pending[attempt.operation].body) for attempt in progress])
+        main = self._main = self.create_task(code)
+        native.call_as_outermost(self._run_handler_code)
+        while not (self._crash or main.done()):
+            turn = native.next_turn()
+            if isinstance(turn, tuple):
+                self.deliver(turn)
+            elif isinstance(turn, list):
+                Wave(self).run([(attempt, self.body_of(attempt.operation)) for attempt in turn])
+                native.call_as_outermost(self._run_handler_code)
+            elif isinstance(turn, native.Failure):
+                raise Failure("bug", turn.message)
             else:
-                raise Failure("bug", progress.message)
+                attempts = turn.start
+                while attempts:
+                    self._turns = Turns(self)
+                    attempts = self._turns.run(attempts)
+                self._turns = None
+        if self._crash:
+            raise self._crash
+        return str(main.result())
+
+    def deliver(self, result: Result) -> None:
+        """Gives handler code its turn. It may be on top of a blocked body, which must not get its exceptions."""
+        try:
+            number, outcome = result
+            operation = self._pending.pop(number)
+            if isinstance(outcome, native.Failure):
+                operation.set_exception(from_host(outcome))
+            elif not operation.done():
+                operation.set_result(outcome)
+            native.call_as_outermost(self._run_handler_code)
+        except BaseException as error:
+            self._crash = error
+
+    def _run_handler_code(self) -> None:
+        while self._ready:
+            handle = self._ready.popleft()
+            if not handle.cancelled():
+                handle._run()
+
+    def has_ended(self) -> bool:
+        return self._crash is not None or (self._main is not None and self._main.done())
+
+    def count_pending(self) -> int:
+        return len(self._pending)
+
+    def body_of(self, step: int) -> Body:
+        body = self._pending[step].body
+        assert body, "only a step has attempts"
+        return body
 
     def begin(self, call: Callable[..., int], *arguments: Any) -> Operation:
         return self._await(ask(call, *arguments), None)
@@ -101,7 +111,7 @@ class Loop(asyncio.AbstractEventLoop):
         return operation
 
     def abandon(self, number: int) -> None:
-        if current_wave.get() is None:
+        if current_owner.get() is None:
             del self._pending[number]
             operations.abandon(number)
 
@@ -109,8 +119,8 @@ class Loop(asyncio.AbstractEventLoop):
         self, callback: Callable[[*Arguments], object], *args: *Arguments, context: Context | None = None
     ) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)
-        wave = current_wave.get() if context is None else context.get(current_wave)
-        (wave.ready if wave else self._ready).append(handle)
+        owner = current_owner.get() if context is None else context.get(current_owner)
+        (owner.bodies.ready if owner else self._ready).append(handle)
         return handle
 
     def call_later(
@@ -119,8 +129,8 @@ class Loop(asyncio.AbstractEventLoop):
         """In handler code a timer is a durable sleep."""
         context = copy_context() if context is None else context
         timer = asyncio.TimerHandle(self.time() + delay, callback, args, self, context)
-        if wave := context.get(current_wave):
-            wave.add_timer(timer)
+        if owner := context.get(current_owner):
+            owner.bodies.add_timer(timer, owner)
             return timer
 
         def ring(sleep: asyncio.Future[Any]) -> None:
@@ -154,13 +164,25 @@ class Loop(asyncio.AbstractEventLoop):
         return time.monotonic()
 
     def create_future(self) -> asyncio.Future[Any]:
-        return _Future(loop=self)
+        future = _Future(loop=self)
+        if owner := current_owner.get():
+            future.made_by = owner
+        return future
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         options.pop("eager_start", None)
+        context = copy_context() if options.get("context") is None else options["context"]
+        # Libraries detach a task from its caller with an empty context, but it must not pass for handler code.
+        if self._turns and (running := self._turns.running) and context.get(current_owner) is None:
+            context = options["context"] = context.copy().run(new_thread, running.bodies, coro)
+            context.run(current_owner.set, running)
+        owner = (context or copy_context()).get(current_owner)
+        # A task without a name would advance the count by which asyncio names those of handler code.
+        if owner and owner.bodies.takes_turns and options.get("name") is None:
+            options["name"] = "body"
         task = _Task(coro, loop=self, **options)
-        if wave := (options.get("context") or copy_context()).get(current_wave):
-            wave.adopt(task)
+        if owner:
+            owner.bodies.adopt(task, owner)
         return task
 
     def run_in_executor(
@@ -171,18 +193,18 @@ class Loop(asyncio.AbstractEventLoop):
         async def call() -> Any:
             return func(*args)
 
-        wave = current_wave.get()
-        return self.create_task(call(), context=new_thread(wave) if wave else None)
+        owner = current_owner.get()
+        return self.create_task(call(), context=new_thread(owner.bodies, func) if owner else None)
 
     def run_until_complete(self, future: Any) -> Any:
         """Libraries call this to offer a synchronous form of a coroutine."""
-        if (wave := current_wave.get()) is None:
+        if (owner := current_owner.get()) is None:
             raise RuntimeError("handler code cannot block on a coroutine; await it, or make the call in a step's body")
-        return run_until_complete(wave, future)
+        return run_until_complete(owner.bodies, future)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         # The other reports come from the garbage collector, at moments that replay would not repeat.
-        if "handle" in context and context["handle"].get_context().get(current_wave) is None:
+        if "handle" in context and context["handle"].get_context().get(current_owner) is None:
             self._crash = self._crash or context["exception"]
         elif "handle" in context:
             logging.getLogger("asyncio").error(context["message"], exc_info=context["exception"])
@@ -207,14 +229,3 @@ class Loop(asyncio.AbstractEventLoop):
 
 
 loop = Loop()  # type: ignore[abstract]  # A guest has no sockets, pipes or signals.
-
-
-def install() -> None:
-    """Takes the last uses of addresses out of asyncio."""
-    stock = asyncio.as_completed
-
-    def as_completed(fs: Any, *, timeout: float | None = None) -> Any:
-        return stock([asyncio.ensure_future(one) for one in dict.fromkeys(fs)], timeout=timeout)
-
-    setattr(asyncio, "as_completed", as_completed)  # noqa: B010
-    vars(asyncio.tasks)["_GatheringFuture"].__hash__ = _Numbered.__hash__

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
 from ._bindings import HAS_HOST, NO_HOST, context, native
+from ._bodies import Body, current_owner
 from ._errors import ask, text
 from ._failure import Duration
 from ._json import encode, encode_result
-from ._wave import Body
+from ._turns import Turns
 
 
 class StepOptions(TypedDict, total=False):
@@ -46,11 +47,20 @@ class Attempt:
 
     def report_usage(self, metric: str, amount: float) -> None:
         """Adds to the step's and the run's sum of a metric, even if this attempt then fails."""
-        ask(context.report_usage, text(metric), float(amount), self._whose)
+        ask(context.report_usage, text(metric), float(amount), None if self._is_over() else self._whose)
 
     def emit(self, chunk: Any) -> None:
         """Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored."""
-        ask(context.emit, encode("the chunk", chunk), self._whose)
+        encoded = encode("the chunk", chunk)
+        if not self._is_over():
+            ask(context.emit, encoded, self._whose)
+
+    def _is_over(self) -> bool:
+        """The host knows only the step's number, which by now may stand for its next attempt."""
+        owner = current_owner.get()
+        if owner is None or not isinstance(owner.bodies, Turns):
+            return False
+        return owner.is_stopped or not owner.bodies.is_open(self.key, self.number)
 
 
 _attempt: "ContextVar[native.Attempt | None]" = ContextVar("attempt", default=None)
@@ -72,4 +82,4 @@ def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...],
         result = function(*arguments)
         return encode_result(await result if inspect.isawaitable(result) else result, shape)
 
-    return Body(call, copy_context())
+    return Body(function, call, copy_context())

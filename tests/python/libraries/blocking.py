@@ -1,4 +1,4 @@
-"""What a blocking call does to the rest of its wave. A meeting ends only if its requests are open together."""
+"""What a blocking call does to the other bodies. A meeting ends only if its requests are open together."""
 
 import asyncio
 import threading
@@ -27,7 +27,7 @@ async def blocking_bodies_run_side_by_side(ctx, _):
 
 
 @flow
-async def a_full_wave_of_blocking_bodies_fits_the_stack(ctx, _):
+async def the_most_blocking_bodies_fit_the_stack(ctx, _):
     def echo(number):
         return int(client.get(api(f"/reply?body={number}")).text)
 

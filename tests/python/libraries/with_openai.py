@@ -128,6 +128,32 @@ async def openai_replayed(ctx, _):
 
 
 @flow
+async def openai_loses_a_race(ctx, _):
+    """Each client would retry a network error, so a second request would show that it took its cancel for one."""
+    counter, stopped = Counter(), []
+    options = {"base_url": api("/silent"), "default_headers": counter.headers}
+
+    async def ask(is_sync):
+        try:
+            reply = (sync if is_sync else client)(**options).chat.completions.create(**ASK)
+            return reply if is_sync else await reply
+        except asyncio.CancelledError:
+            stopped.append(is_sync)
+            raise
+
+    async def until_both_have_asked():
+        while await counter.count() < 2:
+            await asyncio.sleep(0.001)
+
+    async def look():
+        return [sorted(stopped), await counter.count()]
+
+    losers = [ctx.step("ask", ask, is_sync) for is_sync in (False, True)]
+    winner, _ = await ctx.race(*losers, ctx.step("win", until_both_have_asked))
+    return [winner, *await ctx.step("look", look)]
+
+
+@flow
 async def openai_in_a_scenario(ctx, _):
     async def ask():
         return (await client().chat.completions.create(**ASK)).choices[0].message.content

@@ -38,7 +38,7 @@ sys.meta_path.insert(len(sys.meta_path) - 1, modules)
 
 import stepwell_snapshot  # noqa: E402
 
-from stepwell import Failure, _errors, _handler, _loop, _random  # noqa: E402
+from stepwell import Failure, _errors, _futures, _handler, _loop, _random  # noqa: E402
 
 sys.path[:] = [path for path in sys.path if not path.strip("/").isdigit()]
 
@@ -83,7 +83,7 @@ def explain(thrown: BaseException) -> str:
 
 
 def add_sdk() -> None:
-    _loop.install()
+    _futures.install()
     _random.install()
     stepwell_files.install(modules.archives, PROJECT)
     stepwell_system.install()

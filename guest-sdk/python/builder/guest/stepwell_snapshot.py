@@ -17,7 +17,7 @@ from typing import Any
 import _stepwell
 
 from stepwell import Context as HandlerContext
-from stepwell import _handler, _loop, attempt, http
+from stepwell import _futures, _handler, _loop, attempt, http
 
 # CPython specialises an instruction after a few executions, and one that has missed after some fifty.
 REHEARSALS = 30
@@ -53,12 +53,15 @@ def rehearse() -> None:
             stack.callback(vars(module).update, {name: vars(module)[name] for name in values})
             vars(module).update(values)
 
-        replace(_stepwell, step=host.step, next=host.next, complete=host.complete)
+        replace(_stepwell, step=host.step, next_turn=host.next_turn, complete=host.complete)
+        replace(_stepwell, enter=lambda operation: None, idle=lambda: None)
         replace(_stepwell, Request=Request, poll=lambda requests, nanos: [0])
         # A handler can see both counts: one names its tasks, and the other orders a set of them.
-        replace(_loop, _Task=functools.partial(_loop._Task, name="rehearsal"), _handler_order=itertools.count())
+        replace(_loop, _Task=functools.partial(_futures._Task, name="rehearsal"))
+        replace(_futures, _handler_order=itertools.count())
         stack.callback(asyncio.events._set_running_loop, None)
-        for _ in range(REHEARSALS):
+        # The editions share most of their code, which ends up specialised for the last.
+        for host.edition in [1] * REHEARSALS + [2] * REHEARSALS:
             Context().run(_loop.loop.drive, SCRIPT.run('{"count": 1}'))
 
 
@@ -76,18 +79,22 @@ SCRIPT.prepare()
 
 
 class Host:
+    edition = 1
+
     def __init__(self) -> None:
-        self._progress: deque[Any] = deque()
+        self._turns: deque[Any] = deque()
 
     def step(self, name: str, options: str | None) -> int:
-        self._progress.append([SimpleNamespace(operation=1, number=1, idempotency_key="key", extra='{"edition":2}')])
+        extra = '{"edition":2}' if self.edition > 1 else None
+        attempts = [SimpleNamespace(operation=1, number=1, idempotency_key="key", extra=extra)]
+        self._turns.append(SimpleNamespace(stop=[], start=attempts) if self.edition > 1 else attempts)
         return 1
 
     def complete(self, operation: int, json: str) -> None:
-        self._progress.append((operation, json))
+        self._turns.append((operation, json))
 
-    def next(self) -> Any:
-        return self._progress.popleft()
+    def next_turn(self) -> Any:
+        return self._turns.popleft() if self._turns else SimpleNamespace(stop=[], start=[])
 
 
 class Request:

@@ -10,7 +10,7 @@ from types import GenericAlias
 from typing import Any, get_args
 
 from .._blocking import block, watch_locks
-from .._wave import current_wave
+from .._bodies import current_owner
 from . import connections, openssl, refusals, transports
 from .hooks import Adapter, Hooks
 
@@ -38,11 +38,11 @@ class _Sleep:
         self.__name__ = self.__qualname__ = "sleep"
 
     def __call__(self, seconds: float, /) -> None:
-        wave = current_wave.get()
-        if wave is None or wave.edition == 1 or not seconds > 0:
+        owner = current_owner.get()
+        if owner is None or owner.bodies.edition == 1 or not seconds > 0:
             self._stock(seconds)
         else:
-            block(wave, asyncio.get_running_loop().create_future(), seconds)
+            block(owner.bodies, asyncio.get_running_loop().create_future(), seconds)
 
 
 def _adapt_anyio(to_thread: Any) -> None:

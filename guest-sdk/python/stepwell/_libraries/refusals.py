@@ -33,7 +33,7 @@ def let_through(owner: Any, name: str) -> None:
             _is_awaited.reset(token)
 
     async def call_async(*arguments: Any, **options: Any) -> Any:
-        # A coroutine that a wave has left behind ends in another context, where a token would be refused.
+        # A coroutine that an attempt has left behind ends in another context, where a token would be refused.
         was_awaited = _is_awaited.get()
         _is_awaited.set(True)
         try:

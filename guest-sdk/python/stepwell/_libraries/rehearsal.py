@@ -13,10 +13,12 @@ import warnings
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import Context
+from types import SimpleNamespace
 from typing import Any
 
+from .._bodies import Owner, Thread, current_owner, current_thread
 from .._loop import Loop
-from .._wave import Wave, current_thread, current_wave
+from .._turns import Turns
 from . import connections, transports
 
 # Each imported module, and the module of `rehearsals` that has its `SCENES`.
@@ -35,8 +37,8 @@ _LIBRARIES = {
     "pydantic_ai.models.openai": "pydantic_ai",
     "pydantic_ai.models.anthropic": "pydantic_ai",
 }
-# A scene takes a few hundred turns. With a version that it does not fit, it might never end.
-_MOST_TURNS = 10_000
+# A scene takes a few hundred rounds. With a version that it does not fit, it might never end.
+_MOST_ROUNDS = 10_000
 
 _rehearsed: set[str] = set()
 mishaps: list[str] = []
@@ -88,42 +90,47 @@ def _stage() -> Iterator[None]:
 
 
 def _perform(scene: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """A loop and a wave of its own keep a scene's tasks, and all that libraries store for a loop, from any run."""
+    """A loop of its own keeps a scene's tasks, and all that libraries store for a loop, from any run."""
     loop = _Loop()  # type: ignore[abstract]
-    wave = _Wave(loop)
     asyncio.events._set_running_loop(loop)
-    current_wave.set(wave)
-    current_thread.set(next(wave.threads))
-    task = loop.create_task(scene())
-    wave.open_bodies = 1
-    try:
-        while not task.done():
-            wave.poll()
-            wave._run_ready()
-    finally:
-        wave.open_bodies = 0
-        wave._close()
-    task.result()
+    _Turns(loop).perform(scene)
 
 
 class _Loop(Loop):
-    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
-        """A task without a name would advance the count by which asyncio names them."""
-        return super().create_task(coro, **options | {"name": options.get("name") or "rehearsal"})
-
     def time(self) -> float:
         return 0
 
 
-class _Wave(Wave):
+class _Turns(Turns):
     """It has no host, and skips ahead to the next timer."""
 
     edition = 2
-    _turns = 0
+
+    def perform(self, scene: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        attempt: Any = SimpleNamespace(operation=1)
+        owner = self._open[1] = Owner(self)
+        owner.attempt, self.open_bodies = attempt, 1
+        current_owner.set(owner)
+        current_thread.set(Thread(scene))
+        task = self._loop.create_task(scene())
+        try:
+            while not task.done():
+                self.poll()
+                self._run_ready()
+        finally:
+            self._end(owner)
+            self._close()
+        task.result()
+
+    def consult_host(self) -> None:
+        pass
+
+    def _move_to(self, operation: int) -> None:
+        pass
 
     def poll(self) -> None:
-        self._turns += 1
-        if self._turns > _MOST_TURNS:
+        self._round += 1
+        if self._round > _MOST_ROUNDS:
             raise RuntimeError("the scene does not end")
         if self._timers and not self.ready:
             self.ready.append(heapq.heappop(self._timers))

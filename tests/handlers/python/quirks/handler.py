@@ -9,12 +9,14 @@ import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+import sides
+
 from stepwell import Failure, attempt, handler, http
 
 
 @handler
 async def quirks(ctx, case: str):
-    return await globals()[case.replace("-", "_")](ctx)
+    return await (vars(sides) | globals())[case.replace("-", "_")](ctx)
 
 
 async def twice(ctx, seen):

@@ -1,0 +1,197 @@
+"""Runs steps' bodies side by side. `_wave` and `_turns` have the two policies for when handler code runs."""
+
+import asyncio
+import heapq
+import itertools
+import json
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextvars import Context, ContextVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ._bindings import Err, native, operations, wire
+
+if TYPE_CHECKING:
+    from ._blocking import BlockedCall
+    from ._exchange import Exchange
+
+_LONGEST_NANOS = 2**63 - 1
+
+
+class Owner:
+    """Owns the tasks, timers and requests of one attempt. In edition 1, all bodies of a wave share one."""
+
+    attempt: native.Attempt
+    main: asyncio.Task[None] | None = None
+    """The task of the body itself, until that has ended."""
+    has_ended = False
+    is_stopped = False
+    """Whether the attempt has ended without success, or what it left running has been dropped."""
+    has_timers = False
+    last_round = 0
+    callbacks_left = 0
+    """How many more of its callbacks may run, once it is stopped."""
+
+    def __init__(self, bodies: "Bodies") -> None:
+        self.bodies = bodies
+        self.tasks: dict[asyncio.Task[Any], None] = {}
+        """The tasks that its code has started."""
+
+    def all_tasks(self) -> list[asyncio.Task[Any]]:
+        return [self.main, *self.tasks] if self.main else list(self.tasks)
+
+    def forget_finished_tasks(self) -> None:
+        self.tasks = {task: None for task in self.tasks if not task.done()}
+
+
+class Thread:
+    """Each body counts as a thread, as does each call that it hands to an executor. See `_blocking`."""
+
+    __slots__ = ("function", "number")
+
+    def __init__(self, function: object, number: int = 0) -> None:
+        self.function = function
+        self.number = number
+        """Counts the calls that were handed to an executor."""
+
+
+class Body:
+    __slots__ = ("call", "context", "function", "last_owner")
+
+    def __init__(self, function: object, call: Callable[[native.Attempt], Awaitable[str]], context: Context) -> None:
+        self.function, self.call = function, call
+        self.context = context
+        """The context variables of the code that began the step."""
+        self.last_owner: Owner | None = None
+
+
+current_owner: ContextVar[Owner | None] = ContextVar("owner", default=None)
+"""Whose code is running. Without an owner, it is handler code."""
+
+current_thread: ContextVar[Thread] = ContextVar("thread")
+
+
+def owner_of(task_or_handle: Any) -> Owner | None:
+    owner: Owner | None = task_or_handle.get_context().get(current_owner)
+    return owner
+
+
+class Bodies(ABC):
+    """The bodies' half of the event loop. It lasts from the start of an attempt until no attempt is open."""
+
+    takes_turns: bool
+    """Whether handler code runs while attempts are open."""
+    running: Owner | None = None
+    """Whose callback is running. Unlike `current_owner`, no change of context hides it."""
+    open_bodies = 0
+    first_free_thread = 0
+    """Threads with a lower number wait for a blocking call."""
+    _extra: str | None = None
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.ready: deque[asyncio.Handle] = deque()
+        self.order = itertools.count(1 << 30)
+        self.threads = itertools.count(1)
+        self.requests: dict[Exchange, Owner] = {}
+        self.blocked: list[BlockedCall] = []
+        """The blocking calls that are on the stack, from the bottom up."""
+        self._loop = loop
+        self._timers: list[asyncio.TimerHandle] = []
+        self._awaited: dict[asyncio.Future[None], native.Request] = {}
+
+    @cached_property
+    def edition(self) -> int:
+        """The version's edition, which only bodies learn."""
+        return int(json.loads(self._extra).get("edition", 1)) if self._extra else 1
+
+    @abstractmethod
+    def consult_host(self) -> None:
+        """Comes between any two rounds of the loop."""
+
+    @abstractmethod
+    def run_handle(self, handle: asyncio.Handle) -> None: ...
+
+    @abstractmethod
+    def enter(self, owner: Owner) -> None:
+        """Says whose code runs next."""
+
+    @abstractmethod
+    def wait_in_place(self, request: native.Request) -> bool:
+        """Waits for the request if there is nothing else to do, which saves two rounds. Returns whether it is ready."""
+
+    @abstractmethod
+    def _break_deadlock(self) -> bool:
+        """No body can run, and none has a timer or a request. Returns false if they should wait all the same."""
+
+    def _wait(self, requests: list[native.Request], nanos: int | None) -> list[int]:
+        return native.poll(requests, nanos)
+
+    def adopt(self, task: asyncio.Task[Any], owner: Owner) -> None:
+        owner.tasks[task] = None
+        if len(owner.tasks) % 1024 == 0:
+            owner.forget_finished_tasks()
+
+    def add_timer(self, timer: asyncio.TimerHandle, owner: Owner) -> None:
+        heapq.heappush(self._timers, timer)
+
+    def watch(self, request: native.Request) -> asyncio.Future[None]:
+        """The future is done when the request can go on, or at `unwatch`."""
+        future: asyncio.Future[None] = asyncio.Future(loop=self._loop)
+        self._awaited[future] = request
+        return future
+
+    def unwatch(self, future: asyncio.Future[None]) -> None:
+        if self._awaited.pop(future, None) is not None and not future.done():
+            future.set_result(None)
+
+    def _has_nothing_else(self) -> bool:
+        if self.ready or self._timers or self._awaited:
+            return False
+        task = asyncio.current_task()
+        return task is not None and not task.cancelling()
+
+    def _run_ready(self) -> None:
+        """One round, so that a task which only ever yields does not starve timers and requests."""
+        for _ in range(len(self.ready)):
+            # A blocking call runs rounds of its own.
+            if not self.ready:
+                return
+            self.run_handle(self.ready.popleft())
+
+    def poll(self) -> None:
+        while self._timers and self._timers[0].cancelled():
+            heapq.heappop(self._timers)
+        futures = [future for future in self._awaited if not future.done()]
+        if not futures and not self._timers and (self.ready or self._break_deadlock()):
+            return
+        delay = 0 if self.ready else self._timers[0].when() - self._loop.time() if self._timers else None
+        nanos = None if delay is None else int(min(max(delay * 1e9, 0), _LONGEST_NANOS))
+        found = self._wait([self._awaited[future] for future in futures], nanos)
+        for index in found:
+            if index < len(futures):
+                futures[index].set_result(None)
+        # The alarm counts, whatever the clock says.
+        due = self._timers[0].when() if self._timers and len(futures) in found and nanos else self._loop.time()
+        while self._timers and self._timers[0].when() <= due:
+            self.ready.append(heapq.heappop(self._timers))
+
+    def _wind_down(self) -> None:
+        """Comes after every task has been cancelled. One that outlasts this many rounds is never run again."""
+        for _ in range(100):
+            if not self.ready:
+                break
+            self._run_ready()
+        self._awaited.clear()
+        for request in list(self.requests):
+            request.close()
+        self._timers.clear()
+        self.ready = deque(maxlen=0)
+
+
+def complete(operation: int, outcome: str | wire.Failure) -> None:
+    if isinstance(outcome, str):
+        native.complete(operation, outcome)
+    else:
+        operations.complete(operation, Err(outcome))
