@@ -136,7 +136,7 @@ async fn a_body_that_nothing_can_wake_fails_its_attempt() {
     let host = Inside::rust().await;
     let id = host.quirk("body-waits-for-nothing", json!({"edition": 2})).await;
     assert_mentions(&host.settled(&id, "failed").await["error"], &["no timer, request or other operation can wake"]);
-    assert_eq!(host.entries(&id, "step.failed").await.len(), 2);
+    assert_eq!(host.entries(&id, "step.retrying").await.len(), 1);
 }
 
 #[apply(on_each_store)]
@@ -146,10 +146,10 @@ async fn bodies_that_time_out_while_they_are_set_aside_replay_with_their_own_res
     mock.has_seen(1).await;
     host.send(&id, "aside", 0).await;
     host.entry(&id, "wait.started", 2).await;
-    // Each step fails twice: it times out, and its next attempt is put off.
-    for failures in [2, 4] {
+    // Each step times out, and its next attempt is put off.
+    for put_off in [1, 2] {
         host.clock.advance(101_000);
-        host.entry(&id, "step.failed", failures).await;
+        host.entry(&id, "step.failed", put_off).await;
     }
     host.parked(&id, 4).await;
     host.send(&id, "back", 0).await;
