@@ -39,7 +39,7 @@ export interface Work {
 
 /** Attempts whose times overlap. It is over when none of them is open, and so is all that they have left running. */
 export interface Group {
-  readonly isOver: boolean;
+  isOver: boolean;
   readonly edition: number;
   noteEnd(runner: Runner, completion: host.Completion): void;
 }
@@ -51,20 +51,24 @@ export function editionOf(attempt: host.Attempt | undefined): number {
   return (JSON.parse(attempt?.extra ?? "{}").edition as number | undefined) ?? 1;
 }
 
+/** Each step makes one, and the engine is slow to set up fields and `#` members. So this has neither. */
 export class Runner implements Owner {
-  isOpen = true;
-  #stores: Frame["stores"];
-  #holdings: Holdings | undefined;
-  #controller: AbortController | undefined;
-  #stopReason: host.Failure | undefined;
+  declare readonly operation: bigint;
+  declare isOpen: boolean;
+  declare private readonly group: Group;
+  declare private stores: Frame["stores"];
+  declare private held: Holdings | undefined;
+  declare private controller: AbortController | undefined;
+  declare private stopReason: host.Failure | undefined;
 
-  constructor(
-    private readonly group: Group,
-    readonly operation: bigint,
-  ) {}
+  constructor(group: Group, operation: bigint) {
+    this.group = group;
+    this.operation = operation;
+    this.isOpen = true;
+  }
 
   get isOver(): boolean {
-    return this.#stopReason !== undefined || this.group.isOver;
+    return this.stopReason !== undefined || this.group.isOver;
   }
 
   get edition(): number {
@@ -72,34 +76,35 @@ export class Runner implements Owner {
   }
 
   get holdings(): Holdings {
-    if (this.#holdings) return this.#holdings;
-    this.#holdings = new Holdings();
-    if (!this.isOpen) this.#holdings.linger();
-    return this.#holdings;
+    if (this.held) return this.held;
+    this.held = new Holdings();
+    if (!this.isOpen) this.held.linger();
+    return this.held;
   }
 
   /** Whether the body has its signal, and so may be waiting to be stopped. */
   get hasSignal(): boolean {
-    return this.#controller !== undefined;
+    return this.controller !== undefined;
   }
 
   start({ body, frame }: Work, attempt: host.Attempt): void {
-    this.#stores = frame.stores;
+    const { stores } = frame;
+    if (stores) this.stores = stores;
     switchTo(this);
-    enterFrame({ owner: this, stores: frame.stores });
-    this.#call(body, attempt);
+    enterFrame({ owner: this, stores });
+    this.call(body, attempt);
   }
 
-  async #call(body: Body, attempt: host.Attempt): Promise<void> {
+  private async call(body: Body, attempt: host.Attempt): Promise<void> {
     try {
       const val = encode("the step's result", await body(attemptFor(this, attempt)));
-      this.#end({ tag: "ok", val });
+      this.end({ tag: "ok", val });
     } catch (error) {
       this.fail(error);
     }
   }
 
-  #end(completion: host.Completion): void {
+  private end(completion: host.Completion): void {
     if (!this.isOpen) return;
     this.isOpen = false;
     host.complete(this.operation, completion);
@@ -108,33 +113,33 @@ export class Runner implements Owner {
 
   fail(error: unknown): boolean {
     if (!this.isOpen) return false;
-    this.#end({ tag: "err", val: fromBody(error, this.edition) });
+    this.end({ tag: "err", val: fromBody(error, this.edition) });
     return true;
   }
 
   /** Lets the timers and requests of a successful attempt go on, since another body may be waiting for them. */
   linger(): void {
-    this.#holdings?.linger();
+    this.held?.linger();
   }
 
   /** Fires the signal, and ends the attempt's timers and requests. What remains of its code is only clean-up. */
   stop(reason: host.Failure): void {
-    if (this.#stopReason) return;
+    if (this.stopReason) return;
     this.isOpen = false;
-    this.#stopReason = reason;
+    this.stopReason = reason;
     switchTo(this);
     // The signal comes first, so that a request which obeys it fails with its reason.
-    const controller = this.#controller;
-    if (controller) runInFrame({ owner: this, stores: this.#stores }, () => controller.abort(fromHost(reason)));
-    this.#holdings?.end();
+    const controller = this.controller;
+    if (controller) runInFrame({ owner: this, stores: this.stores }, () => controller.abort(fromHost(reason)));
+    this.held?.end();
   }
 
   signal(): AbortSignal {
-    if (!this.#controller) {
-      this.#controller = new AbortController();
-      if (this.#stopReason) this.#controller.abort(fromHost(this.#stopReason));
+    if (!this.controller) {
+      this.controller = new AbortController();
+      if (this.stopReason) this.controller.abort(fromHost(this.stopReason));
     }
-    return this.#controller.signal;
+    return this.controller.signal;
   }
 }
 

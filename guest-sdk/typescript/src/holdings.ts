@@ -23,6 +23,7 @@ const PRUNE_EVERY_REQUESTS = 512;
 
 const leftoverTimers = new Set<HeldTimer>();
 const leftoverRequests = new Set<HeldRequest>();
+let hasLeftovers = false;
 
 export class Holdings {
   readonly #timers = new Set<HeldTimer>();
@@ -53,7 +54,7 @@ export class Holdings {
 
   /** Counts what is held, now or later, among the leftovers. */
   linger(): void {
-    this.#lingers = true;
+    this.#lingers = hasLeftovers = true;
     if (this.#timers.size > 0) for (const timer of this.#timers) addLeftoverTimer(timer);
     if (this.#requests.size > 0) for (const request of this.#requests) addLeftoverRequest(request);
   }
@@ -65,8 +66,10 @@ export class Holdings {
 }
 
 export function endLeftovers(): void {
+  if (!hasLeftovers) return;
   endAll(leftoverTimers);
   endAll(leftoverRequests);
+  hasLeftovers = false;
 }
 
 function endAll(all: Set<HeldTimer | HeldRequest>): void {

@@ -4,7 +4,7 @@
  * says whose it is.
  */
 
-import { now, setAlarm, wait } from "stepwell:engine";
+import { now, runJobs, setAlarm, wait } from "stepwell:engine";
 import { currentFrame, enterFrame, type Frame } from "./frame.ts";
 import { goIdle, moveTo, runOwnJobs, type Side, switchTo, takesTurns } from "./sides.ts";
 import { firstTimer, insertTimer, removeAllTimers, removeTimer, type Timer } from "./timer-queue.ts";
@@ -95,7 +95,8 @@ export function drain(): void {
       for (const tick of batch) run(tick);
     }
     try {
-      runOwnJobs();
+      if (takesTurns) runOwnJobs();
+      else runJobs();
       hasJobs = false;
     } catch (error) {
       onUncaught(error);

@@ -12,42 +12,46 @@ interface Racer {
 const RACER = Symbol("racer");
 type Abandonable = { [RACER]?: Racer };
 
+/** Its fields are only declared, for speed, as those of `Runner` are. */
 class Operation<T> implements Pending, Racer {
-  number = 0n;
-  #resolve: ((value: T) => void) | undefined;
-  #reject: ((error: unknown) => void) | undefined;
+  declare number: bigint;
+  declare work: Work | undefined;
+  declare private readonly scope: Scope;
+  declare private readonly read: (outcome: Outcome) => T;
+  declare private resolve: ((value: T) => void) | undefined;
+  declare private reject: ((error: unknown) => void) | undefined;
 
-  constructor(
-    private readonly scope: Scope,
-    private readonly read: (outcome: Outcome) => T,
-    public work: Work | undefined,
-  ) {}
+  constructor(scope: Scope, read: (outcome: Outcome) => T, work: Work | undefined) {
+    this.scope = scope;
+    this.read = read;
+    this.work = work;
+  }
 
   promise(): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
+      this.resolve = resolve;
+      this.reject = reject;
     });
   }
 
   finish(outcome: Outcome): void {
     try {
-      this.#resolve?.(this.read(outcome));
+      this.resolve?.(this.read(outcome));
     } catch (error) {
-      this.#reject?.(error);
+      this.reject?.(error);
     }
-    this.#close();
+    this.close();
   }
 
   abandon(): void {
     // A body cannot abandon anything, and the operation then still gives its result.
-    if (abandon(this.number)) this.#close();
+    if (abandon(this.number)) this.close();
   }
 
   /** The promise refers to this object, so a reference back would leave both to the collector. */
-  #close(): void {
+  private close(): void {
     this.scope.release(this);
-    this.#resolve = this.#reject = this.work = undefined;
+    this.resolve = this.reject = this.work = undefined;
   }
 }
 

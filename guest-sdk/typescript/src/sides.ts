@@ -3,7 +3,7 @@
  * other side is held until its turn. The host is told whose code runs, since that decides what the code may do.
  */
 
-import { holdJob, releaseJobs, runJobs, runJobsOf } from "stepwell:engine";
+import { holdJob, releaseJobs, runJobsOf } from "stepwell:engine";
 import { enter, idle } from "stepwell:task/turns@1.0.0";
 import { currentFrame, type Frame, type Lifetime, type Owner, runInFrame } from "./frame.ts";
 
@@ -68,12 +68,8 @@ export function goIdle(): void {
   idle();
 }
 
-/** Runs this side's promise callbacks until none is left, or one throws. */
+/** When the sides take turns, runs this side's promise callbacks until none is left, or one throws. */
 export function runOwnJobs(): void {
-  if (!takesTurns) {
-    runJobs();
-    return;
-  }
   for (let next = runJobsOf(running); next !== null; next = runJobsOf(running)) {
     if (isBodiesTurn && next) {
       switchTo(next as Owner);

@@ -17,28 +17,22 @@ const STUCK = "the body awaits a promise that no timer or request can settle";
 const STUCK_BEHIND_HANDLER = `${STUCK}. It has woken handler code, which runs only after an operation's result; do that work in the body`;
 
 const open = new Map<bigint, Runner>();
-let group: Overlap | undefined;
+let group: Group | undefined;
 let edition: number | undefined;
 let hasOneEnded = false;
 let turnsWithoutPoll = 0;
 
-class Overlap implements Group {
-  isOver = false;
-
-  constructor(readonly edition: number) {}
-
-  noteEnd(runner: Runner, completion: host.Completion): void {
-    if (completion.tag === "err") runner.stop(completion.val);
-    else runner.linger();
-    close(runner.operation);
-  }
+function noteEnd(runner: Runner, completion: host.Completion): void {
+  if (completion.tag === "err") runner.stop(completion.val);
+  else runner.linger();
+  close(runner.operation);
 }
 
 function close(operation: bigint): void {
   if (!open.delete(operation)) return;
   hasOneEnded = true;
   if (open.size > 0) return;
-  (group as Overlap).isOver = true;
+  (group as Group).isOver = true;
   group = undefined;
   endLeftovers();
   dropPending();
@@ -79,7 +73,7 @@ export function takeTurn(
 /** All are open before any runs, since the first may fail at once, which must not end the group. */
 function startAll(attempts: host.Attempt[], workOf: (operation: bigint) => Work | undefined): void {
   edition ??= editionOf(attempts[0]);
-  group ??= new Overlap(edition);
+  group ??= { isOver: false, edition, noteEnd };
   for (let index = 0; index < attempts.length; index++) {
     const { operation } = attempts[index] as host.Attempt;
     open.set(operation, new Runner(group, operation));

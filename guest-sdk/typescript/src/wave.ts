@@ -5,7 +5,7 @@ import { editionOf, type Group, Runner, type Work } from "./attempt.ts";
 import { currentFrame, type Lifetime } from "./frame.ts";
 import { Holdings } from "./holdings.ts";
 import { drain, dropPending, handleUncaught, hasPending, runRound, wakeAll } from "./loop.ts";
-import { setWave } from "./sides.ts";
+import { currentLifetime, setWave } from "./sides.ts";
 
 export class Wave implements Group, Lifetime {
   /** Whether the last body has ended. */
@@ -32,8 +32,7 @@ export class Wave implements Group, Lifetime {
 
   run(workOf: (operation: bigint) => Work | undefined): void {
     setWave(this);
-    // A callback that has outlived its body may serve the others, as the timer of a shared batch does. So they fail.
-    handleUncaught((error) => currentFrame().owner?.fail(error) || this.#failAll(error));
+    handleUncaught(failOwner);
     this.#open = this.#attempts.length;
     for (let index = 0; index < this.#attempts.length; index++) {
       const attempt = this.#attempts[index] as host.Attempt;
@@ -46,7 +45,7 @@ export class Wave implements Group, Lifetime {
       if (hasPending()) {
         runRound(true);
       } else {
-        this.#failAll(new Error("the body awaits a promise that no timer or request can settle"));
+        this.failAll(new Error("the body awaits a promise that no timer or request can settle"));
         drain();
       }
     }
@@ -68,7 +67,12 @@ export class Wave implements Group, Lifetime {
     dropPending();
   }
 
-  #failAll(error: unknown): void {
+  failAll(error: unknown): void {
     for (const runner of this.#runners) runner.fail(error);
   }
+}
+
+/** A callback that has outlived its body may serve the others, as the timer of a shared batch does. So they fail. */
+function failOwner(error: unknown): void {
+  if (!currentFrame().owner?.fail(error)) (currentLifetime() as Wave).failAll(error);
 }
