@@ -116,14 +116,17 @@ parked_and_evicted! {
 
     async fn unread_replies_are_closed_before_a_request_that_is_awaited(host) {
         let (id, mock) = start(&host, "unread-replies").await;
-        mock.has_seen(301).await;
+        mock.has_seen(302).await;
         mock.release();
         assert_eq!(host.output(&id).await, json!([CLOSED, 5, "token"]));
     }
 
     async fn neither_side_can_starve_the_other(host) {
-        assert_eq!(output_of(&host, "busy-bodies").await, json!({"index": 2, "result": ["a", null]}));
-        assert_eq!(output_of(&host, "busy-handler").await, json!({"index": 1, "result": "done"}));
+        for (case, index, result) in [("busy-bodies", 2, json!(["a", null])), ("busy-handler", 1, json!("done"))] {
+            let (id, _mock) = start(&host, case).await;
+            assert_eq!(host.output(&id).await, json!({"index": index, "result": result}));
+            assert_eq!(host.entries(&id, "step.retrying").await, [Value::Null; 0]);
+        }
     }
 }
 
@@ -133,5 +136,8 @@ parked_and_evicted! {
 async fn memory_stays_flat_beside_a_long_step() {
     let host = Inside::on_sqlite(Setup::default()).await;
     let (id, _mock) = start_with(&host, "many-steps", json!({"memory_mib": 32})).await;
+    for seq in (10_000..=100_000).step_by(10_000) {
+        until("the run goes on", async || (host.run(&id).await["last_seq"].as_u64() >= Some(seq)).then_some(())).await;
+    }
     assert_eq!(host.output(&id).await, 50_000);
 }

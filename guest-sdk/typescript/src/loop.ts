@@ -142,12 +142,15 @@ export function hasPending(): boolean {
 export function runRound(mayBlock: boolean): void {
   const due = firstTimer()?.due;
   if (due !== undefined) time = Math.max(time, now());
-  const isIdle = immediates.length === 0 && !(due !== undefined && due <= time);
-  if (isIdle && due !== alarm) {
+  const isTimerDue = due !== undefined && due <= time;
+  const isIdle = immediates.length === 0 && !isTimerDue;
+  // A test's clock may stand still. Then only the alarm moves the time, and a busy neighbour must not keep it from ringing.
+  const needsAlarm = isIdle || (takesTurns && due !== undefined && !isTimerDue);
+  if (needsAlarm && due !== alarm) {
     alarm = due;
     setAlarm(due === undefined ? undefined : due - time);
   }
-  if (isIdle || watchers.size > 0) {
+  if (needsAlarm || watchers.size > 0) {
     goIdle();
     const ready = wait(Array.from(watchers.keys()), isIdle && mayBlock);
     // This comes first, since a callback may end the last body and remove the alarm.

@@ -209,14 +209,11 @@ const cases = {
         refresh = call("/held", { method: "POST", body: "token" });
       });
       for (let step = 0; step < 300; step++) await ctx.step("call", async () => kept.push(await call("/stall")), ONCE);
-      const read = (reply) =>
-        codeOf(
-          reply.body
-            .getReader()
-            .read()
-            .then(({ value }) => value.length),
-        );
-      return ctx.step("read", async () => [await read(kept[0]), await read(kept[299]), await (await refresh).text()]);
+      const read = async (reply) => (await reply.body.getReader().read()).value.length;
+      return ctx.step("read", async () => {
+        await call("/echo");
+        return [await codeOf(read(kept[0])), await read(kept[299]), await (await refresh).text()];
+      });
     }),
   "many-steps": (ctx) =>
     besideLongStep(ctx, async () => {
