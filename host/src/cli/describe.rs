@@ -25,6 +25,7 @@ pub struct Line {
     at: Timestamp,
     #[serde(rename = "kind")]
     kind_name: String,
+    pub operation: Option<u64>,
     #[serde(alias = "topic", alias = "metric", alias = "stage")]
     pub name: Option<String>,
     #[serde(rename = "type")]

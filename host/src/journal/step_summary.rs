@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, Stored};
 use crate::model::facts::{self, Usage};
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
@@ -110,7 +110,12 @@ impl StepPage {
                 self.may_reopen |= self.steps.contains_key(&step.operation);
                 self.change(step.operation, |listed| (listed.ended_at, listed.error) = (Some(at), Some(step.error)));
             }
-            Entry::OperationAbandoned(step) => self.change(step.operation, |listed| listed.ended_at = Some(at)),
+            Entry::OperationAbandoned(step) => self.change(step.operation, |listed| {
+                listed.ended_at = Some(at);
+                // Without an error, the step would look as if it had returned `null`.
+                let message = "the handler stopped awaiting the step, for example because it lost a race";
+                listed.error.get_or_insert_with(|| Failure::permanent(code::ABANDONED, message));
+            }),
             Entry::RunCancelling(run) => self.end_all(at, &run.error),
             Entry::RunCancelled(run) => self.end_all(at, &run.error),
             Entry::RunCreated(_)

@@ -1,5 +1,6 @@
 //! Draws a run on standard error: a line for each entry, and on a terminal a live last line as well.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -15,7 +16,8 @@ const LINE_BYTES: usize = 100;
 pub struct Screen {
     /// The live last line. It is hidden when standard error is not a terminal.
     bar: ProgressBar,
-    step: String,
+    /// The names of the steps that have an open attempt, by operation. The live line shows the last.
+    steps: BTreeMap<Option<u64>, String>,
     status: String,
     /// Streamed text that has no end of line yet.
     text: String,
@@ -33,7 +35,7 @@ impl Screen {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
         }
-        Self { bar, step: String::new(), status: String::new(), text: String::new(), expected: (0, 0, 0) }
+        Self { bar, steps: BTreeMap::new(), status: String::new(), text: String::new(), expected: (0, 0, 0) }
     }
 
     pub fn say(&self, text: &str) {
@@ -44,7 +46,9 @@ impl Screen {
         let name = line.name.clone().unwrap_or_default();
         let is_live = !self.bar.is_hidden();
         match line.kind() {
-            Some(EntryKind::StepStarted) if is_live => self.step = name,
+            Some(EntryKind::StepStarted) if is_live => {
+                self.steps.insert(line.operation, name);
+            }
             Some(EntryKind::StatusReported) if is_live => self.status = line.message.clone().unwrap_or_default(),
             Some(EntryKind::ProgressReported) if is_live => self.show_progress(&name, line),
             Some(
@@ -52,9 +56,10 @@ impl Screen {
                 | EntryKind::StepRetrying
                 | EntryKind::StepCompleted
                 | EntryKind::StepFailed
-                | EntryKind::StepExhausted,
+                | EntryKind::StepExhausted
+                | EntryKind::OperationAbandoned,
             ) => {
-                self.step.clear();
+                self.steps.remove(&line.operation);
                 self.print(line);
             }
             Some(
@@ -80,7 +85,6 @@ impl Screen {
                 | EntryKind::SleepElapsed
                 | EntryKind::EventReceived
                 | EntryKind::EventConsumed
-                | EntryKind::OperationAbandoned
                 | EntryKind::OperationReopened
                 | EntryKind::PatchMarked
                 | EntryKind::OperationRefused
@@ -155,7 +159,13 @@ impl Screen {
     }
 
     fn draw(&self) {
-        let parts = [&self.step, &self.status, &self.text].into_iter().filter(|part| !part.is_empty());
+        let parts = self
+            .steps
+            .values()
+            .next_back()
+            .into_iter()
+            .chain([&self.status, &self.text])
+            .filter(|part| !part.is_empty());
         self.bar.set_message(parts.map(|part| brief(&harmless(part))).collect::<Vec<_>>().join(" · "));
     }
 }

@@ -38,6 +38,8 @@ pub struct Counters {
     pub events: Counter,
     pub attempts_completed: Counter,
     pub attempts_failed: Counter,
+    /// Attempts that were open when the handler abandoned their step.
+    pub attempts_cancelled: Counter,
     ended: [Counter; 3],
 }
 
@@ -81,6 +83,7 @@ impl Metrics {
             events: counter(&self.events, None),
             attempts_completed: counter(&self.attempts, Some(Status::Completed)),
             attempts_failed: counter(&self.attempts, Some(Status::Failed)),
+            attempts_cancelled: counter(&self.attempts, Some(Status::Cancelled)),
             ended: ENDS.map(|status| counter(&self.ended, Some(status))),
         };
         known.entry(key).or_insert(counters.into()).clone()

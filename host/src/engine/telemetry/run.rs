@@ -1,6 +1,7 @@
 //! Turns the entries of one run into counts and spans.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -20,8 +21,8 @@ pub struct RunTelemetry {
     caller: Option<SpanId>,
     counters: Arc<Counters>,
     tracer: Option<Arc<Tracer>>,
-    /// When each open attempt started. It is filled only for a run whose spans are exported.
-    attempt_starts: Mutex<HashMap<Operation, Timestamp>>,
+    /// The number of each open attempt, and when it started.
+    open_attempts: Mutex<HashMap<Operation, (u32, Timestamp)>>,
 }
 
 impl RunTelemetry {
@@ -35,7 +36,7 @@ impl RunTelemetry {
             Some(tracer) => Some(tracer.sample(SpanId::of_run(&header, caller.as_ref()), caller.as_ref())),
             None => caller.as_ref().map(|caller| SpanId::of_run(&header, Some(caller))),
         };
-        Self { header, span, caller, counters, tracer, attempt_starts: Mutex::default() }
+        Self { header, span, caller, counters, tracer, open_attempts: Mutex::default() }
     }
 
     /// The run's own span. A run has one if a caller passed a trace in, or if this host exports spans.
@@ -47,9 +48,7 @@ impl RunTelemetry {
     pub fn record(&self, &Stamped { at, ref entry }: &Stamped) {
         match entry {
             Entry::StepStarted(step) => {
-                if self.exported_span().is_some() {
-                    self.attempt_starts.lock().insert(step.operation, at);
-                }
+                self.open_attempts.lock().insert(step.operation, (step.attempt, at));
             }
             Entry::StepCompleted(step) => self.attempt_ended(step.operation, &step.name, step.attempt, at, None),
             Entry::StepRetrying(step) => {
@@ -58,6 +57,7 @@ impl RunTelemetry {
             Entry::StepFailed(step) | Entry::StepExhausted(step) => {
                 self.attempt_ended(step.operation, &step.name, step.attempt, at, Some(&step.error));
             }
+            Entry::OperationAbandoned(loser) => self.abandoned(loser.operation, &loser.name, at),
             Entry::RunCompleted(_) => self.run_ended(Status::Completed, at, None),
             Entry::RunFailed(run) => self.run_ended(Status::Failed, at, Some(&run.error)),
             Entry::RunCancelled(run) => self.run_ended(Status::Cancelled, at, Some(&run.error)),
@@ -82,7 +82,6 @@ impl RunTelemetry {
             | Entry::SleepElapsed(_)
             | Entry::EventReceived(_)
             | Entry::EventConsumed(_)
-            | Entry::OperationAbandoned(_)
             | Entry::OperationReopened(_)
             | Entry::PatchMarked(_)
             | Entry::OperationRefused(_)
@@ -122,11 +121,30 @@ impl RunTelemetry {
     fn attempt_ended(&self, operation: Operation, name: &str, attempt: u32, to: Timestamp, error: Option<&Failure>) {
         let counter = if error.is_some() { &self.counters.attempts_failed } else { &self.counters.attempts_completed };
         counter.inc();
+        // This host did not see the start of an attempt that another host's death cut short.
+        let from = self.open_attempts.lock().remove(&operation).map_or(to, |(_, from)| from);
+        self.add_attempt_span(operation, name, attempt, from..to, error);
+    }
+
+    /// Ends the operation's open attempt, if it has one. Losing a race is no error, so the span has none.
+    fn abandoned(&self, operation: Operation, name: &str, to: Timestamp) {
+        let Some((attempt, from)) = self.open_attempts.lock().remove(&operation) else { return };
+        self.counters.attempts_cancelled.inc();
+        self.add_attempt_span(operation, name, attempt, from..to, None);
+    }
+
+    fn add_attempt_span(
+        &self,
+        operation: Operation,
+        name: &str,
+        attempt: u32,
+        time: Range<Timestamp>,
+        error: Option<&Failure>,
+    ) {
         if let Some((tracer, run)) = self.exported_span() {
             let id = &run.of_attempt(operation, attempt);
-            // This host did not see the start of an attempt that another host's death cut short.
-            let from = self.attempt_starts.lock().remove(&operation).unwrap_or(to);
             let header = &*self.header;
+            let Range { start: from, end: to } = time;
             tracer.add(Span { id, parent: Some(run), header, name, attempt: Some(attempt), from, to, error });
         }
     }
