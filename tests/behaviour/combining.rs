@@ -4,10 +4,6 @@ fn sleep(ms: u64) -> Value {
     json!({"op": "sleep", "ms": ms})
 }
 
-fn race(ops: Value) -> Value {
-    json!({"op": "race", "ops": ops})
-}
-
 in_every_setup! {
     async fn a_sleep_ends_at_its_deadline(host) {
         let id = host.start(json!([sleep(604_800_000)])).await;

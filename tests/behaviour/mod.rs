@@ -14,3 +14,4 @@ mod sdk;
 mod sending;
 mod steering;
 mod steps;
+mod turns;

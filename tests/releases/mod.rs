@@ -5,6 +5,7 @@ mod leaks;
 mod probes;
 mod sources;
 mod surface;
+mod turns;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

@@ -25,7 +25,7 @@ fn set_component(folder: &Folder, wasm: &[u8]) {
 }
 
 /// Returns a folder with the data that the release wrote, component included.
-async fn thaw_runs(probes: &Path, language: &str) -> Folder {
+pub async fn thaw_runs(probes: &Path, language: &str) -> Folder {
     let folder = thaw(probes, language).await;
     set_component(&folder, &xz(&["--decompress"], &probes.join(format!("{language}.wasm.xz"))));
     folder
@@ -47,11 +47,11 @@ async fn outputs_as_text(host: &Api) -> String {
     format!("{{\n{}\n}}\n", lines.join(",\n"))
 }
 
-async fn outputs(host: &Api) -> Value {
+pub async fn outputs(host: &Api) -> Value {
     serde_json::from_str(&outputs_as_text(host).await).unwrap()
 }
 
-fn expected_outputs(probes: &Path, language: &str) -> Value {
+pub fn expected_outputs(probes: &Path, language: &str) -> Value {
     serde_json::from_str(&read(probes, &format!("{language}.json"))).unwrap()
 }
 
@@ -85,9 +85,6 @@ in_each_language!(a_waiting_run_finishes_alike_after_an_upgrade_to_a_new_build: 
 /// After that wait no run reads the clock or races two steps, because those results depend on when the test runs.
 fn programs() -> [(&'static str, Value); 3] {
     let [entropy, uuid, draws, clocks] = ["entropy", "uuid", "draws", "clocks"].map(|op| json!({"op": op}));
-    let in_order = |ops: Value| json!({"op": "repeat", "times": 1, "ops": ops});
-    let all = |ops: Value| json!({"op": "all", "ops": ops});
-    let race = |ops: Value| json!({"op": "race", "ops": ops});
     let work = |name: &str, work_ms: u64| with(named(name), json!({"work_ms": work_ms}));
     let branch = |name: &str, work_ms: u64| in_order(json!([uuid, work(name, work_ms), entropy, uuid]));
     let go = wait("go");

@@ -1,6 +1,6 @@
 //! A server on loopback that records each request. The request's path selects the reply, as `answer` lists.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -32,6 +32,22 @@ struct State {
     closed: AtomicUsize,
     script: parking_lot::Mutex<VecDeque<(u16, String)>>,
     released: watch::Sender<usize>,
+    /// The names under `/until` whose requests are no longer held.
+    let_through: watch::Sender<BTreeSet<String>>,
+    /// The name of each request under `/until` whose caller closed the connection while it was held.
+    hang_ups: parking_lot::Mutex<Vec<String>>,
+}
+
+/// Records a hang-up if it is dropped with its name, as hyper drops a reply's future when the connection closes.
+struct Holding<'a> {
+    state: &'a State,
+    name: Option<&'a str>,
+}
+
+impl Drop for Holding<'_> {
+    fn drop(&mut self) {
+        self.state.hang_ups.lock().extend(self.name.map(String::from));
+    }
 }
 
 pub struct Mock {
@@ -108,6 +124,39 @@ impl Mock {
         self.state.released.send_modify(|released| *released += 1);
     }
 
+    /// A step with this name, whose request is held until [`Self::let_through`]. Its result is its name.
+    pub fn held(&self, name: &str, more: Value) -> Value {
+        self.step(&format!("/until/{name}"), with(json!({"name": name}), more))
+    }
+
+    /// An operation for a step's `first`, which holds the body at that point in the same way.
+    pub fn held_fetch(&self, name: &str) -> Value {
+        json!({"op": "fetch", "url": self.url(&format!("/until/{name}"))})
+    }
+
+    /// Answers the held requests of this name, and any later ones.
+    pub fn let_through(&self, name: &str) {
+        self.state.let_through.send_modify(|names| names.extend([name.into()]));
+    }
+
+    pub fn requests_of(&self, name: &str) -> Vec<Seen> {
+        self.seen().into_iter().filter(|seen| seen.target.strip_prefix("/until/") == Some(name)).collect()
+    }
+
+    /// Waits until a request of each name has come. A name that is listed twice needs two.
+    pub async fn is_holding(&self, names: &[&str]) {
+        let has_come = |name| self.requests_of(name).len() >= names.iter().filter(|&&other| other == name).count();
+        until(&format!("{names:?} arrive"), async || names.iter().all(|name| has_come(name)).then_some(())).await;
+    }
+
+    /// Waits until as many held requests as `names` have lost their caller, and checks that they are these.
+    pub async fn sees_hang_ups(&self, names: &[&str]) {
+        let hang_ups = async || Some(self.state.hang_ups.lock().clone()).filter(|seen| seen.len() >= names.len());
+        let mut seen = until(&format!("{names:?} hang up"), hang_ups).await;
+        seen.sort();
+        assert_eq!(seen, names);
+    }
+
     pub fn bodies(&self) -> Vec<Value> {
         self.seen().iter().map(|seen| serde_json::from_str(&seen.body).unwrap()).collect()
     }
@@ -158,6 +207,12 @@ async fn answer(request: Request<Incoming>, state: &State) -> Response<Body> {
             let number = state.seen.borrow().iter().filter(|seen| seen.target == "/held").count();
             state.released.subscribe().wait_for(|&released| released >= number).await.unwrap();
             reply.body(body.into())
+        }
+        ["until", name] => {
+            let mut holding = Holding { state, name: Some(name) };
+            state.let_through.subscribe().wait_for(|names| names.contains(name)).await.unwrap();
+            holding.name = None;
+            reply.body(name.to_owned().into())
         }
         ["chat.postMessage"] => reply.body(r#"{"ok": true}"#.into()),
         ["echo"] => reply.body(body.into()),

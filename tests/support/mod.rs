@@ -108,6 +108,28 @@ pub fn named(name: &str) -> Value {
     json!({"op": "step", "name": name, "value": name})
 }
 
+pub fn all(ops: Value) -> Value {
+    json!({"op": "all", "ops": ops})
+}
+
+pub fn race(ops: Value) -> Value {
+    json!({"op": "race", "ops": ops})
+}
+
+/// Makes one operation of several, such as a branch of `all` or `race`.
+pub fn in_order(ops: Value) -> Value {
+    json!({"op": "repeat", "times": 1, "ops": ops})
+}
+
+pub fn note() -> Value {
+    json!({"op": "note"})
+}
+
+/// Returns the lines that `note` has added to an output or a log.
+pub fn notes(lines: &Value) -> Vec<&str> {
+    lines.as_array().unwrap().iter().filter_map(Value::as_str).filter(|line| line.starts_with("note ")).collect()
+}
+
 /// Reads a count from an environment variable, which a script sets to make a test run for longer.
 pub fn amount(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())

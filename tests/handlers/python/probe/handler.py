@@ -20,6 +20,8 @@ flags = defaultdict(asyncio.Event)
 async def probe(ctx, ops):
     for op in json.loads(ctx.config("ops") or "[]") if ops is None else ops:
         results.append(await run(ctx, op))
+    for op in json.loads(ctx.config("more") or "[]"):
+        results.append(await run(ctx, op))
     return results
 
 
@@ -95,6 +97,9 @@ async def single(ctx, op):
             return ctx.info().parent
         case "entropy":
             return {"now": time.time_ns() // 1_000_000, "random": random.random()}
+        case "note":
+            results.append(f"{name} {time.time_ns() // 1_000_000} {uuid.uuid4()} {random.random()}")
+            return print(results[-1])
         case "uuid":
             return str(uuid.uuid4())
         case "draws":

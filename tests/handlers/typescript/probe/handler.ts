@@ -8,6 +8,7 @@ const flags = new Map();
 
 export default handler(async (ctx, ops) => {
   for (const op of ops ?? JSON.parse(ctx.config("ops") ?? "[]")) results.push(await run(ctx, op));
+  for (const op of JSON.parse(ctx.config("more") ?? "[]")) results.push(await run(ctx, op));
   return results;
 });
 
@@ -89,6 +90,9 @@ async function single(ctx, op) {
       return ctx.info().parent;
     case "entropy":
       return { now: Date.now(), random: Math.random() };
+    case "note":
+      results.push(`${name} ${Date.now()} ${crypto.randomUUID()} ${Math.random()}`);
+      return console.log(results.at(-1));
     case "uuid":
       return crypto.randomUUID();
     case "draws":

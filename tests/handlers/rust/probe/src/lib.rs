@@ -118,9 +118,10 @@ async fn probe(ctx: Context, ops: Option<Vec<Op>>) -> Result<Vec<Json>> {
         Some(ops) => ops,
         None => serde_json::from_str(&ctx.config("ops").unwrap_or("[]".into()))?,
     };
+    let more: Vec<Op> = ctx.config("more").map_or(Ok(Vec::new()), |more| serde_json::from_str(&more))?;
     let probe =
         Probe { ctx, results: RefCell::default(), flags: RefCell::default(), awaiting_flags: RefCell::default() };
-    for op in &ops {
+    for op in ops.iter().chain(&more) {
         let result = probe.run(op).await?;
         probe.results.borrow_mut().push(result);
     }
@@ -215,6 +216,12 @@ impl Probe {
                 let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
                 let random = getrandom::u64().map_err(|error| Failure::permanent("random", error))?;
                 encode(json!({ "now": now, "random": (random >> 11) as f64 / (1u64 << 53) as f64 }))
+            }
+            "note" => {
+                let note = format!("{name} {} {}", SystemTime::UNIX_EPOCH.elapsed()?.as_millis(), uuid::Uuid::new_v4());
+                println!("{note}");
+                self.results.borrow_mut().push(encode(note));
+                Json::default()
             }
             "uuid" => encode(uuid::Uuid::new_v4().to_string()),
             "print" => {
