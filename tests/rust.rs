@@ -160,3 +160,18 @@ async fn bodies_that_time_out_while_they_are_set_aside_replay_with_their_own_res
     replaying.send(&id, "go", 0).await;
     assert_eq!(replaying.output(&id).await, json!([[1, 1], [2, 2]]));
 }
+
+#[apply(on_each_store)]
+async fn a_result_that_a_replay_might_order_differently_blocks_the_run_until_a_resume() {
+    let (host, mock) = (Inside::rust().await, Mock::new().await);
+    let id = start_in_edition_2(&host, &mock, "sets-last-attempts-aside").await;
+    mock.has_seen(1).await;
+    host.send(&id, "aside", 0).await;
+    host.entry(&id, "wait.started", 2).await;
+    host.clock.advance(201_000);
+    assert_mentions(&host.settled(&id, "blocked").await["error"], &["bug", "stopped polling a stream"]);
+    host.order(&id, "resume", json!({})).await;
+    host.send(&id, "back", 0).await;
+    host.send(&id, "go", 0).await;
+    assert_eq!(host.output(&id).await, json!([[1, 0], [2, 0]]));
+}

@@ -15,6 +15,8 @@ use crate::bindings::stepwell::task::operations::Attempt;
 use crate::side::Side;
 use crate::{Failure, runtime, wave};
 
+pub const NOT_POLLED: &str = "not-polled";
+
 thread_local! {
     static UNCLAIMED: RefCell<BTreeMap<u64, Attempt>> = const { RefCell::new(BTreeMap::new()) };
     /// The `extra` of the latest attempt.
@@ -42,7 +44,9 @@ pub fn edition() -> u32 {
 /// Wakes the steps of these attempts, so that the next poll of the handler lets them claim.
 pub fn offer(attempts: Vec<Attempt>) {
     for mut attempt in attempts {
-        runtime::wake(attempt.operation);
+        if let Some(waker) = runtime::waker_of(attempt.operation) {
+            waker.wake();
+        }
         EXTRA.set(attempt.extra.take());
         UNCLAIMED.with_borrow_mut(|unclaimed| unclaimed.insert(attempt.operation, attempt));
     }
@@ -58,7 +62,7 @@ pub fn put_off_unclaimed(mut end: impl FnMut(u64, Failure)) {
     for Attempt { operation, number, idempotency_key, .. } in UNCLAIMED.take().into_values() {
         let progress =
             Progress { operation, attempts: number - 1, key: Some(idempotency_key), in_order: !wave::is_open() };
-        end(operation, Failure::permanent("not-polled", message).with_details(&progress));
+        end(operation, Failure::permanent(NOT_POLLED, message).with_details(&progress));
     }
 }
 
@@ -78,7 +82,7 @@ pub struct Progress {
 impl Progress {
     /// Returns `None` unless `failure` says that this operation was put off.
     pub fn of(operation: u64, failure: &Failure) -> Option<Self> {
-        let details = failure.details().filter(|_| failure.code() == "not-polled")?;
+        let details = failure.details().filter(|_| failure.code() == NOT_POLLED)?;
         serde_json::from_str(details.get()).ok().filter(|progress: &Self| progress.operation == operation)
     }
 

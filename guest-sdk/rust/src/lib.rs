@@ -30,6 +30,7 @@ mod events;
 mod failure;
 pub mod http;
 mod json;
+mod missed;
 mod reactor;
 mod runs;
 mod runtime;

@@ -36,6 +36,10 @@ impl Task {
         self.waker.wake_by_ref();
     }
 
+    pub fn is_woken_by(&self, waker: &Waker) -> bool {
+        self.waker.will_wake(waker)
+    }
+
     pub fn run_until_idle<F: Future>(&self, mut future: Pin<&mut F>) -> Poll<F::Output> {
         while self.woken.0.swap(false, Relaxed) {
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&self.waker)) {

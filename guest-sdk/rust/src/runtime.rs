@@ -15,7 +15,7 @@ use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::bindings::stepwell::task::turns::{Turn, next_turn};
 use crate::reactor::Task;
 use crate::side::Side;
-use crate::{Context, Failure, Result, attempts, json, turns, wave};
+use crate::{Context, Failure, Result, attempts, json, missed, turns, wave};
 
 enum Slot {
     Waiting(Waker),
@@ -53,12 +53,7 @@ fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<
         match next_turn().map_err(|failure| Failure::bug(failure.message))? {
             Turn::Finished((operation, outcome)) => {
                 Side::Handler.assume();
-                if let Some(Slot::Waiting(waker)) =
-                    SLOTS.with_borrow_mut(|slots| slots.insert(operation, Slot::Finished(outcome)))
-                {
-                    waker.wake();
-                }
-                output = run_until_idle(&task, handler.as_mut());
+                output = deliver(operation, outcome, &task, handler.as_mut());
             }
             Turn::Bodies(turn) => {
                 Side::Nobody.assume();
@@ -80,6 +75,28 @@ fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<
     }
 }
 
+fn deliver(
+    operation: u64,
+    outcome: Outcome,
+    task: &Task,
+    handler: Pin<&mut impl Future<Output = Result<String>>>,
+) -> Poll<Result<String>> {
+    // A step that was put off keeps its order by itself.
+    let is_put_off = matches!(&outcome, Outcome::Failed(failure) if failure.code == attempts::NOT_POLLED);
+    let Some(Slot::Waiting(waker)) = SLOTS.with_borrow_mut(|slots| slots.insert(operation, Slot::Finished(outcome)))
+    else {
+        return Poll::Pending;
+    };
+    waker.wake_by_ref();
+    let output = run_until_idle(task, handler);
+    let is_unread = SLOTS.with_borrow(|slots| slots.contains_key(&operation));
+    // The handler's own waker leads to no queue.
+    if output.is_pending() && is_unread && !is_put_off && !task.is_woken_by(&waker) {
+        missed::check(&waker)?;
+    }
+    output
+}
+
 fn run_until_idle<F: Future>(task: &Task, mut handler: Pin<&mut F>) -> Poll<F::Output> {
     loop {
         let output = task.run_until_idle(handler.as_mut());
@@ -89,15 +106,12 @@ fn run_until_idle<F: Future>(task: &Task, mut handler: Pin<&mut F>) -> Poll<F::O
     }
 }
 
-/// Wakes the future that waits for this operation.
-pub fn wake(operation: u64) {
-    let waker = SLOTS.with_borrow(|slots| match slots.get(&operation) {
+/// The waker of the future that waits for this operation.
+pub fn waker_of(operation: u64) -> Option<Waker> {
+    SLOTS.with_borrow(|slots| match slots.get(&operation) {
         Some(Slot::Waiting(waker)) => Some(waker.clone()),
         _ => None,
-    });
-    if let Some(waker) = waker {
-        waker.wake();
-    }
+    })
 }
 
 /// Names the waker of the future that waits for this operation.

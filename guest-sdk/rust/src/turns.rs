@@ -17,7 +17,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::bindings::stepwell::task::operations;
 use crate::bindings::stepwell::task::turns::{self, BodiesTurn};
 use crate::side::Side;
-use crate::{Failure, Result, attempts, reactor, runtime};
+use crate::{Failure, Result, attempts, missed, reactor, runtime};
 
 /// How often the woken bodies are polled before the host is asked again. A body that always wakes itself is never idle.
 const PASSES: usize = 4;
@@ -63,7 +63,12 @@ pub fn run<T>(BodiesTurn { stop, start }: BodiesTurn, mut poll_handler: impl FnM
             if !std::mem::take(&mut has_new_attempts) && !is_any_due() {
                 break;
             }
-            DUE.take().into_iter().for_each(runtime::wake);
+            for operation in DUE.take() {
+                if let Some(waker) = runtime::waker_of(operation) {
+                    waker.wake_by_ref();
+                    missed::insert(operation, waker);
+                }
+            }
             Side::Handler.enter();
             IS_BODIES_TURN.set(true);
             let output = poll_handler();
@@ -79,7 +84,10 @@ pub fn run<T>(BodiesTurn { stop, start }: BodiesTurn, mut poll_handler: impl FnM
     for stopped in stop {
         if is_open(stopped.operation) {
             close(stopped.operation);
-            make_due(stopped.operation);
+            // A failure that is final comes next, and wakes the step just as it will on replay.
+            if stopped.reason.retryable {
+                make_due(stopped.operation);
+            }
         }
     }
     let has_new_attempts = !start.is_empty();
@@ -153,6 +161,7 @@ impl Future for Running<'_> {
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
         let Self { signals, body } = self.get_mut();
         let operation = signals.operation;
+        missed::remove(operation);
         let Some(future) = body.as_mut().filter(|_| !signals.has_ended.load(Relaxed)) else { return Poll::Ready(()) };
         runtime::watch(operation, context.waker());
         if !signals.is_woken.load(Relaxed) {
@@ -179,6 +188,7 @@ impl Future for Running<'_> {
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         let operation = self.signals.operation;
+        missed::remove(operation);
         if !self.signals.has_ended.load(Relaxed) {
             close(operation);
             HAS_ENDED_ONE.set(true);

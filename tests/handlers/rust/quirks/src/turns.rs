@@ -39,8 +39,9 @@ impl Drop for Farewell {
     }
 }
 
-/// Two bodies are woken in one order and time out in the other, all while their stream is set aside.
-pub async fn sets_bodies_aside(ctx: Context, url: &str) -> Result<Value> {
+/// Two bodies are woken in one order and time out in the other, all while their stream is set aside. Returns each item
+/// with its step's result, or with 0 for a failure.
+pub async fn sets_bodies_aside(ctx: Context, url: &str, attempts: u32) -> Result<Value> {
     let (wake_second, second_is_woken) = oneshot::channel::<()>();
     let second_is_woken = second_is_woken.shared();
     let step = async |item: u64| {
@@ -55,13 +56,13 @@ pub async fn sets_bodies_aside(ctx: Context, url: &str) -> Result<Value> {
             Ok(item)
         };
         let timeout = Duration::from_secs(100 * item);
-        ctx.step("item", body).timeout(timeout).delay(Duration::ZERO).await.map(|result| [item, result])
+        [item, ctx.step("item", body).attempts(attempts).timeout(timeout).delay(Duration::ZERO).await.unwrap_or(0)]
     };
     let mut steps: FuturesUnordered<_> = [1, 2].into_iter().map(step).collect();
     race(steps.next(), event(ctx, "aside")).await;
     drop(wake_second);
     event(ctx, "back").await?;
-    let mut pairs = steps.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut pairs = steps.collect::<Vec<_>>().await;
     pairs.sort_unstable();
     event(ctx, "go").await?;
     Ok(json!(pairs))
