@@ -7,6 +7,7 @@ blocked thread do not run.
 
 import asyncio
 import functools
+import itertools
 import sys
 import threading
 import weakref
@@ -27,6 +28,7 @@ _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 _blocking_code: set[object] = set()
 """The code of each thread that has made a blocking call. Other threads of that code will probably make one too."""
 _NO_THREAD = Thread(None)
+_thread_numbers = itertools.count(1)
 
 
 class BlockedCall:
@@ -113,21 +115,21 @@ class BlockedCall:
         return not self.owner.is_stopped and (self._is_done() or self._is_cancelled())
 
 
-def new_thread(bodies: Bodies, function: object) -> Context:
+def new_thread(function: object) -> Context:
     context = copy_context()
-    context.run(current_thread.set, Thread(function, next(bodies.threads)))
+    context.run(current_thread.set, Thread(function, next(_thread_numbers)))
     return context
 
 
 def block(bodies: Bodies, future: asyncio.Future[Any], timeout: float | None) -> bool:
     """Returns whether the future was done in time."""
-    first_own_thread = next(bodies.threads)
+    first_own_thread = next(_thread_numbers)
     if timeout is None:
         BlockedCall(bodies, first_own_thread, future).wait()
         return True
     loop = future.get_loop()
     expired = loop.create_future()
-    timer = loop.call_later(timeout, expired.set_result, None, context=new_thread(bodies, block))
+    timer = loop.call_later(timeout, expired.set_result, None, context=new_thread(block))
     try:
         BlockedCall(bodies, first_own_thread, future, expired).wait()
     finally:
@@ -138,7 +140,7 @@ def block(bodies: Bodies, future: asyncio.Future[Any], timeout: float | None) ->
 def run_until_complete(bodies: Bodies, awaitable: Awaitable[T]) -> T:
     """As in asyncio, this runs the caller's other tasks too."""
     task = asyncio.ensure_future(awaitable)
-    BlockedCall(bodies, next(bodies.threads), task).wait(joined_thread=current_thread.get(_NO_THREAD))
+    BlockedCall(bodies, next(_thread_numbers), task).wait(joined_thread=current_thread.get(_NO_THREAD))
     return task.result()
 
 

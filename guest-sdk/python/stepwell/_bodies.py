@@ -18,26 +18,26 @@ if TYPE_CHECKING:
     from ._exchange import Exchange
 
 _LONGEST_NANOS = 2**63 - 1
+_NEVER_RUN: deque[asyncio.Handle] = deque(maxlen=0)
 
 
 class Owner:
     """Owns the tasks, timers and requests of one attempt. In edition 1, all bodies of a wave share one."""
 
     attempt: native.Attempt
-    main: asyncio.Task[None] | None = None
-    """The task of the body itself, until that has ended."""
-    has_ended = False
-    is_stopped = False
-    """Whether the attempt has ended without success, or what it left running has been dropped."""
-    has_timers = False
-    last_round = 0
-    callbacks_left = 0
+    callbacks_left: int
     """How many more of its callbacks may run, once it is stopped."""
 
     def __init__(self, bodies: "Bodies") -> None:
         self.bodies = bodies
+        self.main: asyncio.Task[None] | None = None
+        """The task of the body itself, until that has ended."""
         self.tasks: dict[asyncio.Task[Any], None] = {}
         """The tasks that its code has started."""
+        self.has_ended = self.has_timers = False
+        self.is_stopped = False
+        """Whether the attempt has ended without success, or what it left running has been dropped."""
+        self.last_round = 0
 
     def all_tasks(self) -> list[asyncio.Task[Any]]:
         return [self.main, *self.tasks] if self.main else list(self.tasks)
@@ -83,17 +83,16 @@ class Bodies(ABC):
 
     takes_turns: bool
     """Whether handler code runs while attempts are open."""
-    running: Owner | None = None
-    """Whose callback is running. Unlike `current_owner`, no change of context hides it."""
-    open_bodies = 0
     first_free_thread = 0
     """Threads with a lower number wait for a blocking call."""
     _extra: str | None = None
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.running: Owner | None = None
+        """Whose callback is running. Unlike `current_owner`, no change of context hides it."""
+        self.open_bodies = 0
         self.ready: deque[asyncio.Handle] = deque()
         self.order = itertools.count(1 << 30)
-        self.threads = itertools.count(1)
         self.requests: dict[Exchange, Owner] = {}
         self.blocked: list[BlockedCall] = []
         """The blocking calls that are on the stack, from the bottom up."""
@@ -179,15 +178,15 @@ class Bodies(ABC):
 
     def _wind_down(self) -> None:
         """Comes after every task has been cancelled. One that outlasts this many rounds is never run again."""
-        for _ in range(100):
-            if not self.ready:
-                break
+        rounds = 0
+        while self.ready and rounds < 100:
             self._run_ready()
+            rounds += 1
         self._awaited.clear()
-        for request in list(self.requests):
-            request.close()
+        while self.requests:
+            next(iter(self.requests)).close()
         self._timers.clear()
-        self.ready = deque(maxlen=0)
+        self.ready = _NEVER_RUN
 
 
 def complete(operation: int, outcome: str | wire.Failure) -> None:

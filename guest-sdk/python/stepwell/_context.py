@@ -78,11 +78,7 @@ class Context:
 
         The result comes back from its JSON, as the type that the body's annotation names.
         """
-        for key in options:
-            if key not in StepOptions.__optional_keys__:
-                raise _no_option(name, key)
-        delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
-        encoded = _options(delay_ms=delay, timeout_ms=timeout, **options)
+        encoded = _step_options(name, options) if options else None
         shape = result_type(body)
         call = body_of(name, body, arguments, shape)
         stored = await loop.begin_step(text(name), encoded, call)
@@ -250,6 +246,14 @@ async def _output(name: str, id: str, shape: type[T]) -> T:
     except Unfit as unfit:
         raise Failure("invalid-payload", f"the child's output does not fit the handler's type: {unfit}") from None
     return output
+
+
+def _step_options(step: str, options: dict[str, Any]) -> str | None:
+    for key in options:
+        if key not in StepOptions.__optional_keys__:
+            raise _no_option(step, key)
+    delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
+    return _options(delay_ms=delay, timeout_ms=timeout, **options)
 
 
 def _no_option(step: str, key: str) -> Failure:

@@ -21,24 +21,24 @@ def _is_turn_of_a_body() -> bool:
 class _Numbered:
     """Hashes by a count, not by address, since replay skips bodies and so moves the heap."""
 
-    _number: int
-    _number_for_bodies: int
+    _number: int | None = None
+    _number_for_bodies: int | None = None
 
     def _owner(self) -> Owner | None:
         return None
 
     def __hash__(self) -> int:
-        if hasattr(self, "_number") and not hasattr(self, "_number_for_bodies"):
+        if self._number is not None and self._number_for_bodies is None:
             return self._number
         caller, owner = current_owner.get(), self._owner()
         if owner and owner.bodies.takes_turns:
             self._number = next(owner.bodies.order)
         elif caller and caller.bodies.takes_turns:
             # A body is the first to hash this. Handler code must still get the number that it gets on replay.
-            if not hasattr(self, "_number_for_bodies"):
+            if self._number_for_bodies is None:
                 self._number_for_bodies = next(caller.bodies.order)
             return self._number_for_bodies
-        elif not hasattr(self, "_number"):
+        elif self._number is None:
             self._number = next(caller.bodies.order if caller else _handler_order)
         return self._number
 

@@ -53,7 +53,8 @@ class Loop(asyncio.AbstractEventLoop):
                 self.deliver(turn)
             elif isinstance(turn, list):
                 Wave(self).run([(attempt, self.body_of(attempt.operation)) for attempt in turn])
-                native.call_as_outermost(self._run_handler_code)
+                if self._ready:
+                    native.call_as_outermost(self._run_handler_code)
             elif isinstance(turn, native.Failure):
                 raise Failure("bug", turn.message)
             else:
@@ -171,12 +172,13 @@ class Loop(asyncio.AbstractEventLoop):
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         options.pop("eager_start", None)
-        context = copy_context() if options.get("context") is None else options["context"]
+        context = options.get("context")
         # Libraries detach a task from its caller with an empty context, but it must not pass for handler code.
-        if self._turns and (running := self._turns.running) and context.get(current_owner) is None:
-            context = options["context"] = context.copy().run(new_thread, running.bodies, coro)
+        running = self._turns and self._turns.running
+        if running and (current_owner.get() if context is None else context.get(current_owner)) is None:
+            context = options["context"] = new_thread(coro) if context is None else context.copy().run(new_thread, coro)
             context.run(current_owner.set, running)
-        owner = (context or copy_context()).get(current_owner)
+        owner = context.get(current_owner) if context else current_owner.get()
         # A task without a name would advance the count by which asyncio names those of handler code.
         if owner and owner.bodies.takes_turns and options.get("name") is None:
             options["name"] = "body"
@@ -193,8 +195,7 @@ class Loop(asyncio.AbstractEventLoop):
         async def call() -> Any:
             return func(*args)
 
-        owner = current_owner.get()
-        return self.create_task(call(), context=new_thread(owner.bodies, func) if owner else None)
+        return self.create_task(call(), context=new_thread(func) if current_owner.get() else None)
 
     def run_until_complete(self, future: Any) -> Any:
         """Libraries call this to offer a synchronous form of a coroutine."""

@@ -63,6 +63,9 @@ class Attempt:
         return owner.is_stopped or not owner.bodies.is_open(self.key, self.number)
 
 
+# `inspect.isawaitable` is slow to say no.
+_PLAIN_TYPES = frozenset({type(None), bool, int, float, str, list, dict})
+
 _attempt: "ContextVar[native.Attempt | None]" = ContextVar("attempt", default=None)
 
 
@@ -80,6 +83,8 @@ def body_of(name: str, function: Callable[..., Any], arguments: tuple[Any, ...],
     async def call(given: native.Attempt) -> str:
         _attempt.set(given)
         result = function(*arguments)
-        return encode_result(await result if inspect.isawaitable(result) else result, shape)
+        if type(result) not in _PLAIN_TYPES and inspect.isawaitable(result):
+            result = await result
+        return encode_result(result, shape)
 
     return Body(function, call, copy_context())

@@ -34,14 +34,14 @@ _end_sleep = vars(asyncio.futures)["_set_result_unless_cancelled"]
 class Turns(Bodies):
     takes_turns = True
     _loop: "Loop"
-    _entered = _NOBODY
-    _round = 0
     _most_timers = 1024
-    _held: Result | native.Bodies | None = None
-    """A turn that came when it could not be taken. The host is not asked for another meanwhile."""
 
     def __init__(self, loop: "Loop") -> None:
         super().__init__(loop)
+        self._entered = _NOBODY
+        self._round = 0
+        self._held: Result | native.Bodies | None = None
+        """A turn that came when it could not be taken. The host is not asked for another meanwhile."""
         self._open: dict[int, Owner] = {}
         self._lingering: dict[Owner, None] = {}
         """The attempts that have ended, and may still have tasks or timers."""
@@ -129,8 +129,8 @@ class Turns(Bodies):
             for owner in list(self._lingering):
                 self._stop(owner, _LEFT_OVER)
         self._wind_down()
-        for owner in list(self._lingering):
-            self._discard(owner)
+        while self._lingering:
+            self._discard(next(iter(self._lingering)))
         self.running = None
 
     def _discard(self, owner: Owner) -> None:
