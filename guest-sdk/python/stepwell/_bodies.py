@@ -78,6 +78,11 @@ def owner_of(task_or_handle: Any) -> Owner | None:
     return owner
 
 
+def is_live(timer: asyncio.TimerHandle) -> bool:
+    """A timer that is cancelled, or whose attempt is stopped, stays in the heap for a while."""
+    return not timer.cancelled() and not ((owner := owner_of(timer)) and owner.is_stopped)
+
+
 class Bodies(ABC):
     """The bodies' half of the event loop. It lasts from the start of an attempt until no attempt is open."""
 
@@ -160,7 +165,7 @@ class Bodies(ABC):
             self.run_handle(self.ready.popleft())
 
     def poll(self) -> None:
-        while self._timers and self._timers[0].cancelled():
+        while self._timers and not is_live(self._timers[0]):
             heapq.heappop(self._timers)
         futures = [future for future in self._awaited if not future.done()]
         if not futures and not self._timers and (self.ready or self._break_deadlock()):

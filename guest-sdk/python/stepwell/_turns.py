@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._bindings import native, wire
 from ._blocking import is_lock_held
-from ._bodies import Bodies, Body, Owner, Thread, complete, current_owner, current_thread, owner_of
+from ._bodies import Bodies, Body, Owner, Thread, complete, current_owner, current_thread, is_live, owner_of
 from ._errors import from_body
 from ._futures import _Task, hide
 
@@ -116,10 +116,6 @@ class Turns(Bodies):
         owner.is_stopped = True
         owner.callbacks_left = _CLEAN_UP_CALLBACKS * (1 + len(owner.tasks))
         _cancel_tasks(owner, reason)
-        if owner.has_timers:
-            for timer in self._timers:
-                if owner_of(timer) is owner:
-                    timer.cancel()
         for request in [request for request, its_owner in self.requests.items() if its_owner is owner]:
             request.close()
 
@@ -151,7 +147,7 @@ class Turns(Bodies):
                 request.close()
         if len(self._lingering) < 2 * _LINGERING_OWNERS:
             return
-        with_timers = {owner_of(timer) for timer in self._timers if not timer.cancelled()}
+        with_timers = {owner_of(timer) for timer in self._timers if is_live(timer)}
         for owner in list(self._lingering):
             owner.forget_finished_tasks()
             if not (owner.main or owner.tasks or owner in with_timers):
@@ -249,7 +245,7 @@ class Turns(Bodies):
         if owner.has_ended:
             self._lingering[owner] = None
         if len(self._timers) >= self._most_timers:
-            self._timers = [timer for timer in self._timers if not timer.cancelled()]
+            self._timers = [timer for timer in self._timers if is_live(timer)]
             heapq.heapify(self._timers)
             self._most_timers = 2 * len(self._timers) + 1024
         heapq.heappush(self._timers, timer)

@@ -8,8 +8,8 @@ from ._failure import Failure
 from ._status import is_retryable, retry_delay
 
 # The codes of docs/errors.md. The host and handlers act on these, so a vendor's code must not pass for one.
-_OWN_CODES = """bug busy cancelled child-cancelled command-failed component-not-found cpu-limit crash-loop damaged
-    deadlock diverged error exhausted expired forbidden handler-not-found hook-not-found http-denied http-failed
+_OWN_CODES = """abandoned bug busy cancelled child-cancelled command-failed component-not-found cpu-limit crash-loop
+    damaged deadlock diverged error exhausted expired forbidden handler-not-found hook-not-found http-denied http-failed
     idempotency-conflict in-body interrupted invalid-component invalid-input invalid-json invalid-name invalid-option
     invalid-payload invalid-reply invalid-request key-busy mailbox-full memory-limit method-not-allowed misconfigured
     needs-force not-found not-paused not-polled nothing-pending overloaded relay-in-use relay-not-found resource-limit
