@@ -103,7 +103,9 @@ pub trait Session: Send + Sync {
     fn enter(&self, side: Side);
     /// Returns when [`Self::next_turn`] may have something new. Dropping the future loses nothing.
     async fn news(&self);
-    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted>;
+    fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Completion;
+    /// Waits for the disk, if the guest's results are far ahead of it.
+    async fn keep_pace(&self) -> Result<(), Halted>;
     fn log(&self, stream: Stream, line: String);
     /// Logs a warning from a request's own task, which may still be running after its attempt has ended.
     fn warn_about_request(&self, message: String);

@@ -151,7 +151,9 @@ impl context::Host for Guest {
     }
 
     fn decode_reply(&mut self, reply: u64) {
-        Guest::decode_reply(self, reply);
+        if let Some(traffic) = self.traffic() {
+            traffic.decode_reply(reply);
+        }
     }
 
     fn report_status(&mut self, message: String, options: Option<String>) -> Reported {

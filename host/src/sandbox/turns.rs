@@ -126,11 +126,7 @@ impl Guest {
         outcome: Result<String, Failure>,
     ) -> wasmtime::Result<()> {
         self.output.flush();
-        // The failure may reach the disk before the call returns, and no request may leave after that.
-        if outcome.is_err() {
-            self.cut_requests_of(step);
-        }
-        match self.launch.session.complete(step, outcome).await? {
+        match self.launch.session.complete(step, outcome) {
             Completion::NotOpen if self.bodies.take_turns => {}
             Completion::NotOpen => {
                 wasmtime::bail!("`complete` was called for operation {step}, which is not an open body")
@@ -143,7 +139,7 @@ impl Guest {
                 }
             }
         }
-        Ok(())
+        Ok(self.launch.session.keep_pace().await?)
     }
 
     pub(super) fn abandon_operation(&mut self, loser: Operation) {

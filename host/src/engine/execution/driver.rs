@@ -243,7 +243,6 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
         };
         let running = session.watch(Box::pin(environment.sandbox().run(&program, launch)));
         let (exit, instance) = supervise(owner, &session, running).await?.transpose()?.unzip();
-        let in_body = session.with_machine(|machine| machine.in_body());
         let body_fault = match exit {
             // The handler has continued as new, unless the session has stored a reason to halt.
             Some(Exit::Halted) => {
@@ -253,7 +252,7 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
                 }
                 None
             }
-            Some(Exit::Returned(returned)) if in_body => Some(
+            Some(Exit::Returned(returned)) if session.with_machine(|machine| machine.in_body()) => Some(
                 returned
                     .err()
                     .unwrap_or_else(|| Failure::permanent(code::BUG, "the handler returned in a body's turn")),
@@ -263,7 +262,9 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
                 let wipe = tokio::task::yield_now().map(|()| drop(instance));
                 return futures::future::join(session.close(&returned), wipe).await.0;
             }
-            Some(Exit::Fault(failure)) if in_body => Some(failure),
+            Some(Exit::Fault(failure)) if session.with_machine(|machine| machine.suspects_bodies_of(&failure)) => {
+                Some(failure)
+            }
             Some(Exit::Fault(failure)) => {
                 session.with_machine(Machine::wind_up_before_a_block);
                 return Err(Halt::Block(failure));

@@ -239,8 +239,12 @@ impl sandbox::Session for DrySession {
 
     async fn news(&self) {}
 
-    async fn complete(&self, _: Operation, _: Result<String, Failure>) -> Result<Completion, Halted> {
-        Ok(Completion::NotOpen)
+    fn complete(&self, _: Operation, _: Result<String, Failure>) -> Completion {
+        Completion::NotOpen
+    }
+
+    async fn keep_pace(&self) -> Result<(), Halted> {
+        Ok(())
     }
 
     fn log(&self, stream: Stream, line: String) {

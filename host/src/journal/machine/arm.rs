@@ -13,6 +13,18 @@ use crate::model::time::Timestamp;
 const SLICE_BYTES: usize = MIB;
 /// Roughly what a start takes beside its name, event type and payload.
 const START_BYTES: usize = 256;
+/// Operations whose payloads have more than this are armed before any further result is delivered.
+const WAITING_BYTES: usize = 4 * MIB;
+
+/// What is known of the operations that are begun and not armed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Unarmed {
+    /// Whether arming any of them writes an entry, as arming a step does not.
+    pub writes: bool,
+    pub bytes: usize,
+    /// Whether steps have started ahead of them.
+    pub has_waited: bool,
+}
 
 /// What the operations of one turn share, however many slices their starts take.
 #[derive(Clone, Copy, Debug)]
@@ -26,9 +38,7 @@ pub(super) struct Arming {
 impl Machine {
     /// Arms a slice of operations. Returns `None` once every pending operation is armed, or if arming has to wait.
     pub(super) fn arm(&mut self) -> Option<Next> {
-        // A step starts only when no result is ready. So it goes before the operations of later turns, whose results
-        // could otherwise put it off for ever.
-        if self.arming.is_none() && self.last_to_write > self.armed && self.takes_turns() && self.can_start_a_step() {
+        if self.must_arming_wait() {
             return None;
         }
         let arming = self.arming.take().unwrap_or_else(|| {
@@ -46,7 +56,20 @@ impl Machine {
             self.arm_one(operation, arming);
         }
         self.armed = self.begun;
+        self.unarmed = Unarmed::default();
         None
+    }
+
+    /// A step starts only when no result is ready. So it goes before the operations of later turns, whose results could
+    /// otherwise put it off for ever. Those operations wait for one such start only, or a backlog of steps would put them
+    /// off in turn.
+    fn must_arming_wait(&self) -> bool {
+        let Unarmed { writes, has_waited, .. } = self.unarmed;
+        writes && !has_waited && self.can_arming_wait() && self.arming.is_none() && self.can_start_a_step()
+    }
+
+    pub(super) fn can_arming_wait(&self) -> bool {
+        self.takes_turns() && self.unarmed.bytes <= WAITING_BYTES
     }
 
     fn arm_one(&mut self, operation: Operation, arming: Arming) {

@@ -90,7 +90,7 @@ impl Machine {
     pub(super) fn obey_controls(&mut self) -> Option<Next> {
         let pause = self.pause();
         let has_verb = self.controls.cancelling.is_none() && (pause.is_some() || self.is_cancelled());
-        if !has_verb && self.held_until().is_none() {
+        if !has_verb && (self.held_until().is_none() || !self.can_arming_wait()) {
             return None;
         }
         // Nothing new starts meanwhile. Otherwise overlapping steps or sends could put the boundary off for ever.

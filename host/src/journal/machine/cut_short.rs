@@ -18,7 +18,8 @@ pub enum LostAttempts {
 impl Machine {
     /// When bodies take turns, this ends the attempts whose deadline has passed. Call [`Self::extend_deadlines`] first.
     pub fn stop_overdue(&mut self) {
-        if !self.takes_turns() {
+        // The guest must be told before anything else is decided, and it cannot be between two slices of arming.
+        if !self.takes_turns() || self.arming.is_some() {
             return;
         }
         for operation in self.open.overdue(self.now) {
@@ -26,6 +27,33 @@ impl Machine {
             self.turns.stop(operation, timeout.clone());
             self.end_attempt(operation, |machine| machine.fail_attempt(operation, timeout, Retry::Usual));
         }
+    }
+
+    /// Ends the open attempt of a step that the handler has abandoned, and returns whether it may have reached outside.
+    pub(super) fn stop_abandoned(&mut self, operation: Operation) -> bool {
+        let has_reached_outside = self.open.may_have_reached_outside(operation);
+        let message = "the handler no longer waits for the step, which has lost a race or was cancelled";
+        self.turns.stop(operation, Failure::permanent(code::ABANDONED, message));
+        // The entry that ends the attempt is the abandonment, which is written when the handler's turn ends.
+        self.end_attempt(operation, |_| {});
+        has_reached_outside
+    }
+
+    /// Fails the open attempts of a run that is being blocked, and those that the handler's last turn has abandoned. That
+    /// turn leaves no entry, so that fixed code can still take another course.
+    pub(super) fn give_up_for_a_block(&mut self) {
+        let cause = "handler code blocked the run during the attempt";
+        self.give_up_attempts(cause);
+        for (operation, pending, has_reached_outside) in std::mem::take(&mut self.dropped_attempts) {
+            self.pending.insert(operation, pending);
+            self.give_up(operation, cause, has_reached_outside);
+        }
+    }
+
+    /// Whether the open bodies may be behind that fault, on whichever side it came.
+    pub fn suspects_bodies_of(&self, fault: &Failure) -> bool {
+        let is_shared = [code::MEMORY_LIMIT, code::RESOURCE_LIMIT].contains(&&*fault.code);
+        self.in_body() || (is_shared && self.has_open_attempts())
     }
 
     /// Returns the deadlines past which the instance has to be dropped, since nothing else would stop a body.
@@ -46,6 +74,9 @@ impl Machine {
     /// deadline.
     pub fn break_attempts(&mut self, fault: Option<Failure>) {
         self.write_reports();
+        if let Some(fault) = fault.as_ref().filter(|_| !self.has_open_attempts()) {
+            self.warn(format!("a body failed after its attempt had ended, so the run is replayed: {}", fault.message));
+        }
         let is_out_of_time = self.cancel_by().is_some_and(|deadline| deadline <= self.now);
         let culprit = self.running_step().filter(|&step| match &fault {
             // All bodies draw on the instance's limits, so the one that reaches a limit may be innocent.
@@ -87,9 +118,13 @@ impl Machine {
     /// left, since `attempts` bounds how often a body reaches outside.
     pub fn give_up_attempts(&mut self, cause: &str) {
         self.end_attempts(|machine, operation| {
-            let retry = if machine.open.may_have_reached_outside(operation) { Retry::Usual } else { Retry::Uncounted };
-            machine.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, cause), retry);
+            machine.give_up(operation, cause, machine.open.may_have_reached_outside(operation));
         });
+    }
+
+    fn give_up(&mut self, operation: Operation, cause: &str, has_reached_outside: bool) {
+        let retry = if has_reached_outside { Retry::Usual } else { Retry::Uncounted };
+        self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, cause), retry);
     }
 
     /// Closes the attempts that the journal leaves open, which a host's death cut short.

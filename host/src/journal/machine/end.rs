@@ -130,7 +130,7 @@ impl Machine {
         if self.is_replay_over() {
             self.replaying = None;
             self.write_held_lines();
-            self.give_up_attempts("handler code blocked the run during the attempt");
+            self.give_up_for_a_block();
             self.write_reports();
             self.count_dropped_lines();
         }

@@ -117,10 +117,13 @@ impl Machine {
                 Err(read) => return Some(Next::NeedMail(read)),
             }
         }
+        // The event came between two slices of arming, and an open attempt has to be stopped first.
+        if hit.iter().any(|&operation| self.open.contains(operation)) {
+            return Some(Next::AskAgain);
+        }
         self.interruptible.unchecked.clear();
         // Each step gets a start first, because replay takes a start to mean that all earlier results were delivered.
         for &operation in &hit {
-            assert!(!self.open.contains(operation), "open attempts are interrupted first");
             if self.pending[&operation].started.is_none() {
                 self.start_attempt(operation);
             }

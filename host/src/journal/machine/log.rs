@@ -18,6 +18,7 @@ struct LineCounts {
     lines: u64,
     bytes: usize,
     dropped: u64,
+    has_notice: bool,
 }
 
 impl LineCounts {
@@ -110,7 +111,10 @@ impl Machine {
 
     pub(super) fn count_dropped_lines(&mut self) {
         let dropped = std::mem::take(&mut self.logs.handler.dropped);
-        self.write_dropped(dropped, Some((self.logs.turn, self.logs.handler.lines)));
+        // A guest can return to the handler's side without a result, and must not get an entry each time.
+        if dropped > 0 && !std::mem::replace(&mut self.logs.handler.has_notice, true) {
+            self.write_dropped(dropped, Some((self.logs.turn, self.logs.handler.lines)));
+        }
         // Clean-up may go on after the last attempt has ended.
         if !self.has_open_attempts() {
             self.renew_allowance_of_bodies();

@@ -6,6 +6,7 @@
 mod action;
 mod apply;
 mod arm;
+mod begin;
 mod child;
 mod control;
 mod cut_short;
@@ -30,7 +31,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::action::{Action, NewChild, PendingAction};
-use self::arm::Arming;
+use self::arm::{Arming, Unarmed};
 use self::child::{Awaits, PendingAwait};
 use self::control::Controls;
 pub use self::cut_short::LostAttempts;
@@ -55,10 +56,10 @@ use super::replay_start::ReplayStart;
 use super::rules::Rules;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS, RUN_BYTES, RUN_OPERATIONS};
-use crate::model::options::{check_options_size, parse_options};
+use crate::model::limits::{RUN_BYTES, RUN_OPERATIONS};
+use crate::model::options::parse_options;
 use crate::model::time::Timestamp;
-use crate::model::work::{Outcome, Request, Work};
+use crate::model::work::{Outcome, Work};
 use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
 
@@ -136,12 +137,13 @@ pub struct Machine {
     pending: BTreeMap<Operation, Pending>,
     /// Pending operations up to this number are armed: they are in `timers`, `due_steps`, `mailbox` or `actions`.
     armed: Operation,
-    /// The last operation whose arming may write an entry, as that of a step does not.
-    last_to_write: Operation,
+    unarmed: Unarmed,
     /// Set between two slices of arming.
     arming: Option<Arming>,
     /// Started operations whose abandonment is not in the journal yet, with their names.
     abandoned: BTreeMap<Operation, String>,
+    /// Those of them that had an open attempt, each with whether that attempt may have reached outside.
+    dropped_attempts: Vec<(Operation, Pending, bool)>,
     ended: Results,
     mistakes: Mistakes,
 
@@ -164,7 +166,11 @@ pub struct Machine {
     /// The answer to each `patched` so far, and the markers that are in the journal.
     patches: BTreeMap<String, bool>,
 
+    /// The bytes of the pending operations' prompts and payloads, of their prompts alone, and of the payloads that this
+    /// turn has given.
     held_bytes: usize,
+    prompt_bytes: usize,
+    turn_payload_bytes: usize,
     weight: u64,
     warned_of_size: bool,
     has_advanced: bool,
@@ -188,9 +194,10 @@ impl Machine {
             begun: operations,
             pending: BTreeMap::new(),
             armed: operations,
-            last_to_write: operations,
+            unarmed: Unarmed::default(),
             arming: None,
             abandoned: BTreeMap::new(),
+            dropped_attempts: Vec::new(),
             ended: Results::after(seq),
             mistakes: Mistakes::default(),
             timers: BTreeSet::new(),
@@ -208,6 +215,8 @@ impl Machine {
             interruptible: Interruptible::default(),
             patches: BTreeMap::new(),
             held_bytes: 0,
+            prompt_bytes: 0,
+            turn_payload_bytes: 0,
             weight: 0,
             warned_of_size: false,
             has_advanced: false,
@@ -229,94 +238,6 @@ impl Machine {
     /// Takes the entries that were written since the last call.
     pub fn drain(&mut self) -> std::vec::Drain<'_, Stamped> {
         self.out.drain(..)
-    }
-
-    /// Begins an operation, and returns its number. The following `next` compares it with the journal, or writes its
-    /// start.
-    ///
-    /// A refusal leaves no entry, so it must depend on nothing but the guest's own calls.
-    pub fn begin(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
-        self.add_pending(name, request).map_err(|refusal| self.refuse_call(refusal, Rules::V2))
-    }
-
-    fn add_pending(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
-        self.check_outside_bodies()?;
-        limits::check_name("the operation's name", &name)?;
-        let oversize = if let Request::Step { options } | Request::StartChild { options, .. } = &request {
-            check_options_size(options.as_deref()).err().map(|error| Box::new(error.into()))
-        } else {
-            None
-        };
-        let kind = match request {
-            Request::Step { options } => Kind::Step(PendingStep::new(options.as_deref())?),
-            Request::Wait { event_type, timeout_ms, options } => {
-                Kind::Wait(PendingWait::new(event_type, timeout_ms, options.as_deref())?)
-            }
-            Request::Take { event_type, limit, options } => {
-                Kind::Take(PendingTake::new(event_type, limit, parse_options(options)?)?)
-            }
-            Request::Sleep { duration_ms } => Kind::Sleep(Sleep::For(duration_ms)),
-            Request::SleepUntil { time } => Kind::Sleep(Sleep::Until(time)),
-            Request::Publish { payload } => Kind::Publish(Json::parse_named("the message", &payload)?),
-            Request::AwaitChild { run } => Kind::Await(PendingAwait::new(run)?),
-            Request::StartChild { handler, input, options } => {
-                Kind::Action(Action::start_child(handler, &input, options)?.into())
-            }
-            Request::CancelChild { run } => Kind::Action(Action::cancel_child(run)?.into()),
-            Request::Send { run, event_type, payload } => Kind::Action(Action::send(run, event_type, &payload)?.into()),
-            Request::CreateHook { event_type, options } => {
-                Kind::Action(Action::create_hook(event_type, options)?.into())
-            }
-        };
-        let held_bytes = self.held_bytes + kind.held_bytes();
-        if self.pending.len() + self.ended.len() >= PENDING_OPERATIONS || held_bytes > PENDING_BYTES {
-            let message = format!(
-                "a run may have {PENDING_OPERATIONS} pending operations, with {PENDING_BYTES} bytes of prompts \
-                 and payloads; await some before beginning more"
-            );
-            return Err(Failure::permanent(code::TOO_MANY_PENDING, message));
-        }
-        self.held_bytes = held_bytes;
-        self.begun += 1;
-        if oversize.is_some() || !matches!(kind, Kind::Step(_)) {
-            self.last_to_write = self.begun;
-        }
-        self.pending.insert(self.begun, Pending { name, started: None, oversize, kind });
-        Ok(self.begun)
-    }
-
-    fn check_outside_bodies(&self) -> Result<(), Failure> {
-        if self.in_body() {
-            let message = "an operation cannot begin inside a step body; begin it in handler code, around the step";
-            return Err(Failure::permanent(code::IN_BODY, message));
-        }
-        Ok(())
-    }
-
-    pub fn abandon(&mut self, operation: Operation) {
-        // Replay skips bodies, so it would not repeat this call.
-        if !self.in_body() {
-            self.drop_operation(operation);
-        }
-    }
-
-    fn drop_operation(&mut self, operation: Operation) {
-        if self.open.contains(operation) {
-            let message = "the handler no longer waits for the step, which has lost a race or was cancelled";
-            self.turns.stop(operation, Failure::permanent(code::ABANDONED, message));
-            // The entry that ends the attempt is the abandonment, which is written when the handler's turn ends.
-            self.end_attempt(operation, |_| {});
-        }
-        match self.remove(operation) {
-            Some(Pending { name, started: Some(_), .. }) => {
-                self.abandoned.insert(operation, name);
-            }
-            Some(_) => {}
-            None => {
-                self.ended.remove(operation);
-                self.mistakes.forget(operation);
-            }
-        }
     }
 
     fn decide(&mut self) -> Next {
@@ -362,17 +283,18 @@ impl Machine {
         if self.takes_turns() { self.drain_attempts() } else { None }.unwrap_or(Next::Block(failure))
     }
 
-    /// Returns the earliest time at which a timer fires, a retry is due or the time for clean-up ends.
+    /// Returns the earliest time at which a timer fires, a retry is due, or a hold or the time for clean-up ends.
     fn wake_time(&self) -> Option<Timestamp> {
         let timer = self.first_timer().map(|timer| timer.fires_at);
         // A step that is due already is waiting for an open attempt to end.
         let retry = self.due_steps.first().map(|&(at, _)| at).filter(|&at| at > self.now);
-        [timer, retry, self.cancel_by()].into_iter().flatten().min()
+        [timer, retry, self.cancel_by(), self.held_until()].into_iter().flatten().min()
     }
 
     fn remove(&mut self, operation: Operation) -> Option<Pending> {
         let pending = self.pending.remove(&operation)?;
         self.held_bytes -= pending.kind.held_bytes();
+        self.prompt_bytes -= pending.kind.prompt_bytes();
         self.exhausted.remove(&operation);
         if let Some(event_type) = pending.kind.interrupt_on() {
             self.interruptible.remove(event_type, operation);
@@ -408,6 +330,7 @@ impl Machine {
     }
 
     fn write_abandoned(&mut self) {
+        self.dropped_attempts.clear();
         for (operation, name) in std::mem::take(&mut self.abandoned) {
             self.write(Entry::OperationAbandoned(OperationAbandoned { operation, name }));
         }
@@ -439,6 +362,10 @@ impl Machine {
 impl Kind {
     fn interrupt_on(&self) -> Option<&str> {
         if let Self::Step(step) = self { step.interrupt_on() } else { None }
+    }
+
+    fn prompt_bytes(&self) -> usize {
+        if let Self::Wait(wait) = self { wait.prompt_bytes } else { 0 }
     }
 
     fn held_bytes(&self) -> usize {

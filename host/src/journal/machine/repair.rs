@@ -166,6 +166,7 @@ impl Machine {
         }
         self.ended.remove(operation);
         self.held_bytes += pending.kind.held_bytes();
+        self.prompt_bytes += pending.kind.prompt_bytes();
         self.pending.insert(operation, pending);
     }
 }

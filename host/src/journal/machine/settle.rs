@@ -131,6 +131,7 @@ impl Machine {
     pub(super) fn start_turn(&mut self, delivery: Delivery) -> Delivery {
         self.mistakes.notice_delivery(&delivery);
         self.turns.note_result();
+        self.turn_payload_bytes = 0;
         self.logs.next_turn();
         self.reports.next_turn();
         Delivery { seed: self.new_seed.take(), ..delivery }

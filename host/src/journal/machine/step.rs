@@ -162,7 +162,7 @@ impl Machine {
     fn startable(&self) -> Vec<Operation> {
         let is_alone = |operation: &Operation| self.step(*operation).alone;
         let mut due = self.due_steps.range(..=(self.now, Operation::MAX)).map(|&(_, operation)| operation).peekable();
-        let Some(&first) = due.peek() else { return Vec::new() };
+        let Some(&first) = due.peek().filter(|_| self.held_until().is_none()) else { return Vec::new() };
         if self.open.is_empty() {
             return if is_alone(&first) {
                 vec![first]
@@ -191,6 +191,7 @@ impl Machine {
         assert!(self.ended.is_empty(), "replay relies on attempts opening only after every result was delivered");
         let steps = Some(self.startable()).filter(|steps| !steps.is_empty())?;
         self.open.count_start();
+        self.unarmed.has_waited = self.armed < self.begun;
         let attempts = steps.into_iter().map(|operation| {
             let step = self.step(operation);
             let (number, due, timeout_ms) = (step.attempts + 1, step.due, step.policy.timeout_ms);

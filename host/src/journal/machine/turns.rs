@@ -36,6 +36,13 @@ impl Turns {
         self.news_at = Some(Timestamp::default());
     }
 
+    fn note_call(&mut self) {
+        self.side = Side::Handler;
+        self.is_deciding = true;
+        self.calls += 1;
+        self.note_news();
+    }
+
     pub fn note_result(&mut self) {
         self.results_in_a_row = self.results_in_a_row.saturating_add(1);
         self.resume(Side::Handler);
@@ -63,15 +70,19 @@ impl Machine {
         self.answer(true)
     }
 
+    /// Says that the guest has called `next-turn`, for a caller that may have to wait before it asks the machine.
+    pub fn expect_next_turn(&mut self) {
+        if self.takes_turns() {
+            self.turns.note_call();
+        }
+    }
+
     fn answer(&mut self, asks_for_turns: bool) -> Next {
         if self.has_open_attempts() && !(asks_for_turns && self.takes_turns()) {
             return Next::Refuse(Failure::permanent(code::IN_BODY, "complete every open body before calling `next`"));
         }
         self.turns.is_asked_for = asks_for_turns;
-        self.turns.side = Side::Handler;
-        self.turns.is_deciding = true;
-        self.turns.calls += 1;
-        self.turns.note_news();
+        self.turns.note_call();
         let next = self.decide();
         if let Next::Refuse(_) = next {
             self.turns.resume(Side::Handler);

@@ -8,9 +8,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::BodyExt;
-use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
-use tokio_util::sync::CancellationToken;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use super::call_error::CallError;
@@ -21,14 +19,12 @@ use super::pool::Share;
 use super::redirect::{Chain, is_redirect};
 use super::reply::{Content, Reply, ResponseBody};
 use super::sdk::{RedirectMode, ReplyExtra, SdkOptions};
-use super::{
-    NumberedReply, OPEN_REQUESTS, REQUEST_BYTES, Traffic, USER_AGENT, attempt_is_over, denied, failed, too_large,
-};
-use crate::model::Operation;
+use super::traffic::{Sender, Traffic};
+use super::{OPEN_REQUESTS, REQUEST_BYTES, USER_AGENT, denied, failed, too_large};
 use crate::model::failure::{Failure, code};
 use crate::model::origin::{Allowed, Origin, OriginPattern};
 use crate::model::version::Version;
-use crate::model::work::{AttemptId, Gate};
+use crate::model::work::Gate;
 use crate::sandbox::Session;
 
 /// A request to an origin that its version allows, with its secrets filled in.
@@ -45,32 +41,6 @@ pub(super) struct Exchange {
     pub version: Arc<Version>,
     pub traffic: Arc<Traffic>,
     pub sender: Sender,
-}
-
-/// Whose request it is. In a wave that is not known.
-#[derive(Default)]
-pub(super) struct Sender {
-    /// The step that the guest had entered, or 0.
-    pub step: Operation,
-    /// That step's attempt, if it was still open.
-    pub attempt: Option<AttemptId>,
-    /// Cancelled if that attempt fails or is stopped.
-    pub cut: Option<CancellationToken>,
-}
-
-impl Sender {
-    fn is_cut(&self) -> bool {
-        self.cut.as_ref().is_some_and(CancellationToken::is_cancelled)
-    }
-
-    async fn unless_cut<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        let Some(cut) = &self.cut else { return work.await };
-        tokio::select! {
-            biased;
-            () = cut.cancelled() => Err(attempt_is_over()),
-            result = work => result,
-        }
-    }
 }
 
 /// The last reply to a request, before its body is read.
@@ -94,31 +64,23 @@ impl Exchange {
         let Self { traffic, sender, .. } = &*self;
         let step = sender.step;
         let answer = sender.unless_cut(self.head(request, options, gate)).await;
-        let Answer { response, permit, mut sdk, has_body } =
+        let Answer { response, permit, sdk, has_body } =
             answer.map_err(|failure| traffic.report(step, &authority, failure))?;
         let (mut head, body) = response.into_parts();
         let codings = Codings::of(&head.headers).filter(|_| has_body && sdk.is_some());
         let is_decodable = codings.as_ref().map(|codings| codings.obstacle().is_none());
         let mut content = Content::new(body, codings, permit, &traffic.read_ahead);
-        let number = traffic.number_reply();
-        match (&mut sdk, is_decodable) {
-            (Some((SdkOptions { decode: true, .. }, _)), Some(true)) => {
-                content.decode(&traffic.windows, Mislabelled::Fails);
-                // Both describe the compressed body, and code that trusted them would decode it again.
-                head.headers.remove(header::CONTENT_ENCODING);
-                head.headers.remove(header::CONTENT_LENGTH);
-            }
-            (Some((_, extra)), Some(_)) => extra.compressed = Some(number),
-            _ => {}
+        let is_decoded = matches!((&sdk, is_decodable), (Some((SdkOptions { decode: true, .. }, _)), Some(true)));
+        if is_decoded {
+            content.decode(&traffic.windows, Mislabelled::Fails);
+            // Both describe the compressed body, and code that trusted them would decode it again.
+            head.headers.remove(header::CONTENT_ENCODING);
+            head.headers.remove(header::CONTENT_LENGTH);
         }
-        if let Some((_, extra)) = sdk {
+        let (number, source) = traffic.add_reply(sender, content);
+        if let Some((_, mut extra)) = sdk {
+            extra.compressed = (is_decodable.is_some() && !is_decoded).then_some(number);
             extra.put(&mut head.headers);
-        }
-        let source = Arc::new(Mutex::new(None));
-        if let Some(replies) = traffic.replies.lock().as_mut().filter(|_| !sender.is_cut()) {
-            *source.lock() = Some(content);
-            replies.retain(|reply| reply.source.strong_count() > 0);
-            replies.push(NumberedReply { number, step, source: Arc::downgrade(&source), is_lingering: false });
         }
         let reply = Reply {
             source,
@@ -252,8 +214,7 @@ impl Caller for Exchange {
     async fn may_leave(&self) -> bool {
         let gate = self.session.clone().gate(self.sender.attempt);
         // That gate is for a request made now, so this one's attempts must still be open after the gate was made.
-        let is_open = self.traffic.replies.lock().is_some();
-        is_open && gate.await == Gate::Open
+        !self.traffic.is_over() && gate.await == Gate::Open
     }
 
     /// A deadline stands still while a request waits for a socket. If the other requests hung meanwhile, they would keep
@@ -293,16 +254,5 @@ impl Traffic {
 
     fn hold(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Failure> {
         u32::try_from(bytes).ok().and_then(|bytes| self.held_bytes.try_acquire_many(bytes).ok()).ok_or_else(too_large)
-    }
-
-    /// `wasi:http` has only one error that can carry a message, so every failure becomes that error.
-    pub(super) fn report(&self, step: Operation, authority: &str, failure: Failure) -> Error {
-        let error = Error::InternalError(Some(failure.message.clone()));
-        let mut failures = self.failures.lock();
-        failures.insert((step, authority.into()), failure);
-        if failures.len() > 2 * OPEN_REQUESTS {
-            failures.pop_front();
-        }
-        error
     }
 }

@@ -13,16 +13,11 @@ mod read_ahead;
 mod redirect;
 mod reply;
 mod sdk;
+mod traffic;
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use hashlink::LinkedHashMap;
 use http::HeaderValue;
-use parking_lot::Mutex;
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpResult;
@@ -33,14 +28,11 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpC
 
 pub use self::call_error::CallError;
 pub use self::client::Client;
-use self::decode::{Mislabelled, Windows};
 pub use self::exchange::CheckedRequest;
-use self::exchange::{Exchange, Sender};
-use self::pool::Share;
+use self::exchange::Exchange;
 pub use self::proxy::Proxy;
-use self::read_ahead::{READ_AHEAD_BYTES, ReadAhead};
 pub use self::reply::ResponseBody;
-use self::reply::Source;
+use self::traffic::Traffic;
 use super::Session;
 use super::guest::Guest;
 use crate::model::Operation;
@@ -48,14 +40,13 @@ use crate::model::error::Code;
 use crate::model::failure::{Failure, code};
 use crate::model::limits::{KIB, MIB, OPEN_ATTEMPTS};
 use crate::model::version::Version;
+use crate::model::work::AttemptId;
 
 /// A request's body is held whole, so that secrets can be filled in and its length stated.
 const REQUEST_BYTES: usize = 32 * MIB;
 /// The limit for the bodies of all of an instance's requests together.
 const HELD_BYTES: usize = 2 * REQUEST_BYTES;
 const OPEN_REQUESTS: usize = OPEN_ATTEMPTS;
-/// How many unread replies of attempts that have succeeded are kept. Past that, the oldest is closed.
-const LINGERING_REPLIES: usize = 128;
 /// With the cap on resources, these bound what the host holds for requests that are being built.
 const HEADER_BYTES: usize = 32 * KIB;
 const CHUNK_BYTES: usize = 16 * KIB;
@@ -92,58 +83,17 @@ struct Hooks {
     version: Arc<Version>,
     /// Made at the first request, and dropped when no attempt is open.
     traffic: Option<Arc<Traffic>>,
-    /// Who makes the request that is being handed to wasmtime.
-    sender: Sender,
-    /// Cuts the requests of each open attempt that has made any.
-    cuts: HashMap<Operation, CancellationToken>,
+    /// The step and the attempt behind the request that is being handed to wasmtime.
+    running: (Operation, Option<AttemptId>),
     /// How many of the instance's requests have had an SDK's options.
     sdk_requests: usize,
-}
-
-/// What an instance's requests share, for as long as some attempt is open.
-struct Traffic {
-    permits: Arc<Semaphore>,
-    held_bytes: Semaphore,
-    windows: Windows,
-    sockets: Share,
-    /// Frees the sockets of unread replies, once a request has waited for one.
-    read_ahead: ReadAhead,
-    /// The replies by number, or `None` once no attempt is open.
-    replies: Mutex<Option<Vec<NumberedReply>>>,
-    reply_count: AtomicU64,
-    /// The latest failure for each step and authority. An SDK asks for it, because some languages' clients drop an
-    /// error's message.
-    failures: Mutex<LinkedHashMap<(Operation, String), Failure>>,
-}
-
-struct NumberedReply {
-    number: u64,
-    step: Operation,
-    source: Weak<Source>,
-    is_lingering: bool,
-}
-
-impl Traffic {
-    fn number_reply(&self) -> u64 {
-        self.reply_count.fetch_add(1, Ordering::Relaxed) + 1
-    }
 }
 
 impl Outbound {
     pub fn new(session: Arc<dyn Session>, version: Arc<Version>) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(HEADER_BYTES);
-        Self {
-            context,
-            hooks: Hooks {
-                session,
-                version,
-                traffic: None,
-                sender: Sender::default(),
-                cuts: HashMap::new(),
-                sdk_requests: 0,
-            },
-        }
+        Self { context, hooks: Hooks { session, version, traffic: None, running: (0, None), sdk_requests: 0 } }
     }
 }
 
@@ -157,26 +107,11 @@ impl WasiHttpHooks for Hooks {
         _: Pending<()>,
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
         self.sdk_requests += usize::from(request.headers().contains_key(sdk::OPTIONS));
-        let traffic = self.traffic.get_or_insert_with(|| {
-            let read_ahead_bytes = Arc::new(Semaphore::new(READ_AHEAD_BYTES));
-            Arc::new(Traffic {
-                permits: Arc::new(Semaphore::new(OPEN_REQUESTS)),
-                held_bytes: Semaphore::new(HELD_BYTES),
-                windows: Windows::new(ReadAhead::new(read_ahead_bytes.clone())),
-                sockets: Share::default(),
-                read_ahead: ReadAhead::new(read_ahead_bytes),
-                replies: Mutex::new(Some(Vec::new())),
-                reply_count: 0.into(),
-                failures: Mutex::default(),
-            })
-        });
-        let gate = self.session.clone().gate(self.sender.attempt);
-        let exchange = Exchange {
-            session: self.session.clone(),
-            version: self.version.clone(),
-            traffic: traffic.clone(),
-            sender: std::mem::take(&mut self.sender),
-        };
+        let (step, attempt) = self.running;
+        let traffic = self.traffic.get_or_insert_with(|| Arc::new(Traffic::new())).clone();
+        let sender = traffic.admit(step, attempt);
+        let exchange = Exchange { session: self.session.clone(), version: self.version.clone(), traffic, sender };
+        let gate = self.session.clone().gate(attempt);
         Box::new(async move {
             let response = Arc::new(exchange).send(request, options.unwrap_or_default(), gate).await?;
             Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
@@ -207,10 +142,7 @@ impl Guest {
             return Err(ErrorCode::InternalError(Some(refusal.message)).into());
         }
         self.allow_for_sdk_headers(self.outbound.hooks.sdk_requests);
-        let hooks = &mut self.outbound.hooks;
-        let attempt = self.bodies.running();
-        let cut = attempt.map(|(step, _)| hooks.cuts.entry(step).or_default().clone());
-        hooks.sender = Sender { step: self.bodies.entered(), attempt, cut };
+        self.outbound.hooks.running = (self.bodies.entered(), self.bodies.running());
         self.http().handle(request, options)
     }
 
@@ -220,67 +152,23 @@ impl Guest {
         } else if self.bodies.is_stray() {
             return Some(attempt_is_over());
         }
-        self.outbound.hooks.traffic.as_ref()?.failures.lock().get(&(self.bodies.entered(), authority.into())).cloned()
+        self.traffic()?.latest_failure(self.bodies.entered(), authority)
     }
 
-    pub fn decode_reply(&self, number: u64) {
-        let Some(traffic) = &self.outbound.hooks.traffic else { return };
-        let reply = traffic
-            .replies
-            .lock()
-            .iter()
-            .flatten()
-            .find(|reply| reply.number == number)
-            .map(|reply| reply.source.upgrade());
-        if let Some(source) = reply.flatten()
-            && let Some(content) = &mut *source.lock()
-        {
-            content.decode(&traffic.windows, Mislabelled::Passes);
-        }
-    }
-
-    /// Lets the requests of an attempt that has succeeded go on, since they may serve other bodies.
-    pub fn let_requests_linger(&mut self, step: Operation) {
-        let Hooks { cuts, traffic, .. } = &mut self.outbound.hooks;
-        let (Some(_), Some(traffic)) = (cuts.remove(&step), traffic) else { return };
-        let Some(replies) = &mut *traffic.replies.lock() else { return };
-        // Many bodies never read their reply, and that must not use up the open requests of later ones.
-        replies.retain_mut(|reply| {
-            let Some(source) = reply.source.upgrade().filter(|_| reply.step == step) else { return reply.step != step };
-            reply.is_lingering = true;
-            source.lock().as_mut().map(|content| content.permit = None).is_some()
-        });
-        let excess = replies.iter().filter(|reply| reply.is_lingering).count().saturating_sub(LINGERING_REPLIES);
-        close(replies.extract_if(.., |reply| reply.is_lingering).take(excess));
-    }
-
-    /// Aborts the requests and streams of one attempt. What is left of them ends with an error.
-    pub fn cut_requests_of(&mut self, step: Operation) {
-        let Hooks { cuts, traffic, .. } = &mut self.outbound.hooks;
-        let (Some(cut), Some(traffic)) = (cuts.remove(&step), traffic) else { return };
-        cut.cancel();
-        if let Some(replies) = &mut *traffic.replies.lock() {
-            close(replies.extract_if(.., |reply| reply.step == step));
-        }
+    pub(super) fn traffic(&self) -> Option<&Traffic> {
+        self.outbound.hooks.traffic.as_deref()
     }
 
     /// Aborts every request and stream. What is left of them is ready, with an error.
     pub fn cut_all_requests(&mut self) {
         let Some(traffic) = self.outbound.hooks.traffic.take() else { return };
         self.is_spent = self.has_leaked();
-        let replies = traffic.replies.lock().take();
-        close(replies.into_iter().flatten());
+        traffic.end();
         for resource in self.table.iter_mut() {
             if let Some(pending @ HostFutureIncomingResponse::Pending(_)) = resource.downcast_mut() {
                 *pending = HostFutureIncomingResponse::Ready(Err(Error::ConnectionTerminated));
             }
         }
-    }
-}
-
-fn close(replies: impl Iterator<Item = NumberedReply>) {
-    for source in replies.filter_map(|reply| reply.source.upgrade()) {
-        *source.lock() = None;
     }
 }
 

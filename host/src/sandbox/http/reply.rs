@@ -16,8 +16,9 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::client::Cut;
 use super::decode::{Codings, Mislabelled, Windows};
+use super::failed;
 use super::read_ahead::ReadAhead;
-use super::{Traffic, failed};
+use super::traffic::Traffic;
 use crate::model::Operation;
 use crate::model::failure::{Failure, code};
 

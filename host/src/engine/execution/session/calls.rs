@@ -68,7 +68,11 @@ impl sandbox::Session for Session {
     async fn next_turn(&self) -> Result<Result<Work, Failure>, Halted> {
         let next = self.next_for_guest(Machine::next_turn);
         // While attempts are open the run does not park, so it waits only for the store.
-        let is_busy = self.machine.lock().has_open_attempts();
+        let is_busy = {
+            let mut machine = self.machine.lock();
+            machine.expect_next_turn();
+            machine.has_open_attempts()
+        };
         let _wait = is_busy.then(|| self.brief_waits.begin());
         if is_busy { self.as_store_time(next).await } else { next.await }.map_err(|reason| self.halt(reason))
     }
@@ -81,17 +85,19 @@ impl sandbox::Session for Session {
         self.news_for_guest().await;
     }
 
-    async fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Result<Completion, Halted> {
+    fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Completion {
         let last_seq = self.owner.outbox.last_seq();
-        let completion = self.with_machine(|machine| {
+        self.with_machine(|machine| {
             machine.notice_journal_reaches(last_seq);
             if machine.takes_turns() {
                 self.refund_store_time(machine);
             }
             machine.complete(operation, outcome)
-        });
-        let waited = self.as_store_time(self.owner.outbox.backpressure()).await;
-        waited.map(|()| completion).map_err(|lost| self.halt(lost))
+        })
+    }
+
+    async fn keep_pace(&self) -> Result<(), Halted> {
+        self.as_store_time(self.owner.outbox.backpressure()).await.map_err(|lost| self.halt(lost))
     }
 
     fn log(&self, stream: Stream, line: String) {

@@ -67,7 +67,15 @@ impl Session {
         while self.time() < time && !self.with_machine(|machine| machine.is_cancelled()) {
             if self.machine.lock().has_open_attempts() {
                 // The run cannot park. If the attempts time out first, the supervisor drops the instance.
-                self.deps().environment.clock().sleep_until(time).await;
+                tokio::select! {
+                    biased;
+                    () = self.deps().environment.clock().sleep_until(time) => {}
+                    () = self.owner.resident.changed() => {}
+                }
+                if self.owner.resident.take_changed() {
+                    let _wait = self.brief_waits.begin();
+                    self.refresh().await?;
+                }
             } else if time <= self.time().plus_millis(BRIEF_SLEEP_MS) {
                 lock = None;
                 self.owner.stop_computing().await?;

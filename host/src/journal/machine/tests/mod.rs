@@ -19,4 +19,4 @@ mod turns;
 use self::rig::*;
 use super::*;
 use crate::journal::entry::*;
-use crate::model::work::{Completion, Delivery, Gate};
+use crate::model::work::{Completion, Delivery, Gate, Request};

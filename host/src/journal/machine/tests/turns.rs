@@ -156,6 +156,88 @@ fn handler_code_that_always_has_a_result_starves_no_step() {
 }
 
 #[test]
+fn a_backlog_of_steps_starves_no_other_operation() {
+    let mut rig = Rig::in_turns(&[]);
+    let steps = Vec::from_iter((0..2 * OPEN_ATTEMPTS).map(|_| rig.step("step", "{}")));
+    started(&mut rig);
+    rig.finish(steps[0]);
+    rig.result();
+    rig.wait("go", None);
+    assert_eq!(started(&mut rig).len(), 1);
+    rig.finish(steps[1]);
+    rig.result();
+    assert_eq!(rig.kinds().last(), Some(&"wait.started"));
+}
+
+#[test]
+fn payloads_that_wait_for_a_hold_to_end_refuse_nothing_that_replay_would_accept() {
+    let mut rig = Rig::in_turns(&[]);
+    let steps = Vec::from_iter((0..3).map(|_| rig.step("step", "{}")));
+    started(&mut rig);
+    rig.machine.hold_back(Some(millis(50)));
+    let payload = Json::of(&"x".repeat(1_000_000)).as_str().to_owned();
+    for (step, messages) in steps.into_iter().zip([4, 33]) {
+        rig.finish(step);
+        assert_eq!(rig.result().operation, step);
+        for _ in 0..messages {
+            rig.begin("topic", Request::Publish { payload: payload.clone() });
+        }
+    }
+    assert_eq!(
+        rig.machine.begin("topic".into(), Request::Publish { payload }).unwrap_err().code,
+        code::TOO_MANY_PENDING
+    );
+    // So much is written although the run is held, but no step starts.
+    rig.step("next", "{}");
+    while let Next::Work(work) = rig.next()
+        && rig.machine.news_at() != Some(millis(50))
+    {
+        assert!(!matches!(work, Work::Bodies { start, .. } if !start.is_empty()));
+    }
+    assert_eq!(rig.kinds().last(), Some(&"message.published"));
+}
+
+#[test]
+fn nothing_is_stopped_between_two_slices_of_arming_without_the_guest_being_told_first() {
+    for (options, code) in
+        [(r#"{"timeout_ms":5,"attempts":1}"#, code::TIMEOUT), (r#"{"interrupt_on":"stop"}"#, code::INTERRUPTED)]
+    {
+        let (mut rig, step, other) = beside_a_long_step(options);
+        rig.finish(other);
+        rig.result();
+        for _ in 0..5000 {
+            rig.begin("nap", Request::Sleep { duration_ms: 1000 });
+        }
+        assert_eq!(rig.machine.next_turn(), Next::AskAgain);
+        rig.at(5).send("stop");
+        let stops = std::iter::repeat_with(|| turn(&mut rig).0).take(2).find(|stops| !stops.is_empty());
+        assert_eq!(stops, Some(vec![(step, code.into())]));
+    }
+}
+
+#[test]
+fn a_block_does_not_cost_an_attempt_that_was_just_abandoned_and_had_sent_nothing() {
+    let (mut rig, once, mistaken) = beside_a_long_step(r#"{"attempts":1}"#);
+    let bug = Failure::permanent(code::BUG, "");
+    rig.machine.complete(mistaken, Err(bug.clone()));
+    rig.result();
+    rig.machine.abandon(once);
+    assert_eq!(rig.machine.end(&Err(bug.clone())), Ending::Block(bug));
+    assert_eq!(retries(&mut rig), [(code::INTERRUPTED.into(), false, false)]);
+}
+
+#[test]
+fn bodies_are_suspected_of_a_memory_limit_that_handler_code_reaches() {
+    let (mut rig, step, long) = beside_a_long_step("{}");
+    let suspects = |rig: &Rig, code| rig.machine.suspects_bodies_of(&Failure::permanent(code, ""));
+    rig.finish(step);
+    rig.result();
+    assert!(suspects(&rig, code::MEMORY_LIMIT) && !suspects(&rig, code::TRAP));
+    rig.machine.abandon(long);
+    assert!(!suspects(&rig, code::MEMORY_LIMIT));
+}
+
+#[test]
 fn a_step_past_the_limit_starts_when_another_ends() {
     let mut rig = Rig::in_turns(&[]);
     let steps = Vec::from_iter((0..=OPEN_ATTEMPTS).map(|_| rig.step("step", r#"{"timeout_ms":99}"#)));
