@@ -153,10 +153,8 @@ impl Guest {
         if self.bodies.open.remove(&step).is_none() {
             return;
         }
-        if completion == Completion::Failed {
-            self.cut_requests_of(step)
-        } else {
-            self.let_requests_linger(step)
+        if let Some(traffic) = self.traffic() {
+            if completion == Completion::Failed { traffic.cut(step) } else { traffic.let_linger(step) }
         }
         if self.bodies.open.is_empty() {
             self.cut_all_requests();

@@ -118,7 +118,7 @@ impl Replayer {
     }
 
     async fn move_run(&self, run: RunKey, target: &Target) -> Result<Move, Error> {
-        let row = match self.try_to_move(run, target).await? {
+        let row = match self.try_to_move(run, target, false).await? {
             Ok(moved) => return Ok(moved),
             Err(Busy(row)) => row,
         };
@@ -152,14 +152,14 @@ impl Replayer {
             tokio::time::sleep(HOLD_POLL).await;
             let Some(row) = self.storage.reader().run(run).await? else { return Ok(Ok(Move::Skipped)) };
             let tried =
-                if row.due == Due::Owned { Err(Busy(row.into())) } else { self.try_to_move(run, target).await? };
+                if row.due == Due::Owned { Err(Busy(row.into())) } else { self.try_to_move(run, target, true).await? };
             if tried.is_ok() || self.environment.now() >= deadline || self.tasks.is_stopping() {
                 return Ok(tried);
             }
         }
     }
 
-    async fn try_to_move(&self, run: RunKey, target: &Target) -> Result<Result<Move, Busy>, Error> {
+    async fn try_to_move(&self, run: RunKey, target: &Target, is_held: bool) -> Result<Result<Move, Busy>, Error> {
         let to = target.version.version;
         let mut tries = 0;
         loop {
@@ -185,7 +185,12 @@ impl Replayer {
             let from = self.version_of(&row).await?;
             let rules = Some(target.version.deployment.edition).filter(|&edition| edition != from.deployment.edition);
             let entry = Entry::RunUpgraded(RunUpgraded { from: from.version, to, rules, by: target.by.clone() });
-            let upgraded = Changes::of(&Stamped { at: self.environment.now().max(row.updated_at), entry });
+            let at = self.environment.now().max(row.updated_at);
+            let mut upgraded = Changes::of(&Stamped { at, entry });
+            // A run that was held has parked until the hold would end, and need not wait that long.
+            if is_held && row.status == Status::Waiting {
+                upgraded.state = Some((Status::Pending, Due::At(at)));
+            }
             // The claim supersedes an instance of the old code that is parked, or is just waking.
             if self.commands.amend(&row, Changes { claim: true, ..upgraded }).await? == Amended::Committed {
                 return Ok(Ok(Move::Moved(row.header.id)));
