@@ -21,6 +21,8 @@ use crate::{Failure, Result, attempts, missed, reactor, runtime};
 
 /// How often the woken bodies are polled before the host is asked again. A body that always wakes itself is never idle.
 const PASSES: usize = 4;
+/// A turn in which an attempt ends need not look for I/O. But a loop of instant steps would then starve every other body.
+const MOST_TURNS_WITHOUT_IO: u32 = 8;
 
 thread_local! {
     /// The attempts that have been claimed and have not ended.
@@ -30,6 +32,7 @@ thread_local! {
     static IS_BODIES_TURN: Cell<bool> = const { Cell::new(false) };
     /// Whether the SDK has ended an attempt in this turn, so that the host may have a result.
     static HAS_ENDED_ONE: Cell<bool> = const { Cell::new(false) };
+    static TURNS_WITHOUT_IO: Cell<u32> = const { Cell::new(0) };
 }
 
 /// What the runtime tells the future of one attempt. It is also the body's waker.
@@ -96,16 +99,20 @@ pub fn run<T>(BodiesTurn { stop, start }: BodiesTurn, mut poll_handler: impl FnM
         return output;
     }
     attempts::put_off_unclaimed(|operation, failure| complete(operation, Err(failure)));
-    if HAS_ENDED_ONE.get() || OPEN.with_borrow(BTreeMap::is_empty) {
+    if OPEN.with_borrow(BTreeMap::is_empty) {
         return Poll::Pending;
     }
+    if HAS_ENDED_ONE.get() && TURNS_WITHOUT_IO.replace(TURNS_WITHOUT_IO.get() + 1) < MOST_TURNS_WITHOUT_IO {
+        return Poll::Pending;
+    }
+    TURNS_WITHOUT_IO.set(0);
     wait();
     run_bodies(false)
 }
 
 /// Returns once a body may be able to go on, or the host may have something new.
 fn wait() {
-    if is_any_due() {
+    if is_any_due() || HAS_ENDED_ONE.get() {
         Side::Nobody.enter();
         reactor::check_io();
     } else if reactor::is_awaited() || runtime::awaits_any(|operation| !is_open(operation)) {

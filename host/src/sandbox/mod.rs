@@ -167,7 +167,7 @@ pub enum Exit {
     Returned(Result<String, Failure>),
     /// The guest trapped, or exceeded a limit.
     Fault(Failure),
-    /// The instance has leaked too many resources to go on, as `leaks` explains. The run continues in a fresh instance.
+    /// The instance has leaked too many resources, as `leaks` explains, or may be stuck after a body was stopped. The run continues in a fresh instance.
     Spent,
     /// The host could not give the instance the memory or the files that it needed. That is not the guest's fault.
     Short(Error),

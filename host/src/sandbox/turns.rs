@@ -20,6 +20,8 @@ pub struct Bodies {
     /// Set by the first turn that bodies get. Until then the guest cannot leave the handler's side by itself, so it cannot
     /// during replay.
     take_turns: bool,
+    /// Whether the host has stopped an attempt of this instance.
+    has_stopped_one: bool,
     /// Whether the next poll also waits for the host to have a turn for the guest.
     pub is_idle: bool,
     /// How long code that belongs to no attempt has blocked since the last result or start.
@@ -97,6 +99,7 @@ impl Guest {
                 self.bodies.take_turns = true;
                 let stop = stop.into_iter().map(|Stopped { operation, reason }| {
                     self.close_attempt(operation, Completion::Failed);
+                    self.bodies.has_stopped_one = true;
                     turns::Stopped { operation, reason: reason.into() }
                 });
                 turns::Turn::Bodies(turns::BodiesTurn { stop: stop.collect(), start: self.open_attempts(start) })
@@ -150,14 +153,15 @@ impl Guest {
     }
 
     fn close_attempt(&mut self, step: Operation, completion: Completion) {
-        if self.bodies.open.remove(&step).is_none() {
-            return;
-        }
+        let Some(number) = self.bodies.open.remove(&step) else { return };
         if let Some(traffic) = self.traffic() {
             if completion == Completion::Failed { traffic.cut(step) } else { traffic.let_linger(step) }
         }
         if self.bodies.open.is_empty() {
             self.cut_all_requests();
+            // A stopped body may have left a shared lock held, or a shared batch without its timer. Only a fresh instance
+            // mends that, so a step that keeps failing gets one.
+            self.is_spent |= self.bodies.has_stopped_one && completion == Completion::Failed && number > 1;
             if !self.bodies.take_turns {
                 self.set_side(Side::Handler);
             }

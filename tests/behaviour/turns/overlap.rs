@@ -87,6 +87,14 @@ parked_and_evicted! {
         assert!(host.entries(&id, "message.published").await.len() <= 40);
     }
 
+    async fn a_loop_of_instant_steps_does_not_starve_a_body(host) {
+        let mock = edition_2(&host).await;
+        let ticks = json!({"op": "repeat", "times": 900_000, "ops": [named("tick")]});
+        let id = host.start(json!([race(json!([mock.held("call", json!({})), ticks]))])).await;
+        mock.let_through("call");
+        assert_eq!(host.output(&id).await, json!([{"index": 0, "result": "call"}]));
+    }
+
     async fn a_question_is_in_the_inbox_while_a_body_is_open_and_its_answer_arrives(host) {
         let mock = edition_2(&host).await;
         let question = with(wait("approval"), json!({"prompt": "Stop?"}));

@@ -82,3 +82,16 @@ in_every_setup! {
         assert_eq!(column(&host.entries(&id, "operation.abandoned").await, "name"), json!(["loser"]));
     }
 }
+
+#[apply(on_each_store)]
+async fn a_step_that_fails_twice_after_a_stop_gets_a_fresh_instance() {
+    let host = Inside::rust().await;
+    edition_2(&host).await;
+    for (failures, is_fresh) in [(1, false), (2, true)] {
+        let loser = json!({"op": "step", "first": [{"op": "set-flag", "flag": "old"}], "do": {"op": "await-flag", "flag": "never"}});
+        let failing = json!({"op": "step", "fail": failures, "delay_ms": 0});
+        let witness = json!({"op": "step", "attempts": 1, "do": {"op": "await-flag", "flag": "old"}});
+        let id = host.start(json!([race(json!([loser, named("winner")])), failing, witness])).await;
+        assert_eq!(host.output(&id).await[2]["error"] == "error", is_fresh);
+    }
+}

@@ -62,8 +62,9 @@ fn failed(message: String) -> Failure {
     Failure::retryable(code::HTTP_FAILED, message)
 }
 
+/// It is retryable for the sake of another body, which may have been waiting for the same request.
 fn attempt_is_over() -> Failure {
-    Failure::permanent(code::INTERRUPTED, "the step's attempt has ended, so its code can make no more requests")
+    Failure::retryable(code::INTERRUPTED, "the step's attempt has ended, so its code can make no more requests")
 }
 
 fn too_large() -> Failure {
@@ -162,7 +163,7 @@ impl Guest {
     /// Aborts every request and stream. What is left of them is ready, with an error.
     pub fn cut_all_requests(&mut self) {
         let Some(traffic) = self.outbound.hooks.traffic.take() else { return };
-        self.is_spent = self.has_leaked();
+        self.is_spent |= self.has_leaked();
         traffic.end();
         for resource in self.table.iter_mut() {
             if let Some(pending @ HostFutureIncomingResponse::Pending(_)) = resource.downcast_mut() {
