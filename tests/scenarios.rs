@@ -2,6 +2,8 @@
 
 use crate::support::*;
 
+const SHOP: &str = "https://shop.test";
+
 async fn play(file: &str, scenario: Value) -> Ran {
     let folder = Folder::new();
     folder.write("project/handler.json", scenario.to_string());
@@ -91,4 +93,109 @@ async fn equal_requests_of_one_wave_may_get_different_replies() {
     folder.copy("probe-rust", "probe");
     folder.write("s.json", json!({"input": [{"op": "all", "ops": [ticket, ticket]}], "replies": replies, "expect": {"output": [["1", "2"]]}}).to_string());
     folder.run(&["test", "probe.wasm", "--scenario", "s.json", "--allow-http", "https://shop.test"]).await.ok();
+}
+
+/// Runs the scenario on a probe of that edition, which may call the shop.
+async fn play_in(edition: u32, file: &str, scenario: &Value) -> Ran {
+    let folder = Folder::new();
+    folder.copy(file, "probe");
+    folder.write("s.json", scenario.to_string());
+    let edition = edition.to_string();
+    folder.run(&["test", "probe.wasm", "--scenario", "s.json", "--allow-http", SHOP, "--edition", &edition]).await
+}
+
+/// A step that posts `value` to that path of the shop.
+fn call(path: &str, value: impl Into<Value>) -> Value {
+    json!({"op": "step", "name": path, "url": format!("{SHOP}/{path}"), "value": value.into()})
+}
+
+fn reply(path: &str, text: &str) -> Value {
+    json!({"url": format!("{SHOP}/{path}"), "text": text})
+}
+
+fn chain(ops: &[Value]) -> Value {
+    json!({"op": "repeat", "times": 1, "ops": ops})
+}
+
+#[tokio::test]
+async fn an_order_of_replies_that_breaks_an_expectation_is_shown_and_a_delay_rules_it_out() {
+    let mut scenario = json!({
+        "input": [call("login", 0), {"op": "race", "ops": [call("air", 0), call("rail", 0)]}],
+        "replies": [reply("login", "in"), reply("air", "120"), reply("rail", "90")],
+        "expect": {"output": ["in", {"index": 0, "result": "120"}]},
+    });
+    let ran = play_in(2, "probe-rust", &scenario).await;
+    assert_eq!(ran.stdout, play_in(2, "probe-rust", &scenario).await.stdout);
+    let overtaking = r#"2. POST https://shop.test/rail, in the step "rail" (operation 3)"#;
+    assert_fails(ran, &["but not in this order", overtaking, r#""index":1"#, "`after`"]);
+    assert!(play_in(1, "probe-rust", &scenario).await.ok().trim_end().ends_with("reruns with a crash"));
+
+    scenario["replies"][2]["after"] = json!("1s");
+    play_in(2, "probe-rust", &scenario).await.ok();
+    scenario["replies"][1]["after"] = json!("2s");
+    scenario["expect"]["output"][1] = json!({"index": 1, "result": "90"});
+    play_in(2, "probe-rust", &scenario).await.ok();
+}
+
+#[tokio::test]
+async fn a_request_keeps_its_reply_in_every_order() {
+    let chains = [1, 2].map(|item| chain(&[call("find", item), call("price", item)]));
+    let replies = [("find", "a"), ("find", "b"), ("price", "1"), ("price", "2"), ("poll", "no"), ("poll", "yes")];
+    let scenario = json!({
+        "input": [{"op": "all", "ops": chains}, call("poll", 0), call("poll", 0)],
+        "replies": replies.map(|(path, text)| reply(path, text)),
+        "expect": {"output": [[["a", "1"], ["b", "2"]], "no", "yes"]},
+    });
+    assert_mentions(play_in(2, "probe-rust", &scenario).await.ok(), &["and 5 in another order"]);
+}
+
+#[tokio::test]
+async fn an_order_that_could_fail_a_correct_handler_is_left_out_with_a_note() {
+    let chains = ["a", "b"].map(|path| chain(&[call(path, 0), call("ticket", 0)]));
+    let equal_requests = json!({
+        "input": [{"op": "all", "ops": chains}],
+        "replies": [reply("a", ""), reply("b", ""), reply("ticket", "1"), reply("ticket", "2")],
+        "expect": {"output": [[["", "1"], ["", "2"]]]},
+    });
+    assert_mentions(play_in(2, "probe-rust", &equal_requests).await.ok(), &["equal requests get different replies"]);
+
+    let mut drawing = json!({
+        "input": [{"op": "all", "ops": [call("a", 0), call("b", 0)]}, {"op": "uuid"}],
+        "replies": [reply("*", "")],
+        "expect": {"output": null},
+    });
+    let shown = play_in(2, "probe-rust", &drawing).await.stdout;
+    drawing["expect"]["output"] = serde_json::from_str(shown.split_once("but it has").unwrap().1).unwrap();
+    assert_mentions(play_in(2, "probe-rust", &drawing).await.ok(), &["other random numbers"]);
+}
+
+#[tokio::test]
+async fn a_crash_beside_running_bodies_fails_no_sound_handler() {
+    let entropy = json!({"op": "entropy"});
+    let drawn = json!({"op": "step", "do": entropy});
+    let slow = |work_ms: u64| json!({"op": "step", "work_ms": work_ms, "do": entropy});
+    let echo = json!({"op": "echo", "url": format!("{SHOP}/echo")});
+    let hanging = with(call("hangs", 0), json!({"timeout_ms": 70, "attempts": 1}));
+    let scenario = json!({
+        "input": [
+            {"op": "all", "ops": [chain(&[drawn.clone(), publish("a", 1)]), with(call("a", 0), json!({"do": entropy})), drawn]},
+            {"op": "all", "ops": [slow(100), hanging, chain(&[slow(40), entropy.clone(), slow(40), publish("b", 2), slow(40)])]},
+            {"op": "race", "ops": [with(call("hangs", 1), json!({"work_ms": 30})), chain(&[slow(20), slow(20)])]},
+            echo,
+        ],
+        "replies": [with(reply("hangs", ""), json!({"after": "1h"})), reply("a", ""), reply("echo", "")],
+        "expect": {},
+    });
+    for language in ["rust", "typescript", "python"] {
+        assert_mentions(play_in(2, &format!("probe-{language}"), &scenario).await.ok(), &["ok "]);
+    }
+}
+
+#[tokio::test]
+async fn what_a_body_wrote_to_memory_is_caught_in_edition_2() {
+    let returns = json!({"input": "returns-what-a-body-wrote", "expect": {"output": true}});
+    assert_fails(play_in(2, "quirks-rust", &returns).await, &["the output is false, not true"]);
+    let sends =
+        json!({"input": "sends-what-a-body-wrote", "config": {"url": SHOP}, "replies": [reply("*", "")], "expect": {}});
+    assert_fails(play_in(2, "quirks-rust", &sends).await, &[r#"had the header session as "none", not "open""#]);
 }

@@ -1,114 +1,113 @@
 //! Compares a scenario's first execution with what it expects, and each rerun with that execution.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::network::{ScriptedNetwork, Wave};
+use serde::Serialize;
+
+use super::network::ScriptedNetwork;
+use super::reorder::try_other_orders;
 use super::runner::{Execution, RUN, ScenarioRunner};
 use super::scenario::{Expect, Message};
+use super::timeline::{finished_attempts, span_of_wave, was_upset_by_crash};
 use crate::cli::describe;
 use crate::cli::terminal::brief;
 use crate::engine::types::Run;
-use crate::journal::entry::Entry;
+use crate::journal::entry::{Entry, RunStopped, Stamped};
+use crate::model::failure::code;
 use crate::model::json::Json;
 
 /// The most entries that a scenario may write. Each entry costs a rerun, so the time grows with the square of this.
-const MOST_ENTRIES: usize = 5000;
+pub const MOST_ENTRIES: usize = 5000;
 const LINES_SHOWN: usize = 20;
 const ADVICE: &str = "After a crash, finished bodies do not run again. Pass on what a body finds as its result, never \
                       through memory, and have handler code depend on nothing but its input and results.";
 
-/// Returns the number of reruns, and the problems that were found.
-pub fn judge(runner: &ScenarioRunner) -> anyhow::Result<(u64, Vec<String>)> {
-    let network = Arc::new(ScriptedNetwork::new(runner.scenario.clone()));
+#[derive(Default, Serialize)]
+pub struct Verdict {
+    /// How many reruns had a crash.
+    pub crashes: u64,
+    /// How many reruns had their replies in another order.
+    pub orders: u64,
+    pub problems: Vec<String>,
+    /// What could not be checked, and why.
+    pub notes: Vec<String>,
+}
+
+pub fn judge(runner: &ScenarioRunner) -> anyhow::Result<Verdict> {
+    let network = Arc::new(runner.network());
     let first = runner.execute(&network, None, MOST_ENTRIES)?;
-    let Some(run) = &first.run else {
-        let problem = format!("it wrote {MOST_ENTRIES} entries; make it smaller, or end it sooner with `for`");
-        return Ok((0, network.problem().into_iter().chain([problem]).collect()));
-    };
-    let mut problems: Vec<_> =
-        network.problem().into_iter().chain(unmet(&runner.scenario.expect, run, &first)).collect();
-    problems.extend(first.refusals.iter().cloned());
-    if !problems.is_empty() {
-        let lines =
-            first.entries.iter().filter_map(|(_, entry)| if let Entry::Log(line) = entry { Some(line) } else { None });
-        let lines: Vec<_> = lines.map(|line| format!("log: {}", brief(&line.message))).collect();
-        problems.extend_from_slice(&lines[lines.len().saturating_sub(LINES_SHOWN)..]);
-        return Ok((0, problems));
+    let mut verdict =
+        Verdict { problems: problems_of(&runner.scenario.expect, &network, &first), ..Verdict::default() };
+    if verdict.problems.is_empty() {
+        try_crashes(runner, &network, &first, &mut verdict)?;
     }
-    let spared: Vec<_> = network.unrepeatable_waves().iter().map(|wave| span_of_wave(wave, &first)).collect();
-    let mut reruns = 0;
-    for ((id, entry), place) in
+    if verdict.problems.is_empty() {
+        try_other_orders(runner, &network, &mut verdict)?;
+    }
+    Ok(verdict)
+}
+
+/// Returns what an execution with no crash did against the scenario, followed by its last log lines.
+pub fn problems_of(expect: &Expect, network: &ScriptedNetwork, execution: &Execution) -> Vec<String> {
+    let Some(run) = &execution.run else {
+        let problem = format!("it wrote {MOST_ENTRIES} entries; make it smaller, or end it sooner with `for`");
+        return network.problem().into_iter().chain([problem]).collect();
+    };
+    let mut problems: Vec<_> = network.problem().into_iter().chain(unmet(expect, run, execution)).collect();
+    problems.extend(execution.refusals.iter().cloned());
+    if !problems.is_empty() {
+        let lines = execution.entries.iter().filter_map(|(_, stamped)| {
+            let Entry::Log(line) = &stamped.entry else { return None };
+            Some(format!("log: {}", brief(&line.message)))
+        });
+        let lines: Vec<_> = lines.collect();
+        problems.extend_from_slice(&lines[lines.len().saturating_sub(LINES_SHOWN)..]);
+    }
+    problems
+}
+
+fn try_crashes(
+    runner: &ScenarioRunner,
+    network: &ScriptedNetwork,
+    first: &Execution,
+    verdict: &mut Verdict,
+) -> anyhow::Result<()> {
+    let spared: Vec<_> = network.unrepeatable_waves().iter().map(|wave| span_of_wave(wave, first)).collect();
+    let checked = runner.takes_turns().then(|| Arc::new(finished_attempts(first)));
+    for ((id, Stamped { entry, .. }), place) in
         first.entries.iter().zip(1..).filter(|(_, place)| !spared.iter().any(|span| span.contains(place)))
     {
-        reruns += 1;
-        let network = Arc::new(network.for_rerun());
+        verdict.crashes += 1;
+        let network = Arc::new(network.for_crash(checked.clone()));
         let rerun = runner.execute(&network, Some(place), 2 * MOST_ENTRIES)?;
-        if let Some(difference) = network.problem().or_else(|| difference(&first, &rerun)) {
+        let difference = if runner.takes_turns() && was_upset_by_crash(first, &rerun, place) {
+            divergence(&rerun)
+        } else {
+            network.problem().or_else(|| difference(first, &rerun))
+        };
+        if let Some(difference) = difference {
             let seq = first.entries[..place].iter().filter(|(other, _)| other == id).count();
             let whose = if id == RUN { String::new() } else { format!(" of the child {id}") };
             let problem = format!("with a crash after entry {seq}{whose} ({}), {difference}", entry.kind().as_str());
-            return Ok((reruns, vec![problem, ADVICE.into()]));
+            verdict.problems = vec![problem, ADVICE.into()];
+            break;
         }
     }
-    Ok((reruns, Vec::new()))
+    Ok(())
 }
 
-/// Returns the positions of the entries after which some of a wave's bodies have ended, and some have not.
-fn span_of_wave((run, attempts): &Wave, execution: &Execution) -> Range<usize> {
-    let mut ends = execution.entries.iter().zip(1..).filter_map(|((id, entry), place)| {
-        let attempt = match entry {
-            Entry::StepCompleted(step) => (step.operation, step.attempt),
-            Entry::StepRetrying(step) => (step.operation, step.attempt),
-            Entry::StepFailed(step) | Entry::StepExhausted(step) => (step.operation, step.attempt),
-            Entry::RunCreated(_)
-            | Entry::RunAdmitted(_)
-            | Entry::RunContinued(_)
-            | Entry::RunCompleted(_)
-            | Entry::RunFailed(_)
-            | Entry::RunCancelling(_)
-            | Entry::RunCancelled(_)
-            | Entry::RunPaused(_)
-            | Entry::RunBlocked(_)
-            | Entry::RunResumed(_)
-            | Entry::RunUpgraded(_)
-            | Entry::RunForked(_)
-            | Entry::ControlRequested(_)
-            | Entry::ControlObserved(_)
-            | Entry::StepStarted(_)
-            | Entry::WaitStarted(_)
-            | Entry::WaitElapsed(_)
-            | Entry::TakeStarted(_)
-            | Entry::TakeEmpty(_)
-            | Entry::SleepStarted(_)
-            | Entry::SleepElapsed(_)
-            | Entry::EventReceived(_)
-            | Entry::EventConsumed(_)
-            | Entry::OperationAbandoned(_)
-            | Entry::OperationReopened(_)
-            | Entry::PatchMarked(_)
-            | Entry::OperationRefused(_)
-            | Entry::ChildStarted(_)
-            | Entry::ChildAwaited(_)
-            | Entry::ChildEnded(_)
-            | Entry::ChildReturned(_)
-            | Entry::CancelSent(_)
-            | Entry::EventSent(_)
-            | Entry::HookCreated(_)
-            | Entry::MessagePublished(_)
-            | Entry::StatusReported(_)
-            | Entry::ProgressReported(_)
-            | Entry::UsageReported(_)
-            | Entry::Log(_) => return None,
-        };
-        (id == run && attempts.contains(&attempt)).then_some(place)
-    });
-    ends.next().unwrap_or(0)..ends.last().unwrap_or(0)
+/// No order of results excuses a replay that diverges.
+fn divergence(rerun: &Execution) -> Option<String> {
+    rerun.entries.iter().find_map(|(id, stamped)| {
+        let Entry::RunBlocked(RunStopped { error }) = &stamped.entry else { return None };
+        let who = if id == RUN { "it" } else { id };
+        (error.code == code::DIVERGED).then(|| format!("{who} is blocked: {}", describe::cause(error)))
+    })
 }
 
 fn unmet(expect: &Expect, run: &Run, execution: &Execution) -> Option<String> {
-    let messages = execution.entries.iter().filter_map(|(id, entry)| {
+    let messages = execution.entries.iter().filter_map(|(id, Stamped { entry, .. })| {
         let Entry::MessagePublished(message) = entry else { return None };
         (id == RUN).then(|| Message { topic: message.topic.clone(), payload: message.payload.clone() })
     });
@@ -158,7 +157,7 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
     let mut effects: BTreeMap<_, _> = execution
         .entries
         .iter()
-        .filter_map(|(id, entry)| {
+        .filter_map(|(id, Stamped { entry, .. })| {
             let (what, value) = match entry {
                 Entry::RunCreated(run) => ("the input".into(), run.input.clone()),
                 Entry::RunContinued(run) => {

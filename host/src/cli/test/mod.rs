@@ -2,8 +2,11 @@
 
 mod judge;
 mod network;
+mod order;
+mod reorder;
 mod runner;
 mod scenario;
+mod timeline;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -12,6 +15,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
+use self::judge::Verdict;
 use self::runner::ScenarioRunner;
 use self::scenario::Scenario;
 use super::deploy::{Deployable, VersionFlags};
@@ -39,9 +43,8 @@ pub struct Test {
 struct Outcome {
     scenario: String,
     passed: bool,
-    /// How many reruns had a crash.
-    crashes: u64,
-    problems: Vec<String>,
+    #[serde(flatten)]
+    verdict: Verdict,
 }
 
 impl Test {
@@ -66,12 +69,12 @@ impl Test {
             for other in &scenario.handlers {
                 handlers.push(load(&file.with_file_name("").join(other), VersionFlags::default()).await?);
             }
-            let runner = ScenarioRunner { sandbox: sandbox.clone(), scenario: Arc::new(scenario), handlers };
-            let (crashes, problems) = tokio::task::spawn_blocking(move || judge::judge(&runner))
+            let runner = ScenarioRunner { sandbox: sandbox.clone(), scenario: Arc::new(scenario), handlers, seed: 0 };
+            let verdict = tokio::task::spawn_blocking(move || judge::judge(&runner))
                 .await?
                 .with_context(|| format!("{} cannot be run", file.display()))?;
             let outcome =
-                Outcome { scenario: file.display().to_string(), passed: problems.is_empty(), crashes, problems };
+                Outcome { scenario: file.display().to_string(), passed: verdict.problems.is_empty(), verdict };
             if !settings.json {
                 terminal::print(outcome.in_words());
             }
@@ -87,11 +90,14 @@ impl Test {
 
 impl Outcome {
     fn in_words(&self) -> String {
-        if self.passed {
-            format!("ok      {}, and {} with a crash", self.scenario, count(self.crashes, "rerun"))
-        } else {
-            format!("FAILED  {}\n  {}", self.scenario, self.problems.join("\n").replace('\n', "\n  "))
-        }
+        let Verdict { crashes, orders, problems, notes } = &self.verdict;
+        let crashes = count(*crashes, "rerun");
+        let headline = match (self.passed, orders) {
+            (true, 0) => format!("ok      {}, and {crashes} with a crash", self.scenario),
+            (true, _) => format!("ok      {}, and {crashes} with a crash and {orders} in another order", self.scenario),
+            (false, _) => format!("FAILED  {}", self.scenario),
+        };
+        [&[headline], &problems[..], notes].concat().join("\n").replace('\n', "\n  ")
     }
 }
 

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::order::{HeldReplies, Order, Release};
 use super::scenario::Scenario;
 use crate::cli::terminal::brief;
 use crate::engine::environment::{SimulatedNetwork, StepRequest};
@@ -15,34 +16,54 @@ use crate::model::Operation;
 
 /// A run's id, and the attempts that were open together.
 pub type Wave = (String, Vec<(Operation, u32)>);
+/// A run's id, a step, and the number of its attempt.
+pub type AttemptId = (String, (Operation, u32));
 
 #[derive(Clone)]
 pub struct Exchange {
-    run: String,
-    attempts: Vec<(Operation, u32)>,
+    pub run: String,
+    pub attempts: Vec<(Operation, u32)>,
     /// The method and the URL.
-    line: String,
+    pub line: String,
     headers: BTreeMap<String, Vec<String>>,
     body: Bytes,
+    /// Whether another request was waiting for its reply when this one was made.
+    is_concurrent: bool,
     /// The index of the scenario's reply that answered it.
     reply: Option<usize>,
 }
 
 pub struct ScriptedNetwork {
     scenario: Arc<Scenario>,
-    is_rerun: bool,
+    purpose: Purpose,
+    /// The requests of the first execution. It is empty during that execution.
+    recorded: Vec<Exchange>,
+    /// It is `None` in edition 1, where no reply is held.
+    held: Option<HeldReplies>,
+    /// Each request that waits for its reply has a clone.
+    waiting: Arc<()>,
     state: Mutex<State>,
+}
+
+enum Purpose {
+    First,
+    /// The requests must be those of the first execution. If `checked` is set, that goes only for those attempts.
+    Crash {
+        checked: Option<Arc<BTreeSet<AttemptId>>>,
+    },
+    /// The requests may differ from those of the first execution.
+    OtherOrder,
 }
 
 #[derive(Default)]
 struct State {
-    /// The requests of the first execution, which has no crash.
-    recorded: Vec<Exchange>,
+    made: Vec<Exchange>,
     /// Indexes into `recorded`: the requests that were repeated since the last crash, and those that were ever
     /// repeated.
     used: BTreeSet<usize>,
     ever_used: BTreeSet<usize>,
     problems: Vec<String>,
+    has_guessed: bool,
     /// Waves whose bodies drew random numbers, or got different replies to equal requests. The host cannot tell which
     /// body got which. After a crash in the middle of such a wave, the remaining bodies could not get the same values
     /// again.
@@ -50,17 +71,53 @@ struct State {
 }
 
 impl ScriptedNetwork {
-    pub fn new(scenario: Arc<Scenario>) -> Self {
-        Self { scenario, is_rerun: false, state: Mutex::default() }
+    /// With no order, each reply arrives as soon as it is due.
+    pub fn new(scenario: Arc<Scenario>, order: Option<Order>) -> Self {
+        let held = order.map(HeldReplies::new);
+        Self {
+            scenario,
+            purpose: Purpose::First,
+            recorded: Vec::new(),
+            held,
+            waiting: Arc::default(),
+            state: Mutex::default(),
+        }
     }
 
-    pub fn for_rerun(&self) -> Self {
-        let state = State { recorded: self.state.lock().recorded.clone(), ..State::default() };
-        Self { scenario: self.scenario.clone(), is_rerun: true, state: Mutex::new(state) }
+    pub fn for_crash(&self, checked: Option<Arc<BTreeSet<AttemptId>>>) -> Self {
+        self.for_rerun(Purpose::Crash { checked }, self.held.as_ref().map(|_| Order::default()))
+    }
+
+    pub fn for_order(&self, order: Order) -> Self {
+        self.for_rerun(Purpose::OtherOrder, Some(order))
+    }
+
+    fn for_rerun(&self, purpose: Purpose, order: Option<Order>) -> Self {
+        Self { purpose, recorded: self.requests(), ..Self::new(self.scenario.clone(), order) }
+    }
+
+    pub fn requests(&self) -> Vec<Exchange> {
+        self.state.lock().made.clone()
+    }
+
+    pub fn releases(&self) -> Vec<Release> {
+        self.held.as_ref().map(HeldReplies::releases).unwrap_or_default()
+    }
+
+    /// Whether a request may have got a reply that the scenario meant for another.
+    pub fn has_guessed(&self) -> bool {
+        self.state.lock().has_guessed
     }
 
     pub fn unrepeatable_waves(&self) -> BTreeSet<Wave> {
         self.state.lock().unrepeatable_waves.clone()
+    }
+
+    /// Says that the host can do nothing more until a reply comes or time passes.
+    pub fn note_idle(&self) {
+        if let Some(held) = &self.held {
+            held.release_one();
+        }
     }
 
     /// Allows the recorded requests again, since an attempt that a crash cut short repeats them.
@@ -70,52 +127,109 @@ impl ScriptedNetwork {
 
     /// Describes the first request that was wrong, or else the first that was missing.
     pub fn problem(&self) -> Option<String> {
-        let State { recorded, ever_used, problems, .. } = &*self.state.lock();
-        let missing = if self.is_rerun {
-            let left = (0..).zip(recorded).find(|(place, _)| !ever_used.contains(place));
+        let State { made, ever_used, problems, .. } = &*self.state.lock();
+        let missing = if let Purpose::Crash { .. } = self.purpose {
+            let mut recorded = (0..).zip(&self.recorded);
+            let left = recorded.find(|(place, exchange)| !ever_used.contains(place) && self.is_checked(exchange));
             left.map(|(_, exchange)| format!("it never made the request {}", exchange.line))
         } else {
             let mut replies = (0..).zip(&self.scenario.replies);
-            let left = replies.find(|&(place, _)| recorded.iter().all(|exchange| exchange.reply != Some(place)));
+            let left = replies.find(|&(place, _)| made.iter().all(|exchange| exchange.reply != Some(place)));
             left.map(|(place, reply)| format!("no request took reply {}, for {}", place + 1, reply.url))
         };
         problems.first().cloned().or(missing)
     }
 
-    /// Records a request, and picks its reply: the first that fits and is unused, or else the last that fits.
-    fn record(&self, made: Exchange, method: &str, url: &str) -> Result<usize, String> {
-        let State { recorded, unrepeatable_waves, .. } = &mut *self.state.lock();
-        let fitting = self.scenario.replies.iter().enumerate().filter(|(_, reply)| reply.matches(method, url));
-        let mut places = fitting.map(|(place, _)| place);
-        let unused = places.clone().find(|&place| recorded.iter().all(|earlier| earlier.reply != Some(place)));
-        let reply = unused.or(places.next_back());
-        let equal_requests = recorded.iter().filter(|earlier| {
-            earlier.reply != reply && earlier.may_share_a_body_with(&made) && made.difference(earlier).is_none()
-        });
-        unrepeatable_waves.extend(equal_requests.map(|earlier| (earlier.run.clone(), earlier.attempts.clone())));
-        recorded.push(Exchange { reply, ..made });
-        reply.ok_or_else(|| format!("the scenario has no reply for {method} {url}; add one to `replies`"))
+    fn is_checked(&self, exchange: &Exchange) -> bool {
+        let Purpose::Crash { checked: Some(checked) } = &self.purpose else { return true };
+        exchange.attempts.iter().any(|&attempt| checked.contains(&(exchange.run.clone(), attempt)))
     }
 
-    fn replay(&self, made: Exchange) -> Result<usize, String> {
-        let State { recorded, used, ever_used, .. } = &mut *self.state.lock();
-        let mut of_this_attempt = (0..)
-            .zip(&*recorded)
-            .filter(|(place, earlier)| !used.contains(place) && earlier.may_share_a_body_with(&made));
-        let nearest = of_this_attempt.clone().next().map(|(_, earlier)| earlier);
-        let Some((place, earlier)) = of_this_attempt.find(|(_, earlier)| made.difference(earlier).is_none()) else {
-            let difference = nearest.and_then(|earlier| made.difference(earlier));
-            return Err(format!("the request {} {}", made.line, difference.unwrap_or("is new".into())));
+    /// Records a request, and returns its number and the index of its reply. `fitting` has the replies that match it.
+    fn record(&self, request: Exchange, fitting: &[usize]) -> Result<(usize, usize), String> {
+        let state = &mut *self.state.lock();
+        let reply = match self.purpose {
+            Purpose::First => state.unused_reply(&request, fitting),
+            Purpose::Crash { .. } => self.repeated_reply(state, &request),
+            Purpose::OtherOrder => self.likeliest_reply(state, &request, fitting),
         };
-        used.insert(place);
-        ever_used.insert(place);
-        earlier.reply.ok_or_else(|| "the scenario has no reply".into())
+        let reply = reply.or(fitting.last().copied());
+        let answer = reply.map(|reply| (state.made.len(), reply));
+        let answer =
+            answer.ok_or_else(|| format!("the scenario has no reply for {}; add one to `replies`", request.line));
+        state.problems.extend(answer.clone().err().filter(|_| self.is_checked(&request)));
+        state.made.push(Exchange { reply, ..request });
+        answer
+    }
+
+    /// A request that differs is a problem, but it still gets a reply. A failure would change the order of results, and
+    /// the problem would then be put down to that.
+    fn repeated_reply(&self, state: &mut State, request: &Exchange) -> Option<usize> {
+        let mut of_this_attempt = (0..)
+            .zip(&self.recorded)
+            .filter(|(place, earlier)| !state.used.contains(place) && earlier.may_share_a_body_with(request));
+        let nearest = of_this_attempt.clone().next().map(|(_, earlier)| earlier);
+        let Some((place, earlier)) = of_this_attempt.find(|(_, earlier)| request.difference(earlier).is_none()) else {
+            if self.is_checked(request) {
+                let difference = nearest.and_then(|earlier| request.difference(earlier));
+                state.problems.push(format!("the request {} {}", request.line, difference.unwrap_or("is new".into())));
+            }
+            return nearest?.reply;
+        };
+        state.used.insert(place);
+        state.ever_used.insert(place);
+        earlier.reply
+    }
+
+    /// The scenario lists its replies for the first execution's order. In another order, a request must get what the
+    /// same request got then, though its step may have another number now.
+    fn likeliest_reply(&self, state: &mut State, request: &Exchange, fitting: &[usize]) -> Option<usize> {
+        let is_reordered = self.releases().iter().any(|release| release.choice > 0);
+        let mut alike: Vec<_> = (0..)
+            .zip(&self.recorded)
+            .filter(|(place, earlier)| !state.used.contains(place) && earlier.line == request.line)
+            .collect();
+        let number = |exchange: &Exchange| exchange.attempts.first().map(|&(_, number)| number);
+        narrow(&mut alike, |earlier| number(earlier) == number(request));
+        narrow(&mut alike, |earlier| earlier.body == request.body);
+        let Some(&(place, first)) = alike.first() else {
+            state.has_guessed |= fitting.len() > 1;
+            return None;
+        };
+        // Equal requests that follow one another, as in polling, keep their order.
+        let may_have_swapped = request.is_concurrent || alike.iter().any(|(_, earlier)| earlier.is_concurrent);
+        let replies_differ = alike.iter().any(|(_, earlier)| earlier.reply != first.reply);
+        state.has_guessed |= is_reordered && may_have_swapped && replies_differ;
+        state.used.insert(place);
+        first.reply
+    }
+}
+
+/// Keeps the exchanges that pass the test, unless none does.
+fn narrow(exchanges: &mut Vec<(usize, &Exchange)>, passes: impl Fn(&Exchange) -> bool) {
+    if exchanges.iter().any(|(_, exchange)| passes(exchange)) {
+        exchanges.retain(|(_, exchange)| passes(exchange));
+    }
+}
+
+impl State {
+    /// Picks the first reply that fits and is unused, or else the last that fits.
+    fn unused_reply(&mut self, request: &Exchange, fitting: &[usize]) -> Option<usize> {
+        let unused = fitting.iter().find(|&&place| self.made.iter().all(|earlier| earlier.reply != Some(place)));
+        let reply = unused.or(fitting.last()).copied();
+        let equal_requests = self.made.iter().filter(|earlier| {
+            earlier.reply != reply && earlier.may_share_a_body_with(request) && request.difference(earlier).is_none()
+        });
+        self.unrepeatable_waves.extend(equal_requests.map(|earlier| (earlier.run.clone(), earlier.attempts.clone())));
+        reply
     }
 }
 
 impl Exchange {
+    /// The requests of work that has outlived its attempt have no attempt, and count as one body's.
     fn may_share_a_body_with(&self, other: &Self) -> bool {
-        self.run == other.run && self.attempts.iter().any(|open| other.attempts.contains(open))
+        self.run == other.run
+            && (self.attempts == other.attempts || self.attempts.iter().any(|open| other.attempts.contains(open)))
     }
 
     fn difference(&self, before: &Self) -> Option<String> {
@@ -152,9 +266,18 @@ impl SimulatedNetwork for ScriptedNetwork {
         }
         let line = format!("{method} {url}");
         let body = request.body().clone();
-        let made = Exchange { run: run.into(), attempts, line, headers, body, reply: None };
-        let place = if self.is_rerun { self.replay(made) } else { self.record(made, method, &url) };
-        let place = place.inspect_err(|problem| self.state.lock().problems.push(problem.clone()))?;
-        Ok(self.scenario.replies[place].response().expect("it was checked as it was read"))
+        let is_concurrent = Arc::strong_count(&self.waiting) > 1;
+        let _waiting = self.waiting.clone();
+        let made = Exchange { run: run.into(), attempts, line, headers, body, is_concurrent, reply: None };
+        let replies = &self.scenario.replies;
+        let fitting: Vec<_> = (0..replies.len()).filter(|&place| replies[place].matches(method, &url)).collect();
+        let (number, place) = self.record(made, &fitting)?;
+        if !replies[place].after.0.is_zero() {
+            tokio::time::sleep(replies[place].after.0).await;
+        }
+        if let Some(held) = &self.held {
+            held.hold(number).await;
+        }
+        Ok(replies[place].response().expect("it was checked as it was read"))
     }
 }

@@ -10,12 +10,14 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::network::ScriptedNetwork;
+use super::order::Order;
 use super::scenario::Scenario;
 use crate::engine::environment::{Clock, ComponentStub, SharedSandbox, Simulated, SystemClock};
 use crate::engine::types::{NewEvent, NewRun, Run};
 use crate::engine::{Host, Options};
-use crate::journal::entry::{Entry, Stamped};
+use crate::journal::entry::Stamped;
 use crate::journal::machine::LostAttempts;
+use crate::journal::rules::Rules;
 use crate::journal::segment::records;
 use crate::model::error::Code;
 use crate::model::rows::{Due, RunKey, Status};
@@ -32,18 +34,21 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LENGTH_DAYS: u32 = 400;
 const TICK: Duration = Duration::from_millis(1);
 
+#[derive(Clone)]
 pub struct ScenarioRunner {
     pub sandbox: Arc<SharedSandbox>,
     pub scenario: Arc<Scenario>,
     /// The handlers to deploy. The first is the one under test.
     pub handlers: Vec<(String, Deployment, ComponentStub)>,
+    /// Every random number follows from it.
+    pub seed: u64,
 }
 
 pub struct Execution {
     /// The run at the end, or `None` if the execution reached its limit of entries.
     pub run: Option<Run>,
     /// The entries of all runs, each with its run's id, in the order of their commits.
-    pub entries: Vec<(String, Entry)>,
+    pub entries: Vec<(String, Stamped)>,
     pub refusals: BTreeSet<String>,
 }
 
@@ -51,7 +56,7 @@ pub struct Execution {
 #[derive(Default)]
 struct CrashInjector {
     limit: Mutex<usize>,
-    entries: Mutex<Vec<(String, Entry)>>,
+    entries: Mutex<Vec<(String, Stamped)>>,
     ids: Mutex<BTreeMap<RunKey, String>>,
     crashed: Notify,
 }
@@ -86,7 +91,7 @@ impl Interceptor for CrashInjector {
                 if let Expect::Absent(header) = &write.expect {
                     ids.insert(write.run, header.id.clone());
                 }
-                self.entries.lock().extend(entries_of(write).map(|stamped| (ids[&write.run].clone(), stamped.entry)));
+                self.entries.lock().extend(entries_of(write).map(|stamped| (ids[&write.run].clone(), stamped)));
             }
             if self.entries.lock().len() >= *self.limit.lock() {
                 self.crashed.notify_one();
@@ -107,6 +112,16 @@ fn cut(write: &RunWrite, entries: usize) -> RunWrite {
 }
 
 impl ScenarioRunner {
+    /// Whether the handler under test gets each result while other bodies go on.
+    pub fn takes_turns(&self) -> bool {
+        Rules::from_number(self.handlers[0].1.edition) != Some(Rules::V1)
+    }
+
+    /// Returns the network for a first execution.
+    pub fn network(&self) -> ScriptedNetwork {
+        ScriptedNetwork::new(self.scenario.clone(), self.takes_turns().then(Order::default))
+    }
+
     /// Executes the scenario, with a crash after `crash_at` entries if that is set. It stops once there are `most`
     /// entries.
     pub fn execute(
@@ -122,7 +137,9 @@ impl ScenarioRunner {
         let mut refusals = BTreeSet::new();
         for limit in crash_at.into_iter().chain([most]) {
             *injector.limit.lock() = limit;
-            run = Simulated::runtime()?.block_on(async {
+            let idle_network = network.clone();
+            let runtime = Simulated::runtime_builder().on_thread_park(move || idle_network.note_idle()).build()?;
+            run = runtime.block_on(async {
                 let since = Instant::now();
                 let from = Duration::from_millis(now.millis());
                 let clock = Arc::new(SystemClock::reading(move || from + since.elapsed()));
@@ -135,6 +152,7 @@ impl ScenarioRunner {
                 now = clock.now();
                 anyhow::Ok(run)
             })?;
+            drop(runtime);
             store.reopen()?;
             network.note_crash();
         }
@@ -157,7 +175,7 @@ impl ScenarioRunner {
             sandbox: self.sandbox.clone(),
             network,
             clock: clock.clone(),
-            seed: 0,
+            seed: self.seed,
             // No notice is lost here, and a scenario lasts for months, so frequent polls would only cost time.
             poll_period: 30 * DAY,
             // A rerun with a crash must end as the first execution did, so the crash must not use up an attempt.

@@ -48,6 +48,9 @@ pub struct Event {
 pub struct Reply {
     method: Option<String>,
     pub url: String,
+    /// How long after its request the reply comes.
+    #[serde(default)]
+    pub after: HumanDuration,
     status: Option<u16>,
     #[serde(default)]
     headers: BTreeMap<String, String>,

@@ -86,7 +86,13 @@ pub struct Simulated {
 impl Simulated {
     /// Returns the kind of runtime that a simulated host needs. Its time advances only when every task is idle.
     pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()
+        Self::runtime_builder().build()
+    }
+
+    pub(crate) fn runtime_builder() -> tokio::runtime::Builder {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_time().start_paused(true);
+        builder
     }
 }
 
