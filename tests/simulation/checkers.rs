@@ -1,5 +1,6 @@
 //! One checker for each invariant of `docs/guarantees.md` that the end of a seed can show. They read entries as
-//! JSON, and share no code with the engine. The ledger checks 1 and 7 as things happen, and `verify` checks 10.
+//! JSON, and share no code with the engine. The ledger checks 1 and 7 as things happen, `verify` checks 10, and `turns`
+//! has the checkers from 11 on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,9 +9,11 @@ use stepwell::Status;
 use stepwell::internal::{RunReader, RunRow, Sqlite};
 
 use super::ledger::{Ledger, Run, decode, is_closing};
+use super::program::options_of;
+use super::turns;
 use crate::support::*;
 
-type Checked = Result<(), String>;
+pub type Checked = Result<(), String>;
 
 macro_rules! require {
     ($holds:expr, $($otherwise:tt)*) => {
@@ -20,11 +23,15 @@ macro_rules! require {
         }
     };
 }
+pub(super) use require;
 
 pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
     let mut found = Vec::new();
+    let mut overlaps = Vec::new();
     for (&key, run) in &ledger.runs {
         let row = store.run(key).now_or_never().unwrap().unwrap();
+        let attempts = turns::attempts(run);
+        overlaps.extend(turns::overlaps(run, &attempts));
         let checks = [
             (2, journal_is_whole_and_unchanged(run, row.as_ref(), store)),
             (3, each_event_is_consumed_once_in_order(run)),
@@ -33,6 +40,10 @@ pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
             (6, attempts_are_bounded(run)),
             (8, row.map_or(Ok(()), |row| it_ended_or_waits_for_something_possible(run, &row, ledger, store))),
             (9, each_thing_takes_effect_once(run, ledger)),
+            (11, turns::results_come_in_the_journals_order(run, &attempts)),
+            (12, turns::no_request_outlives_its_attempt(run, &attempts)),
+            (12, turns::neighbours_lose_nothing(run, &attempts)),
+            (13, turns::a_verb_holds_back_what_is_new(run)),
         ];
         found.extend(
             checks
@@ -40,10 +51,11 @@ pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
                 .filter_map(|(number, checked)| Some((number, format!("{}: {}", run.id, checked.err()?)))),
         );
     }
+    overlaps.into_iter().for_each(|what| *ledger.seen.entry(what).or_default() += 1);
     found.into_iter().for_each(|(invariant, how)| ledger.violate(invariant, how));
 }
 
-fn number(value: &Value) -> u64 {
+pub fn number(value: &Value) -> u64 {
     value.as_u64().unwrap()
 }
 
@@ -67,7 +79,7 @@ fn journal_is_whole_and_unchanged(run: &Run, row: Option<&RunRow>, store: &Sqlit
 }
 
 /// The events that are unread after these entries, by `seq`.
-fn unread(entries: &[Value]) -> Result<BTreeMap<u64, &Value>, String> {
+pub fn unread(entries: &[Value]) -> Result<BTreeMap<u64, &Value>, String> {
     let mut unread = BTreeMap::new();
     for entry in entries {
         if entry["kind"] == "event.received" {
@@ -131,7 +143,7 @@ fn replay_repeats_what_was_seen(run: &Run) -> Checked {
         .filter(|last| is_closing(last))
         .map(|last| (u64::MAX, &last["output"]))
         .filter(|(_, output)| output.is_array());
-    let seen: Vec<_> = run.requests.iter().map(|(operation, body)| (*operation, body)).chain(output).collect();
+    let seen: Vec<_> = run.requests.iter().map(|request| (request.operation, &request.body)).chain(output).collect();
     for &(first, earlier) in &seen {
         for &(_, later) in seen.iter().filter(|(second, _)| part(*second) == part(first)) {
             let mut pairs = earlier.as_array().unwrap().iter().zip(later.as_array().unwrap());
@@ -150,8 +162,8 @@ fn attempts_are_bounded(run: &Run) -> Checked {
             }
             ("step.started", Some(step)) => {
                 require!(!finished.contains(&step), "step {step} ran again");
-                let made = run.requests.iter().filter(|(operation, _)| *operation == step).count();
-                let allowed = entry["name"].as_str().unwrap().parse().unwrap_or(0);
+                let made = run.requests.iter().filter(|request| request.operation == step).count() as u64;
+                let allowed = options_of(entry)["attempts"].as_u64().unwrap_or(0);
                 require!(made <= allowed, "step {step} made {made} requests in {allowed} attempts");
             }
             _ => {}

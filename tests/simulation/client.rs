@@ -52,8 +52,10 @@ pub async fn act(world: Arc<World>, host: Host) {
 
 async fn start(world: &World, host: &Host, id: &str) -> Result<(), Error> {
     let key = world.chance(0.2).then_some("roots");
-    let new =
-        parse(json!({"handler": "probe", "id": id, "input": program(world, 0), "version": 1, "concurrency_key": key}));
+    let version = if world.chance(0.4) { 1 } else { 2 };
+    let new = parse(
+        json!({"handler": "probe", "id": id, "input": program(world, 0), "version": version, "concurrency_key": key}),
+    );
     let run = host.start(new, Duration::from_millis(world.draw(0..2) * 500)).await?.value;
     let mut ledger = world.ledger.lock();
     ledger.acknowledge(id, &json!({"kind": "run.created"}));

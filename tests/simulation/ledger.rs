@@ -1,6 +1,6 @@
 //! The simulation's own record of what was committed, and the checks that cannot wait until the end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use stepwell::internal::{CommitResult, Due, Expect, Group, RunKey, RunWrite, Write, records};
@@ -19,13 +19,27 @@ pub struct Ledger {
 pub struct Run {
     pub id: String,
     pub entries: Vec<Value>,
-    /// The operation and the body of each request that left.
-    pub requests: Vec<(u64, Value)>,
+    /// For each entry, the generation of the owner that wrote it. It is `None` for an outsider's entry.
+    pub writers: Vec<Option<u64>>,
+    /// The journal's lengths after the writes in which an owner showed that it knew all that outsiders had written.
+    pub up_to_date_at: BTreeSet<u64>,
+    pub requests: Vec<Request>,
     pub is_deleted: bool,
     generation: u64,
     /// The host whose instance made the last claim.
     owner: Option<u64>,
     is_owned: bool,
+}
+
+/// A request that has left the host.
+pub struct Request {
+    pub operation: u64,
+    pub body: Value,
+    /// The `seq` of its attempt's start.
+    pub start: u64,
+    /// How many entries were on disk as it left, and the time.
+    pub journal_length: u64,
+    pub at: u64,
 }
 
 pub fn decode(last_seq: u64, segment: &[u8]) -> impl Iterator<Item = Value> {
@@ -113,6 +127,8 @@ impl Ledger {
         {
             self.violate(7, format!("host {host} wrote to {} after it was superseded", run.id));
         }
+        // The write that ends a run raises its generation too.
+        let writer = write.write_id.map(|_| run.generation + u64::from(changes.claim && !run.is_owned));
         if changes.claim {
             (run.generation, run.owner) = (run.generation + 1, write.write_id.map(|_| host));
         }
@@ -120,7 +136,11 @@ impl Ledger {
             for entry in decode(run.entries.len() as u64 + segment.entries, &segment.bytes) {
                 self.note(entry["kind"].as_str().unwrap(), format!("{} {entry}", run.id));
                 run.entries.push(entry);
+                run.writers.push(writer);
             }
+        }
+        if write.write_id.is_some() && matches!(write.expect, Expect::Present { revision: Some(_), .. }) {
+            run.up_to_date_at.insert(end);
         }
         if end != run.entries.len() as u64 || run.is_deleted {
             self.violate(2, format!("{} has a gap, or was written to after it was deleted", run.id));
@@ -151,13 +171,22 @@ impl Ledger {
         }
     }
 
-    pub fn request(&mut self, id: &str, operation: u64, body: Value) {
-        self.note("request", format!("{id} {operation} {body}"));
+    /// `attempt` is `None` if the host knew of no open attempt of that operation.
+    pub fn request(&mut self, id: &str, operation: u64, attempt: Option<u32>, body: Value, at: u64) {
+        self.note("request", format!("{id} {operation} at {at} {body}"));
+        let Some(attempt) = attempt else {
+            return self.violate(12, format!("a request of operation {operation} left {id} outside its attempt"));
+        };
         let run = self.runs.values_mut().filter(|run| run.id == id).min_by_key(|run| run.is_deleted);
         let is_backed = run.is_some_and(|run| {
-            run.requests.push((operation, body));
-            let made = run.requests.iter().filter(|(made_by, _)| *made_by == operation).count();
-            made <= run.own("step.started").filter(|started| started["operation"] == operation).count()
+            let starts = run.own("step.started").filter(|start| start["operation"] == operation);
+            let start =
+                starts.filter(|start| start["attempt"] == attempt).last().and_then(|start| start["seq"].as_u64());
+            // Each body makes one request, so no start backs two.
+            let start = start.filter(|&start| run.requests.iter().all(|earlier| earlier.start != start));
+            let journal_length = run.entries.len() as u64;
+            run.requests.push(Request { operation, body, start: start.unwrap_or(0), journal_length, at });
+            start.is_some()
         });
         if !is_backed {
             self.violate(1, format!("a request of operation {operation} left {id} before its attempt was on disk"));

@@ -8,6 +8,7 @@ use futures::future::join_all;
 use stepwell::{Error, Host, Status};
 
 use super::client::parse;
+use super::program::chain;
 use super::world::World;
 use crate::support::*;
 
@@ -18,6 +19,8 @@ const WORK_BOUND: Duration = Duration::from_secs(8);
 /// More rounds than a busy run can make within any bound.
 const ENDLESS: u64 = 1_000_000;
 const BUSY: [&str; 2] = ["poller", "ticker"];
+/// Longer than a chain of short steps and an event take under load, and shorter than [`WORK_BOUND`].
+const LONG_BODY: Duration = Duration::from_secs(5);
 
 struct Load {
     world: Arc<World>,
@@ -37,13 +40,21 @@ pub async fn load(world: &Arc<World>) {
     }
 }
 
+fn repeat(op: Value) -> Value {
+    json!({"op": "repeat", "times": ENDLESS, "ops": [op]})
+}
+
+fn work(work_ms: u64) -> Value {
+    json!({"op": "step", "work_ms": work_ms})
+}
+
 impl Load {
     async fn run(&self) -> Result<(), Starved> {
         let children = self.world.draw(5..30) as usize;
-        let repeat = |op: Value| json!({"op": "repeat", "times": ENDLESS, "ops": [op]});
         let tick = repeat(json!({"op": "sleep", "ms": self.world.draw(1..30)}));
         let family = vec![json!({"op": "child", "handler": "probe", "input": []}); children];
-        self.start("poller", json!([repeat(json!({"op": "take", "type": "none"}))]), None).await?;
+        let poll = repeat(json!({"op": "take", "type": "none"}));
+        self.start("poller", json!([{"op": "all", "ops": [poll, chain([work(5), work(5)])]}]), None).await?;
         self.start("ticker", json!([{"op": "all", "ops": [tick, {"op": "all", "ops": family}]}]), None).await?;
         self.until("the poller begins", || self.count("poller", "take.empty") > 2).await?;
 
@@ -59,6 +70,7 @@ impl Load {
             self.until(&format!("{id} completes"), || self.count(id, "run.completed") > 0).await?;
         }
         self.until("the ticker hears of its children", || self.count("ticker", "child.returned") == children).await?;
+        self.until("the poller's steps get their turns", || self.count("poller", "step.completed") == 2).await?;
         self.owner_outlasts_a_flood().await?;
 
         for id in BUSY {
@@ -71,7 +83,63 @@ impl Load {
             let force = json!({"force": true});
             self.call(&format!("a cancel of {id}"), async |host| host.cancel(id, parse(force)).await).await?;
         }
-        Ok(())
+        self.aborts_spare_a_long_body().await?;
+        self.verbs_reach_a_run_whose_bodies_never_rest().await
+    }
+
+    /// A timeout, an interrupt and a lost race each end one attempt at once, and a chain goes on, all beside a body that
+    /// has one attempt only.
+    async fn aborts_spare_a_long_body(&self) -> Result<(), Starved> {
+        let hang = |options: Value| with(with(work(ENDLESS), json!({"name": options.to_string()})), options);
+        let aborts = chain([
+            hang(json!({"timeout_ms": 20, "attempts": 1})),
+            json!({"op": "race", "ops": [hang(json!({})), work(5)]}),
+            work(5),
+            hang(json!({"interrupt_on": "a"})),
+            publish("done", 1),
+        ]);
+        let long = with(work(LONG_BODY.as_millis() as u64), json!({"name": "long", "attempts": 1}));
+        self.start("aborts", json!([{"op": "all", "ops": [long, aborts]}]), None).await?;
+        self.until("a chain goes on beside a long body", || self.count("aborts", "step.started") == 6).await?;
+        self.send("aborts").await?;
+        self.until("an event interrupts one body", || self.count("aborts", "message.published") == 1).await?;
+        if self.count("aborts", "run.completed") > 0 {
+            self.world.ledger.lock().violate(11, "a chain has waited for the long body beside it");
+        }
+        self.until("the long body ends", || self.count("aborts", "step.completed") == 3).await
+    }
+
+    /// Two chains of steps overlap, so that some attempt is always open unless the run holds back.
+    async fn verbs_reach_a_run_whose_bodies_never_rest(&self) -> Result<(), Starved> {
+        let id = "restless";
+        let chains = [self.world.draw(150..250), self.world.draw(300..600)].map(|work_ms| repeat(work(work_ms)));
+        let goes_on = async || {
+            let wanted = self.count(id, "step.completed") + 2;
+            self.until("the restless run goes on", || self.count(id, "step.completed") >= wanted).await
+        };
+        self.start(id, json!([{"op": "all", "ops": chains}]), None).await?;
+        goes_on().await?;
+        self.call("a pause of the restless run", async |host| host.pause(id, parse(json!({}))).await).await?;
+        self.until("the restless run pauses", || self.count(id, "run.paused") > 0).await?;
+        self.call("a resume of the restless run", async |host| host.resume(id, parse(json!({}))).await).await?;
+        goes_on().await?;
+        if self.hosts.len() > 1 && self.world.chance(0.5) {
+            // The others take the run over, unless it was at one of them already.
+            self.within(WORK_BOUND, "a graceful stop", self.hosts[0].stop()).await?;
+            goes_on().await?;
+        }
+        let host = self.hosts.last().unwrap();
+        if self.world.chance(0.5) {
+            let upgrade = host.upgrade("probe", parse(json!({"to": 1, "runs": [id]})));
+            let upgraded = self.within(WORK_BOUND, "an upgrade of the restless run", upgrade).await?.unwrap();
+            if upgraded.moved != [id] {
+                self.world.ledger.lock().violate(13, format!("the restless run was not upgraded: {upgraded:?}"));
+            }
+            goes_on().await?;
+        }
+        let cancel = host.cancel(id, parse(json!({"grace_ms": 100})));
+        self.within(CALL_BOUND, "a cancel of the restless run", cancel).await?.unwrap();
+        self.until("the restless run ends", || self.count(id, "run.cancelled") > 0).await
     }
 
     /// The other direction: senders on every host write without a pause, and the run's owner must still get its turns.

@@ -7,6 +7,7 @@ mod load;
 mod panics;
 mod peers;
 mod program;
+mod turns;
 mod world;
 
 use std::collections::BTreeMap;
@@ -153,7 +154,9 @@ fn the_invariants_hold_for_every_seed() {
     // Otherwise the checkers would have had nothing to judge.
     let wanted = "crash conflict lost-commit unknown-commit request trim delete run.upgraded run.forked run.continued \
                   run.cancelling run.paused wait.elapsed event.consumed event.sent child.returned step.retrying \
-                  lapse rejoined duty-moved stop progress-under-load";
+                  lapse rejoined duty-moved stop progress-under-load step.completed-beside-a-body \
+                  timeout-beside-a-body interrupted-beside-a-body operation.abandoned-beside-a-body \
+                  event.consumed-beside-a-body sleep.elapsed-beside-a-body control.requested-beside-a-body";
     for what in wanted.split(' ').filter(|_| seeds >= 400) {
         assert!(seen.contains_key(what), "no seed had any {what}");
     }

@@ -25,28 +25,36 @@ pub fn program(world: &World, depth: u32) -> Value {
     ops.into()
 }
 
+pub fn chain(ops: impl IntoIterator<Item = Value>) -> Value {
+    json!({"op": "repeat", "times": 1, "ops": Vec::from_iter(ops)})
+}
+
+/// Returns the options that [`traced`] has put in the name of an entry's operation, or `null`.
+pub fn options_of(entry: &Value) -> Value {
+    entry["name"].as_str().and_then(|name| serde_json::from_str(name).ok()).unwrap_or_default()
+}
+
+/// Gives an operation a name of its own, which tells the checkers its options. Handler code prints that name when it
+/// gets the result.
+fn traced(world: &World, op: Value) -> Value {
+    let told = ["attempts", "timeout_ms", "interrupt_on", "do"].into_iter().filter(|&key| !op[key].is_null());
+    let name = with(told.map(|key| (key, op[key].clone())).collect(), json!({"mark": world.draw(0..1 << 50)}));
+    chain([with(op, json!({"name": name.to_string()})), json!({"op": "print", "text": name.to_string()})])
+}
+
 fn op(world: &World, depth: u32, nesting: u32) -> Value {
-    let several = |op: &str| json!({"op": op, "times": 1, "ops": Vec::from_iter((0..world.draw(2..4)).map(|_| self::op(world, depth, nesting + 1)))});
+    let nested = || op(world, depth, nesting + 1);
+    let several = |op: &str| json!({"op": op, "times": 1, "limit": 2, "ops": Vec::from_iter((0..world.draw(2..4)).map(|_| nested()))});
     let child = |op: &str| {
         let key = world.chance(0.15).then_some("children");
         json!({"op": op, "handler": "probe", "input": program(world, depth + 1), "detached": world.chance(0.2), "concurrency_key": key})
     };
-    match world.draw(0..22) {
-        0 => {
-            json!({"op": "step", "do": {"op": "entropy"}, "usage": {"tokens": 0.1}, "work_ms": world.draw(0..40), "delay_ms": 30})
-        }
-        1 => json!({"op": "step", "value": 1, "attempts": 2, "fail": world.draw(0..3), "delay_ms": 30}),
-        2..=5 => {
-            // Its name tells the checkers how many attempts it has.
-            let (attempts, interrupt_on) = (world.draw(1..4), world.chance(0.15).then(|| event_type(world)));
-            let options =
-                json!({"attempts": attempts, "delay_ms": 30, "timeout_ms": 120, "interrupt_on": interrupt_on});
-            with(json!({"op": "echo", "name": attempts.to_string(), "url": ORIGIN}), options)
-        }
-        6..=8 => timed_wait(event_type(world), world.draw(0..400)),
-        9 => wait(event_type(world)),
-        10 => json!({"op": "take", "type": event_type(world), "limit": world.draw(1..4)}),
-        11 => json!({"op": "sleep", "ms": world.draw(0..400)}),
+    match world.draw(0..25) {
+        0..=5 => step(world, 60),
+        6..=8 => traced(world, timed_wait(event_type(world), world.draw(0..400))),
+        9 => traced(world, wait(event_type(world))),
+        10 => traced(world, json!({"op": "take", "type": event_type(world), "limit": world.draw(1..4)})),
+        11 => traced(world, json!({"op": "sleep", "ms": world.draw(0..400)})),
         12 => json!({"op": "send", "run": root(world), "type": event_type(world), "payload": world.draw(0..1 << 40)}),
         13 => [publish("news", 1), json!({"op": "status", "message": "busy"}), json!({"op": "hook", "type": "a"})]
             [world.draw(0..3) as usize]
@@ -54,7 +62,38 @@ fn op(world: &World, depth: u32, nesting: u32) -> Value {
         14 | 15 if depth < 2 => child("child"),
         16 if depth < 2 => child("start-child"),
         17 | 18 if nesting < 2 => several("race"),
-        19 if nesting < 2 => several(["all", "repeat"][world.draw(0..2) as usize]),
+        19 if nesting < 2 => several(["all", "repeat", "map"][world.draw(0..3) as usize]),
+        20..=23 if nesting == 0 && depth < 2 => {
+            // A long body runs beside a chain of short ones and a race, which reads the clock and draws as it goes on.
+            let entropy = || json!({"op": "entropy"});
+            let short = chain([step(world, 30), entropy(), nested(), entropy()]);
+            let timer = json!({"op": "sleep", "ms": world.draw(0..150)});
+            let rival = traced(world, if world.chance(0.4) { timer } else { timed_wait(event_type(world), 200) });
+            let race = json!({"op": "race", "ops": [step(world, 300), rival]});
+            let op = ["all", "all", "race"][world.draw(0..3) as usize];
+            json!({"op": op, "ops": [step(world, 500), short, chain([race, entropy()])]})
+        }
         _ => json!({"op": "entropy"}),
     }
+}
+
+/// A step whose body works for up to `longest_ms`, and then returns, fails, traps or makes a request.
+fn step(world: &World, longest_ms: u64) -> Value {
+    let work_ms = if world.chance(0.3) { 0 } else { world.draw(0..longest_ms) };
+    let body = match world.draw(0..30) {
+        0 => json!({"op": "step", "do": "trap"}),
+        1..=5 => json!({"op": "step", "do": "entropy", "usage": {"tokens": 0.1}}),
+        6..=9 => json!({"op": "step", "value": 1, "fail": world.draw(0..3)}),
+        _ => json!({"op": "echo", "url": ORIGIN}),
+    };
+    // A timeout may come while the body works, while its request is at the gate, or while it waits for the reply.
+    let timeout_ms = if world.chance(0.25) { 1 + world.draw(0..work_ms + 5) } else { work_ms + 120 };
+    let options = json!({
+        "work_ms": work_ms,
+        "attempts": world.draw(1..4),
+        "delay_ms": world.draw(0..2) * 30,
+        "timeout_ms": timeout_ms,
+        "interrupt_on": world.chance(0.2).then(|| event_type(world)),
+    });
+    traced(world, with(body, options))
 }

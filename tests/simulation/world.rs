@@ -316,12 +316,14 @@ impl Interceptor for Faults {
 impl SimulatedNetwork for World {
     async fn answer(
         &self,
-        StepRequest { run, checked, .. }: StepRequest<'_>,
+        StepRequest { run, attempts, checked }: StepRequest<'_>,
     ) -> std::result::Result<http::Response<Bytes>, String> {
         let request = checked.request;
         let key = request.headers()["idempotency-key"].to_str().unwrap();
         let operation = key.rsplit('-').next().unwrap().parse().unwrap();
-        self.ledger.lock().request(run, operation, serde_json::from_slice(request.body()).unwrap());
+        let attempt = attempts.iter().find(|&&(step, _)| step == operation).map(|&(_, number)| number);
+        let body = serde_json::from_slice(request.body()).unwrap();
+        self.ledger.lock().request(run, operation, attempt, body, self.now().as_millis() as u64);
         self.maybe_crash().await;
         self.pause(0.7, 150).await;
         let status = match self.draw(0..10) {
