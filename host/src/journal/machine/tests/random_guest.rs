@@ -1,21 +1,50 @@
-//! A guest that acts at random, replayed from every prefix of its journal.
+//! A guest that acts at random, replayed from every prefix of its journal, in waves and in turns.
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::model::work::Stream;
+use crate::model::work::{Attempt, Side, Stopped, Stream};
+
+const RESULTS: usize = 25;
+const STEP_OPTIONS: [&str; 3] = [
+    r#"{"attempts":2,"delay_ms":5}"#,
+    r#"{"attempts":2,"delay_ms":0,"timeout_ms":8}"#,
+    r#"{"attempts":2,"delay_ms":5,"interrupt_on":"0"}"#,
+];
 
 /// Acts on its seed and on the results so far, so any difference on replay shows in all that follows.
 struct Guest {
     random: SmallRng,
     open: Vec<Operation>,
+    /// The steps whose bodies it has started, and has neither completed nor been told to stop.
+    running: Vec<Operation>,
     results: Vec<Delivery>,
+    /// The code of each stop that came while another body ran.
+    stops_beside_a_body: BTreeSet<String>,
+}
+
+/// Decides the times, the events and the outcomes of bodies.
+struct World(SmallRng);
+
+impl World {
+    fn pass_time(&mut self, rig: &mut Rig) {
+        rig.at(rig.machine.now.millis() + self.0.random_range(0..6));
+        if self.0.random_ratio(1, 4) {
+            rig.send(&self.0.random_range(0..2).to_string());
+        }
+    }
 }
 
 impl Guest {
     fn new(seed: u64) -> Self {
-        Self { random: SmallRng::seed_from_u64(seed), open: Vec::new(), results: Vec::new() }
+        Self {
+            random: SmallRng::seed_from_u64(seed),
+            open: Vec::new(),
+            running: Vec::new(),
+            results: Vec::new(),
+            stops_beside_a_body: BTreeSet::new(),
+        }
     }
 
     fn act(&mut self, rig: &mut Rig) {
@@ -24,55 +53,86 @@ impl Guest {
         if !self.open.is_empty() && random.random_ratio(1, 4) {
             rig.machine.abandon(self.open.swap_remove(random.random_range(..self.open.len())));
         }
-        for _ in 0..random.random_range(usize::from(self.open.is_empty())..3) {
+        for _ in 0..random.random_range(usize::from(self.open.is_empty())..4) {
             let event_type = random.random_range(0..2).to_string();
-            let request = match random.random_range(0..6) {
+            let request = match random.random_range(0..9) {
                 0 | 1 => Request::Wait { event_type, timeout_ms: Some(random.random_range(0..40)), options: None },
                 2 => Request::Take { event_type, limit: Some(2), options: None },
                 3 => Request::Sleep { duration_ms: random.random_range(0..40) },
-                _ => Request::Step { options: Some(r#"{"attempts":2,"delay_ms":5}"#.into()) },
+                4 => Request::Publish { payload: event_type },
+                _ => Request::Step { options: Some(STEP_OPTIONS[random.random_range(..STEP_OPTIONS.len())].into()) },
             };
             self.open.push(rig.machine.begin(random.random::<u16>().to_string(), request).unwrap());
         }
     }
 
-    /// Runs until there are 25 results, with times, events and outcomes that `seed` decides. Returns the journal's
-    /// length at each result.
-    fn run(&mut self, rig: &mut Rig, seed: u64) -> Vec<usize> {
-        let mut world = SmallRng::seed_from_u64(seed);
-        let mut lengths = Vec::new();
-        let mut pass_time = |rig: &mut Rig| {
-            rig.at(rig.machine.now.millis() + world.random_range(0..6));
-            if world.random_ratio(1, 4) {
-                rig.send(&world.random_range(0..2).to_string());
-            }
-            world.random::<u32>()
-        };
+    fn receive(&mut self, rig: &mut Rig, result: Delivery) {
+        assert!(self.open.contains(&result.operation), "{result:?} was abandoned or has been delivered before");
+        assert!(!self.running.contains(&result.operation), "{result:?} came before its body was stopped");
+        self.open.retain(|&open| open != result.operation);
+        self.random = SmallRng::seed_from_u64(self.random.random::<u64>() ^ result.operation ^ result.at.millis());
+        self.results.push(result);
         self.act(rig);
-        while self.results.len() < 25 {
+    }
+
+    fn stop_and_start(&mut self, rig: &Rig, stop: Vec<Stopped>, start: Vec<Attempt>) {
+        for Attempt { operation, .. } in start {
+            assert!(!self.running.contains(&operation), "step {operation} started again before it was stopped");
+            self.running.push(operation);
+        }
+        for Stopped { operation, reason } in stop {
+            let place = self.running.iter().position(|&step| step == operation);
+            self.running.remove(place.expect("only a body that runs can be stopped"));
+            if !self.running.is_empty() {
+                self.stops_beside_a_body.insert(reason.code);
+            }
+        }
+        let open = BTreeSet::from_iter(rig.machine.open_attempts().map(|(operation, _)| operation));
+        assert_eq!(BTreeSet::from_iter(self.running.iter().copied()), open);
+    }
+
+    /// Lets some time pass, and ends one body. What that body does must not show in handler code.
+    fn end_a_body(&mut self, rig: &mut Rig, world: &mut World) {
+        world.pass_time(rig);
+        let step = self.running.swap_remove(world.0.random_range(..self.running.len()));
+        rig.machine.enter(Side::Body(step));
+        rig.machine.log(Stream::Stderr, "in a body".into());
+        rig.machine.begin("in a body".into(), Request::Sleep { duration_ms: 1 }).unwrap_err();
+        rig.machine.abandon(self.open[0]);
+        let draw = world.0.random::<u32>();
+        let outcome = if draw.is_multiple_of(3) { Err(Failure::retryable("down", "")) } else { Ok(draw.to_string()) };
+        assert_ne!(rig.machine.complete(step, outcome), Completion::NotOpen);
+    }
+
+    /// Runs until it has all its results, in a world that `seed` decides. Returns the journal's length at each result.
+    fn run(&mut self, rig: &mut Rig, seed: u64) -> Vec<usize> {
+        let mut world = World(SmallRng::seed_from_u64(seed));
+        let mut lengths = Vec::new();
+        self.act(rig);
+        while self.results.len() < RESULTS {
             match rig.next() {
                 Next::Work(Work::Finished(result)) => {
-                    self.open.retain(|&open| open != result.operation);
-                    self.random =
-                        SmallRng::seed_from_u64(self.random.random::<u64>() ^ result.operation ^ result.at.millis());
-                    self.results.push(result);
                     lengths.push(rig.journal.len());
-                    self.act(rig);
+                    self.receive(rig, result);
                 }
-                Next::Work(Work::Execute(mut attempts)) => {
-                    while !attempts.is_empty() {
-                        let draw = pass_time(rig);
-                        let outcome =
-                            if draw % 3 == 0 { Err(Failure::retryable("down", "")) } else { Ok(draw.to_string()) };
-                        rig.machine
-                            .complete(attempts.swap_remove(draw as usize / 3 % attempts.len()).operation, outcome);
+                Next::Work(Work::Execute(start)) => {
+                    self.stop_and_start(rig, Vec::new(), start);
+                    while !self.running.is_empty() {
+                        self.end_a_body(rig, &mut world);
+                    }
+                }
+                Next::Work(Work::Bodies { stop, start }) => {
+                    self.stop_and_start(rig, stop, start);
+                    world.pass_time(rig);
+                    while !self.running.is_empty() && world.0.random_ratio(2, 5) {
+                        self.end_a_body(rig, &mut world);
                     }
                 }
                 Next::Idle(_) => {
-                    pass_time(rig);
+                    assert!(self.running.is_empty(), "the run parks while a body runs");
+                    world.pass_time(rig);
                 }
-                other @ (Next::Work(Work::Bodies { .. })
-                | Next::Refuse(_)
+                other @ (Next::Refuse(_)
                 | Next::NeedPage
                 | Next::AskAgain
                 | Next::NeedResult(_)
@@ -87,25 +147,65 @@ impl Guest {
     }
 }
 
-#[test]
-fn replay_from_every_prefix_equals_the_live_run() {
-    for seed in 0..60 {
-        let mut live = Guest::new(seed);
-        let mut rig = Rig::new(&[]);
-        let lengths = live.run(&mut rig, seed);
-        for prefix in 0..=rig.journal.len() {
-            let mut again = Guest::new(seed);
-            let mut resumed = Rig::new(&rig.journal[..prefix]);
-            again.run(&mut resumed, !seed);
-            let known = lengths.partition_point(|&length| length <= prefix);
-            assert_eq!(again.results[..known], live.results[..known], "seed {seed}, prefix {prefix}");
+fn assert_steps_end_in_the_journals_order(guest: &Guest, rig: &Rig, case: &str) {
+    let places = guest.results.iter().filter_map(|result| {
+        let read = ResultRead { operation: result.operation, after: 0 };
+        rig.journal.iter().position(|stored| read.is_answered_by(&stored.stamped.entry))
+    });
+    assert!(places.is_sorted(), "{case}");
+}
 
-            let lines = resumed.journal.iter().filter_map(|stored| {
-                let Entry::Log(line) = &stored.stamped.entry else { return None };
-                (line.stream == Stream::Stdout).then(|| line.message.clone())
-            });
-            let wanted: Vec<_> = (0..25).map(|results| format!("after {results} results")).collect();
-            assert_eq!(lines.take(25).collect::<Vec<_>>(), wanted, "seed {seed}, prefix {prefix}");
+fn assert_each_line_is_written_once(rig: &Rig, case: &str) {
+    let lines = rig.journal.iter().filter_map(|stored| {
+        let Entry::Log(line) = &stored.stamped.entry else { return None };
+        (line.stream == Stream::Stdout).then(|| line.message.clone())
+    });
+    let wanted: Vec<_> = (0..RESULTS).map(|results| format!("after {results} results")).collect();
+    assert_eq!(lines.take(RESULTS).collect::<Vec<_>>(), wanted, "{case}");
+}
+
+/// Returns each prefix of the journal. One that ends in an attempt's start also comes with an upgrade to that edition.
+fn prefixes(journal: &[Stored], edition: u32) -> impl Iterator<Item = (usize, Vec<Stored>)> {
+    (0..=journal.len()).flat_map(move |length| {
+        let prefix = &journal[..length];
+        let upgraded = prefix.last().filter(|last| matches!(last.stamped.entry, Entry::StepStarted(_))).map(|last| {
+            let entry = Entry::RunUpgraded(RunUpgraded { from: 1, to: 2, rules: Some(edition), by: None });
+            [prefix, &[Stored { seq: last.seq + 1, stamped: Stamped { at: last.stamped.at, entry } }]].concat()
+        });
+        [prefix.to_vec()].into_iter().chain(upgraded).map(move |journal| (length, journal))
+    })
+}
+
+/// Runs guests on the rigs that `open` makes. Returns the codes of the stops that came beside another body.
+fn replay_from_every_prefix(open: fn(&[Stored]) -> Rig, other_edition: u32) -> BTreeSet<String> {
+    let mut stops = BTreeSet::new();
+    for seed in 0..40 {
+        let mut live = Guest::new(seed);
+        let mut rig = open(&[]);
+        let lengths = live.run(&mut rig, seed);
+        for (prefix, journal) in prefixes(&rig.journal, other_edition) {
+            let mut again = Guest::new(seed);
+            let mut resumed = open(&journal);
+            resumed.asks_for_turns = true;
+            again.run(&mut resumed, !seed);
+            let case = format!("seed {seed}, prefix {prefix}");
+            let known = lengths.partition_point(|&length| length <= prefix);
+            assert_eq!(again.results[..known], live.results[..known], "{case}");
+            assert_steps_end_in_the_journals_order(&again, &resumed, &case);
+            assert_each_line_is_written_once(&resumed, &case);
         }
+        stops.extend(live.stops_beside_a_body);
     }
+    stops
+}
+
+#[test]
+fn replay_from_every_prefix_equals_the_live_run_in_waves() {
+    assert_eq!(replay_from_every_prefix(Rig::new, 2), BTreeSet::new());
+}
+
+#[test]
+fn replay_from_every_prefix_equals_the_live_run_in_turns() {
+    let stops = replay_from_every_prefix(Rig::in_turns, 1);
+    assert_eq!(Vec::from_iter(stops), [code::ABANDONED, code::INTERRUPTED, code::TIMEOUT]);
 }
