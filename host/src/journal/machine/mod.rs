@@ -288,7 +288,9 @@ impl Machine {
         let timer = self.first_timer().map(|timer| timer.fires_at);
         // A step that is due already is waiting for an open attempt to end.
         let retry = self.due_steps.first().map(|&(at, _)| at).filter(|&at| at > self.now);
-        [timer, retry, self.cancel_by(), self.held_until()].into_iter().flatten().min()
+        // Only dropping the instance ends its bodies at that time. A guest that was woken for it would ask in a loop.
+        let cancel_by = self.cancel_by().filter(|_| !self.has_open_attempts());
+        [timer, retry, cancel_by, self.held_until()].into_iter().flatten().min()
     }
 
     fn remove(&mut self, operation: Operation) -> Option<Pending> {
