@@ -408,3 +408,21 @@ fn a_patch_is_new_if_only_the_ends_of_attempts_follow_in_the_journal() {
     assert!(replayed.patched("fix"));
     assert_eq!(replayed.result().outcome, value(step));
 }
+
+#[test]
+fn a_pause_right_after_a_replay_delivers_no_result_that_an_event_will_overtake() {
+    let begin = |rig: &mut Rig| (rig.step("step", "{}"), rig.wait("go", None));
+    let mut live = Rig::in_turns(&[]);
+    let (step, wait) = begin(&mut live);
+    started(&mut live);
+    live.at(1).send("go");
+    live.at(2).finish(step);
+
+    let mut paused = replay(&mut live);
+    paused.machine.set_controls(Facts { pausing: true, ..Facts::default() });
+    begin(&mut paused);
+    assert!(matches!(paused.next(), Next::Pause(_)));
+    let mut resumed = replay(&mut paused);
+    begin(&mut resumed);
+    assert_eq!([resumed.result().operation, resumed.result().operation], [wait, step]);
+}
