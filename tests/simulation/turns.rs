@@ -81,8 +81,8 @@ pub fn results_come_in_the_journals_order(run: &Run, attempts: &[Attempt]) -> Ch
     let mut edition = 1;
     for entry in &run.entries {
         edition = entry["rules"].as_u64().unwrap_or(edition);
-        // A fork is a new run. In edition 1, an event may overtake a step's result on a resume, though handler code had
-        // got that result just before the pause, or before it came from edition 2.
+        // A fork may order its inherited results anew. So may a run of edition 1 after a pause or an upgrade: an event can
+        // then overtake a step's result that an earlier instance had already got.
         if kind(entry) == "run.forked" || (edition == 1 && ["run.paused", "run.upgraded"].contains(&kind(entry))) {
             written.clear();
         }
