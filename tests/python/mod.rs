@@ -2,6 +2,7 @@
 
 mod layers;
 mod libraries;
+mod neighbours;
 mod projects;
 mod release_1;
 mod survey;

@@ -114,7 +114,8 @@ parked_and_evicted! {
         host.entry(&id, "log", 2).await;
         mock.release();
         assert_eq!(host.output(&id).await, json!(["/echo", "/echo", "timeout", "/held"]));
-        assert_eq!(host.logs(&id).await.as_array().unwrap()[..3], ["unwound 1", "unwound 2", "unwound 1"]);
+        let lines = ["unwound 1 timeout", "unwound 2 timeout", "unwound 1 abandoned"];
+        assert_eq!(host.logs(&id).await.as_array().unwrap()[..3], lines);
     }
 
     async fn handler_code_waits_for_a_blocking_call_that_holds_a_lock(host) {

@@ -7,11 +7,13 @@ blocked thread do not run.
 
 import asyncio
 import functools
+import inspect
 import itertools
 import sys
 import threading
 import weakref
 from collections.abc import Awaitable
+from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import Any, TypeVar
 
@@ -62,7 +64,8 @@ class BlockedCall:
                 if not (self._is_cancelled() or self._is_done()):
                     bodies.poll()
                     self._run_ready(joined_thread)
-            raise asyncio.CancelledError
+            reason = self.owner.stop_reason
+            raise asyncio.CancelledError(reason) if reason else asyncio.CancelledError
         finally:
             if task:
                 asyncio.tasks._enter_task(loop, task)
@@ -154,9 +157,12 @@ def _thread_of(task_or_handle: Any) -> Thread:
 
 
 def _code_of(thread: Thread) -> object:
-    function = thread.function
-    while isinstance(function, functools.partial):
-        function = function.func
+    """Functions under one decorator share the code of its wrapper, so the code beneath that counts."""
+    function: Any = thread.function
+    # `unwrap` refuses a chain of wrappers that has no end.
+    with suppress(ValueError):
+        while isinstance(function := inspect.unwrap(function), functools.partial):
+            function = function.func
     return getattr(function, "__code__", type(function))
 
 

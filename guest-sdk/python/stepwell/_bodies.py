@@ -16,6 +16,7 @@ from ._bindings import Err, native, operations, wire
 if TYPE_CHECKING:
     from ._blocking import BlockedCall
     from ._exchange import Exchange
+    from ._generators import Generators
 
 _LONGEST_NANOS = 2**63 - 1
 _NEVER_RUN: deque[asyncio.Handle] = deque(maxlen=0)
@@ -27,6 +28,10 @@ class Owner:
     attempt: native.Attempt
     callbacks_left: int
     """How many more of its callbacks may run, once it is stopped."""
+    stop_reason: str | None = None
+    has_succeeded = False
+    """Whether it was stopped only after its body had returned."""
+    generators: "Generators | None" = None
 
     def __init__(self, bodies: "Bodies") -> None:
         self.bodies = bodies
@@ -44,6 +49,18 @@ class Owner:
 
     def forget_finished_tasks(self) -> None:
         self.tasks = {task: None for task in self.tasks if not task.done()}
+
+    def has_running_task(self) -> bool:
+        """Forgets finished tasks as it goes, so that asking after every callback stays cheap."""
+        while self.tasks and next(reversed(self.tasks)).done():
+            self.tasks.popitem()
+        return bool(self.tasks or (self.main and not self.main.done()))
+
+
+class CleanUpTimer(asyncio.TimerHandle):
+    """A timer that an attempt sets after its stop. It fires, because other bodies may share it, as a rate limiter's."""
+
+    __slots__ = ()
 
 
 class Thread:
@@ -80,7 +97,11 @@ def owner_of(task_or_handle: Any) -> Owner | None:
 
 def is_live(timer: asyncio.TimerHandle) -> bool:
     """A timer that is cancelled, or whose attempt is stopped, stays in the heap for a while."""
-    return not timer.cancelled() and not ((owner := owner_of(timer)) and owner.is_stopped)
+    if timer.cancelled():
+        return False
+    if (owner := owner_of(timer)) and owner.is_stopped:
+        return isinstance(timer, CleanUpTimer) and owner.callbacks_left > 0
+    return True
 
 
 class Bodies(ABC):
@@ -104,6 +125,14 @@ class Bodies(ABC):
         self._loop = loop
         self._timers: list[asyncio.TimerHandle] = []
         self._awaited: dict[asyncio.Future[None], native.Request] = {}
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self._loop
+
+    @property
+    def is_over(self) -> bool:
+        return self.ready is _NEVER_RUN
 
     @cached_property
     def edition(self) -> int:

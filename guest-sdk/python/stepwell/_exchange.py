@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from ._bindings import HAS_HOST, context, native
 from ._blocking import block
-from ._bodies import current_owner
+from ._bodies import Owner, current_owner
 from ._errors import from_host
 from ._failure import Failure
 
@@ -27,6 +27,7 @@ class Exchange:
     headers: list[tuple[str, bytes]]
     extra: dict[str, Any]
     """What the host adds to the reply, in the header `stepwell-extra`."""
+    _owner: Owner | None = None
 
     def __init__(self, url: str, *, blocks: bool = False) -> None:
         """With `blocks`, the coroutines of this exchange never suspend, so that `finish` can run them."""
@@ -45,8 +46,8 @@ class Exchange:
                 raise Failure("http-denied", message)
             raise self._failure()
         if owner.is_stopped:
-            raise Failure("interrupted", "the step's attempt has ended, so its code can make no more requests")
-        self._bodies = owner.bodies
+            raise _interrupted("the step's attempt has ended, so its code can make no more requests")
+        self._owner, self._bodies = owner, owner.bodies
         self._blocks = blocks
         self._waiting: asyncio.Future[None] | None = None
         self.edition = owner.bodies.edition
@@ -140,6 +141,8 @@ class Exchange:
         self._bodies.requests.pop(self, None)
 
     def _failure(self) -> Failure:
+        if self._owner and self._owner.is_stopped and current_owner.get():
+            return _interrupted(f"the attempt that made the request to {self.authority} has ended")
         failure = context.http_failure(self.authority)
         return from_host(failure) if failure else Failure("http-failed", "the request is closed", retryable=True)
 
@@ -152,6 +155,11 @@ def finish(call: Coroutine[Any, Any, T]) -> T:
         result: T = end.value
         return result
     raise RuntimeError("a blocking exchange has suspended")
+
+
+def _interrupted(message: str) -> Failure:
+    """It is retryable for the sake of another body, which may have been waiting for the same request."""
+    return Failure("interrupted", message, retryable=True)
 
 
 def _invalid(part: str) -> Failure:

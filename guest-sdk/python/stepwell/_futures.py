@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from ._bodies import Owner, current_owner, owner_of
@@ -83,9 +83,46 @@ class _Task(_Shared, asyncio.Task[Any]):
         return owner_of(self)
 
 
+class _GatheringFuture(_Future, vars(asyncio.tasks)["_GatheringFuture"]):  # type: ignore[misc]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.made_by = current_owner.get()
+
+
+def _own_copy(child: Any) -> Any:
+    """Stands in for a future of another owner, so that cancelling a `gather` ends it at once and spares that future."""
+    if not isinstance(child, _Shared) or child._owner() is current_owner.get() or child.done():
+        return child
+    copy = child.get_loop().create_future()
+
+    def settle(_: object) -> None:
+        if copy.done():
+            return
+        if child.cancelled():
+            copy.cancel()
+        elif (error := child.exception()) is not None:
+            copy.set_exception(error)
+        else:
+            copy.set_result(child.result())
+
+    child.add_done_callback(settle)
+    copy.add_done_callback(lambda _: child.remove_done_callback(settle))
+    return copy
+
+
+def _only_for_handler_code(record: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    """A second waiter turns a future's record of waiters into a set, which would hash the tasks of handler code."""
+
+    def guarded(future: Any, waiter: Any, /) -> None:
+        if (owner := current_owner.get()) is None or not owner.bodies.takes_turns:
+            record(future, waiter)
+
+    return guarded
+
+
 def install() -> None:
-    """Takes the last uses of addresses out of asyncio, and shows an attempt only its own tasks."""
-    stock_as_completed, stock_all_tasks = asyncio.as_completed, asyncio.all_tasks
+    """Takes the last uses of addresses out of asyncio, and keeps an attempt away from the tasks of others."""
+    stock_as_completed, stock_all_tasks, stock_gather = asyncio.as_completed, asyncio.all_tasks, asyncio.gather
 
     def as_completed(fs: Any, *, timeout: float | None = None) -> Any:
         return stock_as_completed([asyncio.ensure_future(one) for one in dict.fromkeys(fs)], timeout=timeout)
@@ -95,6 +132,11 @@ def install() -> None:
             return {task for task in caller.all_tasks() if not task.done()}
         return stock_all_tasks(loop)
 
-    vars(asyncio).update(as_completed=as_completed, all_tasks=all_tasks)
-    gathering = vars(asyncio.tasks)["_GatheringFuture"]
-    gathering.__hash__, gathering._owner = _Numbered.__hash__, _Numbered._owner
+    def gather(*children: Any, return_exceptions: bool = False) -> Any:
+        own = map(_own_copy, children) if _is_turn_of_a_body() else children
+        return stock_gather(*own, return_exceptions=return_exceptions)
+
+    vars(asyncio).update(as_completed=as_completed, all_tasks=all_tasks, gather=gather)
+    vars(asyncio.tasks).update(gather=gather, _GatheringFuture=_GatheringFuture)
+    for name in ("future_add_to_awaited_by", "future_discard_from_awaited_by"):
+        vars(asyncio)[name] = vars(asyncio.futures)[name] = _only_for_handler_code(vars(asyncio.futures)[name])

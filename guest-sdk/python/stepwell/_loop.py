@@ -10,7 +10,7 @@ from typing import Any, TypeVarTuple
 
 from ._bindings import native, operations
 from ._blocking import new_thread, run_until_complete
-from ._bodies import Body, current_owner
+from ._bodies import Body, CleanUpTimer, Owner, current_owner
 from ._errors import ask, from_host
 from ._failure import Failure, millis
 from ._futures import _Future, _Numbered, _Task
@@ -73,6 +73,8 @@ class Loop(asyncio.AbstractEventLoop):
             number, outcome = result
             operation = self._pending.pop(number)
             if isinstance(outcome, native.Failure):
+                if self._turns and operation.body:
+                    self._turns.note_failure(operation.body, outcome)
                 operation.set_exception(from_host(outcome))
             elif not operation.done():
                 operation.set_result(outcome)
@@ -119,8 +121,11 @@ class Loop(asyncio.AbstractEventLoop):
     def call_soon(
         self, callback: Callable[[*Arguments], object], *args: *Arguments, context: Context | None = None
     ) -> asyncio.Handle:
-        handle = asyncio.Handle(callback, args, self, context)
         owner = current_owner.get() if context is None else context.get(current_owner)
+        if owner is None and self._turns and self._turns.running and not _is_wake_up(args):
+            owner = self._turns.running
+            context = _context_for(owner, callback, context)
+        handle = asyncio.Handle(callback, args, self, context)
         (owner.bodies.ready if owner else self._ready).append(handle)
         return handle
 
@@ -129,8 +134,12 @@ class Loop(asyncio.AbstractEventLoop):
     ) -> asyncio.TimerHandle:
         """In handler code a timer is a durable sleep."""
         context = copy_context() if context is None else context
-        timer = asyncio.TimerHandle(self.time() + delay, callback, args, self, context)
-        if owner := context.get(current_owner):
+        owner = context.get(current_owner)
+        if owner is None and self._turns and (owner := self._turns.running):
+            context = _context_for(owner, callback, context)
+        kind = CleanUpTimer if owner and owner.is_stopped else asyncio.TimerHandle
+        timer = kind(self.time() + delay, callback, args, self, context)
+        if owner:
             owner.bodies.add_timer(timer, owner)
             return timer
 
@@ -173,11 +182,9 @@ class Loop(asyncio.AbstractEventLoop):
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         options.pop("eager_start", None)
         context = options.get("context")
-        # Libraries detach a task from its caller with an empty context, but it must not pass for handler code.
         running = self._turns and self._turns.running
         if running and (current_owner.get() if context is None else context.get(current_owner)) is None:
-            context = options["context"] = new_thread(coro) if context is None else context.copy().run(new_thread, coro)
-            context.run(current_owner.set, running)
+            context = options["context"] = _context_for(running, coro, context)
         owner = context.get(current_owner) if context else current_owner.get()
         # A task without a name would advance the count by which asyncio names those of handler code.
         if owner and owner.bodies.takes_turns and options.get("name") is None:
@@ -227,6 +234,18 @@ class Loop(asyncio.AbstractEventLoop):
 
     def is_closed(self) -> bool:
         return False
+
+
+def _context_for(owner: Owner, code: object, given: Context | None) -> Context:
+    """Libraries detach a task or a callback from a body with an empty context. It must not pass for handler code."""
+    context = new_thread(code) if given is None else given.copy().run(new_thread, code)
+    context.run(current_owner.set, owner)
+    return context
+
+
+def _is_wake_up(args: tuple[Any, ...]) -> bool:
+    """A future that a body has settled calls back its waiters, and those of handler code stay on the handler's side."""
+    return len(args) == 1 and asyncio.isfuture(args[0]) and args[0].done()
 
 
 loop = Loop()  # type: ignore[abstract]  # A guest has no sockets, pipes or signals.

@@ -11,7 +11,9 @@ from ._bindings import native, wire
 from ._blocking import is_lock_held
 from ._bodies import Bodies, Body, Owner, Thread, complete, current_owner, current_thread, is_live, owner_of
 from ._errors import from_body
+from ._failure import Failure
 from ._futures import _Task, hide
+from ._generators import unwatch_generators, watch_generators
 
 if TYPE_CHECKING:
     from ._loop import Loop
@@ -23,11 +25,12 @@ _NOBODY, _HANDLER = 0, -1
 # A run may be busy for hours, so what ended attempts leave behind has bounds. The host allows 256 open requests.
 _LINGERING_REQUESTS = 128
 _LINGERING_OWNERS = 512
-# For each task of a stopped attempt. A task that ignores its cancel would otherwise run for ever.
+# For each task and generator of a stopped attempt. A task that ignores its cancel would otherwise run for ever.
 _CLEAN_UP_CALLBACKS = 100
 
 _DEADLOCK = "the step's body waits for something that no timer, request or other operation can bring about"
 _LEFT_OVER = "the step that started this task has ended"
+_SHARED_TASK = "the step's body awaited a task that was cancelled when another attempt was stopped"
 _end_sleep = vars(asyncio.futures)["_set_result_unless_cancelled"]
 
 
@@ -35,6 +38,10 @@ class Turns(Bodies):
     takes_turns = True
     _loop: "Loop"
     _most_timers = 1024
+    _stops = 0
+    """How many stops have cancelled tasks."""
+    _failed: tuple[tuple[Owner, str], ...] = ()
+    """Attempts that have returned, and whose step has failed all the same. The bodies' next turn stops them."""
 
     def __init__(self, loop: "Loop") -> None:
         super().__init__(loop)
@@ -48,6 +55,7 @@ class Turns(Bodies):
 
     def run(self, attempts: list[native.Attempt]) -> list[native.Attempt]:
         """Returns once no attempt is open, with any that the host started as it stopped the last."""
+        watch_generators()
         for attempt in attempts:
             self._start(attempt)
         self._run_ready()
@@ -57,6 +65,7 @@ class Turns(Bodies):
                 self.poll()
                 self._run_ready()
         self._close()
+        unwatch_generators()
         if isinstance(self._held, tuple):
             self._hand_over(self._held)
         elif self._loop.has_ended():
@@ -71,6 +80,11 @@ class Turns(Bodies):
             if owner.attempt.idempotency_key == key and owner.attempt.number == number:
                 return not owner.has_ended
         return False
+
+    def note_failure(self, body: Body, failure: native.Failure) -> None:
+        """The host records a success as a failure if it is late or too large."""
+        if (last := body.last_owner) and last.bodies is self and not last.is_stopped:
+            self._failed += ((last, f"{failure.code}: {failure.message}"),)
 
     def _start(self, attempt: native.Attempt) -> None:
         body = self._loop.body_of(attempt.operation)
@@ -88,10 +102,11 @@ class Turns(Bodies):
 
     async def _attempt(self, owner: Owner, body: Body) -> None:
         outcome: str | wire.Failure
+        stops = self._stops
         try:
             outcome = await body.call(owner.attempt)
         except BaseException as error:
-            outcome = "" if owner.has_ended else from_body(error, self.edition)
+            outcome = "" if owner.has_ended else self._failure_of(owner, error, self._stops > stops)
         owner.main = None
         if owner.has_ended:
             return
@@ -100,6 +115,14 @@ class Turns(Bodies):
             self._end(owner)
         else:
             self._stop(owner, "the step's attempt has failed")
+
+    def _failure_of(self, owner: Owner, error: BaseException, is_after_a_stop: bool) -> wire.Failure:
+        # Nobody has cancelled the body's own task, so the cancel is that of something which it awaited.
+        if is_after_a_stop and isinstance(error, asyncio.CancelledError) and owner.main and not owner.main.cancelling():
+            failure = Failure("interrupted", _SHARED_TASK, retryable=True)
+            failure.__cause__ = error
+            return from_body(failure, self.edition)
+        return from_body(error, self.edition)
 
     def _end(self, owner: Owner) -> None:
         owner.has_ended = True
@@ -111,11 +134,17 @@ class Turns(Bodies):
     def _stop(self, owner: Owner, reason: str) -> None:
         if owner.is_stopped:
             return
+        owner.has_succeeded = owner.has_ended
         if not owner.has_ended:
             self._end(owner)
-        owner.is_stopped = True
-        owner.callbacks_left = _CLEAN_UP_CALLBACKS * (1 + len(owner.tasks))
-        _cancel_tasks(owner, reason)
+        owner.is_stopped, owner.stop_reason = True, reason
+        generators = owner.generators.count() if owner.generators else 0
+        owner.callbacks_left = _CLEAN_UP_CALLBACKS * (1 + len(owner.tasks) + generators)
+        if any(not task.done() for task in owner.all_tasks()):
+            self._stops += 1
+            _cancel_tasks(owner, reason)
+        elif owner.generators:
+            owner.generators.close_next()
         for request in [request for request, its_owner in self.requests.items() if its_owner is owner]:
             request.close()
 
@@ -133,10 +162,14 @@ class Turns(Bodies):
         """The collector would run what is left of its tasks' clean-up at any time, even in the handler's turn."""
         self.enter(owner)
         owner.callbacks_left = 0
+        if owner.generators:
+            owner.generators.collect()
         for task in owner.all_tasks():
             if not task.done() and (coroutine := task.get_coro()):
                 with suppress(BaseException):
                     _context_of(task).copy().run(coroutine.close)
+        if owner.generators:
+            owner.generators.close_now()
         owner.main, owner.tasks = None, {}
         del self._lingering[owner]
 
@@ -167,7 +200,9 @@ class Turns(Bodies):
                 self._held = turn
                 self.enter(self.blocked[-1].owner)
                 return
+            unwatch_generators()
             self._hand_over(turn)
+            watch_generators()
             if self._loop.has_ended():
                 self._move_to(_NOBODY)
                 for owner in list(self._open.values()):
@@ -198,6 +233,10 @@ class Turns(Bodies):
 
     def _apply(self, turn: native.Bodies) -> None:
         self._held = None
+        if self._failed:
+            for failed, why in self._failed:
+                self._stop(failed, why)
+            self._failed = ()
         for operation, reason in turn.stop:
             if owner := self._open.get(operation):
                 self._stop(owner, f"{reason.code}: {reason.message}")
@@ -214,11 +253,15 @@ class Turns(Bodies):
         if not self._open:
             self._stop(owner, _LEFT_OVER)
         if owner.is_stopped:
-            if owner.callbacks_left <= 0 or isinstance(handle, asyncio.TimerHandle):
+            if owner.callbacks_left <= 0:
+                return
+            if isinstance(handle, asyncio.TimerHandle) and not (self._open and is_live(handle)):
                 return
             owner.callbacks_left -= 1
         self.enter(owner)
         handle._run()
+        if owner.is_stopped and owner.generators and not owner.has_running_task():
+            owner.generators.close_next()
 
     def enter(self, owner: Owner) -> None:
         self.running, owner.last_round = owner, self._round
@@ -236,10 +279,9 @@ class Turns(Bodies):
             self._lingering[owner] = None
 
     def add_timer(self, timer: asyncio.TimerHandle, owner: Owner) -> None:
-        if owner.is_stopped:
-            # Clean-up that sleeps is cancelled again, so that it still releases its locks.
-            if getattr(timer, "_callback", None) is _end_sleep and timer._args:
-                self._loop.call_soon(timer._args[0].cancel, context=_context_of(timer))
+        # Clean-up that sleeps is cancelled again, so that it still releases its locks.
+        if owner.is_stopped and getattr(timer, "_callback", None) is _end_sleep and timer._args:
+            self._loop.call_soon(timer._args[0].cancel, owner.stop_reason, context=_context_of(timer))
             return
         owner.has_timers = True
         if owner.has_ended:

@@ -247,16 +247,19 @@ async def unnoticed(ctx):
         tasks = [asyncio.create_task(asyncio.sleep(3600)) for _ in range(3)]
         assert asyncio.all_tasks() == {asyncio.current_task(), *tasks}
         await asyncio.wait(futures[5:], timeout=0.001)
+        asyncio.shield(awaited)
         futures[0].cancel()
         try:
             raise ValueError("the body's own")
         except ValueError:
             fetch_blocking("/held")
 
+    awaited = asyncio.create_task(ctx.wait_for_event("look"))
     step = asyncio.create_task(ctx.step("meddle", meddle, attempts=1))
-    await ctx.wait_for_event("look")
+    await awaited
     seen = {
         "draws": draw(),
+        "hash": hash(asyncio.get_running_loop().create_future()),
         "name": asyncio.create_task(asyncio.sleep(0)).get_name(),
         "tasks": [task.get_name() for task in asyncio.all_tasks()],
         "order": [futures.index(future) for future in set(futures)],
@@ -276,8 +279,8 @@ async def beside_a_blocking_call(ctx):
     def blocked(call, argument):
         try:
             call(argument)
-        except asyncio.CancelledError:
-            print("unwound", attempt().number)
+        except asyncio.CancelledError as cancel:
+            print("unwound", attempt().number, str(cancel).partition(":")[0])
             raise
 
     long = asyncio.create_task(ctx.step("long", fetch_blocking, "/held", attempts=1))
