@@ -53,6 +53,18 @@ parked_and_evicted! {
         assert_eq!(seen_twice(&host, &id, 6).await[1], json!(["body", "body", "told to"]));
     }
 
+    async fn each_registration_of_a_listener_has_its_own_owner(host) {
+        let (id, _mock) = start(&host, "one-listener-for-both").await;
+        let in_handler_code = ["tick", "data", "both", "cleared", "added twice", "abort"];
+        assert_eq!(seen_twice(&host, &id, 4).await, json!([in_handler_code, ["both"]]));
+    }
+
+    async fn a_stopped_attempt_s_listener_has_no_network_and_fails_nobody(host) {
+        let (id, mock) = start(&host, "stopped-listener").await;
+        assert_eq!((host.output(&id).await, mock.count()), (json!(["interrupted", "unharmed"]), 1));
+        assert_mentions(host.logs(&id).await, &["after its attempt had ended", "thrown by the listener"]);
+    }
+
     async fn a_body_s_changes_to_the_environment_and_to_a_storage_stay_its_own(host) {
         assert_eq!(output_of(&host, "env-and-stores").await, json!([null, "kept", "handler"]));
     }
@@ -88,6 +100,13 @@ parked_and_evicted! {
         assert_eq!(host.logs(&id).await, json!(["abandoned", "declined", "interrupted"]));
     }
 
+    async fn a_body_that_fails_with_another_attempt_s_reason_is_retried(host) {
+        let (id, _mock) = start(&host, "shared-signal").await;
+        assert_eq!(host.output(&id).await, json!(["retried", "retried"]));
+        let retries = host.entries(&id, "step.retrying").await;
+        assert_mentions(json!(retries), &["interrupted", "another attempt, which ended with abandoned"]);
+    }
+
     async fn in_edition_1_the_signal_is_hidden_and_never_fires(host) {
         for (edition, last_key, logs) in [(1, "emit", json!([])), (2, "signal", json!(["fired"]))] {
             let (id, _mock) = start_with(&host, "attempt", json!({"edition": edition})).await;
@@ -114,11 +133,25 @@ parked_and_evicted! {
         assert_eq!(host.logs(&id).await, json!([]));
     }
 
+    async fn a_body_that_waits_for_a_stopped_attempt_s_timer_is_told_so(host) {
+        assert_mentions(output_of(&host, "stopped-batch").await, &["has lost its timers", "attempt.signal"]);
+    }
+
+    async fn a_worker_loop_that_one_step_started_serves_the_next(host) {
+        let (id, _mock) = start(&host, "worker").await;
+        assert_eq!(host.output(&id).await, json!(["first", "second"]));
+        assert_eq!(host.logs(&id).await, json!([]));
+    }
+
+    async fn a_signal_does_not_keep_a_dropped_reply_open_in_place_of_a_shared_one(host) {
+        assert_eq!(output_of(&host, "dropped-replies").await, 5);
+    }
+
     async fn unread_replies_are_closed_before_a_request_that_is_awaited(host) {
         let (id, mock) = start(&host, "unread-replies").await;
-        mock.has_seen(302).await;
+        mock.has_seen(303).await;
         mock.release();
-        assert_eq!(host.output(&id).await, json!([CLOSED, 5, "token"]));
+        assert_eq!(host.output(&id).await, json!([CLOSED, 5, "token", "open"]));
     }
 
     async fn neither_side_can_starve_the_other(host) {

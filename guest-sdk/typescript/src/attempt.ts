@@ -2,7 +2,7 @@
 
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
-import { ask, fromBody, fromHost } from "./errors.ts";
+import { ask, fromBody, signalReason } from "./errors.ts";
 import { enterFrame, type Frame, type Owner, runInFrame } from "./frame.ts";
 import { Holdings } from "./holdings.ts";
 import { encode } from "./json.ts";
@@ -37,7 +37,7 @@ export interface Work {
   latest: Runner | undefined;
 }
 
-/** Attempts whose times overlap. It is over when none of them is open, and so is all that they have left running. */
+/** A wave, or all the attempts that take turns. While none of them is open it is over, and so is what they left running. */
 export interface Group {
   isOver: boolean;
   readonly edition: number;
@@ -45,6 +45,9 @@ export interface Group {
 }
 
 const HIDDEN: PropertyDescriptor = { enumerable: false };
+
+/** Whether an attempt of this instance had a timer when it failed or was stopped. Other bodies may have relied on that. */
+export let hasStoppedTimers = false;
 
 /** The version's edition, which only bodies learn. */
 export function editionOf(attempt: host.Attempt | undefined): number {
@@ -130,14 +133,15 @@ export class Runner implements Owner {
     switchTo(this);
     // The signal comes first, so that a request which obeys it fails with its reason.
     const controller = this.controller;
-    if (controller) runInFrame({ owner: this, stores: this.stores }, () => controller.abort(fromHost(reason)));
+    if (controller) runInFrame({ owner: this, stores: this.stores }, () => controller.abort(signalReason(reason)));
+    if (this.held?.hasTimers) hasStoppedTimers = true;
     this.held?.end();
   }
 
   signal(): AbortSignal {
     if (!this.controller) {
       this.controller = new AbortController();
-      if (this.stopReason) this.controller.abort(fromHost(this.stopReason));
+      if (this.stopReason) this.controller.abort(signalReason(this.stopReason));
     }
     return this.controller.signal;
   }

@@ -18,9 +18,19 @@ const MISSING: Record<string, string> = {
   WebAssembly: "A handler cannot run WebAssembly modules of its own; use a package that is written in JavaScript",
 };
 
+/** An attempt has ended by the time that its signal fires. So a body that fails with one of these has another's. */
+const signalReasons = new WeakSet<Failure>();
+
 export function fromHost({ code, message, retryable, extra }: HostFailure): Failure {
   const { details, stack, retry_after_ms: retryAfter } = extra === undefined ? ({} as Extra) : decode<Extra>(extra);
   return Object.assign(new Failure(code, message, { retryable, retryAfter, details }), stack && { stack });
+}
+
+/** Makes the reason that an ended attempt's signal gives. */
+export function signalReason(failure: HostFailure): Failure {
+  const reason = fromHost(failure);
+  signalReasons.add(reason);
+  return reason;
 }
 
 /** Calls the host, and throws its refusal as a `Failure`. */
@@ -38,7 +48,10 @@ export function fromBody(error: unknown, edition: number): HostFailure {
   const failure =
     chain(error, edition > 1).find((cause) => cause instanceof Failure) ??
     (edition === 1 ? undefined : vendorFailure(error));
-  return failure ? deliberate(failure) : unexpected("error", true, error);
+  if (!failure) return unexpected("error", true, error);
+  if (!signalReasons.has(failure)) return deliberate(failure);
+  const message = `the body shared work with another attempt, which ended with ${failure.code}: ${failure.message}`;
+  return { code: "interrupted", message, retryable: true };
 }
 
 export function fromHandler(error: unknown): HostFailure {

@@ -5,7 +5,7 @@ import type { Holdings } from "./holdings.ts";
 
 /** What a body's timers and requests end with: its attempt, or in edition 1 its wave. */
 export interface Lifetime {
-  /** From then on, the code that remains of it can start no timer and no request. */
+  /** Its code can then start no timer and no request. For a successful attempt, that lasts only while none is open. */
   readonly isOver: boolean;
   readonly edition: number;
   readonly holdings: Holdings;

@@ -14,8 +14,8 @@ export interface HeldRequest {
   end(): void;
 }
 
-/** Half of the open requests that the host allows, which leaves the rest to open attempts. */
-const MOST_LEFTOVER_REQUESTS = 128;
+/** Half of the host's limit, at which it closes the oldest reply even if a body is reading that. */
+const MOST_LEFTOVER_REQUESTS = 64;
 /** Most of these are timeouts that nobody has cleared, which take about 2 KiB each. */
 const MOST_LEFTOVER_TIMERS = 2048;
 /** How often the holdings forget those requests that were closed because nothing referred to their replies. */
@@ -30,6 +30,10 @@ export class Holdings {
   readonly #requests = new Set<HeldRequest>();
   #requestCount = 0;
   #lingers = false;
+
+  get hasTimers(): boolean {
+    return this.#timers.size > 0;
+  }
 
   addTimer(timer: HeldTimer): void {
     this.#timers.add(timer);
@@ -54,7 +58,7 @@ export class Holdings {
 
   /** Counts what is held, now or later, among the leftovers. */
   linger(): void {
-    this.#lingers = hasLeftovers = true;
+    this.#lingers = true;
     if (this.#timers.size > 0) for (const timer of this.#timers) addLeftoverTimer(timer);
     if (this.#requests.size > 0) for (const request of this.#requests) addLeftoverRequest(request);
   }
@@ -82,6 +86,7 @@ function prune(requests: Set<HeldRequest>): void {
 
 /** The timers that are due last go first, since one that a body waits for, such as a batch's, is due soon. */
 function addLeftoverTimer(timer: HeldTimer): void {
+  hasLeftovers = true;
   leftoverTimers.add(timer);
   if (leftoverTimers.size <= MOST_LEFTOVER_TIMERS) return;
   const byDue = [...leftoverTimers].sort((first, second) => first.due - second.due);
@@ -95,5 +100,6 @@ function addLeftoverRequest(request: HeldRequest): void {
     const all = [...leftoverRequests];
     (all.find(({ number }) => !isWatched(number)) ?? all[0])?.end();
   }
+  hasLeftovers = true;
   leftoverRequests.add(request);
 }

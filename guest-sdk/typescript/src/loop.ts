@@ -55,7 +55,7 @@ export function nextTick(callback: () => void): void {
 
 export function addImmediate(callback: () => void): Task {
   const task = { callback, frame: currentFrame() };
-  immediates.push(task);
+  if (!(takesTurns && task.frame.owner?.isOver)) immediates.push(task);
   return task;
 }
 

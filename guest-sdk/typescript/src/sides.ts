@@ -14,14 +14,12 @@ const NO_STEP = 0n;
 
 /** Becomes true with the bodies' first turn, and so never in edition 1. */
 export let takesTurns = false;
-let isBodiesTurn = false;
+export let isBodiesTurn = false;
 /** The owner whose jobs can run without a word to the host. In the bodies' turn, `null` means that there is none yet. */
 let running: Owner | undefined | null;
 let entered = NO_STEP;
 let isHoldingJobs = false;
 let wave: Lifetime | undefined;
-
-const enqueue = globalThis.queueMicrotask;
 
 /** What the running code's timers and requests belong to. Handler code has none. */
 export function currentLifetime(): Lifetime | undefined {
@@ -77,32 +75,6 @@ export function runOwnJobs(): void {
       holdJob();
       isHoldingJobs = true;
     }
-  }
-}
-
-/** The attempt that a listener which is added now belongs to. */
-export function listeningOwner(): Owner | undefined {
-  return isBodiesTurn ? currentFrame().owner : undefined;
-}
-
-/**
- * Calls a listener as the code of the attempt that added it. If handler code sends the event, the call waits for the
- * bodies' turn. A listener of handler code, or of an attempt that is over, is like any function that a body calls: it
- * runs as that body's code.
- */
-export function callListener(owner: Owner | undefined, call: () => void): void {
-  const { owner: caller, stores } = currentFrame();
-  if (!owner || owner === caller || (isBodiesTurn && owner.isOver)) {
-    call();
-  } else if (isBodiesTurn) {
-    switchTo(owner);
-    try {
-      runInFrame({ owner, stores }, call);
-    } finally {
-      switchTo(caller);
-    }
-  } else {
-    runInFrame({ owner, stores }, () => enqueue(call));
   }
 }
 

@@ -3,22 +3,26 @@
 import { write } from "stepwell:engine";
 import type * as host from "stepwell:task/operations@1.0.0";
 import type { BodiesTurn, Stopped } from "stepwell:task/turns@1.0.0";
-import { editionOf, type Group, Runner, type Work } from "./attempt.ts";
+import { editionOf, type Group, hasStoppedTimers, Runner, type Work } from "./attempt.ts";
 import { describeWithPlace } from "./errors.ts";
 import { currentFrame } from "./frame.ts";
 import { endLeftovers } from "./holdings.ts";
 import { beginTurn, drain, dropPending, handleUncaught, hasPending, runRound } from "./loop.ts";
+import { forgetRefusals } from "./refusals.ts";
 import { hasHeldJobs } from "./sides.ts";
 
 /** A turn in which an attempt has ended needs no poll. But a long body must go on beside a loop of instant steps. */
 const MOST_TURNS_WITHOUT_POLL = 8;
 
 const STUCK = "the body awaits a promise that no timer or request can settle";
-const STUCK_BEHIND_HANDLER = `${STUCK}. It has woken handler code, which runs only after an operation's result; do that work in the body`;
+const BEHIND_HANDLER =
+  ". It has woken handler code, which runs only after an operation's result; do that work in the body";
+const BEHIND_STOPPED_TIMER =
+  ". An attempt that failed or was stopped has lost its timers, and this body may be waiting for a batch or a lock that " +
+  "needed one; reset such shared state when `attempt.signal` fires";
 
 const open = new Map<bigint, Runner>();
 let group: Group | undefined;
-let edition: number | undefined;
 let hasOneEnded = false;
 let turnsWithoutPoll = 0;
 
@@ -33,7 +37,6 @@ function close(operation: bigint): void {
   hasOneEnded = true;
   if (open.size > 0) return;
   (group as Group).isOver = true;
-  group = undefined;
   endLeftovers();
   dropPending();
 }
@@ -63,7 +66,9 @@ export function takeTurn(
   } else if (hasPending() || pendingCount > open.size || [...open.values()].some((runner) => runner.hasSignal)) {
     runRound(true);
   } else {
-    const error = new Error(hasHeldJobs() ? STUCK_BEHIND_HANDLER : STUCK);
+    const error = new Error(
+      STUCK + (hasHeldJobs() ? BEHIND_HANDLER : "") + (hasStoppedTimers ? BEHIND_STOPPED_TIMER : ""),
+    );
     for (const runner of [...open.values()]) runner.fail(error);
     drain();
   }
@@ -72,8 +77,10 @@ export function takeTurn(
 
 /** All are open before any runs, since the first may fail at once, which must not end the group. */
 function startAll(attempts: host.Attempt[], workOf: (operation: bigint) => Work | undefined): void {
-  edition ??= editionOf(attempts[0]);
-  group ??= { isOver: false, edition, noteEnd };
+  group ??= { isOver: false, edition: editionOf(attempts[0]), noteEnd };
+  // These bodies may wake code that an earlier one left waiting, such as a worker loop, and it must be able to serve them.
+  group.isOver = false;
+  forgetRefusals();
   for (let index = 0; index < attempts.length; index++) {
     const { operation } = attempts[index] as host.Attempt;
     open.set(operation, new Runner(group, operation));

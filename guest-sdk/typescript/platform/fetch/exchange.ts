@@ -10,6 +10,7 @@ import type { Origin } from "../../src/fetch.ts";
 import type { Lifetime } from "../../src/frame.ts";
 import type { HeldRequest, Holdings } from "../../src/holdings.ts";
 import { wake, watch } from "../../src/loop.ts";
+import { mayRefuse } from "../../src/refusals.ts";
 import { currentLifetime, takesTurns } from "../../src/sides.ts";
 import type { Bytes } from "../web/bytes.ts";
 
@@ -50,23 +51,31 @@ const NO_EXTRA: Extra = {};
 
 /** A body that reads this much without a wait lets the others run, which it would never do if its server were faster. */
 const MOST_BYTES_PER_ROUND = 64 << 10;
-/** After this many refusals, an ended attempt gets no more answers, or a loop that retries at once would never end. */
-const MOST_REFUSALS = 1000;
-
-const refusals = new WeakMap<Lifetime, number>();
 
 /** Keeps a request without its ticket, so that a reply which nothing refers to is still closed at once. */
 class Hold implements HeldRequest {
-  stopListening: (() => void) | undefined;
+  aborted: { reason: unknown } | undefined;
+  #stopListening: (() => void) | undefined;
 
   constructor(
     readonly number: number,
     private readonly holdings: Holdings,
   ) {}
 
+  listenTo(signal: AbortSignal): void {
+    const abort = (): void => this.abort(signal.reason);
+    signal.addEventListener("abort", abort);
+    this.#stopListening = () => signal.removeEventListener("abort", abort);
+  }
+
+  abort(reason: unknown): void {
+    this.aborted ??= { reason };
+    this.end();
+  }
+
   release(): void {
-    this.stopListening?.();
-    this.stopListening = undefined;
+    this.#stopListening?.();
+    this.#stopListening = undefined;
     this.holdings.releaseRequest(this);
   }
 
@@ -86,9 +95,7 @@ export async function exchange(request: Outgoing): Promise<Exchange> {
   const lifetime = currentLifetime();
   const authority = request.url[3];
   if (lifetime?.isOver) {
-    const count = (refusals.get(lifetime) ?? 0) + 1;
-    if (!takesTurns || count > MOST_REFUSALS) return new Promise(() => {});
-    refusals.set(lifetime, count);
+    if (!takesTurns || !mayRefuse()) return new Promise(() => {});
     request.signal?.throwIfAborted();
     const message = `the attempt that asks for ${authority} has ended, so it can make no request; use another step`;
     // A shared queue may have run another body's call as this attempt's code. That body should try again.
@@ -129,7 +136,6 @@ export class Exchange implements Origin {
   readonly #ticket: http.Ticket;
   readonly #lifetime: Lifetime;
   readonly #hold: Hold;
-  #aborted: { reason: unknown } | undefined;
   #bytesSinceWait = 0;
 
   constructor({ method, url, headers, body, signal, redirect, decode }: Outgoing, lifetime: Lifetime) {
@@ -145,13 +151,7 @@ export class Exchange implements Origin {
     const { holdings } = lifetime;
     this.#hold = new Hold(this.number, holdings);
     holdings.addRequest(this.#hold);
-    if (signal) this.#listenTo(signal);
-  }
-
-  #listenTo(signal: AbortSignal): void {
-    const abort = (): void => this.abort(signal.reason);
-    signal.addEventListener("abort", abort);
-    this.#hold.stopListening = () => signal.removeEventListener("abort", abort);
+    if (signal) this.#hold.listenTo(signal);
   }
 
   /** The URL that answered, if a redirect was followed. */
@@ -167,6 +167,10 @@ export class Exchange implements Origin {
     return this.#ticket.number;
   }
 
+  get #isOpen(): boolean {
+    return !this.#lifetime.isOver && http.isOpen(this.number);
+  }
+
   /** Returns false if the reply has not come yet. */
   takeHead(): boolean {
     const head = this.#call(http.takeHead);
@@ -180,8 +184,9 @@ export class Exchange implements Origin {
   }
 
   decompress(): void {
-    if (this.#extra.compressed !== undefined && currentLifetime() && !this.#lifetime.isOver)
-      decodeReply(this.#extra.compressed);
+    const { compressed } = this.#extra;
+    // Once the request is closed, the host may have given its reply's number to another.
+    if (compressed !== undefined && currentLifetime() && this.#isOpen) decodeReply(compressed);
   }
 
   /**
@@ -191,7 +196,7 @@ export class Exchange implements Origin {
   async read(mostBytes?: number): Promise<Bytes | null> {
     if (takesTurns && this.#bytesSinceWait >= MOST_BYTES_PER_ROUND && currentLifetime()?.isOver === false) {
       this.#bytesSinceWait = 0;
-      if (!this.#lifetime.isOver) await watch(this.number);
+      if (this.#isOpen) await watch(this.number);
     }
     let chunk = this.#call(http.read, mostBytes);
     while (chunk === undefined) {
@@ -206,12 +211,11 @@ export class Exchange implements Origin {
 
   /** Closes the request. Whoever waits for it, or reads it later, gets `reason` as an error. */
   abort(reason?: unknown): void {
-    this.#aborted ??= { reason };
-    this.#hold.end();
+    this.#hold.abort(reason);
   }
 
   #call<T>(step: (request: number, mostBytes: number | undefined) => T, mostBytes?: number): T {
-    if (this.#aborted) throw this.#aborted.reason;
+    if (this.#hold.aborted) throw this.#hold.aborted.reason;
     const lifetime = currentLifetime();
     if (takesTurns && !lifetime) throw new TypeError("handler code cannot read a reply; read it in its step's body");
     try {
@@ -219,7 +223,7 @@ export class Exchange implements Origin {
     } catch (error) {
       const isOwn = this.#lifetime === lifetime && !lifetime.isOver;
       this.abort(isOwn ? explain(this.authority, error) : error);
-      throw (this.#aborted as { reason: unknown } | undefined)?.reason;
+      throw (this.#hold.aborted as { reason: unknown } | undefined)?.reason;
     }
   }
 }

@@ -1,5 +1,6 @@
 /** `fetch`. The host follows redirects and decompresses replies, as the edition says. */
 
+import { mayRefuse } from "../../src/refusals.ts";
 import { currentLifetime } from "../../src/sides.ts";
 import { WHOLE_BYTES } from "./content.ts";
 import { exchange } from "./exchange.ts";
@@ -33,6 +34,7 @@ export async function fetch(input: unknown, init?: Init | null): Promise<Respons
 function orAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
+    if (signal.aborted && !mayRefuse()) return;
     signal.throwIfAborted();
     const abort = (): void => reject(signal.reason);
     signal.addEventListener("abort", abort);

@@ -1,12 +1,13 @@
 /** The `events` package, with what Node.js has added since its last release. */
 
 import EventEmitter from "events/events.js";
-import type { Owner } from "../../src/frame.ts";
+import { callListener } from "../../src/listeners.ts";
 import { nextTick } from "../../src/loop.ts";
-import { callListener, listeningOwner } from "../../src/sides.ts";
+import { mayRefuse } from "../../src/refusals.ts";
 import { listenersOf, type EventTarget as Target } from "../web/events.ts";
 import { abortError, checkFunction, coded, invalidType } from "./internal/errors.ts";
 import { inspect } from "./internal/inspect/inspect.ts";
+import { ownersOf, trackOwners } from "./internal/listener-owners.ts";
 
 type Type = string | symbol;
 type Listener = (...values: unknown[]) => unknown;
@@ -29,34 +30,20 @@ function construct(this: Emitter, options?: { captureRejections?: boolean }): vo
 const { prototype } = EventEmitter;
 const { emit, listenerCount: countAll, rawListeners } = prototype;
 
-/** The listeners that bodies have added, by emitter. Packages read the emitter's own lists, so those stay as they are. */
-const owners = new WeakMap<object, WeakMap<object, Owner>>();
-
-function notingOwner(add: EventEmitter["on"]): EventEmitter["on"] {
-  return function (this: EventEmitter, type, listener) {
-    const result = add.call(this, type, listener);
-    const owner = listeningOwner();
-    if (owner) owners.set(this, (owners.get(this) ?? new WeakMap()).set(listener, owner));
-    else owners.get(this)?.delete(listener);
-    return result;
-  };
-}
-
-// `once` and `prependOnceListener` call these.
-prototype.on = prototype.addListener = notingOwner(prototype.on);
-prototype.prependListener = notingOwner(prototype.prependListener);
+trackOwners();
 
 prototype.emit = function (this: Emitter, type: Type, ...values: unknown[]): boolean {
   if (type === "error") {
     emit.call(this, errorMonitor, ...values);
     if (countAll.call(this, type) === 0) throw unhandled(values[0]);
   }
-  const ownerOf = owners.get(this);
+  const owners = ownersOf(this, type);
   const captures = this[CAPTURES];
-  if (!captures && !ownerOf) return emit.call(this, type, ...values);
+  if (!captures && !owners) return emit.call(this, type, ...values);
   const listeners = rawListeners.call(this, type);
-  for (const listener of listeners) {
-    callListener(ownerOf?.get(listener), () => {
+  for (let index = 0; index < listeners.length; index++) {
+    const listener = listeners[index] as Listener;
+    callListener(owners?.[index], () => {
       const result = Reflect.apply(listener, this, values) as Partial<PromiseLike<unknown>> | undefined;
       if (captures) result?.then?.(undefined, (error) => nextTick(() => reportRejection(this, error, type, values)));
     });
@@ -115,6 +102,7 @@ function watch(source: Source, type: Type, signal: AbortSignal | undefined, take
 
 export function once(source: Source, type: Type, options?: { signal?: AbortSignal }): Promise<unknown[]> {
   return new Promise((resolve, reject) => {
+    if (options?.signal?.aborted && !mayRefuse()) return;
     const settle = <T>(finish: (value: T) => void, value: T): void => {
       for (const remove of removers) remove();
       finish(value);

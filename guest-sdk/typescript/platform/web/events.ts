@@ -1,7 +1,7 @@
 /** `EventTarget` and its events. There is no tree of targets, so an event has only the phase at its target. */
 
 import type { Owner } from "../../src/frame.ts";
-import { callListener, listeningOwner } from "../../src/sides.ts";
+import { callListener, listeningOwner } from "../../src/listeners.ts";
 import { performance } from "./performance.ts";
 import { reportError } from "./uncaught.ts";
 
@@ -193,10 +193,17 @@ export class EventTarget {
     const [name, capture] = [`${type}`, captures(options)];
     this.#listeners ??= new Map();
     const list = this.#listeners.get(name) ?? [];
-    if (signal?.aborted || list.some((other) => other.callback === callback && other.captures === capture)) return;
+    if (signal?.aborted) return;
+    const owner = listeningOwner();
+    const same = list.find((other) => other.callback === callback && other.captures === capture);
+    if (same) {
+      // On replay, handler code is the first to add it. And a retry must not be left with its stopped attempt's.
+      if (!owner || same.owner?.isOver) same.owner = owner;
+      return;
+    }
     list.push({
       callback,
-      owner: listeningOwner(),
+      owner,
       captures: capture,
       isOnce: Boolean(once),
       isPassive: Boolean(passive),
@@ -238,19 +245,42 @@ export class EventTarget {
   }
 }
 
+/** The value of an `onTYPE` property, and the listener that calls it. */
+interface Slot {
+  handler: ((event: Event) => void) | null;
+  readonly owner: Owner | undefined;
+  readonly listen: (this: EventTarget, event: Event) => void;
+}
+
+function newSlot(owner: Owner | undefined): Slot {
+  const slot: Slot = {
+    handler: null,
+    owner,
+    listen(event): void {
+      slot.handler?.call(this, event);
+    },
+  };
+  return slot;
+}
+
 /** Gives a class of targets the property `onTYPE`. */
 export function defineHandlerProperty<Target extends EventTarget>(prototype: Target, type: string): void {
-  const handlers = new WeakMap<Target, unknown>();
-  function listen(this: Target, event: Event): void {
-    (handlers.get(this) as ((event: Event) => void) | null)?.call(this, event);
-  }
+  const slots = new WeakMap<Target, Slot>();
   Object.defineProperty(prototype, `on${type}`, {
     get(this: Target): unknown {
-      return handlers.get(this) ?? null;
+      return slots.get(this)?.handler ?? null;
     },
     set(this: Target, handler: unknown): void {
-      handlers.set(this, typeof handler === "function" ? handler : null);
-      this.addEventListener(type, listen);
+      const owner = listeningOwner();
+      let slot = slots.get(this);
+      // A listener belongs to the code that added it, so each owner needs its own.
+      if (!slot || slot.owner !== owner) {
+        if (slot) this.removeEventListener(type, slot.listen);
+        slot = newSlot(owner);
+        slots.set(this, slot);
+      }
+      slot.handler = typeof handler === "function" ? (handler as Slot["handler"]) : null;
+      this.addEventListener(type, slot.listen);
     },
     configurable: true,
   });

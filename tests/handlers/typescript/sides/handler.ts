@@ -1,7 +1,9 @@
 // Programs in which handler code and bodies touch the same objects. The input names a case.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { EventEmitter } from "node:events";
+import { EventEmitter, once } from "node:events";
+import { get } from "node:http";
+import { setInterval as every, setTimeout as sleep } from "node:timers/promises";
 import { Failure, handler } from "@stepwell/sdk";
 
 const ONCE = { attempts: 1 };
@@ -98,6 +100,38 @@ const cases = {
     emitter.emit("news");
     return twice(ctx, [entropy(), await Promise.all(steps)]);
   },
+  async "one-listener-for-both"(ctx) {
+    const bus = new EventEmitter();
+    const target = new EventTarget();
+    const controller = new AbortController();
+    const calls = { handler: [], body: [] };
+    const note = (event) => calls[side(ctx)].push(event.type ?? event);
+    bus.on("tick", note).on("both", note);
+    await ctx.step("listen", () => {
+      bus.on("data", note).off("data", note).on("tick", note).off("tick", note).prependListener("both", note);
+      bus.on("cleared", note).removeAllListeners("cleared");
+      target.addEventListener("added twice", note);
+      controller.signal.onabort = () => {};
+    });
+    bus.on("data", note).on("cleared", note);
+    target.addEventListener("added twice", note);
+    controller.signal.onabort = note;
+    for (const type of ["tick", "data", "both", "cleared"]) bus.emit(type, type);
+    target.dispatchEvent(new Event("added twice"));
+    controller.abort();
+    const inBodies = await ctx.step("read", () => immediate().then(() => calls.body));
+    return twice(ctx, [calls.handler, inBodies]);
+  },
+  async "stopped-listener"(ctx) {
+    const bus = new EventEmitter();
+    const requests = [];
+    const listener = () => {
+      requests.push(codeOf(echo("from the listener")));
+      throw new Error("thrown by the listener");
+    };
+    await ctx.race([ctx.step("loses", () => bus.on("news", listener) && pause(60_000)), ctx.step("wins", () => {})]);
+    return ctx.step("emits", async () => bus.emit("news") && [await requests[0], await echo("unharmed")], ONCE);
+  },
   async "env-and-stores"(ctx) {
     const store = new AsyncLocalStorage();
     store.enterWith("kept");
@@ -156,12 +190,34 @@ const cases = {
     await ctx.step("succeeds", (attempt) => void body(attempt));
     return codeOf(ctx.step("interrupted", (attempt) => call("/echo") && body(attempt), { interruptOn: "stop" }));
   },
-  async "retries-for-ever"(ctx) {
-    const poller = async () => {
-      for (;;) await call("/silent").catch(() => {});
+  async "shared-signal"(ctx) {
+    let shared: Promise<unknown>[];
+    const owner = ({ signal }) => {
+      shared = [call("/silent", { signal }), sleep(60_000, null, { signal })];
+      return Promise.all(shared);
     };
-    await ctx.race([ctx.step("poller", poller), ctx.step("wins", () => {})]);
-    return ctx.step("next", () => "went on");
+    const sharer = (index) => (attempt) => (attempt.number === 1 ? shared[index] : "retried");
+    const loser = ctx.step("loses", owner);
+    const sharers = [0, 1].map((index) => ctx.step("shares", sharer(index), { delay: 0 }));
+    await ctx.race([loser, ctx.step("wins", () => {})]);
+    return Promise.all(sharers);
+  },
+  async "retries-for-ever"(ctx) {
+    const waits = [
+      () => call("/silent"),
+      (signal) => call("/silent", { method: "POST", body: new Blob(["streamed"]).stream(), signal }),
+      (signal) => once(get(`${process.env.ORIGIN}/silent`, { signal }), "response"),
+      (signal) => sleep(60_000, null, { signal }),
+      (signal) => every(60_000, null, { signal }).next(),
+      (signal) => once(new EventEmitter(), "never", { signal }),
+    ];
+    const refused = new Set();
+    const poller = (wait) => async (attempt) => {
+      for (;;) await wait(attempt.signal).catch(() => refused.add(wait));
+    };
+    await ctx.race([...waits.map((wait) => ctx.step("poller", poller(wait))), ctx.step("wins", () => {})]);
+    // A fresh instance, in place of one that has spun, would have an empty set.
+    return ctx.step("next", () => immediate().then(() => refused.size === waits.length && "went on"));
   },
   "old-attempt"(ctx) {
     const { promise, resolve } = Promise.withResolvers();
@@ -201,18 +257,57 @@ const cases = {
     await ctx.step("later", () => pause(5));
     return loaded;
   },
+  async "stopped-batch"(ctx) {
+    let flushed: Promise<unknown>;
+    const load = () => (flushed ??= pause(60_000));
+    await ctx.race([ctx.step("loses", load), ctx.step("wins", () => {})]);
+    return ctx.step("stuck", load, ONCE).catch((error) => error.message);
+  },
+  async worker(ctx) {
+    let inbox: PromiseWithResolvers<{ text: string; resolve(reply: unknown): void }>;
+    let isOver = false;
+    const work = async () => {
+      for (;;) {
+        inbox = Promise.withResolvers();
+        const { text, resolve } = await inbox.promise;
+        setInterval(() => isOver && console.log("a timer outlived the last attempt"), 1);
+        resolve(codeOf(pause(1).then(() => echo(text))));
+      }
+    };
+    const send = (text) => {
+      if (!inbox) work();
+      return new Promise((resolve) => inbox.resolve({ text, resolve }));
+    };
+    const replies = [];
+    for (const text of ["first", "second"]) replies.push(await ctx.step("send", () => send(text), ONCE));
+    isOver = true;
+    await ctx.step("later", () => pause(5));
+    return replies;
+  },
+  "dropped-replies": (ctx) =>
+    besideLongStep(ctx, async () => {
+      let shared: Response;
+      await ctx.step("open", async () => {
+        shared = await call("/stall");
+      });
+      const drop = async ({ signal }) => (await call("/stall", { signal })).status;
+      for (let step = 0; step < 130; step++) await ctx.step("call", drop, ONCE);
+      return ctx.step("read", async () => (await shared.body.getReader().read()).value.length, ONCE);
+    }),
   "unread-replies": (ctx) =>
     besideLongStep(ctx, async () => {
       const kept = [];
       let refresh: Promise<string>;
-      await ctx.step("refresh", () => {
+      let stream = "open";
+      await ctx.step("refresh", async () => {
         refresh = call("/held", { method: "POST", body: "token" });
+        (await call("/stall")).text().catch(() => (stream = "closed"));
       });
       for (let step = 0; step < 300; step++) await ctx.step("call", async () => kept.push(await call("/stall")), ONCE);
       const read = async (reply) => (await reply.body.getReader().read()).value.length;
       return ctx.step("read", async () => {
         await call("/echo");
-        return [await codeOf(read(kept[0])), await read(kept[299]), await (await refresh).text()];
+        return [await codeOf(read(kept[0])), await read(kept[299]), await (await refresh).text(), stream];
       });
     }),
   "many-steps": (ctx) =>

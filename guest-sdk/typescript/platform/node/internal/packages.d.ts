@@ -10,6 +10,8 @@ declare module "events/events.js" {
     prependListener(type: string | symbol, listener: Listener): this;
     once(type: string | symbol, listener: Listener): this;
     removeListener(type: string | symbol, listener: Listener): this;
+    off(type: string | symbol, listener: Listener): this;
+    removeAllListeners(type?: string | symbol): this;
     emit(type: string | symbol, ...values: unknown[]): boolean;
     listeners(type: string | symbol): Listener[];
     rawListeners(type: string | symbol): Listener[];

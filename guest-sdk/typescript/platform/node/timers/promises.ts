@@ -1,3 +1,4 @@
+import { mayRefuse } from "../../../src/refusals.ts";
 import * as timers from "../../../src/timers.ts";
 import { abortError } from "../internal/errors.ts";
 
@@ -6,6 +7,7 @@ type Options = { signal?: AbortSignal | undefined; ref?: boolean } | undefined;
 /** `start` sets a timer, and returns the function that clears it. */
 function wait<T>(value: T, signal: AbortSignal | undefined, start: (ring: () => void) => () => void): Promise<T> {
   return new Promise((resolve, reject) => {
+    if (signal?.aborted && !mayRefuse()) return;
     if (signal?.aborted) throw abortError(signal);
     const abort = (): void => {
       clear();
@@ -44,6 +46,7 @@ export async function* setInterval<T>(delay?: number, value?: T, options?: Optio
   if (options?.ref === false) timer.unref();
   try {
     for (; ; due--) {
+      if (options?.signal?.aborted && !mayRefuse()) await new Promise(() => {});
       if (options?.signal?.aborted) throw abortError(options.signal);
       if (due === 0) {
         await wait(undefined, options?.signal, (ring) => {

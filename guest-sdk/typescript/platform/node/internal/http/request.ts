@@ -2,6 +2,7 @@
 
 import { currentFrame } from "../../../../src/frame.ts";
 import { nextTick } from "../../../../src/loop.ts";
+import { mayRefuse } from "../../../../src/refusals.ts";
 import { runInSavedFrame } from "../../../../src/sides.ts";
 import type { Exchange } from "../../../fetch/exchange.ts";
 import { STATUS_TEXTS } from "../../../fetch/statuses.ts";
@@ -87,7 +88,7 @@ export class ClientRequest extends OutgoingMessage {
 
   #obey(signal: AbortSignal): void {
     const abort = (): void => void this.destroy(abortError(signal));
-    if (signal.aborted) nextTick(abort);
+    if (signal.aborted && mayRefuse()) nextTick(abort);
     signal.addEventListener("abort", abort);
     this.once("close", () => signal.removeEventListener("abort", abort));
   }
