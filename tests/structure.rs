@@ -156,8 +156,8 @@ fn every_code_is_documented_and_every_documented_code_is_given() {
     }
     let made = r#"(?-u)(?:(?:Failure|permanent|retryable|stepwell_fail|StepwellError)\(\s*|"code": )"([a-z-]+)""#;
     let others = ["host/src/cli", "guest-sdk", "clients"].map(|folder| found(made, folder));
-    let hosts = found(r#"&str = "([a-z-]+)";"#, "host/src/model/failure.rs");
-    given.extend(others.into_iter().flatten().chain(hosts).map(|(code, _)| code));
+    let named = ["host/src/model/failure.rs", "guest-sdk/rust/src"].map(|path| found(r#"&str = "([a-z-]+)";"#, path));
+    given.extend(others.into_iter().chain(named).flatten().map(|(code, _)| code));
     let first_cells = page.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
     let documented = first_cells.flat_map(|cell| cell.split('`').step_by(2)).filter(|code| !code.is_empty());
     assert_eq!(given, documented.map(String::from).collect());
