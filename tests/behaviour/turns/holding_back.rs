@@ -121,8 +121,6 @@ parked_and_evicted! {
 
     async fn an_upgrade_moves_a_run_that_is_always_busy(host) {
         let id = upgrade_a_busy_run(&host, &host).await;
-        // The upgrade's hold on the run ends by the clock.
-        host.clock.advance(2000);
         finish_the_upgraded_run(&host, &id).await;
     }
 
