@@ -262,6 +262,7 @@ declare module "stepwell:task/turns@1.0.0" {
   /**
    * The guest is on the bodies' side, as after `enter(0)`. Run the bodies until they are idle. If none
    * has ended and some are open, call `idle`, poll once, and run what is ready. Then ask again.
+   * If some body ends in every turn, poll without blocking now and then, or the others would starve.
    */
   export interface TurnBodies {
     tag: "bodies";
