@@ -74,6 +74,10 @@ impl Machine {
     /// deadline.
     pub fn break_attempts(&mut self, fault: Option<Failure>) {
         self.write_reports();
+        // Otherwise the next instance would find the losers of a race still open, and record them as lost in a crash.
+        if fault.is_none() && !self.dropped_attempts.is_empty() {
+            self.write_abandoned();
+        }
         if let Some(fault) = fault.as_ref().filter(|_| !self.has_open_attempts()) {
             self.warn(format!("a body failed after its attempt had ended, so the run is replayed: {}", fault.message));
         }
