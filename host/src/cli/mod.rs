@@ -63,7 +63,7 @@ enum Command {
     /// Serve, and deploy a project whenever it is saved; every wake-up is a replay
     #[command(after_help = "Example: stepwell dev hello")]
     Dev(dev::Dev),
-    /// Run a project's scenarios in virtual time, and again with a crash at every entry
+    /// Run a project's scenarios in virtual time, and again in other orders and with a crash at every entry
     #[command(after_help = "Example: stepwell test hello")]
     Test(test::Test),
     /// Make a project or component the version that a handler's new runs get

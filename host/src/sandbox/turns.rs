@@ -98,7 +98,7 @@ impl Guest {
             Work::Bodies { stop, start } => {
                 self.bodies.take_turns = true;
                 let stop = stop.into_iter().map(|Stopped { operation, reason }| {
-                    self.close_attempt(operation, Completion::Failed);
+                    self.end_attempt(operation, Completion::Failed);
                     self.bodies.has_stopped_one = true;
                     turns::Stopped { operation, reason: reason.into() }
                 });
@@ -136,7 +136,7 @@ impl Guest {
             }
             completion @ (Completion::Succeeded | Completion::Failed) => {
                 self.cpu.reset();
-                self.close_attempt(step, completion);
+                self.end_attempt(step, completion);
                 if completion == Completion::Failed && self.bodies.side == Side::Body(step) {
                     self.move_to(Side::NOBODY);
                 }
@@ -152,16 +152,24 @@ impl Guest {
         self.launch.session.abandon(loser);
     }
 
+    fn end_attempt(&mut self, step: Operation, completion: Completion) {
+        let is_retry = self.bodies.open.get(&step).is_some_and(|&number| number > 1);
+        self.close_attempt(step, completion);
+        // A stopped body may have left a shared lock held, or a shared batch without its timer. Only a fresh instance mends
+        // that, so a step that keeps failing gets one.
+        self.is_spent |=
+            is_retry && completion == Completion::Failed && self.bodies.has_stopped_one && self.bodies.open.is_empty();
+    }
+
     fn close_attempt(&mut self, step: Operation, completion: Completion) {
-        let Some(number) = self.bodies.open.remove(&step) else { return };
+        if self.bodies.open.remove(&step).is_none() {
+            return;
+        }
         if let Some(traffic) = self.traffic() {
             if completion == Completion::Failed { traffic.cut(step) } else { traffic.let_linger(step) }
         }
         if self.bodies.open.is_empty() {
             self.cut_all_requests();
-            // A stopped body may have left a shared lock held, or a shared batch without its timer. Only a fresh instance
-            // mends that, so a step that keeps failing gets one.
-            self.is_spent |= self.bodies.has_stopped_one && completion == Completion::Failed && number > 1;
             if !self.bodies.take_turns {
                 self.set_side(Side::Handler);
             }
