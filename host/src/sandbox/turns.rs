@@ -98,7 +98,7 @@ impl Guest {
             Work::Bodies { stop, start } => {
                 self.bodies.take_turns = true;
                 let stop = stop.into_iter().map(|Stopped { operation, reason }| {
-                    self.end_attempt(operation, Completion::Failed);
+                    self.end_attempt(operation, Completion::Failed, reason.retryable);
                     self.bodies.has_stopped_one = true;
                     turns::Stopped { operation, reason: reason.into() }
                 });
@@ -129,6 +129,7 @@ impl Guest {
         outcome: Result<String, Failure>,
     ) -> wasmtime::Result<()> {
         self.output.flush();
+        let is_retryable = outcome.as_ref().is_err_and(|failure| failure.retryable);
         match self.launch.session.complete(step, outcome) {
             Completion::NotOpen if self.bodies.take_turns => {}
             Completion::NotOpen => {
@@ -136,7 +137,7 @@ impl Guest {
             }
             completion @ (Completion::Succeeded | Completion::Failed) => {
                 self.cpu.reset();
-                self.end_attempt(step, completion);
+                self.end_attempt(step, completion, is_retryable);
                 if completion == Completion::Failed && self.bodies.side == Side::Body(step) {
                     self.move_to(Side::NOBODY);
                 }
@@ -152,13 +153,12 @@ impl Guest {
         self.launch.session.abandon(loser);
     }
 
-    fn end_attempt(&mut self, step: Operation, completion: Completion) {
+    fn end_attempt(&mut self, step: Operation, completion: Completion, is_retryable: bool) {
         let is_retry = self.bodies.open.get(&step).is_some_and(|&number| number > 1);
         self.close_attempt(step, completion);
         // A stopped body may have left a shared lock held, or a shared batch without its timer. Only a fresh instance mends
         // that, so a step that keeps failing gets one.
-        self.is_spent |=
-            is_retry && completion == Completion::Failed && self.bodies.has_stopped_one && self.bodies.open.is_empty();
+        self.is_spent |= is_retry && is_retryable && self.bodies.has_stopped_one && self.bodies.open.is_empty();
     }
 
     fn close_attempt(&mut self, step: Operation, completion: Completion) {

@@ -155,6 +155,7 @@ impl Machine {
     fn go_live(&mut self) -> Option<Next> {
         self.replaying = None;
         self.warned_of_size = self.is_past_half();
+        self.ended.mark_replayed();
         self.write_held_lines();
         self.close_lost_attempts();
         self.mistakes.notice_end_of_journal();

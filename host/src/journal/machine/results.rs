@@ -51,6 +51,7 @@ struct Held {
     place: Place,
     /// What it counts towards [`HELD_BYTES`].
     bytes: u64,
+    is_replayed: bool,
 }
 
 #[derive(Debug)]
@@ -81,8 +82,19 @@ impl Results {
         self.queue.front().map(|(&operation, held)| (operation, held.at))
     }
 
+    /// Says that replay has ended, so the results that are here came from the journal.
+    pub fn mark_replayed(&mut self) {
+        for held in self.queue.values_mut() {
+            held.is_replayed = true;
+        }
+    }
+
+    pub fn is_first_replayed(&self) -> bool {
+        self.queue.front().is_some_and(|(_, held)| held.is_replayed)
+    }
+
     pub fn push(&mut self, operation: Operation, outcome: Arc<Outcome>, at: Timestamp) {
-        self.queue.insert(operation, Held { at, place: Place::Memory(outcome), bytes: 0 });
+        self.queue.insert(operation, Held { at, place: Place::Memory(outcome), bytes: 0, is_replayed: false });
     }
 
     /// Counts a step's result towards the budget. If it does not fit, only its place in the journal is kept.

@@ -102,11 +102,14 @@ impl Machine {
             (ready, timer.operation, Vec::new(), self.mailbox.has_waits())
         });
         let child = self.awaits.first().map(|(ready, operation)| (ready, operation, Vec::new(), false));
+        let first = offer.into_iter().chain(timer).chain(child).min_by_key(|&(ready, ..)| ready);
         let step = self.ended.first();
-        let candidates = offer.into_iter().chain(timer).chain(child);
-        let ahead = candidates
-            .filter(|&(ready, operation, ..)| step.is_none_or(|(_, at)| self.overtakes(operation, ready, at)));
-        let Some((ready, operation, events, needs_check)) = ahead.min_by_key(|&(ready, ..)| ready) else {
+        // No entry records that a step's result was delivered. In turns, an earlier instance may have got it before it
+        // heard of an older event, and may have logged or reported on it. So nothing overtakes a result that was replayed.
+        let is_fixed = self.takes_turns() && self.ended.is_first_replayed();
+        let Some((ready, operation, events, needs_check)) =
+            first.filter(|(ready, ..)| !is_fixed && step.is_none_or(|(_, at)| ready.0 < at))
+        else {
             return self.deliver_step();
         };
         let Pending { name, kind, .. } = &self.pending[&operation];
@@ -126,14 +129,6 @@ impl Machine {
                 }
             },
         }))
-    }
-
-    /// Whether an operation that is ready goes before a step's result that was written at `at`.
-    ///
-    /// In turns, an operation's start may be put off until handler code has got that result, and no entry records that
-    /// delivery. So an operation that started later never goes first, or a crash could change the order of the two.
-    fn overtakes(&self, operation: Operation, ready: Ready, at: Timestamp) -> bool {
-        ready.0 < at && (!self.takes_turns() || self.pending[&operation].started.is_some_and(|started| started < at))
     }
 
     pub(super) fn start_turn(&mut self, delivery: Delivery) -> Delivery {

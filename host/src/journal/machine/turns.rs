@@ -173,7 +173,7 @@ impl Machine {
     /// Lets the open attempts end while nothing new starts, and delivers results until then. Returns `None` when no
     /// attempt is open and every result in the journal is delivered.
     pub(super) fn drain_attempts(&mut self) -> Option<Next> {
-        if !self.has_open_attempts() && (self.ended.is_empty() || self.leaves_results_for_later()) {
+        if self.ended.is_empty() && !self.has_open_attempts() {
             return None;
         }
         // An event or a timer may win a race against an open attempt, and so end it sooner.
@@ -181,13 +181,6 @@ impl Machine {
             let timer = self.first_timer().map(|timer| timer.fires_at);
             Some(self.idle(timer.into_iter().chain(self.held_until()).min()))
         })
-    }
-
-    /// Right after a replay nothing is armed, so a result would go ahead of an event that overtakes it once the run goes
-    /// on. Handler code would then see two orders. A cancel is safe, because its entry fixes the order.
-    fn leaves_results_for_later(&self) -> bool {
-        let mut unarmed = self.pending.range(self.armed + 1..);
-        self.takes_turns() && !self.is_cancelled() && unarmed.any(|(_, pending)| pending.started.is_some())
     }
 
     fn expect_news(&mut self, time: Option<Timestamp>) {

@@ -410,19 +410,16 @@ fn a_patch_is_new_if_only_the_ends_of_attempts_follow_in_the_journal() {
 }
 
 #[test]
-fn a_pause_right_after_a_replay_delivers_no_result_that_an_event_will_overtake() {
+fn an_event_that_the_owner_had_not_heard_of_does_not_overtake_a_delivered_result_after_a_crash() {
     let begin = |rig: &mut Rig| (rig.step("step", "{}"), rig.wait("go", None));
     let mut live = Rig::in_turns(&[]);
     let (step, wait) = begin(&mut live);
     started(&mut live);
-    live.at(1).send("go");
+    live.at(1).append(Entry::EventReceived(EventReceived { event_type: "go".into(), ..EventReceived::default() }));
     live.at(2).finish(step);
+    assert_eq!(live.result().operation, step);
 
-    let mut paused = replay(&mut live);
-    paused.machine.set_controls(Facts { pausing: true, ..Facts::default() });
-    begin(&mut paused);
-    assert!(matches!(paused.next(), Next::Pause(_)));
-    let mut resumed = replay(&mut paused);
-    begin(&mut resumed);
-    assert_eq!([resumed.result().operation, resumed.result().operation], [wait, step]);
+    let mut replayed = replay(&mut live);
+    begin(&mut replayed);
+    assert_eq!([replayed.result().operation, replayed.result().operation], [step, wait]);
 }
