@@ -73,6 +73,18 @@ pub fn overlaps<'a>(run: &'a Run, attempts: &'a [Attempt]) -> impl Iterator<Item
     entries.map(|entry| format!("{}-beside-a-body", entry["error"]["code"].as_str().unwrap_or(kind(entry))))
 }
 
+/// The results that are written first and delivered later, so that another can go ahead of them.
+const QUEUED: [&str; 8] = [
+    "step.completed",
+    "step.failed",
+    "message.published",
+    "child.started",
+    "cancel.sent",
+    "event.sent",
+    "hook.created",
+    "operation.refused",
+];
+
 /// Handler code prints an operation's name as it gets the result.
 pub fn results_come_in_the_journals_order(run: &Run, attempts: &[Attempt]) -> Checked {
     // The results that handler code may still get, in the order in which it must get them.
@@ -91,8 +103,12 @@ pub fn results_come_in_the_journals_order(run: &Run, attempts: &[Attempt]) -> Ch
             let wave = attempts.iter().find(|attempt| attempt.edition == 1 && attempt.is_open_at(entry));
             require!(wave.is_none(), "handler code ran at entry {}, in the middle of a wave", entry["seq"]);
         }
-        if is_settled || ["step.completed", "step.failed"].contains(&kind(entry)) {
+        if is_settled || QUEUED.contains(&kind(entry)) {
             let overtaken = ready.iter().position(|step| step["operation"] == entry["ahead_of"]);
+            // The same can happen in edition 1 after a crash, if the owner had not heard of the event.
+            if edition == 1 && overtaken.is_none() && !entry["ahead_of"].is_null() {
+                written.clear();
+            }
             ready.insert(overtaken.unwrap_or(ready.len()), entry);
             written.insert(entry["name"].as_str());
         } else if kind(entry) == "step.started" {
