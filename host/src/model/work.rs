@@ -12,6 +12,7 @@ use super::time::Timestamp;
 #[derive(Clone, Debug)]
 pub enum Request {
     Step { options: Option<String> },
+    Call { input: String, options: Option<String> },
     Wait { event_type: String, timeout_ms: Option<u64>, options: Option<String> },
     Take { event_type: String, limit: Option<u32>, options: Option<String> },
     Sleep { duration_ms: u64 },

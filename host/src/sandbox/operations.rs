@@ -39,6 +39,10 @@ impl operations::Host for Guest {
         self.begin(name, Request::Step { options })
     }
 
+    fn call(&mut self, task: String, input: String, options: Option<String>) -> Begun {
+        self.begin(task, Request::Call { input, options })
+    }
+
     fn wait_for_event(
         &mut self,
         name: String,

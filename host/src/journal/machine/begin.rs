@@ -33,6 +33,11 @@ impl Machine {
         };
         let kind = match request {
             Request::Step { options } => Kind::Step(PendingStep::new(options.as_deref())?),
+            Request::Call { input, options } => {
+                Json::parse_named("the call's input", &input)?;
+                check_options_size(options.as_deref())?;
+                return Err(Failure::permanent(code::BUG, "this host has no workers"));
+            }
             Request::Wait { event_type, timeout_ms, options } => {
                 Kind::Wait(PendingWait::new(event_type, timeout_ms, options.as_deref())?)
             }
