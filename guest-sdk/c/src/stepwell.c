@@ -105,6 +105,14 @@ stepwell_result stepwell_step(const char *name, stepwell_body *body, void *argum
   return begun ? finish(body, argument, false) : from_failure(&failed);
 }
 
+stepwell_result stepwell_call(const char *task, const char *input, const char *options) {
+  bindings_string_t named = lend(task), given = lend(input);
+  uint64_t operation;
+  failure failed;
+  bool begun = OP(call)(&named, &given, OPTIONS(options), &operation, &failed);
+  return begun ? finish(NULL, NULL, false) : from_failure(&failed);
+}
+
 stepwell_result stepwell_wait_for_event(const char *name, const char *type, uint64_t timeout_ms, const char *options) {
   bindings_string_t named = lend(name), awaited = lend(type);
   uint64_t operation, *timeout = timeout_ms == STEPWELL_FOREVER ? NULL : &timeout_ms;

@@ -36,6 +36,8 @@ void stepwell_free(stepwell_result result);
 
 // Runs `body` until it succeeds or is out of attempts. Handler code must not read what a body wrote to memory.
 stepwell_result stepwell_step(const char *name, stepwell_body *body, void *argument, const char *options);
+// Has a worker perform the task of that name, and gives its result. `input` is JSON.
+stepwell_result stepwell_call(const char *task, const char *input, const char *options);
 
 #define STEPWELL_FOREVER UINT64_MAX
 

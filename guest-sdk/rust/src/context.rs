@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::bindings::stepwell::task::{context, operations};
 
 use crate::runtime::Operation;
-use crate::{Attempt, Call, Child, Continue, Failure, Hook, Result, Step, Take, Wait, json};
+use crate::{Attempt, Call, Child, Continue, Failure, Hook, Result, Step, Take, Wait, WorkerCall, json};
 
 /// A handler's way to the host.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +37,14 @@ impl Context {
         T: Serialize + DeserializeOwned + 'a,
     {
         Step::new(name.into(), body)
+    }
+
+    /// Has a worker perform the task of that name, with a step's retries, and gives its result. The run needs no memory
+    /// meanwhile, and an attempt's timeout counts from when a worker claims it.
+    ///
+    /// A result that is no `T` gives the error `invalid-payload`, whose details are that result.
+    pub fn call<T>(self, task: impl Into<String>, input: &(impl Serialize + ?Sized)) -> WorkerCall<T> {
+        WorkerCall::new(task.into(), json::encode("the call's input", input))
     }
 
     /// Consumes the oldest event of that type, waiting for one if need be.

@@ -24,6 +24,7 @@
 #![deny(unsafe_code)]
 
 mod attempts;
+mod blobs;
 mod combine;
 mod context;
 mod events;
@@ -31,6 +32,7 @@ mod failure;
 pub mod http;
 mod json;
 mod missed;
+mod options;
 mod reactor;
 mod runs;
 mod runtime;
@@ -38,14 +40,18 @@ mod side;
 mod step;
 mod turns;
 mod wave;
+mod workers;
 
+pub use blobs::{Blob, BlobData, BlobWriter, GetBlob, PutBlob};
 pub use combine::{Either, join, join_all, map, race, race_all};
 pub use context::{Context, Info};
 pub use events::{Event, Take, TimedWait, Wait};
 pub use failure::{Failure, Result};
+pub use options::OnExhausted;
 pub use runs::{Call, Child, Continue, Hook};
-pub use step::{Attempt, OnExhausted, Step};
+pub use step::{Attempt, Step};
 pub use stepwell_sdk_macros::handler;
+pub use workers::WorkerCall;
 
 #[allow(unsafe_code, reason = "the generated bindings call the host")]
 mod bindings {

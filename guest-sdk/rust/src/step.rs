@@ -1,4 +1,4 @@
-//! Steps: their options, and the future that runs a step's body.
+//! Steps: an attempt, and the future that runs a step's body.
 
 use std::future::poll_fn;
 use std::marker::PhantomData;
@@ -8,12 +8,11 @@ use futures_util::FutureExt;
 use futures_util::future::{Either, LocalBoxFuture};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 
 use crate::attempts::{self, Progress};
 use crate::bindings::stepwell::task::context;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
-use crate::context::millis;
+use crate::options::{Options, option_builders};
 use crate::runtime::Operation;
 use crate::side::Side;
 use crate::turns::Running;
@@ -70,86 +69,17 @@ impl Attempt {
 pub struct Step<'a, T> {
     name: String,
     options: Options,
-    fingerprint: Option<Result<String>>,
     body: Box<dyn Body + 'a>,
     result: PhantomData<fn() -> T>,
-}
-
-/// What becomes of a step that is out of attempts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum OnExhausted {
-    /// The handler gets the last failure.
-    Fail,
-    /// The run is blocked, and a resume gives the step as many attempts again.
-    Block,
-}
-
-#[derive(Default, Serialize)]
-struct Options {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    attempts: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    delay_ms: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    backoff: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    timeout_ms: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    on_exhausted: Option<OnExhausted>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    fingerprint: Option<Box<RawValue>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    interrupt_on: Option<String>,
 }
 
 impl<'a, T: Serialize + 'a> Step<'a, T> {
     pub(crate) fn new(name: String, body: impl AsyncFnMut(Attempt) -> Result<T> + 'a) -> Self {
         let body = Box::new(Typed(body, PhantomData));
-        Self { name, options: Options::default(), fingerprint: None, body, result: PhantomData }
+        Self { name, options: Options::default(), body, result: PhantomData }
     }
 
-    /// How often the body may run. By default 5. With 1 it runs at most once, even across a crash.
-    pub fn attempts(mut self, attempts: u32) -> Self {
-        self.options.attempts = Some(attempts);
-        self
-    }
-
-    /// The wait after the first failed attempt. By default a second.
-    pub fn delay(mut self, delay: Duration) -> Self {
-        self.options.delay_ms = Some(millis(delay));
-        self
-    }
-
-    /// How many times longer each later wait is, up to a day. By default 2.
-    pub fn backoff(mut self, factor: f64) -> Self {
-        self.options.backoff = Some(factor);
-        self
-    }
-
-    /// The limit for one attempt. By default five minutes.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.options.timeout_ms = Some(millis(timeout));
-        self
-    }
-
-    /// By default [`OnExhausted::Fail`].
-    pub fn on_exhausted(mut self, choice: OnExhausted) -> Self {
-        self.options.on_exhausted = Some(choice);
-        self
-    }
-
-    /// An unread event of this type fails the step with `interrupted`, and stays in the mailbox.
-    pub fn interrupt_on(mut self, event_type: impl Into<String>) -> Self {
-        self.options.interrupt_on = Some(event_type.into());
-        self
-    }
-
-    /// What tells this step from others of its name, such as its arguments. Replay compares it.
-    pub fn fingerprint(self, arguments: &(impl Serialize + ?Sized)) -> Self {
-        Self { fingerprint: Some(json::encode("the fingerprint", arguments)), ..self }
-    }
+    option_builders!();
 }
 
 impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
@@ -157,13 +87,11 @@ impl<'a, T: DeserializeOwned + 'a> IntoFuture for Step<'a, T> {
     type IntoFuture = LocalBoxFuture<'a, Result<T>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { name, mut options, fingerprint, mut body, .. } = self;
+        let Self { name, mut options, mut body, .. } = self;
         Box::pin(async move {
-            options.fingerprint = fingerprint.transpose()?.map(RawValue::from_string).transpose()?;
             let mut earlier = Progress::default();
             let outcome = loop {
-                let encoded = Some(json::encode("the options", &options)?).filter(|options| options != "{}");
-                let operation = Operation::new(operations::step(&name, &encoded))?;
+                let operation = Operation::new(operations::step(&name, &options.encode()?))?;
                 let number = operation.number;
                 let outcome = run_attempts(operation, &mut *body, &earlier).await;
                 // A step that was put off begins again here, with its key and the attempts that it has left.

@@ -1,5 +1,7 @@
 //! Does what its input says, and returns the results. `tests/README.md` lists the operations.
 
+mod blobs;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
@@ -44,7 +46,7 @@ struct Op {
     ops: Ops,
     #[serde(rename = "else")]
     otherwise: Vec<Op>,
-    text: String,
+    text: Option<String>,
     message: Option<String>,
     interrupt_on: Option<String>,
     usage: BTreeMap<String, f64>,
@@ -66,6 +68,12 @@ struct Op {
     run: String,
     key_header: Option<String>,
     latest_version: bool,
+    task: String,
+    queue: Option<String>,
+    heartbeat_ms: Option<u64>,
+    bytes: Option<u64>,
+    blob: Option<Json>,
+    range: Option<Vec<Option<u64>>>,
 }
 
 /// With their text, for `continue`.
@@ -110,6 +118,35 @@ impl Drop for CleanUp<'_> {
         let results: Vec<_> = ops.iter().map(poll_once).collect();
         println!("{}", json!({ "stopped": self.name, "results": results }));
     }
+}
+
+/// A step and a call have the same builders, but no common trait.
+macro_rules! with_step_options {
+    ($operation:expr, $op:expr) => {{
+        let (mut operation, op) = ($operation, $op);
+        if let Some(attempts) = op.attempts {
+            operation = operation.attempts(attempts);
+        }
+        if let Some(delay_ms) = op.delay_ms {
+            operation = operation.delay(Duration::from_millis(delay_ms));
+        }
+        if let Some(backoff) = op.backoff {
+            operation = operation.backoff(backoff);
+        }
+        if let Some(timeout_ms) = op.timeout_ms {
+            operation = operation.timeout(Duration::from_millis(timeout_ms));
+        }
+        if op.on_exhausted.as_deref() == Some("block") {
+            operation = operation.on_exhausted(OnExhausted::Block);
+        }
+        if let Some(fingerprint) = &op.fingerprint {
+            operation = operation.fingerprint(fingerprint);
+        }
+        if let Some(event_type) = &op.interrupt_on {
+            operation = operation.interrupt_on(event_type);
+        }
+        operation
+    }};
 }
 
 #[handler]
@@ -171,6 +208,20 @@ impl Probe {
         let (ctx, name) = (self.ctx, op.name.as_ref().unwrap_or(&op.op));
         Ok(match &*op.op {
             "step" | "echo" => self.step(name, op).await?,
+            "call" => {
+                let mut call = ctx.call::<Json>(&op.task, &self.or_last(&op.input));
+                if let Some(queue) = &op.queue {
+                    call = call.queue(queue);
+                }
+                if let Some(heartbeat_ms) = op.heartbeat_ms {
+                    call = call.heartbeat(Duration::from_millis(heartbeat_ms));
+                }
+                with_step_options!(call, op).await?
+            }
+            "put-blob" | "get-blob" | "send-blob" => {
+                let blob = self.or_last(op.blob.as_deref().unwrap_or(RawValue::NULL));
+                with_step_options!(ctx.step(name, |attempt| blobs::body(op, &blob, attempt)), op).await?
+            }
             "fetch" => encode(http::get(op.url.clone().unwrap_or_default()).send().await?.text().await?),
             "wait" => {
                 let mut wait = ctx.wait_for_event::<Json>(&op.event_type).name(name);
@@ -225,7 +276,7 @@ impl Probe {
             }
             "uuid" => encode(uuid::Uuid::new_v4().to_string()),
             "print" => {
-                println!("{}", op.text);
+                println!("{}", op.text.as_deref().unwrap_or_default());
                 Json::default()
             }
             "set-flag" => {
@@ -252,6 +303,14 @@ impl Probe {
         })
     }
 
+    /// The string `$last` stands for the previous operation's result.
+    fn or_last(&self, value: &RawValue) -> Json {
+        if value.get() != r#""$last""# {
+            return value.to_owned();
+        }
+        self.results.borrow().last().cloned().unwrap_or_default()
+    }
+
     fn poll_flag(&self, flag: &str, context: &task::Context) -> Poll<Json> {
         if self.flags.borrow().contains(flag) {
             return Poll::Ready(Json::default());
@@ -262,29 +321,8 @@ impl Probe {
 
     async fn step(&self, name: &str, op: &Op) -> Result<Json> {
         let value = if op.op == "echo" { encode(&*self.results.borrow()) } else { op.value.clone() };
-        let mut step = self.ctx.step(name, |attempt| Box::pin(self.body_with_clean_up(name, op, &value, attempt)));
-        if let Some(attempts) = op.attempts {
-            step = step.attempts(attempts);
-        }
-        if let Some(delay_ms) = op.delay_ms {
-            step = step.delay(Duration::from_millis(delay_ms));
-        }
-        if let Some(backoff) = op.backoff {
-            step = step.backoff(backoff);
-        }
-        if let Some(timeout_ms) = op.timeout_ms {
-            step = step.timeout(Duration::from_millis(timeout_ms));
-        }
-        if op.on_exhausted.as_deref() == Some("block") {
-            step = step.on_exhausted(OnExhausted::Block);
-        }
-        if let Some(fingerprint) = &op.fingerprint {
-            step = step.fingerprint(fingerprint);
-        }
-        if let Some(event_type) = &op.interrupt_on {
-            step = step.interrupt_on(event_type);
-        }
-        step.await
+        let step = self.ctx.step(name, |attempt| Box::pin(self.body_with_clean_up(name, op, &value, attempt)));
+        with_step_options!(step, op).await
     }
 
     async fn body_with_clean_up(&self, name: &str, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
