@@ -2,6 +2,7 @@
 
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
+import { type Blobs, getBlob, putBlob } from "./blobs.ts";
 import { ask, fromBody, signalReason } from "./errors.ts";
 import { enterFrame, type Frame, type Owner, runInFrame } from "./frame.ts";
 import { Holdings } from "./holdings.ts";
@@ -9,7 +10,7 @@ import { encode } from "./json.ts";
 import { switchTo, takesTurns } from "./sides.ts";
 
 /** One try at a step's body. */
-export interface Attempt {
+export interface Attempt extends Blobs {
   /** Counts from 1. */
   number: number;
   /** The same on every attempt of this step, and on no other. Send it as an idempotency key. */
@@ -153,6 +154,8 @@ function attemptFor(runner: Runner, { operation, number, idempotencyKey: key }: 
     number,
     key,
     secret,
+    putBlob,
+    getBlob,
     reportUsage(metric, amount): void {
       const options = takesTurns && !runner.isOpen ? undefined : `{"operation":${operation}}`;
       ask(() => context.reportUsage(metric, amount, options));

@@ -8,8 +8,10 @@ import { currentFrame } from "./frame.ts";
 import { decode, encode, type Stored } from "./json.ts";
 import { inHandlerCode, resultOf } from "./operations.ts";
 import {
+  type CallOptions,
   type ChildOptions,
   type ContinueOptions,
+  callOptions,
   childOptions,
   type HookOptions,
   type NameOptions,
@@ -64,6 +66,12 @@ export class Context {
       value<Stored<Awaited<T>>>,
       work,
     );
+  }
+
+  /** Has a worker perform the task, with a step's retries, and gives its result. The run needs no memory meanwhile. */
+  call<Result = unknown>(task: string, input?: unknown, options?: CallOptions): Promise<Result> {
+    const start = (): bigint => host.call(task, encode("the call's input", input), options && callOptions(options));
+    return this.#scope.operation(start, value<Result>);
   }
 
   /** Consumes the oldest event of that type, waiting for one if need be. On a timeout it gives `null`. */

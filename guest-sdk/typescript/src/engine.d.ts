@@ -38,15 +38,18 @@ declare module "stepwell:engine/http" {
   export interface Ticket {
     readonly number: number;
   }
-  /** `headers` has each name followed by its value. */
+  /** `headers` has each name followed by its value. If `body` is `null`, it follows through `writePiece` and `endBody`. */
   export function send(
     method: string,
     isSecure: boolean,
     authority: string,
     path: string,
     headers: string[],
-    body: string | Uint8Array | undefined,
+    body: string | Uint8Array | null | undefined,
   ): Ticket;
+  /** Returns how many of the bytes the host takes now, or `undefined` if it has stopped reading. */
+  export function writePiece(request: number, bytes: Uint8Array): number | undefined;
+  export function endBody(request: number): void;
   /** Returns the status and the headers, or `undefined` if the reply has not come yet. */
   export function takeHead(request: number): [number, ...string[]] | undefined;
   /**

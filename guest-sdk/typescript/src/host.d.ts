@@ -35,6 +35,7 @@ declare module "stepwell:task/context@1.0.0" {
    *   and `Content-Length` from such a reply.
    * - `connect_timeout_ms`, `reply_timeout_ms`: the limits for connecting, and from then to the
    *   reply's headers. Neither counts a wait for the host.
+   * - `body_blob`: the id of a blob, which the host streams as the request's body. The guest writes none.
    *
    * The reply to such a request may have the header `stepwell-extra`, a JSON object with these keys:
    * - `url`: the URL that answered, if a redirect was followed.
@@ -84,6 +85,13 @@ declare module "stepwell:task/operations@1.0.0" {
    *   failure `interrupted`. The event stays in the mailbox.
    */
   export function step(name: string, options?: Options): Operation;
+  /**
+   * Has a worker perform the task of that name, and gives its result. The run may park meanwhile. Options: those
+   * of `step`, where `timeout_ms` counts from when a worker claims the attempt, and:
+   * - `queue` ("default"): it must be in the version's `allow_queues`, or the call fails with `queue-denied`.
+   * - `heartbeat_ms` (30,000, and at least 100): the attempt fails if its worker is silent for this long.
+   */
+  export function call(task: string, input: Json, options?: Options): Operation;
   /**
    * Consumes the oldest event of that type. Options: `prompt`, any JSON that tells people
    * what is being asked.
@@ -168,7 +176,7 @@ declare module "stepwell:task/operations@1.0.0" {
   export type Event = import("stepwell:task/types@1.0.0").Event;
   export type Attempt = import("stepwell:task/types@1.0.0").Attempt;
   /**
-   * A step gives its value, and a sleep or a publish gives `null`. A wait that timed out gives no events.
+   * A step or a call gives its value, and a sleep or a publish gives `null`. A wait that timed out gives no events.
    */
   export type Outcome = OutcomeValue | OutcomeEvents | OutcomeFailed;
   export interface OutcomeValue {

@@ -10,6 +10,7 @@
  */
 
 export type { Attempt } from "./attempt.ts";
+export type { BlobData, BlobHandle, GetBlobOptions, PutBlobOptions } from "./blobs.ts";
 export type { Context, Event, Info, Winner } from "./context.ts";
 export type { Duration } from "./duration.ts";
 export { Failure, type FailureOptions } from "./failure.ts";
@@ -17,6 +18,7 @@ export { ensureOk } from "./fetch.ts";
 export { type Handler, handler } from "./handler.ts";
 export type { Stored } from "./json.ts";
 export type {
+  CallOptions,
   ChildOptions,
   ContinueOptions,
   HookOptions,

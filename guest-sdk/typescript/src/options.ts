@@ -20,6 +20,15 @@ export interface StepOptions {
   interruptOn?: string | undefined;
 }
 
+export interface CallOptions extends StepOptions {
+  /** By default "default". It must be in `allow_queues`, in handler.toml. */
+  queue?: string | undefined;
+  /** An attempt fails with `worker-lost` if its worker is silent for this long. By default 30 seconds. */
+  heartbeat?: Duration | undefined;
+  /** The limit for one attempt, from when a worker claims it. By default five minutes. */
+  timeout?: Duration | undefined;
+}
+
 export interface WaitOptions {
   /** The operation's name in the journal. By default the event's type. */
   name?: string | undefined;
@@ -86,6 +95,10 @@ export function stepOptions(options: StepOptions): string | undefined {
     given[STEP_KEYS.get(key) ?? key] = key === "delay" || key === "timeout" ? millis(value as Duration) : value;
   }
   return given && encode("the options", given);
+}
+
+export function callOptions({ heartbeat, ...rest }: CallOptions): string | undefined {
+  return stepOptions(heartbeat === undefined ? rest : ({ ...rest, heartbeat_ms: millis(heartbeat) } as StepOptions));
 }
 
 export function childOptions({ concurrencyKey, concurrencyLimit, ...rest }: ChildOptions): string {

@@ -28,6 +28,12 @@ enum Request {
         written: usize,
         reply: FutureIncomingResponse,
     },
+    /// JavaScript gives the body in pieces. If this is dropped before `end_body`, the host sees the body fail.
+    Streaming {
+        stream: OutputStream,
+        body: OutgoingBody,
+        reply: FutureIncomingResponse,
+    },
     Sent(FutureIncomingResponse),
     /// `held` is what has been read ahead, while the reply is read whole.
     Reading {
@@ -71,6 +77,8 @@ impl<'js> JsClass<'js> for Ticket {
 
 pub fn define(exports: &Exports<'_>) -> Result<()> {
     exports.function("send", send)?;
+    exports.function("writePiece", write_piece)?;
+    exports.function("endBody", end_body)?;
     exports.function("takeHead", take_head)?;
     exports.function("read", read)?;
     exports.function("isOpen", |number: u32| OPEN.with_borrow(|open| open.contains_key(&number)))?;
@@ -81,11 +89,15 @@ pub fn define(exports: &Exports<'_>) -> Result<()> {
 pub fn subscribe(number: u32) -> Option<Pollable> {
     OPEN.with_borrow(|open| {
         open.get(&number).map(|request| match request {
-            Request::Writing { stream, .. } => stream.subscribe(),
+            Request::Writing { stream, .. } | Request::Streaming { stream, .. } => stream.subscribe(),
             Request::Sent(reply) => reply.subscribe(),
             Request::Reading { stream, .. } => stream.subscribe(),
         })
     })
+}
+
+fn keep(number: u32, request: Request) {
+    OPEN.with_borrow_mut(|open| open.insert(number, request));
 }
 
 fn close(number: u32) {
@@ -96,7 +108,8 @@ fn failed(ctx: &Ctx<'_>, what: &str) -> rquickjs::Error {
     Exception::throw_type(ctx, what)
 }
 
-/// `headers` has each name followed by its value, in which each character stands for one byte.
+/// `headers` has each name followed by its value, in which each character stands for one byte. If `content` is
+/// `null`, the body follows through `write_piece` and `end_body`.
 fn send<'js>(
     ctx: Ctx<'js>,
     method: String,
@@ -106,8 +119,9 @@ fn send<'js>(
     headers: Vec<Text<'js>>,
     content: Value<'js>,
 ) -> Result<Class<'js, Ticket>> {
+    let is_streamed = content.is_null();
     let content = match content {
-        none if none.is_undefined() => Vec::new(),
+        none if none.is_undefined() || is_streamed => Vec::new(),
         text if text.is_string() => text.get::<Text>()?.as_bytes().to_vec(),
         bytes => bytes.get::<Bytes>()?.to_vec(),
     };
@@ -121,16 +135,17 @@ fn send<'js>(
         .and_then(|()| request.set_authority(Some(&authority)))
         .and_then(|()| request.set_path_with_query(Some(&path)))
         .map_err(|()| failed(&ctx, "the request's URL is refused; it may be too long, or need percent-encoding"))?;
-    let body = (!content.is_empty()).then(|| request.body().expect("the body is taken once"));
+    let body = (is_streamed || !content.is_empty()).then(|| request.body().expect("the body is taken once"));
     let reply = outgoing_handler::handle(request, None).map_err(|error| failed(&ctx, &error.to_string()))?;
-    let request = match body {
-        Some(body) => write(body.write().expect("the stream is taken once"), body, content, 0, reply),
+    let request = match body.map(|body| (body.write().expect("the stream is taken once"), body)) {
+        Some((stream, body)) if is_streamed => Request::Streaming { stream, body, reply },
+        Some((stream, body)) => write(stream, body, content, 0, reply),
         None => Request::Sent(reply),
     };
 
     let number = LAST_NUMBER.get().checked_add(1).unwrap_or(1);
     LAST_NUMBER.set(number);
-    OPEN.with_borrow_mut(|open| open.insert(number, request));
+    keep(number, request);
     let ticket = Class::instance(ctx, Ticket(number))?;
     ticket.set(Name::Number, number)?;
     Ok(ticket)
@@ -162,26 +177,57 @@ fn write(
     Request::Sent(reply)
 }
 
+/// Returns how many of the bytes the host takes now, or `None` if it has stopped reading. Its reply then gives the reason.
+fn write_piece(ctx: Ctx<'_>, number: u32, bytes: Bytes<'_>) -> Result<Option<usize>> {
+    let (stream, body, reply) = take_streaming(&ctx, number)?;
+    let written = stream.check_write().and_then(|room| match bytes.len().min(room as usize) {
+        0 => Ok(0),
+        count => stream.write(&bytes[..count]).map(|()| count),
+    });
+    if written.is_ok() {
+        keep(number, Request::Streaming { stream, body, reply });
+    } else {
+        drop(stream);
+        keep(number, Request::Sent(reply));
+    }
+    Ok(written.ok())
+}
+
+fn end_body(ctx: Ctx<'_>, number: u32) -> Result<()> {
+    let (stream, body, reply) = take_streaming(&ctx, number)?;
+    drop(stream);
+    let _ = OutgoingBody::finish(body, None);
+    keep(number, Request::Sent(reply));
+    Ok(())
+}
+
+fn take_streaming(ctx: &Ctx<'_>, number: u32) -> Result<(OutputStream, OutgoingBody, FutureIncomingResponse)> {
+    match OPEN.with_borrow_mut(|open| open.remove(&number)) {
+        Some(Request::Streaming { stream, body, reply }) => Ok((stream, body, reply)),
+        _ => Err(failed(ctx, CLOSED)),
+    }
+}
+
 /// Returns the status followed by each header's name and value, or `None` if the reply has not come yet.
 fn take_head(ctx: Ctx<'_>, number: u32) -> Result<Option<Array<'_>>> {
-    let keep = |request| OPEN.with_borrow_mut(|open| open.insert(number, request));
     let reply = match OPEN.with_borrow_mut(|open| open.remove(&number)) {
         Some(Request::Writing { stream, body, rest, written, reply }) => {
-            keep(write(stream, body, rest, written, reply));
+            keep(number, write(stream, body, rest, written, reply));
             return Ok(None);
         }
         Some(Request::Sent(reply)) => reply,
         _ => return Err(failed(&ctx, CLOSED)),
     };
     let Some(Ok(answer)) = reply.get() else {
-        keep(Request::Sent(reply));
+        keep(number, Request::Sent(reply));
         return Ok(None);
     };
     let response = answer.map_err(|error| failed(&ctx, &error.to_string()))?;
     let status = response.status();
     let headers = response.headers().entries();
     let body = response.consume().expect("the body is taken once");
-    keep(Request::Reading { stream: body.stream().expect("the stream is taken once"), _body: body, held: Vec::new() });
+    let stream = body.stream().expect("the stream is taken once");
+    keep(number, Request::Reading { stream, _body: body, held: Vec::new() });
 
     let head = Array::new(ctx)?;
     head.set(0, status)?;

@@ -156,6 +156,9 @@ fn begun(ctx: &Ctx<'_>, answer: std::result::Result<u64, Failure>) -> Result<Cou
 pub fn define_operations(exports: &Exports<'_>) -> Result<()> {
     use operations::*;
     exports.function("step", |ctx: Ctx, name: Text, options| begun(&ctx, step(&name, &text(options))))?;
+    exports.function("call", |ctx: Ctx, task: Text, input: Text, options| {
+        begun(&ctx, call(&task, &input, &text(options)))
+    })?;
     exports.function("waitForEvent", |ctx: Ctx, name: Text, kind: Text, timeout, options| {
         begun(&ctx, wait_for_event(&name, &kind, count(timeout), &text(options)))
     })?;

@@ -16,6 +16,14 @@ export const WHOLE_BYTES = 32 << 20;
 
 type Source = string | Bytes | Exchange | ReadableStream<Bytes>;
 
+/** The key under which a reply's own stream has its exchange. */
+const EXCHANGE = Symbol("exchange");
+
+/** Returns the exchange behind a reply's own stream, if nobody has read from that stream or is about to. */
+export function unreadReply(stream: ReadableStream): Exchange | undefined {
+  return stream.locked || isDisturbed(stream) ? undefined : (stream as { [EXCHANGE]?: Exchange })[EXCHANGE];
+}
+
 export class Content {
   #source: Source;
   #isTaken = false;
@@ -44,10 +52,7 @@ export class Content {
     if (source instanceof ReadableStream) return source;
     this.#source =
       source instanceof Exchange
-        ? byteStream(
-            () => source.read(),
-            () => source.abort(),
-          )
+        ? replyStream(source)
         : streamOf(typeof source === "string" ? encodeUtf8(source) : source);
     if (this.#isTaken) this.#source.getReader();
     return this.#source;
@@ -66,6 +71,17 @@ export class Content {
     return new Content(this.#take(), this.origin);
   }
 
+  /** If the body is a whole blob, this uses it up and returns the blob's id, so that the host can send it. */
+  takeBlob(): string | undefined {
+    const source = this.#source;
+    if (!(source instanceof ReadableStream)) return undefined;
+    const blob = unreadReply(source)?.blob;
+    if (!blob?.isWhole) return undefined;
+    this.#take();
+    source.cancel();
+    return blob.id;
+  }
+
   /** Returns the whole body. Bytes that were given are not copied. */
   read(mostBytes: number): string | Bytes | Promise<Bytes> {
     const source = this.#take();
@@ -80,9 +96,13 @@ export class Content {
   }
 
   #excess(mostBytes: number): string {
-    return this.origin
-      ? `the reply from ${this.origin.authority} has more than ${mostBytes} bytes; read its \`body\` in chunks`
-      : `a request's body may have ${mostBytes} bytes; send less at once`;
+    if (this.origin) {
+      const orStore = this.origin.blob ? "" : ", or store that with attempt.putBlob";
+      return `${this.origin.subject} has more than ${mostBytes} bytes; read its \`body\` in chunks${orStore}`;
+    }
+    const remedy =
+      "store it with attempt.putBlob, and send the unread `body` that attempt.getBlob gives for the whole blob";
+    return `a request's body may have ${mostBytes} bytes unless it is a blob; ${remedy}`;
   }
 
   #take(): Source {
@@ -96,6 +116,14 @@ export class Content {
       throw new TypeError("Body is unusable: Body has already been read");
     }
   }
+}
+
+function replyStream(reply: Exchange): ReadableStream<Bytes> {
+  const stream = byteStream(
+    () => reply.read(),
+    () => reply.abort(),
+  );
+  return Object.defineProperty(stream, EXCHANGE, { value: reply });
 }
 
 /** Returns a copy of all that the stream gives, or `null` if that is more than `mostBytes`. */

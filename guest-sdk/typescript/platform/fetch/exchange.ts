@@ -1,4 +1,4 @@
-/** One request through the host, and its reply. `fetch` and Node's `http` are both made of this. */
+/** One request through the host, and its reply. `fetch`, Node's `http` and blobs are all made of this. */
 
 import * as http from "stepwell:engine/http";
 import type { RequestUrl } from "stepwell:engine/web";
@@ -34,6 +34,10 @@ export interface Outgoing {
   /** Each name, in lower case, is followed by its value. */
   headers: string[];
   body: string | Uint8Array | undefined;
+  /** In place of `body`: the id of a blob, which the host sends. */
+  bodyBlob?: string | undefined;
+  /** In place of `body`: pieces that are written as the host takes them. It streams them only into a blob. */
+  pieces?: AsyncIterable<Uint8Array> | undefined;
   signal: AbortSignal | undefined;
   redirect: RequestRedirect;
   /** Whether the host undoes the reply's `Content-Encoding`. */
@@ -105,6 +109,7 @@ export async function exchange(request: Outgoing): Promise<Exchange> {
   if (!lifetime) throw explain(authority, undefined);
   request.signal?.throwIfAborted();
   const started = new Exchange(request, lifetime);
+  if (request.pieces) await started.write(request.pieces);
   do await watch(started.number);
   while (!started.takeHead());
   return started;
@@ -132,22 +137,28 @@ export class Exchange implements Origin {
   status = 0;
   /** Each name, in lower case, is followed by its value. */
   headers: string[] = [];
+  /** The blob that this reads, if `getBlob` made it. */
+  declare blob: { id: string; isWhole: boolean } | undefined;
   #extra = NO_EXTRA;
   readonly #ticket: http.Ticket;
   readonly #lifetime: Lifetime;
   readonly #hold: Hold;
   #bytesSinceWait = 0;
 
-  constructor({ method, url, headers, body, signal, redirect, decode }: Outgoing, lifetime: Lifetime) {
+  constructor(
+    { method, url, headers, body, bodyBlob, pieces, signal, redirect, decode }: Outgoing,
+    lifetime: Lifetime,
+  ) {
     this.#lifetime = lifetime;
     this.authority = url[3];
-    const fields = ["stepwell-options", `{"redirect":"${redirect}","decode":${decode}}`];
+    const blob = bodyBlob ? `,"body_blob":"${bodyBlob}"` : "";
+    const fields = ["stepwell-options", `{"redirect":"${redirect}","decode":${decode}${blob}}`];
     for (let index = 0; index < headers.length; index += 2) {
       const name = headers[index] as string;
       if (name === "authorization") refuseEncodedPlaceholder(headers[index + 1] as string);
       if (!CONNECTION_HEADERS.has(name)) fields.push(name, headers[index + 1] as string);
     }
-    this.#ticket = http.send(method, url[1] === "https", this.authority, url[4], fields, body);
+    this.#ticket = http.send(method, url[1] === "https", this.authority, url[4], fields, pieces ? null : body);
     const { holdings } = lifetime;
     this.#hold = new Hold(this.number, holdings);
     holdings.addRequest(this.#hold);
@@ -157,6 +168,11 @@ export class Exchange implements Origin {
   /** The URL that answered, if a redirect was followed. */
   get redirectedTo(): string | undefined {
     return this.#extra.url;
+  }
+
+  /** What a message calls the reply. */
+  get subject(): string {
+    return this.blob ? `the blob ${this.blob.id}` : `the reply from ${this.authority}`;
   }
 
   get location(): string | undefined {
@@ -171,9 +187,29 @@ export class Exchange implements Origin {
     return !this.#lifetime.isOver && http.isOpen(this.number);
   }
 
+  /** Writes the request's body. If `pieces` fails, the request is closed, and the host sees that its body is incomplete. */
+  async write(pieces: AsyncIterable<Uint8Array>): Promise<void> {
+    try {
+      for await (const piece of pieces) {
+        for (let at = 0, length = piece.length; at < length; ) {
+          // Waiting even when there is room lets the other bodies run.
+          if (this.#isOpen) await watch(this.number);
+          const count = this.#call(http.writePiece, piece.subarray(at));
+          // The host has stopped reading, and its reply gives the reason.
+          if (count === undefined) return;
+          at += count;
+        }
+      }
+      this.#call(http.endBody, undefined);
+    } catch (error) {
+      this.abort(error);
+      throw error;
+    }
+  }
+
   /** Returns false if the reply has not come yet. */
   takeHead(): boolean {
-    const head = this.#call(http.takeHead);
+    const head = this.#call(http.takeHead, undefined);
     if (!head) return false;
     this.status = head.shift() as number;
     this.headers = head as string[];
@@ -214,12 +250,12 @@ export class Exchange implements Origin {
     this.#hold.abort(reason);
   }
 
-  #call<T>(step: (request: number, mostBytes: number | undefined) => T, mostBytes?: number): T {
+  #call<Argument, T>(step: (request: number, argument: Argument) => T, argument: Argument): T {
     if (this.#hold.aborted) throw this.#hold.aborted.reason;
     const lifetime = currentLifetime();
     if (takesTurns && !lifetime) throw new TypeError("handler code cannot read a reply; read it in its step's body");
     try {
-      return step(this.number, mostBytes);
+      return step(this.number, argument);
     } catch (error) {
       const isOwn = this.#lifetime === lifetime && !lifetime.isOver;
       this.abort(isOwn ? explain(this.authority, error) : error);

@@ -24,10 +24,11 @@ export async function fetch(input: unknown, init?: Init | null): Promise<Respons
     throw new TypeError(`fetch does not support \`${integrity ? "integrity" : "dispatcher"}\` here; leave it out`);
   }
   if (fieldValue(headers, "accept") === null) headers.push("accept", "*/*");
-  // The host holds a request's body whole, so nothing is lost by reading a stream to its end first.
-  const whole = content?.read(WHOLE_BYTES);
+  const bodyBlob = content?.takeBlob();
+  // The host holds any other body whole, so nothing is lost by reading a stream to its end first.
+  const whole = bodyBlob ? undefined : content?.read(WHOLE_BYTES);
   const body = whole instanceof Promise ? await orAbort(whole, signal) : whole;
-  const request = { method, url, headers, body, signal, redirect, decode: !isFirstEdition };
+  const request = { method, url, headers, body, bodyBlob, signal, redirect, decode: !isFirstEdition };
   return responseTo(url[0], method, await exchange(request));
 }
 

@@ -74,7 +74,7 @@ export class Message {
     } catch (error) {
       const origin = this.#parts.content?.origin;
       if (!origin) throw error;
-      throw new Failure("invalid-reply", `the reply from ${origin.authority} is not JSON: ${(error as Error).message}`);
+      throw new Failure("invalid-reply", `${origin.subject} is not JSON: ${(error as Error).message}`);
     }
   }
 

@@ -2,6 +2,7 @@
 
 import { setAlarm, wait } from "stepwell:engine";
 import { ensureOk, Failure, handler } from "@stepwell/sdk";
+import { BLOB_STEPS } from "./blobs.ts";
 
 const results = [];
 const flags = new Map();
@@ -48,9 +49,15 @@ async function single(ctx, op) {
     case "step":
     case "echo": {
       const value = op.op === "echo" ? [...results] : op.value;
-      const { attempts, delay_ms: delay, backoff, on_exhausted: onExhausted, fingerprint } = op;
-      const options = { attempts, delay, backoff, timeout, onExhausted, fingerprint, interruptOn: op.interrupt_on };
-      return ctx.step(name, (attempt) => body(ctx, op, value, attempt), options);
+      return ctx.step(name, (attempt) => body(ctx, op, value, attempt), stepOptions(op));
+    }
+    case "call":
+      return ctx.call(op.task, orLast(op.input), { ...stepOptions(op), queue: op.queue, heartbeat: op.heartbeat_ms });
+    case "put-blob":
+    case "get-blob":
+    case "send-blob": {
+      const blob = orLast(op.blob);
+      return ctx.step(name, (attempt) => BLOB_STEPS[op.op](attempt, op, blob), stepOptions(op));
     }
     case "fetch":
       return (await fetch(op.url)).text();
@@ -116,6 +123,15 @@ async function single(ctx, op) {
     default:
       throw new Failure("unknown-op", `there is no operation "${op.op}"`);
   }
+}
+
+function stepOptions(op) {
+  const { attempts, delay_ms: delay, backoff, timeout_ms: timeout, on_exhausted: onExhausted, fingerprint } = op;
+  return { attempts, delay, backoff, timeout, onExhausted, fingerprint, interruptOn: op.interrupt_on };
+}
+
+function orLast(value) {
+  return value === "$last" ? results.at(-1) : value;
 }
 
 async function body(ctx, op, given, attempt) {
