@@ -25,6 +25,18 @@ interface Call {
   signal?: AbortSignal | undefined;
 }
 
+interface Request {
+  /** With a body it is a POST. */
+  body?: BodyInit;
+  headers?: Record<string, string>;
+  signal?: AbortSignal | undefined;
+  /** How long the request and the reading of its reply may take. With `null` there is no limit. */
+  limitMs?: number | null | undefined;
+}
+
+/** Unless it is told both of these, `fetch` keeps a copy of all that it uploads, in case it must follow a redirect. */
+const NO_COPY = { redirect: "error", window: null } as const;
+
 export class Connection {
   readonly #url: URL;
   readonly #headers = new Headers({ "content-type": "application/json" });
@@ -49,8 +61,7 @@ export class Connection {
         return await step;
       } catch (cause) {
         signal?.throwIfAborted();
-        const message = `the host at ${this.#url.origin} did not answer; check that it is running`;
-        throw new StepwellError("unreachable", message, undefined, { cause });
+        throw this.#unreachable(cause);
       } finally {
         clearTimeout(timer);
       }
@@ -76,20 +87,76 @@ export class Connection {
     }
   }
 
+  /** Makes one request, and gives what `take` makes of a successful reply. It costs far less than `read` does. */
+  async request<T>(path: string, request: Request, take: (reply: Response) => T | Promise<T>): Promise<T> {
+    const { body, headers, signal, limitMs = SILENCE_MS } = request;
+    const late = new AbortController();
+    const timer = limitMs === null ? undefined : setTimeout(() => late.abort(new Error("it fell silent")), limitMs);
+    try {
+      const reply = await fetch(this.#url.href + path, {
+        ...(body !== undefined && { method: "POST", body, duplex: "half", ...NO_COPY }),
+        headers: { ...Object.fromEntries(this.#headers), ...headers },
+        signal: signal ? AbortSignal.any([signal, late.signal]) : late.signal,
+      });
+      if (!reply.ok) throw await refusal(reply);
+      return await take(reply);
+    } catch (cause) {
+      signal?.throwIfAborted();
+      throw cause instanceof StepwellError ? cause : this.#unreachable(cause);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Repeats the call while the host is away or overloaded, for up to `retry_ms`. */
+  async persist<T>(call: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const retry = this.patience(signal);
+    for (;;) {
+      try {
+        return await call();
+      } catch (error) {
+        await retry(error);
+      }
+    }
+  }
+
   /** Gives a function that waits before the next try, or throws the error if there is to be none. */
   patience(signal?: AbortSignal): (error: unknown) => Promise<void> {
-    let [deadline, delay] = [0, FIRST_DELAY_MS];
+    const pause = backoff();
+    let deadline = 0;
     return async (error) => {
       deadline ||= performance.now() + this.#retryMs;
       const mayPass = error instanceof StepwellError && (!error.status || PASSING.includes(error.status));
       if (!mayPass || performance.now() >= deadline) throw error;
-      // A host that answers asks for a second.
-      const pause = (error.status ? Math.max(delay, 1000) : delay) * (1 + Math.random() / 5);
-      await new Promise((resolve) => setTimeout(resolve, pause));
+      await pause(error, signal);
       signal?.throwIfAborted();
-      delay = Math.min(delay * 2, LONGEST_DELAY_MS);
     };
   }
+
+  #unreachable(cause: unknown): StepwellError {
+    const message = `the host at ${this.#url.origin} did not answer; check that it is running`;
+    return new StepwellError("unreachable", message, undefined, { cause });
+  }
+}
+
+/** Gives a function that waits longer each time that it is called, or until the signal fires. */
+export function backoff(): (error: StepwellError, signal: AbortSignal | undefined) => Promise<void> {
+  let delay = FIRST_DELAY_MS;
+  return async (error, signal) => {
+    // A host that answers asks for a second.
+    const pause = (error.status ? Math.max(delay, 1000) : delay) * (1 + Math.random() / 5);
+    delay = Math.min(delay * 2, LONGEST_DELAY_MS);
+    if (signal?.aborted) return;
+    await new Promise<void>((resolve) => {
+      const end = (): void => {
+        clearTimeout(timer);
+        signal?.removeEventListener("abort", end);
+        resolve();
+      };
+      const timer = setTimeout(end, pause);
+      signal?.addEventListener("abort", end);
+    });
+  };
 }
 
 async function refusal(reply: Response): Promise<StepwellError> {

@@ -1,18 +1,22 @@
-/** Start, signal and watch Stepwell runs. Options and replies have the names of the HTTP API. */
+/** Start, signal and watch Stepwell runs, and perform their tasks. Options and replies have the names of the HTTP API. */
 
 import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { type BlobData, type BlobHandle, type GetBlobOptions, getBlob, type PutBlobOptions, putBlob } from "./blobs.ts";
 import { type ClientOptions, Connection } from "./connection.ts";
 import { StepwellError } from "./errors.ts";
 import { decode, encode } from "./json.ts";
 import type { Schema } from "./schemas.ts";
 import type { Chunk, Entry, Receipt, Run, SendOptions, StartOptions } from "./types.ts";
 
+export { Failure, type FailureOptions } from "./failure.ts";
 export type * from "./types.ts";
-export { type ClientOptions, StepwellError };
+export type { Task, TaskFunction } from "./worker/attempt.ts";
+export { type Worker, type WorkerOptions, worker } from "./worker/index.ts";
+export { type BlobData, type BlobHandle, type ClientOptions, type GetBlobOptions, type PutBlobOptions, StepwellError };
 
 const CLOSING = ["run.completed", "run.failed", "run.cancelled"];
 
-/** Each call but `resume` is repeated while the host is away, and takes effect once. */
+/** Each call but `resume` and the upload of a stream is repeated while the host is away, and takes effect once. */
 export class Client {
   readonly #connection: Connection;
 
@@ -87,15 +91,21 @@ export class Client {
     return (await this.#call<Schema<"Recorded">>(`${pathOf(id)}/cancel`, options)).recorded;
   }
 
-  async #call<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
-    const retry = this.#connection.patience(signal);
-    for (;;) {
-      try {
-        return await this.#once(path, body, signal);
-      } catch (error) {
-        await retry(error);
-      }
-    }
+  /**
+   * Stores the data as a new blob, which is removed after a day unless a run holds it by then. A stream is not held in
+   * memory, so its upload is tried once. If the stream fails, this throws its error, and no blob is made.
+   */
+  putBlob(data: BlobData, options: PutBlobOptions = {}): Promise<BlobHandle> {
+    return putBlob(this.#connection, data, options);
+  }
+
+  /** Opens a blob, whose bytes are the reply's body. If the host goes away after that, reading the body fails. */
+  getBlob(handle: BlobHandle, options: GetBlobOptions = {}): Promise<Response> {
+    return getBlob(this.#connection, handle, options);
+  }
+
+  #call<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
+    return this.#connection.persist(() => this.#once(path, body, signal), signal);
   }
 
   async #once<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {

@@ -1,17 +1,39 @@
 /** JSON in which an integer past 2^53 is a `bigint`, as in a handler. That takes a runtime with `JSON.rawJSON`. */
 
-const native = JSON as unknown as { rawJSON(text: string): unknown };
+const native = JSON as unknown as { rawJSON?(text: string): unknown };
 
 export function encode(value: unknown): string {
-  return JSON.stringify(value, (key, member: unknown) => {
-    if ((typeof member === "number" && !Number.isFinite(member)) || member instanceof Map || member instanceof Set) {
-      throw new TypeError(`${member} at ${JSON.stringify(key)} cannot be JSON; use null, a string or a plain object`);
-    }
-    return typeof member === "bigint" ? native.rawJSON(String(member)) : member;
+  return JSON.stringify(value, check);
+}
+
+/**
+ * Also refuses bytes, streams and the like, which would quietly become `{}`. A function inside an object is left out as
+ * usual, since the results of database drivers have some. `undefined` becomes `null`.
+ */
+export function encodeResult(value: unknown): string {
+  const text: string | undefined = JSON.stringify(value ?? null, (key, member: unknown) => {
+    const kind = typeof member === "object" ? Object.prototype.toString.call(member).slice(8, -1) : "Object";
+    if (kind === "Object" || kind === "Array" || kind === "Null") return check(key, member);
+    throw new TypeError(`it holds ${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}${key && ` at ${JSON.stringify(key)}`}`);
   });
+  if (text === undefined) throw new TypeError(`it is a ${typeof value}`);
+  return text;
+}
+
+function check(key: string, member: unknown): unknown {
+  if ((typeof member === "number" && !Number.isFinite(member)) || member instanceof Map || member instanceof Set) {
+    throw new TypeError(`${member} at ${JSON.stringify(key)} cannot be JSON; use null, a string or a plain object`);
+  }
+  if (typeof member !== "bigint") return member;
+  if (native.rawJSON) return native.rawJSON(String(member));
+  throw new TypeError(
+    `the bigint at ${JSON.stringify(key)} needs JSON.rawJSON, which Node.js has from 21; use a string`,
+  );
 }
 
 export function decode<T>(text: string): T {
+  // A reviver makes parsing several times slower, and a safe integer can have 15 digits.
+  if (!/\d{16}/.test(text)) return JSON.parse(text);
   return JSON.parse(text, (_, value: unknown, context?: { source?: string }) =>
     !Number.isSafeInteger(value) && context?.source?.match(/^-?\d+$/) ? BigInt(context.source) : value,
   );

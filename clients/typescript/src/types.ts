@@ -1,10 +1,9 @@
 /** The shapes of the HTTP API, with its names. Later releases add fields. Times are RFC 3339. */
 
+import type { Failure } from "./failure.ts";
 import type { Schema } from "./schemas.ts";
 
 export type Status = Schema<"Status">;
-
-export interface Failure extends Schema<"Failure"> {}
 
 export interface Wait extends Schema<"Wait"> {}
 
