@@ -33,6 +33,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("storage", "cluster per_run tasks"),
     ("progress", "environment storage tasks telemetry"),
     ("catalog", "cluster environment tasks types"),
+    ("blobs", "cluster environment tasks types"),
     ("prepare", "catalog environment storage types"),
     ("execution", "catalog cluster environment options prepare signals storage tasks telemetry types"),
     ("queries", "cluster environment signals storage tasks types"),
@@ -45,7 +46,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("notice_router", "catalog cluster cron execution signals storage"),
     (
         "assembly",
-        "catalog chores cluster commands cron environment execution maintenance notice_router options prepare progress \
+        "blobs catalog chores cluster commands cron environment execution maintenance notice_router options prepare progress \
          queries relay replay signals storage tasks telemetry",
     ),
     ("host", "assembly environment options telemetry types"),

@@ -34,12 +34,13 @@ pub use api::Serve;
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::types::{
-    Cancel, Created, Destination, Entry, Event, Fault, Fork, InboxFilter, IssuedToken, Kept, List, NewEvent, NewRun,
-    NewToken, OnBusy, Paging, Pause, Question, Receipt, Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume,
-    Rollback, Run, RunFilter, Schedule, SecretKey, Update, Upgrade, Upgraded, Verified, VersionUse,
+    BlobRead, Cancel, Created, Destination, Entry, Event, Fault, Fork, InboxFilter, IssuedToken, Kept, List, NewBlob,
+    NewEvent, NewRun, NewToken, OnBusy, Paging, Pause, Question, Receipt, Recorded, Redelivery, Relay, RelayHealth,
+    RelayState, Resume, Rollback, Run, RunFilter, Schedule, SecretKey, Update, Upgrade, Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options};
 pub use journal::step_summary::Step;
+pub use model::blob::{Blob, ByteRange};
 pub use model::error::{Code, Error};
 pub use model::facts::Progress;
 pub use model::failure::Failure;

@@ -1,5 +1,6 @@
 //! Reads request bodies within limits on size and time, and drains the body of a refused request.
 
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -8,6 +9,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::Request;
 use bytes::Bytes;
+use futures::{Stream, StreamExt};
 use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
@@ -43,6 +45,18 @@ pub async fn read(request: Request, limit: usize, too_large: impl Fn(usize) -> E
         bytes.extend_from_slice(&data);
     }
     Ok(bytes)
+}
+
+/// Returns a body as a stream, which fails if the client stalls. The time between two reads is not the client's, and
+/// the stream holds no memory that grows, so any progress is enough.
+pub fn stream(request: Request) -> impl Stream<Item = io::Result<Bytes>> {
+    let reservation = request.extensions().get::<Arc<Reservation>>().expect("each request with a body has one");
+    let timeout = reservation.client_timeout;
+    futures::stream::try_unfold(request.into_body().into_data_stream(), move |mut body| async move {
+        let stalled = |_| io::Error::new(io::ErrorKind::TimedOut, "the client stalled");
+        let chunk = tokio::time::timeout(timeout, body.next()).await.map_err(stalled)?;
+        Ok(chunk.transpose().map_err(io::Error::other)?.map(|chunk| (chunk, body)))
+    })
 }
 
 pub async fn drain(mut body: Body) {

@@ -1,6 +1,7 @@
 //! The HTTP API: each route is one call on a [`Host`].
 
 mod auth;
+mod blobs;
 mod body;
 mod console;
 mod control;
@@ -70,6 +71,8 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(control::cancel))
         .routes(routes!(events::inbox))
         .routes(routes!(events::call_hook))
+        .routes(routes!(blobs::put))
+        .routes(routes!(blobs::get))
         .routes(routes!(schedules::list))
         .routes(routes!(schedules::set, schedules::delete))
         .routes(routes!(schedules::pause))

@@ -23,6 +23,8 @@ impl Requirement {
             // An export contains the run's seed and its code, so the `read` role is not enough.
             ["v1", "runs", _, "export"] => Role::Operate,
             ["openapi.json"] | ["v1", "runs" | "inbox" | "handlers" | "schedules", ..] if reads => Role::Read,
+            ["v1", "blobs", _] => Role::Read,
+            ["v1", "blobs"] => Role::Send,
             ["v1", "runs"] | ["v1", "runs", _, "events"] => Role::Send,
             ["v1", "runs" | "schedules", ..] | ["v1", "handlers", _, "upgrade" | "rollback"] => Role::Operate,
             ["v1", "components" | "handlers" | "secrets" | "tokens", ..] => Role::Admin,

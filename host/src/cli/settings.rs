@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use bytesize::ByteSize;
 use serde::Deserialize;
 
 use super::input::HumanDuration;
@@ -44,6 +45,9 @@ pub struct Common {
     /// Domains, addresses and networks that are called without the proxy, separated by commas
     #[arg(long, global = true, env = "STEPWELL_NO_PROXY", value_name = "HOSTS")]
     no_proxy: Option<String>,
+    /// How much the blobs of each namespace may hold together, such as 500GiB [default: 20GiB]
+    #[arg(long, global = true, env = "STEPWELL_BLOB_QUOTA", value_name = "SIZE")]
+    blob_quota: Option<ByteSize>,
     /// How the host writes its own log [default: text]
     #[arg(long, global = true, env = "STEPWELL_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -121,6 +125,7 @@ struct SettingsFile {
     max_connections: Option<NonZeroU32>,
     client_timeout: Option<HumanDuration>,
     retention: Option<HumanDuration>,
+    blob_quota: Option<ByteSize>,
     max_parked: Option<u32>,
     max_instances: Option<u32>,
     ca_file: Option<PathBuf>,
@@ -146,6 +151,7 @@ pub struct Settings {
     /// The arguments that a suggested command needs to reach the same host.
     same_host: Vec<String>,
     secret_key: Option<SecretKey>,
+    blob_quota: Option<ByteSize>,
     file: SettingsFile,
 }
 
@@ -177,7 +183,8 @@ impl Settings {
             path if path.exists() => parse(&input::text(path)?).with_context(|| format!("{FILE} is not valid"))?,
             _ => SettingsFile::default(),
         };
-        let Common { json, data, database, mut url, token, namespace, proxy, no_proxy, log_format } = common;
+        let Common { json, data, database, mut url, token, namespace, proxy, no_proxy, blob_quota, log_format } =
+            common;
         // `--data` or `--database` on the command line overrides a URL from the environment or the file.
         let named_here = |flag: &str| std::env::args().any(|word| word.split('=').next() == Some(flag));
         if (named_here("--data") || named_here("--database")) && !named_here("--url") {
@@ -210,6 +217,7 @@ impl Settings {
             proxy: proxy.map(|url| Proxy::new(url).except(no_proxy.or(file.no_proxy.take()))),
             log_format: log_format.or(file.log_format).unwrap_or_default(),
             secret_key: key.transpose()?.map(SecretKey::Bytes).or(key_file.map(SecretKey::File)),
+            blob_quota: blob_quota.or(file.blob_quota),
             same_host: given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect(),
             url: url.or(file.url.take().filter(|_| data.is_none() && database.is_none())),
             database: database.or(file.database.take()).map(Database::new),
@@ -250,6 +258,7 @@ impl Settings {
         options.execute = hosting.is_some();
         options.database = self.database.clone();
         options.secret_key = self.secret_key.clone().unwrap_or(options.secret_key);
+        options.blob_quota = self.blob_quota.map_or(options.blob_quota, |quota| quota.as_u64());
         if let Some((hosting, url)) = hosting {
             options.public_url = hosting.public_url.clone().or(self.file.public_url.clone()).unwrap_or(url);
             options.inherits_otlp_endpoint = true;

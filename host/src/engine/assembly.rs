@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::engine::blobs::Blobs;
 use crate::engine::catalog::Catalog;
 use crate::engine::chores::Chores;
 use crate::engine::cluster::{Cluster, Duty};
@@ -34,6 +35,7 @@ pub struct Engine {
     pub telemetry: Arc<Telemetry>,
     pub storage: Arc<Storage>,
     pub catalog: Arc<Catalog>,
+    pub blobs: Arc<Blobs>,
     pub executor: Arc<Executor>,
     pub queries: Arc<Queries>,
     pub commands: Arc<Commands>,
@@ -97,6 +99,13 @@ impl Engine {
         let secret_key = options.secret_key.clone();
         let catalog = Catalog::open(store.clone(), secret_key, environment.clone(), cluster.clone(), tasks.clone());
         let catalog = Arc::new(catalog.await.map_err(OpenError::setup)?);
+        let blobs = Arc::new(Blobs::new(
+            store.clone(),
+            options.blob_quota,
+            environment.clone(),
+            cluster.clone(),
+            tasks.clone(),
+        ));
         let preparer = Preparer::open(storage.clone(), catalog.clone(), environment.clone());
         let preparer = Arc::new(preparer.await.map_err(OpenError::setup)?);
         let executor = Arc::new(Executor::new(
@@ -178,6 +187,7 @@ impl Engine {
             telemetry,
             storage,
             catalog,
+            blobs,
             executor,
             queries,
             commands,
@@ -223,6 +233,7 @@ impl Engine {
             self.executor.start();
             self.start_duty("chores", &self.chores, Chores::run);
             self.start_duty("leftovers", &self.maintenance, Maintenance::run_leftovers);
+            self.start_duty("blobs", &self.blobs, Blobs::run_sweep);
             self.start_duty("cron", &self.cron, Cron::run);
             if let Some(period) = options.retention {
                 self.start_duty("retention", &self.maintenance, move |part, tasks| part.run_retention(period, tasks));

@@ -7,6 +7,7 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 mod assembly;
+mod blobs;
 mod catalog;
 mod chores;
 mod cluster;

@@ -43,6 +43,8 @@ pub struct Options {
     pub public_url: String,
     /// How long ended runs, and the old parts of continued ones, are kept. By default for ever.
     pub retention: Option<Duration>,
+    /// How many bytes the blobs of each namespace may have together. By default 20 GiB.
+    pub blob_quota: u64,
     /// Whether the host lasts for only one command. Other hosts leave no due runs to such a host.
     pub(crate) is_brief: bool,
     /// Whether OpenTelemetry's variables may name the collector. In a program that embeds the host, they are that
@@ -70,6 +72,7 @@ impl Options {
             otlp_endpoint: None,
             public_url: "http://127.0.0.1:7230".into(),
             retention: None,
+            blob_quota: 20 << 30,
             is_brief: false,
             inherits_otlp_endpoint: false,
             engine_cache: None,

@@ -3,12 +3,13 @@
 use super::entry::{Control, Entry, Stamped, Verb};
 use super::segment;
 use crate::model::Operation;
+use crate::model::blob;
 use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
 use crate::model::rows::{ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
 use crate::model::time::Timestamp;
 use crate::model::token;
-use crate::model::writes::Changes;
+use crate::model::writes::{Changes, Segment};
 
 const PAUSE: &[&str] = &["pausing", "pause_reason"];
 
@@ -32,8 +33,17 @@ impl Changes {
         changes
     }
 
+    /// Appends one encoded entry of any kind, with a hold on each blob that it names.
+    pub(super) fn push_encoded(&mut self, entry: Segment) {
+        let ids = blob::ids_in(&entry.bytes);
+        segment::append(&mut self.segments, entry);
+        if !ids.is_empty() {
+            self.holds.push((self.entries(), ids));
+        }
+    }
+
     pub fn push(&mut self, stamped: &Stamped) {
-        segment::append(&mut self.segments, segment::encode(stamped));
+        self.push_encoded(segment::encode(stamped));
         self.at = self.at.max(stamped.at);
         match &stamped.entry {
             Entry::RunCompleted(_) => self.end(Status::Completed),
@@ -192,6 +202,8 @@ impl Changes {
             follow_up,
             slot,
             hooks,
+            holds,
+            fork_namespace,
             replay_from,
         } = later;
         let before = self.entries();
@@ -219,15 +231,17 @@ impl Changes {
         self.follow_up |= follow_up;
         self.slot = slot.or(self.slot);
         self.hooks.extend(hooks);
+        self.holds.extend(holds.into_iter().map(|(seq, ids)| (before + seq, ids)));
+        self.fork_namespace = fork_namespace.or(self.fork_namespace.take());
         self.replay_from = replay_from.map(|seq| before + seq).or(self.replay_from);
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
     }
 
     /// Turns entries that a fork has copied into a write that comes before the one with `run.forked`.
-    pub fn into_piece_of_fork(mut self) -> Self {
+    pub fn into_piece_of_fork(mut self, namespace: &str) -> Self {
         self.leave_to_source();
-        Self { copied: self.entries(), state: None, error: None, ..self }
+        Self { copied: self.entries(), state: None, error: None, fork_namespace: Some(namespace.into()), ..self }
     }
 
     /// A fork's source keeps its messages, its hooks, its slot and its open children.

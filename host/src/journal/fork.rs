@@ -1,7 +1,7 @@
 //! Builds a fork's journal, which is a copy of its source's up to some entry, followed by `run.forked`.
 
 use super::entry::{Entry, RunForked, Stored};
-use super::segment::{self, Record, Unreadable};
+use super::segment::{Record, Unreadable};
 use crate::model::version::Version;
 use crate::model::writes::Changes;
 
@@ -18,7 +18,7 @@ impl Changes {
         match record.decode()? {
             Some(Stored { stamped, .. }) if stamped.entry.is_closing() => {}
             Some(Stored { stamped, .. }) => self.push(&stamped),
-            None => segment::append(&mut self.segments, record.encode()),
+            None => self.push_encoded(record.encode()),
         }
         Ok(())
     }

@@ -57,6 +57,7 @@ impl Rebuild {
             self.changes.segments = vec![blank(record.seq)];
         }
         self.changes.consumed.clear();
+        self.changes.holds.clear();
         self.changes.waits.retain(|_, wait| wait.is_some());
         Ok(received)
     }

@@ -49,6 +49,8 @@ codes! {
     TokenConflict "token-conflict" 409,
     Expired "expired" 410,
     TooLarge "too-large" 413,
+    QuotaExceeded "quota-exceeded" 413,
+    InvalidRange "invalid-range" 416,
     TooDeep "too-deep" 422,
     InvalidName "invalid-name" 422,
     InvalidOption "invalid-option" 422,

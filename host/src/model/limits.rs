@@ -9,6 +9,7 @@ pub const PAYLOAD_BYTES: usize = MIB;
 pub const PAYLOAD_DEPTH: usize = 128;
 /// Room for a payload, such as a prompt or a fingerprint, and for the other options beside it.
 pub const OPTIONS_BYTES: usize = PAYLOAD_BYTES + 64 * KIB;
+pub const BLOB_BYTES: u64 = 1024 * MIB as u64;
 pub const NAME_CHARACTERS: usize = 256;
 pub const TEXT_BYTES: usize = 16 * KIB;
 pub const COMPONENT_BYTES: usize = 256 * MIB;

@@ -1,5 +1,6 @@
 //! The plain values that all layers share. Nothing here does I/O.
 
+pub mod blob;
 pub mod cron_line;
 pub mod error;
 pub mod facts;

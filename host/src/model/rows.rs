@@ -148,8 +148,8 @@ impl RunRow {
     }
 
     /// Deletes the run, on the same condition as [`Self::write_if_unchanged`].
-    pub fn delete_if_unchanged(&self) -> Write {
-        Write::Delete { run: self.key, generation: self.generation, revision: self.revision }
+    pub fn delete_if_unchanged(&self, at: Timestamp) -> Write {
+        Write::Delete { run: self.key, generation: self.generation, revision: self.revision, at }
     }
 
     /// Whether the run is waiting for a slot at its concurrency key.

@@ -23,14 +23,15 @@ pub struct Segment {
 pub enum Write {
     /// Creates a run, or appends to its journal and updates its indexes.
     Run(RunWrite),
-    /// Removes a run and all that belongs to it, if the run is still at this generation and revision.
-    Delete { run: RunKey, generation: u64, revision: u64 },
+    /// Removes a run and all that belongs to it, if the run is still at this generation and revision. Its blobs count as
+    /// released from `at` on, as they do for `Purge` and `Trim`.
+    Delete { run: RunKey, generation: u64, revision: u64, at: Timestamp },
     /// Moves a run to the [hidden namespace](super::rows::HIDDEN) and raises its generation, on the same condition as
     /// `Delete`.
     Hide { run: RunKey, generation: u64, revision: u64 },
-    /// Removes a hidden run's segments, events and ended children, up to the entry `to`. It never conflicts.
-    Purge { run: RunKey, to: Seq },
-    /// Removes the consumed events before `kept_from`, and then each earlier segment that no row points to.
+    /// Removes a hidden run's segments, events, holds and ended children, up to the entry `to`. It never conflicts.
+    Purge { run: RunKey, to: Seq, at: Timestamp },
+    /// Removes the consumed events before `kept_from`, and then each earlier segment and hold that no row points to.
     /// It never conflicts.
     Trim {
         run: RunKey,
@@ -39,6 +40,7 @@ pub enum Write {
         /// Children's ids, each with the entry that returned its outcome. A child's row is removed if the child ended
         /// before that entry.
         returned: Vec<(String, Seq)>,
+        at: Timestamp,
     },
     /// Records how far a relay has delivered a run. It never conflicts, and the run need not exist.
     MoveCursor { run: RunKey, cursor: Cursor },
@@ -131,6 +133,11 @@ pub struct Changes {
     pub slot: Option<u32>,
     /// New hooks. They are removed when the run ends.
     pub hooks: Vec<HookRow>,
+    /// Each entry that names blobs, counted from the start of this write, with their ids. The run comes to hold those
+    /// that exist in its namespace.
+    pub holds: Vec<(Seq, Vec<String>)>,
+    /// The namespace that a hidden fork is going to be in, and so the one whose blobs it holds.
+    pub fork_namespace: Option<String>,
     /// The entry that replay starts from, counted from the start of this write.
     pub replay_from: Option<Seq>,
 }

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 
 use super::*;
+use crate::model::blob::{BlobRow, BlobUsage};
 use crate::model::relay::{RelayRow, RelayTotals, SetAside};
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::schedule::{ScheduleRow, StoredSchedule};
@@ -126,7 +127,7 @@ pass_on! {
     schedules(namespace: [&str], after: [&str], limit: [usize]) -> Vec<StoredSchedule>;
     all_schedules(namespace: [&str], after: [&str], limit: [usize]) -> Vec<StoredSchedule>;
     due_schedules(limit: [usize]) -> Vec<StoredSchedule>;
-    delete_schedule(namespace: [&str], name: [&str]) -> Existence;
+    delete_schedule(namespace: [&str], name: [&str], at: [Timestamp]) -> Existence;
 }
 
 pass_on! {
@@ -141,6 +142,26 @@ pass_on! {
     redeliver(relay: [&str]) -> Option<u64>;
     redelivery_mark(relay: [&str]) -> u64;
     delete_relay(name: [&str]) -> Existence;
+}
+
+pass_on! {
+    BlobStore:
+    write_blob(write: [BlobWrite]) -> BlobWritten;
+    touch_upload(id: [&str], at: [Timestamp]) -> ();
+    is_blob_id_taken(id: [&str]) -> bool;
+    blob(namespace: [&str], id: [&str]) -> Option<BlobRow>;
+    blob_piece(id: [&str], number: [u64]) -> Option<Piece>;
+    all_blobs(after: [&str], limit: [usize]) -> Vec<(BlobRow, bool)>;
+    blob_bytes(namespace: [&str]) -> u64;
+    blob_usage() -> Vec<BlobUsage>;
+    wrong_blob_usage() -> Vec<String>;
+    holds(run: [RunKey], after: [Seq], last: [Seq]) -> Vec<(Seq, String, bool)>;
+    released_blobs(cutoff: [Timestamp], limit: [usize]) -> Vec<String>;
+    expire_blob(id: [&str], cutoff: [Timestamp]) -> ();
+    silent_uploads(cutoff: [Timestamp], limit: [usize]) -> Vec<(String, Timestamp)>;
+    abandon_blob(id: [&str], touched_at: [Option<Timestamp>]) -> ();
+    removed_blobs(limit: [usize]) -> Vec<String>;
+    purge_blob(id: [&str]) -> Reclaim;
 }
 
 pass_on! {

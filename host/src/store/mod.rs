@@ -6,12 +6,14 @@
 //! - which children a cancel reaches, and which ends leave a chore;
 //! - which segments a trim spares;
 //! - when a run enters and leaves a relay's backlog;
+//! - when a blob is held, released or removed, and what counts against a quota;
 //! - that hooks end with their run, and that only one open run holds a slot;
 //! - that a dead host's runs become due, with a raised generation.
 //!
-//! The first four are written once, in `sql`. Another SQL database needs a `sql::Backend`, its texts of the statements
+//! The first five are written once, in `sql`. Another SQL database needs a `sql::Backend`, its texts of the statements
 //! and the last rule. Any other kind of store must repeat them all.
 
+mod blobs;
 mod catalog;
 mod intercepted;
 mod outcome;
@@ -30,6 +32,7 @@ mod upkeep;
 
 use std::sync::Arc;
 
+pub use self::blobs::{BlobHeader, BlobStore, BlobWrite, BlobWritten, Piece};
 pub use self::catalog::CatalogStore;
 pub use self::intercepted::{Intercepted, Interceptor};
 pub use self::outcome::{Existence, Insertion, Result, StoreError};
@@ -44,7 +47,7 @@ pub use self::upkeep::{Reclaim, UpkeepStore};
 
 /// All that a host needs from its database. Every read sees only committed state.
 pub trait Store:
-    RunWriter + RunReader + CatalogStore + SecretStore + TokenStore + ScheduleStore + RelayStore + UpkeepStore
+    RunWriter + RunReader + CatalogStore + SecretStore + TokenStore + ScheduleStore + RelayStore + BlobStore + UpkeepStore
 {
     /// Returns `None` if no other host can use this store.
     fn peers(&self) -> Option<Arc<dyn Peers>>;

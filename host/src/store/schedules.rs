@@ -1,9 +1,10 @@
-//! Schedules.
+//! Schedules. A write of one also changes its holds on the blobs that its input names.
 
 use async_trait::async_trait;
 
 use super::{Existence, Insertion, Result};
 use crate::model::schedule::{ScheduleRow, StoredSchedule};
+use crate::model::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScheduleWrite {
@@ -30,5 +31,6 @@ pub trait ScheduleStore: Send + Sync + 'static {
     /// Lists the schedules that have a next tick, earliest first.
     async fn due_schedules(&self, limit: usize) -> Result<Vec<StoredSchedule>>;
 
-    async fn delete_schedule(&self, namespace: &str, name: &str) -> Result<Existence>;
+    /// The blobs in its input count as released from `at` on.
+    async fn delete_schedule(&self, namespace: &str, name: &str, at: Timestamp) -> Result<Existence>;
 }

@@ -1,6 +1,6 @@
 //! Bounds the memory that all requests and replies hold together. A request that would exceed the bound gets 503.
 
-mod downloads;
+mod transfers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use self::downloads::Downloads;
+use self::transfers::Transfers;
 use crate::model::error::{Code, Error};
 use crate::model::limits::{COMPONENT_BYTES, KIB, MIB};
 
@@ -33,7 +33,7 @@ pub struct MemoryBudget {
     components: Arc<Semaphore>,
     replies: Arc<Semaphore>,
     pages: Semaphore,
-    downloads: Downloads,
+    transfers: Transfers,
     client_timeout: Duration,
 }
 
@@ -89,16 +89,17 @@ impl MemoryBudget {
     pub fn new(client_timeout: Duration) -> Self {
         let [payloads, components, replies] =
             [HELD_BYTES, COMPONENT_BYTES, HELD_BYTES].map(|size| Arc::new(Semaphore::new(size)));
-        let downloads = Downloads::new(client_timeout);
-        Self { payloads, components, replies, pages: Semaphore::new(PAGES), downloads, client_timeout }
+        let transfers = Transfers::new(client_timeout);
+        Self { payloads, components, replies, pages: Semaphore::new(PAGES), transfers, client_timeout }
     }
 
     /// Runs the route, and counts the bodies of the request and the reply against the budget.
     pub async fn serve(&self, mut request: Request, next: Next) -> Result<Response, Error> {
         let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
         let is_read = [Method::GET, Method::HEAD].contains(request.method());
-        let (head, body) = if is_read && let Some(download) = route.and_then(|route| self.downloads.at(route)) {
-            download.serve(next.run(request)).await?.into_parts()
+        let transfer = route.and_then(|route| self.transfers.at(route));
+        let (head, body) = if is_read && let Some(transfer) = transfer {
+            transfer.serve(next.run(request)).await?.into_parts()
         } else if is_read {
             let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
             let _page_permit = if is_page { self.pages.acquire().await.ok() } else { None };
@@ -111,7 +112,11 @@ impl MemoryBudget {
                 client_timeout: self.client_timeout,
             });
             request.extensions_mut().insert(reservation.clone());
-            next.run(request).await.into_parts()
+            let is_small = request.body().size_hint().upper().is_some_and(|size| size <= SMALL_BYTES as u64);
+            match transfer.filter(|_| !is_small) {
+                Some(transfer) => transfer.serve(next.run(request)).await?.into_parts(),
+                None => next.run(request).await.into_parts(),
+            }
         };
         let Some(size) = body.size_hint().exact().map(|size| size as usize).filter(|&size| size > SMALL_BYTES) else {
             return Ok(Response::from_parts(head, body));

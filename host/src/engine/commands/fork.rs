@@ -62,7 +62,7 @@ impl Commands {
         if let Err(error) = self.copy(row.key, from, forked, &mut new).await {
             // After any other error the fork may exist, or the store is failing. Maintenance removes what is left.
             if new.has_hidden_part && error.code == Code::RunConflict {
-                storage.delete_in_pieces(new.run, 0, 0).await?;
+                storage.delete_in_pieces(new.run, 0, 0, environment.now()).await?;
             }
             return Err(error);
         }
@@ -80,7 +80,8 @@ impl Commands {
                 // The time shows maintenance that the fork is still being copied.
                 let at = changes.at.max(environment.now());
                 let piece = std::mem::replace(&mut changes, Changes { at, ..Changes::default() });
-                self.write_piece(new, Changes { at, ..piece.into_piece_of_fork() }).await?;
+                let piece = piece.into_piece_of_fork(&new.header.namespace);
+                self.write_piece(new, Changes { at, ..piece }).await?;
             }
             let page = storage.page(source, after, PAGE_BYTES).await?;
             let records = page.records()?;

@@ -102,7 +102,7 @@ impl Cron {
     }
 
     pub async fn delete(&self, namespace: &str, name: &str) -> Result<(), Error> {
-        match self.store.delete_schedule(namespace, name).await? {
+        match self.store.delete_schedule(namespace, name, self.environment.now()).await? {
             Existence::Found => Ok(()),
             Existence::NotFound => Err(not_found(name)),
         }

@@ -52,13 +52,14 @@ impl Host {
 
     /// Returns the host's metrics, for all namespaces, as OpenMetrics text.
     pub async fn metrics(&self) -> String {
-        let Engine { environment, tasks, telemetry, executor, relays, .. } = &*self.engine;
+        let Engine { environment, tasks, telemetry, blobs, executor, relays, .. } = &*self.engine;
         let (executing, parked) = executor.counts();
         telemetry.render(&Gauges {
             executing,
             parked,
-            // If the store is failing, the relays are left out, because the other metrics are needed most then.
+            // If the store is failing, the relays and blobs are left out, because the other metrics are needed most then.
             relays: relays.for_metrics().await.unwrap_or_default(),
+            blobs: blobs.usage().await.unwrap_or_default(),
             tasks: tasks.states(),
             lag: self.lag(),
             socket_waits: environment.socket_waits(),

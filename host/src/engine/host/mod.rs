@@ -1,6 +1,7 @@
 //! [`Host`], the library's interface. Each of its methods passes a call on to one part of the engine.
 
 mod admin;
+mod blobs;
 mod deploying;
 mod runs;
 

@@ -31,7 +31,7 @@ impl Maintenance {
         let hidden = RunQuery { namespace: HIDDEN.into(), ..RunQuery::default() };
         for row in self.storage.reader().runs(hidden, RUNS_PER_SWEEP).await? {
             if row.status.has_ended() || row.updated_at.plus_millis(ABANDONED_AFTER_MS) <= self.environment.now() {
-                self.storage.delete_in_pieces(row.key, row.generation, row.revision).await?;
+                self.storage.delete_in_pieces(row.key, row.generation, row.revision, self.environment.now()).await?;
             }
         }
         Ok(())

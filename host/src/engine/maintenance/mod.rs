@@ -39,8 +39,10 @@ impl Maintenance {
             // The run's chore may not have been done yet, and could not be done once the run is gone.
             self.chores.follow_up(slice::from_ref(&row)).await?;
             let deleted = match self.storage.size_if_small(&row).await? {
-                Some(_) => self.storage.commit(vec![row.delete_if_unchanged()]).await?,
-                None => self.storage.delete_in_pieces(row.key, row.generation, row.revision).await?,
+                Some(_) => self.storage.commit(vec![row.delete_if_unchanged(self.environment.now())]).await?,
+                None => {
+                    self.storage.delete_in_pieces(row.key, row.generation, row.revision, self.environment.now()).await?
+                }
             };
             if deleted != CommitResult::Conflict {
                 return Ok(());

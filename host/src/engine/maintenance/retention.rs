@@ -70,7 +70,7 @@ impl Maintenance {
                     Ok(Expiry::ToDelete { size }) => {
                         has_freed = true;
                         bytes += size;
-                        deletes.push(row.delete_if_unchanged());
+                        deletes.push(row.delete_if_unchanged(self.environment.now()));
                     }
                     Ok(Expiry::Freed) => has_freed = true,
                     Ok(Expiry::Kept) => {}
@@ -106,7 +106,7 @@ impl Maintenance {
             if let Some(size) = self.storage.size_if_small(row).await? {
                 return Ok(Expiry::ToDelete { size });
             }
-            self.storage.delete_in_pieces(row.key, row.generation, row.revision).await?;
+            self.storage.delete_in_pieces(row.key, row.generation, row.revision, self.environment.now()).await?;
             return Ok(Expiry::Freed);
         }
         if row.replay_from > row.kept_from {
@@ -160,7 +160,8 @@ impl Maintenance {
             let Some(end) = ends.rfind(|&end| end < kept_from + old) else { return Ok(()) };
             let returned = records.iter().filter(|record| record.seq <= end).filter_map(returned_child).collect();
             kept_from = end + 1;
-            self.commit_or_skip(vec![Write::Trim { run: row.key, kept_from, returned }]).await?;
+            let at = self.environment.now();
+            self.commit_or_skip(vec![Write::Trim { run: row.key, kept_from, returned, at }]).await?;
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::Storage;
 use crate::model::limits::MIB;
 use crate::model::rows::{RunKey, RunRow};
+use crate::model::time::Timestamp;
 use crate::model::writes::Write;
 use crate::store::{self, CommitResult};
 
@@ -19,14 +20,20 @@ impl Storage {
 
     /// Deletes a run of any size, if the run is still at this generation and revision. Callers see it vanish at once.
     /// If the work is cut short, maintenance finishes it later.
-    pub async fn delete_in_pieces(&self, run: RunKey, generation: u64, revision: u64) -> store::Result<CommitResult> {
+    pub async fn delete_in_pieces(
+        &self,
+        run: RunKey,
+        generation: u64,
+        revision: u64,
+        at: Timestamp,
+    ) -> store::Result<CommitResult> {
         let hidden = self.commit(vec![Write::Hide { run, generation, revision }]).await?;
         if hidden != CommitResult::Conflict {
             while let Some(last) = self.page(run, 0, PIECE_BYTES).await?.segments.pop() {
-                self.commit(vec![Write::Purge { run, to: last.last_seq }]).await?;
+                self.commit(vec![Write::Purge { run, to: last.last_seq, at }]).await?;
             }
             // A conflict means that maintenance has taken the work over.
-            self.commit(vec![Write::Delete { run, generation: generation + 1, revision }]).await?;
+            self.commit(vec![Write::Delete { run, generation: generation + 1, revision, at }]).await?;
         }
         Ok(hidden)
     }

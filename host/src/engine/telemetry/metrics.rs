@@ -90,7 +90,7 @@ impl Metrics {
     }
 
     pub fn render(&self, gauges: &Gauges) -> String {
-        let Gauges { executing, parked, relays, tasks, lag, socket_waits, shortages, instance_limit } = gauges;
+        let Gauges { executing, parked, relays, blobs, tasks, lag, socket_waits, shortages, instance_limit } = gauges;
         let mut registry = Registry::with_prefix("stepwell");
         registry.register("runs_started", "Runs that were started", self.started.clone());
         registry.register("runs_ended", "Runs that ended", self.ended.clone());
@@ -125,6 +125,10 @@ impl Metrics {
         gauges("instances", "Runs in memory", "state", instances);
         let dead = tasks.iter().map(|task| (task.name.clone(), task.is_dead.into())).collect();
         gauges("task_dead", "1 while a background task has died and not been restarted", "task", dead);
+        let counts = blobs.iter().map(|usage| (usage.namespace.clone(), usage.blobs)).collect();
+        gauges("blobs", "Blobs that are stored or being uploaded", "namespace", counts);
+        let sizes = blobs.iter().map(|usage| (usage.namespace.clone(), usage.bytes)).collect();
+        gauges("blob_bytes", "Bytes that count against the quota for blobs", "namespace", sizes);
         let each =
             |value: fn(&RelayHealth) -> u64| relays.iter().map(|relay| (relay.name.clone(), value(relay))).collect();
         gauges("relay_backlog", "Runs that a relay is behind with", "relay", each(|relay| relay.backlog));

@@ -17,6 +17,7 @@ use self::tracer::Tracer;
 use crate::engine::environment::Environment;
 use crate::engine::tasks::{TaskState, Tasks};
 use crate::engine::types::RelayHealth;
+use crate::model::blob::BlobUsage;
 use crate::model::rows::RunHeader;
 use crate::model::trace::SpanId;
 
@@ -30,6 +31,7 @@ pub struct Gauges {
     pub executing: usize,
     pub parked: usize,
     pub relays: Vec<RelayHealth>,
+    pub blobs: Vec<BlobUsage>,
     pub tasks: Vec<TaskState>,
     pub lag: Lag,
     pub socket_waits: u64,

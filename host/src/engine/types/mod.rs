@@ -2,6 +2,7 @@
 //!
 //! `#[schema(required)]` marks an optional field that a reply always has, as `null` if there is no value.
 
+mod blobs;
 mod control;
 mod credentials;
 mod events;
@@ -14,6 +15,7 @@ mod versions;
 
 use std::sync::Arc;
 
+pub use self::blobs::*;
 pub use self::control::*;
 pub use self::credentials::*;
 pub use self::events::*;

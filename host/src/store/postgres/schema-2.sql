@@ -36,3 +36,59 @@ CREATE TABLE retries (
 );
 
 ALTER TABLE relays ADD COLUMN redelivery_mark bigint NOT NULL DEFAULT 0;
+
+CREATE TABLE blobs (
+    id          text COLLATE "C" PRIMARY KEY,
+    namespace   text COLLATE "C" NOT NULL,
+    type        text COLLATE "C" NOT NULL,
+    bytes       bigint NOT NULL,
+    uploaded_by text COLLATE "C",
+    created_at  bigint NOT NULL,
+    state       text COLLATE "C" NOT NULL,
+    touched_at  bigint
+);
+
+CREATE INDEX blobs_unfinished ON blobs (touched_at) WHERE touched_at IS NOT NULL;
+
+CREATE TABLE blob_pieces (
+    blob     text COLLATE "C" NOT NULL,
+    number   bigint NOT NULL,
+    checksum bigint NOT NULL,
+    bytes    bytea NOT NULL,
+    PRIMARY KEY (blob, number)
+);
+
+-- Compression would take most of an upload's time, and much large data is compressed already.
+ALTER TABLE blob_pieces ALTER COLUMN bytes SET STORAGE EXTERNAL;
+
+CREATE TABLE blob_usage (
+    namespace text COLLATE "C" PRIMARY KEY,
+    blobs     bigint NOT NULL,
+    bytes     bigint NOT NULL
+);
+
+CREATE TABLE holds (
+    run  bigint NOT NULL,
+    seq  bigint NOT NULL,
+    blob text COLLATE "C" NOT NULL,
+    PRIMARY KEY (run, seq, blob)
+);
+
+CREATE INDEX holds_by_blob ON holds (blob);
+
+CREATE TABLE schedule_holds (
+    namespace text COLLATE "C" NOT NULL,
+    name      text COLLATE "C" NOT NULL,
+    blob      text COLLATE "C" NOT NULL,
+    PRIMARY KEY (namespace, name, blob)
+);
+
+CREATE INDEX schedule_holds_by_blob ON schedule_holds (blob);
+
+CREATE TABLE blob_releases (
+    blob        text COLLATE "C" NOT NULL,
+    released_at bigint NOT NULL,
+    PRIMARY KEY (blob, released_at)
+);
+
+CREATE INDEX blob_releases_by_time ON blob_releases (released_at);

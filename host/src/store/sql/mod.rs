@@ -3,6 +3,7 @@
 
 mod calls;
 pub mod columns;
+mod hold_writes;
 mod relay_writes;
 pub mod text;
 pub mod value;

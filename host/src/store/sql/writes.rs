@@ -1,7 +1,7 @@
 //! Turns a [`Write`] into statements: those that check it, and those that apply it.
 
 use super::value::Value;
-use super::{Statement, relay_writes, sql};
+use super::{Statement, hold_writes, relay_writes, sql};
 use crate::model::Seq;
 use crate::model::relay::RelayRow;
 use crate::model::rows::{ChildChange, Due, HIDDEN, HostNumber, RunHeader, RunKey, Status};
@@ -19,7 +19,7 @@ pub struct Checks<'a> {
 pub fn checks(write: &Write) -> Checks<'_> {
     match write {
         Write::Run(write) => run_checks(write),
-        Write::Delete { run, generation, revision } | Write::Hide { run, generation, revision } => {
+        Write::Delete { run, generation, revision, .. } | Write::Hide { run, generation, revision } => {
             Checks { absent: Vec::new(), present: Some(sql!(CHECK_RUN, *run, *generation, *revision)) }
         }
         Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
@@ -61,14 +61,23 @@ impl<'a> Plan<'a> {
     fn apply(&mut self, write: &'a Write, end: Seq) -> Seq {
         match write {
             Write::Run(write) => return self.write_run(write, end),
-            Write::Delete { run, .. } => self.delete(*run),
+            Write::Delete { run, at, .. } => {
+                self.statements.extend(hold_writes::release(*run, None, *at));
+                self.delete(*run);
+            }
             Write::Hide { run, .. } => self.add(sql!(RENAME_RUN, *run, HIDDEN, Value::Text(run.to_string().into()))),
-            Write::Purge { run, to } => self.statements.extend([
-                sql!(PURGE_JOURNAL, *run, *to),
-                sql!(PURGE_EVENTS, *run, *to),
-                sql!(PURGE_CHILDREN, *run, *to),
-            ]),
-            Write::Trim { run, kept_from, returned } => self.trim(*run, *kept_from, returned),
+            Write::Purge { run, to, at } => {
+                self.statements.extend([
+                    sql!(PURGE_JOURNAL, *run, *to),
+                    sql!(PURGE_EVENTS, *run, *to),
+                    sql!(PURGE_CHILDREN, *run, *to),
+                ]);
+                self.statements.extend(hold_writes::release(*run, Some(*to), *at));
+            }
+            Write::Trim { run, kept_from, returned, at } => {
+                self.trim(*run, *kept_from, returned);
+                self.statements.extend(hold_writes::release_expired(*run, *kept_from, *at));
+            }
             Write::MoveCursor { run, cursor } => self.statements.extend(relay_writes::move_cursor(*run, cursor)),
             Write::FinishChore { id, .. } => self.add(sql!(DELETE_CHORE, *id)),
         }
@@ -92,6 +101,7 @@ impl<'a> Plan<'a> {
         }
         self.change_waits(write);
         self.change_links(write, end);
+        self.statements.extend(hold_writes::hold(run, end, changes));
         if let Some(seq) = changes.replay_from {
             self.add(sql!(SET_REPLAY_FROM, run, end + seq));
         }

@@ -96,9 +96,11 @@ impl Sqlite {
         }))
     }
 
-    /// Frees the owned runs of a database in memory, as opening a data folder does.
+    /// Frees the owned runs and the uploads of a database in memory, as opening a data folder does.
     pub fn reopen(&self) -> Result<()> {
-        Ok(open::free_runs(&self.0.writer.lock())?)
+        let db = self.0.writer.lock();
+        open::free_runs(&db)?;
+        Ok(open::abandon_uploads(&db)?)
     }
 
     /// Runs a job on another thread, once a permit is free. The job holds the permit, because it keeps running if its

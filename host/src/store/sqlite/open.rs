@@ -10,7 +10,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use crate::store::sql::value::OWNED;
 
 /// The capacity of the statement cache. It exceeds the number of statements, so that none is prepared twice.
-const STATEMENTS: usize = 192;
+const STATEMENTS: usize = 256;
 /// Each migration raises the schema's version by one. A released migration never changes.
 pub(super) const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 /// "Stwl", in the file's header.
@@ -157,6 +157,7 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     }
     free_runs(&transaction)?;
+    abandon_uploads(&transaction)?;
     transaction.commit()
 }
 
@@ -165,6 +166,18 @@ pub(super) fn free_runs(db: &Connection) -> rusqlite::Result<()> {
     let sql = "UPDATE runs INDEXED BY runs_by_due SET due_at = 0, generation = generation + 1
                WHERE (namespace, handler) IN (SELECT namespace, handler FROM handlers) AND due_at = $1";
     db.execute(sql, [OWNED]).map(drop)
+}
+
+/// Marks every unfinished upload as removed, and gives its bytes back to its quota. The folder's lock proves that its
+/// host is gone.
+pub(super) fn abandon_uploads(db: &Connection) -> rusqlite::Result<()> {
+    db.execute_batch(
+        "UPDATE blob_usage SET blobs = blobs - lost.count, bytes = bytes - lost.size
+         FROM (SELECT namespace, count(*) AS count, sum(bytes) AS size FROM blobs WHERE touched_at > 0
+               GROUP BY namespace) AS lost
+         WHERE blob_usage.namespace = lost.namespace;
+         UPDATE blobs SET state = 'removed', touched_at = 0 WHERE touched_at > 0;",
+    )
 }
 
 pub(super) fn reader(folder: &Path) -> rusqlite::Result<Connection> {

@@ -31,3 +31,66 @@ CREATE TABLE retries (
 
 -- Rises with each request for a redelivery, which the host that delivers polls for.
 ALTER TABLE relays ADD COLUMN redelivery_mark INTEGER NOT NULL DEFAULT 0;
+
+-- A blob's `state` is 'uploading', then 'whole', and then 'removed' while its pieces are deleted. Until it is whole,
+-- `bytes` is what its namespace has been charged for it. `touched_at` is when the host of an upload last showed that it
+-- is alive. It is null for a whole blob and 0 for a removed one, so one small index finds all unfinished work.
+CREATE TABLE blobs (
+    id          TEXT NOT NULL PRIMARY KEY,
+    namespace   TEXT NOT NULL,
+    type        TEXT NOT NULL,
+    bytes       INTEGER NOT NULL,
+    uploaded_by TEXT,
+    created_at  INTEGER NOT NULL,
+    state       TEXT NOT NULL,
+    touched_at  INTEGER
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX blobs_unfinished ON blobs (touched_at) WHERE touched_at IS NOT NULL;
+
+-- Each piece but a blob's last has 512 KiB. `checksum` is the CRC-32 of the blob's id, the number and the bytes.
+CREATE TABLE blob_pieces (
+    blob     TEXT NOT NULL,
+    number   INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    bytes    BLOB NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX blob_pieces_by_blob ON blob_pieces (blob, number);
+
+-- The count and the size of a namespace's blobs, without the removed ones. A write checks its quota on this row.
+CREATE TABLE blob_usage (
+    namespace TEXT NOT NULL PRIMARY KEY,
+    blobs     INTEGER NOT NULL,
+    bytes     INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The entry at `seq` names that blob, which is whole and in the run's namespace.
+CREATE TABLE holds (
+    run  INTEGER NOT NULL,
+    seq  INTEGER NOT NULL,
+    blob TEXT NOT NULL,
+    PRIMARY KEY (run, seq, blob)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX holds_by_blob ON holds (blob);
+
+CREATE TABLE schedule_holds (
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    blob      TEXT NOT NULL,
+    PRIMARY KEY (namespace, name, blob)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX schedule_holds_by_blob ON schedule_holds (blob);
+
+-- A hold on the blob ended at that time, or its upload did. A day later the sweep deletes the row, and removes the blob
+-- if it has no hold and no other release. So the sweep never passes over blobs that stay held, and the commits of runs
+-- never update a row that they share.
+CREATE TABLE blob_releases (
+    blob        TEXT NOT NULL,
+    released_at INTEGER NOT NULL,
+    PRIMARY KEY (blob, released_at)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX blob_releases_by_time ON blob_releases (released_at);

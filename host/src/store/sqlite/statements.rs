@@ -125,10 +125,9 @@ mod tests {
         for Sql { sqlite: sql, .. } in every_statement() {
             let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
             for step in plan.raw_query().mapped(|row| row.get::<_, String>(3)).map(|step| step.unwrap()) {
-                assert!(
-                    !step.starts_with("SCAN") && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"),
-                    "{sql}: {step}"
-                );
+                // `json_each` walks a parameter, not a table.
+                let is_scan = step.starts_with("SCAN") && !step.starts_with("SCAN json_each");
+                assert!(!is_scan && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"), "{sql}: {step}");
                 searches += usize::from(step.starts_with("SEARCH"));
             }
         }

@@ -1,5 +1,6 @@
 //! Implements each of a store's traits for every [`Backend`], in one file for each trait.
 
+mod blobs;
 mod catalog;
 mod relays;
 mod run_reader;
@@ -30,6 +31,14 @@ async fn one<T: Send + 'static>(backend: &impl Backend, query: Statement<'_>, re
 
 async fn change(backend: &impl Backend, statement: Statement<'_>) -> Result<ChangeResult> {
     backend.change(vec![statement.into_owned()]).await
+}
+
+/// Runs the statements in one transaction, unless the first of them changes no row.
+fn change_all<'a>(
+    backend: &impl Backend,
+    statements: impl IntoIterator<Item = Statement<'a>>,
+) -> impl Future<Output = Result<ChangeResult>> {
+    backend.change(statements.into_iter().map(Statement::into_owned).collect())
 }
 
 fn first<A: FromValue>(row: &dyn Row) -> Result<A> {

@@ -2,21 +2,22 @@
 
 use async_trait::async_trait;
 
-use super::{SHORT, change, one};
+use super::{SHORT, change_all, one};
 use crate::model::schedule::{ScheduleRow, StoredSchedule, UnreadableSchedule};
+use crate::model::time::Timestamp;
 use crate::store::sql::text::{self, Sql};
 use crate::store::sql::value::{Row, Value};
-use crate::store::sql::{Backend, Statement, sql};
+use crate::store::sql::{Backend, Statement, hold_writes, sql};
 use crate::store::{Existence, Insertion, Result, ScheduleStore, ScheduleWrite};
 
 #[async_trait]
 impl<B: Backend> ScheduleStore for B {
     async fn add_schedule(&self, schedule: ScheduleRow) -> Result<Insertion> {
-        change(self, write(text::ADD_SCHEDULE, &schedule)).await.map(Into::into)
+        change_all(self, write(text::ADD_SCHEDULE, &schedule)).await.map(Into::into)
     }
 
     async fn put_schedule(&self, schedule: ScheduleRow) -> Result<ScheduleWrite> {
-        change(self, write(text::CHANGE_SCHEDULE, &schedule)).await.map(Into::into)
+        change_all(self, write(text::CHANGE_SCHEDULE, &schedule)).await.map(Into::into)
     }
 
     async fn schedule(&self, namespace: &str, name: &str) -> Result<Option<StoredSchedule>> {
@@ -35,15 +36,18 @@ impl<B: Backend> ScheduleStore for B {
         self.select(sql!(DUE_SCHEDULES, limit), SHORT, read).await
     }
 
-    async fn delete_schedule(&self, namespace: &str, name: &str) -> Result<Existence> {
-        change(self, sql!(DELETE_SCHEDULE, namespace, name)).await.map(Into::into)
+    async fn delete_schedule(&self, namespace: &str, name: &str, at: Timestamp) -> Result<Existence> {
+        let mut statements = vec![sql!(DELETE_SCHEDULE, namespace, name)];
+        statements.extend(hold_writes::release_for_schedule(namespace, name, at));
+        change_all(self, statements).await.map(Into::into)
     }
 }
 
-fn write(sql: Sql, schedule: &ScheduleRow) -> Statement<'_> {
+fn write(sql: Sql, schedule: &ScheduleRow) -> Vec<Statement<'_>> {
     let ScheduleRow { namespace, name, revision, due, .. } = schedule;
     let encoded = Value::encoded(&schedule.encode());
-    Statement::new(sql, vec![namespace.into(), name.into(), (*revision).into(), (*due).into(), encoded])
+    let row = Statement::new(sql, vec![namespace.into(), name.into(), (*revision).into(), (*due).into(), encoded]);
+    [row].into_iter().chain(hold_writes::hold_for_schedule(schedule)).collect()
 }
 
 /// A schedule that cannot be decoded is no error of the query, which would hide every other schedule.

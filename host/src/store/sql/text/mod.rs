@@ -11,6 +11,7 @@
 //!
 //! Parameters are `$1`, `$2` and so on, and a statement must use every number up to its last.
 
+mod blobs;
 mod catalog;
 mod children;
 mod credentials;
@@ -20,6 +21,7 @@ mod relays;
 mod runs;
 mod schedules;
 
+pub use self::blobs::*;
 pub use self::catalog::*;
 pub use self::children::*;
 pub use self::credentials::*;
@@ -49,6 +51,16 @@ macro_rules! statements {
 use statements;
 
 pub fn every_statement() -> Vec<Sql> {
-    [catalog::ALL, children::ALL, credentials::ALL, journal::ALL, listing::ALL, relays::ALL, runs::ALL, schedules::ALL]
-        .concat()
+    [
+        blobs::ALL,
+        catalog::ALL,
+        children::ALL,
+        credentials::ALL,
+        journal::ALL,
+        listing::ALL,
+        relays::ALL,
+        runs::ALL,
+        schedules::ALL,
+    ]
+    .concat()
 }

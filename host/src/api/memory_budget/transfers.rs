@@ -1,4 +1,4 @@
-//! Bounds the routes that read much of the store: how many requests each serves at once, and how slowly a client may
+//! Bounds the routes that read or write much of the store: how many requests each serves at once, and how slowly a client may
 //! take a file. Each route has a limit of its own, so that none holds up another, or a listing.
 
 use std::pin::Pin;
@@ -15,57 +15,66 @@ use tokio::time::Instant;
 
 use crate::model::error::{Code, Error};
 
-/// Each route, the name of its requests, and how many it serves at once. An export or a backup holds a temporary file
-/// and about 1 MiB of buffers until its last byte is sent. A check holds one component in memory.
-const ROUTES: [(&str, &str, usize); 3] =
-    [("/v1/runs/{id}/export", "exports", 16), ("/v1/backup", "backups", 2), ("/v1/verify", "checks of its data", 2)];
+/// Each route, the name of its requests, how many it serves at once, and whether its client must keep pace. An export or
+/// a backup holds a temporary file and about 1 MiB of buffers until its last byte is sent. A check holds one component in
+/// memory. The transfer of a blob holds one or two pieces, and its client may work on the bytes as they come.
+const ROUTES: [(&str, &str, usize, bool); 5] = [
+    ("/v1/runs/{id}/export", "exports", 16, true),
+    ("/v1/backup", "backups", 2, true),
+    ("/v1/verify", "checks of its data", 2, true),
+    ("/v1/blobs", "uploads of blobs", 64, false),
+    ("/v1/blobs/{id}", "downloads of blobs", 64, false),
+];
 /// Each byte that is sent extends the deadline by this much, so a client must read 10 kB a second on average.
 const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 
-pub struct Downloads([Download; ROUTES.len()]);
+pub struct Transfers([Transfer; ROUTES.len()]);
 
 /// The limits of one route.
-pub struct Download {
+pub struct Transfer {
     route: &'static str,
     name: &'static str,
     most: usize,
+    is_paced: bool,
     permits: Arc<Semaphore>,
     client_timeout: Duration,
 }
 
-impl Downloads {
+impl Transfers {
     pub fn new(client_timeout: Duration) -> Self {
-        Self(ROUTES.map(|(route, name, most)| {
+        Self(ROUTES.map(|(route, name, most, is_paced)| {
             let permits = Arc::new(Semaphore::new(most));
-            Download { route, name, most, permits, client_timeout }
+            Transfer { route, name, most, is_paced, permits, client_timeout }
         }))
     }
 
-    pub fn at(&self, route: &str) -> Option<&Download> {
-        self.0.iter().find(|download| download.route == route)
+    pub fn at(&self, route: &str) -> Option<&Transfer> {
+        self.0.iter().find(|transfer| transfer.route == route)
     }
 }
 
-impl Download {
+impl Transfer {
     /// Awaits `reply` once the route has room. A request that finds none within the client's timeout is refused.
     pub async fn serve(&self, reply: impl Future<Output = Response>) -> Result<Response, Error> {
-        let Self { name, most, client_timeout, .. } = *self;
+        let Self { name, most, is_paced, client_timeout, .. } = *self;
         let Ok(Ok(permit)) = tokio::time::timeout(client_timeout, self.permits.clone().acquire_owned()).await else {
             let message = format!("the host is serving {most} {name}, which is its limit; try again when one is done");
             return Err(Error::new(Code::Overloaded, message));
         };
         Ok(reply.await.map(|body| match body.size_hint().exact() {
             Some(_) => body,
-            None => Body::new(Paced { body, deadline: Instant::now() + client_timeout, _permit: permit }),
+            None => {
+                Body::new(Paced { body, deadline: is_paced.then(|| Instant::now() + client_timeout), _permit: permit })
+            }
         }))
     }
 }
 
-/// A file on its way to a client. It breaks off if the client falls behind. The listener closes a connection that makes
+/// A file on its way to a client. It breaks off if the client misses a deadline. The listener closes a connection that makes
 /// no progress at all.
 struct Paced {
     body: Body,
-    deadline: Instant,
+    deadline: Option<Instant>,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -75,11 +84,13 @@ impl HttpBody for Paced {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        if let Some(Ok(frame)) = &frame {
-            if Instant::now() > self.deadline {
+        if let Some(Ok(frame)) = &frame
+            && let Some(deadline) = &mut self.deadline
+        {
+            if Instant::now() > *deadline {
                 return Poll::Ready(Some(Err(axum::Error::new("the client reads too slowly"))));
             }
-            self.deadline += TIME_PER_BYTE * frame.data_ref().map_or(0, Bytes::len) as u32;
+            *deadline += TIME_PER_BYTE * frame.data_ref().map_or(0, Bytes::len) as u32;
         }
         Poll::Ready(frame)
     }
