@@ -35,7 +35,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("catalog", "cluster environment tasks types"),
     ("blobs", "cluster environment tasks types"),
     ("prepare", "catalog environment storage types"),
-    ("execution", "catalog cluster environment options prepare signals storage tasks telemetry types"),
+    ("execution", "blobs catalog cluster environment options prepare signals storage tasks telemetry types"),
     ("queries", "cluster environment signals storage tasks types"),
     ("commands", "catalog environment execution per_run prepare queries signals storage tasks telemetry types"),
     ("replay", "catalog commands environment execution options storage tasks types"),

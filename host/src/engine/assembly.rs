@@ -118,6 +118,7 @@ impl Engine {
                 telemetry: telemetry.clone(),
                 storage: storage.clone(),
                 catalog: catalog.clone(),
+                blobs: blobs.clone(),
                 preparer: preparer.clone(),
             },
         )?);

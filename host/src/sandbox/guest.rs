@@ -28,6 +28,7 @@ pub struct Guest {
     /// The generator of handler code. Bodies draw from `launch.body_random`.
     pub random: SeededRandom,
     pub output: Arc<Output>,
+    /// This must be dropped before `table`, so that requests are cut before their bodies end.
     pub outbound: Outbound,
     pub memory: Memory,
     pub cpu: Arc<Meter>,

@@ -21,12 +21,16 @@ mod shortage;
 mod split;
 mod turns;
 
+use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
@@ -41,6 +45,7 @@ use self::loaded::LoadedPrograms;
 pub use self::random::{BodyRandom, SeededRandom, SystemRandom};
 use self::shortage::{GUARD_BYTES, RESERVED_BYTES, Supply};
 use crate::model::Operation;
+use crate::model::blob::{Blob, ByteRange};
 use crate::model::error::Error;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
@@ -136,6 +141,15 @@ pub trait Session: Send + Sync {
     ) -> Result<::http::Response<ResponseBody>, Failure>;
     /// A secret is read again at each use, so that changing it needs no deploy.
     async fn secret(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
+    /// Stores a blob in the run's namespace. If the future is dropped, nothing is kept.
+    async fn put_blob(&self, attempt: Option<AttemptId>, upload: BlobUpload<'_>) -> Result<Blob, Error>;
+    /// Finds a blob in the run's namespace. None of its bytes is read until they are asked for.
+    async fn open_blob(
+        self: Arc<Self>,
+        attempt: Option<AttemptId>,
+        id: &str,
+        range: Option<ByteRange>,
+    ) -> Result<OpenBlob, Error>;
 
     /// Awaits the guest's next time slice. The guest is in the middle of computing, and waits for nothing else.
     async fn preempted(&self, next_slice: BoxFuture<'_, ()>) {
@@ -147,6 +161,22 @@ pub trait Session: Send + Sync {
     async fn wait_for_memory(&self, _shortage: &Error, _waits: u32) -> bool {
         false
     }
+}
+
+pub struct BlobUpload<'a> {
+    pub media_type: Option<String>,
+    /// The exact size, if it is known in advance.
+    pub bytes: Option<u64>,
+    pub chunks: BoxStream<'a, io::Result<Bytes>>,
+}
+
+pub type BlobChunks = BoxStream<'static, Result<Bytes, Error>>;
+
+pub struct OpenBlob {
+    pub blob: Blob,
+    /// The offsets of the bytes in `chunks`.
+    pub range: Range<u64>,
+    pub chunks: BlobChunks,
 }
 
 /// What an instance starts from.

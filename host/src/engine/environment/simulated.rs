@@ -124,7 +124,8 @@ impl Environment for Simulated {
         Box::new(RepeatableRandom { seed, generators: HashMap::new(), wave: Vec::new(), run, network })
     }
 
-    async fn send(&self, request: StepRequest<'_>) -> Result<http::Response<ResponseBody>, Failure> {
+    async fn send(&self, mut request: StepRequest<'_>) -> Result<http::Response<ResponseBody>, Failure> {
+        request.checked.load_blob().await?;
         match self.network.answer(request).await {
             Ok(response) => Ok(response.map(|body| ResponseBody::Right(body.into()))),
             Err(cause) => Err(Failure::retryable(code::HTTP_FAILED, cause)),

@@ -21,6 +21,7 @@ use self::driver::Start;
 use self::owner::Owner;
 use self::residents::{Admission, EventHandoff, Presence, Residents};
 use self::scarcity::Scarcity;
+use crate::engine::blobs::Blobs;
 use crate::engine::catalog::Catalog;
 use crate::engine::cluster::{Cluster, Notice};
 use crate::engine::environment::Environment;
@@ -52,6 +53,7 @@ pub struct Dependencies {
     pub telemetry: Arc<Telemetry>,
     pub storage: Arc<Storage>,
     pub catalog: Arc<Catalog>,
+    pub blobs: Arc<Blobs>,
     pub preparer: Arc<Preparer>,
 }
 

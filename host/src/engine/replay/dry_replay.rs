@@ -11,7 +11,8 @@ use crate::engine::storage::Page;
 use crate::journal::entry::{Entry, RunUpgraded, Stamped, Stored};
 use crate::journal::machine::{Ending, LostAttempts, Machine, Next, Patched, ResultRead};
 use crate::journal::replay_start::ReplayStart;
-use crate::model::error::Error;
+use crate::model::blob::{Blob, ByteRange};
+use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
@@ -19,7 +20,9 @@ use crate::model::trace::SpanId;
 use crate::model::version::Version;
 use crate::model::work::{AttemptId, Completion, Gate, Report, Request, Side, Stream, Work};
 use crate::model::{Operation, Seq};
-use crate::sandbox::{self, CheckedRequest, Exit, Halted, Launch, Program, ResponseBody, Sandbox, SystemRandom};
+use crate::sandbox::{
+    self, BlobUpload, CheckedRequest, Exit, Halted, Launch, OpenBlob, Program, ResponseBody, Sandbox, SystemRandom,
+};
 
 /// Reads the page of a journal that follows an entry.
 pub type Pages = Box<dyn Fn(Seq) -> BoxFuture<'static, Result<Page, Error>> + Send + Sync>;
@@ -295,4 +298,21 @@ impl sandbox::Session for DrySession {
     async fn secret(&self, _: &str) -> Result<Option<OpenSecret>, Failure> {
         Ok(None)
     }
+
+    async fn put_blob(&self, _: Option<AttemptId>, _: BlobUpload<'_>) -> Result<Blob, Error> {
+        Err(no_blobs())
+    }
+
+    async fn open_blob(
+        self: Arc<Self>,
+        _: Option<AttemptId>,
+        _: &str,
+        _: Option<ByteRange>,
+    ) -> Result<OpenBlob, Error> {
+        Err(no_blobs())
+    }
+}
+
+fn no_blobs() -> Error {
+    Error::new(Code::Forbidden, "only a body reaches blobs, and this replay runs none")
 }

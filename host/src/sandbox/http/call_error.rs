@@ -1,5 +1,6 @@
 //! Why a request got no reply, and the failure that a handler sees for it.
 
+use super::blob_body::Unreadable;
 use super::connector::ConnectError;
 use super::{denied, failed};
 use crate::model::failure::{Failure, code};
@@ -31,6 +32,11 @@ impl CallError {
     }
 
     pub(super) fn into_failure(self, origin: &Origin) -> Failure {
+        if let Self::Exchange(error) = &self
+            && let Some(Unreadable(failure)) = std::error::Error::source(error).and_then(|cause| cause.downcast_ref())
+        {
+            return failure.clone();
+        }
         // A client library needs the cause to choose among its own types of error.
         let cause = match self {
             Self::Connect(ConnectError::NotPublic) => {

@@ -8,17 +8,19 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::blob_body::{BlobBody, RequestBody, with_body};
 use super::call_error::CallError;
 use super::connector::{ConnectError, Connector, Destination, Stream};
 use super::pool::{Pool, Share, Slot, sockets_for};
@@ -227,7 +229,7 @@ impl Client {
             // With `writev`, hyper calls a connection ready for the next request only once this one is wholly written.
             let handshake = builder.max_buf_size(BUFFER_BYTES).writev(true).handshake(TokioIo::new(stream));
             let (mut sender, mut connection) = handshake.await?;
-            let mut reply = Box::pin(sender.try_send_request(request.clone().map(Full::new)));
+            let mut reply = Box::pin(sender.try_send_request(with_body(request.clone())));
             let head = async {
                 tokio::select! {
                     biased;
@@ -256,7 +258,8 @@ impl Client {
             if let Some(connection) = connection {
                 let (cut, was_cut) = oneshot::channel();
                 response.extensions_mut().insert(Cut(Arc::new(Mutex::new(was_cut))));
-                let lease = Lease { connection, slot, sender, overdue, cut };
+                let stop = request.extensions().get::<BlobBody>().map(|blob| blob.stop.clone());
+                let lease = Lease { connection, slot, sender, overdue, cut, stop };
                 tokio::spawn(lease.finish(destination.clone(), idle_time(response.headers())));
             }
             return Ok(Try::Answered(response));
@@ -289,12 +292,14 @@ impl Cut {
 
 /// A connection whose reply is still arriving.
 struct Lease {
-    connection: http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>,
+    connection: http1::Connection<TokioIo<Box<dyn Stream>>, RequestBody>,
     /// This is dropped after the connection, so that no socket is ever open without its slot.
     slot: Slot,
-    sender: http1::SendRequest<Full<Bytes>>,
+    sender: http1::SendRequest<RequestBody>,
     overdue: BoxFuture<'static, ()>,
     cut: oneshot::Sender<()>,
+    /// Ends a request whose body is a blob.
+    stop: Option<CancellationToken>,
 }
 
 impl Lease {
@@ -310,6 +315,7 @@ impl Lease {
                 }
             }
             () = &mut self.overdue => drop(self.cut.send(())),
+            Some(()) = OptionFuture::from(self.stop.map(CancellationToken::cancelled_owned)) => {}
         }
     }
 }

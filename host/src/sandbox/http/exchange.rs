@@ -11,17 +11,18 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
+use super::blob_body::BlobBody;
 use super::call_error::CallError;
 use super::client::{Caller, Timeouts, origin_of};
 use super::decode::{Codings, Mislabelled};
 use super::placeholders::Filler;
 use super::pool::Share;
 use super::redirect::{Chain, is_redirect};
-use super::reply::{Content, Reply, ResponseBody};
+use super::reply::{Content, Reply, ReplyBody, ResponseBody};
 use super::sdk::{RedirectMode, ReplyExtra, SdkOptions};
 use super::traffic::{Sender, Traffic};
-use super::{OPEN_REQUESTS, REQUEST_BYTES, USER_AGENT, denied, failed, too_large};
-use crate::model::failure::{Failure, code};
+use super::{REQUEST_BYTES, USER_AGENT, blobs, denied, too_large, unfinished_body};
+use crate::model::failure::Failure;
 use crate::model::origin::{Allowed, Origin, OriginPattern};
 use crate::model::version::Version;
 use crate::model::work::Gate;
@@ -44,12 +45,12 @@ pub(super) struct Exchange {
 }
 
 /// The last reply to a request, before its body is read.
-struct Answer {
-    response: Response<ResponseBody>,
-    permit: OwnedSemaphorePermit,
-    /// This is `None` unless an SDK made the request.
-    sdk: Option<(SdkOptions, ReplyExtra)>,
-    has_body: bool,
+pub(super) struct Answer {
+    pub response: Response<ReplyBody>,
+    pub permit: OwnedSemaphorePermit,
+    /// This is `None` unless an SDK made the request, and another server has answered it.
+    pub sdk: Option<(SdkOptions, ReplyExtra)>,
+    pub has_body: bool,
 }
 
 impl Exchange {
@@ -63,7 +64,11 @@ impl Exchange {
         let authority = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let Self { traffic, sender, .. } = &*self;
         let step = sender.step;
-        let answer = sender.unless_cut(self.head(request, options, gate)).await;
+        let answer = if blobs::is_address(request.uri()) {
+            sender.unless_cut(self.answer_about_blobs(request)).await
+        } else {
+            sender.unless_cut(self.head(request, options, gate)).await
+        };
         let Answer { response, permit, sdk, has_body } =
             answer.map_err(|failure| traffic.report(step, &authority, failure))?;
         let (mut head, body) = response.into_parts();
@@ -110,10 +115,7 @@ impl Exchange {
             ));
         };
         let allowed = self.allow(&origin).map_err(denied)?;
-        let permit = traffic.permits.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("a run may have {OPEN_REQUESTS} open requests; finish some before making more");
-            Failure::retryable(code::RESOURCE_LIMIT, message)
-        })?;
+        let permit = traffic.open_request()?;
         let sdk = SdkOptions::take(&mut head.headers)?;
 
         let (mut body, mut held) = read?;
@@ -127,7 +129,15 @@ impl Exchange {
             .map_err(|_| denied("the URL is not valid"))?;
         head.headers.remove(header::HOST);
         head.headers.remove(header::CONTENT_LENGTH);
-        if body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&head.method) {
+        if let Some(id) = sdk.as_ref().and_then(|sdk| sdk.body_blob.as_ref()) {
+            if !body.is_empty() {
+                return Err(blobs::two_bodies());
+            }
+            // This comes after the secrets are filled in, since anyone may have chosen the blob's type.
+            let blob = self.open_blob(id, None).await?.blob;
+            blobs::describe_body(&mut head.headers, &blob.media_type, blob.bytes);
+            head.extensions.insert(BlobBody { exchange: self.clone(), id: blob.id, stop: traffic.stop_for(sender) });
+        } else if body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&head.method) {
             head.headers.insert(header::CONTENT_LENGTH, 0.into());
         }
         head.headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
@@ -153,7 +163,7 @@ impl Exchange {
         let has_body = chain.request.method() != Method::HEAD
             && ![StatusCode::NO_CONTENT, StatusCode::NOT_MODIFIED].contains(&response.status());
         let extra = ReplyExtra { url: chain.final_url(), location, compressed: None };
-        Ok(Answer { response, permit, sdk: sdk.map(|sdk| (sdk, extra)), has_body })
+        Ok(Answer { response: response.map(ReplyBody::Plain), permit, sdk: sdk.map(|sdk| (sdk, extra)), has_body })
     }
 
     /// Sends the chain's request, which has passed the gate, and then each that a redirect asks for.
@@ -165,7 +175,8 @@ impl Exchange {
         timeouts: Timeouts,
     ) -> Result<Response<ResponseBody>, Failure> {
         loop {
-            let request = chain.request.clone();
+            let mut request = chain.request.clone();
+            let stop_sending = request.extensions_mut().get_mut::<BlobBody>().map(BlobBody::stop_separately);
             let checked =
                 CheckedRequest { request, origin: chain.origin.clone(), allowed, caller: self.clone(), timeouts };
             let response = self.session.send(self.sender.attempt, checked).await?;
@@ -183,6 +194,9 @@ impl Exchange {
                 }
             }
             drop(response);
+            if let Some(stop) = stop_sending {
+                stop.cancel();
+            }
             if !self.may_leave().await {
                 return Err(CallError::StepOver.into_failure(&chain.origin));
             }
@@ -190,6 +204,10 @@ impl Exchange {
     }
 
     fn allow(&self, origin: &Origin) -> Result<Allowed, String> {
+        if blobs::is_reserved(origin) {
+            let address = blobs::AUTHORITY;
+            return Err(format!("{origin} is no server; only a body's own request to http://{address} reaches blobs"));
+        }
         OriginPattern::allow(&self.version.deployment.allow_http, origin).ok_or_else(|| {
             format!(
                 "this version may not call {origin}; add it to `allow_http` in handler.toml, or deploy with \
@@ -231,7 +249,7 @@ impl Caller for Exchange {
 }
 
 impl Traffic {
-    async fn read(&self, mut body: WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
+    pub(super) async fn read(&self, mut body: WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
         let kept = self.keep(&mut body).await;
         while kept.is_err() && matches!(body.frame().await, Some(Ok(_))) {}
         kept
@@ -241,7 +259,7 @@ impl Traffic {
         let mut bytes = Vec::new();
         let mut held = self.hold(0)?;
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| failed("the guest did not finish the request's body".into()))?;
+            let frame = frame.map_err(|_| unfinished_body())?;
             let Ok(data) = frame.into_data() else { continue };
             held.merge(self.hold(data.len())?);
             bytes.extend_from_slice(&data);

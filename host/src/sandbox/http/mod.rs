@@ -1,5 +1,7 @@
 //! `wasi:http`: in step bodies only, to allowed origins only, and never ahead of the journal.
 
+mod blob_body;
+mod blobs;
 mod call_error;
 mod client;
 mod connector;
@@ -18,11 +20,14 @@ mod traffic;
 use std::sync::Arc;
 
 use http::HeaderValue;
+use http_body_util::BodyExt;
+use tokio::sync::Semaphore;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpResult;
 use wasmtime_wasi_http::p2::bindings::http::outgoing_handler::Host as _;
 use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, HostOutgoingRequest as _, Method};
+use wasmtime_wasi_http::p2::body::HostOutgoingBody;
 use wasmtime_wasi_http::p2::types::{HostFutureIncomingResponse, HostOutgoingRequest};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
@@ -51,6 +56,10 @@ const OPEN_REQUESTS: usize = OPEN_ATTEMPTS;
 const HEADER_BYTES: usize = 32 * KIB;
 const CHUNK_BYTES: usize = 16 * KIB;
 const WORD_BYTES: usize = 512;
+/// A guest waits for the host after every second chunk, which would make a large blob slow. So a few uploads at a time
+/// get larger chunks.
+const BLOB_CHUNK_BYTES: usize = 256 * KIB;
+const QUICK_UPLOADS: usize = 8;
 
 const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("stepwell/", env!("CARGO_PKG_VERSION")));
 
@@ -67,9 +76,15 @@ fn attempt_is_over() -> Failure {
     Failure::retryable(code::INTERRUPTED, "the step's attempt has ended, so its code can make no more requests")
 }
 
+fn unfinished_body() -> Failure {
+    failed("the guest did not finish the request's body".into())
+}
+
 fn too_large() -> Failure {
-    let message =
-        format!("a request's body may have {REQUEST_BYTES} bytes, and all open ones {HELD_BYTES}; send less at once");
+    let message = format!(
+        "a request's body may have {REQUEST_BYTES} bytes, and all open ones {HELD_BYTES}; send less at once, or send a \
+         blob as the body"
+    );
     Failure::permanent(Code::TooLarge.as_str(), message)
 }
 
@@ -88,13 +103,34 @@ struct Hooks {
     running: (Operation, Option<AttemptId>),
     /// How many of the instance's requests have had an SDK's options.
     sdk_requests: usize,
+    /// The size of the chunks of the body that wasmtime is about to make.
+    chunk_bytes: usize,
+    /// Made at the first upload of a blob.
+    quick_uploads: Option<Arc<Semaphore>>,
+}
+
+impl Drop for Hooks {
+    fn drop(&mut self) {
+        if let Some(traffic) = &self.traffic {
+            traffic.end();
+        }
+    }
 }
 
 impl Outbound {
     pub fn new(session: Arc<dyn Session>, version: Arc<Version>) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(HEADER_BYTES);
-        Self { context, hooks: Hooks { session, version, traffic: None, running: (0, None), sdk_requests: 0 } }
+        let hooks = Hooks {
+            session,
+            version,
+            traffic: None,
+            running: (0, None),
+            sdk_requests: 0,
+            chunk_bytes: CHUNK_BYTES,
+            quick_uploads: None,
+        };
+        Self { context, hooks }
     }
 }
 
@@ -120,7 +156,7 @@ impl WasiHttpHooks for Hooks {
     }
 
     fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        CHUNK_BYTES
+        self.chunk_bytes
     }
 }
 
@@ -145,6 +181,29 @@ impl Guest {
         self.allow_for_sdk_headers(self.outbound.hooks.sdk_requests);
         self.outbound.hooks.running = (self.bodies.entered(), self.bodies.running());
         self.http().handle(request, options)
+    }
+
+    /// Makes a request's body, with larger chunks if the request is already addressed to the blobs.
+    fn body_of(&mut self, request: Request) -> wasmtime::Result<Result<Resource<HostOutgoingBody>, ()>> {
+        let is_upload = self.table.get(&request)?.authority.as_deref() == Some(blobs::AUTHORITY);
+        let uploads = &mut self.outbound.hooks.quick_uploads;
+        let uploads = is_upload.then(|| uploads.get_or_insert_with(|| Arc::new(Semaphore::new(QUICK_UPLOADS))).clone());
+        let Some(permit) = uploads.and_then(|uploads| uploads.try_acquire_owned().ok()) else {
+            return self.http().body(request);
+        };
+        self.outbound.hooks.chunk_bytes = BLOB_CHUNK_BYTES;
+        let made = self.http().body(Resource::new_borrow(request.rep()));
+        self.outbound.hooks.chunk_bytes = CHUNK_BYTES;
+        // Asking twice for one request's body fails, and must not tie up a second permit.
+        if let Ok(Ok(_)) = made {
+            let keep_permit = move |error| {
+                let _held_by_the_body = &permit;
+                error
+            };
+            let body = &mut self.table.get_mut(&request)?.body;
+            *body = body.take().map(|body| body.map_err(keep_permit).boxed_unsync());
+        }
+        made
     }
 
     pub fn http_failure(&self, authority: &str) -> Option<Failure> {
@@ -185,8 +244,11 @@ pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
             Err(error) => Ok((Err(error.downcast()?),)),
         },
     )?;
-    // wasmtime would keep a method or an authority of any length, for each request being built.
     let mut types = linker.instance("wasi:http/types@0.2.12")?;
+    types.func_wrap("[method]outgoing-request.body", |mut store: StoreContextMut<Guest>, (request,): (Request,)| {
+        Ok((store.data_mut().body_of(request)?,))
+    })?;
+    // wasmtime would keep a method or an authority of any length, for each request being built.
     types.func_wrap(
         "[method]outgoing-request.set-method",
         |mut store: StoreContextMut<Guest>, (request, method): (Request, Method)| match method {

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::{HeaderName, Method, Request, StatusCode, Uri, header};
 use url::Url;
 
+use super::blob_body::BlobBody;
 use super::denied;
 use super::placeholders::SentSecrets;
 use crate::model::failure::{Failure, code};
@@ -106,6 +107,7 @@ impl Chain {
         if becomes_get {
             *self.request.method_mut() = Method::GET;
             *self.request.body_mut() = Bytes::new();
+            self.request.extensions_mut().remove::<BlobBody>();
             dropped.extend(BODY_HEADERS);
         }
         let headers = self.request.headers_mut();

@@ -14,6 +14,8 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::blob_body::{Unreadable, body_of};
+use super::blobs::failure_of;
 use super::client::Cut;
 use super::decode::{Codings, Mislabelled, Windows};
 use super::failed;
@@ -21,11 +23,17 @@ use super::read_ahead::ReadAhead;
 use super::traffic::Traffic;
 use crate::model::Operation;
 use crate::model::failure::{Failure, code};
+use crate::sandbox::BlobChunks;
 
 /// A body from the network, or a canned one from a simulated host.
 pub type ResponseBody = Either<Incoming, Full<Bytes>>;
 /// This is emptied when the body ends or is cut, which frees the connection and the request's permit.
 pub type Source = Mutex<Option<Content>>;
+
+pub enum ReplyBody {
+    Plain(ResponseBody),
+    Blob(BlobChunks),
+}
 
 /// An error of the connection, as opposed to one of a decoder.
 #[derive(Debug, thiserror::Error)]
@@ -42,14 +50,17 @@ pub struct Content {
 
 impl Content {
     pub fn new(
-        body: ResponseBody,
+        body: ReplyBody,
         codings: Option<Codings>,
         permit: OwnedSemaphorePermit,
         read_ahead: &ReadAhead,
     ) -> Self {
         let broke_off = |error| io::Error::other(BrokeOff(anyhow::Error::from_boxed(error).root_cause().to_string()));
-        let has_socket = matches!(body, Either::Left(_)) && !body.is_end_stream();
-        let mut body = body.map_err(broke_off).boxed_unsync();
+        let has_socket = matches!(&body, ReplyBody::Plain(Either::Left(body)) if !body.is_end_stream());
+        let mut body = match body {
+            ReplyBody::Plain(body) => body.map_err(broke_off).boxed_unsync(),
+            ReplyBody::Blob(chunks) => body_of(chunks.map_err(failure_of)).map_err(io::Error::other).boxed_unsync(),
+        };
         if has_socket {
             body = StreamBody::new(read_ahead.of(BodyStream::new(body))).boxed_unsync();
         }
@@ -103,7 +114,9 @@ impl Body for Reply {
 }
 
 fn explain(error: &io::Error, authority: &str, cut: Option<&Cut>) -> Failure {
-    if cut.is_some_and(Cut::was_overdue) {
+    if let Some(Unreadable(failure)) = error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        failure.clone()
+    } else if cut.is_some_and(Cut::was_overdue) {
         Failure::retryable(code::TIMEOUT, format!("the reply from {authority} took longer than its step's timeout"))
     } else if error.get_ref().is_some_and(|cause| cause.is::<BrokeOff>()) {
         failed(format!("the reply from {authority} broke off: {error}"))

@@ -1,5 +1,5 @@
-//! The two private headers through which an SDK has the host follow redirects and decode replies. `wit/task.wit`
-//! describes them. A request without the first is sent once, and its reply is passed on as it came.
+//! The two private headers through which an SDK has the host follow redirects, decode replies and send blobs.
+//! `wit/task.wit` describes them. A request without the first is sent once, and its reply is passed on as it came.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ pub struct SdkOptions {
     pub decode: bool,
     pub connect_timeout_ms: Option<u64>,
     pub reply_timeout_ms: Option<u64>,
+    pub body_blob: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]

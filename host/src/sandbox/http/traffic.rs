@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use wasmtime_wasi_http::Error;
 
@@ -16,14 +16,14 @@ use super::read_ahead::{READ_AHEAD_BYTES, ReadAhead};
 use super::reply::{Content, Source};
 use super::{HELD_BYTES, OPEN_REQUESTS, attempt_is_over};
 use crate::model::Operation;
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, code};
 use crate::model::work::AttemptId;
 
 /// How many unread replies of attempts that have succeeded are kept. Past that, the oldest is closed.
 const LINGERING_REPLIES: usize = 128;
 
 pub struct Traffic {
-    pub permits: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     pub held_bytes: Semaphore,
     pub windows: Windows,
     pub sockets: Share,
@@ -34,6 +34,8 @@ pub struct Traffic {
     reply_count: AtomicU64,
     /// Cuts the requests of each open attempt that has made any.
     cuts: Mutex<HashMap<Operation, CancellationToken>>,
+    /// Cancelled once no attempt is open. It is the parent of each of `cuts`.
+    ended: CancellationToken,
     /// The latest failure for each step and authority. An SDK asks for it, because some languages' clients drop an
     /// error's message.
     failures: Mutex<LinkedHashMap<(Operation, String), Failure>>,
@@ -91,6 +93,7 @@ impl Traffic {
             replies: Mutex::new(Some(Vec::new())),
             reply_count: 0.into(),
             cuts: Mutex::default(),
+            ended: CancellationToken::new(),
             failures: Mutex::default(),
         }
     }
@@ -98,7 +101,21 @@ impl Traffic {
     /// Takes note of a request that the guest is making.
     pub fn admit(&self, step: Operation, attempt: Option<AttemptId>) -> Sender {
         self.close_oldest_lingering();
-        Sender { step, attempt, cut: attempt.map(|_| self.cuts.lock().entry(step).or_default().clone()) }
+        let cut = attempt.map(|_| self.cuts.lock().entry(step).or_insert_with(|| self.ended.child_token()).clone());
+        Sender { step, attempt, cut }
+    }
+
+    /// Counts a request as open, for as long as the permit is kept.
+    pub fn open_request(&self) -> Result<OwnedSemaphorePermit, Failure> {
+        self.permits.clone().try_acquire_owned().map_err(|_| {
+            let message = format!("a run may have {OPEN_REQUESTS} open requests; finish some before making more");
+            Failure::retryable(code::RESOURCE_LIMIT, message)
+        })
+    }
+
+    /// Returns a new token that is cancelled when the sender's requests are cut.
+    pub fn stop_for(&self, sender: &Sender) -> CancellationToken {
+        sender.cut.as_ref().unwrap_or(&self.ended).child_token()
     }
 
     pub fn is_over(&self) -> bool {
@@ -162,6 +179,7 @@ impl Traffic {
     pub fn end(&self) {
         let replies = self.replies.lock().take();
         close(replies.into_iter().flatten());
+        self.ended.cancel();
     }
 
     /// Only the guest's own task may call this, since closing a reply wakes no reader.

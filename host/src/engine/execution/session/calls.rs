@@ -12,12 +12,13 @@ use crate::engine::environment::{SecretLookup, StepRequest};
 use crate::engine::storage::GaveUp;
 use crate::journal::machine::{Machine, Patched};
 use crate::model::Operation;
+use crate::model::blob::{Blob, ByteRange};
 use crate::model::error::Error;
 use crate::model::failure::{Failure, code};
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 use crate::model::work::{AttemptId, Completion, Gate, Report, Request, Side, Stream, Work};
-use crate::sandbox::{self, CheckedRequest, Halted, ResponseBody};
+use crate::sandbox::{self, BlobUpload, CheckedRequest, Halted, OpenBlob, ResponseBody};
 
 /// An instance that waits for memory looks for it this often, and this many times.
 const MEMORY_POLL: Duration = Duration::from_millis(250);
@@ -182,6 +183,19 @@ impl sandbox::Session for Session {
             })
         };
         environment.secret(&self.header, name, stored.boxed()).await
+    }
+
+    async fn put_blob(&self, attempt: Option<AttemptId>, upload: BlobUpload<'_>) -> Result<Blob, Error> {
+        self.write_blob(attempt, upload).await
+    }
+
+    async fn open_blob(
+        self: Arc<Self>,
+        attempt: Option<AttemptId>,
+        id: &str,
+        range: Option<ByteRange>,
+    ) -> Result<OpenBlob, Error> {
+        self.read_blob(attempt, id, range).await
     }
 
     async fn preempted(&self, next_slice: BoxFuture<'_, ()>) {

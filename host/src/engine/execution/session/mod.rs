@@ -2,6 +2,7 @@
 //! machine asks for.
 
 mod actions;
+mod blobs;
 mod calls;
 mod ending;
 mod gate;

@@ -8,7 +8,8 @@ use super::Session;
 use crate::journal::machine::Machine;
 use crate::model::work::AttemptId;
 
-struct Waiter<'a>(&'a Session, Option<AttemptId>);
+/// A wait, which ends when this is dropped.
+pub(super) struct Waiter<'a>(&'a Session, Option<AttemptId>);
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
@@ -30,9 +31,14 @@ impl Session {
         if let Some(value) = poll_immediate(wait.as_mut()).await {
             return value;
         }
-        self.machine.lock().begin_wait(attempt, self.deps().environment.now());
-        let _waiter = Waiter(self, attempt);
+        let _waiter = self.begin_store_time(attempt, 0);
         wait.await
+    }
+
+    /// Begins a wait, of which the first `usual_ms` still count towards the timeout.
+    pub(super) fn begin_store_time(&self, attempt: Option<AttemptId>, usual_ms: u64) -> Waiter<'_> {
+        self.machine.lock().begin_wait(attempt, self.deps().environment.now().plus_millis(usual_ms));
+        Waiter(self, attempt)
     }
 
     /// Moves on the deadlines that have passed, by the time for which their attempts were held up.
