@@ -32,11 +32,14 @@ export function count(number: number, noun: string): string {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-function waitingFor({ kind, name, type, child, deadline }: Wait): string {
+function waitingFor({ kind, name, type, child, deadline, task }: Wait): string {
   const when = deadline ? relative(deadline) : "";
   if (kind === "sleep") return `Sleeping in “${name}”, and wakes ${when}.`;
   if (kind === "retry") return `The step “${name}” failed, and is tried again ${when}.`;
   if (kind === "child") return `Waiting for its child ${child}.`;
+  if (task && !task.claimed && task.workers === 0)
+    return `Waiting for a worker: none on the queue “${task.queue}” takes the task “${name}”.`;
+  if (kind === "call") return `Waiting for a worker to ${task?.claimed === false ? "claim" : "answer"} the task “${name}”.`;
   return `Waiting for an event of type “${type}”${deadline ? `. It gives up ${when}` : ""}.`;
 }
 

@@ -51,6 +51,8 @@ fn drive(machine: &mut Machine) {
             | Next::AskAgain
             | Next::NeedResult(_)
             | Next::NeedMail(_)
+            | Next::NeedAnswers(_)
+            | Next::NeedAnswer(_)
             | Next::Propose(_)
             | Next::Perform(_)
             | Next::Pause(_)
@@ -79,6 +81,7 @@ fn options_are_refused_as_such_or_can_be_acted_on() {
         machine.assume_no_mail();
         let requests = [
             Request::Step { options: options() },
+            Request::Call { input: "1".into(), options: options() },
             Request::Wait { event_type: word(), timeout_ms: None, options: options() },
             Request::Take { event_type: word(), limit: None, options: options() },
             Request::StartChild { handler: word(), input: "1".into(), options: options() },

@@ -34,9 +34,10 @@ pub use api::Serve;
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::types::{
-    BlobRead, Cancel, Created, Destination, Entry, Event, Fault, Fork, InboxFilter, IssuedToken, Kept, List, NewBlob,
-    NewEvent, NewRun, NewToken, OnBusy, Paging, Pause, Question, Receipt, Recorded, Redelivery, Relay, RelayHealth,
-    RelayState, Resume, Rollback, Run, RunFilter, Schedule, SecretKey, Update, Upgrade, Upgraded, Verified, VersionUse,
+    BlobRead, Cancel, Claim, Created, Destination, Entry, Event, Fault, Fork, Heartbeat, InboxFilter, IssuedToken,
+    Kept, List, NewBlob, NewEvent, NewRun, NewToken, OnBusy, Paging, Pause, Question, Queue, Receipt, Recorded,
+    Redelivery, Relay, RelayHealth, RelayState, Resume, Rollback, Run, RunFilter, Schedule, SecretKey, Task,
+    TaskFailure, Update, Upgrade, Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options};
 pub use journal::step_summary::Step;
@@ -50,6 +51,7 @@ pub use model::relay::SetAside;
 pub use model::rows::{Status, Wait, WaitKind};
 pub use model::schedule::{CatchUp, NewSchedule, Overlap};
 pub use model::secret::{NewSecret, Secret};
+pub use model::task::{AwaitedTask, Worker};
 pub use model::time::Timestamp;
 pub use model::token::{Role, Token};
 pub use model::version::{Deployment, Version};
@@ -70,6 +72,7 @@ pub mod internal {
     pub use crate::model::rows::*;
     pub use crate::model::schedule::ScheduleRow;
     pub use crate::model::secret::SealedSecret;
+    pub use crate::model::task::*;
     pub use crate::model::writes::*;
     pub use crate::store::postgres::Postgres;
     pub use crate::store::sqlite::Sqlite;

@@ -105,7 +105,7 @@ impl Ledger {
                 Write::Hide { .. } | Write::Purge { .. } => unreachable!("no program's journal is that large"),
                 Write::Delete { run, generation, .. } => self.delete(host, *run, *generation, end),
                 Write::Trim { .. } => self.note("trim", format!("{write:?}")),
-                Write::MoveCursor { .. } | Write::FinishChore { .. } => {}
+                Write::MoveCursor { .. } | Write::FinishChore { .. } | Write::Lease { .. } => {}
             }
         }
     }

@@ -16,7 +16,7 @@ export interface Operation extends Stretch {
   number: number;
   kind: string;
   name: string;
-  /** A step's. Between them are its back-offs. */
+  /** A step's or a call's. Between them are its back-offs. */
   attempts: Stretch[];
   child?: string;
   result?: Json;
@@ -27,6 +27,7 @@ export interface Operation extends Stretch {
 /** The kind of operation that an entry begins, and whether it is over at once. */
 const BEGINS: Record<string, [kind: string, isBrief: boolean]> = {
   "step.started": ["step", false],
+  "call.started": ["call", false],
   "wait.started": ["wait", false],
   "take.started": ["take", false],
   "sleep.started": ["sleep", false],
@@ -68,7 +69,7 @@ export class Story {
     const operation = entry.kind === "child.ended" ? this.#byChild.get(entry.run ?? "") : this.#operationOf(entry, at);
     if (!operation) return;
     operation.entries.push(entry);
-    if (entry.kind === "step.started") operation.attempts.push({ from: at, state: "open" });
+    if (["step.started", "call.started"].includes(entry.kind)) operation.attempts.push({ from: at, state: "open" });
     else if (entry.kind.startsWith("step.")) end(operation.attempts.at(-1), at, entry.error ? "failed" : "done");
     if (entry.kind === "operation.abandoned") drop(operation, at);
     else if (entry.kind === "operation.reopened") Object.assign(operation, { to: undefined, state: "open" });

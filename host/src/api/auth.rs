@@ -147,7 +147,10 @@ fn scope(host: &Host, caller: Caller, requirement: Requirement, headers: &Header
             format!("the token {name:?} is for the namespace {namespace:?} alone; use one that was made for this one")
         }
         Requirement::Host => "this route spans all namespaces; use the token that the host was started with".into(),
-        Requirement::Role(needed) if role < needed => {
+        Requirement::RoleOrWork(_) if role == Role::Work => {
+            return Ok(host.namespace(&namespace)?.acting_for(Some(name)).for_worker());
+        }
+        Requirement::Role(needed) | Requirement::RoleOrWork(needed) if !role.includes(needed) => {
             format!("the token {name:?} has the role `{}`; use one with `{}`", role.as_str(), needed.as_str())
         }
         _ => return Ok(host.namespace(&namespace)?.acting_for(Some(name))),

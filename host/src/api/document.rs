@@ -43,8 +43,11 @@ pub fn complete(document: &mut utoipa::openapi::OpenApi) -> Queries {
                 _ => None,
             });
             queries.declare(route, method.clone(), names.collect());
-            let role = Requirement::of(method, route).as_str().map(|role| SecurityRequirement::new("token", [role]));
-            operation.security = Some([SecurityRequirement::default()].into_iter().chain(role).collect());
+            let roles = Requirement::of(method, route)
+                .roles()
+                .into_iter()
+                .map(|role| SecurityRequirement::new("token", [role]));
+            operation.security = Some([SecurityRequirement::default()].into_iter().chain(roles).collect());
             operation.responses.responses.insert("default".into(), refused.clone().into());
             operation.parameters.get_or_insert_default().push(namespace.clone().into());
         }

@@ -22,6 +22,7 @@ mod secrets;
 mod serve;
 mod tokens;
 mod upkeep;
+mod workers;
 
 use std::sync::Arc;
 
@@ -73,6 +74,12 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(events::call_hook))
         .routes(routes!(blobs::put))
         .routes(routes!(blobs::get))
+        .routes(routes!(workers::list))
+        .routes(routes!(workers::claim))
+        .routes(routes!(workers::heartbeat))
+        .routes(routes!(workers::complete))
+        .routes(routes!(workers::fail))
+        .routes(routes!(workers::answer))
         .routes(routes!(schedules::list))
         .routes(routes!(schedules::set, schedules::delete))
         .routes(routes!(schedules::pause))

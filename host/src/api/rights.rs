@@ -9,6 +9,8 @@ pub enum Requirement {
     Nothing,
     /// At least this role, in the request's namespace.
     Role(Role),
+    /// That role, or `work`, for which the route itself limits what it reaches.
+    RoleOrWork(Role),
     /// The host's own token, since the route spans namespaces.
     Host,
 }
@@ -22,9 +24,12 @@ impl Requirement {
             ["healthz"] | ["hooks", _] => return Self::Nothing,
             // An export contains the run's seed and its code, so the `read` role is not enough.
             ["v1", "runs", _, "export"] => Role::Operate,
-            ["openapi.json"] | ["v1", "runs" | "inbox" | "handlers" | "schedules", ..] if reads => Role::Read,
-            ["v1", "blobs", _] => Role::Read,
-            ["v1", "blobs"] => Role::Send,
+            ["openapi.json"] | ["v1", "runs" | "inbox" | "handlers" | "schedules" | "queues", ..] if reads => {
+                Role::Read
+            }
+            ["v1", "queues", _, "claim"] | ["v1", "tasks", ..] => Role::Work,
+            ["v1", "blobs", _] => return Self::RoleOrWork(Role::Read),
+            ["v1", "blobs"] => return Self::RoleOrWork(Role::Send),
             ["v1", "runs"] | ["v1", "runs", _, "events"] => Role::Send,
             ["v1", "runs" | "schedules", ..] | ["v1", "handlers", _, "upgrade" | "rollback"] => Role::Operate,
             ["v1", "components" | "handlers" | "secrets" | "tokens", ..] => Role::Admin,
@@ -32,11 +37,13 @@ impl Requirement {
         })
     }
 
-    pub fn as_str(self) -> Option<&'static str> {
+    /// Names the roles of which a token needs one.
+    pub fn roles(self) -> Vec<&'static str> {
         match self {
-            Self::Nothing => None,
-            Self::Role(role) => Some(role.as_str()),
-            Self::Host => Some("host"),
+            Self::Nothing => Vec::new(),
+            Self::Role(role) => vec![role.as_str()],
+            Self::RoleOrWork(role) => vec![role.as_str(), Role::Work.as_str()],
+            Self::Host => vec!["host"],
         }
     }
 }

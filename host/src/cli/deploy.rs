@@ -41,6 +41,9 @@ pub struct VersionFlags {
     /// An origin that step bodies may call, such as https://api.example.com; may be repeated
     #[arg(long, value_name = "ORIGIN")]
     allow_http: Vec<OriginPattern>,
+    /// A queue whose workers the handler may call; may be repeated
+    #[arg(long = "allow-queue", value_name = "NAME")]
+    allow_queues: Vec<String>,
     /// The most memory that a run may have [default: 256]
     #[arg(long, value_name = "N")]
     memory_mib: Option<u32>,
@@ -106,6 +109,7 @@ impl VersionFlags {
     fn apply(self, deployment: &mut Deployment) -> Option<String> {
         deployment.config.extend(self.config);
         deployment.allow_http.extend(self.allow_http);
+        deployment.allow_queues.extend(self.allow_queues);
         deployment.memory_mib = self.memory_mib.unwrap_or(deployment.memory_mib);
         deployment.cpu_ms = self.cpu_ms.unwrap_or(deployment.cpu_ms);
         deployment.edition = self.edition.unwrap_or(deployment.edition);
@@ -132,9 +136,10 @@ impl Deployable {
             project.manifest.edition = flags.edition.or(project.manifest.edition);
             project.manifest.config.extend(flags.config.iter().cloned());
             let wasm = project.build_then(&terminal::note, read).await?;
-            let Manifest { name: named, config, allow_http, memory_mib, cpu_ms, edition, .. } = project.manifest;
+            let Manifest { name: named, config, allow_http, allow_queues, memory_mib, cpu_ms, edition, .. } =
+                project.manifest;
             let config = config.into_iter().collect();
-            name = VersionFlags { name: Some(named), config, allow_http, memory_mib, cpu_ms, edition }
+            name = VersionFlags { name: Some(named), config, allow_http, allow_queues, memory_mib, cpu_ms, edition }
                 .apply(&mut deployment);
             wasm
         } else {

@@ -15,6 +15,7 @@ use crate::model::facts::{Progress, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait, WaitKind};
+use crate::model::task::AwaitedTask;
 use crate::model::time::Timestamp;
 use crate::model::work::Event;
 
@@ -47,6 +48,8 @@ pub struct Line {
     source: Option<String>,
     #[serde(alias = "url")]
     run: Option<String>,
+    queue: Option<String>,
+    worker: Option<String>,
     verb: Option<String>,
     reason: Option<String>,
 }
@@ -74,6 +77,8 @@ impl Line {
         let parts = [
             self.attempt.filter(|&attempt| attempt > 1).map(|attempt| format!("attempt {attempt}")),
             self.run.clone(),
+            self.queue.as_ref().map(|queue| format!("queue {queue}")),
+            self.worker.as_ref().map(|worker| format!("worker {worker}")),
             self.event_type.as_ref().map(|event_type| format!("type {event_type}")),
             self.result.as_ref().map(|result| brief(result.as_str())),
             match &self.events[..] {
@@ -147,6 +152,8 @@ impl Line {
             | EntryKind::ChildStarted
             | EntryKind::ChildAwaited
             | EntryKind::ChildEnded
+            | EntryKind::CallStarted
+            | EntryKind::CallAnswered
             | EntryKind::ChildReturned
             | EntryKind::CancelSent
             | EntryKind::EventSent
@@ -167,6 +174,9 @@ impl Line {
 
 pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
     let until = wait.deadline.map(|deadline| format!(" until {deadline}")).unwrap_or_default();
+    if wait.kind == WaitKind::Call {
+        return call(wait);
+    }
     let Some(event_type) = wait.event_type.as_ref().filter(|_| wait.kind == WaitKind::Event) else {
         let doing = if wait.kind == WaitKind::Retry { "Waiting to retry the step" } else { "Sleeping in" };
         return format!("{doing} {:?}{until}.", wait.name);
@@ -184,6 +194,18 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
         None => format!("Answer it, with your payload for {{}}:\n  {}", send("{}")),
     };
     format!("Waiting for an event of type {event_type:?}{until}.{prompt}{answer}")
+}
+
+fn call(Wait { name, task, .. }: &Wait) -> String {
+    match task {
+        Some(task @ AwaitedTask { queue, .. }) if task.has_no_worker() => format!(
+            "Waiting for a worker: none on the queue {queue:?} takes the task {name:?}. The run goes on when you start one."
+        ),
+        Some(AwaitedTask { queue, claimed: false, .. }) => {
+            format!("Waiting for a worker on the queue {queue:?} to claim the task {name:?}.")
+        }
+        Some(AwaitedTask { claimed: true, .. }) | None => format!("Waiting for a worker to answer the task {name:?}."),
+    }
 }
 
 /// Returns the payloads of the console's two buttons. A prompt that is an object can choose them.

@@ -11,7 +11,7 @@ use super::{tree, upgrade};
 use crate::engine::types::{List, Run, VersionUse};
 use crate::journal::step_summary::Step;
 use crate::model::json::Json;
-use crate::model::rows::Status;
+use crate::model::rows::{Status, Wait};
 use crate::model::version::Version;
 
 /// How many of a journal's latest entries `show` prints.
@@ -46,6 +46,9 @@ impl Runs {
             let row = |run: &Run| {
                 let detail = match (&run.error, run.waiting_on.first()) {
                     (Some(error), _) => error.code.clone(),
+                    (None, Some(Wait { name, task: Some(task), .. })) if task.has_no_worker() => {
+                        brief(&format!("no worker for {name}"))
+                    }
                     (None, wait) => wait.map(|wait| brief(&wait.name)).unwrap_or_default(),
                 };
                 let version = run.version.to_string();

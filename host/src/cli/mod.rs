@@ -11,6 +11,7 @@ mod input;
 mod inspect;
 mod prepare;
 mod project;
+mod queues;
 mod redeploy;
 mod relays;
 mod run;
@@ -105,6 +106,9 @@ enum Command {
     /// Cancel a run, which undoes its work and then ends
     #[command(after_help = "Example: stepwell cancel order-1 --grace 10m")]
     Cancel(control::Cancel),
+    /// Show each queue's waiting tasks, its oldest task and its workers
+    #[command(after_help = "Example: stepwell queues --json")]
+    Queues,
     /// Show each relay's health, and what it has set aside
     #[command(after_help = "Example: stepwell relays --json")]
     Relays(relays::Relays),
@@ -209,6 +213,7 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Cancel(cancel) => return cancel.execute(settings).await,
             Command::Watch { run } => return watch::execute(settings, &run).await,
             Command::Inbox(inbox) => inbox.execute(settings).await?,
+            Command::Queues => queues::execute(settings).await?,
             Command::Relays(relays) => relays.execute(settings).await?,
             Command::Fork(fork) => fork.execute(settings).await?,
             Command::Export(export) => export.execute(settings).await?,

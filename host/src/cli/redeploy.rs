@@ -35,6 +35,8 @@ fn dropped(old: &Deployment, new: &Deployment) -> Vec<String> {
     let origins = old.allow_http.iter().filter(|origin| !new.allow_http.contains(origin));
     let mut flags = Vec::from_iter(keys.map(|key| format!("--config {key}=...")));
     flags.extend(origins.map(|origin| format!("--allow-http {}", String::from(origin.clone()))));
+    let queues = old.allow_queues.iter().filter(|queue| !new.allow_queues.contains(queue));
+    flags.extend(queues.map(|queue| format!("--allow-queue {queue}")));
     let default = Deployment::new("");
     for (flag, old, new, default) in [
         ("--memory-mib", old.memory_mib, new.memory_mib, default.memory_mib),

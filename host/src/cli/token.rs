@@ -15,8 +15,8 @@ pub enum TokenCommand {
     Create {
         /// The token's name, which the journal records
         name: String,
-        /// The token's role; each role includes the rights of those before it
-        #[arg(long, value_name = "read|send|operate|admin", value_parser = input::word::<Role>)]
+        /// The token's role; each from read on includes those before it, and only admin includes work
+        #[arg(long, value_name = "work|read|send|operate|admin", value_parser = input::word::<Role>)]
         role: Role,
     },
     /// List the namespace's tokens, without their values

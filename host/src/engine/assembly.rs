@@ -16,6 +16,7 @@ use crate::engine::options::{OpenError, Options};
 use crate::engine::prepare::Preparer;
 use crate::engine::progress::Progress;
 use crate::engine::queries::Queries;
+use crate::engine::queues::{self, Queues};
 use crate::engine::relay::{self, Relays};
 use crate::engine::replay::Replayer;
 use crate::engine::signals::Signals;
@@ -39,6 +40,7 @@ pub struct Engine {
     pub executor: Arc<Executor>,
     pub queries: Arc<Queries>,
     pub commands: Arc<Commands>,
+    pub queues: Arc<Queues>,
     pub replayer: Replayer,
     pub chores: Arc<Chores>,
     pub progress: Arc<Progress>,
@@ -140,6 +142,13 @@ impl Engine {
             executor: executor.clone(),
             queries: queries.clone(),
         }));
+        let queues = Arc::new(Queues::new(queues::Dependencies {
+            environment: environment.clone(),
+            tasks: tasks.clone(),
+            signals: signals.clone(),
+            storage: storage.clone(),
+            executor: executor.clone(),
+        }));
         let replayer = Replayer::new(
             storage.clone(),
             catalog.clone(),
@@ -192,6 +201,7 @@ impl Engine {
             executor,
             queries,
             commands,
+            queues,
             replayer,
             chores,
             progress,
@@ -235,6 +245,7 @@ impl Engine {
             self.start_duty("chores", &self.chores, Chores::run);
             self.start_duty("leftovers", &self.maintenance, Maintenance::run_leftovers);
             self.start_duty("blobs", &self.blobs, Blobs::run_sweep);
+            self.start_duty("leases", &self.queues, Queues::run_sweeps);
             self.start_duty("cron", &self.cron, Cron::run);
             if let Some(period) = options.retention {
                 self.start_duty("retention", &self.maintenance, move |part, tasks| part.run_retention(period, tasks));

@@ -23,6 +23,7 @@ mod per_run;
 mod prepare;
 mod progress;
 mod queries;
+mod queues;
 mod relay;
 pub mod replay;
 mod signals;

@@ -90,6 +90,8 @@ pub fn is_advance(entry: &Entry) -> bool {
         | Entry::OperationRefused(_)
         | Entry::ChildAwaited(_)
         | Entry::ChildEnded(_)
+        | Entry::CallStarted(_)
+        | Entry::CallAnswered(_)
         | Entry::CancelSent(_)
         | Entry::HookCreated(_)
         | Entry::StatusReported(_)

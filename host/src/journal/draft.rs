@@ -1,12 +1,13 @@
 //! Turns entries into a store's [`Changes`]. This is the only place that derives changes to the indexes from entries.
 
-use super::entry::{Control, Entry, Stamped, Verb};
+use super::entry::{CallAnswered, Control, Entry, Stamped, Verb};
 use super::segment;
 use crate::model::Operation;
 use crate::model::blob;
 use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
 use crate::model::rows::{ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
+use crate::model::task::{AnswerRow, NewTask, TaskChange, TaskState, Terms};
 use crate::model::time::Timestamp;
 use crate::model::token;
 use crate::model::writes::{Changes, Segment};
@@ -62,6 +63,7 @@ impl Changes {
             }
             Entry::RunPaused(paused) => {
                 self.state = Some((Status::Paused, Due::Never));
+                self.tasks.push(TaskChange::Hold);
                 self.unset(&["pausing"]);
                 self.set("pause_reason", &paused.reason);
             }
@@ -69,6 +71,7 @@ impl Changes {
                 self.make_due(stamped.at);
                 self.unset(PAUSE);
                 self.count_deaths(0);
+                self.tasks.push(TaskChange::Release);
                 if let Some(budget) = &resumed.budget {
                     self.set("budget", budget);
                 }
@@ -81,6 +84,7 @@ impl Changes {
             Entry::RunCancelling(cancelling) => {
                 self.close_every_wait();
                 self.children.push(ChildChange::CancelAll);
+                self.tasks.push(TaskChange::CloseAll);
                 self.set("cancel_by", &cancelling.deadline);
             }
             Entry::RunCancelled(cancelled) => {
@@ -137,8 +141,28 @@ impl Changes {
                 let retry = timer(step.operation, WaitKind::Retry, &step.name, step.retry_at);
                 self.open_wait(Wait { event_type: step.interrupt_on.clone(), ..retry });
             }
-            // An event may interrupt a step in its back-off.
-            Entry::StepFailed(step) => self.close_wait(step.operation),
+            // An event may interrupt a call, or a step in its back-off.
+            Entry::StepFailed(step) => self.give_up(step.operation),
+            Entry::CallStarted(call) => {
+                let wait = timer(call.operation, WaitKind::Call, &call.name, None);
+                self.open_wait(Wait { event_type: call.interrupt_on.clone(), ..wait });
+                self.tasks.push(TaskChange::Queue(Box::new(NewTask {
+                    operation: call.operation,
+                    attempt: call.attempt,
+                    queue: call.queue.clone(),
+                    name: call.name.clone(),
+                    key: call.key.clone(),
+                    input: call.input.clone(),
+                    terms: Terms { heartbeat_ms: call.heartbeat_ms, timeout_ms: call.timeout_ms },
+                    queued_at: stamped.at,
+                })));
+            }
+            &Entry::CallAnswered(CallAnswered { operation, attempt, lapsed, .. }) => {
+                self.close_wait(operation);
+                let answer = AnswerRow { operation, attempt, seq: self.entries(), at: stamped.at };
+                let state = if lapsed { TaskState::Closed } else { TaskState::Answered };
+                self.tasks.push(TaskChange::Answer { answer, state });
+            }
             Entry::WaitStarted(wait) => self.open_wait(Wait {
                 event_type: Some(wait.event_type.clone()),
                 prompt: wait.prompt.clone(),
@@ -154,7 +178,7 @@ impl Changes {
                     self.consumed_bytes += event.payload.as_str().len() as u64;
                 }
             }
-            Entry::OperationAbandoned(abandoned) => self.close_wait(abandoned.operation),
+            Entry::OperationAbandoned(abandoned) => self.give_up(abandoned.operation),
             Entry::EventReceived(event) => self.received.push(EventRow {
                 seq: self.entries(),
                 event_type: event.event_type.clone(),
@@ -204,6 +228,7 @@ impl Changes {
             hooks,
             holds,
             fork_namespace,
+            tasks,
             replay_from,
         } = later;
         let before = self.entries();
@@ -233,6 +258,12 @@ impl Changes {
         self.hooks.extend(hooks);
         self.holds.extend(holds.into_iter().map(|(seq, ids)| (before + seq, ids)));
         self.fork_namespace = fork_namespace.or(self.fork_namespace.take());
+        self.tasks.extend(tasks.into_iter().map(|mut change| {
+            if let TaskChange::Answer { answer, .. } = &mut change {
+                answer.seq += before;
+            }
+            change
+        }));
         self.replay_from = replay_from.map(|seq| before + seq).or(self.replay_from);
         self.consumed.extend(consumed);
         self.consumed_bytes += consumed_bytes;
@@ -244,10 +275,11 @@ impl Changes {
         Self { copied: self.entries(), state: None, error: None, fork_namespace: Some(namespace.into()), ..self }
     }
 
-    /// A fork's source keeps its messages, its hooks, its slot and its open children.
+    /// A fork's source keeps its messages, its hooks, its tasks, its slot and its open children.
     fn leave_to_source(&mut self) {
         self.publishes = false;
         self.hooks = Vec::new();
+        self.tasks = Vec::new();
         self.slot = None;
         self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
     }
@@ -266,6 +298,7 @@ impl Changes {
         self.claim = true;
         self.state = Some((status, Due::Never));
         self.children.push(ChildChange::CancelAll);
+        self.tasks.push(TaskChange::CloseAll);
         self.follow_up = true;
         self.close_every_wait();
     }
@@ -283,6 +316,11 @@ impl Changes {
         self.close_waits = true;
     }
 
+    fn give_up(&mut self, operation: Operation) {
+        self.close_wait(operation);
+        self.tasks.push(TaskChange::Close(operation));
+    }
+
     fn open_wait(&mut self, wait: Wait) {
         self.waits.insert(wait.operation, Some(wait));
     }
@@ -293,5 +331,5 @@ impl Changes {
 }
 
 fn timer(operation: Operation, kind: WaitKind, name: &str, deadline: Option<Timestamp>) -> Wait {
-    Wait { operation, kind, name: name.into(), event_type: None, child: None, prompt: None, deadline }
+    Wait { operation, kind, name: name.into(), event_type: None, child: None, prompt: None, deadline, task: None }
 }

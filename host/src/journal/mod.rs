@@ -4,6 +4,7 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 pub mod accept;
+pub mod answer;
 pub mod claim;
 pub mod control;
 pub mod crash_loop;

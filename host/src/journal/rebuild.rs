@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use super::entry::{Entry, RunCreated};
 use super::segment::{Record, Unreadable};
-use crate::model::Seq;
 use crate::model::facts::{Facts, Usage};
 use crate::model::json::Json;
 use crate::model::rows::{ChildChange, ChildRow, Due, EventRow, HookRow, RunRow, Status, Wait};
+use crate::model::task::{AnswerRow, TaskChange, TaskRow, TaskState};
 use crate::model::writes::{Changes, Segment};
+use crate::model::{Operation, Seq};
 
 pub struct Rebuild {
     /// The changes of all entries so far, without the entries' bytes.
@@ -16,6 +17,8 @@ pub struct Rebuild {
     created: Option<RunCreated>,
     /// The size of each unread event.
     unread: BTreeMap<Seq, u64>,
+    /// The attempt of each open task.
+    tasks: BTreeMap<Operation, u32>,
     rules: Option<u32>,
     kept_from: Seq,
     has_ended: bool,
@@ -25,7 +28,7 @@ impl Rebuild {
     /// `unread` are the unread events before `kept_from`.
     pub fn new(kept_from: Seq, unread: BTreeMap<Seq, u64>) -> Self {
         let changes = Changes { segments: vec![blank(kept_from - 1)], ..Changes::default() };
-        Self { changes, created: None, unread, rules: None, kept_from, has_ended: false }
+        Self { changes, created: None, unread, tasks: BTreeMap::new(), rules: None, kept_from, has_ended: false }
     }
 
     /// Applies the next entries, and returns the rows of the events that they received, all marked as unread.
@@ -46,6 +49,7 @@ impl Rebuild {
                     }
                 }
                 self.changes.push(&stored.stamped);
+                self.follow_tasks(&stored.stamped.entry);
                 self.rules = stored.stamped.entry.rules().or(self.rules);
                 self.has_ended = stored.stamped.entry.is_closing();
                 if let Entry::RunCreated(created) = stored.stamped.entry {
@@ -60,6 +64,30 @@ impl Rebuild {
         self.changes.holds.clear();
         self.changes.waits.retain(|_, wait| wait.is_some());
         Ok(received)
+    }
+
+    fn follow_tasks(&mut self, entry: &Entry) {
+        if let Entry::RunForked(_) = entry {
+            self.tasks.clear();
+        }
+        for change in self.changes.tasks.drain(..) {
+            match change {
+                TaskChange::Queue(task) => drop(self.tasks.insert(task.operation, task.attempt)),
+                TaskChange::Answer { answer, .. } if self.tasks.get(&answer.operation) != Some(&answer.attempt) => {}
+                TaskChange::Answer { answer: AnswerRow { operation, .. }, .. } | TaskChange::Close(operation) => {
+                    self.tasks.remove(&operation);
+                }
+                TaskChange::CloseAll => self.tasks.clear(),
+                TaskChange::Hold | TaskChange::Release => {}
+            }
+        }
+    }
+
+    /// Whether these are the run's open tasks, and none is held back without a pause.
+    pub fn has_tasks(&self, row: &RunRow, tasks: &[TaskRow]) -> bool {
+        let is_paused = row.status == Status::Paused || row.facts.cancel.is_some();
+        tasks.iter().map(|task| (&task.key.operation, &task.key.attempt)).eq(&self.tasks)
+            && (is_paused || tasks.iter().all(|task| task.state != TaskState::Held))
     }
 
     pub fn unread(&self) -> impl Iterator<Item = Seq> {

@@ -9,6 +9,7 @@ use crate::model::facts::{self, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
+use crate::model::work::AttemptId;
 use crate::model::{Operation, Seq};
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -16,6 +17,9 @@ use crate::model::{Operation, Seq};
 pub struct Step {
     pub operation: u64,
     pub name: String,
+    /// Only a call has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
     pub started_at: Timestamp,
     #[schema(required)]
     pub ended_at: Option<Timestamp>,
@@ -67,30 +71,9 @@ impl StepPage {
         self.bytes_left = self.bytes_left.saturating_sub(stamped.entry.weight());
         self.may_reopen &= !matches!(stamped.entry, Entry::StepStarted(_));
         match stamped.entry {
-            Entry::StepStarted(step)
-                if step.operation <= self.listed_before || self.steps.contains_key(&step.operation) =>
-            {
-                self.change(step.operation, |listed| listed.attempts = step.attempt);
-            }
-            Entry::StepStarted(step) if step.operation > self.last.1 && self.is_full() => {
-                self.has_more = true;
-            }
-            Entry::StepStarted(step) => {
-                if step.operation > self.last.1 {
-                    self.last = (seq, step.operation);
-                }
-                self.open += 1;
-                let listed = Step {
-                    operation: step.operation,
-                    name: step.name,
-                    started_at: at,
-                    ended_at: None,
-                    attempts: step.attempt,
-                    usage: Usage::new(),
-                    result: Json::default(),
-                    error: None,
-                };
-                self.steps.insert(step.operation, listed);
+            Entry::StepStarted(step) => self.start(seq, at, (step.operation, step.attempt), step.name, None),
+            Entry::CallStarted(call) => {
+                self.start(seq, at, (call.operation, call.attempt), call.name, Some(call.queue))
             }
             Entry::UsageReported(usage) if let Some(operation) = usage.operation => {
                 self.change(operation, |listed| facts::add(&mut listed.usage, &usage.metric, usage.amount));
@@ -109,6 +92,11 @@ impl StepPage {
             Entry::StepFailed(step) => {
                 self.may_reopen |= self.steps.contains_key(&step.operation);
                 self.change(step.operation, |listed| (listed.ended_at, listed.error) = (Some(at), Some(step.error)));
+            }
+            // An upgrade has taken away the queue of a call that was retrying.
+            Entry::OperationRefused(call) => {
+                self.may_reopen |= self.steps.contains_key(&call.operation);
+                self.change(call.operation, |listed| (listed.ended_at, listed.error) = (Some(at), Some(call.error)));
             }
             Entry::OperationAbandoned(step) => self.change(step.operation, |listed| {
                 listed.ended_at = Some(at);
@@ -139,10 +127,10 @@ impl StepPage {
             | Entry::EventReceived(_)
             | Entry::EventConsumed(_)
             | Entry::PatchMarked(_)
-            | Entry::OperationRefused(_)
             | Entry::ChildStarted(_)
             | Entry::ChildAwaited(_)
             | Entry::ChildEnded(_)
+            | Entry::CallAnswered(_)
             | Entry::ChildReturned(_)
             | Entry::CancelSent(_)
             | Entry::EventSent(_)
@@ -153,6 +141,29 @@ impl StepPage {
             | Entry::UsageReported(_)
             | Entry::Log(_) => {}
         }
+    }
+
+    fn start(
+        &mut self,
+        seq: Seq,
+        at: Timestamp,
+        (operation, attempts): AttemptId,
+        name: String,
+        queue: Option<String>,
+    ) {
+        if operation <= self.listed_before || self.steps.contains_key(&operation) {
+            return self.change(operation, |listed| listed.attempts = attempts);
+        } else if operation > self.last.1 && self.is_full() {
+            self.has_more = true;
+            return;
+        } else if operation > self.last.1 {
+            self.last = (seq, operation);
+        }
+        self.open += 1;
+        let (usage, result) = Default::default();
+        let listed =
+            Step { operation, name, queue, started_at: at, ended_at: None, attempts, usage, result, error: None };
+        self.steps.insert(operation, listed);
     }
 
     fn is_full(&self) -> bool {

@@ -42,6 +42,7 @@ codes! {
     RunNotEnded "run-not-ended" 409,
     IdempotencyConflict "idempotency-conflict" 409,
     WaitClosed "wait-closed" 409,
+    TaskClosed "task-closed" 409,
     NotPaused "not-paused" 409,
     NeedsForce "needs-force" 409,
     RelayInUse "relay-in-use" 409,

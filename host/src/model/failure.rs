@@ -25,6 +25,7 @@ pub mod code {
     pub const INTERRUPTED: &str = "interrupted";
     pub const MEMORY_LIMIT: &str = "memory-limit";
     pub const NOTHING_PENDING: &str = "nothing-pending";
+    pub const QUEUE_DENIED: &str = "queue-denied";
     pub const RESOURCE_LIMIT: &str = "resource-limit";
     pub const RUN_LIMIT: &str = "run-limit";
     pub const SECRET_DENIED: &str = "secret-denied";
@@ -56,6 +57,11 @@ impl Failure {
 
     pub(crate) fn retryable(code: &str, message: impl Into<String>) -> Self {
         Self { retryable: true, ..Self::permanent(code, message) }
+    }
+
+    pub(crate) fn timeout(limit_ms: u64) -> Self {
+        let message = format!("the attempt took more than {limit_ms} ms; if it needs longer, raise `timeout_ms`");
+        Self::retryable(code::TIMEOUT, message)
     }
 
     pub(crate) fn damaged(error: impl std::fmt::Display) -> Self {

@@ -33,6 +33,10 @@ pub const RUN_PATCHES: usize = 1_000;
 pub const RUN_HOOKS: u64 = 10_000;
 pub const PENDING_OPERATIONS: usize = 50_000;
 pub const PENDING_BYTES: usize = 32 * MIB;
+/// The most tasks in one claim, and answers in one request.
+pub const CLAIM_TASKS: usize = 1_000;
+/// The most names of tasks that a claim may ask for.
+pub const CLAIM_NAMES: usize = 256;
 pub const OPEN_ATTEMPTS: usize = 256;
 /// How long a guest whose bodies take turns gets to stop one of them. After that, the host drops its instance.
 pub const STOP_GRACE: std::time::Duration = std::time::Duration::from_millis(500);

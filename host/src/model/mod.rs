@@ -14,6 +14,7 @@ pub mod retry_after;
 pub mod rows;
 pub mod schedule;
 pub mod secret;
+pub mod task;
 pub mod time;
 pub mod token;
 pub mod trace;

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::facts::{Facts, Usage};
 use super::failure::Failure;
 use super::json::Json;
+use super::task::AwaitedTask;
 use super::time::Timestamp;
 use super::version::HandlerId;
 use super::writes::{Changes, Expect, RunWrite, Write};
@@ -228,7 +229,7 @@ pub struct Wait {
     pub operation: Operation,
     pub kind: WaitKind,
     pub name: String,
-    /// What a wait waits for, or what would interrupt a step in its back-off.
+    /// What a wait waits for, or what would interrupt a call, or a step in its back-off.
     #[serde(rename = "type")]
     #[schema(required)]
     pub event_type: Option<String>,
@@ -239,6 +240,9 @@ pub struct Wait {
     pub prompt: Option<Json>,
     #[schema(required)]
     pub deadline: Option<Timestamp>,
+    /// Only a call has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<AwaitedTask>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -250,6 +254,8 @@ pub enum WaitKind {
     /// A step's back-off.
     Retry,
     Child,
+    /// An attempt of a call, which a worker has or has yet to claim.
+    Call,
 }
 
 impl WaitKind {
@@ -259,6 +265,7 @@ impl WaitKind {
             Self::Sleep => "sleep",
             Self::Retry => "retry",
             Self::Child => "child",
+            Self::Call => "call",
         }
     }
 }

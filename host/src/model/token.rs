@@ -11,11 +11,13 @@ pub const TOKEN_PREFIX: &str = "stepwell_";
 /// The name that the journal records for the token that a host was started with.
 pub const HOST_TOKEN: &str = "host";
 
-/// Each may do all that those before it may.
+/// Each role from `read` on may do all that those before it may, except to work. Only `admin` includes `work`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Role {
+    /// Claims and answers tasks, and reaches their blobs.
+    Work,
     Read,
     /// Starts runs and sends events.
     Send,
@@ -26,8 +28,13 @@ pub enum Role {
 }
 
 impl Role {
+    pub(crate) fn includes(self, other: Self) -> bool {
+        if other == Self::Work { matches!(self, Self::Work | Self::Admin) } else { self >= other }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Work => "work",
             Self::Read => "read",
             Self::Send => "send",
             Self::Operate => "operate",

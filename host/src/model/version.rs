@@ -27,6 +27,9 @@ pub struct Deployment {
     /// The origins that step bodies may call.
     #[serde(default)]
     pub allow_http: Vec<OriginPattern>,
+    /// The queues whose workers the handler may call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_queues: Vec<String>,
     /// The most memory that an instance may have.
     #[serde(default = "default_memory_mib")]
     #[schema(minimum = 1, maximum = 4096, default = 256)]
@@ -51,6 +54,8 @@ struct Tolerant {
     config: BTreeMap<String, String>,
     #[serde(default)]
     allow_http: Vec<OriginPattern>,
+    #[serde(default)]
+    allow_queues: Vec<String>,
     #[serde(default = "default_memory_mib")]
     memory_mib: u32,
     #[serde(default = "default_cpu_ms")]
@@ -86,6 +91,7 @@ impl Deployment {
             component: component.into(),
             config: BTreeMap::new(),
             allow_http: Vec::new(),
+            allow_queues: Vec::new(),
             memory_mib: default_memory_mib(),
             cpu_ms: default_cpu_ms(),
             edition: default_edition(),
@@ -115,6 +121,7 @@ impl Deployment {
             let message = format!("give `memory_mib` a value from 1 to {MEMORY_MIB}, and `cpu_ms` one of at least 1");
             return Err(Error::new(Code::InvalidOption, message));
         }
+        self.allow_queues.iter().try_for_each(|queue| check_name("a name in `allow_queues`", queue))?;
         self.config.keys().try_for_each(|key| check_name("a config key", key))?;
         Json::of(&self.config).check("the config")
     }

@@ -7,6 +7,7 @@ use super::failure::Failure;
 use super::json::Json;
 use super::relay::Cursor;
 use super::rows::{ChildChange, Due, EventRow, HookRow, RunHeader, RunKey, Status, Wait};
+use super::task::{LeaseChange, TaskChange, TaskKey};
 use super::time::Timestamp;
 use super::{Operation, Seq};
 
@@ -46,6 +47,8 @@ pub enum Write {
     MoveCursor { run: RunKey, cursor: Cursor },
     /// Removes a chore that is done. It never conflicts, and the run need not exist.
     FinishChore { run: RunKey, id: u64 },
+    /// Changes a task's lease, and nothing else of its run.
+    Lease { task: TaskKey, change: LeaseChange },
 }
 
 impl Write {
@@ -57,7 +60,8 @@ impl Write {
             | Self::Purge { run, .. }
             | Self::Trim { run, .. }
             | Self::MoveCursor { run, .. }
-            | Self::FinishChore { run, .. } => *run,
+            | Self::FinishChore { run, .. }
+            | Self::Lease { task: TaskKey { run, .. }, .. } => *run,
         }
     }
 
@@ -138,6 +142,7 @@ pub struct Changes {
     pub holds: Vec<(Seq, Vec<String>)>,
     /// The namespace that a hidden fork is going to be in, and so the one whose blobs it holds.
     pub fork_namespace: Option<String>,
+    pub tasks: Vec<TaskChange>,
     /// The entry that replay starts from, counted from the start of this write.
     pub replay_from: Option<Seq>,
 }

@@ -20,6 +20,8 @@ pub struct Manifest {
     pub entry: Option<PathBuf>,
     #[serde(default)]
     pub allow_http: Vec<OriginPattern>,
+    #[serde(default)]
+    pub allow_queues: Vec<String>,
     /// The locales that a TypeScript handler's `Intl` has besides the default ones.
     pub locales: Option<Vec<String>>,
     pub memory_mib: Option<u32>,
@@ -40,6 +42,9 @@ edition = {LATEST_EDITION}
 
 # The origins that steps may call, such as "https://api.example.com".
 allow_http = []
+
+# The queues whose workers the handler may call, such as "default".
+allow_queues = []
 
 # The most memory for a run, and the most processor time between two operations.
 memory_mib = 256

@@ -4,10 +4,12 @@ use async_trait::async_trait;
 
 use super::*;
 use crate::model::blob::{BlobRow, BlobUsage};
+use crate::model::json::Json;
 use crate::model::relay::{RelayRow, RelayTotals, SetAside};
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::schedule::{ScheduleRow, StoredSchedule};
 use crate::model::secret::SealedSecret;
+use crate::model::task::{AnswerRow, Offer, QueueTotals, TaskKey, TaskRow, Worker, WorkerRow};
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
 use crate::model::version::Version;
@@ -86,6 +88,23 @@ pass_on! {
     chores(after: [u64], limit: [usize]) -> Vec<Chore>;
     key_use(namespace: [&str], key: [&str]) -> (Vec<u32>, Option<RunKey>);
     hook(digest: [[u8; 32]]) -> Option<(RunKey, HookRow)>;
+}
+
+pass_on! {
+    QueueStore:
+    task(task: [TaskKey]) -> Option<TaskRow>;
+    task_input(task: [TaskKey]) -> Option<Json>;
+    open_tasks(run: [RunKey], from: [Operation], limit: [usize]) -> Vec<TaskRow>;
+    answers(run: [RunKey], after: [Seq], to: [Seq]) -> Vec<AnswerRow>;
+    offers(namespace: [&str], queue: [&str], name: [Option<&str>], limit: [usize]) -> Vec<Offer>;
+    leases(after: [(Timestamp, RunKey, Operation)], limit: [usize]) -> Vec<TaskRow>;
+    has_claimed_blob(namespace: [&str], token_name: [&str], blob: [&str]) -> bool;
+    queue_totals(namespace: [Option<&str>]) -> Vec<QueueTotals>;
+    put_worker(worker: [&WorkerRow]) -> ();
+    keep_worker(namespace: [&str], queue: [&str], name: [&str], until: [Timestamp]) -> ();
+    queue_workers(namespace: [&str], queue: [&str], now: [Timestamp]) -> Vec<Worker>;
+    all_workers(now: [Timestamp]) -> Vec<WorkerRow>;
+    forget_workers(absent_since: [Timestamp]) -> ();
 }
 
 pass_on! {

@@ -19,6 +19,7 @@ mod intercepted;
 mod outcome;
 mod peers;
 pub mod postgres;
+mod queues;
 mod relays;
 mod run_reader;
 mod run_writer;
@@ -37,6 +38,7 @@ pub use self::catalog::CatalogStore;
 pub use self::intercepted::{Intercepted, Interceptor};
 pub use self::outcome::{Existence, Insertion, Result, StoreError};
 pub use self::peers::{Lease, Peers};
+pub use self::queues::QueueStore;
 pub use self::relays::RelayStore;
 pub use self::run_reader::{PromptQuery, RunQuery, RunReader, StoredSegment};
 pub use self::run_writer::{CommitResult, Group, RunWriter};
@@ -47,7 +49,16 @@ pub use self::upkeep::{Reclaim, UpkeepStore};
 
 /// All that a host needs from its database. Every read sees only committed state.
 pub trait Store:
-    RunWriter + RunReader + CatalogStore + SecretStore + TokenStore + ScheduleStore + RelayStore + BlobStore + UpkeepStore
+    RunWriter
+    + RunReader
+    + QueueStore
+    + CatalogStore
+    + SecretStore
+    + TokenStore
+    + ScheduleStore
+    + RelayStore
+    + BlobStore
+    + UpkeepStore
 {
     /// Returns `None` if no other host can use this store.
     fn peers(&self) -> Option<Arc<dyn Peers>>;

@@ -14,7 +14,7 @@ pub type Group = Vec<Write>;
 /// What became of one [`Group`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum CommitResult {
-    /// For each write, the sequence number at which its run's journal ends. It is 0 for a write that checks nothing.
+    /// For each write, the sequence number at which its run's journal ends. It is 0 for a write that does not check its run.
     Committed(Vec<Seq>),
     /// A write did not find its run as it expected, so none of the group was applied.
     Conflict,

@@ -96,6 +96,7 @@ impl MemoryBudget {
     /// Runs the route, and counts the bodies of the request and the reply against the budget.
     pub async fn serve(&self, mut request: Request, next: Next) -> Result<Response, Error> {
         let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+        let is_claim = route == Some("/v1/queues/{queue}/claim");
         let is_read = [Method::GET, Method::HEAD].contains(request.method());
         let transfer = route.and_then(|route| self.transfers.at(route));
         let (head, body) = if is_read && let Some(transfer) = transfer {
@@ -121,7 +122,12 @@ impl MemoryBudget {
         let Some(size) = body.size_hint().exact().map(|size| size as usize).filter(|&size| size > SMALL_BYTES) else {
             return Ok(Response::from_parts(head, body));
         };
-        let permit = take(&self.replies, size.min(HELD_BYTES))?;
+        let permit = if is_claim {
+            // The tasks are leased already, so a refusal would cost each an attempt.
+            self.replies.clone().acquire_many_owned(size as u32).await.expect("the budget is never closed")
+        } else {
+            take(&self.replies, size.min(HELD_BYTES))?
+        };
         let bytes = axum::body::to_bytes(body, size).await.expect("a body of a known size is in memory");
         Ok(Response::from_parts(head, Body::from(Bytes::from_owner(CountedBytes { bytes, _permit: permit }))))
     }

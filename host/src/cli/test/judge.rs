@@ -204,6 +204,8 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
                 | Entry::ChildStarted(_)
                 | Entry::ChildAwaited(_)
                 | Entry::ChildEnded(_)
+                | Entry::CallStarted(_)
+                | Entry::CallAnswered(_)
                 | Entry::ChildReturned(_)
                 | Entry::CancelSent(_)
                 | Entry::EventSent(_)

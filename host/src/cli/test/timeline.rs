@@ -139,6 +139,8 @@ fn result_in(entry: &Entry) -> Option<(Operation, Option<Operation>)> {
         | Entry::PatchMarked(_)
         | Entry::ChildAwaited(_)
         | Entry::ChildEnded(_)
+        | Entry::CallStarted(_)
+        | Entry::CallAnswered(_)
         | Entry::StatusReported(_)
         | Entry::ProgressReported(_)
         | Entry::UsageReported(_)

@@ -15,7 +15,8 @@ use super::settings::Settings;
 use super::{run, terminal};
 use crate::engine::types::Run;
 use crate::model::json::Json;
-use crate::model::rows::Status;
+use crate::model::rows::{Status, Wait};
+use crate::model::task::AwaitedTask;
 
 /// After this long without an update, the command reads the run to say what it waits for.
 const QUIET_PERIOD: Duration = Duration::from_millis(100);
@@ -91,13 +92,18 @@ pub async fn follow(
         }
         was_paused = is_paused;
         if run.status == Status::Waiting {
-            let fresh = run.waiting_on.iter().filter(|wait| wait.event_type.is_some() && !announced.contains(*wait));
+            let fresh = run.waiting_on.iter().filter(|wait| needs_someone(wait) && !announced.contains(*wait));
             for wait in fresh {
                 screen.say(&describe::wait(settings, &run, wait));
             }
             announced = run.waiting_on;
         }
     }
+}
+
+/// Whether nothing happens until somebody sends an event or starts a worker.
+fn needs_someone(wait: &Wait) -> bool {
+    wait.task.as_ref().map_or(wait.event_type.is_some(), AwaitedTask::has_no_worker)
 }
 
 struct ServerEvent {

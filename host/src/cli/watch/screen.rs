@@ -91,6 +91,8 @@ impl Screen {
                 | EntryKind::ChildStarted
                 | EntryKind::ChildAwaited
                 | EntryKind::ChildEnded
+                | EntryKind::CallStarted
+                | EntryKind::CallAnswered
                 | EntryKind::ChildReturned
                 | EntryKind::CancelSent
                 | EntryKind::EventSent

@@ -46,6 +46,8 @@ pub enum Notice {
     Messages,
     /// A commit may have left a chore.
     Chores,
+    /// Tasks wait in the queue of this name, in some namespace, or else in any queue.
+    Tasks(Option<String>),
     /// A schedule has changed.
     Schedules,
     /// An API token has been created.
@@ -61,7 +63,11 @@ impl Notice {
         let write = match write {
             Write::Run(write) => write,
             Write::Delete { run, .. } | Write::Hide { run, .. } => return vec![Self::Amended(*run)],
-            Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
+            Write::Purge { .. }
+            | Write::Trim { .. }
+            | Write::MoveCursor { .. }
+            | Write::FinishChore { .. }
+            | Write::Lease { .. } => {
                 return Vec::new();
             }
         };

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::start::Creation;
 use super::{Commands, Dependencies};
-use crate::engine::execution::HandedOff;
+use crate::engine::execution::{Handed, HandedOff};
 use crate::engine::per_run::Held;
 use crate::engine::prepare::PreparedEvents;
 use crate::engine::storage::WriteLock;
@@ -116,7 +116,9 @@ impl Commands {
                 .zip(&decisions)
                 .filter(|(_, decision)| matches!(decision, Ok(Acceptance::InBatch { accepted: true, .. })));
             let payloads = accepted.map(|(event, _)| event.payload.clone());
-            let before = if is_due && executor.hand_off(&row, &changes, payloads).await? == HandedOff::Written {
+            let before = if is_due
+                && executor.hand_off(&row, &changes, || Handed::Events(payloads.collect())).await? == HandedOff::Written
+            {
                 row.last_seq
             } else {
                 let result = storage.commit(vec![row.write_if_unchanged(changes)]).await?;

@@ -229,6 +229,7 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
         }
         let (version, program) = load_code(owner, &start.header).await?;
         let session = Arc::new(Session::new(owner.clone(), telemetry.clone(), &start));
+        session.with_machine(|machine| machine.allow_queues(version.deployment.allow_queues.clone()));
         let Start { header, replay_start, .. } = start;
         let launch = Launch {
             session: session.clone(),

@@ -19,6 +19,7 @@ use tokio::sync::oneshot;
 use self::dispatcher::Dispatcher;
 use self::driver::Start;
 use self::owner::Owner;
+pub use self::residents::Handed;
 use self::residents::{Admission, EventHandoff, Presence, Residents};
 use self::scarcity::Scarcity;
 use crate::engine::blobs::Blobs;
@@ -34,7 +35,6 @@ use crate::engine::telemetry::{Telemetry, ThrottledLog};
 use crate::journal::entry::Stored;
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::rules::Rules;
-use crate::model::json::Json;
 use crate::model::origin::http_url;
 use crate::model::rows::{RunKey, RunRow};
 use crate::model::time::Timestamp;
@@ -133,13 +133,13 @@ impl Executor {
         Launched::Declined(new)
     }
 
-    /// Offers accepted events to a run's parked instance. Its owner commits them together with the entries that the
-    /// handler writes next, which saves a sync. `payloads` belong to `changes.received`.
+    /// Offers accepted events or answers to a run's parked instance. Its owner commits them together with the entries that the
+    /// handler writes next, which saves a sync.
     pub async fn hand_off(
         &self,
         row: &RunRow,
         changes: &Changes,
-        payloads: impl Iterator<Item = Json>,
+        handed: impl FnOnce() -> Handed,
     ) -> store::Result<HandedOff> {
         if !self.is_executing() {
             return Ok(HandedOff::Declined);
@@ -148,7 +148,7 @@ impl Executor {
         self.residents.hand_off(row.key, || EventHandoff {
             row: row.clone(),
             changes: changes.clone(),
-            payloads: payloads.collect(),
+            handed: handed(),
             answer,
         });
         match answered.await {
@@ -157,7 +157,7 @@ impl Executor {
         }
     }
 
-    /// Says that events have been committed to a run. `is_due` means that the commit also made the run due.
+    /// Says that events or answers have been committed to a run. `is_due` means that the commit also made the run due.
     pub fn events_committed(self: &Arc<Self>, row: &RunRow, is_due: bool) {
         let is_absent = self.residents.mark_changed(row.key) == Presence::Absent;
         if is_absent && is_due && self.deps.cluster.is_preferred_for(row.key, row.host) {

@@ -52,14 +52,16 @@ impl Host {
 
     /// Returns the host's metrics, for all namespaces, as OpenMetrics text.
     pub async fn metrics(&self) -> String {
-        let Engine { environment, tasks, telemetry, blobs, executor, relays, .. } = &*self.engine;
+        let Engine { environment, tasks, telemetry, blobs, executor, relays, queues, .. } = &*self.engine;
         let (executing, parked) = executor.counts();
         telemetry.render(&Gauges {
             executing,
             parked,
-            // If the store is failing, the relays and blobs are left out, because the other metrics are needed most then.
+            // If the store is failing, what is read from it is left out, because the other metrics are needed most then.
             relays: relays.for_metrics().await.unwrap_or_default(),
             blobs: blobs.usage().await.unwrap_or_default(),
+            queues: queues.list(None).await.unwrap_or_default(),
+            now: environment.now(),
             tasks: tasks.states(),
             lag: self.lag(),
             socket_waits: environment.socket_waits(),

@@ -21,6 +21,9 @@ impl Host {
 
     /// Opens a blob, or a range of it, as a stream.
     pub async fn get_blob(&self, id: &str, range: Option<ByteRange>) -> Result<BlobRead, Error> {
+        if self.is_worker {
+            self.check_worker_may_read(id).await?;
+        }
         self.engine.blobs.open(&self.caller.namespace, id, range).await
     }
 }

@@ -4,6 +4,7 @@ mod admin;
 mod blobs;
 mod deploying;
 mod runs;
+mod workers;
 
 use std::sync::Arc;
 
@@ -24,6 +25,8 @@ use crate::store::{Lease, Store};
 pub struct Host {
     engine: Arc<Engine>,
     caller: Caller,
+    /// Whether the caller has only the role `work`.
+    is_worker: bool,
 }
 
 impl Host {
@@ -50,7 +53,7 @@ impl Host {
         environment: Arc<dyn Environment>,
     ) -> Result<Self, OpenError> {
         let engine = Engine::assemble(options, store, environment).await?;
-        let host = Self { engine: Arc::new(engine), caller: Caller::in_namespace("default") };
+        let host = Self { engine: Arc::new(engine), caller: Caller::in_namespace("default"), is_worker: false };
         if let Err(error) = host.engine.start().await {
             host.close().await;
             return Err(OpenError::setup(error));
@@ -62,13 +65,18 @@ impl Host {
     pub fn namespace(&self, name: &str) -> Result<Self, Error> {
         check_name("the namespace", name)?;
         let caller = Caller { namespace: name.into(), token_name: self.caller.token_name.clone() };
-        Ok(Self { engine: self.engine.clone(), caller })
+        Ok(Self { engine: self.engine.clone(), caller, is_worker: self.is_worker })
     }
 
     /// Returns the same host, which records this token's name in the entries that its calls write.
     pub(crate) fn acting_for(mut self, token_name: Option<String>) -> Self {
         self.caller.token_name = token_name;
         self
+    }
+
+    /// Returns the same host, which reads only the blobs of the caller's tasks.
+    pub(crate) fn for_worker(self) -> Self {
+        Self { is_worker: true, ..self }
     }
 
     /// Fails while the store holds runs up or a background task is dead, and once the host is stopping.

@@ -7,7 +7,8 @@ use crate::engine::types::{List, Paging, Run, RunFilter};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
-use crate::model::rows::{RunHeader, RunRow, Status};
+use crate::model::rows::{RunHeader, RunKey, RunRow, Status, Wait, WaitKind};
+use crate::model::task::{AwaitedTask, TaskRow, TaskState};
 use crate::store::RunQuery;
 
 const WAITS_SHOWN: usize = 100;
@@ -59,11 +60,8 @@ impl Queries {
         let output = if has_output { self.storage.output(&row).await?? } else { None };
         let RunRow { key, header, status, error, facts, usage, .. } = row;
         let input = self.storage.replay_start(key, 1).await??.input;
-        let waiting_on = if status.is_ended_or_blocked() {
-            Vec::new()
-        } else {
-            self.storage.reader().waits(key, None, WAITS_SHOWN).await?
-        };
+        let waiting_on =
+            if status.is_ended_or_blocked() { Vec::new() } else { self.waits(key, &header.namespace).await? };
         Ok(Run {
             output: output.unwrap_or_default(),
             error,
@@ -78,6 +76,23 @@ impl Queries {
             ended_at: status.has_ended().then_some(row.updated_at),
             ..bare_run(header, status, input, row.last_seq)
         })
+    }
+
+    async fn waits(&self, run: RunKey, namespace: &str) -> Result<Vec<Wait>, Error> {
+        let mut waits = self.storage.reader().waits(run, None, WAITS_SHOWN).await?;
+        let Some(first) = waits.iter().find(|wait| wait.kind == WaitKind::Call) else { return Ok(waits) };
+        let store = self.storage.queues();
+        let mut workers = BTreeMap::new();
+        for TaskRow { key, queue, name, state, .. } in store.open_tasks(run, first.operation, WAITS_SHOWN).await? {
+            let Some(wait) = waits.iter_mut().find(|wait| wait.operation == key.operation) else { continue };
+            if !workers.contains_key(&queue) {
+                workers.insert(queue.clone(), store.queue_workers(namespace, &queue, self.environment.now()).await?);
+            }
+            let workers = workers[&queue].iter().filter(|worker| worker.takes(&name)).count() as u32;
+            wait.task =
+                Some(AwaitedTask { queue, attempt: key.attempt, claimed: state == TaskState::Claimed, workers });
+        }
+        Ok(waits)
     }
 
     pub async fn list_runs(&self, namespace: &str, filter: RunFilter, paging: Paging) -> Result<List<Run>, Error> {

@@ -87,6 +87,7 @@ impl DryReplay {
         let start = (self.pages)(self.replay_from - 1).await?.replay_start()?;
         // What becomes of a lost attempt is decided after the journal's end, where a dry replay stops.
         let mut machine = Machine::new(&start, LostAttempts::Count);
+        machine.allow_queues(self.version.deployment.allow_queues.clone());
         self.supply_page(&mut machine, Vec::new(), start.seq);
         let state = State { machine, read_to: start.seq, body_lines: VecDeque::new(), result: None };
         let session = Arc::new(DrySession { replay_start: start.clone(), replay: self, state: Mutex::new(state) });
@@ -224,6 +225,8 @@ impl sandbox::Session for DrySession {
                 Next::Work(Work::Execute(_) | Work::Bodies { .. })
                 | Next::AskAgain
                 | Next::NeedMail(_)
+                | Next::NeedAnswers(_)
+                | Next::NeedAnswer(_)
                 | Next::Propose(_)
                 | Next::Perform(_)
                 | Next::Idle(_)

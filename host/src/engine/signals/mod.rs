@@ -1,9 +1,11 @@
-//! Wakes the tasks of this host that wait for something to be committed: streams, callers, relays and chores.
+//! Wakes the tasks of this host that wait for something to be committed: streams, callers, workers, relays and chores.
 //!
 //! A part that writes sends a signal here, and so needs to know nothing of the parts that wait.
 
 mod subscriptions;
 
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -15,8 +17,12 @@ use crate::engine::per_run::{Held, PerRun};
 use crate::journal::entry::Stored;
 use crate::model::Seq;
 use crate::model::rows::RunKey;
+use crate::model::task::{LeaseChange, TaskChange};
 use crate::model::work::Chunk;
 use crate::model::writes::{Expect, RunWrite, Write};
+
+/// Queues that share a signal only cost each other a read.
+const QUEUE_SIGNALS: usize = 64;
 
 /// Something that a background task waits for, and that is about no run in particular.
 #[derive(Clone, Copy)]
@@ -34,6 +40,8 @@ pub struct Signals {
     changes: watch::Sender<()>,
     chores: watch::Sender<()>,
     messages: watch::Sender<()>,
+    /// Each counts the signals of the queues whose names hash to it.
+    queues: [watch::Sender<u64>; QUEUE_SIGNALS],
     subscribers: PerRun<Subscribers>,
     settled: PerRun<watch::Sender<Option<Stored>>>,
 }
@@ -59,6 +67,7 @@ impl Signals {
             changes: watch::Sender::default(),
             chores: watch::Sender::default(),
             messages: watch::Sender::default(),
+            queues: std::array::from_fn(|_| watch::Sender::default()),
             subscribers: PerRun::default(),
             settled: PerRun::default(),
         }
@@ -69,11 +78,17 @@ impl Signals {
         let mut has_changes = false;
         let mut has_chores = false;
         let mut has_messages = false;
+        let mut queues = BTreeSet::new();
         for &(write, end) in writes {
             match write {
                 Write::Run(write) => {
                     has_chores |= may_leave_a_chore(write);
                     has_messages |= write.changes.publishes;
+                    queues.extend(write.changes.tasks.iter().filter_map(queue_filled_by));
+                }
+                Write::Lease { change, .. } => {
+                    queues.extend(matches!(change, LeaseChange::Return { .. }).then_some(None));
+                    continue;
                 }
                 Write::Delete { .. } | Write::Hide { .. } => {}
                 Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
@@ -83,6 +98,10 @@ impl Signals {
             has_changes = true;
             self.journal_grew(write.run(), end);
             self.cluster.send_about(write, end);
+        }
+        for queue in queues {
+            self.cluster.send(&Notice::Tasks(queue.map(String::from)));
+            self.raise_for_queue(queue);
         }
         for (has_happened, signal, notice) in [
             (has_changes, Signal::Changes, Notice::Changes),
@@ -102,6 +121,21 @@ impl Signals {
 
     pub fn listen(&self, signal: Signal) -> watch::Receiver<()> {
         self.sender(signal).subscribe()
+    }
+
+    /// Wakes the claims at the queues of that name, or at all queues.
+    pub fn raise_for_queue(&self, queue: Option<&str>) {
+        for sender in queue.map_or(&self.queues[..], |queue| std::slice::from_ref(self.sender_of_queue(queue))) {
+            sender.send_modify(|count| *count += 1);
+        }
+    }
+
+    pub fn listen_to_queue(&self, queue: &str) -> watch::Receiver<u64> {
+        self.sender_of_queue(queue).subscribe()
+    }
+
+    fn sender_of_queue(&self, queue: &str) -> &watch::Sender<u64> {
+        &self.queues[BuildHasherDefault::<DefaultHasher>::new().hash_one(queue) as usize % QUEUE_SIGNALS]
     }
 
     fn sender(&self, signal: Signal) -> &watch::Sender<()> {
@@ -145,6 +179,15 @@ impl Signals {
         if let Some(sender) = self.settled.peek(run) {
             sender.send_replace(last_entry);
         }
+    }
+}
+
+/// Returns the queue that gains tasks, if one does. Its name is `None` if the change does not say it.
+fn queue_filled_by(change: &TaskChange) -> Option<Option<&str>> {
+    match change {
+        TaskChange::Queue(task) => Some(Some(&task.queue)),
+        TaskChange::Release => Some(None),
+        TaskChange::Answer { .. } | TaskChange::Close(_) | TaskChange::CloseAll | TaskChange::Hold => None,
     }
 }
 

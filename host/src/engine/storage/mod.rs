@@ -27,10 +27,11 @@ use crate::engine::tasks::Tasks;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::{RunHeader, RunKey, RunRow};
-use crate::store::{self, CommitResult, Group, RunReader, Store, StoreError};
+use crate::store::{self, CommitResult, Group, QueueStore, RunReader, Store, StoreError};
 
 pub struct Storage {
     reader: Arc<dyn RunReader>,
+    queues: Arc<dyn QueueStore>,
     committer: Committer,
     committer_task: JoinHandle<()>,
     locks: WriteLocks,
@@ -47,12 +48,24 @@ impl Storage {
         on_commit: impl Fn(Committed) + Send + Sync + 'static,
     ) -> Self {
         let (committer, committer_task) = Committer::start(store.clone(), &tasks, Box::new(on_commit));
-        Self { reader: store, committer, committer_task, locks: WriteLocks::default(), cluster, tasks }
+        Self {
+            reader: store.clone(),
+            queues: store,
+            committer,
+            committer_task,
+            locks: WriteLocks::default(),
+            cluster,
+            tasks,
+        }
     }
 
     /// The store's reads. There is no such shortcut for writes, which must all go through the committer.
     pub fn reader(&self) -> &dyn RunReader {
         &*self.reader
+    }
+
+    pub fn queues(&self) -> &dyn QueueStore {
+        &*self.queues
     }
 
     /// Finds a run by the id that a caller gave.

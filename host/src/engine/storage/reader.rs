@@ -1,7 +1,7 @@
 //! Reads journal entries from the store, a bounded page at a time.
 
 use super::Storage;
-use crate::journal::entry::{ChildEnded, Entry, EntryKind, EventReceived, Stored};
+use crate::journal::entry::{CallAnswered, ChildEnded, Entry, EntryKind, EventReceived, Stored};
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::segment::{self, Record, Unreadable};
 use crate::model::Seq;
@@ -129,6 +129,11 @@ impl Storage {
     pub async fn child_outcome(&self, parent: RunKey, seq: Seq) -> ReadResult<ChildEnded> {
         let pick = |entry| if let Entry::ChildEnded(child) = entry { Some(child) } else { None };
         Ok(self.entries(parent, &[seq], pick).await?.map(|mut picked| picked.remove(0)))
+    }
+
+    pub async fn answer(&self, run: RunKey, seq: Seq) -> ReadResult<CallAnswered> {
+        let pick = |entry| if let Entry::CallAnswered(answer) = entry { Some(answer) } else { None };
+        Ok(self.entries(run, &[seq], pick).await?.map(|mut picked| picked.remove(0)))
     }
 
     /// Reads the entries that hold the payloads of these events.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use prometheus_client::encoding::text::encode;
@@ -12,11 +13,15 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::Gauges;
-use crate::engine::types::{RelayHealth, RelayState};
+use crate::engine::types::{Queue, RelayHealth, RelayState};
 use crate::model::rows::Status;
+use crate::model::time::Timestamp;
 
 /// Only this many handlers get series of their own. The rest share a series whose labels are empty, as no name is.
 const HANDLERS: usize = 100;
+
+/// Only this many queues get series: those with the most waiting tasks.
+const QUEUES: usize = 1000;
 
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
@@ -90,7 +95,19 @@ impl Metrics {
     }
 
     pub fn render(&self, gauges: &Gauges) -> String {
-        let Gauges { executing, parked, relays, blobs, tasks, lag, socket_waits, shortages, instance_limit } = gauges;
+        let Gauges {
+            executing,
+            parked,
+            relays,
+            blobs,
+            queues,
+            now,
+            tasks,
+            lag,
+            socket_waits,
+            shortages,
+            instance_limit,
+        } = gauges;
         let mut registry = Registry::with_prefix("stepwell");
         registry.register("runs_started", "Runs that were started", self.started.clone());
         registry.register("runs_ended", "Runs that ended", self.ended.clone());
@@ -109,6 +126,7 @@ impl Metrics {
         ] {
             registry.register(name, help, ConstGauge::new(age.as_secs_f64()));
         }
+        register_queues(&mut registry, queues, *now);
         let deaths = Labelled::<Counter>::default();
         for task in tasks {
             deaths.get_or_create(&vec![("task", task.name.clone())]).inc_by(task.deaths);
@@ -145,4 +163,24 @@ impl Metrics {
         encode(&mut text, &registry).expect("a string takes any text");
         text
     }
+}
+
+fn register_queues(registry: &mut Registry, queues: &[(String, Queue)], now: Timestamp) {
+    let mut queues = Vec::from_iter(queues);
+    queues.sort_by_key(|(_, queue)| std::cmp::Reverse(queue.waiting));
+    let mut register = |name: &str, help: &str, value: &dyn Fn(&Queue) -> f64| {
+        let family = Labelled::<Gauge<f64, AtomicU64>>::default();
+        for (namespace, queue) in queues.iter().take(QUEUES) {
+            family
+                .get_or_create(&vec![("namespace", namespace.clone()), ("queue", queue.name.clone())])
+                .set(value(queue));
+        }
+        registry.register(name, help, family);
+    };
+    register("queue_waiting", "Tasks that wait for a worker", &|queue| queue.waiting as f64);
+    register("queue_claimed", "Tasks that workers have", &|queue| queue.claimed as f64);
+    register("queue_workers", "Workers that have lately been heard from", &|queue| queue.workers.len() as f64);
+    register("queue_oldest_task_seconds", "How long the oldest waiting task has waited", &|queue| {
+        queue.oldest_at.map_or(0.0, |at| now.since(at).as_secs_f64())
+    });
 }

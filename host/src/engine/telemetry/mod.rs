@@ -16,9 +16,10 @@ pub use self::throttled_log::ThrottledLog;
 use self::tracer::Tracer;
 use crate::engine::environment::Environment;
 use crate::engine::tasks::{TaskState, Tasks};
-use crate::engine::types::RelayHealth;
+use crate::engine::types::{Queue, RelayHealth};
 use crate::model::blob::BlobUsage;
 use crate::model::rows::RunHeader;
+use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 
 pub struct Telemetry {
@@ -32,6 +33,9 @@ pub struct Gauges {
     pub parked: usize,
     pub relays: Vec<RelayHealth>,
     pub blobs: Vec<BlobUsage>,
+    /// Each queue, with its namespace.
+    pub queues: Vec<(String, Queue)>,
+    pub now: Timestamp,
     pub tasks: Vec<TaskState>,
     pub lag: Lag,
     pub socket_waits: u64,

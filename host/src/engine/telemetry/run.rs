@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::metrics::Counters;
 use super::tracer::{Span, Tracer};
-use crate::journal::entry::{Entry, Stamped};
+use crate::journal::entry::{CallStarted, Entry, Stamped, StepStarted};
 use crate::model::Operation;
 use crate::model::failure::Failure;
 use crate::model::rows::{RunHeader, Status};
@@ -47,8 +47,9 @@ impl RunTelemetry {
     /// Records an entry that the run's owner has written.
     pub fn record(&self, &Stamped { at, ref entry }: &Stamped) {
         match entry {
-            Entry::StepStarted(step) => {
-                self.open_attempts.lock().insert(step.operation, (step.attempt, at));
+            Entry::StepStarted(StepStarted { operation, attempt, .. })
+            | Entry::CallStarted(CallStarted { operation, attempt, .. }) => {
+                self.open_attempts.lock().insert(*operation, (*attempt, at));
             }
             Entry::StepCompleted(step) => self.attempt_ended(step.operation, &step.name, step.attempt, at, None),
             Entry::StepRetrying(step) => {
@@ -88,6 +89,7 @@ impl RunTelemetry {
             | Entry::ChildStarted(_)
             | Entry::ChildAwaited(_)
             | Entry::ChildEnded(_)
+            | Entry::CallAnswered(_)
             | Entry::ChildReturned(_)
             | Entry::CancelSent(_)
             | Entry::EventSent(_)

@@ -10,6 +10,7 @@ mod paging;
 mod relays;
 mod runs;
 mod schedules;
+mod tasks;
 mod verify;
 mod versions;
 
@@ -23,6 +24,7 @@ pub use self::paging::{List, Paging, pair_in_cursor};
 pub use self::relays::*;
 pub use self::runs::*;
 pub use self::schedules::*;
+pub use self::tasks::*;
 pub use self::verify::*;
 pub use self::versions::*;
 

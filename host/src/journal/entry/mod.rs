@@ -76,6 +76,8 @@ entries! {
     StepCompleted(StepCompleted) = "step.completed", replay: true;
     StepFailed(StepFailed) = "step.failed", replay: true;
     StepExhausted(StepFailed) = "step.exhausted", replay: true;
+    CallStarted(CallStarted) = "call.started", replay: true;
+    CallAnswered(CallAnswered) = "call.answered", replay: false;
     WaitStarted(WaitStarted) = "wait.started", replay: true;
     WaitElapsed(Settled) = "wait.elapsed", replay: true;
     TakeStarted(TakeStarted) = "take.started", replay: true;

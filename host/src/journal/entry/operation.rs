@@ -17,6 +17,7 @@ use crate::model::work::{Event, Stream};
 #[serde(rename_all = "lowercase")]
 pub enum OperationKind {
     Step,
+    Call,
     Wait,
     Take,
     Sleep,
@@ -74,6 +75,9 @@ pub struct StepCompleted {
     pub name: String,
     pub attempt: u32,
     pub result: Json,
+    /// Only for a call: as in [`Settled`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ahead_of: Option<Operation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +86,48 @@ pub struct StepFailed {
     pub name: String,
     pub attempt: u32,
     pub error: Failure,
+    /// Only for a call: as in [`Settled`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ahead_of: Option<Operation>,
+}
+
+/// Queues an attempt of a call. The attempt ends as a step's does, with one of that step's entries.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallStarted {
+    pub operation: Operation,
+    /// The task's name.
+    pub name: String,
+    pub attempt: u32,
+    pub queue: String,
+    pub input: Json,
+    /// The idempotency key.
+    pub key: String,
+    pub heartbeat_ms: u64,
+    pub timeout_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupt_on: Option<String>,
+}
+
+/// The outcome of a call's attempt. The run's owner copies it when the handler is ready for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallAnswered {
+    pub operation: Operation,
+    pub name: String,
+    pub attempt: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// Whether the host wrote this in the worker's place, because the lease was over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lapsed: bool,
+    pub worker: String,
+    /// The name of the token that claimed the task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    pub claimed_at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ impl Entry {
         const ATTEMPT: usize = 128;
         let bytes = match self {
             Self::StepStarted(step) => ATTEMPT + step.name.len(),
+            Self::CallStarted(call) => ATTEMPT + call.name.len() + call.input.as_str().len(),
             Self::StepCompleted(step) => step.result.as_str().len(),
             Self::StepRetrying(step) => failure(&step.error),
             Self::StepFailed(step) | Self::StepExhausted(step) => failure(&step.error),
@@ -53,6 +54,7 @@ impl Entry {
             | Self::ChildStarted(_)
             | Self::ChildAwaited(_)
             | Self::ChildEnded(_)
+            | Self::CallAnswered(_)
             | Self::CancelSent(_)
             | Self::EventSent(_)
             | Self::HookCreated(_)

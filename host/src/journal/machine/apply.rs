@@ -29,15 +29,16 @@ impl Machine {
         self.has_advanced |= self.replaying.is_none() && crash_loop::is_advance(&stamped.entry);
         match &stamped.entry {
             Entry::StepStarted(step) => self.apply_step_started(step, at),
+            Entry::CallStarted(call) => self.apply_call_started(call, at),
             Entry::StepRetrying(step) => self.apply_step_retrying(step, at),
             Entry::StepExhausted(step) => self.apply_step_exhausted(step, at),
             Entry::StepCompleted(step) => {
                 self.succeed(step.operation, step.result.clone(), at);
-                self.ended.charge(step.operation, weight);
+                self.ended.place(step.operation, step.ahead_of, weight);
             }
             Entry::StepFailed(step) => {
                 self.apply_step_failed(step.operation, &step.error, at);
-                self.ended.charge(step.operation, weight);
+                self.ended.place(step.operation, step.ahead_of, weight);
             }
             Entry::RunResumed(_) => {
                 self.renew_exhausted();
@@ -88,6 +89,7 @@ impl Machine {
             }
             Entry::OperationAbandoned(entry) => {
                 self.abandoned.remove(&entry.operation);
+                self.calls.close(entry.operation);
                 // The operation is still pending only if the handler's code has changed. For that code, it starts
                 // afresh.
                 if let Some(pending) = self.pending.get_mut(&entry.operation) {
@@ -113,6 +115,7 @@ impl Machine {
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
             | Entry::EventReceived(_)
+            | Entry::CallAnswered(_)
             | Entry::ChildEnded(_) => {}
         }
     }

@@ -10,7 +10,7 @@ use crate::model::Operation;
 use crate::model::limits::MIB;
 use crate::model::time::Timestamp;
 
-const SLICE_BYTES: usize = MIB;
+pub(super) const SLICE_BYTES: usize = MIB;
 /// Roughly what a start takes beside its name, event type and payload.
 const START_BYTES: usize = 256;
 /// Operations whose payloads have more than this are armed before any further result is delivered.
@@ -79,10 +79,10 @@ impl Machine {
         }
         match kind {
             Kind::Step(step) => {
-                self.due_steps.insert((step.due, operation));
                 if let Some(event_type) = step.interrupt_on() {
                     self.interruptible.insert(event_type, operation);
                 }
+                self.schedule_attempt(operation);
             }
             Kind::Publish(payload) => {
                 let message = MessagePublished { operation, topic: name.clone(), payload: payload.clone() };

@@ -33,11 +33,7 @@ impl Machine {
         };
         let kind = match request {
             Request::Step { options } => Kind::Step(PendingStep::new(options.as_deref())?),
-            Request::Call { input, options } => {
-                Json::parse_named("the call's input", &input)?;
-                check_options_size(options.as_deref())?;
-                return Err(Failure::permanent(code::BUG, "this host has no workers"));
-            }
+            Request::Call { input, options } => Kind::Step(PendingStep::of_call(&input, options)?),
             Request::Wait { event_type, timeout_ms, options } => {
                 Kind::Wait(PendingWait::new(event_type, timeout_ms, options.as_deref())?)
             }
@@ -65,11 +61,14 @@ impl Machine {
             );
             return Err(Failure::permanent(code::TOO_MANY_PENDING, message));
         }
+        if let Kind::Step(PendingStep { call: Some(call), .. }) = &kind {
+            self.calls.admit(self.begun + 1, call)?;
+        }
         self.held_bytes += bytes;
         self.prompt_bytes += kind.prompt_bytes();
         self.turn_payload_bytes += bytes - kind.prompt_bytes();
         self.unarmed.bytes += bytes;
-        self.unarmed.writes |= oversize.is_some() || !matches!(kind, Kind::Step(_));
+        self.unarmed.writes |= oversize.is_some() || kind.is_call() || !matches!(kind, Kind::Step(_));
         self.begun += 1;
         self.pending.insert(self.begun, Pending { name, started: None, oversize, kind });
         Ok(self.begun)
@@ -101,6 +100,7 @@ impl Machine {
     }
 
     pub(super) fn drop_operation(&mut self, operation: Operation) {
+        self.calls.release_input(operation);
         let has_reached_outside = self.open.contains(operation).then(|| self.stop_abandoned(operation));
         match self.remove(operation) {
             Some(pending @ Pending { started: Some(_), .. }) => {

@@ -102,6 +102,10 @@ impl Machine {
         let Some(cancel) = self.controls.facts.cancel.clone() else {
             return pause.map(|changes| Next::Pause(changes.into()));
         };
+        // Clean-up has to know of the work that workers have finished.
+        if self.calls.ask_for_news().is_some() || self.calls.first_answer().is_some() {
+            return self.settle();
+        }
         self.observe_cancel();
         let deadline = self.now.plus_millis(cancel.grace_ms.unwrap_or(GRACE_MS));
         self.write(Entry::RunCancelling(RunCancelling { error: cancelled(cancel.reason.as_deref()), deadline }));

@@ -149,8 +149,6 @@ impl Machine {
     }
 
     pub(super) fn timeout_of(&self, operation: Operation) -> Failure {
-        let limit = self.step(operation).timeout_ms();
-        let message = format!("the attempt took more than {limit} ms; if it needs longer, raise `timeout_ms`");
-        Failure::retryable(code::TIMEOUT, message)
+        Failure::timeout(self.step(operation).timeout_ms())
     }
 }

@@ -157,6 +157,6 @@ impl Machine {
         let name = self.pending[&operation].name.clone();
         let attempt = self.step(operation).attempts;
         let error = self.interruption_of(operation);
-        self.write(Entry::StepFailed(StepFailed { operation, name, attempt, error }));
+        self.write(Entry::StepFailed(StepFailed { operation, name, attempt, error, ahead_of: None }));
     }
 }

@@ -7,6 +7,7 @@ mod action;
 mod apply;
 mod arm;
 mod begin;
+mod call;
 mod child;
 mod control;
 mod cut_short;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 
 pub use self::action::{Action, NewChild, PendingAction};
 use self::arm::{Arming, Unarmed};
+use self::call::Calls;
 use self::child::{Awaits, PendingAwait};
 use self::control::Controls;
 pub use self::cut_short::LostAttempts;
@@ -75,6 +77,11 @@ pub enum Next {
     NeedMail(MailRead),
     /// Call [`Machine::supply_result`] with that entry, which may be among those that the machine has just written.
     NeedResult(ResultRead),
+    /// Call [`Machine::supply_answers`] with the answers to calls that follow this entry, as far as the machine has been
+    /// told of events.
+    NeedAnswers(Seq),
+    /// Call [`Machine::supply_answer`] with this entry.
+    NeedAnswer(Seq),
     /// The machine has written much, and has more to write. Let the disk catch up, and ask again.
     AskAgain,
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
@@ -109,6 +116,7 @@ struct Pending {
 
 #[derive(Debug)]
 enum Kind {
+    /// A step, or a call.
     Step(PendingStep),
     Wait(PendingWait),
     Take(PendingTake),
@@ -135,7 +143,7 @@ pub struct Machine {
     earlier_operations: Operation,
     begun: Operation,
     pending: BTreeMap<Operation, Pending>,
-    /// Pending operations up to this number are armed: they are in `timers`, `due_steps`, `mailbox` or `actions`.
+    /// Pending operations up to this number are armed: they are in `timers`, `due_steps`, `calls`, `mailbox` or `actions`.
     armed: Operation,
     unarmed: Unarmed,
     /// Set between two slices of arming.
@@ -159,6 +167,7 @@ pub struct Machine {
     /// How many hooks the run has, those from before the start of replay included.
     hooks: u64,
     awaits: Awaits,
+    calls: Calls,
     logs: Logs,
     reports: Reports,
     controls: Controls,
@@ -209,6 +218,7 @@ impl Machine {
             actions: BTreeSet::new(),
             hooks,
             awaits: Awaits::default(),
+            calls: Calls::default(),
             logs: Logs::default(),
             reports: Reports::default(),
             controls: Controls::default(),
@@ -247,6 +257,7 @@ impl Machine {
             return next;
         }
         self.arm()
+            .or_else(|| self.start_due_calls())
             .or_else(|| self.next_actions())
             .or_else(|| self.settle())
             .or_else(|| self.interrupt_idle_steps())
@@ -290,7 +301,7 @@ impl Machine {
         let retry = self.due_steps.first().map(|&(at, _)| at).filter(|&at| at > self.now);
         // Only dropping the instance ends its bodies at that time. A guest that was woken for it would ask in a loop.
         let cancel_by = self.cancel_by().filter(|_| !self.has_open_attempts());
-        [timer, retry, cancel_by, self.held_until()].into_iter().flatten().min()
+        [timer, retry, self.calls.next_due(self.now), cancel_by, self.held_until()].into_iter().flatten().min()
     }
 
     fn remove(&mut self, operation: Operation) -> Option<Pending> {
@@ -305,6 +316,7 @@ impl Machine {
         match &pending.kind {
             Kind::Step(step) => {
                 self.due_steps.remove(&(step.due, operation));
+                self.calls.leave(operation, step.due);
             }
             Kind::Wait(PendingWait { event_type, deadline, .. }) => {
                 self.mailbox.leave(event_type, operation);
@@ -328,6 +340,9 @@ impl Machine {
         self.abandoned.remove(&operation);
         let pending = self.remove(operation)?;
         self.ended.push(operation, outcome.into(), at);
+        if pending.kind.is_call() {
+            self.ended.mark_call(operation);
+        }
         Some(pending)
     }
 
@@ -362,6 +377,10 @@ impl Machine {
 }
 
 impl Kind {
+    fn is_call(&self) -> bool {
+        matches!(self, Self::Step(step) if step.call.is_some())
+    }
+
     fn interrupt_on(&self) -> Option<&str> {
         if let Self::Step(step) = self { step.interrupt_on() } else { None }
     }

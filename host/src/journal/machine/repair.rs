@@ -120,17 +120,23 @@ impl Machine {
     }
 
     pub(super) fn apply_step_failed(&mut self, operation: Operation, error: &Failure, at: Timestamp) {
-        self.fail(operation, error, at, &[code::IN_BODY]);
+        self.fail(operation, error, at, self.rules >= Rules::V2 && error.code == code::IN_BODY);
     }
 
     pub(super) fn apply_refusal(&mut self, operation: Operation, error: &Failure, at: Timestamp) {
-        self.fail(operation, error, at, &[Code::InvalidName.as_str(), code::RESOURCE_LIMIT]);
+        let is_new_mistake = [Code::InvalidName.as_str(), code::RESOURCE_LIMIT].contains(&&*error.code);
+        self.fail(
+            operation,
+            error,
+            at,
+            error.code == code::QUEUE_DENIED || (self.rules >= Rules::V2 && is_new_mistake),
+        );
     }
 
-    /// Queues a failure that is in the journal. `more_mistakes` are the codes that are mistakes from edition 2 on.
-    fn fail(&mut self, operation: Operation, error: &Failure, at: Timestamp, more_mistakes: &[&str]) {
+    /// Queues a failure that is in the journal. `is_mistake` says whether it is one in this place, under these rules.
+    fn fail(&mut self, operation: Operation, error: &Failure, at: Timestamp, is_mistake: bool) {
         let Some(pending) = self.finish(operation, Outcome::Failed(error.clone()), at) else { return };
-        if is_always_a_mistake(&error.code) || (self.rules >= Rules::V2 && more_mistakes.contains(&&*error.code)) {
+        if is_always_a_mistake(&error.code) || is_mistake {
             let bytes = self.mistakes.bytes + pending.kind.held_bytes();
             let before = (self.replaying.is_some() && bytes <= PENDING_BYTES).then_some(pending);
             if before.is_some() {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::shape::{Shape, operation_started_by};
 use super::{Machine, Next};
-use crate::journal::entry::{Entry, OperationReopened, Stored};
+use crate::journal::entry::{Entry, OperationReopened, StepCompleted, StepFailed, Stored};
 use crate::journal::rules::Rules;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
@@ -99,9 +99,13 @@ impl Machine {
             | Entry::SleepElapsed(settled)
             | Entry::ChildReturned(settled)
             | Entry::EventConsumed(settled) => settled.ahead_of != Some(oldest),
+            Entry::StepCompleted(StepCompleted { ahead_of, .. }) | Entry::StepFailed(StepFailed { ahead_of, .. }) => {
+                ahead_of.is_some_and(|overtaken| overtaken != oldest)
+            }
             Entry::OperationAbandoned(abandoned) => self.pending.contains_key(&abandoned.operation),
             // The handler can have begun a further operation only after it got a result.
             Entry::WaitStarted(_)
+            | Entry::CallStarted(_)
             | Entry::TakeStarted(_)
             | Entry::SleepStarted(_)
             | Entry::MessagePublished(_)
@@ -125,13 +129,12 @@ impl Machine {
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
             | Entry::StepRetrying(_)
-            | Entry::StepCompleted(_)
-            | Entry::StepFailed(_)
             | Entry::StepExhausted(_)
             | Entry::EventReceived(_)
             | Entry::PatchMarked(_)
             | Entry::OperationReopened(_)
             | Entry::ChildEnded(_)
+            | Entry::CallAnswered(_)
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
@@ -158,6 +161,7 @@ impl Machine {
         self.ended.mark_replayed();
         self.write_held_lines();
         self.close_lost_attempts();
+        self.calls.notice_end_of_journal();
         self.mistakes.notice_end_of_journal();
         None
     }
@@ -170,7 +174,10 @@ fn is_passed_over(stored: &Stored, rules: Rules) -> bool {
         matches!(entry, Entry::PatchMarked(_) | Entry::RunForked(_) | Entry::RunResumed(_) | Entry::RunUpgraded(_));
     let ends_an_attempt = matches!(
         entry,
-        Entry::StepCompleted(_) | Entry::StepFailed(_) | Entry::StepRetrying(_) | Entry::StepExhausted(_)
+        Entry::StepCompleted(StepCompleted { ahead_of: None, .. })
+            | Entry::StepFailed(StepFailed { ahead_of: None, .. })
+            | Entry::StepRetrying(_)
+            | Entry::StepExhausted(_)
     );
     !entry.needed_by_replay() || is_marker || (ends_an_attempt && rules >= Rules::V2)
 }

@@ -52,6 +52,7 @@ struct Held {
     /// What it counts towards [`HELD_BYTES`].
     bytes: u64,
     is_replayed: bool,
+    is_call: bool,
 }
 
 #[derive(Debug)]
@@ -94,11 +95,32 @@ impl Results {
     }
 
     pub fn push(&mut self, operation: Operation, outcome: Arc<Outcome>, at: Timestamp) {
-        self.queue.insert(operation, Held { at, place: Place::Memory(outcome), bytes: 0, is_replayed: false });
+        self.queue.insert(
+            operation,
+            Held { at, place: Place::Memory(outcome), bytes: 0, is_replayed: false, is_call: false },
+        );
     }
 
-    /// Counts a step's result towards the budget. If it does not fit, only its place in the journal is kept.
-    pub fn charge(&mut self, operation: Operation, bytes: u64) {
+    pub fn mark_call(&mut self, operation: Operation) {
+        self.queue.get_mut(&operation).expect("the result has just been queued").is_call = true;
+    }
+
+    /// A call's result is written only when nothing became ready before its answer, so nothing may overtake it.
+    pub fn is_first_a_call(&self) -> bool {
+        self.queue.front().is_some_and(|(_, held)| held.is_call)
+    }
+
+    pub fn journal_reaches(&self) -> Seq {
+        self.journal_reaches
+    }
+
+    /// Puts the result of a call that overtakes others first. Any other result counts towards the budget, and if it does
+    /// not fit, only its place in the journal is kept.
+    pub fn place(&mut self, operation: Operation, ahead_of: Option<Operation>, bytes: u64) {
+        if ahead_of.is_some() {
+            self.queue.to_front(&operation);
+            return;
+        }
         let Some(held) = self.queue.get_mut(&operation).filter(|_| bytes > SMALL_BYTES) else { return };
         if self.bytes + bytes > HELD_BYTES {
             held.place = Place::Journal { after: self.journal_reaches };

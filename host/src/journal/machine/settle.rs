@@ -18,7 +18,7 @@ pub(super) enum Sleep {
 /// The result of a wait, take, sleep or await, before it is written.
 #[derive(Debug, PartialEq)]
 pub struct Proposal {
-    /// Whether an event that the machine has not seen could change the result. If so, the entry may be written only if
+    /// Whether an event or an answer that the machine has not seen could change the result. If so, the entry may be written only if
     /// no outside write came between.
     pub needs_check: bool,
     /// The events that it consumes.
@@ -93,6 +93,9 @@ impl Machine {
     }
 
     pub(super) fn settle(&mut self) -> Option<Next> {
+        if let Some(next) = self.calls.ask_for_news() {
+            return Some(next);
+        }
         let offer = match self.mailbox.first_offer() {
             Ok(offer) => offer.map(|(ready, offer)| (ready, offer.operation, offer.events.clone(), offer.wants_more)),
             Err(read) => return Some(Next::NeedMail(read)),
@@ -102,20 +105,24 @@ impl Machine {
             (ready, timer.operation, Vec::new(), self.mailbox.has_waits())
         });
         let child = self.awaits.first().map(|(ready, operation)| (ready, operation, Vec::new(), false));
-        let first = offer.into_iter().chain(timer).chain(child).min_by_key(|&(ready, ..)| ready);
+        let answer = self.calls.first_answer().map(|(ready, operation)| (ready, operation, Vec::new(), false));
+        let first = offer.into_iter().chain(timer).chain(child).chain(answer).min_by_key(|&(ready, ..)| ready);
         let step = self.ended.first();
         // No entry records that a step's result was delivered. In turns, an earlier instance may have got it before it
         // heard of an older event, and may have logged or reported on it. So nothing overtakes a result that was replayed.
-        let is_fixed = self.takes_turns() && self.ended.is_first_replayed();
+        let is_fixed = (self.takes_turns() && self.ended.is_first_replayed()) || self.ended.is_first_a_call();
         let Some((ready, operation, events, needs_check)) =
             first.filter(|(ready, ..)| !is_fixed && step.is_none_or(|(_, at)| ready.0 < at))
         else {
             return self.deliver_step();
         };
         let Pending { name, kind, .. } = &self.pending[&operation];
+        if let (Kind::Step(_), TieBreak::Event(seq)) = (kind, ready.1) {
+            return Some(Next::NeedAnswer(seq));
+        }
         let ahead_of = step.map(|(operation, _)| operation);
         Some(Next::Propose(Proposal {
-            needs_check,
+            needs_check: needs_check || self.calls.has_open(),
             events,
             outcome_at: if let (Kind::Await(_), TieBreak::Event(seq)) = (kind, ready.1) { Some(seq) } else { None },
             at: self.now,
@@ -133,6 +140,7 @@ impl Machine {
 
     pub(super) fn start_turn(&mut self, delivery: Delivery) -> Delivery {
         self.mistakes.notice_delivery(&delivery);
+        self.calls.release_input(delivery.operation);
         self.turns.note_result();
         self.turn_payload_bytes = 0;
         self.logs.next_turn();
@@ -185,6 +193,8 @@ impl Machine {
             | Entry::ChildStarted(_)
             | Entry::ChildAwaited(_)
             | Entry::ChildEnded(_)
+            | Entry::CallStarted(_)
+            | Entry::CallAnswered(_)
             | Entry::CancelSent(_)
             | Entry::EventSent(_)
             | Entry::HookCreated(_)

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Action, Kind, Pending};
-use crate::journal::entry::{Entry, OperationKind};
+use crate::journal::entry::{CallStarted, Entry, OperationKind, StepStarted};
 use crate::model::Operation;
 
 /// What must be the same about an operation on every replay.
@@ -36,6 +36,7 @@ impl<'a> Shape<'a> {
     pub fn started_by(entry: &'a Entry) -> Option<(Operation, Self)> {
         let (operation, kind, name, event_type) = match entry {
             Entry::StepStarted(step) => (step.operation, OperationKind::Step, &step.name, None),
+            Entry::CallStarted(call) => (call.operation, OperationKind::Call, &call.name, None),
             Entry::WaitStarted(wait) => (wait.operation, OperationKind::Wait, &wait.name, Some(&*wait.event_type)),
             Entry::TakeStarted(take) => (take.operation, OperationKind::Take, &take.name, Some(&*take.event_type)),
             Entry::SleepStarted(sleep) => (sleep.operation, OperationKind::Sleep, &sleep.name, None),
@@ -73,13 +74,20 @@ impl<'a> Shape<'a> {
             | Entry::PatchMarked(_)
             | Entry::OperationReopened(_)
             | Entry::ChildEnded(_)
+            | Entry::CallAnswered(_)
             | Entry::ChildReturned(_)
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
             | Entry::Log(_) => return None,
         };
-        let fingerprint = if let Entry::StepStarted(step) = entry { step.fingerprint.as_deref() } else { None };
+        let fingerprint = if let Entry::StepStarted(StepStarted { fingerprint, .. })
+        | Entry::CallStarted(CallStarted { fingerprint, .. }) = entry
+        {
+            fingerprint.as_deref()
+        } else {
+            None
+        };
         let child = if let Entry::ChildAwaited(wait) = entry { Some(&*wait.run) } else { None };
         Some((operation, Self { kind, name, event_type, fingerprint, child }))
     }
@@ -99,6 +107,7 @@ pub(super) fn operation_started_by(entry: &Entry) -> Option<Operation> {
 /// Returns the stored kind of a pending operation, and its event type if it has one.
 pub(super) fn kind_of(kind: &Kind) -> (OperationKind, Option<&str>) {
     match kind {
+        Kind::Step(_) if kind.is_call() => (OperationKind::Call, None),
         Kind::Step(_) => (OperationKind::Step, None),
         Kind::Wait(wait) => (OperationKind::Wait, Some(&wait.event_type)),
         Kind::Take(take) => (OperationKind::Take, Some(&take.event_type)),

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+use super::call::Call;
 use super::{Kind, Machine, Next};
 use crate::journal::entry::{Entry, StepCompleted, StepFailed, StepRetrying, StepStarted};
 use crate::model::Operation;
@@ -76,6 +77,8 @@ pub(super) struct PendingStep {
     pub open: bool,
     alone: bool,
     pub due: Timestamp,
+    /// Set if a worker makes the attempts. Those are never `open`, since no instance holds them.
+    pub call: Option<Box<Call>>,
 }
 
 impl PendingStep {
@@ -109,6 +112,7 @@ impl PendingStep {
             open: false,
             alone: false,
             due: Timestamp::default(),
+            call: None,
         })
     }
 
@@ -209,6 +213,9 @@ impl Machine {
     }
 
     pub(super) fn start_attempt(&mut self, operation: Operation) {
+        if self.step(operation).call.is_some() {
+            return self.start_call(operation);
+        }
         let name = self.pending[&operation].name.clone();
         let step = self.step(operation);
         let attempt = step.attempts + 1;
@@ -228,14 +235,16 @@ impl Machine {
         let outcome = outcome.and_then(|text| Ok(Json::parse_named("the step's result", &text)?));
         let completion = if outcome.is_ok() { Completion::Succeeded } else { Completion::Failed };
         self.end_attempt(operation, |machine| match outcome {
-            Ok(result) => {
-                let name = machine.pending[&operation].name.clone();
-                let attempt = machine.step(operation).attempts;
-                machine.write(Entry::StepCompleted(StepCompleted { operation, name, attempt, result }));
-            }
+            Ok(result) => machine.write_step_result(operation, result),
             Err(failure) => machine.fail_attempt(operation, failure, Retry::Usual),
         });
         completion
+    }
+
+    pub(super) fn write_step_result(&mut self, operation: Operation, result: Json) {
+        let name = self.pending[&operation].name.clone();
+        let (attempt, ahead_of) = (self.step(operation).attempts, self.overtaken_by(operation));
+        self.write(Entry::StepCompleted(StepCompleted { operation, name, attempt, result, ahead_of }));
     }
 
     /// Closes an open attempt, whose last entry `write_end` writes.
@@ -267,6 +276,7 @@ impl Machine {
                 step.open = false;
             }
         }
+        self.forget_open_calls();
         self.renew_exhausted();
     }
 
@@ -295,7 +305,8 @@ impl Machine {
         if counts && (!error.retryable || attempt >= step.policy.attempts.saturating_add(step.attempts_before_resume)) {
             let blocks = error.retryable && step.policy.on_exhausted == OnExhausted::Block;
             let entry = if blocks { Entry::StepExhausted } else { Entry::StepFailed };
-            return self.write(entry(StepFailed { operation, name, attempt, error }));
+            let ahead_of = self.overtaken_by(operation).filter(|_| !blocks);
+            return self.write(entry(StepFailed { operation, name, attempt, error, ahead_of }));
         }
         let retry_at = counts.then(|| self.now.plus_millis(step.delay_ms(&error, self.jitter(operation, attempt))));
         let alone = matches!(retry, Retry::Alone | Retry::AloneUncounted);
@@ -310,7 +321,16 @@ impl Machine {
             interrupt_on,
         }));
         if operation <= self.armed {
-            self.due_steps.insert((self.step(operation).due, operation));
+            self.schedule_attempt(operation);
+        }
+    }
+
+    pub(super) fn schedule_attempt(&mut self, operation: Operation) {
+        let step = self.step(operation);
+        if step.call.is_some() {
+            self.calls.schedule(operation, step.due);
+        } else {
+            self.due_steps.insert((step.due, operation));
         }
     }
 
@@ -329,6 +349,7 @@ impl Machine {
     }
 
     pub(super) fn apply_step_retrying(&mut self, entry: &StepRetrying, at: Timestamp) {
+        self.calls.close(entry.operation);
         if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
             step.attempts = entry.attempt.saturating_sub(u32::from(entry.retry_at.is_none()));
             step.open = false;
@@ -338,6 +359,7 @@ impl Machine {
     }
 
     pub(super) fn apply_step_exhausted(&mut self, entry: &StepFailed, at: Timestamp) {
+        self.calls.close(entry.operation);
         if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
             step.open = false;
             self.exhausted.insert(entry.operation, entry.error.clone());

@@ -92,3 +92,43 @@ CREATE TABLE blob_releases (
 );
 
 CREATE INDEX blob_releases_by_time ON blob_releases (released_at);
+
+CREATE TABLE tasks (
+    run             bigint NOT NULL,
+    operation       bigint NOT NULL,
+    attempt         bigint NOT NULL,
+    namespace       text COLLATE "C" NOT NULL,
+    queue           text COLLATE "C" NOT NULL,
+    name            text COLLATE "C" NOT NULL,
+    state           bigint NOT NULL,
+    queued_at       bigint NOT NULL,
+    heartbeat_ms    bigint NOT NULL,
+    timeout_ms      bigint NOT NULL,
+    digest          bytea,
+    worker          text,
+    claimed_by      text,
+    claimed_at      bigint,
+    lease_ends      bigint,
+    answer          bigint,
+    answered_at     bigint,
+    idempotency_key text NOT NULL,
+    input           bytea
+);
+
+CREATE UNIQUE INDEX tasks_by_run ON tasks (run, operation, attempt);
+CREATE INDEX tasks_by_answer ON tasks (run, answer);
+CREATE INDEX tasks_waiting ON tasks (namespace, queue, queued_at, run, operation) WHERE state = 0;
+CREATE INDEX tasks_by_name ON tasks (namespace, queue, name, queued_at, run, operation) WHERE state + 0 = 0;
+CREATE INDEX tasks_claimed ON tasks (lease_ends, run, operation) WHERE state = 2;
+
+CREATE TABLE workers (
+    namespace     text COLLATE "C" NOT NULL,
+    queue         text COLLATE "C" NOT NULL,
+    name          text COLLATE "C" NOT NULL,
+    tasks         bytea NOT NULL,
+    present_until bigint NOT NULL,
+    PRIMARY KEY (namespace, queue, name)
+);
+
+-- Each claim and answer leaves dead entries at the head of the partial indexes.
+ALTER TABLE tasks SET (autovacuum_vacuum_scale_factor = 0.02);

@@ -113,6 +113,7 @@ pub fn wait(row: &dyn Row) -> Result<Wait> {
         child,
         deadline: row.get(4)?,
         prompt: row.value(5)?.as_bytes().map(|_| row.decode(5)).transpose()?,
+        task: None,
     })
 }
 

@@ -5,6 +5,7 @@ mod calls;
 pub mod columns;
 mod hold_writes;
 mod relay_writes;
+mod task_writes;
 pub mod text;
 pub mod value;
 pub mod writes;

@@ -1,10 +1,11 @@
 //! Turns a [`Write`] into statements: those that check it, and those that apply it.
 
 use super::value::Value;
-use super::{Statement, hold_writes, relay_writes, sql};
+use super::{Statement, hold_writes, relay_writes, sql, task_writes};
 use crate::model::Seq;
 use crate::model::relay::RelayRow;
 use crate::model::rows::{ChildChange, Due, HIDDEN, HostNumber, RunHeader, RunKey, Status};
+use crate::model::task::TaskChange;
 use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::store::{CommitResult, Group};
 
@@ -21,6 +22,9 @@ pub fn checks(write: &Write) -> Checks<'_> {
         Write::Run(write) => run_checks(write),
         Write::Delete { run, generation, revision, .. } | Write::Hide { run, generation, revision } => {
             Checks { absent: Vec::new(), present: Some(sql!(CHECK_RUN, *run, *generation, *revision)) }
+        }
+        Write::Lease { task, change } => {
+            Checks { absent: Vec::new(), present: Some(task_writes::check_lease(*task, change)) }
         }
         Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
             Checks { absent: Vec::new(), present: None }
@@ -71,6 +75,7 @@ impl<'a> Plan<'a> {
                     sql!(PURGE_JOURNAL, *run, *to),
                     sql!(PURGE_EVENTS, *run, *to),
                     sql!(PURGE_CHILDREN, *run, *to),
+                    sql!(PURGE_TASKS, *run, *to),
                 ]);
                 self.statements.extend(hold_writes::release(*run, Some(*to), *at));
             }
@@ -80,6 +85,7 @@ impl<'a> Plan<'a> {
             }
             Write::MoveCursor { run, cursor } => self.statements.extend(relay_writes::move_cursor(*run, cursor)),
             Write::FinishChore { id, .. } => self.add(sql!(DELETE_CHORE, *id)),
+            Write::Lease { task, change } => self.add(task_writes::change_lease(*task, change)),
         }
         end
     }
@@ -102,6 +108,7 @@ impl<'a> Plan<'a> {
         self.change_waits(write);
         self.change_links(write, end);
         self.statements.extend(hold_writes::hold(run, end, changes));
+        self.change_tasks(write, end);
         if let Some(seq) = changes.replay_from {
             self.add(sql!(SET_REPLAY_FROM, run, end + seq));
         }
@@ -146,6 +153,7 @@ impl<'a> Plan<'a> {
             sql!(DELETE_FACTS, run),
             sql!(DELETE_USAGE, run),
             sql!(DELETE_CHILDREN, run),
+            sql!(DELETE_TASKS, run),
             sql!(CLOSE_WAITS, run),
             sql!(DELETE_RUN, run),
         ]);
@@ -157,6 +165,7 @@ impl<'a> Plan<'a> {
         }
         self.add(sql!(SET_KEPT_FROM, run, kept_from));
         self.statements.extend(relay_writes::forget(self.relays, run, Some(kept_from)));
+        self.add(sql!(TRIM_TASKS, run, kept_from));
         self.add(sql!(TRIM_EVENTS, run, kept_from));
         self.add(sql!(TRIM_JOURNAL, run, kept_from));
     }
@@ -253,6 +262,13 @@ impl<'a> Plan<'a> {
             let prompt = wait.prompt.as_ref().map(Value::encoded);
             self.add(sql!(OPEN_WAIT, run, operation, wait.kind.as_str(), &wait.name, awaited, wait.deadline, prompt));
         }
+    }
+
+    fn change_tasks(&mut self, RunWrite { run, expect, changes, .. }: &'a RunWrite, end: Seq) {
+        // A new run has nothing to close until it has queued a task.
+        let is_new = expect.new_header().is_some();
+        let needed = changes.tasks.iter().skip_while(|change| is_new && !matches!(change, TaskChange::Queue(_)));
+        self.statements.extend(needed.map(|change| task_writes::change_task(*run, end, change)));
     }
 
     /// Changes children, hooks and chores. A short run that is created and ended in one write needs no statement here.

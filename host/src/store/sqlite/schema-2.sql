@@ -94,3 +94,46 @@ CREATE TABLE blob_releases (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX blob_releases_by_time ON blob_releases (released_at);
+
+-- One row for each attempt of a call. `state` is 0 while it waits, 1 while its run is paused, 2 once it is claimed, 3
+-- when it was closed with no answer from its worker, and 4 with one. The columns from `digest` to `lease_ends` are its
+-- lease, which is in no journal. The row outlives the task, so that a repeated answer can be told from a late one.
+CREATE TABLE tasks (
+    run             INTEGER NOT NULL,
+    operation       INTEGER NOT NULL,
+    attempt         INTEGER NOT NULL,
+    namespace       TEXT NOT NULL,
+    queue           TEXT NOT NULL,
+    name            TEXT NOT NULL,
+    state           INTEGER NOT NULL,
+    queued_at       INTEGER NOT NULL,
+    heartbeat_ms    INTEGER NOT NULL,
+    timeout_ms      INTEGER NOT NULL,
+    digest          BLOB,
+    worker          TEXT,
+    claimed_by      TEXT,
+    claimed_at      INTEGER,
+    lease_ends      INTEGER,
+    -- The entry `call.answered`.
+    answer          INTEGER,
+    answered_at     INTEGER,
+    idempotency_key TEXT NOT NULL,
+    -- Null once the task is closed.
+    input           BLOB
+) STRICT;
+
+CREATE UNIQUE INDEX tasks_by_run ON tasks (run, operation, attempt);
+CREATE INDEX tasks_by_answer ON tasks (run, answer);
+CREATE INDEX tasks_waiting ON tasks (namespace, queue, queued_at, run, operation) WHERE state = 0;
+CREATE INDEX tasks_by_name ON tasks (namespace, queue, name, queued_at, run, operation) WHERE state = 0;
+CREATE INDEX tasks_claimed ON tasks (lease_ends, run, operation) WHERE state = 2;
+
+-- The workers that have lately been heard from. It serves only to show them. `tasks` is JSON.
+CREATE TABLE workers (
+    namespace     TEXT NOT NULL,
+    queue         TEXT NOT NULL,
+    name          TEXT NOT NULL,
+    tasks         BLOB NOT NULL,
+    present_until INTEGER NOT NULL,
+    UNIQUE (namespace, queue, name)
+) STRICT;

@@ -8,6 +8,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 
 use crate::engine::execution::suspect::Suspicion;
+use crate::journal::entry::CallAnswered;
 use crate::model::json::Json;
 use crate::model::rows::RunRow;
 use crate::model::time::Timestamp;
@@ -15,13 +16,20 @@ use crate::model::version::HandlerId;
 use crate::model::writes::Changes;
 use crate::store;
 
-/// Events that a sender has accepted, and leaves to a parked owner to write.
+/// What the entries of a handoff say, since the owner cannot read them from the store yet.
+pub enum Handed {
+    /// The payloads of `changes.received`.
+    Events(Vec<Json>),
+    /// Every entry.
+    Answers(Vec<CallAnswered>),
+}
+
+/// Events or answers that an outsider has accepted, and leaves to a parked owner to write.
 pub struct EventHandoff {
     /// The run's row as the sender read it.
     pub row: RunRow,
     pub changes: Changes,
-    /// The payloads of `changes.received`.
-    pub payloads: Vec<Json>,
+    pub handed: Handed,
     pub answer: oneshot::Sender<store::Result<()>>,
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use hashlink::LinkedHashSet;
 use parking_lot::Mutex;
 
-pub use self::handle::{EventHandoff, ResidentHandle, Woken};
+pub use self::handle::{EventHandoff, Handed, ResidentHandle, Woken};
 use crate::model::rows::RunKey;
 use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;

@@ -54,7 +54,12 @@ fn hand_off(residents: &Residents, run: RunKey) -> oneshot::Receiver<crate::stor
         host: 0,
     };
     let (answer, answered) = oneshot::channel();
-    residents.hand_off(run, || EventHandoff { row, changes: Default::default(), payloads: Vec::new(), answer });
+    residents.hand_off(run, || EventHandoff {
+        row,
+        changes: Default::default(),
+        handed: Handed::Events(Vec::new()),
+        answer,
+    });
     answered
 }
 

@@ -11,6 +11,7 @@ mod reads;
 mod store_time;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -22,7 +23,7 @@ use super::owner::{Halt, Owner};
 use super::residents::Woken;
 use crate::engine::storage::{Checked, WriteLock};
 use crate::engine::telemetry::RunTelemetry;
-use crate::journal::entry::Stamped;
+use crate::journal::entry::{CallAnswered, Stamped};
 use crate::journal::machine::{Interruption, Machine, Next, Proposal};
 use crate::journal::replay_start::ReplayStart;
 use crate::model::Seq;
@@ -46,6 +47,8 @@ pub struct Session {
     brief_waits: BriefWaits,
     /// The events that a sender handed to this instance, with their payloads. The store may not have them yet.
     handed: Mutex<Vec<(EventRow, Json)>>,
+    /// Likewise for the answers of workers, by their entries.
+    handed_answers: Mutex<BTreeMap<Seq, CallAnswered>>,
     /// Why the instance was halted. `Ok` means that the run goes on in a fresh instance.
     halt: Mutex<Result<(), Halt>>,
 }
@@ -54,7 +57,7 @@ pub struct Session {
 #[derive(Clone, Copy, Default)]
 struct Seen {
     revision: u64,
-    /// The machine has been told of every event and every child's outcome up to this entry.
+    /// The machine has been told of every event, answer and child's outcome up to this entry.
     events_to: Seq,
     replayed_to: Seq,
     replay_ends: Seq,
@@ -96,6 +99,7 @@ impl Session {
             seen: Mutex::new(seen),
             brief_waits: BriefWaits::default(),
             handed: Mutex::default(),
+            handed_answers: Mutex::default(),
             halt: Mutex::new(Err(Halt::Release)),
         }
     }
@@ -164,6 +168,8 @@ impl Session {
                 Next::AskAgain => {}
                 Next::NeedPage => self.read_page().await?,
                 Next::NeedMail(read) => self.read_mail(read).await?,
+                Next::NeedAnswers(after) => Box::pin(self.read_answers(after)).await?,
+                Next::NeedAnswer(seq) => self.read_answer(seq).await?,
                 Next::NeedResult(read) => Box::pin(self.read_back(read)).await?,
                 Next::Propose(proposal) => {
                     if let Some(entry) = self.write_result(proposal, &mut lock).await?

@@ -1,11 +1,12 @@
 //! Parking: the run waits in the store, and its instance stays in memory so that it can wake without a replay.
 
 use super::{Halt, Owner, Seen, Session};
-use crate::engine::execution::residents::{EventHandoff, Unparked, Woken};
+use crate::engine::execution::residents::{EventHandoff, Handed, Unparked, Woken};
 use crate::engine::storage::{Checked, Handoff, WriteLock};
 use crate::journal::claim::{claim, is_due};
 use crate::journal::control;
 use crate::model::rows::{Due, EventRow, Status};
+use crate::model::task::AnswerRow;
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 
@@ -20,7 +21,7 @@ impl Session {
         if self.commit_checked(waiting, lock).await? == Checked::Conflict {
             return Ok(());
         }
-        self.handed.lock().clear();
+        self.forget_handed();
         if let Some(time) = until {
             executor.expect_due(time);
         }
@@ -90,15 +91,28 @@ impl Session {
         Ok(())
     }
 
-    /// Lets the machine read a sender's events at once, and puts them in the outbox together with a claim.
-    fn accept_handoff(&self, EventHandoff { row, mut changes, payloads, answer }: EventHandoff) {
-        assert_eq!(payloads.len(), changes.received.len(), "each handed event comes with its payload");
-        let placed = changes.received.iter().map(|event| EventRow { seq: row.last_seq + event.seq, ..event.clone() });
-        *self.handed.lock() = placed.zip(payloads).collect();
+    /// Lets the machine read an outsider's events or answers at once, and puts them in the outbox together with a claim.
+    fn accept_handoff(&self, EventHandoff { row, mut changes, handed, answer }: EventHandoff) {
+        let mut answers = Vec::new();
+        match handed {
+            Handed::Events(payloads) => {
+                assert_eq!(payloads.len(), changes.received.len(), "each handed event comes with its payload");
+                let placed =
+                    changes.received.iter().map(|event| EventRow { seq: row.last_seq + event.seq, ..event.clone() });
+                *self.handed.lock() = placed.zip(payloads).collect();
+            }
+            Handed::Answers(entries) => {
+                for (entry, seq) in entries.into_iter().zip(row.last_seq + 1..) {
+                    answers.push(AnswerRow { operation: entry.operation, attempt: entry.attempt, seq, at: changes.at });
+                    self.handed_answers.lock().insert(seq, entry);
+                }
+            }
+        }
         let seen = *self.seen.lock();
         *self.seen.lock() = Seen { revision: row.revision + 1, events_to: row.last_seq + changes.entries(), ..seen };
         self.with_machine(|machine| {
             machine.advance(changes.at);
+            machine.notice_answers(&answers);
             for event in &changes.received {
                 machine.notice_mail(&event.event_type);
             }

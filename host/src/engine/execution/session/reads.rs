@@ -3,7 +3,8 @@
 use super::{Halt, Owner, Seen, Session};
 use crate::engine::storage::PAGE_BYTES;
 use crate::journal::entry::Stamped;
-use crate::journal::machine::{MailRead, Proposal, ResultRead};
+use crate::journal::machine::{Machine, MailRead, Proposal, ResultRead};
+use crate::model::Seq;
 use crate::model::json::Json;
 use crate::model::rows::{EventRow, RunRow};
 
@@ -55,6 +56,43 @@ impl Session {
         }
     }
 
+    /// A later answer is left for the next refresh, so that it cannot overtake an event that the machine has not seen.
+    pub(super) async fn read_answers(&self, after: Seq) -> Result<(), Halt> {
+        let storage = &self.deps().storage;
+        if self.has_handed() {
+            self.owner.outbox.sync().await?;
+        }
+        let to = self.seen.lock().events_to;
+        let answers = storage.retry(|| storage.queues().answers(self.owner.run, after, to)).await?;
+        self.with_machine(|machine| machine.supply_answers(&answers));
+        Ok(())
+    }
+
+    pub(super) async fn read_answer(&self, seq: Seq) -> Result<(), Halt> {
+        let storage = &self.deps().storage;
+        let handed = self.handed_answers.lock().get(&seq).cloned();
+        let answer = match handed {
+            Some(answer) => answer,
+            None => storage.retry(|| storage.answer(self.owner.run, seq)).await??,
+        };
+        let last_seq = self.owner.outbox.last_seq();
+        self.with_machine(|machine| {
+            machine.notice_journal_reaches(last_seq);
+            machine.supply_answer(answer);
+        });
+        Ok(())
+    }
+
+    fn has_handed(&self) -> bool {
+        !self.handed.lock().is_empty() || !self.handed_answers.lock().is_empty()
+    }
+
+    /// Call this once the store has all that was handed to this instance.
+    pub(super) fn forget_handed(&self) {
+        self.handed.lock().clear();
+        self.handed_answers.lock().clear();
+    }
+
     /// Completes a proposal with the payloads or the child's outcome that it refers to.
     pub(super) async fn read_result(&self, proposal: Proposal) -> Result<Stamped, Halt> {
         let storage = &self.deps().storage;
@@ -88,16 +126,17 @@ impl Session {
         let storage = &self.deps().storage;
         let seen = *self.seen.lock();
         self.seen.lock().is_stale = true;
-        // The row can be trusted only if the store has the run itself and any handed events. A budget also needs all of
+        // The row can be trusted only if the store has the run itself and all that was handed. A budget also needs all of
         // the run's own usage to be there.
-        if outbox.is_new() || !self.handed.lock().is_empty() || self.with_machine(|machine| machine.has_budget()) {
+        if outbox.is_new() || self.has_handed() || self.with_machine(|machine| machine.has_budget()) {
             outbox.sync().await?;
-            self.handed.lock().clear();
+            self.forget_handed();
         }
         let row = self.owner.read_row().await?.ok_or(Halt::Release)?;
         if row.revision != seen.revision {
             let types = storage.retry(|| storage.reader().event_types(*run, seen.events_to)).await?;
             self.with_machine(|machine| types.iter().for_each(|event_type| machine.notice_mail(event_type)));
+            self.with_machine(Machine::expect_answers);
             if self.with_machine(|machine| machine.awaits_a_child()) {
                 let children = storage.retry(|| storage.reader().ended_children(*run, seen.events_to)).await?;
                 self.with_machine(|machine| children.iter().for_each(|child| machine.notice_child(child)));

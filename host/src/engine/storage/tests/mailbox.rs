@@ -21,6 +21,7 @@ async fn a_partial_read_of_a_mailbox_gives_the_answers_of_a_whole_one() {
             let wait = Wait {
                 operation,
                 kind: WaitKind::Event,
+                task: None,
                 name: "w".into(),
                 event_type,
                 child: None,

@@ -1,6 +1,7 @@
 //! Tests of the machine alone, with no wasm and no store. `rig` plays the engine, and each test plays the guest.
 
 mod actions;
+mod calls;
 mod continuation;
 mod control;
 mod editions;

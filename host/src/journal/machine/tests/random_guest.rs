@@ -24,7 +24,7 @@ struct Guest {
     stops_beside_a_body: BTreeSet<String>,
 }
 
-/// Decides the times, the events and the outcomes of bodies.
+/// Decides the times, the events and the outcomes of bodies and tasks.
 struct World(SmallRng);
 
 impl World {
@@ -32,6 +32,13 @@ impl World {
         rig.at(rig.machine.now.millis() + self.0.random_range(0..6));
         if self.0.random_ratio(1, 4) {
             rig.send(&self.0.random_range(0..2).to_string());
+        }
+        for task in rig.open_tasks() {
+            match self.0.random_range(0..9) {
+                0 => rig.answer(task, Err(Failure::retryable("down", ""))),
+                1 | 2 => rig.answer(task, Ok(Json::of(&self.0.random::<u32>()))),
+                _ => {}
+            }
         }
     }
 }
@@ -55,12 +62,14 @@ impl Guest {
         }
         for _ in 0..random.random_range(usize::from(self.open.is_empty())..4) {
             let event_type = random.random_range(0..2).to_string();
-            let request = match random.random_range(0..9) {
+            let options = Some(STEP_OPTIONS[random.random_range(..STEP_OPTIONS.len())].into());
+            let request = match random.random_range(0..12) {
                 0 | 1 => Request::Wait { event_type, timeout_ms: Some(random.random_range(0..40)), options: None },
                 2 => Request::Take { event_type, limit: Some(2), options: None },
                 3 => Request::Sleep { duration_ms: random.random_range(0..40) },
                 4 => Request::Publish { payload: event_type },
-                _ => Request::Step { options: Some(STEP_OPTIONS[random.random_range(..STEP_OPTIONS.len())].into()) },
+                5..8 => Request::Call { input: event_type, options },
+                _ => Request::Step { options },
             };
             self.open.push(rig.machine.begin(random.random::<u16>().to_string(), request).unwrap());
         }
@@ -137,6 +146,8 @@ impl Guest {
                 | Next::AskAgain
                 | Next::NeedResult(_)
                 | Next::NeedMail(_)
+                | Next::NeedAnswers(_)
+                | Next::NeedAnswer(_)
                 | Next::Propose(_)
                 | Next::Perform(_)
                 | Next::Pause(_)
@@ -147,10 +158,20 @@ impl Guest {
     }
 }
 
+fn overtakes(entry: &Entry) -> bool {
+    matches!(
+        entry,
+        Entry::StepCompleted(StepCompleted { ahead_of: Some(_), .. })
+            | Entry::StepFailed(StepFailed { ahead_of: Some(_), .. })
+    )
+}
+
 fn assert_steps_end_in_the_journals_order(guest: &Guest, rig: &Rig, case: &str) {
     let places = guest.results.iter().filter_map(|result| {
         let read = ResultRead { operation: result.operation, after: 0 };
-        rig.journal.iter().position(|stored| read.is_answered_by(&stored.stamped.entry))
+        rig.journal
+            .iter()
+            .position(|stored| read.is_answered_by(&stored.stamped.entry) && !overtakes(&stored.stamped.entry))
     });
     assert!(places.is_sorted(), "{case}");
 }

@@ -79,6 +79,7 @@ fn request(kind: OperationKind) -> Request {
     let word = || "w".to_owned();
     match kind {
         OperationKind::Step => Request::Step { options: None },
+        OperationKind::Call => Request::Call { input: "1".into(), options: None },
         OperationKind::Wait => Request::Wait { event_type: word(), timeout_ms: None, options: None },
         OperationKind::Take => Request::Take { event_type: word(), limit: None, options: None },
         OperationKind::Sleep => Request::Sleep { duration_ms: 1 },
@@ -92,8 +93,9 @@ fn request(kind: OperationKind) -> Request {
 }
 
 /// Each kind, with its stored name.
-const KINDS: [(OperationKind, &str); 10] = [
+const KINDS: [(OperationKind, &str); 11] = [
     (OperationKind::Step, "step"),
+    (OperationKind::Call, "call"),
     (OperationKind::Wait, "wait"),
     (OperationKind::Take, "take"),
     (OperationKind::Sleep, "sleep"),

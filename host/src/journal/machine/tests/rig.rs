@@ -2,7 +2,9 @@
 
 use super::*;
 use crate::model::rows::{ChildRow, EventRow, Status};
+use crate::model::task::AnswerRow;
 use crate::model::version::{Deployment, Version};
+use crate::model::work::AttemptId;
 
 pub fn start() -> ReplayStart {
     ReplayStart { identity: [7; 16], ..ReplayStart::default() }
@@ -45,7 +47,8 @@ impl Rig {
         Self { asks_for_turns: true, ..Self::with(machine, journal) }
     }
 
-    pub fn with(machine: Machine, journal: &[Stored]) -> Self {
+    pub fn with(mut machine: Machine, journal: &[Stored]) -> Self {
+        machine.allow_queues(vec!["default".into()]);
         Self {
             machine,
             journal: journal.into(),
@@ -90,6 +93,38 @@ impl Rig {
         let event = EventReceived { event_type: event_type.into(), payload, ..EventReceived::default() };
         self.append(Entry::EventReceived(event));
         self.machine.notice_mail(event_type);
+    }
+
+    /// The attempts of calls that are queued, and have neither an answer nor an end.
+    pub fn open_tasks(&mut self) -> Vec<AttemptId> {
+        self.record(None);
+        let mut open = BTreeMap::new();
+        for Stored { stamped: Stamped { entry, .. }, .. } in &self.journal {
+            if let Entry::CallStarted(call) = entry {
+                open.insert(call.operation, call.attempt);
+            } else if let Entry::CallAnswered(CallAnswered { operation, .. })
+            | Entry::StepFailed(StepFailed { operation, .. })
+            | Entry::OperationAbandoned(OperationAbandoned { operation, .. }) = entry
+            {
+                open.remove(operation);
+            }
+        }
+        open.into_iter().collect()
+    }
+
+    pub fn answer(&mut self, (operation, attempt): AttemptId, outcome: Result<Json, Failure>) {
+        self.append(Entry::CallAnswered(CallAnswered {
+            operation,
+            name: String::new(),
+            attempt,
+            result: outcome.clone().ok(),
+            error: outcome.err(),
+            lapsed: false,
+            worker: String::new(),
+            by: None,
+            claimed_at: self.machine.now,
+        }));
+        self.machine.expect_answers();
     }
 
     fn unread(&self, wanted: &str) -> Vec<(EventRow, Json)> {
@@ -150,6 +185,21 @@ impl Rig {
                 Next::AskAgain => {}
                 Next::NeedPage => self.supply_page(),
                 Next::NeedMail(read) => self.supply_mail(read),
+                Next::NeedAnswers(after) => {
+                    let answers = self.journal[after as usize..].iter().filter_map(|Stored { seq, stamped }| {
+                        let Entry::CallAnswered(CallAnswered { operation, attempt, .. }) = stamped.entry else {
+                            return None;
+                        };
+                        Some(AnswerRow { operation, attempt, seq: *seq, at: stamped.at })
+                    });
+                    self.machine.supply_answers(&Vec::from_iter(answers));
+                }
+                Next::NeedAnswer(seq) => {
+                    let Entry::CallAnswered(answer) = &self.journal[seq as usize - 1].stamped.entry else {
+                        panic!("no answer")
+                    };
+                    self.machine.supply_answer(answer.clone());
+                }
                 Next::NeedResult(read) => {
                     let mut later = self.journal[read.after as usize..].iter();
                     let result = later.find(|stored| read.is_answered_by(&stored.stamped.entry)).unwrap();
@@ -264,6 +314,10 @@ impl Rig {
 
     pub fn step(&mut self, name: &str, options: &str) -> Operation {
         self.begin(name, Request::Step { options: Some(options.into()) })
+    }
+
+    pub fn call(&mut self, options: &str) -> Operation {
+        self.begin("task", Request::Call { input: "1".into(), options: Some(options.into()) })
     }
 
     /// Begins a step, completes its body, and takes its result.

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod catalog;
+mod queues;
 mod relays;
 mod run_reader;
 mod run_writer;
@@ -18,6 +19,13 @@ use crate::store::{Existence, Insertion, Peers, Result, ScheduleWrite, Store};
 
 const SHORT: Reading = Reading { is_long: false, budget: None };
 const LONG: Reading = Reading { is_long: true, budget: None };
+
+/// A read of more rows than this takes over a millisecond, which is too long to do on one of the runtime's threads.
+const SHORT_ROWS: usize = 1024;
+
+fn for_rows(limit: usize) -> Reading {
+    if limit > SHORT_ROWS { LONG } else { SHORT }
+}
 
 impl<B: Backend> Store for B {
     fn peers(&self) -> Option<Arc<dyn Peers>> {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{LONG, SHORT, first, one, pair, triple};
+use super::{LONG, SHORT, first, for_rows, one, pair, triple};
 use crate::model::rows::{ChildRow, Chore, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
@@ -13,13 +13,6 @@ use crate::store::{PromptQuery, Result, RunQuery, RunReader, StoredSegment};
 const LAST_KEY: RunKey = i64::MAX as u64;
 /// The most segments in a page. PostgreSQL reads this many before it applies the budget of bytes.
 const PAGE_SEGMENTS: usize = 512;
-
-/// A read of more rows than this takes over a millisecond, which is too long to do on one of the runtime's threads.
-const SHORT_ROWS: usize = 1024;
-
-fn for_rows(limit: usize) -> Reading {
-    if limit > SHORT_ROWS { LONG } else { SHORT }
-}
 
 #[async_trait]
 impl<B: Backend> RunReader for B {

@@ -20,6 +20,7 @@ mod listing;
 mod relays;
 mod runs;
 mod schedules;
+mod tasks;
 
 pub use self::blobs::*;
 pub use self::catalog::*;
@@ -30,6 +31,7 @@ pub use self::listing::list_runs;
 pub use self::relays::*;
 pub use self::runs::*;
 pub use self::schedules::*;
+pub use self::tasks::*;
 
 /// One statement, in the dialect of each database.
 #[derive(Clone, Copy, Debug)]

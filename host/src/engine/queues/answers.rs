@@ -1,0 +1,115 @@
+//! Writes answers to their run's journal. Those that reach one run at about the same time share one commit.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::token::{task_of, unknown_token};
+use super::{Dependencies, Queues};
+use crate::engine::execution::{Handed, HandedOff};
+use crate::engine::per_run::Held;
+use crate::engine::storage::WriteLock;
+use crate::engine::types::TaskFailure;
+use crate::journal::answer::{Answer, AnswerBatch, Verdict, check_repeat};
+use crate::model::error::{Code, Error};
+use crate::model::failure::Failure;
+use crate::model::json::Json;
+use crate::model::rows::RunKey;
+use crate::model::task::TaskKey;
+use crate::store::CommitResult;
+
+type Receipt = Result<(), Error>;
+
+/// The answers that wait for one run's write lock, each with the channel for its receipt.
+pub(super) type AnswerQueue = Mutex<Vec<(Offered, oneshot::Sender<Receipt>)>>;
+
+pub(super) enum Offered {
+    ByWorker { namespace: Arc<str>, token: String, outcome: Result<Json, Failure> },
+    Lapse(TaskKey),
+}
+
+impl Queues {
+    /// Returns once the answer is on disk.
+    pub async fn answer(
+        self: &Arc<Self>,
+        namespace: &Arc<str>,
+        token: &str,
+        outcome: Result<Json, TaskFailure>,
+    ) -> Receipt {
+        let outcome = match outcome {
+            Ok(result) => result.check("the task's result").map(|()| Ok(result))?,
+            Err(failure) => Err(failure.checked()?),
+        };
+        let offered = Offered::ByWorker { namespace: namespace.clone(), token: token.into(), outcome };
+        self.noting_outage(self.enqueue(task_of(token)?.run, offered).await)
+    }
+
+    /// Fails a task's attempt, unless its lease has been renewed meanwhile.
+    pub(super) async fn end_lease(self: &Arc<Self>, task: TaskKey) -> Receipt {
+        self.enqueue(task.run, Offered::Lapse(task)).await
+    }
+
+    async fn enqueue(self: &Arc<Self>, run: RunKey, offered: Offered) -> Receipt {
+        let (receipt, received) = oneshot::channel();
+        let queue = self.answers.hold(run);
+        let is_first = {
+            let mut queued = queue.lock();
+            queued.push((offered, receipt));
+            queued.len() == 1
+        };
+        if is_first {
+            // This is a task of its own, so that the other answers are still written if the first worker hangs up.
+            self.deps.tasks.spawn(self.clone().drain(run, queue));
+        }
+        received.await.unwrap_or_else(|_| Err(Error::new(Code::Unavailable, "the host has stopped; answer again")))
+    }
+
+    async fn drain(self: Arc<Self>, run: RunKey, queue: Held<AnswerQueue>) {
+        let mut lock = self.deps.storage.write_lock(run).await;
+        let (offers, senders): (Vec<_>, Vec<_>) = std::mem::take(&mut *queue.lock()).into_iter().unzip();
+        let receipts = self.write(run, &offers, &mut lock).await.unwrap_or_else(|error| vec![Err(error); offers.len()]);
+        for (sender, receipt) in senders.into_iter().zip(receipts) {
+            let _ = sender.send(receipt);
+        }
+    }
+
+    async fn write(&self, run: RunKey, offers: &[Offered], lock: &mut WriteLock) -> Result<Vec<Receipt>, Error> {
+        let Dependencies { environment, storage, executor, .. } = &self.deps;
+        loop {
+            let row = storage.reader().run(run).await?.ok_or_else(unknown_token)?;
+            let mut batch = AnswerBatch::new(&row, environment.now());
+            let mut receipts = Vec::with_capacity(offers.len());
+            for offered in offers {
+                receipts.push(self.offer(&mut batch, offered).await);
+            }
+            let Some((answers, changes)) = batch.finish() else { return Ok(receipts) };
+            let is_due = changes.state.is_some();
+            if is_due && executor.hand_off(&row, &changes, || Handed::Answers(answers)).await? == HandedOff::Written {
+                return Ok(receipts);
+            }
+            if storage.commit(vec![row.write_if_unchanged(changes)]).await? != CommitResult::Conflict {
+                executor.events_committed(&row, is_due);
+                return Ok(receipts);
+            }
+            lock.lost_race();
+        }
+    }
+
+    async fn offer(&self, batch: &mut AnswerBatch<'_>, offered: &Offered) -> Receipt {
+        let storage = &self.deps.storage;
+        let (task, answer) = match offered {
+            Offered::ByWorker { namespace, token, outcome } => {
+                (self.find_task(namespace, token).await?, Answer::Given(outcome.clone()))
+            }
+            Offered::Lapse(key) => (storage.queues().task(*key).await?.ok_or_else(unknown_token)?, Answer::Lapse),
+        };
+        match (batch.offer(&task, &answer, self.lapses_at(&task, batch.now())), &answer) {
+            (Verdict::Repeats(seq), Answer::Given(again)) => {
+                check_repeat(&storage.answer(task.key.run, seq).await??, again)
+            }
+            (Verdict::Repeats(_), Answer::Lapse) => Ok(()),
+            (Verdict::Decided(receipt), _) => receipt,
+        }
+    }
+}
