@@ -65,6 +65,18 @@ impl Request {
         Ok(Self { upload: Some(upload), pending: Some(pending), ..Self::default() })
     }
 
+    /// Adds to a body that began empty, from `start` on, and returns how far it got. Short of the end, the caller must
+    /// `poll`. It returns `None` if the host has stopped reading, and `head` then fails. Only `head` ends the body, so
+    /// the host knows that one which is closed before that is incomplete.
+    fn write(&mut self, bytes: &[u8], start: usize) -> Option<usize> {
+        self.awaited = None;
+        let upload = self.upload.take()?;
+        let written = write_what_fits(&upload.stream, bytes, start)?;
+        self.awaited = (written < bytes.len()).then(|| upload.stream.subscribe());
+        self.upload = Some(upload);
+        Some(written)
+    }
+
     /// Sends the body, and returns the reply's status and headers.
     fn head(&mut self, py: Python) -> PyResult<Py<PyAny>> {
         let has_waited = self.awaited.take().is_some() && self.upload.is_none();
@@ -106,18 +118,28 @@ impl Request {
     /// Returns what to wait for, if some of the body is left. If the host stops reading it, the reply's error says why.
     fn upload(&mut self, py: Python) -> Option<Pollable> {
         let mut upload = self.upload.take()?;
-        while let left @ [_, ..] = &upload.bytes.as_bytes(py)[upload.written..] {
-            let room = left.len().min(upload.stream.check_write().ok()? as usize);
-            if room == 0 {
-                return Some(self.upload.insert(upload).stream.subscribe());
-            }
-            upload.stream.write(&left[..room]).ok()?;
-            upload.written += room;
+        let bytes = upload.bytes.as_bytes(py);
+        upload.written = write_what_fits(&upload.stream, bytes, upload.written)?;
+        if upload.written < bytes.len() {
+            return Some(self.upload.insert(upload).stream.subscribe());
         }
         drop(upload.stream);
         _ = OutgoingBody::finish(upload.body, None);
         None
     }
+}
+
+/// Returns the new value of `written`, or `None` if the host has stopped reading.
+fn write_what_fits(stream: &OutputStream, bytes: &[u8], mut written: usize) -> Option<usize> {
+    while let Some(left @ [_, ..]) = bytes.get(written..) {
+        let room = left.len().min(stream.check_write().ok()? as usize);
+        if room == 0 {
+            break;
+        }
+        stream.write(&left[..room]).ok()?;
+        written += room;
+    }
+    Some(written)
 }
 
 /// Waits until one of the requests can go on, or the time has passed. Returns their indexes, in which the time is last.

@@ -6,13 +6,16 @@ return it from the step.
 """
 
 from . import http
-from ._context import ChildOptions, Context, Event, Info
+from ._blob import Blob
+from ._context import CallOptions, ChildOptions, Context, Event, Info
 from ._failure import Duration, Failure
 from ._handler import Handler, handler
 from ._step import Attempt, StepOptions, attempt
 
 __all__ = [
     "Attempt",
+    "Blob",
+    "CallOptions",
     "ChildOptions",
     "Context",
     "Duration",

@@ -40,6 +40,13 @@ class Event(Generic[T]):
     accepted_at: datetime
 
 
+class CallOptions(StepOptions, total=False):
+    queue: str | None
+    """By default "default". It must be in the handler's `allow_queues`."""
+    heartbeat: Duration | None
+    """An attempt fails if its worker is silent for this long. By default 30 seconds."""
+
+
 class ChildOptions(TypedDict, total=False):
     name: str | None
     """The operation's name in the journal. By default the handler's."""
@@ -87,6 +94,21 @@ class Context:
         except Unfit as unfit:
             remedy = "That result is recorded, so widen the annotation, or fork the run from before the step"
             raise TypeError(f"the result of the step {name!r} does not fit its annotation: {unfit}. {remedy}") from None
+
+    async def call(self, task: str, input: Any = None, shape: type[T] = _ANY, **options: Unpack[CallOptions]) -> T:
+        """Has a worker perform the task, with a step's retries, and gives its result as a `shape`.
+
+        The `timeout` counts from when a worker claims the attempt. A result that is no `shape` raises the failure
+        `invalid-payload`, whose details are that result.
+        """
+        given, encoded = encode("the call's input", input), _call_options(task, dict(options))
+        stored = await loop.begin(operations.call, text(task), given, encoded)
+        try:
+            result: T = decode(stored, shape)
+        except Unfit as unfit:
+            message = f"the result of the task {task!r} does not fit the handler's type: {unfit}"
+            raise Failure("invalid-payload", message, details=decode(stored)) from None
+        return result
 
     @overload
     async def wait_for_event(
@@ -252,6 +274,19 @@ def _step_options(step: str, options: dict[str, Any]) -> str | None:
     for key in options:
         if key not in StepOptions.__optional_keys__:
             raise _no_option(step, key)
+    return _retry_options(**options)
+
+
+def _call_options(task: str, options: dict[str, Any]) -> str | None:
+    for key in options:
+        if key not in CallOptions.__optional_keys__:
+            known = ", ".join(CallOptions.__annotations__)
+            raise Failure("invalid-option", f"`{key}` is not an option of the call {task!r}; those are {known}")
+    heartbeat = optional_millis(options.pop("heartbeat", None))
+    return _retry_options(heartbeat_ms=heartbeat, **options)
+
+
+def _retry_options(**options: Any) -> str | None:
     delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
     return _options(delay_ms=delay, timeout_ms=timeout, **options)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Coroutine, Iterable
+from collections.abc import AsyncIterable, Coroutine, Iterable
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -59,8 +59,18 @@ class Exchange:
     def is_awaited(self) -> bool:
         return self._waiting is not None
 
-    async def send(self, method: str, headers: Iterable[tuple[str, bytes]], body: bytes, **options: Any) -> None:
-        """Returns once the reply's headers have come. `options` are those of the header `stepwell-options`."""
+    async def send(
+        self,
+        method: str,
+        headers: Iterable[tuple[str, bytes]],
+        body: bytes,
+        stream: AsyncIterable[bytes] | None = None,
+        **options: Any,
+    ) -> None:
+        """Returns once the reply's headers have come. `options` are those of the header `stepwell-options`.
+
+        A `stream` takes the place of an empty `body`, and is read no faster than the host takes it.
+        """
         options.setdefault("decode", self.edition > 1)
         url = self._url
         fields = [field for field in headers if field[0].lower() not in _HOSTS_OWN]
@@ -73,6 +83,8 @@ class Exchange:
             raise _invalid("character" if isinstance(error, UnicodeError) else str(error)) from None
         self._request = request
         try:
+            if stream is not None:
+                await self._upload(request, stream)
             while (head := request.head()) is None:
                 await self._until(request)
         except BaseException:
@@ -84,6 +96,15 @@ class Exchange:
         self.status, entries = head
         self.headers = [entry for entry in entries if entry[0] != "stepwell-extra"]
         self.extra = json.loads(dict(entries)["stepwell-extra"]) if len(entries) > len(self.headers) else {}
+
+    async def _upload(self, request: native.Request, stream: AsyncIterable[bytes]) -> None:
+        async for chunk in stream:
+            written = request.write(chunk, 0)
+            while written is not None and written < len(chunk):
+                await self._until(request)
+                written = request.write(chunk, written)
+            if written is None:
+                return
 
     async def chunk(self, timeout: float | None = None) -> bytes | None:
         """The next part of the reply's body as it arrives, or `None` at its end. `timeout` limits a pause."""

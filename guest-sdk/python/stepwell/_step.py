@@ -6,12 +6,16 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
+from . import _blob_streams
 from ._bindings import HAS_HOST, NO_HOST, context, native
+from ._blob import Blob
+from ._blob_streams import BlobData, BlobRange
 from ._bodies import Body, current_owner
 from ._errors import ask, text
 from ._failure import Duration
 from ._json import encode, encode_result
 from ._turns import Turns
+from .http import Response
 
 
 class StepOptions(TypedDict, total=False):
@@ -54,6 +58,17 @@ class Attempt:
         encoded = encode("the chunk", chunk)
         if not self._is_over():
             ask(context.emit, encoded, self._whose)
+
+    async def put_blob(self, data: BlobData, *, type: str | None = None) -> Blob:
+        """Streams the data into a new blob. If the source raises an error, so does this, and no blob is left.
+
+        The `type` is by default `application/octet-stream`, or `text/plain; charset=utf-8` for text.
+        """
+        return await _blob_streams.put(data, type)
+
+    async def get_blob(self, blob: Blob, *, range: BlobRange | None = None) -> Response:
+        """Opens a blob, or its bytes from `start` up to but not including `end`, which may be `None`."""
+        return await _blob_streams.get(blob, range)
 
     def _is_over(self) -> bool:
         """The host knows only the step's number, which by now may stand for its next attempt."""

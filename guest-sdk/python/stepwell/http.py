@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 from urllib.parse import urlencode
 
+from ._blob import Blob, id_of
 from ._charset import Charset
 from ._exchange import REPLY_BYTES, Exchange
 from ._failure import Failure
@@ -27,6 +28,7 @@ class _Options(TypedDict, total=False):
     headers: Mapping[str, str]
     json: Any
     body: bytes | str
+    blob: Blob
     any_status: bool
     redirect: Literal["follow", "manual", "error"]
 
@@ -126,6 +128,8 @@ class Response:
 async def request(method: str, url: str, **options: Unpack[_Options]) -> Response:
     """Gives the reply once its headers have come.
 
+    With `blob`, the host streams that blob as the body, which never enters the guest's memory.
+
     `redirect` is "follow", "manual" to get a redirect as the reply, or "error" to fail at one. By default, edition 2
     follows redirects, and edition 1 treats them as any other status.
 
@@ -141,12 +145,19 @@ async def request(method: str, url: str, **options: Unpack[_Options]) -> Respons
     if "json" in options:
         body = encode("the request's body", options["json"])
         headers.setdefault("content-type", "application/json")
+    for_host: dict[str, Any] = {}
+    if "blob" in options:
+        if "json" in options or "body" in options:
+            raise Failure("invalid-request", "a request has one body; with `blob`, give neither `json` nor `body`")
+        for_host["body_blob"] = id_of(options["blob"])
+        if media_type := options["blob"].get("type"):
+            headers.setdefault("content-type", media_type)
     if params := options.get("params"):
         url += ("&" if "?" in url else "?") + urlencode(params, doseq=True)
     exchange = Exchange(url)
     fields = [(name, str(value).encode()) for name, value in headers.items()]
-    mode = redirect or ("manual" if exchange.edition == 1 else "follow")
-    await exchange.send(method, fields, body.encode() if isinstance(body, str) else bytes(body), redirect=mode)
+    for_host["redirect"] = redirect or ("manual" if exchange.edition == 1 else "follow")
+    await exchange.send(method, fields, body.encode() if isinstance(body, str) else bytes(body), **for_host)
     response = Response(exchange, url)
     is_wanted_redirect = redirect == "manual" and response.status in _REDIRECTS
     if options.get("any_status") or is_wanted_redirect or 200 <= response.status < 300:

@@ -12,7 +12,7 @@ class Native(Case):
         self.public.add("numbers", "0.1")
         self.public.add("numbers", "2.0", "deeper", tag=NATIVE)
         self.write("pyproject.toml", header("reports"))
-        self.refused("numbers 2.0, which is needed by reports -> frames, has native code", "service")
+        self.refused("numbers 2.0, which is needed by reports -> frames, has native code", "in a worker")
 
     def test_it_is_left_out_if_only_pydantic_ai_needs_it(self):
         self.public.add("pydantic-ai-slim", "1.0", "tokens")

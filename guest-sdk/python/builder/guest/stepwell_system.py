@@ -13,7 +13,7 @@ from typing import Any
 
 # Debian gives this home to a user who has none. Packages look there for settings, and do without them.
 _HOME = "/nonexistent"
-_NO_SOCKETS = "a handler has no sockets; use a service's HTTP API, with stepwell.http, httpx or requests"
+_NO_SOCKETS = "a handler has no sockets; use a service's HTTP API, with stepwell.http, httpx or requests, or a worker"
 _NO_THREADS = "a handler has no threads; use asyncio.gather, or turn off the library's own threads"
 _NO_FILES = "a handler cannot write files; use io.BytesIO, or a library that works in memory"
 

@@ -22,7 +22,7 @@ WORK_WITHOUT = {"google-genai", "pydantic-ai", "pydantic-ai-slim"}
 # The full pydantic-ai brings these, and imports them if they are there. They cannot load without threads.
 THREADED = {"logfire", "logfire-sdk"}
 
-WAY_ROUND = "run that code in a service of your own, and call the service from a step"
+WAY_ROUND = "run that code in a worker, and call it with `ctx.call`"
 # Each is for the native package of that name, or for one that it needs.
 BETTER_WAYS = {
     "aiohttp": "use httpx or stepwell.http",

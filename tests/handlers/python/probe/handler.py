@@ -52,16 +52,30 @@ def seconds(op, key):
     return op[key] / 1000 if key in op else None
 
 
+def step_options(op):
+    options = {key: op.get(key) for key in ("attempts", "backoff", "on_exhausted", "fingerprint", "interrupt_on")}
+    return options | {"delay": seconds(op, "delay_ms"), "timeout": seconds(op, "timeout_ms")}
+
+
+def or_last(value):
+    if value != "$last":
+        return value
+    return results[-1] if results else None
+
+
 async def single(ctx, op):
     name, timeout = op.get("name", op["op"]), seconds(op, "timeout_ms")
     match op["op"]:
         case "step" | "echo":
             value = list(results) if op["op"] == "echo" else op.get("value")
-            options = {
-                key: op.get(key) for key in ("attempts", "backoff", "on_exhausted", "fingerprint", "interrupt_on")
-            }
             work = body_with_clean_up if "clean_up" in op else body
-            return await ctx.step(name, work, ctx, op, value, delay=seconds(op, "delay_ms"), timeout=timeout, **options)
+            return await ctx.step(name, work, ctx, op, value, **step_options(op))
+        case "call":
+            options = step_options(op) | {"queue": op.get("queue"), "heartbeat": seconds(op, "heartbeat_ms")}
+            return await ctx.call(op["task"], or_last(op.get("input")), **options)
+        case "put-blob" | "get-blob" | "send-blob":
+            work = {"put-blob": put_blob, "get-blob": get_blob, "send-blob": send_blob}[op["op"]]
+            return await ctx.step(name, work, op, or_last(op.get("blob")), **step_options(op))
         case "fetch":
             return await (await http.get(op["url"])).text()
         case "wait":
@@ -175,3 +189,34 @@ async def body(ctx, op, value):
     if "do" in op:
         return await single(ctx, {"op": op["do"]} if isinstance(op["do"], str) else op["do"])
     return value
+
+
+def pattern(count):
+    """Byte i is `i % 251`."""
+    chunk = bytes(range(251)) * 512
+    for start in range(0, count, len(chunk)):
+        yield chunk[: count - start]
+
+
+async def put_blob(op, blob):
+    if "text" in op:
+        data = op["text"]
+    elif "bytes" in op:
+        data = pattern(op["bytes"])
+    else:
+        data = await (http.get(op["url"]) if "url" in op else attempt().get_blob(blob))
+    return await attempt().put_blob(data, type=op.get("type"))
+
+
+async def get_blob(op, blob):
+    reply = await attempt().get_blob(blob, range=op.get("range"))
+    count, head, tail = 0, b"", b""
+    async for chunk in reply.chunks():
+        count += len(chunk)
+        head += chunk[: 64 - len(head)]
+        tail = (tail + chunk[-64:])[-64:]
+    return {"bytes": count, "type": reply.headers["content-type"], "head": head.hex(), "tail": tail.hex()}
+
+
+async def send_blob(op, blob):
+    return await (await http.post(op["url"], blob=blob)).text()
