@@ -1,49 +1,15 @@
 """The client, against a real host. scripts/check-clients runs this."""
 
-import json
-import subprocess
-import tempfile
 import threading
-import unittest
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import httpx
-from stepwell_client import Client, StepwellError
-
-BINARY, PROBE = (Path(path).absolute() for path in ["target/release/stepwell", "target/handlers/probe-rust.wasm"])
-GO = {"op": "wait", "type": "go"}
-ADMITTED = {"token": "sesame", "namespace": "café"}
+from hosting import ADMITTED, GO, HostTest
+from stepwell_client import Client
 
 
-class ClientTest(unittest.TestCase):
-    def setUp(self):
-        self.folder, self.url = self.enterContext(tempfile.TemporaryDirectory()), "http://127.0.0.1:0"
-        self.serve()
-        self.addCleanup(self.kill)
-        self.command("deploy", PROBE, "--name", "probe")
-        self.client = self.enterContext(Client(self.url, **ADMITTED))
-
-    def serve(self):
-        words = [BINARY, "serve", "--json", "--token", "sesame", "--listen", self.url.removeprefix("http://")]
-        self.host = subprocess.Popen(words, cwd=self.folder, env={"STEPWELL_LOG": "error"}, stdout=subprocess.PIPE)
-        self.url = json.loads(self.host.stdout.readline())["url"]
-
-    def kill(self):
-        self.host.kill()
-        self.host.communicate()
-
-    def command(self, *words):
-        return json.loads(
-            subprocess.check_output([BINARY, *words, "--namespace", "café", "--json"], cwd=self.folder, env={})
-        )
-
-    def refusal(self, call, *arguments, **options):
-        with self.assertRaises(StepwellError) as caught:
-            call(*arguments, **options)
-        return caught.exception.code, caught.exception.status
-
+class ClientTest(HostTest):
     def test_a_run_is_started_answered_and_awaited_with_its_id_and_numbers_as_they_were(self):
         client, payload = self.client, {"large": 9007199254740993, "text": "a\u2028b\0"}
         for id in ["a/b?c=%é#", ".."]:

@@ -1,7 +1,28 @@
-"""Start, signal and watch Stepwell runs. Options and replies have the names of the HTTP API."""
+"""Start, signal and watch Stepwell runs, and perform their tasks. Options and replies have the HTTP API's names."""
 
-from ._client import Client
+from ._client import AsyncClient, Client
 from ._connection import StepwellError
+from ._download import AsyncBlobReader, BlobReader
+from ._handles import Blob
 from ._types import Failure, NewRun, Receipt, Run, Status, Wait
+from ._worker import AsyncTask, Task, TaskFailure, Worker, worker
 
-__all__ = ["Client", "Failure", "NewRun", "Receipt", "Run", "Status", "StepwellError", "Wait"]
+__all__ = [
+    "AsyncBlobReader",
+    "AsyncClient",
+    "AsyncTask",
+    "Blob",
+    "BlobReader",
+    "Client",
+    "Failure",
+    "NewRun",
+    "Receipt",
+    "Run",
+    "Status",
+    "StepwellError",
+    "Task",
+    "TaskFailure",
+    "Wait",
+    "Worker",
+    "worker",
+]

@@ -1,17 +1,23 @@
-import math
-import time
-from collections.abc import Iterator
-from typing import Any, Self, Unpack
-from urllib.parse import quote
-from uuid import uuid4
+import functools
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from httpx_sse import EventSource
+from ._calls import Calls
+from ._connection import DEFAULT_RETRY_MS, DEFAULT_URL, AsyncConnection, BlockingConnection, finish, finish_each
+from ._download import AsyncBlobReader, BlobRange, BlobReader, Download
+from ._handles import Blob
+from ._upload import AsyncBlobData, BlobData, upload
 
-from ._connection import Connection, Patience, StepwellError
-from ._types import NewRun, Receipt, Run, StartOptions
+P = ParamSpec("P")
+T = TypeVar("T")
 
-CLOSING = {"run.completed", "run.failed", "run.cancelled"}
-LONGEST_WAIT = 20.0
+
+def _blocking(call: Callable[Concatenate[Calls, P], Awaitable[T]]) -> Callable[Concatenate["Client", P], T]:
+    @functools.wraps(call)
+    def method(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return finish(call(self._calls, *arguments, **options))
+
+    return method
 
 
 class Client:
@@ -22,83 +28,41 @@ class Client:
 
     def __init__(
         self,
-        url: str = "http://127.0.0.1:7230",
+        url: str = DEFAULT_URL,
         *,
         token: str | None = None,
         namespace: str | None = None,
-        retry_ms: int = 30_000,
+        retry_ms: int = DEFAULT_RETRY_MS,
     ) -> None:
-        self._connection, self._patience = Connection(url, token, namespace), retry_ms / 1000
+        self._connection = BlockingConnection(url, token, namespace, retry_ms)
+        self._calls = Calls(self._connection)
 
-    def start(self, handler: str, input: Any = None, *, id: str | None = None, **options: Unpack[StartOptions]) -> Run:
-        """Gives the run once it is on disk. Starting the same id again gives the first run."""
-        new = {**options, "handler": handler, "input": input, "id": str(uuid4()) if id is None else id}
-        run: Run = self._call("runs", new)
-        return run
-
-    def get(self, id: str) -> Run:
-        run: Run = self._call(path_of(id))
-        return run
-
-    def wait(self, id: str, *, timeout_ms: int | None = None) -> Run:
-        """Gives the run once it has ended or is blocked, or raises `TimeoutError`."""
-        deadline = math.inf if timeout_ms is None else time.monotonic() + timeout_ms / 1000
-        while True:
-            seconds = min(max(deadline - time.monotonic(), 0), LONGEST_WAIT)
-            run: Run = self._call(f"{path_of(id)}?wait={math.ceil(seconds * 1000)}ms")
-            if run["ended_at"] or run["status"] == "blocked":
-                return run
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"the run {id!r} is still {run['status']}")
-
-    def send(
-        self,
-        id: str,
-        type: str,
-        payload: Any = None,
-        *,
-        idempotency_key: str | None = None,
-        wait: int | None = None,
-        start: NewRun | None = None,
-    ) -> Receipt:
-        """`wait` names the one wait that the event may answer. `start` creates the run if there is none."""
-        key = str(uuid4()) if idempotency_key is None else idempotency_key
-        event = {"type": type, "payload": payload, "idempotency_key": key, "wait": wait, "start": start}
-        receipt: Receipt = self._call(f"{path_of(id)}/events", event)
-        # Only an earlier try of this call can have used a key that was made up here.
-        receipt["accepted"] |= idempotency_key is None
-        return receipt
+    start = _blocking(Calls.start)
+    get = _blocking(Calls.get)
+    wait = _blocking(Calls.wait)
+    send = _blocking(Calls.send)
+    pause = _blocking(Calls.pause)
+    resume = _blocking(Calls.resume)
+    cancel = _blocking(Calls.cancel)
 
     def watch(self, id: str, *, after: int = 0) -> Iterator[dict[str, Any]]:
         """Each entry past `after`, once and in order, until the run ends. Chunks come between, as the kind `chunk`."""
-        patience = Patience(self._patience)
-        while True:
-            try:
-                with self._connection.open(f"{path_of(id)}/journal?after={after}", accept="text/event-stream") as reply:
-                    if reply.status_code == 204:
-                        return
-                    patience = Patience(self._patience)
-                    for update in (event.json() for event in EventSource(reply).iter_sse() if event.data):
-                        after = update.get("seq", after)
-                        yield update
-                        if update["kind"] in CLOSING:
-                            return
-                raise StepwellError("unreachable", "the host closed the stream; check that it is running")
-            except StepwellError as error:
-                patience.retry(error)
+        updates = self._calls.watch(id, after=after)
+        try:
+            yield from finish_each(updates)
+        finally:
+            finish(updates.aclose())
 
-    def pause(self, id: str, *, reason: str | None = None) -> bool:
-        """Gives false if the run was paused already, or has ended."""
-        return bool(self._call(f"{path_of(id)}/pause", {"reason": reason})["recorded"])
+    def put_blob(self, data: BlobData, *, type: str | None = None) -> Blob:
+        """Streams text, bytes, the rest of an open file or an iterable of bytes into a new blob.
 
-    def resume(self, id: str, *, reason: str | None = None, budget: dict[str, float] | None = None) -> None:
-        """It is tried once, since a repeat could undo a later pause."""
-        self._connection.once(f"{path_of(id)}/resume", {"reason": reason, "budget": budget or {}})
+        The `type` is by default `application/octet-stream`, or `text/plain; charset=utf-8` for text.
+        """
+        return finish(upload(self._connection, data, type))
 
-    def cancel(self, id: str, *, reason: str | None = None, force: bool = False, grace_ms: int | None = None) -> bool:
-        """Gives false if the run was cancelled already, or has ended."""
-        verb = {"reason": reason, "force": force, "grace_ms": grace_ms}
-        return bool(self._call(f"{path_of(id)}/cancel", verb)["recorded"])
+    def get_blob(self, blob: Blob, *, range: BlobRange | None = None) -> BlobReader:
+        """Opens a blob as a binary file, or only its bytes from `start` up to but not including `end`."""
+        return BlobReader(finish(Download(self._connection, blob, range).begin()))
 
     def close(self) -> None:
         self._connection.http.close()
@@ -109,15 +73,38 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, path: str, body: object = None) -> Any:
-        patience = Patience(self._patience)
-        while True:
-            try:
-                return self._connection.once(path, body)
-            except StepwellError as error:
-                patience.retry(error)
 
+class AsyncClient(Calls):
+    """`Client`, for asyncio. The tasks of one event loop may share it."""
 
-def path_of(id: str) -> str:
-    # Unescaped, an id of dots would be taken for a part of the path.
-    return f"runs/{quote(id, safe='').replace('.', '%2E')}"
+    _connection: AsyncConnection
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        namespace: str | None = None,
+        retry_ms: int = DEFAULT_RETRY_MS,
+    ) -> None:
+        super().__init__(AsyncConnection(url, token, namespace, retry_ms))
+
+    async def put_blob(self, data: AsyncBlobData, *, type: str | None = None) -> Blob:
+        """Streams text, bytes, the rest of an open file, or a plain or async iterable of bytes into a new blob.
+
+        The `type` is by default `application/octet-stream`, or `text/plain; charset=utf-8` for text.
+        """
+        return await upload(self._connection, data, type)
+
+    async def get_blob(self, blob: Blob, *, range: BlobRange | None = None) -> AsyncBlobReader:
+        """Opens a blob, or only its bytes from `start` up to but not including `end`."""
+        return AsyncBlobReader(await Download(self._connection, blob, range).begin())
+
+    async def aclose(self) -> None:
+        await self._connection.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

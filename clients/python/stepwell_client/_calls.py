@@ -1,0 +1,97 @@
+"""The calls about runs, which both clients share."""
+
+import math
+import time
+from collections.abc import AsyncGenerator
+from typing import Any, Unpack
+from uuid import uuid4
+
+from ._connection import Connection, Patience, StepwellError, segment
+from ._types import NewRun, Receipt, Run, StartOptions
+
+CLOSING = {"run.completed", "run.failed", "run.cancelled"}
+LONGEST_WAIT = 20.0
+
+
+class Calls:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def start(self, handler: str, input: Any = None, *, id: str | None = None, **options: Unpack[StartOptions]) -> Run:
+        """Gives the run once it is on disk. Starting the same id again gives the first run."""
+        new = {**options, "handler": handler, "input": input, "id": str(uuid4()) if id is None else id}
+        run: Run = await self._connection.call("runs", new)
+        return run
+
+    async def get(self, id: str) -> Run:
+        run: Run = await self._connection.call(path_of(id))
+        return run
+
+    async def wait(self, id: str, *, timeout_ms: int | None = None) -> Run:
+        """Gives the run once it has ended or is blocked, or raises `TimeoutError`."""
+        deadline = math.inf if timeout_ms is None else time.monotonic() + timeout_ms / 1000
+        while True:
+            seconds = min(max(deadline - time.monotonic(), 0), LONGEST_WAIT)
+            run: Run = await self._connection.call(f"{path_of(id)}?wait={math.ceil(seconds * 1000)}ms")
+            if run["ended_at"] or run["status"] == "blocked":
+                return run
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"the run {id!r} is still {run['status']}")
+
+    async def send(
+        self,
+        id: str,
+        type: str,
+        payload: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        wait: int | None = None,
+        start: NewRun | None = None,
+    ) -> Receipt:
+        """`wait` names the one wait that the event may answer. `start` creates the run if there is none."""
+        key = str(uuid4()) if idempotency_key is None else idempotency_key
+        event = {"type": type, "payload": payload, "idempotency_key": key, "wait": wait, "start": start}
+        receipt: Receipt = await self._connection.call(f"{path_of(id)}/events", event)
+        # Only an earlier try of this call can have used a key that was made up here.
+        receipt["accepted"] |= idempotency_key is None
+        return receipt
+
+    async def watch(self, id: str, *, after: int = 0) -> AsyncGenerator[dict[str, Any], None]:
+        """Each entry past `after`, once and in order, until the run ends. Chunks come between, as the kind `chunk`."""
+        connection = self._connection
+        patience = Patience(connection)
+        while True:
+            try:
+                reply = await connection.open(f"{path_of(id)}/journal?after={after}", {"accept": "text/event-stream"})
+                async with connection.reading(reply):
+                    if reply.status_code == 204:
+                        return
+                    patience = Patience(connection)
+                    async for event in connection.events(reply):
+                        if not event.data:
+                            continue
+                        update = event.json()
+                        after = update.get("seq", after)
+                        yield update
+                        if update["kind"] in CLOSING:
+                            return
+                raise StepwellError("unreachable", "the host closed the stream; check that it is running")
+            except StepwellError as error:
+                await patience.retry(error)
+
+    async def pause(self, id: str, *, reason: str | None = None) -> bool:
+        """Gives false if the run was paused already, or has ended."""
+        return bool((await self._connection.call(f"{path_of(id)}/pause", {"reason": reason}))["recorded"])
+
+    async def resume(self, id: str, *, reason: str | None = None, budget: dict[str, float] | None = None) -> None:
+        """It is tried once, since a repeat could undo a later pause."""
+        await self._connection.once(f"{path_of(id)}/resume", {"reason": reason, "budget": budget or {}})
+
+    async def cancel(self, id: str, *, reason: str | None = None, force: bool = False, grace_ms: int | None = None) -> bool:
+        """Gives false if the run was cancelled already, or has ended."""
+        verb = {"reason": reason, "force": force, "grace_ms": grace_ms}
+        return bool((await self._connection.call(f"{path_of(id)}/cancel", verb))["recorded"])
+
+
+def path_of(id: str) -> str:
+    return f"runs/{segment(id)}"
