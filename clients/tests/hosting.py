@@ -1,6 +1,7 @@
 """A real host for each test, with the probe deployed."""
 
 import json
+import os
 import subprocess
 import tempfile
 import threading
@@ -12,6 +13,8 @@ from pathlib import Path
 from stepwell_client import Client, StepwellError, worker
 
 BINARY, PROBE = (Path(path).absolute() for path in ["target/release/stepwell", "target/handlers/probe-rust.wasm"])
+# The suite keeps its compiled code here, so these hosts need not compile it again.
+CACHE = Path(os.environ.get("CARGO_TARGET_DIR", "target"), "tmp/compiled").absolute()
 GO = {"op": "wait", "type": "go"}
 ADMITTED = {"token": "sesame", "namespace": "café"}
 # No test waits this long unless it fails.
@@ -44,15 +47,11 @@ def until(condition):
 
 
 class HostTest(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        # A class's hosts share one folder, so that the probe is compiled once. Each gets a new database.
-        cls.folder = cls.enterClassContext(tempfile.TemporaryDirectory())
-
     def setUp(self):
-        for path in Path(self.folder).glob("*/*"):
-            if path.is_file():
-                path.unlink()
+        self.folder = self.enterContext(tempfile.TemporaryDirectory())
+        CACHE.mkdir(parents=True, exist_ok=True)
+        Path(self.folder, ".stepwell").mkdir()
+        Path(self.folder, ".stepwell/cache").symlink_to(CACHE)
         self.url, self.workers = "http://127.0.0.1:0", []
         self.serve()
         self.addCleanup(self.end)
@@ -76,10 +75,9 @@ class HostTest(unittest.TestCase):
         for _, ended in self.workers:
             ended.result(PATIENCE)
 
-    def command(self, *words):
-        return json.loads(
-            subprocess.check_output([BINARY, *words, "--namespace", "café", "--json"], cwd=self.folder, env={})
-        )
+    def command(self, *words, namespace="café"):
+        words = [BINARY, *words, "--namespace", namespace, "--json"]
+        return json.loads(subprocess.check_output(words, cwd=self.folder, env={}))
 
     def refusal(self, call, *arguments, **options):
         with self.assertRaises(StepwellError) as caught:

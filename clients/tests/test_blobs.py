@@ -124,7 +124,12 @@ class BlobsTest(HostTest):
                     reader = await client.get_blob(await client.put_blob(data))
                     self.assertEqual(b"".join([chunk async for chunk in reader]), DATA)
                 async with await client.get_blob(first, range=(5, 200_005)) as reader:
-                    parts = [await reader.read(100_000), await reader.read(0), await reader.read(), await reader.read(1)]
+                    parts = [
+                        await reader.read(100_000),
+                        await reader.read(0),
+                        await reader.read(),
+                        await reader.read(1),
+                    ]
                 self.assertEqual(parts, [DATA[5:100_005], b"", DATA[100_005:200_005], b""])
                 self.assertEqual((reader.type, reader.size), ("a/b", 200_000))
 

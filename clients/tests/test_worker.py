@@ -252,7 +252,9 @@ class StoppingTest(HostTest):
         self.assertIn("async", blockers.aborted)
         self.work(blockers.tasks)
         self.assertEqual(self.output(id), [[True, [2, 2]]])
-        self.assertEqual([(error["code"], error["retryable"]) for error in self.errors(id)], [("interrupted", True)] * 2)
+        self.assertEqual(
+            [(error["code"], error["retryable"]) for error in self.errors(id)], [("interrupted", True)] * 2
+        )
         self.assertRaises(RuntimeError, one.run)
 
     def test_a_signal_stops_a_worker_s_process_and_a_function_that_hangs_does_not_keep_it(self):

@@ -1,5 +1,6 @@
 //! The Python SDK's own behaviour.
 
+mod carriers;
 mod layers;
 mod libraries;
 mod neighbours;

@@ -17,7 +17,9 @@ class Calls:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    async def start(self, handler: str, input: Any = None, *, id: str | None = None, **options: Unpack[StartOptions]) -> Run:
+    async def start(
+        self, handler: str, input: Any = None, *, id: str | None = None, **options: Unpack[StartOptions]
+    ) -> Run:
         """Gives the run once it is on disk. Starting the same id again gives the first run."""
         new = {**options, "handler": handler, "input": input, "id": str(uuid4()) if id is None else id}
         run: Run = await self._connection.call("runs", new)
@@ -87,7 +89,9 @@ class Calls:
         """It is tried once, since a repeat could undo a later pause."""
         await self._connection.once(f"{path_of(id)}/resume", {"reason": reason, "budget": budget or {}})
 
-    async def cancel(self, id: str, *, reason: str | None = None, force: bool = False, grace_ms: int | None = None) -> bool:
+    async def cancel(
+        self, id: str, *, reason: str | None = None, force: bool = False, grace_ms: int | None = None
+    ) -> bool:
         """Gives false if the run was cancelled already, or has ended."""
         verb = {"reason": reason, "force": force, "grace_ms": grace_ms}
         return bool((await self._connection.call(f"{path_of(id)}/cancel", verb))["recorded"])

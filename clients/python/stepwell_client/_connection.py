@@ -159,8 +159,12 @@ class AsyncConnection(Connection):
     def _connect(self, **settings: Any) -> None:
         self.http = httpx.AsyncClient(**settings)
 
-    async def _send(self, method: str, path: str, headers: Mapping[str, str], content: Content | None) -> httpx.Response:
-        return await self.http.send(self.http.build_request(method, path, headers=headers, content=content), stream=True)
+    async def _send(
+        self, method: str, path: str, headers: Mapping[str, str], content: Content | None
+    ) -> httpx.Response:
+        return await self.http.send(
+            self.http.build_request(method, path, headers=headers, content=content), stream=True
+        )
 
     def chunks(self, reply: httpx.Response) -> AsyncIterator[bytes]:
         return reply.aiter_bytes()
@@ -184,7 +188,9 @@ class BlockingConnection(Connection):
     def _connect(self, **settings: Any) -> None:
         self.http = httpx.Client(**settings)
 
-    async def _send(self, method: str, path: str, headers: Mapping[str, str], content: Content | None) -> httpx.Response:
+    async def _send(
+        self, method: str, path: str, headers: Mapping[str, str], content: Content | None
+    ) -> httpx.Response:
         body = finish_each(aiter(content)) if isinstance(content, AsyncIterable) else content
         return self.http.send(self.http.build_request(method, path, headers=headers, content=body), stream=True)
 

@@ -46,7 +46,7 @@ class _Source:
         self._connection, self._signal = connection, signal
         if isinstance(data, str):
             data = data.encode()
-        self._data = io.BytesIO(data) if isinstance(data, _BYTES) else data
+        self._data: Any = io.BytesIO(data) if isinstance(data, _BYTES) else data
         self._is_async = isinstance(data, AsyncIterable) and not isinstance(connection, BlockingConnection)
         self._is_file = hasattr(self._data, "read") and not isinstance(data, AsyncIterable)
         if not (self._is_async or self._is_file or isinstance(data, Iterable)) or isinstance(data, dict):

@@ -22,7 +22,7 @@ async def put(data: BlobData, type: str | None) -> Blob:
         type = "text/plain; charset=utf-8" if isinstance(data, str) else "application/octet-stream"
     chunks = _chunks_of(data)
     exchange = Exchange(_URL)
-    await exchange.send("POST", [("content-type", type.encode())], b"", _gathered(chunks))
+    await exchange.send("POST", [("content-type", type.encode())], _gathered(chunks))
     return await Response(exchange, _URL).json(Blob)
 
 

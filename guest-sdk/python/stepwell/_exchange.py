@@ -63,21 +63,21 @@ class Exchange:
         self,
         method: str,
         headers: Iterable[tuple[str, bytes]],
-        body: bytes,
-        stream: AsyncIterable[bytes] | None = None,
+        body: bytes | AsyncIterable[bytes],
         **options: Any,
     ) -> None:
         """Returns once the reply's headers have come. `options` are those of the header `stepwell-options`.
 
-        A `stream` takes the place of an empty `body`, and is read no faster than the host takes it.
+        A body that is a stream is read no faster than the host takes it.
         """
         options.setdefault("decode", self.edition > 1)
+        whole, stream = (b"", body) if hasattr(body, "__aiter__") else (bytes(body), None)
         url = self._url
         fields = [field for field in headers if field[0].lower() not in _HOSTS_OWN]
         fields.append(("stepwell-options", _to_json(options).encode()))
         try:
             target = quote((url.path or "/") + (url.query and f"?{url.query}"), safe="%/?:@!$&'()*+,;=[]")
-            request = native.Request(method.upper(), url.scheme == "https", self.authority, target, fields, bytes(body))
+            request = native.Request(method.upper(), url.scheme == "https", self.authority, target, fields, whole)
         except ValueError as error:
             self.close()
             raise _invalid("character" if isinstance(error, UnicodeError) else str(error)) from None

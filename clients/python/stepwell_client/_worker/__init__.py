@@ -8,5 +8,4 @@ from .lifecycle import Worker, worker
 from .outcomes import TaskFailure
 from .task import AsyncTask, Task
 
-
 __all__ = ["AsyncTask", "Task", "TaskFailure", "Worker", "worker"]

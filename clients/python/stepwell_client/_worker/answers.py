@@ -117,4 +117,6 @@ class Answers:
                 return
             what = "result" if outcome.is_result else "failure"
             code = "too-large" if error.status == 413 else error.code
-            await self._send_alone(token, outcomes.failed(code, f"the task's {what} was refused: {error.message}"), True)
+            await self._send_alone(
+                token, outcomes.failed(code, f"the task's {what} was refused: {error.message}"), True
+            )

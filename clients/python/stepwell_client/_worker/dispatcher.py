@@ -95,7 +95,9 @@ class Dispatcher:
         if self._held:
             _, left = await asyncio.wait(self._held, timeout=_LAST_ANSWERS_SECONDS)
             if left:
-                log.warning("the worker stops with %d answers undelivered, so those tasks' leases will lapse", len(left))
+                log.warning(
+                    "the worker stops with %d answers undelivered, so those tasks' leases will lapse", len(left)
+                )
             for held in left:
                 held.cancel()
 
@@ -109,7 +111,9 @@ class Dispatcher:
             if not ended.done():
                 execution.abort()
             if not closed.done():
-                settled = self._answers.add(claimed["token"], ended.result() if ended.done() else outcomes.interrupted())
+                settled = self._answers.add(
+                    claimed["token"], ended.result() if ended.done() else outcomes.interrupted()
+                )
                 await _first(settled, closed)
                 settled.cancel()
                 closed.cancel()

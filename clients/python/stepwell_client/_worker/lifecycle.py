@@ -108,7 +108,7 @@ class Worker:
         self._stop(at_once=False)
 
     def _stop(self, *, at_once: bool) -> None:
-        # A signal handler calls this, so it takes no lock. The dispatcher reads the flag after it has made itself known.
+        # A signal handler calls this, so it takes no lock. `dispatch` reads the flag after it sets `_dispatching`.
         self._is_stopped = True
         if self._dispatching:
             loop, dispatcher = self._dispatching

@@ -9,6 +9,7 @@ import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+import carriers
 import neighbours
 import sides
 
@@ -17,7 +18,7 @@ from stepwell import Failure, attempt, handler, http
 
 @handler
 async def quirks(ctx, case: str):
-    return await (vars(sides) | vars(neighbours) | globals())[case.replace("-", "_")](ctx)
+    return await (vars(carriers) | vars(sides) | vars(neighbours) | globals())[case.replace("-", "_")](ctx)
 
 
 async def twice(ctx, seen):
