@@ -32,7 +32,7 @@ def worker(
     token: str | None = None,
     namespace: str | None = None,
     name: str | None = None,
-    grace_ms: int = 30_000,
+    grace_ms: int = 20_000,
 ) -> "Worker":
     """Makes a worker for the tasks of these names in that queue.
 
