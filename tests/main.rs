@@ -6,6 +6,7 @@ mod support;
 mod api;
 mod auth;
 mod behaviour;
+mod blobs;
 mod bulk;
 mod c;
 mod children;

@@ -38,10 +38,10 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("execution", "blobs catalog cluster environment options prepare signals storage tasks telemetry types"),
     ("queries", "cluster environment signals storage tasks types"),
     ("commands", "catalog environment execution per_run prepare queries signals storage tasks telemetry types"),
-    ("replay", "catalog commands environment execution options storage tasks types"),
+    ("replay", "blobs catalog commands environment execution options storage tasks types"),
     ("chores", "cluster commands environment signals storage tasks telemetry"),
     ("cron", "catalog cluster commands environment tasks types"),
-    ("maintenance", "catalog chores cluster environment storage tasks types"),
+    ("maintenance", "blobs catalog chores cluster environment storage tasks types"),
     ("relay", "catalog cluster environment queries signals storage tasks telemetry types"),
     ("notice_router", "catalog cluster cron execution signals storage"),
     (

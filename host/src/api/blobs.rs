@@ -29,9 +29,11 @@ const DOWNLOAD_HEADERS: [(HeaderName, &str); 5] = [
     responses((status = 201, description = "The blob is on disk", body = Blob)))]
 pub async fn put(Scoped(host): Scoped, request: Request) -> Result<impl IntoResponse, Error> {
     let media_type = request.headers().get(header::CONTENT_TYPE);
+    // A caller in this process states a length by the header alone.
+    let stated = || request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
     let new = NewBlob {
         media_type: media_type.map(|value| String::from_utf8_lossy(value.as_bytes()).into()),
-        bytes: request.body().size_hint().exact(),
+        bytes: request.body().size_hint().exact().or_else(stated),
     };
     let blob = host.put_blob(new, body::stream(request)).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/v1/blobs/{}", blob.id))], Json(blob)))

@@ -65,7 +65,8 @@ pub async fn call_hook(
     // Check the hook token before reading the body, so that an unknown caller uses none of the memory budget.
     host.find_hook(&token).await?;
     let (head, body) = request.into_parts();
-    let too_large = |size| Error::too_large("the body", PAYLOAD_BYTES, size, "send a reference to the data");
+    let too_large =
+        |size| Error::too_large("the body", PAYLOAD_BYTES, size, "send a link to the data, or the handle of a blob");
     let body = body::read(Request::from_parts(head.clone(), body), PAYLOAD_BYTES, too_large).await?;
     host.call_hook(&token, Request::from_parts(head, &body[..])).await.map(|()| StatusCode::ACCEPTED)
 }

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use super::body;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
+use crate::model::json::USE_A_BLOB;
 use crate::model::limits::{KIB, PAYLOAD_BYTES, cut};
 
 /// The allowance for the JSON that surrounds a payload in a request.
@@ -60,8 +61,7 @@ impl<T: DeserializeOwned> FromRequest<Host> for Object<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &Host) -> Result<Self, Error> {
-        let remedy = "store large data elsewhere and pass a reference";
-        let too_large = |size| Error::too_large("the request's JSON", PAYLOAD_BYTES, size, remedy);
+        let too_large = |size| Error::too_large("the request's JSON", PAYLOAD_BYTES, size, USE_A_BLOB);
         let bytes = body::read(request, PAYLOAD_BYTES + ENVELOPE_BYTES, too_large).await?;
         // serde would also fill a struct from an array.
         if bytes.trim_ascii_start().starts_with(b"[") {

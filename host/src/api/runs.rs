@@ -80,9 +80,23 @@ pub async fn fork(
     Ok((StatusCode::CREATED, Json(host.fork(&id, fork).await?)))
 }
 
-/// Returns one file with the run's component, settings and journal, for `stepwell replay`.
-#[utoipa::path(get, path = "/v1/runs/{id}/export", operation_id = "export_run", params(("id" = String, Path)),
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ExportQuery {
+    /// With `false`, the file leaves out the blobs that the journal names. A replay does not need them.
+    #[param(default = true)]
+    blobs: Option<bool>,
+}
+
+/// Returns one file with the run's component, settings, journal and blobs, for `stepwell replay`.
+#[utoipa::path(get, path = "/v1/runs/{id}/export", operation_id = "export_run", params(("id" = String, Path), ExportQuery),
     responses((status = 200, description = "The file", body = [u8], content_type = "application/gzip")))]
-pub async fn export(Scoped(host): Scoped, Path(id): Path<String>) -> Result<impl IntoResponse, Error> {
-    Ok(download(host.export(&id).await?, "application/gzip"))
+pub async fn export(
+    Scoped(host): Scoped,
+    Path(id): Path<String>,
+    Query(query): Query<ExportQuery>,
+) -> Result<impl IntoResponse, Error> {
+    let file =
+        if query.blobs == Some(false) { host.export_without_blobs(&id).await? } else { host.export(&id).await? };
+    Ok(download(file, "application/gzip"))
 }

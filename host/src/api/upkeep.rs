@@ -15,7 +15,7 @@ pub async fn backup(Scoped(host): Scoped) -> Result<impl IntoResponse, Error> {
     Ok(download(host.backup().await?, "application/vnd.sqlite3"))
 }
 
-/// Checks a page of runs against their journals. The first page also checks the database and the components.
+/// Checks a page of runs against their journals, or, after the runs, a page of blobs. The first page also checks the database and the components.
 #[utoipa::path(get, path = "/v1/verify", params(Paging),
     responses((status = 200, description = "What it found", body = Verified)))]
 pub async fn verify(Scoped(host): Scoped, Query(paging): Query<Paging>) -> Result<Json<Verified>, Error> {

@@ -22,6 +22,9 @@ pub struct ExportArgs {
     run: String,
     /// The file to write
     file: PathBuf,
+    /// Leave out the blobs that the journal names; a replay does not need them
+    #[arg(long)]
+    no_blobs: bool,
 }
 
 #[derive(clap::Args)]
@@ -50,7 +53,8 @@ struct Replayed {
 impl ExportArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let mut client = Client::connect(settings, None).await?;
-        let file = client.download(&format!("/v1/runs/{}/export", escape(&self.run)), &self.file).await?;
+        let query = if self.no_blobs { "?blobs=false" } else { "" };
+        let file = client.download(&format!("/v1/runs/{}/export{query}", escape(&self.run)), &self.file).await?;
         client.close().await;
         file.persist(&self.file).with_context(|| format!("cannot write {}", self.file.display()))?;
         let name = self.file.to_string_lossy();

@@ -1,5 +1,6 @@
 //! The command line. A command that acts on a host's runs is a client of the HTTP API, even within one process.
 
+mod blob;
 mod client;
 mod control;
 mod deploy;
@@ -115,7 +116,7 @@ enum Command {
     /// Start a run from a part of another's journal
     #[command(after_help = "Example: stepwell fork order-1 --from 3 --version 2")]
     Fork(control::Fork),
-    /// Write a run's component, settings and journal to one file
+    /// Write a run's component, settings, journal and blobs to one file
     #[command(after_help = "Example: stepwell export order-1 order-1.tar.gz")]
     Export(export::ExportArgs),
     /// Replay an exported run with no host and no network, and print its logs
@@ -124,6 +125,9 @@ enum Command {
     /// Delete a run that has ended, with its journal and events
     #[command(after_help = "Example: stepwell delete --handler order --status completed --dry-run")]
     Delete(select::RunSelection),
+    /// Upload and download blobs, which hold data that is too large for a payload
+    #[command(subcommand, after_help = "Example: stepwell blob put sales.csv --type text/csv")]
+    Blob(blob::BlobCommand),
     /// Start runs at set times
     #[command(
         subcommand,
@@ -145,7 +149,7 @@ enum Command {
     /// Make a data folder from a backup
     #[command(after_help = "Example: stepwell restore monday.db --data /var/lib/stepwell")]
     Restore(upkeep::Restore),
-    /// Check the database, and every run against its journal; exits 1 if there is a fault
+    /// Check the database, every blob, and every run against its journal; exits 1 if there is a fault
     #[command(after_help = "Example: stepwell verify --data /var/lib/stepwell")]
     Verify,
     /// Copy the data folder into PostgreSQL, open runs too, and check the copy
@@ -221,6 +225,7 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Send(send) => send.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,
             Command::Show { run } => inspect::show(settings, &run).await?,
+            Command::Blob(subcommand) => subcommand.execute(settings).await?,
             Command::Secret(subcommand) => subcommand.execute(settings).await?,
             Command::Test(test) => return test.execute(settings).await,
             Command::Token(subcommand) => subcommand.execute(settings).await?,

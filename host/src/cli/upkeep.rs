@@ -129,7 +129,13 @@ pub async fn verify(settings: &Settings) -> anyhow::Result<ExitCode> {
     let mut all = Verified::default();
     loop {
         let page: Verified = client.get(&format!("/v1/verify?{}limit=1000", query([("cursor", all.next)]))).await?;
-        all = Verified { runs: all.runs + page.runs, busy: all.busy + page.busy, faults: all.faults, next: page.next };
+        all = Verified {
+            runs: all.runs + page.runs,
+            busy: all.busy + page.busy,
+            blobs: all.blobs + page.blobs,
+            faults: all.faults,
+            next: page.next,
+        };
         all.faults.extend(page.faults);
         if all.next.is_none() {
             break;
@@ -146,7 +152,8 @@ pub async fn verify(settings: &Settings) -> anyhow::Result<ExitCode> {
             0 => "no fault".into(),
             faults => format!("{}; restore a backup, or cancel and delete those runs", count(faults, "fault")),
         };
-        terminal::print(format_args!("Checked the database and {}, and found {found}.", count(all.runs, "run")));
+        let blobs = if all.blobs > 0 { format!(", {}", count(all.blobs, "blob")) } else { String::new() };
+        terminal::print(format_args!("Checked the database{blobs} and {}, and found {found}.", count(all.runs, "run")));
         if all.busy > 0 {
             terminal::print(format_args!(
                 "{} kept changing, so only their journals were checked.",

@@ -150,6 +150,7 @@ impl Engine {
             executor: executor.clone(),
         }));
         let replayer = Replayer::new(
+            blobs.clone(),
             storage.clone(),
             catalog.clone(),
             commands.clone(),
@@ -169,6 +170,8 @@ impl Engine {
             Arc::new(Cron::new(store.clone(), catalog.clone(), commands.clone(), cluster.clone(), environment.clone()));
         let maintenance = Arc::new(Maintenance {
             upkeep: store.clone(),
+            blob_store: store.clone(),
+            blobs: blobs.clone(),
             relays: store.clone(),
             environment: environment.clone(),
             cluster: cluster.clone(),

@@ -11,6 +11,17 @@ use serde_json::value::RawValue;
 use super::error::{Code, Error};
 use super::limits::{PAYLOAD_BYTES, PAYLOAD_DEPTH};
 
+/// The remedy for a payload that is too large.
+pub const USE_A_BLOB: &str = "store the data as a blob, and pass its handle";
+
+/// Rewords the refusal of a payload as release 1 worded it, with no mention of blobs.
+pub fn without_blob_advice(message: String) -> String {
+    message
+        .strip_suffix(USE_A_BLOB)
+        .map(|cause| format!("{cause}store the data elsewhere and pass a reference"))
+        .unwrap_or(message)
+}
+
 /// Any JSON value. Its text is kept exactly as it was written.
 #[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(transparent)]
@@ -68,7 +79,7 @@ impl Json {
 
 fn check_limits(what: &str, text: &str) -> Result<(), Error> {
     if text.len() > PAYLOAD_BYTES {
-        return Err(Error::too_large(what, PAYLOAD_BYTES, text.len(), "store the data elsewhere and pass a reference"));
+        return Err(Error::too_large(what, PAYLOAD_BYTES, text.len(), USE_A_BLOB));
     }
     match depth(text) {
         depth if depth > PAYLOAD_DEPTH => {

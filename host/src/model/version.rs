@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::{Code, Error};
-use super::json::Json;
+use super::json::{self, Json};
 use super::limits::{MEMORY_MIB, check_name};
 use super::origin::OriginPattern;
 use super::time::Timestamp;
@@ -123,7 +123,9 @@ impl Deployment {
         }
         self.allow_queues.iter().try_for_each(|queue| check_name("a name in `allow_queues`", queue))?;
         self.config.keys().try_for_each(|key| check_name("a config key", key))?;
-        Json::of(&self.config).check("the config")
+        // A version holds no blobs, so a handle in its config would outlive the blob.
+        let checked = Json::of(&self.config).check("the config");
+        checked.map_err(|error| Error { message: json::without_blob_advice(error.message), ..error })
     }
 }
 

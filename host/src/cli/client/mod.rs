@@ -2,14 +2,15 @@
 
 mod namespace;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
 use axum::Router;
 use axum::body::Body;
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, header};
+use futures::stream::BoxStream;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -47,6 +48,12 @@ enum Transport {
         router: Router,
         server: Option<Server>,
     },
+}
+
+/// A request's body. A stream can be sent only once.
+enum Content {
+    Whole(Bytes),
+    Stream(BoxStream<'static, io::Result<Bytes>>),
 }
 
 /// Makes a name safe as one segment of a path, or as a value in a query.
@@ -119,19 +126,35 @@ impl<'a> Client<'a> {
         path: &str,
         body: Bytes,
     ) -> anyhow::Result<(StatusCode, T)> {
-        let (head, reply) = self.open(method, path, body).await?.into_parts();
-        let reply = reply.collect().await?.to_bytes();
-        let value = serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply });
-        Ok((head.status, value.with_context(|| unexpected_reply(head.status))?))
+        decode(self.open(method, path, body).await?).await
+    }
+
+    /// Posts a stream, and returns the reply's value.
+    pub async fn upload<T: DeserializeOwned>(
+        &mut self,
+        path: &str,
+        headers: HeaderMap,
+        chunks: BoxStream<'static, io::Result<Bytes>>,
+    ) -> anyhow::Result<T> {
+        let reply = self.exchange(&headers, &Method::POST, path, Content::Stream(chunks)).await?;
+        if !reply.status().is_success() {
+            return Err(refusal_in(reply).await);
+        }
+        Ok(decode(reply).await?.1)
     }
 
     /// Returns a successful reply without reading its body. Any other reply becomes an error.
     pub async fn open(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
-        self.open_as("*/*", method, path, body).await
+        self.open_with(HeaderMap::new(), method, path, body).await
     }
 
     pub async fn stream(&mut self, path: &str) -> anyhow::Result<Body> {
-        Ok(self.open_as(EVENT_STREAM, Method::GET, path, Bytes::new()).await?.into_body())
+        self.get_with(path, HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM))])).await
+    }
+
+    /// Returns the unread body of a successful GET with these headers.
+    pub async fn get_with(&mut self, path: &str, headers: HeaderMap) -> anyhow::Result<Body> {
+        Ok(self.open_with(headers, Method::GET, path, Bytes::new()).await?.into_body())
     }
 
     /// Writes a reply to a temporary file beside `file`. The caller then moves it into place.
@@ -145,9 +168,9 @@ impl<'a> Client<'a> {
         written.as_file().sync_all().with_context(cannot).map(|()| written)
     }
 
-    async fn open_as(
+    async fn open_with(
         &mut self,
-        accept: &str,
+        headers: HeaderMap,
         method: Method,
         path: &str,
         body: Bytes,
@@ -159,7 +182,7 @@ impl<'a> Client<'a> {
         let new_namespace = if namespace::can_create(&method, path) { self.unused_namespace().await } else { None };
         let mut reconnects = if self.settings.url.is_some() { 0 } else { RECONNECTS };
         let reply = loop {
-            let reply = self.exchange(accept, &method, path, body.clone()).await;
+            let reply = self.exchange(&headers, &method, path, Content::Whole(body.clone())).await;
             // A data folder's host returns 401 only if the key came from an earlier host, so look for the host again.
             let is_gone = match &reply {
                 Ok(reply) => reply.status() == StatusCode::UNAUTHORIZED,
@@ -186,21 +209,34 @@ impl<'a> Client<'a> {
         {
             terminal::note(format_args!("The namespace {name:?} is empty. If you meant another, check --namespace."));
         }
-        let problem = reply.into_body().collect().await?.to_bytes();
-        Err(serde_json::from_slice::<Problem>(&problem).with_context(|| unexpected_reply(status))?.into())
+        Err(refusal_in(reply).await)
     }
 
-    async fn exchange(&self, accept: &str, method: &Method, path: &str, body: Bytes) -> anyhow::Result<Response<Body>> {
+    async fn exchange(
+        &self,
+        headers: &HeaderMap,
+        method: &Method,
+        path: &str,
+        content: Content,
+    ) -> anyhow::Result<Response<Body>> {
+        let mut headers = headers.clone();
         let media_type = if path == "/v1/components" { "application/wasm" } else { "application/json" };
-        let mut request =
-            Request::builder().method(method).header(header::ACCEPT, accept).header(header::CONTENT_TYPE, media_type);
+        headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type));
+        headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+        let mut request = headers
+            .iter()
+            .fold(Request::builder().method(method), |request, (name, value)| request.header(name, value));
         if let Some(namespace) = &self.settings.namespace {
             request = request.header(NAMESPACE_HEADER, namespace.as_bytes());
         }
         let invalid = "the URL, namespace or token has a character that HTTP does not allow";
         Ok(match &self.transport {
             Transport::InProcess { router, .. } => {
-                router.clone().oneshot(request.uri(path).body(Body::from(body)).context(invalid)?).await?
+                let body = match content {
+                    Content::Whole(bytes) => Body::from(bytes),
+                    Content::Stream(chunks) => Body::from_stream(chunks),
+                };
+                router.clone().oneshot(request.uri(path).body(body).context(invalid)?).await?
             }
             Transport::Remote { http, url, local_key } => {
                 request = match (local_key, &self.settings.token) {
@@ -208,15 +244,30 @@ impl<'a> Client<'a> {
                     (None, Some(token)) => request.header(header::AUTHORIZATION, format!("Bearer {token}")),
                     (None, None) => request,
                 };
-                let request = request.uri(format!("{url}{path}")).body(body).context(invalid)?;
+                let request = request.uri(format!("{url}{path}")).body(()).context(invalid)?;
                 let trust =
                     if url.starts_with("https") { ", and that its certificate is trusted (SSL_CERT_FILE)" } else { "" };
                 let unreachable =
                     || format!("no answer from {url}; check that `stepwell serve` is running there{trust}");
-                http.call(request).await.with_context(unreachable)?.map(Body::new)
+                let reply = match content {
+                    Content::Whole(bytes) => http.call(request.map(|()| bytes)).await,
+                    Content::Stream(chunks) => http.call_with_stream(request.map(|()| chunks)).await,
+                };
+                reply.with_context(unreachable)?.map(Body::new)
             }
         })
     }
+}
+
+async fn decode<T: DeserializeOwned>(reply: Response<Body>) -> anyhow::Result<(StatusCode, T)> {
+    let status = reply.status();
+    let body = reply.into_body().collect().await?.to_bytes();
+    let value = serde_json::from_slice(if body.is_empty() { b"null" } else { &body });
+    Ok((status, value.with_context(|| unexpected_reply(status))?))
+}
+
+async fn refusal_in(reply: Response<Body>) -> anyhow::Error {
+    decode::<Problem>(reply).await.map_or_else(|error| error, |(_, problem)| problem.into())
 }
 
 fn unexpected_reply(status: StatusCode) -> String {

@@ -1,11 +1,11 @@
 //! Points out a namespace that holds nothing. Namespaces are not declared, so a mistyped name is otherwise a new one.
 
 use bytes::Bytes;
-use http::Method;
+use http::{HeaderMap, Method};
 use http_body_util::BodyExt;
 use serde::de::IgnoredAny;
 
-use super::Client;
+use super::{Client, Content};
 use crate::engine::types::List;
 
 /// Runs and schedules need a handler, so a namespace is in use only if one of these lists has an item.
@@ -25,7 +25,10 @@ impl<'a> Client<'a> {
     pub(super) async fn unused_namespace(&self) -> Option<&'a str> {
         let name = self.settings.namespace.as_deref().filter(|&name| name != "default")?;
         for list in LISTS {
-            let reply = self.exchange("*/*", &Method::GET, &format!("{list}?limit=1"), Bytes::new()).await.ok()?;
+            let reply = self
+                .exchange(&HeaderMap::new(), &Method::GET, &format!("{list}?limit=1"), Content::Whole(Bytes::new()))
+                .await
+                .ok()?;
             let body = reply.into_body().collect().await.ok()?.to_bytes();
             if !serde_json::from_slice::<List<IgnoredAny>>(&body).ok()?.items.is_empty() {
                 return None;

@@ -79,7 +79,7 @@ impl Host {
         self.engine.maintenance.backup().await
     }
 
-    /// Checks the runs of all namespaces against their journals. The first call also checks the database and the
+    /// Checks the runs of all namespaces against their journals, and then the blobs. The first call also checks the database and the
     /// components. Call it again until `next` is `None`.
     pub async fn verify(&self, paging: Paging) -> Result<Verified, Error> {
         self.engine.maintenance.verify(paging).await

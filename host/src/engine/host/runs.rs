@@ -92,9 +92,13 @@ impl Host {
         self.engine.commands.fork(&self.caller, source, fork).await
     }
 
-    /// Returns a temporary file with the run's component, settings and journal, for `stepwell replay`.
+    /// Returns a temporary file with the run's component, settings, journal and blobs, for `stepwell replay`.
     pub async fn export(&self, id: &str) -> Result<File, Error> {
-        self.engine.replayer.export(&self.caller.namespace, id).await
+        self.engine.replayer.export(&self.caller.namespace, id, true).await
+    }
+
+    pub(crate) async fn export_without_blobs(&self, id: &str) -> Result<File, Error> {
+        self.engine.replayer.export(&self.caller.namespace, id, false).await
     }
 
     pub(crate) async fn find_hook(&self, hook_token: &str) -> Result<(RunKey, HookRow), Error> {

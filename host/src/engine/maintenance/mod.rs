@@ -3,23 +3,27 @@
 mod leftovers;
 mod retention;
 mod verify;
+mod verify_blobs;
 
 use std::fs::File;
 use std::slice;
 use std::sync::Arc;
 
+use crate::engine::blobs::Blobs;
 use crate::engine::catalog::Catalog;
 use crate::engine::chores::Chores;
 use crate::engine::cluster::Cluster;
 use crate::engine::environment::Environment;
 use crate::engine::storage::Storage;
 use crate::model::error::{Code, Error};
-use crate::store::{CommitResult, RelayStore, UpkeepStore};
+use crate::store::{BlobStore, CommitResult, RelayStore, UpkeepStore};
 
 /// The other parts that maintenance needs. It keeps no state between calls.
 pub struct Maintenance {
     pub upkeep: Arc<dyn UpkeepStore>,
     pub relays: Arc<dyn RelayStore>,
+    pub blob_store: Arc<dyn BlobStore>,
+    pub blobs: Arc<Blobs>,
     pub storage: Arc<Storage>,
     pub catalog: Arc<Catalog>,
     pub chores: Arc<Chores>,

@@ -8,6 +8,7 @@ use crate::engine::storage::{PAGE_BYTES, ReadResult, missing};
 use crate::engine::types::{Fault, Paging, Verified};
 use crate::journal::rebuild::Rebuild;
 use crate::model::Seq;
+use crate::model::blob;
 use crate::model::error::Error;
 use crate::model::limits::PENDING_OPERATIONS;
 use crate::model::rows::{EventRow, RunHeader, RunRow};
@@ -20,8 +21,12 @@ const EVENTS_PAGE: usize = 256;
 impl Maintenance {
     pub async fn verify(&self, paging: Paging) -> Result<Verified, Error> {
         let limit = paging.limit()?;
-        let after = paging.position()?;
         let mut found = Verified::default();
+        // The blobs come after the runs, and their cursor is a blob's id.
+        if let Some(after) = paging.cursor.as_deref().filter(|cursor| blob::is_id(cursor)) {
+            return self.verify_blobs(after, limit, &mut found).await.map(|()| found);
+        }
+        let after = paging.position()?;
         let general = |message| Fault { namespace: None, run: None, message };
         if after.is_none() {
             let faults = self.upkeep.faults().await?;
@@ -49,6 +54,9 @@ impl Maintenance {
                 verified => verified?,
             }
             tokio::task::coop::consume_budget().await;
+        }
+        if found.next.is_none() {
+            self.verify_blobs("", limit, &mut found).await?;
         }
         Ok(found)
     }
@@ -97,14 +105,18 @@ impl Maintenance {
         while after < row.last_seq {
             let page = self.storage.page(row.key, after, PAGE_BYTES).await?;
             let end = page.last_seq().min(row.last_seq);
-            let taken = page.records().and_then(|records| {
-                rebuild
-                    .take_in(records.get(..(end - after) as usize).filter(|_| end > after).ok_or(missing(after + 1))?)
+            let taken = page.records().and_then(|mut records| {
+                if end <= after || records.len() < (end - after) as usize {
+                    return Err(missing(after + 1));
+                }
+                records.truncate((end - after) as usize);
+                Ok((rebuild.take_in(&records)?, records))
             });
-            let received = match taken {
-                Ok(received) => received,
+            let (received, records) = match taken {
+                Ok(taken) => taken,
                 Err(unreadable) => return Ok(Err(unreadable)),
             };
+            wrong.extend((!self.are_holds_right(row, &records).await?).then_some("holds on blobs"));
             let mut stored = self.storage.reader().events(row.key, after, received.len() + 1).await?;
             stored.retain(|event| event.seq <= end);
             stored_unread.extend(stored.iter().filter(|event| !event.consumed).map(|event| event.seq));

@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 
 pub use self::dry_replay::DryReplayResult;
 pub use self::export::Export;
+use crate::engine::blobs::Blobs;
 use crate::engine::catalog::Catalog;
 use crate::engine::commands::Commands;
 use crate::engine::environment::Environment;
@@ -25,6 +26,7 @@ const EXPORTS: usize = 2;
 pub struct Replayer {
     dry_replay_permits: Semaphore,
     export_permits: Arc<Semaphore>,
+    blobs: Arc<Blobs>,
     storage: Arc<Storage>,
     catalog: Arc<Catalog>,
     commands: Arc<Commands>,
@@ -35,6 +37,7 @@ pub struct Replayer {
 
 impl Replayer {
     pub fn new(
+        blobs: Arc<Blobs>,
         storage: Arc<Storage>,
         catalog: Arc<Catalog>,
         commands: Arc<Commands>,
@@ -44,6 +47,6 @@ impl Replayer {
     ) -> Self {
         let dry_replay_permits = Semaphore::new(DRY_REPLAYS as usize);
         let export_permits = Arc::new(Semaphore::new(EXPORTS));
-        Self { dry_replay_permits, export_permits, storage, catalog, commands, executor, environment, tasks }
+        Self { dry_replay_permits, export_permits, blobs, storage, catalog, commands, executor, environment, tasks }
     }
 }

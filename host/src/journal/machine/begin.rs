@@ -20,7 +20,12 @@ impl Machine {
     ///
     /// A refusal leaves no entry, so it must depend on nothing but the guest's own calls.
     pub fn begin(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
-        self.add_pending(name, request).map_err(|refusal| self.refuse_call(refusal, Rules::V2))
+        // Release 1 had no calls to workers, so no run has seen another wording of their refusals.
+        let is_call = matches!(request, Request::Call { .. });
+        self.add_pending(name, request).map_err(|refusal| {
+            let refusal = if is_call { refusal } else { self.worded_for_edition(refusal) };
+            self.refuse_call(refusal, Rules::V2)
+        })
     }
 
     fn add_pending(&mut self, name: String, request: Request) -> Result<Operation, Failure> {

@@ -37,7 +37,8 @@ impl Machine {
         if self.was_told_of_cancel() {
             return Err(Failure::permanent(code::CANCELLED, "the run was cancelled, so it cannot continue as new"));
         }
-        let input = Json::parse_named("the input", input).map_err(|error| self.refuse_call(error.into(), Rules::V1))?;
+        let input = Json::parse_named("the input", input)
+            .map_err(|error| self.refuse_call(self.worded_for_edition(error.into()), Rules::V1))?;
         Ok(Continuation { input, ..parse_options(options)? })
     }
 

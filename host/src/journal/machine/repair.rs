@@ -16,6 +16,7 @@ use crate::journal::rules::Rules;
 use crate::model::Operation;
 use crate::model::error::Code;
 use crate::model::failure::{Failure, code};
+use crate::model::json::without_blob_advice;
 use crate::model::limits::PENDING_BYTES;
 use crate::model::time::Timestamp;
 use crate::model::work::{Delivery, Outcome};
@@ -111,6 +112,15 @@ impl Machine {
             self.mistakes.received.insert(refusal.code.clone(), rules);
         }
         refusal
+    }
+
+    /// A refusal leaves no entry, so a replay makes its message anew, and handler code may have acted on that text. In
+    /// edition 1 the message therefore stays as release 1 had it.
+    pub(super) fn worded_for_edition(&self, refusal: Failure) -> Failure {
+        match self.rules {
+            Rules::V1 => Failure { message: without_blob_advice(refusal.message), ..refusal },
+            Rules::V2 => refusal,
+        }
     }
 
     /// Whether a handler that returns this failure blocks its run.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::{BoxFuture, OptionFuture};
+use futures::stream::BoxStream;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
@@ -20,7 +21,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::blob_body::{BlobBody, RequestBody, with_body};
+use super::blob_body::{BlobBody, OneTimeBody, RequestBody, with_body};
 use super::call_error::CallError;
 use super::connector::{ConnectError, Connector, Destination, Stream};
 use super::pool::{Pool, Share, Slot, sockets_for};
@@ -113,6 +114,16 @@ impl Client {
     pub async fn call(&self, request: Request<Bytes>) -> Result<Response<Incoming>, CallError> {
         let origin = origin_of(request.uri()).ok_or(ConnectError::Other("the URL has no origin".into()))?;
         self.request(request, &Destination { origin, allowed: Allowed::ByName }, &TheHost, Timeouts::default()).await
+    }
+
+    /// Like [`Self::call`], with a body that is read as it is sent.
+    pub async fn call_with_stream(
+        &self,
+        request: Request<BoxStream<'static, std::io::Result<Bytes>>>,
+    ) -> Result<Response<Incoming>, CallError> {
+        let (mut head, chunks) = request.into_parts();
+        head.extensions.insert(OneTimeBody::new(chunks));
+        self.call(Request::from_parts(head, Bytes::new())).await
     }
 
     /// Posts one of the host's own requests, and reads the reply. A body over 1 MiB counts as empty.

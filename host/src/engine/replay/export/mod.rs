@@ -1,11 +1,12 @@
 //! An export is one run in one file, which is a gzipped tar.
 //!
-//! It holds `run.json`, `component.wasm`, and each segment that replay needs as `journal/LAST_SEQ`. Its last part is
-//! `sha256`, the digest of the names and contents of all the other parts.
+//! It holds `run.json`, `component.wasm`, each segment that replay needs as `journal/LAST_SEQ`, and each blob that those
+//! segments name as `blobs/ID`. Its last part is `sha256`, the digest of the names and contents of all the other parts.
 
 mod read;
 mod write;
 
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,11 +22,12 @@ use crate::model::version::Version;
 use crate::sandbox::Sandbox;
 use crate::store::StoredSegment;
 
-/// Format 2 adds editions, so release 1 must refuse it.
+/// Format 2 adds editions and blobs, so release 1 must refuse it.
 const FORMAT: u32 = 2;
 const RUN: &str = "run.json";
 const COMPONENT: &str = "component.wasm";
 const JOURNAL: &str = "journal/";
+const BLOBS: &str = "blobs/";
 const CHECKSUM: &str = "sha256";
 
 #[derive(Serialize, Deserialize)]
@@ -44,10 +46,24 @@ pub struct Export {
     segments: Vec<StoredSegment>,
 }
 
-fn add_to_checksum(checksum: &mut Sha256, name: &str, bytes: &[u8]) {
-    checksum.update(name);
-    checksum.update((bytes.len() as u64).to_be_bytes());
-    checksum.update(bytes);
+/// Passes a part's bytes on, and adds them to the checksum.
+struct Checksummed<'a, R> {
+    checksum: &'a mut Sha256,
+    part: R,
+}
+
+impl<'a, R> Checksummed<'a, R> {
+    fn new(checksum: &'a mut Sha256, name: &str, size: u64, part: R) -> Self {
+        checksum.update(name);
+        checksum.update(size.to_be_bytes());
+        Self { checksum, part }
+    }
+}
+
+impl<R: Read> Read for Checksummed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.part.read(buffer).inspect(|&count| self.checksum.update(&buffer[..count]))
+    }
 }
 
 impl Export {

@@ -1,16 +1,23 @@
 //! Writes an export.
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Seek;
+use std::io::{self, Read, Seek};
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use futures::TryStreamExt;
 use sha2::{Digest, Sha256};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::runtime::Handle;
+use tokio_util::io::StreamReader;
 
-use super::{CHECKSUM, COMPONENT, Exported, FORMAT, JOURNAL, RUN, add_to_checksum};
+use super::{BLOBS, CHECKSUM, COMPONENT, Checksummed, Exported, FORMAT, JOURNAL, RUN};
+use crate::engine::blobs::Blobs;
 use crate::engine::replay::Replayer;
 use crate::engine::storage::{PAGE_BYTES, Storage, missing};
+use crate::model::blob::ids_in;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::rows::RunRow;
@@ -18,17 +25,18 @@ use crate::model::time::Timestamp;
 use crate::model::version::Version;
 
 impl Replayer {
-    pub async fn export(&self, namespace: &str, id: &str) -> Result<File, Error> {
+    pub async fn export(&self, namespace: &str, id: &str, with_blobs: bool) -> Result<File, Error> {
         let row = self.storage.find_run(namespace, id).await?;
         let version = self.catalog.handlers.version(namespace, &row.header.handler, Some(row.header.version)).await?;
         let permit = self.export_permits.clone().acquire_owned().await;
         let component = self.catalog.components.bytes(namespace, &version.deployment.component).await?;
         let storage = self.storage.clone();
+        let blobs = with_blobs.then(|| self.blobs.clone());
         let now = self.environment.now();
         let written = tokio::task::spawn_blocking(move || {
             // The job holds the permit, because the job continues even if the caller hangs up.
             let _permit = permit;
-            write(&storage, row, &version, &component, now)
+            write(&storage, blobs.as_ref(), row, &version, &component, now)
         })
         .await;
         let written = written.map_err(anyhow::Error::from).flatten();
@@ -41,19 +49,64 @@ impl Replayer {
     }
 }
 
-fn write(storage: &Storage, row: RunRow, version: &Version, component: &[u8], now: Timestamp) -> anyhow::Result<File> {
-    let mut archive = tar::Builder::new(GzEncoder::new(tempfile::tempfile()?, Compression::fast()));
-    let mut append = |name: &str, bytes: &[u8]| {
+/// Lets the thread that writes an export wait for a reader.
+struct Blocking<R>(R);
+
+impl<R: AsyncRead + Unpin> Read for Blocking<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Handle::current().block_on(self.0.read(buffer))
+    }
+}
+
+/// A tar file that is being written, and the checksum of its parts so far.
+struct Archive {
+    tar: tar::Builder<GzEncoder<File>>,
+    checksum: Sha256,
+}
+
+impl Archive {
+    fn new() -> io::Result<Self> {
+        let tar = tar::Builder::new(GzEncoder::new(tempfile::tempfile()?, Compression::fast()));
+        Ok(Self { tar, checksum: Sha256::new() })
+    }
+
+    fn add(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.add_from(name, bytes.len() as u64, bytes)
+    }
+
+    fn add_from(&mut self, name: &str, size: u64, part: impl Read) -> io::Result<()> {
         let mut header = tar::Header::new_gnu();
-        header.set_size(bytes.len() as u64);
+        header.set_size(size);
         header.set_mode(0o644);
-        archive.append_data(&mut header, name, bytes)
-    };
-    let mut checksum = Sha256::new();
-    let mut add = |name: &str, bytes: &[u8]| {
-        add_to_checksum(&mut checksum, name, bytes);
-        append(name, bytes)
-    };
+        self.tar.append_data(&mut header, name, Checksummed::new(&mut self.checksum, name, size, part))
+    }
+
+    /// Leaves out an id that names no blob of the namespace.
+    fn add_blob(&mut self, blobs: &Arc<Blobs>, namespace: &str, id: &str) -> anyhow::Result<()> {
+        let opened = match Handle::current().block_on(blobs.open(namespace, id, None)) {
+            Err(Error { code: Code::NotFound, .. }) => return Ok(()),
+            opened => opened?,
+        };
+        let part = Blocking(StreamReader::new(opened.body.map_err(io::Error::other)));
+        Ok(self.add_from(&format!("{BLOBS}{id}"), opened.blob.bytes, part)?)
+    }
+
+    fn finish(mut self) -> io::Result<File> {
+        self.add(CHECKSUM, hex::encode(self.checksum.clone().finalize()).as_bytes())?;
+        let mut file = self.tar.into_inner()?.finish()?;
+        file.rewind().map(|()| file)
+    }
+}
+
+fn write(
+    storage: &Storage,
+    blobs: Option<&Arc<Blobs>>,
+    row: RunRow,
+    version: &Version,
+    component: &[u8],
+    now: Timestamp,
+) -> anyhow::Result<File> {
+    let mut archive = Archive::new()?;
     let run = Exported {
         format: FORMAT,
         namespace: row.header.namespace,
@@ -62,16 +115,20 @@ fn write(storage: &Storage, row: RunRow, version: &Version, component: &[u8], no
         exported_at: now,
         replay_from: row.replay_from,
     };
-    add(RUN, Json::of(&run).as_str().as_bytes())?;
-    add(COMPONENT, component)?;
+    archive.add(RUN, Json::of(&run).as_str().as_bytes())?;
+    archive.add(COMPONENT, component)?;
+    let mut named = BTreeSet::new();
     let mut after = row.replay_from - 1;
     while after < row.last_seq {
         let page = Handle::current().block_on(storage.page(row.key, after, PAGE_BYTES))?;
         after = page.segments.last().ok_or_else(|| missing(after + 1))?.last_seq;
-        page.segments.iter().try_for_each(|segment| add(&format!("{JOURNAL}{}", segment.last_seq), &segment.bytes))?;
+        for segment in &page.segments {
+            archive.add(&format!("{JOURNAL}{}", segment.last_seq), &segment.bytes)?;
+            named.extend(ids_in(&segment.bytes));
+        }
     }
-    append(CHECKSUM, hex::encode(checksum.finalize()).as_bytes())?;
-    let mut file = archive.into_inner()?.finish()?;
-    file.rewind()?;
-    Ok(file)
+    if let Some(blobs) = blobs {
+        named.iter().try_for_each(|id| archive.add_blob(blobs, &run.namespace, id))?;
+    }
+    Ok(archive.finish()?)
 }

@@ -57,3 +57,17 @@ fn a_fork_has_none_of_the_hooks_of_its_source() {
     create_hook(&mut rig);
     assert_eq!((rig.perform(), rig.machine.rules), (vec![1], Rules::V2));
 }
+
+#[test]
+fn in_edition_1_handler_code_is_refused_a_large_payload_in_the_words_of_release_1() {
+    let large = format!("\"{}\"", "x".repeat(crate::model::limits::PAYLOAD_BYTES));
+    for (rules, remedy) in [
+        (Rules::V1, "store the data elsewhere and pass a reference"),
+        (Rules::V2, "store the data as a blob, and pass its handle"),
+    ] {
+        let mut rig = with_hooks(rules, 0, &[]);
+        let publish = rig.machine.begin("news".into(), Request::Publish { payload: large.clone() }).unwrap_err();
+        assert_eq!(publish.message, format!("the message is 1048578 bytes, and the limit is 1048576; {remedy}"));
+        assert!(rig.machine.check_continuation(&large, None).err().unwrap().message.ends_with(remedy));
+    }
+}

@@ -67,12 +67,12 @@ statements! {
     RELEASE_HOLDS = "INSERT INTO blob_releases SELECT blob, $3 FROM holds WHERE run = $1 AND seq <= $2
                      ON CONFLICT DO NOTHING";
     DELETE_HOLDS = "DELETE FROM holds WHERE run = $1 AND seq <= $2";
-    // The handler has yet to read an entry that an event or a child still points to, so that entry's holds stay.
-    RELEASE_EXPIRED_HOLDS = "INSERT INTO blob_releases SELECT blob, $3 FROM holds WHERE run = $1 AND seq < $2
+    // The run's input keeps its holds, as does an entry that an event or a child still points to. A trim spares those.
+    RELEASE_EXPIRED_HOLDS = "INSERT INTO blob_releases SELECT blob, $3 FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
                              AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
                              AND (SELECT 1 FROM children WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL
                              ON CONFLICT DO NOTHING";
-    DELETE_EXPIRED_HOLDS = "DELETE FROM holds WHERE run = $1 AND seq < $2
+    DELETE_EXPIRED_HOLDS = "DELETE FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
                             AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
                             AND (SELECT 1 FROM children WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL";
 
