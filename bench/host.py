@@ -60,9 +60,11 @@ class Host:
             raise RuntimeError(f"{method} {path}: {reply!r}")
         return json.loads(reply or b"null")
 
+    async def upload(self, file: str) -> str:
+        return str((await self.call("POST", "/v1/components", (handlers / f"{file}.wasm").read_bytes()))["digest"])
+
     async def deploy(self, name: str, file: str, allow_http: str = "", **config: str) -> None:
-        digest = (await self.call("POST", "/v1/components", (handlers / f"{file}.wasm").read_bytes()))["digest"]
-        deployment = {"component": digest, "config": config, "allow_http": allow_http.split()}
+        deployment: dict[str, Any] = {"component": await self.upload(file), "config": config, "allow_http": allow_http.split()}
         # Release 1 refuses the key.
         if EDITION != 1:
             deployment["edition"] = EDITION
@@ -88,6 +90,10 @@ class Host:
 
     def mib(self, field: str = "VmRSS") -> float:
         return int(Path(f"/proc/{self._process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+    def forget_peak(self) -> None:
+        """Makes `VmHWM` count from now."""
+        Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")
 
     def cpu_seconds(self) -> float:
         user, system = Path(f"/proc/{self._process.pid}/stat").read_text().split()[13:15]

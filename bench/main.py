@@ -14,10 +14,11 @@ import growth
 import overlap
 import python
 import typescript
+import workers
 
 import host
 
-MODULES = (features, overlap, edits, typescript, python, growth, database)
+MODULES = (features, overlap, workers, edits, typescript, python, growth, database)
 CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
     case.__name__: case for module in MODULES for case in module.CASES
 }

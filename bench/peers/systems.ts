@@ -1,4 +1,4 @@
-/** How to start each system, and to ask it for the same five things. Their apps are in tests/handlers/peers. */
+/** How to start each system, and to ask it for the same things. Their apps are in tests/handlers/peers. */
 
 import fs from "node:fs";
 import { resolve } from "node:path";
@@ -10,6 +10,8 @@ export interface System {
   steps(count: number): Promise<unknown>;
   /** Runs three steps, which post 1, 2 and 3 there, and gives the replies. */
   effects(url: string): Promise<unknown>;
+  /** Runs one call to a Node.js worker for each input, in a row, and gives the results. Only Stepwell has this. */
+  calls?(task: string, inputs: unknown[]): Promise<unknown>;
   /** Returns once a new run waits for an event. */
   park(id: string): Promise<unknown>;
   send(id: string, payload: unknown): Promise<unknown>;
@@ -39,7 +41,7 @@ async function stepwell(
   const deployed: Record<string, Promise<unknown>> = {};
   await until(() => call("GET", "/healthz"), true);
   const deploy = async (handler: string, settings?: object): Promise<unknown> => {
-    const wasm = fs.readFileSync(component(handler));
+    const wasm = fs.readFileSync(component(handler === "caller" ? "probe" : handler));
     const { digest } = await call<{ digest: string }>("POST", "/v1/components", wasm);
     return call("POST", `/v1/handlers/${handler}/versions`, { component: digest, ...EDITION, ...settings });
   };
@@ -54,7 +56,14 @@ async function stepwell(
     if (run.status !== "completed") throw new Error(`a run did not complete: ${JSON.stringify(run)}`);
     return run.output;
   };
+  let hasWorker = false;
   return {
+    calls(task, inputs) {
+      if (!hasWorker) site.launch(process.execPath, [resolve("bench/peers/worker.ts")]);
+      hasWorker = true;
+      const input = inputs.map((input) => ({ op: "call", task, input }));
+      return create("?wait=30s", "caller", { input }, { allow_queues: ["default"] }).then(output);
+    },
     steps: (input) => create("?wait=30s", "bench-steps", { input }).then(output),
     effects(url) {
       const input = [1, 2, 3].map((value) => ({ op: "step", url, value }));

@@ -114,6 +114,22 @@ export const WORKLOADS: Record<string, Workload> = {
     strictEqual(mockCalls, 3 * count);
     return { effects_per_s: rate };
   },
+  async calls(system, seconds) {
+    if (!system.calls) return {};
+    const job = async (): Promise<void> => deepStrictEqual(await system.calls?.("add", [1, 2, 3]), [2, 3, 4]);
+    await warmUp(CLIENTS, seconds, job);
+    return { calls_per_s: (await load(CLIENTS, seconds, job)).rate };
+  },
+  /** From asking for a run that begins with a call, to the worker's function. */
+  async dispatch(system, seconds) {
+    if (!system.calls) return {};
+    return percentiles("dispatch", seconds, async () => {
+      await sleep(20);
+      const asked = Number(process.hrtime.bigint()) / 1e9;
+      const [reached] = (await system.calls?.("clock", [null])) as [number];
+      return reached - asked;
+    });
+  },
   async parked(system, seconds, site) {
     await load(16, Infinity, async () => wake(system, await park(system)), 64);
     await sleep(1000);

@@ -95,6 +95,9 @@ pub async fn follow(
             let fresh = run.waiting_on.iter().filter(|wait| needs_someone(wait) && !announced.contains(*wait));
             for wait in fresh {
                 screen.say(&describe::wait(settings, &run, wait));
+                if wait.task.is_some() && client.is_alone() && settings.database.is_none() {
+                    screen.say("No worker can reach this command's own host. Press Ctrl-C, and start `stepwell serve` and then the worker.");
+                }
             }
             announced = run.waiting_on;
         }
