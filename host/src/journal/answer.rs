@@ -37,13 +37,8 @@ impl<'a> AnswerBatch<'a> {
         Self { run, now, entries: Vec::new() }
     }
 
-    pub fn now(&self) -> Timestamp {
-        self.now
-    }
-
-    /// `task` must have been read after the run's row. `lapses_at` is when its lease is over.
-    pub fn offer(&mut self, task: &TaskRow, answer: &Answer, lapses_at: Timestamp) -> Verdict {
-        let has_lapsed = lapses_at <= self.now;
+    /// `task` must have been read after the run's row. `has_lapsed` says whether its lease was over when the answer came.
+    pub fn offer(&mut self, task: &TaskRow, answer: &Answer, has_lapsed: bool) -> Verdict {
         let TaskKey { operation, attempt, .. } = task.key;
         let earlier = self.entries.iter().find(|entry| (entry.operation, entry.attempt) == (operation, attempt));
         let lease = task.lease.as_ref().filter(|_| task.state == TaskState::Claimed && earlier.is_none());

@@ -259,7 +259,7 @@ impl Changes {
         self.holds.extend(holds.into_iter().map(|(seq, ids)| (before + seq, ids)));
         self.fork_namespace = fork_namespace.or(self.fork_namespace.take());
         self.tasks.extend(tasks.into_iter().map(|mut change| {
-            if let TaskChange::Answer { answer, .. } = &mut change {
+            if let TaskChange::Answer { answer, .. } | TaskChange::CopyAnswer(answer) = &mut change {
                 answer.seq += before;
             }
             change
@@ -279,7 +279,12 @@ impl Changes {
     fn leave_to_source(&mut self) {
         self.publishes = false;
         self.hooks = Vec::new();
-        self.tasks = Vec::new();
+        self.tasks.retain_mut(|change| {
+            if let TaskChange::Answer { answer, .. } = change {
+                *change = TaskChange::CopyAnswer(*answer);
+            }
+            matches!(change, TaskChange::CopyAnswer(_))
+        });
         self.slot = None;
         self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
     }

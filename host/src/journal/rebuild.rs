@@ -78,7 +78,7 @@ impl Rebuild {
                     self.tasks.remove(&operation);
                 }
                 TaskChange::CloseAll => self.tasks.clear(),
-                TaskChange::Hold | TaskChange::Release => {}
+                TaskChange::CopyAnswer(_) | TaskChange::Hold | TaskChange::Release => {}
             }
         }
     }

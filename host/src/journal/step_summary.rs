@@ -34,15 +34,28 @@ pub struct Step {
     pub error: Option<Failure>,
 }
 
+/// How far a list of steps has got. A call starts ahead of steps with lower numbers, so each kind has its own mark.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// The first entry of the last operation that raised a mark.
+    pub seq: Seq,
+    pub last_step: Operation,
+    pub last_call: Operation,
+}
+
+impl Position {
+    fn mark(&mut self, is_call: bool) -> &mut Operation {
+        if is_call { &mut self.last_call } else { &mut self.last_step }
+    }
+}
+
 /// One page of steps: the next ones by number, which is nearly the order in which they first start.
 #[derive(Default)]
 pub struct StepPage {
     steps: BTreeMap<Operation, Step>,
-    /// The highest number on an earlier page.
-    listed_before: Operation,
-    /// The highest step that is listed, here or on an earlier page: the sequence number of its first entry, and its
-    /// operation.
-    last: (Seq, Operation),
+    /// Where the earlier pages end, and where this one does.
+    before: Position,
+    last: Position,
     limit: usize,
     bytes_left: u64,
     open: usize,
@@ -52,8 +65,8 @@ pub struct StepPage {
 }
 
 impl StepPage {
-    pub fn new(after: (Seq, Operation), limit: usize, bytes: usize) -> Self {
-        Self { listed_before: after.1, last: after, limit, bytes_left: bytes as u64, ..Self::default() }
+    pub fn new(after: Position, limit: usize, bytes: usize) -> Self {
+        Self { before: after, last: after, limit, bytes_left: bytes as u64, ..Self::default() }
     }
 
     /// Whether no later entry could change the page.
@@ -62,7 +75,7 @@ impl StepPage {
     }
 
     /// Returns the steps, and where the next page starts if there is one.
-    pub fn finish(self) -> (Vec<Step>, Option<(Seq, Operation)>) {
+    pub fn finish(self) -> (Vec<Step>, Option<Position>) {
         (self.steps.into_values().collect(), self.has_more.then_some(self.last))
     }
 
@@ -151,13 +164,15 @@ impl StepPage {
         name: String,
         queue: Option<String>,
     ) {
-        if operation <= self.listed_before || self.steps.contains_key(&operation) {
+        let is_call = queue.is_some();
+        if operation <= *self.before.mark(is_call) || self.steps.contains_key(&operation) {
             return self.change(operation, |listed| listed.attempts = attempts);
-        } else if operation > self.last.1 && self.is_full() {
+        } else if operation > *self.last.mark(is_call) && self.is_full() {
             self.has_more = true;
             return;
-        } else if operation > self.last.1 {
-            self.last = (seq, operation);
+        } else if operation > *self.last.mark(is_call) {
+            *self.last.mark(is_call) = operation;
+            self.last.seq = seq;
         }
         self.open += 1;
         let (usage, result) = Default::default();

@@ -57,6 +57,16 @@ pub fn check_name(what: &str, name: &str) -> Result<(), Error> {
     }
 }
 
+/// An index holds a queue's name beside two other names, and PostgreSQL limits the size of its rows.
+pub fn check_queue_name(name: &str) -> Result<(), Error> {
+    check_name("the queue's name", name)?;
+    if name.len() > NAME_CHARACTERS {
+        let message = format!("the queue's name has {} bytes in UTF-8; give it at most {NAME_CHARACTERS}", name.len());
+        return Err(Error::new(Code::InvalidName, message).with_sizes(NAME_CHARACTERS as u64, name.len() as u64));
+    }
+    Ok(())
+}
+
 /// Cuts `text` to [`TEXT_BYTES`], with a mark that states its full size.
 pub fn cut(mut text: String) -> String {
     if text.len() > TEXT_BYTES {

@@ -54,6 +54,8 @@ pub enum TaskChange {
         answer: AnswerRow,
         state: TaskState,
     },
+    /// Indexes an answer that a fork has copied. The task itself stays with the fork's source.
+    CopyAnswer(AnswerRow),
     Close(Operation),
     CloseAll,
     /// Takes the waiting tasks out of their queues.

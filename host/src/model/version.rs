@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::{Code, Error};
 use super::json::{self, Json};
-use super::limits::{MEMORY_MIB, check_name};
+use super::limits::{MEMORY_MIB, check_name, check_queue_name};
 use super::origin::OriginPattern;
 use super::time::Timestamp;
 
@@ -121,7 +121,7 @@ impl Deployment {
             let message = format!("give `memory_mib` a value from 1 to {MEMORY_MIB}, and `cpu_ms` one of at least 1");
             return Err(Error::new(Code::InvalidOption, message));
         }
-        self.allow_queues.iter().try_for_each(|queue| check_name("a name in `allow_queues`", queue))?;
+        self.allow_queues.iter().try_for_each(|queue| check_queue_name(queue))?;
         self.config.keys().try_for_each(|key| check_name("a config key", key))?;
         // A version holds no blobs, so a handle in its config would outlive the blob.
         let checked = Json::of(&self.config).check("the config");

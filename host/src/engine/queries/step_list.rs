@@ -3,15 +3,16 @@
 use super::{LIST_BYTES, Queries};
 use crate::engine::storage::{PAGE_BYTES, missing};
 use crate::engine::types::{List, Paging};
-use crate::journal::step_summary::{Step, StepPage};
+use crate::journal::step_summary::{Position, Step, StepPage};
 use crate::model::error::Error;
 use crate::model::rows::RunRow;
 
 impl Queries {
     pub async fn list_steps(&self, row: &RunRow, paging: &Paging) -> Result<List<Step>, Error> {
-        let cursor = paging.pair()?;
+        let [seq, last_step, last_call] = paging.numbers()?;
+        let cursor = Position { seq, last_step, last_call };
         let mut steps = StepPage::new(cursor, paging.limit()?, LIST_BYTES);
-        let mut after = cursor.0.max(row.kept_from - 1);
+        let mut after = cursor.seq.max(row.kept_from - 1);
         while after < row.last_seq && !steps.is_complete() {
             let page = self.storage.page(row.key, after, PAGE_BYTES).await?;
             let records = page.records()?;
@@ -23,6 +24,6 @@ impl Queries {
             tokio::task::coop::consume_budget().await;
         }
         let (items, next) = steps.finish();
-        Ok(List { items, next: next.map(|(seq, operation)| format!("{seq}.{operation}")) })
+        Ok(List { items, next: next.map(|next| format!("{}.{}.{}", next.seq, next.last_step, next.last_call)) })
     }
 }

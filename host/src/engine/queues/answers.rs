@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -16,8 +17,11 @@ use crate::model::error::{Code, Error};
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::rows::RunKey;
-use crate::model::task::TaskKey;
+use crate::model::task::{TaskKey, TaskRow};
+use crate::model::time::Timestamp;
 use crate::store::CommitResult;
+
+const READS_AT_ONCE: usize = 4;
 
 type Receipt = Result<(), Error>;
 
@@ -25,7 +29,7 @@ type Receipt = Result<(), Error>;
 pub(super) type AnswerQueue = Mutex<Vec<(Offered, oneshot::Sender<Receipt>)>>;
 
 pub(super) enum Offered {
-    ByWorker { namespace: Arc<str>, token: String, outcome: Result<Json, Failure> },
+    ByWorker { namespace: Arc<str>, token: String, outcome: Result<Json, Failure>, arrived_at: Timestamp },
     Lapse(TaskKey),
 }
 
@@ -41,8 +45,13 @@ impl Queues {
             Ok(result) => result.check("the task's result").map(|()| Ok(result))?,
             Err(failure) => Err(failure.checked()?),
         };
-        let offered = Offered::ByWorker { namespace: namespace.clone(), token: token.into(), outcome };
-        self.noting_outage(self.enqueue(task_of(token)?.run, offered).await)
+        let offered = Offered::ByWorker {
+            namespace: namespace.clone(),
+            token: token.into(),
+            outcome,
+            arrived_at: self.deps.environment.now(),
+        };
+        self.enqueue(task_of(token)?.run, offered).await
     }
 
     /// Fails a task's attempt, unless its lease has been renewed meanwhile.
@@ -80,8 +89,10 @@ impl Queues {
             let row = storage.reader().run(run).await?.ok_or_else(unknown_token)?;
             let mut batch = AnswerBatch::new(&row, environment.now());
             let mut receipts = Vec::with_capacity(offers.len());
-            for offered in offers {
-                receipts.push(self.offer(&mut batch, offered).await);
+            let tasks =
+                stream::iter(0..offers.len()).map(|index| self.read_task(&offers[index])).buffered(READS_AT_ONCE);
+            for (offered, task) in offers.iter().zip(tasks.collect::<Vec<_>>().await) {
+                receipts.push(async { self.offer(&mut batch, offered, task?).await }.await);
             }
             let Some((answers, changes)) = batch.finish() else { return Ok(receipts) };
             let is_due = changes.state.is_some();
@@ -96,15 +107,21 @@ impl Queues {
         }
     }
 
-    async fn offer(&self, batch: &mut AnswerBatch<'_>, offered: &Offered) -> Receipt {
+    async fn read_task(&self, offered: &Offered) -> Result<TaskRow, Error> {
+        match offered {
+            Offered::ByWorker { namespace, token, .. } => self.find_task(namespace, token).await,
+            Offered::Lapse(key) => self.deps.storage.queues().task(*key).await?.ok_or_else(unknown_token),
+        }
+    }
+
+    async fn offer(&self, batch: &mut AnswerBatch<'_>, offered: &Offered, task: TaskRow) -> Receipt {
         let storage = &self.deps.storage;
-        let (task, answer) = match offered {
-            Offered::ByWorker { namespace, token, outcome } => {
-                (self.find_task(namespace, token).await?, Answer::Given(outcome.clone()))
-            }
-            Offered::Lapse(key) => (storage.queues().task(*key).await?.ok_or_else(unknown_token)?, Answer::Lapse),
+        let now = self.deps.environment.now();
+        let (answer, at) = match offered {
+            Offered::ByWorker { outcome, arrived_at, .. } => (Answer::Given(outcome.clone()), *arrived_at),
+            Offered::Lapse(_) => (Answer::Lapse, now),
         };
-        match (batch.offer(&task, &answer, self.lapses_at(&task, batch.now())), &answer) {
+        match (batch.offer(&task, &answer, self.lapses_at(&task, now) <= at), &answer) {
             (Verdict::Repeats(seq), Answer::Given(again)) => {
                 check_repeat(&storage.answer(task.key.run, seq).await??, again)
             }

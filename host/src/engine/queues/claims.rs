@@ -18,7 +18,7 @@ use super::token::token_for;
 use super::{Dependencies, Queues};
 use crate::engine::types::{Caller, Claim, Task};
 use crate::model::error::{Code, Error};
-use crate::model::limits::{CLAIM_NAMES, CLAIM_TASKS, MIB, check_name};
+use crate::model::limits::{CLAIM_NAMES, CLAIM_TASKS, MIB, check_name, check_queue_name};
 use crate::model::task::{LeaseChange, Offer, TaskKey, TaskLease, Worker};
 use crate::model::token::digest_of;
 use crate::model::writes::Write;
@@ -69,7 +69,7 @@ struct Request<'a> {
 
 impl<'a> Request<'a> {
     fn new(caller: &'a Caller, queue: &'a str, Claim { tasks, limit, worker }: Claim) -> Result<Self, Error> {
-        check_name("the queue's name", queue)?;
+        check_queue_name(queue)?;
         let name = worker.or_else(|| caller.token_name.clone()).unwrap_or_else(|| UNNAMED.into());
         check_name("the worker's name", &name)?;
         let limit = limit.unwrap_or(1) as usize;
@@ -119,7 +119,7 @@ impl Queues {
         let mut is_first_try = true;
         loop {
             let pause = wait.saturating_sub(start.elapsed()).min(environment.poll_period());
-            self.note_claim(&caller.namespace, queue, &request.worker, pause).await?;
+            self.note_claim(&caller.namespace, queue, &request.worker, pause).await;
             let signals_so_far = *signal.borrow_and_update();
             let picked = self.pick(&line, &request, signals_so_far, std::mem::take(&mut is_first_try)).await?;
             if !picked.offers.is_empty() {
@@ -255,7 +255,7 @@ impl Queues {
     ) -> store::Result<Vec<(Task, TaskKey)>> {
         let commits = leases.into_iter().map(async |(task, lease)| {
             let ends = lease.ends;
-            let result = self.deps.storage.commit(vec![Write::Lease { task, change: LeaseChange::Take(lease) }]).await;
+            let result = self.commit_lease(task, LeaseChange::Take(lease), ends).await;
             self.leases.expect_end(ends);
             Ok((result? != CommitResult::Conflict).then_some(task))
         });

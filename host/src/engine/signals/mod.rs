@@ -187,7 +187,11 @@ fn queue_filled_by(change: &TaskChange) -> Option<Option<&str>> {
     match change {
         TaskChange::Queue(task) => Some(Some(&task.queue)),
         TaskChange::Release => Some(None),
-        TaskChange::Answer { .. } | TaskChange::Close(_) | TaskChange::CloseAll | TaskChange::Hold => None,
+        TaskChange::Answer { .. }
+        | TaskChange::CopyAnswer(_)
+        | TaskChange::Close(_)
+        | TaskChange::CloseAll
+        | TaskChange::Hold => None,
     }
 }
 

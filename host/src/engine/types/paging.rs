@@ -29,6 +29,14 @@ impl Paging {
         self.cursor.as_deref().map(number_in_cursor).transpose()
     }
 
+    /// Reads a cursor of three numbers. One from release 1 has only the first two.
+    pub(crate) fn numbers(&self) -> Result<[u64; 3], Error> {
+        let cursor = self.cursor.as_deref().unwrap_or("0.0");
+        let (pair, third) = cursor.rsplit_once('.').filter(|(pair, _)| pair.contains('.')).unwrap_or((cursor, "0"));
+        let (first, second) = pair_in_cursor(Some(pair))?;
+        Ok([first, second, number_in_cursor(third)?])
+    }
+
     /// Reads the cursor of a list that is ordered by two numbers.
     pub(crate) fn pair(&self) -> Result<(u64, u64), Error> {
         pair_in_cursor(self.cursor.as_deref())

@@ -15,7 +15,7 @@ use crate::journal::entry::{CallAnswered, CallStarted, Entry};
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::{PENDING_BYTES, check_name};
+use crate::model::limits::{PENDING_BYTES, check_queue_name};
 use crate::model::options::parse_options;
 use crate::model::task::AnswerRow;
 use crate::model::time::Timestamp;
@@ -41,6 +41,8 @@ pub(super) struct Calls {
     /// The armed calls that have no open attempt, each with the time of its next.
     due: BTreeSet<(Timestamp, Operation)>,
     open: BTreeMap<Operation, OpenCall>,
+    /// The open attempts that a fork has copied. Their tasks stay with its source.
+    inherited: BTreeSet<Operation>,
     answered: BTreeSet<(Ready, Operation)>,
     /// The machine knows of every answer up to this entry.
     known_to: Seq,
@@ -62,7 +64,7 @@ impl PendingStep {
         let input = Json::parse_named("the call's input", input)?;
         let mut options: BTreeMap<String, Box<RawValue>> = parse_options(options)?;
         let queue = take_option(&mut options, "queue")?.unwrap_or_else(|| DEFAULT_QUEUE.to_owned());
-        check_name("the queue's name", &queue)?;
+        check_queue_name(&queue)?;
         let heartbeat_ms = take_option(&mut options, "heartbeat_ms")?.unwrap_or(DEFAULT_HEARTBEAT_MS);
         if heartbeat_ms < LEAST_HEARTBEAT_MS {
             let message = format!("invalid options: `heartbeat_ms` must be at least {LEAST_HEARTBEAT_MS}");
@@ -117,6 +119,7 @@ impl Calls {
 
     /// Forgets the operation's open attempt, if it is a call that has one.
     pub fn close(&mut self, operation: Operation) {
+        self.inherited.remove(&operation);
         if let Some(OpenCall { answer: Some(ready), .. }) = self.open.remove(&operation) {
             self.answered.remove(&(ready, operation));
         }
@@ -140,11 +143,13 @@ impl Calls {
     }
 
     /// Replay reads no answer, so those of the attempts that it leaves open have to be looked up.
-    pub fn notice_end_of_journal(&mut self) {
-        if let Some(after) = self.open.values().map(|call| call.after).min() {
-            self.known_to = after;
-            self.may_have_news = true;
-        }
+    pub fn notice_end_of_journal(&mut self, journal_reaches: Seq) {
+        self.known_to = self.open.values().map(|call| call.after).min().unwrap_or(journal_reaches);
+        self.may_have_news = self.has_open();
+    }
+
+    pub fn notice_fork(&mut self) {
+        self.inherited = self.open.keys().copied().collect();
     }
 }
 
@@ -152,6 +157,10 @@ impl Machine {
     /// Tells the machine which queues the run's version may call.
     pub fn allow_queues(&mut self, queues: Vec<String>) {
         self.calls.allowed_queues = queues;
+    }
+
+    pub fn awaits_an_answer(&self) -> bool {
+        self.calls.has_open()
     }
 
     /// Says that an outsider has written to the run, and so may have answered a call.
@@ -163,6 +172,18 @@ impl Machine {
     pub fn supply_answers(&mut self, answers: &[AnswerRow]) {
         self.calls.may_have_news = false;
         self.notice_answers(answers);
+        // A fork keeps the answers that it has copied, and makes the other attempts afresh.
+        for operation in std::mem::take(&mut self.calls.inherited) {
+            if self.calls.open[&operation].answer.is_none()
+                && let Some(Kind::Step(step)) = self.pending.get_mut(&operation).map(|pending| &mut pending.kind)
+            {
+                step.attempts = step.attempts.saturating_sub(1);
+                self.calls.close(operation);
+                if operation <= self.armed {
+                    self.schedule_attempt(operation);
+                }
+            }
+        }
     }
 
     /// Tells the machine of the answers that follow those it was told of before, in the journal's order.
@@ -199,6 +220,10 @@ impl Machine {
 
     /// Queues a slice of the attempts that are due. Returns `None` once all are queued.
     pub(super) fn start_due_calls(&mut self) -> Option<Next> {
+        // A failure among those results can be withdrawn for a repair only while no entry follows it.
+        if self.ended.is_first_replayed() {
+            return None;
+        }
         let mut bytes = 0;
         let mut from = (Timestamp::default(), 0);
         while let Some(&(due, operation)) = self.calls.due.range(from..).next().filter(|(due, _)| *due <= self.now) {
@@ -250,16 +275,8 @@ impl Machine {
     pub(super) fn apply_call_started(&mut self, entry: &CallStarted, at: Timestamp) {
         if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
             step.attempts = entry.attempt;
+            self.calls.close(entry.operation);
             self.calls.open.insert(entry.operation, OpenCall { after: self.ended.journal_reaches(), answer: None });
-        }
-    }
-
-    /// A fork's source keeps its tasks, so the fork makes those attempts afresh.
-    pub(super) fn forget_open_calls(&mut self) {
-        for operation in std::mem::take(&mut self.calls.open).into_keys() {
-            if let Some(Kind::Step(step)) = self.pending.get_mut(&operation).map(|pending| &mut pending.kind) {
-                step.attempts = step.attempts.saturating_sub(1);
-            }
         }
     }
 

@@ -161,7 +161,7 @@ impl Machine {
         self.ended.mark_replayed();
         self.write_held_lines();
         self.close_lost_attempts();
-        self.calls.notice_end_of_journal();
+        self.calls.notice_end_of_journal(self.ended.journal_reaches());
         self.mistakes.notice_end_of_journal();
         None
     }

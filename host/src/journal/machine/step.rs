@@ -276,7 +276,7 @@ impl Machine {
                 step.open = false;
             }
         }
-        self.forget_open_calls();
+        self.calls.notice_fork();
         self.renew_exhausted();
     }
 

@@ -35,6 +35,9 @@ pub fn change_task(run: RunKey, end: Seq, change: &TaskChange) -> Statement<'_> 
         &TaskChange::Answer { answer: AnswerRow { operation, attempt, seq, at }, state } => {
             sql!(ANSWER_TASK, run, operation, attempt, state, end + seq, at)
         }
+        &TaskChange::CopyAnswer(AnswerRow { operation, attempt, seq, at }) => {
+            sql!(COPY_ANSWER, run, operation, attempt, end + seq, at)
+        }
         TaskChange::Close(operation) => sql!(CLOSE_TASK, run, *operation),
         TaskChange::CloseAll => sql!(CLOSE_TASKS, run),
         TaskChange::Hold => sql!(MOVE_TASKS, run, TaskState::Waiting, TaskState::Held),

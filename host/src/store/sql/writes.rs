@@ -165,7 +165,8 @@ impl<'a> Plan<'a> {
         }
         self.add(sql!(SET_KEPT_FROM, run, kept_from));
         self.statements.extend(relay_writes::forget(self.relays, run, Some(kept_from)));
-        self.add(sql!(TRIM_TASKS, run, kept_from));
+        self.add(sql!(PURGE_TASKS, run, kept_from - 1));
+        self.add(sql!(PURGE_UNANSWERED_TASKS, run));
         self.add(sql!(TRIM_EVENTS, run, kept_from));
         self.add(sql!(TRIM_JOURNAL, run, kept_from));
     }
@@ -267,7 +268,10 @@ impl<'a> Plan<'a> {
     fn change_tasks(&mut self, RunWrite { run, expect, changes, .. }: &'a RunWrite, end: Seq) {
         // A new run has nothing to close until it has queued a task.
         let is_new = expect.new_header().is_some();
-        let needed = changes.tasks.iter().skip_while(|change| is_new && !matches!(change, TaskChange::Queue(_)));
+        let needed = changes
+            .tasks
+            .iter()
+            .skip_while(|change| is_new && matches!(change, TaskChange::Close(_) | TaskChange::CloseAll));
         self.statements.extend(needed.map(|change| task_writes::change_task(*run, end, change)));
     }
 

@@ -123,7 +123,7 @@ CREATE TABLE tasks (
 ) STRICT;
 
 CREATE UNIQUE INDEX tasks_by_run ON tasks (run, operation, attempt);
-CREATE INDEX tasks_by_answer ON tasks (run, answer);
+CREATE INDEX tasks_by_answer ON tasks (run, answer, operation);
 CREATE INDEX tasks_waiting ON tasks (namespace, queue, queued_at, run, operation) WHERE state = 0;
 CREATE INDEX tasks_by_name ON tasks (namespace, queue, name, queued_at, run, operation) WHERE state = 0;
 CREATE INDEX tasks_claimed ON tasks (lease_ends, run, operation) WHERE state = 2;

@@ -27,6 +27,11 @@ impl Session {
         let storage = &self.deps().storage;
         let read = || storage.reader().unread_events(self.owner.run, &event_type, after, limit);
         let mut events = storage.retry(read).await?;
+        // An answer may have come before such an event, and must be known before the machine acts on the event.
+        let has_unseen = events.last().is_some_and(|event| event.seq > self.seen.lock().events_to);
+        if has_unseen && self.machine.lock().awaits_an_answer() {
+            self.seen.lock().is_stale = true;
+        }
         let is_complete = events.len() < limit;
         if is_complete {
             // Events that were handed to this instance follow all the stored ones.

@@ -75,6 +75,22 @@ fn clean_up_learns_of_an_answer_that_came_before_the_cancel_was_observed() {
 }
 
 #[test]
+fn a_fork_keeps_a_copied_answer_and_makes_the_other_attempt_afresh() {
+    let mut source = Rig::new(&[]);
+    let (answered, open) = (source.call("{}"), source.call("{}"));
+    parks(&mut source);
+    source.answer((answered, 1), Ok(Json::of(&1)));
+    source.append(crate::journal::fork::forked("source", None, &version(1), [9; 16], [9; 32]));
+    let mut fork = source.replay();
+    fork.call("{}");
+    fork.call("{}");
+    assert_eq!(fork.result().outcome, value(1));
+    parks(&mut fork);
+    assert_eq!(fork.kinds()[4..], ["call.started", "step.completed"]);
+    assert_eq!(fork.open_tasks(), [(open, 1)]);
+}
+
+#[test]
 fn a_queue_that_is_not_allowed_is_a_mistake_in_every_edition() {
     for mut rig in [Rig::new(&[]), Rig::in_turns(&[])] {
         rig.call(r#"{"queue":"other"}"#);

@@ -63,6 +63,7 @@ pub fn every_statement() -> Vec<Sql> {
         relays::ALL,
         runs::ALL,
         schedules::ALL,
+        tasks::ALL,
     ]
     .concat()
 }

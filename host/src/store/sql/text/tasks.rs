@@ -28,6 +28,10 @@ statements! {
     ADD_TASK = "INSERT INTO tasks (run, operation, attempt, namespace, queue, name, state, queued_at, heartbeat_ms,
                     timeout_ms, idempotency_key, input)
                 SELECT key, $2, $3, namespace, $4, $5, 0, $6, $7, $8, $9, $10 FROM runs WHERE key = $1";
+    // No token fits such a row, and no queue has it.
+    COPY_ANSWER = "INSERT INTO tasks (run, operation, attempt, namespace, queue, name, state, queued_at, heartbeat_ms,
+                       timeout_ms, idempotency_key, answer, answered_at)
+                   VALUES ($1, $2, $3, '', '', '', 3, 0, 0, 0, '', $4, $5)";
     ANSWER_TASK = {
         sqlite: "UPDATE tasks INDEXED BY tasks_by_run SET state = $4, answer = $5, answered_at = $6, input = NULL
                  WHERE run = $1 AND operation = $2 AND attempt = $3",
@@ -39,20 +43,24 @@ statements! {
                  WHERE run = $1 AND operation = $2 AND state + 0 < 3",
         postgres: "UPDATE tasks SET state = 3, input = NULL WHERE run = $1 AND operation = $2 AND state + 0 < 3",
     };
+    // PostgreSQL's `tasks_by_answer` is on `run + 0`, so that no statement about one task can use it.
     CLOSE_TASKS = {
         sqlite: "UPDATE tasks INDEXED BY tasks_by_answer SET state = 3, input = NULL
                  WHERE run = $1 AND answer IS NULL AND state + 0 < 3",
-        postgres: "UPDATE tasks SET state = 3, input = NULL WHERE run = $1 AND answer IS NULL AND state + 0 < 3",
+        postgres: "UPDATE tasks SET state = 3, input = NULL WHERE run + 0 = $1 AND answer IS NULL AND state + 0 < 3",
     };
     MOVE_TASKS = {
         sqlite: "UPDATE tasks INDEXED BY tasks_by_answer SET state = $3
                  WHERE run = $1 AND answer IS NULL AND state + 0 = $2",
-        postgres: "UPDATE tasks SET state = $3 WHERE run = $1 AND answer IS NULL AND state + 0 = $2",
+        postgres: "UPDATE tasks SET state = $3 WHERE run + 0 = $1 AND answer IS NULL AND state + 0 = $2",
     };
-    TRIM_TASKS = "DELETE FROM tasks WHERE run = $1 AND state + 0 >= 3 AND coalesce(answer, 0) < $2";
     PURGE_TASKS = {
         sqlite: "DELETE FROM tasks INDEXED BY tasks_by_answer WHERE run = $1 AND answer <= $2",
-        postgres: "DELETE FROM tasks WHERE run = $1 AND answer <= $2",
+        postgres: "DELETE FROM tasks WHERE run + 0 = $1 AND answer <= $2",
+    };
+    PURGE_UNANSWERED_TASKS = {
+        sqlite: "DELETE FROM tasks INDEXED BY tasks_by_answer WHERE run = $1 AND answer IS NULL AND state + 0 = 3",
+        postgres: "DELETE FROM tasks WHERE run + 0 = $1 AND answer IS NULL AND state + 0 = 3",
     };
     DELETE_TASKS = "DELETE FROM tasks WHERE run = $1";
 
@@ -73,15 +81,19 @@ statements! {
     TASK_INPUT = "SELECT input FROM tasks WHERE run = $1 AND operation = $2 AND attempt = $3 AND input IS NOT NULL";
     OPEN_TASKS = {
         sqlite: select_tasks!(
-            "INDEXED BY tasks_by_run WHERE run = $1 AND operation >= $2 AND state + 0 < 3 ORDER BY operation LIMIT $3"
+            "INDEXED BY tasks_by_answer WHERE run = $1 AND answer IS NULL AND operation >= $2 AND state + 0 < 3
+             ORDER BY answer, operation LIMIT $3"
         ),
-        postgres: select_tasks!("WHERE run = $1 AND operation >= $2 AND state + 0 < 3 ORDER BY operation LIMIT $3"),
+        postgres: select_tasks!(
+            "WHERE run + 0 = $1 AND answer IS NULL AND operation >= $2 AND state + 0 < 3
+             ORDER BY answer, operation LIMIT $3"
+        ),
     };
     ANSWERS = {
         sqlite: "SELECT operation, attempt, answer, answered_at FROM tasks INDEXED BY tasks_by_answer
                  WHERE run = $1 AND answer > $2 AND answer <= $3 ORDER BY answer",
         postgres: "SELECT operation, attempt, answer, answered_at FROM tasks
-                   WHERE run = $1 AND answer > $2 AND answer <= $3 ORDER BY answer",
+                   WHERE run + 0 = $1 AND answer > $2 AND answer <= $3 ORDER BY answer",
     };
     OFFERS = {
         sqlite: select_offers!(
