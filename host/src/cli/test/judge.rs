@@ -81,7 +81,8 @@ fn try_crashes(
         verdict.crashes += 1;
         let network = Arc::new(network.for_crash(checked.clone()));
         let rerun = runner.execute(&network, Some(place), 2 * MOST_ENTRIES)?;
-        let difference = if runner.takes_turns() && was_upset_by_crash(first, &rerun, place) {
+        let may_be_upset = runner.takes_turns() || !runner.scenario.tasks.is_empty();
+        let difference = if may_be_upset && was_upset_by_crash(first, &rerun, place) {
             divergence(&rerun)
         } else {
             network.problem().or_else(|| difference(first, &rerun))
@@ -112,6 +113,7 @@ fn unmet(expect: &Expect, run: &Run, execution: &Execution) -> Option<String> {
         (id == RUN).then(|| Message { topic: message.topic.clone(), payload: message.payload.clone() })
     });
     let unlike = |what: &str, found: &Json, wanted: Option<Json>| {
+        let found = execution.digests.in_json(found);
         let wanted = wanted.filter(|wanted| !found.same_content(wanted))?;
         Some(format!("expected the {what} {}\n     but it has {}", wanted.as_str(), found.as_str()))
     };
@@ -170,6 +172,10 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
                 Entry::MessagePublished(sent) => {
                     (format!("the message of operation {}", sent.operation), Json::of(&(&sent.topic, &sent.payload)))
                 }
+                Entry::CallStarted(call) => (
+                    format!("the call of operation {}", call.operation),
+                    Json::of(&(&call.queue, &call.name, &call.input)),
+                ),
                 Entry::EventReceived(event) => {
                     if let Some(sender) = &event.sender {
                         received.entry((&**id, sender)).or_default().push((&event.event_type, &event.payload));
@@ -204,7 +210,6 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
                 | Entry::ChildStarted(_)
                 | Entry::ChildAwaited(_)
                 | Entry::ChildEnded(_)
-                | Entry::CallStarted(_)
                 | Entry::CallAnswered(_)
                 | Entry::ChildReturned(_)
                 | Entry::CancelSent(_)
@@ -223,5 +228,6 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
             .iter()
             .map(|((id, sender), events)| ((*id, format!("what {sender} sent to the mailbox")), Json::of(events))),
     );
+    effects.values_mut().for_each(|value| *value = execution.digests.in_json(value));
     effects
 }

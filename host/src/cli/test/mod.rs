@@ -1,5 +1,6 @@
 //! `stepwell test`.
 
+mod blobs;
 mod judge;
 mod network;
 mod order;
@@ -7,6 +8,7 @@ mod reorder;
 mod runner;
 mod scenario;
 mod timeline;
+mod worker;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -1,17 +1,19 @@
 //! Answers a scenario's requests: from its `replies` in the first execution, and as they were answered then in each
-//! rerun.
+//! rerun. A task is matched with an answer from `tasks` in the same way, and counts as a request here.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::blobs::BlobDigests;
 use super::order::{HeldReplies, Order, Release};
-use super::scenario::Scenario;
+use super::scenario::{Answer, Scenario};
 use crate::cli::terminal::brief;
 use crate::engine::environment::{SimulatedNetwork, StepRequest};
+use crate::engine::types::Task;
 use crate::model::Operation;
 
 /// A run's id, and the attempts that were open together.
@@ -23,13 +25,14 @@ pub type AttemptId = (String, (Operation, u32));
 pub struct Exchange {
     pub run: String,
     pub attempts: Vec<(Operation, u32)>,
-    /// The method and the URL.
+    /// The method and the URL, or the words that name a task.
     pub line: String,
+    pub is_task: bool,
     headers: BTreeMap<String, Vec<String>>,
     body: Bytes,
     /// Whether another request was waiting for its reply when this one was made.
     is_concurrent: bool,
-    /// The index of the scenario's reply that answered it.
+    /// The index of the scenario's reply that answered it. The answers to tasks are counted after the replies.
     reply: Option<usize>,
 }
 
@@ -38,8 +41,11 @@ pub struct ScriptedNetwork {
     purpose: Purpose,
     /// The requests of the first execution. It is empty during that execution.
     recorded: Vec<Exchange>,
-    /// It is `None` in edition 1, where no reply is held.
-    held: Option<HeldReplies>,
+    held: HeldReplies,
+    /// In edition 1 only the answers to tasks are held.
+    holds_replies: bool,
+    /// It is set when the execution begins.
+    digests: OnceLock<Arc<BlobDigests>>,
     /// Each request that waits for its reply has a clone.
     waiting: Arc<()>,
     state: Mutex<State>,
@@ -71,29 +77,37 @@ struct State {
 }
 
 impl ScriptedNetwork {
-    /// With no order, each reply arrives as soon as it is due.
-    pub fn new(scenario: Arc<Scenario>, order: Option<Order>) -> Self {
-        let held = order.map(HeldReplies::new);
+    pub fn new(scenario: Arc<Scenario>, order: Order, holds_replies: bool) -> Self {
         Self {
             scenario,
             purpose: Purpose::First,
             recorded: Vec::new(),
-            held,
+            held: HeldReplies::new(order),
+            holds_replies,
+            digests: OnceLock::new(),
             waiting: Arc::default(),
             state: Mutex::default(),
         }
     }
 
     pub fn for_crash(&self, checked: Option<Arc<BTreeSet<AttemptId>>>) -> Self {
-        self.for_rerun(Purpose::Crash { checked }, self.held.as_ref().map(|_| Order::default()))
+        self.for_rerun(Purpose::Crash { checked }, Order::default())
     }
 
     pub fn for_order(&self, order: Order) -> Self {
-        self.for_rerun(Purpose::OtherOrder, Some(order))
+        self.for_rerun(Purpose::OtherOrder, order)
     }
 
-    fn for_rerun(&self, purpose: Purpose, order: Option<Order>) -> Self {
-        Self { purpose, recorded: self.requests(), ..Self::new(self.scenario.clone(), order) }
+    fn for_rerun(&self, purpose: Purpose, order: Order) -> Self {
+        Self { purpose, recorded: self.requests(), ..Self::new(self.scenario.clone(), order, self.holds_replies) }
+    }
+
+    pub fn note_start(&self, digests: Arc<BlobDigests>) {
+        assert!(self.digests.set(digests).is_ok(), "a network serves one execution");
+    }
+
+    fn digests(&self) -> &BlobDigests {
+        self.digests.get().expect("requests come after the start")
     }
 
     pub fn requests(&self) -> Vec<Exchange> {
@@ -101,7 +115,7 @@ impl ScriptedNetwork {
     }
 
     pub fn releases(&self) -> Vec<Release> {
-        self.held.as_ref().map(HeldReplies::releases).unwrap_or_default()
+        self.held.releases()
     }
 
     /// Whether a request may have got a reply that the scenario meant for another.
@@ -115,9 +129,37 @@ impl ScriptedNetwork {
 
     /// Says that the host can do nothing more until a reply comes or time passes.
     pub fn note_idle(&self) {
-        if let Some(held) = &self.held {
-            held.release_one();
-        }
+        self.held.release_one();
+    }
+
+    /// Waits until the reply to that request is released.
+    pub async fn hold(&self, request: usize) {
+        self.held.hold(request).await;
+    }
+
+    /// Returns a guard to keep while a request waits for its reply.
+    pub fn begin_request(&self) -> Arc<()> {
+        self.waiting.clone()
+    }
+
+    /// Records a task that has been claimed, and returns its number and its answer.
+    pub fn record_task(&self, task: &Task) -> (usize, Result<&Answer, String>) {
+        let operation = task.key.rsplit('-').next().and_then(|number| number.parse().ok());
+        let made = Exchange {
+            run: task.run.clone(),
+            attempts: vec![(operation.expect("a key ends in its operation's number"), task.attempt)],
+            line: format!("the task {:?}", task.task),
+            is_task: true,
+            headers: BTreeMap::new(),
+            body: self.digests().in_text(task.input.as_str()).into(),
+            is_concurrent: Arc::strong_count(&self.waiting) > 1,
+            reply: None,
+        };
+        let replies = self.scenario.replies.len();
+        let answers = Vec::from_iter(self.scenario.answers());
+        let fitting = (0..answers.len()).filter(|&place| answers[place].0 == task.task).map(|place| replies + place);
+        let (number, place) = self.record(made, &Vec::from_iter(fitting));
+        (number, place.map(|place| answers[place - replies].1))
     }
 
     /// Allows the recorded requests again, since an attempt that a crash cut short repeats them.
@@ -133,20 +175,31 @@ impl ScriptedNetwork {
             let left = recorded.find(|(place, exchange)| !ever_used.contains(place) && self.is_checked(exchange));
             left.map(|(_, exchange)| format!("it never made the request {}", exchange.line))
         } else {
-            let mut replies = (0..).zip(&self.scenario.replies);
-            let left = replies.find(|&(place, _)| made.iter().all(|exchange| exchange.reply != Some(place)));
-            left.map(|(place, reply)| format!("no request took reply {}, for {}", place + 1, reply.url))
+            let Scenario { replies, tasks, .. } = &*self.scenario;
+            let replies =
+                (1..).zip(replies).map(|(number, reply)| format!("no request took reply {number}, for {}", reply.url));
+            let answers = tasks.iter().flat_map(|(task, answers)| {
+                (1..=answers.0.len()).map(move |number| format!("no call took answer {number} of the task {task:?}"))
+            });
+            let mut unused = (0..).zip(replies.chain(answers));
+            unused
+                .find(|&(place, _)| made.iter().all(|exchange| exchange.reply != Some(place)))
+                .map(|(_, problem)| problem)
         };
         problems.first().cloned().or(missing)
     }
 
     fn is_checked(&self, exchange: &Exchange) -> bool {
+        // A call is in the journal, so it is compared there.
+        if exchange.is_task && matches!(self.purpose, Purpose::Crash { .. }) {
+            return false;
+        }
         let Purpose::Crash { checked: Some(checked) } = &self.purpose else { return true };
         exchange.attempts.iter().any(|&attempt| checked.contains(&(exchange.run.clone(), attempt)))
     }
 
     /// Records a request, and returns its number and the index of its reply. `fitting` has the replies that match it.
-    fn record(&self, request: Exchange, fitting: &[usize]) -> Result<(usize, usize), String> {
+    fn record(&self, request: Exchange, fitting: &[usize]) -> (usize, Result<usize, String>) {
         let state = &mut *self.state.lock();
         let reply = match self.purpose {
             Purpose::First => state.unused_reply(&request, fitting),
@@ -154,12 +207,16 @@ impl ScriptedNetwork {
             Purpose::OtherOrder => self.likeliest_reply(state, &request, fitting),
         };
         let reply = reply.or(fitting.last().copied());
-        let answer = reply.map(|reply| (state.made.len(), reply));
-        let answer =
-            answer.ok_or_else(|| format!("the scenario has no reply for {}; add one to `replies`", request.line));
+        let answer = reply.ok_or_else(|| match request.is_task {
+            true => format!(
+                "the scenario has no answer for {}; add one to `tasks`, such as {{\"result\": null}}",
+                request.line
+            ),
+            false => format!("the scenario has no reply for {}; add one to `replies`", request.line),
+        });
         state.problems.extend(answer.clone().err().filter(|_| self.is_checked(&request)));
         state.made.push(Exchange { reply, ..request });
-        answer
+        (state.made.len() - 1, answer)
     }
 
     /// A request that differs is a problem, but it still gets a reply. A failure would change the order of results, and
@@ -229,6 +286,7 @@ impl Exchange {
     /// The requests of work that has outlived its attempt have no attempt, and count as one body's.
     fn may_share_a_body_with(&self, other: &Self) -> bool {
         self.run == other.run
+            && (self.line == other.line || !(self.is_task || other.is_task))
             && (self.attempts == other.attempts || self.attempts.iter().any(|open| other.attempts.contains(open)))
     }
 
@@ -262,21 +320,24 @@ impl SimulatedNetwork for ScriptedNetwork {
         let url = request.uri().to_string();
         let mut headers = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in request.headers().iter().filter(|(name, _)| *name != http::header::CONTENT_LENGTH) {
-            headers.entry(name.to_string()).or_default().push(String::from_utf8_lossy(value.as_bytes()).into());
+            let value = self.digests().in_text(&String::from_utf8_lossy(value.as_bytes()));
+            headers.entry(name.to_string()).or_default().push(value);
         }
-        let line = format!("{method} {url}");
-        let body = request.body().clone();
+        let line = self.digests().in_text(&format!("{method} {url}"));
+        let body = self.digests().in_bytes(request.body());
         let is_concurrent = Arc::strong_count(&self.waiting) > 1;
-        let _waiting = self.waiting.clone();
-        let made = Exchange { run: run.into(), attempts, line, headers, body, is_concurrent, reply: None };
+        let _waiting = self.begin_request();
+        let made =
+            Exchange { run: run.into(), attempts, line, is_task: false, headers, body, is_concurrent, reply: None };
         let replies = &self.scenario.replies;
         let fitting: Vec<_> = (0..replies.len()).filter(|&place| replies[place].matches(method, &url)).collect();
-        let (number, place) = self.record(made, &fitting)?;
+        let (number, place) = self.record(made, &fitting);
+        let place = place?;
         if !replies[place].after.0.is_zero() {
             tokio::time::sleep(replies[place].after.0).await;
         }
-        if let Some(held) = &self.held {
-            held.hold(number).await;
+        if self.holds_replies {
+            self.hold(number).await;
         }
         Ok(replies[place].response().expect("it was checked as it was read"))
     }

@@ -113,6 +113,8 @@ fn name(request: &Exchange, execution: &Execution) -> String {
         (*id == request.run && request.attempts == [(step.operation, step.attempt)]).then_some(step)
     });
     let step = step.map(|step| format!(", in the step {:?} (operation {})", step.name, step.operation));
+    let call =
+        request.attempts.first().filter(|_| request.is_task).map(|(operation, _)| format!(" (operation {operation})"));
     let child = (request.run != RUN).then(|| format!(", in the child {}", request.run));
-    format!("{}{}{}", request.line, step.unwrap_or_default(), child.unwrap_or_default())
+    format!("{}{}{}", request.line, step.or(call).unwrap_or_default(), child.unwrap_or_default())
 }

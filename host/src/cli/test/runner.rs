@@ -9,13 +9,15 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::blobs::{BlobDigests, Uploads};
 use super::network::ScriptedNetwork;
 use super::order::Order;
 use super::scenario::Scenario;
+use super::worker::ScriptedWorker;
 use crate::engine::environment::{Clock, ComponentStub, SharedSandbox, Simulated, SystemClock};
 use crate::engine::types::{NewEvent, NewRun, Run};
 use crate::engine::{Host, Options};
-use crate::journal::entry::Stamped;
+use crate::journal::entry::{Entry, Stamped};
 use crate::journal::machine::LostAttempts;
 use crate::journal::rules::Rules;
 use crate::journal::segment::records;
@@ -50,15 +52,23 @@ pub struct Execution {
     /// The entries of all runs, each with its run's id, in the order of their commits.
     pub entries: Vec<(String, Stamped)>,
     pub refusals: BTreeSet<String>,
+    pub digests: Arc<BlobDigests>,
 }
 
 /// Records the entries that are committed, and crashes the host when there are `limit` of them.
-#[derive(Default)]
 struct CrashInjector {
+    worker: Arc<ScriptedWorker>,
     limit: Mutex<usize>,
     entries: Mutex<Vec<(String, Stamped)>>,
     ids: Mutex<BTreeMap<RunKey, String>>,
     crashed: Notify,
+}
+
+impl CrashInjector {
+    fn new(worker: Arc<ScriptedWorker>) -> Self {
+        let crashed = Notify::new();
+        Self { worker, limit: Mutex::default(), entries: Mutex::default(), ids: Mutex::default(), crashed }
+    }
 }
 
 fn entries_of(write: &RunWrite) -> impl Iterator<Item = Stamped> {
@@ -91,7 +101,12 @@ impl Interceptor for CrashInjector {
                 if let Expect::Absent(header) = &write.expect {
                     ids.insert(write.run, header.id.clone());
                 }
-                self.entries.lock().extend(entries_of(write).map(|stamped| (ids[&write.run].clone(), stamped)));
+                for stamped in entries_of(write) {
+                    if let Entry::CallStarted(call) = &stamped.entry {
+                        self.worker.note_start(call);
+                    }
+                    self.entries.lock().push((ids[&write.run].clone(), stamped));
+                }
             }
             if self.entries.lock().len() >= *self.limit.lock() {
                 self.crashed.notify_one();
@@ -119,7 +134,7 @@ impl ScenarioRunner {
 
     /// Returns the network for a first execution.
     pub fn network(&self) -> ScriptedNetwork {
-        ScriptedNetwork::new(self.scenario.clone(), self.takes_turns().then(Order::default))
+        ScriptedNetwork::new(self.scenario.clone(), Order::default(), self.takes_turns())
     }
 
     /// Executes the scenario, with a crash after `crash_at` entries if that is set. It stops once there are `most`
@@ -131,23 +146,41 @@ impl ScenarioRunner {
         most: usize,
     ) -> anyhow::Result<Execution> {
         let store = Arc::new(Sqlite::in_memory()?);
-        let injector = Arc::<CrashInjector>::default();
+        let digests = Arc::new(BlobDigests::new(store.clone()));
+        network.note_start(digests.clone());
+        let uploads = Arc::<Uploads>::default();
+        let worker = Arc::new(ScriptedWorker::new(self.scenario.clone(), network.clone(), uploads.clone()));
+        let injector = Arc::new(CrashInjector::new(worker.clone()));
         let mut now = START;
         let mut run = None;
         let mut refusals = BTreeSet::new();
         for limit in crash_at.into_iter().chain([most]) {
             *injector.limit.lock() = limit;
             let idle_network = network.clone();
-            let runtime = Simulated::runtime_builder().on_thread_park(move || idle_network.note_idle()).build()?;
+            let idle_worker = worker.clone();
+            let on_idle = move || {
+                if !idle_worker.note_idle() {
+                    idle_network.note_idle();
+                }
+            };
+            let runtime = Simulated::runtime_builder().on_thread_park(on_idle).build()?;
             run = runtime.block_on(async {
                 let since = Instant::now();
                 let from = Duration::from_millis(now.millis());
                 let clock = Arc::new(SystemClock::reading(move || from + since.elapsed()));
                 let intercepted = Intercepted { store: store.clone(), hook: injector.clone() };
+                let life = async {
+                    let host = self.start_host(intercepted, clock.clone(), network.clone()).await?;
+                    tokio::select! {
+                        biased;
+                        failed = worker.work(&host, &*clock) => match failed? {},
+                        run = self.play(&host, &*clock, &uploads, &mut refusals) => run,
+                    }
+                };
                 let run = tokio::select! {
                     biased;
                     () = injector.crashed.notified() => None,
-                    run = self.run_host(intercepted, clock.clone(), network.clone(), &mut refusals) => Some(run?),
+                    run = life => Some(run?),
                 };
                 now = clock.now();
                 anyhow::Ok(run)
@@ -155,26 +188,24 @@ impl ScenarioRunner {
             drop(runtime);
             store.reopen()?;
             network.note_crash();
+            worker.note_crash();
         }
-        Ok(Execution { run, entries: std::mem::take(&mut injector.entries.lock()), refusals })
+        Ok(Execution { run, entries: std::mem::take(&mut injector.entries.lock()), refusals, digests })
     }
 
-    /// Runs one host until the scenario ends. Each call here is idempotent, so the host after a crash can start from
-    /// the top.
-    async fn run_host(
+    async fn start_host(
         &self,
         store: Intercepted<CrashInjector>,
         clock: Arc<dyn Clock>,
         network: Arc<ScriptedNetwork>,
-        refusals: &mut BTreeSet<String>,
-    ) -> anyhow::Result<Run> {
+    ) -> anyhow::Result<Host> {
         for (.., component) in &self.handlers {
             store.put_component("default", &component.digest, component.bytes.clone()).await?;
         }
         let environment = Simulated {
             sandbox: self.sandbox.clone(),
             network,
-            clock: clock.clone(),
+            clock,
             seed: self.seed,
             // No notice is lost here, and a scenario lasts for months, so frequent polls would only cost time.
             poll_period: 30 * DAY,
@@ -187,7 +218,20 @@ impl ScenarioRunner {
         for (name, deployment, _) in &self.handlers {
             host.deploy(name, deployment.clone()).await?;
         }
-        let new = NewRun { id: Some(RUN.into()), ..NewRun::new(&self.handlers[0].0, self.scenario.input.clone()) };
+        Ok(host)
+    }
+
+    /// Starts the run, sends the events, and waits until the scenario ends. Each call here is idempotent, so the host
+    /// after a crash can start from the top.
+    async fn play(
+        &self,
+        host: &Host,
+        clock: &dyn Clock,
+        uploads: &Uploads,
+        refusals: &mut BTreeSet<String>,
+    ) -> anyhow::Result<Run> {
+        let input = uploads.resolve(host, &self.scenario.blobs, &self.scenario.input).await?;
+        let new = NewRun { id: Some(RUN.into()), ..NewRun::new(&self.handlers[0].0, input) };
         host.start(new, Duration::ZERO).await?;
         let mut time = START;
         for (event, number) in self.scenario.events.iter().zip(1..) {
@@ -195,10 +239,8 @@ impl ScenarioRunner {
             time = time.plus_millis(event.after.0.max(TICK).as_millis() as u64);
             clock.sleep_until(time).await;
             let idempotency_key = Some(number.to_string());
-            match host
-                .send(RUN, NewEvent { idempotency_key, ..NewEvent::new(&event.event_type, event.payload.clone()) })
-                .await
-            {
+            let payload = uploads.resolve(host, &self.scenario.blobs, &event.payload).await?;
+            match host.send(RUN, NewEvent { idempotency_key, ..NewEvent::new(&event.event_type, payload) }).await {
                 Err(error) if error.code == Code::RunEnded => {
                     refusals.insert(format!("event {number} came after the run's end"));
                 }

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::blobs::{NamedBlob, references, with_handles};
 use crate::cli::input::{self, HumanDuration};
+use crate::engine::types::TaskFailure;
 use crate::model::json::Json;
 use crate::model::rows::Status;
 
@@ -25,6 +28,10 @@ pub struct Scenario {
     pub events: Vec<Event>,
     #[serde(default)]
     pub replies: Vec<Reply>,
+    #[serde(default)]
+    pub tasks: BTreeMap<String, Answers>,
+    #[serde(default)]
+    pub blobs: BTreeMap<String, NamedBlob>,
     /// How long the scenario continues after the last event.
     #[serde(rename = "for")]
     pub length: Option<HumanDuration>,
@@ -61,6 +68,31 @@ pub struct Reply {
     stream: Option<Vec<Json>>,
 }
 
+/// The answers to one task. With none, no worker takes it.
+pub struct Answers(pub Vec<Answer>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Answer {
+    #[serde(default, deserialize_with = "keep_null")]
+    result: Option<Json>,
+    #[serde(default, deserialize_with = "code_or_error")]
+    error: Option<TaskError>,
+    /// How long after its claim the task is answered.
+    #[serde(default)]
+    pub after: HumanDuration,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TaskError {
+    code: String,
+    message: Option<String>,
+    retryable: Option<bool>,
+    details: Option<Json>,
+    retry_after_ms: Option<u64>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Expect {
@@ -83,13 +115,38 @@ fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>,
     Json::deserialize(deserializer).map(Some)
 }
 
+fn code_or_error<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<TaskError>, D::Error> {
+    let json = Json::deserialize(deserializer)?;
+    let code = serde_json::from_str(json.as_str()).map(|code| TaskError { code, ..TaskError::default() });
+    code.or_else(|_| serde_json::from_str(json.as_str())).map(Some).map_err(within::<D>)
+}
+
+/// An untagged enum cannot hold raw JSON, and would hide what is wrong with an answer.
+impl<'de> Deserialize<'de> for Answers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Json::deserialize(deserializer)?;
+        let list = match json.as_str() {
+            text if text.starts_with('[') => serde_json::from_str(text),
+            text => serde_json::from_str(text).map(|answer| vec![answer]),
+        };
+        list.map(Self).map_err(within::<D>)
+    }
+}
+
+/// Drops the position from the error of a nested parse, so that the file's own position is shown.
+fn within<'de, D: Deserializer<'de>>(error: serde_json::Error) -> D::Error {
+    let message = error.to_string();
+    D::Error::custom(message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message))
+}
+
 impl Scenario {
     pub fn read(file: &Path) -> anyhow::Result<Self> {
-        Self::parse(&input::text(file)?).with_context(|| format!("{} is not a valid scenario", file.display()))
+        let scenario = Self::parse(&input::text(file)?, &file.with_file_name(""));
+        scenario.with_context(|| format!("{} is not a valid scenario", file.display()))
     }
 
-    fn parse(text: &str) -> anyhow::Result<Self> {
-        let scenario: Self = serde_json::from_str(text)?;
+    fn parse(text: &str, folder: &Path) -> anyhow::Result<Self> {
+        let mut scenario: Self = serde_json::from_str(text)?;
         for reply in &scenario.replies {
             reply.response().with_context(|| format!("in the reply for {}", reply.url))?;
         }
@@ -97,7 +154,57 @@ impl Scenario {
             output.check("the expected output")?;
         }
         Json::of(&scenario.expect.messages).check("the list of expected messages")?;
+        for (task, answer) in scenario.answers() {
+            let is_clear = answer.result.is_some() != answer.error.is_some();
+            ensure!(is_clear, "give each answer to the task {task:?} either a `result` or an `error`");
+        }
+        for (name, blob) in &mut scenario.blobs {
+            blob.load(folder).with_context(|| format!("in the blob {name:?}"))?;
+        }
+        scenario.check_references()?;
+        let messages = scenario.expect.messages.iter_mut().flatten().map(|message| &mut message.payload);
+        for expected in scenario.expect.output.iter_mut().chain(messages) {
+            *expected = with_handles(expected, |name| scenario.blobs[name].handle_by_digest());
+        }
         Ok(scenario)
+    }
+
+    fn check_references(&self) -> anyhow::Result<()> {
+        let payloads = self.events.iter().map(|event| &event.payload);
+        let results = self.answers().filter_map(|(_, answer)| answer.result.as_ref());
+        let messages = self.expect.messages.iter().flatten().map(|message| &message.payload);
+        for value in [&self.input].into_iter().chain(payloads).chain(results).chain(&self.expect.output).chain(messages)
+        {
+            value.check("a value")?;
+            for name in references(value).into_values() {
+                ensure!(self.blobs.contains_key(&name), "there is no blob {name:?}; add it to `blobs`");
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns each answer with the name of its task.
+    pub fn answers(&self) -> impl Iterator<Item = (&str, &Answer)> {
+        self.tasks.iter().flat_map(|(task, answers)| answers.0.iter().map(move |answer| (&**task, answer)))
+    }
+}
+
+impl Answer {
+    pub fn outcome(&self) -> Result<Json, TaskError> {
+        self.error.clone().map_or_else(|| Ok(self.result.clone().unwrap_or_default()), Err)
+    }
+}
+
+impl TaskError {
+    pub fn permanent(code: &str, message: String) -> Self {
+        Self { code: code.into(), message: Some(message), retryable: Some(false), ..Self::default() }
+    }
+}
+
+impl From<TaskError> for TaskFailure {
+    fn from(TaskError { code, message, retryable, details, retry_after_ms }: TaskError) -> Self {
+        let message = message.unwrap_or_else(|| "the scenario has the task fail".into());
+        Self { retryable: retryable.unwrap_or(true), details, retry_after_ms, ..Self::new(code, message) }
     }
 }
 

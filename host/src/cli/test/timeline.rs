@@ -61,6 +61,9 @@ fn loses_time(entries: &[(String, Stamped)]) -> bool {
     for (id, Stamped { at, entry }) in entries {
         if let Entry::StepStarted(step) = entry {
             open.insert((id, step.operation), *at);
+        } else if let Entry::CallStarted(call) = entry {
+            // A restart gives its lease more time.
+            open.insert((id, call.operation), *at);
         } else if let Some(((operation, _), _)) = attempt_ended_by(entry) {
             open.remove(&(id, operation));
         } else if let Entry::OperationAbandoned(abandoned) = entry {
@@ -106,8 +109,8 @@ fn result_in(entry: &Entry) -> Option<(Operation, Option<Operation>)> {
         | Entry::SleepElapsed(settled)
         | Entry::EventConsumed(settled)
         | Entry::ChildReturned(settled) => return Some((settled.operation, settled.ahead_of)),
-        Entry::StepCompleted(step) => step.operation,
-        Entry::StepFailed(step) => step.operation,
+        Entry::StepCompleted(step) => return Some((step.operation, step.ahead_of)),
+        Entry::StepFailed(step) => return Some((step.operation, step.ahead_of)),
         Entry::OperationRefused(refused) => refused.operation,
         Entry::ChildStarted(child) => child.operation,
         Entry::CancelSent(Addressed { operation, .. }) | Entry::EventSent(EventSent { operation, .. }) => *operation,
