@@ -77,7 +77,9 @@ class HostTest(unittest.TestCase):
 
     def command(self, *words, namespace="café"):
         words = [BINARY, *words, "--namespace", namespace, "--json"]
-        return json.loads(subprocess.check_output(words, cwd=self.folder, env={}))
+        ran = subprocess.run(words, cwd=self.folder, env={}, capture_output=True)
+        self.assertEqual(ran.returncode, 0, ran.stderr)
+        return json.loads(ran.stdout)
 
     def refusal(self, call, *arguments, **options):
         with self.assertRaises(StepwellError) as caught:

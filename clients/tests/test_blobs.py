@@ -148,7 +148,7 @@ class BlobsTest(HostTest):
         id = self.start(call("shout", given), call("tail", "$last"), call("peek"))
         loud, short, refused = self.output(id)
         self.assertEqual((loud["type"], self.read(loud), self.read(short)), ("text/csv", b"A\nB\n", b"B\n"))
-        self.assertEqual((refused["error"], len(self.errors(id))), ("not-found", 1))
+        self.assertEqual((refused["error"], len(self.errors(id))), ("forbidden", 1))
         with Client(self.url, **(ADMITTED | {"token": token})) as narrow:
             self.assertEqual(self.refusal(narrow.get, id), ("forbidden", 403))
 

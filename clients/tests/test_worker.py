@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import functools
+import json
 import logging
 import os
 import signal
@@ -11,6 +12,7 @@ import sys
 import threading
 import time
 import unittest
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hosting import ADMITTED, GO, PATIENCE, HostTest, call, in_a_thread, until
 from stepwell_client import AsyncClient, TaskFailure, worker
@@ -305,10 +307,52 @@ class StoppingTest(HostTest):
         for options, refusal in [
             ({"token": "wrong"}, ("unauthorized", 401)),
             ({"token": reader}, ("forbidden", 403)),
-            ({"queue": "no\nname"}, ("invalid-name", 400)),
+            ({"queue": "no\nname"}, ("invalid-name", 422)),
         ]:
             ended = in_a_thread(worker(tasks={"echo": echo}, url=self.url, **(ADMITTED | options)).run)
             self.assertEqual(self.refusal(ended.result, PATIENCE), refusal)
+
+
+class HeldRepliesTest(unittest.TestCase):
+    """A real host cannot be made to hold a reply, so these races need a mock."""
+
+    def test_a_stop_runs_the_claim_in_flight_and_answers_that_wait_go_together_while_their_tasks_beat(self):
+        count, claims, answers, beating = 8, [], [], set()
+        terms = {"task": "echo", "run": "a", "attempt": 1, "key": "k", "heartbeat_ms": 300, "timeout_ms": 60_000}
+
+        def reply_to(path, body):
+            if "/claim" in path:
+                claims.append(body)
+                one.stop()
+                return {"items": [{"token": str(number), "input": number, **terms} for number in range(count)]}
+            if path.endswith("/heartbeat"):
+                beating.add(path)
+                return {"cancelled": False}
+            answers.append([item["result"] for item in body.get("items", [body])])
+            until(lambda: len(beating) == count)
+            return {"items": [{"error": None}] * len(answers[-1])}
+
+        class Host(BaseHTTPRequestHandler):
+            def do_POST(self):
+                reply = reply_to(self.path, json.loads(self.rfile.read(int(self.headers["content-length"]))))
+                self.send_response_only(200)
+                self.end_headers()
+                self.wfile.write(json.dumps(reply).encode())
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 100
+
+            def handle_error(self, *_):
+                """The worker hangs up on a heartbeat once its task has been answered."""
+
+        host = self.enterContext(Server(("127.0.0.1", 0), Host))
+        in_a_thread(host.serve_forever, 0.01)
+        self.addCleanup(host.shutdown)
+        one = worker(tasks={"echo": echo}, url=f"http://127.0.0.1:{host.server_port}", concurrency=20, name="mine")
+        in_a_thread(one.run).result(PATIENCE)
+        self.assertEqual(claims, [{"tasks": ["echo"], "limit": 20, "worker": "mine"}])
+        self.assertEqual(sorted(sum(answers, [])), list(range(count)))
+        self.assertLess(len(answers), count // 2)
 
 
 class SettingsTest(unittest.TestCase):

@@ -14,7 +14,7 @@ _RESULT_BYTES = 1 << 20
 _TEXT_CHARACTERS = 16 << 10
 _USE_A_BLOB = "store the data with `task.put_blob`, and return its handle"
 # As in a step's body, these refusals of a blob are for good.
-_BLOB_REFUSALS = {"invalid-range", "not-found", "quota-exceeded", "too-large"}
+_BLOB_REFUSALS = {"forbidden", "invalid-range", "not-found", "quota-exceeded", "too-large"}
 
 
 class TaskFailure(Exception):
