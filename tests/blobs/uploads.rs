@@ -50,6 +50,17 @@ async fn an_upload_is_invisible_until_it_is_whole_and_leaves_nothing_if_it_break
     nothing_is_left(&host).await;
 }
 
+/// Only SQLite has a file that can shrink.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_space_of_a_failed_upload_is_given_back() {
+    let host = Inside::on_sqlite(setup()).await;
+    let size = || host.folder.data().join("stepwell.db").metadata().unwrap().len() as usize;
+    let upload = Upload::begin(&host, 16 * MIB).await;
+    until("the file grows", async || (size() > 12 * MIB).then_some(())).await;
+    upload.chunks.send(Err(io::Error::other("cut"))).await.unwrap();
+    until("the file shrinks", async || (size() < 3 * MIB).then_some(())).await;
+}
+
 #[apply(on_each_store)]
 async fn the_sweep_removes_the_upload_of_a_dead_host_and_spares_a_slow_one() {
     let host = Inside::new(setup()).await;

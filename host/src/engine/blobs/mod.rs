@@ -8,7 +8,7 @@ mod sweep;
 mod upload;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use tokio::sync::Semaphore;
 
@@ -30,6 +30,8 @@ pub struct Blobs {
     writes: Arc<Semaphore>,
     reads: Semaphore,
     ids_drawn: AtomicU64,
+    /// Whether pieces have been deleted since the sweep last gave free space back to the operating system.
+    has_freed: AtomicBool,
     environment: Arc<dyn Environment>,
     cluster: Arc<Cluster>,
     tasks: Arc<Tasks>,
@@ -50,6 +52,7 @@ impl Blobs {
             writes: Arc::new(Semaphore::new(1)),
             reads: Semaphore::new(READS),
             ids_drawn: AtomicU64::new(0),
+            has_freed: AtomicBool::new(false),
             environment,
             cluster,
             tasks,

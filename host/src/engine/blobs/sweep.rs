@@ -1,6 +1,7 @@
 //! Removes the blobs that nobody has held for a day, and the uploads of hosts that have died.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Blobs;
 use crate::engine::cluster::Duty;
@@ -40,7 +41,6 @@ impl Blobs {
         for (id, touched_at) in silent.iter().filter(|upload| silent_before.contains(upload)) {
             self.in_turn(self.store.abandon_blob(id, Some(*touched_at))).await?;
         }
-        let mut has_freed = false;
         loop {
             let cutoff = self.time_before(UNHELD_MS);
             let released = self.store.released_blobs(cutoff, BATCH).await?;
@@ -50,12 +50,12 @@ impl Blobs {
             let removed = self.store.removed_blobs(BATCH).await?;
             for id in &removed {
                 self.purge(id).await?;
-                has_freed = true;
             }
             if released.len().max(removed.len()) < BATCH || !self.cluster.holds(Duty::Chores) {
                 break;
             }
         }
+        let has_freed = self.has_freed.swap(false, Relaxed);
         while has_freed && self.in_turn(self.upkeep.reclaim()).await? == Reclaim::More {}
         Ok(())
     }
@@ -63,6 +63,7 @@ impl Blobs {
     /// Deletes a blob that is marked as removed.
     pub(super) async fn purge(&self, id: &str) -> store::Result<()> {
         while self.in_turn(self.store.purge_blob(id)).await? == Reclaim::More {}
+        self.has_freed.store(true, Relaxed);
         Ok(())
     }
 

@@ -29,12 +29,20 @@ statements! {
     BLOB_STATE = "SELECT state FROM blobs WHERE id = $1";
     BLOB = "SELECT id, namespace, type, bytes, uploaded_by FROM blobs WHERE id = $1 AND namespace = $2
             AND state = 'whole'";
-    ALL_BLOBS = "SELECT id, namespace, type, bytes, uploaded_by,
-                     coalesce((SELECT 1 FROM holds WHERE blob = blobs.id
-                               AND (SELECT 1 FROM runs WHERE key = run) = 1 LIMIT 1),
-                              (SELECT 1 FROM schedule_holds WHERE blob = blobs.id LIMIT 1),
-                              (SELECT 1 FROM blob_releases WHERE blob = blobs.id LIMIT 1), 0)
-                 FROM blobs WHERE id > $1 AND state = 'whole' ORDER BY id LIMIT $2";
+    ALL_BLOBS = {
+        sqlite: "SELECT id, namespace, type, bytes, uploaded_by,
+                 coalesce((SELECT 1 FROM holds INDEXED BY holds_by_blob WHERE blob = blobs.id
+                 AND (SELECT 1 FROM runs WHERE key = run) = 1 LIMIT 1),
+                 (SELECT 1 FROM schedule_holds INDEXED BY schedule_holds_by_blob WHERE blob = blobs.id LIMIT 1),
+                 (SELECT 1 FROM blob_releases WHERE blob = blobs.id LIMIT 1), 0)
+                 FROM blobs WHERE id > $1 AND state = 'whole' ORDER BY id LIMIT $2",
+        postgres: "SELECT id, namespace, type, bytes, uploaded_by,
+                   coalesce((SELECT 1 FROM holds WHERE blob = blobs.id
+                   AND (SELECT 1 FROM runs WHERE key = run) = 1 LIMIT 1),
+                   (SELECT 1 FROM schedule_holds WHERE blob = blobs.id LIMIT 1),
+                   (SELECT 1 FROM blob_releases WHERE blob = blobs.id LIMIT 1), 0)
+                   FROM blobs WHERE id > $1 AND state = 'whole' ORDER BY id LIMIT $2",
+    };
     SILENT_UPLOADS = "SELECT id, touched_at FROM blobs WHERE touched_at > 0 AND touched_at <= $1
                       ORDER BY touched_at LIMIT $2";
     REMOVED_BLOBS = "SELECT id FROM blobs WHERE touched_at = 0 LIMIT $1";
@@ -42,10 +50,16 @@ statements! {
                     AND (touched_at + 0 = $2 OR $2 IS NULL)";
     // Waits for every commit that is adding a hold on the blob, so that the next statement sees those holds.
     LOCK_BLOB = "UPDATE blobs SET state = state WHERE id = $1";
-    REMOVE_UNHELD_BLOB = "UPDATE blobs SET state = 'removed', touched_at = 0 WHERE id = $1
-                          AND NOT EXISTS (SELECT 1 FROM holds WHERE blob = $1)
-                          AND NOT EXISTS (SELECT 1 FROM schedule_holds WHERE blob = $1)
-                          AND NOT EXISTS (SELECT 1 FROM blob_releases WHERE blob = $1)";
+    REMOVE_UNHELD_BLOB = {
+        sqlite: "UPDATE blobs SET state = 'removed', touched_at = 0 WHERE id = $1
+                 AND NOT EXISTS (SELECT 1 FROM holds INDEXED BY holds_by_blob WHERE blob = $1)
+                 AND NOT EXISTS (SELECT 1 FROM schedule_holds INDEXED BY schedule_holds_by_blob WHERE blob = $1)
+                 AND NOT EXISTS (SELECT 1 FROM blob_releases WHERE blob = $1)",
+        postgres: "UPDATE blobs SET state = 'removed', touched_at = 0 WHERE id = $1
+                   AND NOT EXISTS (SELECT 1 FROM holds WHERE blob = $1)
+                   AND NOT EXISTS (SELECT 1 FROM schedule_holds WHERE blob = $1)
+                   AND NOT EXISTS (SELECT 1 FROM blob_releases WHERE blob = $1)",
+    };
     DELETE_BLOB = "DELETE FROM blobs WHERE id = $1 AND state = 'removed'
                    AND NOT EXISTS (SELECT 1 FROM blob_pieces WHERE blob = $1)";
 
@@ -68,13 +82,24 @@ statements! {
                      ON CONFLICT DO NOTHING";
     DELETE_HOLDS = "DELETE FROM holds WHERE run = $1 AND seq <= $2";
     // The run's input keeps its holds, as does an entry that an event or a child still points to. A trim spares those.
-    RELEASE_EXPIRED_HOLDS = "INSERT INTO blob_releases SELECT blob, $3 FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
-                             AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
-                             AND (SELECT 1 FROM children WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL
-                             ON CONFLICT DO NOTHING";
-    DELETE_EXPIRED_HOLDS = "DELETE FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
-                            AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
-                            AND (SELECT 1 FROM children WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL";
+    RELEASE_EXPIRED_HOLDS = {
+        sqlite: "INSERT INTO blob_releases SELECT blob, $3 FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
+                 AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
+                 AND (SELECT 1 FROM children INDEXED BY children_by_seq WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL
+                 ON CONFLICT DO NOTHING",
+        postgres: "INSERT INTO blob_releases SELECT blob, $3 FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
+                   AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
+                   AND (SELECT 1 FROM children WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL
+                   ON CONFLICT DO NOTHING",
+    };
+    DELETE_EXPIRED_HOLDS = {
+        sqlite: "DELETE FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
+                 AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
+                 AND (SELECT 1 FROM children INDEXED BY children_by_seq WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL",
+        postgres: "DELETE FROM holds WHERE run = $1 AND seq > 1 AND seq < $2
+                   AND (SELECT 1 FROM events WHERE run = $1 AND seq = holds.seq) IS NULL
+                   AND (SELECT 1 FROM children WHERE run = $1 AND seq = holds.seq LIMIT 1) IS NULL",
+    };
 
     ADD_SCHEDULE_HOLDS = {
         sqlite: "INSERT INTO schedule_holds SELECT $1, $2, blobs.id FROM json_each($3)
