@@ -317,7 +317,7 @@ class HeldRepliesTest(unittest.TestCase):
     """A real host cannot be made to hold a reply, so these races need a mock."""
 
     def test_a_stop_runs_the_claim_in_flight_and_answers_that_wait_go_together_while_their_tasks_beat(self):
-        count, claims, answers, beating = 8, [], [], set()
+        count, claims, answers, beating, at_once = 20, [], [], set(), []
         terms = {"task": "echo", "run": "a", "attempt": 1, "key": "k", "heartbeat_ms": 300, "timeout_ms": 60_000}
 
         def reply_to(path, body):
@@ -326,7 +326,11 @@ class HeldRepliesTest(unittest.TestCase):
                 one.stop()
                 return {"items": [{"token": str(number), "input": number, **terms} for number in range(count)]}
             if path.endswith("/heartbeat"):
-                beating.add(path)
+                # Each task's first heartbeat is slow, so that those of the others pile up behind it.
+                if path not in beating:
+                    at_once.append(len(at_once) + 1 - len(beating))
+                    time.sleep(0.05)
+                    beating.add(path)
                 return {"cancelled": False}
             answers.append([item["result"] for item in body.get("items", [body])])
             until(lambda: len(beating) == count)
@@ -353,6 +357,7 @@ class HeldRepliesTest(unittest.TestCase):
         self.assertEqual(claims, [{"tasks": ["echo"], "limit": 20, "worker": "mine"}])
         self.assertEqual(sorted(sum(answers, [])), list(range(count)))
         self.assertLess(len(answers), count // 2)
+        self.assertLess(max(at_once), count // 2)
 
 
 class SettingsTest(unittest.TestCase):

@@ -19,6 +19,9 @@ _MOST_PER_CLAIM = 1000
 _LAST_ANSWERS_SECONDS = 5.0
 # A heartbeat that hangs is given up for the next one, but never sooner than this.
 _SHORTEST_BEAT_TIMEOUT_SECONDS = 2.0
+# Tasks that were claimed together beat together. httpx slows down with the square of its open requests, so hundreds of
+# heartbeats at once would all be late.
+_BEATS_IN_FLIGHT = 6
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Dispatcher:
     def __init__(self, settings: Settings, link: Link, functions: Functions) -> None:
         self._settings, self._link, self._functions = settings, link, functions
         self._answers = Answers(link)
+        self._beats = asyncio.Semaphore(_BEATS_IN_FLIGHT)
         self._group = asyncio.TaskGroup()
         self._held: set[asyncio.Task[None]] = set()
         """One for each place that is taken."""
@@ -140,7 +144,7 @@ class Dispatcher:
 
     async def _is_closed(self, path: str, seconds: float) -> bool:
         try:
-            async with asyncio.timeout(seconds):
+            async with self._beats, asyncio.timeout(seconds):
                 return bool((await self._link.post(path, {}))["cancelled"])
         except TimeoutError:
             return False
