@@ -1,6 +1,7 @@
 /** Requests to one host, and their retries. */
 
 import { StepwellError } from "./errors.ts";
+import { nodePost, type Post } from "./node-http.ts";
 import type { Schema } from "./schemas.ts";
 
 /** 502 and 504 are a proxy's words for a host that is away. */
@@ -8,6 +9,7 @@ const PASSING = [408, 429, 502, 503, 504];
 const [FIRST_DELAY_MS, LONGEST_DELAY_MS] = [100, 2000];
 /** A host is never silent for so long: a stream has a comment every 10 s, and a wait asks for 20 s. */
 const SILENCE_MS = 45_000;
+const PROBLEM = "application/problem+json";
 
 export interface ClientOptions {
   /** By default `http://127.0.0.1:7230`. */
@@ -31,7 +33,7 @@ interface Request {
   headers?: Record<string, string>;
   signal?: AbortSignal | undefined;
   /** How long the request and the reading of its reply may take. With `null` there is no limit. */
-  limitMs?: number | null | undefined;
+  limitMs?: number | null;
 }
 
 /** Unless it is told both of these, `fetch` keeps a copy of all that it uploads, in case it must follow a redirect. */
@@ -41,6 +43,7 @@ export class Connection {
   readonly #url: URL;
   readonly #headers = new Headers({ "content-type": "application/json" });
   readonly #retryMs: number;
+  #post: Post | undefined;
 
   constructor({ url = "http://127.0.0.1:7230", token, namespace, retry_ms = 30_000 }: ClientOptions) {
     if (!/^https?:\/\//i.test(url)) throw new TypeError(`the url ${url} must start with http:// or https://`);
@@ -87,7 +90,7 @@ export class Connection {
     }
   }
 
-  /** Makes one request, and gives what `take` makes of a successful reply. It costs far less than `read` does. */
+  /** Makes one request, and gives what `take` makes of a successful reply. */
   async request<T>(path: string, request: Request, take: (reply: Response) => T | Promise<T>): Promise<T> {
     const { body, headers, signal, limitMs = SILENCE_MS } = request;
     const late = new AbortController();
@@ -105,6 +108,21 @@ export class Connection {
       throw cause instanceof StepwellError ? cause : this.#unreachable(cause);
     } finally {
       clearTimeout(timer);
+    }
+  }
+
+  /** Posts JSON once, as cheaply as the runtime can, and gives the text of a successful reply. */
+  async post(path: string, body: string, limitMs = SILENCE_MS): Promise<string> {
+    // HTTPS is left to `fetch`, which a program may have given a proxy or certificates.
+    if (this.#url.protocol === "http:") this.#post ??= nodePost(Object.fromEntries(this.#headers));
+    if (!this.#post) return this.request(path, { body, limitMs }, (reply) => reply.text());
+    const url = this.#url.href + path;
+    try {
+      const { status, type, text } = await this.#post(url, body, limitMs);
+      if (status >= 300) throw refusalOf(url, status, type === PROBLEM ? JSON.parse(text) : undefined);
+      return text;
+    } catch (cause) {
+      throw cause instanceof StepwellError ? cause : this.#unreachable(cause);
     }
   }
 
@@ -160,10 +178,12 @@ export function backoff(): (error: StepwellError, signal: AbortSignal | undefine
 }
 
 async function refusal(reply: Response): Promise<StepwellError> {
-  if (reply.headers.get("content-type") !== "application/problem+json") {
-    const message = `${reply.url} answered ${reply.status}, and not as a host does; check the URL and any proxy`;
-    return new StepwellError("unreachable", message, reply.status);
-  }
-  const { code, detail } = (await reply.json()) as Schema<"Problem">;
-  return new StepwellError(code, detail, reply.status);
+  const isProblem = reply.headers.get("content-type") === PROBLEM;
+  return refusalOf(reply.url, reply.status, isProblem ? await reply.json() : undefined);
+}
+
+function refusalOf(url: string, status: number, problem: Schema<"Problem"> | undefined): StepwellError {
+  if (problem) return new StepwellError(problem.code, problem.detail, status);
+  const message = `${url} answered ${status}, and not as a host does; check the URL and any proxy`;
+  return new StepwellError("unreachable", message, status);
 }

@@ -1,5 +1,6 @@
 /** Sends the answers of tasks. Those that become ready during one request go out together in the next. */
 
+import type { Schema } from "../schemas.ts";
 import { isRefusal, type Link } from "./link.ts";
 import { inPlaceOf, type Outcome } from "./outcome.ts";
 import { nextTurn } from "./runtime.ts";
@@ -7,9 +8,8 @@ import { nextTurn } from "./runtime.ts";
 const BATCH_ITEMS = 1000;
 const BATCH_BYTES = 256 << 10;
 /** With these codes the task needs no answer any more. */
-const CLOSED = ["task-closed", "not-found", "run-not-found"];
-/** With these the host may take the same answer later. */
-const PASSING = ["unavailable", "overloaded", "busy"];
+const CLOSED = ["task-closed", "not-found"];
+/** The wait after a 503 for one answer of a batch. */
 const PASSING_DELAY_MS = 1000;
 
 interface Answer {
@@ -20,10 +20,7 @@ interface Answer {
   done(): void;
 }
 
-interface Refusal {
-  code: string;
-  message: string;
-}
+type Refusal = Pick<Schema<"Problem">, "code" | "detail"> & { status?: number };
 
 export class Answers {
   readonly #ready: Answer[] = [];
@@ -87,21 +84,21 @@ export class Answers {
     } catch (error) {
       // Any other error is the token's denial, which closes the worker.
       if (!isRefusal(error)) return;
-      this.#settle(answer, { code: error.status === 413 ? "too-large" : error.code, message: error.message });
+      this.#settle(answer, { code: error.status === 413 ? "too-large" : error.code, detail: error.message });
     }
   }
 
   #settle(answer: Answer, refusal: Refusal | null | undefined): void {
     if (!refusal || CLOSED.includes(refusal.code)) {
       answer.done();
-    } else if (PASSING.includes(refusal.code)) {
+    } else if (refusal.status === 503) {
       // It waits outside the queue, so that one run's trouble delays no other answer.
       setTimeout(() => this.#queue(answer), PASSING_DELAY_MS);
     } else if (answer.isSecond) {
-      this.link.log(`the host refused a task's answer, so its lease will lapse: ${refusal.message}`);
+      this.link.log(`the host refused a task's answer, so its lease will lapse: ${refusal.detail}`);
       answer.done();
     } else {
-      this.#queue({ ...answer, outcome: inPlaceOf(answer.outcome, refusal.code, refusal.message), isSecond: true });
+      this.#queue({ ...answer, outcome: inPlaceOf(answer.outcome, refusal.code, refusal.detail), isSecond: true });
     }
   }
 }

@@ -17,8 +17,8 @@ export class Link {
   /** Tries once. A reply without a body gives `undefined`. */
   async post<T>(path: string, body: string, limitMs?: number): Promise<T> {
     try {
-      const read = async (reply: Response) => (reply.status === 204 ? undefined : decode(await reply.text()));
-      return (await this.connection.request(path, { body, limitMs }, read)) as T;
+      const text = await this.connection.post(path, body, limitMs);
+      return (text === "" ? undefined : decode(text)) as T;
     } catch (error) {
       if (isDenial(error)) this.onDenied(error);
       throw error;

@@ -26,11 +26,20 @@ export function processName(): string {
   return `${host}:${globals.process?.pid ?? crypto.randomUUID()}`;
 }
 
+/** All the workers of a process share one listener, since Node.js warns of more than ten. */
+const stopListeners = new Set<() => void>();
+
+function tellStopListeners(): void {
+  for (const listener of stopListeners) listener();
+}
+
 /** Returns a function that stops listening. */
 export function onStopSignal(listener: () => void): () => void {
-  for (const signal of STOP_SIGNALS) globals.process?.on?.(signal, listener);
+  if (stopListeners.size === 0) for (const signal of STOP_SIGNALS) globals.process?.on?.(signal, tellStopListeners);
+  stopListeners.add(listener);
   return () => {
-    for (const signal of STOP_SIGNALS) globals.process?.off?.(signal, listener);
+    stopListeners.delete(listener);
+    if (stopListeners.size === 0) for (const signal of STOP_SIGNALS) globals.process?.off?.(signal, tellStopListeners);
   };
 }
 
