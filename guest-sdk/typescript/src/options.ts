@@ -23,7 +23,7 @@ export interface StepOptions {
 export interface CallOptions extends StepOptions {
   /** By default "default". It must be in `allow_queues`, in handler.toml. */
   queue?: string | undefined;
-  /** An attempt fails with `worker-lost` if its worker is silent for this long. By default 30 seconds. */
+  /** An attempt fails with `interrupted` if its worker is silent for this long. By default 30 seconds. */
   heartbeat?: Duration | undefined;
   /** The limit for one attempt, from when a worker claims it. By default five minutes. */
   timeout?: Duration | undefined;

@@ -30,7 +30,7 @@ const AS_NODE = {
 };
 
 const BINARY = /\.(node|wasm)$/;
-const BINARY_REMEDY = "use a package that is written in JavaScript, or call a service over HTTP in a step";
+const BINARY_REMEDY = "use a package that is written in JavaScript, or have a worker use this one, with `ctx.call`";
 
 /**
  * Returns esbuild's options for an edition. `optional` lists imports that are known to be missing.

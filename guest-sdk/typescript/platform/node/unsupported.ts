@@ -1,11 +1,11 @@
 /** What Node.js has and a handler cannot have. Each such export can be imported, and fails by name when it is used. */
 
-const SOCKETS = "a handler has no sockets; call an HTTP API with `fetch`, `node:http` or `node:https`";
-const FILES = "a handler has no files; import the data so that it is bundled, or fetch it in a step";
-const PROCESSES = "a handler cannot start processes or threads; use `ctx.child`, or call a service over HTTP in a step";
+const SOCKETS = "a handler has no sockets; call an HTTP API with `fetch`, or have a worker do this, with `ctx.call`";
+const FILES = "a handler has no files; import the data so that it is bundled, or read a URL or a blob in a step";
+const PROCESSES = "a handler cannot start processes or threads; use `ctx.child`, or call a worker with `ctx.call`";
 const SERVERS = "a handler cannot listen for requests; use `ctx.createHook` and `ctx.waitForEvent`";
 const MACHINE = "a run moves between hosts, so it cannot see its machine; put what it needs in the config";
-const OTHER = "use a package that is made for edge workers, or call a service over HTTP in a step";
+const OTHER = "use a package that is made for edge runtimes, or have a worker do this, with `ctx.call`";
 
 /** By the name of an export, or else of its module. */
 const REMEDIES: Record<string, string> = {
