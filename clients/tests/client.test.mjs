@@ -3,12 +3,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { createRequire } from "node:module";
 import { buffer } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { Host } from "../../tests/support/host.mjs";
-
-const { Client } = await import(createRequire(`${process.env.INSTALLED}/`).resolve("@stepwell/client"));
+import { Client } from "./support.mjs";
 
 const host = await new Host().serve("--token", "sesame");
 after(() => host.close());
