@@ -12,6 +12,7 @@ declare const batches: number[][];
 declare function charge(order: Order, key: string): Promise<{ id: string }>;
 declare function refund(paid: { id: string }, key: string): Promise<string>;
 declare function ship(order: Order, key: string): Promise<string>;
+declare function saveInvoice(order: Order, key: string): Promise<number>;
 declare function check(order: Order): Promise<void>;
 declare function openCheckout(url: string): Promise<void>;
 declare function askModel(messages: unknown[]): Promise<{ text: string; calls: { name: string }[] }>;
