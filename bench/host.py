@@ -64,7 +64,11 @@ class Host:
         return str((await self.call("POST", "/v1/components", (handlers / f"{file}.wasm").read_bytes()))["digest"])
 
     async def deploy(self, name: str, file: str, allow_http: str = "", **config: str) -> None:
-        deployment: dict[str, Any] = {"component": await self.upload(file), "config": config, "allow_http": allow_http.split()}
+        deployment: dict[str, Any] = {
+            "component": await self.upload(file),
+            "config": config,
+            "allow_http": allow_http.split(),
+        }
         # Release 1 refuses the key.
         if EDITION != 1:
             deployment["edition"] = EDITION

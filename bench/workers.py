@@ -57,7 +57,9 @@ async def large_blob(language: str) -> str:
         else:
             pieces = [await reader.readexactly(len(chunk)) == chunk for _ in range(content_length(head) // len(chunk))]
             reply = str(sum(pieces) * len(chunk))
-            writer.write(f"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {len(reply)}\r\n\r\n{reply}".encode())
+            writer.write(
+                f"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {len(reply)}\r\n\r\n{reply}".encode()
+            )
         writer.close()
 
     async def round_trip(size: int) -> None:

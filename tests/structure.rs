@@ -38,6 +38,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("execution", "blobs catalog cluster environment options prepare signals storage tasks telemetry types"),
     ("queries", "cluster environment signals storage tasks types"),
     ("commands", "catalog environment execution per_run prepare queries signals storage tasks telemetry types"),
+    ("queues", "environment execution per_run signals storage tasks telemetry types"),
     ("replay", "blobs catalog commands environment execution options storage tasks types"),
     ("chores", "cluster commands environment signals storage tasks telemetry"),
     ("cron", "catalog cluster commands environment tasks types"),
@@ -47,7 +48,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     (
         "assembly",
         "blobs catalog chores cluster commands cron environment execution maintenance notice_router options prepare progress \
-         queries relay replay signals storage tasks telemetry",
+         queries queues relay replay signals storage tasks telemetry",
     ),
     ("host", "assembly environment options telemetry types"),
 ];
@@ -156,7 +157,8 @@ fn every_code_is_documented_and_every_documented_code_is_given() {
         given.insert(code.into());
     }
     let made = r#"(?-u)(?:(?:Failure|permanent|retryable|stepwell_fail|StepwellError)\(\s*|"code": )"([a-z-]+)""#;
-    let others = ["host/src/cli", "guest-sdk", "clients"].map(|folder| found(made, folder));
+    let others =
+        ["host/src/cli", "guest-sdk", "clients/python", "clients/typescript"].map(|folder| found(made, folder));
     let named = ["host/src/model/failure.rs", "guest-sdk/rust/src"].map(|path| found(r#"&str = "([a-z-]+)";"#, path));
     given.extend(others.into_iter().chain(named).flatten().map(|(code, _)| code));
     let first_cells = page.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());

@@ -7,7 +7,7 @@ const ROLES: [&str; 5] = ["read", "send", "operate", "admin", "host"];
 /// A route that is missing here fails the walk.
 const ROUTES: [&str; 5] = [
     "GET /v1/runs, GET /v1/runs/{id}, GET /v1/runs/{id}/events, GET /v1/runs/{id}/journal, GET /v1/runs/{id}/steps, \
-     GET /v1/blobs/{id}, GET /v1/inbox, GET /v1/handlers, GET /v1/handlers/{name}/versions, GET /v1/schedules",
+     GET /v1/blobs/{id}, GET /v1/queues, GET /v1/inbox, GET /v1/handlers, GET /v1/handlers/{name}/versions, GET /v1/schedules",
     "POST /v1/runs, POST /v1/runs/{id}/events, POST /v1/blobs",
     "POST /v1/runs/{id}/pause, POST /v1/runs/{id}/resume, POST /v1/runs/{id}/cancel, POST /v1/runs/{id}/fork, \
      GET /v1/runs/{id}/export, DELETE /v1/runs/{id}, POST /v1/handlers/{name}/upgrade, POST /v1/handlers/{name}/rollback, \
@@ -16,6 +16,15 @@ const ROUTES: [&str; 5] = [
      DELETE /v1/secrets/{name}, GET /v1/tokens, POST /v1/tokens, DELETE /v1/tokens/{name}",
     "GET /metrics, GET /v1/relays, DELETE /v1/relays/{name}, POST /v1/relays/{name}/redeliver, \
      GET /v1/backup, GET /v1/verify",
+];
+
+/// Only `work` and `admin` may use these.
+const WORK_ROUTES: [&str; 5] = [
+    "POST /v1/queues/{queue}/claim",
+    "POST /v1/tasks/answers",
+    "POST /v1/tasks/{token}/heartbeat",
+    "POST /v1/tasks/{token}/complete",
+    "POST /v1/tasks/{token}/fail",
 ];
 
 fn bearing(host: &Api, token: &str) -> Api {
@@ -36,6 +45,7 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
         callers.push(bearing(&shop, &create(&folder, role, role, "shop").await));
     }
     callers.push(bearing(&shop, "sesame"));
+    let worker = bearing(&shop, &create(&folder, "work", "work", "shop").await);
     let (foreign, revoked) =
         (create(&folder, "admin", "admin", "bank").await, create(&folder, "old", "admin", "shop").await);
     folder.run(&["token", "revoke", "old", "--namespace", "shop"]).await.ok();
@@ -55,9 +65,12 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
                 assert!([200, 404].contains(&status(&shop).await), "{route}");
                 continue;
             }
-            let needed =
-                ROUTES.iter().position(|routes| routes.split(", ").any(|listed| listed == route)).expect(&route);
-            assert_eq!(operation["security"][1]["token"], json!([ROLES[needed]]), "{route}");
+            let is_work = WORK_ROUTES.contains(&&*route);
+            let listed = ROUTES.iter().position(|routes| routes.split(", ").any(|listed| listed == route));
+            let needed = listed.or(is_work.then_some(3)).expect(&route);
+            let named = if is_work { "work" } else { ROLES[needed] };
+            assert_eq!(operation["security"][1]["token"], json!([named]), "{route}");
+            assert_eq!(status(&worker).await != 403, is_work || path.starts_with("/v1/blobs"), "{route} as work");
             for stranger in &strangers {
                 assert_eq!(status(stranger).await, 401, "{route}");
             }

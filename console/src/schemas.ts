@@ -2,6 +2,15 @@
 
 export interface components {
   schemas: {
+    /** @description The open attempt of a call that a run waits for. */
+    AwaitedTask: {
+      attempt: number;
+      /** @description Whether a worker has the task. */
+      claimed: boolean;
+      queue: string;
+      /** @description How many of the queue's workers take this task. With none, the call waits until one starts. */
+      workers: number;
+    };
     /**
      * @description Which of the ticks that were missed start a run.
      * @enum {string}
@@ -22,6 +31,8 @@ export interface components {
     Deployment: {
       /** @description The origins that step bodies may call. */
       allow_http?: components["schemas"]["OriginPattern"][];
+      /** @description The queues whose workers the handler may call. */
+      allow_queues?: string[];
       /** @description The digest of an uploaded component. */
       component: string;
       /** @description What the handler reads with `config`. */
@@ -237,11 +248,12 @@ export interface components {
       /** @description The number of the operation. An event gives it as `wait` to answer this wait alone. */
       operation: number;
       prompt: components["schemas"]["Json"] | null;
-      /** @description What a wait waits for, or what would interrupt a step in its back-off. */
+      task?: components["schemas"]["AwaitedTask"] | null;
+      /** @description What a wait waits for, or what would interrupt a call, or a step in its back-off. */
       type: string | null;
     };
     /** @enum {string} */
-    WaitKind: "event" | "sleep" | "retry" | "child";
+    WaitKind: "event" | "sleep" | "retry" | "child" | "call";
   };
   responses: never;
   parameters: never;

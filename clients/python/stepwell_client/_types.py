@@ -5,6 +5,18 @@
 
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
+
+class AwaitedTask(TypedDict):
+    """The open attempt of a call that a run waits for."""
+
+    attempt: int
+    claimed: bool
+    """Whether a worker has the task."""
+    queue: str
+    workers: int
+    """How many of the queue's workers take this task. With none, the call waits until one starts."""
+
+
 Json: TypeAlias = Any
 """Any JSON value. Its text is kept exactly as it was written."""
 
@@ -87,8 +99,9 @@ class Wait(TypedDict):
     operation: int
     """The number of the operation. An event gives it as `wait` to answer this wait alone."""
     prompt: NotRequired[Json]
+    task: NotRequired[AwaitedTask | None]
     type: NotRequired[str | None]
-    """What a wait waits for, or what would interrupt a step in its back-off."""
+    """What a wait waits for, or what would interrupt a call, or a step in its back-off."""
 
 
 class Run(TypedDict):

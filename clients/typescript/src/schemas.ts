@@ -2,6 +2,15 @@
 
 export interface components {
   schemas: {
+    /** @description The open attempt of a call that a run waits for. */
+    AwaitedTask: {
+      attempt: number;
+      /** @description Whether a worker has the task. */
+      claimed: boolean;
+      queue: string;
+      /** @description How many of the queue's workers take this task. With none, the call waits until one starts. */
+      workers: number;
+    };
     Cancel: {
       /**
        * @description Ends the run at once, with no clean-up.
@@ -171,7 +180,8 @@ export interface components {
       /** @description The number of the operation. An event gives it as `wait` to answer this wait alone. */
       operation: number;
       prompt?: components["schemas"]["Json"];
-      /** @description What a wait waits for, or what would interrupt a step in its back-off. */
+      task?: components["schemas"]["AwaitedTask"] | null;
+      /** @description What a wait waits for, or what would interrupt a call, or a step in its back-off. */
       type?: string | null;
     };
     WaitKind: string;

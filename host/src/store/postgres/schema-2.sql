@@ -116,7 +116,8 @@ CREATE TABLE tasks (
 );
 
 CREATE UNIQUE INDEX tasks_by_run ON tasks (run, operation, attempt);
-CREATE INDEX tasks_by_answer ON tasks ((run + 0), answer, operation);
+-- Each `+ 0` keeps the planner from using this index for a statement about one task.
+CREATE INDEX tasks_by_answer ON tasks ((run + 0), answer, (operation + 0));
 CREATE INDEX tasks_waiting ON tasks (namespace, queue, queued_at, run, operation) WHERE state = 0;
 CREATE INDEX tasks_by_name ON tasks (namespace, queue, name, queued_at, run, operation) WHERE state + 0 = 0;
 CREATE INDEX tasks_claimed ON tasks (lease_ends, run, operation) WHERE state = 2;

@@ -43,7 +43,7 @@ statements! {
                  WHERE run = $1 AND operation = $2 AND state + 0 < 3",
         postgres: "UPDATE tasks SET state = 3, input = NULL WHERE run = $1 AND operation = $2 AND state + 0 < 3",
     };
-    // PostgreSQL's `tasks_by_answer` is on `run + 0`, so that no statement about one task can use it.
+    // PostgreSQL's `tasks_by_answer` is on `run + 0` and `operation + 0`.
     CLOSE_TASKS = {
         sqlite: "UPDATE tasks INDEXED BY tasks_by_answer SET state = 3, input = NULL
                  WHERE run = $1 AND answer IS NULL AND state + 0 < 3",
@@ -85,8 +85,8 @@ statements! {
              ORDER BY answer, operation LIMIT $3"
         ),
         postgres: select_tasks!(
-            "WHERE run + 0 = $1 AND answer IS NULL AND operation >= $2 AND state + 0 < 3
-             ORDER BY answer, operation LIMIT $3"
+            "WHERE run + 0 = $1 AND answer IS NULL AND operation + 0 >= $2 AND state + 0 < 3
+             ORDER BY answer, operation + 0 LIMIT $3"
         ),
     };
     ANSWERS = {
