@@ -1,5 +1,6 @@
 //! What a handler sees. Each test runs in every language and on each store, both parked and evicted.
 
+mod blobs;
 mod changing;
 mod children;
 mod combining;

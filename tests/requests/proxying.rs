@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
+use super::site::Site;
 use crate::support::*;
 
 /// `me` and `p@ss`.
@@ -122,6 +123,25 @@ async fn a_handler_cannot_have_the_proxy_echo_its_password() {
         &["http-denied", "TRACE"],
     );
     assert!(proxy.take_lines().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_blob_goes_through_the_proxy_as_a_body_but_the_blobs_address_never_does() {
+    const BLOBS: &str = "http://blobs.stepwell.invalid";
+    let (folder, mock, site) = (Folder::new(), Mock::new().await, Site::new().await);
+    let proxy = ForwardProxy::to(&mock).await;
+    let host = folder.serve(&["--proxy", &proxy.url(), "--no-proxy", "127.0.0.1"]).await;
+    let (origin, other_port) = (format!("http://localhost:{}", mock.port), format!("{BLOBS}:81"));
+    let allowed = [&origin, &site.origin, BLOBS, &other_port];
+    host.deploy("probe", "probe-rust", json!({"edition": 2, "allow_http": allowed})).await;
+    let send = json!({"op": "send-blob", "blob": "$last", "url": format!("{origin}/echo")});
+    let output = host.probe(json!([{"op": "put-blob", "text": "private"}, send])).await;
+    assert_eq!(output[1], "private");
+
+    let redirect = site.redirect(302, &format!("{BLOBS}/{}", output[0]["$blob"].as_str().unwrap()));
+    let fetches = [redirect, other_port].map(|url| json!({"op": "step", "do": {"op": "fetch", "url": url}}));
+    assert_eq!(errors(&host.probe(fetches.into()).await), json!(["http-denied", "http-denied"]));
+    assert_eq!(proxy.take_lines(), [format!("POST {origin}/echo HTTP/1.1")]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

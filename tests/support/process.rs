@@ -74,6 +74,12 @@ impl Serving {
         line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / 1024
     }
 
+    /// Forgets the peak so far, which compiling may have set, and returns the memory that is in use.
+    pub fn reset_peak_memory_mib(&self) -> usize {
+        std::fs::write(format!("/proc/{}/clear_refs", self.child.id().unwrap()), "5").unwrap();
+        self.peak_memory_mib()
+    }
+
     pub async fn sigkill(mut self) {
         self.child.kill().await.unwrap();
     }

@@ -1,5 +1,6 @@
 //! Hooks on the real store's commits.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -19,6 +20,8 @@ pub struct Hooks {
     calls: Mutex<HashMap<&'static str, usize>>,
     /// What the next call of a method does first.
     staged: Mutex<HashMap<&'static str, BoxFuture<'static, ()>>>,
+    /// How often `around` still succeeds for a method, before it fails once.
+    failing_calls: Mutex<HashMap<&'static str, usize>>,
     largest_commit: AtomicUsize,
 }
 
@@ -63,6 +66,11 @@ impl Hooks {
         let (reached, guard) = oneshot::channel();
         self.staged.lock().insert(method, wait_for_release(reached).boxed());
         guard.map(|guard| guard.unwrap())
+    }
+
+    /// Lets `skipped` calls of this method of the store succeed, and fails the next before it has any effect.
+    pub fn fail_call(&self, method: &'static str, skipped: usize) {
+        self.failing_calls.lock().insert(method, 2 * skipped);
     }
 
     pub fn panic_in(&self, method: &'static str) {
@@ -121,6 +129,13 @@ impl Interceptor for Hooks {
     }
 
     async fn around(&self, call: &'static str) -> Result<()> {
+        if let Entry::Occupied(mut left) = self.failing_calls.lock().entry(call) {
+            if *left.get() == 0 {
+                left.remove();
+                return Err(StoreError::Passing("the test broke the disk".into()));
+            }
+            *left.get_mut() -= 1;
+        }
         *self.calls.lock().entry(call).or_default() += 1;
         let staged = self.staged.lock().remove(call);
         if let Some(staged) = staged {

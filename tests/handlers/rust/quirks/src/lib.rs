@@ -1,5 +1,6 @@
 //! Rust's own traps, and misbehaviour that the probe has no word for. The input names a case.
 
+mod blobs;
 mod exchanges;
 mod polling;
 mod turns;
@@ -23,6 +24,9 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
     Ok(match &*case {
         "get-json" => ctx.step("get", async |_| http::get(&url).send().await?.json().await).await?,
         "exchanges" => exchanges::run(ctx).await?,
+        "blob-writers" => blobs::writers(ctx).await?,
+        "leaves-a-blob-half-read" => blobs::leaves_half_read(ctx, &url).await?,
+        "leaves-a-blob-half-sent" => blobs::leaves_half_sent(ctx, &url).await?,
         "half-reads" => exchanges::half_reads(ctx, &url).await?,
         "heads-first" => exchanges::heads_first(ctx, &url).await?,
         "forgets-a-step" => polling::forgets_a_step(ctx).await?,
