@@ -29,6 +29,25 @@ parked_and_evicted! {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_c_handler_calls_a_worker() {
+    const HANDLER: &str = r#"
+        #include "stepwell.h"
+        stepwell_result stepwell_handler(const char *input) {
+          return stepwell_call("double", input, "{\"queue\": \"sums\"}");
+        }"#;
+    let folder = Folder::new();
+    folder.run(&["new", "hello", "--lang", "c"]).await.ok();
+    folder.write("hello/handler.c", HANDLER);
+    let host = folder.serve(&[]).await;
+    folder.run(&["deploy", "hello", "--allow-queue", "sums", "--url", &host.url]).await.ok();
+    let id = host.start_handler("hello", json!(21)).await;
+    let task = host.post("/v1/queues/sums/claim?wait=60s", json!({})).await.expect(200)["items"][0].take();
+    assert_eq!(json!([task["task"], task["input"]]), json!(["double", 21]));
+    host.post(&format!("/v1/tasks/{}/complete", task["token"].as_str().unwrap()), json!({"result": 42})).await.has(204);
+    assert_eq!(host.output(&id).await, 42);
+}
+
 /// The stand-in for wasi-sdk refuses the old name, as that does, and has the installed clang do the work.
 #[tokio::test]
 async fn a_toolchain_that_knows_only_the_target_s_new_name_builds() {

@@ -108,7 +108,7 @@ async fn has_no_blob(host: &Inside) {
 
 in_every_setup! {
     async fn text_bytes_and_nothing_are_stored_and_read_back_with_no_origin_allowed(host) {
-        for edition in [1, 2] {
+        for edition in [2, 1] {
             host.deploy_probe(json!({"edition": edition})).await;
             let sources = [json!({"text": "é"}), json!({"bytes": PIECE + 7, "type": "a/b"}), json!({"bytes": 0}), json!({"text": ""})];
             let ops = sources.into_iter().flat_map(|source| [put(source), read("$last", json!({}))]);
@@ -192,7 +192,7 @@ in_every_setup! {
         let calls = || ["write_blob", "blob", "blob_piece"].map(|method| host.store.calls(method));
         assert_eq!(calls(), [1, 1, 1]);
         host.deploy_probe(json!({"config": {"ops": ops.to_string(), "more": json!([step(1)]).to_string()}})).await;
-        assert_eq!(host.upgrade(json!({})).await["moved"], 1);
+        assert_eq!(host.upgrade(json!({})).await["moved"], json!([id]));
         host.send(&id, "go", 0).await;
         let output = host.output(&id).await;
         assert_eq!((&output[1], &output[2]["error"]), (&summary(0..100, BINARY), &json!("http-denied")));
@@ -283,8 +283,8 @@ async fn an_upload_has_no_effect_outside_so_a_neighbour_s_trap_costs_it_no_attem
 async fn rust_s_writer_stores_only_what_it_has_finished() {
     let host = Inside::rust().await;
     let output = host.output(&host.quirk("blob-writers", json!({"edition": 2})).await).await;
-    assert_eq!(output, json!(["invalid-request", [206, "bytes 65532-65543/120000", "12"], "10922\n10923\n"]));
-    until("only one blob is left", async || (pieces(&host).await == 1).then_some(())).await;
+    assert_eq!(output, json!(["invalid-request", [206, "bytes 65532-65543/120000", "12"], "10922\n10923\n", "a/c"]));
+    until("only the lines and their copy are left", async || (pieces(&host).await == 2).then_some(())).await;
 }
 
 #[apply(on_each_store)]

@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use serde_json::{Value, json};
-use stepwell_sdk::{Attempt, Context, Result, http};
+use stepwell_sdk::{Attempt, Blob, Context, Result, http};
 
 const MIB: usize = 1 << 20;
 
-/// Drops one writer, interrupts a write of another, and writes lines to a third, which it reads back.
+/// Drops one writer, interrupts a write of another, and writes lines to a third, which it copies and reads back.
 pub async fn writers(ctx: Context) -> Result<Value> {
     let body = async |attempt: Attempt| {
         attempt.blob_writer("a/b")?.write(vec![0; 3 * MIB]).await?;
 
         let mut interrupted = attempt.blob_writer("a/b")?;
-        interrupted.write(vec![0; 3 * MIB]).now_or_never();
+        while let Some(Ok(())) = interrupted.write(vec![0; 3 * MIB]).now_or_never() {}
         let refusal = interrupted.finish().await.err().map(|failure| failure.code().to_owned());
 
         let mut lines = attempt.blob_writer("text/csv")?;
@@ -22,9 +22,11 @@ pub async fn writers(ctx: Context) -> Result<Value> {
             lines.write(format!("{number:05}\n")).await?;
         }
         let blob = lines.finish().await?;
-        let part = attempt.get_blob(&blob).range(65_532..=65_543).await?;
+        let copying = http::post("http://blobs.stepwell.invalid/").header("content-type", "a/c").blob(&blob);
+        let copy: Blob = copying.send().await?.json().await?;
+        let part = attempt.get_blob(&copy).range(65_532..=65_543).await?;
         let head = json!([part.status(), part.header("content-range"), part.header("content-length")]);
-        Ok(json!([refusal, head, part.text().await?]))
+        Ok(json!([refusal, head, part.text().await?, copy.media_type]))
     };
     ctx.step("write", body).attempts(1).await
 }
