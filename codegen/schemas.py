@@ -28,7 +28,23 @@ USED = {
         "VersionUse",
     ],
     "python": ["NewRun", "Receipt", "Run", "StartOptions"],
-    "typescript": ["Cancel", "Chunk", "Entry", "NewEvent", "Pause", "Problem", "Receipt", "Recorded", "Resume", "Run"],
+    "typescript": [
+        "Answered",
+        "Blob",
+        "Cancel",
+        "Chunk",
+        "Claimed",
+        "Entry",
+        "Heartbeat",
+        "NewEvent",
+        "Pause",
+        "Problem",
+        "Receipt",
+        "Recorded",
+        "Resume",
+        "Run",
+        "TaskFailure",
+    ],
 }
 
 # Programs build these replies as mocks, so a field that release 1's clients did not require stays optional.

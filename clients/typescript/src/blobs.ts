@@ -2,13 +2,10 @@
 
 import type { Connection } from "./connection.ts";
 import { StepwellError } from "./errors.ts";
+import type { Schema } from "./schemas.ts";
 
 /** Names a blob. It is plain JSON, so it can be part of any input, result or event. */
-export interface BlobHandle {
-  $blob: string;
-  bytes: number;
-  type: string;
-}
+export interface BlobHandle extends Schema<"Blob"> {}
 
 type Piece = string | Uint8Array;
 type Stream = ReadableStream<Piece> | AsyncIterable<Piece> | Iterable<Piece>;

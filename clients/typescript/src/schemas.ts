@@ -2,6 +2,13 @@
 
 export interface components {
   schemas: {
+    AnswerReceipt: {
+      error: components["schemas"]["Problem"] | null;
+    };
+    Answered: {
+      /** @description One for each answer, in the same order. */
+      items: components["schemas"]["AnswerReceipt"][];
+    };
     /** @description The open attempt of a call that a run waits for. */
     AwaitedTask: {
       attempt: number;
@@ -10,6 +17,13 @@ export interface components {
       queue: string;
       /** @description How many of the queue's workers take this task. With none, the call waits until one starts. */
       workers: number;
+    };
+    /** @description A blob's handle. A run keeps each blob whose id is anywhere in its journal. */
+    Blob: {
+      $blob: string;
+      bytes: number;
+      /** @description The media type that the blob was uploaded with. */
+      type: string;
     };
     Cancel: {
       /**
@@ -33,6 +47,9 @@ export interface components {
       /** @description Counts an attempt's chunks from 0, so a jump shows a hole. */
       position: number;
     };
+    Claimed: {
+      items: components["schemas"]["Task"][];
+    };
     /** @description An entry of a journal. Its other fields depend on its kind, and later releases add kinds. */
     Entry: {
       at: components["schemas"]["Timestamp"];
@@ -49,6 +66,10 @@ export interface components {
       retry_after_ms?: number;
       retryable: boolean;
       stack?: string;
+    };
+    Heartbeat: {
+      /** @description Whether the task is closed, for any reason. The worker should then stop, since its answer would be refused. */
+      cancelled: boolean;
     };
     /** @description Any JSON value. Its text is kept exactly as it was written. */
     Json: unknown;
@@ -168,6 +189,35 @@ export interface components {
     };
     /** @enum {string} */
     Status: "pending" | "running" | "waiting" | "paused" | "blocked" | "completed" | "failed" | "cancelled";
+    /** @description One attempt of a call, which a worker has claimed. */
+    Task: {
+      /** @description It counts from 1. */
+      attempt: number;
+      /** @description The lease lapses this long after the claim, or after the last heartbeat. */
+      heartbeat_ms: number;
+      input: components["schemas"]["Json"];
+      /** @description An idempotency key, which is the same on every attempt of one call. */
+      key: string;
+      /** @description The id of the run that has called. */
+      run: string;
+      /** @description The task's name. */
+      task: string;
+      /** @description The attempt times out this long after the claim. */
+      timeout_ms: number;
+      /** @description The task token, which names this lease in heartbeats and in the answer. */
+      token: string;
+    };
+    /** @description Why a worker's attempt has failed. */
+    TaskFailure: {
+      code: string;
+      details?: components["schemas"]["Json"] | null;
+      message: string;
+      /** @description Replaces the call's back-off before the next attempt. */
+      retry_after_ms?: number | null;
+      /** @default true */
+      retryable?: boolean;
+      stack?: string | null;
+    };
     /** @description A point in time. In JSON it is RFC 3339 text. */
     Timestamp: string;
     /** @description Something that a run is waiting for. */

@@ -65,9 +65,8 @@ export class Answers {
     const items = batch.map(
       ({ token, outcome }) => `{"token":${JSON.stringify(token)},"${outcome.kind}":${outcome.json}}`,
     );
-    type Reply = { items: { error: Refusal | null }[] };
     try {
-      const sent = await this.link.insist<Reply>("tasks/answers", `{"items":[${items}]}`, this.closed);
+      const sent = await this.link.insist<Schema<"Answered">>("tasks/answers", `{"items":[${items}]}`, this.closed);
       if (sent) for (const [index, answer] of batch.entries()) this.#settle(answer, sent.reply.items[index]?.error);
     } catch {
       // One answer may have spoilt the whole request.

@@ -9,6 +9,7 @@ import {
   putBlob,
 } from "../blobs.ts";
 import { Failure } from "../failure.ts";
+import type { Schema } from "../schemas.ts";
 import type { Answers } from "./answers.ts";
 import { isRefusal, type Link } from "./link.ts";
 import { failed, type Outcome, returned, thrown } from "./outcome.ts";
@@ -36,17 +37,6 @@ export interface Task {
 // biome-ignore lint/suspicious/noExplicitAny: each function declares its own input, or uses it untyped.
 export type TaskFunction = (input: any, task: Task) => unknown;
 
-export interface Claimed {
-  token: string;
-  task: string;
-  input: unknown;
-  run: string;
-  attempt: number;
-  key: string;
-  heartbeat_ms: number;
-  timeout_ms: number;
-}
-
 /** What an attempt needs of its worker. */
 export interface Owner {
   link: Link;
@@ -67,7 +57,7 @@ export class Attempt {
   #cancelTimer: () => void;
 
   constructor(
-    private readonly claimed: Claimed,
+    private readonly claimed: Schema<"Task">,
     private readonly owner: Owner,
   ) {
     const { heartbeat_ms, timeout_ms } = claimed;
@@ -150,7 +140,7 @@ export class Attempt {
     const path = `tasks/${encodeURIComponent(token)}/heartbeat`;
     // A slow beat may still have renewed the lease, and may bring a cancel.
     const limitMs = Math.min(Math.max(heartbeat_ms, 5000), 45_000);
-    const isClosed = await this.owner.link.post<{ cancelled: boolean } | undefined>(path, "{}", limitMs).then(
+    const isClosed = await this.owner.link.post<Schema<"Heartbeat"> | undefined>(path, "{}", limitMs).then(
       (reply) => reply?.cancelled,
       (error) => isRefusal(error) && error.status === 404,
     );

@@ -1,8 +1,9 @@
 /** A worker: it claims the tasks of one queue, and runs a function for each. */
 
 import { type ClientOptions, Connection } from "../connection.ts";
+import type { Schema } from "../schemas.ts";
 import { Answers } from "./answers.ts";
-import { Attempt, type Claimed, type Owner, type TaskFunction } from "./attempt.ts";
+import { Attempt, type Owner, type TaskFunction } from "./attempt.ts";
 import { Link } from "./link.ts";
 import { after, nextTurn, onStopSignal, processName, variable } from "./runtime.ts";
 
@@ -137,7 +138,7 @@ class Loop implements Owner {
     const tasks = [...this.#tasks.keys()];
     while (!signal.aborted) {
       const body = JSON.stringify({ tasks, limit: this.#freePlaces(), worker: this.#name });
-      const claim = await this.link.insist<{ items: Claimed[] }>(path, body, signal);
+      const claim = await this.link.insist<Schema<"Claimed">>(path, body, signal);
       for (const claimed of claim?.reply.items ?? []) this.#start(claimed);
       await this.#until(() => signal.aborted || this.#freePlaces() > 0);
       // Functions often end together, and one claim then fills all their places.
@@ -145,7 +146,7 @@ class Loop implements Owner {
     }
   }
 
-  #start(claimed: Claimed): void {
+  #start(claimed: Schema<"Task">): void {
     const attempt = new Attempt(claimed, this);
     this.#running.add(attempt);
     this.#held.add(attempt);

@@ -2,6 +2,7 @@
 
 import { Failure } from "../failure.ts";
 import { encodeResult } from "../json.ts";
+import type { Schema } from "../schemas.ts";
 
 /** The host's limit for a result. */
 const RESULT_BYTES = 1 << 20;
@@ -15,14 +16,7 @@ export interface Outcome {
   bytes: number;
 }
 
-interface Fields {
-  code: string;
-  message: string;
-  retryable: boolean;
-  details?: unknown;
-  stack?: string | undefined;
-  retry_after_ms?: number | undefined;
-}
+type Fields = Omit<Schema<"TaskFailure">, "retryable"> & { retryable: boolean };
 
 const ENCODER = new TextEncoder();
 
