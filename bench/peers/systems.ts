@@ -11,7 +11,7 @@ export interface System {
   /** Runs three steps, which post 1, 2 and 3 there, and gives the replies. */
   effects(url: string): Promise<unknown>;
   /** Runs one call to a Node.js worker for each input, in a row, and gives the results. Only Stepwell has this. */
-  calls?(task: string, inputs: unknown[]): Promise<unknown>;
+  calls?(task: string, inputs: unknown[]): Promise<unknown[]>;
   /** Returns once a new run waits for an event. */
   park(id: string): Promise<unknown>;
   send(id: string, payload: unknown): Promise<unknown>;
@@ -62,7 +62,7 @@ async function stepwell(
       if (!hasWorker) site.launch(process.execPath, [resolve("bench/peers/worker.ts")]);
       hasWorker = true;
       const input = inputs.map((input) => ({ op: "call", task, input }));
-      return create("?wait=30s", "caller", { input }, { allow_queues: ["default"] }).then(output);
+      return create("?wait=30s", "caller", { input }, { allow_queues: ["default"] }).then(output) as Promise<unknown[]>;
     },
     steps: (input) => create("?wait=30s", "bench-steps", { input }).then(output),
     effects(url) {

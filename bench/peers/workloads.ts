@@ -126,8 +126,8 @@ export const WORKLOADS: Record<string, Workload> = {
     return percentiles("dispatch", seconds, async () => {
       await sleep(20);
       const asked = Number(process.hrtime.bigint()) / 1e9;
-      const [reached] = (await system.calls?.("clock", [null])) as [number];
-      return reached - asked;
+      const [reached] = (await system.calls?.("clock", [null])) ?? [];
+      return Number(reached) - asked;
     });
   },
   async parked(system, seconds, site) {

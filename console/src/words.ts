@@ -39,7 +39,8 @@ function waitingFor({ kind, name, type, child, deadline, task }: Wait): string {
   if (kind === "child") return `Waiting for its child ${child}.`;
   if (task && !task.claimed && task.workers === 0)
     return `Waiting for a worker: none on the queue “${task.queue}” takes the task “${name}”.`;
-  if (kind === "call") return `Waiting for a worker to ${task?.claimed === false ? "claim" : "answer"} the task “${name}”.`;
+  if (kind === "call")
+    return `Waiting for a worker to ${task?.claimed === false ? "claim" : "answer"} the task “${name}”.`;
   return `Waiting for an event of type “${type}”${deadline ? `. It gives up ${when}` : ""}.`;
 }
 
