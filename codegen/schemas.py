@@ -27,7 +27,7 @@ USED = {
         "Upgraded",
         "VersionUse",
     ],
-    "python": ["NewRun", "Receipt", "Run", "StartOptions"],
+    "python": ["Blob", "NewRun", "Receipt", "Run", "StartOptions", "Task"],
     "typescript": [
         "Answered",
         "Blob",

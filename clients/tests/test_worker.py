@@ -261,17 +261,21 @@ class StoppingTest(HostTest):
 
     def test_a_signal_stops_a_worker_s_process_and_a_function_that_hangs_does_not_keep_it(self):
         script = (
-            "import time, stepwell_client\n"
+            "import sys, time, stepwell_client\n"
             "def hang(_): print('began', flush=True); time.sleep(600)\n"
-            "stepwell_client.worker(tasks={'hang': hang}, concurrency=1, grace_ms=0, namespace='café').run()"
+            "options = {'concurrency': 1, 'grace_ms': int(sys.argv[1]), 'namespace': 'café'}\n"
+            "stepwell_client.worker(tasks={'hang': hang}, **options).run()"
         )
-        for number in [signal.SIGTERM, signal.SIGINT]:
+        # A second signal ends the grace period.
+        for grace_ms, numbers in [("0", [signal.SIGTERM]), ("600000", [signal.SIGINT, signal.SIGTERM])]:
+            words = [sys.executable, "-c", script, grace_ms]
             variables = os.environ | {"STEPWELL_URL": self.url, "STEPWELL_TOKEN": "sesame"}
-            with subprocess.Popen([sys.executable, "-c", script], env=variables, stdout=subprocess.PIPE) as process:
+            with subprocess.Popen(words, env=variables, stdout=subprocess.PIPE) as process:
                 self.addCleanup(process.kill)
                 id = self.start(call("hang", attempts=1))
                 self.assertEqual(process.stdout.readline(), b"began\n")
-                process.send_signal(number)
+                for number in numbers:
+                    process.send_signal(number)
                 self.assertEqual(process.wait(PATIENCE), 0)
             self.output(id)
             self.assertEqual([error["code"] for error in self.errors(id)], ["interrupted"])

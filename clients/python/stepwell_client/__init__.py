@@ -3,8 +3,7 @@
 from ._client import AsyncClient, Client
 from ._connection import StepwellError
 from ._download import AsyncBlobReader, BlobReader
-from ._handles import Blob
-from ._types import Failure, NewRun, Receipt, Run, Status, Wait
+from ._types import Blob, Failure, NewRun, Receipt, Run, Status, Wait
 from ._worker import AsyncTask, Task, TaskFailure, Worker, worker
 
 __all__ = [

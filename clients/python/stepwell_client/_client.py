@@ -5,7 +5,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from ._calls import Calls
 from ._connection import DEFAULT_RETRY_MS, DEFAULT_URL, AsyncConnection, BlockingConnection, finish, finish_each
 from ._download import AsyncBlobReader, BlobRange, BlobReader, Download
-from ._handles import Blob
+from ._types import Blob
 from ._upload import AsyncBlobData, BlobData, upload
 
 P = ParamSpec("P")

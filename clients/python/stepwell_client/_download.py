@@ -8,7 +8,7 @@ from typing import Any, Self
 import httpx
 
 from ._connection import Connection, Patience, StepwellError, finish, segment
-from ._handles import Blob
+from ._types import Blob
 
 BlobRange = tuple[int] | tuple[int, int | None]
 

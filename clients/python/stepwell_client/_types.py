@@ -17,6 +17,16 @@ class AwaitedTask(TypedDict):
     """How many of the queue's workers take this task. With none, the call waits until one starts."""
 
 
+Blob = TypedDict(
+    "Blob",
+    {
+        "$blob": str,
+        "bytes": int,
+        "type": str,
+    },
+)
+
+
 Json: TypeAlias = Any
 """Any JSON value. Its text is kept exactly as it was written."""
 
@@ -63,6 +73,26 @@ Status: TypeAlias = Literal[
     "failed",
     "cancelled",
 ]
+
+
+class Task(TypedDict):
+    """One attempt of a call, which a worker has claimed."""
+
+    attempt: int
+    """It counts from 1."""
+    heartbeat_ms: int
+    """The lease lapses this long after the claim, or after the last heartbeat."""
+    input: Json
+    key: str
+    """An idempotency key, which is the same on every attempt of one call."""
+    run: str
+    """The id of the run that has called."""
+    task: str
+    """The task's name."""
+    timeout_ms: int
+    """The attempt times out this long after the claim."""
+    token: str
+    """The task token, which names this lease in heartbeats and in the answer."""
 
 
 Timestamp: TypeAlias = str

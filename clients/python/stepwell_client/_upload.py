@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from ._connection import AsAsync, BlockingConnection, Connection, Patience, StepwellError
 from ._download import raise_if_set
-from ._handles import Blob
+from ._types import Blob
 
 BlobData = str | bytes | bytearray | memoryview | IO[bytes] | IO[str] | Iterable[bytes]
 AsyncBlobData = BlobData | AsyncIterable[bytes]

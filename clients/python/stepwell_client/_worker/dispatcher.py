@@ -1,12 +1,13 @@
 """Claims tasks, and keeps each one's lease until the host has its answer."""
 
 import asyncio
+import functools
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from .._connection import Backoff, StepwellError, segment
-from .._handles import ClaimedTask
+from .._types import Task as ClaimedTask
 from . import outcomes
 from .answers import Answers
 from .functions import Functions
@@ -17,6 +18,8 @@ _CLAIM_WAIT = "2s"
 _MOST_PER_CLAIM = 1000
 # After the grace period, the last answers get this long to reach the host.
 _LAST_ANSWERS_SECONDS = 5.0
+# A function that runs on for this long after its abort is reported.
+_ABORT_SECONDS = 5.0
 # A heartbeat that hangs is given up for the next one, but never sooner than this.
 _SHORTEST_BEAT_TIMEOUT_SECONDS = 2.0
 # Tasks that were claimed together beat together. httpx slows down with the square of its open requests, so hundreds of
@@ -122,7 +125,11 @@ class Dispatcher:
                 settled.cancel()
                 closed.cancel()
             if not ended.done():
+                message = "the task %r of the run %r ignores its signal, and keeps its place until it returns"
+                complain = functools.partial(log.warning, message, claimed["task"], claimed["run"])
+                complaint = asyncio.get_running_loop().call_later(_ABORT_SECONDS, complain)
                 await _first(ended, self._grace_is_over)
+                complaint.cancel()
         finally:
             closed.cancel()
             if not ended.done():

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._connection import AsyncConnection, BlockingConnection
-from .._handles import ClaimedTask
+from .._types import Task as ClaimedTask
 from . import outcomes
 from .outcomes import Outcome
 from .task import AsyncTask, Task

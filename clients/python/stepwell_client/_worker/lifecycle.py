@@ -68,7 +68,7 @@ class Worker:
         self._dispatching: tuple[asyncio.AbstractEventLoop, Dispatcher] | None = None
 
     def run(self) -> None:
-        """Performs tasks until `stop`, or in the main thread until SIGINT or SIGTERM.
+        """Performs tasks until `stop`, or in the main thread until SIGINT or SIGTERM. A second signal ends the grace.
 
         It waits out a host that is away, and raises a `StepwellError` if the host refuses the token or the queue.
         """
@@ -150,15 +150,16 @@ class Worker:
 
     @contextmanager
     def _stopping_on_signals(self) -> Iterator[None]:
-        """The first signal puts the earlier handlers back, so that a second one does what it usually does."""
+        """A second signal ends the grace period, and puts the earlier handlers back for a third."""
 
         def restore() -> None:
             for number, handler in earlier.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
         def on_signal(*_: object) -> None:
-            restore()
-            self.stop()
+            if is_second := self._is_stopped:
+                restore()
+            self._stop(at_once=is_second)
 
         is_main = threading.current_thread() is threading.main_thread()
         earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}

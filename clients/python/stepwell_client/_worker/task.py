@@ -4,7 +4,8 @@ import threading
 
 from .._connection import AsyncConnection, BlockingConnection, finish
 from .._download import AsyncBlobReader, BlobRange, BlobReader, Download
-from .._handles import Blob, ClaimedTask
+from .._types import Blob
+from .._types import Task as ClaimedTask
 from .._upload import AsyncBlobData, BlobData, upload
 
 
