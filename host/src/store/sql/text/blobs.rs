@@ -3,7 +3,7 @@
 use super::{Sql, statements};
 
 statements! {
-    CHARGE_NEW_BLOB = "INSERT INTO blob_usage SELECT $1, 1, $2 ON CONFLICT (namespace)
+    CHARGE_NEW_BLOB = "INSERT INTO blob_usage VALUES ($1, 1, $2) ON CONFLICT (namespace)
                        DO UPDATE SET blobs = blob_usage.blobs + 1, bytes = blob_usage.bytes + $2
                        WHERE blob_usage.bytes + $2 <= $3";
     // Every transaction that locks both rows locks the blob's first.
