@@ -114,7 +114,7 @@ export const WORKLOADS: Record<string, Workload> = {
     strictEqual(mockCalls, 3 * count);
     return { effects_per_s: rate };
   },
-  async calls(system, seconds) {
+  async calls(system, seconds): Promise<Figures> {
     if (!system.calls) return {};
     const job = async (): Promise<void> => deepStrictEqual(await system.calls?.("add", [1, 2, 3]), [2, 3, 4]);
     await warmUp(CLIENTS, seconds, job);
