@@ -139,8 +139,9 @@ async fn a_blob_goes_through_the_proxy_as_a_body_but_the_blobs_address_never_doe
     assert_eq!(output[1], "private");
 
     let redirect = site.redirect(302, &format!("{BLOBS}/{}", output[0]["$blob"].as_str().unwrap()));
-    let fetches = [redirect, other_port].map(|url| json!({"op": "step", "do": {"op": "fetch", "url": url}}));
-    assert_eq!(errors(&host.probe(fetches.into()).await), json!(["http-denied", "http-denied"]));
+    let direct = format!("{BLOBS}/{}", output[0]["$blob"].as_str().unwrap());
+    let fetches = [redirect, other_port, direct].map(|url| json!({"op": "step", "do": {"op": "fetch", "url": url}}));
+    assert_eq!(errors(&host.probe(fetches.into()).await), json!(["http-denied", "http-denied", "http-denied"]));
     assert_eq!(proxy.take_lines(), [format!("POST {origin}/echo HTTP/1.1")]);
 }
 

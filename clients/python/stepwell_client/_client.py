@@ -1,4 +1,5 @@
 import functools
+import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -17,6 +18,9 @@ def _blocking(call: Callable[Concatenate[Calls, P], Awaitable[T]]) -> Callable[C
     def method(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
         return finish(call(self._calls, *arguments, **options))
 
+    # Tools that unwrap a method, as `unittest.mock` does, would take it for an async one.
+    method.__dict__.update(__signature__=inspect.signature(call))
+    del method.__dict__["__wrapped__"]
     return method
 
 

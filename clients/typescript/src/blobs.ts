@@ -113,7 +113,8 @@ class Source {
       throw new TypeError(`a blob's stream must give text or bytes, not ${typeof chunk}s`);
     }
     this.bytes += chunk.length;
-    return chunk;
+    // The source may fill the same buffer again before this chunk has been sent.
+    return typeof value === "string" ? chunk : new Uint8Array(chunk);
   }
 }
 

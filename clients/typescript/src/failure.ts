@@ -22,6 +22,8 @@ export const Failure = class Failure extends Error {
 
   constructor(code: string, message: string, options: FailureOptions = {}) {
     super(message, options);
+    // Left unread, it would make the failure final.
+    if ("retryAfter" in options) throw new TypeError("a worker's `Failure` takes `retry_after_ms`, not `retryAfter`");
     this.code = code;
     this.retryable = options.retryable ?? options.retry_after_ms !== undefined;
     this.retry_after_ms = options.retry_after_ms;

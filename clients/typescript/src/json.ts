@@ -11,11 +11,18 @@ export function encode(value: unknown): string {
  * usual, since the results of database drivers have some. `undefined` becomes `null`.
  */
 export function encodeResult(value: unknown): string {
-  const text: string | undefined = JSON.stringify(value ?? null, (key, member: unknown) => {
-    const kind = typeof member === "object" ? Object.prototype.toString.call(member).slice(8, -1) : "Object";
-    if (kind === "Object" || kind === "Array" || kind === "Null") return check(key, member);
-    throw new TypeError(`it holds ${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}${key && ` at ${JSON.stringify(key)}`}`);
-  });
+  const text: string | undefined = JSON.stringify(
+    value ?? null,
+    function (this: Record<string, unknown>, key, member: unknown) {
+      // A `Buffer` has turned itself into an object by now.
+      const given = ArrayBuffer.isView(this[key]) ? this[key] : member;
+      const kind = typeof given === "object" ? Object.prototype.toString.call(given).slice(8, -1) : "Object";
+      if (kind === "Object" || kind === "Array" || kind === "Null") return check(key, member);
+      throw new TypeError(
+        `it holds ${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}${key && ` at ${JSON.stringify(key)}`}`,
+      );
+    },
+  );
   if (text === undefined) throw new TypeError(`it is a ${typeof value}`);
   return text;
 }

@@ -22,7 +22,7 @@ async def put(data: BlobData, type: str | None) -> Blob:
         type = "text/plain; charset=utf-8" if isinstance(data, str) else "application/octet-stream"
     chunks = _chunks_of(data)
     exchange = Exchange(_URL)
-    await exchange.send("POST", [("content-type", type.encode())], _gathered(chunks))
+    await exchange.send("POST", [("content-type", type.encode())], _gathered(chunks), blobs=True)
     return await Response(exchange, _URL).json(Blob)
 
 
@@ -30,7 +30,7 @@ async def get(blob: Blob, range: BlobRange | None) -> Response:
     url = _URL + quote(id_of(blob), safe="")
     headers = [] if range is None else [("range", _range_header(range))]
     exchange = Exchange(url)
-    await exchange.send("GET", headers, b"")
+    await exchange.send("GET", headers, b"", blobs=True)
     return Response(exchange, url)
 
 

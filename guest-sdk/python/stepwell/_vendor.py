@@ -16,7 +16,7 @@ _OWN_CODES = """abandoned bug busy cancelled child-cancelled command-failed comp
     relay-in-use relay-not-found resource-limit run-conflict run-ended run-limit run-not-ended run-not-found
     schedule-not-found secret-denied secret-not-found task-closed timeout token-conflict token-not-found too-deep
     too-large too-many-pending too-new too-slow trap unauthorized unavailable unreachable version-not-found wait-closed
-    wait-elapsed worker-lost"""
+    wait-elapsed"""
 # Codes that are no vendor's: a client's own word for "the status was bad", and a bare status.
 _EMPTY_CODE = r"|Unknown(Error)?|Error|(http-)?\d{3}"
 

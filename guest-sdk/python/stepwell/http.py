@@ -150,8 +150,8 @@ async def request(method: str, url: str, **options: Unpack[_Options]) -> Respons
         if "json" in options or "body" in options:
             raise Failure("invalid-request", "a request has one body; with `blob`, give neither `json` nor `body`")
         for_host["body_blob"] = id_of(options["blob"])
-        if media_type := options["blob"].get("type"):
-            headers.setdefault("content-type", media_type)
+        # The host states the blob's length, and WASI would compare this header with the empty body.
+        headers.pop("content-length", None)
     if params := options.get("params"):
         url += ("&" if "?" in url else "?") + urlencode(params, doseq=True)
     exchange = Exchange(url)

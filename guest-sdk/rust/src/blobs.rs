@@ -41,6 +41,11 @@ impl Attempt {
     }
 }
 
+/// Tells the host that the request is meant for blobs.
+fn marker() -> (String, Vec<u8>) {
+    ("stepwell-options".into(), r#"{"blobs":true}"#.into())
+}
+
 /// What [`Attempt::put_blob`] takes: text, bytes or a [`Response`].
 pub struct BlobData<'a>(Source<'a>);
 
@@ -125,7 +130,7 @@ pub struct BlobWriter {
 
 impl BlobWriter {
     fn open(media_type: &str) -> Result<Self> {
-        let exchange = Exchange::open("POST", URL.into(), &[("content-type".into(), media_type.into())])?;
+        let exchange = Exchange::open("POST", URL.into(), &[("content-type".into(), media_type.into()), marker()])?;
         Ok(Self { exchange: Ok(exchange), gathered: Vec::new() })
     }
 
@@ -192,7 +197,8 @@ impl IntoFuture for GetBlob {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let headers = Vec::from_iter(self.range?.map(|range| ("range".into(), range.into())));
+            let headers =
+                Vec::from_iter(self.range?.map(|range| ("range".into(), range.into())).into_iter().chain([marker()]));
             Exchange::open("GET", self.url, &headers)?.finish().await
         })
     }

@@ -38,6 +38,11 @@ pub struct BlobRow {
     pub uploaded_by: Option<String>,
 }
 
+/// How many blobs a namespace with that quota of bytes may have. Even an empty blob takes room.
+pub fn most_blobs(quota: u64) -> u64 {
+    (quota / 4096).max(100)
+}
+
 /// What the blobs of one namespace add up to, including those that are being uploaded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BlobUsage {

@@ -11,6 +11,8 @@ use super::task::{LeaseChange, TaskChange, TaskKey};
 use super::time::Timestamp;
 use super::{Operation, Seq};
 
+const HOLD_BYTES: usize = 512;
+
 /// Consecutive entries, stored as one row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Segment {
@@ -157,7 +159,9 @@ impl Changes {
         self.copied > 0 && self.copied == self.entries()
     }
 
+    /// The size of the entries, and a weight for each hold, whose rows cost a commit far more than its id's bytes do.
     pub fn bytes(&self) -> usize {
-        self.segments.iter().map(|segment| segment.bytes.len()).sum()
+        let holds: usize = self.holds.iter().map(|(_, ids)| ids.len()).sum();
+        self.segments.iter().map(|segment| segment.bytes.len()).sum::<usize>() + holds * HOLD_BYTES
     }
 }

@@ -114,10 +114,13 @@ class Dispatcher:
         ended = asyncio.wrap_future(execution.outcome)
         closed = self._group.create_task(self._keep_lease(claimed))
         try:
-            await _first(ended, closed, self._grace_is_over)
+            await _first(ended, closed, self._grace_is_over, timeout=claimed["timeout_ms"] / 1000)
             if not ended.done():
                 execution.abort()
-            if not closed.done():
+            if not ended.done() and not self._grace_is_over.done():
+                # The task is closed, or the host is about to fail it for its timeout.
+                closed.cancel()
+            elif not closed.done():
                 settled = self._answers.add(
                     claimed["token"], ended.result() if ended.done() else outcomes.interrupted()
                 )
@@ -137,17 +140,15 @@ class Dispatcher:
                 ended.cancel()
 
     async def _keep_lease(self, claimed: ClaimedTask) -> None:
-        """Returns once the task is closed. The host itself fails a task at its timeout."""
+        """Returns once the task is closed. After an outage, the host may take a result even past the timeout."""
         loop = asyncio.get_running_loop()
         path, interval = f"tasks/{segment(claimed['token'])}/heartbeat", claimed["heartbeat_ms"] / 3000
-        with suppress(TimeoutError):
-            async with asyncio.timeout(claimed["timeout_ms"] / 1000):
-                due = loop.time() + interval
-                while True:
-                    await asyncio.sleep(due - loop.time())
-                    due = loop.time() + interval
-                    if await self._is_closed(path, max(interval, _SHORTEST_BEAT_TIMEOUT_SECONDS)):
-                        return
+        due = loop.time() + interval
+        while True:
+            await asyncio.sleep(due - loop.time())
+            due = loop.time() + interval
+            if await self._is_closed(path, max(interval, _SHORTEST_BEAT_TIMEOUT_SECONDS)):
+                return
 
     async def _is_closed(self, path: str, seconds: float) -> bool:
         try:
@@ -161,5 +162,5 @@ class Dispatcher:
             return error.status == 404 and not is_passing(error)
 
 
-async def _first(*futures: asyncio.Future[Any]) -> None:
-    await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
+async def _first(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:
+    await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)

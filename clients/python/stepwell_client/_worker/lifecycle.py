@@ -156,11 +156,17 @@ class Worker:
             for number, handler in earlier.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-        def on_signal(*_: object) -> None:
+        def on_signal(number: int, _: object) -> None:
+            # A process that a function has forked inherits this handler, and its parent must be able to end it.
+            if os.getpid() != pid:
+                restore()
+                signal.raise_signal(number)
+                return
             if is_second := self._is_stopped:
                 restore()
             self._stop(at_once=is_second)
 
+        pid = os.getpid()
         is_main = threading.current_thread() is threading.main_thread()
         earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
         for number in earlier:

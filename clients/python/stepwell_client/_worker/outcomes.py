@@ -13,7 +13,7 @@ from .._connection import StepwellError
 _RESULT_BYTES = 1 << 20
 _TEXT_CHARACTERS = 16 << 10
 _USE_A_BLOB = "store the data with `task.put_blob`, and return its handle"
-# As in a step's body, these refusals of a blob are for good.
+# As in a step's body, a blob's refusal keeps its code, and only a full quota is worth a retry.
 _BLOB_REFUSALS = {"forbidden", "invalid-range", "not-found", "quota-exceeded", "too-large"}
 
 
@@ -86,7 +86,7 @@ def _deliberate(error: BaseException | None) -> TaskFailure | None:
             failures = [_deliberate(inner) for inner in error.exceptions]
             return failures[0] if all(failures) else None
         if isinstance(error, StepwellError) and error.code in _BLOB_REFUSALS:
-            return TaskFailure(error.code, error.message)
+            return TaskFailure(error.code, error.message, retryable=error.code == "quota-exceeded")
         if isinstance(error, kinds):
             failure: Any = error
             return TaskFailure(

@@ -1,6 +1,7 @@
 /** Sends the answers of tasks. Those that become ready during one request go out together in the next. */
 
 import type { Schema } from "../schemas.ts";
+import { StepwellError } from "../errors.ts";
 import { isRefusal, type Link } from "./link.ts";
 import { inPlaceOf, type Outcome } from "./outcome.ts";
 import { nextTurn } from "./runtime.ts";
@@ -21,6 +22,11 @@ interface Answer {
 }
 
 type Refusal = Pick<Schema<"Problem">, "code" | "detail"> & { status?: number };
+
+/** A fault of one run. Repeating that answer would hold up all the others. */
+function isLasting(error: unknown): error is StepwellError {
+  return error instanceof StepwellError && ["damaged", "too-new"].includes(error.code);
+}
 
 export class Answers {
   readonly #ready: Answer[] = [];
@@ -79,11 +85,15 @@ export class Answers {
     const [verb, body] = kind === "result" ? ["complete", `{"result":${json}}`] : ["fail", json];
     try {
       const path = `tasks/${encodeURIComponent(answer.token)}/${verb}`;
-      if (await this.link.insist(path, body, this.closed)) answer.done();
+      if (await this.link.insist(path, body, this.closed, isLasting)) answer.done();
     } catch (error) {
       // Any other error is the token's denial, which closes the worker.
-      if (!isRefusal(error)) return;
-      this.#settle(answer, { code: error.status === 413 ? "too-large" : error.code, detail: error.message });
+      if (!isRefusal(error) && !isLasting(error)) return;
+      this.#settle(answer, {
+        code: error.status === 413 ? "too-large" : error.code,
+        detail: error.message,
+        status: error.status ?? 0,
+      });
     }
   }
 
@@ -93,7 +103,7 @@ export class Answers {
     } else if (refusal.status === 503) {
       // It waits outside the queue, so that one run's trouble delays no other answer.
       setTimeout(() => this.#queue(answer), PASSING_DELAY_MS);
-    } else if (answer.isSecond) {
+    } else if (answer.isSecond || (refusal.status ?? 0) >= 500) {
       this.link.log(`the host refused a task's answer, so its lease will lapse: ${refusal.detail}`);
       answer.done();
     } else {

@@ -15,7 +15,7 @@ import { isRefusal, type Link } from "./link.ts";
 import { failed, type Outcome, returned, thrown } from "./outcome.ts";
 import { after, LONGEST_TIMER_MS } from "./runtime.ts";
 
-/** How long a function keeps its place after its signal has fired. One that ignores the signal might never end. */
+/** A function that runs on for this long after its signal has fired is reported. */
 const CLEAN_UP_MS = 5000;
 
 /** What a task's function gets beside its input. */
@@ -41,7 +41,7 @@ export type TaskFunction = (input: any, task: Task) => unknown;
 export interface Owner {
   link: Link;
   answers: Answers;
-  /** Its function has ended, or is no longer waited for. This may be said twice. */
+  /** Its function has ended. */
   freePlace(attempt: Attempt): void;
   /** The host has its answer, or needs none. This may be said twice. */
   release(attempt: Attempt): void;
@@ -68,6 +68,8 @@ export class Attempt {
   async perform(work: TaskFunction): Promise<void> {
     let outcome: Outcome;
     try {
+      // It may have been closed while it waited for the functions before it.
+      this.#controller.signal.throwIfAborted();
       outcome = returned(await work(this.claimed.input, this.#task()));
     } catch (error) {
       outcome = thrown(error);
@@ -123,8 +125,7 @@ export class Attempt {
     this.#cancelTimer = after(CLEAN_UP_MS, () => {
       const { task, run } = this.claimed;
       const which = `the task ${JSON.stringify(task)} of the run ${JSON.stringify(run)}`;
-      this.owner.link.log(`${which} ignores its signal, so another task gets its place`);
-      this.owner.freePlace(this);
+      this.owner.link.log(`${which} ignores its signal, and keeps its place until it returns`);
     });
     this.#controller.abort(new Failure(code, message, { retryable: true }));
   }

@@ -10,6 +10,9 @@ import { after, nextTurn, onStopSignal, processName, variable } from "./runtime.
 /** A stop waits for the claim that is in flight, so this is short. */
 const CLAIM_WAIT = "2s";
 const MOST_PER_CLAIM = 1000;
+/** Once functions have held the event loop for this long, the worker takes a breath for its own requests. */
+const LONGEST_BLOCK_MS = 50;
+const BREATH_MS = 10;
 /** How long a worker whose grace period is over still tries to deliver its answers. */
 const LAST_ANSWERS_MS = 5000;
 
@@ -139,18 +142,30 @@ class Loop implements Owner {
     while (!signal.aborted) {
       const body = JSON.stringify({ tasks, limit: this.#freePlaces(), worker: this.#name });
       const claim = await this.link.insist<Schema<"Claimed">>(path, body, signal);
-      for (const claimed of claim?.reply.items ?? []) this.#start(claimed);
+      await this.#start(claim?.reply.items ?? []);
       await this.#until(() => signal.aborted || this.#freePlaces() > 0);
       // Functions often end together, and one claim then fills all their places.
       await nextTurn();
     }
   }
 
-  #start(claimed: Schema<"Task">): void {
-    const attempt = new Attempt(claimed, this);
-    this.#running.add(attempt);
-    this.#held.add(attempt);
-    void attempt.perform(this.#tasks.get(claimed.task) as TaskFunction);
+  async #start(claimed: Schema<"Task">[]): Promise<void> {
+    const attempts = claimed.map(
+      (task) => [new Attempt(task, this), this.#tasks.get(task.task) as TaskFunction] as const,
+    );
+    for (const [attempt] of attempts) {
+      this.#running.add(attempt);
+      this.#held.add(attempt);
+    }
+    let since = performance.now();
+    for (const [attempt, work] of attempts) {
+      // Functions that block would otherwise run back to back, and no heartbeat or answer could leave in between.
+      if (performance.now() - since > LONGEST_BLOCK_MS) {
+        await new Promise<void>((resolve) => after(BREATH_MS, resolve));
+        since = performance.now();
+      }
+      void attempt.perform(work);
+    }
   }
 
   async #drain(): Promise<void> {

@@ -26,7 +26,12 @@ export class Link {
   }
 
   /** Tries until the host accepts or refuses. If `signal` fires first, it gives `undefined`, but lets a try finish. */
-  async insist<T>(path: string, body: string, signal: AbortSignal): Promise<{ reply: T } | undefined> {
+  async insist<T>(
+    path: string,
+    body: string,
+    signal: AbortSignal,
+    isFinal: (error: unknown) => boolean = () => false,
+  ): Promise<{ reply: T } | undefined> {
     for (const pause = backoff(); !signal.aborted; ) {
       try {
         const reply = await this.post<T>(path, body);
@@ -34,7 +39,7 @@ export class Link {
         this.#isAway = false;
         return { reply };
       } catch (error) {
-        if (isDenial(error) || isRefusal(error)) throw error;
+        if (isDenial(error) || isRefusal(error) || isFinal(error)) throw error;
         if (!this.#isAway) this.log(`${(error as Error).message}. The worker keeps trying`);
         this.#isAway = true;
         await pause(error as StepwellError, signal);

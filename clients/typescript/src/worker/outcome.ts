@@ -1,5 +1,6 @@
 /** Turns what a task's function returns or throws into the answer that the host gets. */
 
+import { StepwellError } from "../errors.ts";
 import { Failure } from "../failure.ts";
 import { encodeResult } from "../json.ts";
 import type { Schema } from "../schemas.ts";
@@ -8,6 +9,7 @@ import type { Schema } from "../schemas.ts";
 const RESULT_BYTES = 1 << 20;
 /** The host keeps no more of a message, a stack or details. */
 const TEXT_LENGTH = 16 << 10;
+const BLOB_REFUSALS = ["forbidden", "invalid-range", "not-found", "quota-exceeded", "too-large"];
 const USE_A_BLOB = "store large or binary data with task.putBlob, and return the blob's handle";
 
 export interface Outcome {
@@ -37,7 +39,7 @@ export function returned(value: unknown): Outcome {
 export function thrown(error: unknown): Outcome {
   try {
     const causes = chain(error);
-    const failure = causes.find((cause) => cause instanceof Failure);
+    const failure = causes.find((cause) => cause instanceof Failure) ?? refusalOfBlob(causes);
     if (!failure) {
       return failed({
         code: "error",
@@ -52,6 +54,13 @@ export function thrown(error: unknown): Outcome {
   } catch {
     return failed({ code: "error", message: "the task threw a value that cannot be read", retryable: true });
   }
+}
+
+/** As in a step's body, a blob's refusal keeps its code, and only a full quota is worth a retry. */
+function refusalOfBlob(causes: unknown[]): InstanceType<typeof Failure> | undefined {
+  const refusal = causes.find((cause) => cause instanceof StepwellError);
+  if (!refusal || !BLOB_REFUSALS.includes(refusal.code)) return undefined;
+  return new Failure(refusal.code, refusal.message, { retryable: refusal.code === "quota-exceeded" });
 }
 
 export function failed({ code, message, retryable, stack, ...rest }: Fields): Outcome {

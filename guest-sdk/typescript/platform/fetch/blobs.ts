@@ -41,6 +41,7 @@ function ask(method: string, id: string, headers: string[], pieces?: Outgoing["p
     url,
     headers,
     body: undefined,
+    isAboutBlobs: true,
     pieces,
     signal: undefined,
     redirect: "manual",
@@ -73,6 +74,8 @@ function chunksOf(data: unknown): Chunks {
   if (data instanceof Blob) return [bytesOf(data)];
   if (data instanceof ReadableStream) {
     const reply = unreadReply(data);
+    // A blob has no `Content-Encoding`, so nobody could tell later that its bytes are compressed.
+    reply?.decompress();
     return reply ? readDirectly(reply, data.getReader()) : data;
   }
   if (Symbol.asyncIterator in Object(data) || Symbol.iterator in Object(data)) return data as Chunks;

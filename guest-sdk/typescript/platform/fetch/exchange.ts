@@ -36,6 +36,8 @@ export interface Outgoing {
   body: string | Uint8Array | undefined;
   /** In place of `body`: the id of a blob, which the host sends. */
   bodyBlob?: string | undefined;
+  /** Whether the host is to answer it, at the address of blobs. */
+  isAboutBlobs?: boolean;
   /** In place of `body`: pieces that are written as the host takes them. It streams them only into a blob. */
   pieces?: AsyncIterable<Uint8Array> | undefined;
   signal: AbortSignal | undefined;
@@ -146,12 +148,12 @@ export class Exchange implements Origin {
   #bytesSinceWait = 0;
 
   constructor(
-    { method, url, headers, body, bodyBlob, pieces, signal, redirect, decode }: Outgoing,
+    { method, url, headers, body, bodyBlob, isAboutBlobs, pieces, signal, redirect, decode }: Outgoing,
     lifetime: Lifetime,
   ) {
     this.#lifetime = lifetime;
     this.authority = url[3];
-    const blob = bodyBlob ? `,"body_blob":"${bodyBlob}"` : "";
+    const blob = bodyBlob ? `,"body_blob":"${bodyBlob}"` : isAboutBlobs ? ',"blobs":true' : "";
     const fields = ["stepwell-options", `{"redirect":"${redirect}","decode":${decode}${blob}}`];
     for (let index = 0; index < headers.length; index += 2) {
       const name = headers[index] as string;

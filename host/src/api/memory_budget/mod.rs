@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::transfers::Transfers;
+use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::limits::{COMPONENT_BYTES, KIB, MIB};
 
@@ -99,8 +100,10 @@ impl MemoryBudget {
         let is_claim = route == Some("/v1/queues/{queue}/claim");
         let is_read = [Method::GET, Method::HEAD].contains(request.method());
         let transfer = route.and_then(|route| self.transfers.at(route));
+        let host = request.extensions().get::<Host>().filter(|_| transfer.is_some());
+        let namespace = host.map(|host| host.namespace_name().to_owned()).unwrap_or_default();
         let (head, body) = if is_read && let Some(transfer) = transfer {
-            transfer.serve(next.run(request)).await?.into_parts()
+            transfer.serve(&namespace, next.run(request)).await?.into_parts()
         } else if is_read {
             let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
             let _page_permit = if is_page { self.pages.acquire().await.ok() } else { None };
@@ -115,7 +118,7 @@ impl MemoryBudget {
             request.extensions_mut().insert(reservation.clone());
             let is_small = request.body().size_hint().upper().is_some_and(|size| size <= SMALL_BYTES as u64);
             match transfer.filter(|_| !is_small) {
-                Some(transfer) => transfer.serve(next.run(request)).await?.into_parts(),
+                Some(transfer) => transfer.serve(&namespace, next.run(request)).await?.into_parts(),
                 None => next.run(request).await.into_parts(),
             }
         };

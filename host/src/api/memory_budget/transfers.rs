@@ -1,8 +1,9 @@
 //! Bounds the routes that read or write much of the store: how many requests each serves at once, and how slowly a client may
 //! take a file. Each route has a limit of its own, so that none holds up another, or a listing.
 
+use std::collections::HashMap;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use axum::body::{Body, HttpBody};
 use axum::response::Response;
 use bytes::Bytes;
 use http_body::Frame;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
@@ -22,9 +24,11 @@ const ROUTES: [(&str, &str, usize, bool); 5] = [
     ("/v1/runs/{id}/export", "exports", 16, true),
     ("/v1/backup", "backups", 2, true),
     ("/v1/verify", "checks of its data", 2, true),
-    ("/v1/blobs", "uploads of blobs", 64, false),
-    ("/v1/blobs/{id}", "downloads of blobs", 64, false),
+    ("/v1/blobs", "uploads of blobs", 2 * NAMESPACE_TRANSFERS, false),
+    ("/v1/blobs/{id}", "downloads of blobs", 2 * NAMESPACE_TRANSFERS, false),
 ];
+/// A client that need not keep pace can hold its place for ever, so no namespace gets all the places of such a route.
+const NAMESPACE_TRANSFERS: usize = 64;
 /// Each byte that is sent extends the deadline by this much, so a client must read 10 kB a second on average.
 const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 
@@ -37,6 +41,7 @@ pub struct Transfer {
     most: usize,
     is_paced: bool,
     permits: Arc<Semaphore>,
+    shares: Mutex<HashMap<String, Weak<Semaphore>>>,
     client_timeout: Duration,
 }
 
@@ -44,7 +49,7 @@ impl Transfers {
     pub fn new(client_timeout: Duration) -> Self {
         Self(ROUTES.map(|(route, name, most, is_paced)| {
             let permits = Arc::new(Semaphore::new(most));
-            Transfer { route, name, most, is_paced, permits, client_timeout }
+            Transfer { route, name, most, is_paced, permits, shares: Mutex::default(), client_timeout }
         }))
     }
 
@@ -54,18 +59,34 @@ impl Transfers {
 }
 
 impl Transfer {
+    fn share_of(&self, namespace: &str) -> Arc<Semaphore> {
+        let mut shares = self.shares.lock();
+        shares.retain(|_, share| share.strong_count() > 0);
+        shares.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let share = Arc::new(Semaphore::new(NAMESPACE_TRANSFERS));
+            shares.insert(namespace.into(), Arc::downgrade(&share));
+            share
+        })
+    }
+
     /// Awaits `reply` once the route has room. A request that finds none within the client's timeout is refused.
-    pub async fn serve(&self, reply: impl Future<Output = Response>) -> Result<Response, Error> {
+    pub async fn serve(&self, namespace: &str, reply: impl Future<Output = Response>) -> Result<Response, Error> {
         let Self { name, most, is_paced, client_timeout, .. } = *self;
-        let Ok(Ok(permit)) = tokio::time::timeout(client_timeout, self.permits.clone().acquire_owned()).await else {
+        let share = self.share_of(namespace);
+        let room =
+            async { Some([share.acquire_owned().await.ok()?, self.permits.clone().acquire_owned().await.ok()?]) };
+        let Ok(Some(permits)) = tokio::time::timeout(client_timeout, room).await else {
+            let most = most.min(NAMESPACE_TRANSFERS);
             let message = format!("the host is serving {most} {name}, which is its limit; try again when one is done");
             return Err(Error::new(Code::Overloaded, message));
         };
         Ok(reply.await.map(|body| match body.size_hint().exact() {
             Some(_) => body,
-            None => {
-                Body::new(Paced { body, deadline: is_paced.then(|| Instant::now() + client_timeout), _permit: permit })
-            }
+            None => Body::new(Paced {
+                body,
+                deadline: is_paced.then(|| Instant::now() + client_timeout),
+                _permits: permits,
+            }),
         }))
     }
 }
@@ -75,7 +96,7 @@ impl Transfer {
 struct Paced {
     body: Body,
     deadline: Option<Instant>,
-    _permit: OwnedSemaphorePermit,
+    _permits: [OwnedSemaphorePermit; 2],
 }
 
 impl HttpBody for Paced {

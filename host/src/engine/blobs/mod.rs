@@ -15,7 +15,9 @@ use tokio::sync::Semaphore;
 use crate::engine::cluster::Cluster;
 use crate::engine::environment::Environment;
 use crate::engine::tasks::Tasks;
+use crate::model::Seq;
 use crate::model::blob::BlobUsage;
+use crate::model::rows::RunKey;
 use crate::store::{self, BlobStore, Store, UpkeepStore};
 
 /// How many pieces are read at once. The store's other connections stay free for runs and listings.
@@ -28,6 +30,8 @@ pub struct Blobs {
     quota: u64,
     /// Has one permit, so all uploads and deletes together put at most one transaction ahead of a run's commit.
     writes: Arc<Semaphore>,
+    /// Likewise for the signs of life of all uploads. Those must not queue behind pieces, or an upload would look dead.
+    touches: Semaphore,
     reads: Semaphore,
     ids_drawn: AtomicU64,
     /// Whether pieces have been deleted since the sweep last gave free space back to the operating system.
@@ -50,6 +54,7 @@ impl Blobs {
             upkeep: store,
             quota,
             writes: Arc::new(Semaphore::new(1)),
+            touches: Semaphore::new(1),
             reads: Semaphore::new(READS),
             ids_drawn: AtomicU64::new(0),
             has_freed: AtomicBool::new(false),
@@ -61,6 +66,11 @@ impl Blobs {
 
     pub async fn usage(&self) -> store::Result<Vec<BlobUsage>> {
         self.store.blob_usage().await
+    }
+
+    /// Lists the blobs that a run's entries hold, past `after` and up to `last`.
+    pub async fn held_by(&self, run: RunKey, after: Seq, last: Seq) -> store::Result<impl Iterator<Item = String>> {
+        Ok(self.store.holds(run, after, last).await?.into_iter().map(|(_, id, _)| id))
     }
 
     /// Awaits `write` when it is its turn.

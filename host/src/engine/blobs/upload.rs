@@ -97,8 +97,11 @@ impl Blobs {
         loop {
             tokio::time::sleep(self.environment.poll_period()).await;
             let now = self.environment.now();
-            if now.since(touched_at) >= TOUCH_PERIOD && self.store.touch_upload(id, now).await.is_ok() {
-                touched_at = now;
+            if now.since(touched_at) >= TOUCH_PERIOD {
+                let _permit = self.touches.acquire().await;
+                if self.store.touch_upload(id, now).await.is_ok() {
+                    touched_at = now;
+                }
             }
         }
     }
@@ -110,14 +113,28 @@ impl Blobs {
         }
     }
 
+    async fn has_most_blobs(&self, namespace: &str) -> Result<bool, Error> {
+        let most = blob::most_blobs(self.quota);
+        Ok(self.usage().await?.iter().any(|usage| usage.namespace == namespace && usage.blobs >= most))
+    }
+
     fn over_quota(&self, namespace: &str, needed: u64) -> Error {
         let message = format!(
             "the blobs of the namespace {namespace:?} would have {needed} bytes, and its quota is {}; raise \
-             `blob_quota`, or delete runs that hold blobs, which frees their space a day later",
+             `blob_quota`, or wait: a blob stops counting a day after its upload, or after the last run that holds it is \
+             deleted",
             self.quota
         );
         Error::new(Code::QuotaExceeded, message).with_sizes(self.quota, needed)
     }
+}
+
+fn too_many(namespace: &str, most: u64) -> Error {
+    let message = format!(
+        "the namespace {namespace:?} has {most} blobs, which is all that its quota allows; raise `blob_quota`, or pass small \
+         data in payloads"
+    );
+    Error::new(Code::QuotaExceeded, message).with_sizes(most, most + 1)
 }
 
 fn check_size(size: u64) -> Result<(), Error> {
@@ -165,6 +182,7 @@ impl Upload<'_> {
         let piece =
             (!bytes.is_empty()).then(|| Piece { number, checksum: checksum(id, number, &bytes), bytes: bytes.into() });
         let permit = blobs.writes.clone().acquire_owned().await;
+        let is_first = self.header.is_some();
         let write = BlobWrite {
             namespace: namespace.into(),
             id: id.into(),
@@ -191,6 +209,9 @@ impl Upload<'_> {
             }
             BlobWritten::OverQuota => {
                 let needed = blobs.store.blob_bytes(namespace).await? + charge;
+                if is_first && needed <= blobs.quota && blobs.has_most_blobs(namespace).await? {
+                    return Err(too_many(namespace, blob::most_blobs(blobs.quota)));
+                }
                 // Another upload may have given its share back since the refusal.
                 Err(blobs.over_quota(namespace, needed.max(blobs.quota + 1)))
             }

@@ -68,6 +68,10 @@ impl Host {
         Ok(Self { engine: self.engine.clone(), caller, is_worker: self.is_worker })
     }
 
+    pub(crate) fn namespace_name(&self) -> &str {
+        &self.caller.namespace
+    }
+
     /// Returns the same host, which records this token's name in the entries that its calls write.
     pub(crate) fn acting_for(mut self, token_name: Option<String>) -> Self {
         self.caller.token_name = token_name;

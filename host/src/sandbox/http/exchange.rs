@@ -64,7 +64,7 @@ impl Exchange {
         let authority = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let Self { traffic, sender, .. } = &*self;
         let step = sender.step;
-        let answer = if blobs::is_address(request.uri()) {
+        let answer = if blobs::is_address(request.uri()) && SdkOptions::asks_for_blobs(request.headers()) {
             sender.unless_cut(self.answer_about_blobs(request)).await
         } else {
             sender.unless_cut(self.head(request, options, gate)).await
@@ -205,8 +205,7 @@ impl Exchange {
 
     fn allow(&self, origin: &Origin) -> Result<Allowed, String> {
         if blobs::is_reserved(origin) {
-            let address = blobs::AUTHORITY;
-            return Err(format!("{origin} is no server; only a body's own request to http://{address} reaches blobs"));
+            return Err(format!("{origin} is no server; to reach a blob, use the attempt's own functions for blobs"));
         }
         OriginPattern::allow(&self.version.deployment.allow_http, origin).ok_or_else(|| {
             format!(

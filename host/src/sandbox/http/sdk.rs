@@ -19,6 +19,7 @@ pub struct SdkOptions {
     pub connect_timeout_ms: Option<u64>,
     pub reply_timeout_ms: Option<u64>,
     pub body_blob: Option<String>,
+    pub blobs: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -31,6 +32,12 @@ pub enum RedirectMode {
 }
 
 impl SdkOptions {
+    pub fn asks_for_blobs(headers: &HeaderMap) -> bool {
+        headers
+            .get(OPTIONS)
+            .is_some_and(|value| serde_json::from_slice(value.as_bytes()).is_ok_and(|sdk: Self| sdk.blobs))
+    }
+
     /// Takes the options out of a request's headers.
     pub fn take(headers: &mut HeaderMap) -> Result<Option<Self>, Failure> {
         let parsed = headers.remove(OPTIONS).map(|value| serde_json::from_slice(value.as_bytes()));

@@ -12,12 +12,12 @@ use sha2::{Digest, Sha256};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::runtime::Handle;
 use tokio_util::io::StreamReader;
+use tokio_util::sync::CancellationToken;
 
 use super::{BLOBS, CHECKSUM, COMPONENT, Checksummed, Exported, FORMAT, JOURNAL, RUN};
 use crate::engine::blobs::Blobs;
 use crate::engine::replay::Replayer;
 use crate::engine::storage::{PAGE_BYTES, Storage, missing};
-use crate::model::blob::ids_in;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::rows::RunRow;
@@ -33,10 +33,12 @@ impl Replayer {
         let storage = self.storage.clone();
         let blobs = with_blobs.then(|| self.blobs.clone());
         let now = self.environment.now();
+        let hung_up = CancellationToken::new();
+        let _caller = hung_up.clone().drop_guard();
         let written = tokio::task::spawn_blocking(move || {
-            // The job holds the permit, because the job continues even if the caller hangs up.
+            // The job holds the permit, because it learns only between two blobs that its caller has hung up.
             let _permit = permit;
-            write(&storage, blobs.as_ref(), row, &version, &component, now)
+            write(&storage, blobs.as_ref(), row, &version, &component, now, &hung_up)
         })
         .await;
         let written = written.map_err(anyhow::Error::from).flatten();
@@ -81,7 +83,7 @@ impl Archive {
         self.tar.append_data(&mut header, name, Checksummed::new(&mut self.checksum, name, size, part))
     }
 
-    /// Leaves out an id that names no blob of the namespace.
+    /// Leaves out a blob that has been removed meanwhile, with its run.
     fn add_blob(&mut self, blobs: &Arc<Blobs>, namespace: &str, id: &str) -> anyhow::Result<()> {
         let opened = match Handle::current().block_on(blobs.open(namespace, id, None)) {
             Err(Error { code: Code::NotFound, .. }) => return Ok(()),
@@ -105,6 +107,7 @@ fn write(
     version: &Version,
     component: &[u8],
     now: Timestamp,
+    hung_up: &CancellationToken,
 ) -> anyhow::Result<File> {
     let mut archive = Archive::new()?;
     let run = Exported {
@@ -117,18 +120,22 @@ fn write(
     };
     archive.add(RUN, Json::of(&run).as_str().as_bytes())?;
     archive.add(COMPONENT, component)?;
-    let mut named = BTreeSet::new();
+    let mut held = BTreeSet::new();
     let mut after = row.replay_from - 1;
     while after < row.last_seq {
         let page = Handle::current().block_on(storage.page(row.key, after, PAGE_BYTES))?;
-        after = page.segments.last().ok_or_else(|| missing(after + 1))?.last_seq;
+        let last = page.segments.last().ok_or_else(|| missing(after + 1))?.last_seq;
         for segment in &page.segments {
             archive.add(&format!("{JOURNAL}{}", segment.last_seq), &segment.bytes)?;
-            named.extend(ids_in(&segment.bytes));
         }
+        if let Some(blobs) = blobs {
+            held.extend(Handle::current().block_on(blobs.held_by(row.key, after, last))?);
+        }
+        after = last;
     }
-    if let Some(blobs) = blobs {
-        named.iter().try_for_each(|id| archive.add_blob(blobs, &run.namespace, id))?;
+    for (blobs, id) in blobs.into_iter().flat_map(|blobs| held.iter().map(move |id| (blobs, id))) {
+        anyhow::ensure!(!hung_up.is_cancelled(), "its caller has hung up");
+        archive.add_blob(blobs, &run.namespace, id)?;
     }
     Ok(archive.finish()?)
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{LONG, SHORT, change, change_all, first, one, pair, triple};
 use crate::model::Seq;
-use crate::model::blob::{Blob, BlobRow, BlobUsage};
+use crate::model::blob::{Blob, BlobRow, BlobUsage, most_blobs};
 use crate::model::rows::RunKey;
 use crate::model::time::Timestamp;
 use crate::store::sql::value::{Row, Value};
@@ -28,7 +28,7 @@ impl<B: Backend> BlobStore for B {
         // The first statement changes no row if the write must be refused.
         let mut statements = match header {
             Some(BlobHeader { media_type, uploaded_by }) => vec![
-                sql!(CHARGE_NEW_BLOB, namespace, charge, quota),
+                sql!(CHARGE_NEW_BLOB, namespace, charge, quota, most_blobs(quota)),
                 sql!(ADD_BLOB, id, namespace, media_type, charge, uploaded_by.as_ref(), at),
             ],
             None if charge > 0 => {

@@ -5,7 +5,7 @@ use super::{Sql, statements};
 statements! {
     CHARGE_NEW_BLOB = "INSERT INTO blob_usage VALUES ($1, 1, $2) ON CONFLICT (namespace)
                        DO UPDATE SET blobs = blob_usage.blobs + 1, bytes = blob_usage.bytes + $2
-                       WHERE blob_usage.bytes + $2 <= $3";
+                       WHERE blob_usage.bytes + $2 <= $3 AND blob_usage.blobs < $4";
     // Every transaction that locks both rows locks the blob's first.
     CHARGE_UPLOAD = {
         sqlite: "UPDATE blob_usage SET bytes = bytes + $2 WHERE namespace = $1 AND bytes + $2 <= $3

@@ -22,7 +22,8 @@ pub async fn writers(ctx: Context) -> Result<Value> {
             lines.write(format!("{number:05}\n")).await?;
         }
         let blob = lines.finish().await?;
-        let copying = http::post("http://blobs.stepwell.invalid/").header("content-type", "a/c").blob(&blob);
+        let copying = http::post("http://blobs.stepwell.invalid/").header("content-type", "a/c");
+        let copying = copying.header("stepwell-options", json!({"blobs": true, "body_blob": blob.id}).to_string());
         let copy: Blob = copying.send().await?.json().await?;
         let part = attempt.get_blob(&copy).range(65_532..=65_543).await?;
         let head = json!([part.status(), part.header("content-range"), part.header("content-length")]);
