@@ -13,6 +13,11 @@ const settings = { url: host.url, token: "sesame" };
 const client = new Client(settings);
 const BINARY = "application/octet-stream";
 
+function* throughOneBuffer(bytes) {
+  const buffer = new Uint8Array(1);
+  for (const byte of bytes) yield buffer.fill(byte);
+}
+
 test("text, bytes and each kind of stream come back as they were, with their type", async () => {
   const bytes = new TextEncoder().encode("café");
   for (const [data, type] of [
@@ -23,6 +28,7 @@ test("text, bytes and each kind of stream come back as they were, with their typ
     [new Response(bytes).body, BINARY],
     [Readable.from(["ca", "", Buffer.from("fé")]), BINARY],
     [["ca", "fé"].values(), BINARY],
+    [throughOneBuffer(bytes), BINARY],
   ]) {
     const handle = await client.putBlob(data);
     assert.deepEqual(handle, { $blob: handle.$blob, bytes: 5, type });

@@ -236,6 +236,24 @@ class LeasesTest(HostTest):
         self.assertEqual([record.levelname for record in logs.records], ["WARNING", "INFO"])
         self.assertEqual(len(began), 4)
 
+    def test_a_result_that_an_outage_holds_up_past_the_timeout_still_counts(self):
+        began, go = threading.Event(), threading.Event()
+
+        def hold(_, task):
+            began.set()
+            go.wait(PATIENCE)
+            return task.attempt
+
+        self.work({"hold": hold})
+        id = self.start(call("hold", timeout_ms=3000, attempts=1))
+        began.wait(PATIENCE)
+        timed_out_at = time.monotonic() + 3.1
+        self.kill()
+        go.set()
+        until(lambda: time.monotonic() > timed_out_at)
+        self.serve()
+        self.assertEqual(self.output(id), [1])
+
 
 class StoppingTest(HostTest):
     def test_a_stop_waits_for_running_tasks_and_interrupts_those_that_outlast_the_grace(self):
@@ -258,6 +276,24 @@ class StoppingTest(HostTest):
             [(error["code"], error["retryable"]) for error in self.errors(id)], [("interrupted", True)] * 2
         )
         self.assertRaises(RuntimeError, one.run)
+
+    def test_a_function_can_terminate_a_process_that_it_has_forked(self):
+        script = (
+            "import multiprocessing, stepwell_client\n"
+            "def fork(_):\n"
+            "    context = multiprocessing.get_context('fork')\n"
+            "    began = context.Event()\n"
+            "    child = context.Process(target=lambda: (began.set(), context.Event().wait(60)))\n"
+            "    child.start(); began.wait(); child.terminate(); child.join()\n"
+            "    return child.exitcode\n"
+            "stepwell_client.worker(tasks={'fork': fork}, namespace='café').run()"
+        )
+        variables = os.environ | {"STEPWELL_URL": self.url, "STEPWELL_TOKEN": "sesame"}
+        with subprocess.Popen([sys.executable, "-c", script], env=variables) as process:
+            try:
+                self.assertEqual(self.output(self.start(call("fork"))), [-signal.SIGTERM])
+            finally:
+                process.kill()
 
     def test_a_signal_stops_a_worker_s_process_and_a_function_that_hangs_does_not_keep_it(self):
         script = (

@@ -164,19 +164,41 @@ describe("a worker", { concurrency: true, timeout: 120_000 }, () => {
     });
   }
 
-  test("aborts a function at its timeout, however long that is, and takes the place of one that never ends", async (t) => {
+  test("aborts a function at its timeout, however long that is, and leaves one that ignores that its place", async (t) => {
     const { call, perform, work, logged } = setUp(t);
     const { aborted, hold } = abortable();
     const patient = (_, { signal }) => new Promise((resolve) => setTimeout(() => resolve(signal.aborted), 20));
-    work({ hold, deaf: () => new Promise(() => {}), patient }, { concurrency: 1 });
+    let isDeafOver = false;
+    const deaf = async () => {
+      await until(() => logged.length > 0);
+      isDeafOver = true;
+    };
+    work({ hold, deaf, patient: (input, task) => !isDeafOver || patient(input, task) }, { concurrency: 1 });
     const brief = { timeout_ms: 100, attempts: 1 };
-    const [held, deaf, last] = await perform(
+    const [held, late, last] = await perform(
       call("hold", brief),
       call("deaf", brief),
       call("patient", { timeout_ms: 2 ** 31 + 1 }),
     );
-    assert.deepEqual([await aborted, held.error, deaf.error, last], ["timeout", "timeout", "timeout", false]);
+    assert.deepEqual([await aborted, held.error, late.error, last], ["timeout", "timeout", "timeout", false]);
     assert.match(logged.join(), /"deaf".*ignores its signal/);
+  });
+
+  test("lets the event loop turn between two functions of one claim that block", async (t) => {
+    const { call, start, output, work, client } = setUp(t);
+    const id = await start({ op: "all", ops: [0, 1].map((input) => call("block", { input })) });
+    await until(async () => (await client.get(id)).waiting_on.length === 2);
+    let hasLoopTurned = false;
+    work({
+      block() {
+        setImmediate(() => {
+          hasLoopTurned = true;
+        });
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60);
+        return hasLoopTurned;
+      },
+    });
+    assert.deepEqual(await output(id), [[false, true]]);
   });
 
   test("has an exception retried with the same key, and a Failure only if it says so", async (t) => {
@@ -210,6 +232,7 @@ describe("a worker", { concurrency: true, timeout: 120_000 }, () => {
     const results = [
       ["too-large", "é".repeat(600_000)],
       ["invalid-json", { file: new Uint8Array(3) }],
+      ["invalid-json", { file: Buffer.from("abc") }],
       ["invalid-json", circle],
       ["invalid-json", Number.NaN],
       ["invalid-json", () => {}],
@@ -317,11 +340,13 @@ describe("a worker", { concurrency: true, timeout: 120_000 }, () => {
         const { body } = await getBlob(file, { range: [5] });
         return putBlob(body, { type: "text/csv" });
       },
+      miss: ({ file }, { getBlob }) => getBlob(file, { range: [100] }),
       pry: (_, { getBlob }) => getBlob(foreign).catch((error) => error.status),
     });
     const [made, status] = await perform(call("shout", { input: { file: given } }), call("pry"));
     assert.deepEqual([made.type, await (await client.getBlob(made)).text()], ["text/csv", "text"]);
-    assert.ok([403, 404].includes(status), String(status));
+    assert.equal(status, 403);
+    assert.equal((await perform(call("miss", { input: { file: given } })))[0].error, "invalid-range");
   });
 
   test("ends with the host's refusal of its token or its queue, and refuses wrong options at once", async (t) => {

@@ -133,6 +133,17 @@ async fn the_quota_counts_uploads_in_progress_on_every_host() {
     assert_eq!(faults(&first).await, json!([]));
 }
 
+#[apply(on_each_store)]
+async fn the_quota_also_bounds_how_many_empty_blobs_there_are() {
+    let folder = folder_with("blob_quota = '1KiB'").await;
+    let host = folder.serve(&[]).await;
+    for _ in 0..100 {
+        put(&host, 0).await;
+    }
+    let refusal = host.call("POST", "/v1/blobs", content(0)).await.refused(413, "quota-exceeded");
+    assert_mentions(&refusal["detail"], &["has 100 blobs", "`blob_quota`"]);
+}
+
 /// On PostgreSQL the sweep removes such an upload, as a test above shows.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_kill_keeps_each_blob_that_was_acknowledged_and_nothing_of_the_others() {
