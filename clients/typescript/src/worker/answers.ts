@@ -1,7 +1,7 @@
 /** Sends the answers of tasks. Those that become ready during one request go out together in the next. */
 
-import type { Schema } from "../schemas.ts";
 import { StepwellError } from "../errors.ts";
+import type { Schema } from "../schemas.ts";
 import { isRefusal, type Link } from "./link.ts";
 import { inPlaceOf, type Outcome } from "./outcome.ts";
 import { nextTurn } from "./runtime.ts";
