@@ -36,6 +36,8 @@ declare module "stepwell:task/context@1.0.0" {
    * - `connect_timeout_ms`, `reply_timeout_ms`: the limits for connecting, and from then to the
    *   reply's headers. Neither counts a wait for the host.
    * - `body_blob`: the id of a blob, which the host streams as the request's body. The guest writes none.
+   * - `blobs` (false): the request is meant for the blobs' address. No other may go there, since its URL may be a
+   *   stranger's choice.
    *
    * The reply to such a request may have the header `stepwell-extra`, a JSON object with these keys:
    * - `url`: the URL that answered, if a redirect was followed.
