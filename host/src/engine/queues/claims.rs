@@ -29,10 +29,15 @@ const CLAIM_BYTES: u64 = 4 * MIB as u64;
 /// The name of a worker that has given none, and has no API token.
 const UNNAMED: &str = "unnamed";
 
+/// A namespace, and a queue's name.
+type QueueKey = (Arc<str>, String);
+/// The tasks that a worker takes, or `None` for all.
+type Names = Option<Vec<String>>;
+
 #[derive(Default)]
 pub(super) struct Lines {
-    /// The queues that have a claim in progress, by namespace and name.
-    by_queue: Mutex<HashMap<(Arc<str>, String), Weak<Line>>>,
+    /// The queues that have a claim in progress.
+    by_queue: Mutex<HashMap<QueueKey, Weak<Line>>>,
     /// Counts the leases that this host has drawn a token for.
     draws: AtomicU64,
 }
@@ -41,7 +46,7 @@ pub(super) struct Lines {
 struct Line {
     /// For each list of names: the count of the queue's signals at which nothing was left for it, and when that was. So
     /// a signal costs one read, however many workers wait.
-    exhausted: tokio::sync::Mutex<HashMap<Option<Vec<String>>, (u64, Instant)>>,
+    exhausted: tokio::sync::Mutex<HashMap<Names, (u64, Instant)>>,
     picked: Mutex<HashSet<TaskKey>>,
 }
 
