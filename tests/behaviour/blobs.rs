@@ -340,6 +340,7 @@ async fn a_gibibyte_passes_through_a_run(language: &str) {
     let usual_mib = host.reset_peak_memory_mib();
 
     let blob = run(put(json!({"url": format!("{origin}/bytes/{GIB}")}))).await;
+    assert_eq!(blob["bytes"], GIB, "{blob}");
     assert_eq!(run(read(blob.clone(), json!({}))).await, summary(0..GIB, BINARY));
     assert_eq!(run(send(blob, format!("{origin}/describe"))).await, described(BINARY, GIB));
     assert_eq!(run(put(json!({"bytes": GIB + 1}))).await["error"], "too-large");
