@@ -43,9 +43,11 @@ impl<'a> AnswerBatch<'a> {
         let earlier = self.entries.iter().find(|entry| (entry.operation, entry.attempt) == (operation, attempt));
         let lease = task.lease.as_ref().filter(|_| task.state == TaskState::Claimed && earlier.is_none());
         let (lease, outcome) = match (answer, lease) {
-            (Answer::Lapse, Some(lease)) if has_lapsed => (lease, Err(lapse(task, lease))),
+            // A late answer records the lapse itself. Otherwise a repeat of it could still be accepted after the refusal,
+            // by a host that gives the lease more time.
+            (_, Some(lease)) if has_lapsed => (lease, Err(lapse(task, lease))),
             (Answer::Lapse, _) => return Verdict::Decided(Ok(())),
-            (Answer::Given(outcome), Some(lease)) if !has_lapsed => (lease, outcome.clone()),
+            (Answer::Given(outcome), Some(lease)) => (lease, outcome.clone()),
             (Answer::Given(outcome), _) => {
                 return match (earlier, task.answer) {
                     (Some(earlier), _) if !earlier.lapsed => Verdict::Decided(check_repeat(earlier, outcome)),
@@ -53,9 +55,7 @@ impl<'a> AnswerBatch<'a> {
                     _ if task.state == TaskState::Closed && task.answer.is_none() => Verdict::Decided(Err(closed(
                         "its run no longer waits for it, as after a cancel or a lost race",
                     ))),
-                    _ => Verdict::Decided(Err(closed(
-                        "its lease has ended; send heartbeats more often, or raise the call's `heartbeat` or `timeout`",
-                    ))),
+                    _ => Verdict::Decided(Err(too_late())),
                 };
             }
         };
@@ -66,12 +66,12 @@ impl<'a> AnswerBatch<'a> {
             attempt,
             result,
             error,
-            lapsed: matches!(answer, Answer::Lapse),
+            lapsed: has_lapsed,
             worker: lease.worker.clone(),
             by: lease.by.clone(),
             claimed_at: lease.claimed_at,
         });
-        Verdict::Decided(Ok(()))
+        Verdict::Decided(if has_lapsed && matches!(answer, Answer::Given(_)) { Err(too_late()) } else { Ok(()) })
     }
 
     /// Returns the accepted answers and their changes, or `None` if there are none.
@@ -98,6 +98,10 @@ pub fn check_repeat(first: &CallAnswered, again: &Result<Json, Failure>) -> Resu
 
 fn closed(reason: &str) -> Error {
     Error::new(Code::TaskClosed, format!("the task is closed, so this answer was not recorded: {reason}"))
+}
+
+fn too_late() -> Error {
+    closed("its lease has ended; send heartbeats more often, or raise the call's `heartbeat` or `timeout`")
 }
 
 fn lapse(task: &TaskRow, TaskLease { worker, claimed_at, ends, .. }: &TaskLease) -> Failure {

@@ -120,12 +120,12 @@ impl Queues {
         }
         let start = Instant::now();
         let line = self.lines.of(&caller.namespace, queue);
-        let mut signal = signals.listen_to_queue(queue);
+        let signal = signals.of_queue(queue);
         let mut is_first_try = true;
         loop {
             let pause = wait.saturating_sub(start.elapsed()).min(environment.poll_period());
             self.note_claim(&caller.namespace, queue, &request.worker, pause).await;
-            let signals_so_far = *signal.borrow_and_update();
+            let signals_so_far = signal.count();
             let picked = self.pick(&line, &request, signals_so_far, std::mem::take(&mut is_first_try)).await?;
             if !picked.offers.is_empty() {
                 match self.lease(picked, &request).await? {
@@ -134,7 +134,7 @@ impl Queues {
                     leased => return Ok(leased),
                 }
             } else if pause.is_zero()
-                || tasks.until_stopping(tokio::time::timeout(pause, signal.changed())).await.is_none()
+                || tasks.until_stopping(tokio::time::timeout(pause, signal.rises_past(signals_so_far))).await.is_none()
             {
                 return Ok(Vec::new());
             }

@@ -7,8 +7,10 @@ mod subscriptions;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use self::subscriptions::Subscribers;
 pub use self::subscriptions::Subscription;
@@ -40,10 +42,32 @@ pub struct Signals {
     changes: watch::Sender<()>,
     chores: watch::Sender<()>,
     messages: watch::Sender<()>,
-    /// Each counts the signals of the queues whose names hash to it.
-    queues: [watch::Sender<u64>; QUEUE_SIGNALS],
+    /// Each serves the queues whose names hash to it.
+    queues: [QueueSignal; QUEUE_SIGNALS],
     subscribers: PerRun<Subscribers>,
     settled: PerRun<watch::Sender<Option<Stored>>>,
+}
+
+/// Wakes claims in the order in which they began to wait. A `watch` channel would wake them in a random order, which
+/// no seed of the simulation could repeat.
+#[derive(Default)]
+pub struct QueueSignal {
+    count: AtomicU64,
+    raised: Notify,
+}
+
+impl QueueSignal {
+    /// How often it has been raised.
+    pub fn count(&self) -> u64 {
+        self.count.load(SeqCst)
+    }
+
+    pub async fn rises_past(&self, count: u64) {
+        let raised = self.raised.notified();
+        if self.count() == count {
+            raised.await;
+        }
+    }
 }
 
 /// One caller's wait for a run to end or be blocked.
@@ -67,7 +91,7 @@ impl Signals {
             changes: watch::Sender::default(),
             chores: watch::Sender::default(),
             messages: watch::Sender::default(),
-            queues: std::array::from_fn(|_| watch::Sender::default()),
+            queues: std::array::from_fn(|_| QueueSignal::default()),
             subscribers: PerRun::default(),
             settled: PerRun::default(),
         }
@@ -125,16 +149,13 @@ impl Signals {
 
     /// Wakes the claims at the queues of that name, or at all queues.
     pub fn raise_for_queue(&self, queue: Option<&str>) {
-        for sender in queue.map_or(&self.queues[..], |queue| std::slice::from_ref(self.sender_of_queue(queue))) {
-            sender.send_modify(|count| *count += 1);
+        for signal in queue.map_or(&self.queues[..], |queue| std::slice::from_ref(self.of_queue(queue))) {
+            signal.count.fetch_add(1, SeqCst);
+            signal.raised.notify_waiters();
         }
     }
 
-    pub fn listen_to_queue(&self, queue: &str) -> watch::Receiver<u64> {
-        self.sender_of_queue(queue).subscribe()
-    }
-
-    fn sender_of_queue(&self, queue: &str) -> &watch::Sender<u64> {
+    pub fn of_queue(&self, queue: &str) -> &QueueSignal {
         &self.queues[BuildHasherDefault::<DefaultHasher>::new().hash_one(queue) as usize % QUEUE_SIGNALS]
     }
 
