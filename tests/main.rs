@@ -55,3 +55,4 @@ mod typescript;
 mod upgrades;
 mod upkeep;
 mod versions;
+mod workers;

@@ -11,25 +11,39 @@ use crate::support::*;
 
 fn random_op(random: &mut SmallRng, depth: u32) -> Value {
     let event_type = ["a", "b"][random.random_range(0..2)];
-    match random.random_range(0..if depth < 2 { 9 } else { 5 }) {
+    match random.random_range(0..if depth < 2 { 11 } else { 7 }) {
         0 => json!({"op": "step", "do": {"op": "entropy"}}),
         1 => json!({"op": "step", "value": 1, "attempts": 2, "fail": random.random_range(0..3), "delay_ms": 20}),
         2 => timed_wait(event_type, random.random_range(0..90)),
         3 => json!({"op": "take", "type": event_type, "limit": 2}),
         4 => json!({"op": "sleep", "ms": random.random_range(0..90)}),
+        5 | 6 => call("task", json!({"attempts": 2, "delay_ms": 20, "heartbeat_ms": 3_600_000})),
         kind => {
-            let op = ["all", "race", "race", "repeat"][kind - 5];
+            let op = ["all", "race", "race", "repeat"][kind - 7];
             json!({"op": op, "times": 1, "ops": Vec::from_iter((0..2).map(|_| random_op(random, depth + 1)))})
         }
     }
 }
 
-/// Moves the clock, and sends events if `random` is given, until the run ends.
+/// Answers one task of any run. The answer differs each time, so a replay that asked again would show.
+async fn answer_a_task(host: &Inside) {
+    for task in host.claim("default", json!({})).await {
+        let token = task["token"].as_str().unwrap();
+        let fails = task["attempt"] == 1 && task["key"].as_str().unwrap().ends_with(['1', '4', '7']);
+        let reply = if fails { host.fail(&task, "busy").await } else { host.complete(&task, token).await };
+        assert!([204, 409].contains(&reply.status), "{reply:?}");
+    }
+}
+
+/// Moves the clock, answers tasks, and sends events if `random` is given, until the run ends.
 async fn finish(host: &Inside, id: &str, mut random: Option<&mut SmallRng>) -> Value {
     until("the run ends", async || {
         let mut run = host.run(id).await;
         if run["status"] == "waiting" {
             host.clock.advance(random.as_mut().map_or(1000, |random| random.random_range(0..30)));
+            if random.as_mut().is_none_or(|random| random.random_bool(0.5)) {
+                answer_a_task(host).await;
+            }
             if let Some(draw @ 0..2) = random.as_mut().map(|random| random.random_range(0..4)) {
                 host.offer(id, json!({"type": (["a", "b"][draw]), "payload": host.clock.millis()})).await;
             }
@@ -78,19 +92,20 @@ fn random_overlap(random: &mut SmallRng, depth: u32) -> Value {
     let event_type = ["a", "b"][random.random_range(0..2)];
     noted(
         match random.random_range(if depth == 0 {
-            6..10
+            7..11
         } else if depth == 1 {
-            0..10
+            0..11
         } else {
-            0..6
+            0..7
         }) {
             0 | 1 => working(random.random_range(0..15)),
             2 => endless(json!({"timeout_ms": random.random_range(1..90), "attempts": 2, "delay_ms": 20})),
             3 => endless(json!({"timeout_ms": 200, "interrupt_on": event_type})),
             4 => timed_wait(event_type, random.random_range(0..90)),
             5 => json!({"op": "sleep", "ms": random.random_range(0..90)}),
+            6 => call("task", json!({"attempts": 2, "delay_ms": 20, "interrupt_on": event_type})),
             kind => {
-                let op = ["all", "race", "race", "map"][kind - 6];
+                let op = ["all", "race", "race", "map"][kind - 7];
                 json!({"op": op, "limit": 2, "ops": Vec::from_iter((0..3).map(|_| random_overlap(random, depth + 1)))})
             }
         },
@@ -102,6 +117,7 @@ fn random_overlap(random: &mut SmallRng, depth: u32) -> Value {
 async fn finish_with_the_logged_notes(host: &Inside, id: &str, mut random: Option<&mut SmallRng>) {
     let output = until("the run ends", async || {
         host.clock.advance(10);
+        answer_a_task(host).await;
         if let Some(draw @ 0..2) = random.as_mut().map(|random| random.random_range(0..12)) {
             host.offer(id, json!({"type": (["a", "b"][draw]), "payload": 0})).await;
         }
@@ -125,6 +141,7 @@ async fn replay_notes_from_every_prefix(host: &Inside, id: &str, batch: u64) {
 
 in_every_setup! {
     async fn replay_from_every_prefix_equals_the_live_run(host) {
+        host.deploy_probe(with_queues(json!({}))).await;
         for seed in 0..4 {
             let mut random = SmallRng::seed_from_u64(seed);
             // The line that is printed shows that the handler had the two results before it.
@@ -167,8 +184,22 @@ in_every_setup! {
         replay_notes_from_every_prefix(&host, &id, 0).await;
     }
 
+    async fn replay_from_every_prefix_with_calls_that_retry_win_and_lose_beside_an_open_body(host) {
+        host.deploy_probe(with_queues(json!({"edition": 2}))).await;
+        let plain = |task| noted(call(task, json!({})));
+        let branches = all(json!([in_order(json!([plain("retried"), noted(working(0))])), noted(race(json!([plain("loses"), plain("wins")])))]));
+        let id = host.start(json!([noted(race(json!([endless(json!({})), branches])))])).await;
+        host.fail(&host.task("retried").await, "busy").await.has(204);
+        for task in ["wins", "retried"] {
+            host.clock.advance(1);
+            host.perform(task, task).await;
+        }
+        assert_eq!(notes(&host.output(&id).await).len(), 5);
+        replay_notes_from_every_prefix(&host, &id, 0).await;
+    }
+
     async fn replay_from_every_prefix_of_random_overlapping_bodies(host) {
-        host.deploy_probe(json!({"edition": 2})).await;
+        host.deploy_probe(with_queues(json!({"edition": 2}))).await;
         for seed in 0..amount("PREFIX_SEEDS", 2) {
             let mut random = SmallRng::seed_from_u64(seed);
             let id = host.start(json!([random_overlap(&mut random, 0), random_overlap(&mut random, 0)])).await;

@@ -199,3 +199,121 @@ async fn what_a_body_wrote_to_memory_is_caught_in_edition_2() {
         json!({"input": "sends-what-a-body-wrote", "config": {"url": SHOP}, "replies": [reply("*", "")], "expect": {}});
     assert_fails(play_in(2, "quirks-rust", &sends).await, &[r#"had the header session as "none", not "open""#]);
 }
+
+/// Runs the scenario on a probe that may call the shop and the default queue. `sales.csv` is beside the scenario.
+async fn play_with_workers(edition: u32, scenario: &Value) -> Ran {
+    let folder = Folder::new();
+    folder.copy("probe-rust", "probe");
+    folder.write("scenarios/s.json", scenario.to_string());
+    folder.write("scenarios/sales.csv", "north,12\n");
+    let flags = ["--allow-http", SHOP, "--allow-queue", "default", "--edition", &edition.to_string()];
+    folder.run(&[&["test", "probe.wasm", "--scenario", "scenarios/s.json"], &flags[..]].concat()).await
+}
+
+fn task(name: &str, more: Value) -> Value {
+    with(json!({"op": "call", "task": name}), more)
+}
+
+#[tokio::test]
+async fn tasks_get_their_answers_in_turn_and_on_time_whatever_crashes() {
+    let once = json!({"attempts": 1});
+    let mut scenario = json!({
+        "input": [
+            task("charge", json!({})),
+            all(json!([task("save", once.clone()), call("log", 0), task("save", once.clone())])),
+            task("slow", json!({"attempts": 1, "heartbeat_ms": 10_000})),
+            task("stuck", json!({"attempts": 1, "timeout_ms": 1000})),
+            race(json!([task("unserved", once), {"op": "sleep", "ms": 86_400_000}])),
+            task("refund", json!({})),
+        ],
+        "replies": [reply("log", "logged")],
+        "tasks": {
+            "charge": [{"error": "busy"}, {"error": {"code": "busy", "retry_after_ms": 5}}, {"result": "charged"}],
+            "save": {"result": null},
+            "slow": {"result": 1, "after": "1m"},
+            "stuck": {"result": 1, "after": "2s"},
+            "unserved": [],
+            "refund": {"error": {"code": "declined", "message": "no", "retryable": false}},
+        },
+        "expect": {"output": [
+            "charged", [null, "logged", null], 1, null, {"index": 1, "result": null}, {"error": "declined", "message": "no"},
+        ]},
+    });
+    let shown = play_with_workers(2, &scenario).await.stdout;
+    let output: Value = serde_json::from_str(shown.split_once("but it has").expect(&shown).1).unwrap();
+    assert_eq!(output[3]["error"], "timeout");
+    scenario["expect"]["output"][3] = output[3].clone();
+    for (edition, orders) in [(1, "and 1 in another order"), (2, "and 5 in another order")] {
+        assert_mentions(play_with_workers(edition, &scenario).await.ok(), &[orders]);
+    }
+}
+
+#[tokio::test]
+async fn an_order_of_answers_that_breaks_an_expectation_is_shown_in_both_editions() {
+    for edition in [1, 2] {
+        let mut scenario = json!({
+            "input": [race(json!([task("air", json!({})), task("rail", json!({}))]))],
+            "tasks": {"air": {"result": 120}, "rail": {"result": 90}},
+            "expect": {"output": [{"index": 0, "result": 120}]},
+        });
+        let ran = play_with_workers(edition, &scenario).await;
+        assert_fails(ran, &["but not in this order", r#"1. the task "rail" (operation 2)"#]);
+        scenario["tasks"]["rail"]["after"] = json!("1s");
+        play_with_workers(edition, &scenario).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn blobs_are_given_by_name_and_compared_by_content() {
+    let named = |name: &str| json!({"$blob": name});
+    let scenario = json!({
+        "blobs": {"sales": {"file": "sales.csv", "type": "text/csv"}, "report": {"text": "12"}},
+        "input": [
+            {"op": "put-blob", "blob": named("sales"), "type": "text/csv"},
+            task("sum", json!({"input": "$last"})),
+            {"op": "send-blob", "blob": "$last", "url": format!("{SHOP}/upload")},
+            all(json!([{"op": "put-blob", "text": "12"}, call("a", 0), call("b", 0)])),
+            wait("late"),
+            {"op": "echo", "url": format!("{SHOP}/echo")},
+            publish("done", json!([named("sales")])),
+        ],
+        "tasks": {"sum": {"result": named("report")}},
+        "events": [{"after": "200d", "type": "late", "payload": named("report")}],
+        "replies": [reply("*", "")],
+        "expect": {
+            "output": [named("sales"), named("report"), "", [named("report"), "", ""], {"payload": named("report")}, "", null],
+            "messages": [{"topic": "done", "payload": [named("sales")]}],
+        },
+    });
+    for edition in [1, 2] {
+        play_with_workers(edition, &scenario).await.ok();
+    }
+
+    let mut other = json!({"blobs": {"a": {"text": "a"}}, "input": [{"op": "put-blob", "text": "b"}], "expect": {"output": [named("a")]}});
+    let ran = play_with_workers(2, &other).await;
+    other["expect"]["output"] = serde_json::from_str(ran.stdout.split_once("but it has").unwrap().1).unwrap();
+    assert_fails(ran, &["sha256:ca978112", "sha256:3e23e816"]);
+    play_with_workers(2, &other).await.ok();
+}
+
+#[tokio::test]
+async fn a_mistake_in_tasks_or_blobs_is_named() {
+    let calls = json!([task("save", json!({}))]);
+    for (scenario, parts) in [
+        (json!({"input": calls}), &[r#"no answer for the task "save""#, "add one to `tasks`"][..]),
+        (
+            json!({"input": calls, "tasks": {"save": [{"result": 1}, {"result": 2}]}}),
+            &[r#"no call took answer 2 of the task "save""#],
+        ),
+        (json!({"input": calls, "tasks": {"save": []}}), &[r#"is waiting on "save""#]),
+        (json!({"tasks": {"save": {}}}), &["either a `result` or an `error`"]),
+        (json!({"tasks": {"save": {"output": 1}}}), &["unknown field `output`"]),
+        (json!({"tasks": {"save": {"error": {"message": "no"}}}}), &["missing field `code`"]),
+        (json!({"input": [{"$blob": "sales"}]}), &[r#"there is no blob "sales""#]),
+        (json!({"blobs": {"a": {"file": "none.csv"}}}), &[r#"in the blob "a""#, "cannot read scenarios/none.csv"]),
+        (json!({"blobs": {"a": {"type": "text/csv"}}}), &["either `text` or `file`"]),
+        (json!({"blobs": {"a": {"text": "", "type": "csv"}}}), &["not a media type"]),
+    ] {
+        assert_fails(play_with_workers(2, &with(scenario, json!({"expect": {}}))).await, parts);
+    }
+}

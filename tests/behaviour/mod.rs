@@ -1,6 +1,7 @@
 //! What a handler sees. Each test runs in every language and on each store, both parked and evicted.
 
 mod blobs;
+mod calls;
 mod changing;
 mod children;
 mod combining;

@@ -1,6 +1,6 @@
 //! One checker for each invariant of `docs/guarantees.md` that the end of a seed can show. They read entries as
-//! JSON, and share no code with the engine. The ledger checks 1 and 7 as things happen, `verify` checks 10, and `turns`
-//! has the checkers from 11 on.
+//! JSON, and share no code with the engine. The ledger checks 1 and 7 as things happen, `verify` checks 10, and `turns`,
+//! `calls` and `blobs` have the checkers from 11 on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use stepwell::internal::{RunReader, RunRow, Sqlite};
 
 use super::ledger::{Ledger, Run, decode, is_closing};
 use super::program::options_of;
-use super::turns;
+use super::{calls, turns};
 use crate::support::*;
 
 pub type Checked = Result<(), String>;
@@ -44,6 +44,9 @@ pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
             (12, turns::no_request_outlives_its_attempt(run, &attempts)),
             (12, turns::neighbours_lose_nothing(run, &attempts)),
             (13, turns::a_verb_holds_back_what_is_new(run)),
+            (14, calls::attempts_share_a_key_and_are_bounded(run, ledger)),
+            (15, calls::each_answer_is_the_outcome_of_its_attempt(run, ledger)),
+            (16, calls::races_go_to_what_was_ready_first(run)),
         ];
         found.extend(
             checks
@@ -113,7 +116,7 @@ fn each_event_is_consumed_once_in_order(run: &Run) -> Checked {
     Ok(())
 }
 
-fn answers(event: &Value, wait: &Value) -> bool {
+pub fn answers(event: &Value, wait: &Value) -> bool {
     event["type"] == wait["type"] && (event["wait"].is_null() || event["wait"] == wait["operation"])
 }
 
@@ -205,7 +208,10 @@ fn it_ended_or_waits_for_something_possible(run: &Run, row: &RunRow, ledger: &Le
     let (mut last_entries, unread) = (BTreeMap::new(), unread(&run.entries).unwrap_or_default());
     for entry in run.entries.iter().filter(|entry| !["log", "usage.reported"].iter().any(|&kind| entry["kind"] == kind))
     {
-        entry["operation"].as_u64().map(|operation| last_entries.insert(operation, entry));
+        entry["operation"]
+            .as_u64()
+            .filter(|_| !run.is_unwanted(entry))
+            .map(|operation| last_entries.insert(operation, entry));
         (entry["kind"] == "run.cancelling").then(|| last_entries.clear());
     }
     let mut is_waiting = false;
@@ -215,7 +221,8 @@ fn it_ended_or_waits_for_something_possible(run: &Run, row: &RunRow, ledger: &Le
                 true
             }
             "child.awaited" if !run.of_kind("child.ended").any(|ended| ended["run"] == entry["run"]) => true,
-            "wait.started" | "child.awaited" | "take.started" | "sleep.started" | "step.started" | "step.retrying" => {
+            "wait.started" | "child.awaited" | "take.started" | "sleep.started" | "step.started" | "step.retrying"
+            | "call.started" | "call.answered" => {
                 return Err(format!("operation {operation} could go on"));
             }
             _ => false,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use stepwell::*;
 
+use super::blobs;
 use super::program::{event_type, program, root};
 use super::world::World;
 use crate::support::{Value, json};
@@ -67,7 +68,8 @@ async fn start(world: &World, host: &Host, id: &str) -> Result<(), Error> {
 
 /// With a key it is sent until it is acknowledged, and sometimes again after that.
 async fn send(world: &World, host: &Host, id: &str, mark: &str) -> Result<(), Error> {
-    let mut event: NewEvent = parse(json!({"type": event_type(world), "payload": mark}));
+    let payload = if world.chance(0.1) { json!([mark, blobs::upload(world, host).await]) } else { json!(mark) };
+    let mut event: NewEvent = parse(json!({"type": event_type(world), "payload": payload}));
     event.idempotency_key = world.chance(0.6).then(|| mark.into());
     if world.chance(0.2)
         && let Some(wait) =
@@ -79,7 +81,7 @@ async fn send(world: &World, host: &Host, id: &str, mark: &str) -> Result<(), Er
         let sent = host.send(id, event.clone()).await;
         if let Ok(receipt) = &sent {
             let seq: u64 = receipt.id.parse().unwrap();
-            world.ledger.lock().acknowledge(id, &json!({"kind": "event.received", "seq": seq, "payload": mark}));
+            world.ledger.lock().acknowledge(id, &json!({"kind": "event.received", "seq": seq, "payload": payload}));
         }
         let is_unknown = sent.as_ref().is_err_and(|error| error.code == Code::Unavailable);
         // Retention forgets keys.

@@ -3,13 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use stepwell::internal::{CommitResult, Due, Expect, Group, RunKey, RunWrite, Write, records};
+use stepwell::Blob;
+use stepwell::internal::{CommitResult, Due, Expect, Group, LeaseChange, RunKey, RunWrite, TaskKey, Write, records};
 
+use super::blobs::handles_in;
+use super::calls::Tasks;
 use crate::support::*;
 
 #[derive(Default)]
 pub struct Ledger {
     pub runs: BTreeMap<RunKey, Run>,
+    pub tasks: Tasks,
+    /// The blobs that the latest entries name, until they have been looked for.
+    pub newly_named: BTreeMap<String, Blob>,
     pub violations: Vec<String>,
     pub trace: Vec<String>,
     pub seen: BTreeMap<String, u64>,
@@ -105,7 +111,8 @@ impl Ledger {
                 Write::Hide { .. } | Write::Purge { .. } => unreachable!("no program's journal is that large"),
                 Write::Delete { run, generation, .. } => self.delete(host, *run, *generation, end),
                 Write::Trim { .. } => self.note("trim", format!("{write:?}")),
-                Write::MoveCursor { .. } | Write::FinishChore { .. } | Write::Lease { .. } => {}
+                Write::Lease { task, change } => self.lease(host, *task, change),
+                Write::MoveCursor { .. } | Write::FinishChore { .. } => {}
             }
         }
     }
@@ -135,6 +142,10 @@ impl Ledger {
         for segment in &changes.segments {
             for entry in decode(run.entries.len() as u64 + segment.entries, &segment.bytes) {
                 self.note(entry["kind"].as_str().unwrap(), format!("{} {entry}", run.id));
+                if entry["lapsed"] == true {
+                    self.note(&format!("lapse-{}", entry["error"]["code"].as_str().unwrap()), &run.id);
+                }
+                self.newly_named.extend(handles_in([&entry]));
                 run.entries.push(entry);
                 run.writers.push(writer);
             }
@@ -148,6 +159,20 @@ impl Ledger {
         run.is_owned = changes.state.map_or(run.is_owned, |(_, due)| due == Due::Owned);
         self.note("write", format!("{} by host {host}: {:?}, generation {}", run.id, changes.state, run.generation));
         self.runs.insert(write.run, run);
+    }
+
+    fn lease(&mut self, host: u64, task: TaskKey, change: &LeaseChange) {
+        let what = match change {
+            LeaseChange::Take(_) => {
+                if let Err(how) = self.runs[&task.run].may_lease(task.operation, task.attempt) {
+                    self.violate(14, how);
+                }
+                "lease-taken"
+            }
+            LeaseChange::Renew { .. } => "lease-renewed",
+            LeaseChange::Return { .. } => "lease-returned",
+        };
+        self.note(what, format!("{task:?} by host {host}"));
     }
 
     fn delete(&mut self, host: u64, key: RunKey, generation: u64, end: u64) {

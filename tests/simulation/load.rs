@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use stepwell::{Error, Host, Status};
+use stepwell::{Claim, Error, Host, Status};
 
 use super::client::parse;
 use super::program::chain;
+use super::workers::{self, Job};
 use super::world::World;
 use crate::support::*;
 
@@ -54,7 +55,8 @@ impl Load {
         let tick = repeat(json!({"op": "sleep", "ms": self.world.draw(1..30)}));
         let family = vec![json!({"op": "child", "handler": "probe", "input": []}); children];
         let poll = repeat(json!({"op": "take", "type": "none"}));
-        self.start("poller", json!([{"op": "all", "ops": [poll, chain([work(5), work(5)])]}]), None).await?;
+        let call = call(&json!({"attempts": 1}).to_string(), json!({"attempts": 1}));
+        self.start("poller", json!([{"op": "all", "ops": [poll, chain([work(5), work(5)]), call]}]), None).await?;
         self.start("ticker", json!([{"op": "all", "ops": [tick, {"op": "all", "ops": family}]}]), None).await?;
         self.until("the poller begins", || self.count("poller", "take.empty") > 2).await?;
 
@@ -71,6 +73,7 @@ impl Load {
         }
         self.until("the ticker hears of its children", || self.count("ticker", "child.returned") == children).await?;
         self.until("the poller's steps get their turns", || self.count("poller", "step.completed") == 2).await?;
+        self.a_worker_answers_the_poller().await?;
         self.owner_outlasts_a_flood().await?;
 
         for id in BUSY {
@@ -85,6 +88,16 @@ impl Load {
         }
         self.aborts_spare_a_long_body().await?;
         self.verbs_reach_a_run_whose_bodies_never_rest().await
+    }
+
+    async fn a_worker_answers_the_poller(&self) -> Result<(), Starved> {
+        let claim = async |host: &Host| host.claim("default", Claim::default(), Duration::ZERO).await;
+        let task = self.call("a claim", claim).await?.remove(0);
+        self.world.ledger.lock().hand_out("default", &task);
+        self.call("a heartbeat", async |host| host.heartbeat(&task.token).await).await?;
+        let job = Job { task, answer: json!({"result": "answered"}) };
+        self.call("an answer to the poller", async |host| workers::answer(&self.world, host, &job).await).await?;
+        self.until("the poller hears of its answer", || self.count("poller", "step.completed") == 3).await
     }
 
     /// A timeout, an interrupt and a lost race each end one attempt at once, and a chain goes on, all beside a body that

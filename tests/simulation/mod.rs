@@ -1,5 +1,7 @@
 //! The real engine, journal, SQLite and probe, in virtual time, under faults that follow from a seed.
 
+mod blobs;
+mod calls;
 mod checkers;
 mod client;
 mod ledger;
@@ -8,6 +10,7 @@ mod panics;
 mod peers;
 mod program;
 mod turns;
+mod workers;
 mod world;
 
 use std::collections::BTreeMap;
@@ -24,6 +27,8 @@ use crate::support::*;
 /// A time without faults that is longer than any program needs.
 const CALM: Duration = Duration::from_secs(30);
 const GRACE: Duration = Duration::from_secs(5 * 60);
+/// Longer than a blob lasts that nobody holds.
+const DAY: Duration = Duration::from_secs(25 * 60 * 60);
 
 struct Simulator {
     sandbox: Arc<SharedSandbox>,
@@ -55,13 +60,22 @@ impl Simulator {
         world.set_weather(Weather::Calm);
         world.life(async {
             let host = world.host(true).await;
-            let _other = if world.is_shared { Some(world.host(true).await) } else { None };
+            let other = if world.is_shared { Some(world.host(true).await) } else { None };
+            let hosts = Vec::from_iter(other.into_iter().chain([host.clone()]));
+            workers::start(&world, &hosts);
+            workers::carry_on(&world, &hosts);
             tokio::time::sleep(CALM).await;
             // A child's time for clean-up may start as its parent's ends.
             for _ in 0..3 {
                 world.set_clock(GRACE, Duration::ZERO);
                 tokio::time::sleep(CALM / 3).await;
             }
+            // Runs that expire on the first day release their blobs, which then last for the second.
+            for _ in 0..2 {
+                world.set_clock(DAY, Duration::ZERO);
+                tokio::time::sleep(CALM / 3).await;
+            }
+            blobs::only_the_held_are_left(&world, &host).await;
             let found = host.verify(Paging::default()).await.unwrap();
             let mut ledger = world.ledger.lock();
             found.faults.into_iter().for_each(|fault| ledger.violate(10, fault.message));
@@ -75,6 +89,7 @@ impl Simulator {
         world.store.put_component("default", &self.probe.digest, self.probe.bytes.clone()).await.unwrap();
         let (host, mut deployment) = (world.host(false).await, Deployment::new(&self.probe.digest));
         deployment.allow_http.push(program::ORIGIN.parse().unwrap());
+        deployment.allow_queues = program::QUEUES.map(String::from).into();
         for edition in [1, 2] {
             deployment.edition = edition;
             host.deploy("probe", deployment.clone()).await.unwrap();
@@ -89,6 +104,11 @@ async fn storm(world: &Arc<World>) {
         [Some(true), world.chance(0.5).then_some(false), world.is_shared.then_some(true)].into_iter().flatten()
     {
         hosts.push((world.host(executes).await, world.last_host()));
+    }
+    let first_hosts = Vec::from_iter(hosts.iter().map(|(host, _)| host.clone()));
+    workers::carry_on(world, &first_hosts);
+    for _ in 0..world.draw(0..3) {
+        workers::start(world, &first_hosts);
     }
     for _ in 0..world.draw(4..24) {
         let (host, number) = hosts[world.draw(0..hosts.len() as u64) as usize].clone();
@@ -156,7 +176,9 @@ fn the_invariants_hold_for_every_seed() {
                   run.cancelling run.paused wait.elapsed event.consumed event.sent child.returned step.retrying \
                   lapse rejoined duty-moved stop progress-under-load step.completed-beside-a-body \
                   timeout-beside-a-body interrupted-beside-a-body operation.abandoned-beside-a-body \
-                  event.consumed-beside-a-body sleep.elapsed-beside-a-body control.requested-beside-a-body";
+                  event.consumed-beside-a-body sleep.elapsed-beside-a-body control.requested-beside-a-body \
+                  task heartbeat heartbeat-cancelled answer-accepted task-closed worker-died answered-twice lapse-interrupted lapse-timeout \
+                  lease-returned upload upload-cut blob-read body-read-blob";
     for what in wanted.split(' ').filter(|_| seeds >= 400) {
         assert!(seen.contains_key(what), "no seed had any {what}");
     }

@@ -1,9 +1,11 @@
 //! Random programs for the probe.
 
+use super::blobs;
 use super::world::World;
 use crate::support::*;
 
 pub const ORIGIN: &str = "http://shop.test";
+pub const QUEUES: [&str; 2] = ["default", "other"];
 pub const ROOTS: u64 = 4;
 
 pub fn event_type(world: &World) -> &'static str {
@@ -17,6 +19,10 @@ pub fn root(world: &World) -> String {
 /// `depth` counts children and continuations, so that every program is finite.
 pub fn program(world: &World, depth: u32) -> Value {
     let mut ops: Vec<_> = (0..world.draw(1..7 - 2 * u64::from(depth))).map(|_| op(world, depth, 0)).collect();
+    if world.chance(0.2) {
+        let place = world.draw(0..ops.len() as u64 + 1) as usize;
+        ops.splice(place..place, blob_and_its_use(world));
+    }
     if depth < 2 && world.chance(0.25) {
         ops.push(json!({"op": "continue", "ops": program(world, depth + 1), "latest_version": world.chance(0.5)}));
     } else if world.chance(0.05) {
@@ -37,9 +43,39 @@ pub fn options_of(entry: &Value) -> Value {
 /// Gives an operation a name of its own, which tells the checkers its options. Handler code prints that name when it
 /// gets the result.
 fn traced(world: &World, op: Value) -> Value {
-    let told = ["attempts", "timeout_ms", "interrupt_on", "do"].into_iter().filter(|&key| !op[key].is_null());
+    let op = with_name(world, op);
+    let print = json!({"op": "print", "text": op["name"]});
+    chain([op, print])
+}
+
+fn with_name(world: &World, op: Value) -> Value {
+    let told = ["op", "attempts", "timeout_ms", "interrupt_on", "do"].into_iter().filter(|&key| !op[key].is_null());
     let name = with(told.map(|key| (key, op[key].clone())).collect(), json!({"mark": world.draw(0..1 << 50)}));
-    chain([with(op, json!({"name": name.to_string()})), json!({"op": "print", "text": name.to_string()})])
+    let task = if op["op"] == "call" { json!({"task": name.to_string()}) } else { json!({}) };
+    with(with(op, task), json!({"name": name.to_string()}))
+}
+
+/// The second operation reads the first's result, so both must be at the top of a program.
+fn blob_and_its_use(world: &World) -> [Value; 2] {
+    let options = || json!({"attempts": world.draw(1..4), "delay_ms": 0, "timeout_ms": world.draw(1..400)});
+    let put = json!({"op": "put-blob", "bytes": blobs::size(world), "type": blobs::PROBES_TYPE});
+    let get = with(json!({"op": "get-blob", "blob": "$last"}), options());
+    [with_name(world, with(put, options())), if world.chance(0.5) { traced(world, get) } else { call(world) }]
+}
+
+/// Its input is the latest result at the top of the program, which may have blobs.
+fn call(world: &World) -> Value {
+    let call = json!({
+        "op": "call",
+        "input": "$last",
+        "queue": if world.chance(0.03) { "denied" } else { QUEUES[usize::from(world.chance(0.2))] },
+        "attempts": world.draw(1..4),
+        "delay_ms": world.draw(0..2) * 30,
+        "heartbeat_ms": world.draw(100..400),
+        "timeout_ms": world.draw(30..900),
+        "interrupt_on": world.chance(0.15).then(|| event_type(world)),
+    });
+    traced(world, call)
 }
 
 fn op(world: &World, depth: u32, nesting: u32) -> Value {
@@ -49,7 +85,7 @@ fn op(world: &World, depth: u32, nesting: u32) -> Value {
         let key = world.chance(0.15).then_some("children");
         json!({"op": op, "handler": "probe", "input": program(world, depth + 1), "detached": world.chance(0.2), "concurrency_key": key})
     };
-    match world.draw(0..25) {
+    match world.draw(0..32) {
         0..=5 => step(world, 60),
         6..=8 => traced(world, timed_wait(event_type(world), world.draw(0..400))),
         9 => traced(world, wait(event_type(world))),
@@ -72,6 +108,14 @@ fn op(world: &World, depth: u32, nesting: u32) -> Value {
             let race = json!({"op": "race", "ops": [step(world, 300), rival]});
             let op = ["all", "all", "race"][world.draw(0..3) as usize];
             json!({"op": op, "ops": [step(world, 500), short, chain([race, entropy()])]})
+        }
+        25..=28 => call(world),
+        29..=31 if nesting < 2 => {
+            let timer = traced(world, json!({"op": "sleep", "ms": world.draw(0..200)}));
+            let wait = traced(world, timed_wait(event_type(world), 300));
+            let rivals = [call(world), timer, wait, step(world, 150)].into_iter().filter(|_| world.chance(0.5));
+            let op = if world.chance(0.6) { "race" } else { "all" };
+            json!({"op": op, "ops": Vec::from_iter(rivals.chain([call(world)]))})
         }
         _ => json!({"op": "entropy"}),
     }

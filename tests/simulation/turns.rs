@@ -10,8 +10,9 @@ use crate::support::*;
 const SETTLED: [&str; 5] = ["event.consumed", "wait.elapsed", "take.empty", "sleep.elapsed", "child.returned"];
 const ENDS_OF_ATTEMPTS: [&str; 5] =
     ["step.completed", "step.failed", "step.retrying", "step.exhausted", "operation.abandoned"];
-const STARTS: [&str; 9] = [
+const STARTS: [&str; 10] = [
     "step.started",
+    "call.started",
     "wait.started",
     "take.started",
     "sleep.started",
@@ -144,6 +145,8 @@ pub fn neighbours_lose_nothing(run: &Run, attempts: &[Attempt]) -> Checked {
         let is_justified = match error["code"].as_str() {
             None | Some("failed" | "http-500") => true,
             Some("http-failed") => error["message"].as_str().unwrap().contains("the connection broke"),
+            // The store has failed under a blob, or the step before has given no handle.
+            Some("unavailable" | "invalid-request") => options["op"].as_str().is_some_and(|op| op.ends_with("-blob")),
             Some("trap") => options["do"] == "trap",
             Some("timeout") => at >= number(&start["at"]) + options["timeout_ms"].as_u64().unwrap_or(0),
             Some("cancelled") => run.of_kind("run.cancelling").any(|cancel| millis(&cancel["deadline"]) <= at),

@@ -16,6 +16,7 @@ use stepwell::{Host, Options, Status, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::blobs;
 use super::ledger::Ledger;
 use super::peers::{Members, Peer};
 
@@ -30,6 +31,15 @@ pub enum Weather {
     Storm,
     /// Nothing fails. Every call on the store takes a few milliseconds, and some notices are lost.
     Load,
+}
+
+/// Each host's clock follows the world's, but stands still while that is behind a time which the host has seen.
+#[derive(Clone, Copy)]
+pub struct ClockReading {
+    pub millis: u64,
+    /// No host's clock has shown a later time.
+    pub highest_millis: u64,
+    pub jumps: u64,
 }
 
 pub struct World {
@@ -47,6 +57,9 @@ pub struct World {
     weather: Mutex<Weather>,
     /// The time at an instant of the current runtime.
     time: Mutex<(Duration, Instant)>,
+    /// The highest time from which the clock has jumped.
+    highest_millis: AtomicU64,
+    jumps: AtomicU64,
     hosts: AtomicU64,
     calls: AtomicU64,
     crash: Notify,
@@ -98,6 +111,8 @@ impl World {
             rates,
             weather: Mutex::new(Weather::Calm),
             time: Mutex::new((Duration::from_secs(1_800_000_000), Instant::now())),
+            highest_millis: 0.into(),
+            jumps: 0.into(),
             hosts: 0.into(),
             calls: 0.into(),
             crash: Notify::new(),
@@ -115,6 +130,11 @@ impl World {
 
     pub fn chance(&self, chance: f64) -> bool {
         self.random.lock().random_bool(chance)
+    }
+
+    /// Draws a fault, which happens only in a storm.
+    pub fn in_storm(&self, chance: f64) -> bool {
+        self.chance(self.rate(chance))
     }
 
     /// Pauses with that chance, and most often only briefly.
@@ -178,7 +198,18 @@ impl World {
         then + since.elapsed()
     }
 
+    pub fn clock_reading(&self) -> ClockReading {
+        let millis = self.now().as_millis() as u64;
+        ClockReading {
+            millis,
+            highest_millis: millis.max(self.highest_millis.load(Relaxed)),
+            jumps: self.jumps.load(Relaxed),
+        }
+    }
+
     pub fn set_clock(&self, forward: Duration, back: Duration) {
+        self.highest_millis.fetch_max(self.now().as_millis() as u64, Relaxed);
+        self.jumps.fetch_add(1, Relaxed);
         let time = self.now() + forward - back;
         *self.time.lock() = (time, Instant::now());
         self.note("jump");
@@ -222,7 +253,7 @@ impl World {
     }
 
     async fn maybe_crash(&self) {
-        if self.chance(self.rate(self.rates.crash)) {
+        if self.in_storm(self.rates.crash) {
             self.crash.notify_waiters();
             std::future::pending().await
         }
@@ -266,7 +297,7 @@ struct Faults {
 
 impl Faults {
     fn fail(&self, rate: f64, what: &str) -> Result<()> {
-        if !self.world.chance(self.world.rate(rate)) {
+        if !self.world.in_storm(rate) {
             return Ok(());
         }
         self.world.note(what);
@@ -291,14 +322,18 @@ impl Interceptor for Faults {
         }
         let results = store.commit(groups.clone()).await.inspect_err(|error| world.ledger.lock().violate(2, error))?;
         groups.iter().zip(&results).for_each(|(group, result)| world.ledger.lock().commit(self.host, group, result));
+        blobs::are_on_disk(world);
         world.maybe_crash().await;
         world.pause(world.rate(*slow_commit), 20).await;
         world.reach_database(self.host).await;
         self.fail(*failed_commit, "unknown-commit").map(|()| results)
     }
 
-    async fn around(&self, _call: &'static str) -> Result<()> {
+    async fn around(&self, call: &'static str) -> Result<()> {
         self.world.count_call().await;
+        if call == "write_blob" {
+            self.world.maybe_crash().await;
+        }
         self.world.reach_database(self.host).await;
         if self.world.weather() == Weather::Load {
             tokio::time::sleep(self.world.rates.read_under_load).await;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use futures::FutureExt;
 use http::Request;
 use http_body_util::BodyExt;
@@ -97,10 +97,15 @@ impl Api {
     }
 
     /// Returns `None` if the connection fails before the whole reply has come.
-    pub async fn try_post(&self, path: &str, body: &Value) -> Option<(u16, Value)> {
-        let request = Request::post(format!("{}{path}", self.url)).body(body.to_string().into()).unwrap();
+    pub async fn try_call(&self, method: &str, path: &str, body: impl Into<Body>) -> Option<(u16, Bytes)> {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url)).body(body.into()).unwrap();
         let (head, body) = self.http.request(request).await.ok()?.into_parts();
-        Some((head.status.as_u16(), serde_json::from_slice(&body.collect().await.ok()?.to_bytes()).unwrap()))
+        Some((head.status.as_u16(), body.collect().await.ok()?.to_bytes()))
+    }
+
+    pub async fn try_post(&self, path: &str, body: &Value) -> Option<(u16, Value)> {
+        let (status, reply) = self.try_call("POST", path, body.to_string()).await?;
+        Some((status, serde_json::from_slice(&reply).unwrap()))
     }
 
     pub async fn get(&self, path: &str) -> Reply {

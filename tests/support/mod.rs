@@ -4,6 +4,7 @@ mod api;
 #[macro_use]
 mod cases;
 mod clock;
+mod crew;
 mod inside;
 mod load;
 mod mock;
@@ -13,12 +14,14 @@ mod process;
 mod proxy;
 mod sse;
 mod store;
+mod work;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply};
 pub use cases::StoreKind;
+pub use crew::Crew;
 pub use inside::{Inside, Setup};
 pub use load::{Audit, Load};
 pub use macro_rules_attribute::apply;
@@ -29,6 +32,7 @@ pub use process::{Folder, Ran, Serving};
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};
 pub use store::Fault;
+pub use work::{call, with_queues};
 
 pub const MIB: usize = 1 << 20;
 

@@ -61,6 +61,7 @@ async fn make(ctx: Context, case: &str, bug: bool) -> Result<()> {
             ctx.step("step", async |_| Ok(())).await?;
         }
         "wait" => drop(ctx.wait_for_event::<u8>("go").await?),
+        "call" => ctx.call("task", &()).await?,
         _ if !bug => {}
         "request" => drop(http::get("http://127.0.0.1").send().await?),
         "throw" => drop("seven".parse::<u8>()?),
