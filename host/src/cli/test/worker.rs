@@ -110,7 +110,7 @@ impl ScriptedWorker {
         let _waiting = self.network.begin_request();
         let (outcome, after) = match answer {
             Ok(answer) => (answer.outcome(), answer.after.0),
-            Err(problem) => (Err(TaskError::permanent("no-answer", problem)), Duration::ZERO),
+            Err(problem) => (Err(TaskError::permanent("not-found", problem)), Duration::ZERO),
         };
         let due = now.plus_millis(after.as_millis() as u64);
         (exchange, Claimed { token: task.token, heartbeat_ms: task.heartbeat_ms, outcome, due, _waiting })
