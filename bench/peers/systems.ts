@@ -59,7 +59,8 @@ async function stepwell(
   let hasWorker = false;
   return {
     calls(task, inputs) {
-      if (!hasWorker) site.launch(process.execPath, [resolve("bench/peers/worker.ts")]);
+      if (!hasWorker)
+        site.launch(process.execPath, ["--experimental-transform-types", resolve("bench/peers/worker.ts")]);
       hasWorker = true;
       const input = inputs.map((input) => ({ op: "call", task, input }));
       return create("?wait=30s", "caller", { input }, { allow_queues: ["default"] }).then(output) as Promise<unknown[]>;
