@@ -17,8 +17,8 @@ pub struct Rebuild {
     created: Option<RunCreated>,
     /// The size of each unread event.
     unread: BTreeMap<Seq, u64>,
-    /// The attempt of each open task.
-    tasks: BTreeMap<Operation, u32>,
+    /// The attempt and the queue of each open task.
+    tasks: BTreeMap<Operation, (u32, String)>,
     rules: Option<u32>,
     kept_from: Seq,
     has_ended: bool,
@@ -72,8 +72,9 @@ impl Rebuild {
         }
         for change in self.changes.tasks.drain(..) {
             match change {
-                TaskChange::Queue(task) => drop(self.tasks.insert(task.operation, task.attempt)),
-                TaskChange::Answer { answer, .. } if self.tasks.get(&answer.operation) != Some(&answer.attempt) => {}
+                TaskChange::Queue(task) => drop(self.tasks.insert(task.operation, (task.attempt, task.queue))),
+                TaskChange::Answer { answer, .. }
+                    if self.tasks.get(&answer.operation).is_none_or(|(attempt, _)| *attempt != answer.attempt) => {}
                 TaskChange::Answer { answer: AnswerRow { operation, .. }, .. } | TaskChange::Close(operation) => {
                     self.tasks.remove(&operation);
                 }
@@ -86,7 +87,8 @@ impl Rebuild {
     /// Whether these are the run's open tasks, and none is held back without a pause.
     pub fn has_tasks(&self, row: &RunRow, tasks: &[TaskRow]) -> bool {
         let is_paused = row.status == Status::Paused || row.facts.cancel.is_some();
-        tasks.iter().map(|task| (&task.key.operation, &task.key.attempt)).eq(&self.tasks)
+        let rebuilt = self.tasks.iter().map(|(&operation, (attempt, queue))| (operation, *attempt, queue));
+        tasks.iter().map(|task| (task.key.operation, task.key.attempt, &task.queue)).eq(rebuilt)
             && (is_paused || tasks.iter().all(|task| task.state != TaskState::Held))
     }
 

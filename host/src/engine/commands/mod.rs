@@ -16,17 +16,17 @@ use tokio::sync::Semaphore;
 
 pub use self::amend::Amended;
 use self::fork::FORKS_AT_ONCE;
-use self::send::SendQueue;
 use crate::engine::catalog::Catalog;
 use crate::engine::environment::Environment;
 use crate::engine::execution::Executor;
-use crate::engine::per_run::PerRun;
 use crate::engine::prepare::Preparer;
 use crate::engine::queries::Queries;
 use crate::engine::signals::Signals;
-use crate::engine::storage::Storage;
+use crate::engine::storage::{Storage, WriteQueues};
 use crate::engine::tasks::Tasks;
 use crate::engine::telemetry::Telemetry;
+use crate::engine::types::Receipt;
+use crate::journal::entry::EventReceived;
 
 /// The other parts that commands need.
 pub struct Dependencies {
@@ -42,13 +42,13 @@ pub struct Dependencies {
 }
 
 pub struct Commands {
-    send_queues: PerRun<SendQueue>,
+    send_queues: WriteQueues<EventReceived, Receipt>,
     fork_permits: Semaphore,
     deps: Dependencies,
 }
 
 impl Commands {
     pub fn new(deps: Dependencies) -> Self {
-        Self { send_queues: PerRun::default(), fork_permits: Semaphore::new(FORKS_AT_ONCE), deps }
+        Self { send_queues: WriteQueues::default(), fork_permits: Semaphore::new(FORKS_AT_ONCE), deps }
     }
 }

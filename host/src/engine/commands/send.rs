@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use tokio::sync::oneshot;
-
 use super::start::Creation;
 use super::{Commands, Dependencies};
 use crate::engine::execution::{Handed, HandedOff};
-use crate::engine::per_run::Held;
 use crate::engine::prepare::PreparedEvents;
 use crate::engine::storage::WriteLock;
 use crate::engine::types::{Caller, NewEvent, NewRun, Receipt};
@@ -18,9 +14,6 @@ use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::RunKey;
 use crate::store::CommitResult;
-
-/// The events that wait for one run's write lock, each with the channel for its sender's receipt.
-pub type SendQueue = Mutex<Vec<(EventReceived, oneshot::Sender<Result<Receipt, Error>>)>>;
 
 impl Commands {
     /// Returns once the event is on disk.
@@ -70,29 +63,9 @@ impl Commands {
 
     /// Adds an event to the run's queue, and waits for its receipt.
     pub(super) async fn enqueue(self: &Arc<Self>, run: RunKey, event: EventReceived) -> Result<Receipt, Error> {
-        let (answer, answered) = oneshot::channel();
-        let queue = self.send_queues.hold(run);
-        let is_first = {
-            let mut queued = queue.lock();
-            queued.push((event, answer));
-            queued.len() == 1
-        };
-        if is_first {
-            // This is a task of its own, so that the other events are still delivered if the first sender hangs up.
-            self.deps.tasks.spawn(self.clone().drain(run, queue));
-        }
-        answered.await.unwrap_or_else(|_| Err(Error::new(Code::Unavailable, "the host has stopped; send again")))
-    }
-
-    /// Delivers whatever has joined the queue by the time that the write lock is free.
-    async fn drain(self: Arc<Self>, run: RunKey, queue: Held<SendQueue>) {
-        let mut lock = self.deps.storage.write_lock(run).await;
-        let (events, answers): (Vec<_>, Vec<_>) = std::mem::take(&mut *queue.lock()).into_iter().unzip();
-        let receipts =
-            self.deliver(run, &events, &mut lock).await.unwrap_or_else(|error| vec![Err(error); events.len()]);
-        for (answer, receipt) in answers.into_iter().zip(receipts) {
-            let _ = answer.send(receipt);
-        }
+        let commands = self.clone();
+        let deliver = move |events: Vec<_>, mut lock| async move { commands.deliver(run, &events, &mut lock).await };
+        self.send_queues.submit(&self.deps.storage, run, event, deliver).await
     }
 
     /// Returns a receipt or a refusal for each event.

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
 use super::token::{task_of, unknown_token};
 use super::{Dependencies, Queues};
 use crate::engine::execution::{Handed, HandedOff};
-use crate::engine::per_run::Held;
 use crate::engine::storage::WriteLock;
 use crate::engine::types::TaskFailure;
 use crate::journal::answer::{Answer, AnswerBatch, Verdict, check_repeat};
-use crate::model::error::{Code, Error};
+use crate::model::error::Error;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::rows::RunKey;
@@ -24,9 +21,6 @@ use crate::store::CommitResult;
 const READS_AT_ONCE: usize = 4;
 
 type Receipt = Result<(), Error>;
-
-/// The answers that wait for one run's write lock, each with the channel for its receipt.
-pub(super) type AnswerQueue = Mutex<Vec<(Offered, oneshot::Sender<Receipt>)>>;
 
 pub(super) enum Offered {
     ByWorker { namespace: Arc<str>, token: String, outcome: Result<Json, Failure>, arrived_at: Timestamp },
@@ -60,27 +54,9 @@ impl Queues {
     }
 
     async fn enqueue(self: &Arc<Self>, run: RunKey, offered: Offered) -> Receipt {
-        let (receipt, received) = oneshot::channel();
-        let queue = self.answers.hold(run);
-        let is_first = {
-            let mut queued = queue.lock();
-            queued.push((offered, receipt));
-            queued.len() == 1
-        };
-        if is_first {
-            // This is a task of its own, so that the other answers are still written if the first worker hangs up.
-            self.deps.tasks.spawn(self.clone().drain(run, queue));
-        }
-        received.await.unwrap_or_else(|_| Err(Error::new(Code::Unavailable, "the host has stopped; answer again")))
-    }
-
-    async fn drain(self: Arc<Self>, run: RunKey, queue: Held<AnswerQueue>) {
-        let mut lock = self.deps.storage.write_lock(run).await;
-        let (offers, senders): (Vec<_>, Vec<_>) = std::mem::take(&mut *queue.lock()).into_iter().unzip();
-        let receipts = self.write(run, &offers, &mut lock).await.unwrap_or_else(|error| vec![Err(error); offers.len()]);
-        for (sender, receipt) in senders.into_iter().zip(receipts) {
-            let _ = sender.send(receipt);
-        }
+        let queues = self.clone();
+        let write = move |offers: Vec<_>, mut lock| async move { queues.write(run, &offers, &mut lock).await };
+        self.answers.submit(&self.deps.storage, run, offered, write).await
     }
 
     async fn write(&self, run: RunKey, offers: &[Offered], lock: &mut WriteLock) -> Result<Vec<Receipt>, Error> {

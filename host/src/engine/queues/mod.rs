@@ -12,15 +12,14 @@ mod token;
 
 use std::sync::Arc;
 
-use self::answers::AnswerQueue;
+use self::answers::Offered;
 use self::claims::Lines;
 use self::leases::Leases;
 use self::presence::Presence;
 use crate::engine::environment::Environment;
 use crate::engine::execution::Executor;
-use crate::engine::per_run::PerRun;
 use crate::engine::signals::Signals;
-use crate::engine::storage::Storage;
+use crate::engine::storage::{Storage, WriteQueues};
 use crate::engine::tasks::Tasks;
 
 /// The other parts that queues need.
@@ -36,7 +35,7 @@ pub struct Queues {
     lines: Lines,
     leases: Leases,
     presence: Presence,
-    answers: PerRun<AnswerQueue>,
+    answers: WriteQueues<Offered, ()>,
     deps: Dependencies,
 }
 
@@ -46,7 +45,7 @@ impl Queues {
             lines: Lines::default(),
             leases: Leases::new(deps.environment.now()),
             presence: Presence::default(),
-            answers: PerRun::default(),
+            answers: WriteQueues::default(),
             deps,
         }
     }

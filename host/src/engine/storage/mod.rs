@@ -9,6 +9,7 @@ mod retry;
 #[cfg(test)]
 mod tests;
 mod write_lock;
+mod write_queue;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ pub use self::reader::{PAGE_BYTES, Page, ReadResult, missing};
 pub use self::retry::{GaveUp, RETRY_DELAY};
 pub use self::write_lock::WriteLock;
 use self::write_lock::WriteLocks;
+pub use self::write_queue::WriteQueues;
 use crate::engine::cluster::Cluster;
 use crate::engine::tasks::Tasks;
 use crate::model::error::{Code, Error};
