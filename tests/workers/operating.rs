@@ -69,7 +69,12 @@ async fn the_command_line_shows_a_queue_with_no_worker_and_exports_an_open_call(
 async fn verify_finds_a_task_that_differs_from_the_journal() {
     let host = calling_host().await;
     let mut damaged = Vec::new();
-    for damage in ["DELETE FROM tasks", "UPDATE tasks SET state = 3", "UPDATE tasks SET state = 1"] {
+    for damage in [
+        "DELETE FROM tasks",
+        "UPDATE tasks SET state = 3",
+        "UPDATE tasks SET state = 1",
+        "UPDATE tasks SET queue = 'other'",
+    ] {
         damaged.push((start_call(&host, "a", json!({})).await, damage));
     }
     assert_verified(&host).await;
