@@ -5,7 +5,7 @@ import hashlib
 import statistics
 from typing import Any
 
-from host import Host, content_length, serving, timed
+from host import Host, content_length, percentiles, repeat, serving, timed
 
 CALLS_PER_RUN = 100
 GIB = 1024**3
@@ -81,4 +81,25 @@ async def blob_through_a_run() -> str:
     return "; ".join([await large_blob(language) for language in ("rust", "typescript", "python")])
 
 
-CASES = [claim_from_long_queue, blob_through_a_run]
+async def runs_beside_an_upload() -> str:
+    """One client's runs of three steps, alone and while another client uploads 1 GiB as fast as it can."""
+    async with serving() as host:
+        await host.deploy("steps", "bench-steps-rust")
+        alone = await repeat(lambda: host.complete("steps", 3), lambda begun: begun < 2000, clients=1)
+
+        async def upload() -> None:
+            reader, writer = await asyncio.open_connection("127.0.0.1", host.port)
+            writer.write(f"POST /v1/blobs HTTP/1.1\r\nhost: localhost\r\ncontent-length: {GIB}\r\n\r\n".encode())
+            for _ in range(GIB // 2**16):
+                writer.write(bytes(2**16))
+                await writer.drain()
+            if not (status := await reader.readline()).startswith(b"HTTP/1.1 201"):
+                raise RuntimeError(f"the upload failed: {status!r}")
+            writer.close()
+
+        uploading = asyncio.create_task(timed(upload()))
+        beside = await repeat(lambda: host.complete("steps", 3), lambda _: not uploading.done(), clients=1)
+        return f"alone {percentiles(alone)}; beside {percentiles(beside)}; the upload {await uploading:.1f} s"
+
+
+CASES = [claim_from_long_queue, blob_through_a_run, runs_beside_an_upload]

@@ -30,7 +30,10 @@ async fn the_queue_the_run_and_the_metrics_show_tasks_and_workers() {
 
     host.claim("default", json!({"worker": "ada"})).await;
     sees_worker(&host, "ada").await;
-    assert_eq!(awaited().await["task"], json!({"queue": "default", "attempt": 1, "claimed": true, "workers": 1}));
+    assert_eq!(
+        awaited().await["task"],
+        json!({"queue": "default", "attempt": 1, "claimed": true, "worker": "ada", "workers": 1})
+    );
     let workers = json!([{"name": "ada", "tasks": null}, {"name": "bob", "tasks": ["c"]}]);
     assert_eq!(shown().await, json!([2, 1, 1000, workers]));
     host.clock.advance(2000);
@@ -55,7 +58,7 @@ async fn the_command_line_shows_a_queue_with_no_worker_and_exports_an_open_call(
     host.perform("first", 1).await;
     host.parked(&id, 2).await;
     assert_mentions(folder.run(&["show", &id]).await.ok(), &["save", "backend", "none on the queue"]);
-    assert_mentions(folder.run(&["queues"]).await.ok(), &["backend"]);
+    assert_mentions(folder.run(&["queues"]).await.ok(), &["backend", "save"]);
     assert_mentions(folder.run(&["queues", "--json"]).await.ok().replace(' ', ""), &[r#""waiting":1"#]);
 
     folder.run(&["export", &id, "run.tar.gz"]).await.ok();

@@ -204,7 +204,10 @@ fn call(Wait { name, task, .. }: &Wait) -> String {
         Some(AwaitedTask { queue, claimed: false, .. }) => {
             format!("Waiting for a worker on the queue {queue:?} to claim the task {name:?}.")
         }
-        Some(AwaitedTask { claimed: true, .. }) | None => format!("Waiting for a worker to answer the task {name:?}."),
+        Some(AwaitedTask { worker: Some(worker), .. }) => {
+            format!("Waiting for the worker {worker:?} to answer the task {name:?}.")
+        }
+        Some(AwaitedTask { worker: None, .. }) | None => format!("Waiting for a worker to answer the task {name:?}."),
     }
 }
 

@@ -122,7 +122,15 @@ impl RunArgs {
                 }
                 Ok(ExitCode::SUCCESS)
             }
-            Some(ended) => ended.map(|run| report(settings, &run)),
+            Some(ended) => {
+                if let (Err(_), Some(run)) = (&ended, &started) {
+                    terminal::note(format_args!(
+                        "The run is on disk. Pick it up with:\n  {}",
+                        describe::pick_up(settings, run)
+                    ));
+                }
+                ended.map(|run| report(settings, &run))
+            }
             None => {
                 if let Some(run) = &started {
                     terminal::note(format_args!(

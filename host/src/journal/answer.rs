@@ -110,7 +110,7 @@ fn lapse(task: &TaskRow, TaskLease { worker, claimed_at, ends, .. }: &TaskLease)
     }
     let message = format!(
         "the worker {worker:?} was silent for {} ms, so the attempt may or may not have had its effect; if the worker \
-         was only busy, raise `heartbeat_ms`",
+         was only busy, raise the call's `heartbeat`",
         task.terms.heartbeat_ms
     );
     Failure::retryable(code::INTERRUPTED, message)

@@ -177,6 +177,9 @@ pub struct AwaitedTask {
     pub attempt: u32,
     /// Whether a worker has the task.
     pub claimed: bool,
+    /// The name of that worker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     /// How many of the queue's workers take this task. With none, the call waits until one starts.
     pub workers: u32,
 }

@@ -97,6 +97,8 @@ class Dispatcher:
         self._has_news.set()
 
     async def _drain(self) -> None:
+        if self._held:
+            log.warning("the worker is stopping, and waits up to %d ms for its running tasks", self._settings.grace_ms)
         while self._held and not self._grace_is_over.done():
             await _first(self._grace_is_over, next(iter(self._held)))
         if self._held:
@@ -121,6 +123,9 @@ class Dispatcher:
                 # The task is closed, or the host is about to fail it for its timeout.
                 closed.cancel()
             elif not closed.done():
+                if ended.done() and not ended.result().is_result:
+                    failure = outcomes.in_words(ended.result())
+                    log.warning("the task %r of the run %r failed with %s", claimed["task"], claimed["run"], failure)
                 settled = self._answers.add(
                     claimed["token"], ended.result() if ended.done() else outcomes.interrupted()
                 )

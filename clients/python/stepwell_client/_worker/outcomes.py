@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 import traceback
 from datetime import timedelta
@@ -71,6 +72,13 @@ def raised(error: BaseException) -> Outcome:
 def failed(code: str, message: str, retryable: bool = False, **more: object) -> Outcome:
     failure = {"code": _text(code), "message": _text(message), "retryable": retryable}
     return Outcome(False, _encode(failure | {key: value for key, value in more.items() if value is not None}))
+
+
+def in_words(outcome: Outcome) -> str:
+    """Describes a failure for the log. Its texts may come from a task's input, so they must not steer a terminal."""
+    failure = json.loads(outcome.json)
+    text = f"{failure['code']}: {failure['message']}\n{failure.get('stack', '')}".rstrip()
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def interrupted() -> Outcome:

@@ -12,7 +12,7 @@ import { Failure } from "../failure.ts";
 import type { Schema } from "../schemas.ts";
 import type { Answers } from "./answers.ts";
 import { isRefusal, type Link } from "./link.ts";
-import { failed, type Outcome, returned, thrown } from "./outcome.ts";
+import { failed, inWords, type Outcome, returned, thrown } from "./outcome.ts";
 import { after, LONGEST_TIMER_MS } from "./runtime.ts";
 
 /** A function that runs on for this long after its signal has fired is reported. */
@@ -75,7 +75,10 @@ export class Attempt {
       outcome = thrown(error);
     }
     this.#cancelTimer();
-    if (this.#isOpen) this.#answer(outcome);
+    if (this.#isOpen) {
+      this.#answer(outcome);
+      if (outcome.kind === "error") this.owner.link.log(`${this.#name()} failed with ${inWords(outcome)}`);
+    }
     this.owner.freePlace(this);
   }
 
@@ -114,6 +117,11 @@ export class Attempt {
     };
   }
 
+  #name(): string {
+    const { task, run } = this.claimed;
+    return `the task ${JSON.stringify(task)} of the run ${JSON.stringify(run)}`;
+  }
+
   #answer(outcome: Outcome): void {
     this.#isOpen = false;
     this.owner.answers.add(this.claimed.token, outcome, () => this.#release());
@@ -123,9 +131,7 @@ export class Attempt {
     this.#isOpen = false;
     this.#cancelTimer();
     this.#cancelTimer = after(CLEAN_UP_MS, () => {
-      const { task, run } = this.claimed;
-      const which = `the task ${JSON.stringify(task)} of the run ${JSON.stringify(run)}`;
-      this.owner.link.log(`${which} ignores its signal, and keeps its place until it returns`);
+      this.owner.link.log(`${this.#name()} ignores its signal, and keeps its place until it returns`);
     });
     this.#controller.abort(new Failure(code, message, { retryable: true }));
   }

@@ -31,7 +31,7 @@ export interface WorkerOptions extends ClientOptions {
   name?: string | undefined;
   /** How long a stop waits for running tasks before it aborts them. By default 20,000. */
   grace_ms?: number | undefined;
-  /** Hears of trouble that no run's journal shows, such as a host that is away. By default it goes to standard error. */
+  /** Hears of failed tasks, and of trouble such as a host that is away. By default it goes to standard error. */
   log?: ((message: string) => void) | undefined;
 }
 
@@ -171,6 +171,9 @@ class Loop implements Owner {
   async #drain(): Promise<void> {
     const isAnswered = (): boolean => this.#fatal !== undefined || this.#held.size === 0;
     const isDone = (): boolean => this.#fatal !== undefined || this.#held.size + this.#running.size === 0;
+    if (this.#running.size > 0 && !this.#fatal) {
+      this.link.log(`the worker is stopping, and waits up to ${this.#graceMs} ms for its running tasks`);
+    }
     await this.#until(() => isDone() || this.#isInHurry, this.#graceMs);
     if (this.#fatal) return;
     for (const attempt of this.#running) attempt.fail("interrupted", "the task's worker was stopped");

@@ -63,6 +63,12 @@ function refusalOfBlob(causes: unknown[]): InstanceType<typeof Failure> | undefi
   return new Failure(refusal.code, refusal.message, { retryable: refusal.code === "quota-exceeded" });
 }
 
+/** Describes a failure for the log. Its texts may come from a task's input, so they must not steer a terminal. */
+export function inWords({ json }: Outcome): string {
+  const { code, message, stack }: Fields = JSON.parse(json);
+  return `${code}: ${message}${stack ? `\n${stack}` : ""}`.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
+}
+
 export function failed({ code, message, retryable, stack, ...rest }: Fields): Outcome {
   const texts = { code: fit(code), message: fit(message), stack: stack && fit(stack) };
   return outcome("error", encodeResult({ ...texts, retryable: Boolean(retryable), ...rest }));

@@ -72,7 +72,7 @@ pub struct Reply {
 pub struct Answers(pub Vec<Answer>);
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an answer such as {\"result\": 17} or {\"error\": \"declined\"}")]
 pub struct Answer {
     #[serde(default, deserialize_with = "keep_null")]
     result: Option<Json>,

@@ -8,7 +8,7 @@ use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::rows::{RunHeader, RunKey, RunRow, Status, Wait, WaitKind};
-use crate::model::task::{AwaitedTask, TaskRow, TaskState};
+use crate::model::task::{AwaitedTask, TaskRow};
 use crate::store::RunQuery;
 
 const WAITS_SHOWN: usize = 100;
@@ -83,14 +83,14 @@ impl Queries {
         let Some(first) = waits.iter().find(|wait| wait.kind == WaitKind::Call) else { return Ok(waits) };
         let store = self.storage.queues();
         let mut workers = BTreeMap::new();
-        for TaskRow { key, queue, name, state, .. } in store.open_tasks(run, first.operation, WAITS_SHOWN).await? {
+        for TaskRow { key, queue, name, lease, .. } in store.open_tasks(run, first.operation, WAITS_SHOWN).await? {
             let Some(wait) = waits.iter_mut().find(|wait| wait.operation == key.operation) else { continue };
             if !workers.contains_key(&queue) {
                 workers.insert(queue.clone(), store.queue_workers(namespace, &queue, self.environment.now()).await?);
             }
             let workers = workers[&queue].iter().filter(|worker| worker.takes(&name)).count() as u32;
-            wait.task =
-                Some(AwaitedTask { queue, attempt: key.attempt, claimed: state == TaskState::Claimed, workers });
+            let worker = lease.map(|lease| lease.worker);
+            wait.task = Some(AwaitedTask { queue, attempt: key.attempt, claimed: worker.is_some(), worker, workers });
         }
         Ok(waits)
     }

@@ -24,6 +24,12 @@ impl Queues {
         for WorkerRow { namespace, queue, worker, .. } in workers {
             queues.entry((namespace, queue)).or_default().workers.push(worker);
         }
+        // Metrics list all namespaces, and have no use for names.
+        for ((namespace, name), queue) in
+            queues.iter_mut().filter(|(_, queue)| namespace.is_some() && queue.waiting > 0)
+        {
+            queue.oldest_task = store.offers(namespace, name, None, 1).await?.pop().map(|offer| offer.name);
+        }
         Ok(queues.into_iter().map(|((namespace, name), queue)| (namespace, Queue { name, ..queue })).collect())
     }
 }

@@ -103,5 +103,8 @@ pub struct Queue {
     /// When the oldest waiting task was queued.
     #[schema(required)]
     pub oldest_at: Option<Timestamp>,
+    /// The name of that task.
+    #[schema(required)]
+    pub oldest_task: Option<String>,
     pub workers: Vec<Worker>,
 }

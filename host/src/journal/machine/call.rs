@@ -243,9 +243,10 @@ impl Machine {
             if self.calls.allowed_queues.contains(queue) {
                 self.start_call(operation);
             } else {
+                let allowed = &self.calls.allowed_queues;
                 let message = format!(
-                    "this version may not call the queue {queue:?}; add it to `allow_queues` in handler.toml, or deploy \
-                     with `--allow-queue`"
+                    "this version may not call the queue {queue:?}, and allows {allowed:?}; add it to `allow_queues` in \
+                     handler.toml, or deploy with `--allow-queue`"
                 );
                 self.write_refusal(operation, Failure::permanent(code::QUEUE_DENIED, message));
             }
