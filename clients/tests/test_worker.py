@@ -124,8 +124,10 @@ class FunctionsTest(HostTest):
                 group.create_task(inner())
 
         self.work({"flaky": flaky, "declines": declines})
-        id = self.start(call("flaky"), call("declines"), call("flaky", attempts=1))
-        output = self.output(id)
+        with self.assertLogs("stepwell.worker") as logs:
+            id = self.start(call("flaky"), call("declines"), call("flaky", attempts=1))
+            output = self.output(id)
+        self.assertRegex(logs.output[0], r"(?s)the task 'flaky' .* failed with error: ValueError.*in flaky")
         self.assertEqual(output[:2], [3, {"error": "declined", "message": "no funds"}])
         self.assertEqual((len(set(keys[:3])), len(set(keys))), (1, 2))
         first, second, declined, _ = self.errors(id)

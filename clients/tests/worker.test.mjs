@@ -202,7 +202,7 @@ describe("a worker", { concurrency: true, timeout: 120_000 }, () => {
   });
 
   test("has an exception retried with the same key, and a Failure only if it says so", async (t) => {
-    const { call, start, output, entries, work } = setUp(t);
+    const { call, start, output, entries, work, logged } = setUp(t);
     const keys = [];
     work({
       flaky(_, { key, attempt }) {
@@ -223,6 +223,7 @@ describe("a worker", { concurrency: true, timeout: 120_000 }, () => {
     assert.deepEqual([first.code, first.message], ["error", "RangeError: outer: Error: inner"]);
     assert.match(first.stack, /^at .*flaky.*worker\.test\.mjs/);
     assert.deepEqual([second.code, last.details], ["slow-down", { cents: 5 }]);
+    assert.match(logged[0], /^the task "flaky" of the run .* failed with error: RangeError: outer.*\nat .*flaky/);
   });
 
   test("fails a task for good if its result cannot be stored, and spoils no other answer", async (t) => {
