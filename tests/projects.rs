@@ -106,7 +106,7 @@ async fn a_bad_project_gets_a_plain_message() {
     edit(&folder, "handler.c", "return greeting;", "return greeting");
     folder.run(&["build", HOME]).await.fails_with(&["handler.c:16", "expected ';'", "the build failed"]);
     edit(&folder, "handler.toml", "cpu_ms", "cpu");
-    folder.run(&["build", HOME]).await.fails_with(&["handler.toml", "line 10", "unknown field `cpu`", "`cpu_ms`"]);
+    folder.run(&["build", HOME]).await.fails_with(&["handler.toml", "line 13", "unknown field `cpu`", "`cpu_ms`"]);
 }
 
 #[tokio::test]
@@ -135,7 +135,7 @@ async fn a_python_mistake_gets_a_plain_message() {
         fails_plainly(&folder, parts).await;
     }
     edit(&folder, "pyproject.toml", "dependencies = []", r#"dependencies = ["numpy"]"#);
-    fails_plainly(&folder, &["numpy", "has native code", "call the service from a step"]).await;
+    fails_plainly(&folder, &["numpy", "has native code", "run that code in a worker"]).await;
 }
 
 async fn fails_plainly(folder: &Folder, parts: &[&str]) {

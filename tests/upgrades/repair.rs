@@ -11,13 +11,14 @@ use crate::support::*;
 /// A case of the handler `mistakes`, and the code with which it blocks its run.
 type Case = (&'static str, &'static str);
 
-const IN_EVERY_LANGUAGE: [Case; 8] = [
+const IN_EVERY_LANGUAGE: [Case; 9] = [
     ("step-option", "invalid-option"),
     ("child-option", "invalid-option"),
     ("body-option", "invalid-option"),
     ("fingerprint", "invalid-option"),
     ("continuation", "too-large"),
     ("request", "http-denied"),
+    ("queue", "queue-denied"),
     ("throw", "bug"),
     ("exhausted", "exhausted"),
 ];
