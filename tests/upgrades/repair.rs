@@ -18,7 +18,7 @@ const IN_EVERY_LANGUAGE: [Case; 9] = [
     ("fingerprint", "invalid-option"),
     ("continuation", "too-large"),
     ("request", "http-denied"),
-    ("queue", "queue-denied"),
+    ("call", "queue-denied"),
     ("throw", "bug"),
     ("exhausted", "exhausted"),
 ];
@@ -77,7 +77,7 @@ in_every_setup! {
             host.order(id, "resume", json!({})).await;
             assert_eq!(host.entry(id, "run.blocked", 2).await["error"]["code"], code, "{case}");
         }
-        mend(&host, &ids, json!({})).await;
+        tokio::join!(mend(&host, &ids, with_queues(json!({}))), host.perform("task", Value::Null));
         let steps = host.list(&format!("/v1/runs/{}/steps", ids[2])).await;
         assert_eq!(json!([steps[1]["attempts"], steps[1]["error"]]), json!([3, null]));
     }

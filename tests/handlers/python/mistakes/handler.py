@@ -44,7 +44,7 @@ async def make(ctx: Context, case: str, bug: bool) -> None:
             await ctx.step("step", call, attempts=1, on_exhausted="block")
         case "request" if bug:
             await http.get("http://127.0.0.1")
-        case "queue" if bug:
+        case "call":
             await ctx.call("task", None)
         case "throw" if bug:
             raise ValueError("out of range")

@@ -23,7 +23,7 @@ const cases: Record<string, (ctx: Context, bug: boolean) => unknown> = {
     return ctx.step("step", call, { attempts: 1, onExhausted: "block" });
   },
   request: (_, bug) => bug && fetch("http://127.0.0.1"),
-  queue: (ctx, bug) => bug && ctx.call("task", null),
+  call: (ctx) => ctx.call("task", null),
   throw: (_, bug) => bug && raise(new RangeError("out of range")),
 };
 

@@ -64,7 +64,6 @@ async fn make(ctx: Context, case: &str, bug: bool) -> Result<()> {
         "call" => ctx.call("task", &()).await?,
         _ if !bug => {}
         "request" => drop(http::get("http://127.0.0.1").send().await?),
-        "queue" => ctx.call("task", &()).await?,
         "throw" => drop("seven".parse::<u8>()?),
         "trap" => panic!("the handler was told to trap"),
         "spin" => loop {
