@@ -13,6 +13,8 @@ class AwaitedTask(TypedDict):
     claimed: bool
     """Whether a worker has the task."""
     queue: str
+    worker: NotRequired[str | None]
+    """The name of that worker."""
     workers: int
     """How many of the queue's workers take this task. With none, the call waits until one starts."""
 

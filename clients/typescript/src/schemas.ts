@@ -15,6 +15,8 @@ export interface components {
       /** @description Whether a worker has the task. */
       claimed: boolean;
       queue: string;
+      /** @description The name of that worker. */
+      worker?: string | null;
       /** @description How many of the queue's workers take this task. With none, the call waits until one starts. */
       workers: number;
     };
