@@ -133,3 +133,5 @@ CREATE TABLE workers (
 
 -- Each claim and answer leaves dead entries at the head of the partial indexes.
 ALTER TABLE tasks SET (autovacuum_vacuum_scale_factor = 0.02);
+
+ALTER TABLE runs ADD COLUMN retried_as text COLLATE "C";

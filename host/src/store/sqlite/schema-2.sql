@@ -137,3 +137,6 @@ CREATE TABLE workers (
     present_until INTEGER NOT NULL,
     UNIQUE (namespace, queue, name)
 ) STRICT;
+
+-- The id of the run that continues this failed one.
+ALTER TABLE runs ADD COLUMN retried_as TEXT;
