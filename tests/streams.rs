@@ -93,7 +93,8 @@ fn noisy() -> String {
     let progress = json!({"op": "progress", "name": "rows", "current": 1, "total": 2});
     let first = json!([{"op": "status", "message": HOSTILE}, progress]);
     let body = json!({"op": "step", "first": first, "emit": ["tok", "ens ", HOSTILE], "usage": {"tokens": 2}, "work_ms": 400, "value": 5});
-    json!([{"op": "sleep", "ms": 500}, body, publish("reply", HOSTILE)]).to_string()
+    let label = json!({"op": "label", "label": "shop", "value": "oslo"});
+    json!([{"op": "sleep", "ms": 500}, label, body, publish("reply", HOSTILE)]).to_string()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -102,8 +103,9 @@ async fn run_watch_and_show_give_plain_lines_in_a_pipe() {
     folder.copy("probe-rust", "probe");
     let ran = folder.run(&["run", "probe.wasm", "--id", "a", "--input", &noisy(), "--budget", "tokens=9"]).await;
     assert_mentions(&ran.stderr, &["status.reported", "rows  1 of 2", "  > tokens ", "message.published reply"]);
+    assert_mentions(&ran.stderr, &["label.set         shop  = oslo"]);
     let (watched, shown) = (folder.run(&["watch", "a"]).await, folder.run(&["show", "a"]).await.ok());
-    assert_mentions(&shown, &["Usage    tokens=2", "Budget   tokens=9", "ATTEMPTS"]);
+    assert_mentions(&shown, &["Usage    tokens=2", "Budget   tokens=9", "Label    shop=oslo", "ATTEMPTS"]);
     for text in [&ran.stderr, &watched.stderr, &shown] {
         assert!(!text.contains(['\u{1b}', '\u{7}', '\u{9b}', '\r']), "{text:?}");
     }

@@ -32,6 +32,7 @@ export interface Entry extends Pick<Schema<"Entry">, "seq" | "at" | "kind"> {
   operation?: number;
   name?: string;
   topic?: string;
+  value?: string;
   of?: string;
 
   run?: string;

@@ -10,6 +10,7 @@ mod control;
 mod determinism;
 mod effects;
 mod ending;
+mod labels;
 mod mailbox;
 mod reports;
 mod sdk;

@@ -11,7 +11,7 @@ import { Rows } from "../parts/rows.tsx";
 import { queryOf } from "../route.ts";
 import type { Entry, Event, Failure, List, Run } from "../types.ts";
 import { Fork } from "./actions.tsx";
-import type { Story } from "./story.ts";
+import { captionOf, type Story } from "./story.ts";
 
 const LINES_AT_ONCE = 200;
 const EVENTS_AT_ONCE = 20;
@@ -59,7 +59,7 @@ export function Journal({ run, story }: { run: Run; story: Story }): VNode {
       <span class="quiet">{entry.seq}</span>
       <span class="quiet">{clock(entry.at)}</span>
       <span>{entry.kind}</span>
-      <span class="quiet">{entry.name ?? entry.topic ?? entry.message}</span>
+      <span class="quiet">{captionOf(entry)}</span>
     </button>
   );
   return (

@@ -114,6 +114,12 @@ export class Story {
   }
 }
 
+/** The few words beside an entry's kind in the journal. */
+export function captionOf({ kind, name, value, topic, message }: Entry): string | undefined {
+  if (kind === "label.set") return value === undefined ? `${name} removed` : `${name} = ${value}`;
+  return name ?? topic ?? message;
+}
+
 function end(stretch: Stretch | undefined, to: number, state: Stretch["state"]): void {
   if (stretch?.state === "open") Object.assign(stretch, { to, state });
 }

@@ -61,6 +61,8 @@ class ChildOptions(TypedDict, total=False):
     """The child queues while other open runs fill this key."""
     concurrency_limit: int | None
     """How many open runs may hold the key. By default 1."""
+    priority: int | None
+    """From -1,000 to 1,000. Wherever the child queues, a higher priority goes first. By default this run's."""
 
 
 class Context:
@@ -247,6 +249,10 @@ class Context:
         """Adds to the run's sum of a metric. In a body, `attempt().report_usage` also charges the step."""
         ask(context.report_usage, text(metric), float(amount), None)
 
+    def set_label(self, name: str, value: str | int | None) -> None:
+        """Sets a label to find the run by, or with `None` removes it. An integer becomes text. Fails in a body."""
+        ask(context.set_label, text(name), _id_text(f"the value of the label {name!r}", value), None)
+
     def patched(self, name: str) -> bool:
         """False if the run passed this point before the call was added. Put changed operations under it."""
         return bool(ask(operations.patched, text(name)))
@@ -288,7 +294,18 @@ def _call_options(task: str, options: dict[str, Any]) -> str | None:
 
 def _retry_options(**options: Any) -> str | None:
     delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
-    return _options(delay_ms=delay, timeout_ms=timeout, **options)
+    key = _id_text("`throttle_key`", options.pop("throttle_key", None))
+    return _options(delay_ms=delay, timeout_ms=timeout, throttle_key=key, **options)
+
+
+def _id_text(what: str, id: object) -> str | None:
+    if id is None:
+        return None
+    if isinstance(id, str):
+        return text(id)
+    if isinstance(id, int) and not isinstance(id, bool):
+        return str(int(id))
+    raise Failure("invalid-option", f"{what} is of the type {type(id).__name__}; give a string or an integer")
 
 
 def _no_option(step: str, key: str) -> Failure:

@@ -33,6 +33,10 @@ class StepOptions(TypedDict, total=False):
     """Any JSON that tells this step from others of its name, such as its arguments. Replay compares it."""
     interrupt_on: str | None
     """An unread event of this type fails the step with `interrupted`, and stays in the mailbox."""
+    throttle: str | None
+    """Each attempt waits for its turn at the throttle of this name. The wait uses no attempt and no timeout."""
+    throttle_key: str | int | None
+    """The throttle's limit applies to each key separately, such as to each customer's id. An integer becomes text."""
 
 
 @dataclass(frozen=True, kw_only=True)

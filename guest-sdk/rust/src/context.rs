@@ -139,6 +139,11 @@ impl Context {
         context::report_usage(metric, amount, &None).map_err(Failure::from_host)
     }
 
+    /// Sets a label to find the run by, or with `None` removes it. Fails in a body.
+    pub fn set_label(self, name: &str, value: Option<&str>) -> Result<()> {
+        context::set_label(name, value, &None).map_err(Failure::from_host)
+    }
+
     /// False if the run passed this point before the call was added. Put changed operations under it.
     pub fn patched(self, name: &str) -> Result<bool> {
         operations::patched(name).map_err(Failure::from_host)

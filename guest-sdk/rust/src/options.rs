@@ -33,6 +33,10 @@ pub struct Options {
     pub fingerprint: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupt_on: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub throttle_key: Option<String>,
     /// Only a call has this option and the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
@@ -95,6 +99,18 @@ macro_rules! option_builders {
         /// An unread event of this type fails the operation with `interrupted`, and stays in the mailbox.
         pub fn interrupt_on(mut self, event_type: impl Into<String>) -> Self {
             self.options.interrupt_on = Some(event_type.into());
+            self
+        }
+
+        /// Each attempt waits for its turn at the throttle of this name. The wait uses no attempt and no timeout.
+        pub fn throttle(mut self, name: impl Into<String>) -> Self {
+            self.options.throttle = Some(name.into());
+            self
+        }
+
+        /// The throttle's limit applies to each key separately, such as to each customer's id.
+        pub fn throttle_key(mut self, key: impl ToString) -> Self {
+            self.options.throttle_key = Some(key.to_string());
             self
         }
 

@@ -36,6 +36,8 @@ struct Options {
     detached: bool,
     concurrency_key: Option<String>,
     concurrency_limit: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority: Option<i32>,
 }
 
 impl<T> Child<T> {
@@ -80,6 +82,12 @@ impl<T> Child<T> {
     /// How many open runs may hold the key. By default 1.
     pub fn concurrency_limit(mut self, limit: u32) -> Self {
         self.options.concurrency_limit = Some(limit);
+        self
+    }
+
+    /// From -1,000 to 1,000. Wherever the child queues, a higher priority goes first. By default this run's.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.options.priority = Some(priority);
         self
     }
 }

@@ -14,6 +14,7 @@ import {
   callOptions,
   childOptions,
   type HookOptions,
+  idText,
   type NameOptions,
   type StepOptions,
   stepOptions,
@@ -189,6 +190,12 @@ export class Context {
   /** Adds to the run's sum of a metric. In a body, the attempt's `reportUsage` also charges the step. */
   reportUsage(metric: string, amount: number): void {
     ask(() => context.reportUsage(metric, amount));
+  }
+
+  /** Sets a label to find the run by, or with `null` removes it. An integer becomes text. Throws in a body. */
+  setLabel(name: string, value: string | number | bigint | null): void {
+    const text = value === null ? undefined : idText(`the value of the label "${name}"`, value);
+    inHandlerCode(() => context.setLabel(name, text));
   }
 
   /**

@@ -64,6 +64,11 @@ declare module "stepwell:task/context@1.0.0" {
    */
   export function reportUsage(metric: string, amount: number, options?: Options): void;
   /**
+   * In handler code only: sets one of the run's labels, or with no value removes it. The name and the
+   * value follow the rules for names, the name has no `=`, and a run has at most 32 labels.
+   */
+  export function setLabel(name: string, value?: string | undefined, options?: Options): void;
+  /**
    * In a body only: up to 64 KiB of live output, such as a model's tokens. It reaches those who
    * watch the run, and is not stored. Options: `operation`, as above.
    */
@@ -85,6 +90,10 @@ declare module "stepwell:task/operations@1.0.0" {
    * - `fingerprint`: any JSON, such as the step's arguments. If the journal has another, replay diverges.
    * - `interrupt_on`: an event type. An unread event of it cuts the step short, for good, with the
    *   failure `interrupted`. The event stays in the mailbox.
+   * - `throttle`: the name of a throttle, at which each attempt waits for its turn. The wait uses no
+   *   attempt and no timeout.
+   * - `throttle_key`: text, such as a customer's id. The throttle's limit then applies to each key
+   *   separately. It needs `throttle`.
    */
   export function step(name: string, options?: Options): Operation;
   /**
@@ -117,8 +126,9 @@ declare module "stepwell:task/operations@1.0.0" {
   export function publish(topic: string, payload: Json, options?: Options): Operation;
   /**
    * Starts a run of that handler, exactly once, and gives its id. Options: `id`, `labels`, `budget`,
-   * `concurrency_key` and `concurrency_limit`, as for any run, and `detached`: with it, this run's end
-   * or cancel does not cancel the child.
+   * `concurrency_key` and `concurrency_limit`, as for any run, and:
+   * - `detached` (false): this run's end or cancel does not cancel the child.
+   * - `priority` (this run's): an integer from -1,000 to 1,000. A higher one goes first.
    */
   export function startChild(name: string, handler: string, input: Json, options?: Options): Operation;
   /**

@@ -1,6 +1,7 @@
 /** What operations may be told, and how the host is. Other keys are passed on, so that it refuses a misspelt one. */
 
 import { type Duration, millis } from "./duration.ts";
+import { Failure } from "./failure.ts";
 import { encode } from "./json.ts";
 
 export interface StepOptions {
@@ -18,6 +19,10 @@ export interface StepOptions {
   fingerprint?: unknown;
   /** An unread event of this type fails the step with `interrupted`, and stays in the mailbox. */
   interruptOn?: string | undefined;
+  /** Each attempt waits for its turn at the throttle of this name. The wait uses no attempt and no timeout. */
+  throttle?: string | undefined;
+  /** The throttle's limit applies to each key separately, such as to each customer's id. An integer becomes text. */
+  throttleKey?: string | number | bigint | undefined;
 }
 
 export interface CallOptions extends StepOptions {
@@ -59,6 +64,8 @@ export interface ChildOptions {
   concurrencyKey?: string | undefined;
   /** How many open runs may hold the key. By default 1. */
   concurrencyLimit?: number | undefined;
+  /** From -1,000 to 1,000. Wherever the child queues, a higher priority goes first. By default this run's. */
+  priority?: number | undefined;
 }
 
 export interface NameOptions {
@@ -85,6 +92,13 @@ const STEP_KEYS = new Map([
   ["interruptOn", "interrupt_on"],
 ]);
 
+/** An id is often a number. One that is not a safe integer may have lost digits, and so may name someone else. */
+export function idText(what: string, id: unknown): string {
+  if (typeof id === "string" || typeof id === "bigint" || Number.isSafeInteger(id)) return String(id);
+  const given = typeof id === "number" || id === undefined || id === null ? id : `of the type ${typeof id}`;
+  throw new Failure("invalid-option", `${what} is ${given}; give a string or a safe integer`);
+}
+
 /** This is a plain loop because it runs for each step, and spreading objects is slow in the engine. */
 export function stepOptions(options: StepOptions): string | undefined {
   let given: Record<string, unknown> | undefined;
@@ -92,7 +106,8 @@ export function stepOptions(options: StepOptions): string | undefined {
     const value = options[key as keyof StepOptions];
     if (value === undefined) continue;
     given ??= {};
-    given[STEP_KEYS.get(key) ?? key] = key === "delay" || key === "timeout" ? millis(value as Duration) : value;
+    if (key === "throttleKey") given.throttle_key = idText("`throttleKey`", value);
+    else given[STEP_KEYS.get(key) ?? key] = key === "delay" || key === "timeout" ? millis(value as Duration) : value;
   }
   return given && encode("the options", given);
 }

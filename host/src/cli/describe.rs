@@ -40,6 +40,7 @@ pub struct Line {
     #[serde(alias = "retry_at")]
     deadline: Option<Timestamp>,
     pub message: Option<String>,
+    value: Option<String>,
     amount: Option<f64>,
     pub current: Option<u64>,
     pub total: Option<u64>,
@@ -94,6 +95,8 @@ impl Line {
             self.rules
                 .filter(|_| self.to.is_some() || self.source.is_some())
                 .map(|edition| format!("edition {edition}")),
+            (self.kind() == Some(EntryKind::LabelSet))
+                .then(|| self.value.as_ref().map_or_else(|| "removed".into(), |value| format!("= {value}"))),
             self.amount.map(|amount| amount.to_string()),
             share(self.current, self.total),
             self.verb.clone(),
@@ -162,6 +165,7 @@ impl Line {
             | EntryKind::StatusReported
             | EntryKind::ProgressReported
             | EntryKind::UsageReported
+            | EntryKind::LabelSet
             | EntryKind::Log => Some(self.summary()),
         }
     }

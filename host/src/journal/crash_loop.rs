@@ -97,6 +97,7 @@ pub fn is_advance(entry: &Entry) -> bool {
         | Entry::StatusReported(_)
         | Entry::ProgressReported(_)
         | Entry::UsageReported(_)
+        | Entry::LabelSet(_)
         | Entry::Log(_) => false,
     }
 }

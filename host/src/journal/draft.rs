@@ -95,6 +95,7 @@ impl Changes {
             Entry::StatusReported(status) => self.set("message", &status.message),
             Entry::ProgressReported(report) => self.set("progress", &report.progress),
             Entry::UsageReported(usage) => facts::add(&mut self.usage, &usage.metric, usage.amount),
+            Entry::LabelSet(label) => drop(self.labels.insert(label.name.clone(), label.value.clone())),
             Entry::MessagePublished(_) => self.publishes = true,
             Entry::RunAdmitted(admitted) => self.slot = Some(admitted.slot),
             Entry::RunContinued(continued) => {
@@ -220,6 +221,7 @@ impl Changes {
             consumed_bytes,
             facts,
             usage,
+            labels,
             publishes,
             copied,
             children,
@@ -247,6 +249,7 @@ impl Changes {
         self.waits.extend(waits);
         self.facts.extend(facts);
         facts::add_all(&mut self.usage, &usage);
+        self.labels.extend(labels);
         self.publishes |= publishes;
         self.copied += copied;
         self.children.extend(children.into_iter().map(|change| match change {

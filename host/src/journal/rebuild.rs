@@ -14,6 +14,7 @@ use crate::model::{Operation, Seq};
 pub struct Rebuild {
     /// The changes of all entries so far, without the entries' bytes.
     changes: Changes,
+    /// The first entry, with its labels kept up to date.
     created: Option<RunCreated>,
     /// The size of each unread event.
     unread: BTreeMap<Seq, u64>,
@@ -52,6 +53,9 @@ impl Rebuild {
                 self.follow_tasks(&stored.stamped.entry);
                 self.rules = stored.stamped.entry.rules().or(self.rules);
                 self.has_ended = stored.stamped.entry.is_closing();
+                if let (Entry::LabelSet(label), Some(created)) = (&stored.stamped.entry, &mut self.created) {
+                    label.apply_to(&mut created.labels);
+                }
                 if let Entry::RunCreated(created) = stored.stamped.entry {
                     self.created = Some(created);
                 }
@@ -62,6 +66,7 @@ impl Rebuild {
         }
         self.changes.consumed.clear();
         self.changes.holds.clear();
+        self.changes.labels.clear();
         self.changes.waits.retain(|_, wait| wait.is_some());
         Ok(received)
     }

@@ -1,5 +1,7 @@
 //! Where replay starts: at `run.created`, or at the last `run.continued`.
 
+use std::collections::BTreeMap;
+
 use super::entry::{Entry, RunContinued, RunCreated, Stamped, Stored};
 use super::rules::Rules;
 use super::segment::{Unreadable, known_rules};
@@ -21,6 +23,8 @@ pub struct ReplayStart {
     pub operations: Operation,
     /// How many hooks it created before this entry.
     pub hooks: u64,
+    /// The run's labels as of this entry.
+    pub labels: BTreeMap<String, String>,
     pub parent: Option<String>,
     /// The budget that the run was created with. It is empty after a continuation, and the run's facts have the current
     /// one.
@@ -33,18 +37,29 @@ impl ReplayStart {
     /// Fails if the entry is of any other kind, or has the rules of a newer release.
     pub fn of(Stored { seq, stamped: Stamped { at, entry } }: Stored) -> Result<Self, Unreadable> {
         if let Entry::RunCreated(created) = entry {
-            let RunCreated { rules, input, identity, seed, parent, budget, traceparent, tracestate, .. } = created;
+            let RunCreated { rules, input, identity, seed, labels, parent, budget, traceparent, tracestate, .. } =
+                created;
             let rules = known_rules(seq, rules)?;
             let caller = SpanId::from_headers(traceparent.as_deref(), tracestate.as_deref());
-            Ok(Self { seq, at, rules, input, identity, seed, operations: 0, hooks: 0, parent, budget, caller })
+            Ok(Self { seq, at, rules, input, identity, seed, operations: 0, hooks: 0, labels, parent, budget, caller })
         } else if let Entry::RunContinued(continued) = entry {
             let RunContinued {
-                rules, input, identity, seed, operations, hooks, parent, traceparent, tracestate, ..
+                rules,
+                input,
+                identity,
+                seed,
+                operations,
+                hooks,
+                labels,
+                parent,
+                traceparent,
+                tracestate,
+                ..
             } = continued;
             let rules = known_rules(seq, rules)?;
             let caller = SpanId::from_headers(traceparent.as_deref(), tracestate.as_deref());
             let budget = Usage::new();
-            Ok(Self { seq, at, rules, input, identity, seed, operations, hooks, parent, budget, caller })
+            Ok(Self { seq, at, rules, input, identity, seed, operations, hooks, labels, parent, budget, caller })
         } else {
             Err(Unreadable { seq, cause: "it does not begin a run".into() })
         }

@@ -152,6 +152,7 @@ impl StepPage {
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
+            | Entry::LabelSet(_)
             | Entry::Log(_) => {}
         }
     }

@@ -57,6 +57,15 @@ pub fn check_name(what: &str, name: &str) -> Result<(), Error> {
     }
 }
 
+/// A filter is `NAME=VALUE`, so a name with `=` could not be searched for.
+pub fn check_label_name(name: &str) -> Result<(), Error> {
+    check_name("a label's name", name)?;
+    if name.contains('=') {
+        return Err(Error::new(Code::InvalidName, format!("the label {name:?} has `=` in its name; remove it")));
+    }
+    Ok(())
+}
+
 /// An index holds a queue's name beside two other names, and PostgreSQL limits the size of its rows.
 pub fn check_queue_name(name: &str) -> Result<(), Error> {
     check_name("the queue's name", name)?;

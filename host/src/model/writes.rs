@@ -127,6 +127,8 @@ pub struct Changes {
     pub facts: BTreeMap<&'static str, Option<Json>>,
     /// Amounts to add to the run's usage.
     pub usage: Usage,
+    /// For each label, its new value, or `None` to remove it. A new run's header has the labels that these apply to.
+    pub labels: BTreeMap<String, Option<String>>,
     /// Whether one of the entries is a message.
     pub publishes: bool,
     /// How many of the first entries a fork copied from its source. Relays skip those, since they delivered the

@@ -115,6 +115,7 @@ pub trait Session: Send + Sync {
     /// Logs a warning from a request's own task, which may still be running after its attempt has ended.
     fn warn_about_request(&self, message: String);
     fn report(&self, report: Report) -> Result<(), Error>;
+    fn set_label(&self, name: String, value: Option<String>) -> Result<(), Failure>;
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error>;
     /// The span that a request belongs to. It is `None` unless the run is traced. Here and below, `attempt` is the one
     /// that made the request, if that is known.

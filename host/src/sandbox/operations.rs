@@ -178,6 +178,11 @@ impl context::Host for Guest {
         Ok(self.launch.session.report(Report::Usage { metric, amount, options }).map_err(Failure::from)?)
     }
 
+    fn set_label(&mut self, name: String, value: Option<String>, options: Option<String>) -> Reported {
+        refuse_options(options).map_err(Failure::from)?;
+        Ok(self.launch.session.set_label(name, value)?)
+    }
+
     async fn emit(&mut self, chunk: String, options: Option<String>) -> Reported {
         Ok(self.launch.session.emit(&chunk, options).await.map_err(Failure::from)?)
     }

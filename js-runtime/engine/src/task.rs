@@ -223,5 +223,8 @@ pub fn define_context(exports: &Exports<'_>) -> Result<()> {
     exports.function("reportUsage", |ctx: Ctx, metric: Text, amount: Coerced<f64>, options| {
         ask(&ctx, report_usage(&metric, amount.0, &text(options)))
     })?;
+    exports.function("setLabel", |ctx: Ctx, name: Text, value, options| {
+        ask(&ctx, set_label(&name, text(value).as_deref(), &text(options)))
+    })?;
     exports.function("emit", |ctx: Ctx, chunk: Text, options| ask(&ctx, emit(&chunk, &text(options))))
 }

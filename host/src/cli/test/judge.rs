@@ -218,6 +218,7 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
                 | Entry::StatusReported(_)
                 | Entry::ProgressReported(_)
                 | Entry::UsageReported(_)
+                | Entry::LabelSet(_)
                 | Entry::Log(_) => return None,
             };
             Some(((&**id, what), value))

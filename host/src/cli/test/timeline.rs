@@ -147,6 +147,7 @@ fn result_in(entry: &Entry) -> Option<(Operation, Option<Operation>)> {
         | Entry::StatusReported(_)
         | Entry::ProgressReported(_)
         | Entry::UsageReported(_)
+        | Entry::LabelSet(_)
         | Entry::Log(_) => return None,
     };
     Some((operation, None))

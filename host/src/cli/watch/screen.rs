@@ -101,6 +101,7 @@ impl Screen {
                 | EntryKind::StatusReported
                 | EntryKind::ProgressReported
                 | EntryKind::UsageReported
+                | EntryKind::LabelSet
                 | EntryKind::Log,
             )
             | None => self.print(line),

@@ -57,7 +57,10 @@ impl Commands {
             return Err(id_taken(&id));
         }
         let created_at = environment.now();
-        let header = RunHeader { id: id.clone(), version, created_at, parent: None, concurrency: None, ..row.header };
+        // The copied entries change these labels as they changed the source's.
+        let labels = storage.replay_start(row.key, 1).await??.labels;
+        let header =
+            RunHeader { id: id.clone(), version, labels, created_at, parent: None, concurrency: None, ..row.header };
         let mut new = NewFork { run: preparer.new_key(created_at), header, has_hidden_part: false };
         if let Err(error) = self.copy(row.key, from, forked, &mut new).await {
             // After any other error the fork may exist, or the store is failing. Maintenance removes what is left.

@@ -269,6 +269,10 @@ impl sandbox::Session for DrySession {
         self.with_machine(|machine| machine.report(report))
     }
 
+    fn set_label(&self, name: String, value: Option<String>) -> Result<(), Failure> {
+        self.with_machine(|machine| machine.set_label(name, value))
+    }
+
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
         self.with_machine(|machine| machine.chunk(chunk, options)).map(drop)
     }

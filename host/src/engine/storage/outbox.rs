@@ -212,7 +212,7 @@ impl Outbox {
 
     /// Whether the run's first and last entry say everything that a caller can ask about the run.
     ///
-    /// That is so if this owner created the run, and has changed no fact, usage or version, and no other run.
+    /// That is so if this owner created the run, and has changed no fact, label, usage or version, and no other run.
     pub fn is_self_contained(&self) -> bool {
         self.state.lock().is_self_contained
     }
@@ -304,8 +304,11 @@ impl Outbox {
             Some(header) => (Expect::Absent(header.clone()), None),
             None => (Expect::Present { generation: state.generation, revision }, revision.map(|revision| revision + 1)),
         };
-        state.is_self_contained &=
-            changes.facts.is_empty() && changes.usage.is_empty() && changes.version.is_none() && group.is_empty();
+        state.is_self_contained &= changes.facts.is_empty()
+            && changes.labels.is_empty()
+            && changes.usage.is_empty()
+            && changes.version.is_none()
+            && group.is_empty();
         let added = state.added;
         drop(state);
 

@@ -15,8 +15,13 @@ use crate::store::{self, StoredSegment};
 pub const PAGE_BYTES: usize = 256 * KIB;
 
 /// Replay would give the right results without these kinds. It reads them so that it does not write them a second time.
-const OUTPUT_KINDS: [EntryKind; 4] =
-    [EntryKind::Log, EntryKind::StatusReported, EntryKind::ProgressReported, EntryKind::UsageReported];
+const OUTPUT_KINDS: [EntryKind; 5] = [
+    EntryKind::Log,
+    EntryKind::StatusReported,
+    EntryKind::ProgressReported,
+    EntryKind::UsageReported,
+    EntryKind::LabelSet,
+];
 
 /// The outer error is the store's, and a retry may succeed. The inner error means that the journal is damaged.
 pub type ReadResult<T> = store::Result<Result<T, Unreadable>>;

@@ -98,6 +98,7 @@ impl RunTelemetry {
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
+            | Entry::LabelSet(_)
             | Entry::Log(_) => {}
         }
     }

@@ -101,6 +101,7 @@ entries! {
     StatusReported(StatusReported) = "status.reported", replay: false;
     ProgressReported(ProgressReported) = "progress.reported", replay: false;
     UsageReported(UsageReported) = "usage.reported", replay: false;
+    LabelSet(LabelSet) = "label.set", replay: false;
     Log(Log) = "log", replay: false;
 }
 

@@ -132,6 +132,25 @@ pub enum Verb {
     Cancel,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LabelSet {
+    pub name: String,
+    /// It is absent if the label is removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// How many results the handler had received.
+    pub turn: u64,
+}
+
+impl LabelSet {
+    pub fn apply_to(&self, labels: &mut BTreeMap<String, String>) {
+        match &self.value {
+            Some(value) => labels.insert(self.name.clone(), value.clone()),
+            None => labels.remove(&self.name),
+        };
+    }
+}
+
 /// The run holds its concurrency key from here on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunAdmitted {
@@ -148,6 +167,9 @@ pub struct RunContinued {
     /// How many hooks the run has. Release 1 did not count them.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub hooks: u64,
+    /// The run's labels at this point. Release 1 did not record them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

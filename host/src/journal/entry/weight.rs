@@ -23,6 +23,7 @@ impl Entry {
             Self::EventConsumed(settled) => settled.events.iter().map(|event| event.payload.as_str().len()).sum(),
             Self::MessagePublished(message) => message.payload.as_str().len(),
             Self::UsageReported(usage) => ATTEMPT + usage.metric.len(),
+            Self::LabelSet(label) => ATTEMPT + label.name.len() + label.value.as_ref().map_or(0, String::len),
             Self::ChildReturned(child) => {
                 child.output.as_ref().map_or(0, |output| output.as_str().len())
                     + child.error.as_ref().map_or(0, failure)

@@ -60,6 +60,7 @@ impl Machine {
             Entry::StatusReported(status) => self.apply_report(Some(&status.message), status.turn),
             Entry::ProgressReported(report) => self.apply_report(Some(&report.progress.stage), report.turn),
             Entry::UsageReported(usage) => self.apply_report(None, usage.turn),
+            Entry::LabelSet(label) => self.labels.apply(label),
             Entry::PatchMarked(patch) => {
                 self.patches.entry(patch.name.clone()).or_insert(true);
             }

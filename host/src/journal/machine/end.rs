@@ -57,6 +57,7 @@ impl Machine {
                 input: continuation.input.clone(),
                 operations: self.begun,
                 hooks: self.hooks,
+                labels: self.labels.stored().clone(),
                 traceparent: before.caller.as_ref().map(ToString::to_string),
                 tracestate: before.caller.as_ref().and_then(|span| span.tracestate()),
                 parent: before.parent.clone(),
@@ -108,6 +109,7 @@ impl Machine {
             Some(_) => return Some(Ending::NeedPage),
             None => {}
         }
+        self.write_last_labels();
         self.write_reports();
         self.count_dropped_lines();
         if let Some((_, first)) = self.pending.first_key_value() {

@@ -13,6 +13,7 @@ mod control;
 mod cut_short;
 mod end;
 mod interrupt;
+mod labels;
 mod log;
 mod mailbox;
 mod open;
@@ -40,6 +41,7 @@ pub use self::cut_short::LostAttempts;
 pub use self::end::{Continuation, Ending};
 use self::interrupt::Interruptible;
 pub use self::interrupt::{Holders, Interruption};
+use self::labels::Labels;
 use self::log::Logs;
 use self::mailbox::{Mailbox, PendingTake, PendingWait};
 use self::open::OpenAttempts;
@@ -170,6 +172,7 @@ pub struct Machine {
     calls: Calls,
     logs: Logs,
     reports: Reports,
+    labels: Labels,
     controls: Controls,
     interruptible: Interruptible,
     /// The answer to each `patched` so far, and the markers that are in the journal.
@@ -189,7 +192,7 @@ pub struct Machine {
 impl Machine {
     /// Creates a machine that replays the entries after the given start.
     pub fn new(
-        &ReplayStart { seq, identity, at, operations, hooks, rules, .. }: &ReplayStart,
+        &ReplayStart { seq, identity, at, operations, hooks, rules, ref labels, .. }: &ReplayStart,
         lost_attempts: LostAttempts,
     ) -> Self {
         Self {
@@ -221,6 +224,7 @@ impl Machine {
             calls: Calls::default(),
             logs: Logs::default(),
             reports: Reports::default(),
+            labels: Labels::new(labels),
             controls: Controls::default(),
             interruptible: Interruptible::default(),
             patches: BTreeMap::new(),

@@ -138,6 +138,7 @@ impl Machine {
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
+            | Entry::LabelSet(_)
             | Entry::Log(_) => false,
         }
     }

@@ -166,6 +166,7 @@ impl Machine {
         if !self.has_open_attempts() {
             self.write_reports_of_bodies();
         }
+        self.write_labels();
         if self.replaying.is_some() || self.reports.replayed_turn >= Some(self.logs.turn) {
             return self.reports.next_turn();
         }

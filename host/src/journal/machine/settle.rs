@@ -202,6 +202,7 @@ impl Machine {
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
+            | Entry::LabelSet(_)
             | Entry::Log(_) => return None,
         };
         self.abandoned.remove(&operation);

@@ -79,6 +79,7 @@ impl<'a> Shape<'a> {
             | Entry::StatusReported(_)
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
+            | Entry::LabelSet(_)
             | Entry::Log(_) => return None,
         };
         let fingerprint = if let Entry::StepStarted(StepStarted { fingerprint, .. })

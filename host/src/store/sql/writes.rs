@@ -118,6 +118,12 @@ impl<'a> Plan<'a> {
                 None => self.add(sql!(UNSET_FACT, run, name)),
             }
         }
+        for (name, value) in &changes.labels {
+            match value {
+                Some(value) => self.add(sql!(SET_LABEL, run, name, value)),
+                None => self.add(sql!(UNSET_LABEL, run, name)),
+            }
+        }
         for (metric, &amount) in &changes.usage {
             self.add(sql!(ADD_USAGE, run, metric, amount));
         }

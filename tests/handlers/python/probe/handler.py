@@ -53,7 +53,8 @@ def seconds(op, key):
 
 
 def step_options(op):
-    options = {key: op.get(key) for key in ("attempts", "backoff", "on_exhausted", "fingerprint", "interrupt_on")}
+    keys = ("attempts", "backoff", "on_exhausted", "fingerprint", "interrupt_on", "throttle", "throttle_key")
+    options = {key: op.get(key) for key in keys}
     return options | {"delay": seconds(op, "delay_ms"), "timeout": seconds(op, "timeout_ms")}
 
 
@@ -89,12 +90,15 @@ async def single(ctx, op):
             return await ctx.publish(op["topic"], op.get("payload"))
         case "status":
             return ctx.report_status(op["message"])
+        case "label":
+            return ctx.set_label(op["label"], op.get("value"))
         case "progress":
             return ctx.report_progress(name, op.get("current"), op.get("total"))
         case "usage":
             return report_usage(ctx, op)
         case "child" | "start-child":
-            options = {key: op.get(key) for key in ("id", "detached", "budget", "concurrency_key", "concurrency_limit")}
+            keys = ("id", "detached", "budget", "concurrency_key", "concurrency_limit", "priority")
+            options = {key: op.get(key) for key in keys}
             start = ctx.child if op["op"] == "child" else ctx.start_child
             return await start(op["handler"], op.get("input"), name=name, **options)
         case "await-child":

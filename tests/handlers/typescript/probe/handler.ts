@@ -73,6 +73,8 @@ async function single(ctx, op) {
       return ctx.publish(op.topic, op.payload);
     case "status":
       return ctx.reportStatus(op.message);
+    case "label":
+      return ctx.setLabel(op.label, op.value);
     case "progress":
       return ctx.reportProgress(name, op.current, op.total);
     case "usage":
@@ -80,7 +82,7 @@ async function single(ctx, op) {
     case "child":
     case "start-child": {
       const { id, detached, budget, concurrency_key: concurrencyKey, concurrency_limit: concurrencyLimit } = op;
-      const options = { name, id, detached, budget, concurrencyKey, concurrencyLimit };
+      const options = { name, id, detached, budget, concurrencyKey, concurrencyLimit, priority: op.priority };
       return ctx[op.op === "child" ? "child" : "startChild"](op.handler, op.input, options);
     }
     case "await-child":
@@ -127,7 +129,8 @@ async function single(ctx, op) {
 
 function stepOptions(op) {
   const { attempts, delay_ms: delay, backoff, timeout_ms: timeout, on_exhausted: onExhausted, fingerprint } = op;
-  return { attempts, delay, backoff, timeout, onExhausted, fingerprint, interruptOn: op.interrupt_on };
+  const { interrupt_on: interruptOn, throttle, throttle_key: throttleKey } = op;
+  return { attempts, delay, backoff, timeout, onExhausted, fingerprint, interruptOn, throttle, throttleKey };
 }
 
 function orLast(value) {

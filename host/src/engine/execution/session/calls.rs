@@ -117,6 +117,10 @@ impl sandbox::Session for Session {
         self.with_machine(|machine| machine.report(report))
     }
 
+    fn set_label(&self, name: String, value: Option<String>) -> Result<(), Failure> {
+        self.with_machine(|machine| machine.set_label(name, value))
+    }
+
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
         let (chunk, starts) = self.with_machine(|machine| (machine.chunk(chunk, options), machine.starts()));
         self.publish_chunk(chunk?, starts).await;

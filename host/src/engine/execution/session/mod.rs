@@ -77,6 +77,7 @@ impl Session {
             machine.set_controls(row.facts.clone());
             machine.advance(row.updated_at);
             machine.learn_usage(&row.usage);
+            machine.learn_labels(&row.header.labels);
             seen.revision = row.revision;
             seen.events_to = row.last_seq;
             seen.replayed_to = replay_start.seq;

@@ -7,6 +7,7 @@ mod control;
 mod editions;
 mod fork;
 mod interrupt;
+mod labels;
 mod limits;
 mod patch;
 mod random_guest;

@@ -51,6 +51,8 @@ statements! {
                    ORDER BY key LIMIT 1",
     };
     ADD_LABEL = "INSERT INTO labels VALUES ($1, $2, $3)";
+    SET_LABEL = "INSERT INTO labels VALUES ($1, $2, $3) ON CONFLICT (run, name) DO UPDATE SET value = excluded.value";
+    UNSET_LABEL = "DELETE FROM labels WHERE run = $1 AND name = $2";
     SET_FACT = "INSERT INTO facts VALUES ($1, $2, $3) ON CONFLICT (run, name) DO UPDATE SET value = excluded.value";
     UNSET_FACT = "DELETE FROM facts WHERE run = $1 AND name = $2";
     ADD_USAGE = "INSERT INTO usage VALUES ($1, $2, $3) ON CONFLICT (run, metric)

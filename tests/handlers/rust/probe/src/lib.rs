@@ -74,6 +74,10 @@ struct Op {
     bytes: Option<u64>,
     blob: Option<Json>,
     range: Option<Vec<Option<u64>>>,
+    throttle: Option<String>,
+    throttle_key: Option<serde_json::Value>,
+    priority: Option<i32>,
+    label: String,
 }
 
 /// With their text, for `continue`.
@@ -144,6 +148,12 @@ macro_rules! with_step_options {
         }
         if let Some(event_type) = &op.interrupt_on {
             operation = operation.interrupt_on(event_type);
+        }
+        if let Some(throttle) = &op.throttle {
+            operation = operation.throttle(throttle);
+        }
+        if let Some(key) = &op.throttle_key {
+            operation = operation.throttle_key(text_of(key));
         }
         operation
     }};
@@ -248,6 +258,10 @@ impl Probe {
             "status" => {
                 ctx.report_status(op.message.as_deref().unwrap_or_default());
                 Json::default()
+            }
+            "label" => {
+                let value: Option<serde_json::Value> = serde_json::from_str(op.value.get())?;
+                encode(ctx.set_label(&op.label, value.as_ref().map(text_of).as_deref())?)
             }
             "progress" => encode(ctx.report_progress(name, op.current, op.total)?),
             "usage" => encode(op.usage.iter().try_for_each(|(metric, &amount)| ctx.report_usage(metric, amount))?),
@@ -371,11 +385,17 @@ fn encode(value: impl Serialize) -> Json {
     serde_json::value::to_raw_value(&value).expect("the probe's results are JSON")
 }
 
+/// The other SDKs take an integer in place of text.
+fn text_of(id: &serde_json::Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), String::from)
+}
+
 fn with_options<T>(child: Child<T>, name: &str, op: &Op) -> Child<T> {
     let mut child = child.name(name);
     child = op.id.iter().fold(child, Child::id);
     child = op.budget.iter().fold(child, |child, (metric, &most)| child.budget(metric, most));
     child = op.concurrency_key.iter().fold(child, Child::concurrency_key);
     child = op.concurrency_limit.into_iter().fold(child, Child::concurrency_limit);
+    child = op.priority.into_iter().fold(child, Child::priority);
     if op.detached { child.detached() } else { child }
 }
