@@ -115,3 +115,17 @@ async fn labels_outlast_the_entries_that_set_them() {
     assert_eq!(host.settled(&id, "completed").await["labels"], json!({"kept": "x"}));
     assert_sound(&host).await;
 }
+
+#[tokio::test]
+async fn an_export_replays_with_the_same_refusal() {
+    let folder = Folder::new();
+    let host = folder.serve_probe(&[]).await;
+    let labels: Value = (0..32).map(|number| (format!("l{number}"), json!("x"))).collect();
+    let ops = json!([label("over", "x"), label("l0", Value::Null), step(1)]);
+    let id = host.start_with(ops, json!({"labels": labels})).await;
+    let output = host.output(&id).await;
+    assert_eq!(errors(&output), json!(["invalid-option", null, null]));
+    let (_, export) = host.open("GET", &format!("/v1/runs/{id}/export"), ()).await;
+    folder.write("run.tar", axum::body::to_bytes(export, usize::MAX).await.unwrap());
+    assert_eq!(folder.run(&["replay", "run.tar", "--json"]).await.json()["output"], output);
+}

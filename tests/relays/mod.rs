@@ -180,6 +180,16 @@ async fn slack_gets_escaped_text_in_parts_and_its_errors_are_told_apart() {
 }
 
 #[apply(on_each_store)]
+async fn slack_posts_to_a_channel_that_the_handler_has_set() {
+    let mock = Mock::new().await;
+    mock.script(&[(200, r#"{"ok": true}"#)]);
+    let host = relaying_to(Relay::new("slack", Destination::slack(mock.url("/"), "xoxb-1"))).await;
+    host.probe(json!([{"op": "label", "label": "slack_channel", "value": "C2"}, publish("t", "hello")])).await;
+    time_until(&host, &mock, 1).await;
+    assert_eq!(column(&mock.bodies(), "channel"), json!(["C2"]));
+}
+
+#[apply(on_each_store)]
 async fn a_task_file_follows_its_run_and_no_id_escapes_the_folder() {
     let outer = Folder::bare();
     let dir = outer.path().join("tasks");
