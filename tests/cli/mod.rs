@@ -1,5 +1,6 @@
 //! The command line, as a user types it.
 
+mod environments;
 mod notices;
 mod proxy;
 mod redeploy;

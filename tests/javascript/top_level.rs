@@ -56,3 +56,17 @@ async fn two_builds_of_one_source_are_the_same() {
     };
     assert!(build().await == build().await);
 }
+
+#[tokio::test]
+async fn every_environment_gets_the_same_build_which_knows_the_keys_of_all() {
+    let manifest = "[env.staging.config]\nDEBUG = \"yes\"\n[env.production.config]\nREGION = \"eu\"\n";
+    let folder = project(2, "export default handler(() => ({ ...process.env }));", manifest);
+    folder.run(&["build", "project"]).await.ok();
+    for (environment, config) in [("staging", json!({"DEBUG": "yes"})), ("production", json!({"REGION": "eu"}))] {
+        let ran = folder.run(&["run", "project", "--env", environment]).await;
+        assert!(!ran.stderr.contains("Building"), "{ran:?}");
+        assert_eq!(ran.json(), config);
+    }
+    let folder = project(2, &format!("const region = process.env.REGION; {HANDLER}"), manifest);
+    folder.run(&["build", "project"]).await.fails_with(&["top-level code reads process.env.REGION"]);
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use http::{Method, StatusCode};
 
 use super::client::{Client, escape};
@@ -14,7 +14,7 @@ use crate::engine::types::{Created, Upgrade};
 use crate::model::limits::COMPONENT_BYTES;
 use crate::model::origin::OriginPattern;
 use crate::model::version::{Deployment, Version};
-use crate::project::{MANIFEST, Manifest};
+use crate::project::{MANIFEST, Manifest, Project};
 
 #[derive(clap::Args)]
 pub struct Deploy {
@@ -32,6 +32,12 @@ pub struct Deploy {
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(about = None, long_about = None)]
 pub struct VersionFlags {
+    /// Apply the manifest's [env.NAME] [default: only its top-level settings]
+    #[arg(long, value_name = "NAME")]
+    env: Option<String>,
+    /// For a component: the handler.toml to take its name and settings from
+    #[arg(long, value_name = "FILE")]
+    pub manifest: Option<PathBuf>,
     /// The handler's name [default: the manifest's, or the file's]
     #[arg(long)]
     name: Option<String>,
@@ -60,11 +66,16 @@ pub struct Deployable {
     pub name: String,
     pub wasm: Vec<u8>,
     pub deployment: Deployment,
+    pub has_manifest: bool,
+    /// The manifest's environments, if it has some and none was chosen.
+    unused_environments: Option<String>,
 }
 
 impl Deploy {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let deployable = Deployable::read(&self.source, self.flags).await?;
+        deployable.note_unused_environments();
+        let has_manifest = deployable.has_manifest;
         let mut client = Client::connect(settings, None).await?;
         let deployed = deployable.deploy(&mut client).await?;
         let Version { handler, version, .. } = &deployed.value;
@@ -72,7 +83,9 @@ impl Deploy {
         if !settings.json {
             terminal::print(summary(&deployed));
         }
-        redeploy::warn_of_dropped_settings(&mut client, &self.source, &deployed).await;
+        if !has_manifest {
+            redeploy::warn_of_dropped_settings(&mut client, &deployed).await;
+        }
         let mut exit = ExitCode::SUCCESS;
         if self.upgrade {
             let report =
@@ -105,6 +118,28 @@ pub fn summary(deployed: &Created<Version>) -> String {
 }
 
 impl VersionFlags {
+    /// Opens a project, and refuses the flags that do not fit it before anything is built.
+    pub fn open_project(&self, folder: &Path) -> anyhow::Result<Project> {
+        ensure!(
+            self.manifest.is_none(),
+            "--manifest is for a component that is already built, and {} is a folder; name the .wasm file, or leave \
+             out --manifest",
+            folder.display()
+        );
+        let project = project::open(folder)?;
+        self.settings_in(Some(&project.manifest))?;
+        Ok(project)
+    }
+
+    /// Returns the manifest's settings for the chosen environment, without the other flags.
+    fn settings_in(&self, manifest: Option<&Manifest>) -> anyhow::Result<Deployment> {
+        let Some(manifest) = manifest else {
+            ensure!(self.env.is_none(), "a .wasm file has no environments; name its {MANIFEST} with --manifest");
+            return Ok(Deployment::new(""));
+        };
+        manifest.deployment(self.env.as_deref())
+    }
+
     /// Applies the flags to `deployment`. Returns the handler's name, which is not part of a deployment.
     fn apply(self, deployment: &mut Deployment) -> Option<String> {
         deployment.config.extend(self.config);
@@ -127,28 +162,36 @@ impl Deployable {
 
     /// Reads a component and its settings. If `source` is a project's folder, the project is built first.
     pub async fn read(source: &Path, flags: VersionFlags) -> anyhow::Result<Self> {
-        let mut deployment = Deployment::new("");
-        let mut name = source.file_stem().and_then(|stem| stem.to_str()).map(String::from);
         let read = |component: &Path| input::file(component, COMPONENT_BYTES);
-        let wasm = if source.is_dir() {
-            let mut project = project::open(source)?;
-            // A TypeScript build depends on the edition and on the config's keys.
+        let (wasm, manifest) = if source.is_dir() {
+            let mut project = flags.open_project(source)?;
+            // A TypeScript build depends on the edition and on the config's keys. No build depends on `--env`.
             project.manifest.edition = flags.edition.or(project.manifest.edition);
             project.manifest.config.extend(flags.config.iter().cloned());
-            let wasm = project.build_then(&terminal::note, read).await?;
-            let Manifest { name: named, config, allow_http, allow_queues, memory_mib, cpu_ms, edition, .. } =
-                project.manifest;
-            let config = config.into_iter().collect();
-            name = VersionFlags { name: Some(named), config, allow_http, allow_queues, memory_mib, cpu_ms, edition }
-                .apply(&mut deployment);
-            wasm
+            (project.build_then(&terminal::note, read).await?, Some(project.manifest))
         } else {
-            read(source)?
+            (read(source)?, flags.manifest.as_deref().map(project::read_manifest).transpose()?)
         };
-        let name =
-            flags.apply(&mut deployment).or(name).context("the file's name cannot name a handler; give --name")?;
+        let mut deployment = flags.settings_in(manifest.as_ref())?;
+        let has_manifest = manifest.is_some();
+        let unused_environments =
+            manifest.as_ref().filter(|_| flags.env.is_none()).and_then(Manifest::environment_names);
+        let name = flags
+            .apply(&mut deployment)
+            .or(manifest.map(|manifest| manifest.name))
+            .or_else(|| source.file_stem()?.to_str().map(String::from))
+            .context("the file's name cannot name a handler; give --name")?;
         deployment.check_edition()?;
-        Ok(Self { name, wasm, deployment })
+        Ok(Self { name, wasm, deployment, has_manifest, unused_environments })
+    }
+
+    /// A forgotten `--env` would otherwise send a developer's settings to production unnoticed.
+    pub fn note_unused_environments(&self) {
+        if let Some(names) = &self.unused_environments {
+            terminal::note(format_args!(
+                "warning: no --env was given, so this uses the manifest's top-level settings; its environments are {names}"
+            ));
+        }
     }
 
     pub async fn upload(self, client: &mut Client<'_>) -> anyhow::Result<Deployment> {

@@ -32,7 +32,7 @@ pub struct Dev {
 
 impl Dev {
     pub async fn execute(mut self, settings: &Settings) -> anyhow::Result<()> {
-        project::open(&self.folder)?;
+        self.flags.open_project(&self.folder)?;
         anyhow::ensure!(settings.url.is_none(), "`dev` is a host of its own; leave out --url and STEPWELL_URL");
         // Every wake-up is then a replay, so a handler that cannot replay fails here, not in production.
         self.serve.hosting.max_parked.get_or_insert(0);

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 
 use super::settings::Settings;
 use super::{input, terminal};
-use crate::project::{Language, MANIFEST, Project};
+use crate::project::{Language, MANIFEST, Manifest, Project};
 
 #[derive(clap::Args)]
 pub struct New {
@@ -58,8 +58,14 @@ impl Build {
 pub fn open(folder: &Path) -> anyhow::Result<Project> {
     let path = folder.join(MANIFEST);
     ensure!(path.exists(), "there is no {}; name a project's folder, or make one with `stepwell new`", path.display());
-    let manifest = toml::from_str(&input::text(&path)?).with_context(|| format!("{} is not valid", path.display()))?;
-    Project::new(folder, manifest)
+    Project::new(folder, read_manifest(&path)?)
+}
+
+pub fn read_manifest(path: &Path) -> anyhow::Result<Manifest> {
+    let manifest: Manifest =
+        toml::from_str(&input::text(path)?).with_context(|| format!("{} is not valid", path.display()))?;
+    manifest.check(path)?;
+    Ok(manifest)
 }
 
 pub async fn build(project: &Project) -> anyhow::Result<PathBuf> {

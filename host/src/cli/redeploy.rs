@@ -1,16 +1,14 @@
 //! Warns when the deploy of a bare component loses settings. A component holds no manifest, so its version has only
 //! what the flags give.
 
-use std::path::Path;
-
 use super::client::{Client, escape};
 use super::terminal;
 use crate::engine::types::{Created, VersionUse};
 use crate::model::version::{Deployment, Version};
 
 /// Compares a new version with the one that it has replaced. The deploy has succeeded, so this cannot fail it.
-pub async fn warn_of_dropped_settings(client: &mut Client<'_>, source: &Path, deployed: &Created<Version>) {
-    if source.is_dir() || !deployed.is_new {
+pub async fn warn_of_dropped_settings(client: &mut Client<'_>, deployed: &Created<Version>) {
+    if !deployed.is_new {
         return;
     }
     let new = &deployed.value;
@@ -23,7 +21,7 @@ pub async fn warn_of_dropped_settings(client: &mut Client<'_>, source: &Path, de
     if !dropped.is_empty() {
         terminal::note(format_args!(
             "warning: version {version} of {handler} lacks these settings of version {previous}, because a .wasm file \
-             has no manifest:\n  {}\nTo keep them, deploy the project's folder, or add those flags.",
+             has no manifest:\n  {}\nTo keep them, deploy the project's folder, give --manifest, or add those flags.",
             dropped.join("\n  ")
         ));
     }

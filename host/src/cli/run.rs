@@ -75,11 +75,18 @@ impl RunArgs {
         let work = async {
             let mut handler = self.target;
             if let Some(deployable) = deployable {
+                // On a developer's own host, the top-level settings are the usual choice.
+                if settings.url.is_some() {
+                    deployable.note_unused_environments();
+                }
+                let has_manifest = deployable.has_manifest;
                 let deployed = deployable.deploy(&mut client).await?;
                 if deployed.is_new {
                     terminal::note(deploy::summary(&deployed));
                 }
-                redeploy::warn_of_dropped_settings(&mut client, Path::new(&handler), &deployed).await;
+                if !has_manifest {
+                    redeploy::warn_of_dropped_settings(&mut client, &deployed).await;
+                }
                 handler = deployed.value.handler;
             }
             let mut new = NewRun {

@@ -35,11 +35,6 @@ pub struct Project {
 
 impl Project {
     pub fn new(folder: &Path, manifest: Manifest) -> anyhow::Result<Self> {
-        ensure!(
-            manifest.locales.is_none() || manifest.language == Language::Typescript,
-            "`locales` is only for TypeScript, where it adds data to `Intl`; remove it from {}",
-            folder.join(MANIFEST).display()
-        );
         Ok(Self { folder: folder.canonicalize()?, manifest })
     }
 

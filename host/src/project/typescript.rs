@@ -6,6 +6,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::kit::Tools;
+use super::manifest::NODE_ENV;
 use super::tool::{BUILD_FAILED, Tool};
 use super::{Language, OnProgress, Project};
 
@@ -31,8 +32,8 @@ impl Settings {
     pub fn of(Project { manifest, .. }: &Project) -> Self {
         Self {
             edition: manifest.edition.unwrap_or(1),
-            config_keys: manifest.config.keys().cloned().collect(),
-            node_env: manifest.config.get("NODE_ENV").cloned(),
+            config_keys: manifest.config_keys().into_iter().cloned().collect(),
+            node_env: manifest.config.get(NODE_ENV).cloned(),
             locales: manifest.locales.clone().unwrap_or_default(),
         }
     }

@@ -34,7 +34,7 @@ pub struct Test {
     /// A project's folder, or a component
     #[arg(value_name = "DIR|FILE.wasm", default_value = ".")]
     source: PathBuf,
-    /// A scenario to run; may be repeated [default: each DIR/scenarios/*.json]
+    /// A scenario to run; may be repeated [default: each scenarios/*.json beside the manifest]
     #[arg(long, value_name = "FILE")]
     scenario: Vec<PathBuf>,
     #[command(flatten)]
@@ -51,14 +51,15 @@ struct Outcome {
 
 impl Test {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let files = if self.scenario.is_empty() { scenarios_of(&self.source)? } else { self.scenario };
+        let home = self.flags.manifest.as_deref().and_then(Path::parent).unwrap_or(&self.source);
+        let files = if self.scenario.is_empty() { scenarios_of(home)? } else { self.scenario };
         let scenarios = files.iter().map(|file| Scenario::read(file)).collect::<anyhow::Result<Vec<_>>>()?;
         // The cache is shared with `stepwell run`, since compiling takes far longer than a scenario.
         make_folder(&settings.data)?;
         let sandbox =
             Arc::new(SharedSandbox::with_engine_cache(INSTANCES, settings.data.join("cache"), engine_cache())?);
         let load = async |source: &Path, flags| {
-            let Deployable { name, wasm, mut deployment } = Deployable::read(source, flags).await?;
+            let Deployable { name, wasm, mut deployment, .. } = Deployable::read(source, flags).await?;
             let component = tokio::task::block_in_place(|| sandbox.load(&wasm))?;
             deployment.component = component.digest.clone();
             anyhow::Ok((name, deployment, component))
