@@ -1,5 +1,7 @@
 //! Tokens, roles, namespaces and TLS.
 
+mod deploying;
+
 use crate::support::*;
 
 const ROLES: [&str; 5] = ["read", "send", "operate", "admin", "host"];
@@ -27,6 +29,16 @@ const WORK_ROUTES: [&str; 5] = [
     "POST /v1/tasks/{token}/fail",
 ];
 
+/// `deploy` may use these, and no other.
+const DEPLOY_ROUTES: [&str; 6] = [
+    "POST /v1/components",
+    "GET /v1/handlers",
+    "GET /v1/handlers/{name}/versions",
+    "POST /v1/handlers/{name}/versions",
+    "POST /v1/handlers/{name}/upgrade",
+    "POST /v1/handlers/{name}/rollback",
+];
+
 fn bearing(host: &Api, token: &str) -> Api {
     host.with_header("authorization", &format!("Bearer {}", token.trim()))
 }
@@ -46,6 +58,7 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
     }
     callers.push(bearing(&shop, "sesame"));
     let worker = bearing(&shop, &create(&folder, "work", "work", "shop").await);
+    let deployer = bearing(&shop, &create(&folder, "deploy", "deploy", "shop").await);
     let (foreign, revoked) =
         (create(&folder, "admin", "admin", "bank").await, create(&folder, "old", "admin", "shop").await);
     folder.run(&["token", "revoke", "old", "--namespace", "shop"]).await.ok();
@@ -71,6 +84,9 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
             let named = if is_work { "work" } else { ROLES[needed] };
             assert_eq!(operation["security"][1]["token"], json!([named]), "{route}");
             assert_eq!(status(&worker).await != 403, is_work || path.starts_with("/v1/blobs"), "{route} as work");
+            let is_deploy = DEPLOY_ROUTES.contains(&&*route);
+            assert_eq!(status(&deployer).await != 403, is_deploy, "{route} as deploy");
+            assert_eq!(operation["security"][2]["token"] == json!(["deploy"]), is_deploy, "{route}");
             for stranger in &strangers {
                 assert_eq!(status(stranger).await, 401, "{route}");
             }

@@ -150,6 +150,16 @@ fn scope(host: &Host, caller: Caller, requirement: Requirement, headers: &Header
         Requirement::RoleOrWork(_) if role == Role::Work => {
             return Ok(host.namespace(&namespace)?.acting_for(Some(name)).for_worker());
         }
+        Requirement::RoleOrDeploy(_) if role == Role::Deploy => {
+            return Ok(host.namespace(&namespace)?.acting_for(Some(name)).for_deployer());
+        }
+        Requirement::RoleOrDeploy(needed) if !role.includes(needed) => {
+            format!(
+                "the token {name:?} has the role `{}`; use one with `{}` or `deploy`",
+                role.as_str(),
+                needed.as_str()
+            )
+        }
         Requirement::Role(needed) | Requirement::RoleOrWork(needed) if !role.includes(needed) => {
             format!("the token {name:?} has the role `{}`; use one with `{}`", role.as_str(), needed.as_str())
         }

@@ -11,6 +11,8 @@ pub enum Requirement {
     Role(Role),
     /// That role, or `work`, for which the route itself limits what it reaches.
     RoleOrWork(Role),
+    /// That role, or `deploy`, from which the route itself keeps the data of runs.
+    RoleOrDeploy(Role),
     /// The host's own token, since the route spans namespaces.
     Host,
 }
@@ -22,17 +24,18 @@ impl Requirement {
         Self::Role(match route.split('/').skip(1).collect::<Vec<_>>()[..] {
             _ if super::console::has_route(route) => return Self::Nothing,
             ["healthz"] | ["hooks", _] => return Self::Nothing,
+            ["v1", "handlers"] | ["v1", "handlers", _, "versions"] if reads => return Self::RoleOrDeploy(Role::Read),
+            ["v1", "handlers", _, "upgrade" | "rollback"] => return Self::RoleOrDeploy(Role::Operate),
+            ["v1", "components"] | ["v1", "handlers", _, "versions"] => return Self::RoleOrDeploy(Role::Admin),
             // An export contains the run's seed and its code, so the `read` role is not enough.
             ["v1", "runs", _, "export"] => Role::Operate,
-            ["openapi.json"] | ["v1", "runs" | "inbox" | "handlers" | "schedules" | "queues", ..] if reads => {
-                Role::Read
-            }
+            ["openapi.json"] | ["v1", "runs" | "inbox" | "schedules" | "queues", ..] if reads => Role::Read,
             ["v1", "queues", _, "claim"] | ["v1", "tasks", ..] => Role::Work,
             ["v1", "blobs", _] => return Self::RoleOrWork(Role::Read),
             ["v1", "blobs"] => return Self::RoleOrWork(Role::Send),
             ["v1", "runs"] | ["v1", "runs", _, "events"] => Role::Send,
-            ["v1", "runs" | "schedules", ..] | ["v1", "handlers", _, "upgrade" | "rollback"] => Role::Operate,
-            ["v1", "components" | "handlers" | "secrets" | "tokens", ..] => Role::Admin,
+            ["v1", "runs" | "schedules", ..] => Role::Operate,
+            ["v1", "secrets" | "tokens", ..] => Role::Admin,
             _ => return Self::Host,
         })
     }
@@ -43,6 +46,7 @@ impl Requirement {
             Self::Nothing => Vec::new(),
             Self::Role(role) => vec![role.as_str()],
             Self::RoleOrWork(role) => vec![role.as_str(), Role::Work.as_str()],
+            Self::RoleOrDeploy(role) => vec![role.as_str(), Role::Deploy.as_str()],
             Self::Host => vec!["host"],
         }
     }

@@ -15,8 +15,8 @@ pub enum TokenCommand {
     Create {
         /// The token's name, which the journal records
         name: String,
-        /// The token's role; each from read on includes those before it, and only admin includes work
-        #[arg(long, value_name = "work|read|send|operate|admin", value_parser = input::word::<Role>)]
+        /// The token's role; admin includes every other, operate includes send, and send includes read
+        #[arg(long, value_name = "work|deploy|read|send|operate|admin", value_parser = input::word::<Role>)]
         role: Role,
     },
     /// List the namespace's tokens, without their values

@@ -150,9 +150,12 @@ pub fn summary(Upgraded { moved, kept, .. }: &Upgraded, dry_run: bool) -> String
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, runs)| std::cmp::Reverse(runs.len()));
     for ((code, reason), runs) in groups {
-        let named = runs[..runs.len().min(NAMED)].join(", ");
-        let more = if runs.len() > NAMED { ", …" } else { "" };
-        text += &format!("\n\n{} ({code}): {reason}\n  {named}{more}", count(runs.len() as u64, "run"));
+        text += &format!("\n\n{} ({code}): {reason}", count(runs.len() as u64, "run"));
+        // A token with the role `deploy` gets no ids.
+        if !runs[0].is_empty() {
+            let more = if runs.len() > NAMED { ", …" } else { "" };
+            text += &format!("\n  {}{more}", runs[..runs.len().min(NAMED)].join(", "));
+        }
     }
     text
 }

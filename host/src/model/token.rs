@@ -11,13 +11,15 @@ pub const TOKEN_PREFIX: &str = "stepwell_";
 /// The name that the journal records for the token that a host was started with.
 pub const HOST_TOKEN: &str = "host";
 
-/// Each role from `read` on may do all that those before it may, except to work. Only `admin` includes `work`.
+/// Each role from `read` on includes those between it and `read`. Only `admin` includes `work` and `deploy`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Role {
     /// Claims and answers tasks, and reaches their blobs.
     Work,
+    /// Deploys, upgrades and rolls back, and has no route that reads runs or secrets.
+    Deploy,
     Read,
     /// Starts runs and sends events.
     Send,
@@ -29,12 +31,13 @@ pub enum Role {
 
 impl Role {
     pub(crate) fn includes(self, other: Self) -> bool {
-        if other == Self::Work { matches!(self, Self::Work | Self::Admin) } else { self >= other }
+        if matches!(other, Self::Work | Self::Deploy) { self == other || self == Self::Admin } else { self >= other }
     }
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Work => "work",
+            Self::Deploy => "deploy",
             Self::Read => "read",
             Self::Send => "send",
             Self::Operate => "operate",

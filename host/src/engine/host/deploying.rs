@@ -26,6 +26,9 @@ impl Host {
 
     /// Replays open runs against a version, and moves those that fit. Call it again until `next` is `None`.
     pub async fn upgrade(&self, handler: &str, upgrade: Upgrade) -> Result<Upgraded, Error> {
+        if self.is_deployer {
+            return self.engine.replayer.upgrade_blindly(&self.caller, handler, upgrade).await;
+        }
         self.engine.replayer.upgrade(&self.caller, handler, upgrade).await
     }
 

@@ -27,6 +27,8 @@ pub struct Host {
     caller: Caller,
     /// Whether the caller has only the role `work`.
     is_worker: bool,
+    /// Whether the caller has only the role `deploy`.
+    is_deployer: bool,
 }
 
 impl Host {
@@ -53,7 +55,12 @@ impl Host {
         environment: Arc<dyn Environment>,
     ) -> Result<Self, OpenError> {
         let engine = Engine::assemble(options, store, environment).await?;
-        let host = Self { engine: Arc::new(engine), caller: Caller::in_namespace("default"), is_worker: false };
+        let host = Self {
+            engine: Arc::new(engine),
+            caller: Caller::in_namespace("default"),
+            is_worker: false,
+            is_deployer: false,
+        };
         if let Err(error) = host.engine.start().await {
             host.close().await;
             return Err(OpenError::setup(error));
@@ -65,7 +72,7 @@ impl Host {
     pub fn namespace(&self, name: &str) -> Result<Self, Error> {
         check_name("the namespace", name)?;
         let caller = Caller { namespace: name.into(), token_name: self.caller.token_name.clone() };
-        Ok(Self { engine: self.engine.clone(), caller, is_worker: self.is_worker })
+        Ok(Self { engine: self.engine.clone(), caller, ..*self })
     }
 
     pub(crate) fn namespace_name(&self) -> &str {
@@ -81,6 +88,11 @@ impl Host {
     /// Returns the same host, which reads only the blobs of the caller's tasks.
     pub(crate) fn for_worker(self) -> Self {
         Self { is_worker: true, ..self }
+    }
+
+    /// Returns the same host, whose upgrades tell nothing of any one run.
+    pub(crate) fn for_deployer(self) -> Self {
+        Self { is_deployer: true, ..self }
     }
 
     /// Fails while the store holds runs up or a background task is dead, and once the host is stopping.

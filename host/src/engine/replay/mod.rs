@@ -1,6 +1,7 @@
 //! Dry replay, which runs a handler against its journal with every effect shut off, and its two uses: upgrades and
 //! exports.
 
+mod blind_upgrade;
 mod dry_replay;
 mod export;
 mod upgrade;

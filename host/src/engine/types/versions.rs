@@ -23,7 +23,7 @@ pub struct VersionUse {
 pub struct Upgrade {
     /// The version to move to. By default the current one.
     pub to: Option<u32>,
-    /// Only these runs, at most 1,000. By default every open run.
+    /// Only these runs, at most 1,000. By default every open run. The role `deploy` may not give it.
     pub runs: Option<Vec<String>>,
     /// Reports what would happen, and moves no run.
     pub dry_run: bool,
@@ -44,6 +44,7 @@ pub struct Rollback {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Upgraded {
+    /// The runs' ids. For a token with the role `deploy`, each is empty.
     pub moved: Vec<String>,
     pub kept: Vec<Kept>,
     /// If there are more runs, the cursor to call again with.
@@ -51,7 +52,7 @@ pub struct Upgraded {
     pub next: Option<String>,
 }
 
-/// A run that an upgrade left where it was.
+/// A run that an upgrade left where it was. A token with the role `deploy` learns only its `code`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Kept {
