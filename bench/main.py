@@ -13,12 +13,13 @@ import features
 import growth
 import overlap
 import python
+import search
 import typescript
 import workers
 
 import host
 
-MODULES = (features, overlap, workers, edits, typescript, python, growth, database)
+MODULES = (features, overlap, workers, edits, typescript, python, growth, database, search)
 CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
     case.__name__: case for module in MODULES for case in module.CASES
 }

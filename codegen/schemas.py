@@ -27,7 +27,7 @@ USED = {
         "Upgraded",
         "VersionUse",
     ],
-    "python": ["Blob", "NewRun", "Receipt", "Run", "StartOptions", "Task"],
+    "python": ["Blob", "NewRun", "Receipt", "Run", "RunCounts", "StartOptions", "Task"],
     "typescript": [
         "Answered",
         "Blob",
@@ -43,6 +43,7 @@ USED = {
         "Recorded",
         "Resume",
         "Run",
+        "RunCounts",
         "TaskFailure",
     ],
 }

@@ -43,6 +43,7 @@ mod rust;
 mod scenarios;
 mod schedules;
 mod scripting;
+mod search;
 mod secrets;
 mod simulation;
 mod storage;

@@ -34,6 +34,21 @@ test("a refusal has the API's code, and what cannot be sent is refused here", as
   await assert.rejects(client.get(".."), TypeError);
 });
 
+test("runs are listed across pages, and counted, by filters", async () => {
+  const [since, labels] = [new Date(), { shop: "a&b=c +é", plan: "pro" }];
+  const ids = Array.from({ length: 101 }, (_, number) => `found %${number}`);
+  for (const id of ids) await client.start("probe", [], { id, labels });
+  await client.start("probe", [{ op: "fail" }], { id: "found %failed", labels: { plan: "pro" } });
+  const { error } = await client.wait("found %failed");
+  const found = [];
+  for await (const run of client.runs({ labels, since, until: undefined, retried: false })) found.unshift(run.id);
+  assert.deepEqual(found, ids);
+  const { total, errors } = await client.countRuns({ id_prefix: "found %", since: "1h" });
+  assert.deepEqual([total, errors], [102, [{ status: "failed", code: error.code, count: 1 }]]);
+  await assert.rejects(client.countRuns({ sinse: "1h" }), { code: "invalid-request" });
+  await assert.rejects(client.countRuns({ labels: { "a=b": "c" } }), TypeError);
+});
+
 test("a run is paused, resumed and cancelled", async () => {
   const { id } = await client.start("probe", [GO]);
   assert.deepEqual([await client.pause(id, { reason: "why" }), await client.pause(id)], [true, false]);

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -26,6 +27,18 @@ class ClientTest(HostTest):
         self.assertEqual(self.refusal(self.enterContext(Client(self.url)).get, "a"), ("unauthorized", 401))
         self.assertEqual(self.refusal(self.client.start, "probe", [], lables={}), ("invalid-request", 400))
         self.assertRaises(ValueError, self.client.send, "a", "go", float("nan"))
+
+    def test_runs_are_listed_across_pages_and_counted_by_filters(self):
+        client, since, labels = self.client, datetime.now(), {"shop": "a&b=c +é", "plan": "pro"}
+        ids = [client.start("probe", [], id=f"found %{number}", labels=labels)["id"] for number in range(101)]
+        failed = client.wait(client.start("probe", [{"op": "fail"}], labels={"plan": "pro"})["id"])
+        found = client.runs(labels=labels, since=since, until=None, retried=False)
+        self.assertEqual([run["id"] for run in found], ids[::-1])
+        self.assertEqual(client.count_runs(id_prefix="found %", since=date(2020, 1, 1))["total"], 101)
+        counts = client.count_runs(ended_since=since.astimezone(timezone(timedelta(hours=9))))
+        self.assertEqual(counts["errors"], [{"status": "failed", "code": failed["error"]["code"], "count": 1}])
+        self.assertEqual(self.refusal(client.count_runs, sinse="1h"), ("invalid-request", 400))
+        self.assertRaises(ValueError, client.count_runs, labels={"a=b": "c"})
 
     def test_a_run_is_paused_resumed_and_cancelled(self):
         client, id = self.client, self.client.start("probe", [GO])["id"]

@@ -34,10 +34,10 @@ pub use api::Serve;
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::types::{
-    BlobRead, Cancel, Claim, Created, Destination, Entry, Event, Fault, Fork, Heartbeat, InboxFilter, IssuedToken,
-    Kept, List, NewBlob, NewEvent, NewRun, NewToken, OnBusy, Paging, Pause, Question, Queue, Receipt, Recorded,
-    Redelivery, Relay, RelayHealth, RelayState, Resume, Rollback, Run, RunFilter, Schedule, SecretKey, Task,
-    TaskFailure, Update, Upgrade, Upgraded, Verified, VersionUse,
+    BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, Fault, Fork, Heartbeat, InboxFilter,
+    IssuedToken, Kept, List, NewBlob, NewEvent, NewRun, NewToken, OnBusy, Paging, Pause, Question, Queue, Receipt,
+    Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume, Rollback, Run, RunCounts, RunFilter, Schedule,
+    SecretKey, Task, TaskFailure, Update, Upgrade, Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options};
 pub use journal::step_summary::Step;

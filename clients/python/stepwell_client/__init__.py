@@ -3,7 +3,8 @@
 from ._client import AsyncClient, Client
 from ._connection import StepwellError
 from ._download import AsyncBlobReader, BlobReader
-from ._types import Blob, Failure, NewRun, Receipt, Run, Status, Wait
+from ._filter import RunFilter
+from ._types import Blob, Failure, NewRun, Receipt, Run, RunCounts, Status, Wait
 from ._worker import AsyncTask, Task, TaskFailure, Worker, worker
 
 __all__ = [
@@ -17,6 +18,8 @@ __all__ = [
     "NewRun",
     "Receipt",
     "Run",
+    "RunCounts",
+    "RunFilter",
     "Status",
     "StepwellError",
     "Task",

@@ -7,7 +7,8 @@ from typing import Any, Unpack
 from uuid import uuid4
 
 from ._connection import Connection, Patience, StepwellError, segment
-from ._types import NewRun, Receipt, Run, StartOptions
+from ._filter import RunFilter, query_of
+from ._types import NewRun, Receipt, Run, RunCounts, StartOptions
 
 CLOSING = {"run.completed", "run.failed", "run.cancelled"}
 LONGEST_WAIT = 20.0
@@ -28,6 +29,22 @@ class Calls:
     async def get(self, id: str) -> Run:
         run: Run = await self._connection.call(path_of(id))
         return run
+
+    async def runs(self, **filter: Unpack[RunFilter]) -> AsyncGenerator[Run, None]:
+        """The runs that pass the filter, newest first. It fetches a page at a time, so stop when you have enough."""
+        path, cursor = f"runs?{query_of(filter)}", ""
+        while True:
+            page = await self._connection.call(path + cursor)
+            for run in page["items"]:
+                yield run
+            if page["next"] is None:
+                return
+            cursor = f"&cursor={segment(page['next'])}"
+
+    async def count_runs(self, **filter: Unpack[RunFilter]) -> RunCounts:
+        """Counts the runs that pass the filter, by status and by error code."""
+        counts: RunCounts = await self._connection.call(f"run-counts?{query_of(filter)}")
+        return counts
 
     async def wait(self, id: str, *, timeout_ms: int | None = None) -> Run:
         """Gives the run once it has ended or is blocked, or raises `TimeoutError`."""

@@ -1,12 +1,13 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ._calls import Calls
 from ._connection import DEFAULT_RETRY_MS, DEFAULT_URL, AsyncConnection, BlockingConnection, finish, finish_each
 from ._download import AsyncBlobReader, BlobRange, BlobReader, Download
-from ._types import Blob
+from ._filter import RunFilter
+from ._types import Blob, Run
 from ._upload import AsyncBlobData, BlobData, upload
 
 P = ParamSpec("P")
@@ -48,6 +49,15 @@ class Client:
     pause = _blocking(Calls.pause)
     resume = _blocking(Calls.resume)
     cancel = _blocking(Calls.cancel)
+    count_runs = _blocking(Calls.count_runs)
+
+    def runs(self, **filter: Unpack[RunFilter]) -> Iterator[Run]:
+        """The runs that pass the filter, newest first. It fetches a page at a time, so stop when you have enough."""
+        runs = self._calls.runs(**filter)
+        try:
+            yield from finish_each(runs)
+        finally:
+            finish(runs.aclose())
 
     def watch(self, id: str, *, after: int = 0) -> Iterator[dict[str, Any]]:
         """Each entry past `after`, once and in order, until the run ends. Chunks come between, as the kind `chunk`."""

@@ -104,6 +104,14 @@ Timestamp: TypeAlias = str
 WaitKind: TypeAlias = str
 
 
+class ErrorCount(TypedDict):
+    """How many runs are in one status with one error code."""
+
+    code: str
+    count: int
+    status: Status
+
+
 class Failure(TypedDict):
     """Why an operation failed, or a run failed or is blocked."""
 
@@ -118,6 +126,18 @@ class Failure(TypedDict):
 class NewRun(StartOptions):
     handler: str
     input: NotRequired[Json]
+
+
+class RunCounts(TypedDict):
+    """How many runs pass a filter."""
+
+    errors: list[ErrorCount]
+    """The errors of the failed, blocked and cancelled runs, most common first. There are at most 1,000."""
+    other_errors: int
+    """The number of runs whose error did not fit in `errors`."""
+    statuses: dict[str, int]
+    """The number of runs in each status that has any."""
+    total: int
 
 
 class Wait(TypedDict):

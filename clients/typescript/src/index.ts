@@ -4,11 +4,13 @@ import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { type BlobData, type BlobHandle, type GetBlobOptions, getBlob, type PutBlobOptions, putBlob } from "./blobs.ts";
 import { type ClientOptions, Connection } from "./connection.ts";
 import { StepwellError } from "./errors.ts";
+import { queryOf, type RunFilter } from "./filter.ts";
 import { decode, encode } from "./json.ts";
 import type { Schema } from "./schemas.ts";
-import type { Chunk, Entry, Receipt, Run, SendOptions, StartOptions } from "./types.ts";
+import type { Chunk, Entry, Receipt, Run, RunCounts, SendOptions, StartOptions } from "./types.ts";
 
 export { Failure, type FailureOptions } from "./failure.ts";
+export type { RunFilter, Time } from "./filter.ts";
 export type * from "./types.ts";
 export type { Task, TaskFunction } from "./worker/attempt.ts";
 export { type Worker, type WorkerOptions, worker } from "./worker/index.ts";
@@ -31,6 +33,22 @@ export class Client {
 
   async get<Output = unknown>(id: string): Promise<Run<Output>> {
     return this.#call(pathOf(id));
+  }
+
+  /** The runs that pass the filter, newest first. It fetches a page at a time, so stop when you have enough. */
+  async *runs<Output = unknown>(filter: RunFilter = {}): AsyncGenerator<Run<Output>> {
+    const query = queryOf(filter);
+    for (;;) {
+      const page = await this.#call<{ items: Run<Output>[]; next: string | null }>(`runs?${query}`);
+      yield* page.items;
+      if (page.next === null) return;
+      query.set("cursor", page.next);
+    }
+  }
+
+  /** Counts the runs that pass the filter, by status and by error code. */
+  async countRuns(filter: RunFilter = {}): Promise<RunCounts> {
+    return this.#call(`run-counts?${queryOf(filter)}`);
   }
 
   /** Gives the run once it has ended or is blocked. To give up sooner, pass `AbortSignal.timeout(...)`. */

@@ -60,6 +60,12 @@ export interface components {
     } & {
       [key: string]: components["schemas"]["Json"];
     };
+    /** @description How many runs are in one status with one error code. */
+    ErrorCount: {
+      code: string;
+      count: number;
+      status: components["schemas"]["Status"];
+    };
     /** @description Why an operation failed, or a run failed or is blocked. */
     Failure: {
       code: string;
@@ -188,6 +194,18 @@ export interface components {
       version: number;
       /** @description The first 100 of its open waits, sleeps, back-offs and awaits. */
       waiting_on: components["schemas"]["Wait"][];
+    };
+    /** @description How many runs pass a filter. */
+    RunCounts: {
+      /** @description The errors of the failed, blocked and cancelled runs, most common first. There are at most 1,000. */
+      errors: components["schemas"]["ErrorCount"][];
+      /** @description The number of runs whose error did not fit in `errors`. */
+      other_errors: number;
+      /** @description The number of runs in each status that has any. */
+      statuses: {
+        [key: string]: number;
+      };
+      total: number;
     };
     /** @enum {string} */
     Status: "pending" | "running" | "waiting" | "paused" | "blocked" | "completed" | "failed" | "cancelled";

@@ -15,6 +15,8 @@ export interface Run<Output = unknown> extends Schema<"Run"> {
   waiting_on: Wait[];
 }
 
+export interface RunCounts extends Schema<"RunCounts"> {}
+
 export interface Receipt extends Schema<"Receipt"> {}
 
 /** The other fields of an entry depend on its kind. */

@@ -18,6 +18,7 @@ mod relays;
 mod rights;
 mod runs;
 mod schedules;
+mod search;
 mod secrets;
 mod serve;
 mod tokens;
@@ -62,6 +63,7 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(handlers::upgrade))
         .routes(routes!(handlers::rollback))
         .routes(routes!(runs::start, runs::list))
+        .routes(routes!(search::count))
         .routes(routes!(runs::get, runs::delete))
         .routes(routes!(journal::entries))
         .routes(routes!(journal::steps))

@@ -10,6 +10,7 @@ use axum::response::IntoResponse;
 
 use super::extract::{Object, Path, Query, Scoped, WaitQuery};
 use super::memory_budget::Reservation;
+use super::search::Filter;
 use super::{created_or_found, download, join_trace};
 use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
 use crate::model::error::Error;
@@ -44,7 +45,7 @@ pub async fn start(
     responses((status = 200, description = "Newest first", body = List<Run>)))]
 pub async fn list(
     Scoped(host): Scoped,
-    Query(filter): Query<RunFilter>,
+    Filter(filter): Filter,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Run>>, Error> {
     host.runs(filter, paging).await.map(Json)

@@ -36,7 +36,7 @@ pub struct Runs {
 
 impl Runs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let query = self.filters.query();
+        let query = self.filters.query()?;
         let runs: List<Run> = list(settings, &format!("/v1/runs?{query}"), self.limit as usize).await?;
         if settings.json {
             terminal::print_json(&runs);

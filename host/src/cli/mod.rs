@@ -3,6 +3,7 @@
 mod blob;
 mod client;
 mod control;
+mod count;
 mod deploy;
 mod describe;
 mod dev;
@@ -10,6 +11,7 @@ mod export;
 mod inbox;
 mod input;
 mod inspect;
+mod local_time;
 mod prepare;
 mod project;
 mod queues;
@@ -86,6 +88,9 @@ enum Command {
     /// List runs, newest first
     #[command(after_help = "Example: stepwell runs --status waiting")]
     Runs(inspect::Runs),
+    /// Count runs by status and by error code
+    #[command(after_help = "Example: stepwell count --status failed --ended-since 'yesterday 18:00'")]
+    Count(select::Filters),
     /// Show a run, its children, steps and journal, and what it waits for
     #[command(after_help = "Example: stepwell show order-1")]
     Show { run: String },
@@ -224,6 +229,7 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Replay(replay) => return replay.execute(settings).await,
             Command::Send(send) => send.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,
+            Command::Count(filters) => count::execute(settings, filters).await?,
             Command::Show { run } => inspect::show(settings, &run).await?,
             Command::Blob(subcommand) => subcommand.execute(settings).await?,
             Command::Secret(subcommand) => subcommand.execute(settings).await?,

@@ -7,6 +7,7 @@ use http::Method;
 use serde::Serialize;
 
 use super::client::{Client, escape, query};
+use super::local_time;
 use super::settings::Settings;
 use super::terminal::{self, count};
 use crate::api::Problem;
@@ -24,27 +25,61 @@ pub struct Filters {
     /// Only runs on this version
     #[arg(long, value_name = "N")]
     version: Option<u32>,
-    /// Only runs with this label
+    /// Only runs with this label; repeat it for runs that have several
     #[arg(long, value_name = "NAME=VALUE")]
-    label: Option<String>,
+    label: Vec<String>,
     /// Only runs that failed, or are blocked, with this code
     #[arg(long, value_name = "CODE")]
     error_code: Option<String>,
     /// Only the children of this run
     #[arg(long, value_name = "RUN")]
     parent: Option<String>,
+    /// Only runs created at this time or later: 2h, 3d, yesterday, 2026-03-14, '2026-03-14 09:30' or RFC 3339
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Only runs created before this time; a day means its start
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// Only runs that ended at this time or later
+    #[arg(long, value_name = "TIME")]
+    ended_since: Option<String>,
+    /// Only runs that ended before this time
+    #[arg(long, value_name = "TIME")]
+    ended_until: Option<String>,
+    /// Only runs whose id starts with this text
+    #[arg(long, value_name = "TEXT")]
+    id_prefix: Option<String>,
+    /// Only runs that have been retried
+    #[arg(long, conflicts_with = "not_retried")]
+    retried: bool,
+    /// Only runs that have not been retried
+    #[arg(long)]
+    not_retried: bool,
 }
 
 impl Filters {
-    pub fn query(self) -> String {
-        query([
+    /// Returns the query string. Its times are exact, so the host's zone and the time that paging takes do not matter.
+    pub fn query(self) -> anyhow::Result<String> {
+        let created = local_time::range(("--since", self.since.as_deref()), ("--until", self.until.as_deref()))?;
+        let ended = local_time::range(
+            ("--ended-since", self.ended_since.as_deref()),
+            ("--ended-until", self.ended_until.as_deref()),
+        )?;
+        let labels: String = self.label.into_iter().map(|label| query([("label", Some(label))])).collect();
+        let others = query([
             ("status", self.status),
             ("handler", self.handler),
             ("version", self.version.map(|version| version.to_string())),
-            ("label", self.label),
             ("error_code", self.error_code),
             ("parent", self.parent),
-        ])
+            ("since", created.since.map(|time| time.to_string())),
+            ("until", created.until.map(|time| time.to_string())),
+            ("ended_since", ended.since.map(|time| time.to_string())),
+            ("ended_until", ended.until.map(|time| time.to_string())),
+            ("id_prefix", self.id_prefix),
+            ("retried", (self.retried || self.not_retried).then(|| self.retried.to_string())),
+        ]);
+        Ok(labels + &others)
     }
 }
 
@@ -82,8 +117,8 @@ impl RunSelection {
     /// Posts the verb to each selected run, or deletes each run if `body` is `None`. One refusal does not stop the
     /// rest.
     pub async fn apply(self, settings: &Settings, verb: &str, body: Option<Bytes>) -> anyhow::Result<ExitCode> {
+        let filters = self.filters.query()?;
         let mut client = Client::connect(settings, None).await?;
-        let filters = self.filters.query();
         let mut report = BulkReport { dry_run: self.dry_run, ..BulkReport::default() };
         let mut cursor = Some(String::new());
         // The list goes from new to old, so runs that start meanwhile are left alone.

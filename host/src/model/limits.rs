@@ -17,6 +17,8 @@ pub const COMPONENT_BYTES: usize = 256 * MIB;
 pub const MEMORY_MIB: u32 = 4096;
 pub const SECRET_BYTES: usize = 64 * KIB;
 pub const LABELS: usize = 32;
+/// The error codes that one count of runs tells apart. A handler may make up a new code for each run.
+pub const COUNTED_ERRORS: usize = 1_000;
 pub const CHILD_DEPTH: u32 = 32;
 pub const CONCURRENCY: u32 = 1_000;
 pub const METRICS: usize = 100;

@@ -24,7 +24,7 @@ pub type HostNumber = u64;
 /// caller can name it, and a store returns its runs only when it is asked to list this namespace.
 pub const HIDDEN: &str = "";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Status {

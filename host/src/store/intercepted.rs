@@ -69,6 +69,7 @@ pass_on! {
     open_generation(run: [RunKey]) -> Option<u64>;
     find_run(namespace: [&str], id: [&str]) -> Option<RunRow>;
     runs(query: [RunQuery], limit: [usize]) -> Vec<RunRow>;
+    count_runs(query: [RunQuery]) -> RunTally;
     open_runs(namespace: [&str], handler: [&str], after: [(u32, RunKey)], except: [u32], limit: [usize]) -> Vec<(u32, RunKey)>;
     last_run_key() -> RunKey;
     all_runs(after: [RunKey], limit: [usize]) -> Vec<RunRow>;

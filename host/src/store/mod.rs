@@ -40,7 +40,7 @@ pub use self::outcome::{Existence, Insertion, Result, StoreError};
 pub use self::peers::{Lease, Peers};
 pub use self::queues::QueueStore;
 pub use self::relays::RelayStore;
-pub use self::run_reader::{PromptQuery, RunQuery, RunReader, StoredSegment};
+pub use self::run_reader::{PromptQuery, RunQuery, RunReader, RunTally, StoredSegment};
 pub use self::run_writer::{CommitResult, Group, RunWriter};
 pub use self::schedules::{ScheduleStore, ScheduleWrite};
 pub use self::secrets::SecretStore;

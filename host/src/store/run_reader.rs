@@ -1,10 +1,12 @@
 //! Reads of runs, and of their journals, waits, events, children, chores, concurrency keys and hooks.
 
+use std::collections::HashMap;
+
 use async_trait::async_trait;
 
 use super::Result;
 use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
-use crate::model::time::Timestamp;
+use crate::model::time::{TimeRange, Timestamp};
 use crate::model::{Operation, Seq};
 
 #[derive(Clone, Debug)]
@@ -20,10 +22,24 @@ pub struct RunQuery {
     pub status: Option<Status>,
     pub handler: Option<String>,
     pub version: Option<u32>,
-    pub label: Option<(String, String)>,
+    pub labels: Vec<(String, String)>,
     pub error_code: Option<String>,
     pub parent: Option<RunKey>,
+    pub created: TimeRange,
+    /// If either end is set, only runs that have ended match.
+    pub ended: TimeRange,
+    pub id_prefix: Option<String>,
+    pub retried: Option<bool>,
     pub before: Option<RunKey>,
+}
+
+/// How many runs have each status, and each error code within a status.
+#[derive(Clone, Debug, Default)]
+pub struct RunTally {
+    pub statuses: HashMap<Status, u64>,
+    pub errors: HashMap<(Status, String), u64>,
+    /// The runs with an error that `errors` had no room for.
+    pub other_errors: u64,
 }
 
 /// Which waits with a prompt to list.
@@ -47,6 +63,9 @@ pub trait RunReader: Send + Sync + 'static {
 
     /// Lists the runs that match, newest first. A run whose row cannot be decoded is listed as blocked, with the cause.
     async fn runs(&self, query: RunQuery, limit: usize) -> Result<Vec<RunRow>>;
+
+    /// Counts the runs that match. It reads them in many short statements, and sees no run twice.
+    async fn count_runs(&self, query: RunQuery) -> Result<RunTally>;
 
     /// Lists the version and key of a handler's open runs, in that order. It starts past `after`, and skips the version
     /// `except`.

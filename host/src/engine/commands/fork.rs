@@ -91,7 +91,7 @@ impl Commands {
             after = records.last().ok_or_else(|| missing(after + 1))?.seq;
             tokio::task::yield_now().await;
         }
-        changes.push(&Stamped { at: environment.now().max(changes.at), entry: forked });
+        changes.push(&Stamped { at: environment.now().max(changes.at).max(new.header.created_at), entry: forked });
         let RunHeader { namespace, id, .. } = new.header.clone();
         let expect = if new.has_hidden_part {
             Expect::Hidden { generation: 0, namespace, id }

@@ -8,7 +8,7 @@ use futures::Stream;
 use super::Host;
 use crate::engine::types::{
     Cancel, Created, Entry, Event, Fork, InboxFilter, List, NewEvent, NewRun, Paging, Pause, Question, Receipt,
-    Recorded, Resume, Run, RunFilter, Update,
+    Recorded, Resume, Run, RunCounts, RunFilter, Update,
 };
 use crate::journal::step_summary::Step;
 use crate::model::error::Error;
@@ -28,6 +28,11 @@ impl Host {
     /// Lists runs, newest first.
     pub async fn runs(&self, filter: RunFilter, paging: Paging) -> Result<List<Run>, Error> {
         self.engine.queries.list_runs(&self.caller.namespace, filter, paging).await
+    }
+
+    /// Counts the runs that pass a filter, by status and by error code.
+    pub async fn count_runs(&self, filter: RunFilter) -> Result<RunCounts, Error> {
+        self.engine.queries.count_runs(&self.caller.namespace, filter).await
     }
 
     /// Deletes a run that has ended, with its journal and its events.

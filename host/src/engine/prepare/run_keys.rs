@@ -8,13 +8,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::model::rows::RunKey;
+use crate::model::run_key::{MARK_BITS, first_key_at};
 use crate::model::time::Timestamp;
-
-const MARK_BITS: u32 = 14;
-/// If more runs start in one millisecond than this counter can hold, it overflows into the next millisecond.
-const COUNTER_BITS: u32 = 6;
-/// Keys must stay below the sign bit, so later times count as this one, which is in the year 2230.
-const LAST_MILLIS: u64 = 8_200_000_000_000;
 
 pub struct RunKeys {
     last: AtomicU64,
@@ -28,7 +23,7 @@ impl RunKeys {
     }
 
     pub fn next(&self, now: Timestamp) -> RunKey {
-        self.last.fetch_max(now.millis().min(LAST_MILLIS) << (COUNTER_BITS + MARK_BITS), Relaxed);
+        self.last.fetch_max(first_key_at(now), Relaxed);
         let time_and_counter = (self.last.fetch_add(1 << MARK_BITS, Relaxed) >> MARK_BITS) + 1;
         time_and_counter << MARK_BITS | self.mark
     }

@@ -4,11 +4,14 @@ mod events;
 mod inbox;
 mod journal;
 mod runs;
+mod search;
 mod step_list;
 mod stream;
 mod wait;
 
 use std::sync::Arc;
+
+use tokio::sync::Semaphore;
 
 pub use self::journal::entry_for_callers;
 use crate::engine::cluster::Cluster;
@@ -27,6 +30,7 @@ pub struct Queries {
     cluster: Arc<Cluster>,
     environment: Arc<dyn Environment>,
     tasks: Arc<Tasks>,
+    count_permits: Semaphore,
 }
 
 impl Queries {
@@ -37,6 +41,6 @@ impl Queries {
         environment: Arc<dyn Environment>,
         tasks: Arc<Tasks>,
     ) -> Self {
-        Self { storage, signals, cluster, environment, tasks }
+        Self { storage, signals, cluster, environment, tasks, count_permits: Semaphore::new(search::COUNTS_AT_ONCE) }
     }
 }

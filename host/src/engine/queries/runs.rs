@@ -9,6 +9,7 @@ use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::rows::{RunHeader, RunKey, RunRow, Status, Wait, WaitKind};
 use crate::model::task::{AwaitedTask, TaskRow};
+use crate::model::time::Timestamp;
 use crate::store::RunQuery;
 
 const WAITS_SHOWN: usize = 100;
@@ -44,13 +45,6 @@ pub(super) fn bare_run(header: RunHeader, status: Status, input: Json, last_seq:
 fn payload_bytes(run: &Run) -> usize {
     let prompts = run.waiting_on.iter().filter_map(|wait| wait.prompt.as_ref());
     prompts.chain([&run.input, &run.output]).map(|json| json.as_str().len()).sum()
-}
-
-fn parse_label(label: String) -> Result<(String, String), Error> {
-    match label.split_once('=') {
-        Some((name, value)) => Ok((name.into(), value.into())),
-        None => Err(Error::new(Code::InvalidRequest, format!("the label {label:?} must be given as NAME=VALUE"))),
-    }
 }
 
 impl Queries {
@@ -96,19 +90,22 @@ impl Queries {
     }
 
     pub async fn list_runs(&self, namespace: &str, filter: RunFilter, paging: Paging) -> Result<List<Run>, Error> {
-        let RunFilter { status, handler, version, label, error_code, parent } = filter;
-        let parent = if let Some(id) = parent { Some(self.storage.find_run(namespace, &id).await?.key) } else { None };
-        let label = label.map(parse_label).transpose()?;
-        let before = paging.position()?;
+        // A cursor has the time of the first page, so that `2h` means the same on every page.
+        let (before, now) = match &paging.cursor {
+            Some(cursor) if cursor.contains('.') => {
+                paging.pair().map(|(key, millis)| (Some(key), Timestamp::from_millis(millis)))?
+            }
+            _ => (paging.position()?, self.environment.now()),
+        };
         let limit = paging.limit()?;
-        let query =
-            RunQuery { namespace: namespace.into(), status, handler, version, label, error_code, parent, before };
+        let time_in_cursor = if filter.has_times() { format!(".{}", now.millis()) } else { String::new() };
+        let query = RunQuery { before, ..self.run_query(namespace, filter, now).await? };
         let mut items = Vec::new();
         let mut bytes = 0;
         let mut last = 0;
         for row in self.storage.reader().runs(query, limit + 1).await? {
             if items.len() == limit || bytes >= LIST_BYTES {
-                return Ok(List { items, next: Some(last.to_string()) });
+                return Ok(List { items, next: Some(format!("{last}{time_in_cursor}")) });
             }
             last = row.key;
             let bare = bare_run(row.header.clone(), row.status, Json::default(), row.last_seq);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use crate::model::error::{Code, Error};
 use crate::model::facts::{Progress, check_budget};
@@ -136,22 +136,6 @@ pub struct Run {
     pub created_at: Timestamp,
     #[schema(required)]
     pub ended_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[non_exhaustive]
-pub struct RunFilter {
-    #[param(inline)]
-    pub status: Option<Status>,
-    pub handler: Option<String>,
-    pub version: Option<u32>,
-    /// `NAME=VALUE`.
-    pub label: Option<String>,
-    /// The code of a failed or blocked run's error.
-    pub error_code: Option<String>,
-    /// The id of a run, to list its children.
-    pub parent: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

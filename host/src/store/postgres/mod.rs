@@ -25,7 +25,7 @@ use self::connection::{Connector, Query, query};
 use self::lease_keeper::LeaseKeeper;
 pub use self::open::DatabaseError;
 pub(super) use self::open::prepare;
-use super::sql::text::{Sql, every_statement};
+use super::sql::text::{MERGES, Sql, every_statement};
 use super::sql::{Backend, ChangeResult, Reader, Reading, Statement};
 use super::{CommitResult, Group, Peers, Reclaim, Result, StoreError};
 
@@ -35,6 +35,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// Bounds every call, because a connection can stall while its socket stays alive, as behind a proxy.
 const LONGEST_CALL: Duration = Duration::from_secs(30);
+
+/// Makes a join a merge join, until the transaction ends.
+const MERGE_JOINS: &str =
+    "SELECT set_config('enable_mergejoin', 'on', true), set_config('enable_nestloop', 'off', true)";
 
 async fn in_time<T>(call: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(LONGEST_CALL, call)
@@ -83,7 +87,9 @@ impl Postgres {
         for Sql { sqlite, postgres } in every_statement() {
             let nulls = vec!["NULL"; connection.client.prepare(postgres).await?.params().len()].join(", ");
             let values = if nulls.is_empty() { nulls } else { format!("({nulls})") };
-            let explain = format!("PREPARE shown AS {postgres}; EXPLAIN EXECUTE shown {values}; DEALLOCATE shown");
+            let settings = if postgres.starts_with(MERGES) { MERGE_JOINS } else { "" };
+            let explain =
+                format!("{settings}; PREPARE shown AS {postgres}; EXPLAIN EXECUTE shown {values}; DEALLOCATE shown");
             let lines = connection.client.simple_query(&explain).await?.into_iter().filter_map(|reply| match reply {
                 tokio_postgres::SimpleQueryMessage::Row(row) => Some(format!("{}\n", row.get(0)?)),
                 _ => None,
@@ -106,7 +112,14 @@ impl Backend for Postgres {
             query.values.push(bytes.into());
         }
         let mut connection = self.pool.get().await?;
-        let rows = in_time(connection.query(query)).await;
+        let rows = in_time(async {
+            if !query.sql.starts_with(MERGES) {
+                return connection.query(query).await;
+            }
+            let replies = connection.run(&[query!("BEGIN"), query!(MERGE_JOINS), query, query!("COMMIT")]).await;
+            replies.map(|mut replies| replies.swap_remove(2))
+        })
+        .await;
         connection.is_spoiled = rows.is_err();
         rows??.iter().map(|row| read(row)).collect()
     }

@@ -1,5 +1,16 @@
 -- Format 2: the changes of `sqlite/schema-2.sql`, which explains them.
 
+-- These two come back with more columns, so that a search by prefix or by version reads the index alone.
+DROP INDEX runs_by_id, runs_by_namespace;
+-- An index that named `updated_at` would make each change to a run rewrite all of its index entries. This column
+-- changes only once.
+ALTER TABLE runs ADD COLUMN ended_at bigint GENERATED ALWAYS AS (CASE WHEN ended = 1 THEN updated_at END) STORED;
+CREATE UNIQUE INDEX runs_by_id ON runs (namespace, id) INCLUDE (key);
+-- The `+ 0` keeps listings by status from using this one, as they would while nearly all runs have the same status.
+CREATE INDEX runs_by_namespace ON runs (namespace, (-key)) INCLUDE (key, version) WHERE created_at + 0 >= 0;
+CREATE INDEX runs_skewed ON runs (namespace, created_at) INCLUDE (key) WHERE (key >> 20) - created_at > 1000;
+CREATE INDEX runs_ended_late ON runs (namespace, ended_at) INCLUDE (key) WHERE ended_at - (key >> 20) > 10000;
+
 ALTER TABLE chores ADD COLUMN added_at bigint NOT NULL DEFAULT 0;
 UPDATE chores SET added_at = extract(epoch FROM now()) * 1000;
 
@@ -135,3 +146,5 @@ CREATE TABLE workers (
 ALTER TABLE tasks SET (autovacuum_vacuum_scale_factor = 0.02);
 
 ALTER TABLE runs ADD COLUMN retried_as text COLLATE "C";
+CREATE INDEX runs_by_retry ON runs (namespace, (retried_as IS NOT NULL), (-key))
+    WHERE status = 'failed' OR retried_as IS NOT NULL;

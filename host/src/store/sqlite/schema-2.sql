@@ -1,5 +1,14 @@
 -- Format 2.
 
+-- A search turns a range of time into a range of keys, since a key starts with a time. These two find the runs that lie
+-- outside that range: those whose key is over a second ahead of their creation, as after the clock was set back, and
+-- those that ended over ten seconds after their key's time. Other runs write to neither.
+CREATE INDEX runs_skewed ON runs (namespace, created_at) WHERE (key >> 20) - created_at > 1000;
+CREATE INDEX runs_ended_late ON runs (namespace, updated_at) WHERE ended = 1 AND updated_at - (key >> 20) > 10000;
+-- A search by version then passes over other runs without reading their rows.
+DROP INDEX runs_by_namespace;
+CREATE INDEX runs_by_namespace ON runs (namespace, key, version);
+
 -- When the chore was stored, so that health and metrics can show how long the oldest has waited.
 ALTER TABLE chores ADD COLUMN added_at INTEGER NOT NULL DEFAULT 0;
 UPDATE chores SET added_at = unixepoch() * 1000;
@@ -140,3 +149,5 @@ CREATE TABLE workers (
 
 -- The id of the run that continues this failed one.
 ALTER TABLE runs ADD COLUMN retried_as TEXT;
+-- The runs that have been retried, and the failed runs that have not.
+CREATE INDEX runs_by_retry ON runs (namespace, retried_as IS NOT NULL) WHERE status = 'failed' OR retried_as IS NOT NULL;

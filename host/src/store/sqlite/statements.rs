@@ -125,6 +125,11 @@ mod tests {
         for Sql { sqlite: sql, .. } in every_statement() {
             let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
             for step in plan.raw_query().mapped(|row| row.get::<_, String>(3)).map(|step| step.unwrap()) {
+                // A search sorts the keys that one range of an index has given it.
+                if sql.contains(") unordered ") && ["SCAN unordered", "USE TEMP B-TREE FOR ORDER BY"].contains(&&*step)
+                {
+                    continue;
+                }
                 // `json_each` walks a parameter, not a table.
                 let is_scan = step.starts_with("SCAN") && !step.starts_with("SCAN json_each");
                 assert!(!is_scan && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"), "{sql}: {step}");

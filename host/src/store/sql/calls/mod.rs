@@ -7,6 +7,7 @@ mod relays;
 mod run_reader;
 mod run_writer;
 mod schedules;
+mod search;
 mod secrets;
 mod tokens;
 mod upkeep;

@@ -2,13 +2,13 @@
 
 use async_trait::async_trait;
 
-use super::{LONG, SHORT, first, for_rows, one, pair, triple};
-use crate::model::rows::{ChildRow, Chore, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
+use super::{LONG, SHORT, first, for_rows, one, pair, search, triple};
+use crate::model::rows::{ChildRow, Chore, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
-use crate::store::sql::value::{OWNED, Value};
-use crate::store::sql::{Backend, Reading, Statement, columns, sql, text};
-use crate::store::{PromptQuery, Result, RunQuery, RunReader, StoredSegment};
+use crate::store::sql::value::OWNED;
+use crate::store::sql::{Backend, Reading, columns, sql};
+use crate::store::{PromptQuery, Result, RunQuery, RunReader, RunTally, StoredSegment};
 
 const LAST_KEY: RunKey = i64::MAX as u64;
 /// The most segments in a page. PostgreSQL reads this many before it applies the budget of bytes.
@@ -29,12 +29,11 @@ impl<B: Backend> RunReader for B {
     }
 
     async fn runs(&self, query: RunQuery, limit: usize) -> Result<Vec<RunRow>> {
-        let RunQuery { namespace, status, handler, version, label, error_code, parent, before } = &query;
-        let mut values: Vec<Value> =
-            vec![namespace.into(), status.map(Status::as_str).into(), handler.as_ref().into(), (*version).into()];
-        values.extend([error_code.as_ref().into(), before.unwrap_or(LAST_KEY).into(), limit.into(), (*parent).into()]);
-        values.extend(label.iter().flat_map(|(name, value)| [name.into(), value.into()]));
-        self.select(Statement::new(text::list_runs(&query), values), LONG, columns::listed_run).await
+        search::list(self, &query, limit).await
+    }
+
+    async fn count_runs(&self, query: RunQuery) -> Result<RunTally> {
+        search::count(self, &query).await
     }
 
     async fn open_runs(

@@ -12,6 +12,7 @@
 //! Parameters are `$1`, `$2` and so on, and a statement must use every number up to its last.
 
 mod blobs;
+mod candidates;
 mod catalog;
 mod children;
 mod credentials;
@@ -23,11 +24,12 @@ mod schedules;
 mod tasks;
 
 pub use self::blobs::*;
+pub use self::candidates::*;
 pub use self::catalog::*;
 pub use self::children::*;
 pub use self::credentials::*;
 pub use self::journal::*;
-pub use self::listing::list_runs;
+pub use self::listing::*;
 pub use self::relays::*;
 pub use self::runs::*;
 pub use self::schedules::*;
@@ -55,6 +57,7 @@ use statements;
 pub fn every_statement() -> Vec<Sql> {
     [
         blobs::ALL,
+        candidates::ALL,
         catalog::ALL,
         children::ALL,
         credentials::ALL,
