@@ -42,6 +42,7 @@ USED = {
         "Receipt",
         "Recorded",
         "Resume",
+        "Retry",
         "Run",
         "RunCounts",
         "TaskFailure",
@@ -50,12 +51,22 @@ USED = {
 
 # Programs build these replies as mocks, so a field that release 1's clients did not require stays optional.
 OPTIONAL_IN_CLIENTS = {
-    "Run": ["cancel_deadline", "cleaned_up", "concurrency_key", "pause_reason", "progress"],
+    "Run": [
+        "cancel_deadline",
+        "cleaned_up",
+        "concurrency_key",
+        "pause_reason",
+        "priority",
+        "progress",
+        "retried_as",
+        "retry_of",
+        "start_at",
+    ],
     "Wait": ["child", "deadline", "prompt", "type"],
 }
 
 # In these schemas a field without a value is left out, so its type need not include null.
-NEVER_NULL_IN_CLIENTS = ["Cancel", "Failure", "NewEvent", "NewRun", "Pause", "Resume"]
+NEVER_NULL_IN_CLIENTS = ["Cancel", "Failure", "NewEvent", "NewRun", "Pause", "Resume", "Retry"]
 
 
 def adapt_for_clients(schemas: dict[str, Schema]) -> None:
@@ -81,6 +92,8 @@ def split_start_options(schemas: dict[str, Schema]) -> None:
     options = new_run["properties"]
     new_run["properties"] = {field: options.pop(field) for field in ["handler", "input"]}
     new_run["allOf"] = [{"$ref": f"{REFERENCE}StartOptions"}]
+    # The client also takes a `datetime`.
+    options["start_at"] = {"description": options["start_at"]["description"]}
     schemas["StartOptions"] = {"type": "object", "properties": options}
 
 

@@ -39,7 +39,8 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("queries", "cluster environment signals storage tasks types"),
     ("commands", "catalog environment execution prepare queries signals storage tasks telemetry types"),
     ("queues", "environment execution signals storage tasks telemetry types"),
-    ("replay", "blobs catalog commands environment execution options storage tasks types"),
+    ("throttles", "cluster environment execution signals storage tasks telemetry types"),
+    ("replay", "blobs catalog commands environment execution options queries storage tasks telemetry types"),
     ("chores", "cluster commands environment signals storage tasks telemetry"),
     ("cron", "catalog cluster commands environment tasks types"),
     ("maintenance", "blobs catalog chores cluster environment storage tasks types"),
@@ -48,7 +49,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     (
         "assembly",
         "blobs catalog chores cluster commands cron environment execution maintenance notice_router options prepare progress \
-         queries queues relay replay signals storage tasks telemetry",
+         queries queues relay replay signals storage tasks telemetry throttles",
     ),
     ("host", "assembly environment options telemetry types"),
 ];

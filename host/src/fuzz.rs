@@ -49,6 +49,8 @@ fn drive(machine: &mut Machine) {
             | Next::Refuse(_)
             | Next::NeedPage
             | Next::AskAgain
+            | Next::NeedTickets
+            | Next::StartThrottled(_)
             | Next::NeedResult(_)
             | Next::NeedMail(_)
             | Next::NeedAnswers(_)

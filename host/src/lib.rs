@@ -36,7 +36,7 @@ pub use cli::main;
 pub use engine::types::{
     BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, Fault, Fork, Heartbeat, InboxFilter,
     IssuedToken, Kept, List, NewBlob, NewEvent, NewRun, NewToken, OnBusy, Paging, Pause, Question, Queue, Receipt,
-    Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume, Rollback, Run, RunCounts, RunFilter, Schedule,
+    Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume, Retry, Rollback, Run, RunCounts, RunFilter, Schedule,
     SecretKey, Task, TaskFailure, Update, Upgrade, Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options};
@@ -52,6 +52,7 @@ pub use model::rows::{Status, Wait, WaitKind};
 pub use model::schedule::{CatchUp, NewSchedule, Overlap};
 pub use model::secret::{NewSecret, Secret};
 pub use model::task::{AwaitedTask, Worker};
+pub use model::throttle::{AwaitedThrottle, NewThrottle, Rate, Throttle};
 pub use model::time::Timestamp;
 pub use model::token::{Role, Token};
 pub use model::version::{Deployment, Version};
@@ -73,6 +74,7 @@ pub mod internal {
     pub use crate::model::schedule::ScheduleRow;
     pub use crate::model::secret::SealedSecret;
     pub use crate::model::task::*;
+    pub use crate::model::throttle::{Ticket, TicketChange, TicketKey, TicketMove, TicketState};
     pub use crate::model::writes::*;
     pub use crate::store::postgres::Postgres;
     pub use crate::store::sqlite::Sqlite;

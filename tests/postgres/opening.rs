@@ -108,18 +108,16 @@ async fn each_statement_uses_the_index_that_it_was_written_for() {
     plans.extend(plan().await);
     let is_wrong = |(sql, plan): &&(String, String)| {
         let mut named = sql.split("INDEXED BY ").skip(1).filter_map(|rest| rest.split_whitespace().next());
-        // SQLite's one index also serves the queue, in the order of its keys.
         let finds_one =
             ["AND id = $", "AND seq = $", "AND operation = $", "AND key = $"].iter().any(|part| sql.contains(part));
         let passes_over = ["(id =", "(seq =", "(operation =", "(key ="]
             .iter()
             .any(|part| plan.lines().any(|line| line.contains("Filter") && line.contains(part)));
-        let is_used = |index| plan.contains(index) || (index == "runs_by_slot" && plan.contains("runs_queued"));
         plan.contains("Seq Scan")
             // A search sorts the keys that one range of an index has given it.
             || (sql.contains("ORDER BY") && plan.matches("Sort Key").count() > usize::from(sql.contains(") unordered ")))
             || (sql.contains("INTERSECT") && !(plan.contains("Merge Join") && plan.matches("labels_by_value").count() == 2))
-            || !named.all(is_used)
+            || !named.all(|index| plan.contains(index))
             || (finds_one && passes_over)
     };
     let wrong = Vec::from_iter(plans.iter().filter(is_wrong).map(|(sql, plan)| format!("{sql}\n{plan}")));

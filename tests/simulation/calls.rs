@@ -7,7 +7,7 @@ use stepwell::{Code, Task};
 
 use super::checkers::{Checked, answers, number, require, unread};
 use super::client::parse;
-use super::ledger::{Ledger, Run, is_closing};
+use super::ledger::{Ledger, Run, ends_a_copy, is_closing};
 use super::program::options_of;
 use super::workers::Job;
 use super::world::ClockReading;
@@ -46,7 +46,9 @@ impl Run {
     /// Returns the entry that closed the task of that `call.started`.
     fn end_of_task(&self, start: &Value) -> Option<&Value> {
         let mut later = self.entries[number(&start["seq"]) as usize..].iter();
-        later.find(|entry| entry["operation"] == start["operation"] || ends_everything(entry))
+        later.find(|entry| {
+            (entry["operation"] == start["operation"] && kind(entry) != "throttle.left") || ends_everything(entry)
+        })
     }
 
     /// Whether the entry is an answer that has crossed its owner's write which gave the call up. Nothing reads it.
@@ -58,7 +60,7 @@ impl Run {
 
     fn is_paused(&self) -> bool {
         let mut verbs = self.entries.iter().rev().map(kind);
-        verbs.find(|kind| ["run.paused", "run.resumed", "run.cancelling", "run.forked"].contains(kind))
+        verbs.find(|kind| ["run.paused", "run.resumed", "run.cancelling", "run.forked", "run.retried"].contains(kind))
             == Some("run.paused")
     }
 
@@ -146,7 +148,16 @@ pub fn attempts_share_a_key_and_are_bounded(run: &Run, ledger: &Ledger) -> Check
     let mut latest = BTreeMap::new();
     for start in run.own("call.started") {
         let attempt = number(&start["attempt"]);
-        require!(attempt <= number(&options_of(start)["attempts"]), "a call has too many attempts: {start}");
+        // A retry's attempts go on from the numbers of its source's.
+        let earlier = ledger.source_of(run).into_iter().flat_map(|source| source.of_kind("call.started"));
+        let spent = earlier
+            .filter(|other| other["operation"] == start["operation"])
+            .map(|other| number(&other["attempt"]))
+            .max();
+        require!(
+            attempt <= spent.unwrap_or(0) + number(&options_of(start)["attempts"]),
+            "a call has too many attempts: {start}"
+        );
         if let Some(before) = latest.insert(number(&start["operation"]), start) {
             require!(before["key"] == start["key"], "a call changed its key: {start}");
             require!(number(&before["attempt"]) + 1 == attempt, "an attempt was skipped or repeated: {start}");
@@ -156,7 +167,10 @@ pub fn attempts_share_a_key_and_are_bounded(run: &Run, ledger: &Ledger) -> Check
         let starts = ledger.runs.values().flat_map(|other| other.own("call.started").map(move |start| (other, start)));
         for (other, rival) in starts.filter(|(_, rival)| rival["key"] == start["key"]) {
             // A simulated run's identity follows from its id, which a later run may have too.
-            require!(other.id == run.id && rival["operation"] == start["operation"], "two calls share a key: {start}");
+            require!(
+                ledger.first_id(other) == ledger.first_id(run) && rival["operation"] == start["operation"],
+                "two calls share a key: {start}"
+            );
         }
     }
     Ok(())
@@ -210,10 +224,10 @@ pub fn races_go_to_what_was_ready_first(run: &Run) -> Checked {
     // The latest entry of each operation that may still be pending.
     let mut pending: BTreeMap<u64, &Value> = BTreeMap::new();
     for (place, entry) in run.entries.iter().enumerate() {
-        if ends_everything(entry) || kind(entry) == "run.forked" {
+        if ends_everything(entry) || ends_a_copy(entry) {
             pending.clear();
         }
-        let is_aside = ["log", "usage.reported"].contains(&kind(entry)) || run.is_unwanted(entry);
+        let is_aside = ["log", "usage.reported", "throttle.left"].contains(&kind(entry)) || run.is_unwanted(entry);
         let Some(operation) = entry["operation"].as_u64().filter(|_| !is_aside) else { continue };
         let Some(before) = pending.insert(operation, entry) else { continue };
         let ready_at = match (kind(before), kind(entry)) {

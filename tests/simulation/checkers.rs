@@ -1,6 +1,6 @@
 //! One checker for each invariant of `docs/guarantees.md` that the end of a seed can show. They read entries as
 //! JSON, and share no code with the engine. The ledger checks 1 and 7 as things happen, `verify` checks 10, and `turns`,
-//! `calls` and `blobs` have the checkers from 11 on.
+//! `calls`, `blobs`, `throttles` and `retries` have the checkers from 11 on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use stepwell::internal::{RunReader, RunRow, Sqlite};
 
 use super::ledger::{Ledger, Run, decode, is_closing};
 use super::program::options_of;
-use super::{calls, turns};
+use super::{calls, retries, turns};
 use crate::support::*;
 
 pub type Checked = Result<(), String>;
@@ -28,10 +28,13 @@ pub(super) use require;
 pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
     let mut found = Vec::new();
     let mut overlaps = Vec::new();
-    for (&key, run) in &ledger.runs {
+    for (&key, run) in ledger.runs.iter().filter(|(_, run)| !run.is_hidden) {
         let row = store.run(key).now_or_never().unwrap().unwrap();
         let attempts = turns::attempts(run);
         overlaps.extend(turns::overlaps(run, &attempts));
+        if run.own("run.retried").any(|retried| !retried["children"].is_null()) {
+            overlaps.push("child-retried".into());
+        }
         let checks = [
             (2, journal_is_whole_and_unchanged(run, row.as_ref(), store)),
             (3, each_event_is_consumed_once_in_order(run)),
@@ -47,6 +50,7 @@ pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
             (14, calls::attempts_share_a_key_and_are_bounded(run, ledger)),
             (15, calls::each_answer_is_the_outcome_of_its_attempt(run, ledger)),
             (16, calls::races_go_to_what_was_ready_first(run)),
+            (20, retries::a_retry_loses_nothing_and_repeats_nothing(run, ledger)),
         ];
         found.extend(
             checks
@@ -178,7 +182,8 @@ fn attempts_are_bounded(run: &Run) -> Checked {
 fn it_ended_or_waits_for_something_possible(run: &Run, row: &RunRow, ledger: &Ledger, store: &Sqlite) -> Checked {
     let is_cancelled = |run: &Run| run.own("control.requested").any(|request| request["verb"] == "cancel");
     let child_of = |started: &Value| &ledger.runs[&number(&started["key"])];
-    for started in run.own("child.started") {
+    let taken_over = run.own("run.retried").flat_map(|retried| retried["children"].as_array()).flatten();
+    for started in run.own("child.started").chain(taken_over) {
         let (child, is_known) = (child_of(started), run.own("child.ended").any(|ended| ended["run"] == started["run"]));
         match run.has_ended() {
             true => require!(
@@ -206,7 +211,10 @@ fn it_ended_or_waits_for_something_possible(run: &Run, row: &RunRow, ledger: &Le
         status => require!(status == Status::Waiting, "it is still {status:?}"),
     }
     let (mut last_entries, unread) = (BTreeMap::new(), unread(&run.entries).unwrap_or_default());
-    for entry in run.entries.iter().filter(|entry| !["log", "usage.reported"].iter().any(|&kind| entry["kind"] == kind))
+    for entry in run
+        .entries
+        .iter()
+        .filter(|entry| !["log", "usage.reported", "entry.withdrawn"].iter().any(|&kind| entry["kind"] == kind))
     {
         entry["operation"]
             .as_u64()
@@ -222,7 +230,7 @@ fn it_ended_or_waits_for_something_possible(run: &Run, row: &RunRow, ledger: &Le
             }
             "child.awaited" if !run.of_kind("child.ended").any(|ended| ended["run"] == entry["run"]) => true,
             "wait.started" | "child.awaited" | "take.started" | "sleep.started" | "step.started" | "step.retrying"
-            | "call.started" | "call.answered" => {
+            | "call.started" | "call.answered" | "throttle.awaited" => {
                 return Err(format!("operation {operation} could go on"));
             }
             _ => false,
@@ -255,10 +263,11 @@ fn each_thing_takes_effect_once(run: &Run, ledger: &Ledger) -> Checked {
     }
     let with_id = |id: &Value| ledger.runs.values().filter(|other| other.id == *id).collect::<Vec<_>>();
     let (own_id, created) = (json!(run.id), run.own("run.created").next());
-    for other in ledger.runs.values().map(|other| json!(other.id)) {
+    for other in ledger.runs.values().map(|other| ledger.first_id(other)) {
         let sent =
             with_id(&own_id).into_iter().flat_map(|run| run.own("event.sent")).filter(|sent| sent["run"] == other);
-        let received = with_id(&other).into_iter().flat_map(|run| run.own("event.received"));
+        let known_as_other = ledger.runs.values().filter(|run| !run.is_hidden && ledger.first_id(run) == other);
+        let received = known_as_other.flat_map(|run| run.own("event.received"));
         require!(
             sent.count() == received.filter(|event| event["sender"] == own_id).count(),
             "{other} got other events than it sent"

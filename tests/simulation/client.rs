@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use stepwell::*;
 
-use super::blobs;
 use super::program::{event_type, program, root};
 use super::world::World;
+use super::{blobs, retries};
 use crate::support::{Value, json};
 
 pub fn parse<T: serde::de::DeserializeOwned>(value: Value) -> T {
@@ -24,7 +24,7 @@ pub async fn act(world: Arc<World>, host: Host) {
     let mark = format!("mark-{}", world.draw(0..1 << 60));
     let acknowledged = |what: Value| world.ledger.lock().acknowledge(&id, &what);
     let verb = |recorded: bool| recorded.then(|| acknowledged(json!({"kind": "control.requested", "reason": mark})));
-    let _ = match if known.contains(&id) { world.draw(1..24) } else { 0 } {
+    let _ = match if known.contains(&id) { world.draw(1..29) } else { 0 } {
         0 => start(&world, &host, &id).await,
         1..=13 => send(&world, &host, &id, &mark).await,
         14 | 15 => host.pause(&id, parse(json!({"reason": mark}))).await.map(|answer| verb(answer.recorded)).map(drop),
@@ -37,6 +37,7 @@ pub async fn act(world: Arc<World>, host: Host) {
         22 => host.fork(&id, parse(json!({"from": world.draw(1..12), "id": mark}))).await.map(|_| {
             world.ledger.lock().acknowledge(&mark, &json!({"kind": "run.forked"}));
         }),
+        23..=27 => retries::retry_one(&world, &host).await,
         _ => host.delete(&id).await,
     };
     let gauges = host.metrics().await;
@@ -54,9 +55,11 @@ pub async fn act(world: Arc<World>, host: Host) {
 async fn start(world: &World, host: &Host, id: &str) -> Result<(), Error> {
     let key = world.chance(0.2).then_some("roots");
     let version = if world.chance(0.4) { 1 } else { 2 };
-    let new = parse(
-        json!({"handler": "probe", "id": id, "input": program(world, 0), "version": version, "concurrency_key": key}),
-    );
+    let start_at = world.chance(0.1).then(|| Timestamp::from_millis(world.clock_reading().millis + world.draw(0..800)));
+    let new = parse(json!({
+        "handler": "probe", "id": id, "input": program(world, 0), "version": version, "concurrency_key": key,
+        "priority": world.draw(0..3) as i32 - 1, "start_at": start_at,
+    }));
     let run = host.start(new, Duration::from_millis(world.draw(0..2) * 500)).await?.value;
     let mut ledger = world.ledger.lock();
     ledger.acknowledge(id, &json!({"kind": "run.created"}));

@@ -8,12 +8,17 @@ use stepwell::internal::{CommitResult, Due, Expect, Group, LeaseChange, RunKey, 
 
 use super::blobs::handles_in;
 use super::calls::Tasks;
+use super::throttles::Passes;
+use super::world::ClockReading;
 use crate::support::*;
 
 #[derive(Default)]
 pub struct Ledger {
     pub runs: BTreeMap<RunKey, Run>,
     pub tasks: Tasks,
+    pub passes: Passes,
+    /// Whether any retry has been allowed to repeat a step of one attempt.
+    pub allows_repeats: bool,
     /// The blobs that the latest entries name, until they have been looked for.
     pub newly_named: BTreeMap<String, Blob>,
     pub violations: Vec<String>,
@@ -31,6 +36,9 @@ pub struct Run {
     pub up_to_date_at: BTreeSet<u64>,
     pub requests: Vec<Request>,
     pub is_deleted: bool,
+    /// Whether it is a copy that has not been finished, or never will be.
+    pub is_hidden: bool,
+    pub retried_as: Option<String>,
     generation: u64,
     /// The host whose instance made the last claim.
     owner: Option<u64>,
@@ -40,6 +48,7 @@ pub struct Run {
 /// A request that has left the host.
 pub struct Request {
     pub operation: u64,
+    pub key: String,
     pub body: Value,
     /// The `seq` of its attempt's start.
     pub start: u64,
@@ -60,15 +69,19 @@ impl Run {
         self.entries.iter().filter(move |entry| entry["kind"] == kind)
     }
 
-    /// Leaves out the entries that a fork has copied from its source.
+    /// Leaves out the entries that a fork or a retry has copied from its source.
     pub fn own<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
-        let copied = self.entries.iter().rposition(|entry| entry["kind"] == "run.forked").unwrap_or(0);
+        let copied = self.entries.iter().rposition(ends_a_copy).unwrap_or(0);
         self.entries[copied..].iter().filter(move |entry| entry["kind"] == kind)
     }
 
     pub fn has_ended(&self) -> bool {
         self.entries.last().is_some_and(is_closing)
     }
+}
+
+pub fn ends_a_copy(entry: &Value) -> bool {
+    entry["kind"] == "run.forked" || entry["kind"] == "run.retried"
 }
 
 pub fn is_closing(entry: &Value) -> bool {
@@ -88,7 +101,7 @@ impl Ledger {
     }
 
     pub fn ids(&self) -> Vec<String> {
-        self.runs.values().map(|run| run.id.clone()).collect()
+        self.runs.values().filter(|run| !run.is_hidden).map(|run| run.id.clone()).collect()
     }
 
     pub fn supersede_owners(&mut self) {
@@ -103,16 +116,37 @@ impl Ledger {
         owned.map(|(&key, run)| (key, run.generation)).collect()
     }
 
-    pub fn commit(&mut self, host: u64, group: &Group, result: &CommitResult) {
+    pub fn commit(&mut self, host: u64, group: &Group, result: &CommitResult, clock: ClockReading) {
         let CommitResult::Committed(ends) = result else { return self.note("conflict", format!("of host {host}")) };
         for (write, &end) in group.iter().zip(ends) {
             match write {
-                Write::Run(write) => self.write(host, write, end),
-                Write::Hide { .. } | Write::Purge { .. } => unreachable!("no program's journal is that large"),
+                Write::Run(write) => {
+                    self.write(host, write, end);
+                    self.follow_throttles(write.run, write.changes.entries() as usize, clock);
+                }
+                Write::Hide { run, .. } | Write::Purge { run, .. } => {
+                    assert!(self.runs[run].is_hidden, "no program's journal is large enough to be deleted in pieces");
+                }
+                Write::Delete { run, .. } if self.runs[run].is_hidden => {}
+                Write::Retried { run, as_id, .. } => {
+                    if self.runs.get_mut(run).unwrap().retried_as.replace(as_id.clone()).is_some() {
+                        self.violate(20, format!("{} was retried twice", self.runs[run].id));
+                    }
+                }
+                Write::Ticket { ticket, change, .. } => {
+                    let what = format!("{change:?}").to_lowercase();
+                    self.note(
+                        &format!("ticket-{}", what.split([' ', '(']).next().unwrap()),
+                        format!("{ticket:?} by host {host}"),
+                    );
+                }
                 Write::Delete { run, generation, .. } => self.delete(host, *run, *generation, end),
                 Write::Trim { .. } => self.note("trim", format!("{write:?}")),
-                Write::Lease { task, change } => self.lease(host, *task, change),
-                Write::MoveCursor { .. } | Write::FinishChore { .. } => {}
+                Write::Lease { task, change } => {
+                    self.lease(host, *task, change);
+                    self.follow_throttled_lease(*task, change, clock);
+                }
+                Write::Line(_) | Write::MoveCursor { .. } | Write::FinishChore { .. } => {}
             }
         }
     }
@@ -124,9 +158,13 @@ impl Ledger {
                 if self.runs.contains_key(&write.run) {
                     self.violate(2, format!("{} has the key of a deleted run", header.id));
                 }
-                Run { id: header.id.clone(), ..Run::default() }
+                Run { id: header.id.clone(), is_hidden: header.namespace.is_empty(), ..Run::default() }
             }
-            Expect::Present { .. } | Expect::Hidden { .. } => self.runs.remove(&write.run).unwrap(),
+            Expect::Present { .. } => self.runs.remove(&write.run).unwrap(),
+            // The write that gives a run its name also raises its generation.
+            Expect::Hidden { id, .. } => {
+                Run { id: id.clone(), is_hidden: false, generation: 1, ..self.runs.remove(&write.run).unwrap() }
+            }
         };
         let is_stale = matches!(write.expect, Expect::Present { generation, .. } if generation != run.generation);
         if is_stale
@@ -197,7 +235,7 @@ impl Ledger {
     }
 
     /// `attempt` is `None` if the host knew of no open attempt of that operation.
-    pub fn request(&mut self, id: &str, operation: u64, attempt: Option<u32>, body: Value, at: u64) {
+    pub fn request(&mut self, id: &str, (operation, key): (u64, &str), attempt: Option<u32>, body: Value, at: u64) {
         self.note("request", format!("{id} {operation} at {at} {body}"));
         let Some(attempt) = attempt else {
             return self.violate(12, format!("a request of operation {operation} left {id} outside its attempt"));
@@ -210,7 +248,14 @@ impl Ledger {
             // Each body makes one request, so no start backs two.
             let start = start.filter(|&start| run.requests.iter().all(|earlier| earlier.start != start));
             let journal_length = run.entries.len() as u64;
-            run.requests.push(Request { operation, body, start: start.unwrap_or(0), journal_length, at });
+            run.requests.push(Request {
+                operation,
+                key: key.into(),
+                body,
+                start: start.unwrap_or(0),
+                journal_length,
+                at,
+            });
             start.is_some()
         });
         if !is_backed {

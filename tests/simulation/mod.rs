@@ -9,6 +9,8 @@ mod load;
 mod panics;
 mod peers;
 mod program;
+mod retries;
+mod throttles;
 mod turns;
 mod workers;
 mod world;
@@ -90,6 +92,7 @@ impl Simulator {
         let (host, mut deployment) = (world.host(false).await, Deployment::new(&self.probe.digest));
         deployment.allow_http.push(program::ORIGIN.parse().unwrap());
         deployment.allow_queues = program::QUEUES.map(String::from).into();
+        throttles::set(&host).await;
         for edition in [1, 2] {
             deployment.edition = edition;
             host.deploy("probe", deployment.clone()).await.unwrap();
@@ -178,7 +181,8 @@ fn the_invariants_hold_for_every_seed() {
                   timeout-beside-a-body interrupted-beside-a-body operation.abandoned-beside-a-body \
                   event.consumed-beside-a-body sleep.elapsed-beside-a-body control.requested-beside-a-body \
                   task heartbeat heartbeat-cancelled answer-accepted task-closed worker-died answered-twice lapse-interrupted lapse-timeout \
-                  lease-returned upload upload-cut blob-read body-read-blob";
+                  ticket-grant ticket-start ticket-dismiss ticket-yield throttle-full rate-reached run.retried entry.withdrawn \
+                  child-retried acted-after-failure at-most-once lease-returned upload upload-cut blob-read body-read-blob";
     for what in wanted.split(' ').filter(|_| seeds >= 400) {
         assert!(seen.contains_key(what), "no seed had any {what}");
     }

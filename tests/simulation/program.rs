@@ -1,7 +1,7 @@
 //! Random programs for the probe.
 
-use super::blobs;
 use super::world::World;
+use super::{blobs, throttles};
 use crate::support::*;
 
 pub const ORIGIN: &str = "http://shop.test";
@@ -43,7 +43,14 @@ pub fn options_of(entry: &Value) -> Value {
 /// Gives an operation a name of its own, which tells the checkers its options. Handler code prints that name when it
 /// gets the result.
 fn traced(world: &World, op: Value) -> Value {
-    let op = with_name(world, op);
+    let mut op = with_name(world, op);
+    if matches!(op["op"].as_str(), Some("step" | "echo" | "call")) {
+        op = with(op, throttles::options(world));
+        if world.chance(0.2) {
+            // What it does about its failure bears its name.
+            op["on_failure"] = json!(Vec::from_iter(world.chance(0.3).then(|| publish("undo", op["name"].clone()))));
+        }
+    }
     let print = json!({"op": "print", "text": op["name"]});
     chain([op, print])
 }
@@ -83,7 +90,7 @@ fn op(world: &World, depth: u32, nesting: u32) -> Value {
     let several = |op: &str| json!({"op": op, "times": 1, "limit": 2, "ops": Vec::from_iter((0..world.draw(2..4)).map(|_| nested()))});
     let child = |op: &str| {
         let key = world.chance(0.15).then_some("children");
-        json!({"op": op, "handler": "probe", "input": program(world, depth + 1), "detached": world.chance(0.2), "concurrency_key": key})
+        json!({"op": op, "handler": "probe", "input": program(world, depth + 1), "detached": world.chance(0.2), "concurrency_key": key, "on_failure": world.chance(0.5).then(|| json!([]))})
     };
     match world.draw(0..32) {
         0..=5 => step(world, 60),

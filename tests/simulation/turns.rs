@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::checkers::{Checked, number, require, unread};
-use super::ledger::Run;
+use super::ledger::{Run, ends_a_copy};
 use super::program::options_of;
 use crate::support::*;
 
 const SETTLED: [&str; 5] = ["event.consumed", "wait.elapsed", "take.empty", "sleep.elapsed", "child.returned"];
 const ENDS_OF_ATTEMPTS: [&str; 5] =
     ["step.completed", "step.failed", "step.retrying", "step.exhausted", "operation.abandoned"];
-const STARTS: [&str; 10] = [
+const STARTS: [&str; 11] = [
+    "throttle.awaited",
     "step.started",
     "call.started",
     "wait.started",
@@ -96,7 +97,7 @@ pub fn results_come_in_the_journals_order(run: &Run, attempts: &[Attempt]) -> Ch
         edition = entry["rules"].as_u64().unwrap_or(edition);
         // A fork may order its inherited results anew. So may a run of edition 1 after a pause or an upgrade: an event can
         // then overtake a step's result that an earlier instance had already got.
-        if kind(entry) == "run.forked" || (edition == 1 && ["run.paused", "run.upgraded"].contains(&kind(entry))) {
+        if ends_a_copy(entry) || (edition == 1 && ["run.paused", "run.upgraded"].contains(&kind(entry))) {
             written.clear();
         }
         let is_settled = SETTLED.contains(&kind(entry));
@@ -173,7 +174,7 @@ pub fn a_verb_holds_back_what_is_new(run: &Run) -> Checked {
         match kind(entry) {
             "control.requested" => is_requested |= entry["verb"] != "resume" && !is_cleaning_up,
             "run.paused" => is_held = true,
-            "run.resumed" | "run.forked" | "run.cancelling" => {
+            "run.resumed" | "run.forked" | "run.retried" | "run.cancelling" => {
                 is_cleaning_up = kind(entry) == "run.cancelling";
                 is_requested = false;
                 is_held = false;

@@ -49,7 +49,7 @@ pub struct World {
     /// Whether the hosts have leases, duties and notices, as on PostgreSQL. If not, each takes the store for its own.
     pub is_shared: bool,
     pub members: Mutex<Members>,
-    seed: u64,
+    pub seed: u64,
     sandbox: Arc<SharedSandbox>,
     random: Mutex<ChaCha20Rng>,
     /// Each seed has its own mix, and lacks some faults altogether.
@@ -189,7 +189,7 @@ impl World {
             let expect = Expect::Present { generation, revision: None };
             let group = vec![Write::Run(RunWrite { run, expect, write_id: None, changes })];
             let results = self.store.commit(vec![group.clone()].into()).now_or_never().unwrap().unwrap();
-            ledger.commit(host, &group, &results[0]);
+            ledger.commit(host, &group, &results[0], self.clock_reading());
         }
     }
 
@@ -321,7 +321,10 @@ impl Interceptor for Faults {
             return Err(StoreError::Passing("the lease has lapsed".into()));
         }
         let results = store.commit(groups.clone()).await.inspect_err(|error| world.ledger.lock().violate(2, error))?;
-        groups.iter().zip(&results).for_each(|(group, result)| world.ledger.lock().commit(self.host, group, result));
+        groups
+            .iter()
+            .zip(&results)
+            .for_each(|(group, result)| world.ledger.lock().commit(self.host, group, result, world.clock_reading()));
         blobs::are_on_disk(world);
         world.maybe_crash().await;
         world.pause(world.rate(*slow_commit), 20).await;
@@ -358,7 +361,7 @@ impl SimulatedNetwork for World {
         let operation = key.rsplit('-').next().unwrap().parse().unwrap();
         let attempt = attempts.iter().find(|&&(step, _)| step == operation).map(|&(_, number)| number);
         let body = serde_json::from_slice(request.body()).unwrap();
-        self.ledger.lock().request(run, operation, attempt, body, self.now().as_millis() as u64);
+        self.ledger.lock().request(run, (operation, key), attempt, body, self.now().as_millis() as u64);
         self.maybe_crash().await;
         self.pause(0.7, 150).await;
         let status = match self.draw(0..10) {

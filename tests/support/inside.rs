@@ -176,6 +176,11 @@ impl Inside {
         }
     }
 
+    /// Checks every run's indexes against its journal.
+    pub async fn is_consistent(&self) {
+        assert_eq!(self.get("/v1/verify?limit=1000").await.expect(200)["faults"], json!([]));
+    }
+
     pub async fn chores(&self) -> Vec<Chore> {
         self.stored.chores(0, 10).await.unwrap()
     }

@@ -13,6 +13,10 @@ pub fn with_queues(settings: Value) -> Value {
 }
 
 impl Api {
+    pub async fn set_throttle(&self, name: &str, limits: Value) -> Value {
+        self.call("PUT", &format!("/v1/throttles/{name}"), limits.to_string()).await.expect(200)
+    }
+
     /// Returns the tasks that one claim gets without waiting.
     pub async fn claim(&self, queue: &str, body: Value) -> Vec<Value> {
         let reply = self.post(&format!("/v1/queues/{queue}/claim"), body).await.expect(200);

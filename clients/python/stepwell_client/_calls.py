@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from uuid import uuid4
 
 from ._connection import Connection, Patience, StepwellError, segment
-from ._filter import RunFilter, query_of
+from ._filter import RunFilter, query_of, text_of
 from ._types import NewRun, Receipt, Run, RunCounts, StartOptions
 
 CLOSING = {"run.completed", "run.failed", "run.cancelled"}
@@ -22,7 +22,7 @@ class Calls:
         self, handler: str, input: Any = None, *, id: str | None = None, **options: Unpack[StartOptions]
     ) -> Run:
         """Gives the run once it is on disk. Starting the same id again gives the first run."""
-        new = {**options, "handler": handler, "input": input, "id": str(uuid4()) if id is None else id}
+        new = {**with_time_as_text(options), "handler": handler, "input": input, "id": str(uuid4()) if id is None else id}
         run: Run = await self._connection.call("runs", new)
         return run
 
@@ -69,7 +69,8 @@ class Calls:
     ) -> Receipt:
         """`wait` names the one wait that the event may answer. `start` creates the run if there is none."""
         key = str(uuid4()) if idempotency_key is None else idempotency_key
-        event = {"type": type, "payload": payload, "idempotency_key": key, "wait": wait, "start": start}
+        new = None if start is None else with_time_as_text(start)
+        event = {"type": type, "payload": payload, "idempotency_key": key, "wait": wait, "start": new}
         receipt: Receipt = await self._connection.call(f"{path_of(id)}/events", event)
         # Only an earlier try of this call can have used a key that was made up here.
         receipt["accepted"] |= idempotency_key is None
@@ -112,6 +113,18 @@ class Calls:
         """Gives false if the run was cancelled already, or has ended."""
         verb = {"reason": reason, "force": force, "grace_ms": grace_ms}
         return bool((await self._connection.call(f"{path_of(id)}/cancel", verb))["recorded"])
+
+    async def retry(self, id: str, *, version: int | None = None, allow_repeat: bool = False) -> Run:
+        """Continues a failed run from the operation that failed it. Gives the new run, and a second call the same."""
+        run: Run = await self._connection.call(
+            f"{path_of(id)}/retry", {"version": version, "allow_repeat": allow_repeat}
+        )
+        return run
+
+
+def with_time_as_text(options: StartOptions) -> dict[str, Any]:
+    start_at = options.get("start_at")
+    return {**options} if start_at is None else {**options, "start_at": text_of(start_at)}
 
 
 def path_of(id: str) -> str:

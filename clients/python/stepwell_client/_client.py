@@ -49,6 +49,7 @@ class Client:
     pause = _blocking(Calls.pause)
     resume = _blocking(Calls.resume)
     cancel = _blocking(Calls.cancel)
+    retry = _blocking(Calls.retry)
     count_runs = _blocking(Calls.count_runs)
 
     def runs(self, **filter: Unpack[RunFilter]) -> Iterator[Run]:

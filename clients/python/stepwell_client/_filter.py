@@ -33,7 +33,7 @@ class RunFilter(TypedDict, total=False):
 
 
 def query_of(filter: RunFilter) -> str:
-    pairs = [(name, _text_of(value)) for name, value in filter.items() if name != "labels" and value is not None]
+    pairs = [(name, text_of(value)) for name, value in filter.items() if name != "labels" and value is not None]
     for name, value in (filter.get("labels") or {}).items():
         # The host would split the label at that sign, and look for another one.
         if "=" in name:
@@ -42,7 +42,7 @@ def query_of(filter: RunFilter) -> str:
     return urlencode(pairs)
 
 
-def _text_of(value: object) -> str:
+def text_of(value: object) -> str:
     if isinstance(value, datetime):
         # A naive one is local time, as `datetime.now()` gives it.
         return value.astimezone(UTC).isoformat()

@@ -27,8 +27,10 @@ export class Client {
   }
 
   /** Gives the run once it is on disk. */
-  start<Output = unknown>(handler: string, input?: unknown, options: StartOptions = {}): Promise<Run<Output>> {
-    return this.#call("runs", { ...options, handler, input, id: options.id ?? crypto.randomUUID() });
+  async start<Output = unknown>(handler: string, input?: unknown, options: StartOptions = {}): Promise<Run<Output>> {
+    // JSON has `null` for an invalid date, which would start the run at once. `toISOString` throws.
+    const start_at = options.start_at instanceof Date ? options.start_at.toISOString() : options.start_at;
+    return this.#call("runs", { ...options, handler, input, start_at, id: options.id ?? crypto.randomUUID() });
   }
 
   async get<Output = unknown>(id: string): Promise<Run<Output>> {
@@ -107,6 +109,11 @@ export class Client {
   /** Gives false if the run was cancelled already, or has ended. */
   async cancel(id: string, options: Schema<"Cancel"> = {}): Promise<boolean> {
     return (await this.#call<Schema<"Recorded">>(`${pathOf(id)}/cancel`, options)).recorded;
+  }
+
+  /** Continues a failed run from the operation that failed it, and gives the new run. A second call gives the same one. */
+  async retry<Output = unknown>(id: string, options: Schema<"Retry"> = {}): Promise<Run<Output>> {
+    return this.#call(`${pathOf(id)}/retry`, options);
   }
 
   /**

@@ -27,7 +27,9 @@ export interface Chunk extends Schema<"Chunk"> {
   kind: "chunk";
 }
 
-export interface StartOptions extends Omit<Schema<"NewRun">, "handler" | "input"> {
+export interface StartOptions extends Omit<Schema<"NewRun">, "handler" | "input" | "start_at"> {
+  /** The run is `pending` until this time. Text must be RFC 3339. */
+  start_at?: Date | string;
   /** Starting the same id again returns the first run. By default the client makes up a new id. */
   id?: string;
 }

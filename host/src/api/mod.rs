@@ -21,6 +21,7 @@ mod schedules;
 mod search;
 mod secrets;
 mod serve;
+mod throttles;
 mod tokens;
 mod upkeep;
 mod workers;
@@ -68,6 +69,7 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(journal::entries))
         .routes(routes!(journal::steps))
         .routes(routes!(runs::fork))
+        .routes(routes!(runs::retry))
         .routes(routes!(runs::export))
         .routes(routes!(control::pause))
         .routes(routes!(control::resume))
@@ -82,6 +84,8 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(workers::complete))
         .routes(routes!(workers::fail))
         .routes(routes!(workers::answer))
+        .routes(routes!(throttles::list))
+        .routes(routes!(throttles::set, throttles::delete))
         .routes(routes!(schedules::list))
         .routes(routes!(schedules::set, schedules::delete))
         .routes(routes!(schedules::pause))

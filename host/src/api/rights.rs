@@ -29,12 +29,14 @@ impl Requirement {
             ["v1", "components"] | ["v1", "handlers", _, "versions"] => return Self::RoleOrDeploy(Role::Admin),
             // An export contains the run's seed and its code, so the `read` role is not enough.
             ["v1", "runs", _, "export"] => Role::Operate,
-            ["openapi.json"] | ["v1", "runs" | "inbox" | "schedules" | "queues", ..] if reads => Role::Read,
+            ["openapi.json"] | ["v1", "runs" | "run-counts" | "inbox" | "schedules" | "queues" | "throttles", ..] if reads => {
+                Role::Read
+            }
             ["v1", "queues", _, "claim"] | ["v1", "tasks", ..] => Role::Work,
             ["v1", "blobs", _] => return Self::RoleOrWork(Role::Read),
             ["v1", "blobs"] => return Self::RoleOrWork(Role::Send),
             ["v1", "runs"] | ["v1", "runs", _, "events"] => Role::Send,
-            ["v1", "runs" | "schedules", ..] => Role::Operate,
+            ["v1", "runs" | "schedules" | "throttles", ..] => Role::Operate,
             ["v1", "secrets" | "tokens", ..] => Role::Admin,
             _ => return Self::Host,
         })

@@ -6,13 +6,13 @@ use std::time::Duration;
 use axum::{Extension, Json};
 
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 
 use super::extract::{Object, Path, Query, Scoped, WaitQuery};
 use super::memory_budget::Reservation;
 use super::search::Filter;
 use super::{created_or_found, download, join_trace};
-use crate::engine::types::{Fork, List, NewRun, Paging, Run, RunFilter};
+use crate::engine::types::{Fork, List, NewRun, Paging, Retry, Run, RunFilter};
 use crate::model::error::Error;
 
 /// Starts a run.
@@ -79,6 +79,34 @@ pub async fn fork(
     Object(fork): Object<Fork>,
 ) -> Result<(StatusCode, Json<Run>), Error> {
     Ok((StatusCode::CREATED, Json(host.fork(&id, fork).await?)))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RetryQuery {
+    /// With `true`, the host only checks that the run can be retried.
+    dry_run: Option<bool>,
+}
+
+/// Continues a failed run from the operation that failed it, as a new run.
+#[utoipa::path(post, path = "/v1/runs/{id}/retry", operation_id = "retry_run",
+    params(("id" = String, Path), RetryQuery), request_body = Retry,
+    responses(
+        (status = 201, description = "The new run", body = Run),
+        (status = 200, description = "The run that an earlier retry has made", body = Run),
+        (status = 204, description = "In a dry run: the run can be retried"),
+    ))]
+pub async fn retry(
+    Scoped(host): Scoped,
+    Path(id): Path<String>,
+    Query(query): Query<RetryQuery>,
+    Object(retry): Object<Retry>,
+) -> Result<Response, Error> {
+    if query.dry_run == Some(true) {
+        return host.check_retry(&id, retry).await.map(|()| StatusCode::NO_CONTENT.into_response());
+    }
+    let run = host.retry(&id, retry).await?;
+    Ok((created_or_found(run.is_new), Json(run.value)).into_response())
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]

@@ -1,6 +1,7 @@
 //! Puts entries, waits and failures into words.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -10,12 +11,14 @@ use super::terminal::brief;
 use crate::engine::types::Run;
 use crate::journal::entry::EntryKind;
 use crate::journal::step_summary::Step;
+use crate::model::error::Code;
 use crate::model::facts::over_budget;
 use crate::model::facts::{Progress, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait, WaitKind};
 use crate::model::task::AwaitedTask;
+use crate::model::throttle::AwaitedThrottle;
 use crate::model::time::Timestamp;
 use crate::model::work::Event;
 
@@ -51,6 +54,9 @@ pub struct Line {
     run: Option<String>,
     queue: Option<String>,
     worker: Option<String>,
+    throttle: Option<String>,
+    throttle_key: Option<String>,
+    of: Option<String>,
     verb: Option<String>,
     reason: Option<String>,
 }
@@ -79,6 +85,9 @@ impl Line {
             self.attempt.filter(|&attempt| attempt > 1).map(|attempt| format!("attempt {attempt}")),
             self.run.clone(),
             self.queue.as_ref().map(|queue| format!("queue {queue}")),
+            self.throttle.as_ref().map(|throttle| format!("throttle {throttle}")),
+            self.throttle_key.as_ref().map(|key| format!("key {key}")),
+            self.of.clone().filter(|_| self.kind() == Some(EntryKind::EntryWithdrawn)),
             self.worker.as_ref().map(|worker| format!("worker {worker}")),
             self.event_type.as_ref().map(|event_type| format!("type {event_type}")),
             self.result.as_ref().map(|result| brief(result.as_str())),
@@ -124,7 +133,8 @@ impl Line {
             | EntryKind::RunCompleted
             | EntryKind::RunFailed
             | EntryKind::RunBlocked
-            | EntryKind::RunCancelled => None,
+            | EntryKind::RunCancelled
+            | EntryKind::ThrottleLeft => None,
             EntryKind::Log if let Some(message) = &self.message => Some(format!("  | {message}")),
             EntryKind::RunAdmitted
             | EntryKind::RunContinued
@@ -133,6 +143,9 @@ impl Line {
             | EntryKind::RunResumed
             | EntryKind::RunUpgraded
             | EntryKind::RunForked
+            | EntryKind::RunRetried
+            | EntryKind::EntryWithdrawn
+            | EntryKind::ThrottleAwaited
             | EntryKind::ControlRequested
             | EntryKind::ControlObserved
             | EntryKind::StepStarted
@@ -178,7 +191,12 @@ impl Line {
 
 pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
     let until = wait.deadline.map(|deadline| format!(" until {deadline}")).unwrap_or_default();
-    if wait.kind == WaitKind::Call {
+    if let Some(AwaitedThrottle { name, key, since }) = &wait.throttle {
+        let key = key.as_ref().map(|key| format!(" with the key {key:?}")).unwrap_or_default();
+        return format!("{:?} has waited for its turn at the throttle {name:?}{key} since {since}.", wait.name);
+    } else if wait.kind == WaitKind::Throttle {
+        return format!("{:?} is about to wait for its turn at a throttle.", wait.name);
+    } else if wait.kind == WaitKind::Call {
         return call(wait);
     }
     let Some(event_type) = wait.event_type.as_ref().filter(|_| wait.kind == WaitKind::Event) else {
@@ -225,16 +243,26 @@ pub fn failure(settings: &Settings, run: &Run, error: &Failure) -> String {
     if run.status == Status::Cancelled {
         let clean_up = if run.cleaned_up == Some(true) { "finished" } else { "did not finish" };
         return format!("The run has ended, and its clean-up {clean_up} {}", cause(error));
+    } else if let Some(retry) = &run.retried_as {
+        return format!("The run has failed {}\n\nIt was retried as {retry}.", cause(error));
     } else if run.status.has_ended() {
         return format!("The run has failed {}", cause(error));
     }
     let resume = settings.command("resume", &[], &[&run.id]);
     let mut repair =
         format!("Deploy a fix, and then:\n  {}", settings.command("upgrade", &["--run", &run.id], &[&run.handler]));
-    if [code::EXHAUSTED, code::CRASH_LOOP].contains(&&*error.code) {
+    if [code::EXHAUSTED, code::CRASH_LOOP, Code::ThrottleNotFound.as_str()].contains(&&*error.code) {
         repair = "Mend the cause, and then:".into();
     }
     format!("The run is blocked, with its journal and mailbox intact {}\n\n{repair}\n  {resume}", cause(error))
+}
+
+pub fn is_delayed(run: &Run) -> bool {
+    run.status == Status::Pending && run.start_at.is_some_and(|start| SystemTime::from(start) > SystemTime::now())
+}
+
+pub fn later_start(run: &Run) -> Option<String> {
+    run.start_at.filter(|_| is_delayed(run)).map(|start| format!("The run starts at {start}."))
 }
 
 pub fn paused(settings: &Settings, run: &Run) -> String {

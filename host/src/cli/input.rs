@@ -11,6 +11,7 @@ use crate::api::Problem;
 use crate::model::error::Error;
 use crate::model::json::Json;
 use crate::model::limits::{KIB, PAYLOAD_BYTES};
+use crate::model::throttle::Rate;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
 
@@ -81,6 +82,19 @@ pub fn word<T: serde::de::DeserializeOwned>(argument: &str) -> serde_json::Resul
 
 pub fn millis(argument: &str) -> Result<u64, humantime::DurationError> {
     Ok(humantime::parse_duration(argument)?.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+/// Parses a rate such as `10/s`, `500/min` or `1/30s`.
+pub fn rate(argument: &str) -> Result<Rate, String> {
+    let parse = || {
+        let (count, period) = argument.split_once('/')?;
+        let period = period.trim();
+        let one = if period.starts_with(char::is_alphabetic) { "1" } else { "" };
+        Some(Rate::new(count.trim().parse().ok()?, millis(&format!("{one}{period}")).ok()?))
+    };
+    // To humantime, `M` is a month.
+    let rate = parse().filter(|rate| rate.check().is_ok() && !argument.ends_with('M'));
+    rate.ok_or_else(|| "give a whole number from 1, and a time of up to a year, as in 10/s, 500/m or 1/30s".into())
 }
 
 /// A length of time as people write it: `30s`, `1h 30m`, `7d`.

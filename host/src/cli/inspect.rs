@@ -45,7 +45,14 @@ impl Runs {
         } else {
             let row = |run: &Run| {
                 let detail = match (&run.error, run.waiting_on.first()) {
+                    (Some(error), _) if run.retried_as.is_some() => format!("{}, retried", error.code),
                     (Some(error), _) => error.code.clone(),
+                    _ if let Some(start) = run.start_at.filter(|_| describe::is_delayed(run)) => {
+                        format!("starts at {start}")
+                    }
+                    (None, Some(Wait { throttle: Some(throttle), .. })) => {
+                        brief(&format!("throttle {}", throttle.name))
+                    }
                     (None, Some(Wait { name, task: Some(task), .. })) if task.has_no_worker() => {
                         brief(&format!("no worker for {name}"))
                     }
@@ -134,6 +141,12 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     if let Some(key) = &run.concurrency_key {
         print(format_args!("Key      {key}"));
     }
+    if run.priority != 0 {
+        print(format_args!("Priority {}", run.priority));
+    }
+    if let Some(source) = &run.retry_of {
+        print(format_args!("Retry of {source}"));
+    }
     for (name, value) in &run.labels {
         print(format_args!("Label    {name}={value}"));
     }
@@ -171,7 +184,9 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     if let Some(error) = &run.error {
         print(format_args!("\n{}", describe::failure(settings, &run, error)));
     }
-    if let Some(key) = run.concurrency_key.as_ref().filter(|_| run.status == Status::Pending) {
+    if let Some(start) = describe::later_start(&run) {
+        print(format_args!("\n{start}"));
+    } else if let Some(key) = run.concurrency_key.as_ref().filter(|_| run.status == Status::Pending) {
         print(format_args!(
             "\nIt starts when the earlier runs with the key {key:?} leave room. Paused and blocked ones hold it too."
         ));

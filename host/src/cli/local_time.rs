@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use crate::model::time::{TimeRange, Timestamp};
 use crate::model::typed_time::{Direction, TimeReader};
 
-pub fn reader(direction: Direction) -> anyhow::Result<TimeReader> {
+fn reader(direction: Direction) -> anyhow::Result<TimeReader> {
     let zone = match (TimeZone::try_system(), std::env::var_os("TZ")) {
         (Ok(zone), _) => zone,
         (Err(_), Some(name)) => {
@@ -25,4 +25,9 @@ pub fn range(since: (&str, Option<&str>), until: (&str, Option<&str>)) -> anyhow
         return Ok(TimeRange::default());
     }
     Ok(reader(Direction::Past)?.range(since, until).map_err(crate::api::Problem::from)?)
+}
+
+/// Reads the value of a flag in which a duration counts from now.
+pub fn future(flag: &str, text: &str) -> anyhow::Result<Timestamp> {
+    Ok(reader(Direction::Future)?.read(flag, text).map_err(crate::api::Problem::from)?)
 }

@@ -17,6 +17,7 @@ mod project;
 mod queues;
 mod redeploy;
 mod relays;
+mod retry;
 mod run;
 mod schedule;
 mod secret;
@@ -28,6 +29,7 @@ mod settings;
 mod systemd;
 mod terminal;
 mod test;
+mod throttle;
 mod token;
 mod tree;
 mod upgrade;
@@ -115,9 +117,15 @@ enum Command {
     /// Show each queue's waiting tasks, its oldest task and its workers
     #[command(after_help = "Example: stepwell queues --json")]
     Queues,
+    /// Limit how often, and how many at once, the attempts of steps and calls may start
+    #[command(subcommand, after_help = "Example: stepwell throttle set stripe --rate 25/s")]
+    Throttle(throttle::ThrottleCommand),
     /// Show each relay's health, and what it has set aside
     #[command(after_help = "Example: stepwell relays --json")]
     Relays(relays::Relays),
+    /// Continue a failed run from the operation that failed it, as a new run
+    #[command(after_help = "Example: stepwell retry --error-code http-503 --since 12h --rate 10/s")]
+    Retry(retry::RetryArgs),
     /// Start a run from a part of another's journal
     #[command(after_help = "Example: stepwell fork order-1 --from 3 --version 2")]
     Fork(control::Fork),
@@ -223,7 +231,9 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Watch { run } => return watch::execute(settings, &run).await,
             Command::Inbox(inbox) => inbox.execute(settings).await?,
             Command::Queues => queues::execute(settings).await?,
+            Command::Throttle(subcommand) => subcommand.execute(settings).await?,
             Command::Relays(relays) => relays.execute(settings).await?,
+            Command::Retry(retry) => return retry.execute(settings).await,
             Command::Fork(fork) => fork.execute(settings).await?,
             Command::Export(export) => export.execute(settings).await?,
             Command::Replay(replay) => return replay.execute(settings).await,

@@ -10,7 +10,7 @@ use super::deploy::{self, Deployable, VersionFlags};
 use super::describe;
 use super::server::Interrupts;
 use super::settings::{Hosting, Settings};
-use super::{input, redeploy, terminal, watch};
+use super::{input, local_time, redeploy, terminal, watch};
 use crate::api::Problem;
 use crate::engine::types::{NewRun, OnBusy, Run};
 use crate::model::json::Json;
@@ -43,6 +43,12 @@ pub struct RunArgs {
     /// What to do if the key is full [default: queue]
     #[arg(long, value_name = "queue|reject", requires = "concurrency_key", value_parser = input::word::<OnBusy>)]
     on_busy: Option<OnBusy>,
+    /// From -1000 to 1000; a run with a higher one goes first wherever it queues
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// Start it later: 2h, 'tomorrow 09:00', 2026-03-14 or RFC 3339
+    #[arg(long, value_name = "TIME")]
+    start_at: Option<String>,
     /// Print the run's id, and do not follow it
     #[arg(long)]
     detach: bool,
@@ -58,6 +64,7 @@ impl RunArgs {
         if let Some(id) = &self.id {
             check_name("the run's id", id).map_err(Problem::from)?;
         }
+        let start_at = self.start_at.map(|text| local_time::future("--start-at", &text)).transpose()?;
         let mut deployable = None;
         if Deployable::is_source(&self.target) {
             deployable = Some(Deployable::read(Path::new(&self.target), self.flags).await?);
@@ -97,6 +104,8 @@ impl RunArgs {
                 concurrency_key: self.concurrency_key,
                 concurrency_limit: self.concurrency_limit,
                 on_busy: self.on_busy,
+                priority: self.priority,
+                start_at,
                 ..NewRun::default()
             };
             // If no input is given and a run has this id, reuse that run's input, so that the request finds the run.
@@ -110,6 +119,9 @@ impl RunArgs {
                 },
             };
             let run = started.insert(client.post::<Run>("/v1/runs", &new).await?.1);
+            if let Some(start) = describe::later_start(run).filter(|_| !settings.json) {
+                terminal::note(start);
+            }
             if self.detach { Ok(run.clone()) } else { watch::follow(&mut client, settings, run, false).await }
         };
         let ended = tokio::select! {

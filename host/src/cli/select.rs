@@ -18,13 +18,13 @@ use crate::engine::types::{List, Recorded, Run};
 pub struct Filters {
     /// Only runs in this state
     #[arg(long, value_parser = ["pending", "running", "waiting", "paused", "blocked", "completed", "failed", "cancelled"])]
-    status: Option<String>,
+    pub status: Option<String>,
     /// Only runs of this handler
     #[arg(long, value_name = "NAME")]
     handler: Option<String>,
     /// Only runs on this version
     #[arg(long, value_name = "N")]
-    version: Option<u32>,
+    pub version: Option<u32>,
     /// Only runs with this label; repeat it for runs that have several
     #[arg(long, value_name = "NAME=VALUE")]
     label: Vec<String>,
@@ -51,10 +51,10 @@ pub struct Filters {
     id_prefix: Option<String>,
     /// Only runs that have been retried
     #[arg(long, conflicts_with = "not_retried")]
-    retried: bool,
+    pub retried: bool,
     /// Only runs that have not been retried
     #[arg(long)]
-    not_retried: bool,
+    pub not_retried: bool,
 }
 
 impl Filters {
@@ -107,10 +107,16 @@ struct BulkReport {
 }
 
 #[derive(Serialize)]
-struct Refusal {
-    run: String,
-    code: String,
-    detail: String,
+pub struct Refusal {
+    pub run: String,
+    pub code: String,
+    pub detail: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{}: {} ({})", self.run, self.detail, self.code)
+    }
 }
 
 impl RunSelection {
@@ -161,9 +167,7 @@ impl BulkReport {
         for run in &self.changed {
             terminal::print(run);
         }
-        for Refusal { run, code, detail } in &self.refused {
-            terminal::note(format_args!("{run}: {detail} ({code})"));
-        }
+        self.refused.iter().for_each(terminal::note);
         let runs = count(self.changed.len() as u64, "run");
         let unchanged = self.unchanged.len();
         let refused = self.refused.len();

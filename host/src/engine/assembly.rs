@@ -18,11 +18,12 @@ use crate::engine::progress::Progress;
 use crate::engine::queries::Queries;
 use crate::engine::queues::{self, Queues};
 use crate::engine::relay::{self, Relays};
-use crate::engine::replay::Replayer;
+use crate::engine::replay::{self, Replayer};
 use crate::engine::signals::Signals;
 use crate::engine::storage::{Committed, Storage};
 use crate::engine::tasks::{Loop, Tasks};
 use crate::engine::telemetry::Telemetry;
+use crate::engine::throttles::Throttles;
 use crate::model::error::Error;
 use crate::store::Store;
 
@@ -41,6 +42,7 @@ pub struct Engine {
     pub queries: Arc<Queries>,
     pub commands: Arc<Commands>,
     pub queues: Arc<Queues>,
+    pub throttles: Arc<Throttles>,
     pub replayer: Replayer,
     pub chores: Arc<Chores>,
     pub progress: Arc<Progress>,
@@ -149,15 +151,24 @@ impl Engine {
             storage: storage.clone(),
             executor: executor.clone(),
         }));
-        let replayer = Replayer::new(
-            blobs.clone(),
-            storage.clone(),
-            catalog.clone(),
-            commands.clone(),
-            executor.clone(),
-            environment.clone(),
-            tasks.clone(),
-        );
+        let throttles = Arc::new(Throttles {
+            environment: environment.clone(),
+            cluster: cluster.clone(),
+            signals: signals.clone(),
+            storage: storage.clone(),
+            executor: executor.clone(),
+        });
+        let replayer = Replayer::new(replay::Dependencies {
+            blobs: blobs.clone(),
+            storage: storage.clone(),
+            catalog: catalog.clone(),
+            queries: queries.clone(),
+            commands: commands.clone(),
+            executor: executor.clone(),
+            environment: environment.clone(),
+            tasks: tasks.clone(),
+            telemetry: telemetry.clone(),
+        });
         let chores = Arc::new(Chores {
             storage: storage.clone(),
             commands: commands.clone(),
@@ -205,6 +216,7 @@ impl Engine {
             queries,
             commands,
             queues,
+            throttles,
             replayer,
             chores,
             progress,
@@ -218,7 +230,9 @@ impl Engine {
     pub async fn start(&self) -> Result<(), Error> {
         let Self { options, environment, tasks, cluster, .. } = self;
         if options.execute {
-            let duties = [Duty::Chores, Duty::Cron].into_iter().chain(options.retention.map(|_| Duty::Retention));
+            let duties = [Duty::Chores, Duty::Cron, Duty::Throttles]
+                .into_iter()
+                .chain(options.retention.map(|_| Duty::Retention));
             let duties = Vec::from_iter(duties.chain(self.relays.duties()));
             cluster.join(&duties, !options.is_brief).await?;
         }
@@ -249,6 +263,7 @@ impl Engine {
             self.start_duty("leftovers", &self.maintenance, Maintenance::run_leftovers);
             self.start_duty("blobs", &self.blobs, Blobs::run_sweep);
             self.start_duty("leases", &self.queues, Queues::run_sweeps);
+            self.start_duty("throttles", &self.throttles, Throttles::run);
             self.start_duty("cron", &self.cron, Cron::run);
             if let Some(period) = options.retention {
                 self.start_duty("retention", &self.maintenance, move |part, tasks| part.run_retention(period, tasks));

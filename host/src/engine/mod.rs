@@ -30,6 +30,7 @@ mod signals;
 mod storage;
 mod tasks;
 mod telemetry;
+mod throttles;
 pub mod types;
 
 pub use self::host::Host;

@@ -56,7 +56,7 @@ impl Progress {
     async fn read(&self, log: &mut ThrottledLog) -> store::Result<()> {
         let reader = self.storage.reader();
         let chore = reader.chores(0, 1).await?.pop();
-        let first_due = reader.first_due().await?.into_iter().map(|(.., due)| due).min();
+        let first_due = reader.first_due().await?.into_iter().map(|level| level.first).min();
         let now = self.environment.now();
         let earlier = *self.latest.lock();
         // A dead host's runs are due at the time 0, so their wait counts from the reading that first found them.

@@ -80,7 +80,10 @@ impl<'a> EventBatch<'a> {
             }
         }
         if self.run.status.has_ended() {
-            let message = format!("the run has ended ({}), so it takes no more events", self.run.status.as_str());
+            let mut message = format!("the run has ended ({}), so it takes no more events", self.run.status.as_str());
+            if let Some(retry) = &self.run.retried_as {
+                message += &format!("; it was retried as {retry:?}, so send them there");
+            }
             return Err(Error::new(Code::RunEnded, message));
         }
         if let Some(wait) = event.wait

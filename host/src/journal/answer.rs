@@ -67,6 +67,7 @@ impl<'a> AnswerBatch<'a> {
             result,
             error,
             lapsed: has_lapsed,
+            throttled: task.is_throttled,
             worker: lease.worker.clone(),
             by: lease.by.clone(),
             claimed_at: lease.claimed_at,

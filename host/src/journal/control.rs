@@ -44,8 +44,10 @@ pub fn resume(run: &RunRow, requester: &Requester, raised: &Usage, now: Timestam
     check_budget(&budget)?;
     let resumed = Entry::RunResumed(RunResumed { budget: (!raised.is_empty()).then_some(budget) });
     let mut changes = at_once(run, Control::of(Verb::Resume, requester), Some(resumed), now);
-    if run.is_queued() {
+    if run.is_queued() && !run.joins_queue_later {
         changes.state = Some((Status::Pending, Due::Never));
+    } else if run.header.starts_after(now) {
+        changes.state = Some((Status::Pending, Due::At(run.header.not_before())));
     }
     Ok(changes)
 }
@@ -57,9 +59,11 @@ pub fn cancel(
     grace_ms: Option<u64>,
     now: Timestamp,
 ) -> Result<Option<Changes>, Error> {
-    let has_begun = has_begun(run);
+    let has_begun = has_begun(run, now);
+    // A retry that queues for its key has its source's work to undo, and may not execute.
+    let cleaned_up = !has_begun && run.header.retry.is_none();
     let error = cancelled(requester.reason.as_deref());
-    let closing = Entry::RunCancelled(RunCancelled { cleaned_up: !has_begun, error, output: None });
+    let closing = Entry::RunCancelled(RunCancelled { cleaned_up, error, output: None });
     let request = Control { force, grace_ms, ..Control::of(Verb::Cancel, requester) };
     if run.status.has_ended() {
         Ok(None)
@@ -85,8 +89,8 @@ pub fn cancel_child(run: &RunRow, now: Timestamp) -> Option<Changes> {
     })
 }
 
-fn has_begun(run: &RunRow) -> bool {
-    run.generation > 0 && !run.is_queued()
+fn has_begun(run: &RunRow, now: Timestamp) -> bool {
+    (run.generation > 0 || run.header.retry.is_some()) && !run.is_queued() && !run.header.starts_after(now)
 }
 
 /// Returns the closing entry for a cancelled run whose time for clean-up is over.

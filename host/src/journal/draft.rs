@@ -8,6 +8,7 @@ use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
 use crate::model::rows::{ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
 use crate::model::task::{AnswerRow, NewTask, TaskChange, TaskState, Terms};
+use crate::model::throttle::{Taker, Throttling, TicketChange};
 use crate::model::time::Timestamp;
 use crate::model::token;
 use crate::model::writes::{Changes, Segment};
@@ -55,6 +56,7 @@ impl Changes {
             Entry::RunBlocked(blocked) => {
                 self.state = Some((Status::Blocked, Due::Never));
                 self.error = Some(blocked.error.clone());
+                self.tickets.push(TicketChange::SetAside);
             }
             Entry::RunCreated(created) if !created.budget.is_empty() => self.set("budget", &created.budget),
             Entry::ControlRequested(Control { verb: Verb::Pause, reason, .. }) => {
@@ -64,6 +66,7 @@ impl Changes {
             Entry::RunPaused(paused) => {
                 self.state = Some((Status::Paused, Due::Never));
                 self.tasks.push(TaskChange::Hold);
+                self.tickets.push(TicketChange::SetAside);
                 self.unset(&["pausing"]);
                 self.set("pause_reason", &paused.reason);
             }
@@ -85,10 +88,13 @@ impl Changes {
                 self.close_every_wait();
                 self.children.push(ChildChange::CancelAll);
                 self.tasks.push(TaskChange::CloseAll);
+                self.tickets.push(TicketChange::LeaveAll);
                 self.set("cancel_by", &cancelling.deadline);
             }
             Entry::RunCancelled(cancelled) => {
                 self.end(Status::Cancelled);
+                // Before any other end, the run's owner has left each throttle.
+                self.tickets.push(TicketChange::LeaveAll);
                 self.error = Some(cancelled.error.clone());
                 self.set("cleaned_up", &cancelled.cleaned_up);
             }
@@ -130,14 +136,29 @@ impl Changes {
             }),
             Entry::RunUpgraded(upgraded) => self.version = Some(upgraded.to),
             Entry::RunForked(forked) => {
-                self.version = Some(forked.version);
-                self.copied = self.entries() - 1;
-                self.leave_to_source();
-                self.unset(PAUSE);
-                self.unset(&["cancel", "cancel_observed", "cancel_by"]);
-                self.make_due(stamped.at);
+                self.hooks = Vec::new();
+                self.end_copy(forked.version, stamped.at);
             }
-            Entry::StepStarted(step) if step.attempt > 1 => self.close_wait(step.operation),
+            Entry::RunRetried(retried) => {
+                self.end_copy(retried.version, stamped.at);
+                self.children.extend(retried.children.iter().map(|child| ChildChange::Started {
+                    id: child.run.clone(),
+                    key: child.key,
+                    detached: child.detached,
+                }));
+            }
+            Entry::StepStarted(step) if step.attempt > 1 || step.throttle.is_some() => self.close_wait(step.operation),
+            Entry::ThrottleAwaited(step) => {
+                let wait = timer(step.operation, WaitKind::Throttle, &step.name, None);
+                self.open_wait(Wait { event_type: step.interrupt_on.clone(), ..wait });
+                let throttling = Throttling { throttle: step.throttle.clone(), key: step.throttle_key.clone() };
+                let (operation, at) = (step.operation, stamped.at);
+                self.tickets.push(TicketChange::Join { operation, throttling, taker: Taker::OWNER, at });
+            }
+            Entry::ThrottleLeft(left) => {
+                self.close_wait(left.operation);
+                self.tickets.push(TicketChange::Leave(left.operation));
+            }
             Entry::StepRetrying(step) if step.retry_at.is_some() => {
                 let retry = timer(step.operation, WaitKind::Retry, &step.name, step.retry_at);
                 self.open_wait(Wait { event_type: step.interrupt_on.clone(), ..retry });
@@ -156,9 +177,17 @@ impl Changes {
                     input: call.input.clone(),
                     terms: Terms { heartbeat_ms: call.heartbeat_ms, timeout_ms: call.timeout_ms },
                     queued_at: stamped.at,
+                    is_throttled: call.throttle.is_some(),
                 })));
+                self.tickets.extend(call.throttle.clone().map(|throttle| TicketChange::Join {
+                    operation: call.operation,
+                    throttling: Throttling { throttle, key: call.throttle_key.clone() },
+                    taker: Taker::of_task(&call.queue, &call.name),
+                    at: stamped.at,
+                }));
             }
-            &Entry::CallAnswered(CallAnswered { operation, attempt, lapsed, .. }) => {
+            &Entry::CallAnswered(CallAnswered { operation, attempt, lapsed, throttled, .. }) => {
+                self.tickets.extend(throttled.then_some(TicketChange::Leave(operation)));
                 self.close_wait(operation);
                 let answer = AnswerRow { operation, attempt, seq: self.entries(), at: stamped.at };
                 let state = if lapsed { TaskState::Closed } else { TaskState::Answered };
@@ -190,6 +219,7 @@ impl Changes {
                 consumed: false,
             }),
             Entry::RunCreated(_)
+            | Entry::EntryWithdrawn(_)
             | Entry::StepStarted(_)
             | Entry::StepRetrying(_)
             | Entry::StepCompleted(_)
@@ -227,10 +257,12 @@ impl Changes {
             children,
             follow_up,
             slot,
+            place,
             hooks,
             holds,
             fork_namespace,
             tasks,
+            tickets,
             replay_from,
         } = later;
         let before = self.entries();
@@ -254,10 +286,15 @@ impl Changes {
         self.copied += copied;
         self.children.extend(children.into_iter().map(|change| match change {
             ChildChange::Ended { id, seq, at } => ChildChange::Ended { id, seq: before + seq, at },
-            other @ (ChildChange::Started { .. } | ChildChange::Cancel { .. } | ChildChange::CancelAll) => other,
+            other @ (ChildChange::Started { .. }
+            | ChildChange::Cancel { .. }
+            | ChildChange::CancelAll
+            | ChildChange::Adopt(_)) => other,
         }));
         self.follow_up |= follow_up;
         self.slot = slot.or(self.slot);
+        self.place = place.or(self.place);
+        self.tickets.extend(tickets);
         self.hooks.extend(hooks);
         self.holds.extend(holds.into_iter().map(|(seq, ids)| (before + seq, ids)));
         self.fork_namespace = fork_namespace.or(self.fork_namespace.take());
@@ -272,16 +309,29 @@ impl Changes {
         self.consumed_bytes += consumed_bytes;
     }
 
-    /// Turns entries that a fork has copied into a write that comes before the one with `run.forked`.
-    pub fn into_piece_of_fork(mut self, namespace: &str) -> Self {
-        self.leave_to_source();
-        Self { copied: self.entries(), state: None, error: None, fork_namespace: Some(namespace.into()), ..self }
+    /// Takes the entries that a fork or a retry has copied so far, as a write to its hidden run. The hooks stay for the last
+    /// write, since a call to one must not reach a hidden run.
+    pub fn take_piece_of_copy(&mut self, namespace: &str, at: Timestamp) -> Self {
+        let rest = Self { at, hooks: std::mem::take(&mut self.hooks), ..Self::default() };
+        let mut piece = std::mem::replace(self, rest);
+        piece.leave_to_source();
+        Self { at, copied: piece.entries(), state: None, error: None, fork_namespace: Some(namespace.into()), ..piece }
     }
 
-    /// A fork's source keeps its messages, its hooks, its tasks, its slot and its open children.
+    /// Applies the entry that follows a copy of another run's journal.
+    fn end_copy(&mut self, version: u32, at: Timestamp) {
+        self.version = Some(version);
+        self.copied = self.entries() - 1;
+        self.leave_to_source();
+        self.unset(PAUSE);
+        self.unset(&["cancel", "cancel_observed", "cancel_by"]);
+        self.make_due(at);
+    }
+
+    /// The source of a copy keeps its messages, its tasks, its tickets, its slot and its open children.
     fn leave_to_source(&mut self) {
         self.publishes = false;
-        self.hooks = Vec::new();
+        self.tickets = Vec::new();
         self.tasks.retain_mut(|change| {
             if let TaskChange::Answer { answer, .. } = change {
                 *change = TaskChange::CopyAnswer(*answer);
@@ -339,5 +389,15 @@ impl Changes {
 }
 
 fn timer(operation: Operation, kind: WaitKind, name: &str, deadline: Option<Timestamp>) -> Wait {
-    Wait { operation, kind, name: name.into(), event_type: None, child: None, prompt: None, deadline, task: None }
+    Wait {
+        operation,
+        kind,
+        name: name.into(),
+        event_type: None,
+        child: None,
+        prompt: None,
+        deadline,
+        task: None,
+        throttle: None,
+    }
 }

@@ -5,9 +5,9 @@ use crate::model::facts::{self, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::CHILD_DEPTH;
-use crate::model::rows::{Concurrency, Due, RunHeader, RunRow, Status};
+use crate::model::rows::{Concurrency, Due, RunHeader, RunKey, RunRow, Status};
 use crate::model::time::Timestamp;
-use crate::model::writes::Changes;
+use crate::model::writes::{Changes, QueuePlace};
 
 /// Checks that a child may start. `ancestors` are its open ancestors, nearest first.
 pub fn check_child(child: &RunHeader, is_detached: bool, ancestors: &[RunHeader]) -> Result<(), Failure> {
@@ -35,7 +35,7 @@ pub fn check_key(child: &RunHeader, ancestors: &[RunHeader]) -> Result<(), Failu
 /// Returns the entry that tells a parent of an ended child, and adds the child's usage to the parent's `sums`.
 pub fn outcome(child: &RunRow, output: Option<Json>, sums: &mut Usage) -> Entry {
     assert!(child.status.has_ended(), "only an ended child has an outcome");
-    let run = child.header.id.clone();
+    let run = child.header.first_id().to_owned();
     let mut usage = Usage::new();
     for (metric, &amount) in &child.usage {
         let metric = facts::within_limit(sums, metric.clone());
@@ -63,4 +63,15 @@ pub fn free_slot(wanted: &Concurrency, held: &[u32]) -> Option<u32> {
 pub fn admit(status: Status, slot: u32, at: Timestamp) -> Changes {
     let admitted = Changes::of(&Stamped { at, entry: Entry::RunAdmitted(RunAdmitted { slot }) });
     Changes { state: (status == Status::Pending).then_some((status, Due::At(at))), ..admitted }
+}
+
+/// Has a pending run wait in the queue of its concurrency key. The key's holder may end just before this commits, so a
+/// chore must look at the queue afterwards.
+pub fn queue(changes: Changes) -> Changes {
+    Changes { state: Some((Status::Pending, Due::Never)), follow_up: true, ..changes }
+}
+
+/// Queues a run whose start has come. `place` is a new key, which puts the run behind those that are queued already.
+pub fn queue_at_start(place: RunKey, at: Timestamp) -> Changes {
+    queue(Changes { place: Some(QueuePlace::As(place)), at, ..Changes::default() })
 }

@@ -1,6 +1,8 @@
-//! Builds a fork's journal, which is a copy of its source's up to some entry, followed by `run.forked`.
+//! Builds a fork's journal, which is a copy of its source's up to some entry, followed by `run.forked`. A retry copies
+//! entries in the same way.
 
-use super::entry::{Entry, RunForked, Stored};
+use super::entry::{Entry, RunForked, Stamped, Stored};
+use super::retry::withdrawn;
 use super::segment::{Record, Unreadable};
 use crate::model::version::Version;
 use crate::model::writes::Changes;
@@ -13,10 +15,13 @@ pub fn forked(source: &str, by: Option<String>, version: &Version, identity: [u8
 }
 
 impl Changes {
-    /// Copies one of the source's entries. A closing entry is left out, so that the fork can continue.
-    pub fn copy(&mut self, record: &Record) -> Result<(), Unreadable> {
+    /// Copies one of the source's entries. A closing entry is left out, so that the copy can continue.
+    pub fn copy(&mut self, record: &Record, is_withdrawn: bool) -> Result<(), Unreadable> {
         match record.decode()? {
             Some(Stored { stamped, .. }) if stamped.entry.is_closing() => {}
+            Some(Stored { stamped: Stamped { at, entry }, .. }) if is_withdrawn => {
+                self.push(&Stamped { at, entry: Entry::EntryWithdrawn(withdrawn(&entry)) });
+            }
             Some(Stored { stamped, .. }) => self.push(&stamped),
             None => self.push_encoded(record.encode()),
         }

@@ -15,6 +15,8 @@ pub mod fork;
 pub mod machine;
 pub mod rebuild;
 pub mod replay_start;
+pub mod retry;
 pub mod rules;
 pub mod segment;
 pub mod step_summary;
+pub mod throttle;

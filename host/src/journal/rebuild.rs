@@ -1,6 +1,6 @@
 //! Rebuilds a run's indexes from its journal, a page at a time, and reports where the stored ones differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::entry::{Entry, RunCreated};
 use super::segment::{Record, Unreadable};
@@ -8,6 +8,7 @@ use crate::model::facts::{Facts, Usage};
 use crate::model::json::Json;
 use crate::model::rows::{ChildChange, ChildRow, Due, EventRow, HookRow, RunRow, Status, Wait};
 use crate::model::task::{AnswerRow, TaskChange, TaskRow, TaskState};
+use crate::model::throttle::{Ticket, TicketChange};
 use crate::model::writes::{Changes, Segment};
 use crate::model::{Operation, Seq};
 
@@ -20,6 +21,7 @@ pub struct Rebuild {
     unread: BTreeMap<Seq, u64>,
     /// The attempt and the queue of each open task.
     tasks: BTreeMap<Operation, (u32, String)>,
+    tickets: BTreeSet<Operation>,
     rules: Option<u32>,
     kept_from: Seq,
     has_ended: bool,
@@ -29,7 +31,16 @@ impl Rebuild {
     /// `unread` are the unread events before `kept_from`.
     pub fn new(kept_from: Seq, unread: BTreeMap<Seq, u64>) -> Self {
         let changes = Changes { segments: vec![blank(kept_from - 1)], ..Changes::default() };
-        Self { changes, created: None, unread, tasks: BTreeMap::new(), rules: None, kept_from, has_ended: false }
+        Self {
+            changes,
+            created: None,
+            unread,
+            tasks: BTreeMap::new(),
+            tickets: BTreeSet::new(),
+            rules: None,
+            kept_from,
+            has_ended: false,
+        }
     }
 
     /// Applies the next entries, and returns the rows of the events that they received, all marked as unread.
@@ -51,6 +62,7 @@ impl Rebuild {
                 }
                 self.changes.push(&stored.stamped);
                 self.follow_tasks(&stored.stamped.entry);
+                self.follow_tickets(&stored.stamped.entry);
                 self.rules = stored.stamped.entry.rules().or(self.rules);
                 self.has_ended = stored.stamped.entry.is_closing();
                 if let (Entry::LabelSet(label), Some(created)) = (&stored.stamped.entry, &mut self.created) {
@@ -72,7 +84,7 @@ impl Rebuild {
     }
 
     fn follow_tasks(&mut self, entry: &Entry) {
-        if let Entry::RunForked(_) = entry {
+        if let Entry::RunForked(_) | Entry::RunRetried(_) = entry {
             self.tasks.clear();
         }
         for change in self.changes.tasks.drain(..) {
@@ -87,6 +99,24 @@ impl Rebuild {
                 TaskChange::CopyAnswer(_) | TaskChange::Hold | TaskChange::Release => {}
             }
         }
+    }
+
+    fn follow_tickets(&mut self, entry: &Entry) {
+        if entry.is_closing() || matches!(entry, Entry::RunForked(_) | Entry::RunRetried(_)) {
+            self.tickets.clear();
+        }
+        for change in self.changes.tickets.drain(..) {
+            match change {
+                TicketChange::Join { operation, .. } => drop(self.tickets.insert(operation)),
+                TicketChange::Leave(operation) => drop(self.tickets.remove(&operation)),
+                TicketChange::LeaveAll => self.tickets.clear(),
+                TicketChange::SetAside | TicketChange::Rejoin => {}
+            }
+        }
+    }
+
+    pub fn has_tickets(&self, tickets: &[Ticket]) -> bool {
+        tickets.iter().map(|ticket| &ticket.key.operation).eq(&self.tickets)
     }
 
     /// Whether these are the run's open tasks, and none is held back without a pause.
@@ -115,7 +145,7 @@ impl Rebuild {
         let rows = self.changes.children.iter().filter_map(|change| match change {
             ChildChange::Started { id, key, .. } => Some((id, *key, None)),
             ChildChange::Ended { id, seq, at } => Some((id, 0, Some((*seq, *at)))),
-            ChildChange::Cancel { .. } | ChildChange::CancelAll => None,
+            ChildChange::Cancel { .. } | ChildChange::CancelAll | ChildChange::Adopt(_) => None,
         });
         rows.map(|(id, key, ended)| (&**id, ChildRow { id: id.clone(), key, ended })).collect()
     }
@@ -167,7 +197,7 @@ impl Rebuild {
 fn will_be_claimed(row: &RunRow, waits: &[Wait]) -> bool {
     match (row.status, row.due) {
         (Status::Waiting, Due::Never) => waits.iter().all(|wait| wait.deadline.is_none()),
-        (Status::Pending, Due::Never) => row.is_queued(),
+        (Status::Pending, Due::Never) => row.is_queued() && !row.joins_queue_later,
         (Status::Running, due) => due != Due::Never,
         _ => true,
     }

@@ -37,6 +37,7 @@ impl ReplayStart {
     /// Fails if the entry is of any other kind, or has the rules of a newer release.
     pub fn of(Stored { seq, stamped: Stamped { at, entry } }: Stored) -> Result<Self, Unreadable> {
         if let Entry::RunCreated(created) = entry {
+            let at = created.start_at.map_or(at, |start| start.max(at));
             let RunCreated { rules, input, identity, seed, labels, parent, budget, traceparent, tracestate, .. } =
                 created;
             let rules = known_rules(seq, rules)?;

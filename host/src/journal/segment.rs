@@ -117,7 +117,7 @@ impl Record<'_> {
             Some(kind) => {
                 let entry = Entry::decode(kind, self.fields.get()).map_err(|error| unreadable(error.into()))?;
                 // A start of replay stays readable whatever its rules, since it also holds the run's input.
-                if matches!(kind, EntryKind::RunUpgraded | EntryKind::RunForked)
+                if matches!(kind, EntryKind::RunUpgraded | EntryKind::RunForked | EntryKind::RunRetried)
                     && let Some(number) = entry.rules()
                 {
                     known_rules(self.seq, number)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Stored};
+use super::entry::{Entry, EntryWithdrawn, Stored};
 use crate::model::facts::{self, Usage};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
@@ -34,7 +34,15 @@ pub struct Step {
     pub error: Option<Failure>,
 }
 
-/// How far a list of steps has got. A call starts ahead of steps with lower numbers, so each kind has its own mark.
+enum Start {
+    Step,
+    Throttled,
+    /// With its queue.
+    Call(String),
+}
+
+/// How far a list of steps has got. A call starts ahead of steps with lower numbers, so each kind has its own mark. A step
+/// joins a throttle's line when a call would start, so it counts as one.
 #[derive(Clone, Copy, Default)]
 pub struct Position {
     /// The first entry of the last operation that raised a mark.
@@ -84,9 +92,17 @@ impl StepPage {
         self.bytes_left = self.bytes_left.saturating_sub(stamped.entry.weight());
         self.may_reopen &= !matches!(stamped.entry, Entry::StepStarted(_));
         match stamped.entry {
-            Entry::StepStarted(step) => self.start(seq, at, (step.operation, step.attempt), step.name, None),
+            Entry::StepStarted(step) if step.throttle.is_some() => {
+                self.change(step.operation, |listed| listed.attempts = step.attempt);
+            }
+            Entry::StepStarted(step) => self.start(seq, at, (step.operation, step.attempt), step.name, Start::Step),
+            Entry::ThrottleAwaited(step) if self.steps.contains_key(&step.operation) => {}
+            Entry::ThrottleAwaited(step) => self.start(seq, at, (step.operation, 0), step.name, Start::Throttled),
             Entry::CallStarted(call) => {
-                self.start(seq, at, (call.operation, call.attempt), call.name, Some(call.queue))
+                self.start(seq, at, (call.operation, call.attempt), call.name, Start::Call(call.queue))
+            }
+            Entry::EntryWithdrawn(EntryWithdrawn { operation: Some(operation), error: Some(error), .. }) => {
+                self.change(operation, |listed| listed.error = Some(error));
             }
             Entry::UsageReported(usage) if let Some(operation) = usage.operation => {
                 self.change(operation, |listed| facts::add(&mut listed.usage, &usage.metric, usage.amount));
@@ -129,6 +145,9 @@ impl StepPage {
             | Entry::RunResumed(_)
             | Entry::RunUpgraded(_)
             | Entry::RunForked(_)
+            | Entry::RunRetried(_)
+            | Entry::EntryWithdrawn(_)
+            | Entry::ThrottleLeft(_)
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
             | Entry::WaitStarted(_)
@@ -157,15 +176,9 @@ impl StepPage {
         }
     }
 
-    fn start(
-        &mut self,
-        seq: Seq,
-        at: Timestamp,
-        (operation, attempts): AttemptId,
-        name: String,
-        queue: Option<String>,
-    ) {
-        let is_call = queue.is_some();
+    fn start(&mut self, seq: Seq, at: Timestamp, (operation, attempts): AttemptId, name: String, start: Start) {
+        let is_call = !matches!(start, Start::Step);
+        let queue = if let Start::Call(queue) = start { Some(queue) } else { None };
         if operation <= *self.before.mark(is_call) || self.steps.contains_key(&operation) {
             return self.change(operation, |listed| listed.attempts = attempts);
         } else if operation > *self.last.mark(is_call) && self.is_full() {

@@ -21,6 +21,10 @@ pub const LABELS: usize = 32;
 pub const COUNTED_ERRORS: usize = 1_000;
 pub const CHILD_DEPTH: u32 = 32;
 pub const CONCURRENCY: u32 = 1_000;
+pub const THROTTLE_CONCURRENCY: u32 = 10_000;
+pub const RATE_PERIOD_MS: u64 = 366 * 24 * 60 * 60 * 1000;
+/// Priorities reach this far to either side of 0. The dispatcher looks at each one that is in use.
+pub const PRIORITY: i32 = 1_000;
 pub const METRICS: usize = 100;
 pub const CHUNK_BYTES: usize = 64 * KIB;
 
@@ -68,11 +72,19 @@ pub fn check_label_name(name: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// An index holds a queue's name beside two other names, and PostgreSQL limits the size of its rows.
 pub fn check_queue_name(name: &str) -> Result<(), Error> {
-    check_name("the queue's name", name)?;
+    check_short_name("the queue's name", name)
+}
+
+pub fn check_throttle_name(name: &str) -> Result<(), Error> {
+    check_short_name("the throttle's name", name)
+}
+
+/// An index holds such a name beside two other names, and PostgreSQL limits the size of its rows.
+fn check_short_name(what: &str, name: &str) -> Result<(), Error> {
+    check_name(what, name)?;
     if name.len() > NAME_CHARACTERS {
-        let message = format!("the queue's name has {} bytes in UTF-8; give it at most {NAME_CHARACTERS}", name.len());
+        let message = format!("{what} has {} bytes in UTF-8; give it at most {NAME_CHARACTERS}", name.len());
         return Err(Error::new(Code::InvalidName, message).with_sizes(NAME_CHARACTERS as u64, name.len() as u64));
     }
     Ok(())

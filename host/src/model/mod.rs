@@ -16,6 +16,7 @@ pub mod run_key;
 pub mod schedule;
 pub mod secret;
 pub mod task;
+pub mod throttle;
 pub mod time;
 pub mod token;
 pub mod trace;

@@ -11,6 +11,7 @@ use super::facts::{Facts, Usage};
 use super::failure::Failure;
 use super::json::Json;
 use super::task::AwaitedTask;
+use super::throttle::AwaitedThrottle;
 use super::time::Timestamp;
 use super::version::HandlerId;
 use super::writes::{Changes, Expect, RunWrite, Write};
@@ -71,6 +72,16 @@ pub enum Due {
     Owned,
 }
 
+/// The runs of one handler that have one priority, and a due time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DueLevel {
+    pub namespace: String,
+    pub handler: String,
+    pub priority: i32,
+    /// The earliest of their due times.
+    pub first: Timestamp,
+}
+
 /// The part of a run's row that is set at its creation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunHeader {
@@ -82,6 +93,17 @@ pub struct RunHeader {
     pub created_at: Timestamp,
     pub parent: Option<Parent>,
     pub concurrency: Option<Concurrency>,
+    pub priority: i32,
+    pub start_at: Option<Timestamp>,
+    pub retry: Option<RetryOf>,
+}
+
+/// The failed run that a run continues.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RetryOf {
+    pub source: String,
+    /// The id of the run that the chain of retries began with.
+    pub first_id: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +123,20 @@ pub struct Concurrency {
 impl RunHeader {
     pub fn handler_id(&self) -> HandlerId {
         HandlerId::of(&self.namespace, &self.handler)
+    }
+
+    /// The id by which handlers know the run. A retry keeps it, since results in journals may depend on it.
+    pub fn first_id(&self) -> &str {
+        self.retry.as_ref().map_or(&self.id, |retry| &retry.first_id)
+    }
+
+    /// The earliest time at which the run may be claimed.
+    pub fn not_before(&self) -> Timestamp {
+        self.start_at.map_or(self.created_at, |time| time.max(self.created_at))
+    }
+
+    pub fn starts_after(&self, time: Timestamp) -> bool {
+        self.start_at.is_some_and(|start| start > time)
     }
 
     /// Returns a digest that identifies this run. It differs even from that of a deleted run with the same id.
@@ -132,6 +168,10 @@ pub struct RunRow {
     pub usage: Usage,
     /// The slot that the run holds at its concurrency key.
     pub slot: Option<u32>,
+    /// Whether the run has a concurrency key, and joins that key's queue only when it becomes due.
+    pub joins_queue_later: bool,
+    /// The id of the run that continues this one.
+    pub retried_as: Option<String>,
     /// The entry that replay starts from.
     pub replay_from: Seq,
     /// Entries before this one have expired, except for the first segment and those that an event or a child still
@@ -187,6 +227,8 @@ pub enum ChildChange {
     },
     /// Adds such a chore for each open child that is not detached.
     CancelAll,
+    /// Makes this run the parent of one that was open a moment ago, and adds a chore in case it has ended since.
+    Adopt(RunKey),
 }
 
 /// Work on other runs that a write leaves for later. It is stored with that write, so no crash loses it.
@@ -243,6 +285,9 @@ pub struct Wait {
     /// Only a call has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<AwaitedTask>,
+    /// Only a step or a call that waits at a throttle has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<AwaitedThrottle>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -256,6 +301,8 @@ pub enum WaitKind {
     Child,
     /// An attempt of a call, which a worker has or has yet to claim.
     Call,
+    /// An attempt of a step, which waits for its turn at a throttle.
+    Throttle,
 }
 
 impl WaitKind {
@@ -266,6 +313,7 @@ impl WaitKind {
             Self::Retry => "retry",
             Self::Child => "child",
             Self::Call => "call",
+            Self::Throttle => "throttle",
         }
     }
 }

@@ -17,6 +17,8 @@ pub struct TaskKey {
 /// The store keeps these numbers, and its partial indexes name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaskState {
+    /// It is in no queue until its ticket is granted.
+    Throttled = -1,
     Waiting = 0,
     /// It waits, but its run is paused.
     Held = 1,
@@ -28,7 +30,8 @@ pub enum TaskState {
 }
 
 impl TaskState {
-    pub const ALL: [Self; 5] = [Self::Waiting, Self::Held, Self::Claimed, Self::Closed, Self::Answered];
+    pub const ALL: [Self; 6] =
+        [Self::Throttled, Self::Waiting, Self::Held, Self::Claimed, Self::Closed, Self::Answered];
 }
 
 /// How long a worker may be silent, and how long it may take in all.
@@ -74,6 +77,7 @@ pub struct NewTask {
     pub input: Json,
     pub terms: Terms,
     pub queued_at: Timestamp,
+    pub is_throttled: bool,
 }
 
 /// Where the journal has the answer to an attempt.
@@ -119,6 +123,7 @@ pub struct TaskRow {
     /// It stays when the task is closed, so that a late answer is recognised.
     pub lease: Option<TaskLease>,
     pub answer: Option<Seq>,
+    pub is_throttled: bool,
 }
 
 /// A waiting task, with what a worker needs.
@@ -130,6 +135,8 @@ pub struct Offer {
     pub idempotency_key: String,
     pub terms: Terms,
     pub queued_at: Timestamp,
+    pub priority: i32,
+    pub is_throttled: bool,
     pub input_bytes: u64,
     /// A large input is left out, since most offers that are read may go to other workers.
     pub input: Option<Json>,

@@ -12,7 +12,6 @@ use super::time::{TimeRange, Timestamp};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     Past,
-    #[cfg_attr(not(test), allow(dead_code))]
     Future,
 }
 

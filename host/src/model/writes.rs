@@ -8,6 +8,7 @@ use super::json::Json;
 use super::relay::Cursor;
 use super::rows::{ChildChange, Due, EventRow, HookRow, RunHeader, RunKey, Status, Wait};
 use super::task::{LeaseChange, TaskChange, TaskKey};
+use super::throttle::{LineWrite, TicketChange, TicketKey, TicketMove};
 use super::time::Timestamp;
 use super::{Operation, Seq};
 
@@ -51,9 +52,16 @@ pub enum Write {
     FinishChore { run: RunKey, id: u64 },
     /// Changes a task's lease, and nothing else of its run.
     Lease { task: TaskKey, change: LeaseChange },
+    /// Changes a ticket's state, and adds no entry to its run.
+    Ticket { ticket: TicketKey, change: TicketMove, at: Timestamp },
+    /// Records a decision about a throttle's line.
+    Line(LineWrite),
+    /// Links a failed run to the run that continues it, on the same condition as `Delete`, and raises its revision.
+    Retried { run: RunKey, generation: u64, revision: u64, as_id: String },
 }
 
 impl Write {
+    /// Returns 0, which is no run's key, for a write that concerns no run.
     pub fn run(&self) -> RunKey {
         match self {
             Self::Run(RunWrite { run, .. })
@@ -63,7 +71,10 @@ impl Write {
             | Self::Trim { run, .. }
             | Self::MoveCursor { run, .. }
             | Self::FinishChore { run, .. }
+            | Self::Retried { run, .. }
+            | Self::Ticket { ticket: TicketKey { run, .. }, .. }
             | Self::Lease { task: TaskKey { run, .. }, .. } => *run,
+            Self::Line(_) => 0,
         }
     }
 
@@ -105,6 +116,14 @@ impl Expect {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum QueuePlace {
+    /// The run is not in the queue yet.
+    Later,
+    /// The run queues as a new run with this key would.
+    As(RunKey),
+}
+
 /// New entries, and what they do to the indexes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Changes {
@@ -139,6 +158,8 @@ pub struct Changes {
     pub follow_up: bool,
     /// The write commits only if no open run holds this slot of the run's concurrency key.
     pub slot: Option<u32>,
+    /// The run's place in the queue of its concurrency key, where that is not its own key.
+    pub place: Option<QueuePlace>,
     /// New hooks. They are removed when the run ends.
     pub hooks: Vec<HookRow>,
     /// Each entry that names blobs, counted from the start of this write, with their ids. The run comes to hold those
@@ -147,6 +168,7 @@ pub struct Changes {
     /// The namespace that a hidden fork is going to be in, and so the one whose blobs it holds.
     pub fork_namespace: Option<String>,
     pub tasks: Vec<TaskChange>,
+    pub tickets: Vec<TicketChange>,
     /// The entry that replay starts from, counted from the start of this write.
     pub replay_from: Option<Seq>,
 }

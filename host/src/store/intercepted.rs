@@ -6,10 +6,11 @@ use super::*;
 use crate::model::blob::{BlobRow, BlobUsage};
 use crate::model::json::Json;
 use crate::model::relay::{RelayRow, RelayTotals, SetAside};
-use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
+use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::schedule::{ScheduleRow, StoredSchedule};
 use crate::model::secret::SealedSecret;
 use crate::model::task::{AnswerRow, Offer, QueueTotals, TaskKey, TaskRow, Worker, WorkerRow};
+use crate::model::throttle::{Line, LineRow, NewThrottle, News, Taker, Throttle, Ticket};
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
 use crate::model::version::Version;
@@ -73,9 +74,10 @@ pass_on! {
     open_runs(namespace: [&str], handler: [&str], after: [(u32, RunKey)], except: [u32], limit: [usize]) -> Vec<(u32, RunKey)>;
     last_run_key() -> RunKey;
     all_runs(after: [RunKey], limit: [usize]) -> Vec<RunRow>;
-    first_due() -> Vec<(String, String, Timestamp)>;
-    due_runs(namespace: [&str], handler: [&str], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
-    woken_runs(namespace: [&str], handler: [&str], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
+    last_retry(namespace: [&str], first_id: [&str]) -> Option<RunRow>;
+    first_due() -> Vec<DueLevel>;
+    due_runs(level: [&DueLevel], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
+    woken_runs(level: [&DueLevel], after: [(Timestamp, RunKey)], limit: [usize]) -> Vec<(Timestamp, RunKey, HostNumber)>;
     segments(run: [RunKey], after: [Seq], bytes: [usize]) -> Vec<StoredSegment>;
     waits(run: [RunKey], event_type: [Option<&str>], limit: [usize]) -> Vec<Wait>;
     wait(run: [RunKey], operation: [Operation]) -> Option<Wait>;
@@ -106,6 +108,23 @@ pass_on! {
     queue_workers(namespace: [&str], queue: [&str], now: [Timestamp]) -> Vec<Worker>;
     all_workers(now: [Timestamp]) -> Vec<WorkerRow>;
     forget_workers(absent_since: [Timestamp]) -> ();
+}
+
+pass_on! {
+    ThrottleStore:
+    put_throttle(namespace: [&str], name: [&str], limits: [NewThrottle], at: [Timestamp]) -> ();
+    delete_throttle(namespace: [&str], name: [&str], at: [Timestamp]) -> Existence;
+    has_throttle(namespace: [&str], name: [&str]) -> bool;
+    throttle(namespace: [&str], name: [&str]) -> Option<Throttle>;
+    throttle_names(after: [(&str, &str)], limit: [usize]) -> Vec<(String, String)>;
+    tickets(run: [RunKey], from: [Operation], limit: [usize]) -> Vec<Ticket>;
+    tickets_for_owner(run: [RunKey]) -> Vec<Ticket>;
+    throttle_news(limit: [usize]) -> Vec<News>;
+    due_lines(limit: [usize]) -> Vec<(Line, Timestamp)>;
+    line(line: [&Line]) -> LineRow;
+    granted_tickets(line: [&Line]) -> Vec<Ticket>;
+    count_started_tickets(line: [&Line]) -> u64;
+    waiting_tickets(line: [&Line], from: [Taker], limit: [usize]) -> Vec<Ticket>;
 }
 
 pass_on! {

@@ -7,10 +7,11 @@
 //! - which segments a trim spares;
 //! - when a run enters and leaves a relay's backlog;
 //! - when a blob is held, released or removed, and what counts against a quota;
+//! - how a ticket's state moves its task and wakes its run, and which changes leave news;
 //! - that hooks end with their run, and that only one open run holds a slot;
 //! - that a dead host's runs become due, with a raised generation.
 //!
-//! The first five are written once, in `sql`. Another SQL database needs a `sql::Backend`, its texts of the statements
+//! The first six are written once, in `sql`. Another SQL database needs a `sql::Backend`, its texts of the statements
 //! and the last rule. Any other kind of store must repeat them all.
 
 mod blobs;
@@ -27,6 +28,7 @@ mod schedules;
 mod secrets;
 mod sql;
 pub mod sqlite;
+mod throttles;
 mod tokens;
 pub mod transfer;
 mod upkeep;
@@ -44,6 +46,7 @@ pub use self::run_reader::{PromptQuery, RunQuery, RunReader, RunTally, StoredSeg
 pub use self::run_writer::{CommitResult, Group, RunWriter};
 pub use self::schedules::{ScheduleStore, ScheduleWrite};
 pub use self::secrets::SecretStore;
+pub use self::throttles::ThrottleStore;
 pub use self::tokens::TokenStore;
 pub use self::upkeep::{Reclaim, UpkeepStore};
 
@@ -52,6 +55,7 @@ pub trait Store:
     RunWriter
     + RunReader
     + QueueStore
+    + ThrottleStore
     + CatalogStore
     + SecretStore
     + TokenStore

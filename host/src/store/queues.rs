@@ -22,7 +22,7 @@ pub trait QueueStore: Send + Sync + 'static {
     /// Lists a run's answers whose entries follow `after`, up to and including `to`, in the journal's order.
     async fn answers(&self, run: RunKey, after: Seq, to: Seq) -> Result<Vec<AnswerRow>>;
 
-    /// Lists the waiting tasks of a queue, or those with one name, oldest first.
+    /// Lists the waiting tasks of a queue, or those with one name, by priority and then by age.
     async fn offers(&self, namespace: &str, queue: &str, name: Option<&str>, limit: usize) -> Result<Vec<Offer>>;
 
     /// Lists the claimed tasks of all namespaces by the end of their lease, past `after`.

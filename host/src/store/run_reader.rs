@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 
 use super::Result;
-use crate::model::rows::{ChildRow, Chore, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
+use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
 use crate::model::time::{TimeRange, Timestamp};
 use crate::model::{Operation, Seq};
 
@@ -84,14 +84,16 @@ pub trait RunReader: Send + Sync + 'static {
     /// Lists the runs of all namespaces whose key is past `after`, by key. Damaged rows are listed as in `runs`.
     async fn all_runs(&self, after: RunKey, limit: usize) -> Result<Vec<RunRow>>;
 
-    /// Lists each namespace and handler that has a run with a due time, with the earliest of those times.
-    async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>>;
+    /// Returns the latest run of the chain of retries that began with that id.
+    async fn last_retry(&self, namespace: &str, first_id: &str) -> Result<Option<RunRow>>;
 
-    /// Lists a handler's runs that have a due time, earliest first, each with the host that claimed it last.
+    /// Lists each handler and priority that has a run with a due time.
+    async fn first_due(&self) -> Result<Vec<DueLevel>>;
+
+    /// Lists the runs of one level, earliest first, each with the host that claimed it last.
     async fn due_runs(
         &self,
-        namespace: &str,
-        handler: &str,
+        level: &DueLevel,
         after: (Timestamp, RunKey),
         limit: usize,
     ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>>;
@@ -99,8 +101,7 @@ pub trait RunReader: Send + Sync + 'static {
     /// Lists the same runs as [`Self::due_runs`], without those that no host has ever claimed.
     async fn woken_runs(
         &self,
-        namespace: &str,
-        handler: &str,
+        level: &DueLevel,
         after: (Timestamp, RunKey),
         limit: usize,
     ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>>;

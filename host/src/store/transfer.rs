@@ -63,6 +63,7 @@ pub async fn copy(folder: &Path, database: &Database) -> anyhow::Result<BTreeMap
         let tidy = format!(
             "UPDATE runs SET due_at = 0, generation = generation + 1 WHERE due_at = {OWNED};
              SELECT setval(pg_get_serial_sequence('chores', 'id'), max(id)) FROM chores;
+             SELECT setval(pg_get_serial_sequence('throttle_news', 'id'), max(id)) FROM throttle_news;
              SELECT setval(pg_get_serial_sequence('set_aside', 'id'), max(id)) FROM set_aside;"
         );
         target.batch_execute(&tidy).await?;

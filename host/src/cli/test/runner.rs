@@ -23,6 +23,7 @@ use crate::journal::rules::Rules;
 use crate::journal::segment::records;
 use crate::model::error::Code;
 use crate::model::rows::{Due, RunKey, Status};
+use crate::model::throttle::{TicketChange, TicketMove};
 use crate::model::time::Timestamp;
 use crate::model::version::Deployment;
 use crate::model::writes::{Changes, Expect, RunWrite, Write};
@@ -57,6 +58,7 @@ pub struct Execution {
 
 /// Records the entries that are committed, and crashes the host when there are `limit` of them.
 struct CrashInjector {
+    scenario: Arc<Scenario>,
     worker: Arc<ScriptedWorker>,
     limit: Mutex<usize>,
     entries: Mutex<Vec<(String, Stamped)>>,
@@ -65,9 +67,22 @@ struct CrashInjector {
 }
 
 impl CrashInjector {
-    fn new(worker: Arc<ScriptedWorker>) -> Self {
+    fn new(scenario: Arc<Scenario>, worker: Arc<ScriptedWorker>) -> Self {
         let crashed = Notify::new();
-        Self { worker, limit: Mutex::default(), entries: Mutex::default(), ids: Mutex::default(), crashed }
+        Self { scenario, worker, limit: Mutex::default(), entries: Mutex::default(), ids: Mutex::default(), crashed }
+    }
+
+    /// Creates each throttle when an attempt first names it, so that a scenario need not list them.
+    async fn add_throttles(&self, store: &dyn Store, write: &RunWrite) -> store::Result<()> {
+        for change in &write.changes.tickets {
+            if let TicketChange::Join { throttling, at, .. } = change
+                && !store.has_throttle("default", &throttling.throttle).await?
+            {
+                let limits = self.scenario.throttles.get(&throttling.throttle).map(|limits| limits.0);
+                store.put_throttle("default", &throttling.throttle, limits.unwrap_or_default(), *at).await?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -97,15 +112,21 @@ impl Interceptor for CrashInjector {
             for write in
                 group.iter().filter_map(Write::as_run).filter(|_| results.last() != Some(&CommitResult::Conflict))
             {
+                self.add_throttles(store, write).await?;
                 let mut ids = self.ids.lock();
                 if let Expect::Absent(header) = &write.expect {
                     ids.insert(write.run, header.id.clone());
                 }
                 for stamped in entries_of(write) {
                     if let Entry::CallStarted(call) = &stamped.entry {
-                        self.worker.note_start(call);
+                        self.worker.note_start(write.run, call);
                     }
                     self.entries.lock().push((ids[&write.run].clone(), stamped));
+                }
+            }
+            for write in group.iter().filter(|_| results.last() != Some(&CommitResult::Conflict)) {
+                if let &Write::Ticket { ticket, change: TicketMove::Grant { .. }, .. } = write {
+                    self.worker.note_grant(ticket);
                 }
             }
             if self.entries.lock().len() >= *self.limit.lock() {
@@ -150,7 +171,7 @@ impl ScenarioRunner {
         network.note_start(digests.clone());
         let uploads = Arc::<Uploads>::default();
         let worker = Arc::new(ScriptedWorker::new(self.scenario.clone(), network.clone(), uploads.clone()));
-        let injector = Arc::new(CrashInjector::new(worker.clone()));
+        let injector = Arc::new(CrashInjector::new(self.scenario.clone(), worker.clone()));
         let mut now = START;
         let mut run = None;
         let mut refusals = BTreeSet::new();

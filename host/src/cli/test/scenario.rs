@@ -13,6 +13,7 @@ use crate::cli::input::{self, HumanDuration};
 use crate::engine::types::TaskFailure;
 use crate::model::json::Json;
 use crate::model::rows::Status;
+use crate::model::throttle::NewThrottle;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +33,9 @@ pub struct Scenario {
     pub tasks: BTreeMap<String, Answers>,
     #[serde(default)]
     pub blobs: BTreeMap<String, NamedBlob>,
+    /// A throttle that is not listed has no limit.
+    #[serde(default)]
+    pub throttles: BTreeMap<String, Limits>,
     /// How long the scenario continues after the last event.
     #[serde(rename = "for")]
     pub length: Option<HumanDuration>,
@@ -66,6 +70,28 @@ pub struct Reply {
     text: Option<String>,
     /// The data of server-sent events.
     stream: Option<Vec<Json>>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "WrittenLimits")]
+pub struct Limits(pub NewThrottle);
+
+/// A throttle's limits, with the rate as the command line takes it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenLimits {
+    rate: Option<String>,
+    concurrency: Option<u32>,
+}
+
+impl TryFrom<WrittenLimits> for Limits {
+    type Error = String;
+
+    fn try_from(WrittenLimits { rate, concurrency }: WrittenLimits) -> Result<Self, String> {
+        let rate = rate.map(|text| input::rate(&text).map_err(|remedy| format!("{text:?} is no rate; {remedy}")));
+        let limits = NewThrottle { rate: rate.transpose()?, concurrency };
+        limits.check().map(|()| Self(limits)).map_err(|error| error.message)
+    }
 }
 
 /// The answers to one task. With none, no worker takes it.

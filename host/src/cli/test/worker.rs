@@ -22,6 +22,8 @@ use crate::engine::types::{Claim, Task};
 use crate::journal::entry::CallStarted;
 use crate::model::error::Code;
 use crate::model::json::Json;
+use crate::model::rows::RunKey;
+use crate::model::throttle::TicketKey;
 use crate::model::time::Timestamp;
 
 pub struct ScriptedWorker {
@@ -36,6 +38,8 @@ pub struct ScriptedWorker {
 struct State {
     /// The queue and the name of each task that has been queued and not yet asked for, oldest first.
     queued: VecDeque<(String, String)>,
+    /// Likewise for the tasks that a throttle has yet to let through.
+    throttled: BTreeMap<TicketKey, (String, String)>,
     /// The tasks that have no answer yet, by the number of their exchange.
     claimed: BTreeMap<usize, Claimed>,
     is_listening: bool,
@@ -56,10 +60,20 @@ impl ScriptedWorker {
     }
 
     /// Says that the start of an attempt is on disk.
-    pub fn note_start(&self, call: &CallStarted) {
+    pub fn note_start(&self, run: RunKey, call: &CallStarted) {
         if self.scenario.tasks.get(&call.name).is_none_or(|answers| !answers.0.is_empty()) {
-            self.state.lock().queued.push_back((call.queue.clone(), call.name.clone()));
+            let (state, task) = (&mut *self.state.lock(), (call.queue.clone(), call.name.clone()));
+            if call.throttle.is_some() {
+                state.throttled.insert(TicketKey { run, operation: call.operation }, task);
+            } else {
+                state.queued.push_back(task);
+            }
         }
+    }
+
+    pub fn note_grant(&self, ticket: TicketKey) {
+        let state = &mut *self.state.lock();
+        state.queued.extend(state.throttled.get(&ticket).cloned());
     }
 
     /// Says that the host is idle. Returns whether the worker has something to do now.

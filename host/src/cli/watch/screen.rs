@@ -75,6 +75,10 @@ impl Screen {
                 | EntryKind::RunResumed
                 | EntryKind::RunUpgraded
                 | EntryKind::RunForked
+                | EntryKind::RunRetried
+                | EntryKind::EntryWithdrawn
+                | EntryKind::ThrottleAwaited
+                | EntryKind::ThrottleLeft
                 | EntryKind::ControlRequested
                 | EntryKind::ControlObserved
                 | EntryKind::WaitStarted

@@ -66,12 +66,12 @@ impl Chores {
     /// Returns `None` if the parent knows of this child's end already.
     async fn read_news<'a>(&self, parent: &RunRow, child: &'a RunRow) -> Result<Option<News<'a>>, Error> {
         let reader = self.storage.reader();
-        let known = reader.child(parent.key, &child.header.id).await?;
+        let known = reader.child(parent.key, child.header.first_id()).await?;
         if known.is_none_or(|known| known.key != child.key || known.ended.is_some()) {
             return Ok(None);
         }
-        let is_awaited =
-            parent.status == Status::Waiting && !reader.waits(parent.key, Some(&child.header.id), 1).await?.is_empty();
+        let is_awaited = parent.status == Status::Waiting
+            && !reader.waits(parent.key, Some(child.header.first_id()), 1).await?.is_empty();
         match self.storage.output(child).await? {
             // The chore stays, for a host of a newer release.
             Err(unreadable) if unreadable.is_too_new() => Err(unreadable.into()),

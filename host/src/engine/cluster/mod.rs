@@ -20,6 +20,7 @@ pub enum Duty<'a> {
     Chores,
     Cron,
     Retention,
+    Throttles,
     /// Delivering to the relay of this name.
     Relay(&'a str),
 }
@@ -31,6 +32,7 @@ impl Duty<'_> {
             Self::Chores => "chores".into(),
             Self::Cron => "schedules".into(),
             Self::Retention => "retention".into(),
+            Self::Throttles => "throttles".into(),
             Self::Relay(name) => format!("relay:{name}"),
         }
     }

@@ -48,6 +48,8 @@ pub enum Notice {
     Chores,
     /// Tasks wait in the queue of this name, in some namespace, or else in any queue.
     Tasks(Option<String>),
+    /// Some throttle has news.
+    Throttles,
     /// A schedule has changed.
     Schedules,
     /// An API token has been created.
@@ -63,7 +65,13 @@ impl Notice {
         let write = match write {
             Write::Run(write) => write,
             Write::Delete { run, .. } | Write::Hide { run, .. } => return vec![Self::Amended(*run)],
-            Write::Purge { .. }
+            &Write::Ticket { ticket, change, at } if change.wakes_run() => {
+                return vec![Self::Amended(ticket.run), Self::Due(at)];
+            }
+            Write::Ticket { .. }
+            | Write::Line(_)
+            | Write::Retried { .. }
+            | Write::Purge { .. }
             | Write::Trim { .. }
             | Write::MoveCursor { .. }
             | Write::FinishChore { .. }

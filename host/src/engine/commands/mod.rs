@@ -5,6 +5,7 @@
 
 mod amend;
 mod control;
+mod copy;
 mod fork;
 mod hooks;
 mod send;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 pub use self::amend::Amended;
-use self::fork::FORKS_AT_ONCE;
+use self::copy::COPIES_AT_ONCE;
+pub use self::copy::{check_is_whole, overtaken};
 use crate::engine::catalog::Catalog;
 use crate::engine::environment::Environment;
 use crate::engine::execution::Executor;
@@ -43,12 +45,12 @@ pub struct Dependencies {
 
 pub struct Commands {
     send_queues: WriteQueues<EventReceived, Receipt>,
-    fork_permits: Semaphore,
+    copy_permits: Semaphore,
     deps: Dependencies,
 }
 
 impl Commands {
     pub fn new(deps: Dependencies) -> Self {
-        Self { send_queues: WriteQueues::default(), fork_permits: Semaphore::new(FORKS_AT_ONCE), deps }
+        Self { send_queues: WriteQueues::default(), copy_permits: Semaphore::new(COPIES_AT_ONCE), deps }
     }
 }

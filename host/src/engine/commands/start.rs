@@ -51,9 +51,9 @@ impl Commands {
     /// Returns once the run is on disk.
     pub(super) async fn create(&self, mut new: NewRunWrite, on_busy: Option<OnBusy>) -> Result<Creation, Error> {
         let Dependencies { storage, executor, telemetry, .. } = &self.deps;
-        let now = new.header.created_at;
+        let (now, due) = (new.header.created_at, new.header.not_before());
         let counters = telemetry.counters(&new.header.namespace, &new.header.handler);
-        if let Some(wanted) = &new.header.concurrency {
+        if let Some(wanted) = new.header.concurrency.as_ref().filter(|_| !new.is_delayed()) {
             let (held, first_queued) = storage.reader().key_use(&new.header.namespace, &wanted.key).await?;
             match family::free_slot(wanted, &held).filter(|_| first_queued.is_none()) {
                 Some(slot) => new.changes.append(family::admit(Status::Pending, slot, now)),
@@ -79,7 +79,7 @@ impl Commands {
             },
             Launched::Declined(new) => {
                 let result = storage.commit(vec![new.into_write()]).await?;
-                executor.expect_due(now);
+                executor.expect_due(due);
                 if result == CommitResult::Conflict {
                     return Ok(Creation::Conflict);
                 }

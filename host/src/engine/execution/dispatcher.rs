@@ -2,7 +2,8 @@
 //!
 //! This loop alone would get every run done. Every other call of [`Executor::wake`] only makes a run start sooner.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -13,7 +14,7 @@ use tokio::sync::Notify;
 use super::due_runs::{DueRuns, Queue};
 use super::residents::Admission;
 use super::{Dependencies, Executor, driver};
-use crate::model::rows::RunKey;
+use crate::model::rows::{DueLevel, RunKey};
 use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;
 use crate::store;
@@ -122,37 +123,48 @@ impl Executor {
         }
     }
 
-    /// Makes one pass, and returns the time at which the next run is due. The handlers with the fewest executing runs
-    /// go first.
+    /// Makes one pass, and returns the time at which the next run is due.
     async fn wake_due(self: &Arc<Self>) -> store::Result<Timestamp> {
-        let mut handlers = self.deps.storage.reader().first_due().await?;
+        let mut levels = self.deps.storage.reader().first_due().await?;
         let now = self.deps.environment.now();
-        handlers.sort_by_cached_key(|(namespace, name, first)| {
-            (self.residents.executing_of(HandlerId::of(namespace, name)), *first)
-        });
-        let mut next = Timestamp::MAX;
-        let mut is_saturated = false;
-        for (namespace, name, first) in handlers {
-            match if first > now { Ok(first) } else { self.wake_handler(&namespace, &name, now).await? } {
-                Ok(later) => next = next.min(later),
-                Err(NoRoom) => is_saturated = true,
+        let later = levels.extract_if(.., |level| level.first > now);
+        let mut next = later.map(|level| level.first).min().unwrap_or(Timestamp::MAX);
+        let mut full = HashSet::new();
+        for level in self.in_turn(levels) {
+            // Room that is freed during the pass must not go to a lower priority.
+            if !full.contains(&handler_of(&level)) {
+                match self.wake_level(&level, now).await? {
+                    Ok(later) => next = next.min(later),
+                    Err(NoRoom) => drop(full.insert(handler_of(&level))),
+                }
             }
         }
-        if !is_saturated {
+        if full.is_empty() {
             self.dispatcher.is_saturated.store(false, SeqCst);
         }
         Ok(next)
     }
 
-    /// Wakes one handler's due runs, and returns the time at which its next run is due.
-    async fn wake_handler(
+    /// The handlers with the fewest executing runs go first. Priority then reorders the turns of each namespace among
+    /// themselves, so that no namespace can use it to get ahead of another.
+    fn in_turn(&self, mut levels: Vec<DueLevel>) -> Vec<DueLevel> {
+        levels.sort_by_cached_key(|level| (self.residents.executing_of(handler_of(level)), level.first));
+        let mut turns = Vec::from_iter(0..levels.len());
+        turns.sort_by_key(|&turn| &levels[turn].namespace);
+        levels.sort_by_cached_key(|level| (level.namespace.clone(), Reverse(level.priority)));
+        let mut placed = Vec::from_iter(turns.into_iter().zip(levels));
+        placed.sort_by_key(|&(turn, _)| turn);
+        placed.into_iter().map(|(_, level)| level).collect()
+    }
+
+    /// Wakes the due runs of one level, and returns the time at which its next run is due.
+    async fn wake_level(
         self: &Arc<Self>,
-        namespace: &str,
-        name: &str,
+        level: &DueLevel,
         now: Timestamp,
     ) -> store::Result<Result<Timestamp, NoRoom>> {
-        let handler = HandlerId::of(namespace, name);
-        let mut due = DueRuns::new(self.deps.storage.reader(), namespace, name, now);
+        let handler = handler_of(level);
+        let mut due = DueRuns::new(self.deps.storage.reader(), level, now);
         // The order matters only if some runs will have to wait, and keeping it costs one more read.
         let is_contended = self.dispatcher.is_saturated() || due.is_backlog().await?;
         let mut left_to_others = Vec::new();
@@ -182,4 +194,8 @@ impl Executor {
         }
         Ok(Ok(next))
     }
+}
+
+fn handler_of(level: &DueLevel) -> HandlerId {
+    HandlerId::of(&level.namespace, &level.handler)
 }

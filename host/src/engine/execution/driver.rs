@@ -23,7 +23,7 @@ use crate::journal::claim::{claim, is_due};
 use crate::journal::entry::{Entry, RunStopped, Stamped, Stored};
 use crate::journal::machine::Machine;
 use crate::journal::replay_start::ReplayStart;
-use crate::journal::{control, crash_loop};
+use crate::journal::{control, crash_loop, family};
 use crate::model::error::Code;
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Due, RunHeader, RunKey, RunRow, Status};
@@ -58,7 +58,12 @@ pub fn resume(executor: Arc<Executor>, run: RunKey, resident: Arc<ResidentHandle
             Err(GaveUp::Lasting(cause)) => return executor.block_unreadable(run, cause).await,
         };
         name_in_log(&row.header);
-        if is_due(&row, environment.now()) {
+        if is_due(&row, environment.now()) && row.joins_queue_later {
+            let now = environment.now();
+            let queued = family::queue_at_start(executor.deps.preparer.new_key(now), now);
+            // Unless this commits, the run stays due, and the dispatcher finds it again.
+            let _ = storage.commit(vec![row.write_if_unchanged(queued)]).await;
+        } else if is_due(&row, environment.now()) {
             let outbox = storage.outbox_for_stored_run(row.key, row.generation);
             let owner = Owner { executor, run, resident, outbox };
             let start = match claim_stored(&owner, &row).await {
@@ -235,7 +240,7 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
             session: session.clone(),
             version,
             namespace: header.namespace.clone(),
-            id: header.id.clone(),
+            id: header.first_id().into(),
             parent: replay_start.parent,
             input: replay_start.input,
             seed: replay_start.seed,

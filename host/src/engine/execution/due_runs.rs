@@ -1,8 +1,8 @@
-//! Reads one handler's due runs from the store, a page at a time, in the order in which they should be admitted.
+//! Reads the due runs of one handler and priority from the store, a page at a time, in the order in which they should be admitted.
 
 use std::collections::{HashSet, VecDeque};
 
-use crate::model::rows::{HostNumber, RunKey};
+use crate::model::rows::{DueLevel, HostNumber, RunKey};
 use crate::model::time::Timestamp;
 use crate::store::{self, RunReader};
 
@@ -25,8 +25,7 @@ pub struct DueRun {
 
 pub struct DueRuns<'a> {
     reader: &'a dyn RunReader,
-    namespace: &'a str,
-    handler: &'a str,
+    level: &'a DueLevel,
     now: Timestamp,
     all: Cursor,
     woken: Cursor,
@@ -42,8 +41,8 @@ struct Cursor {
 }
 
 impl<'a> DueRuns<'a> {
-    pub fn new(reader: &'a dyn RunReader, namespace: &'a str, handler: &'a str, now: Timestamp) -> Self {
-        Self { reader, namespace, handler, now, all: Cursor::default(), woken: Cursor::default(), returned: [].into() }
+    pub fn new(reader: &'a dyn RunReader, level: &'a DueLevel, now: Timestamp) -> Self {
+        Self { reader, level, now, all: Cursor::default(), woken: Cursor::default(), returned: [].into() }
     }
 
     /// Whether a whole page of runs is due. Call it before [`Self::next`].
@@ -76,12 +75,12 @@ impl<'a> DueRuns<'a> {
     }
 
     async fn fill(&mut self, queue: Queue) -> store::Result<&mut Cursor> {
-        let Self { reader, namespace, handler, .. } = *self;
+        let Self { reader, level, .. } = *self;
         let cursor = if queue == Queue::All { &mut self.all } else { &mut self.woken };
         if cursor.page.is_empty() && !cursor.is_last_page {
             cursor.page = match queue {
-                Queue::All => reader.due_runs(namespace, handler, cursor.after, PAGE).await?.into(),
-                Queue::Woken => reader.woken_runs(namespace, handler, cursor.after, PAGE).await?.into(),
+                Queue::All => reader.due_runs(level, cursor.after, PAGE).await?.into(),
+                Queue::Woken => reader.woken_runs(level, cursor.after, PAGE).await?.into(),
             };
             cursor.is_last_page = cursor.page.len() < PAGE;
             cursor.after = cursor.page.back().map_or(cursor.after, |&(time, run, _)| (time, run));

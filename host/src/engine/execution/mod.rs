@@ -115,6 +115,7 @@ impl Executor {
     pub fn launch(self: &Arc<Self>, new: NewRunWrite) -> Launched {
         // Such an instance knows of no entry but `run.created`. It also must not overtake runs that wait for room.
         let may_start = !new.is_queued()
+            && !new.is_delayed()
             && new.changes.received.is_empty()
             // A newer host may have deployed an edition that this one cannot execute.
             && new.created.entry.rules().and_then(Rules::from_number).is_some()

@@ -52,7 +52,7 @@ impl Host {
 
     /// Returns the host's metrics, for all namespaces, as OpenMetrics text.
     pub async fn metrics(&self) -> String {
-        let Engine { environment, tasks, telemetry, blobs, executor, relays, queues, .. } = &*self.engine;
+        let Engine { environment, tasks, telemetry, blobs, executor, relays, queues, throttles, .. } = &*self.engine;
         let (executing, parked) = executor.counts();
         telemetry.render(&Gauges {
             executing,
@@ -61,6 +61,7 @@ impl Host {
             relays: relays.for_metrics().await.unwrap_or_default(),
             blobs: blobs.usage().await.unwrap_or_default(),
             queues: queues.list(None).await.unwrap_or_default(),
+            throttles: throttles.for_metrics().await.unwrap_or_default(),
             now: environment.now(),
             tasks: tasks.states(),
             lag: self.lag(),

@@ -4,6 +4,7 @@ mod admin;
 mod blobs;
 mod deploying;
 mod runs;
+mod throttles;
 mod workers;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use futures::Stream;
 use super::Host;
 use crate::engine::types::{
     Cancel, Created, Entry, Event, Fork, InboxFilter, List, NewEvent, NewRun, Paging, Pause, Question, Receipt,
-    Recorded, Resume, Run, RunCounts, RunFilter, Update,
+    Recorded, Resume, Retry, Run, RunCounts, RunFilter, Update,
 };
 use crate::journal::step_summary::Step;
 use crate::model::error::Error;
@@ -95,6 +95,16 @@ impl Host {
     /// Starts a run with a copy of the source's journal up to an entry. From there, the new run goes its own way.
     pub async fn fork(&self, source: &str, fork: Fork) -> Result<Run, Error> {
         self.engine.commands.fork(&self.caller, source, fork).await
+    }
+
+    /// Continues a failed run from the operation that failed it, as a new run. A second call returns that same run.
+    pub async fn retry(&self, id: &str, retry: Retry) -> Result<Created<Run>, Error> {
+        self.engine.replayer.retry(&self.caller, id, retry).await
+    }
+
+    /// Fails as [`Self::retry`] would, and changes nothing.
+    pub async fn check_retry(&self, id: &str, retry: Retry) -> Result<(), Error> {
+        self.engine.replayer.check_retry(&self.caller, id, retry).await
     }
 
     /// Returns a temporary file with the run's component, settings, journal and blobs, for `stepwell replay`.

@@ -8,7 +8,7 @@ use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 
 impl Host {
-    /// Leases the oldest waiting tasks of a queue. It returns as soon as it has one, or else with none after `wait`.
+    /// Leases the first waiting tasks of a queue, by priority and then by age. It returns as soon as it has one, or else with none after `wait`.
     pub async fn claim(&self, queue: &str, claim: Claim, wait: Duration) -> Result<Vec<Task>, Error> {
         self.engine.queues.claim(&self.caller, queue, claim, wait).await
     }

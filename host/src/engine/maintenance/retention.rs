@@ -144,7 +144,7 @@ impl Maintenance {
         let Some(parent) = reader.run(parent.key).await?.filter(|parent| !parent.status.has_ended()) else {
             return Ok(false);
         };
-        let known = reader.child(parent.key, &row.header.id).await?;
+        let known = reader.child(parent.key, row.header.first_id()).await?;
         Ok(known.is_some_and(|known| known.ended.is_none_or(|(seq, _)| seq >= parent.replay_from)))
     }
 

@@ -130,6 +130,8 @@ impl Maintenance {
         wrong.extend(rebuild.differences(row, &waits));
         let tasks = self.storage.queues().open_tasks(row.key, 0, PENDING_OPERATIONS).await?;
         wrong.extend((!rebuild.has_tasks(row, &tasks)).then_some("tasks"));
+        let tickets = self.storage.throttles().tickets(row.key, 0, PENDING_OPERATIONS).await?;
+        wrong.extend((!rebuild.has_tickets(&tickets)).then_some("tickets"));
         wrong.extend((!rebuild.unread().eq(stored_unread)).then_some("events"));
         wrong.extend((self.storage.page(row.key, after, 0).await?.last_seq() > after).then_some("length"));
         for (id, child) in rebuild.children() {

@@ -3,10 +3,11 @@
 use super::Preparer;
 use crate::engine::types::NewRun;
 use crate::journal::entry::{Entry, RunCreated, Stamped};
+use crate::journal::family;
 use crate::model::error::Error;
 use crate::model::rows::{Concurrency, Due, Parent, RunHeader, RunKey, Status};
 use crate::model::trace::SpanId;
-use crate::model::writes::{Changes, Expect, RunWrite, Write};
+use crate::model::writes::{Changes, Expect, QueuePlace, RunWrite, Write};
 
 /// A run that is not in the store yet.
 pub struct NewRunWrite {
@@ -23,12 +24,18 @@ impl NewRunWrite {
         self.header.concurrency.is_some() && self.changes.slot.is_none()
     }
 
+    pub fn is_delayed(&self) -> bool {
+        self.header.starts_after(self.header.created_at)
+    }
+
     /// Returns the write that creates the run as `pending`.
     pub fn into_write(self) -> Write {
-        let is_queued = self.is_queued();
-        let due = if is_queued { Due::Never } else { Due::At(self.header.created_at) };
-        // The key's holder may end just before this write commits, so a chore must look at the queue afterwards.
-        let changes = Changes { state: Some((Status::Pending, due)), follow_up: is_queued, ..self.changes };
+        let changes = if self.is_queued() && !self.is_delayed() {
+            family::queue(self.changes)
+        } else {
+            let place = self.is_queued().then_some(QueuePlace::Later);
+            Changes { state: Some((Status::Pending, Due::At(self.header.not_before()))), place, ..self.changes }
+        };
         Write::Run(RunWrite { run: self.run, expect: Expect::Absent(self.header), write_id: None, changes })
     }
 }
@@ -53,6 +60,9 @@ impl Preparer {
             created_at: self.environment.now(),
             parent,
             concurrency: new.concurrency_key.clone().map(|key| Concurrency { key, limit }),
+            priority: new.priority,
+            start_at: new.start_at,
+            retry: None,
         };
         let trace = SpanId::from_headers(new.traceparent.as_deref(), new.tracestate.as_deref());
         let created = RunCreated {
@@ -66,6 +76,8 @@ impl Preparer {
             parent: header.parent.as_ref().map(|parent| parent.id.clone()),
             concurrency_key: new.concurrency_key.clone(),
             concurrency_limit: new.concurrency_key.as_ref().map(|_| limit),
+            priority: new.priority,
+            start_at: new.start_at,
             rules: version.deployment.edition,
             by,
             identity: self.environment.random(("identity", &header.id)),

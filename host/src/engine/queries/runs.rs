@@ -7,8 +7,10 @@ use crate::engine::types::{List, Paging, Run, RunFilter};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
+use crate::model::limits::OPEN_ATTEMPTS;
 use crate::model::rows::{RunHeader, RunKey, RunRow, Status, Wait, WaitKind};
 use crate::model::task::{AwaitedTask, TaskRow};
+use crate::model::throttle::{AwaitedThrottle, Throttling, TicketState};
 use crate::model::time::Timestamp;
 use crate::store::RunQuery;
 
@@ -16,7 +18,8 @@ const WAITS_SHOWN: usize = 100;
 
 /// Returns a run that has only what its header says.
 pub(super) fn bare_run(header: RunHeader, status: Status, input: Json, last_seq: Seq) -> Run {
-    let RunHeader { id, handler, version, labels, created_at, parent, concurrency, .. } = header;
+    let RunHeader { id, handler, version, labels, created_at, parent, concurrency, priority, start_at, retry, .. } =
+        header;
     Run {
         id,
         handler,
@@ -35,6 +38,10 @@ pub(super) fn bare_run(header: RunHeader, status: Status, input: Json, last_seq:
         cleaned_up: None,
         parent: parent.map(|parent| parent.id),
         concurrency_key: concurrency.map(|concurrency| concurrency.key),
+        priority,
+        start_at,
+        retry_of: retry.map(|retry| retry.source),
+        retried_as: None,
         labels,
         last_seq,
         created_at,
@@ -52,7 +59,7 @@ impl Queries {
     pub async fn show_run(&self, row: RunRow) -> Result<Run, Error> {
         let has_output = matches!(row.status, Status::Completed | Status::Cancelled);
         let output = if has_output { self.storage.output(&row).await?? } else { None };
-        let RunRow { key, header, status, error, facts, usage, .. } = row;
+        let RunRow { key, header, status, error, facts, usage, retried_as, .. } = row;
         let input = self.storage.replay_start(key, 1).await??.input;
         let waiting_on =
             if status.is_ended_or_blocked() { Vec::new() } else { self.waits(key, &header.namespace).await? };
@@ -61,6 +68,7 @@ impl Queries {
             error,
             waiting_on,
             usage,
+            retried_as,
             budget: facts.budget,
             message: facts.message,
             progress: facts.progress,
@@ -72,8 +80,25 @@ impl Queries {
         })
     }
 
+    /// A call whose ticket is granted waits only for a worker.
+    async fn name_throttles(&self, run: RunKey, waits: &mut [Wait]) -> Result<(), Error> {
+        let first = waits.iter().find(|wait| matches!(wait.kind, WaitKind::Throttle | WaitKind::Call));
+        let Some(first) = first.map(|wait| wait.operation) else { return Ok(()) };
+        for ticket in self.storage.throttles().tickets(run, first, WAITS_SHOWN + OPEN_ATTEMPTS).await? {
+            let is_waiting = matches!(ticket.state, TicketState::Waiting | TicketState::Aside);
+            if let Some(wait) = waits.iter_mut().find(|wait| wait.operation == ticket.key.operation)
+                && (is_waiting || wait.kind == WaitKind::Throttle)
+            {
+                let Throttling { throttle: name, key } = ticket.throttling;
+                wait.throttle = Some(AwaitedThrottle { name, key, since: ticket.queued_at });
+            }
+        }
+        Ok(())
+    }
+
     async fn waits(&self, run: RunKey, namespace: &str) -> Result<Vec<Wait>, Error> {
         let mut waits = self.storage.reader().waits(run, None, WAITS_SHOWN).await?;
+        self.name_throttles(run, &mut waits).await?;
         let Some(first) = waits.iter().find(|wait| wait.kind == WaitKind::Call) else { return Ok(waits) };
         let store = self.storage.queues();
         let mut workers = BTreeMap::new();

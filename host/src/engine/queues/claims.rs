@@ -3,6 +3,7 @@
 //! The store lets only one claim of a task commit. To save conflicts, the claims at one queue on this host take turns to
 //! pick their tasks, and pass over those that others are committing.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +21,7 @@ use crate::engine::types::{Caller, Claim, Task};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{CLAIM_NAMES, CLAIM_TASKS, MIB, check_name, check_queue_name};
 use crate::model::task::{LeaseChange, Offer, TaskKey, TaskLease, Worker};
+use crate::model::throttle::{TicketKey, TicketMove};
 use crate::model::token::digest_of;
 use crate::model::writes::Write;
 use crate::store::{self, CommitResult};
@@ -65,6 +67,13 @@ impl Drop for Picked {
     }
 }
 
+/// A lease that is not committed yet.
+struct NewLease {
+    task: TaskKey,
+    lease: TaskLease,
+    is_throttled: bool,
+}
+
 struct Request<'a> {
     caller: &'a Caller,
     queue: &'a str,
@@ -105,7 +114,7 @@ impl Lines {
 }
 
 impl Queues {
-    /// Leases the oldest waiting tasks. If there are none, it waits for up to `wait`.
+    /// Leases the first waiting tasks, by priority and then by age. If there are none, it waits for up to `wait`.
     pub async fn claim(
         self: &Arc<Self>,
         caller: &Caller,
@@ -176,7 +185,7 @@ impl Queues {
         Ok(picked)
     }
 
-    /// Returns the oldest tasks that the worker takes.
+    /// Returns the first tasks that the worker takes.
     async fn read_offers(
         &self,
         Request { caller, queue, worker, .. }: &Request<'_>,
@@ -191,7 +200,7 @@ impl Queues {
             offers.clear();
             for name in worker.tasks.iter().flatten() {
                 offers.extend(store.offers(&caller.namespace, queue, Some(name), limit).await?);
-                offers.sort_by_key(|offer| (offer.queued_at, offer.key));
+                offers.sort_by_key(|offer| (Reverse(offer.priority), offer.queued_at, offer.key));
                 offers.truncate(limit);
             }
         }
@@ -228,7 +237,7 @@ impl Queues {
     }
 
     /// Returns `None` if the task was closed before its input was read.
-    fn draw_up(&self, offer: &Offer, request: &Request) -> Option<(Task, (TaskKey, TaskLease))> {
+    fn draw_up(&self, offer: &Offer, request: &Request) -> Option<(Task, NewLease)> {
         let environment = &self.deps.environment;
         let now = environment.now();
         let random = environment.random(("task token", offer.key, now, self.lines.draws.fetch_add(1, Relaxed)));
@@ -249,18 +258,17 @@ impl Queues {
             claimed_at: now,
             ends: offer.terms.lease_ends(now, now),
         };
-        Some((task, (offer.key, lease)))
+        Some((task, NewLease { task: offer.key, lease, is_throttled: offer.is_throttled }))
     }
 
     /// Each lease commits by itself, so one conflict costs no other task. An error counts only if no lease was taken.
-    async fn commit_leases(
-        &self,
-        tasks: Vec<Task>,
-        leases: Vec<(TaskKey, TaskLease)>,
-    ) -> store::Result<Vec<(Task, TaskKey)>> {
-        let commits = leases.into_iter().map(async |(task, lease)| {
+    async fn commit_leases(&self, tasks: Vec<Task>, leases: Vec<NewLease>) -> store::Result<Vec<(Task, TaskKey)>> {
+        let commits = leases.into_iter().map(async |NewLease { task, lease, is_throttled }| {
             let ends = lease.ends;
-            let result = self.commit_lease(task, LeaseChange::Take(lease), ends).await;
+            let ticket = TicketKey { run: task.run, operation: task.operation };
+            let start =
+                is_throttled.then_some(Write::Ticket { ticket, change: TicketMove::Start, at: lease.claimed_at });
+            let result = self.commit_lease(task, LeaseChange::Take(lease), ends, start).await;
             self.leases.expect_end(ends);
             Ok((result? != CommitResult::Conflict).then_some(task))
         });

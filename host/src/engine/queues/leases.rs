@@ -100,7 +100,7 @@ impl Queues {
         let now = self.deps.environment.now();
         let Some(lease) = task.lease.as_ref().filter(|_| self.lapses_at(&task, now) > now) else { return Ok(false) };
         let ends = task.terms.lease_ends(lease.claimed_at, now);
-        let result = self.commit_lease(task.key, LeaseChange::Renew { digest: lease.digest, ends }, ends).await?;
+        let result = self.commit_lease(task.key, LeaseChange::Renew { digest: lease.digest, ends }, ends, None).await?;
         self.note_work(namespace, &task.queue, &lease.worker, task.terms.heartbeat_ms);
         Ok(result != CommitResult::Conflict)
     }
@@ -111,11 +111,12 @@ impl Queues {
         task: TaskKey,
         change: LeaseChange,
         ends: Timestamp,
+        beside: Option<Write>,
     ) -> store::Result<CommitResult> {
         let held_up = HeldUp { ends, from: self.deps.environment.now(), to: None };
         self.leases.held_up.lock().insert(task, held_up);
         let _committing = Committing { queues: self, task, held_up };
-        self.deps.storage.commit(vec![Write::Lease { task, change }]).await
+        self.deps.storage.commit([Write::Lease { task, change }].into_iter().chain(beside).collect()).await
     }
 
     /// When the task's lease is over. For a task that is not claimed, that is long past.

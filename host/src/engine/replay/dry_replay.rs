@@ -1,6 +1,6 @@
 //! Replays a journal with every effect shut off: no body runs, and nothing is written.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,9 +8,10 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::engine::storage::Page;
-use crate::journal::entry::{Entry, RunUpgraded, Stamped, Stored};
-use crate::journal::machine::{Ending, LostAttempts, Machine, Next, Patched, ResultRead};
+use crate::journal::entry::{Entry, RunRetried, RunUpgraded, Stamped, Stored};
+use crate::journal::machine::{Ending, LostAttempts, Machine, Next, Patched, ResultRead, Unfinished};
 use crate::journal::replay_start::ReplayStart;
+use crate::journal::retry::withdrawn;
 use crate::model::blob::{Blob, ByteRange};
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
@@ -39,6 +40,8 @@ pub struct DryReplay {
     pub now: Timestamp,
     /// Receives what handler code prints, and in between the lines of bodies, which come from the journal.
     pub printer: Option<Printer>,
+    /// If set, the journal is replayed as a retry would have it, without these entries.
+    pub withdrawn: Option<BTreeSet<Seq>>,
 }
 
 pub enum DryReplayResult {
@@ -69,21 +72,35 @@ struct State {
 }
 
 impl DryReplay {
-    /// Gives the machine the entries up to `read_to`. The journal's end is followed by the entry that an upgrade would
-    /// write, so that the code is judged under its own edition from there on.
+    /// Gives the machine the entries up to `read_to`. The journal's end is followed by the entry that an upgrade or a
+    /// retry would write, so that the code is judged under its own edition from there on.
     fn supply_page(&self, machine: &mut Machine, mut entries: Vec<Stored>, read_to: Seq) {
         let is_last_page = read_to >= self.last_seq;
+        for Stored { seq, stamped } in &mut entries {
+            if self.withdrawn.as_ref().is_some_and(|seqs| seqs.contains(seq)) {
+                stamped.entry = Entry::EntryWithdrawn(withdrawn(&stamped.entry));
+            }
+        }
         if is_last_page {
-            let Version { version, deployment, .. } = &*self.version;
-            let upgraded = RunUpgraded { from: *version, to: *version, rules: Some(deployment.edition), by: None };
-            let stamped = Stamped { at: Timestamp::default(), entry: Entry::RunUpgraded(upgraded) };
+            let (version, rules) = (self.version.version, self.version.deployment.edition);
+            let entry = if self.withdrawn.is_some() {
+                let (source, identity, children) = Default::default();
+                Entry::RunRetried(RunRetried { source, by: None, version, rules, identity, children })
+            } else {
+                Entry::RunUpgraded(RunUpgraded { from: version, to: version, rules: Some(rules), by: None })
+            };
+            let stamped = Stamped { at: Timestamp::default(), entry };
             entries.push(Stored { seq: self.last_seq.saturating_add(1), stamped });
         }
         machine.supply_page(entries, is_last_page);
     }
 
-    /// An error means that the journal could not be read.
-    pub(super) async fn run(self, sandbox: &Sandbox, program: &Program) -> Result<DryReplayResult, Error> {
+    /// Also returns what the handler is left waiting for. An error means that the journal could not be read.
+    pub(super) async fn run(
+        self,
+        sandbox: &Sandbox,
+        program: &Program,
+    ) -> Result<(DryReplayResult, Unfinished), Error> {
         let start = (self.pages)(self.replay_from - 1).await?.replay_start()?;
         // What becomes of a lost attempt is decided after the journal's end, where a dry replay stops.
         let mut machine = Machine::new(&start, LostAttempts::Count);
@@ -103,6 +120,11 @@ impl DryReplay {
             created_at: start.at,
         };
         let (exit, _) = sandbox.run(program, launch).await;
+        let result = Self::judge(&session, exit).await?;
+        Ok((result, session.with_machine(|machine| machine.unfinished())))
+    }
+
+    async fn judge(session: &DrySession, exit: Exit) -> Result<DryReplayResult, Error> {
         match exit {
             Exit::Halted => session.state.lock().result.take().expect("a dry replay halts with a result"),
             Exit::Short(shortage) => Err(shortage),
@@ -227,6 +249,8 @@ impl sandbox::Session for DrySession {
                 | Next::NeedMail(_)
                 | Next::NeedAnswers(_)
                 | Next::NeedAnswer(_)
+                | Next::NeedTickets
+                | Next::StartThrottled(_)
                 | Next::Propose(_)
                 | Next::Perform(_)
                 | Next::Idle(_)

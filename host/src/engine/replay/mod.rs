@@ -1,9 +1,11 @@
-//! Dry replay, which runs a handler against its journal with every effect shut off, and its two uses: upgrades and
+//! Dry replay, which runs a handler against its journal with every effect shut off, and its uses: upgrades, retries and
 //! exports.
 
 mod blind_upgrade;
 mod dry_replay;
 mod export;
+mod retry;
+mod stored;
 mod upgrade;
 
 use std::sync::Arc;
@@ -18,36 +20,36 @@ use crate::engine::commands::Commands;
 use crate::engine::environment::Environment;
 use crate::engine::execution::Executor;
 use crate::engine::options::DRY_REPLAYS;
+use crate::engine::queries::Queries;
 use crate::engine::storage::Storage;
 use crate::engine::tasks::Tasks;
+use crate::engine::telemetry::Telemetry;
 
 /// How many exports may be written at once. Each holds its component in memory.
 const EXPORTS: usize = 2;
 
+/// The other parts that dry replay and its uses need.
+pub struct Dependencies {
+    pub blobs: Arc<Blobs>,
+    pub storage: Arc<Storage>,
+    pub catalog: Arc<Catalog>,
+    pub queries: Arc<Queries>,
+    pub commands: Arc<Commands>,
+    pub executor: Arc<Executor>,
+    pub environment: Arc<dyn Environment>,
+    pub tasks: Arc<Tasks>,
+    pub telemetry: Arc<Telemetry>,
+}
+
 pub struct Replayer {
     dry_replay_permits: Semaphore,
     export_permits: Arc<Semaphore>,
-    blobs: Arc<Blobs>,
-    storage: Arc<Storage>,
-    catalog: Arc<Catalog>,
-    commands: Arc<Commands>,
-    executor: Arc<Executor>,
-    environment: Arc<dyn Environment>,
-    tasks: Arc<Tasks>,
+    deps: Dependencies,
 }
 
 impl Replayer {
-    pub fn new(
-        blobs: Arc<Blobs>,
-        storage: Arc<Storage>,
-        catalog: Arc<Catalog>,
-        commands: Arc<Commands>,
-        executor: Arc<Executor>,
-        environment: Arc<dyn Environment>,
-        tasks: Arc<Tasks>,
-    ) -> Self {
+    pub fn new(deps: Dependencies) -> Self {
         let dry_replay_permits = Semaphore::new(DRY_REPLAYS as usize);
-        let export_permits = Arc::new(Semaphore::new(EXPORTS));
-        Self { dry_replay_permits, export_permits, blobs, storage, catalog, commands, executor, environment, tasks }
+        Self { dry_replay_permits, export_permits: Arc::new(Semaphore::new(EXPORTS)), deps }
     }
 }

@@ -1,16 +1,15 @@
 //! Moves open runs to another version, each only after a dry replay has shown that the version fits its journal.
 
 use std::convert::Infallible;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{FutureExt, StreamExt, future};
+use futures::{StreamExt, future};
 use serde::Deserialize;
 
 use super::Replayer;
-use super::dry_replay::{DryReplay, DryReplayResult};
+use super::dry_replay::DryReplayResult;
 use crate::engine::commands::Amended;
-use crate::engine::storage::PAGE_BYTES;
 use crate::engine::types::{Caller, Kept, Upgrade, Upgraded, pair_in_cursor};
 use crate::journal::entry::{Entry, RunUpgraded, Stamped};
 use crate::journal::rules::Rules;
@@ -74,17 +73,17 @@ impl Replayer {
     }
 
     async fn target(&self, caller: &Caller, handler: &str, upgrade: &Upgrade) -> Result<Target, Error> {
-        let mut version = self.catalog.handlers.version(&caller.namespace, handler, upgrade.to).await?;
+        let mut version = self.deps.catalog.handlers.version(&caller.namespace, handler, upgrade.to).await?;
         if let Some(deployment) = upgrade.deployment.clone() {
             if !upgrade.dry_run || upgrade.to.is_some() {
                 return Err(invalid("`deployment` needs `dry_run`, and no `to`; runs move only to deployed versions"));
             }
-            self.catalog.components.check_deployment(&caller.namespace, &deployment).await?;
+            self.deps.catalog.components.check_deployment(&caller.namespace, &deployment).await?;
             // No run is on version 0, so every run is tried.
             version = Arc::new(Version { version: 0, deployment, ..Version::clone(&version) });
         }
         version.deployment.check_edition()?;
-        let program = self.catalog.components.program(&caller.namespace, &version.deployment.component).await?;
+        let program = self.deps.catalog.components.program(&caller.namespace, &version.deployment.component).await?;
         Ok(Target { version, program, dry_run: upgrade.dry_run, by: caller.token_name.clone() })
     }
 
@@ -99,7 +98,7 @@ impl Replayer {
         let (version, run) = pair_in_cursor(upgrade.cursor.as_deref())?;
         let after = (version.try_into().unwrap_or(u32::MAX), run);
         let Some(ids) = &upgrade.runs else {
-            return Ok(self.storage.reader().open_runs(namespace, handler, after, to, RUNS_PER_CALL + 1).await?);
+            return Ok(self.deps.storage.reader().open_runs(namespace, handler, after, to, RUNS_PER_CALL + 1).await?);
         };
         if ids.len() > RUNS_PER_CALL {
             let message =
@@ -108,7 +107,7 @@ impl Replayer {
         }
         let mut runs = std::collections::BTreeSet::new();
         for id in ids {
-            let RunRow { key, header, .. } = self.storage.find_run(namespace, id).await?;
+            let RunRow { key, header, .. } = self.deps.storage.find_run(namespace, id).await?;
             if header.handler != handler {
                 return Err(invalid(format!("the run {id:?} is one of {:?}; upgrade that handler", header.handler)));
             }
@@ -141,19 +140,19 @@ impl Replayer {
 
     async fn keep_holding(&self, run: RunKey) -> Infallible {
         loop {
-            self.executor.hold_back(run);
+            self.deps.executor.hold_back(run);
             tokio::time::sleep(4 * HOLD_POLL).await;
         }
     }
 
     async fn move_at_rest(&self, run: RunKey, target: &Target) -> Result<Result<Move, Busy>, Error> {
-        let deadline = self.environment.now().plus_millis(HOLD_TIME.as_millis() as u64);
+        let deadline = self.deps.environment.now().plus_millis(HOLD_TIME.as_millis() as u64);
         loop {
             tokio::time::sleep(HOLD_POLL).await;
-            let Some(row) = self.storage.reader().run(run).await? else { return Ok(Ok(Move::Skipped)) };
+            let Some(row) = self.deps.storage.reader().run(run).await? else { return Ok(Ok(Move::Skipped)) };
             let tried =
                 if row.due == Due::Owned { Err(Busy(row.into())) } else { self.try_to_move(run, target, true).await? };
-            if tried.is_ok() || self.environment.now() >= deadline || self.tasks.is_stopping() {
+            if tried.is_ok() || self.deps.environment.now() >= deadline || self.deps.tasks.is_stopping() {
                 return Ok(tried);
             }
         }
@@ -164,10 +163,10 @@ impl Replayer {
         let mut tries = 0;
         loop {
             let is_movable = |row: &RunRow| !row.status.has_ended() && row.header.version != to;
-            let Some(row) = self.storage.reader().run(run).await?.filter(is_movable) else {
+            let Some(row) = self.deps.storage.reader().run(run).await?.filter(is_movable) else {
                 return Ok(Ok(Move::Skipped));
             };
-            match self.dry_replay(&row, target).await? {
+            match self.dry_replay(&row, &target.version, &target.program, None).await?.0 {
                 DryReplayResult::Continues | DryReplayResult::Ends(_) => {}
                 // Only running the operation again can show whether the new code mends it.
                 DryReplayResult::Repairable(_) if row.status == Status::Blocked => {}
@@ -185,56 +184,19 @@ impl Replayer {
             let from = self.version_of(&row).await?;
             let rules = Some(target.version.deployment.edition).filter(|&edition| edition != from.deployment.edition);
             let entry = Entry::RunUpgraded(RunUpgraded { from: from.version, to, rules, by: target.by.clone() });
-            let at = self.environment.now().max(row.updated_at);
+            let at = self.deps.environment.now().max(row.updated_at);
             let mut upgraded = Changes::of(&Stamped { at, entry });
-            // A run that was held has parked until the hold would end, and need not wait that long.
-            if is_held && row.status == Status::Waiting {
+            // A run that was held has parked until the hold would end, and need not wait that long. One that waits at a
+            // throttle may now name another.
+            if row.status == Status::Waiting && (is_held || !self.deps.storage.throttles().tickets(run, 0, 1).await?.is_empty()) {
                 upgraded.state = Some((Status::Pending, Due::At(at)));
             }
             // The claim supersedes an instance of the old code that is parked, or is just waking.
-            if self.commands.amend(&row, Changes { claim: true, ..upgraded }).await? == Amended::Committed {
+            if self.deps.commands.amend(&row, Changes { claim: true, ..upgraded }).await? == Amended::Committed {
                 return Ok(Ok(Move::Moved(row.header.id)));
             }
             tries += 1;
         }
-    }
-
-    async fn version_of(&self, RunRow { header, .. }: &RunRow) -> Result<Arc<Version>, Error> {
-        self.catalog.handlers.version(&header.namespace, &header.handler, Some(header.version)).await
-    }
-
-    async fn dry_replay(&self, row: &RunRow, target: &Target) -> Result<DryReplayResult, Error> {
-        let run = row.key;
-        let storage = self.storage.clone();
-        // A storage error fails the whole call, while a damaged journal keeps only its own run. This tells them apart.
-        let outage = Arc::new(OnceLock::<Error>::new());
-        let noted = outage.clone();
-        let read_page = move |after| {
-            let storage = storage.clone();
-            let outage = noted.clone();
-            async move {
-                let page = storage.page(run, after, PAGE_BYTES).await;
-                page.map_err(|error| outage.get_or_init(|| error.into()).clone())
-            }
-            .boxed()
-        };
-        let replay = DryReplay {
-            namespace: row.header.namespace.clone(),
-            id: row.header.id.clone(),
-            version: target.version.clone(),
-            pages: Box::new(read_page),
-            replay_from: row.replay_from,
-            last_seq: row.last_seq,
-            now: self.environment.now(),
-            printer: None,
-        };
-        let _permit = self.dry_replay_permits.acquire().await;
-        let result = self.tasks.until_stopping(replay.run(self.environment.sandbox(), &target.program)).await;
-        let result = result.ok_or_else(|| Error::new(Code::Unavailable, "the host is stopping; upgrade again"))?;
-        if let Some(outage) = outage.get() {
-            return Err(outage.clone());
-        }
-        Ok(result.unwrap_or_else(|error| DryReplayResult::Unfit(Failure::permanent(code::DAMAGED, error.message))))
     }
 }
 

@@ -20,6 +20,7 @@ use crate::journal::entry::Stored;
 use crate::model::Seq;
 use crate::model::rows::RunKey;
 use crate::model::task::{LeaseChange, TaskChange};
+use crate::model::throttle::TicketMove;
 use crate::model::work::Chunk;
 use crate::model::writes::{Expect, RunWrite, Write};
 
@@ -35,6 +36,8 @@ pub enum Signal {
     Chores,
     /// Some run has published a message.
     Messages,
+    /// A commit may have left news for a throttle.
+    Throttles,
 }
 
 pub struct Signals {
@@ -42,6 +45,7 @@ pub struct Signals {
     changes: watch::Sender<()>,
     chores: watch::Sender<()>,
     messages: watch::Sender<()>,
+    throttles: watch::Sender<()>,
     /// Each serves the queues whose names hash to it.
     queues: [QueueSignal; QUEUE_SIGNALS],
     subscribers: PerRun<Subscribers>,
@@ -91,6 +95,7 @@ impl Signals {
             changes: watch::Sender::default(),
             chores: watch::Sender::default(),
             messages: watch::Sender::default(),
+            throttles: watch::Sender::default(),
             queues: std::array::from_fn(|_| QueueSignal::default()),
             subscribers: PerRun::default(),
             settled: PerRun::default(),
@@ -102,20 +107,35 @@ impl Signals {
         let mut has_changes = false;
         let mut has_chores = false;
         let mut has_messages = false;
+        let mut has_news = false;
         let mut queues = BTreeSet::new();
         for &(write, end) in writes {
             match write {
                 Write::Run(write) => {
                     has_chores |= may_leave_a_chore(write);
+                    has_news |= !write.changes.tickets.is_empty();
                     has_messages |= write.changes.publishes;
                     queues.extend(write.changes.tasks.iter().filter_map(queue_filled_by));
                 }
                 Write::Lease { change, .. } => {
-                    queues.extend(matches!(change, LeaseChange::Return { .. }).then_some(None));
+                    let is_return = matches!(change, LeaseChange::Return { .. });
+                    has_news |= is_return;
+                    queues.extend(is_return.then_some(None));
+                    continue;
+                }
+                &Write::Ticket { change, .. } => {
+                    has_news |= change == TicketMove::Start;
+                    queues.extend((matches!(change, TicketMove::Grant { .. }) && !change.wakes_run()).then_some(None));
+                    self.cluster.send_about(write, end);
                     continue;
                 }
                 Write::Delete { .. } | Write::Hide { .. } => {}
-                Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
+                Write::Line(_)
+                | Write::Retried { .. }
+                | Write::Purge { .. }
+                | Write::Trim { .. }
+                | Write::MoveCursor { .. }
+                | Write::FinishChore { .. } => {
                     continue;
                 }
             }
@@ -131,6 +151,7 @@ impl Signals {
             (has_changes, Signal::Changes, Notice::Changes),
             (has_chores, Signal::Chores, Notice::Chores),
             (has_messages, Signal::Messages, Notice::Messages),
+            (has_news, Signal::Throttles, Notice::Throttles),
         ] {
             if has_happened {
                 self.cluster.send(&notice);
@@ -164,6 +185,7 @@ impl Signals {
             Signal::Changes => &self.changes,
             Signal::Chores => &self.chores,
             Signal::Messages => &self.messages,
+            Signal::Throttles => &self.throttles,
         }
     }
 
@@ -206,7 +228,7 @@ impl Signals {
 /// Returns the queue that gains tasks, if one does. Its name is `None` if the change does not say it.
 fn queue_filled_by(change: &TaskChange) -> Option<Option<&str>> {
     match change {
-        TaskChange::Queue(task) => Some(Some(&task.queue)),
+        TaskChange::Queue(task) => (!task.is_throttled).then_some(Some(&task.queue)),
         TaskChange::Release => Some(None),
         TaskChange::Answer { .. }
         | TaskChange::CopyAnswer(_)
@@ -218,9 +240,7 @@ fn queue_filled_by(change: &TaskChange) -> Option<Option<&str>> {
 
 fn may_leave_a_chore(write: &RunWrite) -> bool {
     match &write.expect {
-        Expect::Absent(header) => header.concurrency.is_some(),
-        // Every end of a run cancels its children, so this covers the ends too.
-        Expect::Present { .. } => !write.changes.children.is_empty(),
-        Expect::Hidden { .. } => false,
+        Expect::Absent(header) => header.concurrency.is_some() || header.retry.is_some(),
+        Expect::Present { .. } | Expect::Hidden { .. } => write.changes.follow_up || !write.changes.children.is_empty(),
     }
 }

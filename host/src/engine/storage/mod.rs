@@ -29,11 +29,12 @@ use crate::engine::tasks::Tasks;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::{RunHeader, RunKey, RunRow};
-use crate::store::{self, CommitResult, Group, QueueStore, RunReader, Store, StoreError};
+use crate::store::{self, CommitResult, Group, QueueStore, RunReader, Store, StoreError, ThrottleStore};
 
 pub struct Storage {
     reader: Arc<dyn RunReader>,
     queues: Arc<dyn QueueStore>,
+    throttles: Arc<dyn ThrottleStore>,
     committer: Committer,
     committer_task: JoinHandle<()>,
     locks: WriteLocks,
@@ -52,7 +53,8 @@ impl Storage {
         let (committer, committer_task) = Committer::start(store.clone(), &tasks, Box::new(on_commit));
         Self {
             reader: store.clone(),
-            queues: store,
+            queues: store.clone(),
+            throttles: store,
             committer,
             committer_task,
             locks: WriteLocks::default(),
@@ -68,6 +70,21 @@ impl Storage {
 
     pub fn queues(&self) -> &dyn QueueStore {
         &*self.queues
+    }
+
+    pub fn throttles(&self) -> &dyn ThrottleStore {
+        &*self.throttles
+    }
+
+    /// Finds a run by the id that a handler gave. That id also stands for the run's retries, even once the run is deleted.
+    pub async fn find_latest(&self, namespace: &str, id: &str) -> Result<RunRow, Error> {
+        let found = self.find_run(namespace, id).await;
+        let first_id = match &found {
+            Ok(row) if row.retried_as.is_some() => row.header.first_id(),
+            Err(error) if error.code == Code::RunNotFound => id,
+            Ok(_) | Err(_) => return found,
+        };
+        self.reader.last_retry(namespace, first_id).await?.map_or(found, Ok)
     }
 
     /// Finds a run by the id that a caller gave.

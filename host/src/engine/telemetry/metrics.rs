@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 use super::Gauges;
 use crate::engine::types::{Queue, RelayHealth, RelayState};
 use crate::model::rows::Status;
+use crate::model::throttle::Throttle;
 use crate::model::time::Timestamp;
 
 /// Only this many handlers get series of their own. The rest share a series whose labels are empty, as no name is.
@@ -101,6 +102,7 @@ impl Metrics {
             relays,
             blobs,
             queues,
+            throttles,
             now,
             tasks,
             lag,
@@ -127,6 +129,7 @@ impl Metrics {
             registry.register(name, help, ConstGauge::new(age.as_secs_f64()));
         }
         register_queues(&mut registry, queues, *now);
+        register_throttles(&mut registry, throttles, *now);
         let deaths = Labelled::<Counter>::default();
         for task in tasks {
             deaths.get_or_create(&vec![("task", task.name.clone())]).inc_by(task.deaths);
@@ -182,5 +185,21 @@ fn register_queues(registry: &mut Registry, queues: &[(String, Queue)], now: Tim
     register("queue_workers", "Workers that have lately been heard from", &|queue| queue.workers.len() as f64);
     register("queue_oldest_task_seconds", "How long the oldest waiting task has waited", &|queue| {
         queue.oldest_at.map_or(0.0, |at| now.since(at).as_secs_f64())
+    });
+}
+
+fn register_throttles(registry: &mut Registry, throttles: &[(String, Throttle)], now: Timestamp) {
+    let mut register = |name: &str, help: &str, value: &dyn Fn(&Throttle) -> f64| {
+        let family = Labelled::<Gauge<f64, AtomicU64>>::default();
+        for (namespace, throttle) in throttles {
+            let labels = vec![("namespace", namespace.clone()), ("throttle", throttle.name.clone())];
+            family.get_or_create(&labels).set(value(throttle));
+        }
+        registry.register(name, help, family);
+    };
+    register("throttle_waiting", "Attempts that wait for their turn", &|throttle| throttle.waiting as f64);
+    register("throttle_running", "Open attempts that have passed the throttle", &|throttle| throttle.running as f64);
+    register("throttle_oldest_wait_seconds", "How long the oldest waiting attempt has waited", &|throttle| {
+        throttle.oldest_at.map_or(0.0, |at| now.since(at).as_secs_f64())
     });
 }

@@ -19,6 +19,7 @@ use crate::engine::tasks::{TaskState, Tasks};
 use crate::engine::types::{Queue, RelayHealth};
 use crate::model::blob::BlobUsage;
 use crate::model::rows::RunHeader;
+use crate::model::throttle::Throttle;
 use crate::model::time::Timestamp;
 use crate::model::trace::SpanId;
 
@@ -35,6 +36,8 @@ pub struct Gauges {
     pub blobs: Vec<BlobUsage>,
     /// Each queue, with its namespace.
     pub queues: Vec<(String, Queue)>,
+    /// Likewise each throttle.
+    pub throttles: Vec<(String, Throttle)>,
     pub now: Timestamp,
     pub tasks: Vec<TaskState>,
     pub lag: Lag,

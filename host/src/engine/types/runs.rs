@@ -1,4 +1,4 @@
-//! Starting, reading and forking runs.
+//! Starting, reading, forking and retrying runs.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::model::error::{Code, Error};
 use crate::model::facts::{Progress, check_budget};
 use crate::model::failure::Failure;
 use crate::model::json::Json;
-use crate::model::limits::{CONCURRENCY, LABELS, check_name};
+use crate::model::limits::{CONCURRENCY, LABELS, PRIORITY, check_label_name, check_name};
 use crate::model::rows::{Status, Wait};
 use crate::model::time::Timestamp;
 use crate::model::work::Chunk;
@@ -36,12 +36,33 @@ pub struct NewRun {
     pub concurrency_limit: Option<u32>,
     /// By default `queue`.
     pub on_busy: Option<OnBusy>,
+    /// From -1000 to 1000. A run with a higher one goes first wherever it queues.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub priority: i32,
+    /// The run is `pending` until this time. A time in the past starts it at once.
+    #[serde(default, deserialize_with = "in_any_offset", skip_serializing_if = "Option::is_none")]
+    pub start_at: Option<Timestamp>,
     /// The W3C trace context that the run's span belongs to. In HTTP it is the header of that name.
     #[serde(skip)]
     pub traceparent: Option<String>,
     /// The header that goes with `traceparent`. The run's requests carry it on.
     #[serde(skip)]
     pub tracestate: Option<String>,
+}
+
+fn is_zero(priority: &i32) -> bool {
+    *priority == 0
+}
+
+/// The host writes its own times in UTC, but a caller's may have any offset.
+fn in_any_offset<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    let parse = |text: String| match text.parse::<jiff::Timestamp>() {
+        Ok(time) => Ok(Timestamp::from_millis(time.as_millisecond().try_into().unwrap_or(0))),
+        Err(_) => Err(serde::de::Error::custom(format!(
+            "`start_at` is {text:?}; give an RFC 3339 time with its offset, such as 2030-01-31T09:00:00Z"
+        ))),
+    };
+    Option::deserialize(deserializer)?.map(parse).transpose()
 }
 
 impl NewRun {
@@ -66,18 +87,20 @@ impl NewRun {
             let message = format!("`concurrency_limit` is {limit}; give it 1 to {CONCURRENCY}");
             return Err(invalid(message).with_sizes(CONCURRENCY.into(), limit.into()));
         }
+        if !(-PRIORITY..=PRIORITY).contains(&self.priority) {
+            return Err(invalid(format!("`priority` is {}; give it -{PRIORITY} to {PRIORITY}", self.priority)));
+        }
+        if self.start_at.is_some() && self.on_busy == Some(OnBusy::Reject) {
+            let message =
+                "a run with `start_at` asks for its key only at that time, so it cannot be rejected now; let it queue";
+            return Err(invalid(message.into()));
+        }
         if self.labels.len() > LABELS {
             let message = format!("the run has {} labels, and the limit is {LABELS}; give fewer", self.labels.len());
             return Err(invalid(message).with_sizes(LABELS as u64, self.labels.len() as u64));
         }
         self.labels.iter().try_for_each(|(name, value)| {
-            check_name("a label's name", name)?;
-            if name.contains('=') {
-                return Err(Error::new(
-                    Code::InvalidName,
-                    format!("the label {name:?} has `=` in its name; remove it"),
-                ));
-            }
+            check_label_name(name)?;
             check_name("a label's value", value)
         })
     }
@@ -131,6 +154,18 @@ pub struct Run {
     pub parent: Option<String>,
     #[schema(required)]
     pub concurrency_key: Option<String>,
+    #[serde(default)]
+    #[schema(required)]
+    pub priority: i32,
+    /// The time before which the run does not start, if it was given one.
+    #[schema(required)]
+    pub start_at: Option<Timestamp>,
+    /// The id of the failed run that this one continues.
+    #[schema(required)]
+    pub retry_of: Option<String>,
+    /// The id of the run that continues this one.
+    #[schema(required)]
+    pub retried_as: Option<String>,
     /// The `seq` of the journal's last entry.
     pub last_seq: u64,
     pub created_at: Timestamp,
@@ -154,6 +189,17 @@ impl Fork {
     pub fn new(from: u64) -> Self {
         Self { from, version: None, id: None }
     }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Retry {
+    /// By default the failed run's version. Children that are retried with it keep theirs.
+    pub version: Option<u32>,
+    /// Lets a step or a call with `attempts: 1` run again, although its attempt may have had its effect.
+    #[serde(default)]
+    pub allow_repeat: bool,
 }
 
 /// An entry of a journal. Its other fields depend on its kind, and later releases add kinds.

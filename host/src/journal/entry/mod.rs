@@ -69,6 +69,8 @@ entries! {
     RunResumed(RunResumed) = "run.resumed", replay: true;
     RunUpgraded(RunUpgraded) = "run.upgraded", replay: false;
     RunForked(RunForked) = "run.forked", replay: true;
+    RunRetried(RunRetried) = "run.retried", replay: true;
+    EntryWithdrawn(EntryWithdrawn) = "entry.withdrawn", replay: true;
     ControlRequested(Control) = "control.requested", replay: false;
     ControlObserved(Control) = "control.observed", replay: false;
     StepStarted(StepStarted) = "step.started", replay: true;
@@ -76,6 +78,8 @@ entries! {
     StepCompleted(StepCompleted) = "step.completed", replay: true;
     StepFailed(StepFailed) = "step.failed", replay: true;
     StepExhausted(StepFailed) = "step.exhausted", replay: true;
+    ThrottleAwaited(ThrottleAwaited) = "throttle.awaited", replay: true;
+    ThrottleLeft(ThrottleLeft) = "throttle.left", replay: true;
     CallStarted(CallStarted) = "call.started", replay: true;
     CallAnswered(CallAnswered) = "call.answered", replay: false;
     WaitStarted(WaitStarted) = "wait.started", replay: true;
@@ -122,7 +126,10 @@ pub struct Stored {
 impl Entry {
     /// The number of the rules that apply from this entry on, if the entry sets them.
     pub fn rules(&self) -> Option<u32> {
-        if let Self::RunCreated(RunCreated { rules, .. }) | Self::RunContinued(RunContinued { rules, .. }) = self {
+        if let Self::RunCreated(RunCreated { rules, .. })
+        | Self::RunContinued(RunContinued { rules, .. })
+        | Self::RunRetried(RunRetried { rules, .. }) = self
+        {
             Some(*rules)
         } else if let Self::RunUpgraded(RunUpgraded { rules, .. }) | Self::RunForked(RunForked { rules, .. }) = self {
             *rules

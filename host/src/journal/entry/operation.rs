@@ -51,6 +51,30 @@ pub struct StepStarted {
     pub attempt: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// The throttle that has let the attempt through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<String>,
+}
+
+/// The next attempt of a step waits for its turn at a throttle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThrottleAwaited {
+    pub operation: Operation,
+    pub name: String,
+    pub throttle: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttle_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupt_on: Option<String>,
+}
+
+/// An attempt gives up its place at a throttle, or its wait for one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThrottleLeft {
+    pub operation: Operation,
+    pub throttle: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +132,10 @@ pub struct CallStarted {
     pub fingerprint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interrupt_on: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttle_key: Option<String>,
 }
 
 /// The outcome of a call's attempt. The run's owner copies it when the handler is ready for it.
@@ -123,6 +151,9 @@ pub struct CallAnswered {
     /// Whether the host wrote this in the worker's place, because the lease was over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lapsed: bool,
+    /// Whether the attempt held a place at a throttle, which this entry frees.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub throttled: bool,
     pub worker: String,
     /// The name of the token that claimed the task.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -8,6 +8,7 @@ use crate::model::Operation;
 use crate::model::facts::Usage;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
+use crate::model::rows::RunKey;
 use crate::model::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,10 @@ pub struct RunCreated {
     pub concurrency_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency_limit: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub priority: i32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_at: Option<Timestamp>,
     /// The name of the token that started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
@@ -107,6 +112,44 @@ pub struct RunForked {
     pub seed: [u8; 32],
 }
 
+/// The entries before this one are a copy of the journal of a run that has failed, with some of them withdrawn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunRetried {
+    pub source: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    pub version: u32,
+    pub rules: u32,
+    /// Gives the keys of the steps that have made no attempt yet.
+    #[serde(with = "hex")]
+    pub identity: [u8; 16],
+    /// The children whose outcome is still to come.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<OpenChild>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenChild {
+    /// The id by which the handler knows the child. `key` is that of its latest retry.
+    pub run: String,
+    pub key: RunKey,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub detached: bool,
+}
+
+/// Stands in a retry's journal for an entry of its source that no longer counts, so that the others keep their numbers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EntryWithdrawn {
+    /// The kind of that entry.
+    pub of: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Control {
     pub verb: Verb,
@@ -183,6 +226,6 @@ pub struct RunContinued {
     pub seed: [u8; 32],
 }
 
-fn is_zero(count: &u64) -> bool {
-    *count == 0
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
 }

@@ -15,6 +15,7 @@ impl Entry {
         const ATTEMPT: usize = 128;
         let bytes = match self {
             Self::StepStarted(step) => ATTEMPT + step.name.len(),
+            Self::ThrottleAwaited(step) => ATTEMPT + step.name.len(),
             Self::CallStarted(call) => ATTEMPT + call.name.len() + call.input.as_str().len(),
             Self::StepCompleted(step) => step.result.as_str().len(),
             Self::StepRetrying(step) => failure(&step.error),
@@ -40,6 +41,9 @@ impl Entry {
             | Self::RunResumed(_)
             | Self::RunUpgraded(_)
             | Self::RunForked(_)
+            | Self::RunRetried(_)
+            | Self::EntryWithdrawn(_)
+            | Self::ThrottleLeft(_)
             | Self::ControlRequested(_)
             | Self::ControlObserved(_)
             | Self::WaitElapsed(_)

@@ -64,6 +64,7 @@ pub struct NewChild {
     pub budget: Usage,
     pub concurrency_key: Option<String>,
     pub concurrency_limit: Option<u32>,
+    pub priority: Option<i32>,
 }
 
 #[derive(Default, Deserialize)]

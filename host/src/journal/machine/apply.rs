@@ -1,6 +1,7 @@
 //! What each entry does to the machine.
 
 use super::settle::Sleep;
+use super::throttle::attempt_ended_by;
 use super::{Kind, Machine};
 use crate::journal::crash_loop;
 use crate::journal::entry::{Addressed, Entry, EventSent, Stamped, TakeStarted};
@@ -15,6 +16,9 @@ impl Machine {
     /// so the two agree.
     pub(super) fn write(&mut self, entry: Entry) {
         assert!(self.is_replay_over(), "the machine must not write while entries are left to replay");
+        if let Some(operation) = attempt_ended_by(&entry) {
+            self.leave_throttle(operation);
+        }
         let stamped = Stamped { at: self.now, entry };
         self.apply(&stamped);
         self.out.push(stamped);
@@ -27,7 +31,20 @@ impl Machine {
         self.weight += weight;
         self.mistakes.notice_entry(&stamped.entry);
         self.has_advanced |= self.replaying.is_none() && crash_loop::is_advance(&stamped.entry);
+        if let Some(operation) = attempt_ended_by(&stamped.entry) {
+            self.tickets.forget(operation);
+        }
         match &stamped.entry {
+            Entry::ThrottleAwaited(step) => {
+                self.mark_started(step.operation, at);
+                self.tickets.hold(step.operation, Some(&step.throttle), step.throttle_key.as_ref());
+            }
+            Entry::ThrottleLeft(left) => self.tickets.forget(left.operation),
+            Entry::EntryWithdrawn(withdrawn) => self.apply_withdrawal(withdrawn),
+            Entry::RunRetried(retried) => {
+                self.change_rules(Some(retried.rules));
+                self.apply_retry(retried);
+            }
             Entry::StepStarted(step) => self.apply_step_started(step, at),
             Entry::CallStarted(call) => self.apply_call_started(call, at),
             Entry::StepRetrying(step) => self.apply_step_retrying(step, at),
@@ -53,6 +70,7 @@ impl Machine {
                 self.identity = forked.identity;
                 self.new_seed = Some(forked.seed);
                 self.forget_open_attempts();
+                self.tickets.notice_copy();
                 self.controls.forget_cancel();
             }
             Entry::RunCancelling(cancelling) => self.apply_cancel(cancelling, at),

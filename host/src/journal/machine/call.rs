@@ -38,7 +38,7 @@ pub(super) struct Call {
 #[derive(Debug, Default)]
 pub(super) struct Calls {
     allowed_queues: Vec<String>,
-    /// The armed calls that have no open attempt, each with the time of its next.
+    /// The armed calls that have no open attempt, and the steps that need a ticket, each with the time of its next attempt.
     due: BTreeSet<(Timestamp, Operation)>,
     open: BTreeMap<Operation, OpenCall>,
     /// The open attempts that a fork has copied. Their tasks stay with its source.
@@ -133,6 +133,10 @@ impl Calls {
         !self.open.is_empty()
     }
 
+    pub fn is_answered(&self, operation: Operation) -> bool {
+        self.open.get(&operation).is_some_and(|call| call.answer.is_some())
+    }
+
     pub fn first_answer(&self) -> Option<(Ready, Operation)> {
         self.answered.first().copied()
     }
@@ -218,7 +222,7 @@ impl Machine {
         self.ended.first().filter(|_| self.calls.open.contains_key(&operation)).map(|(first, _)| first)
     }
 
-    /// Queues a slice of the attempts that are due. Returns `None` once all are queued.
+    /// Queues a slice of the attempts that are due, for a worker or at a throttle. Returns `None` once all are queued.
     pub(super) fn start_due_calls(&mut self) -> Option<Next> {
         // A failure among those results can be withdrawn for a repair only while no entry follows it.
         if self.ended.is_first_replayed() {
@@ -237,6 +241,11 @@ impl Machine {
                 Some(Ok(true)) => continue,
                 Some(Err(read)) => return Some(Next::NeedMail(read)),
                 Some(Ok(false)) | None => {}
+            }
+            if !pending.kind.is_call() {
+                bytes += START_BYTES + pending.name.len();
+                self.join_throttle(operation);
+                continue;
             }
             let Call { queue, input, .. } = self.call(operation);
             bytes += START_BYTES + pending.name.len() + queue.len() + input.as_str().len();
@@ -268,12 +277,15 @@ impl Machine {
             timeout_ms: step.timeout_ms(),
             fingerprint: step.fingerprint.clone(),
             interrupt_on: step.interrupt_on().map(String::from),
+            throttle: step.throttling().map(|own| own.throttle.clone()),
+            throttle_key: step.throttling().and_then(|own| own.key.clone()),
         };
         self.calls.due.remove(&(step.due, operation));
         self.write(Entry::CallStarted(started));
     }
 
     pub(super) fn apply_call_started(&mut self, entry: &CallStarted, at: Timestamp) {
+        self.tickets.hold(entry.operation, entry.throttle.as_ref(), entry.throttle_key.as_ref());
         if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
             step.attempts = entry.attempt;
             self.calls.close(entry.operation);

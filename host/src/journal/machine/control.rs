@@ -117,6 +117,7 @@ impl Machine {
         while let Some((&operation, _)) = self.pending.first_key_value() {
             self.finish(operation, outcome.clone(), at);
         }
+        self.tickets = Default::default();
         self.controls.cancelling = Some(cancelling.clone());
     }
 

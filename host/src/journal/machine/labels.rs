@@ -49,6 +49,10 @@ impl Labels {
         self.may_differ = true;
     }
 
+    pub fn forget_turns_after(&mut self, turn: u64) {
+        self.written_turn = self.written_turn.min(turn);
+    }
+
     fn set(&mut self, name: String, value: Option<String>) -> Result<(), Error> {
         check_label_name(&name)?;
         if let Some(value) = &value {

@@ -45,6 +45,8 @@ pub(super) struct Logs {
     /// The position of the last line of handler code that is in the journal.
     written_to: Option<(u64, u64)>,
     run_bytes: usize,
+    /// How many results come before the first entry that a retry has withdrawn.
+    pub turns_before_withdrawal: Option<u64>,
 }
 
 impl Logs {
@@ -52,6 +54,10 @@ impl Logs {
         self.turn += 1;
         self.handler = LineCounts::default();
         self.held.clear();
+    }
+
+    pub fn forget_turns_after(&mut self, turn: u64) {
+        self.written_to = self.written_to.min(Some((turn, u64::MAX)));
     }
 
     pub fn note(&mut self, line: &Log) {

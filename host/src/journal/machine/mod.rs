@@ -22,11 +22,13 @@ mod repair;
 mod replay;
 mod report;
 mod results;
+mod retry;
 mod settle;
 mod shape;
 mod step;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -51,9 +53,13 @@ use self::replay::ReplayPage;
 use self::report::Reports;
 pub use self::results::ResultRead;
 use self::results::Results;
+pub use self::retry::Unfinished;
 pub use self::settle::Proposal;
 use self::settle::Sleep;
+pub use self::shape::describe_start;
 use self::step::PendingStep;
+pub use self::throttle::ThrottledStart;
+use self::throttle::Tickets;
 use self::turns::Turns;
 use super::entry::{Entry, OperationAbandoned, Stamped};
 use super::replay_start::ReplayStart;
@@ -84,6 +90,11 @@ pub enum Next {
     NeedAnswers(Seq),
     /// Call [`Machine::supply_answer`] with this entry.
     NeedAnswer(Seq),
+    /// Call [`Machine::supply_tickets`] with the run's tickets that are granted or set aside.
+    NeedTickets,
+    /// Commit these starts if their tickets are still granted. Then call [`Machine::open_throttled`], or else
+    /// [`Machine::expect_tickets`].
+    StartThrottled(ThrottledStart),
     /// The machine has written much, and has more to write. Let the disk catch up, and ask again.
     AskAgain,
     /// Write the proposal's entry, then pass that to [`Machine::deliver`].
@@ -170,6 +181,7 @@ pub struct Machine {
     hooks: u64,
     awaits: Awaits,
     calls: Calls,
+    tickets: Tickets,
     logs: Logs,
     reports: Reports,
     labels: Labels,
@@ -222,6 +234,7 @@ impl Machine {
             hooks,
             awaits: Awaits::default(),
             calls: Calls::default(),
+            tickets: Tickets::default(),
             logs: Logs::default(),
             reports: Reports::default(),
             labels: Labels::new(labels),
@@ -262,6 +275,7 @@ impl Machine {
         }
         self.arm()
             .or_else(|| self.start_due_calls())
+            .or_else(|| self.tickets.ask_for_news())
             .or_else(|| self.next_actions())
             .or_else(|| self.settle())
             .or_else(|| self.interrupt_idle_steps())
@@ -290,7 +304,7 @@ impl Machine {
                 return Some(self.block(failure));
             }
         }
-        self.check_exhausted().err().map(|failure| self.block(failure))
+        self.check_exhausted().and_then(|()| self.check_throttles()).err().map(|failure| self.block(failure))
     }
 
     /// Blocks the run, once the open attempts have ended.

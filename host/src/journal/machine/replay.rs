@@ -105,6 +105,7 @@ impl Machine {
             Entry::OperationAbandoned(abandoned) => self.pending.contains_key(&abandoned.operation),
             // The handler can have begun a further operation only after it got a result.
             Entry::WaitStarted(_)
+            | Entry::ThrottleAwaited(_)
             | Entry::CallStarted(_)
             | Entry::TakeStarted(_)
             | Entry::SleepStarted(_)
@@ -126,6 +127,9 @@ impl Machine {
             | Entry::RunResumed(_)
             | Entry::RunUpgraded(_)
             | Entry::RunForked(_)
+            | Entry::RunRetried(_)
+            | Entry::EntryWithdrawn(_)
+            | Entry::ThrottleLeft(_)
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
             | Entry::StepRetrying(_)
@@ -162,6 +166,7 @@ impl Machine {
         self.ended.mark_replayed();
         self.write_held_lines();
         self.close_lost_attempts();
+        self.review_tickets();
         self.calls.notice_end_of_journal(self.ended.journal_reaches());
         self.mistakes.notice_end_of_journal();
         None
@@ -171,8 +176,16 @@ impl Machine {
 /// Whether the entry says nothing of what handler code has done.
 fn is_passed_over(stored: &Stored, rules: Rules) -> bool {
     let entry = &stored.stamped.entry;
-    let is_marker =
-        matches!(entry, Entry::PatchMarked(_) | Entry::RunForked(_) | Entry::RunResumed(_) | Entry::RunUpgraded(_));
+    let is_marker = matches!(
+        entry,
+        Entry::PatchMarked(_)
+            | Entry::RunForked(_)
+            | Entry::RunRetried(_)
+            | Entry::EntryWithdrawn(_)
+            | Entry::ThrottleLeft(_)
+            | Entry::RunResumed(_)
+            | Entry::RunUpgraded(_)
+    );
     let ends_an_attempt = matches!(
         entry,
         Entry::StepCompleted(StepCompleted { ahead_of: None, .. })

@@ -56,6 +56,10 @@ impl Reports {
         self.handler = Held::default();
     }
 
+    pub fn forget_turns_after(&mut self, turn: u64) {
+        self.replayed_turn = self.replayed_turn.min(Some(turn));
+    }
+
     pub fn renew_burst_of_bodies(&mut self) {
         self.bodies.count = 0;
     }

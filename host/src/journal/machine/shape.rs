@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Action, Kind, Pending};
-use crate::journal::entry::{CallStarted, Entry, OperationKind, StepStarted};
+use crate::journal::entry::{CallStarted, Entry, OperationKind, StepStarted, ThrottleAwaited};
 use crate::model::Operation;
 
 /// What must be the same about an operation on every replay.
@@ -36,6 +36,7 @@ impl<'a> Shape<'a> {
     pub fn started_by(entry: &'a Entry) -> Option<(Operation, Self)> {
         let (operation, kind, name, event_type) = match entry {
             Entry::StepStarted(step) => (step.operation, OperationKind::Step, &step.name, None),
+            Entry::ThrottleAwaited(step) => (step.operation, OperationKind::Step, &step.name, None),
             Entry::CallStarted(call) => (call.operation, OperationKind::Call, &call.name, None),
             Entry::WaitStarted(wait) => (wait.operation, OperationKind::Wait, &wait.name, Some(&*wait.event_type)),
             Entry::TakeStarted(take) => (take.operation, OperationKind::Take, &take.name, Some(&*take.event_type)),
@@ -59,6 +60,9 @@ impl<'a> Shape<'a> {
             | Entry::RunResumed(_)
             | Entry::RunUpgraded(_)
             | Entry::RunForked(_)
+            | Entry::RunRetried(_)
+            | Entry::EntryWithdrawn(_)
+            | Entry::ThrottleLeft(_)
             | Entry::ControlRequested(_)
             | Entry::ControlObserved(_)
             | Entry::StepRetrying(_)
@@ -83,6 +87,7 @@ impl<'a> Shape<'a> {
             | Entry::Log(_) => return None,
         };
         let fingerprint = if let Entry::StepStarted(StepStarted { fingerprint, .. })
+        | Entry::ThrottleAwaited(ThrottleAwaited { fingerprint, .. })
         | Entry::CallStarted(CallStarted { fingerprint, .. }) = entry
         {
             fingerprint.as_deref()
@@ -103,6 +108,11 @@ impl<'a> Shape<'a> {
 
 pub(super) fn operation_started_by(entry: &Entry) -> Option<Operation> {
     Shape::started_by(entry).map(|(operation, _)| operation)
+}
+
+/// Returns the number, the kind and the name of the operation that the entry starts, if it starts one.
+pub fn describe_start(entry: &Entry) -> Option<(Operation, OperationKind, &str)> {
+    Shape::started_by(entry).map(|(operation, shape)| (operation, shape.kind, shape.name))
 }
 
 /// Returns the stored kind of a pending operation, and its event type if it has one.

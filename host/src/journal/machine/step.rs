@@ -11,10 +11,11 @@ use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
-use crate::model::limits::{OPEN_ATTEMPTS, OPTIONS_BYTES, check_name};
+use crate::model::limits::{OPEN_ATTEMPTS, OPTIONS_BYTES, check_name, check_throttle_name};
 use crate::model::options::parse_options_of_any_size;
+use crate::model::throttle::Throttling;
 use crate::model::time::Timestamp;
-use crate::model::work::{Attempt, Completion, Side};
+use crate::model::work::{Attempt, Completion, Side, Work};
 
 const LONGEST_DELAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// The longest delay after a failure that asks for a retry at once.
@@ -35,6 +36,8 @@ struct Policy<Fingerprint = ()> {
     on_exhausted: OnExhausted,
     fingerprint: Option<Fingerprint>,
     interrupt_on: Option<String>,
+    throttle: Option<String>,
+    throttle_key: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -54,14 +57,39 @@ impl<Fingerprint> Default for Policy<Fingerprint> {
             on_exhausted: OnExhausted::Fail,
             fingerprint: None,
             interrupt_on: None,
+            throttle: None,
+            throttle_key: None,
         }
     }
 }
 
 impl<Fingerprint> Policy<Fingerprint> {
     fn split(self) -> (Policy, Option<Fingerprint>) {
-        let Self { attempts, delay_ms, backoff, timeout_ms, on_exhausted, fingerprint, interrupt_on } = self;
-        (Policy { attempts, delay_ms, backoff, timeout_ms, on_exhausted, fingerprint: None, interrupt_on }, fingerprint)
+        let Self {
+            attempts,
+            delay_ms,
+            backoff,
+            timeout_ms,
+            on_exhausted,
+            fingerprint,
+            interrupt_on,
+            throttle,
+            throttle_key,
+        } = self;
+        (
+            Policy {
+                attempts,
+                delay_ms,
+                backoff,
+                timeout_ms,
+                on_exhausted,
+                fingerprint: None,
+                interrupt_on,
+                throttle,
+                throttle_key,
+            },
+            fingerprint,
+        )
     }
 }
 
@@ -79,13 +107,16 @@ pub(super) struct PendingStep {
     pub due: Timestamp,
     /// Set if a worker makes the attempts. Those are never `open`, since no instance holds them.
     pub call: Option<Box<Call>>,
+    throttling: Option<Box<Throttling>>,
+    /// What its key derives from, if it made an attempt in the source of a retry.
+    pub identity: Option<[u8; 16]>,
 }
 
 impl PendingStep {
     pub fn new(options: Option<&str>) -> Result<Self, Error> {
         // A step with options past the limit goes on only if release 1 has started it. Its fingerprint is then not
         // compared, since parsing it would take many times its size.
-        let (policy, fingerprint) = if options.is_some_and(|text| text.len() > OPTIONS_BYTES) {
+        let (mut policy, fingerprint) = if options.is_some_and(|text| text.len() > OPTIONS_BYTES) {
             (parse_options_of_any_size::<Policy<&RawValue>>(options)?.split().0, None)
         } else {
             parse_options_of_any_size::<Policy<serde_json::Value>>(options)?.split()
@@ -97,6 +128,17 @@ impl PendingStep {
         if let Some(event_type) = &policy.interrupt_on {
             check_name("the type in `interrupt_on`", event_type)?;
         }
+        let throttling = match (policy.throttle.take(), policy.throttle_key.take()) {
+            (Some(throttle), key) => {
+                check_throttle_name(&throttle)?;
+                key.iter().try_for_each(|key| check_name("the throttle's key", key))?;
+                Some(Throttling { throttle, key }.into())
+            }
+            (None, Some(_)) => {
+                return Err(Error::new(Code::InvalidOption, "invalid options: `throttle_key` needs a `throttle`"));
+            }
+            (None, None) => None,
+        };
         let fingerprint = fingerprint.map(|mut value| {
             value.sort_all_objects();
             match value.to_string() {
@@ -113,6 +155,8 @@ impl PendingStep {
             alone: false,
             due: Timestamp::default(),
             call: None,
+            throttling,
+            identity: None,
         })
     }
 
@@ -129,6 +173,14 @@ impl PendingStep {
 
     pub fn timeout_ms(&self) -> u64 {
         self.policy.timeout_ms
+    }
+
+    pub fn throttling(&self) -> Option<&Throttling> {
+        self.throttling.as_deref()
+    }
+
+    pub fn is_at_most_once(&self) -> bool {
+        self.policy.attempts == 1
     }
 
     pub fn is_alone(&self) -> bool {
@@ -194,6 +246,14 @@ impl Machine {
     pub(super) fn open_due_attempts(&mut self) -> Option<Next> {
         assert!(self.ended.is_empty(), "replay relies on attempts opening only after every result was delivered");
         let steps = Some(self.startable()).filter(|steps| !steps.is_empty())?;
+        if steps.iter().any(|&step| self.tickets.is_granted(step)) {
+            return Some(self.propose_start(steps));
+        }
+        Some(Next::Work(self.open_steps(steps, Self::start_attempt)))
+    }
+
+    /// `start` applies the first entry of a step's attempt.
+    pub(super) fn open_steps(&mut self, steps: Vec<Operation>, mut start: impl FnMut(&mut Self, Operation)) -> Work {
         self.open.count_start();
         self.unarmed.has_waited = self.armed < self.begun;
         let attempts = steps.into_iter().map(|operation| {
@@ -201,26 +261,32 @@ impl Machine {
             let (number, due, timeout_ms) = (step.attempts + 1, step.due, step.policy.timeout_ms);
             self.due_steps.remove(&(due, operation));
             self.open.insert(operation, self.now, timeout_ms);
-            self.start_attempt(operation);
+            start(self, operation);
             Attempt { operation, number, key: self.key_of(operation) }
         });
         let attempts = attempts.collect();
-        Some(self.run_bodies(attempts))
+        self.run_bodies(attempts)
     }
 
     pub(super) fn key_of(&self, operation: Operation) -> String {
-        format!("{:032x}-{operation}", u128::from_be_bytes(self.identity))
+        let own = if let Kind::Step(step) = &self.pending[&operation].kind { step.identity } else { None };
+        format!("{:032x}-{operation}", u128::from_be_bytes(own.unwrap_or(self.identity)))
     }
 
     pub(super) fn start_attempt(&mut self, operation: Operation) {
         if self.step(operation).call.is_some() {
             return self.start_call(operation);
         }
+        self.write(self.start_of_step(operation));
+    }
+
+    pub(super) fn start_of_step(&self, operation: Operation) -> Entry {
         let name = self.pending[&operation].name.clone();
         let step = self.step(operation);
         let attempt = step.attempts + 1;
         let fingerprint = step.fingerprint.clone();
-        self.write(Entry::StepStarted(StepStarted { operation, name, attempt, fingerprint }));
+        let throttle = step.throttling().filter(|_| self.tickets.is_granted(operation)).map(|own| own.throttle.clone());
+        Entry::StepStarted(StepStarted { operation, name, attempt, fingerprint, throttle })
     }
 
     /// Records the outcome of a step's body. Call [`Self::extend_deadlines`] first.
@@ -271,9 +337,9 @@ impl Machine {
     /// A fork does not inherit an attempt that was open in its source. It makes that attempt afresh.
     pub(super) fn forget_open_attempts(&mut self) {
         for pending in self.pending.values_mut() {
-            if let Kind::Step(step @ PendingStep { open: true, .. }) = &mut pending.kind {
-                step.attempts = step.attempts.saturating_sub(1);
-                step.open = false;
+            if let Kind::Step(step) = &mut pending.kind {
+                step.attempts = step.attempts.saturating_sub(std::mem::take(&mut step.open).into());
+                step.identity = None;
             }
         }
         self.calls.notice_fork();
@@ -327,7 +393,7 @@ impl Machine {
 
     pub(super) fn schedule_attempt(&mut self, operation: Operation) {
         let step = self.step(operation);
-        if step.call.is_some() {
+        if step.call.is_some() || self.needs_throttle(operation) {
             self.calls.schedule(operation, step.due);
         } else {
             self.due_steps.insert((step.due, operation));
@@ -342,6 +408,7 @@ impl Machine {
     }
 
     pub(super) fn apply_step_started(&mut self, entry: &StepStarted, at: Timestamp) {
+        self.tickets.use_grant(entry.operation);
         if let Some(Kind::Step(step)) = self.mark_started(entry.operation, at) {
             step.attempts = entry.attempt;
             step.open = true;

@@ -146,14 +146,14 @@ impl Machine {
             return Some(Next::NeedMail(read));
         }
         let is_starved = self.has_open_attempts() && self.turns.results_in_a_row >= RESULTS_IN_A_ROW;
-        (is_starved || !self.turns.stopped.is_empty()).then(|| self.bodies_turn(Vec::new()))
+        (is_starved || !self.turns.stopped.is_empty()).then(|| Next::Work(self.bodies_turn(Vec::new())))
     }
 
     /// Hands over attempts that have just been opened.
-    pub(super) fn run_bodies(&mut self, start: Vec<Attempt>) -> Next {
+    pub(super) fn run_bodies(&mut self, start: Vec<Attempt>) -> Work {
         if !self.takes_turns() {
             self.turns.resume(Side::NOBODY);
-            return Next::Work(Work::Execute(start));
+            return Work::Execute(start);
         }
         if self.armed == self.begun {
             self.expect_news(self.wake_time());
@@ -167,7 +167,7 @@ impl Machine {
             return Next::Idle(until);
         }
         self.expect_news(until);
-        self.bodies_turn(Vec::new())
+        Next::Work(self.bodies_turn(Vec::new()))
     }
 
     /// Lets the open attempts end while nothing new starts, and delivers results until then. Returns `None` when no
@@ -187,9 +187,9 @@ impl Machine {
         self.turns.news_at = self.open.deadlines().chain(time).min();
     }
 
-    fn bodies_turn(&mut self, start: Vec<Attempt>) -> Next {
+    fn bodies_turn(&mut self, start: Vec<Attempt>) -> Work {
         self.turns.results_in_a_row = 0;
         self.turns.resume(Side::NOBODY);
-        Next::Work(Work::Bodies { stop: std::mem::take(&mut self.turns.stopped), start })
+        Work::Bodies { stop: std::mem::take(&mut self.turns.stopped), start }
     }
 }

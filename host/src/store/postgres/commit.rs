@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use tokio_postgres::error::SqlState;
 
 use super::connection::{Connection, Connector, Query, query};
+use crate::model::Operation;
 use crate::model::rows::{Due, HostNumber, RunHeader, RunKey};
 use crate::model::task::TaskKey;
+use crate::model::throttle::{Line, LineWrite, TicketKey};
 use crate::model::writes::{Expect, RunWrite, Write};
 use crate::store::sql::value::Row;
 use crate::store::sql::writes::{Checks, Plan, checks};
@@ -153,9 +155,11 @@ enum Subject<'a> {
     Id(&'a str, &'a str),
     /// The slots of a concurrency key. `None` stands for any key, since a write to a stored run does not name its key.
     Slots(Option<&'a str>),
-    Lease(TaskKey),
-    /// Some leases of the run. Those are independent of each other, but not of a write to the run.
-    Leases(RunKey),
+    /// The lease and the ticket of one operation.
+    Attempt(RunKey, Operation),
+    /// Those of some of the run's operations. They are independent of each other, but not of a write to the run.
+    Attempts(RunKey),
+    Line(&'a Line),
 }
 
 fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
@@ -171,11 +175,19 @@ fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
             };
             [Some(Subject::Run(*run)), id, changes.slot.map(|_| Subject::Slots(key))]
         }
-        Write::Delete { run, .. } | Write::Hide { run, .. } => [Some(Subject::Run(*run)), None, None],
-        Write::Lease { task, .. } => [Some(Subject::Lease(*task)), Some(Subject::Leases(task.run)), None],
-        Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
-            [None, None, None]
+        Write::Delete { run, .. } | Write::Hide { run, .. } | Write::Retried { run, .. } => {
+            [Some(Subject::Run(*run)), None, None]
         }
+        Write::Lease { task: TaskKey { run, operation, .. }, .. }
+        | Write::Ticket { ticket: TicketKey { run, operation }, .. } => {
+            [Some(Subject::Attempt(*run, *operation)), Some(Subject::Attempts(*run)), None]
+        }
+        Write::Line(LineWrite::Decided { line, .. }) => [Some(Subject::Line(line)), None, None],
+        Write::Line(LineWrite::Review { .. } | LineWrite::ForgetNews(_))
+        | Write::Purge { .. }
+        | Write::Trim { .. }
+        | Write::MoveCursor { .. }
+        | Write::FinishChore { .. } => [None, None, None],
     };
     subjects.into_iter().flatten()
 }
@@ -190,9 +202,9 @@ fn rounds(groups: &[Group]) -> Vec<&[Group]> {
         let clashes = |subject: Subject| match subject {
             Subject::Slots(None) => seen.iter().any(|earlier| matches!(earlier, Subject::Slots(_))),
             Subject::Slots(_) => seen.contains(&subject) || seen.contains(&Subject::Slots(None)),
-            Subject::Run(run) => seen.contains(&subject) || seen.contains(&Subject::Leases(run)),
-            Subject::Leases(run) => seen.contains(&Subject::Run(run)),
-            Subject::Id(..) | Subject::Lease(_) => seen.contains(&subject),
+            Subject::Run(run) => seen.contains(&subject) || seen.contains(&Subject::Attempts(run)),
+            Subject::Attempts(run) => seen.contains(&Subject::Run(run)),
+            Subject::Id(..) | Subject::Attempt(..) | Subject::Line(_) => seen.contains(&subject),
         };
         if group.iter().flat_map(subjects).any(clashes) {
             rounds.push(&groups[start..index]);

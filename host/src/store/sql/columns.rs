@@ -4,8 +4,8 @@ use super::value::Row;
 use crate::model::failure::Failure;
 use crate::model::relay::RelayRow;
 use crate::model::rows::{
-    ChildRow, Chore, ChoreKind, Concurrency, EventRow, HookRow, Parent, RunHeader, RunKey, RunRow, Status, Wait,
-    WaitKind,
+    ChildRow, Chore, ChoreKind, Concurrency, EventRow, HookRow, Parent, RetryOf, RunHeader, RunKey, RunRow, Status,
+    Wait, WaitKind,
 };
 use crate::model::secret::SealedSecret;
 use crate::model::token::Token;
@@ -21,7 +21,8 @@ macro_rules! select_runs {
                     (SELECT json_group_object(own.name, own.value) FROM labels own WHERE own.run = key),
                     (SELECT json_group_object(own.name, json(own.value)) FROM facts own WHERE own.run = key),
                     (SELECT json_group_object(own.metric, own.amount) FROM usage own WHERE own.run = key),
-                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from, host ",
+                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from, host,
+                    priority, start_at, place, retry_of, first_id, retried_as ",
             $($rest),+
         )
     };
@@ -32,7 +33,8 @@ macro_rules! select_runs {
                     (SELECT json_object_agg(own.name, own.value) FROM labels own WHERE own.run = key),
                     (SELECT json_object_agg(own.name, json(own.value)) FROM facts own WHERE own.run = key),
                     (SELECT json_object_agg(own.metric, own.amount) FROM usage own WHERE own.run = key),
-                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from, host ",
+                    replay_from, slot, parent, parent_id, depth, concurrency_key, concurrency_limit, kept_from, host,
+                    priority, start_at, place, retry_of, first_id, retried_as ",
             $($rest),+
         )
     };
@@ -70,6 +72,9 @@ fn plain_run(row: &dyn Row) -> Result<RunRow> {
                 None => None,
             },
             concurrency: row.get::<Option<_>>(24)?.zip(row.get(25)?).map(|(key, limit)| Concurrency { key, limit }),
+            priority: row.get(28)?,
+            start_at: row.get(29)?,
+            retry: row.get::<Option<_>>(31)?.zip(row.get(32)?).map(|(source, first_id)| RetryOf { source, first_id }),
         },
         status: Status::Blocked,
         due: row.get(7)?,
@@ -85,6 +90,8 @@ fn plain_run(row: &dyn Row) -> Result<RunRow> {
         kept_from: row.get(26)?,
         host: row.get(27)?,
         slot: row.get(20)?,
+        joins_queue_later: row.get::<Option<u64>>(30)? == Some(0),
+        retried_as: row.get(33)?,
         facts: Default::default(),
         usage: Default::default(),
     })
@@ -114,6 +121,7 @@ pub fn wait(row: &dyn Row) -> Result<Wait> {
         deadline: row.get(4)?,
         prompt: row.value(5)?.as_bytes().map(|_| row.decode(5)).transpose()?,
         task: None,
+        throttle: None,
     })
 }
 

@@ -7,6 +7,7 @@ mod hold_writes;
 mod relay_writes;
 mod task_writes;
 pub mod text;
+mod ticket_writes;
 pub mod value;
 pub mod writes;
 

@@ -16,7 +16,7 @@ impl From<TaskState> for Value<'_> {
 pub fn change_task(run: RunKey, end: Seq, change: &TaskChange) -> Statement<'_> {
     match change {
         TaskChange::Queue(task) => {
-            let NewTask { operation, attempt, queue, name, key, input, terms, queued_at } = &**task;
+            let NewTask { operation, attempt, queue, name, key, input, terms, queued_at, is_throttled } = &**task;
             let input = input.as_str().as_bytes();
             sql!(
                 ADD_TASK,
@@ -29,7 +29,9 @@ pub fn change_task(run: RunKey, end: Seq, change: &TaskChange) -> Statement<'_> 
                 terms.heartbeat_ms,
                 terms.timeout_ms,
                 key,
-                input
+                input,
+                if *is_throttled { TaskState::Throttled } else { TaskState::Waiting },
+                *is_throttled
             )
         }
         &TaskChange::Answer { answer: AnswerRow { operation, attempt, seq, at }, state } => {

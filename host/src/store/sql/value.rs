@@ -7,6 +7,8 @@ use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, value};
 
 use crate::model::rows::Due;
+use crate::model::task::TaskState;
+use crate::model::throttle::TicketState;
 use crate::model::time::Timestamp;
 use crate::store::{Result, StoreError};
 
@@ -66,6 +68,7 @@ into_value! {
     i64 => |int| Self::Int(int);
     u64 => |int| Self::Int(int.cast_signed());
     u32 => |int| Self::Int(int.into());
+    i32 => |int| Self::Int(int.into());
     usize => |count| Self::Int(count.try_into().unwrap_or(i64::MAX));
     bool => |flag| Self::Int(flag.into());
     f64 => |real| Self::Real(real);
@@ -103,6 +106,9 @@ macro_rules! from_value {
 from_value! {
     u64 => |Value::Int(int)| Some(int.cast_unsigned());
     u32 => |Value::Int(int)| int.try_into().ok();
+    i32 => |Value::Int(int)| int.try_into().ok();
+    TaskState => |Value::Int(int)| TaskState::ALL.into_iter().find(|&state| state as i64 == int);
+    TicketState => |Value::Int(int)| TicketState::ALL.into_iter().find(|&state| state as i64 == int);
     bool => |Value::Int(int)| Some(int != 0);
     Timestamp => |Value::Int(int)| Some(Timestamp::from_millis(int.cast_unsigned()));
     String => |Value::Text(text)| Some(text.into());

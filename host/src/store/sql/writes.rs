@@ -1,12 +1,12 @@
 //! Turns a [`Write`] into statements: those that check it, and those that apply it.
 
 use super::value::Value;
-use super::{Statement, hold_writes, relay_writes, sql, task_writes};
+use super::{Statement, hold_writes, relay_writes, sql, task_writes, ticket_writes};
 use crate::model::Seq;
 use crate::model::relay::RelayRow;
 use crate::model::rows::{ChildChange, Due, HIDDEN, HostNumber, RunHeader, RunKey, Status};
-use crate::model::task::TaskChange;
-use crate::model::writes::{Changes, Expect, RunWrite, Write};
+use crate::model::task::{LeaseChange, TaskChange};
+use crate::model::writes::{Changes, Expect, QueuePlace, RunWrite, Write};
 use crate::store::{CommitResult, Group};
 
 /// The queries that check what a write expects. Every check comes before any change, so a conflict has nothing to undo.
@@ -20,12 +20,18 @@ pub struct Checks<'a> {
 pub fn checks(write: &Write) -> Checks<'_> {
     match write {
         Write::Run(write) => run_checks(write),
-        Write::Delete { run, generation, revision, .. } | Write::Hide { run, generation, revision } => {
+        Write::Delete { run, generation, revision, .. }
+        | Write::Hide { run, generation, revision }
+        | Write::Retried { run, generation, revision, .. } => {
             Checks { absent: Vec::new(), present: Some(sql!(CHECK_RUN, *run, *generation, *revision)) }
         }
         Write::Lease { task, change } => {
             Checks { absent: Vec::new(), present: Some(task_writes::check_lease(*task, change)) }
         }
+        &Write::Ticket { ticket, change, .. } => {
+            Checks { absent: Vec::new(), present: Some(ticket_writes::check_move(ticket, change)) }
+        }
+        Write::Line(write) => ticket_writes::check_line(write),
         Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
             Checks { absent: Vec::new(), present: None }
         }
@@ -85,7 +91,17 @@ impl<'a> Plan<'a> {
             }
             Write::MoveCursor { run, cursor } => self.statements.extend(relay_writes::move_cursor(*run, cursor)),
             Write::FinishChore { id, .. } => self.add(sql!(DELETE_CHORE, *id)),
-            Write::Lease { task, change } => self.add(task_writes::change_lease(*task, change)),
+            Write::Lease { task, change } => {
+                self.add(task_writes::change_lease(*task, change));
+                if let LeaseChange::Return { .. } = change {
+                    self.statements.extend(ticket_writes::return_ticket(task.run, task.operation));
+                }
+            }
+            &Write::Ticket { ticket, change, at } => {
+                self.statements.extend(ticket_writes::make_move(ticket, change, at))
+            }
+            Write::Line(write) => self.add(ticket_writes::change_line(write)),
+            Write::Retried { run, as_id, .. } => self.add(sql!(SET_RETRIED, *run, as_id)),
         }
         end
     }
@@ -109,6 +125,9 @@ impl<'a> Plan<'a> {
         self.change_links(write, end);
         self.statements.extend(hold_writes::hold(run, end, changes));
         self.change_tasks(write, end);
+        for change in &changes.tickets {
+            self.statements.extend(ticket_writes::change_tickets(run, change, changes.at));
+        }
         if let Some(seq) = changes.replay_from {
             self.add(sql!(SET_REPLAY_FROM, run, end + seq));
         }
@@ -216,7 +235,12 @@ impl<'a> Plan<'a> {
             concurrency.map(|concurrency| &concurrency.key),
             concurrency.map(|concurrency| concurrency.limit),
             changes.slot,
-            self.claimant(write).unwrap_or(0)
+            self.claimant(write).unwrap_or(0),
+            header.priority,
+            header.start_at,
+            changes.place,
+            header.retry.as_ref().map(|retry| &retry.source),
+            header.retry.as_ref().map(|retry| &retry.first_id)
         ));
         for (name, value) in &header.labels {
             self.add(sql!(ADD_LABEL, run, name, value));
@@ -246,6 +270,9 @@ impl<'a> Plan<'a> {
         }
         if let Some(slot) = changes.slot {
             self.add(sql!(SET_SLOT, run, slot));
+        }
+        if let Some(place) = changes.place {
+            self.add(sql!(SET_PLACE, run, place));
         }
         let Some((status, due)) = changes.state else { return };
         if status.has_ended() {
@@ -285,7 +312,11 @@ impl<'a> Plan<'a> {
     fn change_links(&mut self, &RunWrite { run, ref expect, ref changes, .. }: &'a RunWrite, end: Seq) {
         let new = expect.new_header();
         for change in &changes.children {
+            if let &ChildChange::Adopt(child) = change {
+                self.add(sql!(ADOPT_CHILD, child, run));
+            }
             self.add(match change {
+                &ChildChange::Adopt(child) => sql!(FOLLOW_UP, child, changes.at),
                 ChildChange::Started { id, key, detached } => {
                     sql!(PUT_CHILD, run, id, *key, *detached, Value::Null, Value::Null)
                 }
@@ -301,6 +332,12 @@ impl<'a> Plan<'a> {
         if changes.follow_up && new.is_none_or(|header| header.concurrency.is_some()) {
             self.add(sql!(FOLLOW_UP, run, changes.at));
         }
+    }
+}
+
+impl From<QueuePlace> for Value<'_> {
+    fn from(place: QueuePlace) -> Self {
+        if let QueuePlace::As(key) = place { key.into() } else { Self::Int(0) }
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+use crate::store::sql::text::FIRST_DUE;
 use crate::store::sql::value::OWNED;
 
 /// The capacity of the statement cache. It exceeds the number of statements, so that none is prepared twice.
@@ -164,8 +165,11 @@ fn prepare(db: &mut Connection, found: usize, migrations: &[&str]) -> rusqlite::
 /// Makes every owned run due. The caller holds the folder's lock, which proves that every earlier owner is gone.
 pub(super) fn free_runs(db: &Connection) -> rusqlite::Result<()> {
     let sql = "UPDATE runs INDEXED BY runs_by_due SET due_at = 0, generation = generation + 1
-               WHERE (namespace, handler) IN (SELECT namespace, handler FROM handlers) AND due_at = $1";
-    db.execute(sql, [OWNED]).map(drop)
+               WHERE namespace = $1 AND handler = $2 AND priority = $3 AND due_at = $4";
+    let mut levels = db.prepare(FIRST_DUE.sqlite)?;
+    let levels = levels.query_map([OWNED], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, OWNED)))?;
+    let levels: Vec<(String, String, i64, i64)> = levels.collect::<rusqlite::Result<_>>()?;
+    levels.into_iter().try_for_each(|level| db.execute(sql, level).map(drop))
 }
 
 /// Marks every unfinished upload as removed, and gives its bytes back to its quota. The folder's lock proves that its

@@ -13,8 +13,19 @@ CREATE INDEX runs_by_namespace ON runs (namespace, key, version);
 ALTER TABLE chores ADD COLUMN added_at INTEGER NOT NULL DEFAULT 0;
 UPDATE chores SET added_at = unixepoch() * 1000;
 
+ALTER TABLE runs ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN start_at INTEGER;
+DROP INDEX runs_by_due;
+CREATE INDEX runs_by_due ON runs (namespace, handler, priority, due_at) WHERE due_at IS NOT NULL;
 -- The runs with a due time that some host has claimed before. They go ahead of a backlog of new starts.
-CREATE INDEX runs_woken ON runs (namespace, handler, due_at) WHERE generation > 0 AND due_at < 9223372036854775807;
+CREATE INDEX runs_woken ON runs (namespace, handler, priority, due_at)
+    WHERE generation > 0 AND due_at < 9223372036854775807;
+
+-- A run queues for its concurrency key in the order of `key`, unless it starts later. Its `place` is then 0, and at its
+-- start becomes the key that a new run would get.
+ALTER TABLE runs ADD COLUMN place INTEGER;
+CREATE INDEX runs_queued ON runs (namespace, concurrency_key, priority DESC, coalesce(place, key))
+    WHERE concurrency_key IS NOT NULL AND ended = 0 AND slot IS NULL AND coalesce(place, 1) != 0;
 
 -- A set-aside entry names its run, so that it can be delivered again, and goes when that run or that entry is deleted.
 -- It is `doubtful` until later deliveries show whether its refusal was the start of an outage.
@@ -104,9 +115,10 @@ CREATE TABLE blob_releases (
 
 CREATE INDEX blob_releases_by_time ON blob_releases (released_at);
 
--- One row for each attempt of a call. `state` is 0 while it waits, 1 while its run is paused, 2 once it is claimed, 3
--- when it was closed with no answer from its worker, and 4 with one. The columns from `digest` to `lease_ends` are its
--- lease, which is in no journal. The row outlives the task, so that a repeated answer can be told from a late one.
+-- One row for each attempt of a call. `state` is -1 until its throttle lets it through, 0 while it waits, 1 while its
+-- run is paused, 2 once it is claimed, 3 when it was closed with no answer from its worker, and 4 with one. The columns
+-- from `digest` to `lease_ends` are its lease, which is in no journal. The row outlives the task, so that a repeated
+-- answer can be told from a late one.
 CREATE TABLE tasks (
     run             INTEGER NOT NULL,
     operation       INTEGER NOT NULL,
@@ -118,6 +130,8 @@ CREATE TABLE tasks (
     queued_at       INTEGER NOT NULL,
     heartbeat_ms    INTEGER NOT NULL,
     timeout_ms      INTEGER NOT NULL,
+    priority        INTEGER NOT NULL DEFAULT 0,
+    throttled       INTEGER NOT NULL DEFAULT 0,
     digest          BLOB,
     worker          TEXT,
     claimed_by      TEXT,
@@ -133,8 +147,8 @@ CREATE TABLE tasks (
 
 CREATE UNIQUE INDEX tasks_by_run ON tasks (run, operation, attempt);
 CREATE INDEX tasks_by_answer ON tasks (run, answer, operation);
-CREATE INDEX tasks_waiting ON tasks (namespace, queue, queued_at, run, operation) WHERE state = 0;
-CREATE INDEX tasks_by_name ON tasks (namespace, queue, name, queued_at, run, operation) WHERE state = 0;
+CREATE INDEX tasks_waiting ON tasks (namespace, queue, priority DESC, queued_at, run, operation) WHERE state = 0;
+CREATE INDEX tasks_by_name ON tasks (namespace, queue, name, priority DESC, queued_at, run, operation) WHERE state = 0;
 CREATE INDEX tasks_claimed ON tasks (lease_ends, run, operation) WHERE state = 2;
 
 -- The workers that have lately been heard from. It serves only to show them. `tasks` is JSON.
@@ -147,7 +161,68 @@ CREATE TABLE workers (
     UNIQUE (namespace, queue, name)
 ) STRICT;
 
--- The id of the run that continues this failed one.
+-- The id of the run that continues this failed one, of the one that this continues, and of the first in that chain.
 ALTER TABLE runs ADD COLUMN retried_as TEXT;
 -- The runs that have been retried, and the failed runs that have not.
 CREATE INDEX runs_by_retry ON runs (namespace, retried_as IS NOT NULL) WHERE status = 'failed' OR retried_as IS NOT NULL;
+ALTER TABLE runs ADD COLUMN retry_of TEXT;
+ALTER TABLE runs ADD COLUMN first_id TEXT;
+CREATE INDEX runs_by_first_id ON runs (namespace, first_id) WHERE first_id IS NOT NULL AND retried_as IS NULL;
+
+CREATE TABLE throttles (
+    namespace   TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    rate_count  INTEGER,
+    rate_per_ms INTEGER,
+    concurrency INTEGER,
+    updated_at  INTEGER NOT NULL,
+    PRIMARY KEY (namespace, name)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each throttled attempt that is due or open. The journal says that the row exists, but not its `state`: 0
+-- while it waits, 1 while it is set aside, 2 once it is granted, and 3 once the attempt has started. `taker` is 0 for a
+-- step, and for a call a hash of its queue and task. `throttle_key` is empty if the attempt gives none.
+CREATE TABLE tickets (
+    run          INTEGER NOT NULL,
+    operation    INTEGER NOT NULL,
+    namespace    TEXT NOT NULL,
+    throttle     TEXT NOT NULL,
+    throttle_key TEXT NOT NULL,
+    state        INTEGER NOT NULL,
+    taker        INTEGER NOT NULL,
+    priority     INTEGER NOT NULL,
+    queued_at    INTEGER NOT NULL,
+    granted_at   INTEGER NOT NULL DEFAULT 0,
+    misses       INTEGER NOT NULL DEFAULT 0,
+    yields_until INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (run, operation)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX tickets_by_line ON tickets (namespace, throttle, state, throttle_key, taker, priority DESC, queued_at, run, operation);
+CREATE INDEX tickets_by_state ON tickets (run, state);
+
+-- Each commit that changes a line's tickets adds a row, so that the commits of runs never update a row that they share.
+-- Without a key, the throttle itself has changed.
+CREATE TABLE throttle_news (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    namespace    TEXT NOT NULL,
+    throttle     TEXT NOT NULL,
+    throttle_key TEXT,
+    added_at     INTEGER NOT NULL
+) STRICT;
+
+-- What the last decision about a line has left, as `model::throttle::Pace` explains. Each decision expects the `token`
+-- of the one before, and stores a random one. The row goes once it could hold no attempt up any more.
+CREATE TABLE throttle_lines (
+    namespace     TEXT NOT NULL,
+    throttle      TEXT NOT NULL,
+    throttle_key  TEXT NOT NULL,
+    token         INTEGER NOT NULL,
+    granted       INTEGER NOT NULL,
+    last_slot_us  INTEGER NOT NULL,
+    last_start_us INTEGER NOT NULL,
+    due_at        INTEGER,
+    PRIMARY KEY (namespace, throttle, throttle_key)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX throttle_lines_by_due ON throttle_lines (due_at) WHERE due_at IS NOT NULL;

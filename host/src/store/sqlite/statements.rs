@@ -130,8 +130,8 @@ mod tests {
                 {
                     continue;
                 }
-                // `json_each` walks a parameter, not a table.
-                let is_scan = step.starts_with("SCAN") && !step.starts_with("SCAN json_each");
+                // `json_each` walks a parameter, and `levels` is a query's own result.
+                let is_scan = step.starts_with("SCAN") && !step.starts_with("SCAN json_each") && step != "SCAN levels";
                 assert!(!is_scan && !step.contains("ORDER BY") && !step.contains("AUTOMATIC"), "{sql}: {step}");
                 searches += usize::from(step.starts_with("SEARCH"));
             }

@@ -26,7 +26,7 @@ async def probe(ctx, ops):
 
 
 async def run(ctx, op):
-    """Only `fail` raises. Every other failure is a result."""
+    """Only `fail` and `on_failure` raise. Every other failure is a result."""
     match op["op"]:
         case "fail":
             raise Failure("failed", op.get("message", "the probe was told to fail"))
@@ -45,6 +45,10 @@ async def run(ctx, op):
     try:
         return await single(ctx, op)
     except Failure as failure:
+        if op.get("on_failure") is not None:
+            for inner in op["on_failure"]:
+                await run(ctx, inner)
+            raise
         return {"error": failure.code, "message": failure.message}
 
 
@@ -111,6 +115,8 @@ async def single(ctx, op):
             return await ctx.create_hook(op["type"], name=name, key_header=op.get("key_header"))
         case "continue":
             ctx.continue_as_new(op.get("ops"), latest_version=op.get("latest_version", False))
+        case "id":
+            return ctx.info().id
         case "parent":
             return ctx.info().parent
         case "entropy":

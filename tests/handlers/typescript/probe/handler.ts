@@ -39,6 +39,10 @@ async function run(ctx, op) {
     return (await single(ctx, op)) ?? null;
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
+    if (op.on_failure) {
+      for (const inner of op.on_failure) await run(ctx, inner);
+      throw error;
+    }
     return { error: error.code, message: error.message };
   }
 }
@@ -95,6 +99,8 @@ async function single(ctx, op) {
       return ctx.createHook(op.type, { name, keyHeader: op.key_header });
     case "continue":
       return ctx.continueAsNew(op.ops, { latestVersion: op.latest_version });
+    case "id":
+      return ctx.info().id;
     case "parent":
       return ctx.info().parent;
     case "entropy":

@@ -32,6 +32,9 @@ fn hand_off(residents: &Residents, run: RunKey) -> oneshot::Receiver<crate::stor
         created_at: Timestamp::default(),
         parent: None,
         concurrency: None,
+        priority: 0,
+        start_at: None,
+        retry: None,
     };
     let row = RunRow {
         key: run,
@@ -49,6 +52,8 @@ fn hand_off(residents: &Residents, run: RunKey) -> oneshot::Receiver<crate::stor
         facts: Default::default(),
         usage: Default::default(),
         slot: None,
+        joins_queue_later: false,
+        retried_as: None,
         replay_from: 1,
         kept_from: 1,
         host: 0,

@@ -163,6 +163,7 @@ impl Session {
             budget,
             concurrency_key,
             concurrency_limit,
+            priority: child.priority.unwrap_or(self.header.priority),
             traceparent: self.telemetry.span().map(|span| span.to_string()),
             tracestate: self.telemetry.span().and_then(|span| span.tracestate()),
             ..NewRun::default()
@@ -200,10 +201,10 @@ impl Session {
         let Dependencies { storage, preparer, telemetry, .. } = self.deps();
         let operation = sent.operation;
         // The target is read from the store, so a run that sends to itself must first be there in full.
-        if sent.run == self.header.id {
+        if sent.run == self.header.id || sent.run == self.header.first_id() {
             outbox.sync().await?;
         }
-        let find_target = || storage.find_run(&self.header.namespace, &sent.run);
+        let find_target = || storage.find_latest(&self.header.namespace, &sent.run);
         let Some(target) = self.check_or_refuse(operation, find_target).await? else { return Ok(()) };
         let mut lock = storage.write_lock(target.key).await;
         let prepare = || async {

@@ -9,6 +9,7 @@ mod gate;
 mod parking;
 mod reads;
 mod store_time;
+mod throttles;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -171,6 +172,12 @@ impl Session {
                 Next::NeedMail(read) => self.read_mail(read).await?,
                 Next::NeedAnswers(after) => Box::pin(self.read_answers(after)).await?,
                 Next::NeedAnswer(seq) => self.read_answer(seq).await?,
+                Next::NeedTickets => Box::pin(self.read_tickets()).await?,
+                Next::StartThrottled(start) => {
+                    if let Some(work) = Box::pin(self.start_throttled(start)).await? {
+                        return Ok(Ok(work));
+                    }
+                }
                 Next::NeedResult(read) => Box::pin(self.read_back(read)).await?,
                 Next::Propose(proposal) => {
                     if let Some(entry) = self.write_result(proposal, &mut lock).await?

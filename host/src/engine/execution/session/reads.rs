@@ -142,6 +142,7 @@ impl Session {
             let types = storage.retry(|| storage.reader().event_types(*run, seen.events_to)).await?;
             self.with_machine(|machine| types.iter().for_each(|event_type| machine.notice_mail(event_type)));
             self.with_machine(Machine::expect_answers);
+            self.with_machine(Machine::expect_tickets);
             if self.with_machine(|machine| machine.awaits_a_child()) {
                 let children = storage.retry(|| storage.reader().ended_children(*run, seen.events_to)).await?;
                 self.with_machine(|machine| children.iter().for_each(|child| machine.notice_child(child)));

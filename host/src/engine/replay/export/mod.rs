@@ -35,6 +35,9 @@ pub struct Exported {
     format: u32,
     namespace: String,
     pub id: String,
+    /// The id that the handler sees, if the run is a retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_id: Option<String>,
     pub version: Version,
     exported_at: Timestamp,
     replay_from: Seq,
@@ -86,7 +89,7 @@ impl Export {
         let program = tokio::task::block_in_place(|| sandbox.compile("export", &component))?;
         let replay = DryReplay {
             namespace: run.namespace,
-            id: run.id,
+            id: run.first_id.unwrap_or(run.id),
             version: Arc::new(run.version),
             pages: Box::new(move |after| {
                 let next = segments.get(segments.partition_point(|segment| segment.last_seq <= after));
@@ -96,7 +99,8 @@ impl Export {
             last_seq,
             now: run.exported_at,
             printer: Some(printer),
+            withdrawn: None,
         };
-        Ok(replay.run(&sandbox, &program).await?)
+        Ok(replay.run(&sandbox, &program).await?.0)
     }
 }

@@ -26,13 +26,14 @@ use crate::model::version::Version;
 
 impl Replayer {
     pub async fn export(&self, namespace: &str, id: &str, with_blobs: bool) -> Result<File, Error> {
-        let row = self.storage.find_run(namespace, id).await?;
-        let version = self.catalog.handlers.version(namespace, &row.header.handler, Some(row.header.version)).await?;
+        let row = self.deps.storage.find_run(namespace, id).await?;
+        let version =
+            self.deps.catalog.handlers.version(namespace, &row.header.handler, Some(row.header.version)).await?;
         let permit = self.export_permits.clone().acquire_owned().await;
-        let component = self.catalog.components.bytes(namespace, &version.deployment.component).await?;
-        let storage = self.storage.clone();
-        let blobs = with_blobs.then(|| self.blobs.clone());
-        let now = self.environment.now();
+        let component = self.deps.catalog.components.bytes(namespace, &version.deployment.component).await?;
+        let storage = self.deps.storage.clone();
+        let blobs = with_blobs.then(|| self.deps.blobs.clone());
+        let now = self.deps.environment.now();
         let hung_up = CancellationToken::new();
         let _caller = hung_up.clone().drop_guard();
         let written = tokio::task::spawn_blocking(move || {
@@ -114,6 +115,7 @@ fn write(
         format: FORMAT,
         namespace: row.header.namespace,
         id: row.header.id,
+        first_id: row.header.retry.map(|retry| retry.first_id),
         version: version.clone(),
         exported_at: now,
         replay_from: row.replay_from,

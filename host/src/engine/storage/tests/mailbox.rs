@@ -22,6 +22,7 @@ async fn a_partial_read_of_a_mailbox_gives_the_answers_of_a_whole_one() {
                 operation,
                 kind: WaitKind::Event,
                 task: None,
+                throttle: None,
                 name: "w".into(),
                 event_type,
                 child: None,

@@ -129,6 +129,9 @@ fn header(id: &str) -> RunHeader {
         created_at: Timestamp::default(),
         parent: None,
         concurrency: None,
+        priority: 0,
+        start_at: None,
+        retry: None,
     }
 }
 

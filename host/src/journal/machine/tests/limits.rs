@@ -75,7 +75,13 @@ fn options_past_the_limit_fail_their_operation_also_on_replay() {
 fn a_step_that_release_1_started_with_larger_options_goes_on() {
     let mut old = Rig::new(&[]);
     let fingerprint = Some("sha256:00".into());
-    old.append(Entry::StepStarted(StepStarted { operation: 1, name: "large".into(), attempt: 1, fingerprint }));
+    old.append(Entry::StepStarted(StepStarted {
+        operation: 1,
+        name: "large".into(),
+        attempt: 1,
+        fingerprint,
+        throttle: None,
+    }));
     let options = options_of_size("fingerprint", 2 * OPTIONS_BYTES);
     let mut rig = old.replay();
     rig.step("large", &options);

@@ -4,10 +4,13 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
+use crate::model::throttle::TicketChange;
 use crate::model::work::{Attempt, Side, Stopped, Stream};
 
 const RESULTS: usize = 25;
-const STEP_OPTIONS: [&str; 3] = [
+const STEP_OPTIONS: [&str; 5] = [
+    r#"{"throttle":"t","delay_ms":3}"#,
+    r#"{"throttle":"t","interrupt_on":"1","timeout_ms":9}"#,
     r#"{"attempts":2,"delay_ms":5}"#,
     r#"{"attempts":2,"delay_ms":0,"timeout_ms":8}"#,
     r#"{"attempts":2,"delay_ms":5,"interrupt_on":"0"}"#,
@@ -30,6 +33,7 @@ struct World(SmallRng);
 impl World {
     fn pass_time(&mut self, rig: &mut Rig) {
         rig.at(rig.machine.now.millis() + self.0.random_range(0..6));
+        rig.machine.expect_tickets();
         if self.0.random_ratio(1, 4) {
             rig.send(&self.0.random_range(0..2).to_string());
         }
@@ -144,6 +148,8 @@ impl Guest {
                 other @ (Next::Refuse(_)
                 | Next::NeedPage
                 | Next::AskAgain
+                | Next::NeedTickets
+                | Next::StartThrottled(_)
                 | Next::NeedResult(_)
                 | Next::NeedMail(_)
                 | Next::NeedAnswers(_)
@@ -185,6 +191,22 @@ fn assert_each_line_is_written_once(rig: &Rig, case: &str) {
     assert_eq!(lines.take(RESULTS).collect::<Vec<_>>(), wanted, "{case}");
 }
 
+/// The store would refuse a second ticket for one operation, and would keep for ever one that outlasts its step.
+fn assert_each_ticket_is_left_once(rig: &Rig, case: &str) {
+    let mut held = BTreeSet::new();
+    for Stored { stamped, .. } in &rig.journal {
+        for change in Changes::of(stamped).tickets {
+            match change {
+                TicketChange::Join { operation, .. } => assert!(held.insert(operation), "{case}"),
+                TicketChange::Leave(operation) => drop(held.remove(&operation)),
+                TicketChange::LeaveAll | TicketChange::SetAside | TicketChange::Rejoin => panic!("{case}"),
+            }
+        }
+        let ended = crate::journal::machine::throttle::attempt_ended_by(&stamped.entry);
+        assert!(ended.is_none_or(|operation| !held.contains(&operation)), "{case}");
+    }
+}
+
 /// Returns each prefix of the journal. One that ends in an attempt's start also comes with an upgrade to that edition.
 fn prefixes(journal: &[Stored], edition: u32) -> impl Iterator<Item = (usize, Vec<Stored>)> {
     (0..=journal.len()).flat_map(move |length| {
@@ -214,6 +236,7 @@ fn replay_from_every_prefix(open: fn(&[Stored]) -> Rig, other_edition: u32) -> B
             assert_eq!(again.results[..known], live.results[..known], "{case}");
             assert_steps_end_in_the_journals_order(&again, &resumed, &case);
             assert_each_line_is_written_once(&resumed, &case);
+            assert_each_ticket_is_left_once(&resumed, &case);
         }
         stops.extend(live.stops_beside_a_body);
     }

@@ -3,6 +3,7 @@
 use super::*;
 use crate::model::rows::{ChildRow, EventRow, Status};
 use crate::model::task::AnswerRow;
+use crate::model::throttle::{Taker, Throttling, Ticket, TicketKey, TicketState};
 use crate::model::version::{Deployment, Version};
 use crate::model::work::AttemptId;
 
@@ -120,6 +121,7 @@ impl Rig {
             result: outcome.clone().ok(),
             error: outcome.err(),
             lapsed: false,
+            throttled: true,
             worker: String::new(),
             by: None,
             claimed_at: self.machine.now,
@@ -148,6 +150,32 @@ impl Rig {
             (event.event_type == wanted && !is_consumed(seq)).then(|| (row, event.payload.clone()))
         });
         unread.collect()
+    }
+
+    /// A step's ticket is granted once it has waited for a few milliseconds.
+    fn grants(&self) -> Vec<Ticket> {
+        let mut tickets = BTreeMap::new();
+        for Stored { stamped: Stamped { at, entry }, .. } in &self.journal {
+            if let Entry::ThrottleAwaited(step) = entry {
+                let ticket = Ticket {
+                    key: TicketKey { run: 1, operation: step.operation },
+                    throttling: Throttling { throttle: step.throttle.clone(), key: step.throttle_key.clone() },
+                    state: TicketState::Granted,
+                    taker: Taker::OWNER,
+                    priority: 0,
+                    queued_at: *at,
+                    granted_at: at.plus_millis(4),
+                    misses: 0,
+                    yields_until: Timestamp::default(),
+                };
+                tickets.insert(step.operation, ticket);
+            } else if let Entry::StepStarted(StepStarted { operation, .. })
+            | Entry::ThrottleLeft(ThrottleLeft { operation, .. }) = entry
+            {
+                tickets.remove(operation);
+            }
+        }
+        tickets.into_values().filter(|ticket| ticket.granted_at <= self.machine.now).collect()
     }
 
     /// Pages hold one entry, the hardest case for replay.
@@ -199,6 +227,13 @@ impl Rig {
                         panic!("no answer")
                     };
                     self.machine.supply_answer(answer.clone());
+                }
+                Next::NeedTickets => self.machine.supply_tickets(&self.grants(), &Default::default()),
+                Next::StartThrottled(start) => {
+                    for entry in &start.entries {
+                        self.record(Some(entry.clone()));
+                    }
+                    return Next::Work(self.machine.open_throttled(start));
                 }
                 Next::NeedResult(read) => {
                     let mut later = self.journal[read.after as usize..].iter();

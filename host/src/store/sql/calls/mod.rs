@@ -9,6 +9,7 @@ mod run_writer;
 mod schedules;
 mod search;
 mod secrets;
+mod throttles;
 mod tokens;
 mod upkeep;
 

@@ -5,12 +5,10 @@ use async_trait::async_trait;
 use super::{LONG, SHORT, change, first, for_rows, one};
 use crate::model::json::Json;
 use crate::model::rows::RunKey;
-use crate::model::task::{
-    AnswerRow, Offer, QueueTotals, TaskKey, TaskLease, TaskRow, TaskState, Terms, Worker, WorkerRow,
-};
+use crate::model::task::{AnswerRow, Offer, QueueTotals, TaskKey, TaskLease, TaskRow, Terms, Worker, WorkerRow};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
-use crate::store::sql::value::{Row, Value, unreadable};
+use crate::store::sql::value::{Row, Value};
 use crate::store::sql::{Backend, sql};
 use crate::store::{QueueStore, Result};
 
@@ -103,7 +101,6 @@ fn key(row: &dyn Row) -> Result<TaskKey> {
 }
 
 fn task(row: &dyn Row) -> Result<TaskRow> {
-    let state = TaskState::ALL.get(row.get::<u32>(6)? as usize).ok_or_else(|| unreadable("no task has that state"))?;
     let lease = |digest| {
         Ok(TaskLease { digest, worker: row.get(10)?, by: row.get(11)?, claimed_at: row.get(12)?, ends: row.get(13)? })
     };
@@ -113,10 +110,11 @@ fn task(row: &dyn Row) -> Result<TaskRow> {
         namespace: row.get(3)?,
         queue: row.get(4)?,
         name: row.get(5)?,
-        state: *state,
+        state: row.get(6)?,
         terms: Terms { heartbeat_ms: row.get(7)?, timeout_ms: row.get(8)? },
         lease: lease.transpose()?,
         answer: row.get(14)?,
+        is_throttled: row.get(15)?,
     })
 }
 
@@ -128,6 +126,8 @@ fn offer(row: &dyn Row) -> Result<Offer> {
         idempotency_key: row.get(5)?,
         terms: Terms { heartbeat_ms: row.get(6)?, timeout_ms: row.get(7)? },
         queued_at: row.get(8)?,
+        priority: row.get(11)?,
+        is_throttled: row.get(12)?,
         input_bytes: row.get(9)?,
         input: row.value(10)?.as_bytes().map(|_| row.decode(10)).transpose()?,
     })

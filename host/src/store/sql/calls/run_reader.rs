@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{LONG, SHORT, first, for_rows, one, pair, search, triple};
-use crate::model::rows::{ChildRow, Chore, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Wait};
+use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
 use crate::store::sql::value::OWNED;
@@ -55,29 +55,34 @@ impl<B: Backend> RunReader for B {
         self.select(sql!(ALL_RUNS, after, limit), for_rows(limit), columns::listed_run).await
     }
 
-    async fn first_due(&self) -> Result<Vec<(String, String, Timestamp)>> {
-        let handlers = self.select(sql!(FIRST_DUE, OWNED), SHORT, triple::<_, _, Option<_>>).await?;
-        Ok(handlers.into_iter().filter_map(|(namespace, handler, first)| Some((namespace, handler, first?))).collect())
+    async fn last_retry(&self, namespace: &str, first_id: &str) -> Result<Option<RunRow>> {
+        one(self, sql!(LAST_RETRY, namespace, first_id), columns::run).await
+    }
+
+    async fn first_due(&self) -> Result<Vec<DueLevel>> {
+        let levels = self.select(sql!(FIRST_DUE, OWNED), SHORT, |row| {
+            let (namespace, handler, priority) = triple(row)?;
+            Ok(row.get::<Option<_>>(3)?.map(|first| DueLevel { namespace, handler, priority, first }))
+        });
+        Ok(levels.await?.into_iter().flatten().collect())
     }
 
     async fn due_runs(
         &self,
-        namespace: &str,
-        handler: &str,
+        DueLevel { namespace, handler, priority, .. }: &DueLevel,
         after: (Timestamp, RunKey),
         limit: usize,
     ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>> {
-        self.select(sql!(DUE_RUNS, namespace, handler, after.0, after.1, OWNED, limit), SHORT, triple).await
+        self.select(sql!(DUE_RUNS, namespace, handler, after.0, after.1, OWNED, limit, *priority), SHORT, triple).await
     }
 
     async fn woken_runs(
         &self,
-        namespace: &str,
-        handler: &str,
+        DueLevel { namespace, handler, priority, .. }: &DueLevel,
         after: (Timestamp, RunKey),
         limit: usize,
     ) -> Result<Vec<(Timestamp, RunKey, HostNumber)>> {
-        self.select(sql!(WOKEN_RUNS, namespace, handler, after.0, after.1, limit), SHORT, triple).await
+        self.select(sql!(WOKEN_RUNS, namespace, handler, after.0, after.1, limit, *priority), SHORT, triple).await
     }
 
     async fn segments(&self, run: RunKey, after: Seq, bytes: usize) -> Result<Vec<StoredSegment>> {

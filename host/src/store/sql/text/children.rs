@@ -20,6 +20,7 @@ statements! {
     };
     FOLLOW_UP = "INSERT INTO chores (run, cancel, added_at) SELECT key, 0, $2 FROM runs WHERE key = $1
                  AND (parent IS NOT NULL OR concurrency_key IS NOT NULL)";
+    ADOPT_CHILD = "UPDATE runs SET parent = $2, parent_id = (SELECT id FROM runs adopter WHERE key = $2) WHERE key = $1";
     CHORES = "SELECT chores.id, run, cancel, added_at, parent, namespace, concurrency_key
               FROM chores LEFT JOIN runs ON key = run WHERE chores.id > $1 ORDER BY chores.id LIMIT $2";
     DELETE_CHORE = "DELETE FROM chores WHERE id = $1";

@@ -22,6 +22,7 @@ mod relays;
 mod runs;
 mod schedules;
 mod tasks;
+mod throttles;
 
 pub use self::blobs::*;
 pub use self::candidates::*;
@@ -34,6 +35,7 @@ pub use self::relays::*;
 pub use self::runs::*;
 pub use self::schedules::*;
 pub use self::tasks::*;
+pub use self::throttles::*;
 
 /// One statement, in the dialect of each database.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +69,7 @@ pub fn every_statement() -> Vec<Sql> {
         runs::ALL,
         schedules::ALL,
         tasks::ALL,
+        throttles::ALL,
     ]
     .concat()
 }

@@ -7,7 +7,7 @@ macro_rules! select_tasks {
     ($($rest:expr),+) => {
         concat!(
             "SELECT run, operation, attempt, namespace, queue, name, state, heartbeat_ms, timeout_ms, digest, worker,
-                    claimed_by, claimed_at, lease_ends, answer FROM tasks ",
+                    claimed_by, claimed_at, lease_ends, answer, throttled FROM tasks ",
             $($rest),+
         )
     };
@@ -18,7 +18,8 @@ macro_rules! select_offers {
     ($($rest:expr),+) => {
         concat!(
             "SELECT run, operation, attempt, name, (SELECT id FROM runs WHERE key = run), idempotency_key, heartbeat_ms,
-                    timeout_ms, queued_at, length(input), CASE WHEN length(input) <= 4096 THEN input END FROM tasks ",
+                    timeout_ms, queued_at, length(input), CASE WHEN length(input) <= 4096 THEN input END, priority,
+                    throttled FROM tasks ",
             $($rest),+
         )
     };
@@ -26,8 +27,8 @@ macro_rules! select_offers {
 
 statements! {
     ADD_TASK = "INSERT INTO tasks (run, operation, attempt, namespace, queue, name, state, queued_at, heartbeat_ms,
-                    timeout_ms, idempotency_key, input)
-                SELECT key, $2, $3, namespace, $4, $5, 0, $6, $7, $8, $9, $10 FROM runs WHERE key = $1";
+                    timeout_ms, idempotency_key, input, priority, throttled)
+                SELECT key, $2, $3, namespace, $4, $5, $11, $6, $7, $8, $9, $10, priority, $12 FROM runs WHERE key = $1";
     // No token fits such a row, and no queue has it.
     COPY_ANSWER = "INSERT INTO tasks (run, operation, attempt, namespace, queue, name, state, queued_at, heartbeat_ms,
                        timeout_ms, idempotency_key, answer, answered_at)
@@ -54,6 +55,15 @@ statements! {
                  WHERE run = $1 AND answer IS NULL AND state + 0 = $2",
         postgres: "UPDATE tasks SET state = $3 WHERE run + 0 = $1 AND answer IS NULL AND state + 0 = $2",
     };
+    MOVE_TASK = {
+        sqlite: "UPDATE tasks INDEXED BY tasks_by_run SET state = $4 WHERE run = $1 AND operation = $2 AND state + 0 = $3",
+        postgres: "UPDATE tasks SET state = $4 WHERE run = $1 AND operation = $2 AND state + 0 = $3",
+    };
+    THROTTLE_TASKS = {
+        sqlite: "UPDATE tasks INDEXED BY tasks_by_answer SET state = -1
+                 WHERE run = $1 AND answer IS NULL AND throttled = 1 AND state + 0 < 2",
+        postgres: "UPDATE tasks SET state = -1 WHERE run + 0 = $1 AND answer IS NULL AND throttled = 1 AND state + 0 < 2",
+    };
     PURGE_TASKS = {
         sqlite: "DELETE FROM tasks INDEXED BY tasks_by_answer WHERE run = $1 AND answer <= $2",
         postgres: "DELETE FROM tasks WHERE run + 0 = $1 AND answer <= $2",
@@ -71,7 +81,8 @@ statements! {
     RENEW_LEASE = "UPDATE tasks SET lease_ends = max(lease_ends, $4) WHERE run = $1 AND operation = $2 AND attempt = $3";
     // The run may have been paused since the claim.
     RETURN_LEASE = "UPDATE tasks SET digest = NULL,
-                        state = (SELECT CASE status WHEN 'paused' THEN 1 ELSE 0 END FROM runs WHERE key = $1)
+                        state = (SELECT CASE WHEN throttled = 1 THEN -1 WHEN status = 'paused' THEN 1 ELSE 0 END
+                                 FROM runs WHERE key = $1)
                     WHERE run = $1 AND operation = $2 AND attempt = $3";
 
     TASK = {
@@ -98,21 +109,21 @@ statements! {
     OFFERS = {
         sqlite: select_offers!(
             "INDEXED BY tasks_waiting WHERE namespace = $1 AND queue = $2 AND state = 0
-             ORDER BY queued_at, run, operation LIMIT $3"
+             ORDER BY priority DESC, queued_at, run, operation LIMIT $3"
         ),
         postgres: select_offers!(
-            "WHERE namespace = $1 AND queue = $2 AND state = 0 ORDER BY queued_at, run, operation LIMIT $3"
+            "WHERE namespace = $1 AND queue = $2 AND state = 0 ORDER BY priority DESC, queued_at, run, operation LIMIT $3"
         ),
     };
     // The `+ 0` keeps PostgreSQL from walking `tasks_waiting`, past all the tasks with other names.
     NAMED_OFFERS = {
         sqlite: select_offers!(
             "INDEXED BY tasks_by_name WHERE namespace = $1 AND queue = $2 AND name = $4 AND state = 0
-             ORDER BY queued_at, run, operation LIMIT $3"
+             ORDER BY priority DESC, queued_at, run, operation LIMIT $3"
         ),
         postgres: select_offers!(
             "WHERE namespace = $1 AND queue = $2 AND name = $4 AND state + 0 = 0
-             ORDER BY queued_at, run, operation LIMIT $3"
+             ORDER BY priority DESC, queued_at, run, operation LIMIT $3"
         ),
     };
     LEASES = {

@@ -53,6 +53,7 @@ struct Op {
     emit: Vec<Json>,
     first: Vec<Op>,
     clean_up: Option<Vec<Op>>,
+    on_failure: Option<Vec<Op>>,
     flag: String,
     topic: String,
     payload: Json,
@@ -176,7 +177,7 @@ async fn probe(ctx: Context, ops: Option<Vec<Op>>) -> Result<Vec<Json>> {
 }
 
 impl Probe {
-    /// Only `fail` gives an error. Every other failure is a result.
+    /// Only `fail` and `on_failure` give an error. Every other failure is a result.
     async fn run(&self, op: &Op) -> Result<Json> {
         let nested = |op| Box::pin(self.run(op));
         Ok(match &*op.op {
@@ -209,6 +210,12 @@ impl Probe {
             }
             _ => match self.single(op).await {
                 Ok(result) => result,
+                Err(error) if let Some(ops) = &op.on_failure => {
+                    for op in ops {
+                        nested(op).await?;
+                    }
+                    return Err(error);
+                }
                 Err(error) => encode(json!({ "error": error.code(), "message": error.message() })),
             },
         })
@@ -276,6 +283,7 @@ impl Probe {
             }
             "continue" if op.latest_version => ctx.continue_as_new(&op.ops.text).latest_version().await?,
             "continue" => ctx.continue_as_new(&op.ops.text).await?,
+            "id" => encode(ctx.info().id),
             "parent" => encode(ctx.info().parent),
             "entropy" => {
                 let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();

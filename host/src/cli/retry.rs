@@ -1,0 +1,234 @@
+//! `stepwell retry`, which continues one failed run, or all that pass some filters.
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+use tokio::time::MissedTickBehavior;
+
+use super::client::{Client, escape};
+use super::select::{Filters, Refusal};
+use super::settings::Settings;
+use super::terminal::{self, count};
+use super::{describe, input};
+use crate::api::Problem;
+use crate::engine::types::{List, Retry, Run};
+use crate::model::error::Code;
+use crate::model::throttle::Rate;
+use crate::model::version::Version;
+
+#[derive(clap::Args)]
+pub struct RetryArgs {
+    /// The failed run's id
+    #[arg(required_unless_present = "filters")]
+    run: Option<String>,
+    /// The version to go on with [default: the failed run's]
+    #[arg(long, value_name = "N|current", value_parser = target)]
+    to: Option<Target>,
+    /// Let a step or a call with `attempts: 1` run again
+    #[arg(long)]
+    allow_repeat: bool,
+    /// How fast to start the new runs, such as 10/s
+    #[arg(long, value_name = "N/TIME", value_parser = input::rate)]
+    rate: Option<Rate>,
+    /// Say which runs would be retried and which refused, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten, next_help_heading = "In place of a run, all failed ones that pass these filters")]
+    filters: Filters,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    Number(u32),
+    Current,
+}
+
+fn target(argument: &str) -> Result<Target, &'static str> {
+    match argument {
+        "current" => Ok(Target::Current),
+        number => number.parse().map(Target::Number).map_err(|_| "give a version's number, or `current`"),
+    }
+}
+
+/// What is kept of a listed run, whose payloads may be large.
+struct Selected {
+    id: String,
+    handler: String,
+    parent: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    dry_run: bool,
+    retried: Vec<Retried>,
+    refused: Vec<Refusal>,
+}
+
+#[derive(Serialize)]
+struct Retried {
+    run: String,
+    /// `None` in a dry run.
+    retried_as: Option<String>,
+}
+
+struct Retrier<'a> {
+    client: Client<'a>,
+    to: Option<Target>,
+    current: Vec<Version>,
+    allow_repeat: bool,
+    dry_run: bool,
+}
+
+impl RetryArgs {
+    pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let Self { run, mut to, allow_repeat, rate, dry_run, mut filters } = self;
+        if run.is_some() {
+            // For one run, `--version` can only mean what it does for a fork.
+            to = to.or_else(|| filters.version.take().map(Target::Number));
+        } else {
+            ensure!(
+                filters.status.get_or_insert("failed".into()) == "failed",
+                "only failed runs can be retried; leave out --status"
+            );
+            ensure!(
+                !filters.retried,
+                "a run is retried only once; leave out --retried, and its retry is picked if that has failed"
+            );
+            filters.not_retried = true;
+        }
+        let filters = filters.query()?;
+        ensure!(run.is_none() || filters.is_empty(), "give either a run or filters");
+        let mut client = Client::connect(settings, None).await?;
+        let current = match to {
+            Some(Target::Current) => client.list("/v1/handlers?", usize::MAX).await?.items,
+            Some(Target::Number(_)) | None => Vec::new(),
+        };
+        let mut retrier = Retrier { client, to, current, allow_repeat, dry_run };
+        let exit = match run {
+            Some(id) => retrier.retry_one(settings, &id).await?,
+            None => retrier.retry_all(settings, &filters, rate.filter(|_| !dry_run)).await?,
+        };
+        retrier.client.close().await;
+        Ok(exit)
+    }
+}
+
+impl Retrier<'_> {
+    /// Returns `None` in a dry run.
+    async fn retry(&mut self, id: &str, handler: &str) -> anyhow::Result<Option<Run>> {
+        let version = self.to.and_then(|target| match target {
+            Target::Number(number) => Some(number),
+            Target::Current => self.current.iter().find(|own| own.handler == handler).map(|own| own.version),
+        });
+        let path = format!("/v1/runs/{}/retry?dry_run={}", escape(id), self.dry_run);
+        Ok(self.client.post(&path, &Retry { version, allow_repeat: self.allow_repeat }).await?.1)
+    }
+
+    async fn retry_one(&mut self, settings: &Settings, id: &str) -> anyhow::Result<ExitCode> {
+        let failed: Run = self.client.get(&format!("/v1/runs/{}", escape(id))).await?;
+        let new = self.retry(id, &failed.handler).await?;
+        match &new {
+            Some(new) if settings.json => terminal::print_json(new),
+            Some(new) => terminal::print(&new.id),
+            None if settings.json => terminal::print_json(&failed),
+            None if failed.retried_as.is_none() => terminal::print(format_args!("{id} can be retried.")),
+            None => {}
+        }
+        if let Some(earlier) = &failed.retried_as {
+            terminal::note(format_args!("{id} was retried before, as {earlier}."));
+        }
+        if let Some(new) = new.filter(|new| self.client.is_alone() && !new.status.is_ended_or_blocked()) {
+            terminal::note(describe::no_host(settings, &new));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Lists the runs before it retries any, so that a retry which fails at once is not picked again. They come oldest
+    /// first, so that a parent is retried before its children, and takes them along.
+    async fn select(&mut self, filters: &str) -> anyhow::Result<Vec<Selected>> {
+        let mut selected = Vec::new();
+        let mut cursor = Some(String::new());
+        while let Some(from) = cursor {
+            let page: List<Run> = self.client.get(&format!("/v1/runs?{filters}limit=1000{from}")).await?;
+            selected.extend(page.items.into_iter().map(|Run { id, handler, parent, .. }| Selected {
+                id,
+                handler,
+                parent,
+            }));
+            cursor = page.next.map(|next| format!("&cursor={}", escape(&next)));
+        }
+        selected.reverse();
+        Ok(selected)
+    }
+
+    async fn retry_all(&mut self, settings: &Settings, filters: &str, rate: Option<Rate>) -> anyhow::Result<ExitCode> {
+        let selected = self.select(filters).await?;
+        let is_of_one_handler = selected.windows(2).all(|pair| pair[0].handler == pair[1].handler);
+        ensure!(
+            is_of_one_handler || !matches!(self.to, Some(Target::Number(_))),
+            "these runs are of several handlers, each with its own versions; add --handler, or give `--to current`"
+        );
+        let mut ticks = rate.map(|rate| tokio::time::interval(Duration::from_micros(rate.interval_us())));
+        ticks.iter_mut().for_each(|ticks| ticks.set_missed_tick_behavior(MissedTickBehavior::Delay));
+        let mut report = Report { dry_run: self.dry_run, ..Report::default() };
+        let mut refused = HashSet::new();
+        for Selected { id, handler, parent } in selected {
+            if let Some(ticks) = &mut ticks {
+                ticks.tick().await;
+            }
+            let answer = match parent.filter(|parent| refused.contains(parent)) {
+                // The parent may have undone its work, and the child would then go on for nothing.
+                Some(parent) => Err(Refusal {
+                    run: id.clone(),
+                    code: Code::ActedAfterFailure.as_str().into(),
+                    detail: format!("its parent {parent:?} was refused; to retry the child alone, give its id"),
+                }),
+                None => match self.retry(&id, &handler).await.map_err(anyhow::Error::downcast::<Problem>) {
+                    Ok(new) => Ok(Retried { run: id.clone(), retried_as: new.map(|new| new.id) }),
+                    Err(Ok(Problem { code, detail, .. })) => Err(Refusal { run: id.clone(), code, detail }),
+                    Err(Err(error)) => {
+                        let done = count(report.retried.len() as u64, "run");
+                        return Err(error).context(format!("stopped after {done}; repeat the command to go on"));
+                    }
+                },
+            };
+            refused.extend(answer.is_err().then_some(id));
+            report.add(settings, answer);
+        }
+        report.sum_up(settings, self.client.is_alone());
+        Ok(if report.refused.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl Report {
+    /// Prints each answer as it comes, so that an interrupted command has said what it did.
+    fn add(&mut self, settings: &Settings, answer: Result<Retried, Refusal>) {
+        match &answer {
+            _ if settings.json => {}
+            Ok(Retried { run, retried_as: Some(new) }) => terminal::print(format_args!("{run}  {new}")),
+            Ok(Retried { run, retried_as: None }) => terminal::print(run),
+            Err(refusal) => terminal::note(refusal),
+        }
+        match answer {
+            Ok(retried) => self.retried.push(retried),
+            Err(refusal) => self.refused.push(refusal),
+        }
+    }
+
+    fn sum_up(&self, settings: &Settings, has_no_host: bool) {
+        let (runs, refused) = (count(self.retried.len() as u64, "run"), self.refused.len());
+        if settings.json {
+            terminal::print_json(self);
+        } else if self.dry_run {
+            terminal::note(format_args!("Without --dry-run, this would retry {runs}, and be refused for {refused}."));
+        } else {
+            terminal::note(format_args!("Retried {runs}, and was refused for {refused}."));
+        }
+        if has_no_host && !self.dry_run && !self.retried.is_empty() {
+            terminal::note("No host is running, so the new runs go on at the next `stepwell serve`.");
+        }
+    }
+}

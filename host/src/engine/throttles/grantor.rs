@@ -1,0 +1,184 @@
+//! The loop that finds the lines which have news or are due, and commits a decision about each.
+//!
+//! A decision commits only if no other came between, so any number of hosts could make them. One does, to save conflicts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join};
+use futures::{StreamExt, stream};
+
+use super::Throttles;
+use crate::engine::cluster::Duty;
+use crate::engine::signals::Signal;
+use crate::engine::storage::RETRY_DELAY;
+use crate::engine::tasks::Tasks;
+use crate::engine::telemetry::ThrottledLog;
+use crate::journal::throttle::{self, Decision, LineState};
+use crate::model::throttle::{Line, LineWrite, News, NextDecision, Taker, Ticket};
+use crate::model::time::Timestamp;
+use crate::model::writes::Write;
+use crate::store::{self, CommitResult, Group};
+
+/// These bound a round, and so how long a line with a high rate waits for the others.
+const NEWS_PER_ROUND: usize = 512;
+const LINES_PER_ROUND: usize = 32;
+const READS_AT_ONCE: usize = 4;
+/// A host that finds work this old stands in for the holder of the duty, who may have died and still have its lease. It
+/// stops as soon as one of its decisions conflicts.
+const OVERDUE_MS: u64 = 300;
+
+/// What a round has to do.
+struct Agenda {
+    /// The news of throttles that have changed.
+    reviews: Vec<News>,
+    /// The lines to decide, each with the ids of its news.
+    lines: BTreeMap<Line, Vec<u64>>,
+    /// Since when the oldest of all that has waited.
+    since: Timestamp,
+    /// When there is more to do, unless further news comes first.
+    next: Timestamp,
+}
+
+/// A decision that is not committed yet.
+struct Drafted {
+    group: Group,
+    due: Option<Timestamp>,
+}
+
+impl Throttles {
+    /// Makes decisions until the host stops.
+    pub async fn run(self: Arc<Self>, tasks: Arc<Tasks>) {
+        let mut news = self.signals.listen(Signal::Throttles);
+        let mut log = ThrottledLog::default();
+        let mut stands_in = false;
+        let rounds = async {
+            loop {
+                news.mark_unchanged();
+                let next = match self.round(&mut stands_in).await {
+                    Ok(Some(next)) => next,
+                    Ok(None) => {
+                        tokio::time::sleep(self.environment.poll_period()).await;
+                        continue;
+                    }
+                    Err(error) => {
+                        log.log("throttled attempts have to wait", &error.to_string(), self.environment.now());
+                        tokio::time::sleep(RETRY_DELAY).await;
+                        continue;
+                    }
+                };
+                tokio::select! {
+                    biased;
+                    _ = news.changed() => {}
+                    () = self.environment.clock().sleep_until(next), if next < Timestamp::MAX => {}
+                    () = tokio::time::sleep(self.environment.poll_period()) => {}
+                }
+            }
+        };
+        tasks.until_stopping(rounds).await;
+    }
+
+    /// Returns the time of the next round, or `None` if the work is left to another host.
+    async fn round(&self, stands_in: &mut bool) -> store::Result<Option<Timestamp>> {
+        let Agenda { reviews, lines, since, mut next } = self.agenda().await?;
+        let now = self.environment.now();
+        let holds_duty = self.cluster.holds(Duty::Throttles);
+        *stands_in = !holds_duty && (*stands_in || since.plus_millis(OVERDUE_MS) <= now);
+        if !(holds_duty || *stands_in) || self.cluster.is_outdated() {
+            return Ok(None);
+        }
+        for News { id, namespace, throttle, .. } in reviews {
+            let writes = [LineWrite::Review { namespace, throttle, at: now }, LineWrite::ForgetNews(id)];
+            self.storage.commit(writes.map(Write::Line).into()).await?;
+            next = now;
+        }
+        let drafts = stream::iter(lines).map(|(line, news)| self.draft(line, news)).buffered(READS_AT_ONCE);
+        // The failure of one line holds no other up.
+        let commits = drafts.collect::<Vec<_>>().await.into_iter().map(|draft| async { self.commit(draft?).await });
+        for committed in join_all(commits).await {
+            let (result, due) = committed?;
+            let is_conflict = result == CommitResult::Conflict;
+            *stands_in &= !is_conflict;
+            next = next.min(if is_conflict { now } else { due.unwrap_or(Timestamp::MAX) });
+        }
+        Ok(Some(next))
+    }
+
+    async fn agenda(&self) -> store::Result<Agenda> {
+        let store = self.storage.throttles();
+        let (news, due) = try_join(store.throttle_news(NEWS_PER_ROUND), store.due_lines(LINES_PER_ROUND + 1)).await?;
+        let now = self.environment.now();
+        let times = news.iter().map(|news| news.added_at).chain(due.iter().map(|&(_, time)| time));
+        let since = times.min().unwrap_or(Timestamp::MAX);
+        let next = if news.len() == NEWS_PER_ROUND { now } else { Timestamp::MAX };
+        let mut agenda = Agenda { reviews: Vec::new(), lines: BTreeMap::new(), since, next };
+        for (line, time) in due {
+            if time <= now && agenda.lines.len() < LINES_PER_ROUND {
+                agenda.lines.insert(line, Vec::new());
+            } else {
+                agenda.next = agenda.next.min(time);
+            }
+        }
+        let most_lines = agenda.lines.len() + LINES_PER_ROUND;
+        for news in news {
+            let Some(key) = news.key else {
+                agenda.reviews.push(news);
+                continue;
+            };
+            let line = Line { namespace: news.namespace, throttle: news.throttle, key };
+            if agenda.lines.len() < most_lines || agenda.lines.contains_key(&line) {
+                agenda.lines.entry(line).or_default().push(news.id);
+            } else {
+                agenda.next = now;
+            }
+        }
+        Ok(agenda)
+    }
+
+    /// `news` must have been read before this call, so that a later change leaves news that outlasts the decision.
+    async fn draft(&self, line: Line, news: Vec<u64>) -> store::Result<Drafted> {
+        let store = self.storage.throttles();
+        let row = store.line(&line).await?;
+        let granted = store.granted_tickets(&line).await?;
+        let has_places = row.limits.is_some_and(|limits| limits.concurrency.is_some());
+        let started = if has_places { store.count_started_tickets(&line).await? } else { 0 };
+        let waiting = self.first_waiting(&line, throttle::wanted(row.limits, granted.len() as u64 + started)).await?;
+        let at = self.environment.now();
+        let Decision { moves, next } = throttle::decide(LineState { row, granted, started, waiting }, at);
+        let next = next.map(|(pace, due)| NextDecision { token: rand::random(), pace, due });
+        let mut group = vec![Write::Line(LineWrite::Decided { line, expected: row.token, next })];
+        group.extend(moves.into_iter().map(|(ticket, change)| Write::Ticket { ticket: ticket.key, change, at }));
+        group.extend(news.into_iter().map(|id| Write::Line(LineWrite::ForgetNews(id))));
+        Ok(Drafted { group, due: next.and_then(|next| next.due) })
+    }
+
+    /// Returns up to `count` waiting tickets of each taker.
+    async fn first_waiting(&self, line: &Line, count: usize) -> store::Result<Vec<Ticket>> {
+        let mut waiting = Vec::new();
+        let mut from = Taker::OWNER;
+        loop {
+            let mut page = self.storage.throttles().waiting_tickets(line, from, count).await?;
+            if page.len() < count {
+                waiting.append(&mut page);
+                return Ok(waiting);
+            }
+            let first = page[0].taker;
+            waiting.extend(page.into_iter().take_while(|ticket| ticket.taker == first));
+            from = Taker(first.0 + 1);
+        }
+    }
+
+    async fn commit(&self, Drafted { group, due }: Drafted) -> store::Result<(CommitResult, Option<Timestamp>)> {
+        let woken = Vec::from_iter(group.iter().filter_map(|write| match write {
+            &Write::Ticket { ticket, change, at } if change.wakes_run() => Some((ticket.run, at)),
+            _ => None,
+        }));
+        let result = self.storage.commit(group).await;
+        // After an error, the commit may have taken place.
+        for (run, at) in woken.into_iter().filter(|_| result != Ok(CommitResult::Conflict)) {
+            self.executor.mark_changed(run);
+            self.executor.expect_due(at);
+        }
+        Ok((result?, due))
+    }
+}

@@ -1,0 +1,94 @@
+//! What a retry does with the children of a run, and with the ids by which handlers know each other.
+
+use super::*;
+
+fn awaiting(id: &str) -> Value {
+    must(json!({"op": "await-child", "run": id}))
+}
+
+async fn retried_as(host: &Api, id: &str) -> Option<String> {
+    host.run(id).await["retried_as"].as_str().map(String::from)
+}
+
+in_every_setup! {
+    async fn the_child_that_failed_it_is_retried_with_it_at_any_depth(host) {
+        let middle = json!([named("kept"), must(child("child", "leaf", json!([flaky("x")])))]);
+        let id = failed(&host, json!([must(child("child", "middle", middle))])).await;
+        let new = retry(&host, &id).await;
+        assert_eq!(host.output(&new).await, json!([["kept", ["x"]]]));
+        let (middle, leaf) = (retried_as(&host, "middle").await.unwrap(), retried_as(&host, "leaf").await.unwrap());
+        assert_eq!([host.run(&middle).await["parent"].take(), host.run(&leaf).await["parent"].take()], [new, middle]);
+        assert_eq!(host.verb("leaf", "retry", json!({})).await.expect(200)["id"], json!(leaf));
+        host.is_consistent().await;
+    }
+}
+
+parked_and_evicted! {
+    async fn each_child_goes_on_as_the_handler_would_have_found_it(host) {
+        let detached = |id, ops| with(child("start-child", id, ops), json!({"detached": true}));
+        let greeting = json!({"op": "send", "run": "cut-off", "type": "go", "payload": "hello"});
+        let id = host.start(json!([
+            child("start-child", "done", json!([step(1)])),
+            child("start-child", "cut-off", json!([must(wait("go"))])),
+            child("start-child", "broken", json!([flaky("y")])),
+            detached("open", json!([wait("go")])),
+            detached("ends-later", json!([wait("go")])),
+            wait("go"),
+            flaky("x"),
+            must(greeting),
+            all(json!(["done", "cut-off", "broken", "open", "ends-later"].map(awaiting))),
+        ])).await;
+        host.entry(&id, "child.ended", 2).await;
+        host.parked("cut-off", 1).await;
+        host.send(&id, "go", 0).await;
+        host.settled(&id, "failed").await;
+        host.send("ends-later", "go", 5).await;
+        host.output("ends-later").await;
+
+        let new = retry(&host, &id).await;
+        for (child, is_retried) in [("done", false), ("cut-off", true), ("broken", true), ("open", false), ("ends-later", false)] {
+            assert_eq!(retried_as(&host, child).await.is_some(), is_retried, "{child}");
+        }
+        // Nothing of the retry may depend on the old run.
+        host.call("DELETE", &format!("/v1/runs/{id}"), "").await.has(204);
+        host.send("open", "go", 4).await;
+        let outputs = json!([[1], [{"payload": "hello"}], ["y"], [{"payload": 4}], [{"payload": 5}]]);
+        assert_eq!(host.output(&new).await[8], outputs);
+        host.is_consistent().await;
+    }
+
+    async fn a_child_that_was_retried_by_itself_is_not_retried_again(host) {
+        let id = failed(&host, json!([must(child("child", "only", json!([flaky("x"), wait("go")])))])).await;
+        let child = retry(&host, "only").await;
+        let new = retry(&host, &id).await;
+        host.send(&child, "go", 1).await;
+        assert_eq!(host.output(&new).await, json!([["x", {"payload": 1}]]));
+        assert_eq!((host.list("/v1/runs").await.len(), host.run(&child).await["parent"].take()), (4, json!(new)));
+    }
+
+    async fn a_child_that_has_cleaned_up_stops_the_whole_retry(host) {
+        let careful = json!([with(wait("go"), json!({"on_failure": [named("release")]}))]);
+        let ops = json!([child("start-child", "careful", careful), wait("go"), must(child("child", "broken", json!([flaky("x")])))]);
+        let id = host.start(ops).await;
+        host.parked("careful", 1).await;
+        host.send(&id, "go", 0).await;
+        host.settled(&id, "failed").await;
+        let problem = host.verb(&id, "retry", json!({})).await.refused(409, "acted-after-failure");
+        assert_mentions(problem["detail"].as_str().unwrap(), &[r#"in the child "careful": after it was cancelled"#, "release"]);
+        assert_eq!(host.list("/v1/runs").await.len(), 3);
+    }
+}
+
+#[apply(on_each_store)]
+async fn a_handler_s_event_reaches_the_latest_retry_even_once_the_first_run_is_deleted() {
+    let host = Inside::rust().await;
+    let ops = json!([flaky("x"), wait("a"), wait("a")]);
+    host.start_with(ops, json!({"id": "first"})).await;
+    host.settled("first", "failed").await;
+    let new = retry(&host, "first").await;
+    let send = |payload: u32| json!([{"op": "send", "run": "first", "type": "a", "payload": payload}]);
+    assert_eq!(host.probe(send(1)).await, json!([null]));
+    host.call("DELETE", "/v1/runs/first", "").await.has(204);
+    assert_eq!(host.probe(send(2)).await, json!([null]));
+    assert_eq!(host.output(&new).await, json!(["x", {"payload": 1}, {"payload": 2}]));
+}
