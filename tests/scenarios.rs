@@ -317,3 +317,30 @@ async fn a_mistake_in_tasks_or_blobs_is_named() {
         assert_fails(play_with_workers(2, &with(scenario, json!({"expect": {}}))).await, parts);
     }
 }
+
+#[tokio::test]
+async fn a_throttle_has_no_limit_unless_the_scenario_gives_it_one() {
+    let limited = |op: Value| with(op, json!({"throttle": "vendor"}));
+    let second_or_sleep = |op: Value| json!([op, race(json!([op, {"op": "sleep", "ms": 1000}]))]);
+    for (edition, op) in [(1, step(7)), (2, step(7)), (2, task("seven", json!({})))] {
+        let mut scenario = json!({
+            "input": second_or_sleep(limited(op.clone())),
+            "tasks": if op["op"] == "call" { json!({"seven": {"result": 7}}) } else { json!({}) },
+            "expect": {"output": [7, {"index": 0, "result": 7}]},
+        });
+        play_with_workers(edition, &scenario).await.ok();
+        scenario["throttles"] = json!({"vendor": {"rate": "1/m"}});
+        scenario["expect"]["output"][1] = json!({"index": 1, "result": null});
+        play_with_workers(edition, &scenario).await.ok();
+    }
+    let steps = json!([limited(step(1)), limited(task("seven", json!({}))), limited(step(2))]);
+    let mut scenario = json!({
+        "input": [all(steps)],
+        "tasks": {"seven": {"result": 7}},
+        "throttles": {"vendor": {"concurrency": 1}},
+        "expect": {"output": [[1, 7, 2]]},
+    });
+    play_with_workers(2, &scenario).await.ok();
+    scenario["throttles"]["vendor"] = json!({"rate": "fast"});
+    assert_mentions(play_with_workers(2, &scenario).await.stderr, &[r#""fast" is no rate"#]);
+}

@@ -9,11 +9,13 @@ const ROLES: [&str; 5] = ["read", "send", "operate", "admin", "host"];
 /// A route that is missing here fails the walk.
 const ROUTES: [&str; 5] = [
     "GET /v1/runs, GET /v1/runs/{id}, GET /v1/runs/{id}/events, GET /v1/runs/{id}/journal, GET /v1/runs/{id}/steps, \
-     GET /v1/blobs/{id}, GET /v1/queues, GET /v1/inbox, GET /v1/handlers, GET /v1/handlers/{name}/versions, GET /v1/schedules",
+     GET /v1/blobs/{id}, GET /v1/queues, GET /v1/inbox, GET /v1/handlers, GET /v1/handlers/{name}/versions, GET /v1/schedules, \
+     GET /v1/run-counts, GET /v1/throttles",
     "POST /v1/runs, POST /v1/runs/{id}/events, POST /v1/blobs",
     "POST /v1/runs/{id}/pause, POST /v1/runs/{id}/resume, POST /v1/runs/{id}/cancel, POST /v1/runs/{id}/fork, \
      GET /v1/runs/{id}/export, DELETE /v1/runs/{id}, POST /v1/handlers/{name}/upgrade, POST /v1/handlers/{name}/rollback, \
-     PUT /v1/schedules/{name}, DELETE /v1/schedules/{name}, POST /v1/schedules/{name}/pause, POST /v1/schedules/{name}/resume",
+     PUT /v1/schedules/{name}, DELETE /v1/schedules/{name}, POST /v1/schedules/{name}/pause, POST /v1/schedules/{name}/resume, \
+     POST /v1/runs/{id}/retry, PUT /v1/throttles/{name}, DELETE /v1/throttles/{name}",
     "POST /v1/components, POST /v1/handlers/{name}/versions, GET /v1/secrets, PUT /v1/secrets/{name}, \
      DELETE /v1/secrets/{name}, GET /v1/tokens, POST /v1/tokens, DELETE /v1/tokens/{name}",
     "GET /metrics, GET /v1/relays, DELETE /v1/relays/{name}, POST /v1/relays/{name}/redeliver, \

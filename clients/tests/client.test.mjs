@@ -59,6 +59,19 @@ test("a run is paused, resumed and cancelled", async () => {
   assert.deepEqual([status, budget], ["cancelled", { tokens: 5 }]);
 });
 
+test("a failed run is retried once, and a delayed one waits", async () => {
+  const { id } = await client.start("probe", [{ op: "step", fail: 1, attempts: 1, on_failure: [] }], { priority: 3 });
+  assert.equal((await client.wait(id)).status, "failed");
+  await assert.rejects(client.retry(id), { code: "at-most-once" });
+  const retry = await client.retry(id, { allow_repeat: true });
+  assert.deepEqual([retry.retry_of, retry.priority, (await client.retry(id)).id], [id, 3, retry.id]);
+  assert.equal((await client.wait(retry.id)).status, "completed");
+
+  const later = await client.start("probe", [], { start_at: new Date("2999-01-01T09:00:00+09:00") });
+  assert.deepEqual([later.status, later.start_at], ["pending", "2999-01-01T00:00:00.000Z"]);
+  await assert.rejects(client.start("probe", [], { start_at: new Date("soon") }), RangeError);
+});
+
 test("a call whose reply is lost, or is a proxy's 502, is repeated and takes effect once", async (t) => {
   let calls = 0;
   const proxy = createServer(async (request, response) => {

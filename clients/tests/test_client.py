@@ -49,6 +49,18 @@ class ClientTest(HostTest):
         run = client.get(id)
         self.assertEqual((run["status"], run["budget"]), ("cancelled", {"tokens": 5}))
 
+    def test_a_failed_run_is_retried_once_and_a_delayed_one_waits(self):
+        client, once = self.client, {"op": "step", "fail": 1, "attempts": 1, "on_failure": []}
+        id = client.start("probe", [once], priority=3)["id"]
+        self.assertEqual(client.wait(id)["status"], "failed")
+        self.assertEqual(self.refusal(client.retry, id), ("at-most-once", 409))
+        retry = client.retry(id, allow_repeat=True)
+        self.assertEqual((retry["retry_of"], retry["priority"], client.retry(id)["id"]), (id, 3, retry["id"]))
+        self.assertEqual(client.wait(retry["id"])["status"], "completed")
+
+        later = client.start("probe", [], start_at=datetime(2999, 1, 1, 9, tzinfo=timezone(timedelta(hours=9))))
+        self.assertEqual((later["status"], later["start_at"]), ("pending", "2999-01-01T00:00:00.000Z"))
+
     def test_a_call_whose_reply_is_lost_or_is_a_proxys_502_is_repeated_and_takes_effect_once(self):
         calls, url = [], self.url
 

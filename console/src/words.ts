@@ -32,8 +32,10 @@ export function count(number: number, noun: string): string {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-function waitingFor({ kind, name, type, child, deadline, task }: Wait): string {
+function waitingFor({ kind, name, type, child, deadline, task, throttle }: Wait): string {
   const when = deadline ? relative(deadline) : "";
+  if (throttle || kind === "throttle")
+    return `“${name}” is waiting for its turn at ${throttle ? `the throttle “${throttle.name}”` : "a throttle"}.`;
   if (kind === "sleep") return `Sleeping in “${name}”, and wakes ${when}.`;
   if (kind === "retry") return `The step “${name}” failed, and is tried again ${when}.`;
   if (kind === "child") return `Waiting for its child ${child}.`;
@@ -49,6 +51,7 @@ export function state(run: Run): string {
   const cleaning = run.cancel_deadline ? "It was cancelled, and is cleaning up. " : "";
   switch (run.status) {
     case "pending":
+      if (run.start_at && Date.parse(run.start_at) > Date.now()) return `Starts ${relative(run.start_at)}.`;
       return run.concurrency_key
         ? `Waiting for its turn at the key “${run.concurrency_key}”, or for a host.`
         : "Waiting for a host to take it up.";
@@ -72,9 +75,10 @@ export function state(run: Run): string {
 /** What someone can do about it. */
 export function advice(run: Run): string | undefined {
   if (run.status === "paused") return "Resume it to go on. It still takes events, and its deadlines keep running.";
-  if (run.status === "failed") return "To try again from the middle, fork it from an entry before the failure.";
+  if (run.retried_as) return "It was retried, and another run continues it.";
+  if (run.status === "failed") return "To go on from the failure, use “stepwell retry”. To go further back, fork it.";
   if (run.status !== "blocked") return undefined;
-  const repair = ["exhausted", "crash-loop"].includes(run.error?.code ?? "")
+  const repair = ["exhausted", "crash-loop", "throttle-not-found"].includes(run.error?.code ?? "")
     ? "Mend the cause"
     : "Deploy a fix, upgrade the run under Handlers";
   return `Nothing is lost. ${repair}, and then resume it.`;

@@ -70,6 +70,7 @@ parked_and_evicted! {
         let careful = json!([with(wait("go"), json!({"on_failure": [named("release")]}))]);
         let ops = json!([child("start-child", "careful", careful), wait("go"), must(child("child", "broken", json!([flaky("x")])))]);
         let id = host.start(ops).await;
+        host.entry(&id, "child.started", 1).await;
         host.parked("careful", 1).await;
         host.send(&id, "go", 0).await;
         host.settled(&id, "failed").await;

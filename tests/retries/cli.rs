@@ -58,7 +58,7 @@ async fn one_run_is_retried_with_no_host_on_a_newer_version_and_its_export_repla
     assert_mentions(folder.run(&["show", "old"]).await.ok(), &[&format!("It was retried as {new}")]);
     assert_mentions(folder.run(&["show", new]).await.ok(), &["Retry of old", "Priority -2", "run.retried"]);
     folder.run(&["export", new, "new.tar.gz"]).await.ok();
-    assert_mentions(folder.run(&["replay", "new.tar.gz"]).await.ok(), &[r#""old""#]);
+    assert_eq!(folder.run(&["replay", "new.tar.gz", "--json"]).await.json()["output"], json!(["old", "a", "b"]));
 
     folder.run(&["run", "probe", "--id", "later", "--start-at", "2h", "--detach"]).await.ok();
     assert_mentions(folder.run(&["runs", "--status", "pending"]).await.ok(), &["later", "starts at"]);

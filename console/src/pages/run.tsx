@@ -84,7 +84,10 @@ function About({ run, hasChildren }: { run: Run; hasChildren: boolean }): VNode 
     Says: run.message,
     Parent: run.parent && <RunLink id={run.parent} />,
     Children: hasChildren && <a href={link("runs", { parent: run.id })}>List them</a>,
+    "Retry of": run.retry_of && <RunLink id={run.retry_of} />,
+    "Retried as": run.retried_as && <RunLink id={run.retried_as} />,
     Key: run.concurrency_key,
+    Priority: run.priority ? String(run.priority) : null,
     Labels: Object.keys(run.labels).length > 0 && <Labels labels={run.labels} />,
   };
   return (

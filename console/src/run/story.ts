@@ -27,6 +27,7 @@ export interface Operation extends Stretch {
 /** The kind of operation that an entry begins, and whether it is over at once. */
 const BEGINS: Record<string, [kind: string, isBrief: boolean]> = {
   "step.started": ["step", false],
+  "throttle.awaited": ["step", false],
   "call.started": ["call", false],
   "wait.started": ["wait", false],
   "take.started": ["take", false],
@@ -70,7 +71,8 @@ export class Story {
     if (!operation) return;
     operation.entries.push(entry);
     if (["step.started", "call.started"].includes(entry.kind)) operation.attempts.push({ from: at, state: "open" });
-    else if (entry.kind.startsWith("step.")) end(operation.attempts.at(-1), at, entry.error ? "failed" : "done");
+    else if (entry.kind.startsWith("step.") || entry.of?.startsWith("step."))
+      end(operation.attempts.at(-1), at, entry.error ? "failed" : "done");
     if (entry.kind === "operation.abandoned") drop(operation, at);
     else if (entry.kind === "operation.reopened") Object.assign(operation, { to: undefined, state: "open" });
     else if (ENDS.includes(entry.kind) || BEGINS[entry.kind]?.[1]) {

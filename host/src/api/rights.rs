@@ -29,7 +29,9 @@ impl Requirement {
             ["v1", "components"] | ["v1", "handlers", _, "versions"] => return Self::RoleOrDeploy(Role::Admin),
             // An export contains the run's seed and its code, so the `read` role is not enough.
             ["v1", "runs", _, "export"] => Role::Operate,
-            ["openapi.json"] | ["v1", "runs" | "run-counts" | "inbox" | "schedules" | "queues" | "throttles", ..] if reads => {
+            ["openapi.json"] | ["v1", "runs" | "run-counts" | "inbox" | "schedules" | "queues" | "throttles", ..]
+                if reads =>
+            {
                 Role::Read
             }
             ["v1", "queues", _, "claim"] | ["v1", "tasks", ..] => Role::Work,

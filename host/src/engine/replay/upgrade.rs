@@ -188,7 +188,9 @@ impl Replayer {
             let mut upgraded = Changes::of(&Stamped { at, entry });
             // A run that was held has parked until the hold would end, and need not wait that long. One that waits at a
             // throttle may now name another.
-            if row.status == Status::Waiting && (is_held || !self.deps.storage.throttles().tickets(run, 0, 1).await?.is_empty()) {
+            if row.status == Status::Waiting
+                && (is_held || !self.deps.storage.throttles().tickets(run, 0, 1).await?.is_empty())
+            {
                 upgraded.state = Some((Status::Pending, Due::At(at)));
             }
             // The claim supersedes an instance of the old code that is parked, or is just waking.
