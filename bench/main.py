@@ -14,12 +14,13 @@ import growth
 import overlap
 import python
 import search
+import throttles
 import typescript
 import workers
 
 import host
 
-MODULES = (features, overlap, workers, edits, typescript, python, growth, database, search)
+MODULES = (features, overlap, workers, edits, typescript, python, growth, database, search, throttles)
 CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
     case.__name__: case for module in MODULES for case in module.CASES
 }
