@@ -13,6 +13,12 @@ export interface components {
       /** @description How many of the queue's workers take this task. With none, the call waits until one starts. */
       workers: number;
     };
+    /** @description The throttle at which an attempt waits. */
+    AwaitedThrottle: {
+      key: string | null;
+      name: string;
+      since: components["schemas"]["Timestamp"];
+    };
     /**
      * @description Which of the ticks that were missed start a run.
      * @enum {string}
@@ -85,7 +91,7 @@ export interface components {
     };
     /** @description Any JSON value. Its text is kept exactly as it was written. */
     Json: unknown;
-    /** @description A run that an upgrade left where it was. */
+    /** @description A run that an upgrade left where it was. A token with the role `deploy` learns only its `code`. */
     Kept: {
       /** @description `diverged`, `busy`, or the code of the fault that the new version hit. */
       code: string;
@@ -184,7 +190,13 @@ export interface components {
       parent: string | null;
       /** @description Why the run is paused, if that is known. */
       pause_reason: string | null;
+      priority: number;
       progress: components["schemas"]["Progress"] | null;
+      /** @description The id of the run that continues this one. */
+      retried_as: string | null;
+      /** @description The id of the failed run that this one continues. */
+      retry_of: string | null;
+      start_at: components["schemas"]["Timestamp"] | null;
       status: components["schemas"]["Status"];
       /** @description The sum of each metric that the run has reported. */
       usage: {
@@ -222,6 +234,7 @@ export interface components {
     Timestamp: string;
     Upgraded: {
       kept: components["schemas"]["Kept"][];
+      /** @description The runs' ids. For a token with the role `deploy`, each is empty. */
       moved: string[];
       /** @description If there are more runs, the cursor to call again with. */
       next: string | null;
@@ -251,11 +264,12 @@ export interface components {
       operation: number;
       prompt: components["schemas"]["Json"] | null;
       task?: components["schemas"]["AwaitedTask"] | null;
+      throttle?: components["schemas"]["AwaitedThrottle"] | null;
       /** @description What a wait waits for, or what would interrupt a call, or a step in its back-off. */
       type: string | null;
     };
     /** @enum {string} */
-    WaitKind: "event" | "sleep" | "retry" | "child" | "call";
+    WaitKind: "event" | "sleep" | "retry" | "child" | "call" | "throttle";
   };
   responses: never;
   parameters: never;

@@ -93,3 +93,43 @@ async fn a_handler_s_event_reaches_the_latest_retry_even_once_the_first_run_is_d
     assert_eq!(host.probe(send(2)).await, json!([null]));
     assert_eq!(host.output(&new).await, json!(["x", {"payload": 1}, {"payload": 2}]));
 }
+
+#[apply(on_each_store)]
+async fn the_latest_version_also_mends_a_child() {
+    let host = Inside::rust().await;
+    host.change_to(json!([{"op": "fail"}])).await;
+    let id = failed(&host, json!([must(child("child", "kid", Value::Null))])).await;
+    host.change_to(json!([step(1)])).await;
+    let problem = host.verb(&id, "retry", json!({"version": 3})).await.refused(409, "version-unfit");
+    assert_mentions(problem["detail"].as_str().unwrap(), &[r#"in the child "kid""#, "--to current"]);
+    let new = host.verb(&id, "retry", json!({"latest_version": true})).await.expect(201);
+    assert_eq!(host.output(new["id"].as_str().unwrap()).await, json!([[1]]));
+}
+
+#[apply(on_each_store)]
+async fn a_retry_s_child_knows_its_parent_by_the_first_id() {
+    let host = Inside::rust().await;
+    let id = failed(&host, json!([flaky("x"), child("child", "kid", json!([{"op": "parent"}]))])).await;
+    let new = retry(&host, &id).await;
+    assert_eq!(host.output(&new).await, json!(["x", [id]]));
+    assert_eq!(host.run("kid").await["parent"], json!(new));
+}
+
+#[apply(on_each_store)]
+async fn a_grandchild_whose_cancel_its_parent_has_awaited_is_retried() {
+    let host = Inside::rust().await;
+    let patient = with(wait("go"), json!({"on_failure": [awaiting("leaf")]}));
+    let middle = json!([child("start-child", "leaf", json!([must(wait("go"))])), patient, awaiting("leaf")]);
+    let id =
+        host.start(json!([child("start-child", "middle", middle), wait("go"), flaky("x"), awaiting("middle")])).await;
+    host.entry(&id, "child.started", 1).await;
+    host.parked("middle", 2).await;
+    host.parked("leaf", 1).await;
+    host.send(&id, "go", 0).await;
+    host.settled(&id, "failed").await;
+    let new = retry(&host, &id).await;
+    for child in ["middle", "leaf"] {
+        host.send(&retried_as(&host, child).await.expect(child), "go", 1).await;
+    }
+    assert_eq!(host.output(&new).await[3][2], json!([{"payload": 1}]));
+}

@@ -19,7 +19,7 @@ async fn a_bulk_retry_says_what_it_would_do_and_can_be_interrupted_and_repeated(
     };
     let dry = retry(&["--dry-run"]).await;
     assert_eq!(dry.stdout, "a\nb\nparent\ntaken\n");
-    dry.fails_with(&["undone: after", "refund", r#"left: its parent "undone" was refused"#, "would retry 4 runs"]);
+    dry.fails_with(&["undone: after", "refund", r#"left: it is a child of "undone""#, "would retry 4 runs"]);
     assert!(host.list("/v1/runs?retried=true").await.is_empty());
 
     let mut slow = folder.command(&["retry", "--handler", "probe", "--rate", "1/h"]).spawn().unwrap();
@@ -35,6 +35,8 @@ async fn a_bulk_retry_says_what_it_would_do_and_can_be_interrupted_and_repeated(
         host.output(retried["retried_as"].as_str().unwrap()).await;
     }
     assert_eq!(host.list("/v1/runs").await.len(), 10);
+    retry(&["--id-prefix", "left"]).await.fails_with(&["--children"]);
+    assert_mentions(retry(&["--id-prefix", "left", "--children"]).await.ok(), &["left  "]);
     retry(&["--status", "completed"]).await.fails_with(&["only failed runs"]);
     folder.run(&["retry", "a", "--handler", "probe"]).await.fails_with(&["either a run or filters"]);
 }

@@ -131,9 +131,14 @@ parked_and_evicted! {
         let calls = ["answered", "failing", "unclaimed"].map(|task| must(call(task, json!({"attempts": 2}))));
         let id = host.start(json!([{"op": "map", "limit": 3, "ops": calls}])).await;
         let (answered, failing) = (host.task("answered").await, host.task("failing").await);
+        host.parked(&id, 1).await;
+        host.order(&id, "pause", json!({})).await;
         let error = json!({"code": "down", "message": "", "retryable": false});
-        let answers = json!([{"token": failing["token"], "error": error}, {"token": answered["token"], "result": 1}]);
-        host.post("/v1/tasks/answers", json!({"items": answers})).await.has(200);
+        for answer in [json!({"token": failing["token"], "error": error}), json!({"token": answered["token"], "result": 1})] {
+            host.post("/v1/tasks/answers", json!({"items": [answer]})).await.has(200);
+            host.clock.advance(1);
+        }
+        host.order(&id, "resume", json!({})).await;
         host.settled(&id, "failed").await;
 
         let id = retry(&host, &id).await;
@@ -169,6 +174,7 @@ async fn a_newer_version_must_fit_and_can_mend_the_handler_s_own_failure() {
         host.verb(&id, "retry", json!({"version": 3})).await.refused(409, "version-unfit"),
         &["version 3", "other"],
     );
+    assert_mentions(host.verb(&id, "retry", json!({})).await.refused(409, "version-unfit"), &["would fail again"]);
     host.verb(&id, "retry", json!({"version": 9})).await.refused(404, "version-not-found");
     host.verb(&id, "retry?dry_run=true", json!({"version": 4})).await.has(204);
     assert_eq!(host.run(&id).await["retried_as"], json!(null));
@@ -208,4 +214,39 @@ async fn a_retry_whose_commit_has_an_unknown_fate_can_be_repeated() {
         assert_eq!(host.output(new["id"].as_str().unwrap()).await, json!(["x"]));
     }
     assert_eq!(host.list("/v1/runs").await.len(), 4);
+}
+
+#[apply(on_each_store)]
+async fn a_fork_keeps_the_failures_that_it_has_copied_and_its_source_keeps_the_children() {
+    let host = Inside::rust().await;
+    let once = with(flaky("pay"), json!({"attempts": 1}));
+    for (op, last_copied) in [(once, "step.failed"), (must(child("child", "kid", json!([flaky("x")]))), "child.ended")]
+    {
+        let source = failed(&host, json!([op])).await;
+        let from = host.entry(&source, last_copied, 1).await["seq"].take();
+        let fork =
+            host.verb(&source, "fork", json!({"from": from})).await.expect(201)["id"].as_str().unwrap().to_owned();
+        host.settled(&fork, "failed").await;
+        let new = host.verb(&source, "retry", json!({"allow_repeat": true})).await.expect(201);
+        host.verb(&fork, "retry", json!({})).await.refused(409, "version-unfit");
+        host.output(new["id"].as_str().unwrap()).await;
+    }
+}
+
+#[apply(on_each_store)]
+async fn an_event_that_overtook_a_withdrawn_failure_still_wins_its_race() {
+    let host = Inside::rust().await;
+    let mock = Mock::new().await;
+    host.deploy_probe(with(mock.allowed(), json!({"edition": 1}))).await;
+    let failing = with(flaky("a"), json!({"first": [mock.held_fetch("a")]}));
+    let id = host.start(json!([all(json!([failing, race(json!([mock.held("b", json!({})), wait("go")]))]))])).await;
+    mock.is_holding(&["a", "b"]).await;
+    host.send(&id, "go", 1).await;
+    host.clock.advance(1);
+    mock.let_through("a");
+    host.entry(&id, "step.failed", 1).await;
+    mock.let_through("b");
+    host.settled(&id, "failed").await;
+    assert_eq!(host.entry(&id, "event.consumed", 1).await["ahead_of"], 1);
+    assert_eq!(host.output(&retry(&host, &id).await).await, json!([["a", {"index": 1, "result": {"payload": 1}}]]));
 }

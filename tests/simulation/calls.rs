@@ -131,10 +131,11 @@ impl Ledger {
             None if !is_recorded => self.violate(1, format!("a worker was told that {} is on disk", job.answer)),
             Some(Code::TaskClosed) => self.tasks.refused.push(job.clone()),
             Some(Code::NotFound) => {
-                // Retention removes the tasks from before a continuation.
+                // Retention removes the tasks from before a continuation, and with them all that were closed unanswered.
                 let (run, start) = self.start_of(&job.task).unwrap();
-                if !run.is_deleted && !run.of_kind("run.continued").any(|at| number(&at["seq"]) > number(&start["seq"]))
-                {
+                let is_unanswered = run.end_of_task(start).is_some_and(|end| kind(end) != "call.answered");
+                let may_be_removed = |at: &Value| is_unanswered || number(&at["seq"]) > number(&start["seq"]);
+                if !run.is_deleted && !run.of_kind("run.continued").any(may_be_removed) {
                     self.violate(15, format!("a task's token is unknown: {:?}", job.task));
                 }
             }
@@ -223,9 +224,13 @@ fn lease_was_over(start: &Value, lapse: &Value, tasks: &Tasks) -> Checked {
 pub fn races_go_to_what_was_ready_first(run: &Run) -> Checked {
     // The latest entry of each operation that may still be pending.
     let mut pending: BTreeMap<u64, &Value> = BTreeMap::new();
+    // Once a cancel has come, the handler still gets its answers, but no further event or timer.
+    let mut is_cancelled = false;
     for (place, entry) in run.entries.iter().enumerate() {
+        is_cancelled |= kind(entry) == "control.requested" && entry["verb"] == "cancel";
         if ends_everything(entry) || ends_a_copy(entry) {
             pending.clear();
+            is_cancelled &= kind(entry) == "run.continued";
         }
         let is_aside = ["log", "usage.reported", "throttle.left"].contains(&kind(entry)) || run.is_unwanted(entry);
         let Some(operation) = entry["operation"].as_u64().filter(|_| !is_aside) else { continue };
@@ -244,7 +249,9 @@ pub fn races_go_to_what_was_ready_first(run: &Run) -> Checked {
             let event = unread.values().find(|event| kind(rival) == "wait.started" && answers(event, rival));
             let rival_at = match kind(rival) {
                 "call.answered" => Some(number(&rival["at"])),
-                "sleep.started" | "wait.started" => event.map(|event| number(&event["at"])).or(deadline_of(rival)),
+                "sleep.started" | "wait.started" if !is_cancelled => {
+                    event.map(|event| number(&event["at"])).or(deadline_of(rival))
+                }
                 _ => None,
             };
             require!(rival_at.is_none_or(|at| at >= ready_at), "{entry} has overtaken {rival}");

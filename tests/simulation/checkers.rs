@@ -274,7 +274,8 @@ fn each_thing_takes_effect_once(run: &Run, ledger: &Ledger) -> Checked {
         );
     }
     if let Some(parent) = created.map(|created| &created["parent"]).filter(|parent| !parent.is_null()) {
-        let starts = with_id(parent).into_iter().flat_map(|parent| parent.own("child.started"));
+        let parents = ledger.runs.values().filter(|run| !run.is_hidden && ledger.first_id(run) == parent);
+        let starts = parents.flat_map(|parent| parent.own("child.started"));
         require!(
             starts.filter(|start| start["run"] == own_id).count() == with_id(&own_id).len(),
             "its parent did not start it once"

@@ -46,7 +46,8 @@ fn traced(world: &World, op: Value) -> Value {
     let mut op = with_name(world, op);
     if matches!(op["op"].as_str(), Some("step" | "echo" | "call")) {
         op = with(op, throttles::options(world));
-        if world.chance(0.2) {
+        // An uncaught `queue-denied` would block the run.
+        if world.chance(0.2) && op["queue"] != "denied" {
             // What it does about its failure bears its name.
             op["on_failure"] = json!(Vec::from_iter(world.chance(0.3).then(|| publish("undo", op["name"].clone()))));
         }

@@ -26,7 +26,9 @@ pub async fn retry_one(world: &World, host: &Host) -> Result<(), Error> {
     match retried {
         Ok(new) => ledger.acknowledge(&new.value.id, &json!({"kind": "run.retried", "source": id})),
         // Both versions do the same.
-        Err(error) if error.code == Code::VersionUnfit => ledger.violate(5, format!("{id} does not replay: {error}")),
+        Err(error) if error.code == Code::VersionUnfit && !error.message.contains("would fail again") => {
+            ledger.violate(5, format!("{id} does not replay: {error}"))
+        }
         Err(error) => ledger.note(error.code.as_str(), id),
     }
     Ok(())

@@ -57,3 +57,19 @@ async fn tasks_do_not_pile_up_for_a_worker_that_starts_late_or_keep_steps_waitin
     until("a task is offered", async || host.list("/v1/queues").await.pop()).await;
     assert_eq!(host.claim("default", json!({"limit": 100})).await.len(), 1);
 }
+
+#[apply(on_each_store)]
+async fn a_change_also_applies_to_the_tasks_that_are_offered_and_not_claimed() {
+    let host = Inside::rust().await;
+    one_place(&host, 2).await;
+    host.set_throttle("api", json!({"concurrency": 5})).await;
+    let id = host.start(json!([all(json!(vec![at("api", call("t", json!({}))); 5]))])).await;
+    settles(&host, "api", 0, 5).await;
+    host.clock.advance(1);
+    host.set_throttle("api", json!({"concurrency": 2})).await;
+    let offered = async || host.numbers("SELECT count(*) FROM tickets WHERE state = 2").await;
+    until("two are offered", async || (offered().await == [2]).then_some(())).await;
+    host.call("DELETE", "/v1/throttles/api", "").await.has(204);
+    assert_eq!(host.settled(&id, "blocked").await["error"]["code"], "throttle-not-found");
+    assert!(host.claim("default", json!({})).await.is_empty());
+}

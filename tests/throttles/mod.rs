@@ -215,3 +215,31 @@ async fn hosts_share_the_places() {
     mock.let_through("holder");
     assert_eq!(other.reaches(&id, "completed").await["output"], json!([1]));
 }
+
+#[apply(on_each_store)]
+async fn code_that_drops_a_missing_throttle_lets_the_run_s_other_steps_queue_again() {
+    let host = Inside::rust().await;
+    let mock = one_place(&host, 2).await;
+    occupy(&host, &mock, "holder").await;
+    let steps = |first: Value| json!([all(json!([first, at("api", step(2))]))]);
+    host.change_to(steps(at("typo", step(1)))).await;
+    let id = host.start(Value::Null).await;
+    host.settled(&id, "blocked").await;
+    host.change_to(steps(step(1))).await;
+    assert_eq!(host.upgrade(json!({"runs": [id]})).await["moved"], json!([id]));
+    host.order(&id, "resume", json!({})).await;
+    settles(&host, "api", 1, 1).await;
+    mock.let_through("holder");
+    assert_eq!(host.output(&id).await, json!([[1, 2]]));
+}
+
+#[apply(on_each_store)]
+async fn a_change_reaches_every_key() {
+    let host = Inside::rust().await;
+    host.set_throttle("api", json!({"rate": {"count": 1, "per_ms": 3_600_000}})).await;
+    let twice = (0..200).map(|number| at("api", with(step(1), json!({"throttle_key": number / 2}))));
+    let id = host.start(json!([all(twice.collect())])).await;
+    settles(&host, "api", 0, 100).await;
+    host.set_throttle("api", json!({"concurrency": 1})).await;
+    assert_eq!(host.output(&id).await, json!([vec![1; 200]]));
+}

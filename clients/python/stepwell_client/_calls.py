@@ -22,7 +22,12 @@ class Calls:
         self, handler: str, input: Any = None, *, id: str | None = None, **options: Unpack[StartOptions]
     ) -> Run:
         """Gives the run once it is on disk. Starting the same id again gives the first run."""
-        new = {**with_time_as_text(options), "handler": handler, "input": input, "id": str(uuid4()) if id is None else id}
+        new = {
+            **with_time_as_text(options),
+            "handler": handler,
+            "input": input,
+            "id": str(uuid4()) if id is None else id,
+        }
         run: Run = await self._connection.call("runs", new)
         return run
 
@@ -114,10 +119,12 @@ class Calls:
         verb = {"reason": reason, "force": force, "grace_ms": grace_ms}
         return bool((await self._connection.call(f"{path_of(id)}/cancel", verb))["recorded"])
 
-    async def retry(self, id: str, *, version: int | None = None, allow_repeat: bool = False) -> Run:
+    async def retry(
+        self, id: str, *, version: int | None = None, latest_version: bool = False, allow_repeat: bool = False
+    ) -> Run:
         """Continues a failed run from the operation that failed it. Gives the new run, and a second call the same."""
         run: Run = await self._connection.call(
-            f"{path_of(id)}/retry", {"version": version, "allow_repeat": allow_repeat}
+            f"{path_of(id)}/retry", {"version": version, "latest_version": latest_version, "allow_repeat": allow_repeat}
         )
         return run
 

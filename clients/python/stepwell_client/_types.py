@@ -61,6 +61,10 @@ class StartOptions(TypedDict):
     labels: NotRequired[dict[str, str]]
     on_busy: NotRequired[OnBusy]
     """By default `queue`."""
+    priority: NotRequired[int]
+    """From -1000 to 1000. A run with a higher one goes first wherever it queues."""
+    start_at: NotRequired[Any]
+    """The run is `pending` until this time. A time in the past starts it at once."""
     version: NotRequired[int]
     """By default the handler's current version."""
 
@@ -102,6 +106,14 @@ Timestamp: TypeAlias = str
 
 
 WaitKind: TypeAlias = str
+
+
+class AwaitedThrottle(TypedDict):
+    """The throttle at which an attempt waits."""
+
+    key: str | None
+    name: str
+    since: Timestamp
 
 
 class ErrorCount(TypedDict):
@@ -152,6 +164,7 @@ class Wait(TypedDict):
     """The number of the operation. An event gives it as `wait` to answer this wait alone."""
     prompt: NotRequired[Json]
     task: NotRequired[AwaitedTask | None]
+    throttle: NotRequired[AwaitedThrottle | None]
     type: NotRequired[str | None]
     """What a wait waits for, or what would interrupt a call, or a step in its back-off."""
 
@@ -179,7 +192,13 @@ class Run(TypedDict):
     """The id of the run that started this one."""
     pause_reason: NotRequired[str | None]
     """Why the run is paused, if that is known."""
+    priority: NotRequired[int]
     progress: NotRequired[Progress | None]
+    retried_as: NotRequired[str | None]
+    """The id of the run that continues this one."""
+    retry_of: NotRequired[str | None]
+    """The id of the failed run that this one continues."""
+    start_at: NotRequired[Timestamp | None]
     status: Status
     usage: dict[str, float]
     """The sum of each metric that the run has reported."""

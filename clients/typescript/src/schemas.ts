@@ -20,6 +20,12 @@ export interface components {
       /** @description How many of the queue's workers take this task. With none, the call waits until one starts. */
       workers: number;
     };
+    /** @description The throttle at which an attempt waits. */
+    AwaitedThrottle: {
+      key: string | null;
+      name: string;
+      since: components["schemas"]["Timestamp"];
+    };
     /** @description A blob's handle. A run keeps each blob whose id is anywhere in its journal. */
     Blob: {
       $blob: string;
@@ -107,6 +113,10 @@ export interface components {
       };
       /** @description By default `queue`. */
       on_busy?: components["schemas"]["OnBusy"];
+      /** @description From -1000 to 1000. A run with a higher one goes first wherever it queues. */
+      priority?: number;
+      /** @description The run is `pending` until this time. A time in the past starts it at once. */
+      start_at?: components["schemas"]["Timestamp"];
       /** @description By default the handler's current version. */
       version?: number;
     };
@@ -158,6 +168,14 @@ export interface components {
       /** @description The reason, which the journal records. */
       reason?: string;
     };
+    Retry: {
+      /** @description Lets a step or a call with `attempts: 1` run again, although its attempt may have had its effect. */
+      allow_repeat?: boolean;
+      /** @description Moves the run, unless `version` is given, and those children to the current versions of their handlers. */
+      latest_version?: boolean;
+      /** @description By default the failed run's version. It does not apply to the children that are retried with the run. */
+      version?: number;
+    };
     Run: {
       budget: {
         [key: string]: number;
@@ -185,7 +203,13 @@ export interface components {
       parent: string | null;
       /** @description Why the run is paused, if that is known. */
       pause_reason?: string | null;
+      priority?: number;
       progress?: components["schemas"]["Progress"] | null;
+      /** @description The id of the run that continues this one. */
+      retried_as?: string | null;
+      /** @description The id of the failed run that this one continues. */
+      retry_of?: string | null;
+      start_at?: components["schemas"]["Timestamp"] | null;
       status: components["schemas"]["Status"];
       /** @description The sum of each metric that the run has reported. */
       usage: {
@@ -251,6 +275,7 @@ export interface components {
       operation: number;
       prompt?: components["schemas"]["Json"];
       task?: components["schemas"]["AwaitedTask"] | null;
+      throttle?: components["schemas"]["AwaitedThrottle"] | null;
       /** @description What a wait waits for, or what would interrupt a call, or a step in its back-off. */
       type?: string | null;
     };

@@ -15,21 +15,23 @@ use super::terminal::{self, count};
 use super::{describe, input};
 use crate::api::Problem;
 use crate::engine::types::{List, Retry, Run};
-use crate::model::error::Code;
+use crate::model::error::{Code, Error};
 use crate::model::throttle::Rate;
-use crate::model::version::Version;
 
 #[derive(clap::Args)]
 pub struct RetryArgs {
     /// The failed run's id
     #[arg(required_unless_present = "filters")]
     run: Option<String>,
-    /// The version to go on with [default: the failed run's]
+    /// The version to go on with; `current` also applies to children [default: the failed run's]
     #[arg(long, value_name = "N|current", value_parser = target)]
     to: Option<Target>,
     /// Let a step or a call with `attempts: 1` run again
     #[arg(long)]
     allow_repeat: bool,
+    /// Also retry by itself a child that the filters pick, and that its parent does not take along
+    #[arg(long, conflicts_with = "run")]
+    children: bool,
     /// How fast to start the new runs, such as 10/s
     #[arg(long, value_name = "N/TIME", value_parser = input::rate)]
     rate: Option<Rate>,
@@ -76,15 +78,14 @@ struct Retried {
 
 struct Retrier<'a> {
     client: Client<'a>,
-    to: Option<Target>,
-    current: Vec<Version>,
-    allow_repeat: bool,
+    request: Retry,
+    takes_children: bool,
     dry_run: bool,
 }
 
 impl RetryArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let Self { run, mut to, allow_repeat, rate, dry_run, mut filters } = self;
+        let Self { run, mut to, allow_repeat, children, rate, dry_run, mut filters } = self;
         if run.is_some() {
             // For one run, `--version` can only mean what it does for a fork.
             to = to.or_else(|| filters.version.take().map(Target::Number));
@@ -101,12 +102,13 @@ impl RetryArgs {
         }
         let filters = filters.query()?;
         ensure!(run.is_none() || filters.is_empty(), "give either a run or filters");
-        let mut client = Client::connect(settings, None).await?;
-        let current = match to {
-            Some(Target::Current) => client.list("/v1/handlers?", usize::MAX).await?.items,
-            Some(Target::Number(_)) | None => Vec::new(),
+        let client = Client::connect(settings, None).await?;
+        let request = Retry {
+            version: if let Some(Target::Number(number)) = to { Some(number) } else { None },
+            latest_version: matches!(to, Some(Target::Current)),
+            allow_repeat,
         };
-        let mut retrier = Retrier { client, to, current, allow_repeat, dry_run };
+        let mut retrier = Retrier { client, request, takes_children: children, dry_run };
         let exit = match run {
             Some(id) => retrier.retry_one(settings, &id).await?,
             None => retrier.retry_all(settings, &filters, rate.filter(|_| !dry_run)).await?,
@@ -118,18 +120,31 @@ impl RetryArgs {
 
 impl Retrier<'_> {
     /// Returns `None` in a dry run.
-    async fn retry(&mut self, id: &str, handler: &str) -> anyhow::Result<Option<Run>> {
-        let version = self.to.and_then(|target| match target {
-            Target::Number(number) => Some(number),
-            Target::Current => self.current.iter().find(|own| own.handler == handler).map(|own| own.version),
-        });
+    async fn retry(&mut self, id: &str) -> anyhow::Result<Option<Run>> {
         let path = format!("/v1/runs/{}/retry?dry_run={}", escape(id), self.dry_run);
-        Ok(self.client.post(&path, &Retry { version, allow_repeat: self.allow_repeat }).await?.1)
+        Ok(self.client.post(&path, &self.request).await?.1)
+    }
+
+    /// Retries no child by itself unasked: its parent may have dealt with the failure, as with a refund.
+    /// `accepted` has the selected runs that this command has retried, or would retry.
+    async fn retry_selected(&mut self, run: &Selected, accepted: &HashSet<String>) -> anyhow::Result<Option<String>> {
+        let Some(parent) = run.parent.as_ref().filter(|_| !self.takes_children) else {
+            return Ok(self.retry(&run.id).await?.map(|new| new.id));
+        };
+        let Run { retried_as, .. } = self.client.get(&format!("/v1/runs/{}", escape(&run.id))).await?;
+        if retried_as.is_none() && !(self.dry_run && accepted.contains(parent)) {
+            let message = format!(
+                "it is a child of {parent:?}, and was not retried with that run; to retry it by itself, add --children"
+            );
+            let refusal = Problem::from(Error::new(Code::InvalidOption, message));
+            return Err(Problem { code: "command-failed".into(), ..refusal }.into());
+        }
+        Ok(retried_as)
     }
 
     async fn retry_one(&mut self, settings: &Settings, id: &str) -> anyhow::Result<ExitCode> {
         let failed: Run = self.client.get(&format!("/v1/runs/{}", escape(id))).await?;
-        let new = self.retry(id, &failed.handler).await?;
+        let new = self.retry(id).await?;
         match &new {
             Some(new) if settings.json => terminal::print_json(new),
             Some(new) => terminal::print(&new.id),
@@ -166,36 +181,29 @@ impl Retrier<'_> {
 
     async fn retry_all(&mut self, settings: &Settings, filters: &str, rate: Option<Rate>) -> anyhow::Result<ExitCode> {
         let selected = self.select(filters).await?;
-        let is_of_one_handler = selected.windows(2).all(|pair| pair[0].handler == pair[1].handler);
+        let asked = selected.iter().filter(|run| run.parent.is_none() || self.takes_children);
+        let is_of_one_handler = HashSet::<_>::from_iter(asked.map(|run| &run.handler)).len() <= 1;
         ensure!(
-            is_of_one_handler || !matches!(self.to, Some(Target::Number(_))),
+            is_of_one_handler || self.request.version.is_none(),
             "these runs are of several handlers, each with its own versions; add --handler, or give `--to current`"
         );
         let mut ticks = rate.map(|rate| tokio::time::interval(Duration::from_micros(rate.interval_us())));
         ticks.iter_mut().for_each(|ticks| ticks.set_missed_tick_behavior(MissedTickBehavior::Delay));
         let mut report = Report { dry_run: self.dry_run, ..Report::default() };
-        let mut refused = HashSet::new();
-        for Selected { id, handler, parent } in selected {
-            if let Some(ticks) = &mut ticks {
+        let mut accepted = HashSet::new();
+        for run in selected {
+            if let Some(ticks) = ticks.as_mut().filter(|_| run.parent.is_none() || self.takes_children) {
                 ticks.tick().await;
             }
-            let answer = match parent.filter(|parent| refused.contains(parent)) {
-                // The parent may have undone its work, and the child would then go on for nothing.
-                Some(parent) => Err(Refusal {
-                    run: id.clone(),
-                    code: Code::ActedAfterFailure.as_str().into(),
-                    detail: format!("its parent {parent:?} was refused; to retry the child alone, give its id"),
-                }),
-                None => match self.retry(&id, &handler).await.map_err(anyhow::Error::downcast::<Problem>) {
-                    Ok(new) => Ok(Retried { run: id.clone(), retried_as: new.map(|new| new.id) }),
-                    Err(Ok(Problem { code, detail, .. })) => Err(Refusal { run: id.clone(), code, detail }),
-                    Err(Err(error)) => {
-                        let done = count(report.retried.len() as u64, "run");
-                        return Err(error).context(format!("stopped after {done}; repeat the command to go on"));
-                    }
-                },
+            let answer = match self.retry_selected(&run, &accepted).await.map_err(anyhow::Error::downcast::<Problem>) {
+                Ok(retried_as) => Ok(Retried { run: run.id.clone(), retried_as }),
+                Err(Ok(Problem { code, detail, .. })) => Err(Refusal { run: run.id.clone(), code, detail }),
+                Err(Err(error)) => {
+                    let done = count(report.retried.len() as u64, "run");
+                    return Err(error).context(format!("stopped after {done}; repeat the command to go on"));
+                }
             };
-            refused.extend(answer.is_err().then_some(id));
+            accepted.extend(answer.is_ok().then_some(run.id));
             report.add(settings, answer);
         }
         report.sum_up(settings, self.client.is_alone());

@@ -47,7 +47,7 @@ impl NoticeRouter {
             Notice::Messages => self.signals.raise(Signal::Messages),
             Notice::Chores => self.signals.raise(Signal::Chores),
             Notice::Throttles => self.signals.raise(Signal::Throttles),
-            Notice::Tasks(queue) => self.signals.raise_for_queue(queue.as_deref()),
+            Notice::Tasks(queue) => self.signals.raise_for_queue(queue),
             Notice::Schedules => self.cron.note_changed(),
             Notice::Tokens => self.catalog.tokens.note_created(),
         }

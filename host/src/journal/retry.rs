@@ -22,6 +22,7 @@ pub struct Survey {
     /// The last entry that started a new operation.
     last_start: Seq,
     failures: Vec<Failed>,
+    is_cancelled: bool,
     /// The children by the ids that the handler knows.
     pub children: BTreeMap<String, Child>,
     /// The entry of each worker's result that the handler has not received.
@@ -52,6 +53,8 @@ pub struct Child {
     pub is_unwanted: bool,
     /// The entry with its outcome, and how it ended.
     pub ended: Option<(Seq, Status)>,
+    /// Whether that outcome came after a cancel of this run, which also cancels its children.
+    pub ended_in_a_cancel: bool,
     /// The entries that gave its outcome to the handler.
     pub returned: Vec<Seq>,
 }
@@ -64,6 +67,7 @@ impl Survey {
             last_begun: 0,
             last_start: 0,
             failures: Vec::new(),
+            is_cancelled: false,
             children: BTreeMap::new(),
             unread_results: BTreeMap::new(),
             abandonments: BTreeMap::new(),
@@ -79,8 +83,15 @@ impl Survey {
         self.follow_results(seq, entry);
         if let Entry::OperationReopened(reopened) = entry {
             self.failures.retain(|failed| failed.operation != Some(reopened.operation));
-        } else if let Entry::RunForked(_) | Entry::RunRetried(_) = entry {
+        } else if let Entry::RunForked(_) = entry {
+            // Whoever forked the run chose to keep these, and a fork has none of their keys.
+            self.failures.clear();
+        } else if let Entry::RunRetried(_) = entry {
             self.failures.retain(|failed| failed.operation.is_some());
+        } else if let Entry::ChildReturned(Settled { run: Some(run), .. }) = entry
+            && !self.children.contains_key(run)
+        {
+            // A fork has copied this outcome, so another await would only get it again.
         } else if is_a_result(entry)
             && let EntryWithdrawn { operation, name, error: Some(error), .. } = withdrawn(entry)
         {
@@ -96,12 +107,21 @@ impl Survey {
 
     fn follow_children(&mut self, seq: Seq, entry: &Entry) {
         let is_recent = seq >= self.replay_from;
-        let open =
-            |key, detached| Child { key, detached, is_recent, is_unwanted: false, ended: None, returned: Vec::new() };
+        let open = |key, detached| Child {
+            key,
+            detached,
+            is_recent,
+            is_unwanted: false,
+            ended: None,
+            ended_in_a_cancel: false,
+            returned: Vec::new(),
+        };
         if let Entry::ChildStarted(child) = entry {
             self.children.insert(child.run.clone(), open(child.key, child.detached));
         } else if let Entry::RunForked(_) = entry {
-            self.children.retain(|_, child| child.ended.is_some());
+            // They belong to the fork's source.
+            self.children.clear();
+            self.is_cancelled = false;
         } else if let Entry::RunRetried(retried) = entry {
             for child in &retried.children {
                 self.children.entry(child.run.clone()).or_insert(open(child.key, child.detached)).key = child.key;
@@ -109,7 +129,12 @@ impl Survey {
         } else if let Entry::CancelSent(cancel) = entry {
             self.children.entry(cancel.run.clone()).and_modify(|child| child.is_unwanted = true);
         } else if let Entry::ChildEnded(ended) = entry {
-            self.children.entry(ended.run.clone()).and_modify(|child| child.ended = Some((seq, ended.status)));
+            let is_cancelled = self.is_cancelled;
+            self.children.entry(ended.run.clone()).and_modify(|child| {
+                (child.ended, child.ended_in_a_cancel) = (Some((seq, ended.status)), is_cancelled);
+            });
+        } else if let Entry::RunCancelling(_) = entry {
+            self.is_cancelled = true;
         } else if let Entry::ChildReturned(Settled { run: Some(run), .. }) = entry {
             self.children.entry(run.clone()).and_modify(|child| child.returned.push(seq));
         }

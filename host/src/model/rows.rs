@@ -130,6 +130,11 @@ impl RunHeader {
         self.retry.as_ref().map_or(&self.id, |retry| &retry.first_id)
     }
 
+    /// What the children of this run, which has that key, know of it.
+    pub fn as_parent(&self, key: RunKey) -> Parent {
+        Parent { key, id: self.id.clone(), depth: self.parent.as_ref().map_or(0, |parent| parent.depth) + 1 }
+    }
+
     /// The earliest time at which the run may be claimed.
     pub fn not_before(&self) -> Timestamp {
         self.start_at.map_or(self.created_at, |time| time.max(self.created_at))

@@ -1,11 +1,25 @@
 //! Tasks. A task is one attempt of a call, which waits in a queue until a worker claims it.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::json::Json;
 use super::rows::RunKey;
 use super::time::Timestamp;
 use super::{Operation, Seq};
+
+/// The queues whose claims are woken together, which only costs each a read. Hosts of every release must agree on a
+/// queue's group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct QueueGroup(pub u8);
+
+impl QueueGroup {
+    pub const COUNT: usize = 1 << u8::BITS;
+
+    pub fn of(queue: &str) -> Self {
+        Self(Sha256::digest(queue)[0])
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskKey {

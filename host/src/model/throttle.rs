@@ -11,6 +11,7 @@ use super::Operation;
 use super::error::{Code, Error};
 use super::limits::{RATE_PERIOD_MS, THROTTLE_CONCURRENCY};
 use super::rows::RunKey;
+use super::task::QueueGroup;
 use super::time::Timestamp;
 
 /// `count` attempts in every `per_ms` milliseconds, evenly spaced.
@@ -149,7 +150,13 @@ impl Taker {
 
     pub fn of_task(queue: &str, task: &str) -> Self {
         let digest = Sha256::digest(format!("{queue}\n{task}"));
-        Self(u64::from_be_bytes(*digest.first_chunk().expect("a digest is longer")) >> 2 | 1)
+        let hash = u64::from_be_bytes(*digest.first_chunk().expect("a digest is longer"));
+        Self((hash >> 10 | 1) << u8::BITS | u64::from(QueueGroup::of(queue).0))
+    }
+
+    /// The group of a call's queue.
+    pub fn queue_group(self) -> Option<QueueGroup> {
+        (self != Self::OWNER).then_some(QueueGroup(self.0 as u8))
     }
 }
 
@@ -225,6 +232,8 @@ pub struct Pace {
 pub struct LineRow {
     /// `None` if there is no such throttle.
     pub limits: Option<NewThrottle>,
+    /// When those limits were set.
+    pub changed_at: Timestamp,
     pub pace: Pace,
     /// Marks the last decision. It is `None` if the line has been forgotten, or is new.
     pub token: Option<u64>,
@@ -249,12 +258,6 @@ pub enum LineWrite {
         line: Line,
         expected: Option<u64>,
         next: Option<NextDecision>,
-    },
-    /// Makes every line of a throttle due.
-    Review {
-        namespace: String,
-        throttle: String,
-        at: Timestamp,
     },
     ForgetNews(u64),
 }

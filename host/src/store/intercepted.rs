@@ -120,6 +120,7 @@ pass_on! {
     tickets(run: [RunKey], from: [Operation], limit: [usize]) -> Vec<Ticket>;
     tickets_for_owner(run: [RunKey]) -> Vec<Ticket>;
     throttle_news(limit: [usize]) -> Vec<News>;
+    line_keys(from: [&Line], limit: [usize]) -> Vec<String>;
     due_lines(limit: [usize]) -> Vec<(Line, Timestamp)>;
     line(line: [&Line]) -> LineRow;
     granted_tickets(line: [&Line]) -> Vec<Ticket>;

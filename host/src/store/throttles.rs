@@ -32,6 +32,9 @@ pub trait ThrottleStore: Send + Sync + 'static {
     /// Lists the oldest news.
     async fn throttle_news(&self, limit: usize) -> Result<Vec<News>>;
 
+    /// Lists the keys of a throttle's lines in order, from that line on.
+    async fn line_keys(&self, from: &Line, limit: usize) -> Result<Vec<String>>;
+
     /// Lists the lines that have a due time, earliest first.
     async fn due_lines(&self, limit: usize) -> Result<Vec<(Line, Timestamp)>>;
 

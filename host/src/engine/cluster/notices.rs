@@ -11,6 +11,7 @@ use super::Cluster;
 use crate::model::Seq;
 use crate::model::json::Json;
 use crate::model::rows::{Due, RunKey};
+use crate::model::task::QueueGroup;
 use crate::model::time::Timestamp;
 use crate::model::work::Chunk;
 use crate::model::writes::{Expect, Write};
@@ -46,8 +47,8 @@ pub enum Notice {
     Messages,
     /// A commit may have left a chore.
     Chores,
-    /// Tasks wait in the queue of this name, in some namespace, or else in any queue.
-    Tasks(Option<String>),
+    /// Tasks wait in a queue of this group, or else in any queue.
+    Tasks(Option<QueueGroup>),
     /// Some throttle has news.
     Throttles,
     /// A schedule has changed.

@@ -5,7 +5,7 @@ use crate::engine::types::NewRun;
 use crate::journal::entry::{Entry, RunCreated, Stamped};
 use crate::journal::family;
 use crate::model::error::Error;
-use crate::model::rows::{Concurrency, Due, Parent, RunHeader, RunKey, Status};
+use crate::model::rows::{Concurrency, Due, RunHeader, RunKey, Status};
 use crate::model::trace::SpanId;
 use crate::model::writes::{Changes, Expect, QueuePlace, RunWrite, Write};
 
@@ -41,12 +41,12 @@ impl NewRunWrite {
 }
 
 impl Preparer {
-    /// `by` is the name of the token that starts the run.
+    /// `parent` is the key and the header of the run that starts this one, and `by` the name of the token that does.
     pub async fn prepare_run(
         &self,
         namespace: &str,
         new: &NewRun,
-        parent: Option<Parent>,
+        parent: Option<(RunKey, &RunHeader)>,
         by: Option<String>,
     ) -> Result<NewRunWrite, Error> {
         let limit = new.concurrency_limit.unwrap_or(1);
@@ -58,7 +58,7 @@ impl Preparer {
             version: version.version,
             labels: new.labels.clone(),
             created_at: self.environment.now(),
-            parent,
+            parent: parent.map(|(key, parent)| parent.as_parent(key)),
             concurrency: new.concurrency_key.clone().map(|key| Concurrency { key, limit }),
             priority: new.priority,
             start_at: new.start_at,
@@ -73,7 +73,7 @@ impl Preparer {
             budget: new.budget.clone(),
             traceparent: trace.as_ref().map(ToString::to_string),
             tracestate: trace.and_then(|span| span.tracestate()),
-            parent: header.parent.as_ref().map(|parent| parent.id.clone()),
+            parent: parent.map(|(_, parent)| parent.first_id().into()),
             concurrency_key: new.concurrency_key.clone(),
             concurrency_limit: new.concurrency_key.as_ref().map(|_| limit),
             priority: new.priority,

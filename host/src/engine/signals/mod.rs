@@ -5,7 +5,6 @@
 mod subscriptions;
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -19,13 +18,10 @@ use crate::engine::per_run::{Held, PerRun};
 use crate::journal::entry::Stored;
 use crate::model::Seq;
 use crate::model::rows::RunKey;
-use crate::model::task::{LeaseChange, TaskChange};
+use crate::model::task::{LeaseChange, QueueGroup, TaskChange};
 use crate::model::throttle::TicketMove;
 use crate::model::work::Chunk;
 use crate::model::writes::{Expect, RunWrite, Write};
-
-/// Queues that share a signal only cost each other a read.
-const QUEUE_SIGNALS: usize = 64;
 
 /// Something that a background task waits for, and that is about no run in particular.
 #[derive(Clone, Copy)]
@@ -46,8 +42,7 @@ pub struct Signals {
     chores: watch::Sender<()>,
     messages: watch::Sender<()>,
     throttles: watch::Sender<()>,
-    /// Each serves the queues whose names hash to it.
-    queues: [QueueSignal; QUEUE_SIGNALS],
+    queues: [QueueSignal; QueueGroup::COUNT],
     subscribers: PerRun<Subscribers>,
     settled: PerRun<watch::Sender<Option<Stored>>>,
 }
@@ -125,7 +120,9 @@ impl Signals {
                 }
                 &Write::Ticket { change, .. } => {
                     has_news |= change == TicketMove::Start;
-                    queues.extend((matches!(change, TicketMove::Grant { .. }) && !change.wakes_run()).then_some(None));
+                    if let TicketMove::Grant { taker, .. } = change {
+                        queues.extend(taker.queue_group().map(Some));
+                    }
                     self.cluster.send_about(write, end);
                     continue;
                 }
@@ -144,7 +141,7 @@ impl Signals {
             self.cluster.send_about(write, end);
         }
         for queue in queues {
-            self.cluster.send(&Notice::Tasks(queue.map(String::from)));
+            self.cluster.send(&Notice::Tasks(queue));
             self.raise_for_queue(queue);
         }
         for (has_happened, signal, notice) in [
@@ -168,16 +165,16 @@ impl Signals {
         self.sender(signal).subscribe()
     }
 
-    /// Wakes the claims at the queues of that name, or at all queues.
-    pub fn raise_for_queue(&self, queue: Option<&str>) {
-        for signal in queue.map_or(&self.queues[..], |queue| std::slice::from_ref(self.of_queue(queue))) {
+    /// Wakes the claims at the queues of that group, or at all queues.
+    pub fn raise_for_queue(&self, group: Option<QueueGroup>) {
+        for signal in group.map_or(&self.queues[..], |group| std::slice::from_ref(&self.queues[usize::from(group.0)])) {
             signal.count.fetch_add(1, SeqCst);
             signal.raised.notify_waiters();
         }
     }
 
     pub fn of_queue(&self, queue: &str) -> &QueueSignal {
-        &self.queues[BuildHasherDefault::<DefaultHasher>::new().hash_one(queue) as usize % QUEUE_SIGNALS]
+        &self.queues[usize::from(QueueGroup::of(queue).0)]
     }
 
     fn sender(&self, signal: Signal) -> &watch::Sender<()> {
@@ -226,9 +223,9 @@ impl Signals {
 }
 
 /// Returns the queue that gains tasks, if one does. Its name is `None` if the change does not say it.
-fn queue_filled_by(change: &TaskChange) -> Option<Option<&str>> {
+fn queue_filled_by(change: &TaskChange) -> Option<Option<QueueGroup>> {
     match change {
-        TaskChange::Queue(task) => (!task.is_throttled).then_some(Some(&task.queue)),
+        TaskChange::Queue(task) => (!task.is_throttled).then(|| Some(QueueGroup::of(&task.queue))),
         TaskChange::Release => Some(None),
         TaskChange::Answer { .. }
         | TaskChange::CopyAnswer(_)

@@ -23,10 +23,19 @@ use crate::store::{self, CommitResult, Group};
 /// These bound a round, and so how long a line with a high rate waits for the others.
 const NEWS_PER_ROUND: usize = 512;
 const LINES_PER_ROUND: usize = 32;
+const REVIEWS_PER_ROUND: usize = 4;
 const READS_AT_ONCE: usize = 4;
 /// A host that finds work this old stands in for the holder of the duty, who may have died and still have its lease. It
 /// stops as soon as one of its decisions conflicts.
 const OVERDUE_MS: u64 = 300;
+
+/// What one round leaves to the next. A host that lacks it only does some work again.
+#[derive(Default)]
+struct Memory {
+    stands_in: bool,
+    /// For the news of each throttle that has changed, the key of the first line that is still to be decided afresh.
+    reviews: BTreeMap<u64, String>,
+}
 
 /// What a round has to do.
 struct Agenda {
@@ -51,11 +60,11 @@ impl Throttles {
     pub async fn run(self: Arc<Self>, tasks: Arc<Tasks>) {
         let mut news = self.signals.listen(Signal::Throttles);
         let mut log = ThrottledLog::default();
-        let mut stands_in = false;
+        let mut memory = Memory::default();
         let rounds = async {
             loop {
                 news.mark_unchanged();
-                let next = match self.round(&mut stands_in).await {
+                let next = match self.round(&mut memory).await {
                     Ok(Some(next)) => next,
                     Ok(None) => {
                         tokio::time::sleep(self.environment.poll_period()).await;
@@ -79,17 +88,25 @@ impl Throttles {
     }
 
     /// Returns the time of the next round, or `None` if the work is left to another host.
-    async fn round(&self, stands_in: &mut bool) -> store::Result<Option<Timestamp>> {
-        let Agenda { reviews, lines, since, mut next } = self.agenda().await?;
+    async fn round(&self, memory: &mut Memory) -> store::Result<Option<Timestamp>> {
+        let Agenda { reviews, mut lines, since, mut next } = self.agenda().await?;
         let now = self.environment.now();
+        let Memory { stands_in, reviews: cursors } = memory;
+        cursors.retain(|&id, _| reviews.iter().any(|news| news.id == id));
         let holds_duty = self.cluster.holds(Duty::Throttles);
         *stands_in = !holds_duty && (*stands_in || since.plus_millis(OVERDUE_MS) <= now);
         if !(holds_duty || *stands_in) || self.cluster.is_outdated() {
             return Ok(None);
         }
-        for News { id, namespace, throttle, .. } in reviews {
-            let writes = [LineWrite::Review { namespace, throttle, at: now }, LineWrite::ForgetNews(id)];
-            self.storage.commit(writes.map(Write::Line).into()).await?;
+        // A throttle may have a line for each of a million customers, so a round takes only a page of them.
+        let mut pages = Vec::new();
+        for News { id, namespace, throttle, .. } in reviews.into_iter().take(REVIEWS_PER_ROUND) {
+            let from = Line { namespace, throttle, key: cursors.get(&id).cloned().unwrap_or_default() };
+            let mut keys = self.storage.throttles().line_keys(&from, LINES_PER_ROUND + 1).await?.into_iter();
+            for key in keys.by_ref().take(LINES_PER_ROUND) {
+                lines.entry(Line { key, ..from.clone() }).or_default();
+            }
+            pages.push((id, keys.next()));
             next = now;
         }
         let drafts = stream::iter(lines).map(|(line, news)| self.draft(line, news)).buffered(READS_AT_ONCE);
@@ -97,9 +114,18 @@ impl Throttles {
         let commits = drafts.collect::<Vec<_>>().await.into_iter().map(|draft| async { self.commit(draft?).await });
         for committed in join_all(commits).await {
             let (result, due) = committed?;
-            let is_conflict = result == CommitResult::Conflict;
-            *stands_in &= !is_conflict;
-            next = next.min(if is_conflict { now } else { due.unwrap_or(Timestamp::MAX) });
+            if result == CommitResult::Conflict {
+                // The other decision may have been made under the old limits.
+                pages.clear();
+                (*stands_in, next) = (false, now);
+            }
+            next = next.min(due.unwrap_or(Timestamp::MAX));
+        }
+        for (id, rest) in pages {
+            match rest {
+                Some(key) => drop(cursors.insert(id, key)),
+                None => drop(self.storage.commit(vec![Write::Line(LineWrite::ForgetNews(id))]).await?),
+            }
         }
         Ok(Some(next))
     }

@@ -195,8 +195,11 @@ impl Fork {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Retry {
-    /// By default the failed run's version. Children that are retried with it keep theirs.
+    /// By default the failed run's version. It does not apply to the children that are retried with the run.
     pub version: Option<u32>,
+    /// Moves the run, unless `version` is given, and those children to the current versions of their handlers.
+    #[serde(default)]
+    pub latest_version: bool,
     /// Lets a step or a call with `attempts: 1` run again, although its attempt may have had its effect.
     #[serde(default)]
     pub allow_repeat: bool,

@@ -90,7 +90,9 @@ impl Machine {
     /// A step's result is written when its body ends, and delivered later. This returns whether the live run had
     /// delivered the oldest result in `ended` before it wrote `entry`.
     fn follows_a_step_result(&self, entry: &Entry) -> bool {
-        let Some((oldest, _)) = self.ended.first() else { return false };
+        if self.ended.is_empty() {
+            return false;
+        }
         match entry {
             // An attempt opens, and a cancel is observed, only when nothing is left to deliver.
             Entry::StepStarted(_) | Entry::RunCancelling(_) => true,
@@ -98,9 +100,9 @@ impl Machine {
             | Entry::TakeEmpty(settled)
             | Entry::SleepElapsed(settled)
             | Entry::ChildReturned(settled)
-            | Entry::EventConsumed(settled) => settled.ahead_of != Some(oldest),
+            | Entry::EventConsumed(settled) => settled.ahead_of.is_none_or(|step| !self.ended.starts_at(step)),
             Entry::StepCompleted(StepCompleted { ahead_of, .. }) | Entry::StepFailed(StepFailed { ahead_of, .. }) => {
-                ahead_of.is_some_and(|overtaken| overtaken != oldest)
+                ahead_of.is_some_and(|overtaken| !self.ended.starts_at(overtaken))
             }
             Entry::OperationAbandoned(abandoned) => self.pending.contains_key(&abandoned.operation),
             // The handler can have begun a further operation only after it got a result.

@@ -3,6 +3,7 @@
 //! The results of many bodies may wait here together, and be far larger than the guest's memory. Past a small budget
 //! the machine keeps only a result's place in the journal, and has it read back when its turn comes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashlink::LinkedHashMap;
@@ -43,6 +44,8 @@ pub(super) struct Results {
     journal_reaches: Seq,
     /// The last result that was read back. Results are delivered in the journal's order, so the others follow it.
     read_back_to: Seq,
+    /// The failures that a retry has withdrawn, each with the result that was queued just before it.
+    withdrawn: BTreeMap<Operation, Option<Operation>>,
 }
 
 #[derive(Debug)]
@@ -81,6 +84,22 @@ impl Results {
     /// Returns the oldest result's operation and time.
     pub fn first(&self) -> Option<(Operation, Timestamp)> {
         self.queue.front().map(|(&operation, held)| (operation, held.at))
+    }
+
+    /// Whether a result that the live run delivered just ahead of that step's comes before all that are here.
+    pub fn starts_at(&self, step: Operation) -> bool {
+        match self.withdrawn.get(&step) {
+            Some(before) => before.is_none_or(|before| !self.queue.contains_key(&before)),
+            None => self.first().is_some_and(|(oldest, _)| oldest == step),
+        }
+    }
+
+    pub fn keep_place_of_withdrawn(&mut self, step: Operation) {
+        self.withdrawn.insert(step, self.queue.back().map(|(&before, _)| before));
+    }
+
+    pub fn forget_withdrawn(&mut self) {
+        self.withdrawn.clear();
     }
 
     /// Says that replay has ended, so the results that are here came from the journal.

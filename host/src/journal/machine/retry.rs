@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Kind, Machine};
 use crate::journal::entry::{EntryKind, EntryWithdrawn, RunRetried};
 use crate::model::Operation;
+use crate::model::failure::Failure;
 
 /// What the handler is waiting for at the end of a retry's copy.
 #[derive(Debug, Default)]
@@ -14,6 +15,8 @@ pub struct Unfinished {
     /// Those of them that allow only one attempt and have had it, with their names.
     pub at_most_once: Vec<(Operation, String)>,
     pub awaited_children: BTreeSet<String>,
+    /// Set if the handler waits for nothing, and fails.
+    pub failure: Option<Failure>,
 }
 
 impl Machine {
@@ -32,6 +35,9 @@ impl Machine {
     }
 
     pub(super) fn apply_withdrawal(&mut self, withdrawn: &EntryWithdrawn) {
+        if let Some(operation) = withdrawn.operation.filter(|_| withdrawn.of == EntryKind::StepFailed.as_str()) {
+            self.ended.keep_place_of_withdrawn(operation);
+        }
         // A child's end is no result. The handler gets it from a later entry.
         if withdrawn.of != EntryKind::ChildEnded.as_str() {
             self.logs.turns_before_withdrawal.get_or_insert(self.logs.turn + self.ended.len() as u64);
@@ -51,6 +57,7 @@ impl Machine {
         }
         self.identity = retried.identity;
         self.exhausted.clear();
+        self.ended.forget_withdrawn();
         self.tickets.notice_copy();
         self.mistakes.notice_resume();
         self.controls.forget_cancel();

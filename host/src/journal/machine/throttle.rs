@@ -101,7 +101,7 @@ impl Machine {
     }
 
     /// Answers [`Next::NeedTickets`]. `missing` names those of the tickets' throttles that do not exist.
-    pub fn supply_tickets(&mut self, tickets: &[Ticket], missing: &BTreeSet<&str>) {
+    pub fn supply_tickets(&mut self, tickets: &[Ticket], missing: &BTreeSet<String>) {
         self.tickets.may_have_news = false;
         for operation in std::mem::take(&mut self.tickets.granted) {
             if let Some(Kind::Step(step)) = self.pending.get(&operation).map(|pending| &pending.kind) {
@@ -115,7 +115,7 @@ impl Machine {
             if !self.tickets.fits(operation, Some(throttling)) {
                 continue;
             }
-            if missing.contains(&*throttling.throttle) {
+            if missing.contains(&throttling.throttle) {
                 self.tickets.missing.insert(operation);
             } else if *state == TicketState::Granted && step.call.is_none() && step.throttling() == Some(throttling) {
                 self.tickets.granted.insert(operation);

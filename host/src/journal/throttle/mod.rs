@@ -50,8 +50,12 @@ pub fn wanted(limits: Option<NewThrottle>, places_held: u64) -> usize {
 }
 
 /// `now` must be later than the reads of `state`.
-pub fn decide(LineState { row, granted, started, waiting }: LineState, now: Timestamp) -> Decision {
+pub fn decide(LineState { row, mut granted, started, waiting }: LineState, now: Timestamp) -> Decision {
     let Some(limits) = row.limits else {
+        if !granted.is_empty() {
+            let moves = granted.into_iter().take(BATCH).map(|ticket| take_back(ticket, now)).collect();
+            return Decision { moves, next: Some((Pace::default(), Some(now))) };
+        }
         // Each owner then finds that the throttle is missing, and blocks its run.
         let next = (!waiting.is_empty()).then_some((Pace::default(), Some(now)));
         let moves = waiting.into_iter().map(|ticket| (ticket, TicketMove::Dismiss(TicketState::Waiting))).collect();
@@ -59,7 +63,13 @@ pub fn decide(LineState { row, granted, started, waiting }: LineState, now: Time
     };
     let most = wanted(row.limits, granted.len() as u64 + started) - 1;
     let mut meter = Meter::new(limits, row.pace, granted.len() as u64, started, now);
-    let mut moves = Vec::new();
+    // A grant may stay unused for hours, as while the workers are down, and must not outlast the limits that gave it.
+    let outdated = granted.iter().filter(|ticket| ticket.granted_at < row.changed_at && row.changed_at <= now);
+    let mut moves = Vec::from_iter(outdated.take(BATCH).map(|ticket| take_back(ticket.clone(), now)));
+    if !moves.is_empty() {
+        moves.iter().for_each(|_| meter.take_back());
+        return Decision { moves, next: Some((meter.pace, Some(now))) };
+    }
     let mut waiting = in_turn(waiting, now).into_iter().peekable();
     let mut due = None;
     while let Some((_, ticket)) = waiting.peek() {
@@ -73,28 +83,32 @@ pub fn decide(LineState { row, granted, started, waiting }: LineState, now: Time
         moves.push((ticket, grant));
     }
     // The first ticket of each taker that is left, and whether that taker yields.
-    let mut left = BTreeMap::new();
+    let (mut left, mut needed) = (BTreeMap::new(), waiting.len().min(BATCH));
     for (yields, ticket) in waiting {
         left.entry(ticket.taker).or_insert(yields);
     }
     if left.is_empty() {
-        return Decision { moves, next: meter.at_rest(now) };
+        return Decision { moves, next: meter.at_rest(started, now) };
     }
     let new = Vec::from_iter(moves.iter().map(|(ticket, _)| Ticket { granted_at: now, ..ticket.clone() }));
+    granted.sort_by_key(|ticket| (ticket.priority, Reverse((ticket.queued_at, ticket.key))));
     for (ticket, is_new) in granted.into_iter().map(|old| (old, false)).chain(new.into_iter().map(|new| (new, true))) {
         let Some(time) = revocable_at(&ticket, &left, now) else { continue };
         due = Some(due.map_or(time, |due| due.min(time)).max(now));
-        if time <= now && !is_new {
+        if time <= now && !is_new && needed > 0 {
+            needed -= 1;
             meter.take_back();
             let until = now.plus_millis(doubled(ticket.misses));
-            let is_step = ticket.taker == Taker::OWNER;
-            moves.push((
-                ticket,
-                if is_step { TicketMove::Dismiss(TicketState::Granted) } else { TicketMove::Yield { until } },
-            ));
+            moves.push(take_back(ticket, until));
         }
     }
     Decision { moves, next: Some((meter.pace, due.map(|time| time.max(now)))) }
+}
+
+/// A call then yields to other takers until that time.
+fn take_back(ticket: Ticket, until: Timestamp) -> (Ticket, TicketMove) {
+    let is_step = ticket.taker == Taker::OWNER;
+    (ticket, if is_step { TicketMove::Dismiss(TicketState::Granted) } else { TicketMove::Yield { until } })
 }
 
 /// Orders tickets by priority and then by age, each with whether its taker yields. Those that do come last.
@@ -176,10 +190,11 @@ impl Meter {
         self.pace.granted -= 1;
     }
 
-    /// What a line at which nothing waits has to remember, and until when.
-    fn at_rest(&self, now: Timestamp) -> Option<(Pace, Option<Timestamp>)> {
+    /// What a line at which nothing waits has to remember, and until when. It stays while an attempt holds a place, so
+    /// that a decision which was drafted before the line existed cannot commit.
+    fn at_rest(&self, started: u64, now: Timestamp) -> Option<(Pace, Option<Timestamp>)> {
         let Pace { granted, last_slot_us, last_start_us } = self.pace;
         let until = Timestamp::from_millis((last_slot_us.max(last_start_us) + self.interval).div_ceil(1000));
-        if granted > 0 { Some((self.pace, None)) } else { (until > now).then_some((self.pace, Some(until))) }
+        if granted + started > 0 { Some((self.pace, None)) } else { (until > now).then_some((self.pace, Some(until))) }
     }
 }

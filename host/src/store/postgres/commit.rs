@@ -183,7 +183,7 @@ fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
             [Some(Subject::Attempt(*run, *operation)), Some(Subject::Attempts(*run)), None]
         }
         Write::Line(LineWrite::Decided { line, .. }) => [Some(Subject::Line(line)), None, None],
-        Write::Line(LineWrite::Review { .. } | LineWrite::ForgetNews(_))
+        Write::Line(LineWrite::ForgetNews(_))
         | Write::Purge { .. }
         | Write::Trim { .. }
         | Write::MoveCursor { .. }

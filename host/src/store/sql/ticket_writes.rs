@@ -89,7 +89,6 @@ pub fn change_line(write: &LineWrite) -> Statement<'_> {
             let update = sql!(UPDATE_LINE, namespace, throttle, key, token, granted, last_slot_us, last_start_us, due);
             if expected.is_some() { update } else { Statement::new(super::text::ADD_LINE, update.values) }
         }
-        LineWrite::Review { namespace, throttle, at } => sql!(REVIEW_LINES, namespace, throttle, *at),
         LineWrite::ForgetNews(id) => sql!(FORGET_NEWS, *id),
     }
 }

@@ -169,8 +169,7 @@ impl Session {
             ..NewRun::default()
         };
         new.check()?;
-        let depth = self.header.parent.as_ref().map_or(0, |parent| parent.depth) + 1;
-        let parent = Parent { key: self.owner.run, id: self.header.id.clone(), depth };
+        let parent = (self.owner.run, &*self.header);
         let write = preparer.prepare_run(&self.header.namespace, &new, Some(parent), None).await?;
         if storage.reader().find_run(&self.header.namespace, id).await?.is_some() {
             return Err(Error::new(

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::plan::Plan;
 use crate::engine::replay::{Dependencies, Replayer};
+use crate::engine::types::Retry;
 use crate::journal::retry::Child;
 use crate::model::error::{Code, Error};
 use crate::model::rows::{RunKey, RunRow, Status};
@@ -27,7 +28,7 @@ impl Replayer {
         id: &str,
         child: &Child,
         is_awaited: bool,
-        allow_repeat: bool,
+        retry: &Retry,
     ) -> Result<Option<Fate>, Error> {
         let known = child.ended.map(|(_, status)| status);
         if known == Some(Status::Completed) {
@@ -42,11 +43,11 @@ impl Replayer {
         }
         let is_owned = !child.detached && !child.is_unwanted;
         // Without its retry, the handler would get a failure that only the parent's own has caused.
-        let is_needed =
-            (is_awaited && !child.is_unwanted) || (is_owned && known.is_none() && row.status == Status::Cancelled);
+        let was_cut_off = is_owned && row.status == Status::Cancelled && (known.is_none() || child.ended_in_a_cancel);
+        let is_needed = (is_awaited && !child.is_unwanted) || was_cut_off;
         let may_be_needed = is_owned && child.is_recent && row.status == Status::Failed;
         if row.status != Status::Completed && (is_needed || may_be_needed) {
-            match self.plan(row.clone(), None, allow_repeat).await {
+            match self.plan(row.clone(), Retry { version: None, ..*retry }).await {
                 Ok(plan) => return Ok(Some(Fate::Retried(plan.into()))),
                 Err(refusal) if !is_needed && refusal.code.http_status() < 500 => {}
                 Err(error) => {

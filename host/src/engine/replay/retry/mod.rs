@@ -71,7 +71,7 @@ impl Replayer {
 
     async fn plan_for_caller(&self, row: RunRow, retry: &Retry) -> Result<Plan, Error> {
         let remedy = match row.status {
-            Status::Failed => return self.plan(row, retry.version, retry.allow_repeat).await,
+            Status::Failed => return self.plan(row, retry.clone()).await,
             Status::Blocked | Status::Paused => "resume it instead",
             Status::Completed | Status::Cancelled => "fork it instead",
             Status::Pending | Status::Running | Status::Waiting => "wait for its end",
@@ -117,12 +117,11 @@ impl Replayer {
             copy.header.retry =
                 Some(RetryOf { source: source.header.id.clone(), first_id: source.header.first_id().into() });
 
-            let depth = copy.header.parent.as_ref().map_or(0, |parent| parent.depth) + 1;
             let (mut open, mut adopted, mut ended) = (Vec::new(), Vec::new(), Vec::new());
             for (run, detached, fate) in children {
                 match fate {
                     Fate::Retried(plan) => {
-                        let parent = Parent { key: copy.run, id: id.clone(), depth };
+                        let parent = copy.header.as_parent(copy.run);
                         open.push(OpenChild {
                             run,
                             key: self.write(caller, *plan, Some(parent), written).await?,

@@ -11,12 +11,13 @@ use super::children::Fate;
 use crate::engine::commands::check_is_whole;
 use crate::engine::replay::{DryReplayResult, Replayer};
 use crate::engine::storage::{PAGE_BYTES, missing};
-use crate::journal::entry::Stored;
+use crate::engine::types::Retry;
+use crate::journal::entry::{Entry, Stored};
 use crate::journal::machine::Unfinished;
 use crate::journal::retry::{Aftermath, Survey};
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
-use crate::model::rows::RunRow;
+use crate::model::rows::{RunRow, Status};
 use crate::model::version::Version;
 use crate::model::{Operation, Seq};
 
@@ -45,16 +46,11 @@ impl Divergence {
 
 impl Replayer {
     /// `source` has failed, or is a child that was cancelled.
-    pub(super) fn plan(
-        &self,
-        source: RunRow,
-        to: Option<u32>,
-        allow_repeat: bool,
-    ) -> BoxFuture<'_, Result<Plan, Error>> {
+    pub(super) fn plan(&self, source: RunRow, retry: Retry) -> BoxFuture<'_, Result<Plan, Error>> {
         async move {
             check_is_whole("a retry", &source)?;
             let (header, own) = (&source.header, self.version_of(&source).await?);
-            let number = Some(to.unwrap_or(own.version));
+            let number = retry.version.or((!retry.latest_version).then_some(own.version));
             let version = self.deps.catalog.handlers.version(&header.namespace, &header.handler, number).await?;
             let mut survey = Survey::new(&source);
             self.read_entries(&source, 0, |stored| survey.add(stored)).await?;
@@ -67,8 +63,16 @@ impl Replayer {
                     .at_most_once
                     .extend(promised.into_iter().filter(|(step, _)| unfinished.steps.contains(step)));
             }
+            if let Some(failure) = unfinished.failure.take().filter(|_| source.status == Status::Failed) {
+                let message = format!(
+                    "on version {} the run would fail again at once, with {:?}, since the handler's own code has failed \
+                     it; deploy a fix and retry with `latest_version` (--to current), or fork the run",
+                    version.version, failure.code
+                );
+                return Err(Error::new(Code::VersionUnfit, message));
+            }
             let repeated = unfinished.at_most_once.iter().find(|(step, _)| !survey.unread_results.contains_key(step));
-            if let Some((_, name)) = repeated.filter(|_| !allow_repeat) {
+            if let Some((_, name)) = repeated.filter(|_| !retry.allow_repeat) {
                 let message = format!(
                     "{name:?} has `attempts: 1`, and its attempt may have had its effect; check that it has not, and \
                      retry with `allow_repeat` (--allow-repeat)"
@@ -84,7 +88,7 @@ impl Replayer {
                 // An outcome that the handler has received stands.
                 if child.returned.iter().all(|seq| withdrawn.contains(seq)) {
                     let is_awaited = unfinished.awaited_children.contains(&id);
-                    if let Some(fate) = self.fate(&header.namespace, &id, &child, is_awaited, allow_repeat).await? {
+                    if let Some(fate) = self.fate(&header.namespace, &id, &child, is_awaited, &retry).await? {
                         withdrawn.extend(child.ended.map(|(seq, _)| seq));
                         children.push((id, child.detached, fate));
                     }
@@ -146,6 +150,9 @@ impl Replayer {
             self.deps.catalog.components.program(&row.header.namespace, &version.deployment.component).await?;
         let (result, unfinished) = self.dry_replay(row, version, &program, Some(withdrawn.clone())).await?;
         Ok(match result {
+            DryReplayResult::Ends(ref end) if let Entry::RunFailed(failed) = &end.entry => {
+                Ok(Unfinished { failure: Some(failed.error.clone()), ..unfinished })
+            }
             DryReplayResult::Continues | DryReplayResult::Ends(_) => Ok(unfinished),
             DryReplayResult::Repairable(failure) | DryReplayResult::Unfit(failure) => Err(failure),
         })

@@ -31,7 +31,7 @@ impl<B: Backend> ThrottleStore for B {
     }
 
     async fn throttle(&self, namespace: &str, name: &str) -> Result<Option<Throttle>> {
-        let row = one(self, sql!(THROTTLE, namespace, name), |row| Ok((limits(row)?, row.get(3)?))).await?;
+        let row = one(self, sql!(THROTTLE, namespace, name), limits).await?;
         let Some((NewThrottle { rate, concurrency }, updated_at)) = row else { return Ok(None) };
         let mut throttle =
             Throttle { name: name.into(), rate, concurrency, waiting: 0, running: 0, oldest_at: None, updated_at };
@@ -76,13 +76,17 @@ impl<B: Backend> ThrottleStore for B {
         .await
     }
 
+    async fn line_keys(&self, Line { namespace, throttle, key }: &Line, limit: usize) -> Result<Vec<String>> {
+        self.select(sql!(LINE_KEYS, namespace, throttle, key, limit), for_rows(limit), first).await
+    }
+
     async fn line(&self, Line { namespace, throttle, key }: &Line) -> Result<LineRow> {
         let decided = one(self, sql!(LINE, namespace, throttle, key), |row| {
             Ok((row.get(0)?, Pace { granted: row.get(1)?, last_slot_us: row.get(2)?, last_start_us: row.get(3)? }))
         });
         let (token, pace) = decided.await?.unzip();
-        let limits = one(self, sql!(THROTTLE, namespace, throttle), limits).await?;
-        Ok(LineRow { limits, pace: pace.unwrap_or_default(), token })
+        let (limits, changed_at) = one(self, sql!(THROTTLE, namespace, throttle), limits).await?.unzip();
+        Ok(LineRow { limits, changed_at: changed_at.unwrap_or_default(), pace: pace.unwrap_or_default(), token })
     }
 
     async fn granted_tickets(&self, Line { namespace, throttle, key }: &Line) -> Result<Vec<Ticket>> {
@@ -99,9 +103,10 @@ impl<B: Backend> ThrottleStore for B {
     }
 }
 
-fn limits(row: &dyn Row) -> Result<NewThrottle> {
+/// Reads a throttle's limits, and when they were set.
+fn limits(row: &dyn Row) -> Result<(NewThrottle, Timestamp)> {
     let rate = row.get::<Option<_>>(0)?.zip(row.get(1)?).map(|(count, per_ms)| Rate { count, per_ms });
-    Ok(NewThrottle { rate, concurrency: row.get(2)? })
+    Ok((NewThrottle { rate, concurrency: row.get(2)? }, row.get(3)?))
 }
 
 fn ticket(row: &dyn Row) -> Result<Ticket> {

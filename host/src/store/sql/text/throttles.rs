@@ -120,8 +120,8 @@ statements! {
     UPDATE_LINE = "UPDATE throttle_lines SET (token, granted, last_slot_us, last_start_us, due_at) = ($4, $5, $6, $7, $8)
                    WHERE namespace = $1 AND throttle = $2 AND throttle_key = $3";
     DELETE_LINE = "DELETE FROM throttle_lines WHERE namespace = $1 AND throttle = $2 AND throttle_key = $3";
-    // The new token stops a decision that was made under the old limits.
-    REVIEW_LINES = "UPDATE throttle_lines SET due_at = $3, token = token / 2 + 1 WHERE namespace = $1 AND throttle = $2";
+    LINE_KEYS = "SELECT throttle_key FROM throttle_lines WHERE namespace = $1 AND throttle = $2 AND throttle_key >= $3
+                 ORDER BY throttle_key LIMIT $4";
     DUE_LINES = {
         sqlite: "SELECT namespace, throttle, throttle_key, due_at FROM throttle_lines INDEXED BY throttle_lines_by_due
                  WHERE due_at >= 0 ORDER BY due_at LIMIT $1",
