@@ -195,9 +195,9 @@ impl Throttles {
     }
 
     async fn commit(&self, Drafted { group, due }: Drafted) -> store::Result<(CommitResult, Option<Timestamp>)> {
-        let woken = Vec::from_iter(group.iter().filter_map(|write| match write {
-            &Write::Ticket { ticket, change, at } if change.wakes_run() => Some((ticket.run, at)),
-            _ => None,
+        let woken = Vec::from_iter(group.iter().filter_map(|write| {
+            let &Write::Ticket { ticket, change, at } = write else { return None };
+            change.wakes_run().then_some((ticket.run, at))
         }));
         let result = self.storage.commit(group).await;
         // After an error, the commit may have taken place.
