@@ -55,17 +55,20 @@ def fill(now_ms: int) -> str:
             WITH RECURSIVE numbers(n) AS (SELECT CAST(1 AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < {RUNS})
             SELECT n, {now_ms - 30 * DAY_MS} + n * {gap} AS began, ({now_ms - 30 * DAY_MS} + n * {gap}) << 20 AS run,
                    CASE n % 50 WHEN 0 THEN 'failed' WHEN 1 THEN 'waiting' ELSE 'completed' END AS state FROM numbers;
-        INSERT INTO journal SELECT made.run, last_seq, entries FROM made CROSS JOIN (SELECT * FROM journal LIMIT 9) real;
+        INSERT INTO journal SELECT made.run, last_seq, entries FROM made CROSS JOIN journal;
         INSERT INTO runs (key, namespace, id, handler, version, status, ended, generation, revision, token, last_seq,
-                          created_at, updated_at, unread_events, unread_bytes, error_code, replay_from, host, retried_as)
-            SELECT run, 'default', CASE WHEN n <= {RUNS // 2} THEN 'run-old-' ELSE 'run-new-' END || (n * 7919 % 1000003),
+                          created_at, updated_at, unread_events, unread_bytes, error_code, replay_from, host,
+                          retried_as)
+            SELECT run, 'default',
+                   CASE WHEN n <= {RUNS // 2} THEN 'run-old-' ELSE 'run-new-' END || (n * 7919 % 1000003),
                    'steps', CASE WHEN n <= {RUNS // 2} THEN 1 ELSE 2 END, state,
                    CASE state WHEN 'waiting' THEN 0 ELSE 1 END, 1, 1, 1, (SELECT max(last_seq) FROM runs), began,
                    began + CASE WHEN n % 10 = 3 AND began < {now_ms - DAY_MS} THEN {DAY_MS} ELSE 20 END, 0, 0,
                    CASE WHEN state = 'failed' THEN 'http-' || (500 + n / 50 % 5) END, 1, 0,
                    CASE WHEN state = 'failed' AND n > 2500 THEN 'again' END FROM made;
         INSERT INTO labels SELECT run, 'region', CASE n % 2 WHEN 0 THEN 'eu' ELSE 'us' END FROM made;
-        INSERT INTO labels SELECT run, 'plan', CASE WHEN n % 2 = 1 OR n % 20000 = 0 THEN 'pro' ELSE 'free' END FROM made;
+        INSERT INTO labels SELECT run, 'plan', CASE WHEN n % 2 = 1 OR n % 20000 = 0 THEN 'pro' ELSE 'free' END
+            FROM made;
         INSERT INTO labels SELECT run, 'customer', CAST(n % 2000 AS text) FROM made WHERE n % 4 = 0;
         INSERT INTO labels SELECT run, 'tier', 'gold' FROM made WHERE n % 10 = 5;
     """

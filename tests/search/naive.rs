@@ -1,4 +1,5 @@
 //! Random searches over made-up runs must agree with a filter that looks at every run.
+//! `SEARCH_SEED` and `SEARCH_ROUNDS` pick other runs and more searches.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -104,8 +105,9 @@ async fn insert(host: &Inside, runs: &[Made]) {
         }
     }
     host.tamper(&format!(
-        "INSERT INTO runs (key, namespace, id, handler, version, status, ended, created_at, updated_at, error_code, parent,
-             retried_as, generation, revision, token, last_seq, unread_events, unread_bytes, replay_from, host) VALUES {};
+        "INSERT INTO runs (key, namespace, id, handler, version, status, ended, created_at, updated_at, error_code,
+             parent, retried_as, generation, revision, token, last_seq, unread_events, unread_bytes, replay_from, host)
+         VALUES {};
          INSERT INTO labels VALUES {}",
         &rows[1..],
         &labels[1..]

@@ -25,15 +25,15 @@ pub struct TimeReader {
 }
 
 impl TimeReader {
-    /// Reads the value of the flag or parameter `name`. A day with no time means the start of that day, and a time before
-    /// 1970 means the start of 1970.
+    /// Reads the value of the flag or parameter `name`. A day with no time means the start of that day, and a time
+    /// before 1970 means the start of 1970.
     pub fn read(&self, name: &str, text: &str) -> Result<Timestamp, Error> {
         let millis = self.relative(text).or_else(|| self.absolute(text)).ok_or_else(|| {
             let way = if self.direction == Direction::Past { "ago" } else { "from now" };
             invalid(format!(
                 "`{name}` is {text:?}, which is not a time; give a duration {way} (90m, 2h, 1h30m, 3d), a day \
-                 (2026-03-14, today, yesterday, tomorrow), a day and a time (2026-03-14 09:30, yesterday 22:00), or those \
-                 with a zone (2026-03-14T09:30:00Z, 2026-03-14 09:30+01:00, 2026-03-14 09:30 Europe/Oslo)"
+                 (2026-03-14, today, yesterday, tomorrow), a day and a time (2026-03-14 09:30, yesterday 22:00), \
+                 or those with a zone (2026-03-14T09:30:00Z, 2026-03-14 09:30+01:00, 2026-03-14 09:30 Europe/Oslo)"
             ))
         })?;
         Ok(Timestamp::from_millis(millis.try_into().unwrap_or(0)))
@@ -47,14 +47,15 @@ impl TimeReader {
         let (since_name, until_name) = (since.0, until.0);
         if start > end {
             return Err(invalid(format!(
-                "`{since_name}` is {start}, which is after `{until_name}`, {end}; give the earlier time as `{since_name}`"
+                "`{since_name}` is {start}, which is after `{until_name}`, {end}; \
+                 give the earlier time as `{since_name}`"
             )));
         }
         // A program may well ask for an empty range. A person who types one day twice means the whole day.
         if since.1 == until.1 && until.1.is_some_and(|text| !text.contains(':')) {
             return Err(invalid(format!(
-                "`{since_name}` and `{until_name}` are both {start}, so nothing lies between them; a day means its start, \
-                 so for one whole day give the next day as `{until_name}`"
+                "`{since_name}` and `{until_name}` are both {start}, so nothing lies between them; \
+                 a day means its start, so for one whole day give the next day as `{until_name}`"
             )));
         }
         Ok(range)

@@ -26,8 +26,8 @@ pub struct RunFilter {
     pub error_code: Option<String>,
     /// The id of a run, to list its children.
     pub parent: Option<String>,
-    /// Only runs that were created at this time or later. A time is RFC 3339, a duration ago such as `2h`, or a day such as
-    /// `2026-03-14` or `yesterday`, which may have a time of day. It is in UTC unless it has a zone.
+    /// Only runs that were created at this time or later. A time is RFC 3339, a duration ago such as `2h`, or a day
+    /// such as `2026-03-14` or `yesterday`, which may have a time of day. It is in UTC unless it has a zone.
     pub since: Option<String>,
     /// Only runs that were created before this time. A day means its start.
     pub until: Option<String>,

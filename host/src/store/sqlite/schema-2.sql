@@ -150,4 +150,5 @@ CREATE TABLE workers (
 -- The id of the run that continues this failed one.
 ALTER TABLE runs ADD COLUMN retried_as TEXT;
 -- The runs that have been retried, and the failed runs that have not.
-CREATE INDEX runs_by_retry ON runs (namespace, retried_as IS NOT NULL) WHERE status = 'failed' OR retried_as IS NOT NULL;
+CREATE INDEX runs_by_retry ON runs (namespace, retried_as IS NOT NULL)
+    WHERE status = 'failed' OR retried_as IS NOT NULL;

@@ -27,7 +27,7 @@ macro_rules! keys {
 }
 
 /// Reads a range of an index that is in another order, and keeps the greatest keys. These are the only statements that
-/// sort. They read backwards, since later times and ids tend to have greater keys, and most rows are then dropped at once.
+/// sort. They read backwards, since later times and ids tend to have greater keys, so most rows are dropped at once.
 macro_rules! greatest_keys {
     ($rows:literal, $no_limit:literal) => {
         concat!(
@@ -84,10 +84,10 @@ statements! {
                    AND run >= $1 AND run < $2 ORDER BY run DESC LIMIT $3 OFFSET $4",
     };
     KEYS_BY_TWO_LABELS = {
-        sqlite: "SELECT run FROM labels INDEXED BY labels_by_value WHERE name = $4 AND value = $5 AND run >= $1 AND run < $2
-                 INTERSECT
-                 SELECT run FROM labels INDEXED BY labels_by_value WHERE name = $6 AND value = $7 AND run >= $1 AND run < $2
-                 ORDER BY run DESC LIMIT $3",
+        sqlite: "SELECT run FROM labels INDEXED BY labels_by_value WHERE name = $4 AND value = $5
+                 AND run >= $1 AND run < $2 INTERSECT
+                 SELECT run FROM labels INDEXED BY labels_by_value WHERE name = $6 AND value = $7
+                 AND run >= $1 AND run < $2 ORDER BY run DESC LIMIT $3",
         postgres: "/* merges */ SELECT run FROM labels one JOIN labels other USING (run)
                    WHERE one.name = $4 AND one.value = $5 AND one.run >= $1 AND one.run < $2
                    AND other.name = $6 AND other.value = $7 AND other.run >= $1 AND other.run < $2

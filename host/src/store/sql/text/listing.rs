@@ -77,7 +77,8 @@ macro_rules! matches_by {
         walk!(
             $dialect,
             "runs_by_retry",
-            "(status = 'failed' OR retried_as IS NOT NULL) AND (retried_as IS NOT NULL) = (CAST($16 AS bigint) = 1) AND",
+            "(status = 'failed' OR retried_as IS NOT NULL)
+             AND (retried_as IS NOT NULL) = (CAST($16 AS bigint) = 1) AND",
             ""
         )
     };

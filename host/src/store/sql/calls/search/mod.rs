@@ -38,7 +38,7 @@ const LONGEST_STRETCH: usize = 16_384;
 /// A cover may be read in full each time, so it is asked only twice: for about a page, and then for many keys.
 const COVER_TAKES: [usize; 2] = [1024, LONGEST_STRETCH];
 /// Looking a run up costs about as much as merging this many entries of a label's index.
-const MERGED_PER_LOOKUP: u64 = 32;
+const MERGED_PER_LOOKUP: u64 = 64;
 
 pub async fn list(backend: &impl Backend, query: &RunQuery, limit: usize) -> Result<Vec<RunRow>> {
     Ok(search(backend, query, Listing { rows: Vec::new(), limit }).await?.rows)
@@ -102,7 +102,7 @@ impl<'a, B: Backend, R: Results> Search<'a, B, R> {
         Ok(())
     }
 
-    /// Settles the greatest of `keys` by the sparsest source. Like each move, it returns the lowest key that it settled.
+    /// Settles the greatest of `keys` by the sparsest source. Each move returns the lowest key that it settled.
     async fn walk(&mut self, keys: &Keys) -> Result<RunKey> {
         let stretch = self.stretch;
         self.stretch = (8 * stretch).min(LONGEST_STRETCH);
@@ -154,7 +154,7 @@ impl<'a, B: Backend, R: Results> Search<'a, B, R> {
         Ok(found.get(asked - 1).copied().unwrap_or(keys.start))
     }
 
-    /// Runs a statement of `text/listing.rs`, and adds its rows to the results. It need not check the labels in `known`.
+    /// Runs a statement of `text/listing.rs`, and adds its rows to the results. The rows all have the `known` labels.
     async fn collect(
         &mut self,
         statements: [Sql; 2],
