@@ -55,8 +55,7 @@ def fill(now_ms: int) -> str:
             WITH RECURSIVE numbers(n) AS (SELECT CAST(1 AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < {RUNS})
             SELECT n, {now_ms - 30 * DAY_MS} + n * {gap} AS began, ({now_ms - 30 * DAY_MS} + n * {gap}) << 20 AS run,
                    CASE n % 50 WHEN 0 THEN 'failed' WHEN 1 THEN 'waiting' ELSE 'completed' END AS state FROM numbers;
-        INSERT INTO journal SELECT made.run, last_seq, entries
-            FROM made CROSS JOIN (SELECT * FROM journal LIMIT 9) real;
+        INSERT INTO journal SELECT made.run, last_seq, entries FROM made CROSS JOIN journal;
         INSERT INTO runs (key, namespace, id, handler, version, status, ended, generation, revision, token, last_seq,
                           created_at, updated_at, unread_events, unread_bytes, error_code, replay_from, host,
                           retried_as)

@@ -113,10 +113,12 @@ async fn each_statement_uses_the_index_that_it_was_written_for() {
         let passes_over = ["(id =", "(seq =", "(operation =", "(key ="]
             .iter()
             .any(|part| plan.lines().any(|line| line.contains("Filter") && line.contains(part)));
+        // A search sorts the keys that one range of an index has given it.
+        let allowed_sorts = usize::from(sql.contains(") unordered "));
+        let merges_labels = plan.contains("Merge Join") && plan.matches("labels_by_value").count() == 2;
         plan.contains("Seq Scan")
-            // A search sorts the keys that one range of an index has given it.
-            || (sql.contains("ORDER BY") && plan.matches("Sort Key").count() > usize::from(sql.contains(") unordered ")))
-            || (sql.contains("INTERSECT") && !(plan.contains("Merge Join") && plan.matches("labels_by_value").count() == 2))
+            || (sql.contains("ORDER BY") && plan.matches("Sort Key").count() > allowed_sorts)
+            || (sql.contains("INTERSECT") && !merges_labels)
             || !named.all(|index| plan.contains(index))
             || (finds_one && passes_over)
     };

@@ -164,7 +164,8 @@ CREATE TABLE workers (
 -- The id of the run that continues this failed one, of the one that this continues, and of the first in that chain.
 ALTER TABLE runs ADD COLUMN retried_as TEXT;
 -- The runs that have been retried, and the failed runs that have not.
-CREATE INDEX runs_by_retry ON runs (namespace, retried_as IS NOT NULL) WHERE status = 'failed' OR retried_as IS NOT NULL;
+CREATE INDEX runs_by_retry ON runs (namespace, retried_as IS NOT NULL)
+    WHERE status = 'failed' OR retried_as IS NOT NULL;
 ALTER TABLE runs ADD COLUMN retry_of TEXT;
 ALTER TABLE runs ADD COLUMN first_id TEXT;
 CREATE INDEX runs_by_first_id ON runs (namespace, first_id) WHERE first_id IS NOT NULL AND retried_as IS NULL;
