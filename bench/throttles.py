@@ -7,11 +7,12 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from database import ask, server_seconds
 
-from host import Host, content_length, percentiles, postgres, repeat, serving, timed
+from host import WAIT, Host, content_length, percentiles, postgres, repeat, serving, timed
 
 RATE = {"rate": {"count": 100, "per_ms": 1000}}
 
@@ -99,10 +100,11 @@ async def beside_waiters(host: Host, url: str | None) -> str:
     await host.call("PUT", "/v1/throttles/vendor", {"rate": {"count": 1, "per_ms": 3_600_000}})
     await repeat(lambda: host.complete("steps", 3), (5000).__gt__)
     figures = [f"none waiting: {await others()}"]
-    await repeat(lambda: host.start("probe", [{"op": "step", "throttle": "vendor"}]), (100_001).__gt__)
-    # The database writes out what those starts have left in its cache.
-    await asyncio.sleep(10)
-    figures.append(f"100,000 waiting: {host.mib():.0f} MiB, {await others()}")
+    for place, op in [("for an event", WAIT), ("more at the throttle", {"op": "step", "throttle": "vendor"})]:
+        await repeat(partial(host.start, "probe", [op]), (100_001).__gt__)
+        # The database writes out what those starts have left in its cache.
+        await asyncio.sleep(10)
+        figures.append(f"100,000 {place}: {host.mib():.0f} MiB, {await others()}")
     figures.append(f"the list in {await timed(host.call('GET', '/v1/throttles')) * 1000:.0f} ms")
     await host.call("PUT", "/v1/throttles/vendor", RATE)
     began = cpu_seconds()

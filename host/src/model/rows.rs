@@ -72,6 +72,9 @@ pub enum Due {
     Owned,
 }
 
+/// How long a due run is left to the host that is preferred for it.
+pub const HEAD_START_MS: u64 = 250;
+
 /// The runs of one handler that have one priority, and a due time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DueLevel {

@@ -10,9 +10,11 @@ use utoipa::ToSchema;
 use super::Operation;
 use super::error::{Code, Error};
 use super::limits::{RATE_PERIOD_MS, THROTTLE_CONCURRENCY};
-use super::rows::RunKey;
+use super::rows::{HEAD_START_MS, RunKey};
 use super::task::QueueGroup;
 use super::time::Timestamp;
+
+const GRANT_HEAD_START_MS: u64 = 20;
 
 /// `count` attempts in every `per_ms` milliseconds, evenly spaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -211,6 +213,12 @@ pub enum TicketMove {
 }
 
 impl TicketMove {
+    /// The due time for a run whose step is granted at that time. An unused grant holds its line up, and the run's host
+    /// may be dead, so most of that host's head start counts as used.
+    pub fn due_for_grant(at: Timestamp) -> Timestamp {
+        Timestamp::from_millis(at.millis().saturating_sub(HEAD_START_MS - GRANT_HEAD_START_MS))
+    }
+
     pub fn wakes_run(self) -> bool {
         matches!(self, Self::Grant { taker: Taker::OWNER, .. } | Self::Dismiss(_))
     }

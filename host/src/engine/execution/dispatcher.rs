@@ -14,15 +14,13 @@ use tokio::sync::Notify;
 use super::due_runs::{DueRuns, Queue};
 use super::residents::Admission;
 use super::{Dependencies, Executor, driver};
-use crate::model::rows::{DueLevel, RunKey};
+use crate::model::rows::{DueLevel, HEAD_START_MS, RunKey};
 use crate::model::time::Timestamp;
 use crate::model::version::HandlerId;
 use crate::store;
 
 /// While runs wait for room, this many of a handler's woken runs may go ahead before its oldest due run is admitted.
 const WOKEN_IN_A_ROW: u32 = 3;
-/// How long a due run is left to the host that is preferred for it.
-const HEAD_START_MS: u64 = 250;
 /// How many runs of one handler a pass leaves to other hosts before it stops looking.
 const MOST_LEFT_TO_OTHERS: usize = 512;
 

@@ -46,7 +46,7 @@ pub fn make_move(
 ) -> [Statement<'static>; 2] {
     match change {
         TicketMove::Grant { taker: Taker::OWNER, .. } => {
-            [sql!(GRANT_TICKET, run, operation, at), sql!(WAKE_FOR_TICKET, run, at)]
+            [sql!(GRANT_TICKET, run, operation, at), sql!(WAKE_FOR_TICKET, run, TicketMove::due_for_grant(at))]
         }
         TicketMove::Grant { .. } => [
             sql!(GRANT_TICKET, run, operation, at),
