@@ -341,6 +341,13 @@ async fn a_throttle_has_no_limit_unless_the_scenario_gives_it_one() {
         "expect": {"output": [[1, 7, 2]]},
     });
     play_with_workers(2, &scenario).await.ok();
+    scenario["throttles"]["vednor"] = json!({"concurrency": 1});
+    assert_fails(play_with_workers(2, &scenario).await, &[r#"no step or call named the throttle "vednor""#]);
+    for edition in [1, 2] {
+        let input = json!([limited(step(1)), limited(step(2)), {"op": "entropy"}]);
+        let timed = json!({"input": input, "throttles": {"vendor": {"rate": "1/m"}}, "expect": {}});
+        play_with_workers(edition, &timed).await.ok();
+    }
     scenario["throttles"]["vendor"] = json!({"rate": "fast"});
     assert_mentions(play_with_workers(2, &scenario).await.stderr, &[r#""fast" is no rate"#]);
 }

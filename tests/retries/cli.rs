@@ -37,6 +37,8 @@ async fn a_bulk_retry_says_what_it_would_do_and_can_be_interrupted_and_repeated(
     assert_eq!(host.list("/v1/runs").await.len(), 10);
     retry(&["--id-prefix", "left"]).await.fails_with(&["--children"]);
     assert_mentions(retry(&["--id-prefix", "left", "--children"]).await.ok(), &["left  "]);
+    assert_eq!(host.list("/v1/runs?id_prefix=left").await.len(), 2);
+    folder.run(&["retry", "--dry-run"]).await.fails_with(&["--status failed"]);
     retry(&["--status", "completed"]).await.fails_with(&["only failed runs"]);
     folder.run(&["retry", "a", "--handler", "probe"]).await.fails_with(&["either a run or filters"]);
 }

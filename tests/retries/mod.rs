@@ -159,7 +159,9 @@ async fn a_step_of_one_attempt_needs_the_flag() {
     let new = host.verb(&id, "retry", json!({"allow_repeat": true})).await.expect(201);
     assert_eq!(host.output(new["id"].as_str().unwrap()).await, json!(["done", "pay"]));
 
-    let id = failed(&host, json!([flaky("first"), once(named("later"))])).await;
+    let longest = "a".repeat(256);
+    let id = host.start_with(json!([flaky("first"), once(named("later"))]), json!({"id": longest})).await;
+    host.settled(&id, "failed").await;
     assert_eq!(host.output(&retry(&host, &id).await).await, json!(["first", "later"]));
 }
 

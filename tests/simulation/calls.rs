@@ -165,7 +165,8 @@ pub fn attempts_share_a_key_and_are_bounded(run: &Run, ledger: &Ledger) -> Check
             let end = run.end_of_task(before).filter(|end| number(&end["seq"]) < number(&start["seq"]));
             require!(end.is_some_and(|end| end["error"]["retryable"] == true), "a call was retried unasked: {start}");
         }
-        let starts = ledger.runs.values().flat_map(|other| other.own("call.started").map(move |start| (other, start)));
+        let others = ledger.runs.values().filter(|other| !other.is_hidden);
+        let starts = others.flat_map(|other| other.own("call.started").map(move |start| (other, start)));
         for (other, rival) in starts.filter(|(_, rival)| rival["key"] == start["key"]) {
             // A simulated run's identity follows from its id, which a later run may have too.
             require!(

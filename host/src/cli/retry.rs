@@ -16,12 +16,12 @@ use super::{describe, input};
 use crate::api::Problem;
 use crate::engine::types::{List, Retry, Run};
 use crate::model::error::{Code, Error};
+use crate::model::rows::Status;
 use crate::model::throttle::Rate;
 
 #[derive(clap::Args)]
 pub struct RetryArgs {
     /// The failed run's id
-    #[arg(required_unless_present = "filters")]
     run: Option<String>,
     /// The version to go on with; `current` also applies to children [default: the failed run's]
     #[arg(long, value_name = "N|current", value_parser = target)]
@@ -86,6 +86,10 @@ struct Retrier<'a> {
 impl RetryArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let Self { run, mut to, allow_repeat, children, rate, dry_run, mut filters } = self;
+        ensure!(
+            run.is_some() || !filters.clone().query()?.is_empty(),
+            "give a run's id or some filters; `--status failed` picks every failed run"
+        );
         if run.is_some() {
             // For one run, `--version` can only mean what it does for a fork.
             to = to.or_else(|| filters.version.take().map(Target::Number));
@@ -153,7 +157,9 @@ impl Retrier<'_> {
             None => {}
         }
         if let Some(earlier) = &failed.retried_as {
-            terminal::note(format_args!("{id} was retried before, as {earlier}."));
+            let has_failed = new.as_ref().is_some_and(|new| new.status == Status::Failed);
+            let advice = if has_failed { " That run has failed too, so retry it instead." } else { "" };
+            terminal::note(format_args!("{id} was retried before, as {earlier}.{advice}"));
         }
         if let Some(new) = new.filter(|new| self.client.is_alone() && !new.status.is_ended_or_blocked()) {
             terminal::note(describe::no_host(settings, &new));
@@ -191,8 +197,10 @@ impl Retrier<'_> {
         ticks.iter_mut().for_each(|ticks| ticks.set_missed_tick_behavior(MissedTickBehavior::Delay));
         let mut report = Report { dry_run: self.dry_run, ..Report::default() };
         let mut accepted = HashSet::new();
+        let mut has_turn = false;
         for run in selected {
-            if let Some(ticks) = ticks.as_mut().filter(|_| run.parent.is_none() || self.takes_children) {
+            let may_start = run.parent.is_none() || self.takes_children;
+            if let Some(ticks) = ticks.as_mut().filter(|_| may_start && !has_turn) {
                 ticks.tick().await;
             }
             let answer = match self.retry_selected(&run, &accepted).await.map_err(anyhow::Error::downcast::<Problem>) {
@@ -203,6 +211,8 @@ impl Retrier<'_> {
                     return Err(error).context(format!("stopped after {done}; repeat the command to go on"));
                 }
             };
+            // A refusal starts nothing, so it passes its turn on.
+            has_turn = if may_start { answer.is_err() } else { has_turn };
             accepted.extend(answer.is_ok().then_some(run.id));
             report.add(settings, answer);
         }

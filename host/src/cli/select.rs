@@ -13,7 +13,7 @@ use super::terminal::{self, count};
 use crate::api::Problem;
 use crate::engine::types::{List, Recorded, Run};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "filters")]
 pub struct Filters {
     /// Only runs in this state

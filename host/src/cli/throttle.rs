@@ -24,14 +24,15 @@ pub enum ThrottleCommand {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("limits").required(true).multiple(true))]
 pub struct Set {
     /// The name that steps and calls give as `throttle`
     name: String,
     /// How often an attempt may start, such as 10/s, 500/m or 1/30s
-    #[arg(long, value_name = "N/TIME", value_parser = input::rate, required_unless_present = "concurrency")]
+    #[arg(long, value_name = "N/TIME", value_parser = input::rate, group = "limits")]
     rate: Option<Rate>,
     /// How many attempts may be open at once
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", group = "limits")]
     concurrency: Option<u32>,
 }
 

@@ -76,6 +76,11 @@ impl TimeReader {
     }
 
     fn absolute(&self, text: &str) -> Option<i64> {
+        // ISO 8601 has no `9:30`.
+        let text = match text.split_once(' ').filter(|(_, time)| time.find(':') == Some(1)) {
+            Some((day, time)) => &format!("{day} 0{time}"),
+            None => text,
+        };
         let (text, zone) = match text.rsplit_once(' ').filter(|(time, _)| time.contains(':')) {
             None => (text.to_owned(), self.zone.clone()),
             Some((time, last)) => match last.chars().next()? {
@@ -138,6 +143,7 @@ mod tests {
             ("yesterday 22:00 UTC", "2026-03-28T22:00:00.000Z"),
             ("2026-01-05", "2026-01-04T23:00:00.000Z"),
             ("2026-01-05 09:30", "2026-01-05T08:30:00.000Z"),
+            ("2026-01-05 9:30", "2026-01-05T08:30:00.000Z"),
             ("2026-01-05T09:30:15", "2026-01-05T08:30:15.000Z"),
             ("2026-01-05T09:30Z", "2026-01-05T09:30:00.000Z"),
             ("2026-01-05T09:30:15.123456-05:00", "2026-01-05T14:30:15.123Z"),

@@ -1,6 +1,6 @@
 //! Compares a scenario's first execution with what it expects, and each rerun with that execution.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::network::ScriptedNetwork;
 use super::reorder::try_other_orders;
 use super::runner::{Execution, RUN, ScenarioRunner};
-use super::scenario::{Expect, Message};
+use super::scenario::{Expect, Message, Scenario};
 use super::timeline::{finished_attempts, span_of_wave, was_upset_by_crash};
 use crate::cli::describe;
 use crate::cli::terminal::brief;
 use crate::engine::types::Run;
-use crate::journal::entry::{Entry, RunStopped, Stamped};
+use crate::journal::entry::{CallStarted, Entry, RunStopped, Stamped, ThrottleAwaited};
 use crate::model::failure::code;
 use crate::model::json::Json;
 
@@ -39,6 +39,7 @@ pub fn judge(runner: &ScenarioRunner) -> anyhow::Result<Verdict> {
     let first = runner.execute(&network, None, MOST_ENTRIES)?;
     let mut verdict =
         Verdict { problems: problems_of(&runner.scenario.expect, &network, &first), ..Verdict::default() };
+    verdict.problems.extend(unused_throttles(&runner.scenario, &first));
     if verdict.problems.is_empty() {
         try_crashes(runner, &network, &first, &mut verdict)?;
     }
@@ -67,6 +68,19 @@ pub fn problems_of(expect: &Expect, network: &ScriptedNetwork, execution: &Execu
     problems
 }
 
+/// A mistyped name would otherwise leave the steps with no limit.
+fn unused_throttles(scenario: &Scenario, execution: &Execution) -> Vec<String> {
+    let mut unused = BTreeSet::from_iter(scenario.throttles.keys());
+    for (_, Stamped { entry, .. }) in &execution.entries {
+        if let Entry::ThrottleAwaited(ThrottleAwaited { throttle, .. })
+        | Entry::CallStarted(CallStarted { throttle: Some(throttle), .. }) = entry
+        {
+            unused.remove(throttle);
+        }
+    }
+    unused.into_iter().map(|name| format!("no step or call named the throttle {name:?}")).collect()
+}
+
 fn try_crashes(
     runner: &ScenarioRunner,
     network: &ScriptedNetwork,
@@ -81,8 +95,9 @@ fn try_crashes(
         verdict.crashes += 1;
         let network = Arc::new(network.for_crash(checked.clone()));
         let rerun = runner.execute(&network, Some(place), 2 * MOST_ENTRIES)?;
-        let may_be_upset = runner.takes_turns() || !runner.scenario.tasks.is_empty();
-        let difference = if may_be_upset && was_upset_by_crash(first, &rerun, place) {
+        let scenario = &*runner.scenario;
+        let may_be_upset = runner.takes_turns() || !scenario.tasks.is_empty() || !scenario.throttles.is_empty();
+        let difference = if may_be_upset && was_upset_by_crash(scenario, first, &rerun, place) {
             divergence(&rerun)
         } else {
             network.problem().or_else(|| difference(first, &rerun))

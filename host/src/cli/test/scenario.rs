@@ -78,7 +78,7 @@ pub struct Limits(pub NewThrottle);
 
 /// A throttle's limits, with the rate as the command line takes it.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "the limits of the throttle with that name, as `rate` or `concurrency`")]
 struct WrittenLimits {
     rate: Option<String>,
     concurrency: Option<u32>,

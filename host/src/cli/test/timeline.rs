@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::network::{AttemptId, Wave};
 use super::runner::Execution;
+use super::scenario::Scenario;
 use crate::journal::entry::{Addressed, Entry, EntryKind, EventSent, Stamped};
 use crate::model::Operation;
 use crate::model::failure::{Failure, code};
@@ -44,9 +45,9 @@ pub fn finished_attempts(execution: &Execution) -> BTreeSet<AttemptId> {
 
 /// Whether a crash after `crash_at` entries has changed the order or the times of results, as a real crash may. Correct
 /// code can then act otherwise than in the first execution.
-pub fn was_upset_by_crash(first: &Execution, rerun: &Execution, crash_at: usize) -> bool {
+pub fn was_upset_by_crash(scenario: &Scenario, first: &Execution, rerun: &Execution, crash_at: usize) -> bool {
     let [before, after] = [first, rerun].map(timelines);
-    if loses_time(&first.entries[..crash_at]) && before != after {
+    if loses_time(scenario, &first.entries[..crash_at]) && before != after {
         return true;
     }
     before.iter().filter_map(|(id, before)| Some((before, after.get(id)?))).any(|(before, after)| {
@@ -55,22 +56,25 @@ pub fn was_upset_by_crash(first: &Execution, rerun: &Execution, crash_at: usize)
     })
 }
 
-/// Whether an attempt that is open after these entries has already taken some time, which it will take again.
-fn loses_time(entries: &[(String, Stamped)]) -> bool {
+/// Whether an attempt that is open after these entries has already taken some time, which it will take again, or
+/// has to wait for another turn at a rate.
+fn loses_time(scenario: &Scenario, entries: &[(String, Stamped)]) -> bool {
     let mut open = BTreeMap::new();
     for (id, Stamped { at, entry }) in entries {
         if let Entry::StepStarted(step) = entry {
-            open.insert((id, step.operation), *at);
+            let limits = step.throttle.as_ref().and_then(|throttle| scenario.throttles.get(throttle));
+            let is_paced = limits.is_some_and(|limits| limits.0.rate.is_some());
+            open.insert((id, step.operation), (*at, is_paced));
         } else if let Entry::CallStarted(call) = entry {
             // A restart gives its lease more time.
-            open.insert((id, call.operation), *at);
+            open.insert((id, call.operation), (*at, false));
         } else if let Some(((operation, _), _)) = attempt_ended_by(entry) {
             open.remove(&(id, operation));
         } else if let Entry::OperationAbandoned(abandoned) = entry {
             open.remove(&(id, abandoned.operation));
         }
     }
-    entries.last().is_some_and(|(_, last)| open.values().any(|&started| started < last.at))
+    entries.last().is_some_and(|(_, last)| open.values().any(|&(started, is_paced)| is_paced || started < last.at))
 }
 
 /// What reached one run's handler code from elsewhere.

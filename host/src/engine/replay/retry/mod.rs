@@ -17,7 +17,8 @@ use crate::engine::types::{Caller, Created, Retry, Run};
 use crate::journal::entry::{Entry, OpenChild, RunRetried, StepCompleted};
 use crate::journal::family;
 use crate::model::error::{Code, Error};
-use crate::model::rows::{ChildChange, Parent, RetryOf, RunKey, RunRow, Status};
+use crate::model::limits::NAME_CHARACTERS;
+use crate::model::rows::{ChildChange, Parent, RetryOf, RunHeader, RunKey, RunRow, Status};
 use crate::model::writes::Write;
 use crate::store::{CommitResult, Group};
 
@@ -71,7 +72,15 @@ impl Replayer {
 
     async fn plan_for_caller(&self, row: RunRow, retry: &Retry) -> Result<Plan, Error> {
         let remedy = match row.status {
-            Status::Failed => return self.plan(row, retry.clone()).await,
+            Status::Failed => {
+                let RunHeader { namespace, id, .. } = row.header.clone();
+                let plan = self.plan(row, retry.clone()).await;
+                if plan.is_err() {
+                    // The journal of a run that has been deleted meanwhile looks damaged.
+                    self.deps.storage.find_run(&namespace, &id).await?;
+                }
+                return plan;
+            }
             Status::Blocked | Status::Paused => "resume it instead",
             Status::Completed | Status::Cancelled => "fork it instead",
             Status::Pending | Status::Running | Status::Waiting => "wait for its end",
@@ -109,7 +118,7 @@ impl Replayer {
     ) -> BoxFuture<'a, Result<RunKey, Error>> {
         let Dependencies { storage, commands, environment, .. } = &self.deps;
         async move {
-            let id = environment.new_run_id();
+            let id = id_for_retry(source.header.first_id(), &environment.new_run_id());
             let mut copy = commands.begin_copy(&source, id.clone(), version.version).await?;
             let is_child = parent.is_some();
             copy.header.parent = parent.or(copy.header.parent);
@@ -172,4 +181,11 @@ impl Replayer {
         }
         .boxed()
     }
+}
+
+/// A retry's id starts as the first run's does, so that a search by prefix finds both. `fresh` is a new UUID, whose last
+/// group is random.
+fn id_for_retry(first_id: &str, fresh: &str) -> String {
+    let suffix = format!("-retry-{}", fresh.rsplit('-').next().unwrap_or(fresh));
+    first_id.chars().take(NAME_CHARACTERS - suffix.len()).chain(suffix.chars()).collect()
 }

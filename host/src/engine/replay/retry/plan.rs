@@ -154,6 +154,9 @@ impl Replayer {
                 Ok(Unfinished { failure: Some(failed.error.clone()), ..unfinished })
             }
             DryReplayResult::Continues | DryReplayResult::Ends(_) => Ok(unfinished),
+            DryReplayResult::Unfit(failure) if failure.code == Code::Damaged.as_str() => {
+                return Err(Error::new(Code::Damaged, failure.message));
+            }
             DryReplayResult::Repairable(failure) | DryReplayResult::Unfit(failure) => Err(failure),
         })
     }
