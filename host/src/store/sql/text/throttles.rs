@@ -42,10 +42,10 @@ statements! {
     DELETE_TICKET = "DELETE FROM tickets WHERE run = $1 AND operation = $2";
     DELETE_TICKETS = "DELETE FROM tickets WHERE run = $1";
     SET_TICKETS_ASIDE = "UPDATE tickets SET state = 1 WHERE run = $1 AND (taker = 0 OR state + 0 != 3)";
-    // PostgreSQL's `tickets_by_state` is on `run + 0`.
+    // PostgreSQL's `tickets_by_state` is on `run + 0` and `state * 1`.
     REJOIN_TICKETS = {
         sqlite: "UPDATE tickets INDEXED BY tickets_by_state SET state = 0 WHERE run = $1 AND state = 1",
-        postgres: "UPDATE tickets SET state = 0 WHERE run + 0 = $1 AND state = 1",
+        postgres: "UPDATE tickets SET state = 0 WHERE run + 0 = $1 AND state * 1 = 1",
     };
     CHECK_TICKET = "SELECT state * 0 FROM tickets WHERE run = $1 AND operation = $2 AND state + 0 = $3
                     AND queued_at = coalesce($4, queued_at)";
@@ -67,7 +67,7 @@ statements! {
     };
     TICKETS_FOR_OWNER = {
         sqlite: select_tickets!("INDEXED BY tickets_by_state WHERE run = $1 AND state BETWEEN 1 AND 2"),
-        postgres: select_tickets!("WHERE run + 0 = $1 AND state BETWEEN 1 AND 2"),
+        postgres: select_tickets!("WHERE run + 0 = $1 AND state * 1 BETWEEN 1 AND 2"),
     };
     GRANTED_TICKETS = {
         sqlite: select_tickets!(
@@ -102,7 +102,7 @@ statements! {
     };
     NEWS_OF_TICKETS_ASIDE = {
         sqlite: add_news!("INDEXED BY tickets_by_state WHERE run = $1 AND state = 1"),
-        postgres: add_news!("WHERE run + 0 = $1 AND state = 1"),
+        postgres: add_news!("WHERE run + 0 = $1 AND state * 1 = 1"),
     };
     THROTTLE_NEWS = "SELECT id, namespace, throttle, throttle_key, added_at FROM throttle_news WHERE id > 0 ORDER BY id LIMIT $1";
     FORGET_NEWS = "DELETE FROM throttle_news WHERE id = $1";
