@@ -121,6 +121,7 @@ async fn each_statement_uses_the_index_that_it_was_written_for() {
             || (sql.contains("INTERSECT") && !merges_labels)
             || !named.all(|index| plan.contains(index))
             || (finds_one && passes_over)
+            || (plan.contains("tickets_by_line") && !plan.contains("Index Cond: ((namespace ="))
     };
     let wrong = Vec::from_iter(plans.iter().filter(is_wrong).map(|(sql, plan)| format!("{sql}\n{plan}")));
     assert!(plans.len() > 160 && wrong.is_empty(), "{}", wrong.join("\n"));

@@ -185,9 +185,10 @@ CREATE TABLE tickets (
     PRIMARY KEY (run, operation)
 );
 
-CREATE INDEX tickets_by_line ON tickets (namespace, throttle, state, throttle_key, taker, priority DESC, queued_at, run, operation);
--- The arithmetic keeps the planner from using this index for a statement about one ticket or one line, and the other
--- indexes for a statement that is written for this one. While the table is empty, they all look equally cheap.
+-- The arithmetic keeps the planner from using an index for a statement that was written for another. While the table is
+-- empty, they all look equally cheap.
+CREATE INDEX tickets_by_line ON tickets
+    (namespace, throttle, state, throttle_key, taker, priority DESC, queued_at, (run * 1), (operation * 1));
 CREATE INDEX tickets_by_state ON tickets ((run + 0), (state * 1));
 
 CREATE TABLE throttle_news (

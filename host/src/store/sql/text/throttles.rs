@@ -14,11 +14,13 @@ macro_rules! select_tickets {
 }
 
 /// Builds a statement that adds news for the lines of some tickets. Its time is the second parameter.
+///
+/// Without the `||`, `tickets_by_line` would give the rows in order, and PostgreSQL might read all of it for that.
 macro_rules! add_news {
     ($($rest:expr),+) => {
         concat!(
             "INSERT INTO throttle_news (namespace, throttle, throttle_key, added_at)
-             SELECT DISTINCT namespace, throttle, throttle_key, CAST($2 AS bigint) FROM tickets ",
+             SELECT DISTINCT namespace || '', throttle, throttle_key, CAST($2 AS bigint) FROM tickets ",
             $($rest),+
         )
     };
@@ -87,7 +89,7 @@ statements! {
         ),
         postgres: select_tickets!(
             "WHERE namespace = $1 AND throttle = $2 AND state = 0 AND throttle_key = $3
-             AND taker >= $4 ORDER BY taker, priority DESC, queued_at, run, operation LIMIT $5"
+             AND taker >= $4 ORDER BY taker, priority DESC, queued_at, run * 1, operation * 1 LIMIT $5"
         ),
     };
 
