@@ -147,10 +147,7 @@ async fn bodies_that_time_out_while_they_are_set_aside_replay_with_their_own_res
     host.send(&id, "aside", 0).await;
     host.entry(&id, "wait.started", 2).await;
     // Each step times out, and its next attempt is put off.
-    for put_off in [1, 2] {
-        host.clock.advance(101_000);
-        host.entry(&id, "step.failed", put_off).await;
-    }
+    host.as_time_passes(host.entry(&id, "step.failed", 2)).await;
     host.parked(&id, 4).await;
     host.send(&id, "back", 0).await;
     host.parked(&id, 7).await;
@@ -169,7 +166,8 @@ async fn a_result_that_a_replay_might_order_differently_blocks_the_run_until_a_r
     host.send(&id, "aside", 0).await;
     host.entry(&id, "wait.started", 2).await;
     host.clock.advance(201_000);
-    assert_mentions(&host.settled(&id, "blocked").await["error"], &["bug", "stopped polling a stream"]);
+    let blocked = host.as_time_passes(host.settled(&id, "blocked")).await;
+    assert_mentions(&blocked["error"], &["bug", "stopped polling a stream"]);
     host.order(&id, "resume", json!({})).await;
     host.send(&id, "back", 0).await;
     host.send(&id, "go", 0).await;

@@ -122,13 +122,15 @@ async fn a_run_whose_code_cannot_be_opened_waits_for_a_free_file() {
     socket.read_u8().await.unwrap();
     host.limit(Resource::NOFILE, Some(3));
     let new = json!({"handler": "probe", "id": "short", "input": [step(1)]}).to_string();
-    // A start is refused if it needs another connection to the database.
-    until("the shortage is logged", async || {
+    // A start is refused if it needs another connection to the database, and the log may name the shortage before any start.
+    let mut replies = Vec::with_capacity(MIB);
+    until("a start is accepted", async || {
         socket.write_all((head(new.len()) + &new).as_bytes()).await.unwrap();
-        assert!(socket.read(&mut [0; 4096]).await.unwrap() > 0);
-        (host.times_logged("the host is short of open files") > 0).then_some(())
+        assert!(socket.read_buf(&mut replies).await.unwrap() > 0);
+        String::from_utf8_lossy(&replies).contains("201 Created").then_some(())
     })
     .await;
+    host.logs("the host is short of open files").await;
     host.limit(Resource::NOFILE, None);
     assert_eq!(host.api.output("short").await, json!([1]));
 }

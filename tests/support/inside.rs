@@ -133,6 +133,16 @@ impl Inside {
         Self::assemble(setup, self.clock.clone(), self.place.clone(), self.folder.clone()).await
     }
 
+    /// Moves the clock on, a second at a time, until `outcome` is ready. One jump may not time an attempt out: a test can
+    /// see an entry before its owner hears of the commit, and time that passes in a commit uses no timeout.
+    pub async fn as_time_passes<T>(&self, outcome: impl Future<Output = T>) -> T {
+        let time_passes = until("the time is up", async || {
+            self.clock.advance(1000);
+            None
+        });
+        tokio::select! { value = outcome => value, never = time_passes => never }
+    }
+
     /// Appends an entry to a run's journal unchecked, such as one that only a later release would write.
     pub async fn append_raw(&self, id: &str, entry: Value) {
         let row = self.row(id).await;

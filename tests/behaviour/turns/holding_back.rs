@@ -130,11 +130,7 @@ parked_and_evicted! {
         let id = host.start(json!([all(json!([slow, in_order(json!([wait("go"), named("next")]))]))])).await;
         mock.is_holding(&["slow"]).await;
         host.deploy_probe(json!({"edition": 2})).await;
-        let time_passes = until("the upgrade gives up", async || {
-            host.clock.advance(1000);
-            None
-        });
-        let report = tokio::select! { report = host.upgrade(json!({})) => report, never = time_passes => never };
+        let report = host.as_time_passes(host.upgrade(json!({}))).await;
         assert_eq!(report["kept"][0]["code"], "busy");
         host.clock.advance(2000);
         host.send(&id, "go", 0).await;
