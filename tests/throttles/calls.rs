@@ -53,6 +53,8 @@ async fn tasks_do_not_pile_up_for_a_worker_that_starts_late_or_keep_steps_waitin
     host.clock.advance(60_000);
     let id = host.start(json!([at("api", step(1))])).await;
     assert_eq!(host.output(&id).await, json!([1]));
+    // The rate counts the step's start from when a decision notices it, so that must come before the clock moves.
+    settles(&host, "api", 0, 20).await;
     host.clock.advance(60_000);
     until("a task is offered", async || host.list("/v1/queues").await.pop()).await;
     assert_eq!(host.claim("default", json!({"limit": 100})).await.len(), 1);
