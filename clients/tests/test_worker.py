@@ -215,6 +215,8 @@ class LeasesTest(HostTest):
         blockers = Blockers()
         self.work(blockers.tasks, concurrency=2)
         id = self.start(blockers.both("all", timeout_ms=500, heartbeat_ms=3_600_000))
+        # One free place is enough for both second attempts, so the run can end while the other function cleans up.
+        until(lambda: len(blockers.aborted) == 2)
         self.assertEqual((self.output(id), sorted(blockers.aborted)), ([[2, 2]], ["async", "plain"]))
         self.assertEqual({error["code"] for error in self.errors(id)}, {"timeout"})
 
