@@ -293,11 +293,7 @@ async fn a_read_that_the_body_has_left_does_not_hold_up_its_timeout() {
     let settings = json!({"edition": 2, "allow_http": [mock.origin], "config": {"url": mock.url("/silent")}});
     let id = host.quirk("leaves-a-blob-half-read", settings).await;
     mock.has_seen(1).await;
-    let run = until("the step times out", async || {
-        host.clock.advance(1000);
-        Some(host.run(&id).await).filter(|run| run["status"] == "failed")
-    });
-    assert_eq!(run.await["error"]["code"], "timeout");
+    assert_eq!(host.as_time_passes(host.settled(&id, "failed")).await["error"]["code"], "timeout");
 }
 
 // The store plays no part.
