@@ -216,11 +216,16 @@ impl Api {
 
     /// Waits until the run is parked with that operation open.
     pub async fn parked(&self, id: &str, operation: u64) -> Value {
-        until("the run parks", async || {
+        let parked = async || {
             let run = self.run(id).await;
             assert!(["pending", "running", "waiting"].contains(&run["status"].as_str().unwrap()), "{run}");
             let is_open = run["waiting_on"].as_array().unwrap().iter().any(|wait| wait["operation"] == operation);
             (run["status"] == "waiting" && is_open).then_some(run)
+        };
+        // The host reads a run's row before its waits, so the first match may have the row of an earlier wait.
+        until("the run parks", async || {
+            parked().await?;
+            parked().await
         })
         .await
     }
