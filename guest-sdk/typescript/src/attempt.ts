@@ -24,7 +24,7 @@ export interface Attempt extends Blobs {
   secret(name: string): string;
   /** Adds to the step's and the run's sum of a metric, even if this attempt then fails. */
   reportUsage(metric: string, amount: number): void;
-  /** Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored. */
+  /** Sends a piece of live output, such as a model's tokens, to whoever watches the run, now or later. */
   emit(chunk: unknown): void;
 }
 

@@ -1,5 +1,6 @@
 import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
+import { deliverEndedAnswers, finishAsks, listen } from "./answers.ts";
 import type { Attempt } from "./attempt.ts";
 import { type Duration, instant, millis, optionalMillis } from "./duration.ts";
 import { ask, fromHost } from "./errors.ts";
@@ -8,6 +9,8 @@ import { currentFrame } from "./frame.ts";
 import { decode, encode, type Stored } from "./json.ts";
 import { inHandlerCode, resultOf } from "./operations.ts";
 import {
+  type AskOptions,
+  askOptions,
   type CallOptions,
   type ChildOptions,
   type ContinueOptions,
@@ -15,8 +18,12 @@ import {
   childOptions,
   type HookOptions,
   idText,
+  type LinkOptions,
+  linkOptions,
   type NameOptions,
+  type SendOptions,
   type StepOptions,
+  sendOptions,
   stepOptions,
   type TakeOptions,
   type WaitOptions,
@@ -155,11 +162,59 @@ export class Context {
     return values;
   }
 
-  /** Puts an event in a run's mailbox, exactly once. */
-  sendEvent(run: string, type: string, payload?: unknown, { name = type, ...rest }: NameOptions = {}): Promise<void> {
-    const start = (): bigint =>
-      host.sendEvent(name, run, type, encode("the payload", payload), encode("the options", rest));
+  /** Puts an event in a run's mailbox, exactly once. With `start`, it creates the run if there is none. */
+  sendEvent(run: string, type: string, payload?: unknown, { name = type, ...rest }: SendOptions = {}): Promise<void> {
+    const start = (): bigint => host.sendEvent(name, run, type, encode("the payload", payload), sendOptions(rest));
     return this.#scope.operation(start, nothing);
+  }
+
+  /**
+   * Sends an event as `sendEvent` does, and gives the reply of the other run's `onAsk`. It fails with that run's refusal,
+   * or with `run-ended`, `not-answered` or `timeout`. This run needs no memory meanwhile.
+   */
+  ask<Reply = unknown>(
+    run: string,
+    type: string,
+    payload?: unknown,
+    { name = type, ...rest }: AskOptions = {},
+  ): Promise<Reply> {
+    const start = (): bigint => host.ask(name, run, type, encode("the payload", payload), askOptions(rest));
+    return this.#scope.operation(start, value<Reply>);
+  }
+
+  /**
+   * From now on, answers the asks of that type in the background, one at a time. `answer` is handler code, and may await
+   * operations. Its value is the reply, and a `Failure` that it throws is the refusal. Any other exception blocks the run.
+   * The payload's type is not checked at run time.
+   */
+  onAsk<Payload = unknown>(type: string, answer: (payload: Payload) => unknown): void {
+    listen(type, answer);
+  }
+
+  /**
+   * Ends every `onAsk`, and waits for the answers that are under way. Await it before returning or continuing as new, and
+   * not in an answer function, which would wait for itself.
+   */
+  finishAsks(): Promise<void> {
+    return finishAsks();
+  }
+
+  /** Publishes a value that others can read without waking this run, or with `null` removes it. Throws in a body. */
+  setState(key: string, value: unknown): void {
+    inHandlerCode(() => context.setState(key, encode("the state", value)));
+  }
+
+  /** Gives the keys that a run has set with `setState`, also if it has ended. */
+  getState<State = Record<string, unknown>>(
+    run: string,
+    { name = "state", ...rest }: NameOptions = {},
+  ): Promise<State> {
+    return this.#scope.operation(() => host.getState(name, run, encode("the options", rest)), value<State>);
+  }
+
+  /** Gives a URL at which a browser's `EventSource` can read a run's chunks and status, with no token. */
+  createLink(run: string, { name = "link", ...rest }: LinkOptions = {}): Promise<string> {
+    return this.#scope.operation(() => host.createLink(name, run, linkOptions(rest)), value<string>);
   }
 
   /** Gives an unguessable URL. A POST to it becomes an event of that type. */
@@ -171,6 +226,7 @@ export class Context {
   /** Starts the handler again from the top, with nothing to replay. No code runs after it, not even a `finally`. */
   continueAsNew(input?: unknown, { latestVersion, ...rest }: ContinueOptions = {}): never {
     const options = encode("the options", { latest_version: latestVersion, ...rest });
+    deliverEndedAnswers();
     throw fromHost(inHandlerCode(() => host.continueAsNew(encode("the input", input), options)));
   }
 

@@ -69,8 +69,13 @@ declare module "stepwell:task/context@1.0.0" {
    */
   export function setLabel(name: string, value?: string | undefined, options?: Options): void;
   /**
-   * In a body only: up to 64 KiB of live output, such as a model's tokens. It reaches those who
-   * watch the run, and is not stored. Options: `operation`, as above.
+   * In handler code only: publishes a value, or with none or `null` removes it. The key follows the rules for
+   * names. A value has at most 256 KiB, and a run's state at most 1,000 keys and 1 MiB.
+   */
+  export function setState(key: string, value?: Json | undefined, options?: Options): void;
+  /**
+   * In a body only: up to 64 KiB of live output, such as a model's tokens. It is stored for those who
+   * watch the run, up to 16 MiB for an attempt, and replay never reads it. Options: `operation`, as above.
    */
   export function emit(chunk: Json, options?: Options): void;
   export type Json = import("stepwell:task/types@1.0.0").Json;
@@ -104,8 +109,10 @@ declare module "stepwell:task/operations@1.0.0" {
    */
   export function call(task: string, input: Json, options?: Options): Operation;
   /**
-   * Consumes the oldest event of that type. Options: `prompt`, any JSON that tells people
-   * what is being asked.
+   * Consumes the oldest event of that type. Options:
+   * - `prompt`: any JSON that tells people what is being asked.
+   * - `answers` (false): the guest will pass the event to `answer`. An ask that any other wait or a take consumes
+   *   fails with `not-answered`. The handler may end while such a wait is pending, and gets no warning.
    */
   export function waitForEvent(
     name: string,
@@ -140,7 +147,10 @@ declare module "stepwell:task/operations@1.0.0" {
    */
   export function cancelChild(name: string, runId: string, options?: Options): Operation;
   /**
-   * Puts an event in the mailbox of a run of this namespace, exactly once, and gives `null`.
+   * Puts an event in the mailbox of a run of this namespace, exactly once, and gives `null`. Options:
+   * - `idempotency_key`: the event is dropped if the run has accepted one with this key and the same content.
+   * - `start`: an object with `handler`, and perhaps `input`, `labels`, `budget`, `concurrency_key`,
+   *   `concurrency_limit` and `priority`. If there is no run with the id, one is created. It is not a child.
    */
   export function sendEvent(
     name: string,
@@ -150,8 +160,25 @@ declare module "stepwell:task/operations@1.0.0" {
     options?: Options,
   ): Operation;
   /**
-   * Gives an unguessable URL. A POST to it becomes an event of that type. Options: `key_header`, a
-   * header that is the same on a redelivery, which is then dropped.
+   * Sends an event as `send-event` does, and gives the other run's reply, or fails with its refusal. It also fails
+   * with `run-ended` or `not-answered`. Options: those of `send-event`, and `timeout_ms`, after which it fails with
+   * `timeout`. The other run may still answer then.
+   */
+  export function ask(name: string, runId: string, eventType: string, payload: Json, options?: Options): Operation;
+  /**
+   * Gives an object with the keys that a run of this namespace has set with `context.set-state`.
+   */
+  export function getState(name: string, runId: string, options?: Options): Operation;
+  /**
+   * Gives a URL at which a browser can read the chunks and the status of a run of this namespace. Options:
+   * `ttl_ms` (an hour, and at most a day), for how long it works.
+   */
+  export function createLink(name: string, runId: string, options?: Options): Operation;
+  /**
+   * Gives an unguessable URL. A POST to it becomes an event of that type. Options:
+   * - `key_header`: a header that is the same on a redelivery, which is then dropped.
+   * - `once` (false): the hook answers 410 after its first use, or once a wait for its type has ended. No later
+   *   wait gets its event.
    */
   export function createHook(name: string, eventType: string, options?: Options): Operation;
   /**
@@ -169,6 +196,12 @@ declare module "stepwell:task/operations@1.0.0" {
    * open attempt, that is stopped. Does nothing in a body, or if the operation is not pending.
    */
   export function abandon(loser: Operation): void;
+  /**
+   * Gives the reply or the refusal for an event from a wait with `answers`. This is no operation: it is written
+   * when the handler's turn ends, also if the handler returns or continues as new. It does nothing if the event is
+   * not an ask, or has its answer. A reply that is too large or is not JSON becomes a refusal. Refused in a body.
+   */
+  export function answer(eventId: string, outcome: Result<Json, Failure>, options?: Options): void;
   /**
    * False if the run passed this point before the call was added. A run gets one answer for each
    * name. Refused in a body.

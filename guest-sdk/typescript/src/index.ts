@@ -18,12 +18,17 @@ export { ensureOk } from "./fetch.ts";
 export { type Handler, handler } from "./handler.ts";
 export type { Stored } from "./json.ts";
 export type {
+  AskOptions,
   CallOptions,
   ChildOptions,
   ContinueOptions,
   HookOptions,
+  LinkOptions,
   NameOptions,
+  SendOptions,
+  StartOptions,
   StepOptions,
   TakeOptions,
   WaitOptions,
 } from "./options.ts";
+export type { WebhookReply, WebhookRequest } from "./webhook.ts";

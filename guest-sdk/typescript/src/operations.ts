@@ -54,8 +54,24 @@ export function resultOf<T extends string | host.Event[]>(outcome: host.Outcome)
 
 let exit: { error: unknown } | { output: unknown } | undefined;
 
+/** Set when the first operation fails because the run was cancelled. */
+export let cancellation: Failure | undefined;
+let stuckFailure: Failure | undefined;
+
+/** A body or another run may use the code `cancelled` too, so the message has to tell. */
+function noteFailure(failure: host.Failure): void {
+  if (failure.code === "cancelled" && failure.message.startsWith("the run was cancelled")) {
+    cancellation ??= fromHost(failure);
+  }
+}
+
+/** Names the failure that ends the handler if it waits while no operation is pending. Otherwise that is a bug. */
+export function endWhenStuck(failure: Failure | undefined): void {
+  stuckFailure = failure;
+}
+
 /** Ends the run's code with an exception that nothing can catch, such as one in a timer's callback. */
-function crash(error: unknown): void {
+export function crash(error: unknown): void {
   exit ??= { error };
 }
 
@@ -78,7 +94,9 @@ export function drive(code: () => Promise<unknown>): unknown {
     const number = turn.val[0];
     const operation = pending.get(number);
     pending.delete(number);
-    operation?.finish(turn.val[1]);
+    const outcome = turn.val[1];
+    if (outcome.tag === "failed") noteFailure(outcome.val);
+    operation?.finish(outcome);
   }
   if ("error" in exit) throw exit.error;
   return exit.output;
@@ -92,6 +110,7 @@ function next(): Turn {
   try {
     return ask(nextTurn);
   } catch (refusal) {
+    if (stuckFailure) throw stuckFailure;
     const hint = ". Handler code may be waiting for a promise that it shares with a body; return the value from a step";
     throw new Failure("bug", (refusal as Error).message + (hasHeldJobs() ? hint : ""));
   }

@@ -1,6 +1,6 @@
 /** What operations may be told, and how the host is. Other keys are passed on, so that it refuses a misspelt one. */
 
-import { type Duration, millis } from "./duration.ts";
+import { type Duration, millis, optionalMillis } from "./duration.ts";
 import { Failure } from "./failure.ts";
 import { encode } from "./json.ts";
 
@@ -69,8 +69,45 @@ export interface ChildOptions {
 }
 
 export interface NameOptions {
-  /** The operation's name in the journal. By default `child`, or for a send the event's type. */
+  /** The operation's name in the journal. By default `child`, or for `getState` it is `state`. */
   name?: string | undefined;
+}
+
+/** The run to create if there is none with the id. It is not a child. */
+export interface StartOptions {
+  handler: string;
+  input?: unknown;
+  labels?: Record<string, string> | undefined;
+  /** The run pauses once it has used more of a metric. */
+  budget?: Record<string, number> | undefined;
+  /** The run queues while other open runs fill this key. */
+  concurrencyKey?: string | undefined;
+  /** How many open runs may hold the key. By default 1. */
+  concurrencyLimit?: number | undefined;
+  /** From -1,000 to 1,000. Wherever the run queues, a higher priority goes first. */
+  priority?: number | undefined;
+}
+
+export interface SendOptions {
+  /** The operation's name in the journal. By default the event's type. */
+  name?: string | undefined;
+  start?: StartOptions | undefined;
+  /** The event is dropped if the run has accepted one with this key and the same content. */
+  idempotencyKey?: string | undefined;
+}
+
+export interface AskOptions extends SendOptions {
+  /** A repeat with this key and the same content gets the first ask's outcome. */
+  idempotencyKey?: string | undefined;
+  /** After this time the ask fails with `timeout`, though the other run may still answer it. By default there is none. */
+  timeout?: Duration | undefined;
+}
+
+export interface LinkOptions {
+  /** The operation's name in the journal. By default `link`. */
+  name?: string | undefined;
+  /** For how long the link works. By default an hour, and at most a day. */
+  ttl?: Duration | undefined;
 }
 
 export interface HookOptions {
@@ -78,6 +115,8 @@ export interface HookOptions {
   name?: string | undefined;
   /** A header that is the same on a redelivery, which is then dropped. */
   keyHeader?: string | undefined;
+  /** The hook answers 410 after its first use, or once the next wait for its type has ended. */
+  once?: boolean | undefined;
 }
 
 export interface ContinueOptions {
@@ -116,6 +155,22 @@ export function callOptions({ heartbeat, ...rest }: CallOptions): string | undef
   return stepOptions(heartbeat === undefined ? rest : ({ ...rest, heartbeat_ms: millis(heartbeat) } as StepOptions));
 }
 
-export function childOptions({ concurrencyKey, concurrencyLimit, ...rest }: ChildOptions): string {
-  return encode("the options", { concurrency_key: concurrencyKey, concurrency_limit: concurrencyLimit, ...rest });
+function newRun({ concurrencyKey, concurrencyLimit, ...rest }: ChildOptions | StartOptions): object {
+  return { concurrency_key: concurrencyKey, concurrency_limit: concurrencyLimit, ...rest };
+}
+
+export function childOptions(options: ChildOptions): string {
+  return encode("the options", newRun(options));
+}
+
+export function sendOptions({ start, idempotencyKey, ...rest }: SendOptions): string {
+  return encode("the options", { start: start && newRun(start), idempotency_key: idempotencyKey, ...rest });
+}
+
+export function askOptions({ timeout, ...rest }: AskOptions): string {
+  return sendOptions({ timeout_ms: optionalMillis(timeout), ...rest } as SendOptions);
+}
+
+export function linkOptions({ ttl, ...rest }: LinkOptions): string {
+  return encode("the options", { ttl_ms: optionalMillis(ttl), ...rest });
 }

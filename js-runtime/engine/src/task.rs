@@ -141,7 +141,7 @@ pub fn completion(tagged: Object<'_>) -> Result<std::result::Result<String, Fail
 }
 
 /// Throws a refusal as an object whose `payload` is the failure.
-fn ask<T>(ctx: &Ctx<'_>, answer: std::result::Result<T, Failure>) -> Result<T> {
+fn or_throw<T>(ctx: &Ctx<'_>, answer: std::result::Result<T, Failure>) -> Result<T> {
     answer.or_else(|failure| {
         let error = rquickjs::Exception::from_message(ctx.clone(), &failure.message)?;
         error.set(Name::Payload, failure)?;
@@ -150,7 +150,7 @@ fn ask<T>(ctx: &Ctx<'_>, answer: std::result::Result<T, Failure>) -> Result<T> {
 }
 
 fn begun(ctx: &Ctx<'_>, answer: std::result::Result<u64, Failure>) -> Result<Count> {
-    ask(ctx, answer).map(Count)
+    or_throw(ctx, answer).map(Count)
 }
 
 pub fn define_operations(exports: &Exports<'_>) -> Result<()> {
@@ -186,21 +186,33 @@ pub fn define_operations(exports: &Exports<'_>) -> Result<()> {
     exports.function("sendEvent", |ctx: Ctx, name: Text, run: Text, kind: Text, payload: Text, options| {
         begun(&ctx, send_event(&name, &run, &kind, &payload, &text(options)))
     })?;
+    exports.function("ask", |ctx: Ctx, name: Text, run: Text, kind: Text, payload: Text, options| {
+        begun(&ctx, ask(&name, &run, &kind, &payload, &text(options)))
+    })?;
+    exports.function("getState", |ctx: Ctx, name: Text, run: Text, options| {
+        begun(&ctx, get_state(&name, &run, &text(options)))
+    })?;
+    exports.function("createLink", |ctx: Ctx, name: Text, run: Text, options| {
+        begun(&ctx, create_link(&name, &run, &text(options)))
+    })?;
     exports.function("createHook", |ctx: Ctx, name: Text, kind: Text, options| {
         begun(&ctx, create_hook(&name, &kind, &text(options)))
     })?;
-    exports.function("next", |ctx: Ctx| ask(&ctx, next()))?;
+    exports.function("next", |ctx: Ctx| or_throw(&ctx, next()))?;
     exports.function("complete", |step: Count, outcome: Object| {
         completion(outcome).map(|outcome| complete(step.0, outcome.as_deref()))
     })?;
     exports.function("abandon", |loser: Count| abandon(loser.0))?;
-    exports.function("patched", |ctx: Ctx, name: Text| ask(&ctx, patched(&name)))?;
+    exports.function("answer", |ctx: Ctx, event: Text, outcome: Object, options| {
+        or_throw(&ctx, answer(&event, completion(outcome)?.as_deref(), &text(options)))
+    })?;
+    exports.function("patched", |ctx: Ctx, name: Text| or_throw(&ctx, patched(&name)))?;
     exports.function("continueAsNew", |input: Text, options| continue_as_new(&input, &text(options)))
 }
 
 pub fn define_turns(exports: &Exports<'_>) -> Result<()> {
     use turns::*;
-    exports.function("nextTurn", |ctx: Ctx| ask(&ctx, next_turn()))?;
+    exports.function("nextTurn", |ctx: Ctx| or_throw(&ctx, next_turn()))?;
     exports.function("enter", |step: Count| enter(step.0))?;
     exports.function("leave", leave)?;
     exports.function("idle", idle)
@@ -211,20 +223,23 @@ pub fn define_context(exports: &Exports<'_>) -> Result<()> {
     exports.function("info", info)?;
     exports.function("config", |key: Text| config(&key))?;
     exports.function("configKeys", config_keys)?;
-    exports.function("secret", |ctx: Ctx, name: Text| ask(&ctx, secret(&name)))?;
+    exports.function("secret", |ctx: Ctx, name: Text| or_throw(&ctx, secret(&name)))?;
     exports.function("httpFailure", |authority: Text| http_failure(&authority))?;
     exports.function("decodeReply", |reply: Count| decode_reply(reply.0))?;
     exports.function("reportStatus", |ctx: Ctx, message: Text, options| {
-        ask(&ctx, report_status(&message, &text(options)))
+        or_throw(&ctx, report_status(&message, &text(options)))
     })?;
     exports.function("reportProgress", |ctx: Ctx, stage: Text, current, total, options| {
-        ask(&ctx, report_progress(&stage, count(current), count(total), &text(options)))
+        or_throw(&ctx, report_progress(&stage, count(current), count(total), &text(options)))
     })?;
     exports.function("reportUsage", |ctx: Ctx, metric: Text, amount: Coerced<f64>, options| {
-        ask(&ctx, report_usage(&metric, amount.0, &text(options)))
+        or_throw(&ctx, report_usage(&metric, amount.0, &text(options)))
     })?;
     exports.function("setLabel", |ctx: Ctx, name: Text, value, options| {
-        ask(&ctx, set_label(&name, text(value).as_deref(), &text(options)))
+        or_throw(&ctx, set_label(&name, text(value).as_deref(), &text(options)))
     })?;
-    exports.function("emit", |ctx: Ctx, chunk: Text, options| ask(&ctx, emit(&chunk, &text(options))))
+    exports.function("setState", |ctx: Ctx, key: Text, value, options| {
+        or_throw(&ctx, set_state(&key, text(value).as_deref(), &text(options)))
+    })?;
+    exports.function("emit", |ctx: Ctx, chunk: Text, options| or_throw(&ctx, emit(&chunk, &text(options))))
 }

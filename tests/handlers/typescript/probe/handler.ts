@@ -6,12 +6,20 @@ import { BLOB_STEPS } from "./blobs.ts";
 
 const results = [];
 const flags = new Map();
+const woken = Promise.withResolvers();
+let webhookReply = null;
 
 export default handler(async (ctx, ops) => {
+  if (ops?.method !== undefined) return serve(ctx, ops);
   for (const op of ops ?? JSON.parse(ctx.config("ops") ?? "[]")) results.push(await run(ctx, op));
   for (const op of JSON.parse(ctx.config("more") ?? "[]")) results.push(await run(ctx, op));
   return results;
 });
+
+async function serve(ctx, request) {
+  for (const op of JSON.parse(request.query?.ops ?? ctx.config("ops") ?? "[]")) results.push(await run(ctx, op));
+  return webhookReply ? webhookReply.value : { status: 200, body: { request, results } };
+}
 
 /** Only `fail` throws. Every other failure is a result. */
 async function run(ctx, op) {
@@ -94,9 +102,31 @@ async function single(ctx, op) {
     case "cancel-child":
       return ctx.cancelChild(op.run, { name });
     case "send":
-      return ctx.sendEvent(op.run, op.type, op.payload, { name });
+      return ctx.sendEvent(op.run, op.type, op.payload, { name, start: op.start, idempotencyKey: op.idempotency_key });
+    case "ask":
+      return ctx.ask(op.run, op.type, op.payload, {
+        name,
+        start: op.start,
+        idempotencyKey: op.idempotency_key,
+        timeout,
+      });
+    case "on_ask":
+      return ctx.onAsk(op.type, answerer(ctx, op));
+    case "woken":
+      return woken.promise;
+    case "finish_asks":
+      return ctx.finishAsks();
+    case "state":
+      return ctx.setState(op.key, op.value);
+    case "get_state":
+      return ctx.getState(op.run, { name });
+    case "link":
+      return ctx.createLink(op.run, { name, ttl: op.ttl_ms });
+    case "reply":
+      webhookReply = { value: op.value };
+      return null;
     case "hook":
-      return ctx.createHook(op.type, { name, keyHeader: op.key_header });
+      return ctx.createHook(op.type, { name, keyHeader: op.key_header, once: op.once });
     case "continue":
       return ctx.continueAsNew(op.ops, { latestVersion: op.latest_version });
     case "id":
@@ -131,6 +161,20 @@ async function single(ctx, op) {
     default:
       throw new Failure("unknown-op", `there is no operation "${op.op}"`);
   }
+}
+
+function answerer(ctx, op) {
+  let count = 0;
+  return async (payload) => {
+    count++;
+    const results = [];
+    for (const inner of payload?.ops ?? op.ops ?? []) results.push(await run(ctx, inner));
+    if (op.wake) woken.resolve();
+    if (op.bug) throw new Error("the answer was told to throw");
+    const refusal = payload?.refuse ?? op.refuse;
+    if (refusal) throw new Failure(refusal, "refused");
+    return { payload, count, results };
+  };
 }
 
 function stepOptions(op) {
