@@ -238,6 +238,20 @@ impl Api {
         self.offer(id, json!({"type": event_type, "payload": payload.into()})).await.expect(201);
     }
 
+    /// Asks a run, and waits for the outcome.
+    pub async fn ask(&self, id: &str, event_type: &str, payload: impl Into<Value>) -> Reply {
+        self.ask_with(id, json!({"type": event_type, "payload": payload.into()}), "60s").await
+    }
+
+    /// Asks a run with a whole request. With a `wait` of `0s`, the reply comes once the ask has been accepted.
+    pub async fn ask_with(&self, id: &str, ask: impl ToString, wait: &str) -> Reply {
+        self.post(&format!("/v1/runs/{id}/ask?wait={wait}"), ask).await
+    }
+
+    pub async fn state(&self, id: &str) -> Value {
+        self.get(&format!("/v1/runs/{id}/state")).await.expect(200)
+    }
+
     /// Returns, for each event in the run's mailbox, whether it has been consumed.
     pub async fn consumed(&self, id: &str) -> Value {
         column(&self.list(&format!("/v1/runs/{id}/events")).await, "consumed")

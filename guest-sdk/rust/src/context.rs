@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::bindings::stepwell::task::{context, operations};
 
 use crate::runtime::Operation;
-use crate::{Attempt, Call, Child, Continue, Failure, Hook, Result, Step, Take, Wait, WorkerCall, json};
+use crate::{
+    Ask, Attempt, Call, Child, Continue, Failure, Hook, Link, Result, Step, Take, Wait, WorkerCall, json, listeners,
+};
 
 /// A handler's way to the host.
 #[derive(Clone, Copy, Debug)]
@@ -94,13 +96,15 @@ impl Context {
     /// Gives a child's output. The operation's name is `child` by default.
     pub fn await_child<T>(self, id: impl Into<String>) -> Call<T> {
         let id = id.into();
-        Call::new("child".into(), move |name| Ok(operations::await_child(name, &id, &None)))
+        Call::new("child".into(), "the child's output", move |name, options| {
+            Ok(operations::await_child(name, &id, options))
+        })
     }
 
     /// Does not wait for the child to clean up. The operation's name is `child` by default.
     pub fn cancel_child(self, id: impl Into<String>) -> Call<()> {
         let id = id.into();
-        Call::new("child".into(), move |name| Ok(operations::cancel_child(name, &id, &None)))
+        Call::new("child".into(), "the result", move |name, options| Ok(operations::cancel_child(name, &id, options)))
     }
 
     /// Puts an event in a run's mailbox, exactly once. The operation's name is the event's type by default.
@@ -111,7 +115,62 @@ impl Context {
         payload: &(impl Serialize + ?Sized),
     ) -> Call<()> {
         let (run, event_type, payload) = (run.into(), event_type.into(), json::encode("the payload", payload));
-        Call::new(event_type.clone(), move |name| Ok(operations::send_event(name, &run, &event_type, &payload?, &None)))
+        Call::new(event_type.clone(), "the result", move |name, options| {
+            Ok(operations::send_event(name, &run, &event_type, &payload?, options))
+        })
+    }
+
+    /// Sends an event to another run, and gives the reply of its [`Self::on_ask`], or fails with its refusal.
+    ///
+    /// It also fails with `run-ended` or `not-answered`. A reply that is no `T` gives the error `invalid-payload`.
+    pub fn ask<T>(
+        self,
+        run: impl Into<String>,
+        event_type: impl Into<String>,
+        payload: &(impl Serialize + ?Sized),
+    ) -> Ask<T> {
+        Ask::new(run.into(), event_type.into(), json::encode("the payload", payload))
+    }
+
+    /// Answers the asks of that type in the background, one at a time, until the handler ends or finishes its asks.
+    ///
+    /// `answer` is handler code, so it may await operations. Its value is the reply, and a [`Failure`] is a refusal. Any
+    /// other error through `?` blocks the run. A payload that is no `P` is refused with `invalid-payload`.
+    ///
+    /// The closure cannot borrow from the handler. Keep what both need in a [`Shared`](crate::Shared).
+    pub fn on_ask<P, R>(
+        self,
+        event_type: impl Into<String>,
+        answer: impl AsyncFnMut(P) -> Result<R> + 'static,
+    ) -> Result<()>
+    where
+        P: DeserializeOwned + 'static,
+        R: Serialize + 'static,
+    {
+        listeners::add(event_type.into(), answer)
+    }
+
+    /// Stops taking asks, and waits for the answers that are under way. Call it before returning or continuing as new.
+    pub async fn finish_asks(self) -> Result<()> {
+        listeners::finish().await
+    }
+
+    /// Publishes a value that others can read without waking the run. `None` or `()` removes it. Fails in a body.
+    pub fn set_state(self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        context::set_state(key, Some(&json::encode("the state's value", value)?), &None).map_err(Failure::from_host)
+    }
+
+    /// Gives a run's state, as a struct or a map of its keys. The operation's name is `state` by default.
+    pub fn get_state<T>(self, run: impl Into<String>) -> Call<T> {
+        let run = run.into();
+        Call::new("state".into(), "the run's state", move |name, options| {
+            Ok(operations::get_state(name, &run, options))
+        })
+    }
+
+    /// Gives a URL at which a browser can read a run's chunks and status, with no token.
+    pub fn create_link(self, run: impl Into<String>) -> Link {
+        Link::new(run.into())
     }
 
     /// Gives an unguessable URL. A POST to it becomes an event of that type.

@@ -130,15 +130,18 @@ impl<T: DeserializeOwned + 'static> IntoFuture for Take<T> {
     }
 }
 
+pub(crate) fn unfit(event: &operations::Event, error: &serde_json::Error) -> Failure {
+    let message = format!("event {} of type {:?} does not fit the handler's type: {error}", event.id, event.event_type);
+    Failure::permanent("invalid-payload", message)
+}
+
 /// The events are consumed by now, so the error's details carry all of their payloads.
 fn decode<T: DeserializeOwned>(outcome: Outcome) -> Result<Vec<Event<T>>> {
     let Outcome::Events(events) = outcome else { unreachable!("a wait or take gives events") };
     let decode = |event: &operations::Event| {
         let payload = serde_json::from_str(&event.payload).map_err(|error| {
-            let message =
-                format!("event {} of type {:?} does not fit the handler's type: {error}", event.id, event.event_type);
             let raw = |event: &operations::Event| serde_json::value::RawValue::from_string(event.payload.clone()).ok();
-            Failure::permanent("invalid-payload", message).with_details(&events.iter().map(raw).collect::<Vec<_>>())
+            unfit(event, &error).with_details(&events.iter().map(raw).collect::<Vec<_>>())
         })?;
         Ok(Event {
             id: event.id.clone(),

@@ -90,6 +90,11 @@ impl Failure {
         self.0.extra.retry_after_ms.map(Duration::from_millis)
     }
 
+    /// Whether it blocks the run if the handler returns it, wherever it came from.
+    pub(crate) fn is_a_bug(&self) -> bool {
+        self.0.is_unexpected || matches!(self.code(), "bug" | "invalid-option")
+    }
+
     pub(crate) fn into_returned(self) -> Wire {
         if self.0.is_unexpected { Self::bug(self.message()) } else { self }.for_host()
     }

@@ -24,22 +24,29 @@
 #![deny(unsafe_code)]
 
 mod attempts;
+mod base64;
 mod blobs;
+mod cancel;
 mod combine;
 mod context;
 mod events;
 mod failure;
 pub mod http;
 mod json;
+mod listeners;
 mod missed;
 mod options;
 mod reactor;
 mod runs;
 mod runtime;
+mod sending;
+mod shared;
 mod side;
 mod step;
 mod turns;
+mod watched;
 mod wave;
+mod webhooks;
 mod workers;
 
 pub use blobs::{Blob, BlobData, BlobWriter, GetBlob, PutBlob};
@@ -49,8 +56,11 @@ pub use events::{Event, Take, TimedWait, Wait};
 pub use failure::{Failure, Result};
 pub use options::OnExhausted;
 pub use runs::{Call, Child, Continue, Hook};
+pub use sending::{Ask, Link, Start};
+pub use shared::Shared;
 pub use step::{Attempt, Step};
 pub use stepwell_sdk_macros::handler;
+pub use webhooks::{WebhookReply, WebhookRequest};
 pub use workers::WorkerCall;
 
 #[allow(unsafe_code, reason = "the generated bindings call the host")]

@@ -1,4 +1,4 @@
-//! Children, sends, hooks, and continuing as new.
+//! Children, hooks, and continuing as new.
 
 use std::collections::BTreeMap;
 use std::future::{Ready, ready};
@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use crate::bindings::Failure as Wire;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::runtime::Operation;
-use crate::{Failure, Result, json};
+use crate::sending::SendOptions;
+use crate::{Failure, Result, Start, json};
 
 /// A child that starts when it is awaited. See [`Context::child`](crate::Context::child).
 #[must_use = "a child does not start until it is awaited"]
@@ -26,7 +27,7 @@ pub struct Child<T> {
 }
 
 type Begun = std::result::Result<u64, Wire>;
-type Begin = Box<dyn FnOnce(&str) -> Result<Begun>>;
+type Begin = Box<dyn FnOnce(&str, &Option<String>) -> Result<Begun>>;
 
 #[derive(Default, Serialize)]
 struct Options {
@@ -101,24 +102,32 @@ impl<T: DeserializeOwned + 'static> IntoFuture for Child<T> {
             let options = Some(json::encode("the options", &self.options)?);
             let started = operations::start_child(&self.name, &self.handler, &self.input?, &options);
             if !self.awaits {
-                return value_of(started).await;
+                return value_of("the child's id", started).await;
             }
-            value_of(operations::await_child(&self.name, &value_of::<String>(started).await?, &None)).await
+            let id: String = value_of("the child's id", started).await?;
+            value_of("the child's output", operations::await_child(&self.name, &id, &None)).await
         })
     }
 }
 
-/// An await, cancel or send, which begins when it is awaited.
+/// An await or a cancel of a child, a send, or a read of a run's state. It begins when it is awaited.
 #[must_use = "an operation does nothing until it is awaited"]
 pub struct Call<T> {
     name: String,
+    /// Names the output in an error.
+    what: &'static str,
     begin: Begin,
+    options: SendOptions,
     output: PhantomData<fn() -> T>,
 }
 
 impl<T> Call<T> {
-    pub(crate) fn new(name: String, begin: impl FnOnce(&str) -> Result<Begun> + 'static) -> Self {
-        Self { name, begin: Box::new(begin), output: PhantomData }
+    pub(crate) fn new(
+        name: String,
+        what: &'static str,
+        begin: impl FnOnce(&str, &Option<String>) -> Result<Begun> + 'static,
+    ) -> Self {
+        Self { name, what, begin: Box::new(begin), options: SendOptions::default(), output: PhantomData }
     }
 
     /// The operation's name in the journal.
@@ -127,12 +136,27 @@ impl<T> Call<T> {
     }
 }
 
+/// These options are those of a [send](crate::Context::send_event). Any other operation fails with `invalid-option`.
+impl Call<()> {
+    /// Creates the run if there is none with that id.
+    pub fn start(mut self, start: Start) -> Self {
+        self.options.start = Some(start);
+        self
+    }
+
+    /// The event is dropped if the run has accepted one with this key and the same content.
+    pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
+        self.options.idempotency_key = Some(key.into());
+        self
+    }
+}
+
 impl<T: DeserializeOwned + 'static> IntoFuture for Call<T> {
     type Output = Result<T>;
     type IntoFuture = LocalBoxFuture<'static, Result<T>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { value_of((self.begin)(&self.name)?).await })
+        Box::pin(async move { value_of(self.what, (self.begin)(&self.name, &self.options.encode()?)?).await })
     }
 }
 
@@ -142,11 +166,12 @@ pub struct Hook {
     name: String,
     event_type: String,
     key_header: Option<String>,
+    once: bool,
 }
 
 impl Hook {
     pub(crate) fn new(event_type: String) -> Self {
-        Self { name: event_type.clone(), event_type, key_header: None }
+        Self { name: event_type.clone(), event_type, key_header: None, once: false }
     }
 
     /// The operation's name in the journal. By default the events' type.
@@ -158,6 +183,11 @@ impl Hook {
     pub fn key_header(self, header: impl Into<String>) -> Self {
         Self { key_header: Some(header.into()), ..self }
     }
+
+    /// The hook answers 410 after its first use, or once the next wait for its type has ended.
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
 }
 
 impl IntoFuture for Hook {
@@ -166,8 +196,12 @@ impl IntoFuture for Hook {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let options = Some(serde_json::json!({ "key_header": self.key_header }).to_string());
-            value_of(operations::create_hook(&self.name, &self.event_type, &options)).await
+            let mut options = serde_json::json!({ "key_header": self.key_header });
+            if self.once {
+                options["once"] = true.into();
+            }
+            value_of("the hook", operations::create_hook(&self.name, &self.event_type, &Some(options.to_string())))
+                .await
         })
     }
 }
@@ -201,9 +235,10 @@ impl<T> IntoFuture for Continue<T> {
     }
 }
 
-async fn value_of<T: DeserializeOwned>(begun: Begun) -> Result<T> {
+/// `what` names the value in an error.
+pub(crate) async fn value_of<T: DeserializeOwned>(what: &str, begun: Begun) -> Result<T> {
     let Outcome::Value(text) = Operation::new(begun)?.await? else { unreachable!("only a wait or take gives events") };
     serde_json::from_str(&text).map_err(|error| {
-        Failure::permanent("invalid-payload", format!("the child's output does not fit the handler's type: {error}"))
+        Failure::permanent("invalid-payload", format!("{what} does not fit the handler's type: {error}"))
     })
 }

@@ -15,7 +15,7 @@ use crate::bindings::stepwell::task::operations::{self, Outcome};
 use crate::bindings::stepwell::task::turns::{Turn, next_turn};
 use crate::reactor::Task;
 use crate::side::Side;
-use crate::{Context, Failure, Result, attempts, json, missed, turns, wave};
+use crate::{Context, Failure, Result, attempts, cancel, json, listeners, missed, turns, wave};
 
 enum Slot {
     Waiting(Waker),
@@ -40,19 +40,24 @@ where
             &handler(Context::new(), serde_json::from_str(input).map_err(unfit)?).await?,
         )
     };
-    drive(pin!(whole)).map_err(Failure::into_returned)
+    drive(pin!(listeners::beside(whole))).map_err(Failure::into_returned)
 }
 
 fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<String> {
     let task = Task::new();
     let mut output = run_until_idle(&task, handler.as_mut());
+    // A handler that waits only for its answers has no operation to fail, so it ends with the cancel that ended them.
+    let mut listeners_cancel = None;
     loop {
         if let Poll::Ready(output) = output {
             return output;
         }
-        match next_turn().map_err(|failure| Failure::bug(failure.message))? {
+        match next_turn().map_err(|failure| listeners_cancel.take().unwrap_or_else(|| Failure::bug(failure.message)))? {
             Turn::Finished((operation, outcome)) => {
                 Side::Handler.assume();
+                if cancel::notice(&outcome) && listeners::cancel_all() {
+                    listeners_cancel = cancel::failure();
+                }
                 output = deliver(operation, outcome, &task, handler.as_mut());
             }
             Turn::Bodies(turn) => {

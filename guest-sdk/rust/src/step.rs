@@ -44,7 +44,7 @@ impl Attempt {
         context::report_usage(metric, amount, &self.whose()?).map_err(Failure::from_host)
     }
 
-    /// Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored.
+    /// Sends a piece of live output, such as a model's tokens, to whoever watches the run. Replay never reads it.
     pub fn emit(&self, chunk: &(impl Serialize + ?Sized)) -> Result<()> {
         context::emit(&json::encode("the chunk", chunk)?, &self.whose()?).map_err(Failure::from_host)
     }

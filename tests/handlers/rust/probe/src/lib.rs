@@ -1,5 +1,6 @@
 //! Does what its input says, and returns the results. `tests/README.md` lists the operations.
 
+mod asks;
 mod blobs;
 
 use std::cell::RefCell;
@@ -9,14 +10,17 @@ use std::hint::black_box;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use stepwell_sdk::{Attempt, Child, Context, Failure, OnExhausted, Result, handler, http, join_all, map, race_all};
+use stepwell_sdk::{
+    Attempt, Child, Context, Failure, Link, OnExhausted, Result, WebhookRequest, handler, http, join_all, map, race_all,
+};
 
 type Json = Box<RawValue>;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Op {
     op: String,
@@ -79,10 +83,18 @@ struct Op {
     throttle_key: Option<serde_json::Value>,
     priority: Option<i32>,
     label: String,
+    refuse: Option<String>,
+    bug: bool,
+    wake: bool,
+    start: Option<asks::NewRun>,
+    idempotency_key: Option<String>,
+    once: bool,
+    key: String,
+    ttl_ms: Option<u64>,
 }
 
 /// With their text, for `continue`.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Json")]
 struct Ops {
     text: Option<Json>,
@@ -97,16 +109,44 @@ impl TryFrom<Json> for Ops {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(try_from = "Json")]
+enum Input {
+    Ops(Option<Vec<Op>>),
+    /// A webhook's request, with its text.
+    Request(WebhookRequest, Json),
+}
+
+impl TryFrom<Json> for Input {
+    type Error = serde_json::Error;
+
+    fn try_from(text: Json) -> serde_json::Result<Self> {
+        let fields = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text.get());
+        if fields.is_ok_and(|fields| fields.contains_key("method")) {
+            return Ok(Self::Request(serde_json::from_str(text.get())?, text));
+        }
+        serde_json::from_str(text.get()).map(Self::Ops)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output {
+    Results(Vec<Json>),
+    Reply(Json),
+}
+
 struct Probe {
     ctx: Context,
     results: RefCell<Vec<Json>>,
     flags: RefCell<BTreeSet<String>>,
     awaiting_flags: RefCell<Vec<Waker>>,
+    reply: RefCell<Option<Json>>,
 }
 
 /// Does a step's `clean_up` if its body is dropped before it has ended.
 struct CleanUp<'a> {
-    probe: &'a Probe,
+    probe: &'static Probe,
     name: &'a str,
     ops: Option<&'a [Op]>,
 }
@@ -161,24 +201,36 @@ macro_rules! with_step_options {
 }
 
 #[handler]
-async fn probe(ctx: Context, ops: Option<Vec<Op>>) -> Result<Vec<Json>> {
-    let ops = match ops {
-        Some(ops) => ops,
-        None => serde_json::from_str(&ctx.config("ops").unwrap_or("[]".into()))?,
+async fn probe(ctx: Context, input: Input) -> Result<Output> {
+    let parse =
+        |given: Option<String>| serde_json::from_str(&given.or_else(|| ctx.config("ops")).unwrap_or("[]".into()));
+    let (ops, request) = match input {
+        Input::Ops(Some(ops)) => (ops, None),
+        Input::Ops(None) => (parse(None)?, None),
+        Input::Request(mut request, text) => (parse(request.query.remove("ops"))?, Some(text)),
     };
     let more: Vec<Op> = ctx.config("more").map_or(Ok(Vec::new()), |more| serde_json::from_str(&more))?;
-    let probe =
-        Probe { ctx, results: RefCell::default(), flags: RefCell::default(), awaiting_flags: RefCell::default() };
+    // An answer cannot borrow from the handler.
+    let probe: &Probe = Box::leak(Box::new(Probe {
+        ctx,
+        results: RefCell::default(),
+        flags: RefCell::default(),
+        awaiting_flags: RefCell::default(),
+        reply: RefCell::default(),
+    }));
     for op in ops.iter().chain(&more) {
         let result = probe.run(op).await?;
         probe.results.borrow_mut().push(result);
     }
-    Ok(probe.results.take())
+    let results = probe.results.take();
+    let Some(request) = request else { return Ok(Output::Results(results)) };
+    let echo = || format!(r#"{{"status":200,"body":{{"request":{request},"results":{}}}}}"#, encode(results));
+    Ok(Output::Reply(probe.reply.take().map_or_else(|| RawValue::from_string(echo()), Ok)?))
 }
 
 impl Probe {
     /// Only `fail` and `on_failure` give an error. Every other failure is a result.
-    async fn run(&self, op: &Op) -> Result<Json> {
+    async fn run(&'static self, op: &Op) -> Result<Json> {
         let nested = |op| Box::pin(self.run(op));
         Ok(match &*op.op {
             "fail" => {
@@ -221,7 +273,7 @@ impl Probe {
         })
     }
 
-    async fn single(&self, op: &Op) -> Result<Json> {
+    async fn single(&'static self, op: &Op) -> Result<Json> {
         let (ctx, name) = (self.ctx, op.name.as_ref().unwrap_or(&op.op));
         Ok(match &*op.op {
             "step" | "echo" => self.step(name, op).await?,
@@ -276,9 +328,24 @@ impl Probe {
             "start-child" => encode(with_options(ctx.start_child(&op.handler, &op.input), name, op).await?),
             "await-child" => ctx.await_child(&op.run).name(name).await?,
             "cancel-child" => encode(ctx.cancel_child(&op.run).name(name).await?),
-            "send" => encode(ctx.send_event(&op.run, &op.event_type, &op.payload).name(name).await?),
+            "send" => encode(asks::send(ctx, name, op).await?),
+            "ask" => asks::ask(ctx, name, op).await?,
+            "on_ask" => encode(asks::listen(self, op.clone())?),
+            "woken" => poll_fn(|context| self.poll_flag(asks::WOKEN, context)).await,
+            "finish_asks" => encode(ctx.finish_asks().await?),
+            "state" => encode(ctx.set_state(&op.key, &op.value)?),
+            "get_state" => ctx.get_state(&op.run).name(name).await?,
+            "link" => {
+                let link = ctx.create_link(&op.run).name(name);
+                encode(op.ttl_ms.map(Duration::from_millis).into_iter().fold(link, Link::ttl).await?)
+            }
+            "reply" => {
+                self.reply.replace(Some(op.value.clone()));
+                Json::default()
+            }
             "hook" => {
                 let hook = ctx.create_hook(&op.event_type).name(name);
+                let hook = if op.once { hook.once() } else { hook };
                 encode(op.key_header.iter().fold(hook, |hook, header| hook.key_header(header)).await?)
             }
             "continue" if op.latest_version => ctx.continue_as_new(&op.ops.text).latest_version().await?,
@@ -302,8 +369,7 @@ impl Probe {
                 Json::default()
             }
             "set-flag" => {
-                self.flags.borrow_mut().insert(op.flag.clone());
-                self.awaiting_flags.take().into_iter().for_each(Waker::wake);
+                self.set_flag(&op.flag);
                 Json::default()
             }
             "await-flag" => poll_fn(|context| self.poll_flag(&op.flag, context)).await,
@@ -333,6 +399,11 @@ impl Probe {
         self.results.borrow().last().cloned().unwrap_or_default()
     }
 
+    fn set_flag(&self, flag: &str) {
+        self.flags.borrow_mut().insert(flag.into());
+        self.awaiting_flags.take().into_iter().for_each(Waker::wake);
+    }
+
     fn poll_flag(&self, flag: &str, context: &task::Context) -> Poll<Json> {
         if self.flags.borrow().contains(flag) {
             return Poll::Ready(Json::default());
@@ -341,20 +412,20 @@ impl Probe {
         Poll::Pending
     }
 
-    async fn step(&self, name: &str, op: &Op) -> Result<Json> {
+    async fn step(&'static self, name: &str, op: &Op) -> Result<Json> {
         let value = if op.op == "echo" { encode(&*self.results.borrow()) } else { op.value.clone() };
         let step = self.ctx.step(name, |attempt| Box::pin(self.body_with_clean_up(name, op, &value, attempt)));
         with_step_options!(step, op).await
     }
 
-    async fn body_with_clean_up(&self, name: &str, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
+    async fn body_with_clean_up(&'static self, name: &str, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
         let mut clean_up = CleanUp { probe: self, name, ops: op.clean_up.as_deref() };
         let result = self.body(op, value, attempt).await;
         clean_up.ops = None;
         result
     }
 
-    async fn body(&self, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
+    async fn body(&'static self, op: &Op, value: &Json, attempt: Attempt) -> Result<Json> {
         for first in &op.first {
             self.run(first).await?;
         }
