@@ -7,10 +7,11 @@ return it from the step.
 
 from . import http
 from ._blob import Blob
-from ._context import CallOptions, ChildOptions, Context, Event, Info
+from ._context import CallOptions, ChildOptions, Context, Event, Info, Start
 from ._failure import Duration, Failure
 from ._handler import Handler, handler
 from ._step import Attempt, StepOptions, attempt
+from ._webhooks import WebhookReply, WebhookRequest
 
 __all__ = [
     "Attempt",
@@ -23,7 +24,10 @@ __all__ = [
     "Failure",
     "Handler",
     "Info",
+    "Start",
     "StepOptions",
+    "WebhookReply",
+    "WebhookRequest",
     "attempt",
     "handler",
     "http",

@@ -5,7 +5,7 @@ In any other Python they are placeholders, so that a handler can be imported the
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-__all__ = ["Err", "context", "native", "operations", "wire"]
+__all__ = ["Err", "Ok", "context", "native", "operations", "wire"]
 
 NO_HOST = (
     "this call needs a Stepwell host, but the code is running in plain Python; "
@@ -27,7 +27,7 @@ class _Placeholder(type):
 
 try:
     import _stepwell as native
-    from componentize_py_types import Err
+    from componentize_py_types import Err, Ok
     from wit_world.imports import context, operations, wire
 
     HAS_HOST = True

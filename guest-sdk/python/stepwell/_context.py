@@ -3,10 +3,11 @@ import json
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, NoReturn, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+from typing import Any, Generic, NoReturn, Required, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
+from . import _listeners
 from ._bindings import context, native, operations
-from ._errors import ask, from_host, text
+from ._errors import ask, from_host, text, unfit_event
 from ._failure import Duration, Failure, millis, optional_millis
 from ._json import Unfit, decode, encode, encode_for_handler
 from ._loop import loop
@@ -63,6 +64,18 @@ class ChildOptions(TypedDict, total=False):
     """How many open runs may hold the key. By default 1."""
     priority: int | None
     """From -1,000 to 1,000. Wherever the child queues, a higher priority goes first. By default this run's."""
+
+
+class Start(TypedDict, total=False):
+    """The run that a send or an ask creates if no run has its id. That run is not a child."""
+
+    handler: Required[str]
+    input: Any
+    labels: dict[str, str] | None
+    budget: dict[str, float] | None
+    concurrency_key: str | None
+    concurrency_limit: int | None
+    priority: int | None
 
 
 class Context:
@@ -215,19 +228,87 @@ class Context:
             for task in tasks:
                 task.cancel()
 
-    async def send_event(self, run: str, type: str, payload: Any = None, *, name: str | None = None) -> None:
-        """Puts an event in a run's mailbox, exactly once."""
-        name = text(type if name is None else name)
-        given = encode_for_handler("the payload", payload)
-        await loop.begin(operations.send_event, name, text(run), text(type), given, None)
+    async def send_event(
+        self,
+        run: str,
+        type: str,
+        payload: Any = None,
+        *,
+        name: str | None = None,
+        start: Start | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
+        """Puts an event in a run's mailbox, exactly once.
 
-    async def create_hook(self, type: str, *, name: str | None = None, key_header: str | None = None) -> str:
-        """Gives an unguessable URL. A POST to it becomes an event of that type.
-
-        `key_header` is a header that is the same on a redelivery, which is then dropped.
+        - `start`: creates the run if there is none with that id.
+        - `idempotency_key`: the event is dropped if the run has accepted one with this key and the same content.
         """
         name = text(type if name is None else name)
-        return str(decode(await loop.begin(operations.create_hook, name, text(type), _options(key_header=key_header))))
+        given = encode_for_handler("the payload", payload)
+        options = _options(start=_new_run(start), idempotency_key=idempotency_key)
+        await loop.begin(operations.send_event, name, text(run), text(type), given, options)
+
+    async def ask(
+        self,
+        run: str,
+        type: str,
+        payload: Any = None,
+        shape: type[T] = _ANY,
+        *,
+        name: str | None = None,
+        start: Start | None = None,
+        idempotency_key: str | None = None,
+        timeout: Duration | None = None,
+    ) -> T:
+        """Sends an event as `send_event` does, and gives the other run's reply as a `shape`, or raises its refusal.
+
+        It also fails with `run-ended` or `not-answered`, and after the `timeout` with `timeout`. An ask that repeats an
+        earlier one's `idempotency_key` and content gets that one's outcome.
+        """
+        name = text(type if name is None else name)
+        given = encode_for_handler("the payload", payload)
+        options = _options(start=_new_run(start), idempotency_key=idempotency_key, timeout_ms=optional_millis(timeout))
+        return _value("the reply", await loop.begin(operations.ask, name, text(run), text(type), given, options), shape)
+
+    def on_ask(self, type: str, answer: Callable[[Any], Any] | Callable[[], Any]) -> None:
+        """Answers the asks of that type in the background, one at a time, until the handler ends or finishes its asks.
+
+        `answer` is handler code, so it may await operations. Its value is the reply, and a `Failure` is a refusal. Any
+        other exception blocks the run. A payload that does not fit its annotation is refused with `invalid-payload`.
+        """
+        _listeners.add(text(type), answer)
+
+    async def finish_asks(self) -> None:
+        """Stops taking asks, and waits for the answers under way. Call it before returning or continuing as new."""
+        await _listeners.finish()
+
+    def set_state(self, key: str, value: Any) -> None:
+        """Publishes a value that others can read without waking the run. `None` removes it. Fails in a body."""
+        ask(context.set_state, text(key), encode("the state's value", value), None)
+
+    async def get_state(self, run: str, shape: type[T] = _ANY, *, name: str = "state") -> T:
+        """Gives a run's state as a `shape`, by default a dictionary of its keys."""
+        return _value("the run's state", await loop.begin(operations.get_state, text(name), text(run), None), shape)
+
+    async def create_link(self, run: str, *, name: str = "link", ttl: Duration | None = None) -> str:
+        """Gives a URL at which a browser can read a run's chunks and status, with no token.
+
+        It works for the `ttl`, which is by default an hour and at most a day.
+        """
+        options = _options(ttl_ms=optional_millis(ttl))
+        return str(decode(await loop.begin(operations.create_link, text(name), text(run), options)))
+
+    async def create_hook(
+        self, type: str, *, name: str | None = None, key_header: str | None = None, once: bool = False
+    ) -> str:
+        """Gives an unguessable URL. A POST to it becomes an event of that type.
+
+        - `key_header`: a header that is the same on a redelivery, which is then dropped.
+        - `once`: the hook answers 410 after its first use, or once the next wait for its type has ended.
+        """
+        name = text(type if name is None else name)
+        options = _options(key_header=key_header, once=once or None)
+        return str(decode(await loop.begin(operations.create_hook, name, text(type), options)))
 
     def continue_as_new(self, input: Any = None, *, latest_version: bool = False) -> NoReturn:
         """Starts the handler again from the top, with nothing to replay. Not even a `finally` runs after it."""
@@ -268,12 +349,25 @@ class Context:
 
 
 async def _output(name: str, id: str, shape: type[T]) -> T:
-    stored = await loop.begin(operations.await_child, text(name), text(id), None)
+    return _value("the child's output", await loop.begin(operations.await_child, text(name), text(id), None), shape)
+
+
+def _value(what: str, stored: str, shape: type[T]) -> T:
     try:
-        output: T = decode(stored, shape)
+        value: T = decode(stored, shape)
     except Unfit as unfit:
-        raise Failure("invalid-payload", f"the child's output does not fit the handler's type: {unfit}") from None
-    return output
+        raise Failure("invalid-payload", f"{what} does not fit the handler's type: {unfit}") from None
+    return value
+
+
+def _new_run(start: Start | None) -> dict[str, Any] | None:
+    if start is None:
+        return None
+    if not isinstance(start, dict):
+        raise Failure("invalid-option", f'`start` is {start!r}; give a dictionary such as {{"handler": NAME}}')
+    # The input is for a handler, so it is not written as the other options are.
+    input = decode(encode_for_handler("the new run's input", start.get("input")))
+    return {key: value for key, value in (start | {"input": input}).items() if value is not None}
 
 
 def _step_options(step: str, options: dict[str, Any]) -> str | None:
@@ -327,7 +421,7 @@ def _events(events: list[native.Event], shape: Any) -> list[Event[Any]]:
             accepted_at = _EPOCH + timedelta(milliseconds=event.accepted_at)
             return Event(id=event.id, payload=decode(event.payload, shape), accepted_at=accepted_at)
         except Unfit as unfit:
-            message = f"event {event.id} of type {event.event_type!r} does not fit the handler's type: {unfit}"
+            message = unfit_event(event, unfit)
             raise Failure("invalid-payload", message, details=[decode(event.payload) for event in events]) from None
 
     return [one(event) for event in events]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ._bindings import Err, native, wire
 from ._failure import Failure, optional_millis
-from ._json import encode
+from ._json import Unfit, encode
 from ._vendor import vendor_failure
 
 T = TypeVar("T")
@@ -44,6 +44,15 @@ def text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"a name must be a string, not {value!r}")
     return value.encode(errors="backslashreplace").decode()
+
+
+def unfit_event(event: native.Event, unfit: Unfit) -> str:
+    return f"event {event.id} of type {event.event_type!r} does not fit the handler's type: {unfit}"
+
+
+def is_cancel(failure: native.Failure) -> bool:
+    """A body, a worker or another run may use the same code for a failure of its own."""
+    return failure.code == "cancelled" and failure.message.startswith("the run was cancelled")
 
 
 def from_body(error: BaseException, edition: int) -> wire.Failure:

@@ -11,7 +11,7 @@ from typing import Any, TypeVarTuple
 from ._bindings import native, operations
 from ._blocking import new_thread, run_until_complete
 from ._bodies import Body, CleanUpTimer, Owner, current_owner
-from ._errors import ask, from_host
+from ._errors import ask, from_host, is_cancel
 from ._failure import Failure, millis
 from ._futures import _Future, _Numbered, _Task
 from ._turns import Result, Turns
@@ -42,6 +42,10 @@ class Loop(asyncio.AbstractEventLoop):
         self._crash: BaseException | None = None
         self._main: asyncio.Task[str] | None = None
         self._turns: Turns | None = None
+        self.on_cancel: Callable[[], bool] = bool
+        """Tells the listeners for asks that the run was cancelled, and returns whether there are any."""
+        self._was_told_of_cancel = False
+        self._listeners_cancel: Failure | None = None
 
     def drive(self, code: Coroutine[Any, Any, str]) -> str:
         asyncio.events._set_running_loop(self)
@@ -56,7 +60,8 @@ class Loop(asyncio.AbstractEventLoop):
                 if self._ready:
                     native.call_as_outermost(self._run_handler_code)
             elif isinstance(turn, native.Failure):
-                raise Failure("bug", turn.message)
+                # A handler that waits only for its answers has no operation to fail, so it ends with their cancel.
+                raise self._listeners_cancel or Failure("bug", turn.message)
             else:
                 attempts = turn.start
                 while attempts:
@@ -76,6 +81,9 @@ class Loop(asyncio.AbstractEventLoop):
                 if self._turns and operation.body:
                     self._turns.note_failure(operation.body, outcome)
                 operation.set_exception(from_host(outcome))
+                if is_cancel(outcome) and not self._was_told_of_cancel:
+                    self._was_told_of_cancel = True
+                    self._listeners_cancel = from_host(outcome) if self.on_cancel() else None
             elif not operation.done():
                 operation.set_result(outcome)
             native.call_as_outermost(self._run_handler_code)
@@ -87,6 +95,11 @@ class Loop(asyncio.AbstractEventLoop):
             handle = self._ready.popleft()
             if not handle.cancelled():
                 handle._run()
+
+    def crash(self, error: BaseException) -> None:
+        """Ends the handler with this error. Code that is ready does not run, since it might continue as new."""
+        self._crash = self._crash or error
+        self._ready.clear()
 
     def has_ended(self) -> bool:
         return self._crash is not None or (self._main is not None and self._main.done())

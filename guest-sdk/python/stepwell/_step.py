@@ -58,7 +58,7 @@ class Attempt:
         ask(context.report_usage, text(metric), float(amount), None if self._is_over() else self._whose)
 
     def emit(self, chunk: Any) -> None:
-        """Sends a piece of live output, such as a model's tokens, to whoever watches the run. It is not stored."""
+        """Sends a piece of live output, such as a model's tokens, to whoever watches the run. Replay skips it."""
         encoded = encode("the chunk", chunk)
         if not self._is_over():
             ask(context.emit, encoded, self._whose)

@@ -1,4 +1,4 @@
-"""Finds the annotated types of a class's fields and of a function's result."""
+"""Finds the annotated types of a class's fields and of a function's parameters and result."""
 
 import functools
 import inspect
@@ -23,20 +23,34 @@ def result_type(function: Callable[..., Any]) -> Any:
     if isinstance(function, type):
         return function
     try:
-        return _result_type(function)
+        return _evaluate(function, getattr(function, "__annotations__", {}).get("return", Any))
     except NameError as error:
         raise NameError(f"{error}; {_NEEDED}", name=error.name) from None
 
 
-def _result_type(function: Any) -> Any:
-    shape = getattr(function, "__annotations__", {}).get("return", Any)
+def parameter_types(function: Callable[..., Any], most: int) -> list[Any]:
+    """The types of the first parameters that can be given by position."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+        given = [one for one in parameters if one.kind not in (one.KEYWORD_ONLY, one.VAR_KEYWORD)][:most]
+        while isinstance(function, functools.partial):
+            function = function.func
+        return [Any if one.annotation is one.empty else _evaluate(function, one.annotation) for one in given]
+    except NameError as error:
+        raise NameError(f"{error}; {_NEEDED}", name=error.name) from None
+    except ValueError:
+        # Some built-in functions have no signature.
+        return [Any] * most
+
+
+def _evaluate(function: Any, shape: Any) -> Any:
     if isinstance(shape, type):
         return shape
     if isinstance(shape, str):
         key = (function.__module__, getattr(function, "__type_params__", ()), shape)
         shape = _results.get(key) or _results.setdefault(key, _resolve(function, shape))
     elif _has_quoted_part(shape):
-        # If the name is out of reach, that part of the result stays plain JSON.
+        # If the name is out of reach, that part of the value stays plain JSON.
         with suppress(NameError):
             shape = _resolve(function, shape)
     return typing.get_args(shape)[-1] if typing.get_origin(shape) in (abc.Awaitable, abc.Coroutine) else shape
@@ -50,7 +64,7 @@ def _has_quoted_part(shape: Any) -> bool:
 
 
 def _resolve(function: Any, shape: Any) -> Any:
-    """Evaluates only the result's annotation, since a parameter's may name what only a type checker imports."""
+    """Evaluates only this annotation, since the function's others may name what only a type checker imports."""
     function, holder = inspect.unwrap(function), types.SimpleNamespace(__annotations__={"return": shape})
     names = {parameter.__name__: parameter for parameter in getattr(function, "__type_params__", ())}
     return typing.get_type_hints(holder, getattr(function, "__globals__", {}), names, include_extras=True)["return"]

@@ -1,6 +1,7 @@
 """Does what its input says, and returns the results. `tests/README.md` lists the operations."""
 
 import asyncio
+import itertools
 import json
 import os
 import random
@@ -13,16 +14,25 @@ from datetime import UTC, datetime
 from stepwell import Failure, attempt, handler, http
 
 results = []
+replies = []
 flags = defaultdict(asyncio.Event)
+woken = asyncio.Event()
 
 
 @handler
-async def probe(ctx, ops):
-    for op in json.loads(ctx.config("ops") or "[]") if ops is None else ops:
+async def probe(ctx, input):
+    is_request = isinstance(input, dict) and "method" in input
+    if is_request or input is None:
+        ops = json.loads((is_request and input.get("query", {}).get("ops")) or ctx.config("ops") or "[]")
+    else:
+        ops = input
+    for op in ops:
         results.append(await run(ctx, op))
     for op in json.loads(ctx.config("more") or "[]"):
         results.append(await run(ctx, op))
-    return results
+    if not is_request:
+        return results
+    return replies[-1] if replies else {"status": 200, "body": {"request": input, "results": results}}
 
 
 async def run(ctx, op):
@@ -60,6 +70,10 @@ def step_options(op):
     keys = ("attempts", "backoff", "on_exhausted", "fingerprint", "interrupt_on", "throttle", "throttle_key")
     options = {key: op.get(key) for key in keys}
     return options | {"delay": seconds(op, "delay_ms"), "timeout": seconds(op, "timeout_ms")}
+
+
+def send_options(op):
+    return {"start": op.get("start"), "idempotency_key": op.get("idempotency_key")}
 
 
 def or_last(value):
@@ -110,9 +124,30 @@ async def single(ctx, op):
         case "cancel-child":
             return await ctx.cancel_child(op["run"], name=name)
         case "send":
-            return await ctx.send_event(op["run"], op["type"], op.get("payload"), name=name)
+            return await ctx.send_event(op["run"], op["type"], op.get("payload"), name=name, **send_options(op))
+        case "ask":
+            return await ctx.ask(
+                op["run"], op["type"], op.get("payload"), name=name, timeout=timeout, **send_options(op)
+            )
+        case "on_ask":
+            return listen(ctx, op)
+        case "woken":
+            await woken.wait()
+            return None
+        case "finish_asks":
+            return await ctx.finish_asks()
+        case "state":
+            return ctx.set_state(op["key"], op.get("value"))
+        case "get_state":
+            return await ctx.get_state(op["run"], name=name)
+        case "link":
+            return await ctx.create_link(op["run"], name=name, ttl=seconds(op, "ttl_ms"))
+        case "reply":
+            return replies.append(op.get("value"))
         case "hook":
-            return await ctx.create_hook(op["type"], name=name, key_header=op.get("key_header"))
+            return await ctx.create_hook(
+                op["type"], name=name, key_header=op.get("key_header"), once=op.get("once", False)
+            )
         case "continue":
             ctx.continue_as_new(op.get("ops"), latest_version=op.get("latest_version", False))
         case "id":
@@ -150,6 +185,23 @@ async def single(ctx, op):
         case "trap":
             os.abort()
     raise Failure("unknown-op", f"there is no operation {op['op']!r}")
+
+
+def listen(ctx, op):
+    calls = itertools.count(1)
+
+    async def answer(payload):
+        count, orders = next(calls), op | payload if isinstance(payload, dict) else op
+        done = [await run(ctx, inner) for inner in orders.get("ops", [])]
+        if op.get("wake"):
+            woken.set()
+        if op.get("bug"):
+            raise ValueError("the answer was told to have a bug")
+        if "refuse" in orders:
+            raise Failure(orders["refuse"], "refused")
+        return {"payload": payload, "count": count, "results": done}
+
+    ctx.on_ask(op["type"], answer)
 
 
 def draws():
