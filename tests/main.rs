@@ -20,6 +20,7 @@ mod embedding;
 mod examples;
 mod exports;
 mod folder;
+mod front_door;
 mod fuzz;
 mod handoff;
 mod hooks;

@@ -51,20 +51,6 @@ async fn a_chunk_comes_while_its_body_runs_but_not_ahead_of_the_journal() {
 }
 
 #[apply(on_each_store)]
-async fn a_reader_that_does_not_read_holds_no_run_up_and_sees_a_hole() {
-    let host = Inside::rust().await;
-    let flood = json!({"op": "step", "emit": vec!["x".repeat(60_000); 10]});
-    let id = host.start(json!([wait("go"), {"op": "repeat", "times": 5, "ops": [flood]}])).await;
-    let mut stream = host.stream(&id).await;
-    host.send(&id, "go", 0).await;
-    host.output(&id).await;
-    let (chunks, entries): (Vec<_>, Vec<_>) =
-        stream.until("run.completed").await.into_iter().partition(|seen| seen["kind"] == "chunk");
-    assert_eq!(entries, host.journal(&id).await);
-    assert_eq!(column(&chunks, "position"), (3..10).chain(0..10).collect::<Value>());
-}
-
-#[apply(on_each_store)]
 async fn an_entry_of_an_unknown_kind_breaks_no_listing_stream_or_relay() {
     let mock = Mock::new().await;
     let mut relay = crate::relays::webhook(&mock);

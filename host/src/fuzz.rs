@@ -48,6 +48,7 @@ fn drive(machine: &mut Machine) {
             Next::Work(Work::Finished(_) | Work::Bodies { .. })
             | Next::Refuse(_)
             | Next::NeedPage
+            | Next::NeedReplies(_)
             | Next::AskAgain
             | Next::NeedTickets
             | Next::StartThrottled(_)

@@ -34,10 +34,10 @@ pub use api::Serve;
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::types::{
-    BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, Fault, Fork, Heartbeat, InboxFilter,
-    IssuedToken, Kept, List, NewBlob, NewEvent, NewRun, NewToken, OnBusy, Paging, Pause, Question, Queue, Receipt,
-    Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume, Retry, Rollback, Run, RunCounts, RunFilter, Schedule,
-    SecretKey, Task, TaskFailure, Update, Upgrade, Upgraded, Verified, VersionUse,
+    Answer, BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, Fault, Fork, Heartbeat,
+    InboxFilter, IssuedToken, Kept, Link, List, NewAsk, NewBlob, NewEvent, NewLink, NewRun, NewToken, OnBusy, Paging,
+    Pause, Question, Queue, Receipt, Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume, Retry, Rollback,
+    Run, RunCounts, RunFilter, Schedule, SecretKey, Task, TaskFailure, Update, Upgrade, Upgraded, Verified, VersionUse,
 };
 pub use engine::{Host, OpenError, Options};
 pub use journal::step_summary::Step;
@@ -73,6 +73,7 @@ pub mod internal {
     pub use crate::model::rows::*;
     pub use crate::model::schedule::ScheduleRow;
     pub use crate::model::secret::SealedSecret;
+    pub use crate::model::stream::Place;
     pub use crate::model::task::*;
     pub use crate::model::throttle::{Ticket, TicketChange, TicketKey, TicketMove, TicketState};
     pub use crate::model::writes::*;

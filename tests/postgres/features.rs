@@ -78,6 +78,29 @@ async fn a_stream_on_one_host_has_the_chunks_of_a_body_on_another_in_their_place
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_webhook_an_answer_and_a_link_each_use_another_host() {
+    let mock = Mock::new().await;
+    let cluster = with_probe("", &mock).await;
+    let [a, b, c] = &cluster.hosts[..] else { panic!() };
+    let answer = mock.held("model", json!({"emit": ["one", "two"]}));
+    a.start_with(json!([{"op": "on_ask", "type": "q", "ops": [answer]}, wait("end")]), json!({"id": "chat"})).await;
+    let ops = json!([{"op": "ask", "run": "chat", "type": "q", "payload": 1, "idempotency_key": "k"}]);
+    b.deploy("door", "probe-rust", json!({"webhook": true, "config": {"ops": ops.to_string()}})).await;
+    let url = b.verb("chat", "links", json!({})).await.expect(201)["url"].take();
+    let mut stream = c.stream_at(url.as_str().unwrap().parse::<http::Uri>().unwrap().path()).await;
+    let reads = async {
+        for word in ["one", "two"] {
+            assert_eq!(stream.until("chunk").await.last().unwrap()["chunk"], word);
+        }
+        mock.let_through("model");
+    };
+    let again = c.ask_with("chat", json!({"type": "q", "payload": 1, "idempotency_key": "k"}), "90s");
+    let (page, again, ()) = tokio::join!(b.get("/webhooks/door"), again, reads);
+    assert_eq!(page.expect(200)["results"][0], again.expect(200)["reply"]);
+    assert_eq!(mock.count(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn children_are_spread_over_hosts_and_a_key_is_held_across_them() {
     let mock = Mock::new().await;
     let cluster = with_probe("", &mock).await;

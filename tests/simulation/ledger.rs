@@ -146,7 +146,7 @@ impl Ledger {
                     self.lease(host, *task, change);
                     self.follow_throttled_lease(*task, change, clock);
                 }
-                Write::Line(_) | Write::MoveCursor { .. } | Write::FinishChore { .. } => {}
+                Write::Line(_) | Write::MoveCursor { .. } | Write::FinishChore { .. } | Write::ForgetAsker { .. } => {}
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Reads a journal's stream.
+//! Reads a journal's stream, or a link's.
 
 use axum::body::Body;
 use http_body_util::BodyExt;
@@ -7,15 +7,22 @@ use super::*;
 
 pub struct Stream {
     pub status: u16,
+    pub headers: http::HeaderMap,
+    /// The last id that an event has had, which a browser would resume from.
+    pub last_id: String,
     body: Body,
     unread: String,
 }
 
 impl Api {
     pub async fn stream(&self, id: &str) -> Stream {
-        let (head, body) =
-            self.with_header("accept", "text/event-stream").open("GET", &format!("/v1/runs/{id}/journal"), ()).await;
-        Stream { status: head.status.as_u16(), body, unread: String::new() }
+        self.stream_at(&format!("/v1/runs/{id}/journal")).await
+    }
+
+    pub async fn stream_at(&self, path: &str) -> Stream {
+        let (head, body) = self.with_header("accept", "text/event-stream").open("GET", path, ()).await;
+        let status = head.status.as_u16();
+        Stream { status, headers: head.headers, last_id: String::new(), body, unread: String::new() }
     }
 }
 
@@ -37,10 +44,24 @@ impl Stream {
             let field = |name| block.lines().find_map(|line| line.strip_prefix(name));
             let Some(data) = field("data: ") else { continue };
             let data: Value = serde_json::from_str(data).unwrap();
-            assert_eq!(field("id: ").map(|id| id.parse().unwrap()), data["seq"].as_u64());
-            assert_eq!(field("event: "), data["chunk"].as_str().map(|_| "chunk"));
+            match data["seq"].as_u64() {
+                Some(seq) => assert_eq!((field("id: "), field("event: ")), (Some(&*seq.to_string()), None)),
+                None => assert_eq!(field("event: "), data["kind"].as_str()),
+            }
+            if let Some(id) = field("id: ") {
+                self.last_id = id.into();
+            }
             return Some(data);
         }
+    }
+
+    /// Returns the events that are left, once the stream has ended.
+    pub async fn rest(&mut self) -> Vec<Value> {
+        let mut seen = Vec::new();
+        while let Some(event) = self.next().await {
+            seen.push(event);
+        }
+        seen
     }
 
     /// Returns the events up to and including the first of this kind.

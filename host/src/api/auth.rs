@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, header};
 use subtle::ConstantTimeEq;
 
 use super::rights::Requirement;
+use super::webhooks;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::token::{HOST_TOKEN, Role, TOKEN_PREFIX, Token};
@@ -75,13 +76,9 @@ impl Auth {
         let route = request.extensions().get::<MatchedPath>();
         let requirement =
             route.map_or(Requirement::Role(Role::Read), |route| Requirement::of(request.method(), route.as_str()));
-        if request.uri().path().starts_with("/hooks/") {
-            // A hook's headers go to a guest, which must not see this host's own credentials.
-            let headers = request.headers_mut();
-            headers.remove(LOCAL_KEY_HEADER);
-            if bearer(headers).is_some_and(|given| self.is_own_token(given)) {
-                headers.remove(header::AUTHORIZATION);
-            }
+        // These routes are meant for strangers, from any site.
+        if ["/hooks/", "/links/", webhooks::PREFIX].iter().any(|prefix| request.uri().path().starts_with(prefix)) {
+            self.remove_own_credentials(request.headers_mut());
             return Ok(request);
         }
         // A page cannot make a browser send a token that the page does not know. So once a token is needed the check
@@ -105,9 +102,19 @@ impl Auth {
         self.token.is_some() || host.has_tokens()
     }
 
-    fn is_own_token(&self, given: &str) -> bool {
-        given.starts_with(TOKEN_PREFIX)
-            || [&self.token, &self.metrics_token].into_iter().any(|token| is_same_secret(given.as_bytes(), token))
+    /// The headers of a hook or a webhook go to a guest, which must not see this host's own credentials.
+    fn remove_own_credentials(&self, headers: &mut HeaderMap) {
+        headers.remove(LOCAL_KEY_HEADER);
+        let values = headers.get_all(header::AUTHORIZATION).iter();
+        let mut words = values.flat_map(|value| value.as_bytes().split(u8::is_ascii_whitespace));
+        if words.any(|word| self.is_own_token(word)) {
+            headers.remove(header::AUTHORIZATION);
+        }
+    }
+
+    fn is_own_token(&self, given: &[u8]) -> bool {
+        given.starts_with(TOKEN_PREFIX.as_bytes())
+            || [&self.token, &self.metrics_token].into_iter().any(|token| is_same_secret(given, token))
     }
 
     async fn identify(&self, host: &Host, headers: &HeaderMap) -> Result<Caller, Error> {
@@ -133,8 +140,7 @@ fn is_same_secret(given: &[u8], wanted: &Option<String>) -> bool {
 
 /// Returns a handle on the host that acts for the caller in the right namespace, unless the caller lacks the rights.
 fn scope(host: &Host, caller: Caller, requirement: Requirement, headers: &HeaderMap) -> Result<Host, Error> {
-    let named = headers.get(NAMESPACE_HEADER).map(|name| str::from_utf8(name.as_bytes())).transpose();
-    let named = named.map_err(|_| Error::new(Code::InvalidRequest, "the namespace must be UTF-8"))?;
+    let named = named_namespace(headers)?;
     let Token { namespace, name, role, .. } = match caller {
         Caller::Restricted(token) => token,
         Caller::Unrestricted(name) => {
@@ -166,6 +172,11 @@ fn scope(host: &Host, caller: Caller, requirement: Requirement, headers: &Header
         _ => return Ok(host.namespace(&namespace)?.acting_for(Some(name))),
     };
     Err(Error::new(Code::Forbidden, refusal))
+}
+
+pub(super) fn named_namespace(headers: &HeaderMap) -> Result<Option<&str>, Error> {
+    let named = headers.get(NAMESPACE_HEADER).map(|name| str::from_utf8(name.as_bytes())).transpose();
+    named.map_err(|_| Error::new(Code::InvalidRequest, "the namespace must be UTF-8"))
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

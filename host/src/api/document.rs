@@ -9,6 +9,7 @@ use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 use super::problem::{self, Problem};
 use super::queries::Queries;
 use super::rights::Requirement;
+use crate::model::stream::{Hole, Reset, RunStatus};
 use crate::model::work::Chunk;
 
 #[derive(OpenApi)]
@@ -17,7 +18,8 @@ use crate::model::work::Chunk;
         title = "Stepwell",
         description = "Later releases add fields, codes and values of enums. Skip those that you do not know."
     ),
-    components(schemas(Problem, Chunk))
+    paths(super::webhooks::call),
+    components(schemas(Problem, Chunk, Reset, Hole, RunStatus))
 )]
 pub struct Document;
 

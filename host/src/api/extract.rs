@@ -85,8 +85,11 @@ pub struct WaitQuery {
 
 impl WaitQuery {
     pub fn duration(&self) -> Result<Duration, Error> {
-        let Some(text) = &self.wait else { return Ok(Duration::ZERO) };
-        let wait = humantime::parse_duration(text).ok().filter(|&wait| wait <= LONGEST_WAIT);
-        wait.ok_or_else(|| invalid(format!("`wait` is {text:?}; give a time of up to a day, such as 30s")))
+        self.wait.as_deref().map_or(Ok(Duration::ZERO), parse_wait)
     }
+}
+
+pub fn parse_wait(text: &str) -> Result<Duration, Error> {
+    let wait = humantime::parse_duration(text).ok().filter(|&wait| wait <= LONGEST_WAIT);
+    wait.ok_or_else(|| invalid(format!("`wait` is {text:?}; give a time of up to a day, such as 30s")))
 }

@@ -4,26 +4,17 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::sse::{Event, KeepAlive};
-use axum::response::{IntoResponse, Response, Sse};
-use futures::StreamExt;
-use serde::Deserialize;
+use axum::response::sse::Event;
+use axum::response::{IntoResponse, Response};
+use futures::TryStreamExt;
 
 use super::extract::{Path, Query, Scoped};
+use super::sse::{self, After, EVENT_STREAM};
 use crate::engine::Host;
 use crate::engine::types::{Entry, List, Paging, Update};
 use crate::journal::step_summary::Step;
-use crate::model::error::{Code, Error};
-
-pub const EVENT_STREAM: &str = "text/event-stream";
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
-
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct After {
-    /// Returns the entries that follow this `seq`.
-    after: Option<u64>,
-}
+use crate::model::error::Error;
+use crate::model::stream::Place;
 
 /// Lists a run's journal, or streams it until the run ends.
 #[utoipa::path(get, path = "/v1/runs/{id}/journal", operation_id = "list_entries",
@@ -35,7 +26,7 @@ pub struct After {
 pub async fn entries(
     Scoped(host): Scoped,
     Path(id): Path<String>,
-    Query(After { after }): Query<After>,
+    Query(after): Query<After>,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
@@ -44,33 +35,21 @@ pub async fn entries(
         .and_then(|accept| accept.to_str().ok())
         .is_some_and(|accept| accept.contains(EVENT_STREAM))
     {
-        return Ok(Json(host.journal(&id, after.unwrap_or(0), paging).await?).into_response());
+        return Ok(Json(host.journal(&id, after.after.unwrap_or(0), paging).await?).into_response());
     }
-    let resumed = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
-        let seq = id.to_str().ok().and_then(|id| id.parse().ok());
-        seq.ok_or_else(|| Error::new(Code::InvalidRequest, "`Last-Event-ID` must be the `seq` of an entry"))
-    });
-    stream(&host, &id, resumed.transpose()?.or(after).unwrap_or(0)).await
+    stream(&host, &id, after.or_resumed(&headers)?).await
 }
 
 async fn stream(host: &Host, id: &str, after: u64) -> Result<Response, Error> {
     let run = host.get_run(id, Duration::ZERO).await?;
     // 204 is the only success status that stops a browser's `EventSource` from reconnecting.
-    if run.status.has_ended() && after >= run.last_seq {
+    if run.status.has_ended() && Place::from_id(after).entry() >= run.last_seq {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let events = host.watch(id, after).await?.map(|update| match update? {
-        Update::Entry(entry) => Ok::<_, Error>(Event::default().id(entry.seq.to_string()).data(one_line(&entry))),
-        Update::Chunk(chunk) => Ok(Event::default().event("chunk").data(one_line(&chunk))),
-    });
-    // nginx would otherwise hold events back until it has a buffer full.
-    let unbuffered = [("x-accel-buffering", "no")];
-    Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE))).into_response())
-}
-
-/// Serializes `data` on one line. A raw line break in JSON can only be white space, so replacing it is safe.
-fn one_line(data: &impl serde::Serialize) -> String {
-    crate::model::json::Json::of(data).as_str().replace(['\r', '\n'], " ")
+    Ok(sse::respond(host.watch(id, after).await?.map_ok(|update| match update {
+        Update::Entry(entry) => sse::with_data(Event::default().id(entry.seq.to_string()), &entry),
+        Update::Chunk(chunk) => sse::with_data(Event::default().event("chunk").id(chunk.id.to_string()), &chunk),
+    })))
 }
 
 /// Lists a run's steps, each with its times, attempts, usage and result.

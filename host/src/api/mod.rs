@@ -1,5 +1,6 @@
 //! The HTTP API: each route is one call on a [`Host`].
 
+mod asks;
 mod auth;
 mod blobs;
 mod body;
@@ -10,6 +11,7 @@ mod events;
 mod extract;
 mod handlers;
 mod journal;
+mod links;
 mod listener;
 mod memory_budget;
 mod problem;
@@ -21,9 +23,11 @@ mod schedules;
 mod search;
 mod secrets;
 mod serve;
+mod sse;
 mod throttles;
 mod tokens;
 mod upkeep;
+mod webhooks;
 mod workers;
 
 use std::sync::Arc;
@@ -33,7 +37,7 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, options};
 use axum::{Json, Router};
 use tokio_util::io::ReaderStream;
 use utoipa::OpenApi;
@@ -44,12 +48,12 @@ pub use self::auth::{Auth, LOCAL_KEY_HEADER, NAMESPACE_HEADER};
 
 use self::document::Document;
 pub use self::handlers::Uploaded;
-pub use self::journal::EVENT_STREAM;
 pub use self::listener::{Listener, tls_from};
 use self::memory_budget::MemoryBudget;
 pub use self::problem::Problem;
 use self::queries::Queries;
 pub use self::serve::Serve;
+pub use self::sse::EVENT_STREAM;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::limits::KIB;
@@ -74,6 +78,10 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(control::pause))
         .routes(routes!(control::resume))
         .routes(routes!(control::cancel))
+        .routes(routes!(asks::ask))
+        .routes(routes!(asks::state))
+        .routes(routes!(links::create))
+        .routes(routes!(links::follow))
         .routes(routes!(events::inbox))
         .routes(routes!(events::call_hook))
         .routes(routes!(blobs::put))
@@ -110,6 +118,8 @@ pub fn router(host: Host, auth: Auth) -> Router {
     let document = Arc::new(document);
     router
         .merge(console::routes())
+        .merge(webhooks::routes())
+        .route("/links/{token}", options(links::preflight))
         .route("/openapi.json", get(async move || Json(document)))
         .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {

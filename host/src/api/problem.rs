@@ -5,6 +5,8 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
 use crate::model::error::{Code, Error};
+use crate::model::failure::Failure;
+use crate::model::json::Json;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -24,6 +26,41 @@ pub struct Problem {
     pub limit: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    /// Only if a handler has refused an ask: the id of the ask's event. The code and the detail are then the handler's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The details of such a refusal, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub details: Option<Json>,
+}
+
+impl Problem {
+    fn new(status: StatusCode, code: String, detail: String) -> Self {
+        let title = status.canonical_reason().unwrap_or_default().into();
+        let status = status.as_u16();
+        Self {
+            kind: "about:blank".into(),
+            title,
+            status,
+            code,
+            detail,
+            limit: None,
+            size: None,
+            id: None,
+            details: None,
+        }
+    }
+
+    pub(super) fn of_refusal(id: String, Failure { code, message, details, .. }: Failure) -> Self {
+        Self { id: Some(id), details, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, code, message) }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).expect("each problem has a real status");
+        (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], axum::Json(self)).into_response()
+    }
 }
 
 fn status_of(code: Code) -> StatusCode {
@@ -32,9 +69,7 @@ fn status_of(code: Code) -> StatusCode {
 
 impl From<Error> for Problem {
     fn from(Error { code, message, limit, size }: Error) -> Self {
-        let status = code.http_status();
-        let title = status_of(code).canonical_reason().unwrap_or_default().into();
-        Self { kind: "about:blank".into(), title, status, code: code.as_str().into(), detail: message, limit, size }
+        Self { limit, size, ..Self::new(status_of(code), code.as_str().into(), message) }
     }
 }
 
@@ -47,7 +82,6 @@ impl IntoResponse for Error {
             }
             _ => None,
         };
-        (status_of(self.code), advice, [(header::CONTENT_TYPE, MEDIA_TYPE)], axum::Json(Problem::from(self)))
-            .into_response()
+        (advice, Problem::from(self)).into_response()
     }
 }

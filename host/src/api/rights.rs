@@ -23,7 +23,7 @@ impl Requirement {
         let reads = [Method::GET, Method::HEAD].contains(method);
         Self::Role(match route.split('/').skip(1).collect::<Vec<_>>()[..] {
             _ if super::console::has_route(route) => return Self::Nothing,
-            ["healthz"] | ["hooks", _] => return Self::Nothing,
+            ["healthz"] | ["hooks" | "links", _] | ["webhooks", ..] => return Self::Nothing,
             ["v1", "handlers"] | ["v1", "handlers", _, "versions"] if reads => return Self::RoleOrDeploy(Role::Read),
             ["v1", "handlers", _, "upgrade" | "rollback"] => return Self::RoleOrDeploy(Role::Operate),
             ["v1", "components"] | ["v1", "handlers", _, "versions"] => return Self::RoleOrDeploy(Role::Admin),
@@ -37,7 +37,7 @@ impl Requirement {
             ["v1", "queues", _, "claim"] | ["v1", "tasks", ..] => Role::Work,
             ["v1", "blobs", _] => return Self::RoleOrWork(Role::Read),
             ["v1", "blobs"] => return Self::RoleOrWork(Role::Send),
-            ["v1", "runs"] | ["v1", "runs", _, "events"] => Role::Send,
+            ["v1", "runs"] | ["v1", "runs", _, "events" | "ask" | "links"] => Role::Send,
             ["v1", "runs" | "schedules" | "throttles", ..] => Role::Operate,
             ["v1", "secrets" | "tokens", ..] => Role::Admin,
             _ => return Self::Host,

@@ -50,6 +50,9 @@ pub struct VersionFlags {
     /// A queue whose workers the handler may call; may be repeated
     #[arg(long = "allow-queue", value_name = "NAME")]
     allow_queues: Vec<String>,
+    /// Serve the handler at /webhooks/NAME, to anyone
+    #[arg(long)]
+    webhook: bool,
     /// The most memory that a run may have [default: 256]
     #[arg(long, value_name = "N")]
     memory_mib: Option<u32>,
@@ -145,6 +148,7 @@ impl VersionFlags {
         deployment.config.extend(self.config);
         deployment.allow_http.extend(self.allow_http);
         deployment.allow_queues.extend(self.allow_queues);
+        deployment.webhook |= self.webhook;
         deployment.memory_mib = self.memory_mib.unwrap_or(deployment.memory_mib);
         deployment.cpu_ms = self.cpu_ms.unwrap_or(deployment.cpu_ms);
         deployment.edition = self.edition.unwrap_or(deployment.edition);

@@ -178,6 +178,14 @@ impl Line {
             | EntryKind::StatusReported
             | EntryKind::ProgressReported
             | EntryKind::UsageReported
+            | EntryKind::HookClosed
+            | EntryKind::AskAnswered
+            | EntryKind::AskSent
+            | EntryKind::ReplyReceived
+            | EntryKind::AskReturned
+            | EntryKind::StateRead
+            | EntryKind::LinkCreated
+            | EntryKind::StateSet
             | EntryKind::LabelSet
             | EntryKind::Log => Some(self.summary()),
         }

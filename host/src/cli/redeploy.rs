@@ -35,6 +35,7 @@ fn dropped(old: &Deployment, new: &Deployment) -> Vec<String> {
     flags.extend(origins.map(|origin| format!("--allow-http {}", String::from(origin.clone()))));
     let queues = old.allow_queues.iter().filter(|queue| !new.allow_queues.contains(queue));
     flags.extend(queues.map(|queue| format!("--allow-queue {queue}")));
+    flags.extend((old.webhook && !new.webhook).then(|| "--webhook".into()));
     let default = Deployment::new("");
     for (flag, old, new, default) in [
         ("--memory-mib", old.memory_mib, new.memory_mib, default.memory_mib),

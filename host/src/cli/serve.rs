@@ -41,11 +41,13 @@ impl Serve {
         let address = listener.socket.local_addr()?;
         let has_tls = listener.tls.is_some();
         let url = format!("{}://{address}", if has_tls { "https" } else { "http" });
+        let common = settings.host_options(Some((&self.hosting, local_url(address, has_tls))));
         let options = Options {
             relays: settings.relays()?,
             engine_cache: self.engine_cache,
             retention: serving.retention.map(|period| period.0),
-            ..settings.host_options(Some((&self.hosting, local_url(address, has_tls))))
+            webhook_timeout: serving.webhook_timeout.map_or(common.webhook_timeout, |timeout| timeout.0),
+            ..common
         };
         if settings.token.is_none() && !address.ip().is_loopback() {
             check_for_tokens(settings, address).await?;

@@ -104,6 +104,9 @@ pub struct Serving {
     /// How long a client may be idle, or stall a request or a reply [default: 75s]
     #[arg(long, env = "STEPWELL_CLIENT_TIMEOUT", value_name = "TIME")]
     pub client_timeout: Option<HumanDuration>,
+    /// How long a request to a webhook handler waits for its reply [default: 20s]
+    #[arg(long, env = "STEPWELL_WEBHOOK_TIMEOUT", value_name = "TIME")]
+    pub webhook_timeout: Option<HumanDuration>,
     /// Delete ended runs, and the old parts of continued ones, after this long, such as 30d [default: never]
     #[arg(long, env = "STEPWELL_RETENTION", value_name = "TIME")]
     pub retention: Option<HumanDuration>,
@@ -124,6 +127,7 @@ struct SettingsFile {
     metrics_token: Option<String>,
     max_connections: Option<NonZeroU32>,
     client_timeout: Option<HumanDuration>,
+    webhook_timeout: Option<HumanDuration>,
     retention: Option<HumanDuration>,
     blob_quota: Option<ByteSize>,
     max_parked: Option<u32>,
@@ -236,6 +240,7 @@ impl Settings {
             metrics_token: flags.metrics_token.or(self.file.metrics_token.clone()),
             max_connections: flags.max_connections.or(self.file.max_connections),
             client_timeout: flags.client_timeout.or(self.file.client_timeout),
+            webhook_timeout: flags.webhook_timeout.or(self.file.webhook_timeout),
             retention: flags.retention.or(self.file.retention),
         }
     }

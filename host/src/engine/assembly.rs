@@ -24,6 +24,7 @@ use crate::engine::storage::{Committed, Storage};
 use crate::engine::tasks::{Loop, Tasks};
 use crate::engine::telemetry::Telemetry;
 use crate::engine::throttles::Throttles;
+use crate::engine::webhooks::{self, Webhooks};
 use crate::model::error::Error;
 use crate::store::Store;
 
@@ -41,6 +42,7 @@ pub struct Engine {
     pub executor: Arc<Executor>,
     pub queries: Arc<Queries>,
     pub commands: Arc<Commands>,
+    pub webhooks: Webhooks,
     pub queues: Arc<Queues>,
     pub throttles: Arc<Throttles>,
     pub replayer: Replayer,
@@ -140,10 +142,24 @@ impl Engine {
             telemetry: telemetry.clone(),
             storage: storage.clone(),
             catalog: catalog.clone(),
-            preparer,
+            preparer: preparer.clone(),
             executor: executor.clone(),
             queries: queries.clone(),
         }));
+        let webhooks = Webhooks::new(
+            options.webhook_timeout,
+            webhooks::Dependencies {
+                environment: environment.clone(),
+                tasks: tasks.clone(),
+                signals: signals.clone(),
+                telemetry: telemetry.clone(),
+                storage: storage.clone(),
+                catalog: catalog.clone(),
+                preparer,
+                executor: executor.clone(),
+                queries: queries.clone(),
+            },
+        );
         let queues = Arc::new(Queues::new(queues::Dependencies {
             environment: environment.clone(),
             tasks: tasks.clone(),
@@ -215,6 +231,7 @@ impl Engine {
             executor,
             queries,
             commands,
+            webhooks,
             queues,
             throttles,
             replayer,

@@ -32,6 +32,7 @@ mod tasks;
 mod telemetry;
 mod throttles;
 pub mod types;
+mod webhooks;
 
 pub use self::host::Host;
 pub use self::options::{OpenError, Options};

@@ -39,8 +39,10 @@ pub struct Options {
     pub relays: Vec<Relay>,
     /// The base URL of an OpenTelemetry collector's OTLP/HTTP port, for traces.
     pub otlp_endpoint: Option<String>,
-    /// The URL at which outside callers reach this host's API. Every hook's URL starts with it.
+    /// The URL at which outside callers reach this host's API. The URL of every hook and link starts with it.
     pub public_url: String,
+    /// How long a request to a webhook handler waits for its reply. By default 20 s.
+    pub webhook_timeout: Duration,
     /// How long ended runs, and the old parts of continued ones, are kept. By default for ever.
     pub retention: Option<Duration>,
     /// How many bytes the blobs of each namespace may have together. By default 20 GiB.
@@ -71,6 +73,7 @@ impl Options {
             relays: Vec::new(),
             otlp_endpoint: None,
             public_url: "http://127.0.0.1:7230".into(),
+            webhook_timeout: Duration::from_secs(20),
             retention: None,
             blob_quota: 20 << 30,
             is_brief: false,
@@ -82,6 +85,9 @@ impl Options {
     pub(crate) fn check(&self) -> Result<(), OpenError> {
         if !(1..=10_000).contains(&self.max_instances) {
             return Err(OpenError::setup("give `max_instances` a value from 1 to 10000"));
+        }
+        if !(Duration::from_millis(1)..=Duration::from_secs(60 * 60)).contains(&self.webhook_timeout) {
+            return Err(OpenError::setup("give `webhook_timeout` a time from 1ms to 1h"));
         }
         if self.retention.is_some_and(|period| period < Duration::from_secs(1)) {
             let message = "give `retention` a second or more, such as 30d, or leave it out to keep everything";

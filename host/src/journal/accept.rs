@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{UNREAD_BYTES, UNREAD_EVENTS};
-use crate::model::rows::{EventRow, RunRow, Wait, WaitKind};
+use crate::model::rows::{EventRow, RunRow, Wait};
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
@@ -26,7 +26,7 @@ impl MailboxState {
     /// `now`. `fresh` has an item for each event that is not stored yet: the wait that it names, if any.
     pub fn unanswered(&self, fresh: impl Iterator<Item = Option<Operation>>, now: Timestamp) -> BTreeSet<Operation> {
         assert!(self.unread.is_sorted_by_key(|event| event.seq), "the unread events must be in journal order");
-        let waits = self.waits.iter().filter(|wait| wait.kind == WaitKind::Event);
+        let waits = self.waits.iter().filter(|wait| wait.kind.consumes_an_event());
         let mut open: BTreeMap<_, _> = waits.map(|wait| (wait.operation, wait.deadline)).collect();
         let stored = self.unread.iter().map(|unread| (unread.wait, unread.accepted_at));
         for (named, at) in stored.chain(fresh.map(|named| (named, now))) {
@@ -123,7 +123,8 @@ impl<'a> EventBatch<'a> {
 }
 
 fn check_repeat(key: &str, first: &EventReceived, again: &EventReceived) -> Result<(), Error> {
-    if first.event_type == again.event_type && first.wait == again.wait && first.payload.same_content(&again.payload) {
+    let is_alike = (&first.event_type, first.wait, first.ask) == (&again.event_type, again.wait, again.ask);
+    if is_alike && first.payload.same_content(&again.payload) {
         return Ok(());
     }
     let message = format!("the key {key:?} was used for an event with other content; give each event its own key");

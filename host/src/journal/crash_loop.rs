@@ -62,6 +62,8 @@ pub fn is_advance(entry: &Entry) -> bool {
         | Entry::ChildReturned(_)
         | Entry::ChildStarted(_)
         | Entry::EventSent(_)
+        | Entry::AskSent(_)
+        | Entry::AskReturned(_)
         | Entry::MessagePublished(_) => true,
         Entry::RunCreated(_)
         | Entry::RunAdmitted(_)
@@ -102,6 +104,12 @@ pub fn is_advance(entry: &Entry) -> bool {
         | Entry::ProgressReported(_)
         | Entry::UsageReported(_)
         | Entry::LabelSet(_)
+        | Entry::HookClosed(_)
+        | Entry::AskAnswered(_)
+        | Entry::ReplyReceived(_)
+        | Entry::StateRead(_)
+        | Entry::LinkCreated(_)
+        | Entry::StateSet(_)
         | Entry::Log(_) => false,
     }
 }

@@ -3,10 +3,12 @@
 use super::entry::{CallAnswered, Control, Entry, Stamped, Verb};
 use super::segment;
 use crate::model::Operation;
+use crate::model::ask::ReplyRow;
 use crate::model::blob;
 use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
 use crate::model::rows::{ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
+use crate::model::stream::ChunkRow;
 use crate::model::task::{AnswerRow, NewTask, TaskChange, TaskState, Terms};
 use crate::model::throttle::{Taker, Throttling, TicketChange};
 use crate::model::time::Timestamp;
@@ -102,6 +104,17 @@ impl Changes {
             Entry::ProgressReported(report) => self.set("progress", &report.progress),
             Entry::UsageReported(usage) => facts::add(&mut self.usage, &usage.metric, usage.amount),
             Entry::LabelSet(label) => drop(self.labels.insert(label.name.clone(), label.value.clone())),
+            Entry::StateSet(set) => drop(self.state_values.insert(set.key.clone(), set.value.clone())),
+            Entry::AskAnswered(answer) => self.answers.extend(answer.event.parse().ok().zip(Some(self.entries()))),
+            Entry::AskSent(ask) => self.open_wait(Wait {
+                event_type: Some(ask.event_type.clone()),
+                ..timer(ask.operation, WaitKind::Reply, &ask.name, ask.deadline)
+            }),
+            Entry::ReplyReceived(reply) => {
+                let row = ReplyRow { operation: reply.operation, seq: self.entries(), at: stamped.at };
+                self.replies.entry(reply.operation).or_insert(row);
+            }
+            Entry::HookClosed(closed) => self.close_hook(closed.hook),
             Entry::MessagePublished(_) => self.publishes = true,
             Entry::RunAdmitted(admitted) => self.slot = Some(admitted.slot),
             Entry::RunContinued(continued) => {
@@ -125,7 +138,7 @@ impl Changes {
                 self.children.push(ChildChange::Ended { id: child.run.clone(), seq: self.entries(), at: stamped.at });
                 facts::add_all(&mut self.usage, &child.usage);
             }
-            Entry::ChildReturned(settled) => self.close_wait(settled.operation),
+            Entry::ChildReturned(settled) | Entry::AskReturned(settled) => self.close_wait(settled.operation),
             Entry::OperationRefused(refused) => self.close_wait(refused.operation),
             Entry::CancelSent(cancel) => self.children.push(ChildChange::Cancel { id: cancel.run.clone() }),
             Entry::HookCreated(hook) => self.hooks.push(HookRow {
@@ -133,6 +146,8 @@ impl Changes {
                 operation: hook.operation,
                 event_type: hook.event_type.clone(),
                 key_header: hook.key_header.clone(),
+                once: hook.once,
+                is_closed: false,
             }),
             Entry::RunUpgraded(upgraded) => self.version = Some(upgraded.to),
             Entry::RunForked(forked) => {
@@ -193,11 +208,14 @@ impl Changes {
                 let state = if lapsed { TaskState::Closed } else { TaskState::Answered };
                 self.tasks.push(TaskChange::Answer { answer, state });
             }
-            Entry::WaitStarted(wait) => self.open_wait(Wait {
-                event_type: Some(wait.event_type.clone()),
-                prompt: wait.prompt.clone(),
-                ..timer(wait.operation, WaitKind::Event, &wait.name, wait.deadline)
-            }),
+            Entry::WaitStarted(wait) => {
+                let kind = if wait.answers { WaitKind::Ask } else { WaitKind::Event };
+                self.open_wait(Wait {
+                    event_type: Some(wait.event_type.clone()),
+                    prompt: wait.prompt.clone(),
+                    ..timer(wait.operation, kind, &wait.name, wait.deadline)
+                });
+            }
             Entry::SleepStarted(sleep) => {
                 self.open_wait(timer(sleep.operation, WaitKind::Sleep, &sleep.name, Some(sleep.deadline)));
             }
@@ -209,15 +227,22 @@ impl Changes {
                 }
             }
             Entry::OperationAbandoned(abandoned) => self.give_up(abandoned.operation),
-            Entry::EventReceived(event) => self.received.push(EventRow {
-                seq: self.entries(),
-                event_type: event.event_type.clone(),
-                bytes: event.payload.as_str().len() as u64,
-                accepted_at: stamped.at,
-                key: event.idempotency_key.clone(),
-                wait: event.wait,
-                consumed: false,
-            }),
+            Entry::EventReceived(event) => {
+                self.received.push(EventRow {
+                    seq: self.entries(),
+                    event_type: event.event_type.clone(),
+                    bytes: event.payload.as_str().len() as u64,
+                    accepted_at: stamped.at,
+                    key: event.idempotency_key.clone(),
+                    wait: event.wait.or(event.hook),
+                    consumed: false,
+                    is_ask: event.ask,
+                    answer: None,
+                });
+                if let Some(hook) = event.hook {
+                    self.close_hook(hook);
+                }
+            }
             Entry::RunCreated(_)
             | Entry::EntryWithdrawn(_)
             | Entry::StepStarted(_)
@@ -231,6 +256,8 @@ impl Changes {
             | Entry::TakeStarted(_)
             | Entry::EventSent(_)
             | Entry::TakeEmpty(_)
+            | Entry::StateRead(_)
+            | Entry::LinkCreated(_)
             | Entry::Log(_) => {}
         }
     }
@@ -249,6 +276,11 @@ impl Changes {
             received,
             consumed,
             consumed_bytes,
+            answers,
+            askers,
+            replies,
+            state_values,
+            chunks,
             facts,
             usage,
             labels,
@@ -259,6 +291,7 @@ impl Changes {
             slot,
             place,
             hooks,
+            closed_hooks,
             holds,
             fork_namespace,
             tasks,
@@ -278,7 +311,13 @@ impl Changes {
         if close_waits {
             self.close_every_wait();
         }
+        self.replies.retain(|operation, _| !waits.contains_key(operation));
         self.waits.extend(waits);
+        self.replies.extend(replies.into_iter().map(|(key, row)| (key, ReplyRow { seq: before + row.seq, ..row })));
+        self.answers.extend(answers.into_iter().map(|(event, seq)| (event, before + seq)));
+        self.askers.extend(askers);
+        self.state_values.extend(state_values);
+        self.chunks.extend(chunks.into_iter().map(|row| ChunkRow { after: before + row.after, ..row }));
         self.facts.extend(facts);
         facts::add_all(&mut self.usage, &usage);
         self.labels.extend(labels);
@@ -296,6 +335,7 @@ impl Changes {
         self.place = place.or(self.place);
         self.tickets.extend(tickets);
         self.hooks.extend(hooks);
+        self.closed_hooks.extend(closed_hooks);
         self.holds.extend(holds.into_iter().map(|(seq, ids)| (before + seq, ids)));
         self.fork_namespace = fork_namespace.or(self.fork_namespace.take());
         self.tasks.extend(tasks.into_iter().map(|mut change| {
@@ -379,7 +419,16 @@ impl Changes {
         self.tasks.push(TaskChange::Close(operation));
     }
 
+    /// A copy adds its hooks only with its last write, so a hook that is not stored yet is closed in place.
+    fn close_hook(&mut self, operation: Operation) {
+        match self.hooks.iter_mut().rfind(|hook| hook.operation == operation) {
+            Some(hook) => hook.is_closed = true,
+            None => self.closed_hooks.push(operation),
+        }
+    }
+
     fn open_wait(&mut self, wait: Wait) {
+        self.replies.remove(&wait.operation);
         self.waits.insert(wait.operation, Some(wait));
     }
 

@@ -5,6 +5,7 @@
 
 pub mod accept;
 pub mod answer;
+pub mod chunks;
 pub mod claim;
 pub mod control;
 pub mod crash_loop;

@@ -22,6 +22,7 @@ pub struct Rebuild {
     /// The attempt and the queue of each open task.
     tasks: BTreeMap<Operation, (u32, String)>,
     tickets: BTreeSet<Operation>,
+    pub state: BTreeMap<String, Json>,
     rules: Option<u32>,
     kept_from: Seq,
     has_ended: bool,
@@ -37,6 +38,7 @@ impl Rebuild {
             unread,
             tasks: BTreeMap::new(),
             tickets: BTreeSet::new(),
+            state: BTreeMap::new(),
             rules: None,
             kept_from,
             has_ended: false,
@@ -68,7 +70,11 @@ impl Rebuild {
                 if let (Entry::LabelSet(label), Some(created)) = (&stored.stamped.entry, &mut self.created) {
                     label.apply_to(&mut created.labels);
                 }
-                if let Entry::RunCreated(created) = stored.stamped.entry {
+                if let Entry::StateSet(set) = &stored.stamped.entry {
+                    set.apply_to(&mut self.state);
+                } else if let Entry::RunContinued(continued) = stored.stamped.entry {
+                    self.state = continued.state;
+                } else if let Entry::RunCreated(created) = stored.stamped.entry {
                     self.created = Some(created);
                 }
             }
@@ -79,8 +85,15 @@ impl Rebuild {
         self.changes.consumed.clear();
         self.changes.holds.clear();
         self.changes.labels.clear();
+        self.changes.state_values.clear();
+        self.changes.replies.clear();
         self.changes.waits.retain(|_, wait| wait.is_some());
         Ok(received)
+    }
+
+    /// Takes the asks that the entries so far have answered: each event, with the entry of its answer.
+    pub fn take_answers(&mut self) -> Vec<(Seq, Seq)> {
+        std::mem::take(&mut self.changes.answers)
     }
 
     fn follow_tasks(&mut self, entry: &Entry) {
@@ -180,7 +193,10 @@ impl Rebuild {
             let header = self.created.as_ref().map(|created| (&created.handler, &created.labels));
             checks.extend([
                 ("handler or labels", header == Some((&row.header.handler, &row.header.labels))),
-                ("facts", self.facts().is_some_and(|facts| Facts { deaths: row.facts.deaths, ..facts } == row.facts)),
+                (
+                    "facts",
+                    self.facts().is_some_and(|facts| facts == Facts { deaths: 0, streamed: None, ..row.facts.clone() }),
+                ),
                 ("usage", is_near(usage, &row.usage)),
                 ("slot", *slot == row.slot),
             ]);

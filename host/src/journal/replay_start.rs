@@ -1,6 +1,6 @@
 //! Where replay starts: at `run.created`, or at the last `run.continued`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::entry::{Entry, RunContinued, RunCreated, Stamped, Stored};
 use super::rules::Rules;
@@ -25,6 +25,9 @@ pub struct ReplayStart {
     pub hooks: u64,
     /// The run's labels as of this entry.
     pub labels: BTreeMap<String, String>,
+    pub state: BTreeMap<String, Json>,
+    /// For each event type, the hooks for one use that no wait has closed yet.
+    pub once_hooks: BTreeMap<String, BTreeSet<Operation>>,
     pub parent: Option<String>,
     /// The budget that the run was created with. It is empty after a continuation, and the run's facts have the current
     /// one.
@@ -42,7 +45,7 @@ impl ReplayStart {
                 created;
             let rules = known_rules(seq, rules)?;
             let caller = SpanId::from_headers(traceparent.as_deref(), tracestate.as_deref());
-            Ok(Self { seq, at, rules, input, identity, seed, operations: 0, hooks: 0, labels, parent, budget, caller })
+            Ok(Self { seq, at, rules, input, identity, seed, labels, parent, budget, caller, ..Self::default() })
         } else if let Entry::RunContinued(continued) = entry {
             let RunContinued {
                 rules,
@@ -52,6 +55,8 @@ impl ReplayStart {
                 operations,
                 hooks,
                 labels,
+                state,
+                once_hooks,
                 parent,
                 traceparent,
                 tracestate,
@@ -60,7 +65,22 @@ impl ReplayStart {
             let rules = known_rules(seq, rules)?;
             let caller = SpanId::from_headers(traceparent.as_deref(), tracestate.as_deref());
             let budget = Usage::new();
-            Ok(Self { seq, at, rules, input, identity, seed, operations, hooks, labels, parent, budget, caller })
+            Ok(Self {
+                seq,
+                at,
+                rules,
+                input,
+                identity,
+                seed,
+                operations,
+                hooks,
+                labels,
+                state,
+                once_hooks,
+                parent,
+                budget,
+                caller,
+            })
         } else {
             Err(Unreadable { seq, cause: "it does not begin a run".into() })
         }

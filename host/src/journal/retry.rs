@@ -175,7 +175,11 @@ impl Survey {
 fn is_a_result(entry: &Entry) -> bool {
     matches!(
         entry,
-        Entry::StepFailed(_) | Entry::ChildReturned(_) | Entry::OperationRefused(_) | Entry::RunCancelling(_)
+        Entry::StepFailed(_)
+            | Entry::ChildReturned(_)
+            | Entry::AskReturned(_)
+            | Entry::OperationRefused(_)
+            | Entry::RunCancelling(_)
     )
 }
 
@@ -185,8 +189,8 @@ pub fn withdrawn(entry: &Entry) -> EntryWithdrawn {
         (Some(step.operation), Some(&*step.name), Some(&step.error))
     } else if let Entry::OperationRefused(refused) = entry {
         (Some(refused.operation), Some(&*refused.name), Some(&refused.error))
-    } else if let Entry::ChildReturned(child) = entry {
-        (Some(child.operation), Some(&*child.name), child.error.as_ref())
+    } else if let Entry::ChildReturned(result) | Entry::AskReturned(result) = entry {
+        (Some(result.operation), Some(&*result.name), result.error.as_ref())
     } else if let Entry::RunCancelling(cancelling) = entry {
         (None, None, Some(&cancelling.error))
     } else if let Entry::ChildEnded(child) = entry {
@@ -219,7 +223,12 @@ impl Aftermath {
             let is_harmless = matches!(entry, Entry::OperationRefused(_))
                 || matches!(
                     kind,
-                    OperationKind::Sleep | OperationKind::Wait | OperationKind::Take | OperationKind::Await
+                    OperationKind::Sleep
+                        | OperationKind::Wait
+                        | OperationKind::Take
+                        | OperationKind::Await
+                        | OperationKind::State
+                        | OperationKind::Link
                 );
             if operation >= self.first && !is_harmless {
                 let words = (self.acts.len() < NAMED).then(|| format!("the {kind} {name:?}"));

@@ -172,6 +172,14 @@ impl StepPage {
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
             | Entry::LabelSet(_)
+            | Entry::HookClosed(_)
+            | Entry::AskAnswered(_)
+            | Entry::AskSent(_)
+            | Entry::ReplyReceived(_)
+            | Entry::AskReturned(_)
+            | Entry::StateRead(_)
+            | Entry::LinkCreated(_)
+            | Entry::StateSet(_)
             | Entry::Log(_) => {}
         }
     }

@@ -34,6 +34,7 @@ codes! {
     RelayNotFound "relay-not-found" 404,
     ScheduleNotFound "schedule-not-found" 404,
     HookNotFound "hook-not-found" 404,
+    LinkNotFound "link-not-found" 404,
     TokenNotFound "token-not-found" 404,
     ThrottleNotFound "throttle-not-found" 404,
     MethodNotAllowed "method-not-allowed" 405,
@@ -47,6 +48,7 @@ codes! {
     VersionUnfit "version-unfit" 409,
     IdempotencyConflict "idempotency-conflict" 409,
     WaitClosed "wait-closed" 409,
+    NotAnswered "not-answered" 409,
     TaskClosed "task-closed" 409,
     NotPaused "not-paused" 409,
     NeedsForce "needs-force" 409,
@@ -54,6 +56,7 @@ codes! {
     KeyBusy "key-busy" 409,
     TokenConflict "token-conflict" 409,
     Expired "expired" 410,
+    HookClosed "hook-closed" 410,
     TooLarge "too-large" 413,
     QuotaExceeded "quota-exceeded" 413,
     InvalidRange "invalid-range" 416,
@@ -64,9 +67,11 @@ codes! {
     MailboxFull "mailbox-full" 429,
     Damaged "damaged" 500,
     Misconfigured "misconfigured" 500,
+    WebhookFailed "webhook-failed" 500,
     TooNew "too-new" 501,
     Unavailable "unavailable" 503,
     Overloaded "overloaded" 503,
+    WebhookTimeout "webhook-timeout" 504,
 }
 
 /// A refusal. The message names the cause and the remedy.

@@ -1,10 +1,11 @@
 //! The latest values that a run's entries have set. They are stored beside its row, so that no reader needs the
 //! journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Operation;
 use super::error::{Code, Error};
 use super::limits::{METRICS, check_name};
 use super::time::Timestamp;
@@ -28,9 +29,11 @@ pub struct Facts {
     pub budget: Usage,
     pub message: Option<String>,
     pub progress: Option<Progress>,
-    /// How many hosts have died while executing the run, since it last advanced. This is the one fact that no entry
-    /// sets.
+    /// How many hosts have died while executing the run, since it last advanced. No entry sets this fact.
     pub deaths: u32,
+    /// It is set once the run has stored a chunk, and includes each unfinished step that has. So a new owner knows whose
+    /// text a crash has cut short, and reads no chunk. No entry sets this fact.
+    pub streamed: Option<BTreeSet<Operation>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -27,6 +27,10 @@ pub const RATE_PERIOD_MS: u64 = 366 * 24 * 60 * 60 * 1000;
 pub const PRIORITY: i32 = 1_000;
 pub const METRICS: usize = 100;
 pub const CHUNK_BYTES: usize = 64 * KIB;
+/// How much of one attempt's chunks is stored.
+pub const STREAM_BYTES: usize = 16 * MIB;
+pub const STATE_KEYS: usize = 1_000;
+pub const STATE_VALUE_BYTES: usize = 256 * KIB;
 
 pub const UNREAD_EVENTS: u64 = 100_000;
 pub const UNREAD_BYTES: u64 = 256 * MIB as u64;

@@ -1,5 +1,6 @@
 //! The plain values that all layers share. Nothing here does I/O.
 
+pub mod ask;
 pub mod blob;
 pub mod cron_line;
 pub mod error;
@@ -7,6 +8,7 @@ pub mod facts;
 pub mod failure;
 pub mod json;
 pub mod limits;
+pub mod link;
 pub mod options;
 pub mod origin;
 pub mod relay;
@@ -15,6 +17,7 @@ pub mod rows;
 pub mod run_key;
 pub mod schedule;
 pub mod secret;
+pub mod stream;
 pub mod task;
 pub mod throttle;
 pub mod time;
@@ -22,6 +25,8 @@ pub mod token;
 pub mod trace;
 pub mod typed_time;
 pub mod version;
+pub mod web_reply;
+pub mod web_request;
 pub mod work;
 pub mod writes;
 

@@ -246,6 +246,8 @@ pub struct Chore {
     pub run: RunKey,
     pub kind: ChoreKind,
     pub added_at: Timestamp,
+    /// For [`ChoreKind::Reply`]: the event of the ask that has an outcome. Without one, all of the run's asks have.
+    pub ask: Option<Seq>,
     /// The parent of the run.
     pub parent: Option<RunKey>,
     /// The namespace and the concurrency key of the run.
@@ -258,6 +260,8 @@ pub enum ChoreKind {
     Cancel,
     /// The run has ended or joined a queue: tell its parent, and give out the free slots of its concurrency key.
     FollowUp,
+    /// Give the outcome of one of the run's asks to the runs that wait for it.
+    Reply,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -268,6 +272,9 @@ pub struct HookRow {
     pub operation: Operation,
     pub event_type: String,
     pub key_header: Option<String>,
+    /// Such a hook's row outlives its run's end, so that a late call is told that it is late.
+    pub once: bool,
+    pub is_closed: bool,
 }
 
 /// Something that a run is waiting for.
@@ -279,7 +286,7 @@ pub struct Wait {
     pub operation: Operation,
     pub kind: WaitKind,
     pub name: String,
-    /// What a wait waits for, or what would interrupt a call, or a step in its back-off.
+    /// What a wait waits for, what an ask has sent, or what would interrupt a call, or a step in its back-off.
     #[serde(rename = "type")]
     #[schema(required)]
     pub event_type: Option<String>,
@@ -311,9 +318,17 @@ pub enum WaitKind {
     Call,
     /// An attempt of a step, which waits for its turn at a throttle.
     Throttle,
+    /// The handler is ready to answer an ask.
+    Ask,
+    /// The run has asked another, and waits for the reply.
+    Reply,
 }
 
 impl WaitKind {
+    pub(crate) fn consumes_an_event(self) -> bool {
+        matches!(self, Self::Event | Self::Ask)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Event => "event",
@@ -322,6 +337,8 @@ impl WaitKind {
             Self::Child => "child",
             Self::Call => "call",
             Self::Throttle => "throttle",
+            Self::Ask => "ask",
+            Self::Reply => "reply",
         }
     }
 }
@@ -334,7 +351,11 @@ pub struct EventRow {
     pub bytes: u64,
     pub accepted_at: Timestamp,
     pub key: Option<String>,
-    /// If set, the only wait that may consume the event.
+    /// If set, the only wait that may consume the event. It may also be the operation of a hook for one use, and the event
+    /// then counts only until a wait for its type has ended.
     pub wait: Option<Operation>,
     pub consumed: bool,
+    pub is_ask: bool,
+    /// The entry `ask.answered`.
+    pub answer: Option<Seq>,
 }

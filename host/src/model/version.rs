@@ -30,6 +30,9 @@ pub struct Deployment {
     /// The queues whose workers the handler may call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_queues: Vec<String>,
+    /// Whether anyone may start the handler with a request to `/webhooks/{handler}`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub webhook: bool,
     /// The most memory that an instance may have.
     #[serde(default = "default_memory_mib")]
     #[schema(minimum = 1, maximum = 4096, default = 256)]
@@ -56,6 +59,8 @@ struct Tolerant {
     allow_http: Vec<OriginPattern>,
     #[serde(default)]
     allow_queues: Vec<String>,
+    #[serde(default)]
+    webhook: bool,
     #[serde(default = "default_memory_mib")]
     memory_mib: u32,
     #[serde(default = "default_cpu_ms")]
@@ -92,6 +97,7 @@ impl Deployment {
             config: BTreeMap::new(),
             allow_http: Vec::new(),
             allow_queues: Vec::new(),
+            webhook: false,
             memory_mib: default_memory_mib(),
             cpu_ms: default_cpu_ms(),
             edition: default_edition(),

@@ -21,7 +21,10 @@ pub enum Request {
     StartChild { handler: String, input: String, options: Option<String> },
     AwaitChild { run: String },
     CancelChild { run: String },
-    Send { run: String, event_type: String, payload: String },
+    Send { run: String, event_type: String, payload: String, options: Option<String> },
+    Ask { run: String, event_type: String, payload: String, options: Option<String> },
+    GetState { run: String },
+    CreateLink { run: String, options: Option<String> },
     CreateHook { event_type: String, options: Option<String> },
 }
 
@@ -33,18 +36,21 @@ pub enum Report {
     Usage { metric: String, amount: f64, options: Option<String> },
 }
 
-/// A piece of a body's live output. It is not stored.
+/// A piece of a body's live output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "kind", rename = "chunk")]
 #[non_exhaustive]
 pub struct Chunk {
+    /// Pass it to `Host::watch` to continue after this chunk. In HTTP it is the id of the event.
+    #[serde(skip)]
+    pub id: u64,
     #[schema(value_type = u64)]
     pub operation: Operation,
     /// The step's name.
     pub name: String,
     /// A higher one replaces the output of the attempts before.
     pub attempt: u32,
-    /// Counts an attempt's chunks from 0, so a jump shows a hole.
+    /// Counts an attempt's chunks from 0.
     pub position: u64,
     pub chunk: Json,
 }
@@ -116,6 +122,9 @@ pub struct Event {
     pub event_type: String,
     pub payload: Json,
     pub accepted_at: Timestamp,
+    /// Whether its sender waits for an answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

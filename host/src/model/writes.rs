@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::ask::{Asker, NewAsker, ReplyRow};
 use super::facts::Usage;
 use super::failure::Failure;
 use super::json::Json;
 use super::relay::Cursor;
 use super::rows::{ChildChange, Due, EventRow, HookRow, RunHeader, RunKey, Status, Wait};
+use super::stream::ChunkRow;
 use super::task::{LeaseChange, TaskChange, TaskKey};
 use super::throttle::{LineWrite, TicketChange, TicketKey, TicketMove};
 use super::time::Timestamp;
@@ -33,10 +35,10 @@ pub enum Write {
     /// Moves a run to the [hidden namespace](super::rows::HIDDEN) and raises its generation, on the same condition as
     /// `Delete`.
     Hide { run: RunKey, generation: u64, revision: u64 },
-    /// Removes a hidden run's segments, events, holds and ended children, up to the entry `to`. It never conflicts.
+    /// Removes a hidden run's segments, chunks, events, holds and ended children, up to the entry `to`. It never conflicts.
     Purge { run: RunKey, to: Seq, at: Timestamp },
-    /// Removes the consumed events before `kept_from`, and then each earlier segment and hold that no row points to.
-    /// It never conflicts.
+    /// Removes the chunks and the consumed events before `kept_from`, and then each earlier segment and hold that no row
+    /// points to. It never conflicts.
     Trim {
         run: RunKey,
         /// The first entry of a segment.
@@ -50,6 +52,8 @@ pub enum Write {
     MoveCursor { run: RunKey, cursor: Cursor },
     /// Removes a chore that is done. It never conflicts, and the run need not exist.
     FinishChore { run: RunKey, id: u64 },
+    /// Removes an asker that has been given the outcome of the run's ask. It never conflicts, and the run need not exist.
+    ForgetAsker { run: RunKey, event: Seq, asker: Asker },
     /// Changes a task's lease, and nothing else of its run.
     Lease { task: TaskKey, change: LeaseChange },
     /// Changes a ticket's state, and adds no entry to its run.
@@ -71,6 +75,7 @@ impl Write {
             | Self::Trim { run, .. }
             | Self::MoveCursor { run, .. }
             | Self::FinishChore { run, .. }
+            | Self::ForgetAsker { run, .. }
             | Self::Retried { run, .. }
             | Self::Ticket { ticket: TicketKey { run, .. }, .. }
             | Self::Lease { task: TaskKey { run, .. }, .. } => *run,
@@ -142,6 +147,15 @@ pub struct Changes {
     pub received: Vec<EventRow>,
     pub consumed: Vec<Seq>,
     pub consumed_bytes: u64,
+    /// Each ask's event, with the entry that answers it, counted from the start of this write.
+    pub answers: Vec<(Seq, Seq)>,
+    /// Runs that wait for the outcome of an ask to this one. Only a write of its own has any.
+    pub askers: Vec<NewAsker>,
+    /// Marks open waits as having their reply, after `waits` is applied. Each `seq` counts from the start of this write.
+    pub replies: BTreeMap<Operation, ReplyRow>,
+    /// For each key of the run's published state, its new value, or `None` to remove it.
+    pub state_values: BTreeMap<String, Option<Json>>,
+    pub chunks: Vec<ChunkRow>,
     /// For each field of the run's `Facts`, its new value, or `None` to remove it.
     pub facts: BTreeMap<&'static str, Option<Json>>,
     /// Amounts to add to the run's usage.
@@ -162,6 +176,8 @@ pub struct Changes {
     pub place: Option<QueuePlace>,
     /// New hooks. They are removed when the run ends.
     pub hooks: Vec<HookRow>,
+    /// The operations of earlier hooks that take no more calls.
+    pub closed_hooks: Vec<Operation>,
     /// Each entry that names blobs, counted from the start of this write, with their ids. The run comes to hold those
     /// that exist in its namespace.
     pub holds: Vec<(Seq, Vec<String>)>,
@@ -183,9 +199,16 @@ impl Changes {
         self.copied > 0 && self.copied == self.entries()
     }
 
-    /// The size of the entries, and a weight for each hold, whose rows cost a commit far more than its id's bytes do.
+    /// Whether these changes store chunks, and add no entry.
+    pub fn is_only_chunks(&self) -> bool {
+        !self.chunks.is_empty() && self.segments.is_empty() && self.state.is_none()
+    }
+
+    /// The size of the entries and chunks, and a weight for each hold, whose rows cost a commit far more than its id's
+    /// bytes do.
     pub fn bytes(&self) -> usize {
         let holds: usize = self.holds.iter().map(|(_, ids)| ids.len()).sum();
-        self.segments.iter().map(|segment| segment.bytes.len()).sum::<usize>() + holds * HOLD_BYTES
+        let chunks: usize = self.chunks.iter().map(|row| row.bytes.len()).sum();
+        self.segments.iter().map(|segment| segment.bytes.len()).sum::<usize>() + chunks + holds * HOLD_BYTES
     }
 }

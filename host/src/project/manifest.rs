@@ -25,6 +25,8 @@ pub struct Manifest {
     pub allow_http: Vec<OriginPattern>,
     #[serde(default)]
     pub allow_queues: Vec<String>,
+    #[serde(default)]
+    pub webhook: bool,
     /// The locales that a TypeScript handler's `Intl` has besides the default ones.
     pub locales: Option<Vec<String>>,
     pub memory_mib: Option<u32>,
@@ -81,6 +83,7 @@ impl Manifest {
             config,
             allow_http: allow_http.clone(),
             allow_queues: allow_queues.clone(),
+            webhook: self.webhook,
             memory_mib: self.memory_mib.unwrap_or(default.memory_mib),
             cpu_ms: self.cpu_ms.unwrap_or(default.cpu_ms),
             edition: self.edition.unwrap_or(default.edition),
@@ -123,6 +126,9 @@ allow_http = []
 
 # The queues whose workers the handler may call, such as "default".
 allow_queues = []
+
+# Whether anyone may start the handler with a request to /webhooks/NAME.
+webhook = false
 
 # The most memory for a run, and the most processor time between two operations.
 memory_mib = 256

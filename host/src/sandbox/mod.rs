@@ -116,6 +116,8 @@ pub trait Session: Send + Sync {
     fn warn_about_request(&self, message: String);
     fn report(&self, report: Report) -> Result<(), Error>;
     fn set_label(&self, name: String, value: Option<String>) -> Result<(), Failure>;
+    fn set_state(&self, key: String, value: Option<&str>) -> Result<(), Failure>;
+    fn answer(&self, event: &str, outcome: Result<String, Failure>) -> Result<(), Failure>;
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error>;
     /// The span that a request belongs to. It is `None` unless the run is traced. Here and below, `attempt` is the one
     /// that made the request, if that is known.

@@ -89,7 +89,31 @@ impl operations::Host for Guest {
         payload: String,
         options: Option<String>,
     ) -> Begun {
-        self.begin_plain(name, Request::Send { run, event_type, payload }, options)
+        self.begin(name, Request::Send { run, event_type, payload, options })
+    }
+
+    fn ask(
+        &mut self,
+        name: String,
+        run: String,
+        event_type: String,
+        payload: String,
+        options: Option<String>,
+    ) -> Begun {
+        self.begin(name, Request::Ask { run, event_type, payload, options })
+    }
+
+    fn get_state(&mut self, name: String, run: String, options: Option<String>) -> Begun {
+        self.begin_plain(name, Request::GetState { run }, options)
+    }
+
+    fn create_link(&mut self, name: String, run: String, options: Option<String>) -> Begun {
+        self.begin(name, Request::CreateLink { run, options })
+    }
+
+    fn answer(&mut self, event: String, outcome: Result<String, types::Failure>, options: Option<String>) -> Reported {
+        refuse_options(options).map_err(Failure::from)?;
+        Ok(self.launch.session.answer(&event, outcome.map_err(Into::into))?)
     }
 
     fn create_hook(&mut self, name: String, event_type: String, options: Option<String>) -> Begun {
@@ -183,6 +207,11 @@ impl context::Host for Guest {
         Ok(self.launch.session.set_label(name, value)?)
     }
 
+    fn set_state(&mut self, key: String, value: Option<String>, options: Option<String>) -> Reported {
+        refuse_options(options).map_err(Failure::from)?;
+        Ok(self.launch.session.set_state(key, value.as_deref())?)
+    }
+
     async fn emit(&mut self, chunk: String, options: Option<String>) -> Reported {
         Ok(self.launch.session.emit(&chunk, options).await.map_err(Failure::from)?)
     }
@@ -231,7 +260,7 @@ impl From<Outcome> for operations::Outcome {
 }
 
 impl From<Event> for types::Event {
-    fn from(Event { id, event_type, payload, accepted_at }: Event) -> Self {
+    fn from(Event { id, event_type, payload, accepted_at, .. }: Event) -> Self {
         Self { id, event_type, payload: payload.as_str().into(), accepted_at: accepted_at.millis(), extra: None }
     }
 }

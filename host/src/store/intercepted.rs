@@ -1,14 +1,18 @@
 //! A store that passes each call through a hook, so that a test can stage crashes and faults.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 
 use super::*;
+use crate::model::ask::{Asker, ReplyRow};
 use crate::model::blob::{BlobRow, BlobUsage};
 use crate::model::json::Json;
 use crate::model::relay::{RelayRow, RelayTotals, SetAside};
 use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::schedule::{ScheduleRow, StoredSchedule};
 use crate::model::secret::SealedSecret;
+use crate::model::stream::{ChunkPage, Place};
 use crate::model::task::{AnswerRow, Offer, QueueTotals, TaskKey, TaskRow, Worker, WorkerRow};
 use crate::model::throttle::{Line, LineRow, NewThrottle, News, Taker, Throttle, Ticket};
 use crate::model::time::Timestamp;
@@ -86,6 +90,10 @@ pass_on! {
     unread_events(run: [RunKey], event_type: [&str], after: [Seq], limit: [usize]) -> Vec<EventRow>;
     event_with_key(run: [RunKey], key: [&str]) -> Option<EventRow>;
     event_types(run: [RunKey], after: [Seq]) -> Vec<String>;
+    askers(run: [RunKey], event: [Option<Seq>], limit: [usize]) -> Vec<(Seq, Asker)>;
+    replies(run: [RunKey], after: [Seq]) -> Vec<ReplyRow>;
+    state(run: [RunKey]) -> BTreeMap<String, Json>;
+    chunks(run: [RunKey], after: [Place], bytes: [usize]) -> ChunkPage;
     child(run: [RunKey], id: [&str]) -> Option<ChildRow>;
     ended_children(run: [RunKey], after: [Seq]) -> Vec<ChildRow>;
     chores(after: [u64], limit: [usize]) -> Vec<Chore>;

@@ -3,8 +3,8 @@
 //! `journal` makes the decisions about a run, and a store checks that each write finds the run as it expects. A few
 //! rules do live here, because they must hold within a transaction:
 //!
-//! - which children a cancel reaches, and which ends leave a chore;
-//! - which segments a trim spares;
+//! - which children a cancel reaches, and which ends and answers leave a chore;
+//! - which segments and asks a trim spares;
 //! - when a run enters and leaves a relay's backlog;
 //! - when a blob is held, released or removed, and what counts against a quota;
 //! - how a ticket's state moves its task and wakes its run, and which changes leave news;

@@ -1,11 +1,14 @@
-//! Reads of runs, and of their journals, waits, events, children, chores, concurrency keys and hooks.
+//! Reads of runs, and of their journals, waits, events, asks, state, chunks, children, chores, concurrency keys and hooks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
 
 use super::Result;
+use crate::model::ask::{Asker, ReplyRow};
+use crate::model::json::Json;
 use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
+use crate::model::stream::{ChunkPage, Place};
 use crate::model::time::{TimeRange, Timestamp};
 use crate::model::{Operation, Seq};
 
@@ -129,6 +132,19 @@ pub trait RunReader: Send + Sync + 'static {
 
     /// Lists the distinct types of the events past `after`.
     async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>>;
+
+    /// Lists the askers that wait for the outcome of that event, or else of any, each with its event.
+    async fn askers(&self, run: RunKey, event: Option<Seq>, limit: usize) -> Result<Vec<(Seq, Asker)>>;
+
+    /// Lists the run's open asks whose reply is in an entry past `after`.
+    async fn replies(&self, run: RunKey, after: Seq) -> Result<Vec<ReplyRow>>;
+
+    /// Returns what the run has published, as of one moment.
+    async fn state(&self, run: RunKey) -> Result<BTreeMap<String, Json>>;
+
+    /// Returns the rows that have chunks past `after`. The first is always included, and more follow until they hold
+    /// `bytes` or number a few hundred.
+    async fn chunks(&self, run: RunKey, after: Place, bytes: usize) -> Result<ChunkPage>;
 
     async fn child(&self, run: RunKey, id: &str) -> Result<Option<ChildRow>>;
 

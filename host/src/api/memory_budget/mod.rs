@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::transfers::Transfers;
+use super::webhooks;
 use crate::engine::Host;
 use crate::model::error::{Code, Error};
 use crate::model::limits::{COMPONENT_BYTES, KIB, MIB};
@@ -28,11 +29,13 @@ const SMALL_BYTES: usize = 16 * KIB;
 /// A page of a list can be 4 MiB, so only this many pages are built at a time.
 const PAGES: usize = 16;
 
-/// In `payloads`, `components` and `replies`, a permit stands for one byte. In `pages`, it stands for one page.
+/// In `pages`, a permit stands for one page. In the others, it stands for one byte.
 pub struct MemoryBudget {
     payloads: Arc<Semaphore>,
     components: Arc<Semaphore>,
     replies: Arc<Semaphore>,
+    /// The requests to webhook handlers and their replies, which so take nothing from callers that have a token.
+    webhooks: Arc<Semaphore>,
     pages: Semaphore,
     transfers: Transfers,
     client_timeout: Duration,
@@ -88,30 +91,31 @@ impl AsRef<[u8]> for CountedBytes {
 
 impl MemoryBudget {
     pub fn new(client_timeout: Duration) -> Self {
-        let [payloads, components, replies] =
-            [HELD_BYTES, COMPONENT_BYTES, HELD_BYTES].map(|size| Arc::new(Semaphore::new(size)));
+        let [payloads, components, replies, webhooks] =
+            [HELD_BYTES, COMPONENT_BYTES, HELD_BYTES, HELD_BYTES].map(|size| Arc::new(Semaphore::new(size)));
         let transfers = Transfers::new(client_timeout);
-        Self { payloads, components, replies, pages: Semaphore::new(PAGES), transfers, client_timeout }
+        Self { payloads, components, replies, webhooks, pages: Semaphore::new(PAGES), transfers, client_timeout }
     }
 
     /// Runs the route, and counts the bodies of the request and the reply against the budget.
     pub async fn serve(&self, mut request: Request, next: Next) -> Result<Response, Error> {
         let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
         let is_claim = route == Some("/v1/queues/{queue}/claim");
-        let is_read = [Method::GET, Method::HEAD].contains(request.method());
+        let webhooks = route.filter(|route| route.starts_with(webhooks::PREFIX)).map(|_| &self.webhooks);
+        let is_read = webhooks.is_none() && [Method::GET, Method::HEAD].contains(request.method());
         let transfer = route.and_then(|route| self.transfers.at(route));
         let host = request.extensions().get::<Host>().filter(|_| transfer.is_some());
         let namespace = host.map(|host| host.namespace_name().to_owned()).unwrap_or_default();
         let (head, body) = if is_read && let Some(transfer) = transfer {
             transfer.serve(&namespace, next.run(request)).await?.into_parts()
         } else if is_read {
-            let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}"));
+            let is_page = !matches!(route, Some("/healthz" | "/v1/runs/{id}" | "/links/{token}"));
             let _page_permit = if is_page { self.pages.acquire().await.ok() } else { None };
             next.run(request).await.into_parts()
         } else {
             let pool = if route == Some("/v1/components") { &self.components } else { &self.payloads };
             let reservation = Arc::new(Reservation {
-                pool: pool.clone(),
+                pool: webhooks.unwrap_or(pool).clone(),
                 held: Mutex::default(),
                 client_timeout: self.client_timeout,
             });
@@ -129,7 +133,7 @@ impl MemoryBudget {
             // The tasks are leased already, so a refusal would cost each an attempt.
             self.replies.clone().acquire_many_owned(size as u32).await.expect("the budget is never closed")
         } else {
-            take(&self.replies, size.min(HELD_BYTES))?
+            take(webhooks.unwrap_or(&self.replies), size.min(HELD_BYTES))?
         };
         let bytes = axum::body::to_bytes(body, size).await.expect("a body of a known size is in memory");
         Ok(Response::from_parts(head, Body::from(Bytes::from_owner(CountedBytes { bytes, _permit: permit }))))

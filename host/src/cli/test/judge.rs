@@ -237,6 +237,14 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
                 | Entry::StatusReported(_)
                 | Entry::ProgressReported(_)
                 | Entry::UsageReported(_)
+                | Entry::HookClosed(_)
+                | Entry::AskAnswered(_)
+                | Entry::AskSent(_)
+                | Entry::ReplyReceived(_)
+                | Entry::AskReturned(_)
+                | Entry::StateRead(_)
+                | Entry::LinkCreated(_)
+                | Entry::StateSet(_)
                 | Entry::LabelSet(_)
                 | Entry::Log(_) => return None,
             };

@@ -112,6 +112,7 @@ fn result_in(entry: &Entry) -> Option<(Operation, Option<Operation>)> {
         | Entry::TakeEmpty(settled)
         | Entry::SleepElapsed(settled)
         | Entry::EventConsumed(settled)
+        | Entry::AskReturned(settled)
         | Entry::ChildReturned(settled) => return Some((settled.operation, settled.ahead_of)),
         Entry::StepCompleted(step) => return Some((step.operation, step.ahead_of)),
         Entry::StepFailed(step) => return Some((step.operation, step.ahead_of)),
@@ -119,6 +120,8 @@ fn result_in(entry: &Entry) -> Option<(Operation, Option<Operation>)> {
         Entry::ChildStarted(child) => child.operation,
         Entry::CancelSent(Addressed { operation, .. }) | Entry::EventSent(EventSent { operation, .. }) => *operation,
         Entry::HookCreated(hook) => hook.operation,
+        Entry::StateRead(read) => read.operation,
+        Entry::LinkCreated(link) => link.operation,
         Entry::MessagePublished(message) => message.operation,
         Entry::RunCreated(_)
         | Entry::RunAdmitted(_)
@@ -155,6 +158,11 @@ fn result_in(entry: &Entry) -> Option<(Operation, Option<Operation>)> {
         | Entry::StatusReported(_)
         | Entry::ProgressReported(_)
         | Entry::UsageReported(_)
+        | Entry::HookClosed(_)
+        | Entry::AskAnswered(_)
+        | Entry::AskSent(_)
+        | Entry::ReplyReceived(_)
+        | Entry::StateSet(_)
         | Entry::LabelSet(_)
         | Entry::Log(_) => return None,
     };

@@ -105,6 +105,14 @@ impl Screen {
                 | EntryKind::StatusReported
                 | EntryKind::ProgressReported
                 | EntryKind::UsageReported
+                | EntryKind::HookClosed
+                | EntryKind::AskAnswered
+                | EntryKind::AskSent
+                | EntryKind::ReplyReceived
+                | EntryKind::AskReturned
+                | EntryKind::StateRead
+                | EntryKind::LinkCreated
+                | EntryKind::StateSet
                 | EntryKind::LabelSet
                 | EntryKind::Log,
             )

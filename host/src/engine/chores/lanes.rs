@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use crate::model::Seq;
 use crate::model::rows::{Chore, ChoreKind, RunKey};
 
 /// The most chores in one batch. A parent gets the outcomes of a batch in one write.
@@ -11,6 +12,8 @@ const BATCH_CHORES: usize = 512;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Subject {
     Parent(RunKey),
+    /// A run that has answered asks.
+    Asked(RunKey),
     /// A namespace and a concurrency key.
     Queue(String, String),
     /// A run that has been deleted since its chore was stored.
@@ -23,10 +26,17 @@ pub struct Lane {
     subject: Subject,
 }
 
+/// What it takes to do a chore, beside its kind.
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub id: u64,
+    pub run: RunKey,
+    pub ask: Option<Seq>,
+}
+
 pub struct Batch {
     pub lane: Lane,
-    /// Each chore's id, with its run.
-    pub chores: Vec<(u64, RunKey)>,
+    pub chores: Vec<Job>,
 }
 
 #[derive(Default)]
@@ -34,7 +44,7 @@ pub struct Lanes {
     /// The ids of the chores that wait in a lane, are in a batch, or have failed and not been released yet.
     known: HashSet<u64>,
     /// The lanes that are ready or have a batch under way, each with the chores that wait in it.
-    waiting: HashMap<Lane, VecDeque<(u64, RunKey)>>,
+    waiting: HashMap<Lane, VecDeque<Job>>,
     /// The lanes that have chores waiting and no batch under way, in the order of their turns.
     ready: VecDeque<Lane>,
 }
@@ -45,16 +55,17 @@ impl Lanes {
     }
 
     /// Adds a chore to its lane, unless that chore is known already.
-    pub fn add(&mut self, Chore { id, run, kind, parent, queue, .. }: Chore) {
+    pub fn add(&mut self, Chore { id, run, kind, ask, parent, queue, .. }: Chore) {
         if !self.known.insert(id) {
             return;
         }
         let queue = queue.map(|(namespace, key)| Subject::Queue(namespace, key));
-        let lane = Lane { kind, subject: parent.map(Subject::Parent).or(queue).unwrap_or(Subject::Gone) };
+        let asked = (kind == ChoreKind::Reply).then_some(Subject::Asked(run));
+        let lane = Lane { kind, subject: asked.or(parent.map(Subject::Parent)).or(queue).unwrap_or(Subject::Gone) };
         if !self.waiting.contains_key(&lane) {
             self.ready.push_back(lane.clone());
         }
-        self.waiting.entry(lane).or_default().push_back((id, run));
+        self.waiting.entry(lane).or_default().push_back(Job { id, run, ask });
     }
 
     /// Takes a batch from the lane whose turn it is. That lane gives no other until [`Self::finish`].
@@ -88,6 +99,7 @@ fn lanes_take_turns_and_each_has_one_batch_at_a_time() {
         run: id,
         kind: ChoreKind::FollowUp,
         added_at: Default::default(),
+        ask: None,
         parent: Some(parent),
         queue: None,
     };

@@ -6,6 +6,7 @@
 mod key_queue;
 mod lanes;
 mod parent;
+mod replies;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use futures::future::{join, join_all};
 use futures::{StreamExt, stream};
 
+use self::lanes::Job;
 use crate::engine::cluster::Cluster;
 use crate::engine::commands::{Amended, Commands};
 use crate::engine::environment::Environment;
@@ -36,12 +38,16 @@ pub struct Chores {
 }
 
 impl Chores {
-    /// Does one kind of chore for these runs, and returns the result for each.
-    async fn do_batch(&self, kind: ChoreKind, runs: &[RunKey]) -> Vec<Result<(), Error>> {
+    /// Does chores of one kind, and returns the result of each.
+    async fn do_batch(&self, kind: ChoreKind, jobs: &[Job]) -> Vec<Result<(), Error>> {
         match kind {
-            ChoreKind::Cancel => join_all(runs.iter().map(|&run| self.cancel_child(run))).await,
+            ChoreKind::Cancel => join_all(jobs.iter().map(|job| self.cancel_child(job.run))).await,
+            ChoreKind::Reply => {
+                let replies = stream::iter(jobs.to_vec()).map(|job| self.reply_to_askers(job.run, job.ask));
+                replies.buffered(4 * READS_AT_ONCE).collect().await
+            }
             ChoreKind::FollowUp => {
-                let reads = stream::iter(runs.to_vec()).map(|run| self.storage.reader().run(run));
+                let reads = stream::iter(jobs.to_vec()).map(|job| self.storage.reader().run(job.run));
                 let reads: Vec<_> = reads.buffered(READS_AT_ONCE).collect().await;
                 let rows: Vec<RunRow> = reads.iter().flatten().flatten().cloned().collect();
                 let followed_up = self.follow_up(&rows).await;
@@ -61,9 +67,15 @@ impl Chores {
         Ok(())
     }
 
+    /// Does the chores of an ended run that is about to be deleted, since they could not be done once it is gone.
+    pub async fn finish_for(&self, row: &RunRow) -> Result<(), Error> {
+        self.follow_up(std::slice::from_ref(row)).await?;
+        self.reply_to_askers(row.key, None).await
+    }
+
     /// Gives the outcomes of those runs that have ended to their parents, and advances the queues of the runs' keys.
     /// A failure of one of those writes stops no other.
-    pub async fn follow_up(&self, rows: &[RunRow]) -> Result<(), Error> {
+    async fn follow_up(&self, rows: &[RunRow]) -> Result<(), Error> {
         let mut by_parent = BTreeMap::<_, Vec<_>>::new();
         let mut keys = BTreeSet::new();
         // A run that has queued for a key has two chores, which may be in one batch.

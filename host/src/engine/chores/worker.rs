@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::Chores;
-use super::lanes::{Batch, Lane, Lanes};
+use super::lanes::{Batch, Job, Lane, Lanes};
 use crate::engine::cluster::Duty;
 use crate::engine::signals::Signal;
 use crate::engine::storage::RETRY_DELAY;
@@ -68,14 +68,13 @@ impl Chores {
         let mut report = Report { lane, done: Vec::new(), delayed: Vec::new(), damaged: Vec::new() };
         if !self.cluster.holds(Duty::Chores) {
             // The store still has these chores, for the host that now holds the duty.
-            report.done = chores.into_iter().map(|(id, _)| id).collect();
+            report.done = chores.into_iter().map(|job| job.id).collect();
             return report;
         }
-        let runs: Vec<RunKey> = chores.iter().map(|&(_, run)| run).collect();
-        let results = catch_panic(self.do_batch(report.lane.kind, &runs)).await;
-        let results = results.unwrap_or_else(|panic| vec![Err(Error::new(Code::Damaged, panic)); runs.len()]);
+        let results = catch_panic(self.do_batch(report.lane.kind, &chores)).await;
+        let results = results.unwrap_or_else(|panic| vec![Err(Error::new(Code::Damaged, panic)); chores.len()]);
         let mut finished = Vec::new();
-        for ((id, run), result) in chores.into_iter().zip(results) {
+        for (Job { id, run, .. }, result) in chores.into_iter().zip(results) {
             match result {
                 Ok(()) => {
                     finished.push(Write::FinishChore { run, id });
@@ -100,7 +99,7 @@ impl Chores {
     async fn log_damage(&self, run: RunKey, error: &Error) {
         let header = self.storage.header_for_log(run).await;
         let (namespace, run) = header.as_ref().map(|header| (&header.namespace, &header.id)).unzip();
-        tracing::error!(namespace, run, "the end or the cancel of a run cannot be passed on: {error}");
+        tracing::error!(namespace, run, "the end, the cancel or an answer of a run cannot be passed on: {error}");
     }
 }
 

@@ -5,10 +5,6 @@
 mod notices;
 
 use std::sync::Arc;
-use std::time::Instant;
-
-use hashlink::LinkedHashMap;
-use parking_lot::Mutex;
 
 pub use self::notices::Notice;
 use crate::model::rows::{HostNumber, RunKey};
@@ -41,13 +37,11 @@ impl Duty<'_> {
 pub struct Cluster {
     /// `None` if no other host can use the store.
     peers: Option<Arc<dyn Peers>>,
-    /// The runs that other hosts stream to their callers, each with the time of the last such notice, oldest first.
-    streamed_elsewhere: Mutex<LinkedHashMap<RunKey, Instant>>,
 }
 
 impl Cluster {
     pub fn new(peers: Option<Arc<dyn Peers>>) -> Self {
-        Self { peers, streamed_elsewhere: Mutex::default() }
+        Self { peers }
     }
 
     /// Whether other hosts can write to the store.

@@ -2,8 +2,6 @@
 //!
 //! A notice only makes things quicker. Any notice may be lost, so every host also polls.
 
-use std::time::{Duration, Instant};
-
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -13,17 +11,13 @@ use crate::model::json::Json;
 use crate::model::rows::{Due, RunKey};
 use crate::model::task::QueueGroup;
 use crate::model::time::Timestamp;
-use crate::model::work::Chunk;
 use crate::model::writes::{Expect, Write};
-
-/// A host that streams a run repeats its [`Notice::Watching`] well within this time.
-const WATCHING_LASTS: Duration = Duration::from_secs(15);
 
 /// The variants' names are sent as they are, so hosts of every release must agree on them.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Notice {
-    /// The run's journal now ends at this entry.
+    /// The run has new entries or chunks, and its journal now ends at this entry.
     Wrote(RunKey, Seq),
     /// An outsider has written to the run.
     Amended(RunKey),
@@ -37,10 +31,8 @@ pub enum Notice {
     Hold(RunKey),
     /// Some run becomes due at this time.
     Due(Timestamp),
-    /// The sender streams this run to a caller, and wants the run's chunks.
-    Watching(RunKey),
-    /// A body has emitted a chunk, which follows this entry.
-    Chunk(RunKey, Seq, Chunk),
+    /// The ask at this event of the run has been answered.
+    Answered(RunKey, Seq),
     /// Some run has changed.
     Changes,
     /// Some run has published a message.
@@ -76,6 +68,7 @@ impl Notice {
             | Write::Trim { .. }
             | Write::MoveCursor { .. }
             | Write::FinishChore { .. }
+            | Write::ForgetAsker { .. }
             | Write::Lease { .. } => {
                 return Vec::new();
             }
@@ -85,13 +78,14 @@ impl Notice {
         let by_outsider = write.write_id.is_none();
         let (status, due) = write.changes.state.unzip();
         let notices = [
-            (existed && !write.changes.segments.is_empty()).then_some(Self::Wrote(run, end)),
+            (existed && write.changes.bytes() > 0).then_some(Self::Wrote(run, end)),
             (existed && by_outsider).then_some(Self::Amended(run)),
             (existed && by_outsider && status.is_some_and(|status| status.has_ended())).then_some(Self::Ended(run)),
             (existed && status.is_some_and(|status| status.is_ended_or_blocked())).then_some(Self::Settled(run)),
             if by_outsider && let Some(Due::At(time)) = due { Some(Self::Due(time)) } else { None },
         ];
-        notices.into_iter().flatten().collect()
+        let answers = write.changes.answers.iter().filter(|_| existed).map(|&(event, _)| Self::Answered(run, event));
+        notices.into_iter().flatten().chain(answers).collect()
     }
 
     /// Skips the notices that this release does not know.
@@ -128,28 +122,15 @@ impl Cluster {
         }
         Notice::parse_all(&text)
     }
-
-    /// Records a [`Notice::Watching`].
-    pub fn note_streamed_elsewhere(&self, run: RunKey) {
-        let mut runs = self.streamed_elsewhere.lock();
-        runs.insert(run, Instant::now());
-        while runs.front().is_some_and(|(_, noted)| noted.elapsed() > WATCHING_LASTS) {
-            runs.pop_front();
-        }
-    }
-
-    pub fn is_streamed_elsewhere(&self, run: RunKey) -> bool {
-        self.streamed_elsewhere.lock().get(&run).is_some_and(|noted| noted.elapsed() < WATCHING_LASTS)
-    }
 }
 
 #[cfg(test)]
 #[test]
 fn notices_keep_their_names_and_unknown_ones_are_skipped() {
     use Notice::*;
-    let text = r#"{"wrote":[1,2]}{"amended":1}{"ended":1}{"settled":1}{"later":[]}{"contended":[1,20]}{"watching":1}
+    let text = r#"{"wrote":[1,2]}{"amended":1}{"ended":1}{"settled":1}{"later":[]}{"contended":[1,20]}{"answered":[1,2]}
                   {"hold":1}{"due":"1970-01-01T00:00:00.005Z"}"changes""messages""chores""schedules""tokens""#;
-    let about_runs = [Wrote(1, 2), Amended(1), Ended(1), Settled(1), Contended(1, 20), Watching(1), Hold(1)];
+    let about_runs = [Wrote(1, 2), Amended(1), Ended(1), Settled(1), Contended(1, 20), Answered(1, 2), Hold(1)];
     let others = [Due(Timestamp::from_millis(5)), Changes, Messages, Chores, Schedules, Tokens];
     assert_eq!(Notice::parse_all(text), Vec::from_iter(about_runs.into_iter().chain(others)));
 }

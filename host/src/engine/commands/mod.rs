@@ -18,6 +18,7 @@ use tokio::sync::Semaphore;
 pub use self::amend::Amended;
 use self::copy::COPIES_AT_ONCE;
 pub use self::copy::{check_is_whole, overtaken};
+use self::send::Sent;
 use crate::engine::catalog::Catalog;
 use crate::engine::environment::Environment;
 use crate::engine::execution::Executor;
@@ -27,7 +28,6 @@ use crate::engine::signals::Signals;
 use crate::engine::storage::{Storage, WriteQueues};
 use crate::engine::tasks::Tasks;
 use crate::engine::telemetry::Telemetry;
-use crate::engine::types::Receipt;
 use crate::journal::entry::EventReceived;
 
 /// The other parts that commands need.
@@ -44,7 +44,7 @@ pub struct Dependencies {
 }
 
 pub struct Commands {
-    send_queues: WriteQueues<EventReceived, Receipt>,
+    send_queues: WriteQueues<EventReceived, Sent>,
     copy_permits: Semaphore,
     deps: Dependencies,
 }

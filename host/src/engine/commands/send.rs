@@ -7,42 +7,69 @@ use super::{Commands, Dependencies};
 use crate::engine::execution::{Handed, HandedOff};
 use crate::engine::prepare::PreparedEvents;
 use crate::engine::storage::WriteLock;
-use crate::engine::types::{Caller, NewEvent, NewRun, Receipt};
+use crate::engine::types::{Caller, NewAsk, NewEvent, NewRun, Receipt};
 use crate::journal::accept::Acceptance;
 use crate::journal::entry::{Entry, EventReceived, Stamped};
+use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::RunKey;
 use crate::store::CommitResult;
 
+/// An event that is on disk.
+#[derive(Clone, Copy)]
+pub(super) struct Sent {
+    seq: Seq,
+    /// False if an earlier event had the same idempotency key.
+    accepted: bool,
+}
+
 impl Commands {
     /// Returns once the event is on disk.
     pub async fn send(self: &Arc<Self>, caller: &Caller, id: &str, event: NewEvent) -> Result<Receipt, Error> {
         let NewEvent { event_type, payload, idempotency_key, wait, start } = event;
-        check_name("the event type", &event_type)?;
-        if let Some(key) = &idempotency_key {
-            check_name("the idempotency key", key)?;
-        }
-        payload.check("the payload")?;
-        let by = caller.token_name.clone();
-        let event = EventReceived { event_type, payload, idempotency_key, wait, sender: None, by };
-        if let Some(new) = start
-            && let Some(receipt) = self.start_with_event(caller, id, *new, &event).await?
-        {
-            return Ok(receipt);
-        }
-        self.enqueue(self.deps.storage.find_run(&caller.namespace, id).await?.key, event).await
+        let event = EventReceived { event_type, payload, idempotency_key, wait, ..EventReceived::default() };
+        let (_, Sent { seq, accepted }) = self.send_or_start(caller, id, event, start).await?;
+        Ok(Receipt { id: seq.to_string(), accepted })
     }
 
-    /// Creates the run with the event in its mailbox. If the run already exists, it does nothing and returns no
-    /// receipt.
+    /// Returns once the ask is on disk, with its run and its event.
+    pub async fn send_ask(self: &Arc<Self>, caller: &Caller, id: &str, ask: NewAsk) -> Result<(RunKey, Seq), Error> {
+        let NewAsk { event_type, payload, idempotency_key, start } = ask;
+        let event = EventReceived { event_type, payload, idempotency_key, ask: true, ..EventReceived::default() };
+        self.send_or_start(caller, id, event, start).await.map(|(run, sent)| (run, sent.seq))
+    }
+
+    async fn send_or_start(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: &str,
+        event: EventReceived,
+        start: Option<Box<NewRun>>,
+    ) -> Result<(RunKey, Sent), Error> {
+        check_name("the event type", &event.event_type)?;
+        if let Some(key) = &event.idempotency_key {
+            check_name("the idempotency key", key)?;
+        }
+        event.payload.check("the payload")?;
+        let event = EventReceived { by: caller.token_name.clone(), ..event };
+        if let Some(new) = start
+            && let Some(started) = self.start_with_event(caller, id, *new, &event).await?
+        {
+            return Ok(started);
+        }
+        let run = self.deps.storage.find_run(&caller.namespace, id).await?.key;
+        Ok((run, self.enqueue(run, event).await?))
+    }
+
+    /// Creates the run with the event in its mailbox. If the run already exists, it does nothing.
     async fn start_with_event(
         &self,
         caller: &Caller,
         id: &str,
         mut new: NewRun,
         event: &EventReceived,
-    ) -> Result<Option<Receipt>, Error> {
+    ) -> Result<Option<(RunKey, Sent)>, Error> {
         let Dependencies { storage, preparer, telemetry, .. } = &self.deps;
         if new.id.replace(id.into()).is_some_and(|other| other != id) || event.wait.is_some() {
             let message = "with `start`, leave out `start.id` and `wait`: the run is the one that the event is sent to";
@@ -52,17 +79,18 @@ impl Commands {
         while storage.reader().find_run(&caller.namespace, id).await?.is_none() {
             let mut write = preparer.prepare_run(&caller.namespace, &new, None, caller.token_name.clone()).await?;
             write.changes.push(&Stamped { at: write.header.created_at, entry: Entry::EventReceived(event.clone()) });
-            let receipt = Receipt { id: write.changes.entries().to_string(), accepted: true };
+            let run = write.run;
+            let sent = Sent { seq: write.changes.entries(), accepted: true };
             if self.create(write, new.on_busy).await? == Creation::Created {
                 telemetry.counters(&caller.namespace, &new.handler).events.inc();
-                return Ok(Some(receipt));
+                return Ok(Some((run, sent)));
             }
         }
         Ok(None)
     }
 
     /// Adds an event to the run's queue, and waits for its receipt.
-    pub(super) async fn enqueue(self: &Arc<Self>, run: RunKey, event: EventReceived) -> Result<Receipt, Error> {
+    pub(super) async fn enqueue(self: &Arc<Self>, run: RunKey, event: EventReceived) -> Result<Sent, Error> {
         let commands = self.clone();
         let deliver = move |events: Vec<_>, mut lock| async move { commands.deliver(run, &events, &mut lock).await };
         self.send_queues.submit(&self.deps.storage, run, event, deliver).await
@@ -74,7 +102,7 @@ impl Commands {
         run: RunKey,
         events: &[EventReceived],
         lock: &mut WriteLock,
-    ) -> Result<Vec<Result<Receipt, Error>>, Error> {
+    ) -> Result<Vec<Result<Sent, Error>>, Error> {
         let Dependencies { storage, preparer, executor, telemetry, .. } = &self.deps;
         // `before` is the entry that the accepted events follow.
         let (decisions, before) = loop {
@@ -106,8 +134,8 @@ impl Commands {
             break (decisions, before);
         };
         let receipt = |acceptance| match acceptance {
-            Acceptance::InBatch { place, accepted } => Receipt { id: (before + place).to_string(), accepted },
-            Acceptance::Repeat(seq) => Receipt { id: seq.to_string(), accepted: false },
+            Acceptance::InBatch { place, accepted } => Sent { seq: before + place, accepted },
+            Acceptance::Repeat(seq) => Sent { seq, accepted: false },
         };
         Ok(decisions.into_iter().map(|decision| decision.map(receipt)).collect())
     }

@@ -14,8 +14,10 @@ use super::residents::{Departure, ResidentHandle};
 use super::session::Session;
 use super::supervisor::supervise;
 use super::suspect::NotBefore;
+use super::unsaved::Ration;
 use super::{Dependencies, Executor, scarcity};
 use crate::engine::cluster::Notice;
+use crate::engine::prepare::NewRunWrite;
 use crate::engine::storage::{Checked, GaveUp, Lost};
 use crate::engine::tasks::catch_panic;
 use crate::engine::telemetry::RunTelemetry;
@@ -39,12 +41,19 @@ pub struct Start {
     pub stored: Option<RunRow>,
 }
 
-/// Starts to execute a new run, whose creation is in the owner's outbox.
-pub fn begin(owner: Owner, start: Start) {
-    owner.outbox.add(claim(start.header.created_at));
+/// Starts to execute a new run, whose creation this adds to the owner's outbox. An unsaved run comes with its ration.
+pub fn begin(owner: Owner, NewRunWrite { header, changes, created, .. }: NewRunWrite, ration: Option<Ration>) {
+    let replay_start = ReplayStart::of(Stored { seq: 1, stamped: created });
+    let replay_start = replay_start.expect("this release has just made the entry");
+    owner.outbox.add(changes);
+    owner.outbox.add(claim(header.created_at));
     spawn(owner.executor.clone(), owner.run, owner.resident.handler, async move {
-        name_in_log(&start.header);
-        own(&owner, Ok(start)).await;
+        name_in_log(&header);
+        let start = Ok(Start { header: Arc::new(header), replay_start, stored: None });
+        match ration {
+            Some(ration) => Box::pin(owner.within(ration, own(&owner, start))).await,
+            None => own(&owner, start).await,
+        }
     });
 }
 
@@ -157,7 +166,11 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
         tracing::error!("the host failed while it executed a run: {panic}");
         Err(Halt::Block(Failure::permanent(code::BUG, "the host failed while running this; see its log")))
     };
-    let last = match driven.await.unwrap_or_else(panicked) {
+    let ending = driven.await.unwrap_or_else(panicked);
+    if owner.is_unsaved() {
+        return owner.discard(ending);
+    }
+    let last = match ending {
         Ok(closing) => Some(closing),
         Err(Halt::Release) => {
             release(owner).await;
@@ -283,6 +296,10 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
             Some(Exit::Spent) | None => None,
         };
         drop(instance);
+        if owner.is_unsaved() {
+            let timed_out = || Failure::permanent(code::TIMEOUT, "a step timed out, and its instance was dropped");
+            return Err(Halt::Block(body_fault.unwrap_or_else(timed_out)));
+        }
         // The instance may have been dropped during a conditional commit, which no entry may overtake.
         if session.with_machine(|machine| machine.is_deciding()) {
             owner.outbox.sync().await?;

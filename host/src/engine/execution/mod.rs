@@ -10,6 +10,7 @@ mod scarcity;
 mod session;
 mod supervisor;
 mod suspect;
+mod unsaved;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,11 +18,12 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use self::dispatcher::Dispatcher;
-use self::driver::Start;
 use self::owner::Owner;
 pub use self::residents::Handed;
 use self::residents::{Admission, EventHandoff, Presence, Residents};
 use self::scarcity::Scarcity;
+use self::session::HostPace;
+use self::unsaved::Rations;
 use crate::engine::blobs::Blobs;
 use crate::engine::catalog::Catalog;
 use crate::engine::cluster::{Cluster, Notice};
@@ -32,8 +34,6 @@ use crate::engine::signals::Signals;
 use crate::engine::storage::{Outbox, Storage};
 use crate::engine::tasks::Tasks;
 use crate::engine::telemetry::{Telemetry, ThrottledLog};
-use crate::journal::entry::Stored;
-use crate::journal::replay_start::ReplayStart;
 use crate::journal::rules::Rules;
 use crate::model::origin::http_url;
 use crate::model::rows::{RunKey, RunRow};
@@ -61,13 +61,15 @@ pub struct Executor {
     residents: Residents,
     dispatcher: Dispatcher,
     scarcity: Scarcity,
+    rations: Rations,
+    pace: HostPace,
     /// Held by the one crash-loop suspect that may compute. `journal::crash_loop` explains the rule.
     suspect_lock: Arc<tokio::sync::Mutex<()>>,
     handed_back: parking_lot::Mutex<ThrottledLog>,
     is_enabled: bool,
     opened_at: Timestamp,
-    /// Every hook's URL starts with this.
-    public_url: String,
+    /// The URL of every hook and link starts with this.
+    pub public_url: String,
     deps: Dependencies,
 }
 
@@ -96,6 +98,8 @@ impl Executor {
             residents: Residents::new(options.instances() as usize, options.max_parked as usize),
             dispatcher: Dispatcher::default(),
             scarcity: Scarcity::default(),
+            rations: Rations::new(options.instances() as usize),
+            pace: HostPace::default(),
             suspect_lock: Arc::default(),
             handed_back: Default::default(),
             is_enabled: options.execute,
@@ -117,18 +121,11 @@ impl Executor {
         let may_start = !new.is_queued()
             && !new.is_delayed()
             && new.changes.received.is_empty()
-            // A newer host may have deployed an edition that this one cannot execute.
-            && new.created.entry.rules().and_then(Rules::from_number).is_some()
-            && self.is_executing()
+            && self.can_execute(&new)
             && !self.dispatcher.is_saturated();
         if may_start && let Admission::Admitted(resident) = self.residents.admit(new.run, new.header.handler_id()) {
-            let NewRunWrite { run, header, changes, created } = new;
-            let replay_start = ReplayStart::of(Stored { seq: 1, stamped: created });
-            let replay_start = replay_start.expect("this release has just made the entry");
-            let outbox = self.deps.storage.outbox_for_new_run(run, header.clone());
-            outbox.add(changes);
-            let owner = Owner { executor: self.clone(), run, resident, outbox: outbox.clone() };
-            driver::begin(owner, Start { header: Arc::new(header), replay_start, stored: None });
+            let outbox = self.deps.storage.outbox_for_new_run(new.run, new.header.clone());
+            driver::begin(Owner { executor: self.clone(), run: new.run, resident, outbox: outbox.clone() }, new, None);
             return Launched::Running(outbox);
         }
         Launched::Declined(new)
@@ -205,6 +202,11 @@ impl Executor {
     /// Returns how many runs are executing, and how many are parked.
     pub fn counts(&self) -> (usize, usize) {
         self.residents.counts()
+    }
+
+    /// A newer host may have deployed an edition that this one cannot execute.
+    fn can_execute(&self, new: &NewRunWrite) -> bool {
+        self.is_executing() && new.created.entry.rules().and_then(Rules::from_number).is_some()
     }
 
     /// Whether this host claims runs, and begins new work in those that it has.

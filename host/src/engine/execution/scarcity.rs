@@ -103,6 +103,9 @@ pub async fn postpone(owner: &Owner, shortage: &Error) -> Halt {
     } else {
         executor.note_shortage(shortage);
     }
+    if owner.is_unsaved() {
+        return Halt::Release;
+    }
     let later = now.plus_millis(delay_ms);
     outbox.add(Changes::state(Status::Pending, Due::At(later), now));
     if let Err(lost) = outbox.sync().await {

@@ -31,6 +31,7 @@ pub async fn supervise<T>(
     let mut deadline_timers = [Keyed::default(), Keyed::default()];
     let mut cancel_timer = Keyed::default();
     let mut reports_timer = Keyed::default();
+    let mut chunks_timer = Keyed::default();
     let mut interruption = Keyed::default();
     poll_fn(|context| {
         if let Poll::Ready(exit) = instance.as_mut().poll(context) {
@@ -44,6 +45,10 @@ pub async fn supervise<T>(
         if reports_timer.poll(reports_due, sleep_until, context).is_ready() {
             session.with_machine(Machine::write_held_reports);
             reports_timer = Keyed::default();
+        }
+        if chunks_timer.poll(session.chunks_due(), |time| tokio::time::sleep_until(time).boxed(), context).is_ready() {
+            session.release_chunks();
+            chunks_timer = Keyed::default();
         }
         if cancel_timer.poll(cancel_by, sleep_until, context).is_ready() {
             return Poll::Ready(Ok(None));

@@ -3,6 +3,7 @@
 mod admin;
 mod blobs;
 mod deploying;
+mod front;
 mod runs;
 mod throttles;
 mod workers;

@@ -12,7 +12,7 @@ use crate::engine::types::{
 };
 use crate::journal::step_summary::Step;
 use crate::model::error::Error;
-use crate::model::rows::{HookRow, RunKey};
+use crate::model::stream::Place;
 
 impl Host {
     /// Starts a run, or finds the run that has its id. It then waits, as [`Self::get_run`] does.
@@ -66,7 +66,8 @@ impl Host {
         self.engine.queries.list_steps(&row, &paging).await
     }
 
-    /// Streams the entries that follow `after` as they reach the disk, and the chunks that bodies emit meanwhile.
+    /// Streams a run's entries and chunks as they reach the disk. It starts after the entry or the chunk whose `seq` or `id`
+    /// is `after`.
     ///
     /// The stream ends when the run ends, or when the host stops.
     pub async fn watch(
@@ -74,7 +75,7 @@ impl Host {
         id: &str,
         after: u64,
     ) -> Result<impl Stream<Item = Result<Update, Error>> + Send + use<>, Error> {
-        self.engine.queries.stream(&self.caller.namespace, id, after).await
+        self.engine.queries.stream(&self.caller.namespace, id, Place::from_id(after)).await
     }
 
     /// Stops a run at its next boundary between operations, until it is resumed.
@@ -114,14 +115,5 @@ impl Host {
 
     pub(crate) async fn export_without_blobs(&self, id: &str) -> Result<File, Error> {
         self.engine.replayer.export(&self.caller.namespace, id, false).await
-    }
-
-    pub(crate) async fn find_hook(&self, hook_token: &str) -> Result<(RunKey, HookRow), Error> {
-        self.engine.commands.find_hook(hook_token).await
-    }
-
-    /// Delivers a request as an event to the run that created the hook, in whichever namespace that run is.
-    pub(crate) async fn call_hook(&self, hook_token: &str, request: http::Request<&[u8]>) -> Result<(), Error> {
-        self.engine.commands.call_hook(hook_token, request).await
     }
 }

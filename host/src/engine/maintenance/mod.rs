@@ -6,7 +6,6 @@ mod verify;
 mod verify_blobs;
 
 use std::fs::File;
-use std::slice;
 use std::sync::Arc;
 
 use crate::engine::blobs::Blobs;
@@ -40,8 +39,7 @@ impl Maintenance {
                     format!("the run {id:?} is {}; cancel it first, or wait for its end", row.status.as_str());
                 return Err(Error::new(Code::RunNotEnded, message));
             }
-            // The run's chore may not have been done yet, and could not be done once the run is gone.
-            self.chores.follow_up(slice::from_ref(&row)).await?;
+            self.chores.finish_for(&row).await?;
             let deleted = match self.storage.size_if_small(&row).await? {
                 Some(_) => self.storage.commit(vec![row.delete_if_unchanged(self.environment.now())]).await?,
                 None => {

@@ -1,6 +1,5 @@
 //! Retention: deletes ended runs and the old parts of continued runs, a little at a time, and gives the space back.
 
-use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -102,7 +101,7 @@ impl Maintenance {
     ) -> Result<Expiry, Error> {
         let undelivered = self.first_undelivered(row, relays).await?;
         if has_expired && undelivered.is_none() && !self.is_needed_by_parent(row).await? {
-            self.chores.follow_up(slice::from_ref(row)).await?;
+            self.chores.finish_for(row).await?;
             if let Some(size) = self.storage.size_if_small(row).await? {
                 return Ok(Expiry::ToDelete { size });
             }
@@ -156,8 +155,9 @@ impl Maintenance {
             // A damaged page is left as evidence, and must not keep other runs from expiring.
             let Ok(records) = page.records() else { return Ok(()) };
             let old = records.iter().take_while(|record| record.seq < before && record.at <= cutoff).count() as u64;
-            let mut ends = page.segments.iter().map(|segment| segment.last_seq);
-            let Some(end) = ends.rfind(|&end| end < kept_from + old) else { return Ok(()) };
+            let mut ends = page.ends();
+            ends.retain(|&end| end < kept_from + old);
+            let Some(end) = self.storage.end_of_piece(row.key, &ends).await? else { return Ok(()) };
             let returned = records.iter().filter(|record| record.seq <= end).filter_map(returned_child).collect();
             kept_from = end + 1;
             let at = self.environment.now();

@@ -120,14 +120,19 @@ impl Maintenance {
             let mut stored = self.storage.reader().events(row.key, after, received.len() + 1).await?;
             stored.retain(|event| event.seq <= end);
             stored_unread.extend(stored.iter().filter(|event| !event.consumed).map(|event| event.seq));
-            if !stored.into_iter().map(|event| EventRow { consumed: false, ..event }).eq(received) {
+            if !stored.into_iter().map(|event| EventRow { consumed: false, answer: None, ..event }).eq(received) {
                 wrong.insert("events");
+            }
+            for (event, answer) in rebuild.take_answers() {
+                let stored = self.storage.reader().events(row.key, event.saturating_sub(1), 1).await?.pop();
+                wrong.extend(stored.is_none_or(|stored| stored.answer != Some(answer)).then_some("answers"));
             }
             after = end;
             tokio::task::coop::consume_budget().await;
         }
         let waits = self.storage.reader().waits(row.key, None, PENDING_OPERATIONS).await?;
         wrong.extend(rebuild.differences(row, &waits));
+        wrong.extend((self.storage.reader().state(row.key).await? != rebuild.state).then_some("state"));
         let tasks = self.storage.queues().open_tasks(row.key, 0, PENDING_OPERATIONS).await?;
         wrong.extend((!rebuild.has_tasks(row, &tasks)).then_some("tasks"));
         let tickets = self.storage.throttles().tickets(row.key, 0, PENDING_OPERATIONS).await?;

@@ -1,12 +1,15 @@
 //! Reads runs for callers. Nothing here writes, and every page is bounded in bytes as well as in items.
 
+mod answers;
 mod events;
 mod inbox;
 mod journal;
+mod link;
 mod runs;
 mod search;
 mod step_list;
 mod stream;
+mod tail;
 mod wait;
 
 use std::sync::Arc;

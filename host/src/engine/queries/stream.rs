@@ -2,34 +2,27 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::Stream;
-use tokio::time::Instant;
 
+use super::tail::Tail;
 use super::{Queries, entry_for_callers};
-use crate::engine::cluster::Notice;
-use crate::engine::signals::Subscription;
 use crate::engine::storage::missing;
 use crate::engine::types::Update;
 use crate::model::Seq;
 use crate::model::error::Error;
 use crate::model::limits::KIB;
-use crate::model::rows::RunKey;
+use crate::model::stream::{Output, Place};
+use crate::model::work::Chunk;
 
 const PAGE_BYTES: usize = 16 * KIB;
-/// A lost notice delays an entry by this long at most.
-const POLL: Duration = Duration::from_secs(5);
 
 struct RunStream {
-    queries: Arc<Queries>,
-    run: RunKey,
-    subscription: Subscription,
+    tail: Tail,
     /// The last entry that has been read.
     after: Seq,
     /// Entries that have been read and not yet passed on.
     page: VecDeque<Update>,
-    next_poll: Instant,
 }
 
 impl Queries {
@@ -37,18 +30,10 @@ impl Queries {
         self: &Arc<Self>,
         namespace: &str,
         id: &str,
-        after: Seq,
+        after: Place,
     ) -> Result<impl Stream<Item = Result<Update, Error>> + Send + use<>, Error> {
-        let run = self.storage.find_run(namespace, id).await?.key;
-        let subscription = self.signals.subscribe(run);
-        let stream = RunStream {
-            queries: self.clone(),
-            run,
-            subscription,
-            after,
-            page: VecDeque::new(),
-            next_poll: Instant::now(),
-        };
+        let tail = Tail::new(self, self.storage.find_run(namespace, id).await?, after);
+        let stream = RunStream { tail, after: after.entry(), page: VecDeque::new() };
         Ok(futures::stream::try_unfold(stream, |mut stream| async {
             Ok(stream.next().await?.map(|update| (update, stream)))
         }))
@@ -59,45 +44,39 @@ impl RunStream {
     async fn next(&mut self) -> Result<Option<Update>, Error> {
         loop {
             tokio::task::coop::consume_budget().await;
-            let queued = self.page.pop_front().or_else(|| self.subscription.take_chunk(self.after).map(Update::Chunk));
-            if queued.is_some() {
-                return Ok(queued);
+            if let Some(entry) = self.page.pop_front() {
+                return Ok(Some(entry));
             }
-            let Queries { storage, cluster, tasks, .. } = &*self.queries;
-            let is_poll = self.next_poll <= Instant::now();
-            if is_poll {
-                cluster.send(&Notice::Watching(self.run));
-            }
-            let Some(row) = storage.reader().run(self.run).await? else { return Ok(None) };
+            let Tail { row, items, is_caught_up, .. } = &mut self.tail;
             self.after = self.after.max(row.kept_from - 1);
-            if is_poll || !cluster.is_shared() {
-                self.subscription.assume_announced(row.last_seq);
-                self.next_poll = Instant::now() + POLL;
+            while let Some((place, output)) = items.pop_front_if(|(place, _)| place.entry() <= self.after) {
+                // This stream has no marks, since its entries say the same.
+                if let Output::Chunk(chunk) = output {
+                    return Ok(Some(Update::Chunk(Chunk { id: place.id(), ..chunk })));
+                }
             }
-            // Another host's chunks arrive among its notices, so reading ahead of the notices would skip those chunks.
-            let last_seq = row.last_seq.min(self.subscription.announced_end());
-            // The queue is looked at after the row, so that no chunk comes after the end of its attempt.
-            let next_chunk_follows = self.subscription.next_chunk_follows();
-            let end = next_chunk_follows.unwrap_or(last_seq);
-            if self.after < end {
+            let end = items.front().map(|(place, _)| place.entry()).or(is_caught_up.then_some(row.last_seq));
+            if let Some(end) = end.filter(|&end| self.after < end) {
                 self.read_up_to(end).await?;
-            } else if next_chunk_follows.is_none() {
-                if row.status.has_ended() && last_seq == row.last_seq {
-                    return Ok(None);
-                }
-                tokio::select! {
-                    biased;
-                    () = self.subscription.changed() => {}
-                    () = tokio::time::sleep_until(self.next_poll) => {}
-                    () = tasks.stopping() => return Ok(None),
-                }
+            } else if !self.tail.advance().await? {
+                return Ok(None);
             }
         }
     }
 
     async fn read_up_to(&mut self, end: Seq) -> Result<(), Error> {
-        let page = self.queries.storage.page(self.run, self.after, PAGE_BYTES).await?;
-        for record in page.records()?.iter().take_while(|record| record.seq <= end) {
+        let Tail { queries, row, .. } = &mut self.tail;
+        let page = queries.storage.page(row.key, self.after, PAGE_BYTES).await?;
+        let records = page.records();
+        if !records.as_ref().is_ok_and(|records| !records.is_empty()) {
+            // Retention may have removed these entries while the reader took its time.
+            let kept_from = queries.storage.reader().run(row.key).await?.map_or(0, |row| row.kept_from);
+            if kept_from > self.after + 1 {
+                self.after = kept_from - 1;
+                return Ok(());
+            }
+        }
+        for record in records?.iter().take_while(|record| record.seq <= end) {
             self.page.push_back(Update::Entry(entry_for_callers(record)?));
             self.after = record.seq;
         }

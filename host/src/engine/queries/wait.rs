@@ -53,7 +53,7 @@ impl Queries {
     }
 
     /// Returns the run's last entry, if the run's owner has passed that entry on.
-    async fn until_settled(&self, run: RunKey, watch: &mut SettledWatch, wait: Duration) -> Option<Stored> {
+    pub async fn until_settled(&self, run: RunKey, watch: &mut SettledWatch, wait: Duration) -> Option<Stored> {
         if wait.is_zero() {
             return None;
         }

@@ -249,6 +249,7 @@ impl sandbox::Session for DrySession {
                 | Next::NeedMail(_)
                 | Next::NeedAnswers(_)
                 | Next::NeedAnswer(_)
+                | Next::NeedReplies(_)
                 | Next::NeedTickets
                 | Next::StartThrottled(_)
                 | Next::Propose(_)
@@ -297,8 +298,16 @@ impl sandbox::Session for DrySession {
         self.with_machine(|machine| machine.set_label(name, value))
     }
 
+    fn set_state(&self, key: String, value: Option<&str>) -> Result<(), Failure> {
+        self.with_machine(|machine| machine.set_state(key, value))
+    }
+
+    fn answer(&self, event: &str, outcome: Result<String, Failure>) -> Result<(), Failure> {
+        self.with_machine(|machine| machine.answer_ask(event, outcome))
+    }
+
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
-        self.with_machine(|machine| machine.chunk(chunk, options)).map(drop)
+        self.with_machine(|machine| machine.emit(chunk, options))
     }
 
     fn span(&self, _: Option<AttemptId>) -> Option<SpanId> {

@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::sync::{Notify, watch};
 
-use self::subscriptions::Subscribers;
-pub use self::subscriptions::Subscription;
+use self::subscriptions::Answers;
+pub use self::subscriptions::{AnswerWatch, Subscription};
 use crate::engine::cluster::{Cluster, Notice};
 use crate::engine::per_run::{Held, PerRun};
 use crate::journal::entry::Stored;
@@ -20,8 +20,7 @@ use crate::model::Seq;
 use crate::model::rows::RunKey;
 use crate::model::task::{LeaseChange, QueueGroup, TaskChange};
 use crate::model::throttle::TicketMove;
-use crate::model::work::Chunk;
-use crate::model::writes::{Expect, RunWrite, Write};
+use crate::model::writes::{Changes, Expect, RunWrite, Write};
 
 /// Something that a background task waits for, and that is about no run in particular.
 #[derive(Clone, Copy)]
@@ -43,7 +42,8 @@ pub struct Signals {
     messages: watch::Sender<()>,
     throttles: watch::Sender<()>,
     queues: [QueueSignal; QueueGroup::COUNT],
-    subscribers: PerRun<Subscribers>,
+    subscribers: PerRun<watch::Sender<Seq>>,
+    answers: PerRun<Answers>,
     settled: PerRun<watch::Sender<Option<Stored>>>,
 }
 
@@ -93,6 +93,7 @@ impl Signals {
             throttles: watch::Sender::default(),
             queues: std::array::from_fn(|_| QueueSignal::default()),
             subscribers: PerRun::default(),
+            answers: PerRun::default(),
             settled: PerRun::default(),
         }
     }
@@ -107,6 +108,7 @@ impl Signals {
         for &(write, end) in writes {
             match write {
                 Write::Run(write) => {
+                    write.changes.answers.iter().for_each(|&(event, _)| self.answered(write.run, event));
                     has_chores |= may_leave_a_chore(write);
                     has_news |= !write.changes.tickets.is_empty();
                     has_messages |= write.changes.publishes;
@@ -132,11 +134,12 @@ impl Signals {
                 | Write::Purge { .. }
                 | Write::Trim { .. }
                 | Write::MoveCursor { .. }
+                | Write::ForgetAsker { .. }
                 | Write::FinishChore { .. } => {
                     continue;
                 }
             }
-            has_changes = true;
+            has_changes |= write.as_run().is_none_or(|write| !write.changes.is_only_chunks());
             self.journal_grew(write.run(), end);
             self.cluster.send_about(write, end);
         }
@@ -191,20 +194,19 @@ impl Signals {
         Subscription::new(self.subscribers.hold(run))
     }
 
-    pub fn has_subscribers(&self, run: RunKey) -> bool {
-        self.subscribers.peek(run).is_some()
-    }
-
     pub fn journal_grew(&self, run: RunKey, end: Seq) {
         if let Some(subscribers) = self.subscribers.peek(run) {
-            subscribers.announce(end);
+            subscribers.send_modify(|announced| *announced = end.max(*announced));
         }
     }
 
-    /// `after` is the entry that the chunk follows.
-    pub fn chunk_emitted(&self, run: RunKey, after: Seq, chunk: &Chunk) {
-        if let Some(subscribers) = self.subscribers.peek(run) {
-            subscribers.push(after, chunk);
+    pub fn watch_answers(&self, run: RunKey) -> AnswerWatch {
+        AnswerWatch::new(self.answers.hold(run))
+    }
+
+    pub fn answered(&self, run: RunKey, event: Seq) {
+        if let Some(answers) = self.answers.peek(run) {
+            let _ = answers.0.send(event);
         }
     }
 
@@ -238,6 +240,9 @@ fn queue_filled_by(change: &TaskChange) -> Option<Option<QueueGroup>> {
 fn may_leave_a_chore(write: &RunWrite) -> bool {
     match &write.expect {
         Expect::Absent(header) => header.concurrency.is_some() || header.retry.is_some(),
-        Expect::Present { .. } | Expect::Hidden { .. } => write.changes.follow_up || !write.changes.children.is_empty(),
+        Expect::Present { .. } | Expect::Hidden { .. } => {
+            let Changes { follow_up, children, answers, askers, .. } = &write.changes;
+            *follow_up || !children.is_empty() || !answers.is_empty() || !askers.is_empty()
+        }
     }
 }

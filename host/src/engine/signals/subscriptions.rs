@@ -1,119 +1,54 @@
-//! What a stream of one run is told: how far the journal has grown, and the chunks that bodies emit.
+//! Wakes the streams of one run, and the callers that wait for its answers.
 //!
-//! A stream reads entries from the store at its own pace. Only chunks queue here, and a full queue drops its oldest
-//! chunk, so a slow stream never holds a run up.
+//! Each reads from the store at its own pace and nothing queues for it here, so a slow one never holds a run up.
 
-use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
-
-use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{broadcast, watch};
 
 use crate::engine::per_run::Held;
 use crate::model::Seq;
-use crate::model::limits::MIB;
-use crate::model::work::Chunk;
 
-const QUEUE_BYTES: usize = MIB;
+/// A caller that falls this many answers behind reads the store instead.
+const ANSWERS_KEPT: usize = 64;
 
-/// The subscriptions to one run.
-#[derive(Default)]
-pub struct Subscribers(Mutex<Vec<Weak<Inbound>>>);
-
-#[derive(Default)]
-struct Inbound {
-    chunks: Mutex<ChunkQueue>,
-    announced_end: AtomicU64,
-    changed: Notify,
-}
-
-#[derive(Default)]
-struct ChunkQueue {
-    /// Each chunk comes with the entry that it follows.
-    chunks: VecDeque<(Seq, Chunk)>,
-    bytes: usize,
-}
-
-impl ChunkQueue {
-    fn push(&mut self, after: Seq, chunk: Chunk) {
-        self.bytes += size(&chunk);
-        self.chunks.push_back((after, chunk));
-        while self.bytes > QUEUE_BYTES {
-            self.pop_up_to(Seq::MAX);
-        }
-    }
-
-    fn pop_up_to(&mut self, seq: Seq) -> Option<Chunk> {
-        let (_, chunk) = self.chunks.pop_front_if(|(after, _)| *after <= seq)?;
-        self.bytes -= size(&chunk);
-        Some(chunk)
-    }
-}
-
-fn size(chunk: &Chunk) -> usize {
-    size_of::<Chunk>() + chunk.name.len() + chunk.chunk.as_str().len()
-}
-
-impl Subscribers {
-    pub fn announce(&self, end: Seq) {
-        self.update_each(|inbound| {
-            inbound.announced_end.fetch_max(end, Relaxed);
-        });
-    }
-
-    pub fn push(&self, after: Seq, chunk: &Chunk) {
-        self.update_each(|inbound| inbound.chunks.lock().push(after, chunk.clone()));
-    }
-
-    /// Also forgets the subscriptions that have been dropped.
-    fn update_each(&self, update: impl Fn(&Inbound)) {
-        self.0.lock().retain(|inbound| {
-            let Some(inbound) = inbound.upgrade() else { return false };
-            update(&inbound);
-            inbound.changed.notify_one();
-            true
-        });
-    }
-}
-
+/// One stream's view of how far a run's journal has grown.
 pub struct Subscription {
-    inbound: Arc<Inbound>,
-    _subscribers: Held<Subscribers>,
+    receiver: watch::Receiver<Seq>,
+    _sender: Held<watch::Sender<Seq>>,
 }
 
 impl Subscription {
-    pub(super) fn new(subscribers: Held<Subscribers>) -> Self {
-        let inbound = Arc::<Inbound>::default();
-        // A quiet run makes no announcement, so its list would otherwise grow with every caller that reconnects.
-        subscribers.update_each(|_| {});
-        subscribers.0.lock().push(Arc::downgrade(&inbound));
-        Self { inbound, _subscribers: subscribers }
+    pub(super) fn new(sender: Held<watch::Sender<Seq>>) -> Self {
+        Self { receiver: sender.subscribe(), _sender: sender }
     }
 
-    /// The end of the journal, as far as it has been announced.
-    pub fn announced_end(&self) -> Seq {
-        self.inbound.announced_end.load(Relaxed)
+    /// Waits for a commit to the run since the last call, and returns the end of the journal as far as it is announced.
+    pub async fn changed(&mut self) -> Seq {
+        self.receiver.changed().await.expect("the subscription holds its sender");
+        *self.receiver.borrow_and_update()
+    }
+}
+
+/// Carries the event of each ask that a run answers.
+pub struct Answers(pub broadcast::Sender<Seq>);
+
+impl Default for Answers {
+    fn default() -> Self {
+        Self(broadcast::Sender::new(ANSWERS_KEPT))
+    }
+}
+
+pub struct AnswerWatch {
+    receiver: broadcast::Receiver<Seq>,
+    _sender: Held<Answers>,
+}
+
+impl AnswerWatch {
+    pub(super) fn new(sender: Held<Answers>) -> Self {
+        Self { receiver: sender.0.subscribe(), _sender: sender }
     }
 
-    /// Counts `end` as announced, although the stream has only read it from the store.
-    pub fn assume_announced(&self, end: Seq) {
-        self.inbound.announced_end.fetch_max(end, Relaxed);
-    }
-
-    /// The entry that the oldest queued chunk follows.
-    pub fn next_chunk_follows(&self) -> Option<Seq> {
-        self.inbound.chunks.lock().chunks.front().map(|&(after, _)| after)
-    }
-
-    /// Takes the oldest queued chunk, if it follows the entry `seq` or an earlier entry.
-    pub fn take_chunk(&self, seq: Seq) -> Option<Chunk> {
-        self.inbound.chunks.lock().pop_up_to(seq)
-    }
-
-    /// Waits for an announcement or a chunk.
-    pub async fn changed(&self) {
-        self.inbound.changed.notified().await;
+    /// Returns once the ask at that event may have been answered.
+    pub async fn wait_for(&mut self, event: Seq) {
+        while self.receiver.recv().await.is_ok_and(|answered| answered != event) {}
     }
 }

@@ -1,7 +1,9 @@
 //! The engine's way to the runs in the store: group commit, outboxes, write locks and paged reads of journals.
 
+mod asks;
 mod committer;
 mod hidden;
+mod links;
 mod mailbox;
 mod outbox;
 mod reader;
@@ -29,6 +31,7 @@ use crate::engine::tasks::Tasks;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::{RunHeader, RunKey, RunRow};
+use crate::model::time::Timestamp;
 use crate::store::{self, CommitResult, Group, QueueStore, RunReader, Store, StoreError, ThrottleStore};
 
 pub struct Storage {
@@ -110,6 +113,11 @@ impl Storage {
     /// Returns the outbox of a run that its owner's first commit will create.
     pub fn outbox_for_new_run(&self, run: RunKey, header: RunHeader) -> Arc<Outbox> {
         Outbox::for_new_run(self.committer.clone(), run, header)
+    }
+
+    /// Like [`Self::outbox_for_new_run`], for a run that is stored only if it has an effect. See [`Outbox::unsaved_until`].
+    pub fn outbox_for_unsaved_run(&self, run: RunKey, header: RunHeader, until: Timestamp) -> Arc<Outbox> {
+        Outbox::for_unsaved_run(self.committer.clone(), run, header, until)
     }
 
     pub fn outbox_for_stored_run(&self, run: RunKey, generation: u64) -> Arc<Outbox> {

@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::committer::Committer;
+use crate::journal::chunks::{Batch, Item};
 use crate::journal::entry::Stamped;
 use crate::model::Seq;
 use crate::model::limits::{KIB, MIB};
 use crate::model::rows::{Due, RunHeader, RunKey};
+use crate::model::time::Timestamp;
 use crate::model::writes::{Changes, Expect, RunWrite, Write};
 use crate::store::{self, Group, StoreError};
 
@@ -20,6 +22,8 @@ use crate::store::{self, Group, StoreError};
 pub(super) const FLUSH_BYTES: usize = 128 * KIB;
 /// With this much waiting, the handler waits for the disk.
 pub(super) const FULL_BYTES: usize = MIB;
+/// With this much waiting, even a run that has had no effect is stored. It leaves room for a few copies of a request.
+const UNSAVED_BYTES: usize = 8 * MIB;
 
 /// Why an outbox will never be written.
 #[derive(Clone, Debug)]
@@ -66,6 +70,11 @@ struct State {
     revision: u64,
     last_seq: Seq,
     waiting: Option<Changes>,
+    /// Chunks that follow `waiting`. They join it with the next addition, or when they are released.
+    held_chunks: Batch,
+    /// How many chunks and marks have followed the last entries that were added unconditionally.
+    chunk_count: u64,
+    unsaved_until: Option<Timestamp>,
     /// Set if `waiting` starts with a sender's events.
     handoff: Option<Handoff>,
     /// It is written after `waiting`, in the same commit.
@@ -113,6 +122,12 @@ impl Outbox {
         Self::new(committer, run, State { new_header: Some(header), is_self_contained: true, ..State::default() })
     }
 
+    pub(super) fn for_unsaved_run(committer: Committer, run: RunKey, header: RunHeader, until: Timestamp) -> Arc<Self> {
+        let outbox = Self::for_new_run(committer, run, header);
+        outbox.state.lock().unsaved_until = Some(until);
+        outbox
+    }
+
     pub(super) fn for_stored_run(committer: Committer, run: RunKey, generation: u64) -> Arc<Self> {
         Self::new(committer, run, State { generation, ..State::default() })
     }
@@ -130,7 +145,33 @@ impl Outbox {
         let mut state = self.state.lock();
         for entry in entries {
             state.next_addition().push(entry);
+            state.chunk_count = 0;
+            state.unsaved_until.take_if(|_| entry.entry.must_be_stored());
         }
+    }
+
+    /// Holds chunks and marks back, so that several share a write. Returns whether enough are held for one.
+    pub fn hold_chunks(&self, items: Vec<Item>) -> bool {
+        let batch = &mut self.state.lock().held_chunks;
+        items.into_iter().for_each(|item| batch.push(item));
+        batch.bytes() > FLUSH_BYTES
+    }
+
+    /// Adds the chunks that are held.
+    pub fn release_chunks(&self) {
+        self.state.lock().release_chunks();
+    }
+
+    /// If the run serves a webhook's request and has had no effect, returns when that request times out. Nothing of such a
+    /// run is written until its owner waits for a write, or adds an entry that must be stored.
+    pub fn unsaved_until(&self) -> Option<Timestamp> {
+        self.state.lock().unsaved_until
+    }
+
+    /// Drops all that an unsaved run has added.
+    pub fn discard(&self) {
+        self.state.lock().lose(Lost::Superseded);
+        self.changed.notify_waiters();
     }
 
     /// Adds a sender's events to the outbox of a parked owner.
@@ -142,9 +183,12 @@ impl Outbox {
         state.handoff = Some(handoff);
     }
 
-    /// Starts to write everything that has been added so far.
+    /// Starts to write everything that has been added so far, unless the run is unsaved.
     pub fn flush(self: &Arc<Self>) {
-        self.want_all(&mut self.state.lock());
+        let mut state = self.state.lock();
+        if state.unsaved_until.is_none() {
+            self.want_all(&mut state);
+        }
     }
 
     /// Returns once everything that has been added so far is on disk.
@@ -161,12 +205,13 @@ impl Outbox {
 
     /// Starts a write if much is waiting, and waits for that write if the handler is far ahead of the disk.
     pub async fn backpressure(self: &Arc<Self>) -> Result<(), Lost> {
-        let bytes = {
+        let (bytes, most) = {
             let state = self.state.lock();
             state.check_not_lost()?;
-            state.waiting.as_ref().map_or(0, Changes::bytes)
+            let most = if state.unsaved_until.is_some() { UNSAVED_BYTES } else { FULL_BYTES };
+            (state.waiting.as_ref().map_or(0, Changes::bytes), most)
         };
-        if bytes > FULL_BYTES {
+        if bytes > most {
             self.sync().await?;
         } else if bytes > FLUSH_BYTES {
             self.flush();
@@ -241,6 +286,7 @@ impl Outbox {
                 !state.awaits_conditional && state.conditional.is_none(),
                 "an owner makes one conditional write at a time"
             );
+            state.release_chunks();
             state.conditional = Some(Conditional { revision, changes, others, answer });
             state.awaits_conditional = true;
             state.added += 1;
@@ -266,6 +312,7 @@ impl Outbox {
 
     /// Returns the count that `synced` will reach.
     fn want_all(self: &Arc<Self>, state: &mut State) -> u64 {
+        state.unsaved_until = None;
         state.wanted = state.added;
         self.enqueue_if_wanted(state);
         state.wanted
@@ -432,8 +479,19 @@ impl State {
     fn next_addition(&mut self) -> &mut Changes {
         // The addition would be written ahead of the conditional write, although it was decided after that write.
         assert!(!self.awaits_conditional, "an owner adds nothing while it waits for a conditional write");
+        self.release_chunks();
         self.added += 1;
         self.waiting.get_or_insert_default()
+    }
+
+    fn release_chunks(&mut self) {
+        if !self.held_chunks.is_empty() {
+            let batch = std::mem::take(&mut self.held_chunks);
+            let waiting = self.waiting.get_or_insert_default();
+            let rows = batch.into_rows(waiting.entries(), &mut self.chunk_count);
+            waiting.chunks.extend(rows);
+            self.added += 1;
+        }
     }
 
     fn check_not_lost(&self) -> Result<(), Lost> {

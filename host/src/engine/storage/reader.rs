@@ -1,7 +1,9 @@
 //! Reads journal entries from the store, a bounded page at a time.
 
 use super::Storage;
-use crate::journal::entry::{CallAnswered, ChildEnded, Entry, EntryKind, EventReceived, Stored};
+use crate::journal::entry::{
+    AskAnswered, CallAnswered, ChildEnded, Entry, EntryKind, EventReceived, ReplyReceived, Stored,
+};
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::segment::{self, Record, Unreadable};
 use crate::model::Seq;
@@ -15,12 +17,15 @@ use crate::store::{self, StoredSegment};
 pub const PAGE_BYTES: usize = 256 * KIB;
 
 /// Replay would give the right results without these kinds. It reads them so that it does not write them a second time.
-const OUTPUT_KINDS: [EntryKind; 5] = [
+const OUTPUT_KINDS: [EntryKind; 8] = [
     EntryKind::Log,
     EntryKind::StatusReported,
     EntryKind::ProgressReported,
     EntryKind::UsageReported,
     EntryKind::LabelSet,
+    EntryKind::StateSet,
+    EntryKind::AskAnswered,
+    EntryKind::HookClosed,
 ];
 
 /// The outer error is the store's, and a retry may succeed. The inner error means that the journal is damaged.
@@ -47,6 +52,11 @@ pub struct Page {
 impl Page {
     pub fn last_seq(&self) -> Seq {
         self.segments.last().map_or(self.after, |segment| segment.last_seq)
+    }
+
+    /// The last entry of each segment.
+    pub fn ends(&self) -> Vec<Seq> {
+        self.segments.iter().map(|segment| segment.last_seq).collect()
     }
 
     pub fn records(&self) -> Result<Vec<Record<'_>>, Unreadable> {
@@ -138,6 +148,16 @@ impl Storage {
 
     pub async fn answer(&self, run: RunKey, seq: Seq) -> ReadResult<CallAnswered> {
         let pick = |entry| if let Entry::CallAnswered(answer) = entry { Some(answer) } else { None };
+        Ok(self.entries(run, &[seq], pick).await?.map(|mut picked| picked.remove(0)))
+    }
+
+    pub(super) async fn answer_to_ask(&self, run: RunKey, seq: Seq) -> ReadResult<AskAnswered> {
+        let pick = |entry| if let Entry::AskAnswered(answer) = entry { Some(answer) } else { None };
+        Ok(self.entries(run, &[seq], pick).await?.map(|mut picked| picked.remove(0)))
+    }
+
+    pub async fn reply(&self, run: RunKey, seq: Seq) -> ReadResult<ReplyReceived> {
+        let pick = |entry| if let Entry::ReplyReceived(reply) = entry { Some(reply) } else { None };
         Ok(self.entries(run, &[seq], pick).await?.map(|mut picked| picked.remove(0)))
     }
 

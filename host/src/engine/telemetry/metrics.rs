@@ -34,6 +34,7 @@ pub struct Metrics {
     blocked: Labelled<Counter>,
     attempts: Labelled<Counter>,
     events: Labelled<Counter>,
+    webhook_requests: Labelled<Counter>,
     by_handler: Mutex<HashMap<(String, String), Arc<Counters>>>,
 }
 
@@ -47,6 +48,17 @@ pub struct Counters {
     /// Attempts that were open when the handler abandoned their step.
     pub attempts_cancelled: Counter,
     ended: [Counter; 3],
+    /// The namespace and the handler that label the series.
+    labels: (String, String),
+}
+
+#[derive(Clone, Copy)]
+pub enum WebhookOutcome {
+    Answered,
+    Failed,
+    TimedOut,
+    /// The handler did not get the request, or the host could not finish it.
+    Refused,
 }
 
 const ENDS: [Status; 3] = [Status::Completed, Status::Failed, Status::Cancelled];
@@ -67,6 +79,7 @@ impl Metrics {
             blocked: Family::default(),
             attempts: Family::default(),
             events: Family::default(),
+            webhook_requests: Family::default(),
             by_handler: Mutex::default(),
         }
     }
@@ -91,8 +104,22 @@ impl Metrics {
             attempts_failed: counter(&self.attempts, Some(Status::Failed)),
             attempts_cancelled: counter(&self.attempts, Some(Status::Cancelled)),
             ended: ENDS.map(|status| counter(&self.ended, Some(status))),
+            labels: key.clone(),
         };
         known.entry(key).or_insert(counters.into()).clone()
+    }
+
+    /// Only a handler that gets such requests has these series.
+    pub fn count_webhook(&self, namespace: &str, handler: &str, outcome: WebhookOutcome) {
+        let (namespace, handler) = self.counters(namespace, handler).labels.clone();
+        let outcome = match outcome {
+            WebhookOutcome::Answered => "answered",
+            WebhookOutcome::Failed => "failed",
+            WebhookOutcome::TimedOut => "timed_out",
+            WebhookOutcome::Refused => "refused",
+        };
+        let labels = vec![("namespace", namespace), ("handler", handler), ("outcome", outcome.into())];
+        self.webhook_requests.get_or_create(&labels).inc();
     }
 
     pub fn render(&self, gauges: &Gauges) -> String {
@@ -116,6 +143,7 @@ impl Metrics {
         registry.register("runs_blocked", "Times that a run was blocked", self.blocked.clone());
         registry.register("attempts", "Attempts of steps that ended", self.attempts.clone());
         registry.register("events_accepted", "Events that a mailbox accepted", self.events.clone());
+        registry.register("webhook_requests", "Requests to webhook handlers", self.webhook_requests.clone());
         registry.register("commit_seconds", "How long each commit took", self.commit_seconds.clone());
         registry.register("runs_handed_back", "Times that a run was left to a newer release", self.handed_back.clone());
         registry.register("socket_waits", "Requests that had to wait for a socket", ConstCounter::new(*socket_waits));

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::collector::Collector;
+pub use self::metrics::WebhookOutcome;
 use self::metrics::{Counters, Metrics};
 pub use self::run::RunTelemetry;
 pub use self::throttled_log::ThrottledLog;
@@ -74,6 +75,10 @@ impl Telemetry {
 
     pub fn counters(&self, namespace: &str, handler: &str) -> Arc<Counters> {
         self.metrics.counters(namespace, handler)
+    }
+
+    pub fn count_webhook(&self, namespace: &str, handler: &str, outcome: WebhookOutcome) {
+        self.metrics.count_webhook(namespace, handler, outcome);
     }
 
     pub fn count_handed_back(&self) {

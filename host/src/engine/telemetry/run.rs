@@ -103,6 +103,14 @@ impl RunTelemetry {
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
             | Entry::LabelSet(_)
+            | Entry::HookClosed(_)
+            | Entry::AskAnswered(_)
+            | Entry::AskSent(_)
+            | Entry::ReplyReceived(_)
+            | Entry::AskReturned(_)
+            | Entry::StateRead(_)
+            | Entry::LinkCreated(_)
+            | Entry::StateSet(_)
             | Entry::Log(_) => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Logs a recurring error at most once a minute, with the number of times that it has occurred.
+//! Logs a recurring error at most once a minute, or a few times, with the number of times that it has occurred.
 
 use crate::model::time::Timestamp;
 
@@ -8,9 +8,17 @@ const LOG_EVERY_MS: u64 = 60_000;
 pub struct ThrottledLog {
     quiet_until: Timestamp,
     unlogged: u64,
+    /// How many lines may follow a minute's first, and how many have.
+    extra_lines: u32,
+    used_lines: u32,
 }
 
 impl ThrottledLog {
+    /// Returns a log that writes that many lines a minute.
+    pub fn with_burst(lines: u32) -> Self {
+        Self { extra_lines: lines - 1, ..Self::default() }
+    }
+
     pub fn log(&mut self, what: &str, error: &str, now: Timestamp) {
         if let Some(count) = self.count(now) {
             tracing::warn!(count, "{what}: {}", error.escape_debug());
@@ -20,10 +28,15 @@ impl ThrottledLog {
     /// Counts one error. If a line is due, returns how many errors that line stands for.
     fn count(&mut self, now: Timestamp) -> Option<u64> {
         self.unlogged += 1;
-        (self.quiet_until <= now).then(|| {
+        if self.quiet_until <= now {
             self.quiet_until = now.plus_millis(LOG_EVERY_MS);
-            std::mem::take(&mut self.unlogged)
-        })
+            self.used_lines = 0;
+        } else if self.used_lines < self.extra_lines {
+            self.used_lines += 1;
+        } else {
+            return None;
+        }
+        Some(std::mem::take(&mut self.unlogged))
     }
 }
 

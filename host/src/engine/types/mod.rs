@@ -2,6 +2,7 @@
 //!
 //! `#[schema(required)]` marks an optional field that a reply always has, as `null` if there is no value.
 
+mod asks;
 mod blobs;
 mod control;
 mod credentials;
@@ -17,6 +18,7 @@ mod versions;
 
 use std::sync::Arc;
 
+pub use self::asks::*;
 pub use self::blobs::*;
 pub use self::control::*;
 pub use self::credentials::*;

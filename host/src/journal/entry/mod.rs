@@ -1,11 +1,13 @@
 //! The kinds of entry. Their names and fields are a stored format, and the API shows them.
 
+mod ask;
 mod operation;
 mod run;
 mod weight;
 
 use serde::Serialize;
 
+pub use self::ask::*;
 pub use self::operation::*;
 pub use self::run::*;
 use crate::model::Seq;
@@ -101,11 +103,19 @@ entries! {
     CancelSent(Addressed) = "cancel.sent", replay: true;
     EventSent(EventSent) = "event.sent", replay: true;
     HookCreated(HookCreated) = "hook.created", replay: true;
+    HookClosed(HookClosed) = "hook.closed", replay: false;
+    AskAnswered(AskAnswered) = "ask.answered", replay: false;
+    AskSent(AskSent) = "ask.sent", replay: true;
+    ReplyReceived(ReplyReceived) = "reply.received", replay: false;
+    AskReturned(Settled) = "ask.returned", replay: true;
+    StateRead(StateRead) = "state.read", replay: true;
+    LinkCreated(LinkCreated) = "link.created", replay: true;
     MessagePublished(MessagePublished) = "message.published", replay: true;
     StatusReported(StatusReported) = "status.reported", replay: false;
     ProgressReported(ProgressReported) = "progress.reported", replay: false;
     UsageReported(UsageReported) = "usage.reported", replay: false;
     LabelSet(LabelSet) = "label.set", replay: false;
+    StateSet(StateSet) = "state.set", replay: false;
     Log(Log) = "log", replay: false;
 }
 
@@ -136,6 +146,14 @@ impl Entry {
         } else {
             None
         }
+    }
+
+    /// Whether storing the entry is itself an effect, or the run cannot go on until it is stored.
+    pub fn must_be_stored(&self) -> bool {
+        matches!(
+            self,
+            Self::MessagePublished(_) | Self::CallStarted(_) | Self::ThrottleAwaited(_) | Self::RunContinued(_)
+        )
     }
 
     pub fn is_closing(&self) -> bool {

@@ -30,6 +30,10 @@ pub enum OperationKind {
     Cancel,
     Send,
     Hook,
+    Ask,
+    /// Reads a run's state.
+    State,
+    Link,
 }
 
 impl fmt::Display for OperationKind {
@@ -171,6 +175,9 @@ pub struct WaitStarted {
     pub deadline: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prompt: Option<Json>,
+    /// Whether the handler will answer the event, if that is an ask.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub answers: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -188,7 +195,7 @@ pub struct SleepStarted {
     pub deadline: Timestamp,
 }
 
-/// The result of a wait, take, sleep or await. It is written as it is delivered.
+/// The result of a wait, take, sleep, await or ask. It is written as it is delivered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
     pub operation: Operation,
@@ -196,7 +203,7 @@ pub struct Settled {
     /// Copied from `event.received`, so that replay never has to look back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
-    /// Copied from `child.ended`, as are `output` and `error`.
+    /// Copied from `child.ended`. `output` and `error` come from there too, or from `reply.received`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -218,6 +225,12 @@ pub struct EventReceived {
     pub idempotency_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait: Option<Operation>,
+    /// Whether its sender waits for an answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
+    /// The operation of the hook that it came through, if that hook is for one use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook: Option<Operation>,
     /// The run that sent it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sender: Option<String>,
@@ -345,4 +358,31 @@ pub struct HookCreated {
     pub url: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_header: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
+}
+
+/// A wait for the type of a hook for one use has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookClosed {
+    /// The operation that created the hook.
+    pub hook: Operation,
+    #[serde(rename = "type")]
+    pub event_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateRead {
+    pub operation: Operation,
+    pub name: String,
+    pub run: String,
+    pub state: Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkCreated {
+    pub operation: Operation,
+    pub name: String,
+    pub run: String,
+    pub url: String,
 }

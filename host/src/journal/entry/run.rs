@@ -1,6 +1,6 @@
 //! The fields of the entries that are about a run as a whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -194,6 +194,25 @@ impl LabelSet {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateSet {
+    pub key: String,
+    /// It is absent if the key is removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Json>,
+    /// How many results the handler had received.
+    pub turn: u64,
+}
+
+impl StateSet {
+    pub fn apply_to(&self, state: &mut BTreeMap<String, Json>) {
+        match &self.value {
+            Some(value) => state.insert(self.key.clone(), value.clone()),
+            None => state.remove(&self.key),
+        };
+    }
+}
+
 /// The run holds its concurrency key from here on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunAdmitted {
@@ -213,6 +232,12 @@ pub struct RunContinued {
     /// The run's labels at this point. Release 1 did not record them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// The run's state at this point. This entry holds its blobs once the earlier entries have expired.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub state: BTreeMap<String, Json>,
+    /// For each event type, the hooks for one use that no wait has closed yet.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub once_hooks: BTreeMap<String, BTreeSet<Operation>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -2,6 +2,7 @@
 
 use super::Entry;
 use crate::model::failure::Failure;
+use crate::model::json::Json;
 
 impl Entry {
     /// What the entry adds to its run's size limit: the text that the handler chose or received.
@@ -11,6 +12,7 @@ impl Entry {
                 + error.stack.as_ref().map_or(0, String::len)
                 + error.details.as_ref().map_or(0, |details| details.as_str().len())
         };
+        let json = |value: &Option<Json>| value.as_ref().map_or(0, |value| value.as_str().len());
         // Every attempt has a weight, so that endless retries reach the limit.
         const ATTEMPT: usize = 128;
         let bytes = match self {
@@ -20,14 +22,16 @@ impl Entry {
             Self::StepCompleted(step) => step.result.as_str().len(),
             Self::StepRetrying(step) => failure(&step.error),
             Self::StepFailed(step) | Self::StepExhausted(step) => failure(&step.error),
-            Self::WaitStarted(wait) => wait.prompt.as_ref().map_or(0, |prompt| prompt.as_str().len()),
+            Self::WaitStarted(wait) => json(&wait.prompt),
             Self::EventConsumed(settled) => settled.events.iter().map(|event| event.payload.as_str().len()).sum(),
             Self::MessagePublished(message) => message.payload.as_str().len(),
             Self::UsageReported(usage) => ATTEMPT + usage.metric.len(),
             Self::LabelSet(label) => ATTEMPT + label.name.len() + label.value.as_ref().map_or(0, String::len),
-            Self::ChildReturned(child) => {
-                child.output.as_ref().map_or(0, |output| output.as_str().len())
-                    + child.error.as_ref().map_or(0, failure)
+            Self::StateSet(set) => ATTEMPT + set.key.len() + json(&set.value),
+            Self::StateRead(read) => read.state.as_str().len(),
+            Self::AskAnswered(answer) => json(&answer.reply) + answer.error.as_ref().map_or(0, failure),
+            Self::ChildReturned(result) | Self::AskReturned(result) => {
+                json(&result.output) + result.error.as_ref().map_or(0, failure)
             }
             Self::RunCreated(_)
             | Self::RunAdmitted(_)
@@ -63,6 +67,10 @@ impl Entry {
             | Self::CancelSent(_)
             | Self::EventSent(_)
             | Self::HookCreated(_)
+            | Self::HookClosed(_)
+            | Self::AskSent(_)
+            | Self::ReplyReceived(_)
+            | Self::LinkCreated(_)
             | Self::StatusReported(_)
             | Self::ProgressReported(_)
             | Self::Log(_) => 0,

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::send::Outgoing;
 use super::shape::{kind_of, operation_started_by};
 use super::{Kind, Machine, Next, parse_options};
-use crate::journal::entry::{Entry, OperationKind, OperationRefused};
+use crate::journal::entry::{Entry, OperationRefused};
 use crate::journal::rules::Rules;
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
@@ -15,6 +16,8 @@ use crate::model::facts::Usage;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{MIB, OPTIONS_BYTES, RUN_HOOKS, check_name};
+use crate::model::link;
+use crate::model::time::Timestamp;
 
 /// The most children that start in one commit.
 const BATCH_CHILDREN: usize = 256;
@@ -30,14 +33,23 @@ pub enum Action {
     CancelChild {
         run: String,
     },
-    Send {
+    Send(Outgoing),
+    /// Send the event, which has a key, and have its outcome brought to this run. This is the first half of an ask.
+    Ask {
+        event: Outgoing,
+        deadline: Option<Timestamp>,
+    },
+    GetState {
         run: String,
-        event_type: String,
-        payload: Json,
+    },
+    CreateLink {
+        run: String,
+        ttl_ms: u64,
     },
     CreateHook {
         event_type: String,
         key_header: Option<String>,
+        once: bool,
     },
 }
 
@@ -71,6 +83,13 @@ pub struct NewChild {
 #[serde(deny_unknown_fields)]
 struct HookOptions {
     key_header: Option<String>,
+    once: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LinkOptions {
+    ttl_ms: Option<u64>,
 }
 
 impl Action {
@@ -87,29 +106,38 @@ impl Action {
         check_name("the child's id", &run).map(|()| Self::CancelChild { run })
     }
 
-    pub(super) fn send(run: String, event_type: String, payload: &str) -> Result<Self, Error> {
+    pub(super) fn get_state(run: String) -> Result<Self, Error> {
+        check_name("the run's id", &run).map(|()| Self::GetState { run })
+    }
+
+    pub(super) fn create_link(run: String, options: Option<String>) -> Result<Self, Error> {
         check_name("the run's id", &run)?;
-        check_name("the event type", &event_type)?;
-        Ok(Self::Send { run, event_type, payload: Json::parse(payload)? })
+        let LinkOptions { ttl_ms } = parse_options(options)?;
+        Ok(Self::CreateLink { run, ttl_ms: link::check_ttl(ttl_ms)? })
     }
 
     pub(super) fn create_hook(event_type: String, options: Option<String>) -> Result<Self, Error> {
         check_name("the event type", &event_type)?;
-        let HookOptions { key_header } = parse_options(options)?;
+        let HookOptions { key_header, once } = parse_options(options)?;
         if let Some(name) = &key_header {
             check_name("`key_header`", name)?;
             http::HeaderName::try_from(name).map_err(|_| {
                 Error::new(Code::InvalidOption, format!("`key_header` is {name:?}; give a header's name"))
             })?;
         }
-        Ok(Self::CreateHook { event_type, key_header: key_header.map(|name| name.to_lowercase()) })
+        let key_header = key_header.map(|name| name.to_lowercase());
+        Ok(Self::CreateHook { event_type, key_header, once: once.unwrap_or(false) })
     }
 
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::StartChild(child) => child.input.as_str().len() + child.options_bytes,
-            Self::Send { payload, .. } => payload.as_str().len(),
-            Self::FindChild { .. } | Self::CancelChild { .. } | Self::CreateHook { .. } => 0,
+            Self::Send(event) | Self::Ask { event, .. } => event.bytes,
+            Self::GetState { .. }
+            | Self::CreateLink { .. }
+            | Self::FindChild { .. }
+            | Self::CancelChild { .. }
+            | Self::CreateHook { .. } => 0,
         }
     }
 }
@@ -132,10 +160,11 @@ impl Machine {
     }
 
     fn refuse_hooks_past_limit(&mut self) {
-        while self.rules >= Rules::V2
-            && self.hooks >= RUN_HOOKS
+        while self.hooks >= RUN_HOOKS
             && let Some(&operation) = self.actions.first()
-            && kind_of(&self.pending[&operation].kind).0 == OperationKind::Hook
+            && let Kind::Action(action) = &self.pending[&operation].kind
+            && let Action::CreateHook { once, .. } = **action
+            && (once || self.rules >= Rules::V2)
         {
             let message = format!(
                 "a run may have {RUN_HOOKS} hooks, and each lasts until the run ends; use one hook for many calls, \
@@ -150,6 +179,7 @@ impl Machine {
         let action = match &pending.kind {
             Kind::Action(action) => Action::clone(action),
             Kind::Await(wait) => Action::FindChild { run: wait.run.clone() },
+            Kind::Ask(ask) => self.action_of_ask(operation, ask),
             Kind::Step(_) | Kind::Wait(_) | Kind::Take(_) | Kind::Sleep(_) | Kind::Publish(_) => {
                 unreachable!("no other operation needs an action")
             }

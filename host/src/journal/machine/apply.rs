@@ -34,6 +34,7 @@ impl Machine {
         if let Some(operation) = attempt_ended_by(&stamped.entry) {
             self.tickets.forget(operation);
         }
+        self.follow_once_hooks(&stamped.entry);
         match &stamped.entry {
             Entry::ThrottleAwaited(step) => {
                 self.mark_started(step.operation, at);
@@ -70,6 +71,7 @@ impl Machine {
                 self.identity = forked.identity;
                 self.new_seed = Some(forked.seed);
                 self.forget_open_attempts();
+                self.send_asks_again();
                 self.tickets.notice_copy();
                 self.controls.forget_cancel();
             }
@@ -79,6 +81,15 @@ impl Machine {
             Entry::ProgressReported(report) => self.apply_report(Some(&report.progress.stage), report.turn),
             Entry::UsageReported(usage) => self.apply_report(None, usage.turn),
             Entry::LabelSet(label) => self.labels.apply(label),
+            Entry::StateSet(set) => self.state.apply(set),
+            Entry::AskAnswered(answer) => self.answers.apply(answer),
+            Entry::AskSent(ask) => self.apply_ask_sent(ask, at),
+            Entry::StateRead(read) => self.succeed(read.operation, read.state.clone(), at),
+            Entry::LinkCreated(link) => self.succeed(link.operation, Json::of(&link.url), at),
+            Entry::EventConsumed(settled) => {
+                let kind = self.pending.get(&settled.operation).map(|pending| &pending.kind);
+                self.answers.notice_consumed(&settled.events, matches!(kind, Some(Kind::Wait(wait)) if wait.answers));
+            }
             Entry::PatchMarked(patch) => {
                 self.patches.entry(patch.name.clone()).or_insert(true);
             }
@@ -114,13 +125,16 @@ impl Machine {
                 if let Some(pending) = self.pending.get_mut(&entry.operation) {
                     pending.started = None;
                 }
+                if let Some(ask) = self.pending_ask(entry.operation) {
+                    ask.is_sent = false;
+                }
             }
             Entry::Log(line) => self.logs.note(line),
             // `deliver` hands these results to the handler as they are written or replayed.
             Entry::WaitElapsed(_)
             | Entry::TakeEmpty(_)
             | Entry::SleepElapsed(_)
-            | Entry::EventConsumed(_)
+            | Entry::AskReturned(_)
             | Entry::ChildReturned(_) => {}
             // The machine learns of these from the run's row and indexes, or has no use for them.
             Entry::RunCreated(_)
@@ -135,6 +149,8 @@ impl Machine {
             | Entry::ControlObserved(_)
             | Entry::EventReceived(_)
             | Entry::CallAnswered(_)
+            | Entry::ReplyReceived(_)
+            | Entry::HookClosed(_)
             | Entry::ChildEnded(_) => {}
         }
     }

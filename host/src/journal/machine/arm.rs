@@ -89,6 +89,7 @@ impl Machine {
                 self.write(Entry::MessagePublished(message));
             }
             Kind::Wait(_) => self.arm_wait(operation, arming),
+            Kind::Ask(_) => self.arm_ask(operation),
             Kind::Take(_) => self.arm_take(operation, arming.at),
             Kind::Sleep(_) => self.arm_sleep(operation, arming.at),
             Kind::Action(_) | Kind::Await(_) => {

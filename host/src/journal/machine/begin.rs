@@ -1,8 +1,10 @@
 //! The calls by which handler code begins an operation, or abandons one.
 
 use super::action::Action;
+use super::ask::PendingAsk;
 use super::child::PendingAwait;
 use super::mailbox::{PendingTake, PendingWait};
+use super::send::Outgoing;
 use super::settle::Sleep;
 use super::step::PendingStep;
 use super::{Kind, Machine, Pending};
@@ -20,10 +22,10 @@ impl Machine {
     ///
     /// A refusal leaves no entry, so it must depend on nothing but the guest's own calls.
     pub fn begin(&mut self, name: String, request: Request) -> Result<Operation, Failure> {
-        // Release 1 had no calls to workers, so no run has seen another wording of their refusals.
-        let is_call = matches!(request, Request::Call { .. });
+        // Release 1 had no calls to workers and no asks, so no run has seen another wording of their refusals.
+        let is_new = matches!(request, Request::Call { .. } | Request::Ask { .. });
         self.add_pending(name, request).map_err(|refusal| {
-            let refusal = if is_call { refusal } else { self.worded_for_edition(refusal) };
+            let refusal = if is_new { refusal } else { self.worded_for_edition(refusal) };
             self.refuse_call(refusal, Rules::V2)
         })
     }
@@ -53,7 +55,15 @@ impl Machine {
                 Kind::Action(Action::start_child(handler, &input, options)?.into())
             }
             Request::CancelChild { run } => Kind::Action(Action::cancel_child(run)?.into()),
-            Request::Send { run, event_type, payload } => Kind::Action(Action::send(run, event_type, &payload)?.into()),
+            Request::Send { run, event_type, payload, options } => {
+                Kind::Action(Action::Send(Outgoing::of_send(run, event_type, &payload, options)?).into())
+            }
+            Request::Ask { run, event_type, payload, options } => {
+                let (event, timeout_ms) = Outgoing::of_ask(run, event_type, &payload, options)?;
+                Kind::Ask(PendingAsk::new(event, timeout_ms).into())
+            }
+            Request::GetState { run } => Kind::Action(Action::get_state(run)?.into()),
+            Request::CreateLink { run, options } => Kind::Action(Action::create_link(run, options)?.into()),
             Request::CreateHook { event_type, options } => {
                 Kind::Action(Action::create_hook(event_type, options)?.into())
             }

@@ -4,6 +4,7 @@ use super::step::Retry;
 use super::{Kind, Machine};
 use crate::model::Operation;
 use crate::model::failure::{Failure, code};
+use crate::model::stream::HoleCause;
 use crate::model::time::Timestamp;
 
 /// How the machine treats an attempt that the journal leaves open, because its host died.
@@ -140,6 +141,7 @@ impl Machine {
                 LostAttempts::Count => Retry::Usual,
                 LostAttempts::Repeat => Retry::Uncounted,
             };
+            self.streams.notice_hole(operation, self.step(operation).attempts, HoleCause::Crash);
             self.fail_attempt(operation, Failure::retryable(code::INTERRUPTED, message), retry);
         }
     }

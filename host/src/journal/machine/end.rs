@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Machine, Next, parse_options};
+use super::{Kind, Machine, Next, parse_options};
 use crate::journal::entry::{Entry, RunCompleted, RunContinued, RunStopped, Stamped};
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::rules::Rules;
@@ -52,12 +52,15 @@ impl Machine {
         seed: [u8; 32],
     ) -> Ending {
         self.finish_up("continued as new").unwrap_or_else(|| {
+            self.give_up_open_asks();
             let continued = RunContinued {
                 version: version.version,
                 input: continuation.input.clone(),
                 operations: self.begun,
                 hooks: self.hooks,
                 labels: self.labels.stored().clone(),
+                state: self.state.stored().clone(),
+                once_hooks: self.mailbox.once_hooks().clone(),
                 traceparent: before.caller.as_ref().map(ToString::to_string),
                 tracestate: before.caller.as_ref().and_then(|span| span.tracestate()),
                 parent: before.parent.clone(),
@@ -111,9 +114,12 @@ impl Machine {
         }
         self.write_last_labels();
         self.write_reports();
+        self.write_state();
+        self.write_answers();
         self.count_dropped_lines();
-        if let Some((_, first)) = self.pending.first_key_value() {
-            let count = self.pending.len();
+        let mut unfinished = self.pending.values().filter(|own| !matches!(&own.kind, Kind::Wait(wait) if wait.answers));
+        if let Some(first) = unfinished.next() {
+            let count = 1 + unfinished.count();
             let name = &first.name;
             self.warn(format!(
                 "the handler {did} with {count} pending operations, which are abandoned; the first is {name:?}. \

@@ -28,6 +28,7 @@ const READ_AHEAD: usize = 32;
 struct WaitOptions<'a> {
     #[serde(borrow)]
     prompt: Option<&'a RawValue>,
+    answers: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,17 +43,19 @@ pub(super) struct PendingWait {
     /// Held only until it is in the journal.
     pub prompt: Option<Json>,
     pub prompt_bytes: usize,
+    /// Whether the handler will answer the event, if that is an ask.
+    pub answers: bool,
 }
 
 impl PendingWait {
     pub fn new(event_type: String, timeout_ms: Option<u64>, options: Option<&str>) -> Result<Self, Error> {
         // The size of the options is checked last, so that a prompt which is too large is refused as such.
-        let WaitOptions { prompt } = parse_options_of_any_size(options)?;
+        let WaitOptions { prompt, answers } = parse_options_of_any_size(options)?;
         check_name("the event type", &event_type)?;
         let prompt = prompt.map(|prompt| Json::parse_named("the prompt", prompt.get())).transpose()?;
         check_options_size(options)?;
         let prompt_bytes = prompt.as_ref().map_or(0, |prompt| prompt.as_str().len());
-        Ok(Self { event_type, timeout_ms, deadline: None, prompt, prompt_bytes })
+        Ok(Self { event_type, timeout_ms, deadline: None, prompt, prompt_bytes, answers: answers.unwrap_or(false) })
     }
 }
 
@@ -121,13 +124,21 @@ pub(super) struct Mailbox {
     /// No event is unread, so a new queue needs no read.
     known_empty: bool,
     open_waits: usize,
+    /// For each event type, the hooks for one use that no wait has closed yet.
+    once_hooks: BTreeMap<String, BTreeSet<Operation>>,
+}
+
+/// Whether any wait or take of its type may consume the event. `hooks` are the open hooks for one use of that type.
+fn is_for_anyone(event: &EventRow, hooks: Option<&BTreeSet<Operation>>) -> bool {
+    event.wait.is_none_or(|named| hooks.is_some_and(|hooks| hooks.contains(&named)))
 }
 
 impl EventQueue {
     /// Works out the next result. If that depends on events that are not loaded, the error says how many to read.
-    fn offer(&mut self) -> Result<Option<(Ready, Offer)>, usize> {
-        // An event that names a wait which is over stays unread for good.
-        self.front.retain(|event| event.wait.is_none_or(|wait| self.waits.contains(&wait)));
+    fn offer(&mut self, hooks: Option<&BTreeSet<Operation>>) -> Result<Option<(Ready, Offer)>, usize> {
+        // An event that names a wait which is over, or a hook which a wait has closed, stays unread for good.
+        self.front
+            .retain(|event| is_for_anyone(event, hooks) || event.wait.is_some_and(|wait| self.waits.contains(&wait)));
         let first_take = self.takes.first_key_value().map(|(&operation, _)| operation);
         let Some(first) = self.waits.first().copied().into_iter().chain(first_take).min() else { return Ok(None) };
         let Some(head) = self.front.front() else {
@@ -141,13 +152,13 @@ impl EventQueue {
             return if self.complete { Ok(empty) } else { Err(wanted) };
         };
         let ready = Ready(head.accepted_at, TieBreak::Event(head.seq));
-        let operation = head.wait.unwrap_or(first);
+        let operation = head.wait.filter(|_| !is_for_anyone(head, hooks)).unwrap_or(first);
         let Some(&(limit, _)) = self.takes.get(&operation) else {
             return Ok(Some((ready, Offer { operation, events: vec![head.clone()], wants_more: false })));
         };
         let mut events = Vec::new();
         let mut bytes = 0;
-        for event in self.front.iter().filter(|event| event.wait.is_none()) {
+        for event in self.front.iter().filter(|event| is_for_anyone(event, hooks)) {
             bytes += event.bytes;
             if events.len() == limit || (bytes > PAYLOAD_BYTES as u64 && !events.is_empty()) {
                 return Ok(Some((ready, Offer { operation, events, wants_more: false })));
@@ -162,6 +173,23 @@ impl EventQueue {
 }
 
 impl Mailbox {
+    pub fn new(once_hooks: BTreeMap<String, BTreeSet<Operation>>) -> Self {
+        Self { once_hooks, ..Self::default() }
+    }
+
+    pub fn once_hooks(&self) -> &BTreeMap<String, BTreeSet<Operation>> {
+        &self.once_hooks
+    }
+
+    pub fn add_once_hook(&mut self, event_type: &str, hook: Operation) {
+        self.once_hooks.entry(event_type.into()).or_default().insert(hook);
+    }
+
+    /// Closes the hooks for one use of that type, and returns them. The wait that has ended makes its queue stale.
+    pub fn take_once_hooks(&mut self, event_type: &str) -> BTreeSet<Operation> {
+        self.once_hooks.remove(event_type).unwrap_or_default()
+    }
+
     fn queue(&mut self, event_type: &str) -> &mut EventQueue {
         self.stale.insert(event_type.into());
         self.queues
@@ -190,9 +218,9 @@ impl Mailbox {
     /// Whether an event of that type is unread, not counting those that name a wait. If a read must come first, it is
     /// returned as the error.
     pub fn has_unread(&mut self, event_type: &str) -> Result<bool, MailRead> {
-        let queue = self.queue(event_type);
-        queue.is_watched = true;
-        match queue.front.iter().any(|event| event.wait.is_none()) {
+        self.queue(event_type).is_watched = true;
+        let queue = &self.queues[event_type];
+        match queue.front.iter().any(|event| is_for_anyone(event, self.once_hooks.get(event_type))) {
             false if !queue.complete => {
                 Err(MailRead { event_type: event_type.into(), after: queue.read_to, limit: READ_AHEAD })
             }
@@ -211,7 +239,7 @@ impl Mailbox {
             if let Some(ready) = queue.offered.take() {
                 self.offers.remove(&ready);
             }
-            match queue.offer() {
+            match queue.offer(self.once_hooks.get(event_type)) {
                 Ok(Some((ready, offer))) => {
                     queue.offered = Some(ready);
                     self.offers.insert(ready, offer);
@@ -274,13 +302,14 @@ impl Machine {
             let name = name.clone();
             let event_type = wait.event_type.clone();
             let prompt = wait.prompt.clone();
+            let answers = wait.answers;
             let warning = ahead.filter(|&ahead| ahead < first_new).map(|ahead| {
                 format!(
                     "the wait {name:?} is behind an earlier wait for {event_type:?} (operation {ahead}), which will get \
                      the next event; if that one lost a race, use the SDK's `race`, which abandons its losers"
                 )
             });
-            self.write(Entry::WaitStarted(WaitStarted { operation, name, event_type, deadline, prompt }));
+            self.write(Entry::WaitStarted(WaitStarted { operation, name, event_type, deadline, prompt, answers }));
             if let Some(warning) = warning {
                 self.warn(warning);
             }

@@ -4,8 +4,10 @@
 //! it makes decisions, and writes each as an entry.
 
 mod action;
+mod answer;
 mod apply;
 mod arm;
+mod ask;
 mod begin;
 mod call;
 mod child;
@@ -16,6 +18,7 @@ mod interrupt;
 mod labels;
 mod log;
 mod mailbox;
+mod once;
 mod open;
 mod patch;
 mod repair;
@@ -23,9 +26,12 @@ mod replay;
 mod report;
 mod results;
 mod retry;
+mod send;
 mod settle;
 mod shape;
+mod state;
 mod step;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -35,7 +41,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::action::{Action, NewChild, PendingAction};
+use self::answer::Answers;
 use self::arm::{Arming, Unarmed};
+use self::ask::{Asks, PendingAsk};
 use self::call::Calls;
 use self::child::{Awaits, PendingAwait};
 use self::control::Controls;
@@ -46,6 +54,7 @@ pub use self::interrupt::{Holders, Interruption};
 use self::labels::Labels;
 use self::log::Logs;
 use self::mailbox::{Mailbox, PendingTake, PendingWait};
+use self::once::OnceHooks;
 use self::open::OpenAttempts;
 pub use self::patch::Patched;
 use self::repair::Mistakes;
@@ -54,10 +63,14 @@ use self::report::Reports;
 pub use self::results::ResultRead;
 use self::results::Results;
 pub use self::retry::Unfinished;
+pub use self::send::{Outgoing, Start};
 pub use self::settle::Proposal;
 use self::settle::Sleep;
 pub use self::shape::describe_start;
+use self::state::State;
 use self::step::PendingStep;
+pub use self::stream::StreamNews;
+use self::stream::Streams;
 pub use self::throttle::ThrottledStart;
 use self::throttle::Tickets;
 use self::turns::Turns;
@@ -90,6 +103,8 @@ pub enum Next {
     NeedAnswers(Seq),
     /// Call [`Machine::supply_answer`] with this entry.
     NeedAnswer(Seq),
+    /// Call [`Machine::supply_replies`] with the replies to asks that follow this entry.
+    NeedReplies(Seq),
     /// Call [`Machine::supply_tickets`] with the run's tickets that are granted or set aside.
     NeedTickets,
     /// Commit these starts if their tickets are still granted. Then call [`Machine::open_throttled`], or else
@@ -137,6 +152,7 @@ enum Kind {
     Publish(Json),
     Action(Box<Action>),
     Await(PendingAwait),
+    Ask(Box<PendingAsk>),
 }
 
 #[derive(Debug)]
@@ -179,12 +195,17 @@ pub struct Machine {
     actions: BTreeSet<Operation>,
     /// How many hooks the run has, those from before the start of replay included.
     hooks: u64,
+    once: OnceHooks,
     awaits: Awaits,
+    asks: Asks,
+    answers: Answers,
     calls: Calls,
     tickets: Tickets,
     logs: Logs,
     reports: Reports,
     labels: Labels,
+    state: State,
+    streams: Streams,
     controls: Controls,
     interruptible: Interruptible,
     /// The answer to each `patched` so far, and the markers that are in the journal.
@@ -199,12 +220,13 @@ pub struct Machine {
     warned_of_size: bool,
     has_advanced: bool,
     lost_attempts: LostAttempts,
+    is_unsaved: bool,
 }
 
 impl Machine {
     /// Creates a machine that replays the entries after the given start.
     pub fn new(
-        &ReplayStart { seq, identity, at, operations, hooks, rules, ref labels, .. }: &ReplayStart,
+        &ReplayStart { seq, identity, at, operations, hooks, rules, ref labels, ref state, ref once_hooks, .. }: &ReplayStart,
         lost_attempts: LostAttempts,
     ) -> Self {
         Self {
@@ -229,15 +251,20 @@ impl Machine {
             exhausted: BTreeMap::new(),
             open: OpenAttempts::default(),
             turns: Turns::default(),
-            mailbox: Mailbox::default(),
+            mailbox: Mailbox::new(once_hooks.clone()),
             actions: BTreeSet::new(),
             hooks,
+            once: OnceHooks::default(),
             awaits: Awaits::default(),
+            asks: Asks::default(),
+            answers: Answers::default(),
             calls: Calls::default(),
             tickets: Tickets::default(),
             logs: Logs::default(),
             reports: Reports::default(),
             labels: Labels::new(labels),
+            state: State::new(state),
+            streams: Streams::default(),
             controls: Controls::default(),
             interruptible: Interruptible::default(),
             patches: BTreeMap::new(),
@@ -248,7 +275,14 @@ impl Machine {
             warned_of_size: false,
             has_advanced: false,
             lost_attempts,
+            is_unsaved: false,
         }
+    }
+
+    /// Says whether the run serves a webhook's request, and has had no effect yet. Its steps then get one attempt, since
+    /// a forged request must not make the host retry anything.
+    pub fn set_unsaved(&mut self, is_unsaved: bool) {
+        self.is_unsaved = is_unsaved;
     }
 
     /// Tells the machine the time, and returns the machine's own, which never goes back.
@@ -291,6 +325,7 @@ impl Machine {
         }
         self.count_dropped_lines();
         self.write_reports();
+        self.publish();
         self.write_abandoned();
         if let Some(next) = self.obey_controls() {
             return Some(next);
@@ -347,6 +382,12 @@ impl Machine {
                 self.timers.remove(&(*deadline, operation));
             }
             Kind::Await(wait) => self.awaits.leave(operation, wait),
+            Kind::Ask(ask) => {
+                self.asks.leave(operation, ask);
+                if let Some(deadline) = ask.deadline {
+                    self.timers.remove(&(deadline, operation));
+                }
+            }
             Kind::Sleep(Sleep::For(_)) | Kind::Publish(_) | Kind::Action(_) => {}
         }
         Some(pending)
@@ -369,6 +410,7 @@ impl Machine {
         for (operation, name) in std::mem::take(&mut self.abandoned) {
             self.write(Entry::OperationAbandoned(OperationAbandoned { operation, name }));
         }
+        self.write_closed_hooks();
     }
 
     fn is_past_half(&self) -> bool {
@@ -403,8 +445,9 @@ impl Kind {
         if let Self::Step(step) = self { step.interrupt_on() } else { None }
     }
 
+    /// The bytes that count for as long as the operation is pending.
     fn prompt_bytes(&self) -> usize {
-        if let Self::Wait(wait) = self { wait.prompt_bytes } else { 0 }
+        if let Self::Wait(_) | Self::Ask(_) = self { self.held_bytes() } else { 0 }
     }
 
     fn held_bytes(&self) -> usize {
@@ -412,6 +455,7 @@ impl Kind {
             Self::Wait(wait) => wait.prompt_bytes,
             Self::Publish(payload) => payload.as_str().len(),
             Self::Action(action) => action.bytes(),
+            Self::Ask(ask) => ask.event.bytes,
             Self::Step(_) | Self::Take(_) | Self::Sleep(_) | Self::Await(_) => 0,
         }
     }

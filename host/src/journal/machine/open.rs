@@ -34,6 +34,7 @@ pub(super) struct OpenAttempt {
     pub deadline: Timestamp,
     /// How many chunks the body has emitted.
     pub chunks: u64,
+    pub chunk_bytes: usize,
     requests_before: u64,
     /// When the attempt was opened, or its deadline last moved.
     settled_at: Timestamp,
@@ -108,6 +109,7 @@ impl OpenAttempts {
         let attempt = OpenAttempt {
             deadline: now.plus_millis(timeout_ms),
             chunks: 0,
+            chunk_bytes: 0,
             requests_before: self.requests,
             settled_at: now,
             owed_ms: 0,

@@ -88,6 +88,10 @@ impl Mistakes {
         self.take(operation);
     }
 
+    pub fn is_undelivered(&self, operation: Operation) -> bool {
+        self.undelivered.contains_key(&operation)
+    }
+
     pub fn can_reopen(&self, operation: Operation) -> bool {
         self.undelivered.get(&operation).is_some_and(|failed| failed.before.is_some())
     }

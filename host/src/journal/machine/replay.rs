@@ -100,6 +100,7 @@ impl Machine {
             | Entry::TakeEmpty(settled)
             | Entry::SleepElapsed(settled)
             | Entry::ChildReturned(settled)
+            | Entry::AskReturned(settled)
             | Entry::EventConsumed(settled) => settled.ahead_of.is_none_or(|step| !self.ended.starts_at(step)),
             Entry::StepCompleted(StepCompleted { ahead_of, .. }) | Entry::StepFailed(StepFailed { ahead_of, .. }) => {
                 ahead_of.is_some_and(|overtaken| !self.ended.starts_at(overtaken))
@@ -117,6 +118,9 @@ impl Machine {
             | Entry::CancelSent(_)
             | Entry::EventSent(_)
             | Entry::HookCreated(_)
+            | Entry::AskSent(_)
+            | Entry::StateRead(_)
+            | Entry::LinkCreated(_)
             | Entry::OperationRefused(_) => operation_started_by(entry).is_some_and(|operation| operation > self.begun),
             Entry::RunCreated(_)
             | Entry::RunAdmitted(_)
@@ -145,6 +149,10 @@ impl Machine {
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
             | Entry::LabelSet(_)
+            | Entry::HookClosed(_)
+            | Entry::AskAnswered(_)
+            | Entry::ReplyReceived(_)
+            | Entry::StateSet(_)
             | Entry::Log(_) => false,
         }
     }

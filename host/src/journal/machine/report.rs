@@ -1,4 +1,4 @@
-//! Status, progress, usage and chunks: silent on replay, and bounded.
+//! Status, progress and usage: silent on replay, and bounded.
 //!
 //! The reports of one turn are written together, when the handler next calls `next`. So replay need only know the last
 //! turn whose reports were written. A body's reports are written at once.
@@ -13,10 +13,9 @@ use crate::journal::rules::Rules;
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::facts::{self, Progress, Usage, check_amount};
-use crate::model::json::Json;
-use crate::model::limits::{CHUNK_BYTES, METRICS, check_name, cut};
+use crate::model::limits::{METRICS, check_name, cut};
 use crate::model::time::Timestamp;
-use crate::model::work::{Chunk, Report};
+use crate::model::work::Report;
 
 /// After this many reports in a turn, or from bodies between two results, only the latest status and progress are kept.
 const BURST: usize = 100;
@@ -132,24 +131,8 @@ impl Machine {
         Ok(())
     }
 
-    pub fn chunk(&mut self, text: &str, options: Option<String>) -> Result<Chunk, Error> {
-        if text.len() > CHUNK_BYTES {
-            return Err(Error::too_large("the chunk", CHUNK_BYTES, text.len(), "emit it in pieces"));
-        }
-        let chunk = Json::parse_named("the chunk", text)?;
-        let operation = self.body(options)?.ok_or_else(|| {
-            Error::new(Code::InvalidOption, "only a step's body can emit; if several are open, give its `operation`")
-        })?;
-        let open = self.open.get_mut(operation).expect("the body is open");
-        let position = open.chunks;
-        open.chunks += 1;
-        let name = self.pending[&operation].name.clone();
-        let attempt = self.step(operation).attempts;
-        Ok(Chunk { operation, name, attempt, position, chunk })
-    }
-
     /// Returns the open body that the options name. If they name none, it returns the one that is running.
-    fn body(&self, options: Option<String>) -> Result<Option<Operation>, Error> {
+    pub(super) fn body(&self, options: Option<String>) -> Result<Option<Operation>, Error> {
         Ok(match parse_options::<BodyOptions>(options)?.operation {
             Some(named) => Some(named).filter(|&named| self.in_body() && self.open.contains(named)),
             None => self.running_step(),

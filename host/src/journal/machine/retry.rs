@@ -56,6 +56,7 @@ impl Machine {
             }
         }
         self.identity = retried.identity;
+        self.send_asks_again();
         self.exhausted.clear();
         self.ended.forget_withdrawn();
         self.tickets.notice_copy();
@@ -67,6 +68,7 @@ impl Machine {
             self.logs.forget_turns_after(last_turn);
             self.reports.forget_turns_after(last_turn);
             self.labels.forget_turns_after(last_turn);
+            self.state.forget_turns_after(last_turn);
         }
     }
 }

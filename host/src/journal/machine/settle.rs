@@ -2,7 +2,8 @@
 
 use super::mailbox::{Ready, TieBreak};
 use super::{Kind, Machine, Next, Pending};
-use crate::journal::entry::{ChildEnded, Entry, Settled, SleepStarted, Stamped};
+use crate::journal::entry::{ChildEnded, Entry, ReplyReceived, Settled, SleepStarted, Stamped};
+use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::rows::EventRow;
 use crate::model::time::Timestamp;
@@ -15,7 +16,7 @@ pub(super) enum Sleep {
     Until(Timestamp),
 }
 
-/// The result of a wait, take, sleep or await, before it is written.
+/// The result of a wait, take, sleep, await or ask, before it is written.
 #[derive(Debug, PartialEq)]
 pub struct Proposal {
     /// Whether an event or an answer that the machine has not seen could change the result. If so, the entry may be written only if
@@ -25,6 +26,8 @@ pub struct Proposal {
     pub events: Vec<EventRow>,
     /// For an await: the entry with the child's outcome.
     pub outcome_at: Option<Seq>,
+    /// For an ask that has not timed out: the entry with its reply.
+    pub reply_at: Option<Seq>,
     at: Timestamp,
     settled: Settled,
     if_no_events: EmptyResult,
@@ -35,6 +38,7 @@ enum EmptyResult {
     WaitElapsed,
     TakeEmpty,
     SleepElapsed,
+    AskElapsed,
 }
 
 impl Proposal {
@@ -42,6 +46,11 @@ impl Proposal {
     pub fn into_outcome(self, ChildEnded { run, output, error, .. }: ChildEnded) -> Stamped {
         assert!(self.outcome_at.is_some(), "only an await has a child's outcome");
         Stamped { at: self.at, entry: Entry::ChildReturned(Settled { run: Some(run), output, error, ..self.settled }) }
+    }
+
+    /// `reply` is the entry at [`Self::reply_at`].
+    pub fn into_reply(self, ReplyReceived { output, error, .. }: ReplyReceived) -> Stamped {
+        Stamped { at: self.at, entry: Entry::AskReturned(Settled { output, error, ..self.settled }) }
     }
 
     /// `payloads` belong to [`Self::events`], in order.
@@ -53,6 +62,7 @@ impl Proposal {
             event_type: row.event_type,
             payload,
             accepted_at: row.accepted_at,
+            ask: row.is_ask,
         });
         let settled = Settled { events: events.collect(), ..self.settled };
         let entry = match self.if_no_events {
@@ -60,6 +70,11 @@ impl Proposal {
             EmptyResult::WaitElapsed => Entry::WaitElapsed(settled),
             EmptyResult::TakeEmpty => Entry::TakeEmpty(settled),
             EmptyResult::SleepElapsed => Entry::SleepElapsed(settled),
+            EmptyResult::AskElapsed => {
+                let message = "the other run has not answered in time, and may still; to get its answer, ask again with \
+                               the same idempotency key";
+                Entry::AskReturned(Settled { error: Some(Failure::permanent(code::TIMEOUT, message)), ..settled })
+            }
         };
         Stamped { at: self.at, entry }
     }
@@ -87,13 +102,13 @@ impl Machine {
 
     pub(super) fn first_timer(&self) -> Option<Timer> {
         let &(deadline, operation) = self.timers.first()?;
-        // An event may still be accepted during a wait's last millisecond.
-        let grace = u64::from(matches!(self.pending[&operation].kind, Kind::Wait(_)));
+        // An event or a reply may still be accepted during the last millisecond.
+        let grace = u64::from(matches!(self.pending[&operation].kind, Kind::Wait(_) | Kind::Ask(_)));
         Some(Timer { deadline, operation, fires_at: deadline.plus_millis(grace) })
     }
 
     pub(super) fn settle(&mut self) -> Option<Next> {
-        if let Some(next) = self.calls.ask_for_news() {
+        if let Some(next) = self.calls.ask_for_news().or_else(|| self.asks.ask_for_news()) {
             return Some(next);
         }
         let offer = match self.mailbox.first_offer() {
@@ -102,11 +117,11 @@ impl Machine {
         };
         let timer = self.first_timer().filter(|timer| timer.fires_at <= self.now).map(|timer| {
             let ready = Ready(timer.deadline, TieBreak::Operation(timer.operation));
-            (ready, timer.operation, Vec::new(), self.mailbox.has_waits())
+            (ready, timer.operation, Vec::new(), self.mailbox.has_waits() || self.asks.has_open())
         });
-        let child = self.awaits.first().map(|(ready, operation)| (ready, operation, Vec::new(), false));
-        let answer = self.calls.first_answer().map(|(ready, operation)| (ready, operation, Vec::new(), false));
-        let first = offer.into_iter().chain(timer).chain(child).chain(answer).min_by_key(|&(ready, ..)| ready);
+        let outcomes = [self.awaits.first(), self.calls.first_answer(), self.asks.first()];
+        let outcomes = outcomes.into_iter().flatten().map(|(ready, operation)| (ready, operation, Vec::new(), false));
+        let first = offer.into_iter().chain(timer).chain(outcomes).min_by_key(|&(ready, ..)| ready);
         let step = self.ended.first();
         // No entry records that a step's result was delivered. In turns, an earlier instance may have got it before it
         // heard of an older event, and may have logged or reported on it. So nothing overtakes a result that was replayed.
@@ -125,11 +140,13 @@ impl Machine {
             needs_check: needs_check || self.calls.has_open(),
             events,
             outcome_at: if let (Kind::Await(_), TieBreak::Event(seq)) = (kind, ready.1) { Some(seq) } else { None },
+            reply_at: if let (Kind::Ask(_), TieBreak::Event(seq)) = (kind, ready.1) { Some(seq) } else { None },
             at: self.now,
             settled: Settled { operation, name: name.clone(), ahead_of, ..Settled::default() },
             if_no_events: match kind {
                 Kind::Take(_) => EmptyResult::TakeEmpty,
                 Kind::Sleep(_) => EmptyResult::SleepElapsed,
+                Kind::Ask(_) => EmptyResult::AskElapsed,
                 Kind::Wait(_) | Kind::Await(_) => EmptyResult::WaitElapsed,
                 Kind::Step(_) | Kind::Publish(_) | Kind::Action(_) => {
                     unreachable!("such an operation has no timer, event or child to wait for")
@@ -148,12 +165,13 @@ impl Machine {
         Delivery { seed: self.new_seed.take(), ..delivery }
     }
 
-    /// Applies an entry that is in the journal. If it ends a wait, take, sleep or await that the handler has not
+    /// Applies an entry that is in the journal. If it ends a wait, take, sleep, await or ask that the handler has not
     /// abandoned, this returns the result.
     pub fn deliver(&mut self, stamped: Stamped) -> Option<Delivery> {
         self.apply(&stamped);
         let (operation, outcome) = match stamped.entry {
-            Entry::ChildReturned(Settled { operation, output, error, .. }) => {
+            Entry::ChildReturned(Settled { operation, output, error, .. })
+            | Entry::AskReturned(Settled { operation, output, error, .. }) => {
                 (operation, error.map_or_else(|| Outcome::Value(output.unwrap_or_default()), Outcome::Failed))
             }
             Entry::SleepElapsed(settled) => (settled.operation, Outcome::Value(Json::default())),
@@ -207,6 +225,13 @@ impl Machine {
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
             | Entry::LabelSet(_)
+            | Entry::HookClosed(_)
+            | Entry::AskAnswered(_)
+            | Entry::AskSent(_)
+            | Entry::ReplyReceived(_)
+            | Entry::StateRead(_)
+            | Entry::LinkCreated(_)
+            | Entry::StateSet(_)
             | Entry::Log(_) => return None,
         };
         self.abandoned.remove(&operation);

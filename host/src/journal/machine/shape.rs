@@ -47,6 +47,9 @@ impl<'a> Shape<'a> {
             Entry::CancelSent(cancel) => (cancel.operation, OperationKind::Cancel, &cancel.name, None),
             Entry::EventSent(send) => (send.operation, OperationKind::Send, &send.name, Some(&*send.event_type)),
             Entry::HookCreated(hook) => (hook.operation, OperationKind::Hook, &hook.name, Some(&*hook.event_type)),
+            Entry::AskSent(ask) => (ask.operation, OperationKind::Ask, &ask.name, Some(&*ask.event_type)),
+            Entry::StateRead(read) => (read.operation, OperationKind::State, &read.name, None),
+            Entry::LinkCreated(link) => (link.operation, OperationKind::Link, &link.name, None),
             Entry::OperationRefused(refused) => (refused.operation, refused.of, &refused.name, None),
             Entry::RunCreated(_)
             | Entry::RunAdmitted(_)
@@ -84,6 +87,11 @@ impl<'a> Shape<'a> {
             | Entry::ProgressReported(_)
             | Entry::UsageReported(_)
             | Entry::LabelSet(_)
+            | Entry::HookClosed(_)
+            | Entry::AskAnswered(_)
+            | Entry::ReplyReceived(_)
+            | Entry::AskReturned(_)
+            | Entry::StateSet(_)
             | Entry::Log(_) => return None,
         };
         let fingerprint = if let Entry::StepStarted(StepStarted { fingerprint, .. })
@@ -125,11 +133,15 @@ pub(super) fn kind_of(kind: &Kind) -> (OperationKind, Option<&str>) {
         Kind::Sleep(_) => (OperationKind::Sleep, None),
         Kind::Publish(_) => (OperationKind::Publish, None),
         Kind::Await(_) => (OperationKind::Await, None),
+        Kind::Ask(ask) => (OperationKind::Ask, Some(&ask.event.event_type)),
         Kind::Action(action) => match &**action {
             Action::StartChild(_) => (OperationKind::Child, None),
             Action::FindChild { .. } => (OperationKind::Await, None),
             Action::CancelChild { .. } => (OperationKind::Cancel, None),
-            Action::Send { event_type, .. } => (OperationKind::Send, Some(event_type)),
+            Action::Send(event) => (OperationKind::Send, Some(&event.event_type)),
+            Action::Ask { event, .. } => (OperationKind::Ask, Some(&event.event_type)),
+            Action::GetState { .. } => (OperationKind::State, None),
+            Action::CreateLink { .. } => (OperationKind::Link, None),
             Action::CreateHook { event_type, .. } => (OperationKind::Hook, Some(event_type)),
         },
     }

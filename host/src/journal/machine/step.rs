@@ -262,6 +262,7 @@ impl Machine {
             self.due_steps.remove(&(due, operation));
             self.open.insert(operation, self.now, timeout_ms);
             start(self, operation);
+            self.streams.notice_start(operation, number);
             Attempt { operation, number, key: self.key_of(operation) }
         });
         let attempts = attempts.collect();
@@ -368,8 +369,9 @@ impl Machine {
         let name = self.pending[&operation].name.clone();
         let attempt = step.attempts;
         let counts = matches!(retry, Retry::Usual | Retry::Alone);
-        if counts && (!error.retryable || attempt >= step.policy.attempts.saturating_add(step.attempts_before_resume)) {
-            let blocks = error.retryable && step.policy.on_exhausted == OnExhausted::Block;
+        let is_last = self.is_unsaved || attempt >= step.policy.attempts.saturating_add(step.attempts_before_resume);
+        if counts && (!error.retryable || is_last) {
+            let blocks = !self.is_unsaved && error.retryable && step.policy.on_exhausted == OnExhausted::Block;
             let entry = if blocks { Entry::StepExhausted } else { Entry::StepFailed };
             let ahead_of = self.overtaken_by(operation).filter(|_| !blocks);
             return self.write(entry(StepFailed { operation, name, attempt, error, ahead_of }));

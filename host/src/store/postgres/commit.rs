@@ -187,6 +187,7 @@ fn subjects(write: &Write) -> impl Iterator<Item = Subject<'_>> {
         | Write::Purge { .. }
         | Write::Trim { .. }
         | Write::MoveCursor { .. }
+        | Write::ForgetAsker { .. }
         | Write::FinishChore { .. } => [None, None, None],
     };
     subjects.into_iter().flatten()

@@ -217,3 +217,39 @@ CREATE INDEX throttle_lines_by_due ON throttle_lines (due_at) WHERE due_at IS NO
 ALTER TABLE tickets SET (autovacuum_vacuum_scale_factor = 0.02);
 ALTER TABLE throttle_news SET (autovacuum_vacuum_scale_factor = 0);
 ALTER TABLE throttle_lines SET (autovacuum_vacuum_scale_factor = 0.02);
+
+ALTER TABLE events ADD COLUMN ask bigint NOT NULL DEFAULT 0, ADD COLUMN answer bigint;
+
+CREATE TABLE askers (
+    run       bigint NOT NULL,
+    event     bigint NOT NULL,
+    asker     bigint NOT NULL,
+    operation bigint NOT NULL,
+    PRIMARY KEY (run, event, asker, operation)
+);
+
+ALTER TABLE askers SET (autovacuum_vacuum_scale_factor = 0.02);
+ALTER TABLE chores ADD COLUMN ask bigint;
+
+ALTER TABLE waits ADD COLUMN reply bigint, ADD COLUMN replied_at bigint;
+CREATE INDEX waits_replied ON waits (run, reply) WHERE reply IS NOT NULL;
+
+ALTER TABLE hooks ADD COLUMN once bigint NOT NULL DEFAULT 0, ADD COLUMN closed bigint NOT NULL DEFAULT 0;
+DROP INDEX hooks_by_run;
+CREATE INDEX hooks_by_run ON hooks (run, operation);
+
+CREATE TABLE state (
+    run   bigint NOT NULL,
+    key   text COLLATE "C" NOT NULL,
+    value bytea NOT NULL
+);
+
+CREATE UNIQUE INDEX state_by_run ON state (run, key);
+
+CREATE TABLE chunks (
+    run   bigint NOT NULL,
+    place bigint NOT NULL,
+    items bytea NOT NULL
+);
+
+CREATE UNIQUE INDEX chunks_by_run ON chunks (run, place);

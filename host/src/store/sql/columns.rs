@@ -106,6 +106,8 @@ pub fn event(row: &dyn Row) -> Result<EventRow> {
         key: row.get(4)?,
         wait: row.get(5)?,
         consumed: row.get(6)?,
+        is_ask: row.get(7)?,
+        answer: row.get(8)?,
     })
 }
 
@@ -154,13 +156,25 @@ pub fn child(row: &dyn Row) -> Result<ChildRow> {
 }
 
 pub fn chore(row: &dyn Row) -> Result<Chore> {
-    let kind = if row.get(2)? { ChoreKind::Cancel } else { ChoreKind::FollowUp };
+    let ask: Option<u64> = row.get(7)?;
+    let kind = match (row.get(2)?, ask) {
+        (true, _) => ChoreKind::Cancel,
+        (false, Some(_)) => ChoreKind::Reply,
+        (false, None) => ChoreKind::FollowUp,
+    };
+    let ask = ask.filter(|&event| event > 0);
     let queue = row.get::<Option<_>>(5)?.zip(row.get(6)?);
-    Ok(Chore { id: row.get(0)?, run: row.get(1)?, kind, added_at: row.get(3)?, parent: row.get(4)?, queue })
+    Ok(Chore { id: row.get(0)?, run: row.get(1)?, kind, added_at: row.get(3)?, ask, parent: row.get(4)?, queue })
 }
 
 pub fn hook(row: &dyn Row) -> Result<(RunKey, HookRow)> {
-    let hook =
-        HookRow { digest: row.get(0)?, operation: row.get(2)?, event_type: row.get(3)?, key_header: row.get(4)? };
+    let hook = HookRow {
+        digest: row.get(0)?,
+        operation: row.get(2)?,
+        event_type: row.get(3)?,
+        key_header: row.get(4)?,
+        once: row.get(5)?,
+        is_closed: row.get(6)?,
+    };
     Ok((row.get(1)?, hook))
 }

@@ -1,6 +1,7 @@
 //! What the two databases share: the statements, and how each call of a [`Store`](super::Store) uses them. A
 //! [`Backend`] only runs statements. `sqlite/schema-1.sql` explains the data model.
 
+mod ask_writes;
 mod calls;
 pub mod columns;
 mod hold_writes;

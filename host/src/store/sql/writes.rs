@@ -1,10 +1,11 @@
 //! Turns a [`Write`] into statements: those that check it, and those that apply it.
 
 use super::value::Value;
-use super::{Statement, hold_writes, relay_writes, sql, task_writes, ticket_writes};
+use super::{Statement, ask_writes, hold_writes, relay_writes, sql, task_writes, ticket_writes};
 use crate::model::Seq;
 use crate::model::relay::RelayRow;
-use crate::model::rows::{ChildChange, Due, HIDDEN, HostNumber, RunHeader, RunKey, Status};
+use crate::model::rows::{ChildChange, Due, EventRow, HIDDEN, HookRow, HostNumber, RunHeader, RunKey, Status};
+use crate::model::stream::Place;
 use crate::model::task::{LeaseChange, TaskChange};
 use crate::model::writes::{Changes, Expect, QueuePlace, RunWrite, Write};
 use crate::store::{CommitResult, Group};
@@ -32,9 +33,11 @@ pub fn checks(write: &Write) -> Checks<'_> {
             Checks { absent: Vec::new(), present: Some(ticket_writes::check_move(ticket, change)) }
         }
         Write::Line(write) => ticket_writes::check_line(write),
-        Write::Purge { .. } | Write::Trim { .. } | Write::MoveCursor { .. } | Write::FinishChore { .. } => {
-            Checks { absent: Vec::new(), present: None }
-        }
+        Write::Purge { .. }
+        | Write::Trim { .. }
+        | Write::MoveCursor { .. }
+        | Write::FinishChore { .. }
+        | Write::ForgetAsker { .. } => Checks { absent: Vec::new(), present: None },
     }
 }
 
@@ -79,6 +82,7 @@ impl<'a> Plan<'a> {
             Write::Purge { run, to, at } => {
                 self.statements.extend([
                     sql!(PURGE_JOURNAL, *run, *to),
+                    sql!(DELETE_CHUNKS, *run, Place::of_entry(to + 1).0),
                     sql!(PURGE_EVENTS, *run, *to),
                     sql!(PURGE_CHILDREN, *run, *to),
                     sql!(PURGE_TASKS, *run, *to),
@@ -91,6 +95,9 @@ impl<'a> Plan<'a> {
             }
             Write::MoveCursor { run, cursor } => self.statements.extend(relay_writes::move_cursor(*run, cursor)),
             Write::FinishChore { id, .. } => self.add(sql!(DELETE_CHORE, *id)),
+            &Write::ForgetAsker { run, event, asker } => {
+                self.add(sql!(FORGET_ASKER, run, event, asker.run, asker.operation));
+            }
             Write::Lease { task, change } => {
                 self.add(task_writes::change_lease(*task, change));
                 if let LeaseChange::Return { .. } = change {
@@ -143,10 +150,19 @@ impl<'a> Plan<'a> {
                 None => self.add(sql!(UNSET_LABEL, run, name)),
             }
         }
+        for (key, value) in &changes.state_values {
+            match value {
+                Some(value) => self.add(sql!(SET_STATE_VALUE, run, key, value.as_str().as_bytes())),
+                None => self.add(sql!(UNSET_STATE_VALUE, run, key)),
+            }
+        }
+        for row in &changes.chunks {
+            self.add(sql!(ADD_CHUNKS, run, Place::new(end + row.after, row.count).0, &row.bytes[..]));
+        }
         for (metric, &amount) in &changes.usage {
             self.add(sql!(ADD_USAGE, run, metric, amount));
         }
-        let is_news = !changes.is_all_copied();
+        let is_news = !changes.is_all_copied() && !changes.is_only_chunks();
         for relay in self.relays.iter().filter(|relay| is_news && (relay.every_change || changes.publishes)) {
             self.add(sql!(ADD_TO_BACKLOG, &relay.name, run, end + changes.copied));
         }
@@ -156,12 +172,13 @@ impl<'a> Plan<'a> {
                 "an event's number must count from the start of its write"
             );
             let seq = end + event.seq;
-            let key = event.key.as_ref();
-            self.add(sql!(ADD_EVENT, run, seq, &event.event_type, event.bytes, event.accepted_at, key, event.wait));
+            let EventRow { event_type, bytes, accepted_at, key, wait, is_ask, .. } = event;
+            self.add(sql!(ADD_EVENT, run, seq, event_type, *bytes, *accepted_at, key.as_ref(), *wait, *is_ask));
         }
         for &seq in &changes.consumed {
             self.add(sql!(CONSUME_EVENT, run, seq));
         }
+        self.statements.extend(ask_writes::change_asks(write, end));
         last_seq
     }
 
@@ -174,6 +191,10 @@ impl<'a> Plan<'a> {
         self.statements.extend([
             sql!(DELETE_JOURNAL, run),
             sql!(DELETE_EVENTS, run),
+            sql!(DELETE_CHUNKS, run, Place::of_entry(Seq::MAX).0),
+            sql!(DELETE_STATE_VALUES, run),
+            sql!(DELETE_ASKERS, run),
+            sql!(DELETE_HOOKS, run),
             sql!(DELETE_LABELS, run),
             sql!(DELETE_FACTS, run),
             sql!(DELETE_USAGE, run),
@@ -192,6 +213,7 @@ impl<'a> Plan<'a> {
         self.statements.extend(relay_writes::forget(self.relays, run, Some(kept_from)));
         self.add(sql!(PURGE_TASKS, run, kept_from - 1));
         self.add(sql!(PURGE_UNANSWERED_TASKS, run));
+        self.add(sql!(DELETE_CHUNKS, run, Place::of_entry(kept_from).0));
         self.add(sql!(TRIM_EVENTS, run, kept_from));
         self.add(sql!(TRIM_JOURNAL, run, kept_from));
     }
@@ -277,7 +299,7 @@ impl<'a> Plan<'a> {
         let Some((status, due)) = changes.state else { return };
         if status.has_ended() {
             self.add(sql!(SET_ENDED, run));
-            self.add(sql!(DELETE_HOOKS, run));
+            self.add(sql!(END_HOOKS, run));
         }
         let error = changes.error.as_ref();
         self.add(sql!(SET_STATE, run, status.as_str(), due, error.map(|error| &error.code), error.map(Value::encoded)));
@@ -326,8 +348,13 @@ impl<'a> Plan<'a> {
                 ChildChange::CancelAll => sql!(CANCEL_CHILDREN, run, changes.at),
             });
         }
-        for hook in changes.hooks.iter().filter(|_| !changes.state.is_some_and(|(status, _)| status.has_ended())) {
-            self.add(sql!(ADD_HOOK, &hook.digest[..], run, hook.operation, &hook.event_type, hook.key_header.as_ref()));
+        let has_ended = changes.state.is_some_and(|(status, _)| status.has_ended());
+        for hook in changes.hooks.iter().filter(|hook| hook.once || !has_ended) {
+            let HookRow { digest, operation, event_type, key_header, once, is_closed } = hook;
+            self.add(sql!(ADD_HOOK, &digest[..], run, *operation, event_type, key_header.as_ref(), *once, *is_closed));
+        }
+        for &operation in &changes.closed_hooks {
+            self.add(sql!(CLOSE_HOOK, run, operation));
         }
         if changes.follow_up && new.is_none_or(|header| header.concurrency.is_some()) {
             self.add(sql!(FOLLOW_UP, run, changes.at));

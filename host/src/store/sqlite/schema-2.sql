@@ -227,3 +227,49 @@ CREATE TABLE throttle_lines (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX throttle_lines_by_due ON throttle_lines (due_at) WHERE due_at IS NOT NULL;
+
+-- An ask is an event whose sender waits. `answer` is the entry `ask.answered`.
+ALTER TABLE events ADD COLUMN ask INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE events ADD COLUMN answer INTEGER;
+
+-- The operations of other runs that wait for the outcome of the ask at `event`. No entry of `run` records them. A chore
+-- brings each its outcome, and then deletes its row.
+CREATE TABLE askers (
+    run       INTEGER NOT NULL,
+    event     INTEGER NOT NULL,
+    asker     INTEGER NOT NULL,
+    operation INTEGER NOT NULL,
+    PRIMARY KEY (run, event, asker, operation)
+) STRICT, WITHOUT ROWID;
+
+-- For such a chore: the ask's event, or 0 for all asks of a run that has ended.
+ALTER TABLE chores ADD COLUMN ask INTEGER;
+
+-- In the run that asked: the entry `reply.received`, and its time.
+ALTER TABLE waits ADD COLUMN reply INTEGER;
+ALTER TABLE waits ADD COLUMN replied_at INTEGER;
+CREATE INDEX waits_replied ON waits (run, reply) WHERE reply IS NOT NULL;
+
+ALTER TABLE hooks ADD COLUMN once INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE hooks ADD COLUMN closed INTEGER NOT NULL DEFAULT 0;
+DROP INDEX hooks_by_run;
+CREATE INDEX hooks_by_run ON hooks (run, operation);
+
+-- What the run has published with `set-state`. Values are JSON.
+CREATE TABLE state (
+    run   INTEGER NOT NULL,
+    key   TEXT NOT NULL,
+    value BLOB NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX state_by_run ON state (run, key);
+
+-- Chunks are in no journal. A row holds consecutive ones, as `journal::chunks` encodes them. `place` is that of the last,
+-- and orders them among the entries, as `model::stream::Place` explains.
+CREATE TABLE chunks (
+    run   INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    items BLOB NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX chunks_by_run ON chunks (run, place);

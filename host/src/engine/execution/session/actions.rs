@@ -1,20 +1,21 @@
-//! Performs actions: the operations that start, await or cancel a child, send an event, or create a hook.
+//! Performs actions: the operations that reach children and other runs, or create a hook or a link.
 //!
 //! An action takes effect exactly once, because its write to another run commits together with its own entry.
 
 use std::collections::HashSet;
 
-use super::{Dependencies, Halt, Owner, Session};
-use crate::engine::prepare::{NewRunWrite, PreparedEvents};
+use super::{Dependencies, Halt, Session};
+use crate::engine::prepare::NewRunWrite;
 use crate::engine::storage::Checked;
 use crate::engine::types::NewRun;
-use crate::journal::entry::{Addressed, ChildStarted, Entry, EventReceived, EventSent, HookCreated, Stamped};
+use crate::journal::entry::{Addressed, ChildStarted, Entry, HookCreated, LinkCreated, Stamped, StateRead};
 use crate::journal::family;
 use crate::journal::machine::{Action, NewChild, PendingAction};
 use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::Failure;
-use crate::model::rows::{ChildRow, Parent, RunHeader};
+use crate::model::json::Json;
+use crate::model::rows::{ChildRow, Parent, RunHeader, RunKey};
 use crate::model::writes::Changes;
 use crate::store;
 
@@ -35,22 +36,29 @@ impl Session {
                 }
                 Action::CancelChild { run } => {
                     if self.find_child(operation, &run).await?.is_some() {
-                        self.with_machine(|machine| {
-                            machine.record(Entry::CancelSent(Addressed { operation, name, run }))
-                        });
+                        self.record(Entry::CancelSent(Addressed { operation, name, run }));
                     }
                 }
-                Action::Send { run, event_type, payload } => {
-                    let sender = Some(self.header.id.clone());
-                    let event =
-                        EventReceived { event_type: event_type.clone(), payload, sender, ..EventReceived::default() };
-                    self.send_event(EventSent { operation, name, run, event_type }, event).await?;
+                Action::Send(event) => self.send_event(operation, name, event).await?,
+                Action::Ask { event, deadline } => self.send_ask(operation, name, event, deadline).await?,
+                Action::GetState { run } => {
+                    let read = |key| async move { Ok(Json::of(&self.deps().storage.reader().state(key).await?)) };
+                    if let Some(state) = self.read_of_run(operation, &run, read).await? {
+                        self.record(Entry::StateRead(StateRead { operation, name, run, state }));
+                    }
                 }
-                Action::CreateHook { event_type, key_header } => {
+                Action::CreateLink { run, ttl_ms } => {
+                    let expires_at = self.deps().environment.now().plus_millis(ttl_ms);
+                    let sign = |key| self.deps().storage.sign_link(key, expires_at);
+                    if let Some(token) = self.read_of_run(operation, &run, sign).await? {
+                        let url = token.url(&self.owner.executor.public_url);
+                        self.record(Entry::LinkCreated(LinkCreated { operation, name, run, url }));
+                    }
+                }
+                Action::CreateHook { event_type, key_header, once } => {
                     let hook_token: [u8; 24] = self.deps().environment.random(("hook", &self.header.id, operation));
                     let url = format!("{}/hooks/{}", self.owner.executor.public_url, hex::encode(hook_token));
-                    let hook = HookCreated { operation, name, event_type, url, key_header };
-                    self.with_machine(|machine| machine.record(Entry::HookCreated(hook)));
+                    self.record(Entry::HookCreated(HookCreated { operation, name, event_type, url, key_header, once }));
                 }
             }
         }
@@ -59,7 +67,7 @@ impl Session {
 
     /// Returns the result of `check`. If `check` fails, this refuses the operation with that error and returns `None`.
     /// A storage error refuses nothing, and is retried.
-    async fn check_or_refuse<T, F: Future<Output = Result<T, Error>>>(
+    pub(super) async fn check_or_refuse<T, F: Future<Output = Result<T, Error>>>(
         &self,
         operation: Operation,
         check: impl Fn() -> F,
@@ -73,7 +81,7 @@ impl Session {
         }
     }
 
-    fn refuse(&self, operation: Operation, failure: Failure) {
+    pub(super) fn refuse(&self, operation: Operation, failure: Failure) {
         self.with_machine(|machine| machine.refuse(operation, failure));
     }
 
@@ -158,15 +166,12 @@ impl Session {
         let new = NewRun {
             handler,
             input,
-            id: Some(id.into()),
             labels,
             budget,
             concurrency_key,
             concurrency_limit,
             priority: child.priority.unwrap_or(self.header.priority),
-            traceparent: self.telemetry.span().map(|span| span.to_string()),
-            tracestate: self.telemetry.span().and_then(|span| span.tracestate()),
-            ..NewRun::default()
+            ..self.new_run(id)
         };
         new.check()?;
         let parent = (self.owner.run, &*self.header);
@@ -195,51 +200,32 @@ impl Session {
         Ok(headers)
     }
 
-    async fn send_event(&self, sent: EventSent, event: EventReceived) -> Result<(), Halt> {
-        let Owner { executor, run, outbox, .. } = &self.owner;
-        let Dependencies { storage, preparer, telemetry, .. } = self.deps();
-        let operation = sent.operation;
-        // The target is read from the store, so a run that sends to itself must first be there in full.
-        if sent.run == self.header.id || sent.run == self.header.first_id() {
-            outbox.sync().await?;
+    /// Returns the settings that every run which this one starts has.
+    pub(super) fn new_run(&self, id: &str) -> NewRun {
+        NewRun {
+            id: Some(id.into()),
+            traceparent: self.telemetry.span().map(|span| span.to_string()),
+            tracestate: self.telemetry.span().and_then(|span| span.tracestate()),
+            ..NewRun::default()
         }
-        let find_target = || storage.find_latest(&self.header.namespace, &sent.run);
-        let Some(target) = self.check_or_refuse(operation, find_target).await? else { return Ok(()) };
-        let mut lock = storage.write_lock(target.key).await;
-        let prepare = || async {
-            let row = find_target().await?;
-            let PreparedEvents { mut decisions, changes } =
-                preparer.prepare_events(&row, std::slice::from_ref(&event)).await?;
-            decisions.remove(0)?;
-            Ok((row, changes.expect("an event without an idempotency key is either accepted or refused")))
-        };
-        while let Some((row, received)) = self.check_or_refuse(operation, &prepare).await? {
-            let is_due = received.state.is_some();
-            let stamped = Stamped { at: self.time(), entry: Entry::EventSent(sent.clone()) };
-            let mut changes = Changes::of(&stamped);
-            let result = if row.key == *run {
-                changes.append(received);
-                outbox.commit_if(row.revision, changes).await?
-            } else {
-                match outbox.commit_with(changes, vec![row.write_if_unchanged(received)]).await? {
-                    Ok(checked) => checked,
-                    Err(error) => {
-                        let cause = format!("the store refuses an event for the run {:?} ({error})", sent.run);
-                        self.refuse(operation, Failure::damaged(cause));
-                        break;
-                    }
-                }
-            };
-            if result == Checked::Committed {
-                telemetry.counters(&row.header.namespace, &row.header.handler).events.inc();
-                executor.events_committed(&row, is_due);
-                self.with_machine(|machine| machine.deliver(stamped));
-                break;
-            }
-            // This fails if the conflict was over this run, which then has another owner.
-            outbox.sync().await?;
-            lock.lost_race();
+    }
+
+    /// Finds a run that the handler has named, and reads something of it. It may be this run, whose last entries must then
+    /// be in the store.
+    async fn read_of_run<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        operation: Operation,
+        id: &str,
+        read: impl Fn(RunKey) -> F,
+    ) -> Result<Option<T>, Halt> {
+        if self.is_own_id(id) {
+            self.owner.outbox.sync().await?;
         }
-        Ok(())
+        let find = || async { read(self.deps().storage.find_latest(&self.header.namespace, id).await?.key).await };
+        self.check_or_refuse(operation, find).await
+    }
+
+    fn record(&self, entry: Entry) {
+        self.with_machine(|machine| machine.record(entry));
     }
 }

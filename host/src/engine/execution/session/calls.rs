@@ -121,9 +121,18 @@ impl sandbox::Session for Session {
         self.with_machine(|machine| machine.set_label(name, value))
     }
 
+    fn set_state(&self, key: String, value: Option<&str>) -> Result<(), Failure> {
+        self.with_machine(|machine| machine.set_state(key, value))
+    }
+
+    fn answer(&self, event: &str, outcome: Result<String, Failure>) -> Result<(), Failure> {
+        self.with_machine(|machine| machine.answer_ask(event, outcome))
+    }
+
     async fn emit(&self, chunk: &str, options: Option<String>) -> Result<(), Error> {
-        let (chunk, starts) = self.with_machine(|machine| (machine.chunk(chunk, options), machine.starts()));
-        self.publish_chunk(chunk?, starts).await;
+        self.with_machine(|machine| machine.emit(chunk, options))?;
+        // If the run is lost, the guest's next call for work says so.
+        let _ = self.as_store_time(self.owner.outbox.backpressure()).await;
         Ok(())
     }
 

@@ -10,7 +10,8 @@ use crate::model::rows::RunHeader;
 use crate::model::writes::Changes;
 
 impl Session {
-    /// Ends the run with what its handler returned, and returns the closing entry once that entry is on disk.
+    /// Ends the run with what its handler returned, and returns the closing entry once that entry is on disk. An
+    /// unsaved run writes nothing.
     pub async fn close(&self, returned: &Result<String, Failure>) -> Result<Stamped, Halt> {
         let mut lock = None;
         loop {
@@ -18,6 +19,7 @@ impl Session {
                 Ending::NeedPage => self.read_page().await?,
                 Ending::Block(failure) => return Err(Halt::Block(failure)),
                 Ending::Reopened => return Err(Halt::Release),
+                Ending::Close(entry) if self.unsaved_until().is_some() => return Ok(entry),
                 Ending::Close(entry) => {
                     if self.commit_checked(Changes::of(&entry), &mut lock).await? == Checked::Committed {
                         return Ok(entry);

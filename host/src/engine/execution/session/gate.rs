@@ -1,9 +1,8 @@
-//! The gate: a body's request or chunk leaves the host only after everything before it is on disk.
+//! The gate: a body's request leaves the host only after everything before it is on disk.
 
-use super::{Dependencies, Halt, Owner, Session};
-use crate::engine::cluster::Notice;
+use super::{Halt, Owner, Session};
 use crate::engine::storage::RETRY_DELAY;
-use crate::model::work::{AttemptId, Chunk, Gate};
+use crate::model::work::{AttemptId, Gate};
 use crate::store::Lease;
 
 impl Session {
@@ -33,25 +32,6 @@ impl Session {
                 return Err(Halt::Release);
             }
             self.seen.lock().lapses = lapses;
-        }
-    }
-
-    /// Sends a chunk to the run's streams on every host. If the run has no stream, it waits for nothing.
-    pub(super) async fn publish_chunk(&self, chunk: Chunk, starts: u64) {
-        let Owner { run, outbox, .. } = &self.owner;
-        let Dependencies { cluster, signals, .. } = self.deps();
-        let is_streamed_elsewhere = cluster.is_streamed_elsewhere(*run);
-        if !is_streamed_elsewhere && !signals.has_subscribers(*run) {
-            return;
-        }
-        // Only the start of the attempt must be on disk, so one sync serves all chunks until another starts.
-        if self.seen.lock().synced_starts == starts || self.as_store_time(outbox.sync()).await.is_ok() {
-            self.seen.lock().synced_starts = starts;
-            let after = outbox.last_seq();
-            signals.chunk_emitted(*run, after, &chunk);
-            if is_streamed_elsewhere {
-                cluster.send(&Notice::Chunk(*run, after, chunk));
-            }
         }
     }
 }

@@ -4,10 +4,12 @@
 mod actions;
 mod blobs;
 mod calls;
+mod chunks;
 mod ending;
 mod gate;
 mod parking;
 mod reads;
+mod sending;
 mod store_time;
 mod throttles;
 mod watch;
@@ -17,6 +19,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use self::chunks::HostPace;
+use self::chunks::RunPace;
 use self::watch::BriefWaits;
 use super::Dependencies;
 use super::driver::Start;
@@ -46,6 +50,9 @@ pub struct Session {
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
     brief_waits: BriefWaits,
+    pace: Mutex<RunPace>,
+    /// Whether the run was unsaved when the session began.
+    may_be_unsaved: bool,
     /// The events that a sender handed to this instance, with their payloads. The store may not have them yet.
     handed: Mutex<Vec<(EventRow, Json)>>,
     /// Likewise for the answers of workers, by their entries.
@@ -62,8 +69,6 @@ struct Seen {
     events_to: Seq,
     replayed_to: Seq,
     replay_ends: Seq,
-    /// The count of [`Machine::starts`] that is known to be on disk.
-    synced_starts: u64,
     /// A refresh was dropped before it had finished, and must be done again.
     is_stale: bool,
     /// How often the host's lease had lapsed when the session last confirmed that it owns the run.
@@ -79,6 +84,7 @@ impl Session {
             machine.advance(row.updated_at);
             machine.learn_usage(&row.usage);
             machine.learn_labels(&row.header.labels);
+            machine.learn_streamed(row.facts.streamed.clone().unwrap_or_default());
             seen.revision = row.revision;
             seen.events_to = row.last_seq;
             seen.replayed_to = replay_start.seq;
@@ -93,6 +99,8 @@ impl Session {
             machine.supply_page(Vec::new(), true);
         }
         Self {
+            may_be_unsaved: owner.outbox.unsaved_until().is_some(),
+            pace: Mutex::default(),
             owner,
             header: header.clone(),
             replay_start: replay_start.clone(),
@@ -106,11 +114,13 @@ impl Session {
         }
     }
 
-    /// Tells the machine the time, calls `act`, and moves the entries that the machine wrote into the outbox.
+    /// Tells the machine the time, calls `act`, and moves the entries and chunks that the machine wrote into the outbox.
     pub fn with_machine<T>(&self, act: impl FnOnce(&mut Machine) -> T) -> T {
         let mut machine = self.machine.lock();
         machine.advance(self.deps().environment.now());
+        machine.set_unsaved(self.unsaved_until().is_some());
         let value = act(&mut machine);
+        let news = machine.take_stream_news();
         let entries = machine.drain();
         if !entries.as_slice().is_empty() {
             self.owner.outbox.add_entries(entries.as_slice());
@@ -118,7 +128,15 @@ impl Session {
                 self.telemetry.record(&entry);
             }
         }
+        if let Some(news) = news {
+            self.store_chunks(news);
+        }
         value
+    }
+
+    /// See [`Outbox::unsaved_until`](crate::engine::storage::Outbox::unsaved_until). No outsider can write to such a run.
+    fn unsaved_until(&self) -> Option<Timestamp> {
+        if self.may_be_unsaved { self.owner.outbox.unsaved_until() } else { None }
     }
 
     pub fn take_halt(&self) -> Result<(), Halt> {
@@ -172,6 +190,7 @@ impl Session {
                 Next::NeedMail(read) => self.read_mail(read).await?,
                 Next::NeedAnswers(after) => Box::pin(self.read_answers(after)).await?,
                 Next::NeedAnswer(seq) => self.read_answer(seq).await?,
+                Next::NeedReplies(after) => Box::pin(self.read_replies(after)).await?,
                 Next::NeedTickets => Box::pin(self.read_tickets()).await?,
                 Next::StartThrottled(start) => {
                     if let Some(work) = Box::pin(self.start_throttled(start)).await? {
@@ -237,9 +256,9 @@ impl Session {
         }
     }
 
-    /// Writes the result of a wait, take, sleep or await. It returns `None` if the machine must decide again.
+    /// Writes the result of a wait, take, sleep, await or ask. It returns `None` if the machine must decide again.
     async fn write_result(&self, proposal: Proposal, lock: &mut Option<WriteLock>) -> Result<Option<Stamped>, Halt> {
-        let needs_check = proposal.needs_check;
+        let needs_check = proposal.needs_check && self.unsaved_until().is_none();
         let entry = self.read_result(proposal).await?;
         if !needs_check {
             self.owner.outbox.add_entries([&entry]);

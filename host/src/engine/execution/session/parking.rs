@@ -5,6 +5,7 @@ use crate::engine::execution::residents::{EventHandoff, Handed, Unparked, Woken}
 use crate::engine::storage::{Checked, Handoff, WriteLock};
 use crate::journal::claim::{claim, is_due};
 use crate::journal::control;
+use crate::journal::machine::Machine;
 use crate::model::rows::{Due, EventRow, Status};
 use crate::model::task::AnswerRow;
 use crate::model::time::Timestamp;
@@ -17,6 +18,11 @@ impl Session {
     /// Waits until the run is due, and claims it again. It returns at once if the commit that parks the run conflicts.
     pub(super) async fn park(&self, until: Option<Timestamp>, lock: &mut Option<WriteLock>) -> Result<(), Halt> {
         let Owner { executor, run, resident, outbox } = &self.owner;
+        // A wait that ends in time for a webhook's reply is no reason to store the run.
+        if let Some(time) = until.filter(|&time| Some(time) <= self.unsaved_until()) {
+            self.deps().environment.clock().sleep_until(time).await;
+            return Ok(());
+        }
         let waiting = Changes::state(Status::Waiting, until.map_or(Due::Never, Due::At), self.time());
         if self.commit_checked(waiting, lock).await? == Checked::Conflict {
             return Ok(());
@@ -45,7 +51,7 @@ impl Session {
                 drop(handoff);
                 executor.residents.park(*run);
             }
-            let row = self.refresh().await?;
+            let row = self.refresh_from_row().await?;
             let is_superseded = row.generation != outbox.generation();
             let now = self.deps().environment.now();
             if is_superseded || is_due(&row, now) {
@@ -66,6 +72,7 @@ impl Session {
     pub(super) async fn sleep(&self, time: Timestamp) -> Result<(), Halt> {
         let mut lock = None;
         while self.time() < time && !self.with_machine(|machine| machine.is_cancelled()) {
+            self.with_machine(Machine::publish);
             if self.machine.lock().has_open_attempts() {
                 // The run cannot park. If the attempts time out first, the supervisor drops the instance.
                 tokio::select! {

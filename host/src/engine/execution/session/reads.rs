@@ -88,6 +88,13 @@ impl Session {
         Ok(())
     }
 
+    pub(super) async fn read_replies(&self, after: Seq) -> Result<(), Halt> {
+        let storage = &self.deps().storage;
+        let replies = storage.retry(|| storage.reader().replies(self.owner.run, after)).await?;
+        self.with_machine(|machine| machine.supply_replies(&replies));
+        Ok(())
+    }
+
     fn has_handed(&self) -> bool {
         !self.handed.lock().is_empty() || !self.handed_answers.lock().is_empty()
     }
@@ -98,12 +105,15 @@ impl Session {
         self.handed_answers.lock().clear();
     }
 
-    /// Completes a proposal with the payloads or the child's outcome that it refers to.
+    /// Completes a proposal with the payloads, the child's outcome or the reply that it refers to.
     pub(super) async fn read_result(&self, proposal: Proposal) -> Result<Stamped, Halt> {
         let storage = &self.deps().storage;
         if let Some(seq) = proposal.outcome_at {
             let outcome = storage.retry(|| storage.child_outcome(self.owner.run, seq)).await?;
             return Ok(proposal.into_outcome(outcome?));
+        }
+        if let Some(seq) = proposal.reply_at {
+            return Ok(proposal.into_reply(storage.retry(|| storage.reply(self.owner.run, seq)).await??));
         }
         let payloads = self.read_payloads(&proposal.events).await?;
         Ok(proposal.into_entry(payloads))
@@ -125,8 +135,13 @@ impl Session {
         Some(handed[index].1.clone())
     }
 
-    /// Reads the run's row, and tells the machine what outsiders have written.
-    pub(super) async fn refresh(&self) -> Result<RunRow, Halt> {
+    /// Tells the machine what outsiders have written.
+    pub(super) async fn refresh(&self) -> Result<(), Halt> {
+        if self.unsaved_until().is_some() { Ok(()) } else { self.refresh_from_row().await.map(drop) }
+    }
+
+    /// Like [`Self::refresh`], and returns the row that it has read.
+    pub(super) async fn refresh_from_row(&self) -> Result<RunRow, Halt> {
         let Owner { run, outbox, .. } = &self.owner;
         let storage = &self.deps().storage;
         let seen = *self.seen.lock();
@@ -142,6 +157,7 @@ impl Session {
             let types = storage.retry(|| storage.reader().event_types(*run, seen.events_to)).await?;
             self.with_machine(|machine| types.iter().for_each(|event_type| machine.notice_mail(event_type)));
             self.with_machine(Machine::expect_answers);
+            self.with_machine(Machine::expect_replies);
             self.with_machine(Machine::expect_tickets);
             if self.with_machine(|machine| machine.awaits_a_child()) {
                 let children = storage.retry(|| storage.reader().ended_children(*run, seen.events_to)).await?;

@@ -11,7 +11,10 @@ fn await_child(rig: &mut Rig, id: &str) -> Operation {
 }
 
 fn send(rig: &mut Rig) -> Operation {
-    rig.begin("send", Request::Send { run: "other".into(), event_type: "ping".into(), payload: "[1]".into() })
+    rig.begin(
+        "send",
+        Request::Send { run: "other".into(), event_type: "ping".into(), payload: "[1]".into(), options: None },
+    )
 }
 
 #[test]
@@ -76,7 +79,7 @@ fn consecutive_starts_share_a_commit_and_other_actions_keep_their_order() {
 fn a_send_is_asked_for_until_it_is_committed_and_never_on_replay() {
     let mut live = Rig::new(&[]);
     let operation = send(&mut live);
-    let action = Action::Send { run: "other".into(), event_type: "ping".into(), payload: Json::of(&[1]) };
+    let action = Action::Send(Outgoing::of_send("other".into(), "ping".into(), "[1]", None).unwrap());
     let wanted = [PendingAction { operation, name: "send".into(), action }];
     assert_eq!(live.actions(), wanted);
     assert_eq!(live.actions(), wanted);

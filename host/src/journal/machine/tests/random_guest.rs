@@ -35,7 +35,16 @@ impl World {
         rig.at(rig.machine.now.millis() + self.0.random_range(0..6));
         rig.machine.expect_tickets();
         if self.0.random_ratio(1, 4) {
-            rig.send(&self.0.random_range(0..2).to_string());
+            let event = EventReceived { ask: self.0.random(), ..EventReceived::default() };
+            rig.send_as(&self.0.random_range(0..2).to_string(), event);
+        }
+        // A reply or a call of a hook may also come late, or twice.
+        let earlier = rig.journal.iter().rev().nth(self.0.random_range(0..12));
+        let earlier = earlier.map(|stored| stored.stamped.entry.clone());
+        if let Some(Entry::AskSent(ask)) = earlier {
+            rig.reply(ask.operation);
+        } else if let Some(Entry::HookCreated(hook)) = earlier {
+            rig.send_as(&hook.event_type, EventReceived { hook: Some(hook.operation), ..EventReceived::default() });
         }
         for task in rig.open_tasks() {
             match self.0.random_range(0..9) {
@@ -61,14 +70,27 @@ impl Guest {
     fn act(&mut self, rig: &mut Rig) {
         let random = &mut self.random;
         rig.machine.log(Stream::Stdout, format!("after {} results", self.results.len()));
+        let value = Some(self.results.len().to_string()).filter(|_| random.random_ratio(2, 3));
+        rig.machine.set_state(random.random_range(0..3).to_string(), value.as_deref()).unwrap();
         if !self.open.is_empty() && random.random_ratio(1, 4) {
             rig.machine.abandon(self.open.swap_remove(random.random_range(..self.open.len())));
         }
         for _ in 0..random.random_range(usize::from(self.open.is_empty())..4) {
             let event_type = random.random_range(0..2).to_string();
             let options = Some(STEP_OPTIONS[random.random_range(..STEP_OPTIONS.len())].into());
-            let request = match random.random_range(0..12) {
-                0 | 1 => Request::Wait { event_type, timeout_ms: Some(random.random_range(0..40)), options: None },
+            let request = match random.random_range(0..15) {
+                kind @ (0 | 1 | 12) => Request::Wait {
+                    event_type,
+                    timeout_ms: Some(random.random_range(0..40)),
+                    options: Some(format!(r#"{{"answers":{}}}"#, kind > 0)),
+                },
+                13 => Request::CreateHook { event_type, options: Some(r#"{"once":true}"#.into()) },
+                14 => Request::Ask {
+                    run: "other".into(),
+                    event_type,
+                    payload: "1".into(),
+                    options: Some(r#"{"timeout_ms":30}"#.into()),
+                },
                 2 => Request::Take { event_type, limit: Some(2), options: None },
                 3 => Request::Sleep { duration_ms: random.random_range(0..40) },
                 4 => Request::Publish { payload: event_type },
@@ -84,6 +106,9 @@ impl Guest {
         assert!(!self.running.contains(&result.operation), "{result:?} came before its body was stopped");
         self.open.retain(|&open| open != result.operation);
         self.random = SmallRng::seed_from_u64(self.random.random::<u64>() ^ result.operation ^ result.at.millis());
+        if let Outcome::Events(events) = &result.outcome {
+            events.iter().for_each(|event| rig.machine.answer_ask(&event.id, Ok(event.id.clone())).unwrap());
+        }
         self.results.push(result);
         self.act(rig);
     }
@@ -141,6 +166,7 @@ impl Guest {
                         self.end_a_body(rig, &mut world);
                     }
                 }
+                Next::Perform(actions) => drop(rig.perform_these(actions)),
                 Next::Idle(_) => {
                     assert!(self.running.is_empty(), "the run parks while a body runs");
                     world.pass_time(rig);
@@ -148,6 +174,7 @@ impl Guest {
                 other @ (Next::Refuse(_)
                 | Next::NeedPage
                 | Next::AskAgain
+                | Next::NeedReplies(_)
                 | Next::NeedTickets
                 | Next::StartThrottled(_)
                 | Next::NeedResult(_)
@@ -155,7 +182,6 @@ impl Guest {
                 | Next::NeedAnswers(_)
                 | Next::NeedAnswer(_)
                 | Next::Propose(_)
-                | Next::Perform(_)
                 | Next::Pause(_)
                 | Next::Block(_)) => panic!("{other:?}"),
             }
@@ -189,6 +215,38 @@ fn assert_each_line_is_written_once(rig: &Rig, case: &str) {
     });
     let wanted: Vec<_> = (0..RESULTS).map(|results| format!("after {results} results")).collect();
     assert_eq!(lines.take(RESULTS).collect::<Vec<_>>(), wanted, "{case}");
+}
+
+fn assert_no_ask_is_answered_twice(rig: &Rig, case: &str) {
+    let mut answered = BTreeSet::new();
+    for Stored { stamped, .. } in &rig.journal {
+        assert!(Changes::of(stamped).answers.into_iter().all(|(event, _)| answered.insert(event)), "{case}");
+    }
+}
+
+/// Only the first wait to end after a hook's creation may get that hook's event.
+fn assert_no_later_wait_gets_a_hooks_event(rig: &Rig, case: &str) {
+    let (mut waits, mut open_hooks) = (BTreeMap::new(), BTreeMap::new());
+    for Stored { stamped: Stamped { entry, .. }, .. } in &rig.journal {
+        if let Entry::WaitStarted(wait) = entry {
+            waits.insert(wait.operation, &wait.event_type);
+        } else if let Entry::HookCreated(hook) = entry {
+            open_hooks.insert(hook.operation, &hook.event_type);
+        } else if let Entry::EventConsumed(settled) = entry {
+            for event in &settled.events {
+                let received = &rig.journal[event.id.parse::<usize>().unwrap() - 1].stamped.entry;
+                let Entry::EventReceived(received) = received else { panic!("{case}") };
+                assert!(received.hook.is_none_or(|hook| open_hooks.contains_key(&hook)), "{case}");
+            }
+        }
+        for (closed, _) in Changes::of(&Stamped { at: Timestamp::default(), entry: entry.clone() }).waits {
+            if !matches!(entry, Entry::WaitStarted(_))
+                && let Some(ended) = waits.remove(&closed)
+            {
+                open_hooks.retain(|_, event_type| *event_type != ended);
+            }
+        }
+    }
 }
 
 /// The store would refuse a second ticket for one operation, and would keep for ever one that outlasts its step.
@@ -237,6 +295,8 @@ fn replay_from_every_prefix(open: fn(&[Stored]) -> Rig, other_edition: u32) -> B
             assert_steps_end_in_the_journals_order(&again, &resumed, &case);
             assert_each_line_is_written_once(&resumed, &case);
             assert_each_ticket_is_left_once(&resumed, &case);
+            assert_no_ask_is_answered_twice(&resumed, &case);
+            assert_no_later_wait_gets_a_hooks_event(&resumed, &case);
         }
         stops.extend(live.stops_beside_a_body);
     }

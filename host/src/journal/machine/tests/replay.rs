@@ -87,13 +87,16 @@ fn request(kind: OperationKind) -> Request {
         OperationKind::Child => Request::StartChild { handler: word(), input: "1".into(), options: None },
         OperationKind::Await => Request::AwaitChild { run: word() },
         OperationKind::Cancel => Request::CancelChild { run: word() },
-        OperationKind::Send => Request::Send { run: word(), event_type: word(), payload: "1".into() },
+        OperationKind::Send => Request::Send { run: word(), event_type: word(), payload: "1".into(), options: None },
+        OperationKind::Ask => Request::Ask { run: word(), event_type: word(), payload: "1".into(), options: None },
+        OperationKind::State => Request::GetState { run: word() },
+        OperationKind::Link => Request::CreateLink { run: word(), options: None },
         OperationKind::Hook => Request::CreateHook { event_type: word(), options: None },
     }
 }
 
 /// Each kind, with its stored name.
-const KINDS: [(OperationKind, &str); 11] = [
+const KINDS: [(OperationKind, &str); 14] = [
     (OperationKind::Step, "step"),
     (OperationKind::Call, "call"),
     (OperationKind::Wait, "wait"),
@@ -105,6 +108,9 @@ const KINDS: [(OperationKind, &str); 11] = [
     (OperationKind::Cancel, "cancel"),
     (OperationKind::Send, "send"),
     (OperationKind::Hook, "hook"),
+    (OperationKind::Ask, "ask"),
+    (OperationKind::State, "state"),
+    (OperationKind::Link, "link"),
 ];
 
 /// Returns a rig whose journal has the start of one operation, named "old".

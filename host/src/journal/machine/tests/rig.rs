@@ -1,6 +1,7 @@
 //! Stands in for the engine: it keeps a journal in a `Vec`, sets the clock, and does what the machine asks for.
 
 use super::*;
+use crate::model::ask::ReplyRow;
 use crate::model::rows::{ChildRow, EventRow, Status};
 use crate::model::task::AnswerRow;
 use crate::model::throttle::{Taker, Throttling, Ticket, TicketKey, TicketState};
@@ -90,10 +91,20 @@ impl Rig {
     }
 
     pub fn send(&mut self, event_type: &str) {
+        self.send_as(event_type, EventReceived::default());
+    }
+
+    /// Sends an event that has the other fields of `like`.
+    pub fn send_as(&mut self, event_type: &str, like: EventReceived) {
         let payload = Json::of(&self.journal.len());
-        let event = EventReceived { event_type: event_type.into(), payload, ..EventReceived::default() };
+        let event = EventReceived { event_type: event_type.into(), payload, ..like };
         self.append(Entry::EventReceived(event));
         self.machine.notice_mail(event_type);
+    }
+
+    pub fn reply(&mut self, operation: Operation) {
+        self.append(Entry::ReplyReceived(ReplyReceived { operation, output: Some(Json::of(&operation)), error: None }));
+        self.machine.expect_replies();
     }
 
     /// The attempts of calls that are queued, and have neither an answer nor an end.
@@ -144,8 +155,10 @@ impl Rig {
                 bytes: 1,
                 accepted_at: stamped.at,
                 key: None,
-                wait: None,
+                wait: event.hook,
                 consumed: false,
+                is_ask: event.ask,
+                answer: None,
             };
             (event.event_type == wanted && !is_consumed(seq)).then(|| (row, event.payload.clone()))
         });
@@ -197,6 +210,10 @@ impl Rig {
             let Entry::ChildEnded(child) = &self.journal[seq as usize - 1].stamped.entry else { panic!("no outcome") };
             return proposal.into_outcome(child.clone());
         }
+        if let Some(seq) = proposal.reply_at {
+            let Entry::ReplyReceived(reply) = &self.journal[seq as usize - 1].stamped.entry else { panic!("no reply") };
+            return proposal.into_reply(reply.clone());
+        }
         let payload = |row: &EventRow| self.unread(&row.event_type).into_iter().find(|(r, _)| r == row).unwrap().1;
         let payloads = proposal.events.iter().map(payload).collect();
         proposal.into_entry(payloads)
@@ -227,6 +244,13 @@ impl Rig {
                         panic!("no answer")
                     };
                     self.machine.supply_answer(answer.clone());
+                }
+                Next::NeedReplies(after) => {
+                    let replies = self.journal[after as usize..].iter().filter_map(|Stored { seq, stamped }| {
+                        let Entry::ReplyReceived(reply) = &stamped.entry else { return None };
+                        Some(ReplyRow { operation: reply.operation, seq: *seq, at: stamped.at })
+                    });
+                    self.machine.supply_replies(&Vec::from_iter(replies));
                 }
                 Next::NeedTickets => self.machine.supply_tickets(&self.grants(), &Default::default()),
                 Next::StartThrottled(start) => {
@@ -271,6 +295,10 @@ impl Rig {
     /// Performs the next actions with success, and returns their operations.
     pub fn perform(&mut self) -> Vec<Operation> {
         let actions = self.actions();
+        self.perform_these(actions)
+    }
+
+    pub fn perform_these(&mut self, actions: Vec<PendingAction>) -> Vec<Operation> {
         let operations = actions.iter().map(|action| action.operation).collect();
         let at = self.machine.now;
         for PendingAction { operation, name, action } in actions {
@@ -284,14 +312,29 @@ impl Rig {
                 Action::CancelChild { run } => {
                     self.machine.record(Entry::CancelSent(Addressed { operation, name, run }))
                 }
-                Action::Send { run, event_type, .. } => {
+                Action::Send(Outgoing { run, event_type, .. }) => {
                     self.commit(Stamped {
                         at,
                         entry: Entry::EventSent(EventSent { operation, name, run, event_type }),
                     });
                 }
-                Action::CreateHook { event_type, key_header } => {
-                    let hook = HookCreated { operation, name, event_type, url: "/hooks/1".into(), key_header };
+                Action::Ask { event: Outgoing { run, event_type, idempotency_key, .. }, deadline } => {
+                    let sent = AskSent { operation, name, run, event_type, key: idempotency_key.unwrap(), deadline };
+                    self.commit(Stamped { at, entry: Entry::AskSent(sent) });
+                }
+                Action::GetState { run } => {
+                    self.machine.record(Entry::StateRead(StateRead { operation, name, run, state: Json::default() }));
+                }
+                Action::CreateLink { run, .. } => {
+                    self.machine.record(Entry::LinkCreated(LinkCreated {
+                        operation,
+                        name,
+                        run,
+                        url: "/links/1".into(),
+                    }));
+                }
+                Action::CreateHook { event_type, key_header, once } => {
+                    let hook = HookCreated { operation, name, event_type, url: "/hooks/1".into(), key_header, once };
                     self.machine.record(Entry::HookCreated(hook));
                 }
             }

@@ -1,12 +1,17 @@
 //! [`RunReader`], as SQL statements.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 
 use super::{LONG, SHORT, first, for_rows, one, pair, search, triple};
+use crate::model::ask::{Asker, ReplyRow};
+use crate::model::json::Json;
 use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Wait};
+use crate::model::stream::{ChunkPage, Place};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
-use crate::store::sql::value::OWNED;
+use crate::store::sql::value::{OWNED, Row};
 use crate::store::sql::{Backend, Reading, columns, sql};
 use crate::store::{PromptQuery, Result, RunQuery, RunReader, RunTally, StoredSegment};
 
@@ -129,6 +134,29 @@ impl<B: Backend> RunReader for B {
 
     async fn event_types(&self, run: RunKey, after: Seq) -> Result<Vec<String>> {
         self.select(sql!(EVENT_TYPES, run, after), SHORT, first).await
+    }
+
+    async fn askers(&self, run: RunKey, event: Option<Seq>, limit: usize) -> Result<Vec<(Seq, Asker)>> {
+        let query = sql!(ASKERS, run, event.unwrap_or(0), event.unwrap_or(LAST_KEY), limit);
+        self.select(query, SHORT, |row| Ok((row.get(0)?, Asker { run: row.get(1)?, operation: row.get(2)? }))).await
+    }
+
+    async fn replies(&self, run: RunKey, after: Seq) -> Result<Vec<ReplyRow>> {
+        let read = |row: &dyn Row| triple(row).map(|(operation, seq, at)| ReplyRow { operation, seq, at });
+        self.select(sql!(REPLIES, run, after), SHORT, read).await
+    }
+
+    async fn state(&self, run: RunKey) -> Result<BTreeMap<String, Json>> {
+        let values = self.select(sql!(STATE_VALUES, run), SHORT, |row| Ok((row.get(0)?, row.decode(1)?))).await?;
+        Ok(values.into_iter().collect())
+    }
+
+    async fn chunks(&self, run: RunKey, after: Place, bytes: usize) -> Result<ChunkPage> {
+        let how = Reading { budget: Some(("items", bytes)), ..SHORT };
+        let read = |row: &dyn Row| pair(row).map(|(place, items)| (Place(place), items));
+        let rows: Vec<(_, Vec<u8>)> = self.select(sql!(CHUNKS, run, after.0, PAGE_SEGMENTS), how, read).await?;
+        let is_last = rows.len() < PAGE_SEGMENTS && rows.iter().map(|(_, items)| items.len()).sum::<usize>() < bytes;
+        Ok(ChunkPage { rows, is_last })
     }
 
     async fn child(&self, run: RunKey, id: &str) -> Result<Option<ChildRow>> {

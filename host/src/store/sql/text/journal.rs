@@ -5,7 +5,8 @@ use super::{Sql, statements};
 statements! {
     SET_KEPT_FROM = "UPDATE runs SET kept_from = max(kept_from, $2) WHERE key = $1";
     TRIM_CHILD = "DELETE FROM children WHERE run = $1 AND id = $2 AND seq + 0 < $3";
-    TRIM_EVENTS = "DELETE FROM events WHERE run = $1 AND seq < $2 AND consumed = 1";
+    // An ask stays for as long as its answer does.
+    TRIM_EVENTS = "DELETE FROM events WHERE run = $1 AND seq < $2 AND consumed = 1 AND (ask = 0 OR answer < $2)";
     // A segment is spared if an event or a child points into it. So is the first, which has no segment before it.
     TRIM_JOURNAL = "DELETE FROM journal WHERE run = $1 AND last_seq < $2
                     AND (SELECT max(last_seq) FROM journal earlier WHERE run = $1 AND last_seq < journal.last_seq)
@@ -23,8 +24,8 @@ statements! {
                    ) weighed WHERE held IS NULL OR held < $4",
     };
 
-    OPEN_WAIT = "INSERT INTO waits VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (run, operation)
-                 DO UPDATE SET (kind, name, type, deadline, prompt) = ($3, $4, $5, $6, $7)";
+    OPEN_WAIT = "INSERT INTO waits VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, NULL) ON CONFLICT (run, operation)
+                 DO UPDATE SET (kind, name, type, deadline, prompt, reply) = ($3, $4, $5, $6, $7, NULL)";
     CLOSE_WAIT = {
         sqlite: "DELETE FROM waits INDEXED BY waits_by_run WHERE run = $1 AND operation = $2",
         postgres: "DELETE FROM waits WHERE run = $1 AND operation = $2",
@@ -63,20 +64,23 @@ statements! {
                    ) weighed WHERE held IS NULL OR held < $8",
     };
 
-    ADD_EVENT = "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, 0)";
+    ADD_EVENT = "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, 0, $8, NULL)";
     CONSUME_EVENT = "UPDATE events SET consumed = 1 WHERE run = $1 AND seq = $2";
-    EVENTS = "SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events WHERE run = $1 AND seq > $2
-              ORDER BY seq LIMIT $3";
+    EVENTS = "SELECT seq, type, bytes, accepted_at, key, wait, consumed, ask, answer FROM events
+              WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3";
     UNREAD_EVENTS = {
-        sqlite: "SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events INDEXED BY events_unread
+        sqlite: "SELECT seq, type, bytes, accepted_at, key, wait, consumed, ask, answer
+                 FROM events INDEXED BY events_unread
                  WHERE run = $1 AND type = $2 AND seq > $3 AND consumed = 0 ORDER BY seq LIMIT $4",
-        postgres: "SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events WHERE run = $1 AND type = $2
-                   AND seq > $3 AND consumed = 0 ORDER BY seq LIMIT $4",
+        postgres: "SELECT seq, type, bytes, accepted_at, key, wait, consumed, ask, answer FROM events
+                   WHERE run = $1 AND type = $2 AND seq > $3 AND consumed = 0 ORDER BY seq LIMIT $4",
     };
     EVENT_WITH_KEY = {
-        sqlite: "SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events INDEXED BY events_by_key
+        sqlite: "SELECT seq, type, bytes, accepted_at, key, wait, consumed, ask, answer
+                 FROM events INDEXED BY events_by_key
                  WHERE run = $1 AND key = $2",
-        postgres: "SELECT seq, type, bytes, accepted_at, key, wait, consumed FROM events WHERE run = $1 AND key = $2",
+        postgres: "SELECT seq, type, bytes, accepted_at, key, wait, consumed, ask, answer FROM events
+                   WHERE run = $1 AND key = $2",
     };
     EVENT_TYPES = "SELECT DISTINCT type FROM events WHERE run = $1 AND seq > $2";
 }

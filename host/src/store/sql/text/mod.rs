@@ -11,6 +11,7 @@
 //!
 //! Parameters are `$1`, `$2` and so on, and a statement must use every number up to its last.
 
+mod asks;
 mod blobs;
 mod candidates;
 mod catalog;
@@ -18,12 +19,14 @@ mod children;
 mod credentials;
 mod journal;
 mod listing;
+mod published;
 mod relays;
 mod runs;
 mod schedules;
 mod tasks;
 mod throttles;
 
+pub use self::asks::*;
 pub use self::blobs::*;
 pub use self::candidates::*;
 pub use self::catalog::*;
@@ -31,6 +34,7 @@ pub use self::children::*;
 pub use self::credentials::*;
 pub use self::journal::*;
 pub use self::listing::*;
+pub use self::published::*;
 pub use self::relays::*;
 pub use self::runs::*;
 pub use self::schedules::*;
@@ -58,6 +62,7 @@ use statements;
 
 pub fn every_statement() -> Vec<Sql> {
     [
+        asks::ALL,
         blobs::ALL,
         candidates::ALL,
         catalog::ALL,
@@ -65,6 +70,7 @@ pub fn every_statement() -> Vec<Sql> {
         credentials::ALL,
         journal::ALL,
         listing::ALL,
+        published::ALL,
         relays::ALL,
         runs::ALL,
         schedules::ALL,

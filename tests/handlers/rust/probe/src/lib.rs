@@ -430,7 +430,7 @@ impl Probe {
             self.run(first).await?;
         }
         op.usage.iter().try_for_each(|(metric, &amount)| attempt.report_usage(metric, amount))?;
-        op.emit.iter().try_for_each(|chunk| attempt.emit(chunk))?;
+        (0..op.times.max(1)).flat_map(|_| &op.emit).try_for_each(|chunk| attempt.emit(chunk))?;
         if op.work_ms > 0 {
             attempt.sleep(Duration::from_millis(op.work_ms)).await;
         }
