@@ -24,16 +24,15 @@ class _Listener:
     def __init__(self, type: str, answer: Callable[..., Any]) -> None:
         self._type, self._answer = type, answer
         self._shapes = parameter_types(answer, most=1)
-        self._is_closed = self._is_cancelled = False
+        self._is_closed = False
         self._wait = self._begin_wait()
         self.task = loop.create_task(self._listen(), name=f"answers to {type}")
         # Code that cancels or awaits all of its tasks does not mean this one.
         hide(self.task)
 
-    def close(self, *, is_cancelled: bool = False) -> None:
+    def close(self) -> None:
         """Ends the listener, once it has given the answer that is under way, if there is one."""
         self._is_closed = True
-        self._is_cancelled |= is_cancelled
         if self._wait.cancel() or self._wait.exception():
             self._forget()
 
@@ -75,9 +74,6 @@ class _Listener:
             failure = from_handler(error)
             if failure.code in _BUGS:
                 raise
-            # The cancel has cut the answer short, which is no refusal. The host closes the ask.
-            if failure.code == "cancelled" and self._is_cancelled:
-                return
             outcome = Err(failure)
         ask(operations.answer, event.id, outcome, None)
 
@@ -95,7 +91,7 @@ def add(type: str, answer: Callable[..., Any]) -> None:
         message = f"asks of the type {type!r} have an answer already; call `on_ask` once for each type"
         raise Failure("invalid-option", message)
     _listeners[type] = _Listener(type, answer)
-    loop.on_cancel = _cancel_all
+    loop.on_cancel = _close_all
 
 
 async def finish() -> None:
@@ -105,15 +101,14 @@ async def finish() -> None:
     if any(listener.task is asyncio.current_task() for listener in listeners):
         message = "an answer cannot call `finish_asks`, which would wait for that answer; call it in the handler"
         raise Failure("invalid-option", message)
-    for listener in listeners:
-        listener.close()
-    if listeners:
+    if _close_all():
         # Unlike `gather`, this spares the answers if the caller is cancelled, as the loser of a race is.
         await asyncio.wait([listener.task for listener in listeners])
 
 
-def _cancel_all() -> bool:
+def _close_all() -> bool:
+    """Returns whether there were any listeners."""
     listeners = list(_listeners.values())
     for listener in listeners:
-        listener.close(is_cancelled=True)
+        listener.close()
     return bool(listeners)

@@ -21,8 +21,6 @@ enum Phase {
     Listening,
     /// It ends once it has given the answer that is under way, if there is one.
     Closing,
-    /// Like `Closing`, because the run was cancelled.
-    Cancelled,
 }
 
 thread_local! {
@@ -66,26 +64,22 @@ pub async fn finish() -> Result<()> {
         let message = "an answer cannot call `finish_asks`, which would wait for that answer; call it in the handler";
         return Err(Failure::permanent("invalid-option", message));
     }
-    close_all(Phase::Closing);
+    close_all();
     let have_ended = |phases: &BTreeMap<_, _>| phases.values().all(|&phase| phase == Phase::Listening);
     poll_fn(|context| PHASES.with(|phases| phases.poll_until(context, have_ended))).await;
     Ok(())
 }
 
-/// Tells the listeners that the run was cancelled, and returns whether there are any.
-pub fn cancel_all() -> bool {
-    close_all(Phase::Cancelled);
-    PHASES.with(|phases| phases.read(|phases| !phases.is_empty()))
-}
-
-fn close_all(closed: Phase) {
+/// Closes the listeners, and returns whether there are any.
+pub fn close_all() -> bool {
     PHASES.with(|phases| {
         phases.update(|phases| {
-            for phase in phases.values_mut().filter(|phase| **phase != Phase::Cancelled) {
-                *phase = closed;
+            for phase in phases.values_mut() {
+                *phase = Phase::Closing;
             }
-        });
-    });
+            !phases.is_empty()
+        })
+    })
 }
 
 fn phase_of(event_type: &str) -> Option<Phase> {
@@ -138,15 +132,12 @@ async fn listen<P: DeserializeOwned, R: Serialize>(
             Ok(payload) => answer(payload).await.and_then(|reply| json::encode("the reply", &reply)),
             Err(error) => Err(events::unfit(&event, &error)),
         };
-        let phase = phase_of(event_type);
         match outcome {
             Err(failure) if failure.is_a_bug() => return Err(failure),
-            // The cancel has cut the answer short, which is no refusal. The host closes the ask.
-            Err(failure) if failure.code() == cancel::CODE && phase == Some(Phase::Cancelled) => {}
             outcome => operations::answer(&event.id, outcome.map_err(Failure::for_host).as_deref(), &None)
                 .map_err(Failure::from_host)?,
         }
-        if phase != Some(Phase::Listening) {
+        if phase_of(event_type) != Some(Phase::Listening) {
             break;
         }
         wait = begin_wait(event_type)?;

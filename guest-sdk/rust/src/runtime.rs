@@ -55,7 +55,7 @@ fn drive(mut handler: Pin<&mut impl Future<Output = Result<String>>>) -> Result<
         match next_turn().map_err(|failure| listeners_cancel.take().unwrap_or_else(|| Failure::bug(failure.message)))? {
             Turn::Finished((operation, outcome)) => {
                 Side::Handler.assume();
-                if cancel::notice(&outcome) && listeners::cancel_all() {
+                if cancel::notice(&outcome) && listeners::close_all() {
                     listeners_cancel = cancel::failure();
                 }
                 output = deliver(operation, outcome, &task, handler.as_mut());
