@@ -80,6 +80,15 @@ parked_and_evicted! {
         assert_eq!(host.get("/v1/runs/r/journal").await.text.matches(exact).count(), 6);
     }
 
+    async fn a_cancel_fails_a_wait_for_shared_state_so_that_the_handler_can_clean_up(host) {
+        let id = host.quirk("keeps-a-cart", json!({})).await;
+        host.ask(&id, "add", json!(["tea", 2])).await.has(200);
+        host.parked(&id, 4).await;
+        host.order(&id, "cancel", json!({})).await;
+        let run = host.settled(&id, "cancelled").await;
+        assert_eq!(json!([run["cleaned_up"], run["output"]]), json!([true, ["cancelled", 2]]));
+    }
+
     async fn a_long_journal_replays_in_pages(host) {
         let id = host.start(json!([{"op": "repeat", "times": 6000, "ops": [step(1)]}, wait("go")])).await;
         host.parked(&id, 6001).await;
@@ -87,6 +96,24 @@ parked_and_evicted! {
         assert_eq!(host.output(&id).await[0], json!(vec![1; 6000]));
         assert_eq!(host.run(&id).await["last_seq"], 12_005);
     }
+}
+
+#[apply(on_each_store)]
+async fn a_body_cannot_change_shared_state() {
+    let host = Inside::rust().await;
+    for edition in [1, 2] {
+        let id = host.quirk("shares-with-a-body", json!({"edition": edition})).await;
+        assert_eq!(host.settled(&id, "failed").await["error"]["code"], "trap");
+        assert_mentions(json!(host.journal(&id).await), &["cannot change a `Shared`"]);
+    }
+}
+
+#[apply(on_each_store)]
+async fn a_webhook_reply_tells_text_from_a_json_string() {
+    let host = Inside::rust().await;
+    let as_json = |body| json!({"status": 200, "headers": {"content-type": "application/json"}, "body": body});
+    let expected = json!([as_json("\"a\""), as_json("null"), {"status": 200, "body": "a"}, {"status": 200}]);
+    assert_eq!(host.output(&host.quirk("replies-with-scalars", json!({})).await).await, expected);
 }
 
 #[apply(on_each_store)]

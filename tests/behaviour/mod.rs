@@ -1,5 +1,7 @@
 //! What a handler sees. Each test runs in every language and on each store, both parked and evicted.
 
+mod asking;
+mod asks;
 mod blobs;
 mod calls;
 mod changing;
@@ -15,6 +17,9 @@ mod mailbox;
 mod reports;
 mod sdk;
 mod sending;
+mod state;
 mod steering;
 mod steps;
 mod turns;
+mod typed;
+mod webhooks;

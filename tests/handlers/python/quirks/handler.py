@@ -12,13 +12,15 @@ from datetime import UTC, datetime, timedelta
 import carriers
 import neighbours
 import sides
+import typed
 
 from stepwell import Failure, attempt, handler, http
 
 
 @handler
 async def quirks(ctx, case: str):
-    return await (vars(carriers) | vars(sides) | vars(neighbours) | globals())[case.replace("-", "_")](ctx)
+    cases = vars(carriers) | vars(sides) | vars(neighbours) | vars(typed) | globals()
+    return await cases[case.replace("-", "_")](ctx)
 
 
 async def twice(ctx, seen):

@@ -4,6 +4,7 @@ mod blobs;
 mod exchanges;
 mod polling;
 mod turns;
+mod typed;
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -39,6 +40,12 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
         "shares-a-lock" => turns::shares_a_lock(ctx, &url).await?,
         "counts-polls" => turns::counts_polls(ctx).await?,
         "watches-the-clock" => turns::watches_the_clock(ctx, &url).await?,
+        "keeps-a-cart" => typed::keeps_a_cart(ctx).await?,
+        "asks-a-cart" => typed::asks_a_cart(ctx).await?,
+        "answers-wrongly" => typed::answers_wrongly(ctx).await?,
+        "shares-with-a-body" => typed::shares_with_a_body(ctx).await?,
+        "echoes-requests" => typed::echoes_requests(ctx).await?,
+        "replies-with-scalars" => typed::replies_with_scalars()?,
         "body-waits-for-nothing" => {
             ctx.step("stuck", async |_| std::future::pending().await).attempts(2).delay(Duration::ZERO).await?
         }
