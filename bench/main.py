@@ -10,6 +10,7 @@ from typing import Any
 import database
 import edits
 import features
+import front_door
 import growth
 import overlap
 import python
@@ -20,7 +21,7 @@ import workers
 
 import host
 
-MODULES = (features, overlap, workers, edits, typescript, python, growth, database, search, throttles)
+MODULES = (features, overlap, workers, edits, typescript, python, growth, database, search, throttles, front_door)
 CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
     case.__name__: case for module in MODULES for case in module.CASES
 }

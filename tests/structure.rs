@@ -38,6 +38,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     ("execution", "blobs catalog cluster environment options prepare signals storage tasks telemetry types"),
     ("queries", "cluster environment signals storage tasks types"),
     ("commands", "catalog environment execution prepare queries signals storage tasks telemetry types"),
+    ("webhooks", "catalog environment execution prepare queries signals storage tasks telemetry types"),
     ("queues", "environment execution signals storage tasks telemetry types"),
     ("throttles", "cluster environment execution signals storage tasks telemetry types"),
     ("replay", "blobs catalog commands environment execution options queries storage tasks telemetry types"),
@@ -49,7 +50,7 @@ const ENGINE_ARROWS: &[(&str, &str)] = &[
     (
         "assembly",
         "blobs catalog chores cluster commands cron environment execution maintenance notice_router options prepare progress \
-         queries queues relay replay signals storage tasks telemetry throttles",
+         queries queues relay replay signals storage tasks telemetry throttles webhooks",
     ),
     ("host", "assembly environment options telemetry types"),
 ];

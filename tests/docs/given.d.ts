@@ -19,3 +19,5 @@ declare function askModel(messages: unknown[]): Promise<{ text: string; calls: {
 declare function runTool(call: { name: string }): Promise<string>;
 declare const process: { env: Record<string, string | undefined> };
 declare function load(batch: number[], signal: AbortSignal): Promise<number>;
+declare function hasSignature(headers: Record<string, string>, body: string | null, key: string): boolean;
+declare function updateSubscription(plan: string, key: string): Promise<void>;

@@ -45,7 +45,7 @@ async fn an_asker_that_joins_while_the_answer_commits_gets_it() {
     let held = held.await;
     let other = host.beside(true).await;
     other.send("a", "go", 0).await;
-    other.entry("a", "ask.answered", 1).await;
+    other.as_time_passes(other.entry("a", "ask.answered", 1)).await;
     other.host.stop().await;
     drop(held);
     assert_eq!(host.output(&asker).await[0]["count"], 1);

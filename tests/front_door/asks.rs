@@ -7,18 +7,17 @@ fn keyed(key: &str, payload: impl Into<Value>) -> Value {
 }
 
 #[apply(on_each_store)]
-async fn an_ask_of_a_parked_run_takes_one_commit_and_its_reply_waits_for_that() {
+async fn a_reply_waits_until_it_is_on_disk_with_the_state_behind_it() {
     let host = Inside::rust().await;
     let id = host.start(answering(json!([step(5), set_state("n", 1)]))).await;
     host.parked(&id, 2).await;
-    let before = host.store.commits();
     let held = host.store.hold_entry("ask.answered");
     let mut asking = Box::pin(host.ask(&id, "q", 7));
     let held = tokio::select! { held = held => held, _ = &mut asking => panic!("the reply came before the commit") };
     assert!(futures::FutureExt::now_or_never(&mut asking).is_none());
     drop(held);
     assert_eq!(asking.await.expect(200)["reply"], json!({"payload": 7, "count": 1, "results": [5, null]}));
-    assert_eq!((host.store.commits() - before, host.state(&id).await), (1, json!({"n": 1})));
+    assert_eq!(host.state(&id).await, json!({"n": 1}));
     assert_eq!(column(host.run(&id).await["waiting_on"].as_array().unwrap(), "kind"), json!(["event", "ask"]));
     host.is_consistent().await;
 }

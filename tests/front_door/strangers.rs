@@ -11,7 +11,7 @@ async fn no_token_of_the_host_reaches_the_handler_and_a_large_body_is_refused() 
     let served = folder.serve(&["--token", "t0ken", "--metrics-token", "m3trics"]).await;
     let host = served.with_header("authorization", "Bearer t0ken");
     deploy_webhook(&host, json!({})).await;
-    let issued = host.post("/v1/tokens", json!({"name": "ci", "role": "read"})).await.expect(201)["value"].take();
+    let issued = host.post("/v1/tokens", json!({"name": "ci", "role": "read"})).await.expect(201)["token"].take();
     let seen = async |caller: Api| caller.get("/webhooks/hook").await.expect(200)["request"]["headers"].take();
     for token in ["t0ken", "m3trics", issued.as_str().unwrap()] {
         for value in [format!("Bearer {token}"), format!("bearer   {token}"), token.into()] {

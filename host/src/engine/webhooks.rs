@@ -6,8 +6,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::coop::unconstrained;
 
 use crate::engine::catalog::Catalog;
 use crate::engine::environment::Environment;
@@ -186,9 +188,11 @@ impl Webhooks {
         loop {
             let last = tokio::select! {
                 biased;
-                last = queries.until_settled(run, &mut watch, self.timeout) => last.map(|last| last.stamped.entry),
-                Err(_) = outbox.created() => return Err(unavailable()),
+                last = queries.until_settled(run, &mut watch, self.timeout) => last,
+                // A run that is discarded has said how it ended, perhaps just after the look above.
+                Err(_) = outbox.created() => Some(unconstrained(watch.wait()).now_or_never().flatten().ok_or_else(unavailable)?),
             };
+            let last = last.map(|last| last.stamped.entry);
             if let Some(Entry::RunCompleted(completed)) = last {
                 return Ok(Ok(completed.output));
             } else if let Some(Entry::RunFailed(failed)) = last {

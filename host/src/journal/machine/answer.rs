@@ -69,7 +69,9 @@ impl Machine {
         let Some(seq) = event.parse().ok().filter(|seq| self.answers.open.contains_key(seq)) else { return Ok(()) };
         match outcome {
             // With that code, an asker could not tell this run's cancel from its own.
-            Err(failure) if failure.code == code::CANCELLED => self.answers.give_up(seq, "it was cancelled"),
+            Err(failure) if failure.code == code::CANCELLED && self.was_told_of_cancel() => {
+                self.answers.give_up(seq, "it was cancelled");
+            }
             Ok(text) if self.answers.held_bytes + text.len() > PENDING_BYTES => {
                 let size = self.answers.held_bytes + text.len();
                 let error = Error::too_large("one turn's replies", PENDING_BYTES, size, "reply with blobs");
