@@ -84,21 +84,14 @@ class Listener implements Pending {
     if (state === PENDING) return;
     this.#open = undefined;
     try {
-      const outcome = state === FULFILLED ? reply(value) : this.#refusal(value);
-      if (outcome) inHandlerCode(() => host.answer(event, outcome));
+      const outcome = state === FULFILLED ? reply(value) : refusal(value);
+      inHandlerCode(() => host.answer(event, outcome));
       if (this.#isStopping || this.#isCancelled()) this.#end();
       else this.wait();
     } catch (error) {
       bug ??= { error };
       crash(error);
     }
-  }
-
-  /** The run's own cancel is no answer. The host tells the asker of it. */
-  #refusal(error: unknown): host.Completion | undefined {
-    if (!(error instanceof Failure) || MISTAKES.includes(error.code)) throw error;
-    if (error.code === "cancelled" && this.#isCancelled()) return undefined;
-    return { tag: "err", val: fromHandler(error) };
   }
 
   /** Resolves once the answer that is under way, if any, has been given. */
@@ -126,6 +119,12 @@ function reply(value: unknown): host.Completion {
   } catch (failure) {
     return { tag: "err", val: fromHandler(failure) };
   }
+}
+
+/** Throws what is no refusal, but a bug. */
+function refusal(error: unknown): host.Completion {
+  if (!(error instanceof Failure) || MISTAKES.includes(error.code)) throw error;
+  return { tag: "err", val: fromHandler(error) };
 }
 
 export function listen(type: string, answer: Answer): void {
