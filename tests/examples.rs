@@ -103,3 +103,24 @@ async fn an_import_fans_out_and_outlives_a_batch_that_fails() {
     assert_eq!(run["output"], json!({"imported": 850, "failures": ["row 250 cannot be read"]}));
     assert_eq!(json!([run["usage"], run["progress"]["current"]]), json!([{"rows": 850.0}, 10]));
 }
+
+/// `console/tests/billing.test.mjs` covers the webhooks and the page.
+#[apply(on_each_store)]
+async fn a_subscription_keeps_its_state_and_answers_asks_after_it_has_continued_as_new() {
+    let (host, stripe) = (Inside::rust().await, Served::start("stripe_api").await);
+    let at_stripe = Api::at(&stripe.origin).with_header("authorization", "Bearer open-sesame");
+    at_stripe.post("/v1/subscriptions", "customer=cus_ada&items[0][price]=price_basic").await.has(200);
+    let key = json!({"value": "open-sesame", "origins": [stripe.origin]});
+    host.call("PUT", "/v1/secrets/stripe-key", key.to_string()).await.expect(204);
+    host.deploy("billing", "billing", json!({"allow_http": [stripe.origin], "config": {"api": stripe.origin}})).await;
+    let id = host.start_handler("billing", json!("cus_ada")).await;
+    for _ in 0..100 {
+        host.send(&id, "stripe", "customer.subscription.updated").await;
+    }
+    host.entry(&id, "run.continued", 1).await;
+    let plan = async || host.get(&format!("/v1/runs/{id}/state")).await.expect(200)["subscription"]["plan"].take();
+    assert_eq!(plan().await, "basic");
+    let answer = host.post(&format!("/v1/runs/{id}/ask"), json!({"type": "change-plan", "payload": "pro"})).await;
+    assert_eq!(answer.expect(200)["reply"], json!({"plan": "pro"}));
+    assert_eq!(plan().await, "pro");
+}

@@ -1,0 +1,138 @@
+// examples/agent-page and examples/agent-typescript, against a model whose every token the test sends itself.
+
+import assert from "node:assert/strict";
+import { on, once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { pageTest } from "./example.mjs";
+
+/** Returns a function that waits for the model's next request. */
+async function setUp(t, host, page) {
+  const server = createServer().listen(0, "127.0.0.1");
+  t.after(() => server.close().closeAllConnections());
+  await once(server, "listening");
+  const requests = on(server, "request");
+  const origin = `http://127.0.0.1:${server.address().port}`;
+  await host.setSecret("model-key", { value: "open-sesame", origins: [origin] });
+  host.deployExample("agent-typescript", "--allow-http", origin, "--config", `api=${origin}/v1`);
+  host.deployExample("agent-page");
+  await page.goto(`${host.url}/webhooks/agent-page`);
+
+  return async () => {
+    const [request, response] = (await requests.next()).value;
+    const { messages } = await json(request);
+    const send = (delta, finish_reason = null) =>
+      response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason }] })}\n\n`);
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    send({ role: "assistant" });
+    return {
+      messages: messages.map(({ content }) => content),
+      say(...tokens) {
+        for (const content of tokens) send({ content });
+      },
+      finish() {
+        send({}, "stop");
+        response.end("data: [DONE]\n\n");
+      },
+      breakOff: () => response.destroy(),
+    };
+  };
+}
+
+async function chatRun(host) {
+  return (await host.runIds()).find((id) => id.startsWith("chat-"));
+}
+
+async function ask(page, question) {
+  await page.getByLabel("Question").fill(question);
+  await page.getByRole("button", { name: "Send" }).click();
+}
+
+/** Waits until the last answer is exactly that text, as a draft from the stream or whole from the state. */
+async function shows(page, kind, text) {
+  const selector = `dd:last-child[aria-busy="${kind === "draft"}"]`;
+  const isShown = ([selector, text]) => document.querySelector(selector)?.textContent === text;
+  await page.waitForFunction(isShown, [selector, text]).catch(async (error) => {
+    assert.equal(await page.locator("dd").last().textContent(), text);
+    throw error;
+  });
+}
+
+pageTest("a reply of 2,000 tokens is exact after each of ten reloads", async (t, host, page) => {
+  const nextRequest = await setUp(t, host, page);
+  const odd = [" <b>", "\n\n", " blå 🦀", "\ndata: x", "  ", " &amp;", ' "\\'];
+  const tokens = Array.from({ length: 2000 }, (_, index) => (index % 9 ? ` w${index}` : odd[index % odd.length]));
+  await ask(page, "Tell me <i>everything</i>");
+  const reply = await nextRequest();
+  for (let sent = 0; sent < tokens.length; sent += 200) {
+    reply.say(...tokens.slice(sent, sent + 100));
+    const reloaded = page.reload();
+    // One for each turn of the event loop, so that some come while the page is away.
+    for (const token of tokens.slice(sent + 100, sent + 190))
+      await new Promise(setImmediate).then(() => reply.say(token));
+    await reloaded;
+    await shows(page, "draft", tokens.slice(0, sent + 190).join(""));
+    reply.say(...tokens.slice(sent + 190, sent + 200));
+    await shows(page, "draft", tokens.slice(0, sent + 200).join(""));
+  }
+  reply.finish();
+  await shows(page, "whole", tokens.join(""));
+
+  await ask(page, "And then?");
+  const second = await nextRequest();
+  assert.deepEqual(second.messages, ["Tell me <i>everything</i>", tokens.join(""), "And then?"]);
+  second.say("The", " end");
+  await shows(page, "draft", "The end");
+  assert.deepEqual(await page.locator("dl > *").allTextContents(), [...second.messages, "The end"]);
+  assert.equal((await host.runIds()).length, 3, "only the chat and the requests with a question are stored");
+});
+
+pageTest("a new attempt replaces the text of one that failed, or that a crash cut short", async (t, host, page) => {
+  const nextRequest = await setUp(t, host, page);
+  await ask(page, "Well?");
+  const first = await nextRequest();
+  first.say("First", " try");
+  await shows(page, "draft", "First try");
+  first.breakOff();
+  (await nextRequest()).say("Second", " try");
+  await shows(page, "draft", "Second try");
+
+  // The pause holds back the next attempt, which would replace the marked text at once.
+  const run = await chatRun(host);
+  await host.call("POST", `runs/${run}/pause`, {});
+  await host.kill();
+  await host.serve();
+  await shows(page, "draft", "Second try […] ");
+  await host.call("POST", `runs/${run}/resume`, {});
+  const third = await nextRequest();
+  third.say("Third", " try");
+  await shows(page, "draft", "Third try");
+  await page.reload();
+  await shows(page, "draft", "Third try");
+  third.finish();
+  await shows(page, "whole", "Third try");
+
+  await host.call("POST", `runs/${run}/cancel`, {});
+  await page.getByText("This chat has ended.").waitFor();
+});
+
+pageTest("a stranger gets a chat of their own, even with the run's id", async (t, host, page) => {
+  const nextRequest = await setUp(t, host, page);
+  await ask(page, "A private matter");
+  const reply = await nextRequest();
+  reply.say("A private answer");
+  reply.finish();
+  await shows(page, "whole", "A private answer");
+
+  const url = `${host.url}/webhooks/agent-page`;
+  const read = (key) => fetch(url, { method: "POST", body: new URLSearchParams({ key }) });
+  const run = await chatRun(host);
+  for (const key of ["", run, run.slice(5)]) assert.equal((await read(key)).status, 400);
+  const other = await page.context().newPage();
+  const [loaded] = await Promise.all([
+    other.waitForResponse((reply) => reply.request().method() === "POST"),
+    other.goto(url),
+  ]);
+  assert.deepEqual(await loaded.json(), { exchanges: {}, link: null });
+  assert.match(await (await read(new URL(page.url()).hash.slice(1))).text(), /A private answer/);
+});
