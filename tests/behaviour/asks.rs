@@ -113,8 +113,7 @@ in_every_setup! {
         assert_eq!(host.settled(&id, "blocked").await["error"]["code"], "bug");
         host.change_to(ops(json!({}))).await;
         assert_eq!(host.upgrade(json!({})).await["moved"], json!([id]));
-        // The upgrade may have resumed the run already.
-        host.verb(&id, "resume", json!({})).await;
+        host.order(&id, "resume", json!({})).await;
         assert_eq!(ask.reply(&host).await, json!({"payload": 1, "count": 1, "results": ["kept"]}));
         host.send(&id, "end", 0).await;
         assert_eq!(host.output(&id).await, json!([null, {"payload": 0}]));
