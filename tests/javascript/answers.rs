@@ -44,8 +44,8 @@ parked_and_evicted! {
     async fn a_listener_outlasts_odd_values_and_a_failure_that_only_looks_like_a_cancel(host) {
         let id = start(&host, 2, "values").await;
         outcome(&host, &id, "map").await.refused(422, "invalid-json");
-        outcome(&host, &id, "cancelled").await.refused(409, "not-answered");
-        outcome(&host, &id, "cancelled-step").await.refused(409, "not-answered");
+        outcome(&host, &id, "cancelled").await.refused(422, "cancelled");
+        outcome(&host, &id, "cancelled-step").await.refused(422, "cancelled");
         for (case, reply) in [("nothing", json!(null)), ("thenable", json!("later")), ("store", json!("stored"))] {
             assert_eq!(outcome(&host, &id, case).await.expect(200)["reply"], reply);
         }
