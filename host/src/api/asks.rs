@@ -27,7 +27,7 @@ pub struct AskQuery {
 }
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Answered {
+pub struct AskReply {
     /// The id of the ask's event.
     pub id: String,
     pub reply: json::Json,
@@ -43,7 +43,7 @@ pub struct OpenAsk {
 #[utoipa::path(post, path = "/v1/runs/{id}/ask", operation_id = "ask_run", params(("id" = String, Path), AskQuery),
     request_body = NewAsk,
     responses(
-        (status = 200, description = "The handler's reply, which is on disk", body = Answered),
+        (status = 200, description = "The handler's reply, which is on disk", body = AskReply),
         (status = 202, description = "The time is up. Ask again with the same key to wait on.", body = OpenAsk),
         (status = 422, description = "The handler's refusal, which has an `id`, or else the host's",
             body = Problem, content_type = "application/problem+json"),
@@ -63,7 +63,7 @@ pub async fn ask(
     // A long wait must not hold the payload's part of the memory budget.
     let Answer { id, outcome } = host.ask_then(&id, ask, wait, || reservation.release()).await?;
     Ok(match outcome {
-        Some(Ok(reply)) => Json(Answered { id, reply }).into_response(),
+        Some(Ok(reply)) => Json(AskReply { id, reply }).into_response(),
         Some(Err(refusal)) => Problem::of_refusal(id, refusal).into_response(),
         None => (StatusCode::ACCEPTED, Json(OpenAsk { id })).into_response(),
     })

@@ -102,6 +102,7 @@ pub fn expired(run: &RunRow, now: Timestamp) -> Option<Stamped> {
     Some(Stamped { at: now.max(run.updated_at), entry })
 }
 
+/// The SDKs tell this failure from a handler's own `cancelled` by the start of its message, so that must never change.
 pub fn cancelled(reason: Option<&str>) -> Failure {
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
     Failure::permanent(code::CANCELLED, format!("the run was cancelled{reason}"))
