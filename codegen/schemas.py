@@ -27,7 +27,20 @@ USED = {
         "Upgraded",
         "VersionUse",
     ],
-    "python": ["Blob", "NewRun", "Receipt", "Run", "RunCounts", "StartOptions", "Task"],
+    "python": [
+        "Blob",
+        "Chunk",
+        "Hole",
+        "Link",
+        "NewRun",
+        "Receipt",
+        "Reset",
+        "Run",
+        "RunCounts",
+        "RunStatus",
+        "StartOptions",
+        "Task",
+    ],
     "typescript": [
         "Answered",
         "Blob",
@@ -36,15 +49,21 @@ USED = {
         "Claimed",
         "Entry",
         "Heartbeat",
+        "Hole",
+        "Link",
+        "NewAsk",
         "NewEvent",
+        "NewLink",
         "Pause",
         "Problem",
         "Receipt",
         "Recorded",
+        "Reset",
         "Resume",
         "Retry",
         "Run",
         "RunCounts",
+        "RunStatus",
         "TaskFailure",
     ],
 }
@@ -66,7 +85,21 @@ OPTIONAL_IN_CLIENTS = {
 }
 
 # In these schemas a field without a value is left out, so its type need not include null.
-NEVER_NULL_IN_CLIENTS = ["Cancel", "Failure", "NewEvent", "NewRun", "Pause", "Resume", "Retry"]
+NEVER_NULL_IN_CLIENTS = [
+    "Cancel",
+    "Failure",
+    "Hole",
+    "NewAsk",
+    "NewEvent",
+    "NewLink",
+    "NewRun",
+    "Pause",
+    "Resume",
+    "Retry",
+]
+
+# The host sends each event of a link with a `kind`, which the API's document leaves out.
+KINDS = {"Chunk": "chunk", "Hole": "hole", "Reset": "reset", "RunStatus": "status"}
 
 
 def adapt_for_clients(schemas: dict[str, Schema]) -> None:
@@ -84,6 +117,12 @@ def adapt_for_clients(schemas: dict[str, Schema]) -> None:
     schemas["WaitKind"].pop("enum")
     # Both clients take the id of a new run as a separate argument.
     del schemas["NewRun"]["properties"]["id"]
+
+
+def add_kinds(schemas: dict[str, Schema]) -> None:
+    for name, kind in KINDS.items():
+        schemas[name]["properties"]["kind"] = {"type": "string", "const": kind}
+        schemas[name]["required"].append("kind")
 
 
 def split_start_options(schemas: dict[str, Schema]) -> None:
@@ -140,6 +179,7 @@ def main(consumer: str) -> None:
         adapt_for_console(schemas)
     else:
         adapt_for_clients(schemas)
+        add_kinds(schemas)
     if consumer == "python":
         split_start_options(schemas)
     used = reachable(schemas, USED[consumer])

@@ -24,7 +24,7 @@ export interface components {
      * @enum {string}
      */
     CatchUp: "one" | "none" | "all";
-    /** @description A piece of a body's live output. It is not stored. */
+    /** @description A piece of a body's live output. */
     Chunk: {
       /** @description A higher one replaces the output of the attempts before. */
       attempt: number;
@@ -32,7 +32,7 @@ export interface components {
       /** @description The step's name. */
       name: string;
       operation: number;
-      /** @description Counts an attempt's chunks from 0, so a jump shows a hole. */
+      /** @description Counts an attempt's chunks from 0. */
       position: number;
     };
     /** @description What a deploy states. A version's settings never change. */
@@ -62,6 +62,8 @@ export interface components {
        * @default 256
        */
       memory_mib?: number;
+      /** @description Whether anyone may start the handler with a request to `/webhooks/{handler}`. */
+      webhook?: boolean;
     };
     /** @description An entry of a journal. Its other fields depend on its kind, and later releases add kinds. */
     Entry: {
@@ -265,11 +267,11 @@ export interface components {
       prompt: components["schemas"]["Json"] | null;
       task?: components["schemas"]["AwaitedTask"] | null;
       throttle?: components["schemas"]["AwaitedThrottle"] | null;
-      /** @description What a wait waits for, or what would interrupt a call, or a step in its back-off. */
+      /** @description What a wait waits for, what an ask has sent, or what would interrupt a call, or a step in its back-off. */
       type: string | null;
     };
     /** @enum {string} */
-    WaitKind: "event" | "sleep" | "retry" | "child" | "call" | "throttle";
+    WaitKind: "event" | "sleep" | "retry" | "child" | "call" | "throttle" | "ask" | "reply";
   };
   responses: never;
   parameters: never;

@@ -29,6 +29,9 @@ Blob = TypedDict(
 )
 
 
+HoleCause: TypeAlias = Literal["crash", "limit", "expired"]
+
+
 Json: TypeAlias = Any
 """Any JSON value. Its text is kept exactly as it was written."""
 
@@ -49,6 +52,14 @@ class Receipt(TypedDict):
     accepted: bool
     """False if an earlier event had the same idempotency key."""
     id: str
+
+
+class Reset(TypedDict):
+    """An attempt has started that replaces all earlier chunks of its step."""
+
+    attempt: int
+    operation: int
+    kind: Literal["reset"]
 
 
 class StartOptions(TypedDict):
@@ -116,6 +127,20 @@ class AwaitedThrottle(TypedDict):
     since: Timestamp
 
 
+class Chunk(TypedDict):
+    """A piece of a body's live output."""
+
+    attempt: int
+    """A higher one replaces the output of the attempts before."""
+    chunk: Json
+    name: str
+    """The step's name."""
+    operation: int
+    position: int
+    """Counts an attempt's chunks from 0."""
+    kind: Literal["chunk"]
+
+
 class ErrorCount(TypedDict):
     """How many runs are in one status with one error code."""
 
@@ -135,6 +160,22 @@ class Failure(TypedDict):
     stack: NotRequired[str]
 
 
+class Hole(TypedDict):
+    """Chunks may be missing at this point of the stream."""
+
+    attempt: NotRequired[int]
+    cause: HoleCause
+    operation: NotRequired[int]
+    """The step whose attempt lacks its last chunks. It is absent if the cause is `expired`, as is `attempt`."""
+    kind: Literal["hole"]
+
+
+class Link(TypedDict):
+    expires_at: Timestamp
+    url: str
+    """Whoever has it can read the run's chunks and status."""
+
+
 class NewRun(StartOptions):
     handler: str
     input: NotRequired[Json]
@@ -152,6 +193,15 @@ class RunCounts(TypedDict):
     total: int
 
 
+class RunStatus(TypedDict):
+    """What a link shows of its run."""
+
+    message: str | None
+    progress: Progress | None
+    status: Status
+    kind: Literal["status"]
+
+
 class Wait(TypedDict):
     """Something that a run is waiting for."""
 
@@ -166,7 +216,7 @@ class Wait(TypedDict):
     task: NotRequired[AwaitedTask | None]
     throttle: NotRequired[AwaitedThrottle | None]
     type: NotRequired[str | None]
-    """What a wait waits for, or what would interrupt a call, or a step in its back-off."""
+    """What a wait waits for, what an ask has sent, or what would interrupt a call, or a step in its back-off."""
 
 
 class Run(TypedDict):

@@ -44,7 +44,7 @@ export interface components {
       /** @description The reason, which the journal records and the handler receives. */
       reason?: string;
     };
-    /** @description A piece of a body's live output. It is not stored. */
+    /** @description A piece of a body's live output. */
     Chunk: {
       /** @description A higher one replaces the output of the attempts before. */
       attempt: number;
@@ -52,8 +52,10 @@ export interface components {
       /** @description The step's name. */
       name: string;
       operation: number;
-      /** @description Counts an attempt's chunks from 0, so a jump shows a hole. */
+      /** @description Counts an attempt's chunks from 0. */
       position: number;
+      /** @constant */
+      kind: "chunk";
     };
     Claimed: {
       items: components["schemas"]["Task"][];
@@ -85,8 +87,32 @@ export interface components {
       /** @description Whether the task is closed, for any reason. The worker should then stop, since its answer would be refused. */
       cancelled: boolean;
     };
+    /** @description Chunks may be missing at this point of the stream. */
+    Hole: {
+      attempt?: number;
+      cause: components["schemas"]["HoleCause"];
+      /** @description The step whose attempt lacks its last chunks. It is absent if the cause is `expired`, as is `attempt`. */
+      operation?: number;
+      /** @constant */
+      kind: "hole";
+    };
+    /** @enum {string} */
+    HoleCause: "crash" | "limit" | "expired";
     /** @description Any JSON value. Its text is kept exactly as it was written. */
     Json: unknown;
+    Link: {
+      expires_at: components["schemas"]["Timestamp"];
+      /** @description Whoever has it can read the run's chunks and status. */
+      url: string;
+    };
+    NewAsk: {
+      /** @description Asking the same run with the same key again sends nothing, and waits for the first ask's answer. */
+      idempotency_key?: string;
+      payload?: components["schemas"]["Json"];
+      /** @description If there is no run with the id, the host creates one from these settings, with the ask in its mailbox. */
+      start?: components["schemas"]["NewRun"];
+      type: string;
+    };
     NewEvent: {
       /** @description Sending the same key to the same run again returns the first receipt. */
       idempotency_key?: string;
@@ -96,6 +122,10 @@ export interface components {
       type: string;
       /** @description The `operation` of the one wait that this event may answer. */
       wait?: number;
+    };
+    NewLink: {
+      /** @description For how long the link works. By default an hour. */
+      ttl_ms?: number;
     };
     NewRun: {
       /** @description The run pauses once its usage of a metric is above this. */
@@ -135,6 +165,9 @@ export interface components {
       code: string;
       /** @description The cause and the remedy, for people. */
       detail: string;
+      details?: components["schemas"]["Json"] | null;
+      /** @description Only if a handler has refused an ask: the id of the ask's event. The code and the detail are then the handler's. */
+      id?: string | null;
       limit?: number | null;
       size?: number | null;
       status: number;
@@ -156,6 +189,13 @@ export interface components {
     Recorded: {
       /** @description False if the verb was a repeat, or the run had already ended. */
       recorded: boolean;
+    };
+    /** @description An attempt has started that replaces all earlier chunks of its step. */
+    Reset: {
+      attempt: number;
+      operation: number;
+      /** @constant */
+      kind: "reset";
     };
     Resume: {
       /**
@@ -231,6 +271,14 @@ export interface components {
       };
       total: number;
     };
+    /** @description What a link shows of its run. */
+    RunStatus: {
+      message: string | null;
+      progress: components["schemas"]["Progress"] | null;
+      status: components["schemas"]["Status"];
+      /** @constant */
+      kind: "status";
+    };
     /** @enum {string} */
     Status: "pending" | "running" | "waiting" | "paused" | "blocked" | "completed" | "failed" | "cancelled";
     /** @description One attempt of a call, which a worker has claimed. */
@@ -276,7 +324,7 @@ export interface components {
       prompt?: components["schemas"]["Json"];
       task?: components["schemas"]["AwaitedTask"] | null;
       throttle?: components["schemas"]["AwaitedThrottle"] | null;
-      /** @description What a wait waits for, or what would interrupt a call, or a step in its back-off. */
+      /** @description What a wait waits for, what an ask has sent, or what would interrupt a call, or a step in its back-off. */
       type?: string | null;
     };
     WaitKind: string;
