@@ -351,3 +351,178 @@ async fn a_throttle_has_no_limit_unless_the_scenario_gives_it_one() {
     scenario["throttles"]["vendor"] = json!({"rate": "fast"});
     assert_mentions(play_with_workers(2, &scenario).await.stderr, &[r#""fast" is no rate"#]);
 }
+
+async fn play_webhooks(scenario: &Value) -> Ran {
+    let folder = Folder::new();
+    folder.write("scenario.json", scenario.to_string());
+    folder.copy("probe-rust", "probe");
+    folder.copy("probe-rust", "other");
+    let flags = ["--edition", "2", "--webhook", "--allow-http", SHOP];
+    folder.run(&[&["test", "probe.wasm", "--scenario", "scenario.json"][..], &flags].concat()).await
+}
+
+fn set_state(key: &str, value: impl Into<Value>) -> Value {
+    json!({"op": "state", "key": key, "value": value.into()})
+}
+
+fn request(ops: Value, response: Value) -> Value {
+    json!({"query": {"ops": ops.to_string()}, "response": response})
+}
+
+#[tokio::test]
+async fn asks_get_their_replies_and_refusals_among_the_events_and_across_a_continue() {
+    let listen = json!({"op": "on_ask", "type": "add", "ops": [step(1), set_state("items", 1), set_state("gone", 1)]});
+    let second = json!([set_state("gone", Value::Null), {"op": "on_ask", "type": "add"}, wait("end")]);
+    let scenario = json!({
+        "input": [listen, wait("go"), {"op": "finish_asks"}, {"op": "continue", "ops": second}],
+        "events": [{"after": "1h", "type": "go"}, {"after": "2h", "type": "end"}],
+        "asks": [
+            {"type": "add", "payload": 7, "reply": {"payload": 7, "count": 1, "results": [1, null, null]}},
+            {"type": "add", "payload": {"refuse": "sold-out"}, "error": "sold-out"},
+            {"after": "1h", "type": "add", "reply": {"payload": null, "count": 1, "results": []}},
+            {"type": "add"},
+            {"type": "unheard", "error": "run-ended"},
+            {"after": "2h", "type": "add", "error": "run-ended"},
+        ],
+        "expect": {"state": {"items": 1}},
+    });
+    for edition in [1, 2] {
+        assert_mentions(play_with_workers(edition, &scenario).await.ok(), &["reruns with a crash"]);
+    }
+}
+
+#[tokio::test]
+async fn an_ask_or_a_state_that_is_not_as_expected_is_named() {
+    let refused = json!({"refuse": "no"});
+    for (ask, state, parts) in [
+        (
+            json!({"type": "add", "reply": 2}),
+            json!({"a": 1}),
+            &[r#"ask 1 ("add"): expected the reply 2"#, "it got the reply {"][..],
+        ),
+        (json!({"type": "add", "error": "no"}), json!({"a": 1}), &["expected the error no"]),
+        (
+            json!({"type": "add", "payload": refused}),
+            json!({"a": 1}),
+            &["expected a reply", "got the error no: refused"],
+        ),
+        (json!({"type": "ad"}), json!({"a": 1}), &["was never answered"]),
+        (json!({"type": "add"}), json!({}), &["expected the state {}", r#"has {"a":1}"#]),
+        (json!({"type": "add", "reply": 1, "error": "no"}), json!({}), &["only one of `reply` and `error`"]),
+    ] {
+        let input = json!([set_state("a", 1), {"op": "on_ask", "type": "add"}, wait("end")]);
+        let scenario = json!({"input": input, "asks": [ask], "expect": {"status": "waiting", "state": state}});
+        assert_fails(play_with_workers(2, &scenario).await, parts);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_or_a_state_that_depends_on_what_a_body_wrote_to_memory_is_caught() {
+    let folder = Folder::new();
+    folder.write("leaky/handler.toml", "name = \"leaky\"\nlanguage = \"typescript\"\nedition = 2\n");
+    folder.write(
+        "leaky/handler.ts",
+        r#"import { handler } from "@stepwell/sdk";
+        export default handler(async (ctx, setsState: boolean) => {
+          let hasRun = false;
+          await ctx.step("mark", () => { hasRun = true; });
+          if (setsState) ctx.setState("ran", hasRun);
+          ctx.onAsk("ran", () => setsState || hasRun);
+          await ctx.waitForEvent("end");
+        });"#,
+    );
+    for (name, input) in [("answer", false), ("state", true)] {
+        let scenario =
+            json!({"input": input, "asks": [{"type": "ran", "reply": true}], "expect": {"status": "waiting"}});
+        folder.write(&format!("leaky/scenarios/{name}.json"), scenario.to_string());
+    }
+    let parts = [r#"answer 1 to "ran" is false, not true"#, r#"value 1 of the state's key "ran" is false, not true"#];
+    assert_fails(folder.run(&["test", "leaky"]).await, &parts);
+}
+
+#[tokio::test]
+async fn a_handler_starts_asks_and_reads_a_run_of_another_handler() {
+    let listen = json!({"op": "on_ask", "type": "add", "ops": [step(1), set_state("items", 2)]});
+    let start = json!({"handler": "probe", "input": [step(0), set_state("items", 1), listen, wait("end")]});
+    let read = json!({"op": "get_state", "run": "cart"});
+    let scenario = json!({
+        "input": [
+            {"op": "send", "run": "cart", "type": "hello", "start": start},
+            // This one races with the other run's first turns.
+            read,
+            {"op": "ask", "run": "cart", "type": "add"},
+            {"op": "link", "run": "cart"},
+            read,
+        ],
+        "expect": {},
+    });
+    for edition in [1, 2] {
+        play_with_workers(edition, &scenario).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn webhooks_get_their_responses_and_reach_the_run_that_they_start() {
+    let start = json!({"handler": "other", "input": [{"op": "on_ask", "type": "plan"}, wait("paid"), set_state("paid", true), wait("paid")]});
+    let send = json!({"op": "send", "run": "billing", "type": "paid", "idempotency_key": "evt-1", "start": start});
+    let reply = |value| json!({"op": "reply", "value": value});
+    let fetch = json!({"op": "step", "url": format!("{SHOP}/look"), "value": 1});
+    let delivery = request(json!([step(1), fetch, send, reply(json!({"status": 204}))]), json!({"status": 204}));
+    let page = json!({"status": 200, "headers": {"Content-Type": "text/html", "set-cookie": "a=b"}, "body": "<p>Hi"});
+    let echo = |request| json!({"status": 200, "body": {"request": request, "results": []}});
+    let mut scenario = json!({
+        "handlers": ["other.wasm"],
+        "replies": [{"url": format!("{SHOP}/look"), "json": 1}],
+        "webhooks": [
+            delivery,
+            with(delivery.clone(), json!({"after": "1h"})),
+            request(json!([{"op": "get_state", "run": "billing"}]), json!({"status": 200, "contains": r#"[{"paid":true}]"#})),
+            request(json!([{"op": "ask", "run": "billing", "type": "plan"}]), json!({"status": 200, "contains": r#""count":1"#})),
+            request(json!([reply(page)]), json!({"status": 200, "headers": {"content-type": "text/html"}, "body": "<p>Hi"})),
+            {"body": {"a": 1}, "response": echo(json!({
+                "method": "POST", "headers": {"content-type": "application/json"}, "query": {}, "body": r#"{"a":1}"#,
+            }))},
+            {"method": "PUT", "headers": {"X-A": "b"}, "query": {"q": "a&b é"}, "body_base64": "/w==", "response": echo(json!({
+                "method": "PUT", "headers": {"x-a": "b"}, "query": {"q": "a&b é"}, "body": null, "body_base64": "/w==",
+            }))},
+            request(json!([{"op": "sleep", "ms": 60_000}]), json!({"status": 504})),
+        ],
+        "run": "billing",
+        "asks": [{"after": "2h", "type": "plan", "reply": {"payload": null, "count": 2, "results": []}}],
+        "expect": {"status": "waiting", "state": {"paid": true}},
+    });
+    let passed = play_webhooks(&scenario).await.ok();
+    assert!(!passed.contains(" 0 reruns"), "{passed}");
+    scenario["webhooks"][4]["response"]["headers"]["set-cookie"] = "a=b".into();
+    scenario["run"] = "biling".into();
+    let parts = ["webhook 5: expected the header set-cookie", r#"no webhook started the run "biling""#];
+    assert_fails(play_webhooks(&scenario).await, &parts);
+}
+
+#[tokio::test]
+async fn a_webhook_s_step_is_retried_only_after_the_first_effect() {
+    let flaky = json!({"op": "step", "fail": 1, "value": "second try"});
+    let before =
+        request(json!([flaky, publish("news", 1)]), json!({"status": 200, "contains": r#""results":[{"error""#}));
+    let after =
+        request(json!([publish("news", 1), flaky]), json!({"status": 200, "contains": r#"[null,"second try"]"#}));
+    play_webhooks(&json!({"webhooks": [before, after]})).await.ok();
+
+    let trapped = play_webhooks(&json!({"webhooks": [request(json!([{"op": "trap"}]), json!({"status": 200}))]})).await;
+    assert_fails(trapped, &["webhook 1: expected the status 200", "it has 500", "was told to"]);
+}
+
+#[tokio::test]
+async fn a_scenario_with_webhooks_is_refused_if_its_keys_do_not_fit() {
+    let webhooks = json!([{"response": {"status": 200}}]);
+    for (scenario, words) in [
+        (json!({"webhooks": webhooks, "input": 1}), "leave out `input`"),
+        (json!({"webhooks": webhooks, "expect": {}}), "give as `run`"),
+        (json!({"run": "a", "expect": {}}), "without those, leave it out"),
+        (json!({"input": []}), "missing field `expect`"),
+        (json!({"webhooks": [{"headers": {"a b": "c"}, "response": {"status": 200}}]}), "in webhook 1"),
+    ] {
+        assert_fails(play_webhooks(&scenario).await, &[words]);
+    }
+    assert_fails(play("probe-rust", json!({"webhooks": webhooks})).await, &["`webhook = true`"]);
+}

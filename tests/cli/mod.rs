@@ -1,6 +1,7 @@
 //! The command line, as a user types it.
 
 mod environments;
+mod front_door;
 mod notices;
 mod proxy;
 mod redeploy;

@@ -35,7 +35,7 @@ pub struct Line {
     #[serde(rename = "type")]
     event_type: Option<String>,
     attempt: Option<u32>,
-    #[serde(alias = "payload", alias = "output")]
+    #[serde(alias = "payload", alias = "output", alias = "reply", alias = "state")]
     result: Option<Json>,
     #[serde(default)]
     events: Vec<Event>,
@@ -43,15 +43,28 @@ pub struct Line {
     #[serde(alias = "retry_at")]
     deadline: Option<Timestamp>,
     pub message: Option<String>,
-    value: Option<String>,
+    /// A label's text, or a value of the state.
+    value: Option<Json>,
+    /// It is text only in some kinds.
+    key: Option<Json>,
     amount: Option<f64>,
     pub current: Option<u64>,
     pub total: Option<u64>,
     to: Option<u32>,
     rules: Option<u32>,
     source: Option<String>,
-    #[serde(alias = "url")]
     run: Option<String>,
+    url: Option<String>,
+    /// The id of the ask that this answers.
+    event: Option<String>,
+    #[serde(default)]
+    ask: bool,
+    #[serde(default)]
+    answers: bool,
+    #[serde(default)]
+    dropped: bool,
+    #[serde(default)]
+    once: bool,
     queue: Option<String>,
     worker: Option<String>,
     throttle: Option<String>,
@@ -72,7 +85,11 @@ impl Line {
             kind: String,
         }
         let bare = |Bare { seq, at, kind }| Self { seq, at, kind_name: kind, ..Self::default() };
-        serde_json::from_str(entry).or_else(|_| serde_json::from_str(entry).map(bare))
+        let mut line: Self = serde_json::from_str(entry).or_else(|_| serde_json::from_str(entry).map(bare))?;
+        if line.kind() == Some(EntryKind::StateSet) {
+            line.name = line.key.as_ref().map(Json::words);
+        }
+        Ok(line)
     }
 
     /// Returns `None` for a kind that only a later release knows.
@@ -84,6 +101,12 @@ impl Line {
         let parts = [
             self.attempt.filter(|&attempt| attempt > 1).map(|attempt| format!("attempt {attempt}")),
             self.run.clone(),
+            self.url.clone(),
+            self.event.as_ref().map(|event| format!("ask {event}")),
+            self.ask.then(|| "an ask".into()),
+            self.answers.then(|| "for an ask".into()),
+            self.dropped.then(|| "dropped".into()),
+            self.once.then(|| "for one use".into()),
             self.queue.as_ref().map(|queue| format!("queue {queue}")),
             self.throttle.as_ref().map(|throttle| format!("throttle {throttle}")),
             self.throttle_key.as_ref().map(|key| format!("key {key}")),
@@ -104,14 +127,22 @@ impl Line {
             self.rules
                 .filter(|_| self.to.is_some() || self.source.is_some())
                 .map(|edition| format!("edition {edition}")),
-            (self.kind() == Some(EntryKind::LabelSet))
-                .then(|| self.value.as_ref().map_or_else(|| "removed".into(), |value| format!("= {value}"))),
+            self.assignment(),
             self.amount.map(|amount| amount.to_string()),
             share(self.current, self.total),
             self.verb.clone(),
             self.reason.as_deref().map(brief),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    fn assignment(&self) -> Option<String> {
+        let is_label = self.kind() == Some(EntryKind::LabelSet);
+        (is_label || self.kind() == Some(EntryKind::StateSet)).then(|| match &self.value {
+            Some(text) if is_label => format!("= {}", text.words()),
+            Some(value) => format!("= {}", brief(value.as_str())),
+            None => "removed".into(),
+        })
     }
 
     pub fn as_row(&self) -> Vec<String> {
@@ -197,6 +228,11 @@ impl Line {
     }
 }
 
+/// Returns the wait that says most about a run. A listener for asks is there all the time, so it comes last.
+pub fn main_wait(run: &Run) -> Option<&Wait> {
+    run.waiting_on.iter().min_by_key(|wait| wait.kind == WaitKind::Ask)
+}
+
 pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
     let until = wait.deadline.map(|deadline| format!(" until {deadline}")).unwrap_or_default();
     if let Some(AwaitedThrottle { name, key, since }) = &wait.throttle {
@@ -206,6 +242,11 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
         return format!("{:?} is about to wait for its turn at a throttle.", wait.name);
     } else if wait.kind == WaitKind::Call {
         return call(wait);
+    } else if wait.kind == WaitKind::Reply {
+        return format!("Waiting for another run's reply to the ask {:?}{until}.", wait.name);
+    } else if let (WaitKind::Ask, Some(event_type)) = (wait.kind, &wait.event_type) {
+        let ask = settings.command("ask", &[], &[&run.id, event_type, "{}"]);
+        return format!("Ready to answer asks of type {event_type:?}. Ask it, with your payload for {{}}:\n  {ask}");
     }
     let Some(event_type) = wait.event_type.as_ref().filter(|_| wait.kind == WaitKind::Event) else {
         let doing = if wait.kind == WaitKind::Retry { "Waiting to retry the step" } else { "Sleeping in" };

@@ -1,4 +1,4 @@
-//! `stepwell runs`, `show` and `handlers`, and the helpers with which other commands list and delete.
+//! `stepwell runs`, `show`, `state` and `handlers`, and the helpers with which other commands list and delete.
 
 use http::Method;
 
@@ -11,7 +11,7 @@ use super::{tree, upgrade};
 use crate::engine::types::{List, Run, VersionUse};
 use crate::journal::step_summary::Step;
 use crate::model::json::Json;
-use crate::model::rows::{Status, Wait};
+use crate::model::rows::{Status, Wait, WaitKind};
 use crate::model::version::Version;
 
 /// How many of a journal's latest entries `show` prints.
@@ -44,7 +44,7 @@ impl Runs {
             terminal::note(if query.is_empty() { "No runs. Start one with `stepwell run`." } else { "No runs match." });
         } else {
             let row = |run: &Run| {
-                let detail = match (&run.error, run.waiting_on.first()) {
+                let detail = match (&run.error, describe::main_wait(run)) {
                     (Some(error), _) if run.retried_as.is_some() => format!("{}, retried", error.code),
                     (Some(error), _) => error.code.clone(),
                     _ if let Some(start) = run.start_at.filter(|_| describe::is_delayed(run)) => {
@@ -56,6 +56,7 @@ impl Runs {
                     (None, Some(Wait { name, task: Some(task), .. })) if task.has_no_worker() => {
                         brief(&format!("no worker for {name}"))
                     }
+                    (None, Some(Wait { kind: WaitKind::Ask, .. })) => "ready for asks".into(),
                     (None, wait) => wait.map(|wait| brief(&wait.name)).unwrap_or_default(),
                 };
                 let version = run.version.to_string();
@@ -97,9 +98,11 @@ pub async fn handlers(settings: &Settings) -> anyhow::Result<()> {
                 open_runs.to_string(),
                 created_at.to_string(),
                 component,
+                if deployment.webhook { "yes" } else { "" }.into(),
             ]
         });
-        print(terminal::table(&["HANDLER", "VERSION", "EDITION", "OPEN RUNS", "DEPLOYED", "COMPONENT"], rows));
+        let header = ["HANDLER", "VERSION", "EDITION", "OPEN RUNS", "DEPLOYED", "COMPONENT", "WEBHOOK"];
+        print(terminal::table(&header, rows));
     }
     Ok(())
 }
@@ -113,6 +116,14 @@ pub async fn list<T: serde::de::DeserializeOwned>(
     let list = client.list(path, most).await?;
     client.close().await;
     Ok(list)
+}
+
+pub async fn state(settings: &Settings, id: &str) -> anyhow::Result<()> {
+    let mut client = Client::connect(settings, None).await?;
+    let state: Json = client.get(&format!("/v1/runs/{}/state", escape(id))).await?;
+    client.close().await;
+    terminal::print_json(&state);
+    Ok(())
 }
 
 pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
@@ -130,6 +141,8 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     let lines = client.list::<Json>(&format!("{path}/journal?after={after}&"), ENTRIES_SHOWN).await?.items;
     let lines = lines.iter().map(|entry| Line::read(entry.as_str())).collect::<Result<Vec<_>, _>>()?;
     let tree = tree::of(&mut client, &run).await?;
+    // A host of release 1 has no such route.
+    let state = client.get::<Json>(&format!("{path}/state")).await.ok().filter(|state| state.as_str() != "{}");
     let is_hosted_here = client.is_alone();
     client.close().await;
 
@@ -149,6 +162,9 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     }
     for (name, value) in &run.labels {
         print(format_args!("Label    {name}={value}"));
+    }
+    if let Some(state) = state {
+        print(format_args!("State    {}", brief(state.as_str())));
     }
     if run.status == Status::Completed {
         print(format_args!("Output   {}", brief(run.output.as_str())));

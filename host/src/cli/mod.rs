@@ -1,5 +1,6 @@
 //! The command line. A command that acts on a host's runs is a client of the HTTP API, even within one process.
 
+mod ask;
 mod blob;
 mod client;
 mod control;
@@ -11,6 +12,7 @@ mod export;
 mod inbox;
 mod input;
 mod inspect;
+mod link;
 mod local_time;
 mod prepare;
 mod project;
@@ -87,6 +89,15 @@ enum Command {
     /// Send an event to a run
     #[command(after_help = r#"Example: stepwell send order-1 approval '{"approved": true}'"#)]
     Send(send::Send),
+    /// Send an event to a run, and print the handler's reply; exits 3 if it refuses, and 4 if the time is up
+    #[command(after_help = r#"Example: stepwell ask cart-1 add '{"item": "lamp"}' --start cart"#)]
+    Ask(ask::Ask),
+    /// Print the values that a run's handler has published, as JSON
+    #[command(after_help = "Example: stepwell state cart-1")]
+    State { run: String },
+    /// Make a URL at which a browser can read a run's chunks and status, with no token
+    #[command(after_help = "Example: stepwell link chat-1 --ttl 10m")]
+    Link(link::LinkArgs),
     /// List runs, newest first
     #[command(after_help = "Example: stepwell runs --status waiting")]
     Runs(inspect::Runs),
@@ -238,6 +249,9 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Export(export) => export.execute(settings).await?,
             Command::Replay(replay) => return replay.execute(settings).await,
             Command::Send(send) => send.execute(settings).await?,
+            Command::Ask(ask) => return ask.execute(settings).await,
+            Command::State { run } => inspect::state(settings, &run).await?,
+            Command::Link(link) => link.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,
             Command::Count(filters) => count::execute(settings, filters).await?,
             Command::Show { run } => inspect::show(settings, &run).await?,

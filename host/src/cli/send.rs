@@ -19,21 +19,35 @@ pub struct Send {
     #[arg(long)]
     key: Option<String>,
     /// Answer only the wait with this operation number, and fail if that is over
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "start")]
     wait: Option<u64>,
+    #[command(flatten)]
+    start: Start,
+}
+
+/// The flags with which `send` and `ask` start their run.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Start {
     /// If there is no such run, start one of this handler, with the event in its mailbox
-    #[arg(long, value_name = "HANDLER", conflicts_with = "wait")]
+    #[arg(long, value_name = "HANDLER")]
     start: Option<String>,
     /// That run's input [default: null]
     #[arg(long, value_name = "JSON|@FILE|-", requires = "start", allow_hyphen_values = true)]
     input: Option<String>,
 }
 
+impl Start {
+    pub fn read(&self) -> anyhow::Result<Option<Box<NewRun>>> {
+        let input = self.input.as_ref().map(|argument| input::json("the input", argument)).transpose()?;
+        Ok(self.start.as_ref().map(|handler| NewRun::new(handler, input.unwrap_or_default()).into()))
+    }
+}
+
 impl Send {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let payload = input::json("the payload", &self.payload)?;
-        let input = self.input.map(|argument| input::json("the input", &argument)).transpose()?;
-        let start = self.start.map(|handler| NewRun::new(handler, input.unwrap_or_default()).into());
+        let start = self.start.read()?;
         let event =
             NewEvent { event_type: self.event_type, payload, idempotency_key: self.key, wait: self.wait, start };
         send(settings, Client::connect(settings, None).await?, &self.run, event).await

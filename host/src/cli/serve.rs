@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::server::{FolderHolder, Interrupts, Server, local_url, take_folder};
-use super::settings::{Hosting, Serving, Settings};
+use super::settings::{DEFAULT_LISTEN, Hosting, Serving, Settings};
 use super::terminal;
 use crate::api::{Auth, Listener, tls_from};
 use crate::engine::Options;
@@ -62,7 +62,9 @@ impl Serve {
         // commands.
         let lock = settings.database.as_ref().map(|_| sqlite::lock(&settings.data).ok());
         let folder = lock.as_ref().is_none_or(Option::is_some).then_some(&*settings.data);
-        let server = Server::start(&host, folder, listener, settings.token.clone(), serving.metrics_token).await?;
+        let server =
+            Server::start(&host, folder, &options.public_url, listener, settings.token.clone(), serving.metrics_token)
+                .await?;
         match &settings.database {
             Some(database) => tracing::info!("the console and the API are at {url}, with the data in {database}"),
             None => {
@@ -122,7 +124,7 @@ async fn listener(serving: &Serving) -> anyhow::Result<Listener> {
             "the limit on open files leaves room for {max_connections} connections; raise it with `ulimit -n`"
         );
     }
-    let socket = bind(serving.listen.as_deref().unwrap_or("127.0.0.1:7230")).await?;
+    let socket = bind(serving.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?;
     Ok(Listener { socket, tls, max_connections, client_timeout })
 }
 

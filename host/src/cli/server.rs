@@ -25,6 +25,8 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 pub struct HostAddress {
     pub url: String,
     pub key: String,
+    /// Where the outside reaches the host. A host of release 1 does not write it.
+    pub public_url: Option<String>,
 }
 
 impl HostAddress {
@@ -83,6 +85,7 @@ impl Server {
     pub async fn start(
         host: &Host,
         data: Option<&Path>,
+        public_url: &str,
         listener: Listener,
         token: Option<String>,
         metrics_token: Option<String>,
@@ -101,7 +104,7 @@ impl Server {
             local = listener.socket.local_addr()?;
             server.serve(listener, host, Auth { token: Some(new_key()), ..auth.clone() });
         }
-        let address = HostAddress { url: local_url(local, false), key };
+        let address = HostAddress { url: local_url(local, false), key, public_url: Some(public_url.into()) };
         if let Some(data) = data {
             address.write(data).with_context(|| format!("cannot write to the data folder {}", data.display()))?;
         }

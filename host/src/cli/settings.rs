@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::input::HumanDuration;
 use super::relays::RelayTable;
+use super::server::{HostAddress, local_url};
 
 use super::{input, terminal};
 use crate::api::Auth;
@@ -17,6 +18,7 @@ use crate::engine::environment::Proxy;
 use crate::engine::types::{Relay, SecretKey};
 use crate::store::postgres::Database;
 
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:7230";
 const FILE: &str = "stepwell.toml";
 
 #[derive(clap::Args)]
@@ -79,7 +81,7 @@ pub struct Hosting {
     /// Send traces to the OpenTelemetry collector whose OTLP/HTTP port is at this URL
     #[arg(long, env = "STEPWELL_OTLP_ENDPOINT", value_name = "URL")]
     otlp_endpoint: Option<String>,
-    /// Where the outside reaches this host, for the URLs of hooks [default: the address that it listens on]
+    /// Where the outside reaches this host, for the URLs of hooks and links [default: the address that it listens on]
     #[arg(long, env = "STEPWELL_PUBLIC_URL", value_name = "URL")]
     public_url: Option<String>,
 }
@@ -277,6 +279,21 @@ impl Settings {
             options.max_instances = hosting.max_instances.or(self.file.max_instances).unwrap_or(options.max_instances);
         }
         options
+    }
+
+    /// Returns where the outside reaches the host that commands use. If no host has left its address in the data folder,
+    /// that is where `serve` would be reached with no flags.
+    pub fn public_url(&self) -> String {
+        let set = |variable, key: &Option<String>| std::env::var(variable).ok().or(key.clone());
+        let listening = || {
+            let has_tls = std::env::var_os("STEPWELL_TLS_CERT").is_some() || self.file.tls_cert.is_some();
+            let address = set("STEPWELL_LISTEN", &self.file.listen).unwrap_or(DEFAULT_LISTEN.into());
+            let named = format!("{}://{address}", if has_tls { "https" } else { "http" });
+            address.parse().map_or(named, |address| local_url(address, has_tls))
+        };
+        let known = self.url.clone().or_else(|| HostAddress::read(&self.data)?.public_url);
+        let url = known.or_else(|| set("STEPWELL_PUBLIC_URL", &self.file.public_url)).unwrap_or_else(listening);
+        url.trim_end_matches('/').into()
     }
 
     /// Returns a command line that the user can paste into a shell to reach the same host.

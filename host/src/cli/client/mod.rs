@@ -306,6 +306,7 @@ impl Transport {
                 Server::start(
                     &host,
                     options.database.is_none().then_some(&options.data),
+                    &options.public_url,
                     listener,
                     Some(new_key()),
                     None,

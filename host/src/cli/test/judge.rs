@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::network::ScriptedNetwork;
+use super::player::Ending;
 use super::reorder::try_other_orders;
-use super::runner::{Execution, RUN, ScenarioRunner};
+use super::runner::{Execution, ScenarioRunner};
 use super::scenario::{Expect, Message, Scenario};
-use super::timeline::{finished_attempts, span_of_wave, was_upset_by_crash};
+use super::timeline::{finished_attempts, has_changed_a_race, span_of_wave, was_upset_by_crash};
 use crate::cli::describe;
 use crate::cli::terminal::brief;
 use crate::engine::types::Run;
@@ -37,8 +38,7 @@ pub struct Verdict {
 pub fn judge(runner: &ScenarioRunner) -> anyhow::Result<Verdict> {
     let network = Arc::new(runner.network());
     let first = runner.execute(&network, None, MOST_ENTRIES)?;
-    let mut verdict =
-        Verdict { problems: problems_of(&runner.scenario.expect, &network, &first), ..Verdict::default() };
+    let mut verdict = Verdict { problems: problems_of(&runner.scenario, &network, &first), ..Verdict::default() };
     verdict.problems.extend(unused_throttles(&runner.scenario, &first));
     if verdict.problems.is_empty() {
         try_crashes(runner, &network, &first, &mut verdict)?;
@@ -50,13 +50,21 @@ pub fn judge(runner: &ScenarioRunner) -> anyhow::Result<Verdict> {
 }
 
 /// Returns what an execution with no crash did against the scenario, followed by its last log lines.
-pub fn problems_of(expect: &Expect, network: &ScriptedNetwork, execution: &Execution) -> Vec<String> {
-    let Some(run) = &execution.run else {
+pub fn problems_of(scenario: &Scenario, network: &ScriptedNetwork, execution: &Execution) -> Vec<String> {
+    let Some(ending) = &execution.ending else {
         let problem = format!("it wrote {MOST_ENTRIES} entries; make it smaller, or end it sooner with `for`");
         return network.problem().into_iter().chain([problem]).collect();
     };
-    let mut problems: Vec<_> = network.problem().into_iter().chain(unmet(expect, run, execution)).collect();
-    problems.extend(execution.refusals.iter().cloned());
+    let mut problems = Vec::from_iter(network.problem());
+    let Execution { seen, digests, .. } = execution;
+    problems.extend(seen.responses.iter().filter_map(|(&place, response)| {
+        Some(format!("webhook {}: {}", place + 1, scenario.webhooks[place].response.unmet(response)?))
+    }));
+    problems.extend(scenario.asks.iter().enumerate().filter_map(|(place, ask)| {
+        Some(format!("ask {} ({:?}): {}", place + 1, ask.event_type, ask.unmet(seen.answers.get(&place), digests)?))
+    }));
+    problems.extend(scenario.expect.as_ref().and_then(|expect| unmet(expect, scenario.run_id(), ending, execution)));
+    problems.extend(seen.refusals.iter().cloned());
     if !problems.is_empty() {
         let lines = execution.entries.iter().filter_map(|(_, stamped)| {
             let Entry::Log(line) = &stamped.entry else { return None };
@@ -97,14 +105,15 @@ fn try_crashes(
         let rerun = runner.execute(&network, Some(place), 2 * MOST_ENTRIES)?;
         let scenario = &*runner.scenario;
         let may_be_upset = runner.takes_turns() || !scenario.tasks.is_empty() || !scenario.throttles.is_empty();
-        let difference = if may_be_upset && was_upset_by_crash(scenario, first, &rerun, place) {
+        let was_upset = may_be_upset && was_upset_by_crash(scenario, first, &rerun, place);
+        let difference = if was_upset || has_changed_a_race(first, &rerun) {
             divergence(&rerun)
         } else {
             network.problem().or_else(|| difference(first, &rerun))
         };
         if let Some(difference) = difference {
             let seq = first.entries[..place].iter().filter(|(other, _)| other == id).count();
-            let whose = if id == RUN { String::new() } else { format!(" of the child {id}") };
+            let whose = first.other_run(id).map(|run| format!(" of {run}")).unwrap_or_default();
             let problem = format!("with a crash after entry {seq}{whose} ({}), {difference}", entry.kind().as_str());
             verdict.problems = vec![problem, ADVICE.into()];
             break;
@@ -117,15 +126,16 @@ fn try_crashes(
 fn divergence(rerun: &Execution) -> Option<String> {
     rerun.entries.iter().find_map(|(id, stamped)| {
         let Entry::RunBlocked(RunStopped { error }) = &stamped.entry else { return None };
-        let who = if id == RUN { "it" } else { id };
+        let who = rerun.other_run(id).unwrap_or("it".into());
         (error.code == code::DIVERGED).then(|| format!("{who} is blocked: {}", describe::cause(error)))
     })
 }
 
-fn unmet(expect: &Expect, run: &Run, execution: &Execution) -> Option<String> {
+fn unmet(expect: &Expect, run_id: &str, ending: &Ending, execution: &Execution) -> Option<String> {
+    let Some(run) = &ending.run else { return Some(format!("no webhook started the run {run_id:?}")) };
     let messages = execution.entries.iter().filter_map(|(id, Stamped { entry, .. })| {
         let Entry::MessagePublished(message) = entry else { return None };
-        (id == RUN).then(|| Message { topic: message.topic.clone(), payload: message.payload.clone() })
+        (id == run_id).then(|| Message { topic: message.topic.clone(), payload: message.payload.clone() })
     });
     let unlike = |what: &str, found: &Json, wanted: Option<Json>| {
         let found = execution.digests.in_json(found);
@@ -140,10 +150,11 @@ fn unmet(expect: &Expect, run: &Run, execution: &Execution) -> Option<String> {
     }
     unlike("output", &run.output, expect.output.clone())
         .or_else(|| unlike("messages", &Json::of(&Vec::from_iter(messages)), expect.messages.as_ref().map(Json::of)))
+        .or_else(|| unlike("state", &ending.state, expect.state.as_ref().map(Json::of)))
 }
 
 fn state(run: &Run) -> String {
-    match (&run.error, run.waiting_on.first()) {
+    match (&run.error, describe::main_wait(run)) {
         (Some(error), _) => format!("{}: {}", run.status.as_str(), describe::cause(error)),
         (None, Some(wait)) => format!("{} on {:?}", run.status.as_str(), wait.name),
         (None, None) => run.status.as_str().into(),
@@ -151,9 +162,21 @@ fn state(run: &Run) -> String {
 }
 
 fn difference(first: &Execution, rerun: &Execution) -> Option<String> {
-    let (Some(before), Some(after)) = (&first.run, &rerun.run) else { return Some("it did not end".into()) };
-    if before.status != after.status {
+    let (Some(before), Some(after)) = (&first.ending, &rerun.ending) else { return Some("it did not end".into()) };
+    if let (Some(before), Some(after)) = (&before.run, &after.run)
+        && before.status != after.status
+    {
         return Some(format!("it is not {} but {}", before.status.as_str(), state(after)));
+    }
+    for (place, now) in &rerun.seen.responses {
+        if let Some(then) = first.seen.responses.get(place).filter(|&then| then != now) {
+            return Some(format!(
+                "the response to webhook {} is {}, not {}",
+                place + 1,
+                now.in_words(),
+                then.in_words()
+            ));
+        }
     }
     let before = effects(first);
     let after = effects(rerun);
@@ -164,13 +187,16 @@ fn difference(first: &Execution, rerun: &Execution) -> Option<String> {
             Some((then, now)) if then.same_content(now) => return None,
             _ => [then, now].map(|value| value.map_or("missing".into(), |value| brief(value.as_str()))),
         };
-        Some(format!("{what}{} is {now}, not {then}", if *id == RUN { String::new() } else { format!(" of {id}") }))
+        let whose = first.other_run(id).map(|run| format!(" of {run}")).unwrap_or_default();
+        Some(format!("{what}{whose} is {now}, not {then}"))
     })
 }
 
 /// Collects what each run passed to the outside or to other runs, by the run's id and a description.
 fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
     let mut received = BTreeMap::<_, Vec<_>>::new();
+    let mut answers = BTreeMap::<_, u64>::new();
+    let mut values = BTreeMap::<_, Vec<_>>::new();
     let mut effects: BTreeMap<_, _> = execution
         .entries
         .iter()
@@ -191,6 +217,26 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
                     format!("the call of operation {}", call.operation),
                     Json::of(&(&call.queue, &call.name, &call.input)),
                 ),
+                // An ask's id is the number of an entry, which a crash may shift.
+                Entry::AskAnswered(answer) => {
+                    let number = answers.entry((id, &answer.event_type)).or_default();
+                    *number += 1;
+                    let refusal =
+                        answer.error.as_ref().map(|error| Json::of(&(&error.code, &error.message, &error.details)));
+                    (
+                        format!("answer {number} to {:?}", answer.event_type),
+                        refusal.or(answer.reply.clone()).unwrap_or_default(),
+                    )
+                }
+                Entry::StateSet(set) => {
+                    let earlier = values.entry((id, &set.key)).or_default();
+                    let value = set.value.clone().unwrap_or_default();
+                    if earlier.last() == Some(&value) {
+                        return None;
+                    }
+                    earlier.push(value.clone());
+                    (format!("value {} of the state's key {:?}", earlier.len(), set.key), value)
+                }
                 Entry::EventReceived(event) => {
                     if let Some(sender) = &event.sender {
                         received.entry((&**id, sender)).or_default().push((&event.event_type, &event.payload));
@@ -238,24 +284,23 @@ fn effects(execution: &Execution) -> BTreeMap<(&str, String), Json> {
                 | Entry::ProgressReported(_)
                 | Entry::UsageReported(_)
                 | Entry::HookClosed(_)
-                | Entry::AskAnswered(_)
                 | Entry::AskSent(_)
                 | Entry::ReplyReceived(_)
                 | Entry::AskReturned(_)
                 | Entry::StateRead(_)
                 | Entry::LinkCreated(_)
-                | Entry::StateSet(_)
                 | Entry::LabelSet(_)
                 | Entry::Log(_) => return None,
             };
             Some(((&**id, what), value))
         })
         .collect();
-    effects.extend(
-        received
-            .iter()
-            .map(|((id, sender), events)| ((*id, format!("what {sender} sent to the mailbox")), Json::of(events))),
-    );
+    effects.extend(received.iter().map(|((id, sender), events)| {
+        (
+            (*id, format!("what {} sent to the mailbox", execution.other_run(sender).unwrap_or(sender.to_string()))),
+            Json::of(events),
+        )
+    }));
     effects.values_mut().for_each(|value| *value = execution.digests.in_json(value));
     effects
 }

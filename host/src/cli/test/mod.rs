@@ -1,13 +1,16 @@
 //! `stepwell test`.
 
+mod ask;
 mod blobs;
 mod judge;
 mod network;
 mod order;
+mod player;
 mod reorder;
 mod runner;
 mod scenario;
 mod timeline;
+mod webhook;
 mod worker;
 
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::judge::{MOST_ENTRIES, Verdict, problems_of};
 use super::network::{Exchange, ScriptedNetwork};
 use super::order::{Order, OrderSearch, Release, choices};
-use super::runner::{Execution, RUN, ScenarioRunner};
+use super::runner::{Execution, ScenarioRunner};
 use crate::cli::terminal::count;
 use crate::journal::entry::Entry;
 
@@ -26,7 +26,7 @@ impl Trial {
     fn run(runner: &ScenarioRunner, network: ScriptedNetwork) -> anyhow::Result<Self> {
         let network = Arc::new(network);
         let execution = runner.execute(&network, None, MOST_ENTRIES)?;
-        Ok(Self { problems: problems_of(&runner.scenario.expect, &network, &execution), network, execution })
+        Ok(Self { problems: problems_of(&runner.scenario, &network, &execution), network, execution })
     }
 
     fn has_failed(&self) -> bool {
@@ -115,6 +115,6 @@ fn name(request: &Exchange, execution: &Execution) -> String {
     let step = step.map(|step| format!(", in the step {:?} (operation {})", step.name, step.operation));
     let call =
         request.attempts.first().filter(|_| request.is_task).map(|(operation, _)| format!(" (operation {operation})"));
-    let child = (request.run != RUN).then(|| format!(", in the child {}", request.run));
-    format!("{}{}{}", request.line, step.or(call).unwrap_or_default(), child.unwrap_or_default())
+    let run = execution.other_run(&request.run).map(|run| format!(", in {run}"));
+    format!("{}{}{}", request.line, step.or(call).unwrap_or_default(), run.unwrap_or_default())
 }

@@ -1,6 +1,6 @@
 //! Executes a scenario once on a simulated host, with or without a crash.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,16 +12,15 @@ use tokio::time::Instant;
 use super::blobs::{BlobDigests, Uploads};
 use super::network::ScriptedNetwork;
 use super::order::Order;
+use super::player::{Ending, Player, Seen};
 use super::scenario::Scenario;
 use super::worker::ScriptedWorker;
 use crate::engine::environment::{Clock, ComponentStub, SharedSandbox, Simulated, SystemClock};
-use crate::engine::types::{NewEvent, NewRun, Run};
 use crate::engine::{Host, Options};
 use crate::journal::entry::{Entry, Stamped};
 use crate::journal::machine::LostAttempts;
 use crate::journal::rules::Rules;
 use crate::journal::segment::records;
-use crate::model::error::Code;
 use crate::model::rows::{Due, RunKey, Status};
 use crate::model::throttle::{TicketChange, TicketMove};
 use crate::model::time::Timestamp;
@@ -32,10 +31,8 @@ use crate::store::{self, CatalogStore, CommitResult, Group, Intercepted, Interce
 
 pub const RUN: &str = "test";
 /// 2030-01-01T00:00:00Z.
-const START: Timestamp = Timestamp::from_millis(1_893_456_000_000);
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-const LENGTH_DAYS: u32 = 400;
-const TICK: Duration = Duration::from_millis(1);
+pub const START: Timestamp = Timestamp::from_millis(1_893_456_000_000);
+pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone)]
 pub struct ScenarioRunner {
@@ -48,17 +45,30 @@ pub struct ScenarioRunner {
 }
 
 pub struct Execution {
-    /// The run at the end, or `None` if the execution reached its limit of entries.
-    pub run: Option<Run>,
+    /// `None` if the execution reached its limit of entries.
+    pub ending: Option<Ending>,
     /// The entries of all runs, each with its run's id, in the order of their commits.
     pub entries: Vec<(String, Stamped)>,
-    pub refusals: BTreeSet<String>,
+    pub seen: Seen,
     pub digests: Arc<BlobDigests>,
+}
+
+impl Execution {
+    /// Returns the words that name a run, unless it is the one that the scenario starts.
+    pub fn other_run(&self, id: &str) -> Option<String> {
+        if let Some((place, _)) = self.seen.webhook_runs.iter().find(|(_, run)| *run == id) {
+            return Some(format!("the run of webhook {}", place + 1));
+        }
+        let is_child = self.entries.iter().any(|(run, stamped)| {
+            run == id && matches!(&stamped.entry, Entry::RunCreated(created) if created.parent.is_some())
+        });
+        (id != RUN).then(|| format!("the {} {id}", if is_child { "child" } else { "run" }))
+    }
 }
 
 /// Records the entries that are committed, and crashes the host when there are `limit` of them.
 struct CrashInjector {
-    scenario: Arc<Scenario>,
+    player: Arc<Player>,
     worker: Arc<ScriptedWorker>,
     limit: Mutex<usize>,
     entries: Mutex<Vec<(String, Stamped)>>,
@@ -67,9 +77,15 @@ struct CrashInjector {
 }
 
 impl CrashInjector {
-    fn new(scenario: Arc<Scenario>, worker: Arc<ScriptedWorker>) -> Self {
+    fn new(player: Arc<Player>, worker: Arc<ScriptedWorker>) -> Self {
         let crashed = Notify::new();
-        Self { scenario, worker, limit: Mutex::default(), entries: Mutex::default(), ids: Mutex::default(), crashed }
+        Self { player, worker, limit: Mutex::default(), entries: Mutex::default(), ids: Mutex::default(), crashed }
+    }
+
+    /// A webhook's run is stored together with all that it has done so far.
+    fn stores_a_webhook_s_run(&self, write: &RunWrite) -> bool {
+        let Expect::Absent(header) = &write.expect else { return false };
+        self.player.seen.lock().webhook_runs.values().any(|id| *id == header.id)
     }
 
     /// Creates each throttle when an attempt first names it, so that a scenario need not list them.
@@ -78,7 +94,7 @@ impl CrashInjector {
             if let TicketChange::Join { throttling, at, .. } = change
                 && !store.has_throttle("default", &throttling.throttle).await?
             {
-                let limits = self.scenario.throttles.get(&throttling.throttle).map(|limits| limits.0);
+                let limits = self.player.scenario.throttles.get(&throttling.throttle).map(|limits| limits.0);
                 store.put_throttle("default", &throttling.throttle, limits.unwrap_or_default(), *at).await?;
             }
         }
@@ -102,6 +118,7 @@ impl Interceptor for CrashInjector {
             if let Write::Run(first) = &group[0]
                 && first.write_id.is_some()
                 && first.changes.entries() > entries_left as u64
+                && !self.stores_a_webhook_s_run(first)
             {
                 let cut = cut(first, entries_left);
                 if group.len() == 1 || cut.changes.children.is_empty() {
@@ -171,10 +188,16 @@ impl ScenarioRunner {
         network.note_start(digests.clone());
         let uploads = Arc::<Uploads>::default();
         let worker = Arc::new(ScriptedWorker::new(self.scenario.clone(), network.clone(), uploads.clone()));
-        let injector = Arc::new(CrashInjector::new(self.scenario.clone(), worker.clone()));
+        let player = Arc::new(Player {
+            scenario: self.scenario.clone(),
+            handler: self.handlers[0].0.clone(),
+            uploads,
+            digests: digests.clone(),
+            seen: Mutex::default(),
+        });
+        let injector = Arc::new(CrashInjector::new(player.clone(), worker.clone()));
         let mut now = START;
-        let mut run = None;
-        let mut refusals = BTreeSet::new();
+        let mut ending = None;
         for limit in crash_at.into_iter().chain([most]) {
             *injector.limit.lock() = limit;
             let idle_network = network.clone();
@@ -185,45 +208,39 @@ impl ScenarioRunner {
                 }
             };
             let runtime = Simulated::runtime_builder().on_thread_park(on_idle).build()?;
-            run = runtime.block_on(async {
+            ending = runtime.block_on(async {
                 let since = Instant::now();
                 let from = Duration::from_millis(now.millis());
                 let clock = Arc::new(SystemClock::reading(move || from + since.elapsed()));
                 let intercepted = Intercepted { store: store.clone(), hook: injector.clone() };
                 let life = async {
-                    let host = self.start_host(intercepted, clock.clone(), network.clone()).await?;
+                    let environment = Arc::new(self.environment(clock.clone(), network.clone()));
+                    let host = self.start_host(intercepted, environment.clone()).await?;
                     tokio::select! {
                         biased;
                         failed = worker.work(&host, &*clock) => match failed? {},
-                        run = self.play(&host, &*clock, &uploads, &mut refusals) => run,
+                        ending = player.play(&host, &environment) => ending,
                     }
                 };
-                let run = tokio::select! {
+                let ending = tokio::select! {
                     biased;
                     () = injector.crashed.notified() => None,
-                    run = life => Some(run?),
+                    ending = life => Some(ending?),
                 };
                 now = clock.now();
-                anyhow::Ok(run)
+                anyhow::Ok(ending)
             })?;
             drop(runtime);
             store.reopen()?;
             network.note_crash();
             worker.note_crash();
         }
-        Ok(Execution { run, entries: std::mem::take(&mut injector.entries.lock()), refusals, digests })
+        let seen = std::mem::take(&mut *player.seen.lock());
+        Ok(Execution { ending, entries: std::mem::take(&mut injector.entries.lock()), seen, digests })
     }
 
-    async fn start_host(
-        &self,
-        store: Intercepted<CrashInjector>,
-        clock: Arc<dyn Clock>,
-        network: Arc<ScriptedNetwork>,
-    ) -> anyhow::Result<Host> {
-        for (.., component) in &self.handlers {
-            store.put_component("default", &component.digest, component.bytes.clone()).await?;
-        }
-        let environment = Simulated {
+    fn environment(&self, clock: Arc<dyn Clock>, network: Arc<ScriptedNetwork>) -> Simulated {
+        Simulated {
             sandbox: self.sandbox.clone(),
             network,
             clock,
@@ -233,46 +250,18 @@ impl ScenarioRunner {
             // A rerun with a crash must end as the first execution did, so the crash must not use up an attempt.
             lost_attempts: LostAttempts::Repeat,
             run_ids: 0.into(),
-        };
+        }
+    }
+
+    async fn start_host(&self, store: Intercepted<CrashInjector>, environment: Arc<Simulated>) -> anyhow::Result<Host> {
+        for (.., component) in &self.handlers {
+            store.put_component("default", &component.digest, component.bytes.clone()).await?;
+        }
         let options = Options { max_instances: super::INSTANCES, ..Options::new("") };
-        let host = Host::assemble(options, Arc::new(store), Arc::new(environment)).await?;
+        let host = Host::assemble(options, Arc::new(store), environment).await?;
         for (name, deployment, _) in &self.handlers {
             host.deploy(name, deployment.clone()).await?;
         }
         Ok(host)
-    }
-
-    /// Starts the run, sends the events, and waits until the scenario ends. Each call here is idempotent, so the host
-    /// after a crash can start from the top.
-    async fn play(
-        &self,
-        host: &Host,
-        clock: &dyn Clock,
-        uploads: &Uploads,
-        refusals: &mut BTreeSet<String>,
-    ) -> anyhow::Result<Run> {
-        let input = uploads.resolve(host, &self.scenario.blobs, &self.scenario.input).await?;
-        let new = NewRun { id: Some(RUN.into()), ..NewRun::new(&self.handlers[0].0, input) };
-        host.start(new, Duration::ZERO).await?;
-        let mut time = START;
-        for (event, number) in self.scenario.events.iter().zip(1..) {
-            // Time moves only when the host is idle.
-            time = time.plus_millis(event.after.0.max(TICK).as_millis() as u64);
-            clock.sleep_until(time).await;
-            let idempotency_key = Some(number.to_string());
-            let payload = uploads.resolve(host, &self.scenario.blobs, &event.payload).await?;
-            match host.send(RUN, NewEvent { idempotency_key, ..NewEvent::new(&event.event_type, payload) }).await {
-                Err(error) if error.code == Code::RunEnded => {
-                    refusals.insert(format!("event {number} came after the run's end"));
-                }
-                sent => {
-                    sent?;
-                }
-            }
-        }
-        let length = self.scenario.length.map_or(LENGTH_DAYS * DAY, |length| length.0);
-        host.get_run(RUN, time.plus_millis(length.as_millis() as u64).since(clock.now())).await?;
-        tokio::time::sleep(TICK).await;
-        Ok(host.get_run(RUN, Duration::ZERO).await?)
     }
 }

@@ -8,7 +8,10 @@ use bytes::Bytes;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::ask::Ask;
 use super::blobs::{NamedBlob, references, with_handles};
+use super::runner::RUN;
+use super::webhook::Webhook;
 use crate::cli::input::{self, HumanDuration};
 use crate::engine::types::TaskFailure;
 use crate::model::json::Json;
@@ -22,11 +25,18 @@ pub struct Scenario {
     pub input: Json,
     #[serde(default)]
     pub config: BTreeMap<String, String>,
-    /// Other projects or components, for children.
+    /// Other projects or components, for children and other runs.
     #[serde(default)]
     pub handlers: Vec<PathBuf>,
     #[serde(default)]
     pub events: Vec<Event>,
+    #[serde(default)]
+    pub asks: Vec<Ask>,
+    /// With any of these, the scenario starts no run of its own.
+    #[serde(default)]
+    pub webhooks: Vec<Webhook>,
+    /// The id of a run that the webhooks start, which then is the scenario's run.
+    run: Option<String>,
     #[serde(default)]
     pub replies: Vec<Reply>,
     #[serde(default)]
@@ -36,10 +46,11 @@ pub struct Scenario {
     /// A throttle that is not listed has no limit.
     #[serde(default)]
     pub throttles: BTreeMap<String, Limits>,
-    /// How long the scenario continues after the last event.
+    /// How long the scenario continues after the last event, ask or webhook.
     #[serde(rename = "for")]
     pub length: Option<HumanDuration>,
-    pub expect: Expect,
+    /// It is `None` if the scenario has no run.
+    pub expect: Option<Expect>,
 }
 
 #[derive(Deserialize)]
@@ -128,6 +139,7 @@ pub struct Expect {
     /// A failure's code.
     pub error: Option<String>,
     pub messages: Option<Vec<Message>>,
+    pub state: Option<BTreeMap<String, Json>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -137,7 +149,7 @@ pub struct Message {
     pub payload: Json,
 }
 
-fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+pub fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
     Json::deserialize(deserializer).map(Some)
 }
 
@@ -176,10 +188,19 @@ impl Scenario {
         for reply in &scenario.replies {
             reply.response().with_context(|| format!("in the reply for {}", reply.url))?;
         }
-        if let Some(output) = &scenario.expect.output {
-            output.check("the expected output")?;
+        for (webhook, number) in scenario.webhooks.iter().zip(1..) {
+            webhook.request().with_context(|| format!("in webhook {number}"))?;
         }
-        Json::of(&scenario.expect.messages).check("the list of expected messages")?;
+        scenario.check_run()?;
+        for (ask, number) in scenario.asks.iter().zip(1..) {
+            ensure!(ask.reply.is_none() || ask.error.is_none(), "give ask {number} only one of `reply` and `error`");
+        }
+        if let Some(expect) = &scenario.expect {
+            if let Some(output) = &expect.output {
+                output.check("the expected output")?;
+            }
+            Json::of(&expect.messages).check("the list of expected messages")?;
+        }
         for (task, answer) in scenario.answers() {
             let is_clear = answer.result.is_some() != answer.error.is_some();
             ensure!(is_clear, "give each answer to the task {task:?} either a `result` or an `error`");
@@ -187,32 +208,56 @@ impl Scenario {
         for (name, blob) in &mut scenario.blobs {
             blob.load(folder).with_context(|| format!("in the blob {name:?}"))?;
         }
-        scenario.check_references()?;
-        let messages = scenario.expect.messages.iter_mut().flatten().map(|message| &mut message.payload);
-        for expected in scenario.expect.output.iter_mut().chain(messages) {
+        let events = scenario.events.iter().map(|event| &event.payload);
+        let asks = scenario.asks.iter().map(|ask| &ask.payload);
+        let results = scenario.answers().filter_map(|(_, answer)| answer.result.as_ref());
+        for value in [&scenario.input].into_iter().chain(events).chain(asks).chain(results) {
+            check_references(value, &scenario.blobs)?;
+        }
+        let replies = scenario.asks.iter_mut().filter_map(|ask| ask.reply.as_mut());
+        for expected in scenario.expect.iter_mut().flat_map(Expect::values_mut).chain(replies) {
+            check_references(expected, &scenario.blobs)?;
             *expected = with_handles(expected, |name| scenario.blobs[name].handle_by_digest());
         }
         Ok(scenario)
     }
 
-    fn check_references(&self) -> anyhow::Result<()> {
-        let payloads = self.events.iter().map(|event| &event.payload);
-        let results = self.answers().filter_map(|(_, answer)| answer.result.as_ref());
-        let messages = self.expect.messages.iter().flatten().map(|message| &message.payload);
-        for value in [&self.input].into_iter().chain(payloads).chain(results).chain(&self.expect.output).chain(messages)
-        {
-            value.check("a value")?;
-            for name in references(value).into_values() {
-                ensure!(self.blobs.contains_key(&name), "there is no blob {name:?}; add it to `blobs`");
-            }
+    /// Refuses the keys that concern a run if the scenario has none.
+    fn check_run(&self) -> anyhow::Result<()> {
+        if self.webhooks.is_empty() {
+            ensure!(self.run.is_none(), "`run` names a run that `webhooks` start; without those, leave it out");
+        } else {
+            ensure!(self.input.as_str() == "null", "a webhook handler's input is its request, so leave out `input`");
+        }
+        if self.webhooks.is_empty() || self.run.is_some() {
+            ensure!(self.expect.is_some(), "missing field `expect`");
+        } else {
+            ensure!(
+                self.expect.is_none() && self.events.is_empty() && self.asks.is_empty(),
+                "with `webhooks`, give as `run` the id of the run that `expect`, `events` and `asks` are for, or leave \
+                 those out"
+            );
         }
         Ok(())
+    }
+
+    /// The id of the run that `expect`, `events` and `asks` are for.
+    pub fn run_id(&self) -> &str {
+        self.run.as_deref().unwrap_or(RUN)
     }
 
     /// Returns each answer with the name of its task.
     pub fn answers(&self) -> impl Iterator<Item = (&str, &Answer)> {
         self.tasks.iter().flat_map(|(task, answers)| answers.0.iter().map(move |answer| (&**task, answer)))
     }
+}
+
+fn check_references(value: &Json, blobs: &BTreeMap<String, NamedBlob>) -> anyhow::Result<()> {
+    value.check("a value")?;
+    for name in references(value).into_values() {
+        ensure!(blobs.contains_key(&name), "there is no blob {name:?}; add it to `blobs`");
+    }
+    Ok(())
 }
 
 impl Answer {
@@ -235,6 +280,11 @@ impl From<TaskError> for TaskFailure {
 }
 
 impl Expect {
+    fn values_mut(&mut self) -> impl Iterator<Item = &mut Json> {
+        let messages = self.messages.iter_mut().flatten().map(|message| &mut message.payload);
+        self.output.iter_mut().chain(messages).chain(self.state.iter_mut().flat_map(BTreeMap::values_mut))
+    }
+
     pub fn status(&self) -> Status {
         self.status.unwrap_or(if self.error.is_some() { Status::Failed } else { Status::Completed })
     }

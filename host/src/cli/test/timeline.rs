@@ -9,6 +9,7 @@ use super::scenario::Scenario;
 use crate::journal::entry::{Addressed, Entry, EntryKind, EventSent, Stamped};
 use crate::model::Operation;
 use crate::model::failure::{Failure, code};
+use crate::model::json::Json;
 use crate::model::time::Timestamp;
 
 /// Returns the attempt that an entry ends, with its failure if it has failed.
@@ -53,6 +54,35 @@ pub fn was_upset_by_crash(scenario: &Scenario, first: &Execution, rerun: &Execut
     before.iter().filter_map(|(id, before)| Some((before, after.get(id)?))).any(|(before, after)| {
         before.results.iter().zip(&after.results).any(|(before, after)| before.order != after.order)
             || before.senders.iter().zip(&after.senders).any(|(before, after)| before != after)
+    })
+}
+
+/// Whether a crash has changed how a request, or a read of state, falls among the work of other runs. That is a race in
+/// every edition.
+pub fn has_changed_a_race(first: &Execution, rerun: &Execution) -> bool {
+    let before = state_reads(first);
+    let is_earlier_or_later = |(read, (run, state)): (&(&str, Operation), &(&str, Json))| {
+        before.get(read).is_some_and(|(_, then)| !then.same_content(state)) && has_had_state(first, run, state)
+    };
+    rerun.seen.has_resent || state_reads(rerun).iter().any(is_earlier_or_later)
+}
+
+/// Returns the run that each read was of and the state that it found, by the reader and its operation.
+fn state_reads(execution: &Execution) -> BTreeMap<(&str, Operation), (&str, Json)> {
+    let reads = execution.entries.iter().filter_map(|(id, stamped)| {
+        let Entry::StateRead(read) = &stamped.entry else { return None };
+        Some(((&**id, read.operation), (&*read.run, execution.digests.in_json(&read.state))))
+    });
+    reads.collect()
+}
+
+fn has_had_state(execution: &Execution, run: &str, wanted: &Json) -> bool {
+    let mut state = BTreeMap::new();
+    execution.entries.iter().filter(|(id, _)| id == run).any(|(_, stamped)| {
+        if let Entry::StateSet(set) = &stamped.entry {
+            set.apply_to(&mut state);
+        }
+        execution.digests.in_json(&Json::of(&state)).same_content(wanted)
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod screen;
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use super::settings::Settings;
 use super::{run, terminal};
 use crate::engine::types::Run;
 use crate::model::json::Json;
-use crate::model::rows::{Status, Wait};
+use crate::model::rows::{Status, Wait, WaitKind};
 use crate::model::task::AwaitedTask;
 
 /// After this long without an update, the command reads the run to say what it waits for.
@@ -49,20 +50,24 @@ pub async fn follow(
     let path = format!("/v1/runs/{}", escape(&run.id));
     let mut screen = Screen::new();
     screen.say(&format!("Run {} of {}, version {}", run.id, run.handler, run.version));
+    // The id of the last event, which may be a chunk, and the number of the last entry.
+    let mut last_id = 0;
     let mut after = 0;
     let mut announced = Vec::new();
+    let mut announced_asks = BTreeSet::new();
     let mut was_paused = false;
     let mut events = None;
     let mut is_stale = true;
     loop {
         let stream = match &mut events {
             Some(stream) => stream,
-            None => events.insert(Events::new(client.stream(&format!("{path}/journal?after={after}")).await?)),
+            None => events.insert(Events::new(client.stream(&format!("{path}/journal?after={last_id}")).await?)),
         };
         let next =
             if is_stale { tokio::time::timeout(QUIET_PERIOD, stream.next()).await } else { Ok(stream.next().await) };
-        if let Ok(Some(ServerEvent { is_chunk, data })) = next {
+        if let Ok(Some(ServerEvent { id, is_chunk, data })) = next {
             is_stale = true;
+            last_id = id.unwrap_or(last_id);
             let line = if is_chunk { None } else { Some(Line::read(&data)?) };
             after = line.as_ref().map_or(after, |line| line.seq);
             match line {
@@ -94,6 +99,10 @@ pub async fn follow(
         if run.status == Status::Waiting {
             let fresh = run.waiting_on.iter().filter(|wait| needs_someone(wait) && !announced.contains(*wait));
             for wait in fresh {
+                // A listener begins a new wait after each answer, which is no news.
+                if wait.kind == WaitKind::Ask && !announced_asks.insert(wait.event_type.clone()) {
+                    continue;
+                }
                 screen.say(&describe::wait(settings, &run, wait));
                 if wait.task.is_some() && client.is_alone() && settings.database.is_none() {
                     screen.say("No worker can reach this command's own host. Press Ctrl-C, and start `stepwell serve` and then the worker.");
@@ -106,10 +115,12 @@ pub async fn follow(
 
 /// Whether nothing happens until somebody sends an event or starts a worker.
 fn needs_someone(wait: &Wait) -> bool {
-    wait.task.as_ref().map_or(wait.event_type.is_some(), AwaitedTask::has_no_worker)
+    wait.task.as_ref().map_or(wait.event_type.is_some() && wait.kind != WaitKind::Reply, AwaitedTask::has_no_worker)
 }
 
 struct ServerEvent {
+    /// A host of release 1 gives chunks none.
+    id: Option<u64>,
     /// Whether `data` is a chunk of live output. Otherwise it is an entry.
     is_chunk: bool,
     data: String,
@@ -119,12 +130,13 @@ struct ServerEvent {
 struct Events {
     body: Body,
     unread: Vec<u8>,
+    id: Option<u64>,
     is_chunk: bool,
 }
 
 impl Events {
     fn new(body: Body) -> Self {
-        Self { body, unread: Vec::new(), is_chunk: false }
+        Self { body, unread: Vec::new(), id: None, is_chunk: false }
     }
 
     /// Returns `None` when the stream has ended or broken.
@@ -133,8 +145,11 @@ impl Events {
             while let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 let line = String::from_utf8(self.unread.drain(..=end).collect()).ok()?;
                 self.is_chunk |= line == "event: chunk\n";
-                if let Some(data) = line.strip_prefix("data:") {
+                if let Some(id) = line.strip_prefix("id:") {
+                    self.id = id.trim().parse().ok();
+                } else if let Some(data) = line.strip_prefix("data:") {
                     return Some(ServerEvent {
+                        id: self.id.take(),
                         is_chunk: std::mem::take(&mut self.is_chunk),
                         data: data.trim().into(),
                     });
