@@ -47,6 +47,8 @@ def until(condition):
 
 
 class HostTest(unittest.TestCase):
+    flags = ()
+
     def setUp(self):
         self.folder = self.enterContext(tempfile.TemporaryDirectory())
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -60,6 +62,7 @@ class HostTest(unittest.TestCase):
 
     def serve(self):
         words = [BINARY, "serve", "--json", "--token", "sesame", "--listen", self.url.removeprefix("http://")]
+        words += self.flags
         self.host = subprocess.Popen(words, cwd=self.folder, env={"STEPWELL_LOG": "error"}, stdout=subprocess.PIPE)
         self.url = json.loads(self.host.stdout.readline())["url"]
 

@@ -4,7 +4,8 @@ from ._client import AsyncClient, Client
 from ._connection import StepwellError
 from ._download import AsyncBlobReader, BlobReader
 from ._filter import RunFilter
-from ._types import Blob, Failure, NewRun, Receipt, Run, RunCounts, Status, Wait
+from ._follow import OutputEvent
+from ._types import Blob, Chunk, Failure, Hole, Link, NewRun, Receipt, Reset, Run, RunCounts, RunStatus, Status, Wait
 from ._worker import AsyncTask, Task, TaskFailure, Worker, worker
 
 __all__ = [
@@ -13,13 +14,19 @@ __all__ = [
     "AsyncTask",
     "Blob",
     "BlobReader",
+    "Chunk",
     "Client",
     "Failure",
+    "Hole",
+    "Link",
     "NewRun",
+    "OutputEvent",
     "Receipt",
+    "Reset",
     "Run",
     "RunCounts",
     "RunFilter",
+    "RunStatus",
     "Status",
     "StepwellError",
     "Task",

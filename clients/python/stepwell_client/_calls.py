@@ -8,7 +8,8 @@ from uuid import uuid4
 
 from ._connection import Connection, Patience, StepwellError, segment
 from ._filter import RunFilter, query_of, text_of
-from ._types import NewRun, Receipt, Run, RunCounts, StartOptions
+from ._follow import OutputEvent, follow
+from ._types import Link, NewRun, Receipt, Run, RunCounts, StartOptions
 
 CLOSING = {"run.completed", "run.failed", "run.cancelled"}
 LONGEST_WAIT = 20.0
@@ -53,10 +54,9 @@ class Calls:
 
     async def wait(self, id: str, *, timeout_ms: int | None = None) -> Run:
         """Gives the run once it has ended or is blocked, or raises `TimeoutError`."""
-        deadline = math.inf if timeout_ms is None else time.monotonic() + timeout_ms / 1000
+        deadline = deadline_after(timeout_ms)
         while True:
-            seconds = min(max(deadline - time.monotonic(), 0), LONGEST_WAIT)
-            run: Run = await self._connection.call(f"{path_of(id)}?wait={math.ceil(seconds * 1000)}ms")
+            run: Run = await self._connection.call(f"{path_of(id)}?wait={wait_until(deadline)}")
             if run["ended_at"] or run["status"] == "blocked":
                 return run
             if time.monotonic() >= deadline:
@@ -81,6 +81,54 @@ class Calls:
         receipt["accepted"] |= idempotency_key is None
         return receipt
 
+    async def ask(
+        self,
+        id: str,
+        type: str,
+        payload: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        start: NewRun | None = None,
+        timeout_ms: int | None = None,
+    ) -> Any:
+        """Sends an event, and gives the handler's reply. A refusal is a `StepwellError` with the handler's code.
+
+        A `TimeoutError` does not withdraw the ask. Ask again with the same key to wait on.
+        """
+        key = str(uuid4()) if idempotency_key is None else idempotency_key
+        new = None if start is None else with_time_as_text(start)
+        ask = {"type": type, "payload": payload, "idempotency_key": key, "start": new}
+        deadline = deadline_after(timeout_ms)
+        patience = Patience(self._connection)
+        while True:
+            failure = None
+            try:
+                answer = await self._connection.once(f"{path_of(id)}/ask?wait={wait_until(deadline)}", ask)
+                if "reply" in answer:
+                    return answer["reply"]
+                patience = Patience(self._connection)
+            except StepwellError as error:
+                failure = error
+                await patience.retry(error)
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"the run {id!r} has not answered the ask with the key {key!r}") from failure
+            if failure is None:
+                await self._connection.breathe()
+
+    async def state(self, id: str) -> dict[str, Any]:
+        """Gives the keys that the run's handler has set, also after the run has ended."""
+        state: dict[str, Any] = await self._connection.call(f"{path_of(id)}/state")
+        return state
+
+    async def create_link(self, id: str, *, ttl_ms: int | None = None) -> Link:
+        """Makes a URL at which a browser can read the run's chunks and status, with no token."""
+        link: Link = await self._connection.call(f"{path_of(id)}/links", {"ttl_ms": ttl_ms})
+        return link
+
+    def follow(self, id: str, *, ttl_ms: int | None = None) -> AsyncGenerator[OutputEvent, None]:
+        """Each event of a link to the run, once and in order, up to its final status. It renews a link that expires."""
+        return follow(self._connection, lambda: self.create_link(id, ttl_ms=ttl_ms))
+
     async def watch(self, id: str, *, after: int = 0) -> AsyncGenerator[dict[str, Any], None]:
         """Each entry past `after`, once and in order, until the run ends. Chunks come between, as the kind `chunk`."""
         connection = self._connection
@@ -96,7 +144,7 @@ class Calls:
                         if not event.data:
                             continue
                         update = event.json()
-                        after = update.get("seq", after)
+                        after = int(event.id or after)
                         yield update
                         if update["kind"] in CLOSING:
                             return
@@ -127,6 +175,16 @@ class Calls:
             f"{path_of(id)}/retry", {"version": version, "latest_version": latest_version, "allow_repeat": allow_repeat}
         )
         return run
+
+
+def deadline_after(timeout_ms: int | None) -> float:
+    return math.inf if timeout_ms is None else time.monotonic() + timeout_ms / 1000
+
+
+def wait_until(deadline: float) -> str:
+    """Returns the `wait` of the next request."""
+    seconds = min(max(deadline - time.monotonic(), 0), LONGEST_WAIT)
+    return f"{math.ceil(seconds * 1000)}ms"
 
 
 def with_time_as_text(options: StartOptions) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from ._calls import Calls
 from ._connection import DEFAULT_RETRY_MS, DEFAULT_URL, AsyncConnection, BlockingConnection, finish, finish_each
 from ._download import AsyncBlobReader, BlobRange, BlobReader, Download
 from ._filter import RunFilter
+from ._follow import OutputEvent
 from ._types import Blob, Run
 from ._upload import AsyncBlobData, BlobData, upload
 
@@ -46,6 +47,9 @@ class Client:
     get = _blocking(Calls.get)
     wait = _blocking(Calls.wait)
     send = _blocking(Calls.send)
+    ask = _blocking(Calls.ask)
+    state = _blocking(Calls.state)
+    create_link = _blocking(Calls.create_link)
     pause = _blocking(Calls.pause)
     resume = _blocking(Calls.resume)
     cancel = _blocking(Calls.cancel)
@@ -67,6 +71,14 @@ class Client:
             yield from finish_each(updates)
         finally:
             finish(updates.aclose())
+
+    def follow(self, id: str, *, ttl_ms: int | None = None) -> Iterator[OutputEvent]:
+        """Each event of a link to the run, once and in order, up to its final status. It renews a link that expires."""
+        events = self._calls.follow(id, ttl_ms=ttl_ms)
+        try:
+            yield from finish_each(events)
+        finally:
+            finish(events.aclose())
 
     def put_blob(self, data: BlobData, *, type: str | None = None) -> Blob:
         """Streams text, bytes, the rest of an open file or an iterable of bytes into a new blob.

@@ -35,11 +35,16 @@ class StepwellError(Exception):
     """A call that was refused, or got no answer.
 
     `code` is one of the API's, or `unreachable` if no host gave the answer. `status` is the HTTP reply's.
+    If a handler has `refused` an ask, then `code`, `message` and `details` are the handler's.
     """
 
-    def __init__(self, code: str, message: str, status: int | None = None) -> None:
+    def __init__(
+        self, code: str, message: str, status: int | None = None, *, refused: bool = False, details: Any = None
+    ) -> None:
         super().__init__(code, message, status)
         self.code, self.message, self.status = code, message, status
+        self.refused = refused
+        self.details = details
 
     def __str__(self) -> str:
         return f"{self.message} ({self.code})"
@@ -105,12 +110,22 @@ class Connection(ABC):
             message = f"{reply.url} answered {reply.status_code}, and not as a host does; check the URL and any proxy"
             raise StepwellError("unreachable", message, reply.status_code)
         problem = await self.json(reply)
-        raise StepwellError(problem["code"], problem["detail"], reply.status_code)
+        raise StepwellError(
+            problem["code"],
+            problem["detail"],
+            reply.status_code,
+            refused="id" in problem,
+            details=problem.get("details"),
+        )
 
     async def json(self, reply: httpx.Response) -> Any:
         async with self.reading(reply):
             body = b"".join([chunk async for chunk in self.chunks(reply)])
         return None if reply.status_code == 204 else json.loads(body)
+
+    async def breathe(self) -> None:
+        """A host that is stopping ends each wait and stream at once, so the next request must not follow at once."""
+        await self.sleep(FIRST_DELAY)
 
     @asynccontextmanager
     async def reading(self, reply: httpx.Response) -> AsyncIterator[None]:

@@ -1,6 +1,7 @@
 /** Requests to one host, and their retries. */
 
 import { StepwellError } from "./errors.ts";
+import { decode } from "./json.ts";
 import { nodePost, type Post } from "./node-http.ts";
 import type { Schema } from "./schemas.ts";
 
@@ -24,6 +25,7 @@ export interface ClientOptions {
 interface Call {
   body?: string;
   accept?: string;
+  headers?: Record<string, string>;
   signal?: AbortSignal | undefined;
 }
 
@@ -55,7 +57,7 @@ export class Connection {
   }
 
   /** The text of a successful reply, as it arrives. With a body it is a POST. */
-  async *read(path: string, { body, accept = "application/json", signal }: Call): AsyncGenerator<string> {
+  async *read(path: string, { body, accept = "application/json", headers = {}, signal }: Call): AsyncGenerator<string> {
     const over = new AbortController();
     const watchSilence = () => setTimeout(() => over.abort(new Error("it fell silent")), SILENCE_MS);
     const heard = async <T>(step: Promise<T>): Promise<T> => {
@@ -73,7 +75,7 @@ export class Connection {
       const reply = await heard(
         fetch(new URL(path, this.#url), {
           ...(body !== undefined && { method: "POST", body }),
-          headers: [...this.#headers, ["accept", accept]],
+          headers: [...this.#headers, ["accept", accept], ...Object.entries(headers)],
           signal: AbortSignal.any(signal ? [signal, over.signal] : [over.signal]),
         }),
       );
@@ -157,6 +159,11 @@ export class Connection {
   }
 }
 
+/** A host that is stopping ends each wait and stream at once, so the next request must not follow immediately. */
+export function breathe(): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, FIRST_DELAY_MS));
+}
+
 /** Gives a function that waits longer each time that it is called, or until the signal fires. */
 export function backoff(): (error: StepwellError, signal: AbortSignal | undefined) => Promise<void> {
   let delay = FIRST_DELAY_MS;
@@ -179,11 +186,14 @@ export function backoff(): (error: StepwellError, signal: AbortSignal | undefine
 
 async function refusal(reply: Response): Promise<StepwellError> {
   const isProblem = reply.headers.get("content-type") === PROBLEM;
-  return refusalOf(reply.url, reply.status, isProblem ? await reply.json() : undefined);
+  return refusalOf(reply.url, reply.status, isProblem ? decode(await reply.text()) : undefined);
 }
 
 function refusalOf(url: string, status: number, problem: Schema<"Problem"> | undefined): StepwellError {
-  if (problem) return new StepwellError(problem.code, problem.detail, status);
+  if (problem) {
+    const { code, detail, id, details } = problem;
+    return new StepwellError(code, detail, status, { refused: id !== undefined, details });
+  }
   const message = `${url} answered ${status}, and not as a host does; check the URL and any proxy`;
   return new StepwellError("unreachable", message, status);
 }

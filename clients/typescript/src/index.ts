@@ -2,12 +2,25 @@
 
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { type BlobData, type BlobHandle, type GetBlobOptions, getBlob, type PutBlobOptions, putBlob } from "./blobs.ts";
-import { type ClientOptions, Connection } from "./connection.ts";
+import { breathe, type ClientOptions, Connection } from "./connection.ts";
 import { StepwellError } from "./errors.ts";
 import { queryOf, type RunFilter } from "./filter.ts";
+import { follow } from "./follow.ts";
 import { decode, encode } from "./json.ts";
 import type { Schema } from "./schemas.ts";
-import type { Chunk, Entry, Receipt, Run, RunCounts, SendOptions, StartOptions } from "./types.ts";
+import type {
+  AskOptions,
+  Chunk,
+  Entry,
+  Link,
+  LinkOptions,
+  OutputEvent,
+  Receipt,
+  Run,
+  RunCounts,
+  SendOptions,
+  StartOptions,
+} from "./types.ts";
 
 export { Failure, type FailureOptions } from "./failure.ts";
 export type { RunFilter, Time } from "./filter.ts";
@@ -68,14 +81,44 @@ export class Client {
     return { ...receipt, accepted: receipt.accepted || idempotency_key !== options.idempotency_key };
   }
 
-  /** Each entry past `after`, once and in order, with chunks in between, until the run ends. */
+  /**
+   * Sends an event, and gives the handler's reply. A refusal is a `StepwellError` with the handler's code and details.
+   * To give up sooner, pass `AbortSignal.timeout(...)`.
+   */
+  async ask<Reply = unknown>(id: string, type: string, payload?: unknown, options: AskOptions = {}): Promise<Reply> {
+    const { signal, idempotency_key = crypto.randomUUID(), ...others } = options;
+    const ask = { ...others, type, payload, idempotency_key };
+    for (;;) {
+      const answer = await this.#call<{ reply: Reply } | { id: string }>(`${pathOf(id)}/ask?wait=20s`, ask, signal);
+      if ("reply" in answer) return answer.reply;
+      await breathe();
+    }
+  }
+
+  /** Gives the keys that the run's handler has set, also after the run has ended. */
+  async state<State = Record<string, unknown>>(id: string): Promise<State> {
+    return this.#call(`${pathOf(id)}/state`);
+  }
+
+  /** Makes a URL at which a browser can read the run's chunks and status, with no token. */
+  async createLink(id: string, { signal, ...link }: LinkOptions = {}): Promise<Link> {
+    return this.#call(`${pathOf(id)}/links`, link, signal);
+  }
+
+  /** Each event of a link to the run, once and in order, up to its final status. It renews a link that expires. */
+  follow(id: string, options: LinkOptions = {}): AsyncGenerator<OutputEvent> {
+    return follow(this.#connection, () => this.createLink(id, options), options.signal);
+  }
+
+  /** Each entry past `after` and each chunk in between, once and in order, until the run ends. */
   async *watch(id: string, options: { after?: number; signal?: AbortSignal } = {}): AsyncGenerator<Entry | Chunk> {
     let { after = 0, signal } = options;
+    let lastId = String(after);
     let retry = this.#connection.patience(signal);
     for (;;) {
       const events: EventSourceMessage[] = [];
       const parser = createParser({ onEvent: (event) => events.push(event) });
-      const path = `${pathOf(id)}/journal?after=${after}`;
+      const path = `${pathOf(id)}/journal?after=${lastId}`;
       try {
         for await (const text of this.#connection.read(path, { accept: "text/event-stream", signal })) {
           retry = this.#connection.patience(signal);
@@ -83,6 +126,7 @@ export class Client {
           for (const event of events.splice(0)) {
             const update = decode<Entry | Chunk>(event.data);
             if ("seq" in update) after = update.seq;
+            lastId = event.id ?? lastId;
             yield update;
             if (CLOSING.includes(update.kind)) return;
           }

@@ -22,9 +22,24 @@ export interface Receipt extends Schema<"Receipt"> {}
 /** The other fields of an entry depend on its kind. */
 export interface Entry extends Schema<"Entry"> {}
 
-/** What a body passed to `emit`. Chunks are not stored, so a jump in `position` is a hole. */
-export interface Chunk extends Schema<"Chunk"> {
-  kind: "chunk";
+/** What a body passed to `emit`. */
+export interface Chunk extends Schema<"Chunk"> {}
+
+/** An attempt has started that replaces all earlier chunks of its step. */
+export interface Reset extends Schema<"Reset"> {}
+
+/** Chunks may be missing at this point of the stream. */
+export interface Hole extends Schema<"Hole"> {}
+
+export interface RunStatus extends Schema<"RunStatus"> {}
+
+/** What `follow` yields. */
+export type OutputEvent = Chunk | Reset | Hole | RunStatus;
+
+export interface Link extends Schema<"Link"> {}
+
+export interface LinkOptions extends Schema<"NewLink"> {
+  signal?: AbortSignal | undefined;
 }
 
 export interface StartOptions extends Omit<Schema<"NewRun">, "handler" | "input" | "start_at"> {
@@ -37,4 +52,11 @@ export interface StartOptions extends Omit<Schema<"NewRun">, "handler" | "input"
 export interface SendOptions extends Omit<Schema<"NewEvent">, "type" | "payload"> {
   /** By default the client makes up a new key, which covers this call's own retries. */
   idempotency_key?: string;
+}
+
+export interface AskOptions extends Omit<Schema<"NewAsk">, "type" | "payload"> {
+  /** By default the client makes up a new key, which covers this call's own retries. */
+  idempotency_key?: string;
+  /** Ends the wait, but does not withdraw the ask. Ask again with the same key to wait on. */
+  signal?: AbortSignal | undefined;
 }
