@@ -32,14 +32,23 @@ export interface Entry extends Pick<Schema<"Entry">, "seq" | "at" | "kind"> {
   operation?: number;
   name?: string;
   topic?: string;
-  value?: string;
+  key?: string;
+  value?: Json;
   of?: string;
-
+  type?: string;
+  ask?: boolean;
+  answers?: boolean;
+  dropped?: boolean;
+  /** The id of the ask that this answers. */
+  event?: string;
+  reply?: Json;
+  state?: Json;
+  url?: string;
   run?: string;
   result?: Json;
   output?: Json;
   payload?: Json;
-  events?: { payload: Json }[];
+  events?: { id: string; payload: Json }[];
   error?: Failure;
   stream?: string;
   message?: string;

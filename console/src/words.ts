@@ -39,6 +39,8 @@ function waitingFor({ kind, name, type, child, deadline, task, throttle }: Wait)
   if (kind === "sleep") return `Sleeping in “${name}”, and wakes ${when}.`;
   if (kind === "retry") return `The step “${name}” failed, and is tried again ${when}.`;
   if (kind === "child") return `Waiting for its child ${child}.`;
+  if (kind === "ask") return `Ready to answer asks of type “${type}”.`;
+  if (kind === "reply") return `Waiting for the reply to its ask “${name}”${deadline ? `. It gives up ${when}` : ""}.`;
   if (task && !task.claimed && task.workers === 0)
     return `Waiting for a worker: none on the queue “${task.queue}” takes the task “${name}”.`;
   if (kind === "call")
@@ -47,7 +49,8 @@ function waitingFor({ kind, name, type, child, deadline, task, throttle }: Wait)
 }
 
 export function state(run: Run): string {
-  const [first, ...others] = run.waiting_on;
+  // A listener for asks is there all the time, so any other wait says more.
+  const [first, ...others] = [...run.waiting_on].sort((a, b) => Number(a.kind === "ask") - Number(b.kind === "ask"));
   const cleaning = run.cancel_deadline ? "It was cancelled, and is cleaning up. " : "";
   switch (run.status) {
     case "pending":

@@ -353,3 +353,43 @@ scenario("when the host goes away the page says so, and then catches up", async 
     "7",
   ]);
 });
+
+scenario("streamed text is whole for a late reader, and is not doubled by a reconnect", async (host, page, user) => {
+  await host.start("chat", [step("talk", { emit: ["Hel", "lo"], work_ms: 200_000 })]);
+  await user.open("#/run?id=chat");
+  await user.sees(/^talk: Hello$/, "Streamed output");
+  await host.kill();
+  host.command("cancel", "chat", "--force");
+  const reconnected = page.waitForRequest(/journal\?after=/);
+  await host.serve();
+  // The step's start is entry 2, and its chunks follow that.
+  assert.notEqual(new URL((await reconnected).url()).searchParams.get("after"), "2");
+  await user.sees("run.cancelled", "Journal");
+  await user.sees(/^talk: Hello$/, "Streamed output");
+  await page.reload();
+  await user.sees(/^talk: Hello$/, "Streamed output");
+});
+
+scenario("asks, their answers and state are told in words", async (host, page, user) => {
+  const ask = (type, payload) => ({ op: "ask", name: type, run: "cart", type, payload });
+  await host.start("cart", [
+    { op: "state", key: "plan", value: { seats: 2 } },
+    { op: "on_ask", type: "add" },
+    { op: "woken" },
+  ]);
+  await host.start("asker", [ask("add", { refuse: "sold-out" }), { op: "get_state", run: "cart" }, ask("unheard")]);
+  await user.open("#/run?id=asker");
+  await user.sees("Waiting for the reply to its ask “unheard”", "State");
+  await user.sees("add, to cart", "Journal");
+  await page.getByRole("button", { name: /^ask add failed/ }).waitFor();
+  await page.getByRole("button", { name: /^state get_state/ }).click();
+  await user.sees("seats", "Timeline");
+  await user.open("#/run?id=cart");
+  await user.sees("Ready to answer asks of type “add”", "State");
+  for (const text of ["plan set", "add, an ask", "add refused (sold-out)"]) await user.sees(text, "Journal");
+  await page
+    .getByRole("button", { name: /^listen add/ })
+    .first()
+    .click();
+  await user.sees("sold-out", "Timeline");
+});

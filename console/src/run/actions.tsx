@@ -47,7 +47,11 @@ export function Actions({ run, call }: { run: Run; call: Call }): VNode {
         <Action label="Send an event" title={`Send an event to ${run.id}`} verb="Send" act={send}>
           <label>
             Type
-            <input name="type" defaultValue={run.waiting_on.find(({ type }) => type)?.type ?? ""} required />
+            <input
+              name="type"
+              defaultValue={run.waiting_on.find(({ kind, type }) => type && kind !== "reply")?.type ?? ""}
+              required
+            />
           </label>
           <JsonField label="Payload" name="payload" />
         </Action>

@@ -105,7 +105,7 @@ export function Logs({ story: { logs } }: { story: Story }): VNode | null {
 
 export function Streamed({ story: { streamed } }: { story: Story }): VNode | null {
   return streamed.size === 0 ? null : (
-    <Card title="Streamed output" aside={<span class="quiet">Since this page was opened</span>}>
+    <Card title="Streamed output">
       <div class="tail">
         <pre>
           {[...streamed].slice(-5).map(([number, { name, text }]) => (

@@ -27,7 +27,7 @@ export function useStory({ id, last_seq }: Run): Story {
     };
     /** Gives false once the run has ended and all is read. */
     const read = async (): Promise<boolean> => {
-      const after = story.entries.at(-1)?.seq ?? Math.max(0, last_seq - MOST_ENTRIES);
+      const after = story.lastEventId ?? Math.max(0, last_seq - MOST_ENTRIES);
       const reply = await open(url`v1/runs/${id}/journal?after=${after}`, {
         headers: { accept: "text/event-stream" },
         signal: stop.signal,
@@ -40,6 +40,7 @@ export function useStory({ id, last_seq }: Run): Story {
       for (let next = await events.read(); !next.done && !stop.signal.aborted; next = await events.read()) {
         if (next.value.event === "chunk") story.addChunk(parse(next.value.data));
         else story.add(parse(next.value.data));
+        story.lastEventId = next.value.id ?? story.lastEventId;
         if (timer === undefined) timer = setTimeout(redraw, REDRAW_MS);
       }
       redraw();

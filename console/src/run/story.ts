@@ -34,6 +34,9 @@ const BEGINS: Record<string, [kind: string, isBrief: boolean]> = {
   "sleep.started": ["sleep", false],
   "child.started": ["child", false],
   "child.awaited": ["await", false],
+  "ask.sent": ["ask", false],
+  "state.read": ["state", true],
+  "link.created": ["link", true],
   "message.published": ["publish", true],
   "event.sent": ["send", true],
   "cancel.sent": ["cancel", true],
@@ -49,6 +52,7 @@ const ENDS = [
   "sleep.elapsed",
   "child.returned",
   "child.ended",
+  "ask.returned",
   "operation.abandoned",
   "operation.refused",
 ];
@@ -59,17 +63,23 @@ export class Story {
   readonly operations: Operation[] = [];
   readonly logs: Entry[] = [];
   readonly streamed = new Map<number, { name: string; attempt: number; position: number; text: string }>();
+  /** The id of the last entry or chunk, after which a new connection goes on. */
+  lastEventId: string | undefined;
   readonly #byNumber = new Map<number, Operation>();
   readonly #byChild = new Map<string, Operation>();
+  /** The listeners' waits whose asks have no answer yet, by the id of the ask. */
+  readonly #byAsk = new Map<string, Operation>();
 
   add(entry: Entry): void {
     const at = Date.parse(entry.at);
     this.entries.push(entry);
     if (entry.kind === "log") this.logs.push(entry);
     if (ENDS_ALL.includes(entry.kind)) for (const open of this.operations) drop(open, at);
+    if (entry.kind === "ask.answered") this.#addAnswer(entry);
     const operation = entry.kind === "child.ended" ? this.#byChild.get(entry.run ?? "") : this.#operationOf(entry, at);
     if (!operation) return;
     operation.entries.push(entry);
+    if (operation.kind === "listen") for (const { id } of entry.events ?? []) this.#byAsk.set(id, operation);
     if (["step.started", "call.started"].includes(entry.kind)) operation.attempts.push({ from: at, state: "open" });
     else if (entry.kind.startsWith("step.") || entry.of?.startsWith("step."))
       end(operation.attempts.at(-1), at, entry.error ? "failed" : "done");
@@ -93,6 +103,16 @@ export class Story {
     this.streamed.set(operation, { name, attempt, position, text: (before.text + piece).slice(-STREAMED_CHARACTERS) });
   }
 
+  /** An answer is no operation, so it is shown with the wait that took its ask. */
+  #addAnswer(entry: Entry): void {
+    const wait = this.#byAsk.get(entry.event ?? "");
+    this.#byAsk.delete(entry.event ?? "");
+    if (!wait) return;
+    wait.entries.push(entry);
+    wait.result = { payload: wait.result ?? null, ...(!entry.error && { reply: entry.reply ?? null }) };
+    wait.error = entry.error;
+  }
+
   #operationOf(entry: Entry, from: number): Operation | undefined {
     const [number, kind] = [entry.operation ?? 0, BEGINS[entry.kind]?.[0]];
     // The child's own row shows what an await of it waits for.
@@ -101,7 +121,7 @@ export class Story {
     const child = kind === "child" || kind === "await" ? entry.run : undefined;
     const operation: Operation = {
       number,
-      kind: entry.of ?? kind,
+      kind: entry.answers ? "listen" : (entry.of ?? kind),
       name: entry.name ?? entry.topic ?? "",
       from,
       state: "open",
@@ -117,7 +137,14 @@ export class Story {
 }
 
 /** The few words beside an entry's kind in the journal. */
-export function captionOf({ kind, name, value, topic, message }: Entry): string | undefined {
+export function captionOf(entry: Entry): string | undefined {
+  const { kind, name, key, value, type, error, topic, message } = entry;
+  if (kind === "state.set") return value === undefined ? `${key} removed` : `${key} set`;
+  if (kind === "event.received") return entry.ask ? `${type}, an ask` : type;
+  if (kind === "ask.answered") return error ? `${type} ${entry.dropped ? "dropped" : `refused (${error.code})`}` : type;
+  if (kind === "ask.sent") return `${type}, to ${entry.run}`;
+  if (kind === "reply.received") return error?.code;
+  if (kind === "hook.closed") return type;
   if (kind === "label.set") return value === undefined ? `${name} removed` : `${name} = ${value}`;
   return name ?? topic ?? message;
 }
@@ -130,9 +157,9 @@ function drop(operation: Operation, at: number): void {
   for (const stretch of [operation, operation.attempts.at(-1)]) end(stretch, at, "dropped");
 }
 
-function resultOf({ events, result, output, payload }: Entry): Json | undefined {
+function resultOf({ events, result, output, payload, state, url }: Entry): Json | undefined {
   const payloads = events?.map((event) => event.payload);
-  return [payloads?.length === 1 ? payloads[0] : payloads, result, output, payload].find(
+  return [payloads?.length === 1 ? payloads[0] : payloads, result, output, payload, state, url].find(
     (value) => value !== undefined,
   );
 }
