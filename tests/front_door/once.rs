@@ -100,3 +100,24 @@ async fn a_take_gets_one_event_from_each_hook_and_a_retry_keeps_the_unused_ones(
     host.send(retry, "go", 0).await;
     assert_eq!(column(host.output(retry).await[5].as_array().unwrap(), "body"), json!(["one", "two"]));
 }
+
+#[apply(on_each_store)]
+async fn a_wait_that_loses_before_it_has_started_closes_its_hook() {
+    let host = Inside::rust().await;
+    let id = host.start(json!([once(), race(json!([wait("ok"), {"op": "id"}])), once(), wait("ok")])).await;
+    host.parked(&id, 4).await;
+    host.post(&hook(&host, &id, 1).await, "late").await.refused(410, "hook-closed");
+    host.post(&hook(&host, &id, 2).await, "yes").await.has(202);
+    assert_eq!(bodies(&host.output(&id).await)[3], "yes");
+}
+
+#[apply(on_each_store)]
+async fn two_waits_that_could_get_a_hooks_event_are_refused() {
+    let host = Inside::rust().await;
+    let brief = timed_wait("ok", 3000);
+    let approval = in_order(json!([once(), brief]));
+    let side_by_side = host.as_time_passes(host.probe(json!([all(json!([approval, approval]))]))).await;
+    assert_eq!(errors(&side_by_side[0][1]), json!([null, "invalid-option"]));
+    let hook_last = host.as_time_passes(host.probe(json!([all(json!([brief, brief, once()]))]))).await;
+    assert_eq!(errors(&hook_last[0]), json!([null, null, "invalid-option"]));
+}

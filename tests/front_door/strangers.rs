@@ -43,7 +43,16 @@ async fn a_flood_takes_few_instances_and_the_rest_of_it_is_refused() {
     assert_eq!(host.probe(json!([step(1)])).await, json!([1]));
     host.get("/webhooks/other").await.has(200);
     host.get("/v1/runs").await.has(200);
-    host.clock.advance(20_000);
+
+    // The next two start with too little time left for their sleep.
+    host.clock.advance(15_000);
+    for _ in 0..2 {
+        flood.next().await.unwrap().has(200);
+    }
+    let asleep = until("they sleep", async || host.clock.has_alarm_at(host.clock.millis() + 15_000).then_some(()));
+    tokio::select! { () = asleep => {}, _ = flood.next() => panic!("a further request was answered") }
+    host.clock.advance(5000);
     let statuses: Vec<_> = flood.map(|reply| reply.status).collect().await;
     assert!(statuses.iter().filter(|&&status| status == 503).count() > 1000);
+    assert!(host.list("/v1/runs?handler=hook").await.is_empty());
 }

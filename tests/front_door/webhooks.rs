@@ -50,7 +50,7 @@ async fn the_input_is_the_exact_request_in_any_method_and_namespace() {
 
 #[apply(on_each_store)]
 async fn a_request_with_no_effect_stores_nothing_however_it_ends() {
-    let host = host_with_webhook(json!({"memory_mib": 16})).await;
+    let host = host_with_webhook(json!({"memory_mib": 48})).await;
     host.call("PUT", "/v1/secrets/key", json!({"value": "v", "readers": ["hook"]}).to_string()).await.has(204);
     host.start_with(json!([set_state("plan", "pro"), wait("end")]), json!({"id": "a"})).await;
     host.parked("a", 1).await;
@@ -64,7 +64,7 @@ async fn a_request_with_no_effect_stores_nothing_however_it_ends() {
     let results = host.post(&webhook(harmless), "x".repeat(MIB / 2)).await.expect(200)["results"].take();
     assert_eq!(json!([results[0], results[1], results[2]]), json!([1, {"plan": "pro"}, []]));
     assert_eq!(json!([results[3]["error"], results[4]["error"]]), json!(["failed", "run-not-found"]));
-    let large = json!([{"op": "step", "size": MIB - 2}, {"op": "reply", "value": {"status": 204}}]);
+    let large = json!([all(Value::from(vec![json!({"op": "step", "size": MIB - 2}); 4])), {"op": "reply", "value": {"status": 204}}]);
     host.post(&webhook(large), "x".repeat(MIB - 1000)).await.has(204);
     let brief_sleep = webhook(json!([{"op": "sleep", "ms": 1000}, timed_wait("never", 1000)]));
     let (slept, ()) = tokio::join!(host.get(&brief_sleep), async {
@@ -120,6 +120,20 @@ async fn after_its_first_effect_it_is_a_run_like_any_other() {
     host.get(&webhook(json!([publish("topic", 1), {"op": "fail"}]))).await.refused(500, "webhook-failed");
     assert_eq!(column(&host.list("/v1/runs").await, "status"), json!(["failed", "blocked", "completed"]));
     assert_eq!(mock.count(), 3);
+}
+
+#[apply(on_each_store)]
+async fn a_request_that_a_step_leaves_behind_cannot_store_a_run_that_has_ended() {
+    let mock = Mock::new().await;
+    let host = Inside::rust().await;
+    host.deploy("hook", "probe-typescript", with(mock.allowed(), json!({"webhook": true, "edition": 2}))).await;
+    let failing = json!({"op": "step", "fail": 1, "permanent": true, "on_failure": []});
+    let path = webhook(json!([all(json!([mock.step("/echo", json!({})), failing]))]));
+    for _ in 0..20 {
+        host.get(&path).await.refused(500, "webhook-failed");
+    }
+    // A request that has reached the gate in time is an effect, and its run has then ended in the store.
+    assert!(host.list("/v1/runs").await.iter().all(|run| run["status"] == "failed"));
 }
 
 #[apply(on_each_store)]

@@ -6,10 +6,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::coop::unconstrained;
 
 use crate::engine::catalog::Catalog;
 use crate::engine::environment::Environment;
@@ -25,7 +23,7 @@ use crate::journal::entry::Entry;
 use crate::model::error::{Code, Error};
 use crate::model::failure::Failure;
 use crate::model::json::Json;
-use crate::model::limits::{check_name, cut};
+use crate::model::limits::{KIB, check_name, cut};
 use crate::model::rows::{RunKey, Status};
 use crate::model::time::Timestamp;
 use crate::model::version::{HandlerId, Version};
@@ -35,6 +33,9 @@ use crate::model::web_request::WebRequest;
 /// How many requests may wait for their reply at once: at the host, and at one handler.
 const HOST_REQUESTS: usize = 2048;
 const HANDLER_REQUESTS: usize = 1024;
+/// A request counts once more for each of these in its body. So one handler's requests hold at most half of the memory
+/// that the API has for those of all.
+const BYTES_PER_COUNT: usize = 32 * KIB;
 /// A handler's requests add at most this many lines to the log in a minute.
 const LINES_A_MINUTE: u32 = 20;
 
@@ -69,7 +70,6 @@ struct Call<'a> {
     namespace: &'a str,
     handler: &'a str,
     traffic: Arc<Traffic>,
-    deadline: Timestamp,
 }
 
 fn overloaded() -> Error {
@@ -111,8 +111,7 @@ impl Webhooks {
         };
         let traffic =
             self.handlers.lock().entry(HandlerId::of(namespace, handler)).or_insert_with(|| new().into()).clone();
-        let deadline = self.deps.environment.now().plus_millis(self.timeout.as_millis() as u64);
-        let call = Call { namespace, handler, traffic, deadline };
+        let call = Call { namespace, handler, traffic };
         let result = self.serve(&call, version.version, request).await;
         let outcome = match result.as_ref().map_err(|error| error.code) {
             Ok(_) => WebhookOutcome::Answered,
@@ -131,8 +130,10 @@ impl Webhooks {
         request: http::Request<&[u8]>,
     ) -> Result<http::Response<Vec<u8>>, Error> {
         let Dependencies { environment, tasks, signals, telemetry, preparer, executor, .. } = &self.deps;
-        let _permits = [take(&call.traffic.requests)?, take(&self.requests)?];
-        let mut timeout = environment.clock().sleep_until(call.deadline);
+        let count = 1 + request.body().len() / BYTES_PER_COUNT;
+        let _permits = [take(&call.traffic.requests, count)?, take(&self.requests, count)?];
+        let deadline = self.deadline();
+        let mut timeout = environment.clock().sleep_until(deadline);
         let ration = tokio::select! {
             biased;
             ration = executor.ration_for(HandlerId::of(call.namespace, call.handler)) => ration,
@@ -145,7 +146,8 @@ impl Webhooks {
         drop(new);
         let (run, id) = (write.run, write.header.id.clone());
         let watch = signals.watch_until_settled(run);
-        let outbox = executor.launch_unsaved(write, ration, call.deadline)?;
+        // The time in the queue does not count here, or a flood would get its own runs stored.
+        let outbox = executor.launch_unsaved(write, ration, self.deadline())?;
         // The run may be stored after its caller has gone.
         let (created, counters) = (outbox.clone(), telemetry.counters(call.namespace, call.handler));
         tokio::spawn(async move { created.created().await.map(|()| counters.started.inc()) });
@@ -189,8 +191,11 @@ impl Webhooks {
             let last = tokio::select! {
                 biased;
                 last = queries.until_settled(run, &mut watch, self.timeout) => last,
-                // A run that is discarded has said how it ended, perhaps just after the look above.
-                Err(_) = outbox.created() => Some(unconstrained(watch.wait()).now_or_never().flatten().ok_or_else(unavailable)?),
+                Err(_) = outbox.created() => {
+                    // The owner of a run that is discarded says how it has ended. Any other has failed to store the run.
+                    outbox.unsaved_until().ok_or_else(unavailable)?;
+                    Some(watch.wait().await.ok_or_else(unavailable)?)
+                }
             };
             let last = last.map(|last| last.stamped.entry);
             if let Some(Entry::RunCompleted(completed)) = last {
@@ -210,6 +215,10 @@ impl Webhooks {
         }
     }
 
+    fn deadline(&self) -> Timestamp {
+        self.deps.environment.now().plus_millis(self.timeout.as_millis() as u64)
+    }
+
     fn log(&self, call: &Call, run: &str, what: &str, cause: &str) {
         let Call { namespace, handler, traffic, .. } = call;
         let _span = tracing::error_span!(parent: None, "webhook", namespace, handler, run).entered();
@@ -217,8 +226,8 @@ impl Webhooks {
     }
 }
 
-fn take(pool: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Error> {
-    pool.clone().try_acquire_owned().map_err(|_| overloaded())
+fn take(pool: &Arc<Semaphore>, count: usize) -> Result<OwnedSemaphorePermit, Error> {
+    pool.clone().try_acquire_many_owned(count as u32).map_err(|_| overloaded())
 }
 
 fn describe(Failure { code, message, stack, .. }: Failure) -> String {

@@ -174,7 +174,7 @@ pub struct Changes {
     pub slot: Option<u32>,
     /// The run's place in the queue of its concurrency key, where that is not its own key.
     pub place: Option<QueuePlace>,
-    /// New hooks. They are removed when the run ends.
+    /// New hooks. They are removed when the run ends, or if they are for one use when it is deleted.
     pub hooks: Vec<HookRow>,
     /// The operations of earlier hooks that take no more calls.
     pub closed_hooks: Vec<Operation>,

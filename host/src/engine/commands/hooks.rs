@@ -54,7 +54,7 @@ impl Commands {
             let row = storage.reader().run(run).await?.ok_or_else(unknown)?;
             let waits = storage.reader().waits(run, Some(&event.event_type), PENDING_OPERATIONS).await?;
             let wait = waits.iter().find(|wait| wait.kind.consumes_an_event()).map(|wait| wait.operation);
-            // A hook closes before a later wait starts. So if it is still open now, that wait is its own.
+            // A hook closes before a later wait starts. So if it is still open now, that wait is no later one.
             self.find_hook(hook_token).await?;
             let event = EventReceived { wait, ..event.clone() };
             let PreparedEvents { mut decisions, changes } = preparer.prepare_events(&row, &[event]).await?;

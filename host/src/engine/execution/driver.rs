@@ -167,8 +167,8 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
         Err(Halt::Block(Failure::permanent(code::BUG, "the host failed while running this; see its log")))
     };
     let ending = driven.await.unwrap_or_else(panicked);
-    if owner.is_unsaved() {
-        return owner.discard(ending);
+    if owner.outbox.discard_if_unsaved() {
+        return owner.report_unsaved(ending);
     }
     let last = match ending {
         Ok(closing) => Some(closing),
@@ -296,7 +296,7 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
             Some(Exit::Spent) | None => None,
         };
         drop(instance);
-        if owner.is_unsaved() {
+        if owner.outbox.discard_if_unsaved() {
             let timed_out = || Failure::permanent(code::TIMEOUT, "a step timed out, and its instance was dropped");
             return Err(Halt::Block(body_fault.unwrap_or_else(timed_out)));
         }

@@ -103,7 +103,7 @@ pub async fn postpone(owner: &Owner, shortage: &Error) -> Halt {
     } else {
         executor.note_shortage(shortage);
     }
-    if owner.is_unsaved() {
+    if outbox.discard_if_unsaved() {
         return Halt::Release;
     }
     let later = now.plus_millis(delay_ms);

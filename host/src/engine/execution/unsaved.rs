@@ -61,7 +61,7 @@ impl Executor {
         Ration { _permits: [take(own).await, take(instances.clone()).await] }
     }
 
-    /// Starts the instance of a run that is stored only if it has an effect. Its request times out at `deadline`.
+    /// Starts the instance of a run that is stored only if it has an effect. A wait that ends by `deadline` is no effect.
     pub fn launch_unsaved(
         self: &Arc<Self>,
         new: NewRunWrite,
@@ -85,15 +85,11 @@ impl Executor {
 }
 
 impl Owner {
-    pub(super) fn is_unsaved(&self) -> bool {
-        self.outbox.unsaved_until().is_some()
-    }
-
     /// Does the owner's work, on one of the rationed cores for as long as the run is unsaved. A guest yields after each
     /// slice of time, so a turn on a core is short.
     pub(super) async fn within(&self, ration: Ration, work: impl Future<Output = ()>) {
         let mut work = pin!(work);
-        while self.is_unsaved() {
+        while self.outbox.unsaved_until().is_some() {
             let core = self.executor.rations.cores.acquire().await;
             if poll_immediate(&mut work).await.is_some() {
                 return;
@@ -107,8 +103,8 @@ impl Owner {
         work.await;
     }
 
-    /// Forgets an unsaved run, and tells the request's task how that run has ended.
-    pub(super) fn discard(&self, ending: Result<Stamped, Halt>) {
+    /// Tells the request's task how a run that was discarded has ended.
+    pub(super) fn report_unsaved(&self, ending: Result<Stamped, Halt>) {
         let last = match ending {
             Ok(closing) => Some(closing),
             Err(Halt::Block(error)) => {
@@ -117,6 +113,5 @@ impl Owner {
             Err(Halt::Release | Halt::HandBack(_)) => None,
         };
         self.deps().signals.settled(self.run, last.map(|stamped| Stored { seq: 0, stamped }));
-        self.outbox.discard();
     }
 }

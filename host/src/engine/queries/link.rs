@@ -9,6 +9,9 @@ use super::tail::Tail;
 use crate::model::error::Error;
 use crate::model::stream::{Hole, HoleCause, Output, Place, RunStatus};
 
+/// Anyone can have a token checked, which reads a run's first entry. This many checks at once leave the store to others.
+pub const CHECKS_AT_ONCE: usize = 2;
+
 /// An event, and the place at which a reader that has it goes on. A status has a place only if it is the last.
 type Event = (Option<Place>, Output);
 
@@ -25,7 +28,9 @@ impl Queries {
         token: &str,
         after: Place,
     ) -> Result<Option<impl Stream<Item = Result<Event, Error>> + Send + use<>>, Error> {
+        let permit = self.link_permits.acquire().await;
         let (row, expires_at) = self.storage.check_link(token, self.environment.now()).await?;
+        drop(permit);
         if row.status.has_ended() && after >= Place::of_entry(row.last_seq) {
             return Ok(None);
         }

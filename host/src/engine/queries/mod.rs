@@ -34,6 +34,7 @@ pub struct Queries {
     environment: Arc<dyn Environment>,
     tasks: Arc<Tasks>,
     count_permits: Semaphore,
+    link_permits: Semaphore,
 }
 
 impl Queries {
@@ -44,6 +45,7 @@ impl Queries {
         environment: Arc<dyn Environment>,
         tasks: Arc<Tasks>,
     ) -> Self {
-        Self { storage, signals, cluster, environment, tasks, count_permits: Semaphore::new(search::COUNTS_AT_ONCE) }
+        let [count_permits, link_permits] = [search::COUNTS_AT_ONCE, link::CHECKS_AT_ONCE].map(Semaphore::new);
+        Self { storage, signals, cluster, environment, tasks, count_permits, link_permits }
     }
 }

@@ -65,7 +65,13 @@ impl Tail {
         self.row = row;
         self.next_poll = Instant::now() + POLL;
         // The chunks are read after the row, so that none comes after the end of its attempt.
-        self.read_chunks().await.map(|_| true)
+        let may_expire = self.row.facts.streamed.is_some() && self.read_to.entry() < self.row.replay_from;
+        self.read_chunks().await?;
+        // Retention may have removed chunks between the two reads.
+        if may_expire && let Some(row) = self.queries.storage.reader().run(self.row.key).await? {
+            self.row.kept_from = row.kept_from;
+        }
+        Ok(true)
     }
 
     /// Returns whether it has found any.

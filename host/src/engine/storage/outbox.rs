@@ -146,7 +146,9 @@ impl Outbox {
         for entry in entries {
             state.next_addition().push(entry);
             state.chunk_count = 0;
-            state.unsaved_until.take_if(|_| entry.entry.must_be_stored());
+            if entry.entry.must_be_stored() {
+                state.save();
+            }
         }
     }
 
@@ -162,16 +164,23 @@ impl Outbox {
         self.state.lock().release_chunks();
     }
 
-    /// If the run serves a webhook's request and has had no effect, returns when that request times out. Nothing of such a
+    /// If the run serves a webhook's request and has had no effect, returns until when it may wait in memory. Nothing of such a
     /// run is written until its owner waits for a write, or adds an entry that must be stored.
     pub fn unsaved_until(&self) -> Option<Timestamp> {
         self.state.lock().unsaved_until
     }
 
-    /// Drops all that an unsaved run has added.
-    pub fn discard(&self) {
-        self.state.lock().lose(Lost::Superseded);
+    /// If the run is unsaved, drops all that it has added, and returns true. It then stays unsaved for good, even if a
+    /// request that one of its bodies has left behind reaches the gate.
+    pub fn discard_if_unsaved(&self) -> bool {
+        let mut state = self.state.lock();
+        if state.unsaved_until.is_none() {
+            return false;
+        }
+        state.lose(Lost::Superseded);
+        drop(state);
         self.changed.notify_waiters();
+        true
     }
 
     /// Adds a sender's events to the outbox of a parked owner.
@@ -312,7 +321,7 @@ impl Outbox {
 
     /// Returns the count that `synced` will reach.
     fn want_all(self: &Arc<Self>, state: &mut State) -> u64 {
-        state.unsaved_until = None;
+        state.save();
         state.wanted = state.added;
         self.enqueue_if_wanted(state);
         state.wanted
@@ -492,6 +501,10 @@ impl State {
             waiting.chunks.extend(rows);
             self.added += 1;
         }
+    }
+
+    fn save(&mut self) {
+        self.unsaved_until.take_if(|_| self.lost.is_none());
     }
 
     fn check_not_lost(&self) -> Result<(), Lost> {

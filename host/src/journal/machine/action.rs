@@ -146,6 +146,7 @@ impl Machine {
     /// Asks for the first action. If that starts a child, the starts that directly follow it are included.
     pub(super) fn next_actions(&mut self) -> Option<Next> {
         self.refuse_hooks_past_limit();
+        while self.actions.first().copied().is_some_and(|operation| self.refuse_rival_waits(operation)) {}
         let starts_child = |pending: &PendingAction| matches!(pending.action, Action::StartChild(_));
         let mut actions = self.actions.iter().map(|&operation| self.pending_action(operation));
         let mut batch = vec![actions.next()?];

@@ -29,6 +29,8 @@ impl Machine {
         self.advance(at);
         let weight = stamped.entry.weight();
         self.weight += weight;
+        // Reading a result back would store an unsaved run, whose outbox is bounded anyway.
+        let held_weight = if self.is_unsaved { 0 } else { weight };
         self.mistakes.notice_entry(&stamped.entry);
         self.has_advanced |= self.replaying.is_none() && crash_loop::is_advance(&stamped.entry);
         if let Some(operation) = attempt_ended_by(&stamped.entry) {
@@ -52,11 +54,11 @@ impl Machine {
             Entry::StepExhausted(step) => self.apply_step_exhausted(step, at),
             Entry::StepCompleted(step) => {
                 self.succeed(step.operation, step.result.clone(), at);
-                self.ended.place(step.operation, step.ahead_of, weight);
+                self.ended.place(step.operation, step.ahead_of, held_weight);
             }
             Entry::StepFailed(step) => {
                 self.apply_step_failed(step.operation, &step.error, at);
-                self.ended.place(step.operation, step.ahead_of, weight);
+                self.ended.place(step.operation, step.ahead_of, held_weight);
             }
             Entry::RunResumed(_) => {
                 self.renew_exhausted();

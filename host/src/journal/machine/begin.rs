@@ -122,6 +122,7 @@ impl Machine {
                 self.abandoned.insert(operation, pending.name.clone());
                 self.dropped_attempts.extend(has_reached_outside.map(|has_reached| (operation, pending, has_reached)));
             }
+            Some(Pending { kind: Kind::Wait(wait), .. }) => self.close_once_hooks(&wait.event_type),
             Some(_) => {}
             None => {
                 self.ended.remove(operation);

@@ -228,6 +228,10 @@ impl Mailbox {
         }
     }
 
+    pub fn count_waits(&self, event_type: &str) -> usize {
+        self.queues.get(event_type).map_or(0, |queue| queue.waits.len())
+    }
+
     pub fn has_waits(&self) -> bool {
         self.open_waits > 0
     }
@@ -291,6 +295,9 @@ impl Machine {
 
     /// Starts a wait. A wait that queues behind one from an earlier turn gets a warning.
     pub(super) fn arm_wait(&mut self, operation: Operation, Arming { at, first_new }: Arming) {
+        if self.refuse_rival_waits(operation) {
+            return;
+        }
         let Pending { name, started, kind: Kind::Wait(wait), .. } = &self.pending[&operation] else { return };
         let queue = self.mailbox.queue(&wait.event_type);
         let ahead = queue.waits.first().copied();

@@ -1,12 +1,14 @@
 //! Hooks for one use. The first wait for such a hook's type to end closes it, and no later wait gets its event.
 //!
-//! This follows the entries and not the handler's calls, since replay may make those calls at other points between them.
+//! This follows the entries, since replay may make the handler's calls at other points between them. Only a wait that is
+//! abandoned before it has started has no entry.
 
 use std::collections::BTreeMap;
 
-use super::Machine;
+use super::{Action, Kind, Machine};
 use crate::journal::entry::{Entry, HookClosed, OperationAbandoned, Settled};
 use crate::model::Operation;
+use crate::model::error::{Code, Error};
 
 #[derive(Debug, Default)]
 pub(super) struct OnceHooks {
@@ -42,7 +44,33 @@ impl Machine {
         }
     }
 
-    fn close_once_hooks(&mut self, event_type: &str) {
+    /// Refuses a wait or a hook that would leave two waits open beside a hook for one use, and returns whether it has.
+    /// An event goes to the first wait of its type, so the link for one approval could grant the other.
+    pub(super) fn refuse_rival_waits(&mut self, operation: Operation) -> bool {
+        let pending = &self.pending[&operation];
+        let event_type = if let Kind::Wait(wait) = &pending.kind
+            && pending.started.is_none()
+            && self.mailbox.once_hooks().contains_key(&wait.event_type)
+            && self.mailbox.count_waits(&wait.event_type) > 0
+        {
+            &wait.event_type
+        } else if let Kind::Action(action) = &pending.kind
+            && let Action::CreateHook { event_type, once: true, .. } = &**action
+            && self.mailbox.count_waits(event_type) > 1
+        {
+            event_type
+        } else {
+            return false;
+        };
+        let message = format!(
+            "two waits for {event_type:?} would be open beside a hook for one use, and either could get its event; give each \
+             approval an event type of its own, and abandon the loser of a race with the SDK's `race`"
+        );
+        self.write_refusal(operation, Error::new(Code::InvalidOption, message).into());
+        true
+    }
+
+    pub(super) fn close_once_hooks(&mut self, event_type: &str) {
         let hooks = self.mailbox.take_once_hooks(event_type);
         self.once.closing.extend(hooks.into_iter().map(|hook| (hook, event_type.to_owned())));
     }

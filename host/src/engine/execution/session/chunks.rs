@@ -1,9 +1,9 @@
 //! Passes a body's chunks to the outbox, in batches. A reader gets only what is stored, so no chunk overtakes the start of
 //! its attempt, and any entry that follows takes the held chunks with it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Session;
@@ -13,26 +13,18 @@ use crate::model::writes::Changes;
 
 /// The least time between two batches of one run.
 const RUN_INTERVAL: Duration = Duration::from_millis(20);
-/// The least time between any two batches of the host. With many runs streaming, their batches grow and come less often,
-/// so they never take over the committer.
-const HOST_INTERVAL: Duration = Duration::from_micros(200);
+/// A batch waits this long for each run of the host that holds one. With many runs streaming, their batches so grow and come
+/// less often, and never take over the committer.
+const WAIT_PER_RUN: Duration = Duration::from_micros(200);
 
-/// The time of the latest batch that any run of the host has booked.
-#[derive(Default)]
-pub struct HostPace(Mutex<Option<Instant>>);
-
-impl HostPace {
-    fn book(&self, now: Instant) -> Instant {
-        let mut latest = self.0.lock();
-        let booked = latest.map_or(now, |latest| now.max(latest + HOST_INTERVAL));
-        *latest.insert(booked)
-    }
-}
+/// Counts the runs that hold a batch: each has a clone.
+#[derive(Clone, Default)]
+pub struct HostPace(Arc<()>);
 
 #[derive(Default)]
 pub(super) struct RunPace {
     released_at: Option<Instant>,
-    due: Option<Instant>,
+    held: Option<(Instant, HostPace)>,
 }
 
 impl Session {
@@ -45,19 +37,20 @@ impl Session {
             return self.release_chunks();
         }
         let mut pace = self.pace.lock();
-        if pace.due.is_none() {
-            let booked = self.owner.executor.pace.book(Instant::now());
-            pace.due = Some(pace.released_at.map_or(booked, |last| booked.max(last + RUN_INTERVAL)));
+        if pace.held.is_none() {
+            let host = &self.owner.executor.pace;
+            let soonest = Instant::now() + WAIT_PER_RUN * (Arc::strong_count(&host.0) - 1) as u32;
+            pace.held = Some((pace.released_at.map_or(soonest, |last| soonest.max(last + RUN_INTERVAL)), host.clone()));
         }
     }
 
     /// When to call [`Self::release_chunks`], if some are held.
     pub fn chunks_due(&self) -> Option<Instant> {
-        self.pace.lock().due
+        self.pace.lock().held.as_ref().map(|&(due, _)| due)
     }
 
     pub fn release_chunks(&self) {
-        *self.pace.lock() = RunPace { released_at: Some(Instant::now()), due: None };
+        *self.pace.lock() = RunPace { released_at: Some(Instant::now()), held: None };
         self.owner.outbox.release_chunks();
     }
 }

@@ -19,7 +19,7 @@ impl Session {
                 Ending::NeedPage => self.read_page().await?,
                 Ending::Block(failure) => return Err(Halt::Block(failure)),
                 Ending::Reopened => return Err(Halt::Release),
-                Ending::Close(entry) if self.unsaved_until().is_some() => return Ok(entry),
+                Ending::Close(entry) if self.owner.outbox.discard_if_unsaved() => return Ok(entry),
                 Ending::Close(entry) => {
                     if self.commit_checked(Changes::of(&entry), &mut lock).await? == Checked::Committed {
                         return Ok(entry);

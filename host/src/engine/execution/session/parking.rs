@@ -18,7 +18,7 @@ impl Session {
     /// Waits until the run is due, and claims it again. It returns at once if the commit that parks the run conflicts.
     pub(super) async fn park(&self, until: Option<Timestamp>, lock: &mut Option<WriteLock>) -> Result<(), Halt> {
         let Owner { executor, run, resident, outbox } = &self.owner;
-        // A wait that ends in time for a webhook's reply is no reason to store the run.
+        // A brief wait is no reason to store the run.
         if let Some(time) = until.filter(|&time| Some(time) <= self.unsaved_until()) {
             self.deps().environment.clock().sleep_until(time).await;
             return Ok(());
