@@ -91,6 +91,7 @@ pass_on! {
     event_with_key(run: [RunKey], key: [&str]) -> Option<EventRow>;
     event_types(run: [RunKey], after: [Seq]) -> Vec<String>;
     askers(run: [RunKey], event: [Option<Seq>], limit: [usize]) -> Vec<(Seq, Asker)>;
+    lacks_reply(asker: [Asker]) -> bool;
     replies(run: [RunKey], after: [Seq]) -> Vec<ReplyRow>;
     state(run: [RunKey]) -> BTreeMap<String, Json>;
     chunks(run: [RunKey], after: [Place], bytes: [usize]) -> ChunkPage;

@@ -136,6 +136,9 @@ pub trait RunReader: Send + Sync + 'static {
     /// Lists the askers that wait for the outcome of that event, or else of any, each with its event.
     async fn askers(&self, run: RunKey, event: Option<Seq>, limit: usize) -> Result<Vec<(Seq, Asker)>>;
 
+    /// Whether the asker still waits, and its run has no entry with the reply.
+    async fn lacks_reply(&self, asker: Asker) -> Result<bool>;
+
     /// Lists the run's open asks whose reply is in an entry past `after`.
     async fn replies(&self, run: RunKey, after: Seq) -> Result<Vec<ReplyRow>>;
 

@@ -8,7 +8,7 @@ use crate::journal::entry::{Entry, ReplyReceived, Stamped};
 use crate::model::Seq;
 use crate::model::ask::{AskOutcome, Asker};
 use crate::model::error::{Code, Error};
-use crate::model::rows::{RunKey, WaitKind};
+use crate::model::rows::RunKey;
 use crate::model::writes::{Changes, Write};
 
 const PAGE: usize = 256;
@@ -45,7 +45,7 @@ impl Chores {
         let reader = self.storage.reader();
         let mut lock = self.storage.write_lock(asker.run).await;
         while let Some(row) = reader.run(asker.run).await?
-            && reader.wait(asker.run, asker.operation).await?.is_some_and(|wait| wait.kind == WaitKind::Reply)
+            && reader.lacks_reply(asker).await?
         {
             let now = self.environment.now();
             let mut changes = Changes::of(&Stamped { at: now.max(row.updated_at), entry: entry.clone() });

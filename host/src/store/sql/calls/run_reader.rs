@@ -141,6 +141,10 @@ impl<B: Backend> RunReader for B {
         self.select(query, SHORT, |row| Ok((row.get(0)?, Asker { run: row.get(1)?, operation: row.get(2)? }))).await
     }
 
+    async fn lacks_reply(&self, Asker { run, operation }: Asker) -> Result<bool> {
+        Ok(one(self, sql!(LACKS_REPLY, run, operation), |_| Ok(())).await?.is_some())
+    }
+
     async fn replies(&self, run: RunKey, after: Seq) -> Result<Vec<ReplyRow>> {
         let read = |row: &dyn Row| triple(row).map(|(operation, seq, at)| ReplyRow { operation, seq, at });
         self.select(sql!(REPLIES, run, after), SHORT, read).await

@@ -13,6 +13,10 @@ statements! {
                        WHERE run = $1 AND event = $2 LIMIT 1";
     REPLY_TO_ALL_ASKERS = "INSERT INTO chores (run, cancel, added_at, ask) SELECT run, 0, $2, 0 FROM askers
                            WHERE run = $1 LIMIT 1";
+    LACKS_REPLY = {
+        sqlite: "SELECT 1 FROM waits INDEXED BY waits_by_run WHERE run = $1 AND operation = $2 AND reply IS NULL",
+        postgres: "SELECT 1 FROM waits WHERE run = $1 AND operation = $2 AND reply IS NULL",
+    };
     MARK_REPLIED = {
         sqlite: "UPDATE waits INDEXED BY waits_by_run SET reply = $3, replied_at = $4
                  WHERE run = $1 AND operation = $2 AND reply IS NULL",
