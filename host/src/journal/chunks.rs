@@ -120,7 +120,9 @@ fn items_come_back_in_order_each_with_its_own_place() {
     let read = rows.iter().flat_map(|row| decode(Place::new(5, row.count), &row.bytes).unwrap());
     let read = read.map(|(place, output)| match output {
         Output::Chunk(chunk) => (place.0 - Place::of_entry(5).0, chunk.operation, chunk.position, chunk.chunk),
-        other => (place.0 - Place::of_entry(5).0, 0, 0, Json::of(&other.kind())),
+        other @ (Output::Reset(_) | Output::Hole(_) | Output::Status(_)) => {
+            (place.0 - Place::of_entry(5).0, 0, 0, Json::of(&other.kind()))
+        }
     });
     let wanted = [
         (11, 1, 0, text(1)),
