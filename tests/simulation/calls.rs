@@ -51,11 +51,11 @@ impl Run {
         })
     }
 
-    /// Whether the entry is an answer that has crossed its owner's write which gave the call up. Nothing reads it.
+    /// Whether the entry is an answer or a reply that has crossed the write which gave its operation up. Nothing reads it.
     pub fn is_unwanted(&self, entry: &Value) -> bool {
         let earlier = &self.entries[..number(&entry["seq"]) as usize - 1];
         let last = || earlier.iter().rfind(|other| other["operation"] == entry["operation"] || ends_everything(other));
-        kind(entry) == "call.answered" && last().is_some_and(gives_up)
+        ["call.answered", "reply.received"].contains(&kind(entry)) && last().is_some_and(gives_up)
     }
 
     fn is_paused(&self) -> bool {

@@ -1,6 +1,6 @@
 //! One checker for each invariant of `docs/guarantees.md` that the end of a seed can show. They read entries as
-//! JSON, and share no code with the engine. The ledger checks 1 and 7 as things happen, `verify` checks 10, and `turns`,
-//! `calls`, `blobs`, `throttles` and `retries` have the checkers from 11 on.
+//! JSON, and share no code with the engine. The ledger checks 1 and 7 as things happen, `verify` checks 10, and the
+//! checkers from 11 on are in the files of their features.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use stepwell::internal::{RunReader, RunRow, Sqlite};
 
 use super::ledger::{Ledger, Run, decode, is_closing};
 use super::program::options_of;
-use super::{calls, retries, turns};
+use super::{asks, calls, hooks, retries, streams, turns, webhooks};
 use crate::support::*;
 
 pub type Checked = Result<(), String>;
@@ -31,7 +31,7 @@ pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
     for (&key, run) in ledger.runs.iter().filter(|(_, run)| !run.is_hidden) {
         let row = store.run(key).now_or_never().unwrap().unwrap();
         let attempts = turns::attempts(run);
-        overlaps.extend(turns::overlaps(run, &attempts));
+        overlaps.extend(turns::overlaps(run, &attempts).chain(asks::cases(run)).chain(hooks::cases(run)));
         if run.own("run.retried").any(|retried| !retried["children"].is_null()) {
             overlaps.push("child-retried".into());
         }
@@ -51,6 +51,11 @@ pub fn judge(ledger: &mut Ledger, store: &Sqlite) {
             (15, calls::each_answer_is_the_outcome_of_its_attempt(run, ledger)),
             (16, calls::races_go_to_what_was_ready_first(run)),
             (20, retries::a_retry_loses_nothing_and_repeats_nothing(run, ledger)),
+            (21, asks::each_ask_has_one_outcome(run)),
+            (21, asks::each_asker_gets_the_outcome(run, ledger)),
+            (22, streams::chunks_lie_within_their_attempts(run)),
+            (23, webhooks::only_an_effect_stores_a_run(run, ledger)),
+            (24, hooks::only_the_first_wait_to_end_gets_the_event(run)),
         ];
         found.extend(
             checks
@@ -85,12 +90,18 @@ fn journal_is_whole_and_unchanged(run: &Run, row: Option<&RunRow>, store: &Sqlit
     Ok(())
 }
 
-/// The events that are unread after these entries, by `seq`.
+/// The events that are unread after these entries, by `seq`. It leaves out those that a hook's closing has put beyond reach.
 pub fn unread(entries: &[Value]) -> Result<BTreeMap<u64, &Value>, String> {
     let mut unread = BTreeMap::new();
+    let mut closed_hooks = Vec::new();
     for entry in entries {
         if entry["kind"] == "event.received" {
             unread.insert(number(&entry["seq"]), entry);
+        } else if entry["kind"] == "hook.closed" {
+            closed_hooks.push(&entry["hook"]);
+        }
+        if !entry["hook"].is_null() {
+            unread.retain(|_, event| !closed_hooks.contains(&&event["hook"]) || !event["wait"].is_null());
         }
         for event in entry["events"].as_array().into_iter().flatten() {
             let seq: u64 = event["id"].as_str().unwrap().parse().unwrap();
@@ -229,8 +240,9 @@ fn it_ended_or_waits_for_something_possible(run: &Run, row: &RunRow, ledger: &Le
                 true
             }
             "child.awaited" if !run.of_kind("child.ended").any(|ended| ended["run"] == entry["run"]) => true,
-            "wait.started" | "child.awaited" | "take.started" | "sleep.started" | "step.started" | "step.retrying"
-            | "call.started" | "call.answered" | "throttle.awaited" => {
+            "ask.sent" if entry["deadline"].is_null() => true,
+            "ask.sent" | "reply.received" | "wait.started" | "child.awaited" | "take.started" | "sleep.started"
+            | "step.started" | "step.retrying" | "call.started" | "call.answered" | "throttle.awaited" => {
                 return Err(format!("operation {operation} could go on"));
             }
             _ => false,
@@ -244,7 +256,7 @@ fn each_thing_takes_effect_once(run: &Run, ledger: &Ledger) -> Checked {
     let is_once = |kind: &str, field: &str| {
         let mut seen = BTreeSet::new();
         run.own(kind)
-            .filter(|entry| !entry[field].is_null() && entry["sender"].is_null())
+            .filter(|entry| !entry[field].is_null() && entry["sender"].is_null() && entry["ask"].is_null())
             .all(|entry| seen.insert(entry[field].to_string()))
     };
     let unique = [
@@ -268,6 +280,9 @@ fn each_thing_takes_effect_once(run: &Run, ledger: &Ledger) -> Checked {
             with_id(&own_id).into_iter().flat_map(|run| run.own("event.sent")).filter(|sent| sent["run"] == other);
         let known_as_other = ledger.runs.values().filter(|run| !run.is_hidden && ledger.first_id(run) == other);
         let received = known_as_other.flat_map(|run| run.own("event.received"));
+        // A send with a key may repeat another, and every ask has one. The checkers of 21 count those.
+        let sent = sent.filter(|sent| sent["name"] != webhooks::KEYED_SEND);
+        let received = received.filter(|event| event["idempotency_key"].is_null());
         require!(
             sent.count() == received.filter(|event| event["sender"] == own_id).count(),
             "{other} got other events than it sent"

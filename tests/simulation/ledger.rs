@@ -8,7 +8,9 @@ use stepwell::internal::{CommitResult, Due, Expect, Group, LeaseChange, RunKey, 
 
 use super::blobs::handles_in;
 use super::calls::Tasks;
+use super::streams::Stream;
 use super::throttles::Passes;
+use super::webhooks::Webhooks;
 use super::world::ClockReading;
 use crate::support::*;
 
@@ -17,6 +19,11 @@ pub struct Ledger {
     pub runs: BTreeMap<RunKey, Run>,
     pub tasks: Tasks,
     pub passes: Passes,
+    pub webhooks: Webhooks,
+    /// The asks that others may repeat.
+    pub keyed_asks: Vec<Value>,
+    /// The URL of each hook for one use.
+    pub once_hooks: Vec<String>,
     /// Whether any retry has been allowed to repeat a step of one attempt.
     pub allows_repeats: bool,
     /// The blobs that the latest entries name, until they have been looked for.
@@ -35,6 +42,8 @@ pub struct Run {
     /// The journal's lengths after the writes in which an owner showed that it knew all that outsiders had written.
     pub up_to_date_at: BTreeSet<u64>,
     pub requests: Vec<Request>,
+    pub stream: Stream,
+    pub trims: Vec<Trim>,
     pub is_deleted: bool,
     /// Whether it is a copy that has not been finished, or never will be.
     pub is_hidden: bool,
@@ -43,6 +52,12 @@ pub struct Run {
     /// The host whose instance made the last claim.
     owner: Option<u64>,
     is_owned: bool,
+}
+
+/// Retention has removed the entries before `kept_from`, when the journal ended at `last_seq`.
+pub struct Trim {
+    pub kept_from: u64,
+    pub last_seq: u64,
 }
 
 /// A request that has left the host.
@@ -73,6 +88,15 @@ impl Run {
     pub fn own<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         let copied = self.entries.iter().rposition(ends_a_copy).unwrap_or(0);
         self.entries[copied..].iter().filter(move |entry| entry["kind"] == kind)
+    }
+
+    pub fn kept_from(&self) -> u64 {
+        self.trims.iter().map(|trim| trim.kept_from).max().unwrap_or(1)
+    }
+
+    /// Whether the store no longer has this entry.
+    pub fn has_lost(&self, entry: &Value) -> bool {
+        self.is_deleted || entry["seq"].as_u64() < Some(self.kept_from())
     }
 
     pub fn has_ended(&self) -> bool {
@@ -123,6 +147,7 @@ impl Ledger {
                 Write::Run(write) => {
                     self.write(host, write, end);
                     self.follow_throttles(write.run, write.changes.entries() as usize, clock);
+                    self.follow_replies(write.run, write.changes.entries() as usize);
                 }
                 Write::Hide { run, .. } | Write::Purge { run, .. } => {
                     assert!(self.runs[run].is_hidden, "no program's journal is large enough to be deleted in pieces");
@@ -141,7 +166,11 @@ impl Ledger {
                     );
                 }
                 Write::Delete { run, generation, .. } => self.delete(host, *run, *generation, end),
-                Write::Trim { .. } => self.note("trim", format!("{write:?}")),
+                Write::Trim { run, kept_from, .. } => {
+                    self.note("trim", format!("{write:?}"));
+                    let run = self.runs.get_mut(run).unwrap();
+                    run.trims.push(Trim { kept_from: *kept_from, last_seq: run.entries.len() as u64 });
+                }
                 Write::Lease { task, change } => {
                     self.lease(host, *task, change);
                     self.follow_throttled_lease(*task, change, clock);
@@ -177,11 +206,18 @@ impl Ledger {
         if changes.claim {
             (run.generation, run.owner) = (run.generation + 1, write.write_id.map(|_| host));
         }
+        run.stream.add(run.entries.len() as u64, changes);
+        for row in &changes.chunks {
+            self.note("chunks", format!("{} {} {}", run.id, row.after, String::from_utf8_lossy(&row.bytes)));
+        }
         for segment in &changes.segments {
             for entry in decode(run.entries.len() as u64 + segment.entries, &segment.bytes) {
                 self.note(entry["kind"].as_str().unwrap(), format!("{} {entry}", run.id));
                 if entry["lapsed"] == true {
                     self.note(&format!("lapse-{}", entry["error"]["code"].as_str().unwrap()), &run.id);
+                }
+                if entry["kind"] == "hook.created" && entry["once"] == true {
+                    self.once_hooks.push(entry["url"].as_str().unwrap().into());
                 }
                 self.newly_named.extend(handles_in([&entry]));
                 run.entries.push(entry);

@@ -1,17 +1,22 @@
 //! The real engine, journal, SQLite and probe, in virtual time, under faults that follow from a seed.
 
+mod asks;
 mod blobs;
 mod calls;
 mod checkers;
 mod client;
+mod front;
+mod hooks;
 mod ledger;
 mod load;
 mod panics;
 mod peers;
 mod program;
 mod retries;
+mod streams;
 mod throttles;
 mod turns;
+mod webhooks;
 mod workers;
 mod world;
 
@@ -22,6 +27,7 @@ use std::time::Duration;
 use stepwell::internal::{CatalogStore, ComponentStub, HostNumber, SharedSandbox};
 use stepwell::{Deployment, Host, Paging};
 
+use self::front::Front;
 use self::ledger::Ledger;
 use self::world::{Weather, World};
 use crate::support::*;
@@ -66,6 +72,9 @@ impl Simulator {
             let hosts = Vec::from_iter(other.into_iter().chain([host.clone()]));
             workers::start(&world, &hosts);
             workers::carry_on(&world, &hosts);
+            if world.has_users() {
+                front::come_back(&world, &hosts).await;
+            }
             tokio::time::sleep(CALM).await;
             // A child's time for clean-up may start as its parent's ends.
             for _ in 0..3 {
@@ -97,6 +106,11 @@ impl Simulator {
             deployment.edition = edition;
             host.deploy("probe", deployment.clone()).await.unwrap();
         }
+        if world.has_users() {
+            deployment.edition = world.draw(1..3) as _;
+            deployment.webhook = true;
+            host.deploy(webhooks::HANDLER, deployment).await.unwrap();
+        }
     }
 }
 
@@ -113,9 +127,18 @@ async fn storm(world: &Arc<World>) {
     for _ in 0..world.draw(0..3) {
         workers::start(world, &first_hosts);
     }
+    let mut fronts = Vec::from_iter(first_hosts.iter().map(Front::of));
+    if world.has_users() {
+        tokio::spawn(hooks::click_for_ever(world.clone(), fronts.clone()));
+    }
     for _ in 0..world.draw(4..24) {
-        let (host, number) = hosts[world.draw(0..hosts.len() as u64) as usize].clone();
-        tokio::spawn(client::act(world.clone(), host.clone()));
+        let index = world.draw(0..hosts.len() as u64) as usize;
+        let (host, number) = hosts[index].clone();
+        if world.has_users() && world.chance(0.5) {
+            tokio::spawn(front::act(world.clone(), fronts[index].clone()));
+        } else {
+            tokio::spawn(client::act(world.clone(), host.clone()));
+        }
         world.pause(0.7, 150).await;
         if world.chance(0.04) {
             world.set_clock(Duration::from_millis(world.draw(0..4000)), Duration::from_secs(2));
@@ -128,7 +151,9 @@ async fn storm(world: &Arc<World>) {
                 // The first host is taken for dead, and is not.
                 world.reopen();
             }
-            hosts.push((world.host(true).await, world.last_host()));
+            let host = world.host(true).await;
+            fronts.push(Front::of(&host));
+            hosts.push((host, world.last_host()));
         }
     }
     world.pause(0.8, 1500).await;
@@ -182,7 +207,13 @@ fn the_invariants_hold_for_every_seed() {
                   event.consumed-beside-a-body sleep.elapsed-beside-a-body control.requested-beside-a-body \
                   task heartbeat heartbeat-cancelled answer-accepted task-closed worker-died answered-twice lapse-interrupted lapse-timeout \
                   ticket-grant ticket-start ticket-dismiss ticket-yield throttle-full rate-reached run.retried entry.withdrawn \
-                  child-retried acted-after-failure at-most-once lease-returned upload upload-cut blob-read body-read-blob";
+                  child-retried acted-after-failure at-most-once lease-returned upload upload-cut blob-read body-read-blob \
+                  caller-got-reply caller-got-unwelcome caller-got-not-answered caller-got-run-ended caller-timed-out \
+                  asker-got-reply asker-got-unwelcome asker-got-run-ended asker-shared-a-key asker-timed-out \
+                  ask-carried-over ask-cut-by-continuing state.set state.read journal-read-chunk journal-resumed \
+                  link-read-chunk link-read-reset link-read-crash link-read-expired link-resumed read-to-the-end \
+                  webhook-replied-saved webhook-replied-unsaved webhook-failed-saved webhook-failed-unsaved \
+                  webhook-repeated-unsaved hook-202 hook-410 hook-event-read hook-event-left";
     for what in wanted.split(' ').filter(|_| seeds >= 400) {
         assert!(seen.contains_key(what), "no seed had any {what}");
     }

@@ -1,7 +1,7 @@
 //! Random programs for the probe.
 
 use super::world::World;
-use super::{blobs, throttles};
+use super::{asks, blobs, front, streams, throttles};
 use crate::support::*;
 
 pub const ORIGIN: &str = "http://shop.test";
@@ -23,7 +23,10 @@ pub fn program(world: &World, depth: u32) -> Value {
         let place = world.draw(0..ops.len() as u64 + 1) as usize;
         ops.splice(place..place, blob_and_its_use(world));
     }
-    if depth < 2 && world.chance(0.25) {
+    if world.has_users() {
+        asks::add_listeners(world, &mut ops);
+    }
+    if depth < 2 && world.chance(if world.has_users() { 0.35 } else { 0.25 }) {
         ops.push(json!({"op": "continue", "ops": program(world, depth + 1), "latest_version": world.chance(0.5)}));
     } else if world.chance(0.05) {
         ops.push(json!({"op": "fail"}));
@@ -42,7 +45,7 @@ pub fn options_of(entry: &Value) -> Value {
 
 /// Gives an operation a name of its own, which tells the checkers its options. Handler code prints that name when it
 /// gets the result.
-fn traced(world: &World, op: Value) -> Value {
+pub fn traced(world: &World, op: Value) -> Value {
     let mut op = with_name(world, op);
     if matches!(op["op"].as_str(), Some("step" | "echo" | "call")) {
         op = with(op, throttles::options(world));
@@ -56,8 +59,10 @@ fn traced(world: &World, op: Value) -> Value {
     chain([op, print])
 }
 
-fn with_name(world: &World, op: Value) -> Value {
-    let told = ["op", "attempts", "timeout_ms", "interrupt_on", "do"].into_iter().filter(|&key| !op[key].is_null());
+pub fn with_name(world: &World, op: Value) -> Value {
+    let told = ["op", "attempts", "timeout_ms", "interrupt_on", "do", "emit", "times"]
+        .into_iter()
+        .filter(|&key| !op[key].is_null());
     let name = with(told.map(|key| (key, op[key].clone())).collect(), json!({"mark": world.draw(0..1 << 50)}));
     let task = if op["op"] == "call" { json!({"task": name.to_string()}) } else { json!({}) };
     with(with(op, task), json!({"name": name.to_string()}))
@@ -87,6 +92,9 @@ fn call(world: &World) -> Value {
 }
 
 fn op(world: &World, depth: u32, nesting: u32) -> Value {
+    if world.has_users() && world.chance(0.3) {
+        return front::op(world, depth);
+    }
     let nested = || op(world, depth, nesting + 1);
     let several = |op: &str| json!({"op": op, "times": 1, "limit": 2, "ops": Vec::from_iter((0..world.draw(2..4)).map(|_| nested()))});
     let child = |op: &str| {
@@ -130,7 +138,7 @@ fn op(world: &World, depth: u32, nesting: u32) -> Value {
 }
 
 /// A step whose body works for up to `longest_ms`, and then returns, fails, traps or makes a request.
-fn step(world: &World, longest_ms: u64) -> Value {
+pub fn step(world: &World, longest_ms: u64) -> Value {
     let work_ms = if world.chance(0.3) { 0 } else { world.draw(0..longest_ms) };
     let body = match world.draw(0..30) {
         0 => json!({"op": "step", "do": "trap"}),
@@ -147,5 +155,7 @@ fn step(world: &World, longest_ms: u64) -> Value {
         "timeout_ms": timeout_ms,
         "interrupt_on": world.chance(0.2).then(|| event_type(world)),
     });
+    let emits = world.has_users() && world.chance(0.7);
+    let body = if emits { with(body, streams::options(world)) } else { body };
     traced(world, with(body, options))
 }

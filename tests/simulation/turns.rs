@@ -7,10 +7,14 @@ use super::ledger::{Run, ends_a_copy};
 use super::program::options_of;
 use crate::support::*;
 
-const SETTLED: [&str; 5] = ["event.consumed", "wait.elapsed", "take.empty", "sleep.elapsed", "child.returned"];
+const SETTLED: [&str; 6] =
+    ["event.consumed", "wait.elapsed", "take.empty", "sleep.elapsed", "child.returned", "ask.returned"];
 const ENDS_OF_ATTEMPTS: [&str; 5] =
     ["step.completed", "step.failed", "step.retrying", "step.exhausted", "operation.abandoned"];
-const STARTS: [&str; 11] = [
+const STARTS: [&str; 14] = [
+    "ask.sent",
+    "state.read",
+    "link.created",
     "throttle.awaited",
     "step.started",
     "call.started",
@@ -76,7 +80,9 @@ pub fn overlaps<'a>(run: &'a Run, attempts: &'a [Attempt]) -> impl Iterator<Item
 }
 
 /// The results that are written first and delivered later, so that another can go ahead of them.
-const QUEUED: [&str; 8] = [
+const QUEUED: [&str; 10] = [
+    "state.read",
+    "link.created",
     "step.completed",
     "step.failed",
     "message.published",

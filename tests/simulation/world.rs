@@ -16,9 +16,9 @@ use stepwell::{Host, Options, Status, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::blobs;
 use super::ledger::Ledger;
 use super::peers::{Members, Peer};
+use super::{blobs, webhooks};
 
 /// The most calls on the store within one life.
 const MOST_CALLS: u64 = 60_000;
@@ -83,6 +83,7 @@ impl World {
         options.max_parked = [0, 1, 8, 8][random.random_range(0..4)];
         options.max_instances = [1, 3, 8, 8][random.random_range(0..4)];
         options.retention = random.random_bool(0.3).then_some(Duration::from_secs(1));
+        options.webhook_timeout = webhooks::TIMEOUT;
         if Self::is_for_load(seed) {
             // A run keeps its instance for as long as it is busy, so the others need instances of their own.
             options.max_instances = 8;
@@ -122,6 +123,11 @@ impl World {
     /// Whether a seed has a time of load, and no storms.
     pub fn is_for_load(seed: u64) -> bool {
         seed % 10 == 9
+    }
+
+    /// Whether the seed has asks, chunks, state, hooks for one use and webhooks. They take the place of other work.
+    pub fn has_users(&self) -> bool {
+        self.seed % 3 == 1 && !Self::is_for_load(self.seed)
     }
 
     pub fn draw(&self, range: Range<u64>) -> u64 {
