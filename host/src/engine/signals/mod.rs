@@ -2,6 +2,7 @@
 //!
 //! A part that writes sends a signal here, and so needs to know nothing of the parts that wait.
 
+mod latest;
 mod subscriptions;
 
 use std::collections::BTreeSet;
@@ -11,10 +12,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::sync::{Notify, watch};
 
+use self::latest::{Latest, Receiver};
 use self::subscriptions::Answers;
 pub use self::subscriptions::{AnswerWatch, Subscription};
 use crate::engine::cluster::{Cluster, Notice};
-use crate::engine::per_run::{Held, PerRun};
+use crate::engine::per_run::PerRun;
 use crate::journal::entry::Stored;
 use crate::model::Seq;
 use crate::model::rows::RunKey;
@@ -42,9 +44,9 @@ pub struct Signals {
     messages: watch::Sender<()>,
     throttles: watch::Sender<()>,
     queues: [QueueSignal; QueueGroup::COUNT],
-    subscribers: PerRun<watch::Sender<Seq>>,
+    subscribers: PerRun<Latest<Seq>>,
     answers: PerRun<Answers>,
-    settled: PerRun<watch::Sender<Option<Stored>>>,
+    settled: PerRun<Latest<Option<Stored>>>,
 }
 
 /// Wakes claims in the order in which they began to wait. A `watch` channel would wake them in a random order, which
@@ -71,15 +73,13 @@ impl QueueSignal {
 
 /// One caller's wait for a run to end or be blocked.
 pub struct SettledWatch {
-    receiver: watch::Receiver<Option<Stored>>,
-    _sender: Held<watch::Sender<Option<Stored>>>,
+    receiver: Receiver<Option<Stored>>,
 }
 
 impl SettledWatch {
     /// Returns what was passed to [`Signals::settled`].
     pub async fn wait(&mut self) -> Option<Stored> {
-        self.receiver.changed().await.expect("the watch holds its sender");
-        self.receiver.borrow().clone()
+        self.receiver.changed().await
     }
 }
 
@@ -196,7 +196,7 @@ impl Signals {
 
     pub fn journal_grew(&self, run: RunKey, end: Seq) {
         if let Some(subscribers) = self.subscribers.peek(run) {
-            subscribers.send_modify(|announced| *announced = end.max(*announced));
+            subscribers.update(|announced| *announced = end.max(*announced));
         }
     }
 
@@ -211,15 +211,14 @@ impl Signals {
     }
 
     pub fn watch_until_settled(&self, run: RunKey) -> SettledWatch {
-        let sender = self.settled.hold(run);
-        SettledWatch { receiver: sender.subscribe(), _sender: sender }
+        SettledWatch { receiver: Receiver::new(self.settled.hold(run)) }
     }
 
     /// Wakes the callers that wait for a run, which has ended or is blocked. Pass the `last_entry` only if it and the
     /// first entry describe the whole run. Without it, the callers read the run from the store.
     pub fn settled(&self, run: RunKey, last_entry: Option<Stored>) {
         if let Some(sender) = self.settled.peek(run) {
-            sender.send_replace(last_entry);
+            sender.update(|latest| *latest = last_entry);
         }
     }
 }

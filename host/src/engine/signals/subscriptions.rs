@@ -2,8 +2,9 @@
 //!
 //! Each reads from the store at its own pace and nothing queues for it here, so a slow one never holds a run up.
 
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
 
+use super::latest::{Latest, Receiver};
 use crate::engine::per_run::Held;
 use crate::model::Seq;
 
@@ -12,19 +13,17 @@ const ANSWERS_KEPT: usize = 64;
 
 /// One stream's view of how far a run's journal has grown.
 pub struct Subscription {
-    receiver: watch::Receiver<Seq>,
-    _sender: Held<watch::Sender<Seq>>,
+    receiver: Receiver<Seq>,
 }
 
 impl Subscription {
-    pub(super) fn new(sender: Held<watch::Sender<Seq>>) -> Self {
-        Self { receiver: sender.subscribe(), _sender: sender }
+    pub(super) fn new(latest: Held<Latest<Seq>>) -> Self {
+        Self { receiver: Receiver::new(latest) }
     }
 
     /// Waits for a commit to the run since the last call, and returns the end of the journal as far as it is announced.
     pub async fn changed(&mut self) -> Seq {
-        self.receiver.changed().await.expect("the subscription holds its sender");
-        *self.receiver.borrow_and_update()
+        self.receiver.changed().await
     }
 }
 
