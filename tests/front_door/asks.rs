@@ -120,3 +120,21 @@ async fn a_stop_of_the_host_leaves_the_ask_open() {
     next.send(&id, "go", 0).await;
     assert_eq!(next.ask_with(&id, keyed("a", 1), "90s").await.expect(200)["reply"]["count"], 1);
 }
+
+#[apply(on_each_store)]
+async fn a_retry_never_takes_back_what_an_asker_was_told() {
+    let host = Inside::rust().await;
+    let failing = |then| json!({"op": "step", "fail": 1, "permanent": true, "on_failure": then});
+    let answers_after_its_failure = host.start(json!([failing(answering(json!([])))])).await;
+    host.ask(&answers_after_its_failure, "q", 1).await.expect(200);
+    host.send(&answers_after_its_failure, "end", 0).await;
+    host.settled(&answers_after_its_failure, "failed").await;
+    let refused = host.verb(&answers_after_its_failure, "retry", json!({})).await.refused(409, "acted-after-failure");
+    assert_mentions(refused["detail"].as_str().unwrap(), &[r#"the answer to the ask "q""#]);
+
+    let refuses = host.start(json!([on_ask("q", json!([failing(json!([]))])), wait("end"), {"op": "fail"}])).await;
+    host.ask(&refuses, "q", 1).await.expect(422);
+    host.send(&refuses, "end", 0).await;
+    host.settled(&refuses, "failed").await;
+    host.verb(&refuses, "retry", json!({})).await.refused(409, "version-unfit");
+}

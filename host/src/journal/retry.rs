@@ -4,8 +4,9 @@
 //! module only proposes sets of entries, and a dry replay shows whether the rest of the journal stands without them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
-use super::entry::{Entry, EntryWithdrawn, OperationKind, Settled, Stored};
+use super::entry::{AskAnswered, Entry, EntryWithdrawn, OperationKind, Settled, Stored};
 use super::machine::describe_start;
 use crate::model::failure::Failure;
 use crate::model::rows::{RunKey, RunRow, Status};
@@ -22,6 +23,8 @@ pub struct Survey {
     /// The last entry that started a new operation.
     last_start: Seq,
     failures: Vec<Failed>,
+    /// The last entry that gave the handler a result.
+    last_result: Seq,
     is_cancelled: bool,
     /// The children by the ids that the handler knows.
     pub children: BTreeMap<String, Child>,
@@ -67,6 +70,7 @@ impl Survey {
             last_begun: 0,
             last_start: 0,
             failures: Vec::new(),
+            last_result: 0,
             is_cancelled: false,
             children: BTreeMap::new(),
             unread_results: BTreeMap::new(),
@@ -88,6 +92,9 @@ impl Survey {
             self.failures.clear();
         } else if let Entry::RunRetried(_) = entry {
             self.failures.retain(|failed| failed.operation.is_some());
+        } else if let Entry::AskAnswered(AskAnswered { dropped: false, .. }) = entry {
+            // The handler has dealt with this failure by telling an asker, who may have acted on that.
+            self.failures.pop_if(|failed| failed.seq == self.last_result && failed.operation.is_some());
         } else if let Entry::ChildReturned(Settled { run: Some(run), .. }) = entry
             && !self.children.contains_key(run)
         {
@@ -141,6 +148,9 @@ impl Survey {
     }
 
     fn follow_results(&mut self, seq: Seq, entry: &Entry) {
+        if is_a_result(entry) || end_of_a_wait(entry).is_some() || matches!(entry, Entry::StepCompleted(_)) {
+            self.last_result = seq;
+        }
         if let Entry::CallAnswered(answer) = entry
             && answer.error.is_none()
         {
@@ -183,6 +193,18 @@ fn is_a_result(entry: &Entry) -> bool {
     )
 }
 
+fn end_of_a_wait(entry: &Entry) -> Option<&Settled> {
+    let (Entry::WaitElapsed(settled)
+    | Entry::TakeEmpty(settled)
+    | Entry::SleepElapsed(settled)
+    | Entry::EventConsumed(settled)
+    | Entry::ChildReturned(settled)) = entry
+    else {
+        return None;
+    };
+    Some(settled)
+}
+
 /// Returns what stands for the entry once it is withdrawn.
 pub fn withdrawn(entry: &Entry) -> EntryWithdrawn {
     let (operation, name, error) = if let Entry::StepFailed(step) = entry {
@@ -210,11 +232,13 @@ pub struct Aftermath {
     acts: BTreeMap<Operation, Option<String>>,
     /// The entries of the others, which only wait.
     pub waits: BTreeSet<Seq>,
+    /// The operation that read each unanswered ask, by the ask's event.
+    asks: BTreeMap<String, Operation>,
 }
 
 impl Aftermath {
     pub fn new(first: Operation) -> Self {
-        Self { first, acts: BTreeMap::new(), waits: BTreeSet::new() }
+        Self { first, acts: BTreeMap::new(), waits: BTreeSet::new(), asks: BTreeMap::new() }
     }
 
     pub fn add(&mut self, Stored { seq, stamped }: &Stored) {
@@ -231,18 +255,18 @@ impl Aftermath {
                         | OperationKind::Link
                 );
             if operation >= self.first && !is_harmless {
-                let words = (self.acts.len() < NAMED).then(|| format!("the {kind} {name:?}"));
-                self.acts.entry(operation).or_insert(words);
-                return;
+                return self.add_act(operation, format_args!("the {kind} {name:?}"));
             }
             operation
-        } else if let Entry::WaitElapsed(settled)
-        | Entry::TakeEmpty(settled)
-        | Entry::SleepElapsed(settled)
-        | Entry::EventConsumed(settled)
-        | Entry::ChildReturned(settled) = entry
-        {
+        } else if let Some(settled) = end_of_a_wait(entry) {
+            let asks = settled.events.iter().filter(|event| event.ask && settled.operation >= self.first);
+            self.asks.extend(asks.map(|event| (event.id.clone(), settled.operation)));
             settled.operation
+        } else if let Entry::AskAnswered(answer) = entry
+            && let Some(operation) = self.asks.remove(&answer.event)
+        {
+            // An ask that became unread again would get a second answer.
+            return self.add_act(operation, format_args!("the answer to the ask {:?}", answer.event_type));
         } else if let Entry::OperationAbandoned(abandoned) = entry {
             abandoned.operation
         } else {
@@ -251,6 +275,11 @@ impl Aftermath {
         if operation >= self.first {
             self.waits.insert(*seq);
         }
+    }
+
+    fn add_act(&mut self, operation: Operation, words: fmt::Arguments) {
+        let words = (self.acts.len() < NAMED).then(|| words.to_string());
+        self.acts.entry(operation).or_insert(words);
     }
 
     /// Names what the handler did, or returns `None` if it only waited.
