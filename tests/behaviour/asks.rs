@@ -121,7 +121,9 @@ in_every_setup! {
     }
 
     async fn a_mistake_in_an_answer_blocks_the_run_before_the_code_that_it_woke_goes_on(host) {
-        for (more, code) in [(json!({"bug": true}), "bug"), (json!({"refuse": "invalid-option"}), "invalid-option")] {
+        let denied = json!({"ops": [{"op": "call", "task": "t", "queue": "closed", "on_failure": []}]});
+        let refusing = json!({"refuse": "invalid-option"});
+        for (more, code) in [(json!({"bug": true}), "bug"), (refusing, "invalid-option"), (denied, "queue-denied")] {
             let id = host.start(json!([on_ask("q", with(more, json!({"wake": true}))), woken(), then(json!([]))])).await;
             OpenAsk::new(&host, &id, "q", 1).await;
             assert_eq!(host.settled(&id, "blocked").await["error"]["code"], code);

@@ -15,6 +15,9 @@ use crate::model::json::Json;
 use crate::model::limits::PENDING_BYTES;
 use crate::model::work::Event;
 
+/// An asker's payload can cause these, so they refuse that ask, and do not block the run for everyone.
+const CAUSED_BY_DATA: [Code; 4] = [Code::TooLarge, Code::TooDeep, Code::InvalidName, Code::InvalidJson];
+
 #[derive(Debug, Default)]
 pub(super) struct Answers {
     /// The type of each consumed ask that has no answer yet, by its event.
@@ -31,7 +34,10 @@ impl Answers {
             let Ok(seq) = event.id.parse() else { continue };
             self.open.insert(seq, event.event_type.clone());
             if !will_answer {
-                self.give_up(seq, "a wait or a take has read it, and those cannot answer; use `onAsk` in the handler");
+                self.give_up(
+                    seq,
+                    "a wait or a take has read it, and those cannot answer; use `onAsk` or `on_ask` in the handler",
+                );
             }
         }
     }
@@ -66,6 +72,13 @@ impl Machine {
             let message = "an ask cannot be answered inside a step body; return the reply from the step";
             return Err(self.refuse_call(Failure::permanent(code::IN_BODY, message), Rules::V2));
         }
+        // A mistake in the handler's code blocks the run, as it does outside an answer.
+        if let Err(failure) = &outcome
+            && self.is_a_mistake(failure)
+            && !CAUSED_BY_DATA.iter().any(|code| code.as_str() == failure.code)
+        {
+            return Err(failure.clone());
+        }
         let Some(seq) = event.parse().ok().filter(|seq| self.answers.open.contains_key(seq)) else { return Ok(()) };
         match outcome {
             // With that code, an asker could not tell this run's cancel from its own.
@@ -95,7 +108,7 @@ impl Machine {
     /// Gives an outcome to the asks that a continuation would forget. The asks of a run that ends need no entry.
     pub(super) fn give_up_open_asks(&mut self) {
         while let Some((&seq, _)) = self.answers.open.first_key_value() {
-            self.answers.give_up(seq, "it continued as new first; call `finishAsks` in the handler before that");
+            self.answers.give_up(seq, "it continued as new first; call `finishAsks` or `finish_asks` before that");
         }
         self.write_answers();
     }
