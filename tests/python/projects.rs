@@ -52,6 +52,21 @@ async fn other_tools_and_real_build_backends_are_honoured() {
 }
 
 #[tokio::test]
+async fn a_webhook_handler_s_body_of_bytes_is_sent_as_it_is() {
+    let folder = Folder::new();
+    folder.write("flow/handler.toml", "name = 'flow'\nlanguage = 'python'\nedition = 2\nwebhook = true");
+    let main = "async def main(ctx, request: stepwell.WebhookRequest):\n    return {'status': 200, 'body': request.body_bytes}";
+    folder.write("flow/handler.py", format!("import stepwell\n@stepwell.handler\n{main}\n"));
+    let host = folder.serve(&[]).await;
+    folder.run(&["deploy", "flow"]).await.ok();
+    let reply = host.call("POST", "/webhooks/flow", "some bytes").await;
+    assert_eq!(
+        (reply.headers["content-type"].to_str().unwrap(), &*reply.text),
+        ("application/octet-stream", "some bytes")
+    );
+}
+
+#[tokio::test]
 async fn dev_follows_a_src_layout_its_path_dependency_and_its_workspace_s_lock() {
     let folder = Folder::new();
     let workspace =

@@ -7,6 +7,7 @@ from ._context import Context
 from ._failure import Failure
 from ._json import Unfit, decode, encode_output
 from ._values.preparing import prepare
+from ._webhooks import WebhookReply, WebhookRequest, with_bytes_as_base64
 
 
 class Handler:
@@ -18,6 +19,7 @@ class Handler:
             raise TypeError("a handler is `async def NAME(ctx)` or `async def NAME(ctx, input)`")
         self._function, self._inputs = function, parameters[1:]
         self._shapes: list[Any] = []
+        self._is_webhook = False
 
     def __call__(self, ctx: Context, *input: Any) -> Coroutine[Any, Any, Any]:
         """Calls the function with these very arguments, as a unit test does with a mock of the context."""
@@ -27,6 +29,7 @@ class Handler:
         """Runs during the build, after the top-level code, since an annotation may name a class further down."""
         hints = typing.get_type_hints(self._function, include_extras=True)
         self._shapes = [hints.get(name, Any) for name in self._inputs]
+        self._is_webhook = hints.get("return") is WebhookReply or self._shapes == [WebhookRequest]
         prepare(self._function, self._shapes)
 
     async def run(self, text: str) -> str:
@@ -34,7 +37,8 @@ class Handler:
             inputs = [decode(text, shape) for shape in self._shapes]
         except Unfit as unfit:
             raise Failure("invalid-input", f"the input does not fit the handler's type: {unfit}") from None
-        return encode_output(await self._function(Context(), *inputs), _has_parent)
+        output = await self._function(Context(), *inputs)
+        return encode_output(with_bytes_as_base64(output) if self._is_webhook else output, _has_parent)
 
 
 def _has_parent() -> bool:

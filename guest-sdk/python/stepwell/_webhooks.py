@@ -47,6 +47,13 @@ class WebhookReply(TypedDict):
     headers: NotRequired[dict[str, str]]
     """The host drops those that could harm the origin, such as `set-cookie`."""
     body: NotRequired[Any]
-    """A string is sent as it is, by default as `text/plain`, and any other value as `application/json`."""
+    """A string or bytes are sent as they are, and any other value as `application/json`."""
     body_base64: NotRequired[str]
     """A body of any bytes, in place of `body`."""
+
+
+def with_bytes_as_base64(reply: Any) -> Any:
+    """Moves a body of bytes to `body_base64`. As JSON it would be a string, which the host would send as that text."""
+    if not (isinstance(reply, dict) and isinstance(reply.get("body"), bytes | bytearray)) or "body_base64" in reply:
+        return reply
+    return {**reply, "body": None, "body_base64": binascii.b2a_base64(reply["body"], newline=False).decode()}
