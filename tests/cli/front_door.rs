@@ -143,6 +143,10 @@ async fn deploy_prints_a_webhook_handler_s_url_and_handlers_marks_it() {
     assert_mentions(&plain.stderr, &["lacks these settings", "--webhook"]);
     assert!(!plain.ok().contains("/webhooks/"));
     host.get("/webhooks/pay-in").await.refused(404, "handler-not-found");
+    folder.run(&["deploy", "probe.wasm", "--name", "pay-in", "--webhook"]).await.ok();
+    folder.write("handler.toml", "name = 'pay-in'\nlanguage = 'rust'");
+    let closed = folder.run(&["deploy", "probe.wasm", "--manifest", "handler.toml"]).await;
+    assert_mentions(&closed.stderr, &["/webhooks/pay-in now answers 404"]);
 }
 
 #[tokio::test]

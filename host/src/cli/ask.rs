@@ -133,11 +133,9 @@ impl Ask {
         }
         let listeners = run.waiting_on.iter().filter(|wait| wait.kind == WaitKind::Ask);
         let types = Vec::from_iter(listeners.filter_map(|wait| wait.event_type.as_ref()));
-        (!types.is_empty() && !types.contains(&&self.event_type)).then(|| {
-            format!(
-                "The run is busy with an ask of type {:?}, or does not listen for those. It is ready for {types:?}.",
-                self.event_type
-            )
+        (!types.contains(&&self.event_type)).then(|| {
+            let ready = if types.is_empty() { String::new() } else { format!(" It is ready for {types:?}.") };
+            format!("The run does not listen for asks of type {:?}, or is still answering one.{ready}", self.event_type)
         })
     }
 }

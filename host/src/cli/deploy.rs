@@ -90,9 +90,7 @@ impl Deploy {
                 terminal::print(address);
             }
         }
-        if !has_manifest {
-            redeploy::warn_of_dropped_settings(&mut client, &deployed).await;
-        }
+        redeploy::warn_of_dropped_settings(&mut client, &deployed, has_manifest).await;
         let mut exit = ExitCode::SUCCESS;
         if self.upgrade {
             let report =

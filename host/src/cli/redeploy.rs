@@ -1,5 +1,4 @@
-//! Warns when the deploy of a bare component loses settings. A component holds no manifest, so its version has only
-//! what the flags give.
+//! Warns when a deploy loses settings. A bare component holds no manifest, so its version has only what the flags give.
 
 use super::client::{Client, escape};
 use super::terminal;
@@ -7,7 +6,7 @@ use crate::engine::types::{Created, VersionUse};
 use crate::model::version::{Deployment, Version};
 
 /// Compares a new version with the one that it has replaced. The deploy has succeeded, so this cannot fail it.
-pub async fn warn_of_dropped_settings(client: &mut Client<'_>, deployed: &Created<Version>) {
+pub async fn warn_of_dropped_settings(client: &mut Client<'_>, deployed: &Created<Version>, has_manifest: bool) {
     if !deployed.is_new {
         return;
     }
@@ -17,6 +16,15 @@ pub async fn warn_of_dropped_settings(client: &mut Client<'_>, deployed: &Create
     // The list is newest first.
     let Ok(versions) = client.list::<VersionUse>(&path, version.abs_diff(*previous) as usize + 1).await else { return };
     let Some(old) = versions.items.iter().find(|listed| listed.version.version == *previous) else { return };
+    if has_manifest {
+        // Other changes of a manifest affect only new runs, but this one turns away every caller at once.
+        if old.version.deployment.webhook && !new.deployment.webhook {
+            terminal::note(format_args!(
+                "warning: /webhooks/{handler} now answers 404, because version {version} lacks `webhook = true`."
+            ));
+        }
+        return;
+    }
     let dropped = dropped(&old.version.deployment, &new.deployment);
     if !dropped.is_empty() {
         terminal::note(format_args!(

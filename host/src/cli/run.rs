@@ -91,9 +91,7 @@ impl RunArgs {
                 if deployed.is_new {
                     terminal::note(deploy::summary(&deployed));
                 }
-                if !has_manifest {
-                    redeploy::warn_of_dropped_settings(&mut client, &deployed).await;
-                }
+                redeploy::warn_of_dropped_settings(&mut client, &deployed, has_manifest).await;
                 handler = deployed.value.handler;
             }
             let mut new = NewRun {

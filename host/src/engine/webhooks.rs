@@ -168,7 +168,10 @@ impl Webhooks {
         match reply {
             Ok(WebReply { response, dropped }) => {
                 if !dropped.is_empty() {
-                    self.log(call, &id, "a webhook handler may not set these headers", &format!("{dropped:?}"));
+                    let cause = format!(
+                        "{dropped:?} were dropped, since the reply has the console's origin; docs/webhooks.md lists the allowed ones"
+                    );
+                    self.log(call, &id, "a webhook handler may not set these headers", &cause);
                 }
                 Ok(response)
             }

@@ -51,7 +51,7 @@ const REFUSED_PREFIXES: [&str; 11] = [
 #[serde(deny_unknown_fields)]
 struct Output {
     status: u16,
-    headers: Option<BTreeMap<String, String>>,
+    headers: Option<BTreeMap<String, Json>>,
     body: Option<Json>,
     body_base64: Option<String>,
 }
@@ -98,12 +98,13 @@ impl WebReply {
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
 
         let headers = headers.unwrap_or_default();
-        let header_bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        let header_bytes: usize = headers.iter().map(|(name, value)| name.len() + value.as_str().len()).sum();
         if headers.len() > HEADERS || header_bytes > HEADER_BYTES {
             return Err(format!("it has more than {HEADERS} headers, or more than {HEADER_BYTES} bytes of them"));
         }
         let mut dropped = Vec::new();
         for (name, value) in headers {
+            let value: String = value.decode().map_err(|_| format!("its header {name:?} is not a string"))?;
             let invalid = || format!("HTTP cannot carry its header {name:?}");
             let value = HeaderValue::try_from(value).map_err(|_| invalid())?;
             let name = HeaderName::try_from(&name).map_err(|_| invalid())?;

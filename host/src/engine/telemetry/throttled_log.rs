@@ -21,7 +21,7 @@ impl ThrottledLog {
 
     pub fn log(&mut self, what: &str, error: &str, now: Timestamp) {
         if let Some(count) = self.count(now) {
-            tracing::warn!(count, "{what}: {}", error.escape_debug());
+            tracing::warn!(count, "{what}: {}", indented(error));
         }
     }
 
@@ -40,7 +40,16 @@ impl ThrottledLog {
     }
 }
 
-#[cfg(test)]
+/// Keeps a traceback readable, while no line of it can pass for a line of the log, or control a terminal.
+fn indented(text: &str) -> String {
+    Vec::from_iter(text.lines().map(|line| line.replace(char::is_control, " "))).join("\n  | ")
+}
+
+#[test]
+fn the_further_lines_of_an_error_are_marked_as_its_own() {
+    assert_eq!(indented("in \"é\"\r\nWARN \x1b[2J\rforged\n"), "in \"é\"\n  | WARN  [2J forged");
+}
+
 #[test]
 fn errors_are_logged_once_a_minute_with_their_count() {
     let mut log = ThrottledLog::default();
