@@ -106,7 +106,7 @@ async fn a_bad_project_gets_a_plain_message() {
     edit(&folder, "handler.c", "return greeting;", "return greeting");
     folder.run(&["build", HOME]).await.fails_with(&["handler.c:16", "expected ';'", "the build failed"]);
     edit(&folder, "handler.toml", "cpu_ms", "cpu");
-    folder.run(&["build", HOME]).await.fails_with(&["handler.toml", "line 13", "unknown field `cpu`", "`cpu_ms`"]);
+    folder.run(&["build", HOME]).await.fails_with(&["handler.toml", "line 16", "unknown field `cpu`", "`cpu_ms`"]);
 }
 
 #[tokio::test]

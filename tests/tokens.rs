@@ -10,8 +10,8 @@ const ROLES: [&str; 5] = ["read", "send", "operate", "admin", "host"];
 const ROUTES: [&str; 5] = [
     "GET /v1/runs, GET /v1/runs/{id}, GET /v1/runs/{id}/events, GET /v1/runs/{id}/journal, GET /v1/runs/{id}/steps, \
      GET /v1/blobs/{id}, GET /v1/queues, GET /v1/inbox, GET /v1/handlers, GET /v1/handlers/{name}/versions, GET /v1/schedules, \
-     GET /v1/run-counts, GET /v1/throttles",
-    "POST /v1/runs, POST /v1/runs/{id}/events, POST /v1/blobs",
+     GET /v1/run-counts, GET /v1/throttles, GET /v1/runs/{id}/state",
+    "POST /v1/runs, POST /v1/runs/{id}/events, POST /v1/blobs, POST /v1/runs/{id}/ask, POST /v1/runs/{id}/links",
     "POST /v1/runs/{id}/pause, POST /v1/runs/{id}/resume, POST /v1/runs/{id}/cancel, POST /v1/runs/{id}/fork, \
      GET /v1/runs/{id}/export, DELETE /v1/runs/{id}, POST /v1/handlers/{name}/upgrade, POST /v1/handlers/{name}/rollback, \
      PUT /v1/schedules/{name}, DELETE /v1/schedules/{name}, POST /v1/schedules/{name}/pause, POST /v1/schedules/{name}/resume, \
@@ -21,6 +21,10 @@ const ROUTES: [&str; 5] = [
     "GET /metrics, GET /v1/relays, DELETE /v1/relays/{name}, POST /v1/relays/{name}/redeliver, \
      GET /v1/backup, GET /v1/verify",
 ];
+
+/// These need no token.
+pub const OPEN_ROUTES: [&str; 4] =
+    ["GET /healthz", "POST /hooks/{token}", "GET /links/{token}", "POST /webhooks/{handler}"];
 
 /// Only `work` and `admin` may use these.
 const WORK_ROUTES: [&str; 5] = [
@@ -76,7 +80,7 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
             let status = async |caller: &Api| {
                 caller.open(&method.to_uppercase(), &path.replace(['{', '}'], ""), ()).await.0.status.as_u16()
             };
-            if ["GET /healthz", "POST /hooks/{token}"].contains(&&*route) {
+            if OPEN_ROUTES.contains(&&*route) {
                 assert!([200, 404].contains(&status(&shop).await), "{route}");
                 continue;
             }

@@ -216,7 +216,7 @@ in_every_setup! {
 
     async fn another_failure_with_the_cancel_s_code_ends_no_listener(host) {
         let id = host.start(json!([on_ask("q", json!({})), wait("end")])).await;
-        host.ask(&id, "q", json!({"refuse": "cancelled"})).await.refused(409, "not-answered");
+        host.ask(&id, "q", json!({"refuse": "cancelled"})).await.refused(422, "cancelled");
         assert_eq!(host.ask(&id, "q", 0).await.expect(200)["reply"]["count"], 2);
     }
 

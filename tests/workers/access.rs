@@ -1,6 +1,7 @@
 //! Who may call a queue, and who may work on it.
 
 use super::*;
+use crate::tokens::OPEN_ROUTES;
 
 const WORK_ROUTES: [&str; 7] = [
     "POST /v1/queues/{queue}/claim",
@@ -11,7 +12,6 @@ const WORK_ROUTES: [&str; 7] = [
     "POST /v1/blobs",
     "GET /v1/blobs/{id}",
 ];
-const OPEN_ROUTES: [&str; 2] = ["GET /healthz", "POST /hooks/{token}"];
 
 /// Starts a host that requires tokens, and returns it with its owner's client.
 async fn guarded(folder: &Folder) -> (Serving, Api) {
