@@ -145,6 +145,22 @@ async fn spans_are_sent_again_when_the_collector_is_busy() {
     assert_eq!(collector.seen()[2].bytes, collector.seen()[0].bytes);
 }
 
+#[apply(on_each_store)]
+async fn a_span_that_ends_while_the_host_is_stopping_is_sent() {
+    let collector = Mock::new().await;
+    let host = Inside::new(Setup { otlp_endpoint: Some(collector.url("")), ..Setup::default() }).await;
+    let id = host.start(json!([{"op": "sleep", "ms": 1000}])).await;
+    host.parked(&id, 1).await;
+    let held = host.store.hold_entry("run.completed");
+    host.clock.advance(1001);
+    let held = held.await;
+    let mut stop = Box::pin(host.host.stop());
+    assert!(futures::FutureExt::now_or_never(&mut stop).is_none());
+    drop(held);
+    stop.await;
+    assert_mentions(&collector.seen()[0].body, &[&id]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_log_can_be_json() {
     let folder = Folder::new();

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use self::supervision::Supervisor;
 pub use self::supervision::{TaskState, catch_panic};
 
-/// How long [`Tasks::with_grace`] lets work continue after a stop is requested.
+/// How long [`with_grace_after`] lets work continue.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// The future of a background task.
@@ -55,6 +55,11 @@ impl Tasks {
         self.listeners.spawn(self.stopped.clone().run_until_cancelled_owned(self.supervise(name, make)));
     }
 
+    /// Like [`Self::spawn_loop`], for a loop that reports on the other tasks, and so ends after the host has stopped.
+    pub fn spawn_reporter<F: Loop>(&self, name: &str, make: impl FnMut() -> F + Send + 'static) {
+        self.listeners.spawn(self.supervise(name, make));
+    }
+
     /// Returns a future that runs the loop, and replaces it after each panic until a stop is requested.
     pub fn supervise<F: Loop, M: FnMut() -> F + Send + 'static>(&self, name: &str, make: M) -> impl Loop + use<F, M> {
         self.supervisor.clone().run(name.to_owned(), make, self.stopping.clone())
@@ -87,15 +92,7 @@ impl Tasks {
     /// Runs `work`, and drops it a few seconds after a stop is requested. A host that lasts for one command needs that
     /// time to finish its deliveries and chores.
     pub async fn with_grace<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let deadline = async {
-            self.stopping().await;
-            tokio::time::sleep(GRACE).await;
-        };
-        tokio::select! {
-            biased;
-            done = work => Some(done),
-            () = deadline => None,
-        }
+        with_grace_after(&self.stopping, work).await
     }
 
     /// Requests a stop, and waits for every task. `hand_over_duties` runs as soon as the duties' tasks have ended.
@@ -113,5 +110,18 @@ impl Tasks {
         self.work.wait().await;
         self.stopped.cancel();
         self.listeners.wait().await;
+    }
+}
+
+/// Runs `work`, and drops it a few seconds after `end` is cancelled.
+pub async fn with_grace_after<T>(end: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {
+    let deadline = async {
+        end.cancelled().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        biased;
+        done = work => Some(done),
+        () = deadline => None,
     }
 }

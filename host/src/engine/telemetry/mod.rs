@@ -68,8 +68,8 @@ impl Telemetry {
     pub fn start(&self, environment: &Arc<dyn Environment>, tasks: &Arc<Tasks>) {
         if let Some(tracer) = self.tracer.clone() {
             let environment = environment.clone();
-            let host_tasks = tasks.clone();
-            tasks.spawn_loop("traces", move || tracer.clone().export(environment.clone(), host_tasks.clone()));
+            let stopped = tasks.stopped();
+            tasks.spawn_reporter("traces", move || tracer.clone().export(environment.clone(), stopped.clone()));
         }
     }
 

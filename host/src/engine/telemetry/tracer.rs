@@ -14,11 +14,12 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector};
 use opentelemetry_sdk::trace::{Config, SamplingDecision, ShouldSample, SpanData, SpanExporter as _};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::ThrottledLog;
 use super::collector::{Collector, CollectorClient, variable};
 use crate::engine::environment::Environment;
-use crate::engine::tasks::Tasks;
+use crate::engine::tasks::with_grace_after;
 use crate::model::failure::Failure;
 use crate::model::rows::RunHeader;
 use crate::model::time::Timestamp;
@@ -113,8 +114,8 @@ impl Tracer {
         }
     }
 
-    /// Sends the queued spans at intervals, and once more when the host stops.
-    pub async fn export(self: Arc<Self>, environment: Arc<dyn Environment>, tasks: Arc<Tasks>) {
+    /// Sends the queued spans at intervals, and once more when the host has stopped and no more can end.
+    pub async fn export(self: Arc<Self>, environment: Arc<dyn Environment>, stopped: CancellationToken) {
         let client = CollectorClient { collector: self.collector.clone(), environment, failure: Arc::default() };
         let exporter = match exporter(client.clone()) {
             Ok(exporter) => exporter,
@@ -126,13 +127,13 @@ impl Tracer {
         let mut is_last = false;
         let passes = async {
             while !is_last {
-                is_last = tasks.until_stopping(tokio::time::sleep(interval)).await.is_none();
+                is_last = stopped.run_until_cancelled(tokio::time::sleep(interval)).await.is_none();
                 if let Err(error) = self.send(&exporter, &client).await {
                     errors.log("spans were dropped", &error, client.environment.now());
                 }
             }
         };
-        tasks.with_grace(passes).await;
+        with_grace_after(&stopped, passes).await;
     }
 
     async fn send(&self, exporter: &SpanExporter, client: &CollectorClient) -> Result<(), String> {
