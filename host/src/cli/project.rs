@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 
 use super::settings::Settings;
 use super::{input, terminal};
-use crate::project::{Language, MANIFEST, Manifest, Project};
+use crate::project::{Language, MANIFEST, Manifest, Project, Template};
 
 #[derive(clap::Args)]
 pub struct New {
@@ -16,6 +16,9 @@ pub struct New {
     /// The handler's language
     #[arg(long)]
     lang: Language,
+    /// What to start from
+    #[arg(long, value_enum, default_value_t)]
+    template: Template,
 }
 
 #[derive(clap::Args)]
@@ -27,7 +30,7 @@ pub struct Build {
 
 impl New {
     pub fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let name = Project::create(&self.folder, self.lang)?.manifest.name;
+        let name = Project::create(&self.folder, self.lang, self.template)?.manifest.name;
         let folder = self.folder.to_string_lossy();
         if settings.json {
             terminal::print_json(&serde_json::json!({ "handler": name, "folder": folder }));

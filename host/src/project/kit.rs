@@ -35,13 +35,13 @@ fn digest_of(files: impl Iterator<Item = (&'static str, impl AsRef<[u8]>)>) -> S
 }
 
 pub fn unpack(folder: &str, to: &Path) -> anyhow::Result<()> {
-    without_template(folder).try_for_each(|(path, bytes)| write(&to.join(path), bytes))
+    without_templates(folder).try_for_each(|(path, bytes)| write(&to.join(path), bytes))
 }
 
 /// Unpacks into a folder that is named after the kit's digest. No other content is ever written there, so a file of the
 /// right length is whole, and is not read. A file that an interrupted unpack left short is written again.
 fn unpack_once(folder: &str, to: &Path) -> anyhow::Result<()> {
-    without_template(folder).try_for_each(|(path, bytes)| {
+    without_templates(folder).try_for_each(|(path, bytes)| {
         let path = to.join(path);
         if fs::metadata(&path).is_ok_and(|found| found.len() == bytes.len() as u64) {
             Ok(())
@@ -51,8 +51,8 @@ fn unpack_once(folder: &str, to: &Path) -> anyhow::Result<()> {
     })
 }
 
-fn without_template(folder: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    files(folder).filter(|(path, _)| !path.starts_with("template/"))
+fn without_templates(folder: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
+    files(folder).filter(|(path, _)| !path.starts_with("templates/"))
 }
 
 /// Writes a file unless it already has this content, since compilers rebuild when a modification time changes.

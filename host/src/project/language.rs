@@ -24,13 +24,13 @@ impl Language {
         }
     }
 
-    /// Returns the folder of the kit that is copied into a project, and the copy's path within `.build`.
-    pub(super) fn sdk(self) -> (&'static str, &'static str) {
+    /// Returns each folder of the kit that is copied into a project, with the copy's path within `.build`.
+    pub(super) fn sdk(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Rust => ("guest-sdk/rust", "sdk"),
-            Self::Typescript => ("guest-sdk/typescript/src", "sdk"),
-            Self::Python => ("guest-sdk/python/stepwell", "sdk/stepwell"),
-            Self::C => ("guest-sdk/c/src", "sdk"),
+            Self::Rust => &[("guest-sdk/rust", "sdk")],
+            Self::Typescript => &[("guest-sdk/typescript/src", "sdk"), ("guest-sdk/typescript/testing", "testing")],
+            Self::Python => &[("guest-sdk/python/stepwell", "sdk/stepwell")],
+            Self::C => &[("guest-sdk/c/src", "sdk")],
         }
     }
 

@@ -14,6 +14,24 @@ pub const MANIFEST: &str = "handler.toml";
 /// The one key of the config whose value a TypeScript build reads.
 pub(super) const NODE_ENV: &str = "NODE_ENV";
 
+const DEFAULT_SETTINGS: &str = r#"
+# The origins that steps may call, such as "https://api.example.com".
+allow_http = []
+
+# The queues whose workers the handler may call, such as "default".
+allow_queues = []
+
+# Whether anyone may start the handler with a request to /webhooks/NAME.
+webhook = false
+
+# The most memory for a run, and the most processor time between two operations.
+memory_mib = 256
+cpu_ms = 30000
+
+# Settings that the handler reads. Each value is a string.
+[config]
+"#;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
@@ -113,30 +131,10 @@ impl Manifest {
     }
 
     /// Returns the manifest of a new project.
-    pub(super) fn text_for(name: &str, language: Language) -> String {
+    pub(super) fn text_for(name: &str, language: Language, settings: Option<&str>) -> String {
         let name = toml::Value::from(name);
         let language = serde_json::json!(language);
-        format!(
-            r#"name = {name}
-language = {language}
-edition = {LATEST_EDITION}
-
-# The origins that steps may call, such as "https://api.example.com".
-allow_http = []
-
-# The queues whose workers the handler may call, such as "default".
-allow_queues = []
-
-# Whether anyone may start the handler with a request to /webhooks/NAME.
-webhook = false
-
-# The most memory for a run, and the most processor time between two operations.
-memory_mib = 256
-cpu_ms = 30000
-
-# Settings that the handler reads. Each value is a string.
-[config]
-"#
-        )
+        let settings = settings.unwrap_or(DEFAULT_SETTINGS).trim_start();
+        format!("name = {name}\nlanguage = {language}\nedition = {LATEST_EDITION}\n\n{settings}")
     }
 }

@@ -7,6 +7,7 @@ mod manifest;
 mod python;
 mod rust;
 mod sources;
+mod template;
 mod tool;
 mod typescript;
 
@@ -19,6 +20,7 @@ pub use self::kit::user_cache;
 pub use self::language::Language;
 pub use self::manifest::{MANIFEST, Manifest};
 pub use self::sources::Sources;
+pub use self::template::Template;
 use crate::model::limits::check_name;
 
 /// The folder of a project's tests.
@@ -39,25 +41,19 @@ impl Project {
     }
 
     /// Writes a new project that runs without edits. The handler is named after the folder.
-    pub fn create(folder: &Path, language: Language) -> anyhow::Result<Self> {
+    pub fn create(folder: &Path, language: Language, template: Template) -> anyhow::Result<Self> {
         let is_hidden = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
         let in_use = fs::read_dir(folder).is_ok_and(|entries| entries.flatten().any(|entry| !is_hidden(&entry)));
         ensure!(!in_use, "{} is not empty; name a new or empty folder", folder.display());
         let name = std::path::absolute(folder)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
         check_name("the folder's name, which names the handler,", &name)?;
-        let manifest = Manifest::text_for(&name, language);
+        let files = template.files(language, &name)?;
         let write = || {
-            for (path, bytes) in kit::files(&format!("{}/template", language.kit_folder())) {
-                kit::write(
-                    &folder.join(path),
-                    str::from_utf8(bytes)?.replace("{{name}}", &package_name(&name)).as_bytes(),
-                )?;
-            }
+            files.iter().try_for_each(|(path, text)| kit::write(&folder.join(path), text.as_bytes()))?;
             if !folder.join(".gitignore").exists() {
                 fs::write(folder.join(".gitignore"), format!(".build\n.stepwell\n{}", language.ignored()))?;
             }
-            fs::write(folder.join(MANIFEST), &manifest)?;
-            let project = Self::new(folder, toml::from_str(&manifest)?)?;
+            let project = Self::new(folder, toml::from_slice(&fs::read(folder.join(MANIFEST))?)?)?;
             project.copy_sdk().map(|()| project)
         };
         write().with_context(|| format!("cannot write the project to {}", folder.display()))
@@ -100,14 +96,13 @@ impl Project {
 
     /// Copies the SDK into the build folder, where editors find its types, and Cargo and clang find its code.
     fn copy_sdk(&self) -> anyhow::Result<()> {
-        let (from, to) = self.manifest.language.sdk();
         if self.manifest.language == Language::Python {
             // This file lets pip install the copy.
             kit::files(Language::Python.kit_folder())
                 .filter(|(path, _)| *path == "pyproject.toml")
                 .try_for_each(|(path, bytes)| kit::write(&self.build_folder().join("sdk").join(path), bytes))?;
         }
-        kit::unpack(from, &self.build_folder().join(to))
+        self.manifest.language.sdk().iter().try_for_each(|(from, to)| kit::unpack(from, &self.build_folder().join(to)))
     }
 
     fn build_folder(&self) -> PathBuf {
@@ -130,11 +125,4 @@ async fn lock(folder: &Path) -> anyhow::Result<File> {
     let open = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
     let file = open.with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(tokio::task::spawn_blocking(|| file.lock().map(|()| file)).await??)
-}
-
-/// Turns a handler's name into a package name that Cargo, npm and pip all accept.
-fn package_name(name: &str) -> String {
-    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let start = (!words.first().is_some_and(|word| word.starts_with(char::is_alphabetic))).then_some("handler");
-    start.into_iter().chain(words).collect::<Vec<_>>().join("-").to_lowercase()
 }
