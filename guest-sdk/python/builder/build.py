@@ -41,7 +41,9 @@ class Build:
             for file in (stamp, layer, self._stage / "packages.zip"):
                 file.unlink(missing_ok=True)
             return engine
-        wanted = [name for name in self._imports.first if name.partition(".")[0] in installed]
+        # The SDK's adapter for a package is loaded with it, so that an edit does not repeat the adapter's rehearsal.
+        packages = {name: name.removeprefix("stepwell.").partition(".")[0] for name in self._imports.first}
+        wanted = [name for name, package in packages.items() if package in installed]
         key = [str(engine), self._sources.stamp, wanted]
         made: dict[str, Any] = {}
         with suppress(FileNotFoundError, ValueError):

@@ -56,11 +56,17 @@ def is_cancel(failure: native.Failure) -> bool:
 
 
 def from_body(error: BaseException, edition: int) -> wire.Failure:
-    """A client library wraps the failure of a request in an error of its own."""
-    failure = next(filter(None, map(_deliberate, _causes(error))), None)
-    if failure is None and edition > 1:
-        failure = vendor_failure(error)
+    failure = known_failure(error) if edition > 1 else _wrapped_failure(error)
     return _to_host(failure or Failure("error", describe(error), retryable=True), error)
+
+
+def known_failure(error: BaseException) -> Failure | None:
+    return _wrapped_failure(error) or vendor_failure(error)
+
+
+def _wrapped_failure(error: BaseException) -> Failure | None:
+    """A client library wraps the failure of a request in an error of its own."""
+    return next(filter(None, map(_deliberate, _causes(error))), None)
 
 
 def from_handler(error: BaseException) -> wire.Failure:
@@ -109,8 +115,8 @@ def stack(error: BaseException) -> str:
     whole = traceback.TracebackException.from_exception(error)
     parts = [whole]
     for part in parts:
-        part.stack[:] = [
-            frame for frame in part.stack if not frame.filename.removeprefix("/python/").startswith(_PLUMBING)
-        ]
+        frames = [frame for frame in part.stack if not frame.filename.removeprefix("/python/").startswith(_PLUMBING)]
+        # Pydantic AI has forty frames above a tool's, which would push that one past a stack's limit of 16 KiB.
+        part.stack[:] = [frame for frame in frames[:-1] if not frame.filename.startswith("pydantic_ai/")] + frames[-1:]
         parts += filter(None, [part.__cause__, part.__context__, *(part.exceptions or [])])
     return text("".join(whole.format()).rstrip())

@@ -36,6 +36,7 @@ _LIBRARIES = {
     "pydantic_ai": "pydantic_ai",
     "pydantic_ai.models.openai": "pydantic_ai",
     "pydantic_ai.models.anthropic": "pydantic_ai",
+    "stepwell.pydantic_ai": "durable_agent",
 }
 # A scene takes a few hundred rounds. With a version that it does not fit, it might never end.
 _MOST_ROUNDS = 10_000

@@ -20,10 +20,14 @@ def look_up(city: str) -> str:
     return "Sunny."
 
 
-async def _agent(vendor: str, kind: str, name: str) -> None:
+def model_of(vendor: str, kind: str, name: str) -> Any:
     providers = importlib.import_module(f"pydantic_ai.providers.{vendor.lower()}")
     provider = getattr(providers, f"{vendor}Provider")(api_key="key", base_url=ORIGIN)
-    model = getattr(sys.modules[f"pydantic_ai.models.{vendor.lower()}"], kind)(name, provider=provider)
+    return getattr(sys.modules[f"pydantic_ai.models.{vendor.lower()}"], kind)(name, provider=provider)
+
+
+async def _agent(vendor: str, kind: str, name: str) -> None:
+    model = model_of(vendor, kind, name)
     for output in (str, Place):
         agent = pydantic_ai.Agent(model, name="agent", instructions="Answer.", output_type=output, tools=[look_up])
         await agent.run("Hello.")
