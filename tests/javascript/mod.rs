@@ -1,5 +1,6 @@
 //! The JavaScript runtime that TypeScript handlers run on, and their builder.
 
+mod ai;
 mod answers;
 mod blobs;
 mod crypto;

@@ -2,6 +2,7 @@
 
 import type { Outcome } from "stepwell:task/operations@1.0.0";
 import type { Work } from "./attempt.ts";
+import { currentFrame, runInFrame } from "./frame.ts";
 import { abandon, begin, type Pending } from "./operations.ts";
 
 interface Racer {
@@ -55,6 +56,9 @@ class Operation<T> implements Pending, Racer {
   }
 }
 
+/** Whether `Scope.enclose` has been used. Until then no operation needs to look at its frame. */
+let hasEnclosed = false;
+
 export class Scope implements Racer {
   /** The outermost scope never loses, so it keeps none. */
   readonly #open: Set<Racer> | undefined;
@@ -64,9 +68,23 @@ export class Scope implements Racer {
     if (outer) this.#open = new Set();
   }
 
+  /** Runs `code` in a new scope, which has each operation that it begins, with whatever context, also after an `await`. */
+  static enclose<T>(code: (scope: Scope) => T): T {
+    hasEnclosed = true;
+    const { owner, stores } = currentFrame();
+    const scope = new Scope(Scope.#enclosing() ?? new Scope());
+    return runInFrame({ owner, stores: new Map(stores).set(Scope, scope) }, () => code(scope));
+  }
+
+  static #enclosing(): Scope | undefined {
+    return currentFrame().stores?.get(Scope) as Scope | undefined;
+  }
+
   /** An operation that is abandoned never settles, so the code that awaits it goes no further. */
   operation<T>(start: () => bigint, read: (outcome: Outcome) => T, work?: Work): Promise<T> {
     for (let scope: Scope = this; scope.outer; scope = scope.outer) if (scope.#hasLost) return new Promise(() => {});
+    const enclosing = hasEnclosed ? Scope.#enclosing() : undefined;
+    for (let scope = enclosing; scope; scope = scope.outer) if (scope.#hasLost) return new Promise(() => {});
     const operation = new Operation(this, read, work);
     try {
       operation.number = begin(start, operation);
@@ -74,6 +92,7 @@ export class Scope implements Racer {
       return Promise.reject(refusal);
     }
     for (let scope: Scope = this; scope.outer; scope = scope.outer) scope.#open?.add(operation);
+    for (let scope = enclosing; scope; scope = scope.outer) scope.#open?.add(operation);
     return abandonable(operation.promise(), operation);
   }
 

@@ -41,6 +41,7 @@ export function resolution(edition, optional) {
   const setup = (build) => {
     resolveBuiltins(build, edition);
     refuseBinaries(build);
+    resolveAdapter(build, edition);
     if (edition !== 1) avoidRandomPools(build);
     if (optional.length > 0) deferMissing(build, optional);
   };
@@ -51,6 +52,23 @@ export function resolution(edition, optional) {
     loader: { ".md": "text" },
     plugins: [{ name: "stepwell", setup }],
   };
+}
+
+/**
+ * The adapter for the AI SDK is in the kit, which has no `ai`. It gets the one that its importer would get.
+ * @type {(build: PluginBuild, edition: number) => void}
+ */
+function resolveAdapter(build, edition) {
+  const folder = join(KIT, "src/ai");
+  let importersAi = "";
+  build.onResolve({ filter: /^@stepwell\/sdk\/ai$/ }, async ({ path, importer, resolveDir }) => {
+    if (edition === 1) return { errors: [{ text: `${path} needs edition 2; set \`edition = 2\` in handler.toml` }] };
+    const found = await build.resolve("ai", { kind: "import-statement", importer, resolveDir });
+    if (found.errors.length > 0) return { errors: [{ text: 'Could not resolve "ai"' }] };
+    importersAi = found.path;
+    return { path: join(folder, "index.ts") };
+  });
+  build.onResolve({ filter: /^ai$/ }, ({ resolveDir }) => (resolveDir === folder ? { path: importersAi } : undefined));
 }
 
 /** @type {(build: PluginBuild) => void} */

@@ -1,0 +1,70 @@
+/**
+ * Makes a tool's error end the AI SDK's call. The AI SDK catches whatever a tool throws, shows it to the model as text,
+ * and goes on. That would hide a cancel, an interrupt or a bug from the handler.
+ */
+
+import { cancellation } from "../operations.ts";
+import type { Message } from "./provider.ts";
+
+/** What the AI SDK passes to a tool's `execute`. */
+export interface ToolCall {
+  toolCallId: string;
+  /** The calls that a model makes together get the same array. */
+  messages: Message[];
+  abortSignal?: AbortSignal | undefined;
+}
+
+/** The AI SDK writes a thrown value that is no `Error` as JSON for the model, outside its `try`. That throws the cause. */
+class ToolError {
+  constructor(readonly cause: unknown) {}
+
+  toJSON(): never {
+    throw this.cause;
+  }
+}
+
+export class ToolErrors {
+  readonly #batches = new WeakMap<Message[], AbortController>();
+  readonly #byCallId = new Map<string, unknown>();
+
+  /** The signal fires when a tool that was called with this one fails, or when the caller's own signal does. */
+  signalFor({ messages, toolCallId, abortSignal }: ToolCall): AbortSignal {
+    this.#byCallId.delete(toolCallId);
+    const batch = this.#batches.get(messages) ?? new AbortController();
+    this.#batches.set(messages, batch);
+    return abortSignal ? AbortSignal.any([abortSignal, batch.signal]) : batch.signal;
+  }
+
+  /** Returns what the tool must throw. */
+  note({ messages, toolCallId }: ToolCall, error: unknown): unknown {
+    this.#byCallId.set(toolCallId, error);
+    if (cancellation) {
+      // The cancel reaches each running tool by itself, which may then clean up. Only those that start later are stopped.
+      this.#batches.set(messages, abortedWith(error));
+    } else {
+      this.#batches.get(messages)?.abort(error);
+    }
+    // An approved tool runs before the first call of the model, where `streamText` would only log what was thrown.
+    return hasPart(messages.at(-1), "tool-approval-response") ? error : new ToolError(error);
+  }
+
+  /** Throws the error of a tool that has got as far as the next prompt. */
+  throwIfIn(prompt: Message[]): void {
+    const last = prompt.at(-1);
+    if (last?.role !== "tool" || typeof last.content === "string") return;
+    for (const { toolCallId, output } of last.content) {
+      const isError = (output as { type: string } | undefined)?.type === "error-text";
+      if (isError && this.#byCallId.has(toolCallId as string)) throw this.#byCallId.get(toolCallId as string);
+    }
+  }
+}
+
+function abortedWith(reason: unknown): AbortController {
+  const controller = new AbortController();
+  controller.abort(reason);
+  return controller;
+}
+
+function hasPart(message: Message | undefined, type: string): boolean {
+  return Array.isArray(message?.content) && message.content.some((part) => part.type === type);
+}
