@@ -36,7 +36,7 @@ async fn each_agent_streams_from_the_model_and_calls_its_tool() {
     host.call("PUT", "/v1/secrets/model-key", key.to_string()).await.expect(204);
     for agent in ["agent-typescript", "agent-python"] {
         let config = json!({"api": format!("{}/v1", model.origin), "model": "mock"});
-        host.deploy(agent, agent, json!({"allow_http": [model.origin], "config": config})).await;
+        host.deploy(agent, agent, json!({"edition": 2, "allow_http": [model.origin], "config": config})).await;
         let id = host.start_handler(agent, json!("Will it rain in Tromsø?")).await;
         assert_eq!(host.output(&id).await, "The tool said: Sunny in Tromsø");
         assert_eq!(column(&host.entries(&id, "step.completed").await, "name"), json!(["model", "forecast", "model"]));
