@@ -65,6 +65,29 @@ need_c() {
   apt_install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc
 }
 
+# Installs llama.cpp's server as $model_server, and a small chat model as $model_file.
+need_model_server() {
+  local version=9222 work
+  model_server=$tools/llama.cpp-$version/bin/llama-server
+  model_file=$tools/smollm2-135m-instruct.gguf
+  if [[ ! -x $model_server ]]; then
+    have micromamba ||
+      die "micromamba is needed to install llama.cpp from conda-forge. Install it from https://mamba.readthedocs.io"
+    echo "Installing llama.cpp, once" >&2
+    micromamba create -y -q -p "$tools/llama.cpp-$version" -c conda-forge "llama.cpp=$version" >&2
+  fi
+  [[ ! -f $model_file ]] || return 0
+  echo "Downloading a small chat model from Hugging Face, once" >&2
+  need_python
+  work=$(mktemp -d)
+  python3 -m venv "$work"
+  "$work/bin/pip" install --quiet --disable-pip-version-check \
+    gguf==0.19.0 huggingface_hub==2.9.0 ml_dtypes==0.7.0 safetensors==0.8.0 >&2
+  HF_HUB_CACHE=$work/hub "$work/bin/python" tests/agents/write_model.py "$model_file.part" >&2
+  mv "$model_file.part" "$model_file"
+  rm -rf "$work"
+}
+
 # The suite in tests/ links the optimised library that ships. Optimising the suite's own code as well would take
 # minutes and save seconds, and `cargo test` cannot optimise the one without the other.
 build_suite() {

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod agents;
 mod api;
 mod auth;
 mod behaviour;
