@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
+import agents
 import database
 import edits
 import features
@@ -21,7 +22,20 @@ import workers
 
 import host
 
-MODULES = (features, overlap, workers, edits, typescript, python, growth, database, search, throttles, front_door)
+MODULES = (
+    features,
+    overlap,
+    workers,
+    edits,
+    typescript,
+    python,
+    growth,
+    database,
+    search,
+    throttles,
+    front_door,
+    agents,
+)
 CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
     case.__name__: case for module in MODULES for case in module.CASES
 }
