@@ -157,8 +157,7 @@ impl Webhooks {
             ending = self.ending(run, watch, &outbox) => ending.map_err(|_| unavailable())?,
             () = timeout => {
                 self.log(call, &id, "a webhook handler is too slow, and goes on", "its caller got 504");
-                let message = "the handler has not replied in time, and may still act on the request";
-                return Err(Error::new(Code::WebhookTimeout, message));
+                return Err(Error::webhook_timeout());
             }
         };
         let reply = ending.map_err(describe).and_then(|output| {
@@ -177,7 +176,7 @@ impl Webhooks {
             }
             Err(cause) => {
                 self.log(call, &id, "a webhook handler failed", &cause);
-                Err(Error::new(Code::WebhookFailed, "the handler failed"))
+                Err(Error::webhook_failed())
             }
         }
     }

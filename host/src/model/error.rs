@@ -88,6 +88,14 @@ pub struct Error {
 }
 
 impl Error {
+    pub(crate) fn webhook_failed() -> Self {
+        Self::new(Code::WebhookFailed, "the handler failed")
+    }
+
+    pub(crate) fn webhook_timeout() -> Self {
+        Self::new(Code::WebhookTimeout, "the handler has not replied in time, and may still act on the request")
+    }
+
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), limit: None, size: None }
     }

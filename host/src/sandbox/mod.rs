@@ -42,6 +42,7 @@ use self::engines::Engines;
 use self::guest::Guest;
 pub use self::http::{CheckedRequest, Client, ResponseBody};
 use self::loaded::LoadedPrograms;
+pub use self::private::private_folder;
 pub use self::random::{BodyRandom, SeededRandom, SystemRandom};
 use self::shortage::{GUARD_BYTES, RESERVED_BYTES, Supply};
 use crate::model::Operation;

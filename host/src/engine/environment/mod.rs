@@ -25,9 +25,11 @@ pub use self::system::System;
 use crate::journal::machine::LostAttempts;
 use crate::model::Operation;
 use crate::model::failure::Failure;
+use crate::model::json::Json;
 use crate::model::rows::RunHeader;
 use crate::model::secret::OpenSecret;
 use crate::model::time::Timestamp;
+use crate::model::work::Attempt;
 pub use crate::sandbox::http::{CallError, Client as HttpClient, Proxy};
 use crate::sandbox::{BodyRandom, CheckedRequest, ResponseBody, Sandbox};
 
@@ -40,6 +42,17 @@ pub struct StepRequest<'a> {
     pub attempts: Vec<(Operation, u32)>,
     pub checked: CheckedRequest,
 }
+
+/// An attempt whose body is about to run.
+pub struct StepStart<'a> {
+    /// The id of the run.
+    pub run: &'a str,
+    pub name: &'a str,
+    pub attempt: &'a Attempt,
+}
+
+/// What a test puts in the place of a body. It gives the attempt's outcome.
+pub type StandIn = BoxFuture<'static, Result<Json, Failure>>;
 
 /// A secret's value, or `None` if no secret has that name.
 pub type SecretLookup = Result<Option<OpenSecret>, Failure>;
@@ -66,6 +79,16 @@ pub trait Environment: Send + Sync + 'static {
     fn body_random(&self, run: &str, run_seed: [u8; 32]) -> Box<dyn BodyRandom>;
 
     async fn send(&self, request: StepRequest<'_>) -> Result<http::Response<ResponseBody>, Failure>;
+
+    /// Whether [`Self::stand_in`] is worth asking.
+    fn has_stand_ins(&self) -> bool {
+        false
+    }
+
+    /// Returns what takes the place of that attempt's body, or `None` to have the body run.
+    fn stand_in(&self, _start: StepStart<'_>) -> Option<StandIn> {
+        None
+    }
 
     /// How many requests have had to wait because the host was short of sockets.
     fn socket_waits(&self) -> u64 {

@@ -5,18 +5,19 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use anyhow::Context;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{Clock, Environment, SecretLookup, StepRequest};
+use super::{Clock, Environment, SecretLookup, StandIn, StepRequest, StepStart};
 use crate::journal::machine::LostAttempts;
 use crate::model::Operation;
 use crate::model::error::Error;
@@ -26,7 +27,7 @@ use crate::model::rows::RunHeader;
 use crate::model::secret::{OpenSecret, Secret};
 use crate::model::time::Timestamp;
 use crate::model::work::{Attempt, AttemptId};
-use crate::sandbox::{BodyRandom, ResponseBody, Sandbox, SeededRandom};
+use crate::sandbox::{BodyRandom, ResponseBody, Sandbox, SeededRandom, private_folder};
 
 /// A sandbox that one simulated host after another uses, because making one and compiling for it are slow.
 pub struct SharedSandbox(Arc<Sandbox>);
@@ -52,6 +53,18 @@ impl SharedSandbox {
         Ok(Self(Arc::new(Sandbox::new(instances, cache_folder)?.with_engine_cache(engine_cache).without_time_slices())))
     }
 
+    /// Keeps all compiled code in folders that the user's projects share.
+    pub(crate) fn in_shared_cache(
+        instances: u32,
+        folder: &Path,
+        engine_cache: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        let folder = private_folder(folder).with_context(|| {
+            format!("cannot keep compiled code in {}; set XDG_CACHE_HOME to a folder of your own", folder.display())
+        })?;
+        Self::with_engine_cache(instances, folder, engine_cache)
+    }
+
     /// Compiles a component. A version that is deployed with the stub's digest runs this code.
     pub fn load(&self, wasm: &[u8]) -> Result<ComponentStub, Error> {
         let digest = hex::encode(Sha256::digest(wasm));
@@ -67,6 +80,11 @@ impl SharedSandbox {
 pub trait SimulatedNetwork: Send + Sync {
     /// An error stands for a connection that broke.
     async fn answer(&self, request: StepRequest<'_>) -> Result<http::Response<Bytes>, String>;
+
+    /// See [`Environment::stand_in`].
+    fn stand_in(self: Arc<Self>, _start: StepStart<'_>) -> Option<StandIn> {
+        None
+    }
 
     /// Called when one of these attempts draws random numbers, which is a body's only other input from outside.
     fn note_draw(&self, _run: &str, _attempts: &[(Operation, u32)]) {}
@@ -130,6 +148,14 @@ impl Environment for Simulated {
             Ok(response) => Ok(response.map(|body| ResponseBody::Right(body.into()))),
             Err(cause) => Err(Failure::retryable(code::HTTP_FAILED, cause)),
         }
+    }
+
+    fn has_stand_ins(&self) -> bool {
+        true
+    }
+
+    fn stand_in(&self, start: StepStart<'_>) -> Option<StandIn> {
+        self.network.clone().stand_in(start)
     }
 
     async fn post(&self, _: &Url, _: http::request::Builder, _: Vec<u8>) -> Result<http::Response<Bytes>, String> {

@@ -269,6 +269,11 @@ impl Machine {
         self.run_bodies(attempts)
     }
 
+    /// The name of an operation that is pending.
+    pub fn name_of(&self, operation: Operation) -> &str {
+        &self.pending[&operation].name
+    }
+
     pub(super) fn key_of(&self, operation: Operation) -> String {
         let own = if let Kind::Step(step) = &self.pending[&operation].kind { step.identity } else { None };
         format!("{:032x}-{operation}", u128::from_be_bytes(own.unwrap_or(self.identity)))

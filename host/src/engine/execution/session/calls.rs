@@ -25,6 +25,22 @@ const MEMORY_POLL: Duration = Duration::from_millis(250);
 const MEMORY_POLLS: u32 = 120;
 
 impl Session {
+    async fn wave_or_result(&self) -> Result<Result<Work, Failure>, Halted> {
+        self.next_for_guest(Machine::next).await.map_err(|reason| self.halt(reason))
+    }
+
+    async fn turn(&self) -> Result<Result<Work, Failure>, Halted> {
+        let next = self.next_for_guest(Machine::next_turn);
+        // While attempts are open the run does not park, so it waits only for the store.
+        let is_busy = {
+            let mut machine = self.machine.lock();
+            machine.expect_next_turn();
+            machine.has_open_attempts()
+        };
+        let _wait = is_busy.then(|| self.brief_waits.begin());
+        if is_busy { self.as_store_time(next).await } else { next.await }.map_err(|reason| self.halt(reason))
+    }
+
     /// The attempts that may have made a request. In a wave the guest does not say which one did.
     fn senders(&self, attempt: Option<AttemptId>) -> Vec<AttemptId> {
         let machine = self.machine.lock();
@@ -63,19 +79,17 @@ impl sandbox::Session for Session {
     }
 
     async fn next(&self) -> Result<Result<Work, Failure>, Halted> {
-        self.next_for_guest(Machine::next).await.map_err(|reason| self.halt(reason))
+        match &self.stand_ins {
+            None => self.wave_or_result().await,
+            Some(stand_ins) => Box::pin(stand_ins.filter(self, || self.wave_or_result())).await,
+        }
     }
 
     async fn next_turn(&self) -> Result<Result<Work, Failure>, Halted> {
-        let next = self.next_for_guest(Machine::next_turn);
-        // While attempts are open the run does not park, so it waits only for the store.
-        let is_busy = {
-            let mut machine = self.machine.lock();
-            machine.expect_next_turn();
-            machine.has_open_attempts()
-        };
-        let _wait = is_busy.then(|| self.brief_waits.begin());
-        if is_busy { self.as_store_time(next).await } else { next.await }.map_err(|reason| self.halt(reason))
+        match &self.stand_ins {
+            None => self.turn().await,
+            Some(stand_ins) => Box::pin(stand_ins.filter(self, || self.turn())).await,
+        }
     }
 
     fn enter(&self, side: Side) {
@@ -83,7 +97,10 @@ impl sandbox::Session for Session {
     }
 
     async fn news(&self) {
-        self.news_for_guest().await;
+        match &self.stand_ins {
+            None => self.news_for_guest().await,
+            Some(stand_ins) => Box::pin(stand_ins.news(self)).await,
+        }
     }
 
     fn complete(&self, operation: Operation, outcome: Result<String, Failure>) -> Completion {

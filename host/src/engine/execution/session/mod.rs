@@ -10,6 +10,7 @@ mod gate;
 mod parking;
 mod reads;
 mod sending;
+mod stand_ins;
 mod store_time;
 mod throttles;
 mod watch;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 
 pub use self::chunks::HostPace;
 use self::chunks::RunPace;
+use self::stand_ins::StandIns;
 use self::watch::BriefWaits;
 use super::Dependencies;
 use super::driver::Start;
@@ -50,6 +52,8 @@ pub struct Session {
     machine: Mutex<Machine>,
     seen: Mutex<Seen>,
     brief_waits: BriefWaits,
+    /// It is `None` unless a test may replace bodies.
+    stand_ins: Option<StandIns>,
     pace: Mutex<RunPace>,
     /// Whether the run was unsaved when the session began.
     may_be_unsaved: bool,
@@ -101,6 +105,7 @@ impl Session {
         Self {
             may_be_unsaved: owner.outbox.unsaved_until().is_some(),
             pace: Mutex::default(),
+            stand_ins: owner.deps().environment.has_stand_ins().then(StandIns::default),
             owner,
             header: header.clone(),
             replay_start: replay_start.clone(),
