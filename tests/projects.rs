@@ -244,3 +244,30 @@ async fn builds_share_a_cache_that_an_interrupted_unpack_has_damaged() {
     }
     build_both().await;
 }
+
+#[tokio::test]
+async fn dev_runs_the_scenarios_when_the_handler_or_one_of_them_is_saved() {
+    let folder = project("c").await;
+    let mut dev = folder.command(&["dev", HOME, "--listen", "127.0.0.1:0"]).spawn().unwrap();
+    let mut lines = BufReader::new(dev.stderr.take().unwrap()).lines();
+    let mut verdict = async || loop {
+        let line = lines.next_line().await.unwrap().unwrap();
+        if line.contains("greets.json") {
+            return line.split_whitespace().next().unwrap().to_owned();
+        }
+    };
+    assert_eq!(verdict().await, "ok");
+    edit(&folder, "handler.c", "Hello", "Hei");
+    assert_eq!(verdict().await, "FAILED");
+    edit(&folder, "scenarios/greets.json", "Hello", "Hei");
+    assert_eq!(verdict().await, "ok");
+    edit(&folder, "scenarios/greets.json", "expect", "expected");
+    assert_eq!(verdict().await, "error:");
+}
+
+#[tokio::test]
+async fn a_template_that_a_language_lacks_is_refused_before_anything_is_written() {
+    let folder = Folder::bare();
+    folder.run(&["new", "a", "--lang", "rust", "--template", "agent"]).await.fails_with(&["--lang typescript"]);
+    assert!(!folder.path().join("a").exists());
+}

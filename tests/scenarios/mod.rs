@@ -1,5 +1,8 @@
 //! `stepwell test`.
 
+mod requests;
+mod steps;
+
 use crate::support::*;
 
 const SHOP: &str = "https://shop.test";

@@ -143,6 +143,10 @@ pub fn webhook_address(settings: &Settings, version: &Version) -> Option<String>
 }
 
 impl VersionFlags {
+    pub fn choosing(manifest: Option<PathBuf>, env: Option<String>) -> Self {
+        Self { manifest, env, ..Self::default() }
+    }
+
     /// Opens a project, and refuses the flags that do not fit it before anything is built.
     pub fn open_project(&self, folder: &Path) -> anyhow::Result<Project> {
         ensure!(

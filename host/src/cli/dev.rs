@@ -1,16 +1,17 @@
-//! `stepwell dev`: a host that builds and deploys a project whenever it is saved.
+//! `stepwell dev`: a host that builds, deploys and tests a project whenever it is saved.
 
 use std::convert::Infallible;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use super::client::Client;
 use super::deploy::{self, Deployable, VersionFlags};
+use super::project::Fingerprint;
 use super::serve::Serve;
 use super::settings::{Settings, engine_cache};
-use super::{project, terminal};
-use crate::project::{MANIFEST, Sources};
+use super::{terminal, test};
 
 /// The project is polled for changes, which works on every file system and with every editor's way of saving. The pause
 /// between two checks is this many times as long as a check, within [`POLL_PAUSE`], so that polling costs little.
@@ -42,16 +43,36 @@ impl Dev {
 }
 
 async fn keep_deployed(folder: &Path, flags: &VersionFlags, settings: &Settings) -> Infallible {
-    let snapshot = || (std::fs::read(folder.join(MANIFEST)).ok(), project::open(folder).ok().as_ref().map(Sources::of));
+    let scenarios =
+        || Vec::from_iter(test::scenarios_of(folder).into_iter().map(|file| (std::fs::read(&file).ok(), file)));
+    let snapshot = || (Fingerprint::of(folder), scenarios());
     let mut announced = None;
     let mut seen = snapshot();
     loop {
-        if let Err(error) = deploy(folder, flags, settings, &mut announced).await {
+        let deployed = deploy(folder, flags, settings, &mut announced).await;
+        if let Err(error) = &deployed {
             announced = None;
-            terminal::fail(settings.json, &error);
+            terminal::fail(settings.json, error);
             terminal::note("Still serving what was deployed before. Save again to rebuild.");
         }
-        seen = next_change(seen, snapshot).await;
+        // A save does not wait for the scenarios of the one before.
+        let mut change = pin!(next_change(seen, snapshot));
+        seen = tokio::select! {
+            biased;
+            changed = &mut change => changed,
+            () = run_scenarios(folder, flags, settings), if deployed.is_ok() => change.await,
+        };
+    }
+}
+
+/// The results go to standard error, since programs read what `--json` prints line by line.
+async fn run_scenarios(folder: &Path, flags: &VersionFlags, settings: &Settings) {
+    let files = test::scenarios_of(folder);
+    let show = |outcome: &test::Outcome| terminal::note(outcome.in_words());
+    if !files.is_empty()
+        && let Err(error) = test::run_scenarios(settings, (folder, flags), &files, show).await
+    {
+        terminal::fail(false, &error);
     }
 }
 

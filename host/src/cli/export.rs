@@ -40,10 +40,10 @@ pub struct Replay {
 }
 
 #[derive(Default, Serialize)]
-struct Replayed {
+pub struct Replayed {
     run: String,
     entries: u64,
-    fits: bool,
+    pub fits: bool,
     /// The output, if the code returned one.
     output: Option<Json>,
     /// Why the code does not fit, or the failure that it returned.
@@ -69,7 +69,21 @@ impl ExportArgs {
 }
 
 impl Replay {
+    pub fn new(file: PathBuf, with: PathBuf, config: Vec<(String, String)>) -> Self {
+        Self { file, with: Some(with), config }
+    }
+
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let (replayed, words) = self.perform(if settings.json { terminal::note } else { terminal::print }).await?;
+        terminal::note(words);
+        if settings.json {
+            terminal::print_json(&replayed);
+        }
+        Ok(if replayed.fits { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    /// Returns the result, and the same in words. `show` gets the lines that the handler logs.
+    pub async fn perform(self, show: fn(String)) -> anyhow::Result<(Replayed, String)> {
         let name = self.file.display();
         let file = std::fs::File::open(&self.file).with_context(|| format!("cannot read {name}"))?;
         let mut export = Export::read(file)
@@ -86,7 +100,6 @@ impl Replay {
         let mut replayed =
             Replayed { run: export.run.id.clone(), entries: export.entries(), fits: true, ..Default::default() };
         let recorded = export.last_entry();
-        let show = if settings.json { terminal::note } else { terminal::print };
         let has_ended = recorded.as_ref().is_some_and(Entry::is_closing);
         let verdict = match export.replay(super::settings::engine_cache(), Box::new(move |_, line| show(line))).await? {
             DryReplayResult::Continues if has_ended => "The run ended there, but this code would go on.".into(),
@@ -116,11 +129,8 @@ impl Replay {
             }
         };
         let fit = if replayed.fits { "fits" } else { "does not fit" };
-        terminal::note(format_args!("The code {fit} the {} entries of {}. {verdict}", replayed.entries, replayed.run));
-        if settings.json {
-            terminal::print_json(&replayed);
-        }
-        Ok(if replayed.fits { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let words = format!("The code {fit} the {} entries of {}. {verdict}", replayed.entries, replayed.run);
+        Ok((replayed, words))
     }
 }
 

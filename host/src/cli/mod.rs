@@ -68,7 +68,7 @@ enum Command {
     /// Build a project, and print the path of its component
     #[command(after_help = "Example: stepwell build hello")]
     Build(project::Build),
-    /// Serve, and deploy a project whenever it is saved; every wake-up is a replay
+    /// Serve, and deploy a project and run its scenarios whenever it is saved; every wake-up is a replay
     #[command(after_help = "Example: stepwell dev hello")]
     Dev(dev::Dev),
     /// Run a project's scenarios in virtual time, and again in other orders and with a crash at every entry
@@ -185,8 +185,12 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let (json, done) = if std::env::args_os().nth(1).is_some_and(|first| first == prepare::PREPARE) {
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    let (json, done) = if first == prepare::PREPARE {
         (false, prepare::execute().map(|()| ExitCode::SUCCESS))
+    } else if first == test::driver::DRIVE {
+        start_log("warn", LogFormat::Text);
+        (false, test::driver::execute().map(|never| match never {}))
     } else {
         let Arguments { command, common } = Arguments::parse();
         (common.json, execute(command, common))
@@ -204,8 +208,7 @@ fn completions(shell: clap_complete::Shell) {
     terminal::print(String::from_utf8_lossy(&script).trim_end());
 }
 
-fn start_log(command: &Command, format: LogFormat) {
-    let level = if matches!(command, Command::Serve(_) | Command::Dev(_)) { "warn,stepwell=info" } else { "warn" };
+fn start_log(level: &str, format: LogFormat) {
     let filter = EnvFilter::try_from_env("STEPWELL_LOG").unwrap_or_else(|_| level.into());
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -222,7 +225,8 @@ fn start_log(command: &Command, format: LogFormat) {
 
 fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
     let loaded = Settings::load(common)?;
-    start_log(&command, loaded.log_format);
+    let level = if matches!(command, Command::Serve(_) | Command::Dev(_)) { "warn,stepwell=info" } else { "warn" };
+    start_log(level, loaded.log_format);
     let runtime = tokio::runtime::Runtime::new()?;
     let done = runtime.block_on(async {
         let settings = &loaded;

@@ -1,12 +1,13 @@
 //! `stepwell new` and `stepwell build`, which create a project and compile it.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
 
 use super::settings::Settings;
 use super::{input, terminal};
-use crate::project::{Language, MANIFEST, Manifest, Project, Template};
+use crate::project::{Language, MANIFEST, Manifest, Project, Sources, Template};
 
 #[derive(clap::Args)]
 pub struct New {
@@ -55,6 +56,24 @@ impl Build {
             terminal::print(component);
         }
         Ok(())
+    }
+}
+
+/// A value that changes whenever a project's manifest or one of its sources does, or a component's file.
+#[derive(PartialEq)]
+pub struct Fingerprint {
+    manifest: Option<Vec<u8>>,
+    sources: Option<Sources>,
+    file_time: Option<SystemTime>,
+}
+
+impl Fingerprint {
+    pub fn of(source: &Path) -> Self {
+        Self {
+            manifest: std::fs::read(source.join(MANIFEST)).ok(),
+            sources: open(source).ok().as_ref().map(Sources::of),
+            file_time: source.metadata().ok().filter(|found| found.is_file()).and_then(|file| file.modified().ok()),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::network::ScriptedNetwork;
 use super::player::Ending;
 use super::reorder::try_other_orders;
+use super::requests;
 use super::runner::{Execution, ScenarioRunner};
 use super::scenario::{Expect, Message, Scenario};
 use super::timeline::{finished_attempts, has_changed_a_race, span_of_wave, was_upset_by_crash};
@@ -21,7 +22,7 @@ use crate::model::json::Json;
 /// The most entries that a scenario may write. Each entry costs a rerun, so the time grows with the square of this.
 pub const MOST_ENTRIES: usize = 5000;
 const LINES_SHOWN: usize = 20;
-const ADVICE: &str = "After a crash, finished bodies do not run again. Pass on what a body finds as its result, never \
+pub const ADVICE: &str = "After a crash, finished bodies do not run again. Pass on what a body finds as its result, never \
                       through memory, and have handler code depend on nothing but its input and results.";
 
 #[derive(Default, Serialize)]
@@ -63,17 +64,35 @@ pub fn problems_of(scenario: &Scenario, network: &ScriptedNetwork, execution: &E
     problems.extend(scenario.asks.iter().enumerate().filter_map(|(place, ask)| {
         Some(format!("ask {} ({:?}): {}", place + 1, ask.event_type, ask.unmet(seen.answers.get(&place), digests)?))
     }));
-    problems.extend(scenario.expect.as_ref().and_then(|expect| unmet(expect, scenario.run_id(), ending, execution)));
+    if let Some(expect) = &scenario.expect {
+        if scenario.has_run() {
+            problems.extend(unmet(expect, scenario.run_id(), ending, execution));
+        }
+        problems.extend(expect.requests.as_ref().and_then(|expected| requests::unmet(expected, network)));
+    }
     problems.extend(seen.refusals.iter().cloned());
     if !problems.is_empty() {
-        let lines = execution.entries.iter().filter_map(|(_, stamped)| {
-            let Entry::Log(line) = &stamped.entry else { return None };
-            Some(format!("log: {}", brief(&line.message)))
-        });
-        let lines: Vec<_> = lines.collect();
-        problems.extend_from_slice(&lines[lines.len().saturating_sub(LINES_SHOWN)..]);
+        problems.extend(last_log_lines(&execution.entries));
     }
     problems
+}
+
+pub fn last_log_lines(entries: &[(String, Stamped)]) -> Vec<String> {
+    let lines = entries.iter().filter_map(|(_, stamped)| {
+        let Entry::Log(line) = &stamped.entry else { return None };
+        Some(format!("log: {}", brief(&line.message)))
+    });
+    let mut lines = Vec::from_iter(lines);
+    lines.split_off(lines.len().saturating_sub(LINES_SHOWN))
+}
+
+/// Returns the messages that a run has published.
+pub fn messages_of(run: &str, entries: &[(String, Stamped)]) -> Vec<Message> {
+    let messages = entries.iter().filter_map(|(id, Stamped { entry, .. })| {
+        let Entry::MessagePublished(message) = entry else { return None };
+        (id == run).then(|| Message { topic: message.topic.clone(), payload: message.payload.clone() })
+    });
+    messages.collect()
 }
 
 /// A mistyped name would otherwise leave the steps with no limit.
@@ -104,7 +123,10 @@ fn try_crashes(
         let network = Arc::new(network.for_crash(checked.clone()));
         let rerun = runner.execute(&network, Some(place), 2 * MOST_ENTRIES)?;
         let scenario = &*runner.scenario;
-        let may_be_upset = runner.takes_turns() || !scenario.tasks.is_empty() || !scenario.throttles.is_empty();
+        let may_be_upset = runner.takes_turns()
+            || !scenario.steps.is_empty()
+            || !scenario.tasks.is_empty()
+            || !scenario.throttles.is_empty();
         let was_upset = may_be_upset && was_upset_by_crash(scenario, first, &rerun, place);
         let difference = if was_upset || has_changed_a_race(first, &rerun) {
             divergence(&rerun)
@@ -133,10 +155,7 @@ fn divergence(rerun: &Execution) -> Option<String> {
 
 fn unmet(expect: &Expect, run_id: &str, ending: &Ending, execution: &Execution) -> Option<String> {
     let Some(run) = &ending.run else { return Some(format!("no webhook started the run {run_id:?}")) };
-    let messages = execution.entries.iter().filter_map(|(id, Stamped { entry, .. })| {
-        let Entry::MessagePublished(message) = entry else { return None };
-        (id == run_id).then(|| Message { topic: message.topic.clone(), payload: message.payload.clone() })
-    });
+    let messages = messages_of(run_id, &execution.entries);
     let unlike = |what: &str, found: &Json, wanted: Option<Json>| {
         let found = execution.digests.in_json(found);
         let wanted = wanted.filter(|wanted| !found.same_content(wanted))?;
@@ -149,7 +168,7 @@ fn unmet(expect: &Expect, run_id: &str, ending: &Ending, execution: &Execution) 
         return Some(format!("expected it to be {}{code}, but it is {}", expect.status().as_str(), state(run)));
     }
     unlike("output", &run.output, expect.output.clone())
-        .or_else(|| unlike("messages", &Json::of(&Vec::from_iter(messages)), expect.messages.as_ref().map(Json::of)))
+        .or_else(|| unlike("messages", &Json::of(&messages), expect.messages.as_ref().map(Json::of)))
         .or_else(|| unlike("state", &ending.state, expect.state.as_ref().map(Json::of)))
 }
 

@@ -1,14 +1,20 @@
-//! `stepwell test`.
+//! `stepwell test`, and the driver through which tests in the user's own runner reach the same simulated host.
 
 mod ask;
 mod blobs;
+mod crash;
+pub mod driver;
 mod judge;
+mod library;
 mod network;
 mod order;
+mod outside;
 mod player;
 mod reorder;
+mod requests;
 mod runner;
 mod scenario;
+mod stage;
 mod timeline;
 mod webhook;
 mod worker;
@@ -21,16 +27,13 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use self::judge::Verdict;
+use self::library::Library;
 use self::runner::ScenarioRunner;
 use self::scenario::Scenario;
-use super::deploy::{Deployable, VersionFlags};
-use super::settings::{Settings, engine_cache};
+use super::deploy::VersionFlags;
+use super::settings::Settings;
 use super::terminal::{self, count};
-use crate::engine::environment::SharedSandbox;
 use crate::project::SCENARIOS;
-use crate::store::sqlite::make_folder;
-
-const INSTANCES: u32 = 256;
 
 #[derive(clap::Args)]
 pub struct Test {
@@ -45,7 +48,7 @@ pub struct Test {
 }
 
 #[derive(Serialize)]
-struct Outcome {
+pub struct Outcome {
     scenario: String,
     passed: bool,
     #[serde(flatten)]
@@ -55,37 +58,18 @@ struct Outcome {
 impl Test {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let home = self.flags.manifest.as_deref().and_then(Path::parent).unwrap_or(&self.source);
-        let files = if self.scenario.is_empty() { scenarios_of(home)? } else { self.scenario };
-        let scenarios = files.iter().map(|file| Scenario::read(file)).collect::<anyhow::Result<Vec<_>>>()?;
-        // The cache is shared with `stepwell run`, since compiling takes far longer than a scenario.
-        make_folder(&settings.data)?;
-        let sandbox =
-            Arc::new(SharedSandbox::with_engine_cache(INSTANCES, settings.data.join("cache"), engine_cache())?);
-        let load = async |source: &Path, flags| {
-            let Deployable { name, wasm, mut deployment, .. } = Deployable::read(source, flags).await?;
-            let component = tokio::task::block_in_place(|| sandbox.load(&wasm))?;
-            deployment.component = component.digest.clone();
-            anyhow::Ok((name, deployment, component))
-        };
-        let own = load(&self.source, self.flags).await?;
-        let mut outcomes = Vec::new();
-        for (file, scenario) in files.iter().zip(scenarios) {
-            let mut handlers = vec![own.clone()];
-            handlers[0].1.config.extend(scenario.config.clone());
-            for other in &scenario.handlers {
-                handlers.push(load(&file.with_file_name("").join(other), VersionFlags::default()).await?);
-            }
-            let runner = ScenarioRunner { sandbox: sandbox.clone(), scenario: Arc::new(scenario), handlers, seed: 0 };
-            let verdict = tokio::task::spawn_blocking(move || judge::judge(&runner))
-                .await?
-                .with_context(|| format!("{} cannot be run", file.display()))?;
-            let outcome =
-                Outcome { scenario: file.display().to_string(), passed: verdict.problems.is_empty(), verdict };
+        let files = if self.scenario.is_empty() { scenarios_of(home) } else { self.scenario };
+        ensure!(
+            !files.is_empty(),
+            r#"there is no {}; write one like {{"input": null, "expect": {{"output": null}}}}, or name one with --scenario"#,
+            home.join(SCENARIOS).join("*.json").display()
+        );
+        let show = |outcome: &Outcome| {
             if !settings.json {
                 terminal::print(outcome.in_words());
             }
-            outcomes.push(outcome);
-        }
+        };
+        let outcomes = run_scenarios(settings, (&self.source, &self.flags), &files, show).await?;
         let passed = outcomes.iter().all(|outcome| outcome.passed);
         if settings.json {
             terminal::print_json(&serde_json::json!({ "passed": passed, "scenarios": outcomes }));
@@ -94,8 +78,33 @@ impl Test {
     }
 }
 
+/// Calls `show` as each scenario ends. If the future is dropped, the work stops after the execution that is under way.
+pub async fn run_scenarios(
+    settings: &Settings,
+    handler: (&Path, &VersionFlags),
+    files: &[PathBuf],
+    show: impl Fn(&Outcome),
+) -> anyhow::Result<Vec<Outcome>> {
+    let scenarios = files.iter().map(|file| Scenario::read(file)).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut library = Library::in_data_folder(settings)?;
+    let audience = Arc::new(());
+    let mut outcomes = Vec::new();
+    for (file, scenario) in files.iter().zip(scenarios) {
+        let others = scenario.handlers.iter().map(|other| file.with_file_name("").join(other));
+        let cast = library.cast(handler, &scenario.config, others).await?;
+        let runner = ScenarioRunner { cast, scenario: Arc::new(scenario), audience: Arc::downgrade(&audience) };
+        let verdict = tokio::task::spawn_blocking(move || judge::judge(&runner))
+            .await?
+            .with_context(|| format!("{} cannot be run", file.display()))?;
+        let outcome = Outcome { scenario: file.display().to_string(), passed: verdict.problems.is_empty(), verdict };
+        show(&outcome);
+        outcomes.push(outcome);
+    }
+    Ok(outcomes)
+}
+
 impl Outcome {
-    fn in_words(&self) -> String {
+    pub fn in_words(&self) -> String {
         let Verdict { crashes, orders, problems, notes } = &self.verdict;
         let crashes = count(*crashes, "rerun");
         let headline = match (self.passed, orders) {
@@ -107,17 +116,11 @@ impl Outcome {
     }
 }
 
-fn scenarios_of(source: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let folder = source.join(SCENARIOS);
-    let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+pub fn scenarios_of(source: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(source.join(SCENARIOS)).into_iter().flatten().flatten();
     let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     let is_json = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
     let mut files: Vec<_> = shown.map(|entry| entry.path()).filter(is_json).collect();
-    ensure!(
-        !files.is_empty(),
-        r#"there is no {}; write one like {{"input": null, "expect": {{"output": null}}}}, or name one with --scenario"#,
-        folder.join("*.json").display()
-    );
     files.sort();
-    Ok(files)
+    files
 }

@@ -1,38 +1,59 @@
 //! Answers a scenario's requests: from its `replies` in the first execution, and as they were answered then in each
-//! rerun. A task is matched with an answer from `tasks` in the same way, and counts as a request here.
+//! rerun. A task, or a step that the scenario replaces, is matched with an answer in the same way, and counts as a
+//! request here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
-use super::blobs::BlobDigests;
+use super::blobs::{BlobDigests, Uploads};
 use super::order::{HeldReplies, Order, Release};
-use super::scenario::{Answer, Scenario};
+use super::outside::{self, Canned, Outside};
+use super::scenario::{Scenario, TaskError};
 use crate::cli::terminal::brief;
-use crate::engine::environment::{SimulatedNetwork, StepRequest};
+use crate::engine::Host;
+use crate::engine::environment::{SimulatedNetwork, StandIn, StepRequest, StepStart};
 use crate::engine::types::Task;
 use crate::model::Operation;
+use crate::model::json::Json;
+use crate::model::throttle::NewThrottle;
 
 /// A run's id, and the attempts that were open together.
 pub type Wave = (String, Vec<(Operation, u32)>);
 /// A run's id, a step, and the number of its attempt.
 pub type AttemptId = (String, (Operation, u32));
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Request,
+    Task,
+    Step,
+}
+
+impl Kind {
+    /// The words for the task or the step of that name.
+    pub fn line(self, name: &str) -> String {
+        format!("the {} {name:?}", if self == Self::Task { "task" } else { "step" })
+    }
+}
+
 #[derive(Clone)]
 pub struct Exchange {
     pub run: String,
     pub attempts: Vec<(Operation, u32)>,
-    /// The method and the URL, or the words that name a task.
+    /// The method and the URL, or the words that name a task or a step.
     pub line: String,
-    pub is_task: bool,
-    headers: BTreeMap<String, Vec<String>>,
-    body: Bytes,
+    pub kind: Kind,
+    pub headers: BTreeMap<String, Vec<String>>,
+    pub body: Bytes,
     /// Whether another request was waiting for its reply when this one was made.
     is_concurrent: bool,
-    /// The index of the scenario's reply that answered it. The answers to tasks are counted after the replies.
+    /// The index of the scenario's reply that answered it. The answers to tasks and steps are counted after the replies.
     reply: Option<usize>,
 }
 
@@ -45,7 +66,9 @@ pub struct ScriptedNetwork {
     /// In edition 1 only the answers to tasks are held.
     holds_replies: bool,
     /// It is set when the execution begins.
-    digests: OnceLock<Arc<BlobDigests>>,
+    blobs: OnceLock<(Arc<BlobDigests>, Arc<Uploads>)>,
+    /// The host that is up. Its runs go on while it is still starting.
+    host: watch::Sender<Option<Host>>,
     /// Each request that waits for its reply has a clone.
     waiting: Arc<()>,
     state: Mutex<State>,
@@ -84,7 +107,8 @@ impl ScriptedNetwork {
             recorded: Vec::new(),
             held: HeldReplies::new(order),
             holds_replies,
-            digests: OnceLock::new(),
+            blobs: OnceLock::new(),
+            host: watch::Sender::default(),
             waiting: Arc::default(),
             state: Mutex::default(),
         }
@@ -102,16 +126,21 @@ impl ScriptedNetwork {
         Self { purpose, recorded: self.requests(), ..Self::new(self.scenario.clone(), order, self.holds_replies) }
     }
 
-    pub fn note_start(&self, digests: Arc<BlobDigests>) {
-        assert!(self.digests.set(digests).is_ok(), "a network serves one execution");
+    pub fn note_start(&self, digests: Arc<BlobDigests>, uploads: Arc<Uploads>) {
+        assert!(self.blobs.set((digests, uploads)).is_ok(), "a network serves one execution");
     }
 
     fn digests(&self) -> &BlobDigests {
-        self.digests.get().expect("requests come after the start")
+        &self.blobs.get().expect("requests come after the start").0
     }
 
     pub fn requests(&self) -> Vec<Exchange> {
         self.state.lock().made.clone()
+    }
+
+    /// Whether the replies come in the order of their requests.
+    pub fn is_in_order(&self) -> bool {
+        matches!(self.purpose, Purpose::First)
     }
 
     pub fn releases(&self) -> Vec<Release> {
@@ -127,44 +156,27 @@ impl ScriptedNetwork {
         self.state.lock().unrepeatable_waves.clone()
     }
 
-    /// Says that the host can do nothing more until a reply comes or time passes.
-    pub fn note_idle(&self) {
-        self.held.release_one();
-    }
-
-    /// Waits until the reply to that request is released.
-    pub async fn hold(&self, request: usize) {
-        self.held.hold(request).await;
-    }
-
-    /// Returns a guard to keep while a request waits for its reply.
-    pub fn begin_request(&self) -> Arc<()> {
-        self.waiting.clone()
-    }
-
-    /// Records a task that has been claimed, and returns its number and its answer.
-    pub fn record_task(&self, task: &Task) -> (usize, Result<&Answer, String>) {
-        let operation = task.key.rsplit('-').next().and_then(|number| number.parse().ok());
+    /// Records an attempt of a call or of a step, and picks its answer.
+    fn can(&self, (kind, name): (Kind, &str), run: &str, attempt: (Operation, u32), input: &str) -> Canned {
         let made = Exchange {
-            run: task.run.clone(),
-            attempts: vec![(operation.expect("a key ends in its operation's number"), task.attempt)],
-            line: format!("the task {:?}", task.task),
-            is_task: true,
+            run: run.into(),
+            attempts: vec![attempt],
+            line: kind.line(name),
+            kind,
             headers: BTreeMap::new(),
-            body: self.digests().in_text(task.input.as_str()).into(),
+            body: self.digests().in_text(input).into(),
             is_concurrent: Arc::strong_count(&self.waiting) > 1,
             reply: None,
         };
         let replies = self.scenario.replies.len();
         let answers = Vec::from_iter(self.scenario.answers());
-        let fitting = (0..answers.len()).filter(|&place| answers[place].0 == task.task).map(|place| replies + place);
+        let fitting = (0..answers.len()).filter(|&place| answers[place].0 == (kind, name)).map(|place| replies + place);
         let (number, place) = self.record(made, &Vec::from_iter(fitting));
-        (number, place.map(|place| answers[place - replies].1))
-    }
-
-    /// Allows the recorded requests again, since an attempt that a crash cut short repeats them.
-    pub fn note_crash(&self) {
-        self.state.lock().used.clear();
+        let (outcome, after) = match place.map(|place| answers[place - replies].2) {
+            Ok(answer) => (answer.outcome(), answer.after.0),
+            Err(problem) => (Err(TaskError::permanent("not-found", problem)), Duration::ZERO),
+        };
+        Canned { number, outcome, after, _waiting: self.waiting.clone() }
     }
 
     /// Describes the first request that was wrong, or else the first that was missing.
@@ -175,11 +187,11 @@ impl ScriptedNetwork {
             let left = recorded.find(|(place, exchange)| !ever_used.contains(place) && self.is_checked(exchange));
             left.map(|(_, exchange)| format!("it never made the request {}", exchange.line))
         } else {
-            let Scenario { replies, tasks, .. } = &*self.scenario;
-            let replies =
-                (1..).zip(replies).map(|(number, reply)| format!("no request took reply {number}, for {}", reply.url));
-            let answers = tasks.iter().flat_map(|(task, answers)| {
-                (1..=answers.0.len()).map(move |number| format!("no call took answer {number} of the task {task:?}"))
+            let replies = (1..).zip(&self.scenario.replies);
+            let replies = replies.map(|(number, reply)| format!("no request took reply {number}, for {}", reply.url));
+            let answers = self.scenario.answers().map(|((kind, name), number, _)| {
+                let taker = if kind == Kind::Task { "call" } else { "attempt" };
+                format!("no {taker} took answer {number} of {}", kind.line(name))
             });
             let mut unused = (0..).zip(replies.chain(answers));
             unused
@@ -190,8 +202,8 @@ impl ScriptedNetwork {
     }
 
     fn is_checked(&self, exchange: &Exchange) -> bool {
-        // A call is in the journal, so it is compared there.
-        if exchange.is_task && matches!(self.purpose, Purpose::Crash { .. }) {
+        // A call or a step is in the journal, so it is compared there.
+        if exchange.kind != Kind::Request && matches!(self.purpose, Purpose::Crash { .. }) {
             return false;
         }
         let Purpose::Crash { checked: Some(checked) } = &self.purpose else { return true };
@@ -207,7 +219,7 @@ impl ScriptedNetwork {
             Purpose::OtherOrder => self.likeliest_reply(state, &request, fitting),
         };
         let reply = reply.or(fitting.last().copied());
-        let answer = reply.ok_or_else(|| match request.is_task {
+        let answer = reply.ok_or_else(|| match request.kind == Kind::Task {
             true => format!(
                 "the scenario has no answer for {}; add one to `tasks`, such as {{\"result\": null}}",
                 request.line
@@ -286,7 +298,7 @@ impl Exchange {
     /// The requests of work that has outlived its attempt have no attempt, and count as one body's.
     fn may_share_a_body_with(&self, other: &Self) -> bool {
         self.run == other.run
-            && (self.line == other.line || !(self.is_task || other.is_task))
+            && (self.line == other.line || [self.kind, other.kind] == [Kind::Request; 2])
             && (self.attempts == other.attempts || self.attempts.iter().any(|open| other.attempts.contains(open)))
     }
 
@@ -306,7 +318,54 @@ impl Exchange {
 }
 
 #[async_trait]
+impl Outside for ScriptedNetwork {
+    fn limits_of(&self, throttle: &str) -> Option<NewThrottle> {
+        self.scenario.throttles.get(throttle).map(|limits| limits.0)
+    }
+
+    fn has_worker_for(&self, task: &str) -> bool {
+        self.scenario.tasks.get(task).is_none_or(|answers| !answers.0.is_empty())
+    }
+
+    fn accept(&self, task: &Task) -> Canned {
+        let operation = task.key.rsplit('-').next().and_then(|number| number.parse().ok());
+        let attempt = (operation.expect("a key ends in its operation's number"), task.attempt);
+        self.can((Kind::Task, &task.task), &task.run, attempt, task.input.as_str())
+    }
+
+    async fn release(&self, canned: &Canned) -> anyhow::Result<Result<Json, TaskError>> {
+        if self.holds_replies || self.state.lock().made[canned.number].kind == Kind::Task {
+            self.held.hold(canned.number).await;
+        }
+        let Ok(result) = &canned.outcome else { return Ok(canned.outcome.clone()) };
+        let host = self.host.subscribe().wait_for(Option::is_some).await?.clone().expect("it has been awaited");
+        let (_, uploads) = self.blobs.get().expect("attempts come after the start");
+        uploads.resolve(&host, &self.scenario.blobs, result).await.map(Ok)
+    }
+
+    fn note_host(&self, host: &Host) {
+        self.host.send_replace(Some(host.clone()));
+    }
+
+    fn note_idle(&self) {
+        self.held.release_one();
+    }
+
+    /// Allows the recorded requests again, since an attempt that a crash cut short repeats them.
+    fn note_crash(&self) {
+        self.host.send_replace(None);
+        self.state.lock().used.clear();
+    }
+}
+
+#[async_trait]
 impl SimulatedNetwork for ScriptedNetwork {
+    fn stand_in(self: Arc<Self>, StepStart { run, name, attempt }: StepStart<'_>) -> Option<StandIn> {
+        self.scenario.steps.get(name)?;
+        let canned = self.can((Kind::Step, name), run, (attempt.operation, attempt.number), "");
+        Some(outside::stand_in(self, canned))
+    }
+
     fn note_draw(&self, run: &str, wave: &[(Operation, u32)]) {
         self.state.lock().unrepeatable_waves.insert((run.into(), wave.into()));
     }
@@ -326,9 +385,17 @@ impl SimulatedNetwork for ScriptedNetwork {
         let line = self.digests().in_text(&format!("{method} {url}"));
         let body = self.digests().in_bytes(request.body());
         let is_concurrent = Arc::strong_count(&self.waiting) > 1;
-        let _waiting = self.begin_request();
-        let made =
-            Exchange { run: run.into(), attempts, line, is_task: false, headers, body, is_concurrent, reply: None };
+        let _waiting = self.waiting.clone();
+        let made = Exchange {
+            run: run.into(),
+            attempts,
+            line,
+            kind: Kind::Request,
+            headers,
+            body,
+            is_concurrent,
+            reply: None,
+        };
         let replies = &self.scenario.replies;
         let fitting: Vec<_> = (0..replies.len()).filter(|&place| replies[place].matches(method, &url)).collect();
         let (number, place) = self.record(made, &fitting);
@@ -337,7 +404,7 @@ impl SimulatedNetwork for ScriptedNetwork {
             tokio::time::sleep(replies[place].after.0).await;
         }
         if self.holds_replies {
-            self.hold(number).await;
+            self.held.hold(number).await;
         }
         Ok(replies[place].response().expect("it was checked as it was read"))
     }

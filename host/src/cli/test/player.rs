@@ -4,7 +4,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -12,18 +11,15 @@ use parking_lot::Mutex;
 
 use super::ask::Outcome;
 use super::blobs::{BlobDigests, Uploads};
-use super::runner::{DAY, RUN, START};
 use super::scenario::Scenario;
+use super::stage::{Called, DAY, Live, PATIENCE_DAYS, RUN, START, TICK};
 use super::webhook::Received;
 use crate::engine::Host;
-use crate::engine::environment::{Environment, Simulated};
+use crate::engine::environment::Environment;
 use crate::engine::types::{NewAsk, NewEvent, NewRun, Run};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
-
-const LENGTH_DAYS: u32 = 400;
-const TICK: Duration = Duration::from_millis(1);
 
 pub struct Player {
     pub scenario: Arc<Scenario>,
@@ -40,8 +36,6 @@ pub struct Seen {
     pub refusals: BTreeSet<String>,
     /// It lacks the asks that are still open.
     pub answers: BTreeMap<usize, Outcome>,
-    /// The id of the run that each request started, stored or not.
-    pub webhook_runs: BTreeMap<usize, String>,
     /// It lacks a response that was lost in a crash.
     pub responses: BTreeMap<usize, Received>,
     /// Whether a crash cut a request off before its run was stored, so that it was sent again.
@@ -89,7 +83,8 @@ fn timetable(Scenario { webhooks, events, asks, .. }: &Scenario) -> Vec<(Timesta
 
 impl Player {
     /// Returns when the scenario ends.
-    pub async fn play(&self, host: &Host, environment: &Simulated) -> anyhow::Result<Ending> {
+    pub async fn play(&self, live: &Live) -> anyhow::Result<Ending> {
+        let Live { host, environment, .. } = live;
         let scenario = &*self.scenario;
         let clock = environment.clock();
         if scenario.webhooks.is_empty() {
@@ -111,11 +106,11 @@ impl Player {
         let requests = timetable.iter().map(async |&(time, cue)| {
             let Cue::Webhook(place) = cue else { return Ok(()) };
             clock.sleep_until(time).await;
-            self.call_webhook(host, environment, place).await
+            self.call_webhook(live, place).await
         });
         futures::future::try_join(messages, try_join_all(requests)).await?;
 
-        let length = scenario.length.map_or(LENGTH_DAYS * DAY, |length| length.0);
+        let length = scenario.length.map_or(PATIENCE_DAYS * DAY, |length| length.0);
         let end = timetable.last().map_or(START, |&(time, _)| time).plus_millis(length.as_millis() as u64);
         if scenario.webhooks.is_empty() {
             host.get_run(RUN, end.since(clock.now())).await?;
@@ -170,25 +165,16 @@ impl Player {
         Ok(())
     }
 
-    async fn call_webhook(&self, host: &Host, environment: &Simulated, place: usize) -> anyhow::Result<()> {
+    async fn call_webhook(&self, live: &Live, place: usize) -> anyhow::Result<()> {
         if self.seen.lock().responses.contains_key(&place) {
             return Ok(());
         }
-        let earlier = self.seen.lock().webhook_runs.get(&place).cloned();
-        if let Some(id) = earlier {
-            match host.get_run(&id, Duration::ZERO).await {
-                Err(Error { code: Code::RunNotFound, .. }) => self.seen.lock().has_resent = true,
-                stored => return Ok(stored.map(drop)?),
-            }
+        let request = self.scenario.webhooks[place].request()?;
+        if let Called::Answered { result, was_resent } = live.call_webhook(place, &self.handler, request).await? {
+            let seen = &mut *self.seen.lock();
+            seen.has_resent |= was_resent;
+            seen.responses.insert(place, Received::new(result, &self.digests));
         }
-        let version = host.find_webhook(&self.handler).await?;
-        // The id follows from the time and this counter, which must not depend on when the host started.
-        environment.run_ids.store(place as u64, Relaxed);
-        self.seen.lock().webhook_runs.insert(place, environment.new_run_id());
-        environment.run_ids.store(place as u64, Relaxed);
-        let (head, body) = self.scenario.webhooks[place].request()?.into_parts();
-        let response = host.call_webhook(&version, http::Request::from_parts(head, &body[..])).await;
-        self.seen.lock().responses.insert(place, Received::new(response, &self.digests));
         Ok(())
     }
 }

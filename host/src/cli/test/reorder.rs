@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::judge::{MOST_ENTRIES, Verdict, problems_of};
-use super::network::{Exchange, ScriptedNetwork};
+use super::network::{Exchange, Kind, ScriptedNetwork};
 use super::order::{Order, OrderSearch, Release, choices};
 use super::runner::{Execution, ScenarioRunner};
+use super::stage::Cast;
 use crate::cli::terminal::count;
 use crate::journal::entry::Entry;
 
@@ -69,7 +70,7 @@ pub fn try_other_orders(runner: &ScenarioRunner, first: &ScriptedNetwork, verdic
 /// Random numbers, keys and generated ids follow from the order of results, so such a scenario holds in one order only.
 fn depends_on_random_numbers(runner: &ScenarioRunner) -> anyhow::Result<bool> {
     for seed in 1..=OTHER_SEEDS {
-        let runner = ScenarioRunner { seed, ..runner.clone() };
+        let runner = ScenarioRunner { cast: Cast { seed, ..runner.cast.clone() }, ..runner.clone() };
         if Trial::run(&runner, runner.network())?.has_failed() {
             return Ok(true);
         }
@@ -112,9 +113,14 @@ fn name(request: &Exchange, execution: &Execution) -> String {
         let Entry::StepStarted(step) = &stamped.entry else { return None };
         (*id == request.run && request.attempts == [(step.operation, step.attempt)]).then_some(step)
     });
-    let step = step.map(|step| format!(", in the step {:?} (operation {})", step.name, step.operation));
-    let call =
-        request.attempts.first().filter(|_| request.is_task).map(|(operation, _)| format!(" (operation {operation})"));
+    let step = step
+        .filter(|_| request.kind == Kind::Request)
+        .map(|step| format!(", in the step {:?} (operation {})", step.name, step.operation));
+    let call = request
+        .attempts
+        .first()
+        .filter(|_| request.kind != Kind::Request)
+        .map(|(operation, _)| format!(" (operation {operation})"));
     let run = execution.other_run(&request.run).map(|run| format!(", in {run}"));
     format!("{}{}{}", request.line, step.or(call).unwrap_or_default(), run.unwrap_or_default())
 }

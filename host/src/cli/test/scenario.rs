@@ -10,7 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::ask::Ask;
 use super::blobs::{NamedBlob, references, with_handles};
-use super::runner::RUN;
+use super::network::Kind;
+use super::requests::{ExpectedRequest, is_for};
+use super::stage::RUN;
 use super::webhook::Webhook;
 use crate::cli::input::{self, HumanDuration};
 use crate::engine::types::TaskFailure;
@@ -41,6 +43,9 @@ pub struct Scenario {
     pub replies: Vec<Reply>,
     #[serde(default)]
     pub tasks: BTreeMap<String, Answers>,
+    /// The steps whose bodies do not run.
+    #[serde(default)]
+    pub steps: BTreeMap<String, Answers>,
     #[serde(default)]
     pub blobs: BTreeMap<String, NamedBlob>,
     /// A throttle that is not listed has no limit.
@@ -49,7 +54,7 @@ pub struct Scenario {
     /// How long the scenario continues after the last event, ask or webhook.
     #[serde(rename = "for")]
     pub length: Option<HumanDuration>,
-    /// It is `None` if the scenario has no run.
+    /// If the scenario has no run, it is `None` or has only `requests`.
     pub expect: Option<Expect>,
 }
 
@@ -105,7 +110,7 @@ impl TryFrom<WrittenLimits> for Limits {
     }
 }
 
-/// The answers to one task. With none, no worker takes it.
+/// The answers to one task or step. A task with none is taken by no worker.
 pub struct Answers(pub Vec<Answer>);
 
 #[derive(Deserialize)]
@@ -115,7 +120,7 @@ pub struct Answer {
     result: Option<Json>,
     #[serde(default, deserialize_with = "code_or_error")]
     error: Option<TaskError>,
-    /// How long after its claim the task is answered.
+    /// How long after its start, or its claim, the attempt ends.
     #[serde(default)]
     pub after: HumanDuration,
 }
@@ -127,7 +132,7 @@ pub struct TaskError {
     message: Option<String>,
     retryable: Option<bool>,
     details: Option<Json>,
-    retry_after_ms: Option<u64>,
+    pub retry_after_ms: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -140,6 +145,7 @@ pub struct Expect {
     pub error: Option<String>,
     pub messages: Option<Vec<Message>>,
     pub state: Option<BTreeMap<String, Json>>,
+    pub requests: Option<Vec<ExpectedRequest>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -173,8 +179,12 @@ impl<'de> Deserialize<'de> for Answers {
 
 /// Drops the position from the error of a nested parse, so that the file's own position is shown.
 fn within<'de, D: Deserializer<'de>>(error: serde_json::Error) -> D::Error {
+    D::Error::custom(without_position(&error))
+}
+
+pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    D::Error::custom(message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message))
+    message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message).into()
 }
 
 impl Scenario {
@@ -201,16 +211,19 @@ impl Scenario {
             }
             Json::of(&expect.messages).check("the list of expected messages")?;
         }
-        for (task, answer) in scenario.answers() {
+        for ((kind, name), _, answer) in scenario.answers() {
             let is_clear = answer.result.is_some() != answer.error.is_some();
-            ensure!(is_clear, "give each answer to the task {task:?} either a `result` or an `error`");
+            ensure!(is_clear, "give each answer to {} either a `result` or an `error`", kind.line(name));
+        }
+        for (step, answers) in &scenario.steps {
+            ensure!(!answers.0.is_empty(), "the step {step:?} has no answer; give it one, or leave it out of `steps`");
         }
         for (name, blob) in &mut scenario.blobs {
             blob.load(folder).with_context(|| format!("in the blob {name:?}"))?;
         }
         let events = scenario.events.iter().map(|event| &event.payload);
         let asks = scenario.asks.iter().map(|ask| &ask.payload);
-        let results = scenario.answers().filter_map(|(_, answer)| answer.result.as_ref());
+        let results = scenario.answers().filter_map(|(.., answer)| answer.result.as_ref());
         for value in [&scenario.input].into_iter().chain(events).chain(asks).chain(results) {
             check_references(value, &scenario.blobs)?;
         }
@@ -229,11 +242,13 @@ impl Scenario {
         } else {
             ensure!(self.input.as_str() == "null", "a webhook handler's input is its request, so leave out `input`");
         }
-        if self.webhooks.is_empty() || self.run.is_some() {
+        if self.has_run() {
             ensure!(self.expect.is_some(), "missing field `expect`");
         } else {
             ensure!(
-                self.expect.is_none() && self.events.is_empty() && self.asks.is_empty(),
+                self.expect.as_ref().is_none_or(|expect| !expect.concerns_the_run())
+                    && self.events.is_empty()
+                    && self.asks.is_empty(),
                 "with `webhooks`, give as `run` the id of the run that `expect`, `events` and `asks` are for, or leave \
                  those out"
             );
@@ -241,14 +256,21 @@ impl Scenario {
         Ok(())
     }
 
+    pub fn has_run(&self) -> bool {
+        self.webhooks.is_empty() || self.run.is_some()
+    }
+
     /// The id of the run that `expect`, `events` and `asks` are for.
     pub fn run_id(&self) -> &str {
         self.run.as_deref().unwrap_or(RUN)
     }
 
-    /// Returns each answer with the name of its task.
-    pub fn answers(&self) -> impl Iterator<Item = (&str, &Answer)> {
-        self.tasks.iter().flat_map(|(task, answers)| answers.0.iter().map(move |answer| (&**task, answer)))
+    /// Returns each answer with its task or step, and its number among those of that name.
+    pub fn answers(&self) -> impl Iterator<Item = ((Kind, &str), usize, &Answer)> {
+        let named = [(Kind::Task, &self.tasks), (Kind::Step, &self.steps)].into_iter();
+        let named = named.flat_map(|(kind, all)| all.iter().map(move |(name, answers)| ((kind, &**name), answers)));
+        named
+            .flat_map(|(whose, answers)| answers.0.iter().zip(1..).map(move |(answer, number)| (whose, number, answer)))
     }
 }
 
@@ -274,7 +296,7 @@ impl TaskError {
 
 impl From<TaskError> for TaskFailure {
     fn from(TaskError { code, message, retryable, details, retry_after_ms }: TaskError) -> Self {
-        let message = message.unwrap_or_else(|| "the scenario has the task fail".into());
+        let message = message.unwrap_or_else(|| "the test has the attempt fail".into());
         Self { retryable: retryable.unwrap_or(true), details, retry_after_ms, ..Self::new(code, message) }
     }
 }
@@ -282,7 +304,14 @@ impl From<TaskError> for TaskFailure {
 impl Expect {
     fn values_mut(&mut self) -> impl Iterator<Item = &mut Json> {
         let messages = self.messages.iter_mut().flatten().map(|message| &mut message.payload);
-        self.output.iter_mut().chain(messages).chain(self.state.iter_mut().flat_map(BTreeMap::values_mut))
+        let bodies = self.requests.iter_mut().flatten().filter_map(|request| request.json.as_mut());
+        let state = self.state.iter_mut().flat_map(BTreeMap::values_mut);
+        self.output.iter_mut().chain(messages).chain(state).chain(bodies)
+    }
+
+    fn concerns_the_run(&self) -> bool {
+        let Self { status, output, error, messages, state, requests: _ } = self;
+        status.is_some() || output.is_some() || error.is_some() || messages.is_some() || state.is_some()
     }
 
     pub fn status(&self) -> Status {
@@ -292,8 +321,7 @@ impl Expect {
 
 impl Reply {
     pub fn matches(&self, method: &str, url: &str) -> bool {
-        self.method.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(method))
-            && self.url.strip_suffix('*').map_or(url == self.url, |start| url.starts_with(start))
+        is_for((self.method.as_deref(), &self.url), method, url)
     }
 
     pub fn response(&self) -> anyhow::Result<http::Response<Bytes>> {

@@ -34,6 +34,25 @@ pub fn span_of_wave((run, attempts): &Wave, execution: &Execution) -> Range<usiz
     ends.next().unwrap_or(0)..ends.last().unwrap_or(0)
 }
 
+/// Returns the positions of the entries after which no open attempt has reported usage. A crash after any other would
+/// have that usage reported twice, as a real one does.
+pub fn places_with_no_open_usage(entries: &[(String, Stamped)]) -> Vec<usize> {
+    let mut reporters = BTreeSet::new();
+    let places = entries.iter().zip(1..).filter(|((id, Stamped { entry, .. }), _)| {
+        if let Entry::UsageReported(usage) = entry {
+            reporters.extend(usage.operation.map(|operation| (id, operation)));
+        } else if let Some(((operation, _), _)) = attempt_ended_by(entry) {
+            reporters.remove(&(id, operation));
+        } else if let Entry::OperationAbandoned(abandoned) = entry {
+            reporters.remove(&(id, abandoned.operation));
+        } else if entry.is_closing() || matches!(entry, Entry::RunContinued(_)) {
+            reporters.retain(|(run, _)| *run != id);
+        }
+        reporters.is_empty()
+    });
+    places.map(|(_, place)| place).collect()
+}
+
 /// Returns the attempts whose bodies ran to their end. How far any other got is a matter of timing.
 pub fn finished_attempts(execution: &Execution) -> BTreeSet<AttemptId> {
     let finished = execution.entries.iter().filter_map(|(id, stamped)| {

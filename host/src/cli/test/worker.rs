@@ -1,4 +1,4 @@
-//! Stands in for the workers of a scenario, and answers each task from its `tasks`.
+//! Stands in for the workers of a test, and answers each task as the outside says.
 //!
 //! Like a real worker it outlives a crash of the host, and then carries on with the tasks that it has claimed. It claims
 //! only while the host is idle, so that no crash falls between a claim and its reply, which would cost an attempt.
@@ -13,23 +13,18 @@ use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::blobs::Uploads;
-use super::network::ScriptedNetwork;
-use super::scenario::{Scenario, TaskError};
+use super::outside::{Canned, Outside};
 use crate::engine::Host;
 use crate::engine::environment::Clock;
 use crate::engine::types::{Claim, Task};
 use crate::journal::entry::CallStarted;
 use crate::model::error::Code;
-use crate::model::json::Json;
 use crate::model::rows::RunKey;
 use crate::model::throttle::TicketKey;
 use crate::model::time::Timestamp;
 
 pub struct ScriptedWorker {
-    scenario: Arc<Scenario>,
-    network: Arc<ScriptedNetwork>,
-    uploads: Arc<Uploads>,
+    outside: Arc<dyn Outside>,
     state: Mutex<State>,
     may_claim: Notify,
 }
@@ -40,7 +35,7 @@ struct State {
     queued: VecDeque<(String, String)>,
     /// Likewise for the tasks that a throttle has yet to let through.
     throttled: BTreeMap<TicketKey, (String, String)>,
-    /// The tasks that have no answer yet, by the number of their exchange.
+    /// The tasks that have no answer yet, by their numbers.
     claimed: BTreeMap<usize, Claimed>,
     is_listening: bool,
 }
@@ -49,19 +44,18 @@ struct State {
 struct Claimed {
     token: String,
     heartbeat_ms: u64,
-    outcome: Result<Json, TaskError>,
+    canned: Canned,
     due: Timestamp,
-    _waiting: Arc<()>,
 }
 
 impl ScriptedWorker {
-    pub fn new(scenario: Arc<Scenario>, network: Arc<ScriptedNetwork>, uploads: Arc<Uploads>) -> Self {
-        Self { scenario, network, uploads, state: Mutex::default(), may_claim: Notify::new() }
+    pub fn new(outside: Arc<dyn Outside>) -> Self {
+        Self { outside, state: Mutex::default(), may_claim: Notify::new() }
     }
 
     /// Says that the start of an attempt is on disk.
     pub fn note_start(&self, run: RunKey, call: &CallStarted) {
-        if self.scenario.tasks.get(&call.name).is_none_or(|answers| !answers.0.is_empty()) {
+        if self.outside.has_worker_for(&call.name) {
             let (state, task) = (&mut *self.state.lock(), (call.queue.clone(), call.name.clone()));
             if call.throttle.is_some() {
                 state.throttled.insert(TicketKey { run, operation: call.operation }, task);
@@ -94,7 +88,7 @@ impl ScriptedWorker {
     /// Works for one host, until that is dropped.
     pub async fn work(&self, host: &Host, clock: &dyn Clock) -> anyhow::Result<Infallible> {
         let inherited = self.state.lock().claimed.clone();
-        let perform = |(exchange, claimed)| self.perform(host, clock, exchange, claimed);
+        let perform = |(number, claimed)| self.perform(host, clock, number, claimed);
         let mut performing = FuturesUnordered::from_iter(inherited.into_iter().map(perform));
         loop {
             self.state.lock().is_listening = true;
@@ -120,29 +114,20 @@ impl ScriptedWorker {
     }
 
     fn accept(&self, task: Task, now: Timestamp) -> (usize, Claimed) {
-        let (exchange, answer) = self.network.record_task(&task);
-        let _waiting = self.network.begin_request();
-        let (outcome, after) = match answer {
-            Ok(answer) => (answer.outcome(), answer.after.0),
-            Err(problem) => (Err(TaskError::permanent("not-found", problem)), Duration::ZERO),
-        };
-        let due = now.plus_millis(after.as_millis() as u64);
-        (exchange, Claimed { token: task.token, heartbeat_ms: task.heartbeat_ms, outcome, due, _waiting })
+        let canned = self.outside.accept(&task);
+        let due = now.plus_millis(canned.after.as_millis() as u64);
+        (canned.number, Claimed { token: task.token, heartbeat_ms: task.heartbeat_ms, canned, due })
     }
 
-    async fn perform(&self, host: &Host, clock: &dyn Clock, exchange: usize, task: Claimed) -> anyhow::Result<()> {
+    async fn perform(&self, host: &Host, clock: &dyn Clock, number: usize, task: Claimed) -> anyhow::Result<()> {
         if self.beat_until_due(host, clock, &task).await? {
-            self.network.hold(exchange).await;
-            let answered = match task.outcome {
-                Ok(result) => {
-                    let result = self.uploads.resolve(host, &self.scenario.blobs, &result).await?;
-                    host.complete_task(&task.token, result).await
-                }
+            let answered = match self.outside.release(&task.canned).await? {
+                Ok(result) => host.complete_task(&task.token, result).await,
                 Err(error) => host.fail_task(&task.token, error.into()).await,
             };
             answered.or_else(|error| if error.code == Code::TaskClosed { Ok(()) } else { Err(error) })?;
         }
-        self.state.lock().claimed.remove(&exchange);
+        self.state.lock().claimed.remove(&number);
         Ok(())
     }
 

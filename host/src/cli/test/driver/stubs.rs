@@ -1,0 +1,160 @@
+//! Has the test's own functions answer the steps, tasks and requests of a simulated host.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::SetOnce;
+
+use super::protocol::{Binary, Peer, Question, Response, pairs};
+use crate::cli::input::HumanDuration;
+use crate::cli::test::blobs::BlobDigests;
+use crate::cli::test::outside::{self, Canned, Outside};
+use crate::cli::test::scenario::{Limits, TaskError};
+use crate::engine::environment::{SimulatedNetwork, StandIn, StepRequest, StepStart};
+use crate::engine::types::Task;
+use crate::model::json::Json;
+use crate::model::throttle::NewThrottle;
+use crate::model::work::AttemptId;
+
+pub struct Stubs {
+    peer: Arc<Peer>,
+    throttles: BTreeMap<String, Limits>,
+    digests: BlobDigests,
+    attempts: AtomicUsize,
+    /// An attempt that a crash has cut short is made again, and gets the same answers without a second call of a stub.
+    /// So a test's assertions on its requests hold in each rerun.
+    steps: Mutex<BTreeMap<(String, AttemptId), Option<Canned>>>,
+    requests: Mutex<Requests>,
+    /// Why the test cannot go on, once that is so.
+    pub aborted: SetOnce<String>,
+}
+
+/// A request's run, attempts, method with URL, and body.
+type RequestKey = (String, Vec<AttemptId>, String, Bytes);
+
+#[derive(Default)]
+struct Requests {
+    replies: BTreeMap<RequestKey, Vec<Reply>>,
+    /// How many of each key's replies the host that is up has had.
+    taken: BTreeMap<RequestKey, usize>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Reply {
+    response: Option<Response>,
+    after: HumanDuration,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(default)]
+    result: Json,
+    error: Option<TaskError>,
+    retry_after: Option<HumanDuration>,
+    after: HumanDuration,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answered<T> {
+    Answer(T),
+    Abort,
+}
+
+impl Stubs {
+    pub fn new(peer: Arc<Peer>, throttles: BTreeMap<String, Limits>, digests: BlobDigests) -> Self {
+        let (attempts, steps, requests) = Default::default();
+        Self { peer, throttles, digests, attempts, steps, requests, aborted: SetOnce::new() }
+    }
+
+    /// Returns `None` if the test is aborted.
+    fn ask<T: DeserializeOwned>(&self, question: &Question) -> Option<T> {
+        if self.aborted.initialized() {
+            return None;
+        }
+        self.peer.send(question);
+        self.or_abort(self.peer.receive().context("a stub's answer cannot be used").and_then(
+            |answered| match answered {
+                Answered::Answer(answer) => Ok(answer),
+                Answered::Abort => Err(anyhow!("a stub has failed")),
+            },
+        ))
+    }
+
+    fn or_abort<T>(&self, result: anyhow::Result<T>) -> Option<T> {
+        result.map_err(|error| self.aborted.set(format!("{error:#}"))).ok()
+    }
+
+    fn can(&self, answer: Option<Answer>) -> Canned {
+        let (outcome, after) = match answer {
+            Some(Answer { result, error: None, after, .. }) => (Ok(result), after.0),
+            Some(Answer { error: Some(mut error), retry_after, after, .. }) => {
+                error.retry_after_ms = retry_after.map(|delay| delay.0.as_millis() as u64);
+                (Err(error), after.0)
+            }
+            None => (Err(TaskError::permanent("aborted", "the test is over".into())), Duration::ZERO),
+        };
+        Canned { number: self.attempts.fetch_add(1, Relaxed), outcome, after, _waiting: Arc::default() }
+    }
+
+    fn reply_to(&self, StepRequest { run, attempts, checked }: StepRequest<'_>) -> Option<Reply> {
+        let request = checked.request;
+        let (method, url, body) = (request.method().as_str(), &request.uri().to_string(), request.body());
+        let key = (run.into(), attempts, self.digests.in_text(&format!("{method} {url}")), self.digests.in_bytes(body));
+        let Requests { replies, taken } = &mut *self.requests.lock();
+        let (replies, taken) = (replies.entry(key.clone()).or_default(), taken.entry(key).or_default());
+        if *taken == replies.len() {
+            let headers = pairs(request.headers());
+            replies.push(self.ask(&Question::Request { run, method, url, headers, body: Binary(body.clone()) })?);
+        }
+        *taken += 1;
+        Some(replies[*taken - 1].clone())
+    }
+}
+
+#[async_trait]
+impl SimulatedNetwork for Stubs {
+    async fn answer(&self, request: StepRequest<'_>) -> Result<http::Response<Bytes>, String> {
+        let Reply { response, after } = self.reply_to(request).ok_or("the test is over")?;
+        if !after.0.is_zero() {
+            tokio::time::sleep(after.0).await;
+        }
+        let Response { status, headers, body } = response.ok_or("the test has broken the connection")?;
+        let head = headers.into_iter().fold(http::Response::builder(), |head, (name, value)| head.header(name, value));
+        let built = head.status(status).body(body.0).context("a stub's response cannot be used");
+        Ok(self.or_abort(built).ok_or("the test is over")?)
+    }
+
+    fn stand_in(self: Arc<Self>, StepStart { run, name, attempt }: StepStart<'_>) -> Option<StandIn> {
+        let ask = || match self.ask(&Question::Step { name, run, attempt: attempt.number, key: &attempt.key }) {
+            Some(None) => None,
+            answer => Some(self.can(answer.flatten())),
+        };
+        let key = (format!("{run} {name}"), (attempt.operation, attempt.number));
+        let canned = self.steps.lock().entry(key).or_insert_with(ask).clone()?;
+        Some(outside::stand_in(self, canned))
+    }
+}
+
+impl Outside for Stubs {
+    fn limits_of(&self, throttle: &str) -> Option<NewThrottle> {
+        self.throttles.get(throttle).map(|limits| limits.0)
+    }
+
+    fn accept(&self, Task { task, run, attempt, key, input, .. }: &Task) -> Canned {
+        self.can(self.ask(&Question::Task { name: task, run, attempt: *attempt, key, input }))
+    }
+
+    fn note_crash(&self) {
+        self.requests.lock().taken.clear();
+    }
+}
