@@ -54,6 +54,7 @@ mod storage;
 mod streams;
 mod structure;
 mod telemetry;
+mod test_runners;
 mod throttles;
 mod tokens;
 mod torture;

@@ -1,0 +1,102 @@
+"""Gives each test a host, and repeats the test with crashes."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack, overload
+
+from ._driver import Driver
+from ._host import Host
+from ._session import Session
+
+__tracebackhide__ = True
+
+Path = str | os.PathLike[str]
+Test = Callable[..., None]
+
+
+class Limits(TypedDict, total=False):
+    rate: str
+    concurrency: int
+
+
+class Options(TypedDict, total=False):
+    project: Path
+    """A project's folder or a component. By default, the project around the test's file or the current folder."""
+    manifest: Path
+    """For a component: the `handler.toml` to take its name and settings from."""
+    handlers: Sequence[Path]
+    """Other projects or components, for children and other runs."""
+    env: str
+    """One of the manifest's environments."""
+    config: Mapping[str, str]
+    """Settings that override the manifest's."""
+    throttles: Mapping[str, Limits]
+    """A throttle that is not listed has no limit."""
+    crashes: bool
+    """Once the test has passed, repeats it for each entry that it wrote, with a crash after that entry."""
+
+
+@overload
+def with_host(test: Test, /, **options: Unpack[Options]) -> Test: ...
+@overload
+def with_host(**options: Unpack[Options]) -> Callable[[Test], Test]: ...
+def with_host(test: Test | None = None, /, **options: Unpack[Options]) -> Test | Callable[[Test], Test]:
+    """Builds the handler if it has changed, and passes a fresh host as the test's parameter `host`."""
+    for name in options.keys() - Options.__optional_keys__:
+        raise TypeError(f"with_host has no option `{name}`; correct it, or leave it out")
+    if test is None:
+        return lambda test: with_host(test, **options)
+    signature = inspect.signature(test)
+    if "host" not in signature.parameters or inspect.iscoroutinefunction(test):
+        raise TypeError(f"{test.__name__} must be a plain `def` with a parameter `host`; a host's calls need no await")
+    # A runner then fills in only the other parameters, such as its fixtures.
+    others = signature.replace(parameters=[each for each in signature.parameters.values() if each.name != "host"])
+
+    @functools.wraps(test)
+    def wrapper(*positional: Any, **named: Any) -> None:
+        arguments = others.bind(*positional, **named).arguments
+        _run(lambda host: test(**arguments, host=host), inspect.getfile(inspect.unwrap(test)), options)
+
+    wrapper.__dict__["__signature__"] = others
+    return wrapper
+
+
+def _run(test: Callable[[Host], None], file: str, options: Options) -> None:
+    settings = {
+        "near": [os.path.abspath(file), os.getcwd()],
+        "project": os.path.abspath(options["project"]) if "project" in options else None,
+        "manifest": os.path.abspath(options["manifest"]) if "manifest" in options else None,
+        "handlers": [os.path.abspath(path) for path in options.get("handlers", ())],
+        "env": options.get("env"),
+        "config": dict(options.get("config", {})),
+        "throttles": dict(options.get("throttles", {})),
+    }
+    with Driver.borrow() as driver:
+        closed = _execute(test, driver, settings)
+        if not options.get("crashes"):
+            return
+        if closed["too_large"]:
+            raise AssertionError(closed["too_large"])
+        for place in closed["crashes"]:
+            _execute(test, driver, {**settings, "crash_at": place})
+
+
+def _execute(test: Callable[[Host], None], driver: Driver, settings: Mapping[str, Any]) -> Any:
+    session = Session(driver)
+    session.command({"open": settings})
+    try:
+        test(Host(session))
+    except KeyboardInterrupt:
+        raise
+    # pytest's own failures are no `Exception`s.
+    except BaseException as error:
+        session.failures.append(error)
+    closed = session.close()
+    for failure in session.failures:
+        for note in closed["notes"]:
+            if note not in str(failure):
+                failure.add_note(note)
+        raise failure
+    return closed
