@@ -162,3 +162,8 @@ async fn the_driver_ends_with_a_runner_that_is_killed_while_a_handler_spins() {
     runner.start_kill().unwrap();
     assert_eq!(Ran::of(runner).await.code, None);
 }
+
+#[tokio::test]
+async fn a_helper_of_another_release_is_refused() {
+    Folder::bare().run(&["__drive", "0"]).await.fails_with(&["another release", "stepwell build"]);
+}

@@ -4,6 +4,8 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 
+const PROTOCOL = "1";
+
 /** @type {Driver[]} */
 const idle = [];
 
@@ -25,7 +27,7 @@ export class Driver {
 
   constructor() {
     const binary = process.env.STEPWELL_BINARY || "stepwell";
-    this.#child = spawn(binary, ["__drive"], { stdio: ["pipe", "pipe", "inherit"] });
+    this.#child = spawn(binary, ["__drive", PROTOCOL], { stdio: ["pipe", "pipe", "inherit"] });
     this.#child.on("error", (cause) => {
       const remedy = "put `stepwell` on the PATH, or set STEPWELL_BINARY to its path";
       this.#startError = new Error(`cannot run ${binary}: ${cause.message}; ${remedy}`);

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 
 __tracebackhide__ = True
 
+_PROTOCOL = "1"
+
 _idle: list["Driver"] = []
 
 
@@ -20,7 +22,7 @@ class Driver:
         binary = os.environ.get("STEPWELL_BINARY") or "stepwell"
         pipe = subprocess.PIPE
         try:
-            self._process = subprocess.Popen([binary, "__drive"], stdin=pipe, stdout=pipe)
+            self._process = subprocess.Popen([binary, "__drive", _PROTOCOL], stdin=pipe, stdout=pipe)
         except OSError as error:
             remedy = "put `stepwell` on the PATH, or set STEPWELL_BINARY to its path"
             raise RuntimeError(f"cannot run {binary}: {error.strerror}; {remedy}") from None

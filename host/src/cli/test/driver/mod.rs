@@ -27,6 +27,8 @@ use crate::project::MANIFEST;
 
 /// The first argument that selects this command.
 pub const DRIVE: &str = "__drive";
+/// The second argument. A helper that was installed apart from the binary may speak another protocol.
+const PROTOCOL: &str = "1";
 
 struct Driver {
     peer: Arc<Peer>,
@@ -44,6 +46,10 @@ struct Opened {
 
 /// Serves until the helper closes standard input, which ends the process.
 pub fn execute() -> anyhow::Result<Infallible> {
+    ensure!(
+        std::env::args_os().nth(2).is_some_and(|protocol| protocol == PROTOCOL),
+        "the test helper is from another release than this binary; use the copy that `stepwell build` puts in .build"
+    );
     let peer = Arc::new(Peer::on_standard_streams());
     let mut driver = Driver { peer, runtime: Runtime::new()?, library: Library::in_user_cache()?, open: None };
     loop {
