@@ -43,6 +43,8 @@ class PagesTest(unittest.TestCase):
 
         files = {f"{name}.ts": whole(text) for name, text in snippets("ts")}
         flags = ["--noEmit", "--strict", "--target", "es2024", "--lib", "es2024,webworker", "--module", "nodenext"]
+        # The AI SDK's declarations need Node's. scripts/check-packages checks our own without this flag.
+        flags.append("--skipLibCheck")
         self.compiles(files, ROOT / "node_modules/.bin/tsc", *flags, HERE / "given.d.ts", *files)
 
     def test_python_has_its_types_right(self):

@@ -14,12 +14,20 @@ async fn all_cases_pass_with(packages: &str, version: &str) {
     let host = folder.serve(&["--max-parked", "0"]).await;
     folder.run(&["deploy", "project", "--url", &host.url]).await.ok();
 
-    let id = host.start_handler("project", json!("cancel")).await;
-    until("both tools wait", async || (host.run(&id).await["waiting_on"][1]["type"] == "never").then_some(())).await;
-    host.order(&id, "cancel", json!({})).await;
-    assert_eq!(host.settled(&id, "cancelled").await["output"], json!(["cancelled", "undone", "undone"]));
+    for (name, waits, output) in [
+        ("cleanUpAfterCancel", 2, json!(["cancelled", "undone", "undone"])),
+        ("catchCancel", 1, json!(["cancelled", "[1]"])),
+    ] {
+        let id = host.start_handler("project", json!(name)).await;
+        until("the tools wait", async || {
+            (host.run(&id).await["waiting_on"][waits - 1]["type"] == "never").then_some(())
+        })
+        .await;
+        host.order(&id, "cancel", json!({})).await;
+        assert_eq!(host.settled(&id, "cancelled").await["output"], output);
+    }
 
-    let id = host.start_handler("project", json!("cases")).await;
+    let id = host.start_handler("project", json!("runCases")).await;
     let wait = until("the cases have run", async || {
         let run = host.run(&id).await;
         assert!(run["error"].is_null(), "{run}");

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { Failure } from "@stepwell/sdk";
 import { attemptOf } from "@stepwell/sdk/ai";
-import { customProvider, Output, wrapLanguageModel } from "ai";
+import { APICallError, customProvider, Output, wrapLanguageModel } from "ai";
 import { z } from "zod";
 import { call, calling, isVersion6, plainTool, scripted, text, user } from "./scripted.mjs";
 
@@ -126,6 +126,18 @@ export const cases = {
   async "the failure of a later call of the model is no short answer"(_ctx, ask) {
     const model = scripted(({ prompt }) => (prompt.length > 1 ? refuse() : [text("Let me see."), call("look")]));
     await assert.rejects(ask({ model, tools: { look: plainTool(() => 1) } }), { name: "Failure", code: "refused" });
+  },
+
+  async "a failure in prepareStep is no short answer"(ctx, ask) {
+    const prepareStep = ({ stepNumber }) => (stepNumber > 0 ? ctx.step("prepare", refuse) : undefined);
+    const settings = { model: calling(call("look")), tools: { look: plainTool(() => 1) }, prepareStep };
+    await assert.rejects(ask(settings), { name: "Failure", code: "refused" });
+  },
+
+  async "a refusal that the provider cannot read keeps its text"(_ctx, ask) {
+    const error = { message: "Bad Request", url: "", statusCode: 400, responseBody: "The prompt is too long." };
+    const model = scripted(() => Promise.reject(new APICallError(error)));
+    await assert.rejects(ask({ model }), { code: "http-400", message: "Bad Request: The prompt is too long." });
   },
 
   async "a tool's failure ends the call, also in its last step or beside an approval"(_ctx, ask) {

@@ -7,7 +7,15 @@ import { call, calling, plainTool, user, version, ways } from "./scripted.mjs";
 import { cases as ofSettings } from "./settings.mjs";
 import { cases as ofStreams } from "./streams.mjs";
 
-export default handler((ctx, input) => (input === "cancel" ? cleanUpAfterCancel(ctx) : runCases(ctx)));
+export default handler((ctx, name) => ({ cleanUpAfterCancel, catchCancel, runCases })[name](ctx));
+
+/** The agent stops although its tool has caught the cancel. Clean-up may still start another. */
+async function catchCancel(ctx) {
+  const wait = plainTool(() => ctx.waitForEvent("never").catch(() => "caught"));
+  const settings = { model: calling(call("wait")), tools: { wait }, messages: [user("Hi")] };
+  const code = await ways.streamText(ctx, settings, { tools: { wait: "handler-code" } }).catch(({ code }) => code);
+  return [code, (await ways.streamText(ctx, { ...settings, tools: { wait: plainTool(() => 1) } })).text];
+}
 
 /** The tool that hears of the cancel first must not stop the other from cleaning up. */
 async function cleanUpAfterCancel(ctx) {

@@ -13,7 +13,7 @@ export interface SavedConversation {
   awaitsReply: boolean;
 }
 
-/** A replay takes each reply through the AI SDK again, which costs up to 15 ms for one that was streamed. */
+/** A replay takes each reply through the AI SDK again, which costs about 10 ms for one that was streamed. */
 const MOST_REPLIES_TO_REPLAY = 10;
 const MOST_CHARACTERS_TO_REPLAY = 256 * 1024;
 

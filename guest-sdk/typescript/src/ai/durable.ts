@@ -2,7 +2,7 @@
 
 import type { LanguageModel, ToolSet } from "ai";
 import type { Context, StepOptions } from "../index.ts";
-import { modelInSteps, resolveModel } from "./model.ts";
+import { failingModel, modelInSteps, resolveModel } from "./model.ts";
 import { postponeDownloads } from "./prompt.ts";
 import type { Download, Model } from "./provider.ts";
 import type { SettingsFor } from "./settings.ts";
@@ -87,8 +87,14 @@ function wrapSettings(ctx: Context, settings: Known, options: DurableOptions): K
   // These two get the caller's own model and tools, so that what they return is wrapped exactly once.
   if (prepareStep) {
     wrapped.prepareStep = async (given) => {
-      const prepared = await prepareStep({ ...given, model });
-      return prepared?.model ? { ...prepared, model: modelInSteps(resolveModel(prepared.model), modelStep) } : prepared;
+      try {
+        const prepared = await prepareStep({ ...given, model });
+        return prepared?.model
+          ? { ...prepared, model: modelInSteps(resolveModel(prepared.model), modelStep) }
+          : prepared;
+      } catch (error) {
+        return { model: failingModel(model, error) };
+      }
     };
   }
   if (prepareCall) {

@@ -4,7 +4,7 @@ import { gateway, wrapLanguageModel } from "ai";
 import type { Attempt } from "../index.ts";
 import { completePrompt } from "./prompt.ts";
 import type { Call, Download, Model, Part, Reply } from "./provider.ts";
-import { recordReply, recordStream } from "./reply.ts";
+import { recordReply, recordStream, throwWithBody } from "./reply.ts";
 import { runStep, type Step, untilAborted } from "./step.ts";
 import type { ToolErrors } from "./tool-errors.ts";
 
@@ -42,15 +42,23 @@ export function modelInSteps(model: Model, step: ModelStep): Model {
   return wrapLanguageModel({ model, middleware } as never) as unknown as Model;
 }
 
+/** Gives a model whose every call fails with that error, in a way that `streamText` passes on. */
+export function failingModel({ specificationVersion, provider, modelId }: Model, error: unknown): Model {
+  const doGenerate = () => Promise.reject(error);
+  const doStream = async () => ({ stream: failedStream(error) });
+  return { specificationVersion, provider, modelId, supportedUrls: {}, doGenerate, doStream };
+}
+
 async function callModel<T>(
   step: ModelStep,
   { model, params }: Wrapped,
   record: (call: Call, attempt: Attempt) => Promise<T>,
 ): Promise<T> {
+  step.toolErrors.throwIfCancelled();
   step.toolErrors.throwIfIn(params.prompt);
   const body = async (attempt: Attempt): Promise<T> => {
     const prompt = await completePrompt(params.prompt, { model, attempt, download: step.download });
-    return record({ ...params, prompt, abortSignal: attempt.signal }, attempt);
+    return record({ ...params, prompt, abortSignal: attempt.signal }, attempt).catch(throwWithBody);
   };
   return untilAborted(params.abortSignal, () => runStep(step, body));
 }

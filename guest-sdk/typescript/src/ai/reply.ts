@@ -1,11 +1,13 @@
 /** Reads a model's reply in the body of its step, and makes the record that the journal keeps of it. */
 
+import { APICallError } from "ai";
 import { type Attempt, ensureOk, Failure } from "../index.ts";
 import type { Ending, Part, Reply } from "./provider.ts";
 
 /** A chunk may have 64 KiB of JSON, in which one character takes up to six bytes. */
 const CHUNK = /.{1,8192}/gsu;
 const SURELY_ONE_CHUNK = 8192;
+const EXCERPT_LENGTH = 1024;
 
 /** The kinds of error that OpenAI's and Anthropic's APIs name in a stream, where there is no status to send. */
 const STATUS_OF_KIND: Record<string, number> = {
@@ -100,6 +102,15 @@ function unfinished(ending: Ending | undefined): Failure {
   const reason = ending?.finishReason.raw;
   const message = `the model's reply ended before it was complete${reason ? `, with the reason "${reason}"` : ""}`;
   return new Failure("invalid-reply", message, { retryable: true });
+}
+
+/** A provider that does not know the form of an error's body, such as a proxy's, gives only the status as its message. */
+export function throwWithBody(error: unknown): never {
+  if (APICallError.isInstance(error) && error.data === undefined) {
+    const excerpt = error.responseBody?.slice(0, EXCERPT_LENGTH) ?? "";
+    if (!error.message.includes(excerpt)) error.message += `: ${excerpt}`;
+  }
+  throw error;
 }
 
 /** Some providers pass on the vendor's JSON as it came. With a status, the step treats it as any vendor's error. */

@@ -26,6 +26,12 @@ class ToolError {
 export class ToolErrors {
   readonly #batches = new WeakMap<Message[], AbortController>();
   readonly #byCallId = new Map<string, unknown>();
+  readonly #beganInCleanUp = cancellation !== undefined;
+
+  /** The AI SDK also drops what a callback throws, and a tool may catch a cancel. Neither lets the agent go on. */
+  throwIfCancelled(): void {
+    if (cancellation && !this.#beganInCleanUp) throw cancellation;
+  }
 
   /** The signal fires when a tool that was called with this one fails, or when the caller's own signal does. */
   signalFor({ messages, toolCallId, abortSignal }: ToolCall): AbortSignal {
@@ -38,12 +44,8 @@ export class ToolErrors {
   /** Returns what the tool must throw. */
   note({ messages, toolCallId }: ToolCall, error: unknown): unknown {
     this.#byCallId.set(toolCallId, error);
-    if (cancellation) {
-      // The cancel reaches each running tool by itself, which may then clean up. Only those that start later are stopped.
-      this.#batches.set(messages, abortedWith(error));
-    } else {
-      this.#batches.get(messages)?.abort(error);
-    }
+    // A cancel reaches each running tool by itself, which may then clean up.
+    if (!cancellation) this.#batches.get(messages)?.abort(error);
     // An approved tool runs before the first call of the model, where `streamText` would only log what was thrown.
     return hasPart(messages.at(-1), "tool-approval-response") ? error : new ToolError(error);
   }
@@ -57,12 +59,6 @@ export class ToolErrors {
       if (isError && this.#byCallId.has(toolCallId as string)) throw this.#byCallId.get(toolCallId as string);
     }
   }
-}
-
-function abortedWith(reason: unknown): AbortController {
-  const controller = new AbortController();
-  controller.abort(reason);
-  return controller;
 }
 
 function hasPart(message: Message | undefined, type: string): boolean {

@@ -29,6 +29,7 @@ export function wrapTool(tool: Tool, step: Step | undefined, errors: ToolErrors)
     ...tool,
     async execute(input, call) {
       try {
+        errors.throwIfCancelled();
         const abortSignal = errors.signalFor(call);
         return await untilAborted(abortSignal, async () => execute(input, { ...call, abortSignal }));
       } catch (error) {
