@@ -1,10 +1,31 @@
-// examples/agent-page and examples/agent-typescript, against a model whose every token the test sends itself.
+// The page of the template `agent`: with its canned model, and with a model whose every token the test sends itself.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { on, once } from "node:events";
+import fs from "node:fs";
 import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { resolve } from "node:path";
 import { json } from "node:stream/consumers";
+import { after } from "node:test";
 import { pageTest } from "./example.mjs";
+
+const projects = fs.mkdtempSync(`${tmpdir()}/agents-`);
+after(() => fs.rmSync(projects, { recursive: true }));
+
+/** Unlike a host's commands, these have the user's environment, which says where packages come from. */
+function stepwell(...words) {
+  return execFileSync(resolve("target/release/stepwell"), words, { encoding: "utf8", stdio: "pipe" }).trim();
+}
+
+/** Makes the project if no earlier test has, deploys it, and opens its page. */
+async function open(host, page, language, ...flags) {
+  const project = `${projects}/${language}/travel`;
+  if (!fs.existsSync(project)) stepwell("new", project, "--lang", language, "--template", "agent");
+  host.command("deploy", stepwell("build", project), "--manifest", `${project}/handler.toml`, ...flags);
+  await page.goto(`${host.url}/webhooks/travel`);
+}
 
 /** Returns a function that waits for the model's next request. */
 async function setUp(t, host, page) {
@@ -14,9 +35,7 @@ async function setUp(t, host, page) {
   const requests = on(server, "request");
   const origin = `http://127.0.0.1:${server.address().port}`;
   await host.setSecret("model-key", { value: "open-sesame", origins: [origin] });
-  host.deployExample("agent-typescript", "--allow-http", origin, "--config", `api=${origin}/v1`);
-  host.deployExample("agent-page");
-  await page.goto(`${host.url}/webhooks/agent-page`);
+  await open(host, page, "typescript", "--allow-http", origin, "--config", `api=${origin}/v1`, "--config", "model=m");
 
   return async () => {
     const [request, response] = (await requests.next()).value;
@@ -26,7 +45,7 @@ async function setUp(t, host, page) {
     response.writeHead(200, { "content-type": "text/event-stream" });
     send({ role: "assistant" });
     return {
-      messages: messages.map(({ content }) => content),
+      messages: messages.filter(({ role }) => role !== "system").map(({ content }) => content),
       say(...tokens) {
         for (const content of tokens) send({ content });
       },
@@ -34,6 +53,8 @@ async function setUp(t, host, page) {
         send({}, "stop");
         response.end("data: [DONE]\n\n");
       },
+      refuse: () =>
+        response.end(`data: ${JSON.stringify({ error: { message: "No.", type: "invalid_request_error" } })}\n\n`),
       breakOff: () => response.destroy(),
     };
   };
@@ -57,6 +78,59 @@ async function shows(page, kind, text) {
     throw error;
   });
 }
+
+// Python's template is slow to build, so only scripts/test-long asks for it.
+for (const language of (process.env.AGENT_LANGUAGES ?? "typescript").split(" ")) {
+  pageTest(`a new agent in ${language} answers, and books only what is approved`, async (_t, host, page) => {
+    await open(host, page, language);
+    await ask(page, "Will it rain in Oslo?");
+    await shows(page, "whole", "It is sunny in Oslo.");
+
+    await ask(page, "Book a trip to Rome");
+    const approval = (city) => page.getByRole("group", { name: `Book a trip to ${city}?` });
+    await approval("Rome").waitFor();
+    await host.kill();
+    await host.serve();
+    await page.reload();
+    await approval("Rome").getByRole("button", { name: "Approve" }).click();
+    await shows(page, "whole", "Your trip to Rome is booked.");
+
+    await ask(page, "Book a trip to Paris");
+    await approval("Paris").getByRole("button", { name: "Refuse" }).click();
+    await shows(page, "whole", "The trip was not approved.");
+
+    await ask(page, "Book a trip to Lima");
+    await approval("Lima").waitFor();
+    const [{ run, wait, prompt }] = (await host.call("GET", "inbox")).items;
+    assert.equal(prompt, "Book a trip to Lima?");
+    host.command("inbox", "answer", run, String(wait), "true");
+    await shows(page, "whole", "Your trip to Lima is booked.");
+    assert.equal(await page.getByRole("group").count(), 0);
+  });
+}
+
+pageTest(
+  "a turn that fails says so, and the chat goes on, also after it has continued as new",
+  async (t, host, page) => {
+    const nextRequest = await setUp(t, host, page);
+    await ask(page, "Forbidden");
+    (await nextRequest()).refuse();
+    await shows(page, "whole", "The agent could not answer (invalid_request_error).");
+    const earlier = [];
+    for (let turn = 1; turn <= 12; turn++) {
+      await ask(page, `Question ${turn}`);
+      const reply = await nextRequest();
+      assert.deepEqual(reply.messages, [...earlier, `Question ${turn}`]);
+      reply.say(`Answer ${turn}`);
+      await shows(page, "draft", `Answer ${turn}`);
+      reply.finish();
+      await shows(page, "whole", `Answer ${turn}`);
+      earlier.push(`Question ${turn}`, `Answer ${turn}`);
+    }
+    const { items } = await host.call("GET", `runs/${await chatRun(host)}/journal?limit=1000`);
+    assert.equal(items.filter(({ kind }) => kind === "run.continued").length, 1);
+  },
+);
 
 pageTest("a reply of 2,000 tokens is exact after each of ten reloads", async (t, host, page) => {
   const nextRequest = await setUp(t, host, page);
@@ -124,7 +198,7 @@ pageTest("a stranger gets a chat of their own, even with the run's id", async (t
   reply.finish();
   await shows(page, "whole", "A private answer");
 
-  const url = `${host.url}/webhooks/agent-page`;
+  const url = `${host.url}/webhooks/travel`;
   const read = (key) => fetch(url, { method: "POST", body: new URLSearchParams({ key }) });
   const run = await chatRun(host);
   for (const key of ["", run, run.slice(5)]) assert.equal((await read(key)).status, 400);
@@ -133,6 +207,6 @@ pageTest("a stranger gets a chat of their own, even with the run's id", async (t
     other.waitForResponse((reply) => reply.request().method() === "POST"),
     other.goto(url),
   ]);
-  assert.deepEqual(await loaded.json(), { exchanges: {}, link: null });
+  assert.deepEqual(await loaded.json(), { state: {}, link: null });
   assert.match(await (await read(new URL(page.url()).hash.slice(1))).text(), /A private answer/);
 });

@@ -1,0 +1,49 @@
+// An agent with a chat page. Try it with `stepwell run .`, or start `stepwell dev .` and open
+// http://127.0.0.1:7230/webhooks/{{name}}. agent.ts has the agent, and web.ts serves the page.
+
+import { type Context, Failure, handler, type WebhookRequest } from "@stepwell/sdk";
+import { Conversation, type SavedConversation } from "@stepwell/sdk/ai";
+import { answer } from "./agent.ts";
+import { serve } from "./web.ts";
+
+/** How many earlier turns the model and the page get. */
+const KEEP = 20;
+
+interface Chat {
+  turns: number;
+  saved?: SavedConversation;
+}
+
+export default handler(async (ctx, input: string | WebhookRequest | Chat | null) => {
+  if (input === null || typeof input === "string") {
+    return answer(ctx, "model", [{ role: "user", content: input ?? "Will it rain in Oslo?" }]).text;
+  }
+  return "method" in input ? serve(ctx, input) : chat(ctx, input);
+});
+
+/** Each turn is published under the name of its model's steps, by which the page knows whose tokens it reads. */
+async function chat(ctx: Context, { turns, saved }: Chat): Promise<null> {
+  const conversation = new Conversation(ctx, { saved, keep: KEEP });
+  while (!conversation.shouldContinueAsNew) {
+    const event = await ctx.waitForEvent<string>("question", { timeout: "7d" });
+    if (!event) return null;
+    const turn = { number: ++turns, question: event.payload };
+    const name = `model-${turn.number}`;
+    ctx.setState(`model-${turn.number - KEEP - 1}`, null);
+    ctx.setState(name, turn);
+    ctx.reportStatus(`Answering question ${turn.number}`);
+    try {
+      const question = { role: "user", content: turn.question } as const;
+      const result = answer(ctx, name, [...conversation.messages, question]);
+      conversation.add(question, ...(await result.responseMessages));
+      ctx.setState(name, { ...turn, answer: await result.text });
+    } catch (error) {
+      if (!(error instanceof Failure) || error.code === "cancelled") throw error;
+      console.error(error.message);
+      ctx.setState(name, { ...turn, error: `The agent could not answer (${error.code}).` });
+    }
+    ctx.reportStatus(`Answered question ${turn.number}`);
+  }
+  // The run starts again from the top, so a replay stays short however long the chat gets.
+  return ctx.continueAsNew({ turns, saved: await conversation.save() });
+}
