@@ -9,6 +9,7 @@ import { z } from "zod";
 import { call, calling, isVersion6, plainTool, scripted, text, user } from "./scripted.mjs";
 
 const refuse = () => Promise.reject(new Failure("refused", "no"));
+const misconfigured = () => Promise.reject(new Failure("secret-denied", "no"));
 
 /** Says whether it runs in a step's body, where state cannot be set. */
 function telling(ctx, name) {
@@ -140,18 +141,39 @@ export const cases = {
     await assert.rejects(ask({ model }), { code: "http-400", message: "Bad Request: The prompt is too long." });
   },
 
-  async "a tool's failure ends the call, also in its last step or beside an approval"(_ctx, ask) {
-    const tools = { fail: plainTool(refuse), pay: plainTool(() => 1, { needsApproval: true }) };
-    const failure = { name: "Failure", code: "refused" };
+  async "a mistake in a tool's settings ends the call, also in its last step or beside an approval"(_ctx, ask) {
+    const tools = { fail: plainTool(misconfigured), pay: plainTool(() => 1, { needsApproval: true }) };
+    const failure = { name: "Failure", code: "secret-denied" };
     await assert.rejects(ask({ model: calling(call("fail")), tools }), failure);
     await assert.rejects(ask({ model: calling(call("fail")), tools, stopWhen: () => true }), failure);
     await assert.rejects(ask({ model: calling(call("fail"), call("pay")), tools }), failure);
   },
 
-  async "an approved tool's failure ends the call"(_ctx, ask) {
-    const settings = { model: calling(call("pay")), tools: { pay: plainTool(refuse, { needsApproval: true }) } };
+  async "a mistake in an approved tool's settings ends the call"(_ctx, ask) {
+    const settings = { model: calling(call("pay")), tools: { pay: plainTool(misconfigured, { needsApproval: true }) } };
     const messages = approvalOf(await ask(settings), true);
-    await assert.rejects(ask({ ...settings, messages }), { name: "Failure", code: "refused" });
+    await assert.rejects(ask({ ...settings, messages }), { name: "Failure", code: "secret-denied" });
+  },
+
+  async "the model hears of a tool's failure, and the other tools go on"(ctx, ask) {
+    const tools = {
+      thrown: plainTool(() => Promise.reject(new RangeError("no such city"))),
+      refused: plainTool(() => ctx.step("inner", refuse)),
+      slow: plainTool(() => ctx.sleep("later", 1).then(() => "done")),
+    };
+    const model = calling(call("thrown"), call("refused"), call("slow"));
+    const options = { tools: { thrown: { attempts: 1 }, refused: "handler-code", slow: "handler-code" } };
+    const { text, steps } = await ask({ model, tools }, options);
+    assert.deepEqual(JSON.parse(text.replaceAll("Failure: ", "")), ["RangeError: no such city", "no", "done"]);
+    const errors = steps[0].content.flatMap(({ error }) => error?.code ?? []);
+    assert.deepEqual(errors.sort(), ["error", "refused"]);
+  },
+
+  async "an interrupt of a tool's step ends the call"(ctx, ask) {
+    await ctx.sendEvent(ctx.info().id, "steer");
+    const settings = { model: calling(call("look")), tools: { look: plainTool(() => 1) } };
+    await assert.rejects(ask(settings, { tools: { look: { interruptOn: "steer" } } }), { code: "interrupted" });
+    await ctx.takeEvents("steer");
   },
 
   async "a bug in handler code reaches the caller at once, and the other tools are abandoned"(ctx, ask) {
@@ -177,15 +199,15 @@ export const cases = {
     assert.equal((await ctx.takeEvents("answer")).length, 1, "an abandoned wait has consumed the event");
   },
 
-  async "a tool that waits for its turn does not start after a failure"(_ctx, ask) {
+  async "a tool that waits for its turn does not start once the call has failed"(_ctx, ask) {
     if (isVersion6) return;
     let hasStarted = false;
     const later = plainTool(() => {
       hasStarted = true;
     });
-    const tools = { fail: plainTool(refuse), later };
+    const tools = { fail: plainTool(misconfigured), later };
     const settings = { model: calling(call("fail"), call("later")), tools, toolCallConcurrency: 1 };
-    await assert.rejects(ask(settings, { tools: { later: "handler-code" } }), { code: "refused" });
+    await assert.rejects(ask(settings, { tools: { later: "handler-code" } }), { code: "secret-denied" });
     assert.equal(hasStarted, false);
   },
 

@@ -1,8 +1,9 @@
 /**
- * Makes a tool's error end the AI SDK's call. The AI SDK catches whatever a tool throws, shows it to the model as text,
- * and goes on. That would hide a cancel, an interrupt or a bug from the handler.
+ * Decides which of a tool's errors end the AI SDK's call. The AI SDK catches whatever a tool throws, shows it to the
+ * model as text, and goes on. That suits an ordinary failure, but would hide a cancel, an interrupt or a bug.
  */
 
+import { Failure } from "../index.ts";
 import { cancellation } from "../operations.ts";
 import type { Message } from "./provider.ts";
 
@@ -12,6 +13,18 @@ export interface ToolCall {
   /** The calls that a model makes together get the same array. */
   messages: Message[];
   abortSignal?: AbortSignal | undefined;
+}
+
+/** The handler is told to stop, or its code or settings are wrong. No model can mend that. */
+const ENDING_CODES = new Set(
+  `abandoned cancelled handler-not-found http-denied in-body invalid-json invalid-name invalid-option queue-denied
+  secret-denied too-many-pending`.split(/\s+/),
+);
+
+function isForModel(error: unknown): boolean {
+  if (!(error instanceof Failure) || ENDING_CODES.has(error.code)) return false;
+  // With this code, only an `interruptOn` event is not retryable. The other causes are a crash or a silent worker.
+  return error.code !== "interrupted" || error.retryable;
 }
 
 /** The AI SDK writes a thrown value that is no `Error` as JSON for the model, outside its `try`. That throws the cause. */
@@ -33,7 +46,7 @@ export class ToolErrors {
     if (cancellation && !this.#beganInCleanUp) throw cancellation;
   }
 
-  /** The signal fires when a tool that was called with this one fails, or when the caller's own signal does. */
+  /** The signal fires when a tool that was called with this one ends the call, or when the caller's own signal does. */
   signalFor({ messages, toolCallId, abortSignal }: ToolCall): AbortSignal {
     this.#byCallId.delete(toolCallId);
     const batch = this.#batches.get(messages) ?? new AbortController();
@@ -42,7 +55,8 @@ export class ToolErrors {
   }
 
   /** Returns what the tool must throw. */
-  note({ messages, toolCallId }: ToolCall, error: unknown): unknown {
+  note({ messages, toolCallId, abortSignal }: ToolCall, error: unknown): unknown {
+    if (isForModel(error) && !abortSignal?.aborted) return error;
     this.#byCallId.set(toolCallId, error);
     // A cancel reaches each running tool by itself, which may then clean up.
     if (!cancellation) this.#batches.get(messages)?.abort(error);
@@ -50,7 +64,7 @@ export class ToolErrors {
     return hasPart(messages.at(-1), "tool-approval-response") ? error : new ToolError(error);
   }
 
-  /** Throws the error of a tool that has got as far as the next prompt. */
+  /** Throws an error that should have ended the call, but has got as far as the next prompt. */
   throwIfIn(prompt: Message[]): void {
     const last = prompt.at(-1);
     if (last?.role !== "tool" || typeof last.content === "string") return;

@@ -1,4 +1,4 @@
-// The agent that tests/agents drives. It catches nothing, so each failure ends the run with its own code.
+// The agent that tests/agents drives. It catches nothing, so a failure that reaches it ends the run with its own code.
 
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { createOpenAI } from "@ai-sdk/openai";
