@@ -42,7 +42,7 @@ async function isApproved(ctx: Context, prompt: string, signal: AbortSignal | un
     ctx.reportStatus(text ? "Waiting for an approval" : "Answering");
   };
   show(prompt);
-  // If another tool fails meanwhile, this one is abandoned.
+  // If another tool's error ends the turn meanwhile, this wait is abandoned.
   signal?.addEventListener("abort", () => show(null));
   const event = await ctx.waitForEvent(type, { name: "approval", prompt, timeout: "3d" });
   show(null);

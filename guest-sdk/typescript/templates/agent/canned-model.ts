@@ -9,7 +9,7 @@ const HELP = 'I am a canned model. Try "Will it rain in Oslo?" or "Book a trip t
 export const cannedModel = new MockLanguageModelV4({
   doStream: async ({ prompt }) => {
     const part = prompt.findLast((message) => message.role !== "system")?.content[0];
-    if (part?.type === "tool-result" && part.output.type === "text") return say(part.output.value);
+    if (part?.type === "tool-result" && "value" in part.output) return say(String(part.output.value));
     const question = part?.type === "text" ? part.text : "";
     if (/book/i.test(question)) return call("book", question);
     if (/rain|weather|forecast/i.test(question)) return call("forecast", question);

@@ -18,7 +18,9 @@ export default handler(async (ctx, input: string | WebhookRequest | Chat | null)
   if (input === null || typeof input === "string") {
     return answer(ctx, "model", [{ role: "user", content: input ?? "Will it rain in Oslo?" }]).text;
   }
-  return "method" in input ? serve(ctx, input) : chat(ctx, input);
+  if (typeof input === "object" && "method" in input) return serve(ctx, input);
+  if (typeof input === "object" && "turns" in input) return chat(ctx, input);
+  throw new Failure("invalid-input", "the input is a question, as a JSON string");
 });
 
 /** Each turn is published under the name of its model's steps, by which the page knows whose tokens it reads. */
