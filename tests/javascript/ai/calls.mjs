@@ -6,7 +6,7 @@ import { Failure } from "@stepwell/sdk";
 import { attemptOf } from "@stepwell/sdk/ai";
 import { APICallError, customProvider, Output, wrapLanguageModel } from "ai";
 import { z } from "zod";
-import { call, calling, isVersion6, plainTool, scripted, text, user } from "./scripted.mjs";
+import { approvalOf, call, calling, isVersion6, plainTool, scripted, text, user } from "./scripted.mjs";
 
 const refuse = () => Promise.reject(new Failure("refused", "no"));
 const misconfigured = () => Promise.reject(new Failure("secret-denied", "no"));
@@ -17,15 +17,6 @@ function telling(ctx, name) {
     assert.throws(() => ctx.setState("probe", 1), { code: "in-body" });
     return [text(name)];
   });
-}
-
-function approvalOf({ messages }, approved) {
-  const { approvalId } = messages.at(-1).content.find(({ type }) => type === "tool-approval-request");
-  return [
-    user("Hi"),
-    ...messages,
-    { role: "tool", content: [{ type: "tool-approval-response", approvalId, approved }] },
-  ];
 }
 
 export const cases = {
@@ -101,6 +92,25 @@ export const cases = {
     const file = (name) => ({ type: "file", mediaType: "application/pdf", data: new URL(`http://127.0.0.1/${name}`) });
     const messages = [user([file("known"), file("other")])];
     assert.equal((await ask({ model, messages, experimental_download })).text, "http://127.0.0.1/known 7");
+  },
+
+  async "a URL in a tool's result is downloaded too"(_ctx, ask) {
+    const url = "http://127.0.0.1/chart.png";
+    const file = isVersion6
+      ? { type: "image-url", url }
+      : { type: "file", mediaType: "image/png", data: { type: "url", url: new URL(url) } };
+    const draw = plainTool(() => 1, { toModelOutput: () => ({ type: "content", value: [file] }) });
+    const experimental_download = async (files) =>
+      files.map(() => ({ data: Uint8Array.of(7), mediaType: "image/png" }));
+    const { text } = await ask({ model: calling(call("draw")), tools: { draw }, experimental_download });
+    assert.deepEqual(JSON.parse(text)[0][0].data, isVersion6 ? "Bw==" : { type: "data", data: { 0: 7 } });
+  },
+
+  async "a file that the model gives as a URL is fetched in its step"(_ctx, ask) {
+    if (isVersion6) return;
+    const data = { type: "url", url: new URL("data:image/png;base64,Bw==") };
+    const { steps } = await ask({ model: scripted(() => [{ type: "file", mediaType: "image/png", data }]) });
+    assert.deepEqual(steps[0].files[0].uint8Array, Uint8Array.of(7));
   },
 
   async "a model that is given by its id"(ctx, ask) {

@@ -57,6 +57,16 @@ export function calling(...calls) {
   });
 }
 
+/** Gives the messages so far, and an answer to the request for approval that they end in. */
+export function approvalOf({ messages }, approved) {
+  const { approvalId } = messages.at(-1).content.find(({ type }) => type === "tool-approval-request");
+  return [
+    user("Hi"),
+    ...messages,
+    { role: "tool", content: [{ type: "tool-approval-response", approvalId, approved }] },
+  ];
+}
+
 async function settled(result) {
   const steps = await result.steps;
   const messages = isVersion6 ? (await result.response).messages : await result.responseMessages;

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { attemptOf, durable } from "@stepwell/sdk/ai";
 import { generateText, streamText, ToolLoopAgent } from "ai";
-import { call, calling, plainTool, scripted, text } from "./scripted.mjs";
+import { approvalOf, call, calling, plainTool, scripted, text } from "./scripted.mjs";
 
 const model = scripted(() => [text("Hello")]);
 const untilStopped = (signal) => new Promise((_, reject) => signal.addEventListener("abort", reject));
@@ -20,6 +20,18 @@ export const cases = {
     assert.equal((await agent.generate({ prompt: "Hi" })).text, "[1,1]");
     const same = new ToolLoopAgent(durable(ctx, { model, prepareCall: (given) => given }));
     assert.equal((await same.generate({ prompt: "Hi" })).text, "Hello");
+  },
+
+  async "an agent may try an approved call again, after an error has ended it"(ctx) {
+    let tries = 0;
+    const pay = plainTool(() => (++tries === 1 ? Promise.reject(new TypeError("oops")) : "paid"), {
+      needsApproval: true,
+    });
+    const settings = { model: calling(call("pay")), tools: { pay } };
+    const agent = new ToolLoopAgent(durable(ctx, settings, { tools: { pay: "handler-code" } }));
+    const messages = approvalOf((await agent.generate({ prompt: "Hi" })).response, true);
+    await assert.rejects(agent.generate({ messages }), /oops/);
+    assert.equal((await agent.generate({ messages })).text, '["paid"]');
   },
 
   async "an abort in handler code abandons the step of the model, or of a tool"(ctx) {

@@ -1,6 +1,7 @@
 // What a model's stream becomes.
 
 import assert from "node:assert/strict";
+import { createOpenAI } from "@ai-sdk/openai";
 import { durable } from "@stepwell/sdk/ai";
 import { streamText } from "ai";
 import { finish, scripted, streamOf } from "./scripted.mjs";
@@ -38,6 +39,20 @@ export const cases = {
     await assert.rejects(Array.fromAsync(streaming(ctx, [start, delta("Half")]).textStream), failure);
     const odd = { type: "finish", ...finish("other", "eos") };
     assert.equal(await streaming(ctx, [start, delta("Whole"), end, odd]).text, "Whole");
+  },
+
+  async "OpenAI's provider tells a whole stream from one that stops or has an error"(ctx) {
+    const ask = (...events) => {
+      const fetch = async () => new Response(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(""));
+      const model = createOpenAI({ apiKey: "key", baseURL: "http://127.0.0.1", fetch }).chat("model");
+      return streamText(durable(ctx, { model, prompt: "Hi" }, { model: { attempts: 1 } })).text;
+    };
+    const words = { choices: [{ index: 0, delta: { content: "Hello" } }] };
+    assert.equal(await ask(words, { choices: [{ index: 0, delta: {}, finish_reason: "stop" }] }), "Hello");
+    await assert.rejects(ask(words), { code: "invalid-reply", retryable: true });
+    const error = (type) => ({ error: { message: "Sorry.", type } });
+    await assert.rejects(ask(words, error("server_error")), { code: "server_error", retryable: true });
+    await assert.rejects(ask(words, error("invalid_request_error")), { retryable: false });
   },
 
   async "an error in a stream is a vendor's error"(ctx) {

@@ -61,8 +61,8 @@ export function durable<
 
 function wrapSettings(ctx: Context, settings: Known, options: DurableOptions): Known {
   for (const [name, remedy] of Object.entries(REFUSED_SETTINGS)) {
-    if (settings[name as keyof Known])
-      throw new TypeError(`\`durable\` does not take the setting \`${name}\`: ${remedy}`);
+    if (!settings[name as keyof Known]) continue;
+    throw new TypeError(`\`durable\` does not take the setting \`${name}\`: ${remedy}`);
   }
   const { tools, prepareCall, experimental_download: download } = settings;
   const prepareStep = settings.prepareStep ?? settings.experimental_prepareStep;

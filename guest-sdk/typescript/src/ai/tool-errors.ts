@@ -38,7 +38,7 @@ class ToolError {
 
 export class ToolErrors {
   readonly #batches = new WeakMap<Message[], AbortController>();
-  readonly #byCallId = new Map<string, unknown>();
+  readonly #byCallId = new Map<string, { messages: Message[]; error: unknown }>();
   readonly #beganInCleanUp = cancellation !== undefined;
 
   /** The AI SDK also drops what a callback throws, and a tool may catch a cancel. Neither lets the agent go on. */
@@ -57,7 +57,7 @@ export class ToolErrors {
   /** Returns what the tool must throw. */
   note({ messages, toolCallId, abortSignal }: ToolCall, error: unknown): unknown {
     if (isForModel(error) && !abortSignal?.aborted) return error;
-    this.#byCallId.set(toolCallId, error);
+    this.#byCallId.set(toolCallId, { messages, error });
     // A cancel reaches each running tool by itself, which may then clean up.
     if (!cancellation) this.#batches.get(messages)?.abort(error);
     // An approved tool runs before the first call of the model, where `streamText` would only log what was thrown.
@@ -70,7 +70,11 @@ export class ToolErrors {
     if (last?.role !== "tool" || typeof last.content === "string") return;
     for (const { toolCallId, output } of last.content) {
       const isError = (output as { type: string } | undefined)?.type === "error-text";
-      if (isError && this.#byCallId.has(toolCallId as string)) throw this.#byCallId.get(toolCallId as string);
+      const noted = isError && this.#byCallId.get(toolCallId as string);
+      if (!noted) continue;
+      // That array is the caller's own, who may try again with it.
+      this.#batches.delete(noted.messages);
+      throw noted.error;
     }
   }
 }
