@@ -8,7 +8,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { json } from "node:stream/consumers";
-import { after } from "node:test";
+import { after, test } from "node:test";
 import { pageTest } from "./example.mjs";
 
 const projects = fs.mkdtempSync(`${tmpdir()}/agents-`);
@@ -19,10 +19,16 @@ function stepwell(...words) {
   return execFileSync(resolve("target/release/stepwell"), words, { encoding: "utf8", stdio: "pipe" }).trim();
 }
 
-/** Makes the project if no earlier test has, deploys it, and opens its page. */
-async function open(host, page, language, ...flags) {
+/** Makes the project, unless an earlier test has. */
+function projectIn(language) {
   const project = `${projects}/${language}/travel`;
   if (!fs.existsSync(project)) stepwell("new", project, "--lang", language, "--template", "agent");
+  return project;
+}
+
+/** Deploys the project, and opens its page. */
+async function open(host, page, language, ...flags) {
+  const project = projectIn(language);
   host.command("deploy", stepwell("build", project), "--manifest", `${project}/handler.toml`, ...flags);
   await page.goto(`${host.url}/webhooks/travel`);
 }
@@ -78,6 +84,18 @@ async function shows(page, kind, text) {
     throw error;
   });
 }
+
+test("the template's own scenarios and tests pass", () => {
+  const cwd = projectIn("typescript");
+  assert.equal(stepwell("test", cwd).match(/^ok /gm).length, 2);
+  // With this variable, the project's runner would report to ours.
+  const env = {
+    ...process.env,
+    NODE_TEST_CONTEXT: undefined,
+    PATH: `${resolve("target/release")}:${process.env.PATH}`,
+  };
+  assert.match(execFileSync("npm", ["test"], { cwd, env, encoding: "utf8", stdio: "pipe" }), /pass 3$/m);
+});
 
 // Python's template is slow to build, so only scripts/test-long asks for it.
 for (const language of (process.env.AGENT_LANGUAGES ?? "typescript").split(" ")) {
