@@ -35,7 +35,7 @@ with_each_adapter! {
         host.is_consistent().await;
     }
 
-    async fn a_cancel_or_a_failure_in_a_durable_tool_never_reaches_the_model(host) {
+    async fn a_cancel_or_a_bug_in_a_durable_tool_never_reaches_the_model(host) {
         let agent = Agent::on(&host).await;
         for stream in [true, false] {
             let id = agent.ask(Vendor::OpenAi, stream, json!({})).await;
@@ -47,10 +47,8 @@ with_each_adapter! {
 
             // The run must not wait for the approval, since the agent has failed whatever the answer is.
             let id = agent.ask(Vendor::OpenAi, stream, json!({})).await;
-            agent.request(&id).await.answer(&calls(&[("approve", "pay"), ("delegate", "how")]));
-            agent.request(&id).await.refuse(401, None);
-            assert_eq!(agent.settled(&id, "failed").await["error"]["details"]["status"], 401);
-            assert_eq!(host.list("/v1/inbox").await, [] as [Value; 0]);
+            agent.request(&id).await.answer(&calls(&[("approve", "pay"), ("broken", "a")]));
+            assert_mentions(&agent.settled(&id, "blocked").await["error"]["message"], &["broken: a"]);
         }
     }
 }

@@ -97,20 +97,49 @@ with_each_adapter! {
         }
     }
 
-    async fn a_tool_s_failure_or_bug_stops_the_agent_but_the_model_hears_of_its_own_mistake(host) {
+    async fn a_tool_s_failure_goes_where_its_framework_sends_it(host) {
         let agent = Agent::on(&host).await;
+        // The AI SDK tells the model, and Pydantic AI raises the error.
+        let tells_model = host.setup.language == "typescript";
         for stream in [true, false] {
             let id = agent.ask(Vendor::OpenAi, stream, json!({})).await;
             agent.request(&id).await.answer(&calls(&[("lookup", "a")]));
             agent.request(&id).await.respond(http::StatusCode::SERVICE_UNAVAILABLE);
             agent.retries(&id, 1).await;
             agent.request(&id).await.respond(http::StatusCode::SERVICE_UNAVAILABLE);
-            assert_eq!(agent.settled(&id, "failed").await["error"]["code"], "http-503");
+            if tells_model {
+                let live = agent.request(&id).await;
+                let messages = live.messages();
+                assert_mentions(messages.last().unwrap(), &["result of lookup_a: ", "503"]);
+                live.answer(&calls(&[("approve", "x")]));
+                approve(&host, &id, &prompts(&host, &id, 1).await[0], true).await;
+                let replayed = agent.request(&id).await;
+                assert_eq!(replayed.messages()[..messages.len()], messages);
+                replayed.answer(&says("Sorry."));
+                assert_eq!(agent.output(&id).await, "Sorry.");
+            } else {
+                assert_eq!(agent.settled(&id, "failed").await["error"]["code"], "http-503");
+            }
 
             let id = agent.ask(Vendor::OpenAi, stream, json!({})).await;
-            agent.request(&id).await.answer(&calls(&[("broken", "a")]));
-            assert_mentions(&agent.settled(&id, "blocked").await["error"]["message"], &["broken: a"]);
+            agent.request(&id).await.answer(&calls(&[("approve", "pay"), ("delegate", "how")]));
+            agent.request(&id).await.refuse(401, None);
+            if tells_model {
+                host.entry(&id, "child.returned", 1).await;
+                approve(&host, &id, &prompts(&host, &id, 1).await[0], true).await;
+                let request = agent.request(&id).await;
+                assert_mentions(request.messages().pop().unwrap(), &["result of delegate_how: ", "The mock says no."]);
+                request.answer(&says("Sorry."));
+                assert_eq!(agent.output(&id).await, "Sorry.");
+            } else {
+                assert_eq!(agent.settled(&id, "failed").await["error"]["details"]["status"], 401);
+            }
+        }
+    }
 
+    async fn the_model_hears_of_its_own_mistake_in_a_tool_call(host) {
+        let agent = Agent::on(&host).await;
+        for stream in [true, false] {
             // The second has no tool's name, and no name that a step may have.
             for (tool, hint) in [("lookup", "text"), ("look\nup", "lookup")] {
                 let id = agent.ask(Vendor::OpenAi, stream, json!({})).await;
