@@ -15,6 +15,7 @@ import front_door
 import growth
 import overlap
 import python
+import runners
 import search
 import throttles
 import typescript
@@ -35,6 +36,7 @@ MODULES = (
     throttles,
     front_door,
     agents,
+    runners,
 )
 CASES: dict[str, Callable[[], Coroutine[Any, Any, str]]] = {
     case.__name__: case for module in MODULES for case in module.CASES
