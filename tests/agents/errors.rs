@@ -63,7 +63,9 @@ with_each_adapter! {
 
             let _unanswered = agent.request(&id).await;
             host.clock.advance(STEP_TIMEOUT_MS);
-            assert_eq!(agent.retries(&id, 4).await["error"]["code"], "timeout");
+            let entry = host.as_time_passes(host.entry(&id, "step.retrying", 4)).await;
+            assert_eq!(entry["error"]["code"], "timeout");
+            host.clock.advance(1000);
             agent.request(&id).await.answer(&says("Done."));
             assert_eq!(agent.output(&id).await, "Done.");
         }
