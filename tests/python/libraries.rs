@@ -9,8 +9,8 @@ use tokio::process::{Child, Command};
 use crate::support::*;
 
 /// A host on which every wake-up is a replay, with a project that has the cases of some libraries.
-struct Project {
-    host: Serving,
+pub(super) struct Project {
+    pub(super) host: Serving,
     folder: Folder,
     api: String,
     secure: Mock,
@@ -20,7 +20,7 @@ struct Project {
 }
 
 impl Project {
-    async fn new(packages: &[&str], modules: &[&str]) -> Self {
+    pub(super) async fn new(packages: &[&str], modules: &[&str]) -> Self {
         let (folder, cases) = (Folder::new(), root().join("tests/python/libraries"));
         for name in [modules, &["handler", "harness"]].concat() {
             folder.write(&format!("{name}.py"), std::fs::read(cases.join(format!("{name}.py"))).unwrap());
@@ -47,7 +47,7 @@ impl Project {
         project
     }
 
-    async fn deploy(&self, edition: &str) {
+    pub(super) async fn deploy(&self, edition: &str) {
         let refusing = format!("http://{}", self.refusing.local_addr().unwrap());
         let mut deploy = self.folder.command(&["deploy", ".", "--url", &self.host.url, "--edition", edition]);
         for origin in [&self.api, &refusing, &self.secure.origin] {
@@ -57,11 +57,11 @@ impl Project {
         Ran::of(deploy.spawn().unwrap()).await.ok();
     }
 
-    async fn start(&self, flow: &str, argument: impl Into<Value>) -> String {
+    pub(super) async fn start(&self, flow: &str, argument: impl Into<Value>) -> String {
         self.host.start_handler("cases", json!([flow, argument.into()])).await
     }
 
-    async fn flow(&self, flow: &str, argument: impl Into<Value>) -> Value {
+    pub(super) async fn flow(&self, flow: &str, argument: impl Into<Value>) -> Value {
         self.host.output(&self.start(flow, argument).await).await
     }
 

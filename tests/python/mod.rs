@@ -1,5 +1,6 @@
 //! The Python SDK's own behaviour.
 
+mod agents;
 mod carriers;
 mod layers;
 mod libraries;
@@ -7,7 +8,7 @@ mod neighbours;
 mod projects;
 mod release_1;
 mod survey;
-mod tools;
+pub mod tools;
 mod turns;
 mod values;
 

@@ -9,14 +9,15 @@ use crate::support::*;
 
 const TOOLS: [&str; 3] = ["mypy==2.5.0", "pytest==9.2.0", "uv==0.14.0"];
 
-async fn run(program: impl AsRef<Path>, arguments: &[&str], folder: &Path) -> Ran {
+pub(super) async fn run(program: impl AsRef<Path>, arguments: &[&str], folder: &Path) -> Ran {
     let mut command = Command::new(program.as_ref());
+    command.env("STEPWELL_BINARY", env!("CARGO_BIN_EXE_stepwell"));
     command.args(arguments).current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ran::of(command.spawn().unwrap()).await
 }
 
 /// Returns the folder of the tools' programs, which is kept between runs of the suite.
-async fn tools() -> &'static Path {
+pub async fn tools() -> &'static Path {
     static PROGRAMS: tokio::sync::OnceCell<PathBuf> = tokio::sync::OnceCell::const_new();
     let install = async || {
         let kept = Path::new(env!("CARGO_TARGET_TMPDIR"));
@@ -41,7 +42,7 @@ async fn new_project() -> (Folder, PathBuf) {
 async fn pytest_and_mypy_load_a_new_project() {
     let (folder, project) = new_project().await;
     folder.write("my café/tests/test_more.py", include_str!("tools/test_more.py"));
-    assert_mentions(run(tools().await.join("pytest"), &[], &project).await.ok(), &["7 passed"]);
+    assert_mentions(run(tools().await.join("pytest"), &[], &project).await.ok(), &["8 passed"]);
 
     // One error shows that mypy accepts the rest, and that it sees the SDK's types.
     std::fs::remove_file(project.join("tests/test_more.py")).unwrap();
@@ -57,7 +58,7 @@ async fn a_fresh_clone_works_with_uv_and_its_sdk_can_be_installed() {
     let uv = tools().await.join("uv");
     std::fs::remove_dir_all(project.join(".build")).unwrap();
     folder.run(&["build", "my café"]).await.ok();
-    assert_mentions(run(&uv, &["run", "pytest"], &project).await.ok(), &["1 passed"]);
+    assert_mentions(run(&uv, &["run", "pytest"], &project).await.ok(), &["2 passed"]);
     assert_mentions(run(&uv, &["run", "mypy"], &project).await.ok(), &["no issues found in 2 source files"]);
     assert_mentions(folder.run(&["test", "my café"]).await.ok(), &["ok ", "greets.json"]);
 

@@ -14,6 +14,7 @@ from ._vendor import vendor_failure
 T = TypeVar("T")
 
 _PLUMBING = ("stepwell/", "/0/stepwell_", "asyncio/", "<frozen ")
+_AGENT_LOOP = ("pydantic_ai/", "pydantic_graph/")
 
 
 def from_host(failure: wire.Failure | native.Failure) -> Failure:
@@ -117,6 +118,6 @@ def stack(error: BaseException) -> str:
     for part in parts:
         frames = [frame for frame in part.stack if not frame.filename.removeprefix("/python/").startswith(_PLUMBING)]
         # Pydantic AI has forty frames above a tool's, which would push that one past a stack's limit of 16 KiB.
-        part.stack[:] = [frame for frame in frames[:-1] if not frame.filename.startswith("pydantic_ai/")] + frames[-1:]
+        part.stack[:] = [frame for frame in frames[:-1] if not frame.filename.startswith(_AGENT_LOOP)] + frames[-1:]
         parts += filter(None, [part.__cause__, part.__context__, *(part.exceptions or [])])
     return text("".join(whole.format()).rstrip())

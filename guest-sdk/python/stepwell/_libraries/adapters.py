@@ -14,6 +14,11 @@ from .._bodies import current_owner
 from . import connections, openssl, refusals, transports
 from .hooks import Adapter, Hooks
 
+_NO_MCP = (
+    "`MCPToolset` does not work in a handler, because its client needs native packages such as cryptography; "
+    "reach the server from a worker, with `ctx.call` in a tool that has `durable=False`"
+)
+
 
 def install() -> None:
     sys.modules["_ssl"] = openssl
@@ -27,6 +32,9 @@ def install() -> None:
 
 
 def _adapter_for(name: str) -> Adapter | None:
+    # Its own error would say to install a package that is there. The framework also tries this import during a run.
+    if name == "pydantic_ai.mcp":
+        raise ImportError(_NO_MCP, name=name)
     return _ADAPTERS.get(name) or _GENERATED_ADAPTERS.get(name.partition(".")[2])
 
 

@@ -68,9 +68,9 @@ class Conversation:
         """Stores the messages that are new since the last save in a blob, with a step named `save-conversation`."""
         async with self._saving:
             new, parts, _ = self._context()
-            if unanswered := _turns.unanswered_tools(new):
+            if awaited := _turns.awaited_tools(new):
                 raise UserError(
-                    f"the conversation cannot be saved, because a call of {unanswered[0]!r} has no result; "
+                    f"the conversation cannot be saved, because a call of {awaited[0]!r} has no result; "
                     "finish that turn first"
                 )
             count = len(self._unsaved)

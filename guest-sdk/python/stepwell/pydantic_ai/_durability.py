@@ -45,8 +45,6 @@ class StepwellDurability(BaseDurabilityCapability[AgentDepsT]):
         durable_container_noun="handler",
         codec=JSON_CODEC,
         serialization_failure=_unstorable,
-        # Handler code has no network, and a connection does not outlive its step.
-        toolset_lifecycles={"function": "enter-always", "mcp": "enter-outside-durable", "dynamic": "enter-never"},
         unsupported_runtime_toolset_kinds=frozenset({"function", "mcp", "dynamic"}),
         tool_config_key=METADATA_KEY,
         thread_wakeable_loop=False,

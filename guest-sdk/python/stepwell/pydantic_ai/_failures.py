@@ -36,11 +36,7 @@ def _like_any_error(error: Exception) -> Failure:
 
 
 def _model_failure(error: ModelAPIError) -> Failure:
-    known = known_failure(error) or Failure(
-        "invalid-reply" if isinstance(error, UnexpectedModelBehavior) else "error",
-        describe(error),
-        retryable=not isinstance(error, ModelRequestRejectedError | ModelQuotaExceededError),
-    )
+    known = known_failure(error) or _without_status(error)
     category = next(kind.__name__ for kind in type(error).__mro__ if _category(kind.__name__) is kind)
     retry_after = known.retry_after if error.retry_after is None else error.retry_after
     return Failure(
@@ -50,6 +46,15 @@ def _model_failure(error: ModelAPIError) -> Failure:
         retry_after=retry_after if known.retryable else None,
         details=(known.details if isinstance(known.details, dict) else {}) | {"category": category},
     )
+
+
+def _without_status(error: ModelAPIError) -> Failure:
+    """The framework gives most errors within a stream a status, but not this one of OpenAI's."""
+    if error.provider_error_type == "invalid_request_error":
+        return _like_any_error(ModelHTTPError(400, error.model_name, error.body or error.message))
+    code = "invalid-reply" if isinstance(error, UnexpectedModelBehavior) else "error"
+    is_final = isinstance(error, ModelRequestRejectedError | ModelQuotaExceededError)
+    return Failure(code, describe(error), retryable=not is_final)
 
 
 def cut_off() -> Failure:
@@ -69,8 +74,8 @@ def as_model_error(failure: Failure, model_name: str) -> Failure:
     status = details.get("status")
     model = ModelHTTPError(status, model_name) if status else ModelAPIError(model_name, failure.message)
     model.provider_error_code = details.get("code")
-    kind = _failure_class(ModelHTTPError, category) if status else _failure_class(category)
-    error = kind.__new__(kind, *failure.args)
+    kind = _joined(Failure, ModelHTTPError, category) if status else _joined(Failure, category)
+    error: Failure = kind.__new__(kind, *failure.args)
     vars(error).update(vars(model) | vars(failure))
     return error
 
@@ -81,9 +86,8 @@ def make_failure(error: Exception) -> None:
     It changes the error in place, which keeps what the framework has attached to it.
     """
     if not isinstance(error, Failure):
-        failure = Failure(_code_of(error), str(error))
-        error.__class__ = _failure_class(type(error))
-        vars(error).update(vars(failure))
+        vars(error).update(vars(Failure(_code_of(error), str(error))) | vars(error))
+        error.__class__ = _joined(type(error), Failure)
 
 
 def _category(name: Any) -> type[ModelAPIError] | None:
@@ -91,8 +95,9 @@ def _category(name: Any) -> type[ModelAPIError] | None:
     return kind if isinstance(kind, type) and issubclass(kind, ModelAPIError) and kind is not ModelHTTPError else None
 
 
-def _failure_class(*kinds: type[Exception]) -> type[Failure]:
-    return type(kinds[-1].__name__, (Failure, *kinds), {"__module__": __package__})
+def _joined(*kinds: type[Exception]) -> Any:
+    name = next(kind.__name__ for kind in reversed(kinds) if kind is not Failure)
+    return type(name, kinds, {"__module__": __package__})
 
 
 def _code_of(error: Exception) -> str:

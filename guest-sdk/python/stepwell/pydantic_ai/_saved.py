@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypedDict
 
 from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, ModelRequest, ModelResponse, TextPart, UserPromptPart
+from pydantic_ai.messages import repair_messages
 from pydantic_ai.models import Model, ModelRequestParameters
 
 from .._blob import Blob
@@ -47,27 +48,17 @@ async def expand(messages: list[ModelMessage], model: Model, parameters: ModelRe
             saved = [message for blob in marker["blobs"] for message in await _load(blob)]
             if marker["turns"] is not None:
                 saved = _turns.last(saved, marker["turns"])
-            # The agent's loop has done this for the other messages.
-            whole += model.prepare_messages(saved, parameters)
+            # The agent's loop has done both for the other messages.
+            whole += model.prepare_messages(repair_messages(saved), parameters)
         elif isinstance(message, ModelRequest):
             if parts := [part for part in message.parts if getattr(part, "content", None) != _TEXT]:
                 whole.append(replace(message, parts=parts))
         else:
             whole.append(message)
-    return _with_requests_merged(whole)
+    # This merges the requests that meet at a seam.
+    return repair_messages(whole, repair_last_response=False)
 
 
 async def _load(blob: Blob) -> list[ModelMessage]:
     reply = await _host.attempt().get_blob(blob)
     return ModelMessagesTypeAdapter.validate_json(b"".join([chunk async for chunk in reply.chunks()]))
-
-
-def _with_requests_merged(messages: list[ModelMessage]) -> list[ModelMessage]:
-    """The framework never gives a model two requests in a row, and some vendors refuse them."""
-    merged: list[ModelMessage] = []
-    for message in messages:
-        if merged and isinstance(message, ModelRequest) and isinstance(before := merged[-1], ModelRequest):
-            merged[-1] = replace(message, parts=[*before.parts, *message.parts])
-        else:
-            merged.append(message)
-    return merged

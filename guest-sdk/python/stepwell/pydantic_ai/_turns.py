@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, UserPromptPart
+from pydantic_ai import ModelMessage, ModelResponse, UserPromptPart
 
 
 def starts(messages: Sequence[ModelMessage]) -> list[int]:
@@ -11,7 +11,7 @@ def starts(messages: Sequence[ModelMessage]) -> list[int]:
         index
         for index, message in enumerate(messages)
         if any(isinstance(part, UserPromptPart) for part in message.parts)
-        if not (index and _calls(messages[index - 1]))
+        if not (index and _calls_tools(messages[index - 1]))
     ]
 
 
@@ -24,23 +24,21 @@ def last(messages: Sequence[ModelMessage], count: int) -> list[ModelMessage]:
 def is_unfinished(messages: Sequence[ModelMessage]) -> bool:
     """Whether the last turn still lacks a reply, or the results of its tool calls."""
     turn = last(messages, 1)
-    return bool(turn and _calls(turn[-1])) or (bool(turn) and not any(isinstance(one, ModelResponse) for one in turn))
+    has_reply = any(isinstance(message, ModelResponse) for message in turn)
+    return bool(turn) and (not has_reply or bool(awaited_tools(turn)))
 
 
-def unanswered_tools(messages: Sequence[ModelMessage]) -> list[str]:
-    """Some models use an id again in a later reply, so each reply's calls are matched before the next's."""
-    unanswered: list[str] = []
-    calls: dict[str, str] = {}
-    for message in messages:
-        if isinstance(message, ModelRequest):
-            for part in message.parts:
-                calls.pop(getattr(part, "tool_call_id", ""), None)
-        else:
-            unanswered += calls.values()
-            calls = _calls(message)
-    return [*unanswered, *calls.values()]
+def awaited_tools(messages: Sequence[ModelMessage]) -> list[str]:
+    """The tools whose results a later run may still bring. The framework closes the calls of a turn that broke off."""
+    if messages and messages[-1].state == "interrupted":
+        return []
+    answered: set[str | None] = set()
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            return [call.tool_name for call in message.tool_calls if call.tool_call_id not in answered]
+        answered.update(getattr(part, "tool_call_id", None) for part in message.parts)
+    return []
 
 
-def _calls(message: ModelMessage) -> dict[str, str]:
-    calls = message.tool_calls if isinstance(message, ModelResponse) else []
-    return {call.tool_call_id: call.tool_name for call in calls}
+def _calls_tools(message: ModelMessage) -> bool:
+    return isinstance(message, ModelResponse) and bool(message.tool_calls)
