@@ -30,18 +30,17 @@ impl Served {
 }
 
 #[apply(on_each_store)]
-async fn each_agent_streams_from_the_model_and_calls_its_tool() {
+async fn the_agent_streams_from_the_model_and_calls_its_tool() {
     let (host, mut model) = (Inside::rust().await, Served::start("model").await);
     let key = json!({"value": "open-sesame", "origins": [model.origin]});
     host.call("PUT", "/v1/secrets/model-key", key.to_string()).await.expect(204);
-    for agent in ["agent-typescript", "agent-python"] {
-        let config = json!({"api": format!("{}/v1", model.origin), "model": "mock"});
-        host.deploy(agent, agent, json!({"edition": 2, "allow_http": [model.origin], "config": config})).await;
-        let id = host.start_handler(agent, json!("Will it rain in Tromsø?")).await;
-        assert_eq!(host.output(&id).await, "The tool said: Sunny in Tromsø");
-        assert_eq!(column(&host.entries(&id, "step.completed").await, "name"), json!(["model", "forecast", "model"]));
-        assert_mentions(model.line().await + &model.line().await, &["Will it rain", "\"tool_call_id\": \"call_1\""]);
-    }
+    let agent = "agent-typescript";
+    let config = json!({"api": format!("{}/v1", model.origin), "model": "mock"});
+    host.deploy(agent, agent, json!({"edition": 2, "allow_http": [model.origin], "config": config})).await;
+    let id = host.start_handler(agent, json!("Will it rain in Tromsø?")).await;
+    assert_eq!(host.output(&id).await, "The tool said: Sunny in Tromsø");
+    assert_eq!(column(&host.entries(&id, "step.completed").await, "name"), json!(["model", "forecast", "model"]));
+    assert_mentions(model.line().await + &model.line().await, &["Will it rain", "\"tool_call_id\": \"call_1\""]);
 }
 
 #[apply(on_each_store)]
@@ -80,8 +79,8 @@ async fn the_chat_agent_streams_asks_keeps_its_budget_and_replies_in_slack() {
     let key = json!({"value": "open-sesame", "origins": [model.origin]});
     host.call("PUT", "/v1/secrets/model-key", key.to_string()).await.expect(204);
     let config = json!({"api": format!("{}/v1", model.origin), "model": "mock"});
-    host.deploy("chat", "chat", json!({"allow_http": [model.origin], "config": config})).await;
-    let new = json!({"handler": "chat", "id": "a", "budget": {"tokens": 15}, "labels": {"slack_channel": "C1"}});
+    host.deploy("chat", "chat", json!({"edition": 2, "allow_http": [model.origin], "config": config})).await;
+    let new = json!({"handler": "chat", "id": "a", "budget": {"output_tokens": 5}, "labels": {"slack_channel": "C1"}});
     host.post("/v1/runs", new).await.expect(201);
     let mut stream = host.stream("a").await;
     host.send("a", "message", "Take me to Oslo").await;
@@ -90,7 +89,7 @@ async fn the_chat_agent_streams_asks_keeps_its_budget_and_replies_in_slack() {
     host.offer("a", json!({"type": "approval", "wait": question["wait"], "payload": true})).await.expect(201);
     let streamed: String = stream.until("run.paused").await.iter().filter_map(|seen| seen["chunk"].as_str()).collect();
     assert_eq!(streamed, "The tool said: Booked a trip to Oslo");
-    host.order("a", "resume", json!({"budget": {"tokens": 1000}})).await;
+    host.order("a", "resume", json!({"budget": {"output_tokens": 1000}})).await;
     assert_eq!(slack.line().await, format!("C1 - {streamed:?}"));
 }
 

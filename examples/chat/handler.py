@@ -4,87 +4,58 @@ It reads `message` events, streams each reply, asks before it books anything, an
 A message that comes in the middle of a model call cuts that short, and is read at once.
 """
 
-import json
-from dataclasses import dataclass
-from typing import Any
+from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
 
-from stepwell import Context, Event, Failure, attempt, handler, http
+from stepwell import Context, Failure, handler
+from stepwell.pydantic_ai import Conversation, SavedConversation, StepwellDurability, handler_context
 
-Message = dict[str, Any]
-
-CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-TOOLS = [{"type": "function", "function": {"name": "book_trip", "parameters": CITY}}]
-
-
-@dataclass
-class Reply:
-    content: str = ""
-    call_id: str | None = None
-    arguments: str = ""
+agent = Agent(
+    name="chat",
+    # All approvals have one type of event, so only one may be open at a time.
+    model_settings={"parallel_tool_calls": False},
+    capabilities=[StepwellDurability(stream=True, model_step_config={"interrupt_on": "message"})],
+)
 
 
-@handler
-async def chat(ctx: Context) -> None:
-    messages: list[Message] = []
-    while True:
-        ctx.report_status("waiting for a message")
-        event: Event[Any] = await ctx.wait_for_event("message")
-        messages.append({"role": "user", "content": str(event.payload)})
-        try:
-            await ctx.publish("reply", await answer(ctx, messages))
-        except Failure as failure:
-            if failure.code != "interrupted":
-                raise
-
-
-async def answer(ctx: Context, messages: list[Message]) -> str:
-    while True:
-        ctx.report_status("thinking")
-        reply = await ctx.step("model", ask, ctx, messages, interrupt_on="message")
-        if reply.call_id is None:
-            messages.append({"role": "assistant", "content": reply.content})
-            return reply.content
-        city = json.loads(reply.arguments)["city"]
-        ctx.report_status("waiting for approval")
-        question = f"Book a trip to {city}? Answer true or false."
-        approval: Event[Any] = await ctx.wait_for_event("approval", prompt=question)
-        result = await ctx.step("book", book, city) if approval.payload is True else "The user said no."
-        call = {
-            "id": reply.call_id,
-            "type": "function",
-            "function": {"name": "book_trip", "arguments": reply.arguments},
-        }
-        messages.append({"role": "assistant", "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": reply.call_id, "content": result})
-
-
-async def ask(ctx: Context, messages: list[Message]) -> Reply:
-    request = {"model": ctx.config("model"), "messages": messages, "tools": TOOLS, "parallel_tool_calls": False}
-    response = await http.post(
-        f"{ctx.config('api')}/chat/completions",
-        headers={"authorization": "Bearer {{secret:model-key}}"},
-        json=request | {"stream": True, "stream_options": {"include_usage": True}},
-    )
-    reply = Reply()
-    async for line in response.lines():
-        if line == "data: [DONE]":
-            return reply
-        if line.startswith("data:"):
-            take_in(json.loads(line.removeprefix("data:")), reply)
-    raise Failure("cut-off", "the model's reply ended early", retryable=True)
-
-
-def take_in(chunk: dict[str, Any], reply: Reply) -> None:
-    if usage := chunk.get("usage"):
-        attempt().report_usage("tokens", usage["total_tokens"])
-    for choice in chunk["choices"]:
-        if content := choice["delta"].get("content"):
-            attempt().emit(content)
-            reply.content += content
-        for piece in choice["delta"].get("tool_calls") or []:
-            reply.call_id = piece.get("id") or reply.call_id
-            reply.arguments += piece["function"].get("arguments", "")
+@agent.tool_plain(durable=False)
+async def book_trip(city: str) -> str:
+    """Books a trip to a city, if the user approves."""
+    ctx = handler_context()
+    ctx.report_status("waiting for approval")
+    approval = await ctx.wait_for_event("approval", object, prompt=f"Book a trip to {city}? Answer true or false.")
+    ctx.report_status("thinking")
+    return await ctx.step("book", book, city) if approval.payload is True else "The user said no."
 
 
 def book(city: str) -> str:
     return f"Booked a trip to {city}"
+
+
+@handler
+async def chat(ctx: Context, saved: SavedConversation | None) -> None:
+    conversation = Conversation(saved=saved, keep=50)
+    while not conversation.should_continue_as_new:
+        ctx.report_status("waiting for a message")
+        event = await ctx.wait_for_event("message", object)
+        ctx.report_status("thinking")
+        try:
+            await ctx.publish("reply", await answer(ctx, conversation, str(event.payload)))
+        except Failure as failure:
+            if failure.code != "interrupted":
+                raise
+    ctx.continue_as_new(await conversation.save())
+
+
+async def answer(ctx: Context, conversation: Conversation, message: str) -> str | None:
+    provider = OpenAIProvider(base_url=ctx.config("api"), api_key="{{secret:model-key}}")
+    model = OpenAIChatModel(ctx.config("model") or "", provider=provider)
+    async with agent.iter(message, model=model, message_history=conversation.messages) as run:
+        try:
+            async for _ in run:
+                pass
+        finally:
+            # The model must also learn of a turn that was cut short, since that may have booked a trip.
+            conversation.add(*run.new_messages())
+    return run.result.output if run.result else None
