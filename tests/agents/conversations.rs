@@ -116,7 +116,8 @@ with_each_adapter! {
     async fn a_signed_thought_goes_back_to_the_model_and_is_no_chunk(host) {
         let agent = Agent::on(&host).await;
         for stream in [true, false] {
-            let mut chat = Chat::start(&agent, json!({"vendor": "anthropic", "stream": stream, "continue_every": 2})).await;
+            let input = json!({"vendor": "anthropic", "stream": stream, "continue_every": 2});
+            let mut chat = Chat::start(&agent, input).await;
             host.send(&chat.id, "message", "Why?").await;
             chat.model_call(&["user: Why?".into()]).await.answer(&says("Because.").after_thinking("hmm"));
             chat.turns.push(["user: Why?", "thought hmm, signed hmm", "assistant: Because."].map(String::from).into());

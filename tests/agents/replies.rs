@@ -99,7 +99,7 @@ impl Vendor {
                 with(openai_head("chat.completion"), json!({"choices": [choice], "usage": openai_usage()}))
             }
             Self::Anthropic => {
-                let thought = answer.thought.as_ref().map(|thought| json!({"type": "thinking", "thinking": thought, "signature": format!("signed {thought}")}));
+                let thought = answer.thought.as_ref().map(|thought| thinking(thought, &format!("signed {thought}")));
                 let text = text.map(|text| json!({"type": "text", "text": text}));
                 let calls = answer.calls.iter().map(|call| call.for_anthropic(&call.arguments));
                 anthropic_message(thought.into_iter().chain(text).chain(calls).collect(), Some(reason), OUTPUT_TOKENS)
@@ -146,7 +146,8 @@ fn openai_head(object: &str) -> Value {
 }
 
 fn openai_usage() -> Value {
-    json!({"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS})
+    let total = INPUT_TOKENS + OUTPUT_TOKENS;
+    json!({"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": total})
 }
 
 fn openai_chunks(answer: &Answer, has_usage: bool) -> Vec<Value> {
@@ -166,6 +167,10 @@ fn openai_chunks(answer: &Answer, has_usage: bool) -> Vec<Value> {
     chunks.into_iter().map(|chunk| with(openai_head("chat.completion.chunk"), chunk)).collect()
 }
 
+fn thinking(thought: &str, signature: &str) -> Value {
+    json!({"type": "thinking", "thinking": thought, "signature": signature})
+}
+
 fn anthropic_message(content: Value, stop_reason: Option<&str>, output_tokens: u64) -> Value {
     json!({
         "id": "msg_1", "type": "message", "role": "assistant", "model": "test-model", "content": content,
@@ -179,7 +184,7 @@ fn anthropic_events(answer: &Answer) -> Vec<Value> {
     if let Some(thought) = &answer.thought {
         let signature = json!({"type": "signature_delta", "signature": format!("signed {thought}")});
         let deltas = vec![json!({"type": "thinking_delta", "thinking": thought}), signature];
-        blocks.push((json!({"type": "thinking", "thinking": "", "signature": ""}), deltas));
+        blocks.push((thinking("", ""), deltas));
     }
     if !answer.text.is_empty() {
         let deltas = answer.words().map(|word| json!({"type": "text_delta", "text": word}));

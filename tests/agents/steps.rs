@@ -68,7 +68,8 @@ with_each_adapter! {
         let agent = Agent::on(&host).await;
         for stream in [true, false] {
             let input = json!({"api": agent.model.origin, "question": "Why?", "stream": stream});
-            let start = json!({"handler": "agent", "input": input, "budget": {"output_tokens": replies::OUTPUT_TOKENS}});
+            let budget = json!({"output_tokens": replies::OUTPUT_TOKENS});
+            let start = json!({"handler": "agent", "input": input, "budget": budget});
             let id = host.post("/v1/runs", start).await.expect(201)["id"].as_str().unwrap().to_owned();
             agent.request(&id).await.answer(&calls(&[("lookup", "a")]));
             agent.request(&id).await.respond("apricot");
@@ -110,7 +111,8 @@ with_each_adapter! {
 
             // Without force, the open attempt ends first. The tool that it asks for must not run.
             let id = agent.ask(vendor, true, json!({})).await;
-            let reply = agent.request(&id).await.begin(&says("Half of it").and_calls(&[("lookup", "a")])).through("Half");
+            let answer = says("Half of it").and_calls(&[("lookup", "a")]);
+            let reply = agent.request(&id).await.begin(&answer).through("Half");
             has_emitted(&host, &id, 0, 1).await;
             host.order(&id, "cancel", json!({})).await;
             reply.finish();
