@@ -5,7 +5,6 @@ import random
 import shutil
 import statistics
 import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,8 +12,6 @@ from typing import Any
 
 import host as hosts
 from host import TARGET, Host, serving
-
-EXAMPLES = TARGET.parent / "examples"
 
 
 async def time_edits(host: Host, source: Path, word: str, input: Any) -> str:
@@ -40,33 +37,26 @@ async def time_edits(host: Host, source: Path, word: str, input: Any) -> str:
     )
 
 
-async def edit(language: str = "typescript", entry: str = "handler.ts") -> str:
-    """The handler of a new project sleeps for 0.1 s, which the figure includes."""
+async def edit_template(language: str, template: str, file: str, word: str, input: Any) -> str:
     with TemporaryDirectory(dir=TARGET) as folder:
-        project = Path(folder, "hello")
-        subprocess.run([hosts.binary, "new", project, "--lang", language], check=True, stdout=subprocess.DEVNULL)
+        project = Path(folder, template)
+        # Release 1 has one template, and refuses the flag.
+        flags = [] if template == "hello" else ["--template", template]
+        subprocess.run([hosts.binary, "new", project, "--lang", language, *flags], check=True, capture_output=True)
+        # The edits would fail the scenarios, which `dev` runs after it has deployed.
+        shutil.rmtree(project / "scenarios")
         async with serving(words=["dev", str(project)]) as host:
-            return await time_edits(host, project / entry, "Hello", None)
+            return await time_edits(host, project / file, word, input)
 
 
-async def edit_agent(language: str = "typescript", entry: str = "handler.ts") -> str:
-    """The project imports openai, with zod or pydantic, and its run makes two calls to a mock of the model."""
-    model = await asyncio.create_subprocess_exec(sys.executable, EXAMPLES / "mocks/model.py", "0", stdout=-1)
-    assert model.stdout
-    try:
-        origin = (await model.stdout.readline()).decode().split()[-1]
-        with TemporaryDirectory(dir=TARGET) as folder:
-            project = Path(folder, "agent")
-            shutil.copytree(
-                EXAMPLES / f"agent-{language}", project, ignore=shutil.ignore_patterns(".*", "node_modules")
-            )
-            words = ["dev", str(project), "--allow-http", origin, "--config", f"api={origin}/v1"]
-            async with serving(words=words) as host:
-                await host.call("PUT", "/v1/secrets/model-key", {"value": "open-sesame", "origins": [origin]})
-                return await time_edits(host, project / entry, "Sunny", "Will it rain in Oslo?")
-    finally:
-        model.kill()
-        await model.wait()
+async def edit(language: str = "typescript", file: str = "handler.ts") -> str:
+    """The handler of a new project sleeps for 0.1 s, which the figure includes."""
+    return await edit_template(language, "hello", file, "Hello", None)
+
+
+async def edit_agent(language: str = "typescript", file: str = "agent.ts") -> str:
+    """The project imports the AI SDK or Pydantic AI, and its run makes two calls to its canned model."""
+    return await edit_template(language, "agent", file, "sunny", "Will it rain in Oslo?")
 
 
 async def edit_python() -> str:
@@ -74,7 +64,7 @@ async def edit_python() -> str:
 
 
 async def edit_agent_python() -> str:
-    return await edit_agent("python", "handler.py")
+    return await edit_agent("python", "agent.py")
 
 
 CASES = [edit, edit_agent, edit_python, edit_agent_python]
