@@ -56,8 +56,9 @@ impl Project {
         assert_mentions(chunks("model"), &[r#""Bearer ",["part_start"]"#, r#"["part_delta"]"#]);
     }
 
-    async fn fallbacks_see_only_the_model_s_own_failures(&self) {
+    async fn only_a_model_s_own_failure_changes_the_model(&self) {
         self.replays("fallbacks", json!(["a", "b", "http-500", "model_not_found", 404]), "model model").await;
+        self.replays("a_retry_keeps_its_model", json!(["shared", "other", "shared"]), "model model model").await;
         let id = self.start("interrupted_before_a_fallback", ()).await;
         assert_eq!(self.host.settled(&id, "failed").await["error"]["code"], "interrupted");
         assert_eq!(self.host.entries(&id, "step.failed").await.len(), 1);
@@ -114,7 +115,7 @@ async fn a_durable_agent_keeps_the_features_of_pydantic_ai() {
     assert_eq!(project.flow("mishaps", ()).await, json!([]));
     assert_eq!(project.flow("late_imports", ()).await, json!([]));
     project.the_framework_s_features_work().await;
-    project.fallbacks_see_only_the_model_s_own_failures().await;
+    project.only_a_model_s_own_failure_changes_the_model().await;
     project.a_body_shares_nothing_with_the_agent_s_loop().await;
 
     project.a_conversation_gives_the_model_each_prompt_once().await;
@@ -142,6 +143,7 @@ async fn a_new_agent_passes_its_scenario_its_tests_and_mypy() {
     let folder = Folder::new();
     folder.run(&["new", "travel", "--template", "agent", "--lang", "python"]).await.ok();
     assert_eq!(folder.run(&["run", "travel"]).await.json(), "It is sunny in Oslo.");
+    assert_mentions(folder.run(&["run", "travel", "--input", "{}"]).await.stderr, &["the input is a question"]);
     assert_mentions(folder.run(&["test", "travel"]).await.ok(), &["ok ", "forecast.json", "nobody-approves.json"]);
     let (uv, project) = (tools().await.join("uv"), folder.path().join("travel"));
     assert_mentions(run(&uv, &["run", "pytest"], &project).await.ok(), &[" passed"]);

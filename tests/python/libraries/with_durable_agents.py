@@ -237,6 +237,27 @@ async def fallbacks(ctx):
     return [said(within.output), said(after.output), *failures]
 
 
+@replayed
+async def a_retry_keeps_its_model(ctx):
+    """Two runs share a model. The first ends, and a run with another model begins, before the second is retried."""
+    other_has_begun = asyncio.Event()
+
+    async def shared(messages, info):
+        if messages[-1].parts[-1].content == "second" and attempt().number == 1:
+            await other_has_begun.wait()
+            raise Failure("busy", "try again", retryable=True)
+        return ModelResponse([TextPart("shared")])
+
+    def other(messages, info):
+        return ModelResponse([TextPart("other")])
+
+    agent, one_model = durable(), FunctionModel(shared)
+    first, second = (asyncio.create_task(agent.run(prompt, model=one_model)) for prompt in ("first", "second"))
+    results = [await first, await agent.run("third", model=FunctionModel(other))]
+    other_has_begun.set()
+    return [result.output for result in [*results, await second]]
+
+
 @flow
 async def interrupted_before_a_fallback(ctx, _):
     durability = StepwellDurability(models={"spare": TestModel()}, model_step_config={"interrupt_on": "stop"})

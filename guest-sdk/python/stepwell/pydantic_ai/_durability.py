@@ -70,7 +70,7 @@ class StepwellDurability(BaseDurabilityCapability[AgentDepsT]):
         super().__init__(models=models, event_stream_handler=self._handle_events, name="agent")
         self._always_streams, self._user_handler = stream, event_stream_handler
         self._backend = Backend(model_options=model_step_config or {}, tool_options=tool_step_config or {})
-        self._lent_ids: set[str] = set()
+        self._in_use: list[tuple[int, Model]] = []
 
     @property
     def in_durable_context(self) -> bool:
@@ -118,19 +118,21 @@ class StepwellDurability(BaseDurabilityCapability[AgentDepsT]):
     def _registered(self, model: object) -> Iterator[None]:
         """The framework refuses an instance that another process could not find, but bodies share this one.
 
-        A registration cannot be removed, so the ids are used again.
+        A registration cannot be removed, so an id is used again. A body looks its model up at each attempt, by the
+        lowest id that has it. So all users of one model share an id, and the lowest free one is taken first.
         """
         if not (self.in_durable_context and isinstance(model, Model)):
             yield
             return
-        ids = (f"stepwell:{number}" for number in itertools.count())
-        id = next(id for id in ids if id not in self._lent_ids)
-        self.register_model(id, model)
-        self._lent_ids.add(id)
+        taken = {number for number, _ in self._in_use}
+        shared = (number for number, other in self._in_use if other is model)
+        number = next(itertools.chain(shared, (number for number in itertools.count() if number not in taken)))
+        self.register_model(f"stepwell:{number}", model)
+        self._in_use.append((number, model))
         try:
             yield
         finally:
-            self._lent_ids.remove(id)
+            self._in_use.remove((number, model))
 
     @property
     def has_wrap_run_event_stream(self) -> bool:

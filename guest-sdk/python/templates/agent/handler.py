@@ -26,6 +26,9 @@ class Chat:
 @handler
 async def main(ctx: Context, input: str | Chat | WebhookRequest | None) -> str | WebhookReply | None:
     if isinstance(input, WebhookRequest):
+        # Any other object fits that type too, but a real request has a body, if only an empty one.
+        if input.body is None and input.body_base64 is None:
+            raise Failure("invalid-input", "the input is a question, as a JSON string")
         return await serve(ctx, input)
     if isinstance(input, Chat):
         await chat(ctx, input.turns, Conversation(saved=input.saved, keep=KEEP))
