@@ -20,3 +20,5 @@ declare const process: { env: Record<string, string | undefined> };
 declare function load(batch: number[], signal: AbortSignal): Promise<number>;
 declare function hasSignature(headers: Record<string, string>, body: string | null, key: string): boolean;
 declare function updateSubscription(plan: string, key: string): Promise<void>;
+declare function test(name: string, body: () => unknown): void;
+declare function expect(value: unknown): Record<"toBe" | "toEqual", (wanted: unknown) => void>;

@@ -37,7 +37,7 @@ class PagesTest(unittest.TestCase):
 
     def test_typescript_compiles(self):
         def whole(text):
-            if "export default" not in text and "@stepwell/client" not in text:
+            if not re.search("export default|@stepwell/(client|testing)", text):
                 text = f"export default handler(async (ctx) => {{\n{text}}});"
             return text if "import " in text else f'import {{ ensureOk, handler }} from "@stepwell/sdk";\n{text}'
 

@@ -57,3 +57,10 @@ async fn the_requests_of_a_webhook_handler_need_no_run() {
     play_webhooks(&scenario(7)).await.ok();
     assert_fails(play_webhooks(&scenario(8)).await, &["the JSON 8"]);
 }
+
+#[tokio::test]
+async fn a_step_that_polls_for_ever_without_a_pause_is_named() {
+    let scenario =
+        json!({"input": "polls-with-the-time", "config": {"url": SHOP}, "replies": [reply("*", "")], "expect": {}});
+    assert_fails(play_in(2, "quirks-rust", &scenario).await, &["has made 10000 requests", "GET https://shop.test/"]);
+}

@@ -42,6 +42,13 @@ test("an assertion on a run that is blocked", () =>
     assert.equal(await run.status(), "completed"); // here: The run "test" is blocked (trap)
   }));
 
+test("a stub whose name is misspelt", () =>
+  withProbe(async (host) => {
+    host.stubStep("chrage", () => 2);
+    const run = await host.start([{ op: "step", name: "charge", value: 1 }]);
+    assert.deepEqual(await run.output(), [2]); // here: No step named "chrage" has begun
+  }));
+
 test("a crash", () =>
   withHost(
     async (host) => {

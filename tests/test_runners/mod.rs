@@ -92,7 +92,7 @@ async fn node_s_runner_tests_a_handler_and_leaves_nothing_behind() {
     let folder = javascript_project("node:test").await;
     let before = paths_in(&folder);
     let words = |file| ["--test", "--test-reporter", "spec", file];
-    assert_mentions(run(&folder, "node", &words("tests/passing.test.mjs")).await.ok(), &["pass 14", "fail 0"]);
+    assert_mentions(run(&folder, "node", &words("tests/passing.test.mjs")).await.ok(), &["pass 15", "fail 0"]);
     let report = run(&folder, "node", &words("tests/failing.test.mjs")).await.stdout;
     assert_mentions(&report, &["pass 0"]);
     assert_failures(&report, "failing.test.mjs", include_str!("failing.mjs"));
@@ -105,7 +105,7 @@ async fn vitest_tests_a_handler() {
     let install = ["install", "--save-dev", "--prefer-offline", "--no-audit", "--no-fund", VITEST];
     run(&folder, "npm", &install).await.ok();
     let words = |file| ["vitest", "run", "--testTimeout", "600000", file];
-    assert_mentions(run(&folder, "npx", &words("passing")).await.ok(), &["14 passed (14)"]);
+    assert_mentions(run(&folder, "npx", &words("passing")).await.ok(), &["15 passed (15)"]);
     let Ran { stdout, stderr, .. } = run(&folder, "npx", &words("failing")).await;
     assert!(!stdout.contains("passed"), "{stdout}");
     assert_failures(&stderr, "failing.test.mjs", include_str!("failing.mjs"));
@@ -119,7 +119,7 @@ async fn pytest_tests_a_handler_and_leaves_nothing_behind() {
     let python = python_tools().await.join("python");
     let words = |file| ["-B", "-m", "pytest", "-p", "no:cacheprovider", "--tb", "short", file];
     let before = paths_in(&folder);
-    assert_mentions(run(&folder, &python, &words("tests/test_passing.py")).await.ok(), &["15 passed"]);
+    assert_mentions(run(&folder, &python, &words("tests/test_passing.py")).await.ok(), &["17 passed"]);
     let report = run(&folder, &python, &words("tests/test_failing.py")).await.stdout;
     assert!(!report.contains(" passed"), "{report}");
     assert_failures(&report, "test_failing.py", files[1].1);

@@ -73,6 +73,18 @@ test("requests are answered by the latest stub that matches, and kept", () =>
     assert.equal(first.headers["idempotency-key"], second.headers["idempotency-key"]);
   }));
 
+test("a request that holds the time is not made twice after a crash, and endless polling is named", async () => {
+  const quirks = { project: "../quirks.wasm", manifest: "../probe.toml", config: { url: SHOP }, crashes: true };
+  const poll = (replies) => async (host) => {
+    const left = [...replies];
+    host.stubHttp(`${SHOP}/*`, () => new Response(left.shift()), { after: replies.length * 1000 });
+    await (await host.start("polls-with-the-time")).output();
+    assert.equal(new Set(host.requests.map(({ url }) => url)).size, 2);
+  };
+  await withHost(poll(["wait", "done"]), quirks);
+  await assert.rejects(withHost(poll([]), quirks), /has made 10000 requests/);
+});
+
 test("a stub's delay decides a race", () =>
   withProbe(async (host) => {
     host.stubStep("air", () => 1, { after: "3s" });
@@ -184,6 +196,7 @@ test("mistakes in a test are named", async () => {
     return host.start([post("a")]);
   };
   await fails(() => {}, /no option `crash`/, { crash: true });
+  await fails(() => {}, /`config.n` is no string/, { config: { n: 3 } });
   await fails(() => {}, /no environment "live"/, { env: "live" });
   await fails((host) => host.skip("soon"), /"soon" is no time/);
   await fails((host) => host.start(new Map()), /cannot be JSON/);

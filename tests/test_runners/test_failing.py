@@ -42,6 +42,13 @@ def test_pytest_s_own_failure_on_a_run_that_is_blocked(host):
     pytest.fail("no")  # here: The run "test" is blocked (trap)
 
 
+@with_probe
+def test_a_stub_whose_name_is_misspelt(host):
+    host.stub_step("chrage", lambda _: 2)
+    run = host.start([{"op": "step", "name": "charge", "value": 1}])
+    assert run.output() == [2]  # here: No step named 'chrage' has begun
+
+
 @with_host(project="../quirks.wasm", crashes=True)
 def test_a_crash(host):
     assert host.start("returns-what-a-body-wrote").output()  # here: fails with one after entry 3

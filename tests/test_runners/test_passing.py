@@ -4,6 +4,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 
@@ -40,6 +41,16 @@ class TestInUnittest(unittest.TestCase):
     def test_a_method(self, host):
         host.stub_step("greet", lambda attempt: f"{attempt.run} {attempt.number}")
         self.assertEqual([host.start().output(), host.start().output()], ["test 1", "test-2 1"])
+
+    @with_host
+    @mock.patch("os.getlogin", return_value="Ada")
+    def test_a_patch_below(self, getlogin, host):
+        self.assertEqual(host.start(Input(getlogin())).output(), "Hello, Ada!")
+
+    @mock.patch("os.getlogin", return_value="Ada")
+    @with_host
+    def test_a_patch_above(self, host, getlogin):
+        self.assertEqual(host.start(Input(getlogin())).output(), "Hello, Ada!")
 
 
 @with_probe
@@ -184,12 +195,18 @@ def test_mistakes_in_a_test_are_named():
     async def asynchronous(host):
         pass
 
+    def generator(host):
+        yield
+
     fails(lambda _: "text", "no Response")
     fails(lambda host: host.skip(1), "a stub cannot call the host")
     with pytest.raises(TypeError, match="no option `crash`"):
         with_host(crash=True)
-    with pytest.raises(TypeError, match="plain `def`"):
-        with_host(asynchronous)
+    with pytest.raises(TypeError, match=r"`config\['n'\]` is no string"):
+        with_host(config={"n": 3})
+    for lazy in [asynchronous, generator, mock.patch("os.getlogin")(generator)]:
+        with pytest.raises(TypeError, match="plain `def`"):
+            with_host(lazy)
     kept = []
     with_probe(lambda host: kept.append(host))()
     with pytest.raises(RuntimeError, match="the test has ended"):

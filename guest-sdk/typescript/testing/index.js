@@ -13,6 +13,9 @@ export async function withHost(test, options = {}) {
   const { project, manifest, handlers = [], env, config = {}, throttles = {}, crashes, ...others } = options;
   refuseUnknown(others);
   const site = new Error();
+  for (const [name, value] of Object.entries(config)) {
+    if (typeof value !== "string") throw thrownAt(new TypeError(`\`config.${name}\` is no string; quote it`), site);
+  }
   const near = [callerFile(site) ?? [], "."].flat().map((path) => resolve(path));
   const paths = { project: project && pathOf(project), manifest: manifest && pathOf(manifest) };
   const open = { ...paths, near, handlers: handlers.map(pathOf), env, config, throttles };
@@ -28,7 +31,7 @@ export async function withHost(test, options = {}) {
       session.failures.push(error);
     }
     const closed = await session.close();
-    if (session.failures.length > 0) throw addNotes(session.failures[0], closed.notes);
+    if (session.failures.length > 0) throw addNotes(session.failures[0], [...closed.notes, ...session.stubs.notes()]);
     return closed;
   };
 

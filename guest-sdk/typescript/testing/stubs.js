@@ -27,6 +27,8 @@ export class Stubs {
   #named = { step: new Map(), task: new Map() };
   /** @type {{ method: string | undefined, url: string, stub: Server, after: string }[]} */
   #servers = [];
+  /** @type {Set<string>} */
+  #begunSteps = new Set();
 
   /** @type {(kind: "step" | "task", name: string, stub: Named["stub"], options?: StubOptions) => void} */
   add(kind, name, stub, options) {
@@ -39,12 +41,22 @@ export class Stubs {
     this.#servers.unshift({ method: method?.toUpperCase(), url, stub, after: delayOf(options) });
   }
 
+  /**
+   * A step with no stub runs its body, so nothing else shows that a stub's name is misspelt.
+   * @returns {string[]}
+   */
+  notes() {
+    const unused = [...this.#named.step.keys()].filter((name) => !this.#begunSteps.has(name));
+    return unused.map((name) => `No step named ${JSON.stringify(name)} has begun, though it has a stub.`);
+  }
+
   /** @type {(question: Question, site: Error) => Promise<object | null>} */
   async answer(question, site) {
     if ("request" in question) return this.#reply(question.request, site);
     const isStep = "step" in question;
     const { name, run, attempt, key, input } = isStep ? question.step : question.task;
     const named = this.#named[isStep ? "step" : "task"].get(name);
+    if (isStep) this.#begunSteps.add(name);
     if (!named && isStep) return null;
     if (!named) throw missing(`the task ${JSON.stringify(name)}`, `stubTask(${JSON.stringify(name)}, ...)`, site);
     const { stub, after } = named;

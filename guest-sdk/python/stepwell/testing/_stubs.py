@@ -44,6 +44,12 @@ class Stubs:
         self.servers: list[tuple[str, Stub]] = []
         """Each has its pattern. The latest comes first."""
         self.requests: list[Request] = []
+        self._begun_steps: set[str] = set()
+
+    def notes(self) -> list[str]:
+        """A step with no stub runs its body, so nothing else shows that a stub's name is misspelt."""
+        unused = [name for name in self.steps if name not in self._begun_steps]
+        return [f"No step named {name!r} has begun, though it has a stub." for name in unused]
 
     def answer(self, question: Any) -> Any:
         ((kind, asked),) = question.items()
@@ -52,6 +58,7 @@ class Stubs:
             return self._reply(Request(asked["run"], asked["method"], asked["url"], headers_of(asked["headers"]), body))
         name, attempt = asked["name"], Attempt(asked["run"], asked["attempt"], asked["key"])
         if kind == "step":
+            self._begun_steps.add(name)
             return _outcome(self.steps[name], attempt) if name in self.steps else None
         if name not in self.tasks:
             raise AssertionError(

@@ -46,21 +46,38 @@ def with_host(test: Test | None = None, /, **options: Unpack[Options]) -> Test |
     """Builds the handler if it has changed, and passes a fresh host as the test's parameter `host`."""
     for name in options.keys() - Options.__optional_keys__:
         raise TypeError(f"with_host has no option `{name}`; correct it, or leave it out")
+    for name, value in options.get("config", {}).items():
+        if not isinstance(value, str):
+            raise TypeError(f"`config[{name!r}]` is no string; quote it")
     if test is None:
         return lambda test: with_host(test, **options)
     signature = inspect.signature(test)
-    if "host" not in signature.parameters or inspect.iscoroutinefunction(test):
-        raise TypeError(f"{test.__name__} must be a plain `def` with a parameter `host`; a host's calls need no await")
+    if "host" not in signature.parameters or _is_lazy(inspect.unwrap(test)):
+        raise TypeError(
+            f"{test.__name__} must be a plain `def` with a parameter `host`, and no `yield`; a host's calls need no await"
+        )
+    place = list(signature.parameters).index("host")
     # A runner then fills in only the other parameters, such as its fixtures.
     others = signature.replace(parameters=[each for each in signature.parameters.values() if each.name != "host"])
 
     @functools.wraps(test)
     def wrapper(*positional: Any, **named: Any) -> None:
-        arguments = others.bind(*positional, **named).arguments
-        _run(lambda host: test(**arguments, host=host), inspect.getfile(inspect.unwrap(test)), options)
+        # Arguments stay as they came, since a decorator such as `mock.patch` may add its own after them.
+        def call(host: Host) -> None:
+            if place < len(positional):
+                test(*positional[:place], host, *positional[place:], **named)
+            else:
+                test(*positional, **named, host=host)
+
+        _run(call, inspect.getfile(inspect.unwrap(test)), options)
 
     wrapper.__dict__["__signature__"] = others
     return wrapper
+
+
+def _is_lazy(test: Test) -> bool:
+    """Whether a call would leave the function's body unrun, so that the test could not fail."""
+    return inspect.iscoroutinefunction(test) or inspect.isgeneratorfunction(test) or inspect.isasyncgenfunction(test)
 
 
 def _run(test: Callable[[Host], None], file: str, options: Options) -> None:
@@ -95,7 +112,7 @@ def _execute(test: Callable[[Host], None], driver: Driver, settings: Mapping[str
         session.failures.append(error)
     closed = session.close()
     for failure in session.failures:
-        for note in closed["notes"]:
+        for note in closed["notes"] + session.stubs.notes():
             if note not in str(failure):
                 failure.add_note(note)
         raise failure

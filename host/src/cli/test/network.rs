@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::blobs::{BlobDigests, Uploads};
 use super::order::{HeldReplies, Order, Release};
-use super::outside::{self, Canned, Outside};
+use super::outside::{self, Canned, Outside, check_request_count};
 use super::scenario::{Scenario, TaskError};
 use crate::cli::terminal::brief;
 use crate::engine::Host;
@@ -93,6 +93,8 @@ struct State {
     ever_used: BTreeSet<usize>,
     problems: Vec<String>,
     has_guessed: bool,
+    /// Whether an attempt has made too many requests. None is answered from then on.
+    is_flooded: bool,
     /// Waves whose bodies drew random numbers, or got different replies to equal requests. The host cannot tell which
     /// body got which. After a crash in the middle of such a wave, the remaining bodies could not get the same values
     /// again.
@@ -282,6 +284,17 @@ fn narrow(exchanges: &mut Vec<(usize, &Exchange)>, passes: impl Fn(&Exchange) ->
 }
 
 impl State {
+    fn admits(&mut self, request: &Exchange) -> bool {
+        let earlier = self.made.iter().filter(|made| made.attempts == request.attempts && made.run == request.run);
+        if !self.is_flooded
+            && let Err(problem) = check_request_count(earlier.count(), &request.line)
+        {
+            self.problems.push(problem.to_string());
+            self.is_flooded = true;
+        }
+        !self.is_flooded
+    }
+
     /// Picks the first reply that fits and is unused, or else the last that fits.
     fn unused_reply(&mut self, request: &Exchange, fitting: &[usize]) -> Option<usize> {
         let unused = fitting.iter().find(|&&place| self.made.iter().all(|earlier| earlier.reply != Some(place)));
@@ -396,6 +409,10 @@ impl SimulatedNetwork for ScriptedNetwork {
             is_concurrent,
             reply: None,
         };
+        // An error would not end a loop that catches it.
+        if !self.state.lock().admits(&made) {
+            std::future::pending().await
+        }
         let replies = &self.scenario.replies;
         let fitting: Vec<_> = (0..replies.len()).filter(|&place| replies[place].matches(method, &url)).collect();
         let (number, place) = self.record(made, &fitting);

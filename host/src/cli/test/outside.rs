@@ -14,6 +14,19 @@ use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::throttle::NewThrottle;
 
+/// A reply takes no time, so a body that polls without a pause would never reach its timeout.
+const MOST_REQUESTS_OF_AN_ATTEMPT: usize = 10_000;
+
+/// Refuses the request `line` if its attempt has made too many `earlier` ones.
+pub fn check_request_count(earlier: usize, line: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        earlier < MOST_REQUESTS_OF_AN_ATTEMPT,
+        "one attempt has made {MOST_REQUESTS_OF_AN_ATTEMPT} requests, and the next is {line}; if it polls, give it the \
+         reply that it waits for, or give the reply an `after` so that time passes"
+    );
+    Ok(())
+}
+
 /// How an attempt of a call or of a step will end.
 #[derive(Clone)]
 pub struct Canned {

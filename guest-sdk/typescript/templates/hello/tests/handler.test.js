@@ -1,4 +1,4 @@
-// `npm test` runs these on the real engine, in virtual time. They work in vitest too.
+// `npm test` runs these on the real engine, in virtual time. For vitest, import `test` from there.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";

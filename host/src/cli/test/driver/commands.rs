@@ -15,7 +15,6 @@ use super::explain;
 use super::protocol::{Action, Binary, Failed, Peer, Response};
 use super::stubs::Stubs;
 use crate::api::Problem;
-use crate::cli::test::blobs::BlobDigests;
 use crate::cli::test::judge::{MOST_ENTRIES, last_log_lines, messages_of};
 use crate::cli::test::scenario::Limits;
 use crate::cli::test::stage::{Called, Cast, DAY, Fate, Live, PATIENCE_DAYS, RUN, Stage, TICK};
@@ -80,7 +79,7 @@ impl Test {
         crash_at: Option<usize>,
     ) -> anyhow::Result<Self> {
         let store = Arc::new(Sqlite::in_memory()?);
-        let stubs = Arc::new(Stubs::new(peer, throttles, BlobDigests::new(store.clone())));
+        let stubs = Arc::new(Stubs::new(peer, throttles));
         let handler = cast.handlers[0].name.clone();
         let stage = Stage::new(cast, store, stubs.clone(), Fate { crash_at, most: MOST_ENTRIES_OF_A_TEST });
         Ok(Self { stage, stubs, handler, crash_at, actions: 0, unnamed_runs: 0, is_given_up: false })

@@ -16,8 +16,7 @@ use tokio::sync::SetOnce;
 
 use super::protocol::{Binary, Peer, Question, Response, pairs};
 use crate::cli::input::HumanDuration;
-use crate::cli::test::blobs::BlobDigests;
-use crate::cli::test::outside::{self, Canned, Outside};
+use crate::cli::test::outside::{self, Canned, Outside, check_request_count};
 use crate::cli::test::scenario::{Limits, TaskError};
 use crate::engine::environment::{SimulatedNetwork, StandIn, StepRequest, StepStart};
 use crate::engine::types::Task;
@@ -28,7 +27,6 @@ use crate::model::work::AttemptId;
 pub struct Stubs {
     peer: Arc<Peer>,
     throttles: BTreeMap<String, Limits>,
-    digests: BlobDigests,
     attempts: AtomicUsize,
     /// An attempt that a crash has cut short is made again, and gets the same answers without a second call of a stub.
     /// So a test's assertions on its requests hold in each rerun.
@@ -38,8 +36,9 @@ pub struct Stubs {
     pub aborted: SetOnce<String>,
 }
 
-/// A request's run, attempts, method with URL, and body.
-type RequestKey = (String, Vec<AttemptId>, String, Bytes);
+/// A request's run and attempts. A repeated attempt gets its replies in order, since its requests may hold the time.
+/// The work that outlives an attempt is not repeated in order, so its requests also have their URL here.
+type RequestKey = (String, Vec<AttemptId>, Option<String>);
 
 #[derive(Default)]
 struct Requests {
@@ -71,9 +70,9 @@ enum Answered<T> {
 }
 
 impl Stubs {
-    pub fn new(peer: Arc<Peer>, throttles: BTreeMap<String, Limits>, digests: BlobDigests) -> Self {
+    pub fn new(peer: Arc<Peer>, throttles: BTreeMap<String, Limits>) -> Self {
         let (attempts, steps, requests) = Default::default();
-        Self { peer, throttles, digests, attempts, steps, requests, aborted: SetOnce::new() }
+        Self { peer, throttles, attempts, steps, requests, aborted: SetOnce::new() }
     }
 
     /// Returns `None` if the test is aborted.
@@ -101,7 +100,7 @@ impl Stubs {
                 error.retry_after_ms = retry_after.map(|delay| delay.0.as_millis() as u64);
                 (Err(error), after.0)
             }
-            None => (Err(TaskError::permanent("aborted", "the test is over".into())), Duration::ZERO),
+            None => (Err(TaskError::permanent("error", "the test is over".into())), Duration::ZERO),
         };
         Canned { number: self.attempts.fetch_add(1, Relaxed), outcome, after, _waiting: Arc::default() }
     }
@@ -109,9 +108,11 @@ impl Stubs {
     fn reply_to(&self, StepRequest { run, attempts, checked }: StepRequest<'_>) -> Option<Reply> {
         let request = checked.request;
         let (method, url, body) = (request.method().as_str(), &request.uri().to_string(), request.body());
-        let key = (run.into(), attempts, self.digests.in_text(&format!("{method} {url}")), self.digests.in_bytes(body));
+        let stray_url = attempts.is_empty().then(|| url.clone());
+        let key = (run.into(), attempts, stray_url);
         let Requests { replies, taken } = &mut *self.requests.lock();
         let (replies, taken) = (replies.entry(key.clone()).or_default(), taken.entry(key).or_default());
+        self.or_abort(check_request_count(*taken, &format!("{method} {url}")))?;
         if *taken == replies.len() {
             let headers = pairs(request.headers());
             replies.push(self.ask(&Question::Request { run, method, url, headers, body: Binary(body.clone()) })?);

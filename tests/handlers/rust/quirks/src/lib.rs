@@ -88,6 +88,17 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
                     .await?
             )
         }
+        "polls-with-the-time" => {
+            let poll = async |_| {
+                let is_done = async || {
+                    let reply = http::get(&format!("{url}?at={:?}", SystemTime::UNIX_EPOCH.elapsed()?.as_millis()));
+                    Ok::<_, Failure>(reply.send().await?.text().await? == "done")
+                };
+                while !is_done().await.unwrap_or(false) {}
+                Ok(true)
+            };
+            json!(ctx.step("poll", poll).await?)
+        }
         _ if let Some(mib) = mib(&case, "holds-") => json!(black_box(vec![1u8; mib << 20]).len()),
         _ if let Some(mib) = mib(&case, "journals-") => {
             for _ in 0..mib {
