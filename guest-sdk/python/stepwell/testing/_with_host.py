@@ -54,7 +54,8 @@ def with_host(test: Test | None = None, /, **options: Unpack[Options]) -> Test |
     signature = inspect.signature(test)
     if "host" not in signature.parameters or _is_lazy(inspect.unwrap(test)):
         raise TypeError(
-            f"{test.__name__} must be a plain `def` with a parameter `host`, and no `yield`; a host's calls need no await"
+            f"{test.__name__} must be a plain `def` with a parameter `host`, and no `yield`; "
+            "a host's calls need no await"
         )
     place = list(signature.parameters).index("host")
     # A runner then fills in only the other parameters, such as its fixtures.

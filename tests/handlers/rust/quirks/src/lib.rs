@@ -91,7 +91,7 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
         "polls-with-the-time" => {
             let poll = async |_| {
                 let is_done = async || {
-                    let reply = http::get(&format!("{url}?at={:?}", SystemTime::UNIX_EPOCH.elapsed()?.as_millis()));
+                    let reply = http::get(format!("{url}?at={}", SystemTime::UNIX_EPOCH.elapsed()?.as_millis()));
                     Ok::<_, Failure>(reply.send().await?.text().await? == "done")
                 };
                 while !is_done().await.unwrap_or(false) {}
