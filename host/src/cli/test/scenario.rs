@@ -309,9 +309,15 @@ impl Expect {
         self.output.iter_mut().chain(messages).chain(state).chain(bodies)
     }
 
+    /// An empty one expects the run to complete.
     fn concerns_the_run(&self) -> bool {
-        let Self { status, output, error, messages, state, requests: _ } = self;
-        status.is_some() || output.is_some() || error.is_some() || messages.is_some() || state.is_some()
+        let Self { status, output, error, messages, state, requests } = self;
+        requests.is_none()
+            || status.is_some()
+            || output.is_some()
+            || error.is_some()
+            || messages.is_some()
+            || state.is_some()
     }
 
     pub fn status(&self) -> Status {
