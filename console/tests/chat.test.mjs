@@ -34,14 +34,14 @@ async function open(host, page, language, ...flags) {
 }
 
 /** Returns a function that waits for the model's next request. */
-async function setUp(t, host, page) {
+async function setUp(t, host, page, language = "typescript") {
   const server = createServer().listen(0, "127.0.0.1");
   t.after(() => server.close().closeAllConnections());
   await once(server, "listening");
   const requests = on(server, "request");
   const origin = `http://127.0.0.1:${server.address().port}`;
   await host.setSecret("model-key", { value: "open-sesame", origins: [origin] });
-  await open(host, page, "typescript", "--allow-http", origin, "--config", `api=${origin}/v1`, "--config", "model=m");
+  await open(host, page, language, "--allow-http", origin, "--config", `api=${origin}/v1`, "--config", "model=m");
 
   return async () => {
     const [request, response] = (await requests.next()).value;
@@ -55,8 +55,12 @@ async function setUp(t, host, page) {
       say(...tokens) {
         for (const content of tokens) send({ content });
       },
-      finish() {
-        send({}, "stop");
+      call(name, city) {
+        const called = { name, arguments: JSON.stringify({ city }) };
+        send({ tool_calls: [{ index: 0, id: city, type: "function", function: called }] });
+      },
+      finish(reason = "stop") {
+        send({}, reason);
         response.end("data: [DONE]\n\n");
       },
       refuse: () =>
@@ -124,6 +128,25 @@ for (const language of (process.env.AGENT_LANGUAGES ?? "typescript").split(" "))
     host.command("inbox", "answer", run, String(wait), "true");
     await shows(page, "whole", "Your trip to Lima is booked.");
     assert.equal(await page.getByRole("group").count(), 0);
+
+    await page.getByRole("link", { name: "New chat" }).click();
+    await page.locator("dt").first().waitFor({ state: "detached" });
+    await ask(page, "Will it rain in Bern?");
+    await shows(page, "whole", "It is sunny in Bern.");
+    assert.equal(await page.locator("dt").count(), 1);
+  });
+
+  pageTest(`a new agent in ${language} remembers the tools of a turn that has failed`, async (t, host, page) => {
+    const nextRequest = await setUp(t, host, page, language);
+    await ask(page, "Oslo?");
+    const first = await nextRequest();
+    first.call("forecast", "Oslo");
+    first.finish("tool_calls");
+    (await nextRequest()).refuse();
+    await page.locator("dd.error").waitFor();
+    await ask(page, "Well?");
+    const texts = (await nextRequest()).messages.filter(Boolean);
+    assert.deepEqual([...texts.slice(0, 2), texts.at(-1)], ["Oslo?", "It is sunny in Oslo.", "Well?"]);
   });
 }
 
@@ -134,6 +157,14 @@ pageTest(
     await ask(page, "Forbidden");
     (await nextRequest()).refuse();
     await shows(page, "whole", "The agent could not answer (invalid_request_error).");
+    for (const reason of ["length", "content_filter"]) {
+      await ask(page, reason);
+      const reply = await nextRequest();
+      await shows(page, "draft", "");
+      if (reason === "length") reply.call("forecast", "Oslo");
+      reply.finish(reason);
+      await shows(page, "whole", "The agent could not answer (no-answer).");
+    }
     const earlier = [];
     for (let turn = 1; turn <= 12; turn++) {
       await ask(page, `Question ${turn}`);
@@ -195,6 +226,7 @@ pageTest("a new attempt replaces the text of one that failed, or that a crash cu
   await host.kill();
   await host.serve();
   await shows(page, "draft", "Second try […] ");
+  await page.getByText("This chat is paused").waitFor();
   await host.call("POST", `runs/${run}/resume`, {});
   const third = await nextRequest();
   third.say("Third", " try");

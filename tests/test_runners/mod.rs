@@ -78,6 +78,7 @@ fn assert_failures(report: &str, file: &str, source: &str) {
         // A runner may quote the line, and with it the comment.
         assert_mentions(report.replace(&format!("here: {text}"), ""), &[text]);
     }
+    assert!(!report.contains("has failed ("), "a stub's failure must not fail the run too: {report}");
     assert!(![".build/testing", "stepwell/testing"].iter().any(|own| report.contains(own)), "{report}");
 }
 

@@ -261,7 +261,7 @@ pub fn wait(settings: &Settings, run: &Run, wait: &Wait) -> String {
     let flags = if is_behind { &["--wait", &number][..] } else { &[] };
     let send = |payload| settings.command("send", flags, &[&run.id, event_type, payload]);
     let answer = match wait.prompt.as_ref().map(|prompt| yes_and_no(prompt).map(send)) {
-        Some([yes, no]) => format!("Answer it with yes or no, or give other JSON:\n  {yes}\n  {no}"),
+        Some([yes, no]) => format!("Answer it with one of these, or give other JSON:\n  {yes}\n  {no}"),
         None => format!("Answer it, with your payload for {{}}:\n  {}", send("{}")),
     };
     format!("Waiting for an event of type {event_type:?}{until}.{prompt}{answer}")

@@ -62,7 +62,9 @@ impl Inbox {
                 let [yes, no] = yes_and_no(&first.prompt).map(|payload| {
                     settings.command("inbox answer", &[], &[&first.run, &first.wait.to_string(), payload])
                 });
-                terminal::note(format_args!("\nAnswer the first with yes or no, or give other JSON:\n  {yes}\n  {no}"));
+                terminal::note(format_args!(
+                    "\nAnswer the first with one of these, or give other JSON:\n  {yes}\n  {no}"
+                ));
             }
         }
         Ok(())

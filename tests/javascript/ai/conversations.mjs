@@ -33,6 +33,14 @@ export const cases = {
     }
   },
 
+  async "a call that has no result is closed when the chat goes on"(ctx) {
+    const conversation = new Conversation(ctx);
+    conversation.add(user("q1"), toolCall);
+    conversation.add(user("q2"));
+    assert.equal(await promptOf(ctx, conversation), "q1, tool-call, tool-result, q2");
+    assert.equal(conversation.messages[2].content[0].output.type, "error-text");
+  },
+
   async "with keep, a save names only the blobs that are needed"(ctx) {
     const conversation = new Conversation(ctx, { keep: 2 });
     for (const turn of [1, 2, 3, 4]) {

@@ -4,17 +4,16 @@ Each call of the model or of a tool is then a step, so a crash repeats no call t
 """
 
 import uuid
-from collections.abc import Sequence
 from datetime import timedelta
 
 from canned_model import canned_model
-from pydantic_ai import Agent, AgentRunResult, ModelMessage
+from pydantic_ai import Agent
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from stepwell import Context
-from stepwell.pydantic_ai import StepwellDurability, handler_context
+from stepwell.pydantic_ai import Conversation, StepwellDurability, handler_context
 
 agent = Agent(
     name="travel",
@@ -40,10 +39,20 @@ async def book(city: str) -> str:
     return await ctx.step("book", lambda: f"Your trip to {city} is booked.")
 
 
-async def answer(ctx: Context, name: str, question: str, history: Sequence[ModelMessage] = ()) -> AgentRunResult[str]:
-    """The model's steps get `name`, and stream their tokens as the run's chunks."""
-    metadata = {"stepwell": {"name": name}}
-    return await agent.run(question, model=model_of(ctx), message_history=history, metadata=metadata)
+async def answer(ctx: Context, name: str, question: str, conversation: Conversation) -> str:
+    """Adds the turn to the conversation. The model's steps get `name`, and stream their tokens as the run's chunks."""
+    history, metadata = conversation.messages, {"stepwell": {"name": name}}
+    async with agent.iter(question, model=model_of(ctx), message_history=history, metadata=metadata) as run:
+        try:
+            async for _ in run:
+                pass
+        finally:
+            # The model must also learn of a turn that has failed after a tool's call, which may have booked a trip.
+            parts = [part for message in run.new_messages() for part in message.parts]
+            if run.result or any(part.part_kind == "tool-return" for part in parts):
+                conversation.add(*run.new_messages())
+    assert run.result
+    return run.result.output
 
 
 async def is_approved(ctx: Context, prompt: str) -> bool:

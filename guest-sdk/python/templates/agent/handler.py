@@ -33,24 +33,23 @@ async def main(ctx: Context, input: str | Chat | WebhookRequest | None) -> str |
     if isinstance(input, Chat):
         await chat(ctx, input.turns, Conversation(saved=input.saved, keep=KEEP))
         return None
-    return (await answer(ctx, "model", input or "Will it rain in Oslo?")).output
+    return await answer(ctx, "model", input or "Will it rain in Oslo?", Conversation())
 
 
 async def chat(ctx: Context, turns: int, conversation: Conversation) -> None:
     """Each turn is published under the name of its model's steps, by which the page knows whose tokens it reads."""
     while not conversation.should_continue_as_new:
-        event = await ctx.wait_for_event("question", str, timeout=timedelta(days=7))
+        event = await ctx.wait_for_event("question", object, timeout=timedelta(days=7))
         if event is None:
             return
         turns += 1
-        name, turn = f"model-{turns}", {"number": turns, "question": event.payload}
+        question = str(event.payload)
+        name, turn = f"model-{turns}", {"number": turns, "question": question}
         ctx.set_state(f"model-{turns - KEEP - 1}", None)
         ctx.set_state(name, turn)
         ctx.report_status(f"Answering question {turns}")
         try:
-            result = await answer(ctx, name, event.payload, conversation.messages)
-            conversation.add(*result.new_messages())
-            ctx.set_state(name, turn | {"answer": result.output})
+            ctx.set_state(name, turn | {"answer": await answer(ctx, name, question, conversation)})
         except Failure as failure:
             if failure.code == "cancelled":
                 raise

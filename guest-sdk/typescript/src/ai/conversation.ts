@@ -70,7 +70,11 @@ export class Conversation {
     }
     this.#characters += encode("a message", pack(messages)).length;
     this.#replies += messages.filter(({ role }) => role === "assistant").length;
-    this.#unsaved.push(...messages);
+    for (const message of messages) {
+      // A provider refuses a prompt that goes on past a call with no result, so no later turn could be answered.
+      if (message.role !== "tool") this.#unsaved.push(...closeOpenCalls(this.#unsaved));
+      this.#unsaved.push(message);
+    }
   }
 
   /** Stores the messages that are new since the last save in a blob, in a step named `save-conversation`. */
@@ -108,16 +112,30 @@ function lastParts(parts: SavedPart[], turns: number): SavedPart[] {
   return parts.slice(start);
 }
 
-/** To go on from such a call, the AI SDK must see it in handler code, where saved messages are out of its reach. */
-function refuseOpenCalls(messages: ModelMessage[]): void {
+/** Gives the tool's name for the id of each call that has no result. Only the last reply can have such calls. */
+function openCalls(messages: ModelMessage[]): Map<string, string> {
   const open = new Map<string, string>();
-  for (const { content } of messages) {
+  for (const { content } of messages.slice(messages.findLastIndex(({ role }) => role !== "tool"))) {
     for (const part of typeof content === "string" ? [] : content) {
       if (part.type === "tool-call" && !part.providerExecuted) open.set(part.toolCallId, part.toolName);
       if (part.type === "tool-result") open.delete(part.toolCallId);
     }
   }
-  const [name] = open.values();
+  return open;
+}
+
+function closeOpenCalls(messages: ModelMessage[]): ModelMessage[] {
+  const output = { type: "error-text", value: "The turn ended before this call had a result." } as const;
+  const content = Array.from(
+    openCalls(messages),
+    ([toolCallId, toolName]) => ({ type: "tool-result", toolCallId, toolName, output }) as const,
+  );
+  return content.length > 0 ? [{ role: "tool", content }] : [];
+}
+
+/** To go on from such a call, the AI SDK must see it in handler code, where saved messages are out of its reach. */
+function refuseOpenCalls(messages: ModelMessage[]): void {
+  const [name] = openCalls(messages).values();
   if (name !== undefined) {
     throw new TypeError(
       `the call of the tool "${name}" has no result yet; save the conversation when the turn is over`,

@@ -2,17 +2,45 @@
 // then a step, so a crash repeats no call that has finished.
 
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
-import type { Context } from "@stepwell/sdk";
-import { durable } from "@stepwell/sdk/ai";
+import { type Context, Failure } from "@stepwell/sdk";
+import { type Conversation, durable } from "@stepwell/sdk/ai";
 import { isStepCount, type LanguageModel, type ModelMessage, streamText, tool } from "ai";
 import { z } from "zod";
 import { cannedModel } from "./canned-model.ts";
 
 const City = z.object({ city: z.string() });
 
-/** The model's steps get `name`, and stream their tokens as the run's chunks. */
-export function answer(ctx: Context, name: string, messages: ModelMessage[]) {
-  const tools = {
+/** Adds the turn to the conversation. The model's steps get `name`, and stream their tokens as the run's chunks. */
+export async function answer(ctx: Context, name: string, content: string, conversation: Conversation): Promise<string> {
+  const question = { role: "user", content } as const;
+  const replies: ModelMessage[] = [];
+  const settings = {
+    model: modelOf(ctx),
+    instructions: "You are a travel agent. Be brief.",
+    messages: [...conversation.messages, question],
+    tools: toolsOf(ctx),
+    stopWhen: isStepCount(10),
+    onStepEnd: (step: { response: { messages: ModelMessage[] } }) => void replies.push(...step.response.messages),
+  };
+  try {
+    const result = streamText(durable(ctx, settings, { model: { name }, tools: { book: "handler-code" } }));
+    const [text, reason] = await Promise.all([result.text, result.finishReason]);
+    if (!text || ["length", "content-filter", "tool-calls"].includes(reason)) {
+      throw new Failure("no-answer", `the model has stopped without a whole answer, for the reason "${reason}"`);
+    }
+    conversation.add(question, ...replies);
+    return text;
+  } catch (error) {
+    // The model must also learn of a turn that has failed after a tool's call, since that may have booked a trip.
+    if (replies.some(({ role }) => role === "tool")) {
+      conversation.add(question, ...replies, { role: "assistant", content: "(I could not finish this answer.)" });
+    }
+    throw error;
+  }
+}
+
+function toolsOf(ctx: Context) {
+  return {
     forecast: tool({
       description: "Gives the weather forecast for a city.",
       inputSchema: City,
@@ -29,9 +57,6 @@ export function answer(ctx: Context, name: string, messages: ModelMessage[]) {
       },
     }),
   };
-  const instructions = "You are a travel agent. Be brief.";
-  const settings = { model: modelOf(ctx), instructions, messages, tools, stopWhen: isStepCount(10) };
-  return streamText(durable(ctx, settings, { model: { name }, tools: { book: "handler-code" } }));
 }
 
 /** The page shows the prompt, and so does `stepwell inbox`. Each has its own event, so no answer approves another. */

@@ -16,7 +16,7 @@ interface Chat {
 
 export default handler(async (ctx, input: string | WebhookRequest | Chat | null) => {
   if (input === null || typeof input === "string") {
-    return answer(ctx, "model", [{ role: "user", content: input ?? "Will it rain in Oslo?" }]).text;
+    return answer(ctx, "model", input ?? "Will it rain in Oslo?", new Conversation(ctx));
   }
   if (typeof input === "object" && "method" in input) return serve(ctx, input);
   if (typeof input === "object" && "turns" in input) return chat(ctx, input);
@@ -27,18 +27,15 @@ export default handler(async (ctx, input: string | WebhookRequest | Chat | null)
 async function chat(ctx: Context, { turns, saved }: Chat): Promise<null> {
   const conversation = new Conversation(ctx, { saved, keep: KEEP });
   while (!conversation.shouldContinueAsNew) {
-    const event = await ctx.waitForEvent<string>("question", { timeout: "7d" });
+    const event = await ctx.waitForEvent("question", { timeout: "7d" });
     if (!event) return null;
-    const turn = { number: ++turns, question: event.payload };
+    const turn = { number: ++turns, question: String(event.payload) };
     const name = `model-${turn.number}`;
     ctx.setState(`model-${turn.number - KEEP - 1}`, null);
     ctx.setState(name, turn);
     ctx.reportStatus(`Answering question ${turn.number}`);
     try {
-      const question = { role: "user", content: turn.question } as const;
-      const result = answer(ctx, name, [...conversation.messages, question]);
-      conversation.add(question, ...(await result.responseMessages));
-      ctx.setState(name, { ...turn, answer: await result.text });
+      ctx.setState(name, { ...turn, answer: await answer(ctx, name, turn.question, conversation) });
     } catch (error) {
       if (!(error instanceof Failure) || error.code === "cancelled") throw error;
       console.error(error.message);

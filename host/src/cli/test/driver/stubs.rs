@@ -1,10 +1,10 @@
 //! Has the test's own functions answer the steps, tasks and requests of a simulated host.
 
 use std::collections::BTreeMap;
+use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
@@ -18,6 +18,7 @@ use super::protocol::{Binary, Peer, Question, Response, pairs};
 use crate::cli::input::HumanDuration;
 use crate::cli::test::outside::{self, Canned, Outside, check_request_count};
 use crate::cli::test::scenario::{Limits, TaskError};
+use crate::cli::test::stage::DAY;
 use crate::engine::environment::{SimulatedNetwork, StandIn, StepRequest, StepStart};
 use crate::engine::types::Task;
 use crate::model::json::Json;
@@ -100,7 +101,8 @@ impl Stubs {
                 error.retry_after_ms = retry_after.map(|delay| delay.0.as_millis() as u64);
                 (Err(error), after.0)
             }
-            None => (Err(TaskError::permanent("error", "the test is over".into())), Duration::ZERO),
+            // Time stands still once a test is aborted, so no run fails for that reason and hides the real one.
+            None => (Ok(Json::default()), DAY),
         };
         Canned { number: self.attempts.fetch_add(1, Relaxed), outcome, after, _waiting: Arc::default() }
     }
@@ -125,14 +127,15 @@ impl Stubs {
 #[async_trait]
 impl SimulatedNetwork for Stubs {
     async fn answer(&self, request: StepRequest<'_>) -> Result<http::Response<Bytes>, String> {
-        let Reply { response, after } = self.reply_to(request).ok_or("the test is over")?;
+        let Some(Reply { response, after }) = self.reply_to(request) else { return pending().await };
         if !after.0.is_zero() {
             tokio::time::sleep(after.0).await;
         }
         let Response { status, headers, body } = response.ok_or("the test has broken the connection")?;
         let head = headers.into_iter().fold(http::Response::builder(), |head, (name, value)| head.header(name, value));
         let built = head.status(status).body(body.0).context("a stub's response cannot be used");
-        Ok(self.or_abort(built).ok_or("the test is over")?)
+        let Some(response) = self.or_abort(built) else { return pending().await };
+        Ok(response)
     }
 
     fn stand_in(self: Arc<Self>, StepStart { run, name, attempt }: StepStart<'_>) -> Option<StandIn> {
