@@ -163,7 +163,7 @@ pageTest(
       await shows(page, "draft", "");
       if (reason === "length") reply.call("forecast", "Oslo");
       reply.finish(reason);
-      await shows(page, "whole", "The agent could not answer (no-answer).");
+      await shows(page, "whole", "The agent could not answer (invalid-reply).");
     }
     const earlier = [];
     for (let turn = 1; turn <= 12; turn++) {

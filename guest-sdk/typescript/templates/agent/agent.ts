@@ -26,7 +26,7 @@ export async function answer(ctx: Context, name: string, content: string, conver
     const result = streamText(durable(ctx, settings, { model: { name }, tools: { book: "handler-code" } }));
     const [text, reason] = await Promise.all([result.text, result.finishReason]);
     if (!text || ["length", "content-filter", "tool-calls"].includes(reason)) {
-      throw new Failure("no-answer", `the model has stopped without a whole answer, for the reason "${reason}"`);
+      throw new Failure("invalid-reply", `the model has stopped without a whole answer, for the reason "${reason}"`);
     }
     conversation.add(question, ...replies);
     return text;
