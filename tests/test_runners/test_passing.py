@@ -1,3 +1,4 @@
+import functools
 import json
 import threading
 import unittest
@@ -198,13 +199,17 @@ def test_mistakes_in_a_test_are_named():
     def generator(host):
         yield
 
+    @functools.wraps(lambda host: None)
+    async def wrapper(host):
+        pass
+
     fails(lambda _: "text", "no Response")
     fails(lambda host: host.skip(1), "a stub cannot call the host")
     with pytest.raises(TypeError, match="no option `crash`"):
         with_host(crash=True)
     with pytest.raises(TypeError, match=r"`config\['n'\]` is no string"):
         with_host(config={"n": 3})
-    for lazy in [asynchronous, generator, mock.patch("os.getlogin")(generator)]:
+    for lazy in [asynchronous, generator, wrapper, mock.patch("os.getlogin")(generator)]:
         with pytest.raises(TypeError, match="plain `def`"):
             with_host(lazy)
     kept = []

@@ -52,7 +52,7 @@ def with_host(test: Test | None = None, /, **options: Unpack[Options]) -> Test |
     if test is None:
         return lambda test: with_host(test, **options)
     signature = inspect.signature(test)
-    if "host" not in signature.parameters or _is_lazy(inspect.unwrap(test)):
+    if "host" not in signature.parameters or _is_lazy(test) or _is_lazy(inspect.unwrap(test)):
         raise TypeError(
             f"{test.__name__} must be a plain `def` with a parameter `host`, and no `yield`; "
             "a host's calls need no await"
