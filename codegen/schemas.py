@@ -16,14 +16,22 @@ REFERENCE = "#/components/schemas/"
 # The schemas that each consumer names. Any schema that one of them refers to is included too.
 USED = {
     "console": [
+        "Blob",
         "Chunk",
         "Entry",
         "Event",
+        "Identity",
         "List_VersionUse",
         "Question",
+        "Queue",
+        "Recorded",
+        "Redelivery",
         "RelayHealth",
         "Run",
+        "RunCounts",
+        "RunHistory",
         "Schedule",
+        "Throttle",
         "Upgraded",
         "VersionUse",
     ],
@@ -77,6 +85,7 @@ OPTIONAL_IN_CLIENTS = {
         "pause_reason",
         "priority",
         "progress",
+        "requested",
         "retried_as",
         "retry_of",
         "start_at",
@@ -98,6 +107,9 @@ NEVER_NULL_IN_CLIENTS = [
     "Retry",
 ]
 
+# The clients have no preconditions, so these requests lose their `expect`.
+WITH_EXPECT = ["Cancel", "NewEvent", "Pause", "Resume"]
+
 # The host sends each event of a link with a `kind`, which the API's document leaves out.
 KINDS = {"Chunk": "chunk", "Hole": "hole", "Reset": "reset", "RunStatus": "status"}
 
@@ -107,6 +119,8 @@ def adapt_for_clients(schemas: dict[str, Schema]) -> None:
     for name, fields in OPTIONAL_IN_CLIENTS.items():
         for field in fields:
             schemas[name]["required"].remove(field)
+    for name in WITH_EXPECT:
+        del schemas[name]["properties"]["expect"]
     for name in NEVER_NULL_IN_CLIENTS:
         properties = schemas[name]["properties"]
         properties.update({field: without_null(schema) for field, schema in properties.items()})

@@ -19,6 +19,13 @@ export interface components {
       name: string;
       since: components["schemas"]["Timestamp"];
     };
+    /** @description A blob's handle. A run keeps each blob whose id is anywhere in its journal. */
+    Blob: {
+      $blob: string;
+      bytes: number;
+      /** @description The media type that the blob was uploaded with. */
+      type: string;
+    };
     /**
      * @description Which of the ticks that were missed start a run.
      * @enum {string}
@@ -73,6 +80,12 @@ export interface components {
     } & {
       [key: string]: components["schemas"]["Json"];
     };
+    /** @description How many runs are in one status with one error code. */
+    ErrorCount: {
+      code: string;
+      count: number;
+      status: components["schemas"]["Status"];
+    };
     Event: {
       accepted_at: components["schemas"]["Timestamp"];
       consumed: boolean;
@@ -90,6 +103,14 @@ export interface components {
       retry_after_ms?: number | null;
       retryable: boolean;
       stack?: string | null;
+    };
+    /** @description The caller, as the host knows it. */
+    Identity: {
+      /** @description The token's name, which is `host` for the host's own. It is `null` if the caller needed no token. */
+      name: string | null;
+      /** @description `null` if the caller may use every namespace. */
+      namespace: string | null;
+      role: components["schemas"]["Role"] | null;
     };
     /** @description Any JSON value. Its text is kept exactly as it was written. */
     Json: unknown;
@@ -148,8 +169,37 @@ export interface components {
       name: string;
       prompt: components["schemas"]["Json"];
       run: string;
+      /** @description An answer can give this as `expect.created_at`, so that it reaches no later run with the same id. */
+      run_created_at: components["schemas"]["Timestamp"];
       type: string;
       wait: number;
+    };
+    /** @description A queue that has open tasks or workers. */
+    Queue: {
+      /** @description How many tasks workers have. */
+      claimed: number;
+      name: string;
+      oldest_at: components["schemas"]["Timestamp"] | null;
+      /** @description The name of that task. */
+      oldest_task: string | null;
+      /** @description How many tasks wait for a worker. Those of paused runs are not counted. */
+      waiting: number;
+      workers: components["schemas"]["Worker"][];
+    };
+    /** @description `count` attempts in every `per_ms` milliseconds, evenly spaced. */
+    Rate: {
+      count: number;
+      per_ms: number;
+    };
+    /** @description The result of a pause, resume or cancel. */
+    Recorded: {
+      /** @description False if the verb was a repeat, or the run had already ended. */
+      recorded: boolean;
+    };
+    /** @description The result of asking a relay to deliver its set-aside entries again. */
+    Redelivery: {
+      /** @description How many entries went back into the relay's backlog. */
+      entries: number;
     };
     RelayHealth: {
       /** @description How many runs have entries that the relay has not delivered yet. */
@@ -165,6 +215,16 @@ export interface components {
     };
     /** @enum {string} */
     RelayState: "healthy" | "failing" | "open" | "absent";
+    /**
+     * @description A verb that is recorded, and has yet to take its full effect.
+     * @enum {string}
+     */
+    Requested: "pause" | "cancel";
+    /**
+     * @description Each role from `read` on includes those between it and `read`. Only `admin` includes `work` and `deploy`.
+     * @enum {string}
+     */
+    Role: "work" | "deploy" | "read" | "send" | "operate" | "admin";
     Run: {
       budget: {
         [key: string]: components["schemas"]["Json"];
@@ -194,6 +254,7 @@ export interface components {
       pause_reason: string | null;
       priority: number;
       progress: components["schemas"]["Progress"] | null;
+      requested: components["schemas"]["Requested"] | null;
       /** @description The id of the run that continues this one. */
       retried_as: string | null;
       /** @description The id of the failed run that this one continues. */
@@ -208,6 +269,44 @@ export interface components {
       /** @description The first 100 of its open waits, sleeps, back-offs and awaits. */
       waiting_on: components["schemas"]["Wait"][];
     };
+    /** @description How many runs pass a filter. */
+    RunCounts: {
+      /** @description The errors of the failed, blocked and cancelled runs, most common first. There are at most 1,000. */
+      errors: components["schemas"]["ErrorCount"][];
+      /** @description The number of runs whose error did not fit in `errors`. */
+      other_errors: number;
+      /** @description The number of runs in each status that has any. */
+      statuses: {
+        [key: string]: number;
+      };
+      total: number;
+    };
+    /** @description The runs that were created within some time, and those that ended within it. */
+    RunFigures: {
+      cancelled: number;
+      completed: number;
+      failed: number;
+      /** @description The median time from creation to end, rounded down to two significant digits. It is `null` if no run ended. */
+      median_ms: number | null;
+      /** @description The 95th percentile of the same times. */
+      p95_ms: number | null;
+      started: number;
+    };
+    /** @description Figures for the runs of consecutive periods. */
+    RunHistory: {
+      /** @description The figures of all periods together, for each handler that has a run in them. */
+      handlers: {
+        [key: string]: components["schemas"]["RunFigures"];
+      };
+      period_ms: number;
+      /** @description The first period starts at `since`, and the last contains `until`. */
+      periods: components["schemas"]["RunFigures"][];
+      since: components["schemas"]["Timestamp"];
+      /** @description The figures of all periods together. */
+      total: components["schemas"]["RunFigures"];
+      /** @description The host's time when it was asked. */
+      until: components["schemas"]["Timestamp"];
+    };
     Schedule: {
       /** @description The id of the last run that the schedule started. */
       last_run: string | null;
@@ -216,6 +315,8 @@ export interface components {
       next_ticks: components["schemas"]["Timestamp"][];
       paused: boolean;
       settings: components["schemas"]["NewSchedule"];
+      /** @description Whether a tick now would be skipped, because the overlap is `skip` and an earlier run is still open. */
+      skipping: boolean;
       /**
        * @description Says why the schedule does not tick as its settings suggest: it keeps an earlier release's reading of its cron
        *     line, or it cannot be read.
@@ -232,6 +333,18 @@ export interface components {
     };
     /** @enum {string} */
     Status: "pending" | "running" | "waiting" | "paused" | "blocked" | "completed" | "failed" | "cancelled";
+    /** @description A throttle, and the attempts that it has now, of all keys together. */
+    Throttle: {
+      concurrency: number | null;
+      name: string;
+      oldest_at: components["schemas"]["Timestamp"] | null;
+      rate: components["schemas"]["Rate"] | null;
+      /** @description The attempts that have had their turn, and are still open. */
+      running: number;
+      updated_at: components["schemas"]["Timestamp"];
+      /** @description The attempts that wait for their turn. Those of paused and blocked runs do not count. */
+      waiting: number;
+    };
     /** @description A point in time. In JSON it is RFC 3339 text. */
     Timestamp: string;
     Upgraded: {
@@ -272,6 +385,12 @@ export interface components {
     };
     /** @enum {string} */
     WaitKind: "event" | "sleep" | "retry" | "child" | "call" | "throttle" | "ask" | "reply";
+    /** @description A process that has lately asked a queue for tasks, or is working on one. */
+    Worker: {
+      name: string;
+      /** @description The tasks that it takes, or `null` if it takes all. */
+      tasks: string[] | null;
+    };
   };
   responses: never;
   parameters: never;

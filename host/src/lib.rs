@@ -34,10 +34,12 @@ pub use api::Serve;
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::types::{
-    Answer, BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, Fault, Fork, Heartbeat,
-    InboxFilter, IssuedToken, Kept, Link, List, NewAsk, NewBlob, NewEvent, NewLink, NewRun, NewToken, OnBusy, Paging,
-    Pause, Question, Queue, Receipt, Recorded, Redelivery, Relay, RelayHealth, RelayState, Resume, Retry, Rollback,
-    Run, RunCounts, RunFilter, Schedule, SecretKey, Task, TaskFailure, Update, Upgrade, Upgraded, Verified, VersionUse,
+    Answer, BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, ExpectedHandler, ExpectedRun,
+    ExpectedThrottle, Fault, Fork, Heartbeat, HistoryFilter, InboxFilter, IssuedToken, Kept, Link, List, NewAsk,
+    NewBlob, NewEvent, NewLink, NewRun, NewThrottle, NewToken, OnBusy, Paging, Pause, Question, Queue, Receipt,
+    Recorded, Redelivery, Relay, RelayHealth, RelayState, Requested, Resume, Retry, Rollback, Run, RunCounts,
+    RunFigures, RunFilter, RunHistory, Schedule, SecretKey, Task, TaskFailure, Update, Upgrade, Upgraded, Verified,
+    VersionUse,
 };
 pub use engine::{Host, OpenError, Options};
 pub use journal::step_summary::Step;
@@ -52,7 +54,7 @@ pub use model::rows::{Status, Wait, WaitKind};
 pub use model::schedule::{CatchUp, NewSchedule, Overlap};
 pub use model::secret::{NewSecret, Secret};
 pub use model::task::{AwaitedTask, Worker};
-pub use model::throttle::{AwaitedThrottle, NewThrottle, Rate, Throttle};
+pub use model::throttle::{AwaitedThrottle, Rate, Throttle};
 pub use model::time::Timestamp;
 pub use model::token::{Role, Token};
 pub use model::version::{Deployment, Version};
@@ -70,6 +72,7 @@ pub mod internal {
     pub use crate::journal::machine::LostAttempts;
     pub use crate::journal::segment::records;
     pub use crate::model::ask::{Asker, NewAsker, ReplyRow};
+    pub use crate::model::history::Periods;
     pub use crate::model::relay::*;
     pub use crate::model::rows::*;
     pub use crate::model::schedule::ScheduleRow;

@@ -6,8 +6,8 @@ use std::fmt::Debug;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use stepwell::internal::{
-    Asker, Chore, News, Place, PromptQuery, RelayRow, RunQuery, ScheduleRow, SealedSecret, Taker, TaskKey, TimeRange,
-    WorkerRow,
+    Asker, Chore, News, Place, PromptQuery, RelayRow, RunQuery, ScheduleRow, SealedSecret, Taker, TaskKey,
+    ThrottleLimits, TimeRange, WorkerRow,
 };
 
 use super::random_writes::{BLOBS, NAMES, Writer, decode};
@@ -77,6 +77,7 @@ impl Pair {
         let piece = Some(Piece { number: random.below(99), checksum: 1, bytes: vec![1; 3000].into() });
         let (namespace, id, charge) = (SPACE.into(), blob.into(), random.below(3));
         let write = BlobWrite { namespace, id, at: time, header, charge, quota: 5, piece, is_last: flag };
+        let limits = ThrottleLimits { rate: None, concurrency: Some(1 + random.below(3) as u32) };
         match random.below(26) {
             0 | 1 => both!(self.put_relay(RelayRow { name: name.into(), every_change: flag })),
             2 => both!(self.redeliver(name)),
@@ -87,7 +88,7 @@ impl Pair {
             7 => both!(self.put_worker(&worker)),
             8 => both!(self.keep_worker(SPACE, "a", name, time)),
             9 => both!(self.forget_workers(time)),
-            10 => both!(self.put_throttle(SPACE, name, decode(json!({"concurrency": 2})), time)),
+            10 => both!(self.put_throttle(SPACE, name, limits, time)),
             11 => both!(self.delete_throttle(SPACE, name, time)),
             12 => both!(self.add_token([flag.into(); 32], decode(token.clone()))),
             13 => both!(self.revoke_token(SPACE, name, time)),
@@ -150,6 +151,9 @@ impl Pair {
             ended: range(random),
             id_prefix: random.rarely(5, |w| w.pick(&["run", "run2"]).into()),
             retried: random.rarely(5, Writer::flag),
+            has_ended: random.rarely(4, Writer::flag),
+            queue: random.rarely(6, Writer::name),
+            throttle: random.rarely(6, Writer::name),
             before: random.rarely(5, Writer::run),
         };
         both!(self.runs(query.clone(), 2));

@@ -30,6 +30,12 @@ class RunFilter(TypedDict, total=False):
     ended_until: Time | None
     id_prefix: str | None
     retried: bool | None
+    ended: bool | None
+    """`False` selects the runs that are open."""
+    queue: str | None
+    """Selects the runs with a task that waits for a worker on this queue."""
+    throttle: str | None
+    """Selects the runs with an attempt that waits at this throttle."""
 
 
 def query_of(filter: RunFilter) -> str:

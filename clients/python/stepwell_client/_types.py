@@ -54,6 +54,10 @@ class Receipt(TypedDict):
     id: str
 
 
+Requested: TypeAlias = Literal["pause", "cancel"]
+"""A verb that is recorded, and has yet to take its full effect."""
+
+
 class Reset(TypedDict):
     """An attempt has started that replaces all earlier chunks of its step."""
 
@@ -244,6 +248,7 @@ class Run(TypedDict):
     """Why the run is paused, if that is known."""
     priority: NotRequired[int]
     progress: NotRequired[Progress | None]
+    requested: NotRequired[Requested | None]
     retried_as: NotRequired[str | None]
     """The id of the run that continues this one."""
     retry_of: NotRequired[str | None]

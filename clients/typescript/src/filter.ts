@@ -23,6 +23,12 @@ export interface RunFilter {
   ended_until?: Time;
   id_prefix?: string;
   retried?: boolean;
+  /** `false` selects the runs that are open. */
+  ended?: boolean;
+  /** Selects the runs with a task that waits for a worker on this queue. */
+  queue?: string;
+  /** Selects the runs with an attempt that waits at this throttle. */
+  throttle?: string;
 }
 
 export function queryOf({ labels, ...others }: RunFilter): URLSearchParams {

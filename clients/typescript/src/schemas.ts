@@ -190,6 +190,11 @@ export interface components {
       /** @description False if the verb was a repeat, or the run had already ended. */
       recorded: boolean;
     };
+    /**
+     * @description A verb that is recorded, and has yet to take its full effect.
+     * @enum {string}
+     */
+    Requested: "pause" | "cancel";
     /** @description An attempt has started that replaces all earlier chunks of its step. */
     Reset: {
       attempt: number;
@@ -245,6 +250,7 @@ export interface components {
       pause_reason?: string | null;
       priority?: number;
       progress?: components["schemas"]["Progress"] | null;
+      requested?: components["schemas"]["Requested"] | null;
       /** @description The id of the run that continues this one. */
       retried_as?: string | null;
       /** @description The id of the failed run that this one continues. */

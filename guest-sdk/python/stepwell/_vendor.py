@@ -8,7 +8,7 @@ from ._failure import Failure
 from ._status import is_retryable, retry_delay
 
 # The codes of docs/errors.md. The host and handlers act on these, so a vendor's code must not pass for one.
-_OWN_CODES = """abandoned acted-after-failure at-most-once bug busy cancelled child-cancelled command-failed
+_OWN_CODES = """abandoned acted-after-failure at-most-once bug busy cancelled changed child-cancelled command-failed
     component-not-found cpu-limit crash-loop damaged deadlock diverged error exhausted expired forbidden
     handler-not-found hook-closed hook-not-found http-denied http-failed idempotency-conflict in-body interrupted
     invalid-component invalid-input invalid-json invalid-name invalid-option invalid-payload invalid-range invalid-reply

@@ -8,6 +8,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
 use subtle::ConstantTimeEq;
 
+use super::identity::Identity;
 use super::rights::Requirement;
 use super::webhooks;
 use crate::engine::Host;
@@ -57,6 +58,17 @@ enum Caller {
     Restricted(Token),
 }
 
+impl From<Caller> for Identity {
+    fn from(caller: Caller) -> Self {
+        match caller {
+            Caller::Unrestricted(name) => Self { name: name.map(String::from), role: None, namespace: None },
+            Caller::Restricted(Token { name, role, namespace, .. }) => {
+                Self { name: Some(name), role: Some(role), namespace: Some(namespace) }
+            }
+        }
+    }
+}
+
 impl Auth {
     /// Rejects a token that an HTTP header could not carry, since no client could then authenticate.
     pub fn check_token(token: &str) -> Result<(), &'static str> {
@@ -71,7 +83,8 @@ impl Auth {
     }
 
     /// Checks that the caller may use the route. If the route needs a token, this also stores a [`Host`] in the
-    /// request's extensions, scoped to the caller's namespace and name.
+    /// request's extensions, scoped to the caller's namespace and name. A route that any token may use gets the
+    /// caller's [`Identity`] instead.
     pub(super) async fn authorize(&self, host: &Host, mut request: Request) -> Result<Request, Error> {
         let route = request.extensions().get::<MatchedPath>();
         let requirement =
@@ -91,7 +104,10 @@ impl Auth {
         {
             return Ok(request);
         }
-        if requirement != Requirement::Nothing {
+        if requirement == Requirement::AnyToken {
+            let identity = Identity::from(self.identify(host, request.headers()).await?);
+            request.extensions_mut().insert(identity);
+        } else if requirement != Requirement::Nothing {
             let scoped = scope(host, self.identify(host, request.headers()).await?, requirement, request.headers())?;
             request.extensions_mut().insert(scoped);
         }

@@ -10,6 +10,7 @@ mod document;
 mod events;
 mod extract;
 mod handlers;
+mod identity;
 mod journal;
 mod links;
 mod listener;
@@ -69,6 +70,7 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(handlers::rollback))
         .routes(routes!(runs::start, runs::list))
         .routes(routes!(search::count))
+        .routes(routes!(search::history))
         .routes(routes!(runs::get, runs::delete))
         .routes(routes!(journal::entries))
         .routes(routes!(journal::steps))
@@ -106,6 +108,7 @@ pub fn router(host: Host, auth: Auth) -> Router {
         .routes(routes!(secrets::set, secrets::delete))
         .routes(routes!(tokens::create, tokens::list))
         .routes(routes!(tokens::revoke))
+        .routes(routes!(identity::whoami))
         .routes(routes!(upkeep::backup))
         .routes(routes!(upkeep::verify))
         .split_for_parts();

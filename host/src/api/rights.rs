@@ -7,6 +7,8 @@ use crate::model::token::Role;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Requirement {
     Nothing,
+    /// A token of any role and any namespace.
+    AnyToken,
     /// At least this role, in the request's namespace.
     Role(Role),
     /// That role, or `work`, for which the route itself limits what it reaches.
@@ -24,12 +26,14 @@ impl Requirement {
         Self::Role(match route.split('/').skip(1).collect::<Vec<_>>()[..] {
             _ if super::console::has_route(route) => return Self::Nothing,
             ["healthz"] | ["hooks" | "links", _] | ["webhooks", ..] => return Self::Nothing,
+            ["v1", "whoami"] => return Self::AnyToken,
             ["v1", "handlers"] | ["v1", "handlers", _, "versions"] if reads => return Self::RoleOrDeploy(Role::Read),
             ["v1", "handlers", _, "upgrade" | "rollback"] => return Self::RoleOrDeploy(Role::Operate),
             ["v1", "components"] | ["v1", "handlers", _, "versions"] => return Self::RoleOrDeploy(Role::Admin),
             // An export contains the run's seed and its code, so the `read` role is not enough.
             ["v1", "runs", _, "export"] => Role::Operate,
-            ["openapi.json"] | ["v1", "runs" | "run-counts" | "inbox" | "schedules" | "queues" | "throttles", ..]
+            ["openapi.json"]
+            | ["v1", "runs" | "run-counts" | "run-history" | "inbox" | "schedules" | "queues" | "throttles", ..]
                 if reads =>
             {
                 Role::Read
@@ -48,6 +52,7 @@ impl Requirement {
     pub fn roles(self) -> Vec<&'static str> {
         match self {
             Self::Nothing => Vec::new(),
+            Self::AnyToken => [Role::Read, Role::Deploy, Role::Work].map(Role::as_str).into(),
             Self::Role(role) => vec![role.as_str()],
             Self::RoleOrWork(role) => vec![role.as_str(), Role::Work.as_str()],
             Self::RoleOrDeploy(role) => vec![role.as_str(), Role::Deploy.as_str()],

@@ -1,13 +1,13 @@
-//! The filter of runs in a query string, and the route that counts runs.
+//! The filter of runs in a query string, and the routes that count runs.
 
 use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use url::form_urlencoded;
 
-use super::extract::Scoped;
+use super::extract::{Query, Scoped};
 use crate::engine::Host;
-use crate::engine::types::{RunCounts, RunFilter};
+use crate::engine::types::{HistoryFilter, RunCounts, RunFilter, RunHistory};
 use crate::model::error::{Code, Error};
 use crate::model::limits::cut;
 
@@ -33,4 +33,11 @@ impl FromRequestParts<Host> for Filter {
     responses((status = 200, description = "The counts", body = RunCounts)))]
 pub async fn count(Scoped(host): Scoped, Filter(filter): Filter) -> Result<Json<RunCounts>, Error> {
     host.count_runs(filter).await.map(Json)
+}
+
+/// Counts the runs that started and that ended in each period up to now, and says how long they took.
+#[utoipa::path(get, path = "/v1/run-history", operation_id = "run_history", params(HistoryFilter),
+    responses((status = 200, description = "The figures", body = RunHistory)))]
+pub async fn history(Scoped(host): Scoped, Query(filter): Query<HistoryFilter>) -> Result<Json<RunHistory>, Error> {
+    host.run_history(filter).await.map(Json)
 }

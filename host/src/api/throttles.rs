@@ -4,9 +4,9 @@ use axum::Json;
 use axum::http::StatusCode;
 
 use super::extract::{Object, Path, Query, Scoped};
-use crate::engine::types::{List, Paging};
+use crate::engine::types::{List, NewThrottle, Paging};
 use crate::model::error::Error;
-use crate::model::throttle::{NewThrottle, Throttle};
+use crate::model::throttle::Throttle;
 
 /// Adds a throttle, or replaces its limits.
 #[utoipa::path(put, path = "/v1/throttles/{name}", operation_id = "set_throttle", params(("name" = String, Path)),

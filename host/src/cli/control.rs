@@ -65,7 +65,9 @@ pub struct Fork {
 
 impl Pause {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        apply_verb(settings, self.target, "pause", &types::Pause { reason: self.reason }, |run| match run.status {
+        apply_verb(settings, self.target, "pause", &types::Pause { reason: self.reason, expect: None }, |run| match run
+            .status
+        {
             Status::Paused => format!("Paused {}.", run.id),
             _ => format!("{} pauses when its open steps have ended.", run.id),
         })
@@ -75,7 +77,7 @@ impl Pause {
 
 impl Resume {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let resume = types::Resume { reason: self.reason, budget: self.budget.into_iter().collect() };
+        let resume = types::Resume { reason: self.reason, budget: self.budget.into_iter().collect(), expect: None };
         apply_verb(settings, self.target, "resume", &resume, |run| match overspent(&run.usage, &run.budget) {
             Some(over) if !run.status.has_ended() => {
                 format!("Resumed {}, but {over}. Raise that with --budget.", run.id)
@@ -88,7 +90,7 @@ impl Resume {
 
 impl Cancel {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let cancel = types::Cancel { reason: self.reason, force: self.force, grace_ms: self.grace };
+        let cancel = types::Cancel { reason: self.reason, force: self.force, grace_ms: self.grace, expect: None };
         apply_verb(settings, self.target, "cancel", &cancel, |run| match run.status {
             Status::Cancelled => format!("Cancelled {}.", run.id),
             _ => format!("{} is cancelled once it has cleaned up.", run.id),

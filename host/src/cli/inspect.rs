@@ -8,7 +8,7 @@ use super::select::Filters;
 use super::settings::Settings;
 use super::terminal::{self, brief, print};
 use super::{tree, upgrade};
-use crate::engine::types::{List, Run, VersionUse};
+use crate::engine::types::{List, Requested, Run, VersionUse};
 use crate::journal::step_summary::Step;
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait, WaitKind};
@@ -147,7 +147,11 @@ pub async fn show(settings: &Settings, id: &str) -> anyhow::Result<()> {
     client.close().await;
 
     print(format_args!("Run      {}\nHandler  {}, version {}", run.id, run.handler, run.version));
-    print(format_args!("Status   {}\nInput    {}", run.status.as_str(), brief(run.input.as_str())));
+    let requested = run.requested.map_or("", |verb| match verb {
+        Requested::Pause => ", with a pause requested",
+        Requested::Cancel => ", with a cancel requested",
+    });
+    print(format_args!("Status   {}{requested}\nInput    {}", run.status.as_str(), brief(run.input.as_str())));
     if let Some(parent) = &run.parent {
         print(format_args!("Parent   {parent}"));
     }

@@ -123,7 +123,7 @@ async fn list(settings: &Settings) -> anyhow::Result<()> {
                 schedule.name.clone(),
                 schedule.settings.handler.clone(),
                 when,
-                next,
+                if schedule.skipping { format!("{next} (skipping)") } else { next },
                 schedule.last_run.clone().unwrap_or_default(),
             ]
         });

@@ -55,6 +55,18 @@ pub struct Filters {
     /// Only runs that have not been retried
     #[arg(long)]
     pub not_retried: bool,
+    /// Only runs that have not ended
+    #[arg(long, conflicts_with = "ended")]
+    open: bool,
+    /// Only runs that have completed, failed or been cancelled
+    #[arg(long)]
+    ended: bool,
+    /// Only runs with a task that waits for a worker on this queue
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// Only runs with an attempt that waits at this throttle
+    #[arg(long, value_name = "NAME")]
+    throttle: Option<String>,
 }
 
 impl Filters {
@@ -78,6 +90,9 @@ impl Filters {
             ("ended_until", ended.until.map(|time| time.to_string())),
             ("id_prefix", self.id_prefix),
             ("retried", (self.retried || self.not_retried).then(|| self.retried.to_string())),
+            ("ended", (self.ended || self.open).then(|| self.ended.to_string())),
+            ("queue", self.queue),
+            ("throttle", self.throttle),
         ]);
         Ok(labels + &others)
     }

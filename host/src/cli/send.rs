@@ -48,8 +48,14 @@ impl Send {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let payload = input::json("the payload", &self.payload)?;
         let start = self.start.read()?;
-        let event =
-            NewEvent { event_type: self.event_type, payload, idempotency_key: self.key, wait: self.wait, start };
+        let event = NewEvent {
+            event_type: self.event_type,
+            payload,
+            idempotency_key: self.key,
+            wait: self.wait,
+            start,
+            expect: None,
+        };
         send(settings, Client::connect(settings, None).await?, &self.run, event).await
     }
 }

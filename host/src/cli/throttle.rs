@@ -6,9 +6,9 @@ use super::client::{Client, escape};
 use super::settings::Settings;
 use super::terminal::{self, count};
 use super::{input, inspect};
-use crate::engine::types::List;
+use crate::engine::types::{List, NewThrottle};
 use crate::model::error::Code;
-use crate::model::throttle::{NewThrottle, Rate, Throttle};
+use crate::model::throttle::{Rate, Throttle};
 
 #[derive(clap::Subcommand)]
 pub enum ThrottleCommand {
@@ -52,7 +52,7 @@ fn path(name: &str) -> String {
 
 impl Set {
     async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
-        let limits = serde_json::to_vec(&NewThrottle { rate: self.rate, concurrency: self.concurrency })?;
+        let limits = serde_json::to_vec(&NewThrottle { rate: self.rate, concurrency: self.concurrency, expect: None })?;
         let mut client = Client::connect(settings, None).await?;
         let (_, throttle): (_, Throttle) = client.call(Method::PUT, &path(&self.name), limits.into()).await?;
         client.close().await;

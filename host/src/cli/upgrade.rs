@@ -82,7 +82,7 @@ impl RollbackArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let mut client = Client::connect(settings, None).await?;
         let path = format!("/v1/handlers/{}/rollback", escape(&self.handler));
-        let (_, version): (_, Version) = client.post(&path, &Rollback { to: self.to }).await?;
+        let (_, version): (_, Version) = client.post(&path, &Rollback { to: self.to, expect: None }).await?;
         let behind = count_runs_behind(&mut client, &self.handler, Some(version.version)).await?;
         client.close().await;
         if settings.json {

@@ -193,8 +193,14 @@ impl Engine {
             signals: signals.clone(),
         });
         let progress = Arc::new(Progress::new(storage.clone(), environment.clone()));
-        let cron =
-            Arc::new(Cron::new(store.clone(), catalog.clone(), commands.clone(), cluster.clone(), environment.clone()));
+        let cron = Arc::new(Cron::new(
+            store.clone(),
+            store.clone(),
+            catalog.clone(),
+            commands.clone(),
+            cluster.clone(),
+            environment.clone(),
+        ));
         let maintenance = Arc::new(Maintenance {
             upkeep: store.clone(),
             blob_store: store.clone(),

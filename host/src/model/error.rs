@@ -55,6 +55,7 @@ codes! {
     RelayInUse "relay-in-use" 409,
     KeyBusy "key-busy" 409,
     TokenConflict "token-conflict" 409,
+    Changed "changed" 409,
     Expired "expired" 410,
     HookClosed "hook-closed" 410,
     TooLarge "too-large" 413,
@@ -102,6 +103,11 @@ impl Error {
 
     pub(crate) fn with_sizes(self, limit: u64, size: u64) -> Self {
         Self { limit: Some(limit), size: Some(size), ..self }
+    }
+
+    /// Refuses a request whose `expect` does not hold. `difference` says how things are now.
+    pub(crate) fn changed(difference: &str) -> Self {
+        Self::new(Code::Changed, format!("{difference}; nothing was done, so read it again and decide again"))
     }
 
     pub(crate) fn too_large(what: &str, limit: usize, size: usize, remedy: &str) -> Self {

@@ -19,6 +19,8 @@ pub const SECRET_BYTES: usize = 64 * KIB;
 pub const LABELS: usize = 32;
 /// The error codes that one count of runs tells apart. A handler may make up a new code for each run.
 pub const COUNTED_ERRORS: usize = 1_000;
+/// The periods in one history of runs, each of which has a histogram in memory.
+pub const HISTORY_PERIODS: u64 = 1_000;
 pub const CHILD_DEPTH: u32 = 32;
 pub const CONCURRENCY: u32 = 1_000;
 pub const THROTTLE_CONCURRENCY: u32 = 10_000;

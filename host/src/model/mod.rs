@@ -6,6 +6,8 @@ pub mod cron_line;
 pub mod error;
 pub mod facts;
 pub mod failure;
+pub mod histogram;
+pub mod history;
 pub mod json;
 pub mod limits;
 pub mod link;

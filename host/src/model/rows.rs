@@ -40,6 +40,9 @@ pub enum Status {
 }
 
 impl Status {
+    pub(crate) const OPEN: [Self; 5] = [Self::Pending, Self::Running, Self::Waiting, Self::Paused, Self::Blocked];
+    pub(crate) const ENDED: [Self; 3] = [Self::Completed, Self::Failed, Self::Cancelled];
+
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
     }

@@ -53,17 +53,15 @@ impl fmt::Display for Rate {
 }
 
 /// A throttle's limits. It needs at least one, and each applies to every key separately.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct NewThrottle {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ThrottleLimits {
     /// How often an attempt may start.
     pub rate: Option<Rate>,
     /// How many attempts may be open at once.
     pub concurrency: Option<u32>,
 }
 
-impl NewThrottle {
+impl ThrottleLimits {
     pub(crate) fn check(&self) -> Result<(), Error> {
         let invalid = |message: String| Error::new(Code::InvalidOption, message);
         if *self == Self::default() {
@@ -239,7 +237,7 @@ pub struct Pace {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LineRow {
     /// `None` if there is no such throttle.
-    pub limits: Option<NewThrottle>,
+    pub limits: Option<ThrottleLimits>,
     /// When those limits were set.
     pub changed_at: Timestamp,
     pub pace: Pace,

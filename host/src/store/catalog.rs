@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Insertion, Result};
+use super::{Insertion, Precondition, Result};
 use crate::model::version::Version;
 
 #[async_trait]
@@ -21,6 +21,15 @@ pub trait CatalogStore: Send + Sync + 'static {
     async fn add_version(&self, namespace: &str, version: &Version) -> Result<Insertion>;
 
     async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()>;
+
+    /// Does the same, but only if the current version is `current`.
+    async fn set_current_version_if(
+        &self,
+        namespace: &str,
+        handler: &str,
+        number: u32,
+        current: u32,
+    ) -> Result<Precondition>;
 
     async fn current_version(&self, namespace: &str, handler: &str) -> Result<Option<u32>>;
 

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::*;
 use crate::model::ask::{Asker, ReplyRow};
 use crate::model::blob::{BlobRow, BlobUsage};
+use crate::model::history::{History, Periods};
 use crate::model::json::Json;
 use crate::model::relay::{RelayRow, RelayTotals, SetAside};
 use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HookRow, HostNumber, RunKey, RunRow, Wait};
@@ -14,7 +15,7 @@ use crate::model::schedule::{ScheduleRow, StoredSchedule};
 use crate::model::secret::SealedSecret;
 use crate::model::stream::{ChunkPage, Place};
 use crate::model::task::{AnswerRow, Offer, QueueTotals, TaskKey, TaskRow, Worker, WorkerRow};
-use crate::model::throttle::{Line, LineRow, NewThrottle, News, Taker, Throttle, Ticket};
+use crate::model::throttle::{Line, LineRow, News, Taker, Throttle, ThrottleLimits, Ticket};
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
 use crate::model::version::Version;
@@ -75,6 +76,7 @@ pass_on! {
     find_run(namespace: [&str], id: [&str]) -> Option<RunRow>;
     runs(query: [RunQuery], limit: [usize]) -> Vec<RunRow>;
     count_runs(query: [RunQuery]) -> RunTally;
+    run_history(namespace: [&str], handler: [Option<&str>], periods: [Periods]) -> History;
     open_runs(namespace: [&str], handler: [&str], after: [(u32, RunKey)], except: [u32], limit: [usize]) -> Vec<(u32, RunKey)>;
     last_run_key() -> RunKey;
     all_runs(after: [RunKey], limit: [usize]) -> Vec<RunRow>;
@@ -121,7 +123,8 @@ pass_on! {
 
 pass_on! {
     ThrottleStore:
-    put_throttle(namespace: [&str], name: [&str], limits: [NewThrottle], at: [Timestamp]) -> ();
+    put_throttle(namespace: [&str], name: [&str], limits: [ThrottleLimits], at: [Timestamp]) -> ();
+    put_throttle_if(namespace: [&str], name: [&str], limits: [ThrottleLimits], at: [Timestamp], updated_at: [Option<Timestamp>]) -> Precondition;
     delete_throttle(namespace: [&str], name: [&str], at: [Timestamp]) -> Existence;
     has_throttle(namespace: [&str], name: [&str]) -> bool;
     throttle(namespace: [&str], name: [&str]) -> Option<Throttle>;
@@ -145,6 +148,7 @@ pass_on! {
     components() -> Vec<(String, String)>;
     add_version(namespace: [&str], version: [&Version]) -> Insertion;
     set_current_version(namespace: [&str], handler: [&str], number: [u32]) -> ();
+    set_current_version_if(namespace: [&str], handler: [&str], number: [u32], current: [u32]) -> Precondition;
     current_version(namespace: [&str], handler: [&str]) -> Option<u32>;
     versions(namespace: [&str], handler: [&str], before: [u32], limit: [usize]) -> Vec<(Version, u64)>;
     version(namespace: [&str], handler: [&str], number: [Option<u32>]) -> Option<Version>;

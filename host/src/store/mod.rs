@@ -37,7 +37,7 @@ pub use self::blobs::{BlobHeader, BlobStore, BlobWrite, BlobWritten, Piece};
 pub use self::catalog::CatalogStore;
 pub use self::database::{Database, DatabaseError};
 pub use self::intercepted::{Intercepted, Interceptor};
-pub use self::outcome::{Existence, Insertion, Result, StoreError};
+pub use self::outcome::{Existence, Insertion, Precondition, Result, StoreError};
 pub use self::peers::{Lease, Peers};
 pub use self::queues::QueueStore;
 pub use self::relays::RelayStore;

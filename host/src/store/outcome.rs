@@ -42,3 +42,10 @@ pub enum Existence {
     Found,
     NotFound,
 }
+
+/// Whether a conditional write found what it expected. If not, it changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precondition {
+    Met,
+    Unmet,
+}

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::Result;
 use crate::model::ask::{Asker, ReplyRow};
+use crate::model::history::{History, Periods};
 use crate::model::json::Json;
 use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HookRow, HostNumber, RunKey, RunRow, Status, Wait};
 use crate::model::stream::{ChunkPage, Place};
@@ -33,7 +34,24 @@ pub struct RunQuery {
     pub ended: TimeRange,
     pub id_prefix: Option<String>,
     pub retried: Option<bool>,
+    pub has_ended: Option<bool>,
+    /// Only runs with a task that waits for a worker on this queue.
+    pub queue: Option<String>,
+    /// Only runs with a ticket at this throttle that waits or is granted.
+    pub throttle: Option<String>,
     pub before: Option<RunKey>,
+}
+
+impl RunQuery {
+    /// Whether a condition other than the status rules out every run that has ended.
+    pub(super) fn needs_open(&self) -> bool {
+        self.has_ended == Some(false) || self.queue.is_some() || self.throttle.is_some()
+    }
+
+    /// Whether a condition other than the status rules out every open run.
+    pub(super) fn needs_ended(&self) -> bool {
+        self.has_ended == Some(true) || self.ended != TimeRange::default()
+    }
 }
 
 /// How many runs have each status, and each error code within a status.
@@ -69,6 +87,9 @@ pub trait RunReader: Send + Sync + 'static {
 
     /// Counts the runs that match. It reads them in many short statements, and sees no run twice.
     async fn count_runs(&self, query: RunQuery) -> Result<RunTally>;
+
+    /// Adds up the runs that started or ended in the periods. It reads them as [`Self::count_runs`] does.
+    async fn run_history(&self, namespace: &str, handler: Option<&str>, periods: Periods) -> Result<History>;
 
     /// Lists the version and key of a handler's open runs, in that order. It starts past `after`, and skips the version
     /// `except`.

@@ -2,16 +2,26 @@
 
 use async_trait::async_trait;
 
-use super::{Existence, Result};
+use super::{Existence, Precondition, Result};
 use crate::model::Operation;
 use crate::model::rows::RunKey;
-use crate::model::throttle::{Line, LineRow, NewThrottle, News, Taker, Throttle, Ticket};
+use crate::model::throttle::{Line, LineRow, News, Taker, Throttle, ThrottleLimits, Ticket};
 use crate::model::time::Timestamp;
 
 #[async_trait]
 pub trait ThrottleStore: Send + Sync + 'static {
     /// Adds or replaces a throttle. This and [`Self::delete_throttle`] leave news.
-    async fn put_throttle(&self, namespace: &str, name: &str, limits: NewThrottle, at: Timestamp) -> Result<()>;
+    async fn put_throttle(&self, namespace: &str, name: &str, limits: ThrottleLimits, at: Timestamp) -> Result<()>;
+
+    /// Does the same, but only if the throttle was last set at `updated_at`, or for `None` if it does not exist.
+    async fn put_throttle_if(
+        &self,
+        namespace: &str,
+        name: &str,
+        limits: ThrottleLimits,
+        at: Timestamp,
+        updated_at: Option<Timestamp>,
+    ) -> Result<Precondition>;
 
     async fn delete_throttle(&self, namespace: &str, name: &str, at: Timestamp) -> Result<Existence>;
 

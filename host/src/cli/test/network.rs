@@ -21,7 +21,7 @@ use crate::engine::environment::{SimulatedNetwork, StandIn, StepRequest, StepSta
 use crate::engine::types::Task;
 use crate::model::Operation;
 use crate::model::json::Json;
-use crate::model::throttle::NewThrottle;
+use crate::model::throttle::ThrottleLimits;
 
 /// A run's id, and the attempts that were open together.
 pub type Wave = (String, Vec<(Operation, u32)>);
@@ -332,7 +332,7 @@ impl Exchange {
 
 #[async_trait]
 impl Outside for ScriptedNetwork {
-    fn limits_of(&self, throttle: &str) -> Option<NewThrottle> {
+    fn limits_of(&self, throttle: &str) -> Option<ThrottleLimits> {
         self.scenario.throttles.get(throttle).map(|limits| limits.0)
     }
 

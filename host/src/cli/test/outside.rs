@@ -12,7 +12,7 @@ use crate::engine::environment::{SimulatedNetwork, StandIn};
 use crate::engine::types::{Task, TaskFailure};
 use crate::model::failure::Failure;
 use crate::model::json::Json;
-use crate::model::throttle::NewThrottle;
+use crate::model::throttle::ThrottleLimits;
 
 /// A reply takes no time, so a body that polls without a pause would never reach its timeout.
 const MOST_REQUESTS_OF_AN_ATTEMPT: usize = 10_000;
@@ -41,7 +41,7 @@ pub struct Canned {
 #[async_trait]
 pub trait Outside: SimulatedNetwork {
     /// `None` means no limit.
-    fn limits_of(&self, throttle: &str) -> Option<NewThrottle>;
+    fn limits_of(&self, throttle: &str) -> Option<ThrottleLimits>;
 
     fn has_worker_for(&self, _task: &str) -> bool {
         true

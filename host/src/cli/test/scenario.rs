@@ -18,7 +18,7 @@ use crate::cli::input::{self, HumanDuration};
 use crate::engine::types::TaskFailure;
 use crate::model::json::Json;
 use crate::model::rows::Status;
-use crate::model::throttle::NewThrottle;
+use crate::model::throttle::ThrottleLimits;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,7 +90,7 @@ pub struct Reply {
 
 #[derive(Deserialize)]
 #[serde(try_from = "WrittenLimits")]
-pub struct Limits(pub NewThrottle);
+pub struct Limits(pub ThrottleLimits);
 
 /// A throttle's limits, with the rate as the command line takes it.
 #[derive(Deserialize)]
@@ -105,7 +105,7 @@ impl TryFrom<WrittenLimits> for Limits {
 
     fn try_from(WrittenLimits { rate, concurrency }: WrittenLimits) -> Result<Self, String> {
         let rate = rate.map(|text| input::rate(&text).map_err(|remedy| format!("{text:?} is no rate; {remedy}")));
-        let limits = NewThrottle { rate: rate.transpose()?, concurrency };
+        let limits = ThrottleLimits { rate: rate.transpose()?, concurrency };
         limits.check().map(|()| Self(limits)).map_err(|error| error.message)
     }
 }

@@ -13,7 +13,7 @@ use crate::engine::types::{Created, List, Paging, Rollback, VersionUse};
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::version::{Deployment, Version};
-use crate::store::{self, CatalogStore, Insertion};
+use crate::store::{self, CatalogStore, Insertion, Precondition};
 
 /// A namespace, a handler, and a version's number. `None` stands for the current version.
 type VersionKey = (String, String, Option<u32>);
@@ -127,7 +127,7 @@ impl Handlers {
             let (namespace, handler, _) = &key;
             let switched = match switch {
                 Switch::Deploy(deployment) => handlers.add_version(namespace, handler, deployment).await,
-                Switch::Rollback(Rollback { to }) => handlers.make_current(namespace, handler, to).await,
+                Switch::Rollback(rollback) => handlers.make_current(namespace, handler, rollback).await,
             };
             match &switched {
                 Ok(current) => handlers.cache.lock().insert(key, Arc::new(current.value.clone())),
@@ -171,14 +171,33 @@ impl Handlers {
         }
     }
 
-    async fn make_current(&self, namespace: &str, handler: &str, to: Option<u32>) -> Result<Created<Version>, Error> {
+    async fn make_current(
+        &self,
+        namespace: &str,
+        handler: &str,
+        rollback: Rollback,
+    ) -> Result<Created<Version>, Error> {
+        let Rollback { to, expect } = rollback;
         let current = self.version(namespace, handler, None).await?;
+        if let Some(expect) = expect {
+            expect.check(handler, current.version)?;
+        }
         let number = to.or(current.previous).ok_or_else(|| {
             let message = format!("{handler:?} had no version before {}; name one to go to", current.version);
             Error::new(Code::VersionNotFound, message)
         })?;
         let version = self.version(namespace, handler, Some(number)).await?;
-        self.store.set_current_version(namespace, handler, number).await?;
+        match expect {
+            None => self.store.set_current_version(namespace, handler, number).await?,
+            // Another host may have deployed since the check.
+            Some(expect) => {
+                if self.store.set_current_version_if(namespace, handler, number, expect.version).await?
+                    == Precondition::Unmet
+                {
+                    return Err(expect.refusal(handler, self.version(namespace, handler, None).await?.version));
+                }
+            }
+        }
         Ok(Created { value: Version::clone(&version), is_new: false })
     }
 

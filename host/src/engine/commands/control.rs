@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Amended, Commands, Dependencies};
-use crate::engine::types::{Caller, Cancel, Pause, Recorded, Resume};
+use crate::engine::types::{Caller, Cancel, ExpectedRun, Pause, Recorded, Resume};
 use crate::journal::control::{self, Requester};
 use crate::model::error::Error;
 use crate::model::limits::cut;
@@ -14,18 +14,23 @@ use crate::model::writes::Changes;
 impl Commands {
     pub async fn pause(self: &Arc<Self>, caller: &Caller, id: &str, pause: Pause) -> Result<Recorded, Error> {
         let requester = requester(caller, pause.reason);
-        self.apply_verb(caller, id, |run, now| Ok(control::pause(run, &requester, now))).await
+        self.apply_verb(caller, id, pause.expect, |run, now| Ok(control::pause(run, &requester, now))).await
     }
 
     pub async fn resume(self: &Arc<Self>, caller: &Caller, id: &str, resume: Resume) -> Result<Recorded, Error> {
         let requester = requester(caller, resume.reason);
-        self.apply_verb(caller, id, |run, now| control::resume(run, &requester, &resume.budget, now).map(Some)).await
+        self.apply_verb(caller, id, resume.expect, |run, now| {
+            control::resume(run, &requester, &resume.budget, now).map(Some)
+        })
+        .await
     }
 
     pub async fn cancel(self: &Arc<Self>, caller: &Caller, id: &str, cancel: Cancel) -> Result<Recorded, Error> {
         let requester = requester(caller, cancel.reason);
-        self.apply_verb(caller, id, |run, now| control::cancel(run, &requester, cancel.force, cancel.grace_ms, now))
-            .await
+        self.apply_verb(caller, id, cancel.expect, |run, now| {
+            control::cancel(run, &requester, cancel.force, cancel.grace_ms, now)
+        })
+        .await
     }
 
     /// `decide` returns `None` if there is nothing to record.
@@ -33,6 +38,7 @@ impl Commands {
         self: &Arc<Self>,
         caller: &Caller,
         id: &str,
+        expect: Option<ExpectedRun>,
         decide: impl Fn(&RunRow, Timestamp) -> Result<Option<Changes>, Error>,
     ) -> Result<Recorded, Error> {
         let Dependencies { storage, environment, .. } = &self.deps;
@@ -40,6 +46,8 @@ impl Commands {
         let mut lock = storage.write_lock(storage.find_run(&caller.namespace, id).await?.key).await;
         loop {
             let row = storage.find_run(&caller.namespace, id).await?;
+            // The write commits only if the run is still as this row shows it, so the check holds until then.
+            expect.unwrap_or_default().check(&row)?;
             let Some(changes) = decide(&row, environment.now())? else { return Ok(Recorded { recorded: false }) };
             if self.amend(&row, changes).await? == Amended::Committed {
                 return Ok(Recorded { recorded: true });

@@ -7,7 +7,7 @@ use super::{Commands, Dependencies};
 use crate::engine::execution::{Handed, HandedOff};
 use crate::engine::prepare::PreparedEvents;
 use crate::engine::storage::WriteLock;
-use crate::engine::types::{Caller, NewAsk, NewEvent, NewRun, Receipt};
+use crate::engine::types::{Caller, ExpectedRun, NewAsk, NewEvent, NewRun, Receipt};
 use crate::journal::accept::Acceptance;
 use crate::journal::entry::{Entry, EventReceived, Stamped};
 use crate::model::Seq;
@@ -27,9 +27,18 @@ pub(super) struct Sent {
 impl Commands {
     /// Returns once the event is on disk.
     pub async fn send(self: &Arc<Self>, caller: &Caller, id: &str, event: NewEvent) -> Result<Receipt, Error> {
-        let NewEvent { event_type, payload, idempotency_key, wait, start } = event;
+        let NewEvent { event_type, payload, idempotency_key, wait, start, expect } = event;
+        if expect.is_some() && start.is_some() {
+            let message = "`expect` is about a run that exists, and `start` may create one; leave one of them out";
+            return Err(Error::new(Code::InvalidRequest, message));
+        }
+        // Events share a commit, in which each may change the status that the next would find.
+        if expect.is_some_and(|expect| expect.status.is_some()) {
+            let message = "an event cannot have `expect.status`; leave it out, and give `wait` to answer only one wait";
+            return Err(Error::new(Code::InvalidRequest, message));
+        }
         let event = EventReceived { event_type, payload, idempotency_key, wait, ..EventReceived::default() };
-        let (_, Sent { seq, accepted }) = self.send_or_start(caller, id, event, start).await?;
+        let (_, Sent { seq, accepted }) = self.send_or_start(caller, id, event, start, expect).await?;
         Ok(Receipt { id: seq.to_string(), accepted })
     }
 
@@ -37,7 +46,7 @@ impl Commands {
     pub async fn send_ask(self: &Arc<Self>, caller: &Caller, id: &str, ask: NewAsk) -> Result<(RunKey, Seq), Error> {
         let NewAsk { event_type, payload, idempotency_key, start } = ask;
         let event = EventReceived { event_type, payload, idempotency_key, ask: true, ..EventReceived::default() };
-        self.send_or_start(caller, id, event, start).await.map(|(run, sent)| (run, sent.seq))
+        self.send_or_start(caller, id, event, start, None).await.map(|(run, sent)| (run, sent.seq))
     }
 
     async fn send_or_start(
@@ -46,6 +55,7 @@ impl Commands {
         id: &str,
         event: EventReceived,
         start: Option<Box<NewRun>>,
+        expect: Option<ExpectedRun>,
     ) -> Result<(RunKey, Sent), Error> {
         check_name("the event type", &event.event_type)?;
         if let Some(key) = &event.idempotency_key {
@@ -58,8 +68,10 @@ impl Commands {
         {
             return Ok(started);
         }
-        let run = self.deps.storage.find_run(&caller.namespace, id).await?.key;
-        Ok((run, self.enqueue(run, event).await?))
+        let row = self.deps.storage.find_run(&caller.namespace, id).await?;
+        // From here on the event goes by the run's key, which no later run with the same id has.
+        expect.unwrap_or_default().check(&row)?;
+        Ok((row.key, self.enqueue(row.key, event).await?))
     }
 
     /// Creates the run with the event in its mailbox. If the run already exists, it does nothing.

@@ -22,7 +22,7 @@ use crate::engine::types::{Caller, NewRun, OnBusy};
 use crate::model::error::{Code, Error};
 use crate::model::schedule::{NewSchedule, Overlap, ScheduleRow, StoredSchedule};
 use crate::model::time::Timestamp;
-use crate::store::{ScheduleStore, ScheduleWrite};
+use crate::store::{RunReader, ScheduleStore, ScheduleWrite};
 
 const SCHEDULES_PER_ROUND: usize = 32;
 
@@ -32,6 +32,7 @@ type Key = (String, String);
 pub struct Cron {
     changed: Notify,
     store: Arc<dyn ScheduleStore>,
+    runs: Arc<dyn RunReader>,
     catalog: Arc<Catalog>,
     commands: Arc<Commands>,
     cluster: Arc<Cluster>,
@@ -41,12 +42,13 @@ pub struct Cron {
 impl Cron {
     pub fn new(
         store: Arc<dyn ScheduleStore>,
+        runs: Arc<dyn RunReader>,
         catalog: Arc<Catalog>,
         commands: Arc<Commands>,
         cluster: Arc<Cluster>,
         environment: Arc<dyn Environment>,
     ) -> Self {
-        Self { changed: Notify::new(), store, catalog, commands, cluster, environment }
+        Self { changed: Notify::new(), store, runs, catalog, commands, cluster, environment }
     }
 
     /// Says that a schedule has changed, so the next tick may be earlier than it was.
@@ -187,6 +189,10 @@ fn log_warning((namespace, name): &Key, warning: &str) {
     tracing::warn!("the schedule {name:?} in the namespace {namespace:?}: {}", warning.replace(char::is_control, " "));
 }
 
+fn concurrency_key(name: &str) -> String {
+    format!("schedule:{name}")
+}
+
 fn run_for_tick(name: &str, settings: &NewSchedule, tick: Timestamp) -> NewRun {
     let on_busy = match settings.overlap {
         Overlap::Skip => Some(OnBusy::Reject),
@@ -196,7 +202,7 @@ fn run_for_tick(name: &str, settings: &NewSchedule, tick: Timestamp) -> NewRun {
     NewRun {
         id: Some(format!("{name}-{tick}")),
         labels: settings.labels.clone().into_iter().chain([("schedule".into(), name.into())]).collect(),
-        concurrency_key: on_busy.map(|_| format!("schedule:{name}")),
+        concurrency_key: on_busy.map(|_| concurrency_key(name)),
         on_busy,
         ..NewRun::new(&settings.handler, settings.input.clone())
     }

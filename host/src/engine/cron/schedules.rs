@@ -1,6 +1,8 @@
 //! Sets, lists, pauses and deletes schedules.
 
-use super::{Cron, run_for_tick};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Cron, concurrency_key, run_for_tick};
 use crate::engine::types::{Created, List, Paging, Schedule};
 use crate::model::cron_line::CronRules;
 use crate::model::error::{Code, Error};
@@ -9,6 +11,8 @@ use crate::model::schedule::{CatchUp, NewSchedule, Overlap, ScheduleRow, StoredS
 use crate::store::{Existence, Insertion, ScheduleWrite};
 
 const TICKS_SHOWN: usize = 3;
+/// Showing a schedule reads its concurrency key, and a listing should not wait for each round trip in turn.
+const SHOWN_AT_ONCE: usize = 4;
 /// A run's id is the schedule's name followed by the tick's time, and must fit the limit on names.
 const SCHEDULE_NAME_CHARACTERS: usize = NAME_CHARACTERS - 56;
 
@@ -27,7 +31,7 @@ impl Cron {
             let old = self.store.schedule(namespace, name).await?;
             let readable = old.as_ref().and_then(|old| old.as_ref().ok());
             if let Some(same) = readable.filter(|old| old.terms == settings) {
-                return Ok(Created { value: show(Ok(same.clone())), is_new: false });
+                return Ok(Created { value: self.show(Ok(same.clone())).await?, is_new: false });
             }
             let mut row = self.new_row(namespace, name, &settings, readable).await?;
             let is_stored = match &old {
@@ -42,7 +46,7 @@ impl Cron {
                 }
             };
             if is_stored {
-                return Ok(Created { value: show(Ok(row)), is_new: old.is_none() });
+                return Ok(Created { value: self.show(Ok(row)).await?, is_new: old.is_none() });
             }
         }
     }
@@ -81,7 +85,9 @@ impl Cron {
     pub async fn list(&self, namespace: &str, paging: Paging) -> Result<List<Schedule>, Error> {
         let limit = paging.limit()?;
         let rows = self.store.schedules(namespace, &paging.cursor.unwrap_or_default(), limit + 1).await?;
-        Ok(List::by_name(rows.into_iter().map(show).collect(), limit, |schedule| &schedule.name))
+        let schedules =
+            stream::iter(rows).map(|row| self.show(row)).buffered(SHOWN_AT_ONCE).boxed().try_collect().await?;
+        Ok(List::by_name(schedules, limit, |schedule| &schedule.name))
     }
 
     pub async fn set_paused(&self, namespace: &str, name: &str, paused: bool) -> Result<Schedule, Error> {
@@ -91,12 +97,12 @@ impl Cron {
                 Error::new(Code::Damaged, format!("the schedule {name:?} does not tick: {}", warning_of(&unreadable)))
             })?;
             if row.paused == paused {
-                return Ok(show(Ok(row)));
+                return self.show(Ok(row)).await;
             }
             row.paused = paused;
             row.due = if paused { None } else { row.timetable()?.after(self.environment.now()) };
             if self.save(&mut row).await? == ScheduleWrite::Stored {
-                return Ok(show(Ok(row)));
+                return self.show(Ok(row)).await;
             }
         }
     }
@@ -107,18 +113,27 @@ impl Cron {
             Existence::NotFound => Err(not_found(name)),
         }
     }
-}
 
-fn show(stored: StoredSchedule) -> Schedule {
-    let (warning, row) = match stored {
-        Ok(row) => (row.warning(), row),
-        Err(unreadable) => {
-            (Some(warning_of(&unreadable)), ScheduleRow { name: unreadable.name, ..ScheduleRow::default() })
+    async fn show(&self, stored: StoredSchedule) -> Result<Schedule, Error> {
+        let (warning, skipping, row) = match stored {
+            Ok(row) => (row.warning(), self.is_skipping(&row).await?, row),
+            Err(unreadable) => {
+                (Some(warning_of(&unreadable)), false, ScheduleRow { name: unreadable.name, ..ScheduleRow::default() })
+            }
+        };
+        let next = row.timetable().map(|timetable| timetable.from(row.due).take(TICKS_SHOWN).collect());
+        let ScheduleRow { name, terms: settings, paused, last_run, .. } = row;
+        Ok(Schedule { name, settings, paused, skipping, next_ticks: next.unwrap_or_default(), last_run, warning })
+    }
+
+    async fn is_skipping(&self, row: &ScheduleRow) -> Result<bool, Error> {
+        if row.paused || row.terms.overlap != Overlap::Skip {
+            return Ok(false);
         }
-    };
-    let next = row.timetable().map(|timetable| timetable.from(row.due).take(TICKS_SHOWN).collect());
-    let ScheduleRow { name, terms: settings, paused, last_run, .. } = row;
-    Schedule { name, settings, paused, next_ticks: next.unwrap_or_default(), last_run, warning }
+        // A run that queues for the key would get it before a tick's run.
+        let (held, first_queued) = self.runs.key_use(&row.namespace, &concurrency_key(&row.name)).await?;
+        Ok(!held.is_empty() || first_queued.is_some())
+    }
 }
 
 pub(super) fn warning_of(UnreadableSchedule { cause, .. }: &UnreadableSchedule) -> String {

@@ -7,8 +7,8 @@ use futures::Stream;
 
 use super::Host;
 use crate::engine::types::{
-    Cancel, Created, Entry, Event, Fork, InboxFilter, List, NewEvent, NewRun, Paging, Pause, Question, Receipt,
-    Recorded, Resume, Retry, Run, RunCounts, RunFilter, Update,
+    Cancel, Created, Entry, Event, Fork, HistoryFilter, InboxFilter, List, NewEvent, NewRun, Paging, Pause, Question,
+    Receipt, Recorded, Resume, Retry, Run, RunCounts, RunFilter, RunHistory, Update,
 };
 use crate::journal::step_summary::Step;
 use crate::model::error::Error;
@@ -33,6 +33,11 @@ impl Host {
     /// Counts the runs that pass a filter, by status and by error code.
     pub async fn count_runs(&self, filter: RunFilter) -> Result<RunCounts, Error> {
         self.engine.queries.count_runs(&self.caller.namespace, filter).await
+    }
+
+    /// Counts the runs that started and that ended in each period up to now, and says how long they took.
+    pub async fn run_history(&self, filter: HistoryFilter) -> Result<RunHistory, Error> {
+        self.engine.queries.run_history(&self.caller.namespace, filter).await
     }
 
     /// Deletes a run that has ended, with its journal and its events.

@@ -1,9 +1,9 @@
 //! The methods of [`Host`] for throttles.
 
 use super::Host;
-use crate::engine::types::{List, Paging};
+use crate::engine::types::{List, NewThrottle, Paging};
 use crate::model::error::Error;
-use crate::model::throttle::{NewThrottle, Throttle};
+use crate::model::throttle::Throttle;
 
 impl Host {
     /// Adds a throttle, or replaces its limits. They apply at once, to the attempts that are waiting too.

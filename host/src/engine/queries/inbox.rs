@@ -42,6 +42,7 @@ impl Queries {
                 if unanswered.get(event_type).is_none_or(|open| open.contains(&wait.operation)) {
                     items.push(Question {
                         run: row.header.id.clone(),
+                        run_created_at: row.header.created_at,
                         handler: row.header.handler.clone(),
                         wait: wait.operation,
                         name: wait.name.clone(),

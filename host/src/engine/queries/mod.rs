@@ -2,6 +2,7 @@
 
 mod answers;
 mod events;
+mod history;
 mod inbox;
 mod journal;
 mod link;

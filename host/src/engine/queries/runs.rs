@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{LIST_BYTES, Queries};
-use crate::engine::types::{List, Paging, Run, RunFilter};
+use crate::engine::types::{List, Paging, Requested, Run, RunFilter};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
+use crate::model::facts::Facts;
 use crate::model::json::Json;
 use crate::model::limits::OPEN_ATTEMPTS;
 use crate::model::rows::{RunHeader, RunKey, RunRow, Status, Wait, WaitKind};
@@ -33,6 +34,7 @@ pub(super) fn bare_run(header: RunHeader, status: Status, input: Json, last_seq:
         budget: BTreeMap::new(),
         message: None,
         progress: None,
+        requested: None,
         pause_reason: None,
         cancel_deadline: None,
         cleaned_up: None,
@@ -47,6 +49,14 @@ pub(super) fn bare_run(header: RunHeader, status: Status, input: Json, last_seq:
         created_at,
         ended_at: None,
     }
+}
+
+fn requested(status: Status, facts: &Facts) -> Option<Requested> {
+    if facts.cancel.is_some() && !status.has_ended() {
+        return Some(Requested::Cancel);
+    }
+    // A blocked run never pauses, because the resume that it needs also withdraws the request.
+    (facts.pausing && !status.is_ended_or_blocked()).then_some(Requested::Pause)
 }
 
 fn payload_bytes(run: &Run) -> usize {
@@ -69,6 +79,7 @@ impl Queries {
             waiting_on,
             usage,
             retried_as,
+            requested: requested(status, &facts),
             budget: facts.budget,
             message: facts.message,
             progress: facts.progress,

@@ -34,7 +34,7 @@ impl Queries {
         filter: RunFilter,
         now: Timestamp,
     ) -> Result<RunQuery, Error> {
-        let RunFilter { status, handler, version, error_code, id_prefix, retried, .. } = filter;
+        let RunFilter { status, handler, version, error_code, id_prefix, retried, queue, throttle, .. } = filter;
         let times = TimeReader { now, zone: TimeZone::UTC, direction: Direction::Past };
         let created = times.range(("since", filter.since.as_deref()), ("until", filter.until.as_deref()))?;
         let ended = times
@@ -70,6 +70,9 @@ impl Queries {
             ended,
             id_prefix,
             retried,
+            has_ended: filter.ended,
+            queue,
+            throttle,
             before: None,
         })
     }

@@ -73,7 +73,13 @@ impl Replayer {
     }
 
     async fn target(&self, caller: &Caller, handler: &str, upgrade: &Upgrade) -> Result<Target, Error> {
-        let mut version = self.deps.catalog.handlers.version(&caller.namespace, handler, upgrade.to).await?;
+        let handlers = &self.deps.catalog.handlers;
+        if let Some(expect) = upgrade.expect {
+            expect.check(handler, handlers.version(&caller.namespace, handler, None).await?.version)?;
+        }
+        // A deploy just after the check must not become the target.
+        let to = upgrade.to.or(upgrade.expect.map(|expect| expect.version));
+        let mut version = handlers.version(&caller.namespace, handler, to).await?;
         if let Some(deployment) = upgrade.deployment.clone() {
             if !upgrade.dry_run || upgrade.to.is_some() {
                 return Err(invalid("`deployment` needs `dry_run`, and no `to`; runs move only to deployed versions"));

@@ -11,11 +11,11 @@ use crate::engine::environment::Environment;
 use crate::engine::execution::Executor;
 use crate::engine::signals::{Signal, Signals};
 use crate::engine::storage::Storage;
-use crate::engine::types::{List, Paging};
+use crate::engine::types::{List, NewThrottle, Paging};
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_throttle_name;
-use crate::model::throttle::{NewThrottle, Throttle};
-use crate::store::{self, Existence};
+use crate::model::throttle::{Throttle, ThrottleLimits};
+use crate::store::{self, Existence, Precondition};
 
 /// Only this many throttles get series in the metrics.
 const WITH_METRICS: usize = 1000;
@@ -30,12 +30,23 @@ pub struct Throttles {
 }
 
 impl Throttles {
-    pub async fn set(&self, namespace: &str, name: &str, limits: NewThrottle) -> Result<Throttle, Error> {
+    pub async fn set(&self, namespace: &str, name: &str, new: NewThrottle) -> Result<Throttle, Error> {
         check_throttle_name(name)?;
+        let limits = ThrottleLimits { rate: new.rate, concurrency: new.concurrency };
         limits.check()?;
-        self.storage.throttles().put_throttle(namespace, name, limits, self.environment.now()).await?;
+        let (store, now) = (self.storage.throttles(), self.environment.now());
+        match new.expect {
+            None => store.put_throttle(namespace, name, limits, now).await?,
+            Some(expect) => {
+                if store.put_throttle_if(namespace, name, limits, now, expect.updated_at).await? == Precondition::Unmet
+                {
+                    let found = store.throttle(namespace, name).await?;
+                    return Err(expect.refusal(name, found.map(|throttle| throttle.updated_at)));
+                }
+            }
+        }
         self.announce_news();
-        self.storage.throttles().throttle(namespace, name).await?.ok_or_else(|| not_found(name))
+        store.throttle(namespace, name).await?.ok_or_else(|| not_found(name))
     }
 
     pub async fn delete(&self, namespace: &str, name: &str) -> Result<(), Error> {

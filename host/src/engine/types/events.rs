@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::NewRun;
+use super::{ExpectedRun, NewRun};
 use crate::model::json::Json;
 use crate::model::time::Timestamp;
 
@@ -21,6 +21,9 @@ pub struct NewEvent {
     pub wait: Option<u64>,
     /// If there is no run with the id, the host creates one from these settings, with the event in its mailbox.
     pub start: Option<Box<NewRun>>,
+    /// If this is no longer so, the host changes nothing, and refuses with `changed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<ExpectedRun>,
 }
 
 impl NewEvent {
@@ -66,6 +69,10 @@ pub struct InboxFilter {
 #[non_exhaustive]
 pub struct Question {
     pub run: String,
+    /// An answer can give this as `expect.created_at`, so that it reaches no later run with the same id.
+    #[serde(default)]
+    #[schema(required)]
+    pub run_created_at: Timestamp,
     pub handler: String,
     pub wait: u64,
     pub name: String,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Requested;
 use crate::model::error::{Code, Error};
 use crate::model::facts::{Progress, check_budget};
 use crate::model::failure::Failure;
@@ -139,6 +140,10 @@ pub struct Run {
     pub message: Option<String>,
     #[schema(required)]
     pub progress: Option<Progress>,
+    /// A pause that is not yet in effect, or a cancel of a run that has not yet ended.
+    #[serde(default)]
+    #[schema(required)]
+    pub requested: Option<Requested>,
     /// Why the run is paused, if that is known.
     #[schema(required)]
     pub pause_reason: Option<String>,

@@ -12,6 +12,10 @@ pub struct Schedule {
     pub name: String,
     pub settings: NewSchedule,
     pub paused: bool,
+    /// Whether a tick now would be skipped, because the overlap is `skip` and an earlier run is still open.
+    #[serde(default)]
+    #[schema(required)]
+    pub skipping: bool,
     /// The times of the next three ticks.
     pub next_ticks: Vec<Timestamp>,
     /// The id of the last run that the schedule started.

@@ -39,6 +39,12 @@ pub struct RunFilter {
     pub id_prefix: Option<String>,
     /// Only runs that have been retried, or only those that have not.
     pub retried: Option<bool>,
+    /// Only runs that have ended, or only those that are open.
+    pub ended: Option<bool>,
+    /// Only runs with a call whose task waits on this queue, and has no worker yet.
+    pub queue: Option<String>,
+    /// Only runs with an attempt that waits at this throttle.
+    pub throttle: Option<String>,
 }
 
 impl RunFilter {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::ExpectedHandler;
 use crate::model::json::Json;
 use crate::model::version::{Deployment, Version};
 
@@ -31,6 +32,9 @@ pub struct Upgrade {
     pub deployment: Option<Deployment>,
     /// The `next` of the previous call.
     pub cursor: Option<String>,
+    /// If this is no longer so, the host changes nothing, and refuses with `changed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<ExpectedHandler>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -39,6 +43,9 @@ pub struct Upgrade {
 pub struct Rollback {
     /// By default the version that the current one replaced.
     pub to: Option<u32>,
+    /// If this is no longer so, the host changes nothing, and refuses with `changed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<ExpectedHandler>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -11,7 +11,7 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::model::throttle::{LineRow, NewThrottle, Pace, Taker, Ticket, TicketMove, TicketState};
+use crate::model::throttle::{LineRow, Pace, Taker, ThrottleLimits, Ticket, TicketMove, TicketState};
 use crate::model::time::Timestamp;
 
 /// A grant may take this long to become a start without costing any of the rate.
@@ -42,8 +42,8 @@ pub struct Decision {
 }
 
 /// How many waiting tickets a decision needs to see: as many as it could grant, and one to show that more wait.
-pub fn wanted(limits: Option<NewThrottle>, places_held: u64) -> usize {
-    let NewThrottle { rate, concurrency } = limits.unwrap_or_default();
+pub fn wanted(limits: Option<ThrottleLimits>, places_held: u64) -> usize {
+    let ThrottleLimits { rate, concurrency } = limits.unwrap_or_default();
     let by_rate = rate.map(|rate| CATCH_UP_US / rate.interval_us() + 1);
     let by_places = concurrency.map(|places| u64::from(places).saturating_sub(places_held));
     by_rate.into_iter().chain(by_places).fold(BATCH as u64, u64::min) as usize + 1
@@ -150,7 +150,7 @@ struct Meter {
 }
 
 impl Meter {
-    fn new(limits: NewThrottle, before: Pace, granted: u64, started: u64, now: Timestamp) -> Self {
+    fn new(limits: ThrottleLimits, before: Pace, granted: u64, started: u64, now: Timestamp) -> Self {
         let now = now.millis() * 1000;
         let interval = limits.rate.map_or(0, |rate| rate.interval_us());
         // A grant that was given up also counts as a start.

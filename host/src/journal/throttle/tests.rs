@@ -21,7 +21,7 @@ struct Bench {
 
 impl Bench {
     fn new(rate: Option<(u32, u64)>, concurrency: Option<u32>) -> Self {
-        let limits = NewThrottle { rate: rate.map(|(count, per_ms)| Rate { count, per_ms }), concurrency };
+        let limits = ThrottleLimits { rate: rate.map(|(count, per_ms)| Rate { count, per_ms }), concurrency };
         let row = LineRow { limits: Some(limits), ..LineRow::default() };
         Self { row, due: None, has_news: false, now: START, tickets: Vec::new(), starts: Vec::new(), decisions: 0 }
     }
@@ -180,7 +180,8 @@ fn a_changed_rate_counts_from_the_last_start() {
     let mut bench = Bench::new(Some((1, 3_600_000)), None);
     bench.join(0..3, Taker::OWNER, 0);
     bench.run(300, |_, _| true);
-    (bench.row.limits, bench.has_news) = (Some(NewThrottle { rate: Some(Rate::new(1, 500)), concurrency: None }), true);
+    (bench.row.limits, bench.has_news) =
+        (Some(ThrottleLimits { rate: Some(Rate::new(1, 500)), concurrency: None }), true);
     bench.run(1000, |_, _| true);
     assert_eq!(bench.gaps(), [500, 500]);
 }

@@ -22,7 +22,7 @@ use crate::cli::test::stage::DAY;
 use crate::engine::environment::{SimulatedNetwork, StandIn, StepRequest, StepStart};
 use crate::engine::types::Task;
 use crate::model::json::Json;
-use crate::model::throttle::NewThrottle;
+use crate::model::throttle::ThrottleLimits;
 use crate::model::work::AttemptId;
 
 pub struct Stubs {
@@ -150,7 +150,7 @@ impl SimulatedNetwork for Stubs {
 }
 
 impl Outside for Stubs {
-    fn limits_of(&self, throttle: &str) -> Option<NewThrottle> {
+    fn limits_of(&self, throttle: &str) -> Option<ThrottleLimits> {
         self.throttles.get(throttle).map(|limits| limits.0)
     }
 

@@ -7,7 +7,7 @@ use crate::model::version::Version;
 use crate::store::backend::Backend;
 use crate::store::rules::{columns, statement};
 use crate::store::statement::value::Value;
-use crate::store::{CatalogStore, Insertion, Result};
+use crate::store::{CatalogStore, Insertion, Precondition, Result};
 
 #[async_trait]
 impl<B: Backend> CatalogStore for B {
@@ -37,6 +37,16 @@ impl<B: Backend> CatalogStore for B {
 
     async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()> {
         change(self, statement!(SET_CURRENT_VERSION, namespace, handler, number)).await.map(drop)
+    }
+
+    async fn set_current_version_if(
+        &self,
+        namespace: &str,
+        handler: &str,
+        number: u32,
+        current: u32,
+    ) -> Result<Precondition> {
+        change(self, statement!(REPLACE_CURRENT_VERSION, namespace, handler, number, current)).await.map(Into::into)
     }
 
     async fn current_version(&self, namespace: &str, handler: &str) -> Result<Option<u32>> {

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod catalog;
+mod history;
 mod queues;
 mod relays;
 mod run_reader;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use crate::store::backend::{Backend, ChangeResult, Reader, Reading};
 use crate::store::statement::Statement;
 use crate::store::statement::value::{FromValue, Row};
-use crate::store::{Existence, Insertion, Peers, Result, ScheduleWrite, Store};
+use crate::store::{Existence, Insertion, Peers, Precondition, Result, ScheduleWrite, Store};
 
 const SHORT: Reading = Reading { is_long: false, budget: None };
 const LONG: Reading = Reading { is_long: true, budget: None };
@@ -78,6 +79,15 @@ impl From<ChangeResult> for Existence {
         match result {
             ChangeResult::Applied => Self::Found,
             ChangeResult::NoRowChanged => Self::NotFound,
+        }
+    }
+}
+
+impl From<ChangeResult> for Precondition {
+    fn from(result: ChangeResult) -> Self {
+        match result {
+            ChangeResult::Applied => Self::Met,
+            ChangeResult::NoRowChanged => Self::Unmet,
         }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use super::{LONG, SHORT, first, for_rows, one, pair, search, triple};
+use super::{LONG, SHORT, first, for_rows, history, one, pair, search, triple};
 use crate::model::ask::{Asker, ReplyRow};
+use crate::model::history::{History, Periods};
 use crate::model::json::Json;
 use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Wait};
 use crate::model::stream::{ChunkPage, Place};
@@ -40,6 +41,10 @@ impl<B: Backend> RunReader for B {
 
     async fn count_runs(&self, query: RunQuery) -> Result<RunTally> {
         search::count(self, &query).await
+    }
+
+    async fn run_history(&self, namespace: &str, handler: Option<&str>, periods: Periods) -> Result<History> {
+        history::read(self, namespace, handler, periods).await
     }
 
     async fn open_runs(

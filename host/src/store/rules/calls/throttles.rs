@@ -6,20 +6,40 @@ use super::{LONG, SHORT, change_all, first, for_rows, one, pair, triple};
 use crate::model::Operation;
 use crate::model::rows::RunKey;
 use crate::model::throttle::{
-    Line, LineRow, NewThrottle, News, Pace, Rate, Taker, Throttle, Throttling, Ticket, TicketKey, TicketState,
+    Line, LineRow, News, Pace, Rate, Taker, Throttle, ThrottleLimits, Throttling, Ticket, TicketKey, TicketState,
 };
 use crate::model::time::Timestamp;
 use crate::store::backend::Backend;
 use crate::store::rules::statement;
 use crate::store::statement::value::Row;
-use crate::store::{Existence, Result, ThrottleStore};
+use crate::store::{Existence, Precondition, Result, ThrottleStore};
 
 #[async_trait]
 impl<B: Backend> ThrottleStore for B {
-    async fn put_throttle(&self, namespace: &str, name: &str, limits: NewThrottle, at: Timestamp) -> Result<()> {
+    async fn put_throttle(&self, namespace: &str, name: &str, limits: ThrottleLimits, at: Timestamp) -> Result<()> {
         let (count, per_ms) = limits.rate.map(|rate| (rate.count, rate.per_ms)).unzip();
         let put = statement!(PUT_THROTTLE, namespace, name, count, per_ms, limits.concurrency, at);
         change_all(self, [put, statement!(NEWS_OF_THROTTLE, namespace, name, at)]).await.map(drop)
+    }
+
+    async fn put_throttle_if(
+        &self,
+        namespace: &str,
+        name: &str,
+        limits: ThrottleLimits,
+        at: Timestamp,
+        updated_at: Option<Timestamp>,
+    ) -> Result<Precondition> {
+        let (count, per_ms) = limits.rate.map(|rate| (rate.count, rate.per_ms)).unzip();
+        let put = match updated_at {
+            None => statement!(ADD_THROTTLE, namespace, name, count, per_ms, limits.concurrency, at),
+            Some(before) => {
+                // The time must differ, or a second write that expects the same would succeed too.
+                let after = at.plus_millis((at == before).into());
+                statement!(REPLACE_THROTTLE, namespace, name, count, per_ms, limits.concurrency, after, before)
+            }
+        };
+        change_all(self, [put, statement!(NEWS_OF_THROTTLE, namespace, name, at)]).await.map(Into::into)
     }
 
     async fn delete_throttle(&self, namespace: &str, name: &str, at: Timestamp) -> Result<Existence> {
@@ -34,7 +54,7 @@ impl<B: Backend> ThrottleStore for B {
 
     async fn throttle(&self, namespace: &str, name: &str) -> Result<Option<Throttle>> {
         let row = one(self, statement!(THROTTLE, namespace, name), limits).await?;
-        let Some((NewThrottle { rate, concurrency }, updated_at)) = row else { return Ok(None) };
+        let Some((ThrottleLimits { rate, concurrency }, updated_at)) = row else { return Ok(None) };
         let mut throttle =
             Throttle { name: name.into(), rate, concurrency, waiting: 0, running: 0, oldest_at: None, updated_at };
         let totals = self.select(statement!(TICKET_TOTALS, namespace, name), LONG, triple::<_, u64, Timestamp>).await?;
@@ -106,9 +126,9 @@ impl<B: Backend> ThrottleStore for B {
 }
 
 /// Reads a throttle's limits, and when they were set.
-fn limits(row: &dyn Row) -> Result<(NewThrottle, Timestamp)> {
+fn limits(row: &dyn Row) -> Result<(ThrottleLimits, Timestamp)> {
     let rate = row.get::<Option<_>>(0)?.zip(row.get(1)?).map(|(count, per_ms)| Rate { count, per_ms });
-    Ok((NewThrottle { rate, concurrency: row.get(2)? }, row.get(3)?))
+    Ok((ThrottleLimits { rate, concurrency: row.get(2)? }, row.get(3)?))
 }
 
 fn ticket(row: &dyn Row) -> Result<Ticket> {

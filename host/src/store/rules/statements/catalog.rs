@@ -13,6 +13,7 @@ statements! {
     LIST_COMPONENTS = COMPONENTS.all().after([text("")]).select("namespace digest");
     ADD_VERSION = VERSIONS.add("namespace handler version previous created_at deployment").or_keep();
     SET_CURRENT_VERSION = HANDLERS.add("namespace handler version").or_replace();
+    REPLACE_CURRENT_VERSION = HANDLERS.at([P1, P2]).only(col("version").is(P4)).set([("version", P3)]);
     CURRENT_VERSION = HANDLERS.at([P1, P2]).select("version");
     VERSION = VERSIONS.at([P1, P2, P3.otherwise(HANDLERS.at([P1, P2]).first("version"))]).select(DEPLOYMENT);
     LIST_VERSIONS = VERSIONS.at([P1, P2]).below([P3]).backwards().limit(P4).select(DEPLOYMENT)

@@ -7,6 +7,7 @@ mod catalog;
 mod children;
 pub mod copying;
 mod credentials;
+mod history;
 mod journal;
 mod listing;
 mod published;
@@ -22,6 +23,7 @@ pub use self::candidates::*;
 pub use self::catalog::*;
 pub use self::children::*;
 pub use self::credentials::*;
+pub use self::history::*;
 pub use self::journal::*;
 pub use self::listing::*;
 pub use self::published::*;
@@ -58,6 +60,7 @@ pub fn every_statement() -> impl Iterator<Item = (Name, Form)> {
         children::forms,
         copying::forms,
         credentials::forms,
+        history::forms,
         journal::forms,
         listing::forms,
         published::forms,

@@ -52,6 +52,9 @@ fn wake() -> Form {
 
 statements! {
     PUT_THROTTLE = THROTTLES.add("namespace name rate_count rate_per_ms concurrency updated_at").or_replace();
+    ADD_THROTTLE = THROTTLES.add("namespace name rate_count rate_per_ms concurrency updated_at").or_keep();
+    REPLACE_THROTTLE = THROTTLES.at([P1, P2]).only(col("updated_at").is(P7))
+        .set([("rate_count", P3), ("rate_per_ms", P4), ("concurrency", P5), ("updated_at", P6)]);
     DELETE_THROTTLE = THROTTLES.at([P1, P2]).delete();
     THROTTLE = THROTTLES.at([P1, P2]).select("rate_count rate_per_ms concurrency updated_at");
     THROTTLE_NAMES = THROTTLES.all().after([P1, P2]).limit(P3).select("namespace name");

@@ -5,7 +5,8 @@ use super::{Keys, LONG, first};
 use crate::model::limits::NAME_CHARACTERS;
 use crate::model::rows::{RunKey, Status};
 use crate::model::run_key::{LAST_KEY_TIME, first_key_at};
-use crate::model::time::{TimeRange, Timestamp};
+use crate::model::throttle::TicketState;
+use crate::model::time::Timestamp;
 use crate::store::backend::Backend;
 use crate::store::rules::statement;
 use crate::store::schema::{LATE_MS, SKEW_MS};
@@ -15,12 +16,20 @@ use crate::store::{Result, RunQuery};
 const LAST_KEY: RunKey = i64::MAX as u64;
 
 /// A set of runs that includes every match within some range of keys.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Cover {
     /// The runs that were created in time, although their keys are too great for that.
     Skewed,
     /// The runs that ended in time, although they were created well before.
     EndedLate,
+    /// The runs with a task that waits on the queue.
+    Queue,
+    /// The runs with an attempt that waits at the throttle.
+    Throttle,
+    /// The handler's open runs, of all versions.
+    OpenOfHandler,
+    /// All open runs, which helps when most have ended.
+    Open,
     Prefix,
     /// The runs on the version, which have to be picked from among all of the namespace's keys.
     Version,
@@ -39,13 +48,19 @@ pub fn regions(query: &RunQuery) -> Vec<(Keys, Vec<Cover>)> {
     let mut cuts = [start, skewed_from, late_below, end].map(|key| key.clamp(start, end));
     cuts.sort_unstable();
     let ranges = cuts.windows(2).rev().map(|pair| pair[0]..pair[1]).filter(|keys| !keys.is_empty());
+    // With a handler and a version, a source has just their open runs.
+    let lacks_open_source = query.needs_open() && (query.handler.is_none() || query.version.is_none());
     let with_covers = |keys: Keys| {
         let covers = [
             (Cover::Skewed, keys.start >= skewed_from),
             (Cover::EndedLate, keys.end <= late_below),
+            (Cover::Queue, query.queue.is_some()),
+            (Cover::Throttle, query.throttle.is_some()),
+            (Cover::OpenOfHandler, lacks_open_source && query.handler.is_some()),
+            (Cover::Open, lacks_open_source && query.status.is_none()),
             (Cover::Prefix, query.id_prefix.is_some()),
-            (Cover::Version, query.version.is_some()),
-            (Cover::Ended, keys.end > late_below && query.ended != TimeRange::default() && query.status.is_none()),
+            (Cover::Version, query.version.is_some() && !query.needs_open()),
+            (Cover::Ended, keys.end > late_below && query.needs_ended() && query.status.is_none()),
         ];
         (keys, covers.into_iter().filter_map(|(cover, applies)| applies.then_some(cover)).collect())
     };
@@ -67,10 +82,11 @@ impl Cover {
     /// Whether to read the cover before walking at all. The others may well include most runs, and then a walk fills a
     /// page sooner.
     pub fn is_usually_small(self) -> bool {
-        matches!(self, Self::Skewed | Self::EndedLate)
+        matches!(self, Self::Skewed | Self::EndedLate | Self::Open)
     }
 
-    /// Returns the cover's `limit` greatest keys within `keys`, in falling order.
+    /// Returns the cover's `limit` greatest keys within `keys`, in falling order. A run with several tasks or tickets
+    /// counts, and is returned, once for each.
     pub async fn greatest_keys(
         self,
         backend: &impl Backend,
@@ -80,6 +96,7 @@ impl Cover {
     ) -> Result<Vec<RunKey>> {
         let RunQuery { namespace, created, ended, id_prefix, .. } = query;
         let Keys { start, end } = *keys;
+        let of_status = |status| Source::Status(status).keys(namespace, keys, limit, 0);
         let statements = match self {
             Self::Skewed => {
                 let since = created.since.unwrap_or_default();
@@ -89,14 +106,20 @@ impl Cover {
                 let until = ended.until.unwrap_or(Timestamp::MAX);
                 vec![statement!(KEYS_ENDED_LATE, start, end, limit, namespace, ended.since.unwrap_or_default(), until)]
             }
+            Self::Queue => vec![statement!(KEYS_BY_QUEUE, start, end, limit, namespace, query.queue.as_ref())],
+            Self::Throttle => [TicketState::Waiting, TicketState::Granted]
+                .map(|state| statement!(KEYS_BY_THROTTLE, start, end, limit, namespace, query.throttle.as_ref(), state))
+                .into(),
+            Self::OpenOfHandler => {
+                vec![statement!(OPEN_KEYS_BY_HANDLER, start, end, limit, namespace, query.handler.as_ref())]
+            }
+            Self::Open => Status::OPEN.map(of_status).into(),
             Self::Prefix => {
                 let (first_id, last_id) = ids_with_prefix(id_prefix.as_deref().unwrap_or_default());
                 vec![statement!(KEYS_BY_ID, start, end, limit, namespace, first_id, last_id)]
             }
             Self::Version => vec![statement!(KEYS_BY_VERSION, start, end, limit, namespace, query.version)],
-            Self::Ended => [Status::Completed, Status::Failed, Status::Cancelled]
-                .map(|status| Source::Status(status).keys(namespace, keys, limit, 0))
-                .into(),
+            Self::Ended => Status::ENDED.map(of_status).into(),
         };
         let mut found: Vec<RunKey> = Vec::new();
         for statement in statements {

@@ -21,7 +21,6 @@ use self::results::{Listing, Results};
 use self::sources::Source;
 use super::{LONG, first};
 use crate::model::rows::{RunKey, RunRow, Status};
-use crate::model::time::TimeRange;
 use crate::store::backend::Backend;
 use crate::store::rules::statement;
 use crate::store::rules::statements::{self, BETWEEN_LABEL};
@@ -39,7 +38,7 @@ const SAMPLE: usize = 256;
 const SHORTEST_STRETCH: usize = 4096;
 /// Bounds one statement to some tens of milliseconds, after which other readers get their turn.
 const LONGEST_STRETCH: usize = 16_384;
-/// A cover may be read in full each time, so it is asked only twice: for about a page, and then for many keys.
+/// A cover may be read in full each time, so most are asked only twice: for about a page, and then for many keys.
 const COVER_TAKES: [usize; 2] = [1024, LONGEST_STRETCH];
 /// Looking a run up costs about as much as merging this many entries of a label's index.
 const MERGED_PER_LOOKUP: u64 = 64;
@@ -64,7 +63,8 @@ async fn search<R: Results>(backend: &impl Backend, query: &RunQuery, results: R
     Ok(search.results)
 }
 
-fn is_impossible(RunQuery { labels, status, ended, .. }: &RunQuery) -> bool {
+fn is_impossible(query: &RunQuery) -> bool {
+    let RunQuery { labels, status, .. } = query;
     // No stored label has a NUL, which PostgreSQL's text cannot hold.
     let is_impossible = |(name, value): &Label| {
         name.contains(BETWEEN_LABEL)
@@ -72,8 +72,9 @@ fn is_impossible(RunQuery { labels, status, ended, .. }: &RunQuery) -> bool {
             || value.contains('\0')
             || labels.iter().any(|other| other.0 == *name && other.1 != *value)
     };
-    labels.iter().any(is_impossible)
-        || (*ended != TimeRange::default() && status.is_some_and(|status| !status.has_ended()))
+    let needs_open = query.needs_open() || status.is_some_and(|status| !status.has_ended());
+    let needs_ended = query.needs_ended() || status.is_some_and(Status::has_ended);
+    labels.iter().any(is_impossible) || (needs_open && needs_ended)
 }
 
 struct Search<'a, B, R> {
@@ -89,14 +90,21 @@ impl<'a, B: Backend, R: Results> Search<'a, B, R> {
     async fn region(&mut self, mut keys: Keys, covers: &[Cover]) -> Result<()> {
         let is_done = |search: &Self, keys: &Keys| keys.is_empty() || search.results.wanted() == 0;
         for take in COVER_TAKES {
-            for cover in covers {
+            for &cover in covers {
                 if !is_done(self, &keys) && !cover.is_usually_small() {
                     keys.end = self.walk(&keys).await?;
                 }
                 if !is_done(self, &keys) {
-                    let found = cover.greatest_keys(self.backend, self.query, &keys, take).await?;
-                    keys.end = self.look_up(&found, take, &keys, &[]).await?;
+                    keys.end = self.take(cover, take, &keys).await?;
                 }
+            }
+        }
+        // This cover reads no more than it returns, so it can be asked again and again. A walk alone might pass over
+        // every run that has ended.
+        while covers.contains(&Cover::Open) && !is_done(self, &keys) {
+            keys.end = self.walk(&keys).await?;
+            if !is_done(self, &keys) {
+                keys.end = self.take(Cover::Open, LONGEST_STRETCH, &keys).await?;
             }
         }
         while !is_done(self, &keys) {
@@ -140,6 +148,12 @@ impl<'a, B: Backend, R: Results> Search<'a, B, R> {
         self.read(sparsest, &(start..keys.end)).await
     }
 
+    /// Settles the cover's `count` greatest of `keys`.
+    async fn take(&mut self, cover: Cover, count: usize, keys: &Keys) -> Result<RunKey> {
+        let found = cover.greatest_keys(self.backend, self.query, keys, count).await?;
+        self.look_up(&found, count, keys, &[]).await
+    }
+
     /// Returns the key of the source's entry that follows its `skipped` greatest.
     async fn key_after(&self, source: Source<'a>, keys: &Keys, skipped: usize) -> Result<Option<RunKey>> {
         Ok(self.backend.select(source.keys(&self.query.namespace, keys, 1, skipped), LONG, first).await?.pop())
@@ -155,7 +169,7 @@ impl<'a, B: Backend, R: Results> Search<'a, B, R> {
     /// Checks the runs that a request for the `asked` greatest of `keys` has found. They are known to have `labels`.
     async fn look_up(&mut self, found: &[RunKey], asked: usize, keys: &Keys, labels: &[&Label]) -> Result<RunKey> {
         if !found.is_empty() {
-            let list = Value::List(found.iter().map(|&key| key.into()).collect());
+            let list = Value::List(found.chunk_by(RunKey::eq).map(|repeats| repeats[0].into()).collect());
             self.collect([statements::LIST_BY_KEYS, statements::COUNT_BY_KEYS], keys, labels, vec![list]).await?;
         }
         Ok(found.get(asked - 1).copied().unwrap_or(keys.start))
@@ -183,6 +197,8 @@ impl<'a, B: Backend, R: Results> Search<'a, B, R> {
         values.extend([created.since, created.until, ended.since, ended.until].map(Value::from));
         values.extend([first_id.into(), last_id.into(), (*retried).into()]);
         values.extend([name.into(), value.into(), further, count.into()]);
+        let RunQuery { has_ended, queue, throttle, .. } = self.query;
+        values.extend([(*has_ended).into(), queue.as_ref().into(), throttle.as_ref().into()]);
         values.extend(more);
         values.extend(R::STOPS_EARLY.then(|| self.results.wanted().into()));
         let rows = self.backend.select(Statement::new(R::statement(statements), values), LONG, R::READ).await?;

@@ -14,6 +14,8 @@ pub enum Source<'a> {
     Namespace,
     Status(Status),
     Handler(&'a str),
+    /// The open runs of one handler and version.
+    OpenVersion(&'a str, u32),
     Error(&'a str),
     Parent(RunKey),
     /// The runs that were retried, or the failed runs that were not.
@@ -32,7 +34,10 @@ impl<'a> Source<'a> {
             (Some(true), status) => sources.extend(status.map(Self::Status).into_iter().chain([Self::Retry(true)])),
             (_, status) => sources.extend(status.map(Self::Status)),
         }
-        sources.extend(query.handler.as_deref().map(Self::Handler));
+        sources.extend(query.handler.as_deref().map(|handler| match query.version {
+            Some(version) if query.needs_open() => Self::OpenVersion(handler, version),
+            _ => Self::Handler(handler),
+        }));
         if sources.is_empty() {
             sources.push(Self::Namespace);
         }
@@ -49,6 +54,7 @@ impl<'a> Source<'a> {
             Self::Namespace => [statements::LIST_BY_NAMESPACE, statements::COUNT_BY_NAMESPACE],
             Self::Status(_) => [statements::LIST_BY_STATUS, statements::COUNT_BY_STATUS],
             Self::Handler(_) => [statements::LIST_BY_HANDLER, statements::COUNT_BY_HANDLER],
+            Self::OpenVersion(..) => [statements::LIST_BY_OPEN_VERSION, statements::COUNT_BY_OPEN_VERSION],
             Self::Error(_) => [statements::LIST_BY_ERROR, statements::COUNT_BY_ERROR],
             Self::Parent(_) => [statements::LIST_BY_PARENT, statements::COUNT_BY_PARENT],
             Self::Retry(_) => [statements::LIST_BY_RETRY, statements::COUNT_BY_RETRY],
@@ -63,6 +69,9 @@ impl<'a> Source<'a> {
             Self::Namespace => statement!(KEYS_BY_NAMESPACE, start, end, limit, skipped, namespace),
             Self::Status(status) => statement!(KEYS_BY_STATUS, start, end, limit, skipped, namespace, status.as_str()),
             Self::Handler(handler) => statement!(KEYS_BY_HANDLER, start, end, limit, skipped, namespace, handler),
+            Self::OpenVersion(handler, version) => {
+                statement!(KEYS_BY_OPEN_VERSION, start, end, limit, skipped, namespace, handler, version)
+            }
             Self::Error(code) => statement!(KEYS_BY_ERROR, start, end, limit, skipped, namespace, code),
             Self::Parent(parent) => statement!(KEYS_BY_PARENT, start, end, limit, skipped, parent),
             Self::Retry(retried) => statement!(KEYS_BY_RETRY, start, end, limit, skipped, namespace, retried),
