@@ -268,6 +268,7 @@ impl Changes {
             segments,
             at,
             claim,
+            only_in_status,
             state,
             error,
             version,
@@ -298,6 +299,7 @@ impl Changes {
             tickets,
             replay_from,
         } = later;
+        assert!(only_in_status.is_none(), "a condition on the status applies only at the start of a write");
         let before = self.entries();
         self.received.extend(received.into_iter().map(|event| EventRow { seq: before + event.seq, ..event }));
         for next in segments {

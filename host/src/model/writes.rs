@@ -142,6 +142,9 @@ pub struct Changes {
     pub at: Timestamp,
     /// Raises the generation.
     pub claim: bool,
+    /// A further condition of the write, for a caller that expects a status. The generation and the revision do not
+    /// settle that, since an owner that blocks or releases its run raises neither.
+    pub only_in_status: Option<Status>,
     pub state: Option<(Status, Due)>,
     pub error: Option<Failure>,
     pub version: Option<u32>,

@@ -194,7 +194,8 @@ impl Handlers {
                 if self.store.set_current_version_if(namespace, handler, number, expect.version).await?
                     == Precondition::Unmet
                 {
-                    return Err(expect.refusal(handler, self.version(namespace, handler, None).await?.version));
+                    let found = self.store.current_version(namespace, handler).await?;
+                    return Err(expect.refusal(handler, found.unwrap_or(current.version)));
                 }
             }
         }

@@ -42,14 +42,14 @@ impl Commands {
         decide: impl Fn(&RunRow, Timestamp) -> Result<Option<Changes>, Error>,
     ) -> Result<Recorded, Error> {
         let Dependencies { storage, environment, .. } = &self.deps;
+        let expect = expect.unwrap_or_default();
         // Without the lock, a flood of events could keep the verb from ever committing.
         let mut lock = storage.write_lock(storage.find_run(&caller.namespace, id).await?.key).await;
         loop {
             let row = storage.find_run(&caller.namespace, id).await?;
-            // The write commits only if the run is still as this row shows it, so the check holds until then.
-            expect.unwrap_or_default().check(&row)?;
+            expect.check(&row)?;
             let Some(changes) = decide(&row, environment.now())? else { return Ok(Recorded { recorded: false }) };
-            if self.amend(&row, changes).await? == Amended::Committed {
+            if self.amend(&row, Changes { only_in_status: expect.status, ..changes }).await? == Amended::Committed {
                 return Ok(Recorded { recorded: true });
             }
             lock.lost_race();

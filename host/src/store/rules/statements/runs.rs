@@ -49,6 +49,7 @@ statements! {
     ID_TAKEN = with_id(P1, P2).find();
     CHECK_RUN = run().only(col("generation").is(P2)).only(if_given(P3, |revision| col("revision").is(revision)))
         .select("last_seq");
+    IN_OTHER_STATUS = run().only(col("status").differs(P2)).find();
     ADD_RUN = RUNS
         .add(
             "key namespace id handler version status due_at generation token last_seq created_at updated_at

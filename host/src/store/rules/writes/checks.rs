@@ -41,6 +41,7 @@ fn run_checks(RunWrite { run, expect, changes, .. }: &RunWrite) -> Checks<'_> {
     let header = expect.new_header();
     let key = header.and_then(|header| Some(&header.concurrency.as_ref()?.key));
     let slot = changes.slot.map(|slot| statement!(SLOT_TAKEN, *run, slot, header.map(|header| &header.namespace), key));
+    let status = changes.only_in_status.map(|status| statement!(IN_OTHER_STATUS, *run, status.as_str()));
     let (id, present) = match expect {
         Expect::Absent(header) => (Some(statement!(RUN_TAKEN, *run, &header.namespace, &header.id)), None),
         Expect::Present { generation, revision } => (None, Some(statement!(CHECK_RUN, *run, *generation, *revision))),
@@ -48,5 +49,5 @@ fn run_checks(RunWrite { run, expect, changes, .. }: &RunWrite) -> Checks<'_> {
             (Some(statement!(ID_TAKEN, namespace, id)), Some(statement!(CHECK_RUN, *run, *generation, Value::Null)))
         }
     };
-    Checks { absent: slot.into_iter().chain(id).collect(), present }
+    Checks { absent: slot.into_iter().chain(status).chain(id).collect(), present }
 }
