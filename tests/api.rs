@@ -14,7 +14,7 @@ async fn a_run_has_the_contract_s_fields_whether_it_is_read_or_awaited() {
     let wanted = json!({
         "id": "a/b é", "handler": "probe", "version": 1, "status": "completed", "input": [step(1)], "output": [1],
         "error": null, "waiting_on": [], "usage": {}, "budget": {}, "message": null, "progress": null,
-        "pause_reason": null, "cancel_deadline": null, "cleaned_up": null, "parent": null, "concurrency_key": null, "labels": {"team": "shop"}, "last_seq": 4,
+        "requested": null, "pause_reason": null, "cancel_deadline": null, "cleaned_up": null, "parent": null, "concurrency_key": null, "labels": {"team": "shop"}, "last_seq": 4,
         "priority": 0, "start_at": null, "retry_of": null, "retried_as": null, "created_at": now, "ended_at": now,
     });
     assert_eq!((&run, &host.run("a%2Fb%20%C3%A9").await), (&wanted, &wanted));

@@ -60,6 +60,12 @@ async fn each_verb_does_to_each_state_what_the_docs_table_says() {
                 _ => panic!("{state} {verb}: {reply} added {added}"),
             };
             assert_eq!(outcome, cell, "{state} {verb}");
+            let requested = match (verb, cell) {
+                (_, "cancelled") => None,
+                (_, "at the next boundary") | ("cancel", "pending") => Some(verb),
+                _ => (state == "cleaning up").then_some("cancel"),
+            };
+            assert_eq!(after["requested"], json!(requested), "{state} {verb}");
         }
     }
 }

@@ -33,6 +33,7 @@ mod limits;
 mod overload;
 mod pieces;
 mod postgres;
+mod preconditions;
 mod prefixes;
 mod priority;
 mod progress;

@@ -44,6 +44,22 @@ async fn an_overlap_is_skipped_queued_or_allowed() {
 }
 
 #[apply(on_each_store)]
+async fn a_schedule_says_whether_it_would_skip_a_tick_now() {
+    let host = Inside::rust().await;
+    for overlap in ["allow", "queue", "skip"] {
+        assert_eq!(set(&host, overlap, json!({"overlap": overlap})).await["skipping"], false);
+    }
+    let skipping = async || column(&host.list("/v1/schedules").await, "skipping");
+    pass(&host, HOUR).await;
+    assert_eq!(skipping().await, json!([false, false, true]));
+    for (verb, expected) in [("pause", false), ("resume", true)] {
+        assert_eq!(host.post(&format!("/v1/schedules/skip/{verb}"), "").await.expect(200)["skipping"], expected);
+    }
+    host.order("skip-2027-01-15T09:00:00.000Z", "cancel", json!({"force": true})).await;
+    assert_eq!(skipping().await, json!([false, false, false]));
+}
+
+#[apply(on_each_store)]
 async fn downtime_is_caught_up_as_asked_and_two_hosts_start_each_tick_once() {
     let idle = Inside::new(Setup { execute: false, ..Setup::default() }).await;
     set(&idle, "one", json!({"overlap": "allow"})).await;
@@ -211,7 +227,8 @@ async fn a_tick_of_a_deleted_schedule_leaves_its_successor_alone() {
     let writes = host.store.calls("put_schedule");
     drop(tick);
     until("the tick ends", async || (host.store.calls("put_schedule") > writes).then_some(())).await;
-    assert_eq!(host.list("/v1/schedules").await, [successor]);
+    // The run of the old tick holds the key that both schedules have.
+    assert_eq!(host.list("/v1/schedules").await, [with(successor, json!({"skipping": true}))]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

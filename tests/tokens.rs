@@ -10,7 +10,7 @@ const ROLES: [&str; 5] = ["read", "send", "operate", "admin", "host"];
 const ROUTES: [&str; 5] = [
     "GET /v1/runs, GET /v1/runs/{id}, GET /v1/runs/{id}/events, GET /v1/runs/{id}/journal, GET /v1/runs/{id}/steps, \
      GET /v1/blobs/{id}, GET /v1/queues, GET /v1/inbox, GET /v1/handlers, GET /v1/handlers/{name}/versions, GET /v1/schedules, \
-     GET /v1/run-counts, GET /v1/throttles, GET /v1/runs/{id}/state",
+     GET /v1/run-counts, GET /v1/run-history, GET /v1/throttles, GET /v1/runs/{id}/state",
     "POST /v1/runs, POST /v1/runs/{id}/events, POST /v1/blobs, POST /v1/runs/{id}/ask, POST /v1/runs/{id}/links",
     "POST /v1/runs/{id}/pause, POST /v1/runs/{id}/resume, POST /v1/runs/{id}/cancel, POST /v1/runs/{id}/fork, \
      GET /v1/runs/{id}/export, DELETE /v1/runs/{id}, POST /v1/handlers/{name}/upgrade, POST /v1/handlers/{name}/rollback, \
@@ -25,6 +25,9 @@ const ROUTES: [&str; 5] = [
 /// These need no token.
 pub const OPEN_ROUTES: [&str; 4] =
     ["GET /healthz", "POST /hooks/{token}", "GET /links/{token}", "POST /webhooks/{handler}"];
+
+/// Every valid token may use this.
+pub const ANY_TOKEN_ROUTE: &str = "GET /v1/whoami";
 
 /// Only `work` and `admin` may use these.
 const WORK_ROUTES: [&str; 5] = [
@@ -84,6 +87,15 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
                 assert!([200, 404].contains(&status(&shop).await), "{route}");
                 continue;
             }
+            if route == ANY_TOKEN_ROUTE {
+                for caller in callers.iter().chain([&worker, &deployer, &bearing(&shop, &foreign)]) {
+                    assert_eq!(status(caller).await, 200);
+                }
+                for stranger in &strangers {
+                    assert_eq!(status(stranger).await, 401);
+                }
+                continue;
+            }
             let is_work = WORK_ROUTES.contains(&&*route);
             let listed = ROUTES.iter().position(|routes| routes.split(", ").any(|listed| listed == route));
             let needed = listed.or(is_work.then_some(3)).expect(&route);
@@ -107,6 +119,21 @@ async fn every_route_refuses_no_token_a_weak_one_and_another_namespace_s() {
             }
         }
     }
+}
+
+#[tokio::test]
+async fn whoami_names_the_token_with_its_role_and_namespace() {
+    let whoami = async |caller: &Api| caller.get("/v1/whoami").await.expect(200);
+    let folder = Folder::new();
+    let host = folder.serve(&[]).await;
+    assert_eq!(whoami(&host).await, json!({"name": null, "role": null, "namespace": null}));
+    let worker = bearing(&host, &create(&folder, "ada", "work", "shop").await);
+    for caller in [worker.with_header("stepwell-namespace", "bank"), worker] {
+        assert_eq!(whoami(&caller).await, json!({"name": "ada", "role": "work", "namespace": "shop"}));
+    }
+    host.sigkill().await;
+    let host = folder.serve(&["--token", "sesame"]).await;
+    assert_eq!(whoami(&bearing(&host, "sesame")).await, json!({"name": "host", "role": null, "namespace": null}));
 }
 
 #[tokio::test]

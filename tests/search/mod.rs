@@ -1,5 +1,6 @@
 //! Filters for runs, and counts, as callers use them.
 
+mod history;
 mod naive;
 
 use crate::support::*;
@@ -92,6 +93,52 @@ async fn a_run_is_found_by_its_time_although_a_fast_clock_has_pushed_its_key_ahe
 }
 
 #[apply(on_each_store)]
+async fn runs_are_found_by_the_queue_or_the_throttle_that_they_wait_at() {
+    let host = Inside::rust().await;
+    host.deploy_probe(with_queues(json!({"edition": 2}))).await;
+    host.set_throttle("api", json!({"concurrency": 1})).await;
+    let (plain, throttled) = (call("t", json!({})), call("slow", json!({"throttle": "api"})));
+    for (id, op, last_operation) in [
+        ("claimed", call("mine", json!({})), 1),
+        ("paused", all(json!([plain, throttled])), 2),
+        ("twice", all(json!([plain, plain])), 2),
+        ("granted", throttled.clone(), 1),
+        ("in-line", all(json!([throttled, throttled])), 2),
+    ] {
+        start(&host, id, json!([op]), json!({})).await;
+        host.parked(id, last_operation).await;
+        if id == "paused" {
+            until("the run pauses", async || {
+                host.order(id, "pause", json!({})).await;
+                (host.run(id).await["status"] == "paused").then_some(())
+            })
+            .await;
+        }
+    }
+    start(&host, "done", json!([]), json!({})).await;
+    host.output("done").await;
+    host.task("mine").await;
+    until("a turn is granted", async || (host.list("/v1/queues").await[0]["waiting"] == 3).then_some(())).await;
+    assert_eq!(host.list("/v1/throttles").await[0]["waiting"], 3);
+    for (query, expected) in [
+        ("queue=default", "granted twice"),
+        ("queue=other", ""),
+        ("queue=%00", ""),
+        ("throttle=api", "in-line granted"),
+        ("throttle=api&queue=default", "granted"),
+        ("throttle=api&ended=true", ""),
+        ("ended=true", "done"),
+        ("ended=false", "in-line granted twice paused claimed"),
+        ("ended=false&handler=probe&version=2&status=paused", "paused"),
+        ("ended=false&handler=probe&version=1", ""),
+    ] {
+        assert_eq!(ids(&host, query).await, expected, "{query}");
+        let total = host.get(&format!("/v1/run-counts?{query}")).await.expect(200)["total"].take();
+        assert_eq!(total, expected.split_whitespace().count(), "{query}");
+    }
+}
+
+#[apply(on_each_store)]
 async fn counts_say_what_failed_and_why() {
     let host = Inside::rust().await;
     for (id, op, status) in
@@ -124,6 +171,23 @@ async fn counts_say_what_failed_and_why() {
     }
 }
 
+#[tokio::test]
+async fn a_count_of_more_open_runs_than_a_cover_gives_sees_each_once() {
+    // The choice of moves is the same on every store, and SQLite makes this many rows the fastest.
+    let host = Inside::on_sqlite(Setup { execute: false, ..Setup::default() }).await;
+    host.tamper(
+        "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 120000)
+         INSERT INTO runs (key, namespace, id, handler, version, status, ended, created_at, updated_at, generation,
+             revision, token, last_seq, unread_events, unread_bytes, replay_from, host)
+         SELECT n, 'default', n, 'probe', 1, CASE n % 3 WHEN 0 THEN 'completed' WHEN 1 THEN 'waiting' ELSE 'paused' END,
+             n % 3 = 0, 0, 0, 1, 1, 1, 1, 0, 0, 1, 0
+         FROM numbers",
+    )
+    .await;
+    let counts = host.get("/v1/run-counts?ended=false").await.expect(200);
+    assert_eq!(counts["statuses"], json!({"paused": 40_000, "waiting": 40_000}));
+}
+
 #[apply(on_each_store)]
 async fn counts_that_are_under_way_hold_up_no_run_and_no_listing() {
     let host = Inside::rust().await;
@@ -150,6 +214,7 @@ async fn a_bad_filter_is_refused_with_the_remedy() {
         ("label=a=b&label=c", "NAME=VALUE"),
         ("labels=a=b", "is unknown"),
         ("retried=yes", "`true` or `false`"),
+        ("ended=yes", "`true` or `false`"),
         ("since=1h&since=2h", "since"),
         (&many, "give fewer"),
     ] {
@@ -178,6 +243,11 @@ async fn commands_take_the_filters_and_read_times_in_the_local_zone() {
     in_zone("Mars/Base", &["runs", "--since", "today"]).await.fails_with(&["TZ is \"Mars/Base\""]);
     folder.run(&["runs", "--until", "soon"]).await.fails_with(&["`--until`", "1h30m"]);
     assert_eq!(folder.run(&["runs", "--retried", "--not-retried"]).await.code, Some(2));
+
+    assert_eq!(folder.run(&["runs", "--open", "--ended"]).await.code, Some(2));
+    for (flag, total) in [("--open", 1), ("--ended", 2), ("--queue=default", 0), ("--throttle=api", 0)] {
+        assert_eq!(folder.run(&["count", flag, "--json"]).await.json()["total"], total, "{flag}");
+    }
 
     let table = folder.run(&["count", "--ended-since", "1h"]).await.ok();
     let words = Vec::from_iter(table.split_whitespace()).join(" ");

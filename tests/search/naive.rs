@@ -1,13 +1,14 @@
-//! Random searches over made-up runs must agree with a filter that looks at every run.
+//! Random searches and histories over made-up runs must agree with a filter that looks at every run.
 //! `SEARCH_SEED` and `SEARCH_ROUNDS` pick other runs and more searches.
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::ops::Range;
 
 use rand::rngs::ChaCha20Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use stepwell::internal::RunQuery;
+use stepwell::internal::{Periods, RunQuery, TaskState, TicketState};
 use stepwell::{Status, Timestamp};
 
 use crate::support::*;
@@ -17,6 +18,8 @@ const RUNS: u64 = 12_000;
 const START: u64 = 1_700_000_000_000;
 const STATUSES: [Status; 5] = [Status::Completed, Status::Failed, Status::Cancelled, Status::Waiting, Status::Blocked];
 const PREFIXES: [&str; 7] = ["r", "r-old", "r-new", "r-é%", "r-é_", "r-old1", "x"];
+/// The names of queues and of throttles. The first has more waiting than a cover gives at first.
+const PLACES: [&str; 4] = ["busy", "busy", "busy", "quiet"];
 const LABELS: [(&str, &str); 8] = [
     ("side", "even"),
     ("side", "odd"),
@@ -41,6 +44,10 @@ struct Made {
     updated: u64,
     retried: bool,
     labels: Vec<(&'static str, &'static str)>,
+    /// Each has its queue.
+    tasks: Vec<(&'static str, TaskState)>,
+    /// Each has its throttle.
+    tickets: Vec<(&'static str, TicketState)>,
 }
 
 fn pick<T: Copy>(random: &mut ChaCha20Rng, choices: &[T]) -> T {
@@ -66,7 +73,11 @@ fn make(random: &mut ChaCha20Rng, number: u64) -> Made {
         ("era", era),
     ];
     labels.extend(maybe(random, 0.005, |_| ("rare", "yes")));
+    let calls = if status.has_ended() { 0 } else { pick(random, &[0, 1, 2, 6]) };
+    let task_states = [TaskState::Waiting, TaskState::Waiting, TaskState::Held, TaskState::Throttled];
     Made {
+        tasks: Vec::from_iter((0..calls).map(|_| (pick(random, &PLACES), pick(random, &task_states)))),
+        tickets: Vec::from_iter((0..calls).map(|_| (pick(random, &PLACES), pick(random, &TicketState::ALL)))),
         key: key_time << 20 | pick(random, &[0, 12_345, (1 << 20) - 1]),
         namespace: if random.random_bool(0.05) { "other" } else { "default" },
         id: format!(
@@ -88,6 +99,7 @@ fn make(random: &mut ChaCha20Rng, number: u64) -> Made {
 
 async fn insert(host: &Inside, runs: &[Made]) {
     let (mut rows, mut labels) = (String::new(), String::new());
+    let (mut tasks, mut tickets) = (String::new(), String::new());
     for run in runs {
         let Made { key, namespace, id, handler, version, created, updated, .. } = run;
         let (ended, status) = (u8::from(run.status.has_ended()), run.status.as_str());
@@ -103,14 +115,28 @@ async fn insert(host: &Inside, runs: &[Made]) {
         for (name, value) in &run.labels {
             write!(labels, ",({key},'{name}','{value}')").unwrap();
         }
+        for (operation, &(queue, state)) in run.tasks.iter().enumerate() {
+            write!(tasks, ",({key},{operation},'{namespace}','{queue}',{},1,'t',1,1,1,0,0,'k')", state as i64).unwrap();
+        }
+        for (operation, &(throttle, state)) in run.tickets.iter().enumerate() {
+            write!(tickets, ",({key},{operation},'{namespace}','{throttle}',{},'',0,0,1,0,0,0)", state as i64).unwrap();
+        }
     }
     host.tamper(&format!(
         "INSERT INTO runs (key, namespace, id, handler, version, status, ended, created_at, updated_at, error_code,
              parent, retried_as, generation, revision, token, last_seq, unread_events, unread_bytes, replay_from, host)
          VALUES {};
-         INSERT INTO labels VALUES {}",
+         INSERT INTO labels VALUES {};
+         INSERT INTO tasks (run, operation, namespace, queue, state, attempt, name, queued_at, heartbeat_ms, timeout_ms,
+             priority, throttled, idempotency_key)
+         VALUES {};
+         INSERT INTO tickets (run, operation, namespace, throttle, state, throttle_key, taker, priority, queued_at,
+             granted_at, misses, yields_until)
+         VALUES {}",
         &rows[1..],
-        &labels[1..]
+        &labels[1..],
+        &tasks[1..],
+        &tickets[1..]
     ))
     .await;
 }
@@ -124,6 +150,9 @@ fn random_query(random: &mut ChaCha20Rng, runs: &[Made]) -> RunQuery {
     query.parent = maybe(random, 0.05, |_| 1);
     query.id_prefix = maybe(random, 0.25, |random| pick(random, &PREFIXES).into());
     query.retried = maybe(random, 0.2, |random| random.random());
+    query.has_ended = maybe(random, 0.25, |random| random.random());
+    query.queue = maybe(random, 0.1, |random| pick(random, &PLACES).into());
+    query.throttle = maybe(random, 0.1, |random| pick(random, &PLACES).into());
     for _ in 0..pick(random, &[0, 0, 0, 1, 2, 2, 3]) {
         let (name, value) = pick(random, &LABELS);
         query.labels.push((name.into(), value.into()));
@@ -152,6 +181,11 @@ fn matches(query: &RunQuery, run: &Made) -> bool {
         && (query.parent.is_none() || query.parent == run.parent)
         && query.id_prefix.as_ref().is_none_or(|prefix| run.id.starts_with(prefix))
         && query.retried.is_none_or(|retried| retried == run.retried)
+        && query.has_ended.is_none_or(|has_ended| has_ended == run.status.has_ended())
+        && query.queue.as_deref().is_none_or(|queue| run.tasks.contains(&(queue, TaskState::Waiting)))
+        && query.throttle.as_deref().is_none_or(|throttle| {
+            [TicketState::Waiting, TicketState::Granted].iter().any(|&state| run.tickets.contains(&(throttle, state)))
+        })
         && query.labels.iter().all(|(name, value)| run.labels.contains(&(name, value)))
         && is_within(query.created.since, query.created.until, Some(run.created))
         && is_within(query.ended.since, query.ended.until, run.status.has_ended().then_some(run.updated))
@@ -166,8 +200,17 @@ async fn listings_and_counts_agree_with_a_naive_filter() {
     insert(&host, &runs).await;
     let rounds = amount("SEARCH_ROUNDS", 200);
     let mut with_matches = 0;
+    // Chance seldom gives these alone, and only then does a cover overflow or a source of open runs get walked.
+    let open = RunQuery { namespace: "default".into(), has_ended: Some(false), ..RunQuery::default() };
+    let mut chosen = vec![
+        RunQuery { queue: Some("busy".into()), ..open.clone() },
+        RunQuery { throttle: Some("busy".into()), ..open.clone() },
+        RunQuery { handler: Some("one".into()), ..open.clone() },
+        RunQuery { handler: Some("one".into()), version: Some(2), ..open.clone() },
+        open,
+    ];
     for _ in 0..rounds {
-        let mut query = random_query(random, &runs);
+        let mut query = chosen.pop().unwrap_or_else(|| random_query(random, &runs));
         let expected = Vec::from_iter(runs.iter().rev().filter(|run| matches(&query, run)));
         with_matches += u64::from(!expected.is_empty());
 
@@ -193,7 +236,7 @@ async fn listings_and_counts_agree_with_a_naive_filter() {
             );
         }
     }
-    assert!(with_matches > rounds / 3, "only {with_matches} searches had a match");
+    assert!(with_matches > rounds / 4, "only {with_matches} searches had a match");
 }
 
 #[apply(on_each_store)]
@@ -210,4 +253,49 @@ async fn a_count_keeps_the_common_codes_when_there_are_too_many() {
     assert_eq!(counts["errors"][0], json!({"status": "failed", "code": "timeout", "count": 50}));
     assert_eq!(counts["errors"].as_array().unwrap().len(), 1000);
     assert_eq!((&counts["total"], &counts["other_errors"]), (&json!(1100), &json!(51)));
+}
+
+#[apply(on_each_store)]
+async fn a_history_agrees_with_a_naive_count() {
+    let random = &mut ChaCha20Rng::seed_from_u64(amount("SEARCH_SEED", 1));
+    let host = Inside::new(Setup { execute: false, ..Setup::default() }).await;
+    let mut runs = Vec::from_iter((0..RUNS).map(|number| make(random, number)));
+    // So many runs end late in one millisecond that a page of them ends among those.
+    let tie = START + 1_000_000;
+    for run in runs[..9000].iter_mut().filter(|run| run.status.has_ended() && run.handler == "one") {
+        run.updated = tie;
+    }
+    assert!(runs.iter().filter(|run| run.updated == tie && run.namespace == "default").count() > 4096);
+    insert(&host, &runs).await;
+
+    let some_times = [0; 4].map(|_| runs.choose(random).unwrap().updated);
+    for since in [START - 5_000_000, tie - 1, tie, tie + 1].into_iter().chain(some_times) {
+        for handler in [None, Some("one")] {
+            let periods = Periods { since: Timestamp::from_millis(since), length_ms: 700_000, count: 10 };
+            let history = host.stored.run_history("default", handler, periods).await.unwrap();
+            let count = |handler: Option<&str>, times: Range<u64>| {
+                let mut counts = [0; 4];
+                for run in runs
+                    .iter()
+                    .filter(|run| run.namespace == "default" && handler.is_none_or(|name| name == run.handler))
+                {
+                    counts[0] += u64::from(times.contains(&run.created));
+                    for (count, status) in counts[1..].iter_mut().zip(STATUSES) {
+                        *count += u64::from(run.status == status && times.contains(&run.updated));
+                    }
+                }
+                counts
+            };
+            let start_of = |period: u64| since + period * periods.length_ms;
+            let of_periods = history.by_period.iter().zip(0..).map(|(figures, at)| (figures, handler, at..at + 1));
+            let of_handlers = history.by_handler.iter().map(|(name, figures)| (figures, Some(&**name), 0..10));
+            for (figures, handler, span) in of_periods.chain(of_handlers).chain([(&history.total, handler, 0..10)]) {
+                assert_eq!(
+                    [figures.started, figures.completed, figures.failed, figures.cancelled],
+                    count(handler, start_of(span.start)..start_of(span.end)),
+                    "{handler:?} in the periods {span:?} since {since}"
+                );
+            }
+        }
+    }
 }

@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use stepwell::internal::{
-    Asker, Chore, News, Place, PromptQuery, RelayRow, RunQuery, ScheduleRow, SealedSecret, Taker, TaskKey,
+    Asker, Chore, News, Periods, Place, PromptQuery, RelayRow, RunQuery, ScheduleRow, SealedSecret, Taker, TaskKey,
     ThrottleLimits, TimeRange, WorkerRow,
 };
 
@@ -78,7 +78,8 @@ impl Pair {
         let (namespace, id, charge) = (SPACE.into(), blob.into(), random.below(3));
         let write = BlobWrite { namespace, id, at: time, header, charge, quota: 5, piece, is_last: flag };
         let limits = ThrottleLimits { rate: None, concurrency: Some(1 + random.below(3) as u32) };
-        match random.below(26) {
+        let expected = flag.then(|| random.time());
+        match random.below(29) {
             0 | 1 => both!(self.put_relay(RelayRow { name: name.into(), every_change: flag })),
             2 => both!(self.redeliver(name)),
             3 => both!(self.delete_relay(name)),
@@ -98,6 +99,8 @@ impl Pair {
             17 => both!(self.abandon_blob(blob, flag.then_some(time))),
             18 => both!(self.expire_blob(blob, time)),
             19 | 20 => both!(self.purge_blob(blob)),
+            21 | 22 => both!(self.put_throttle_if(SPACE, name, limits, time, expected)),
+            23 => both!(self.set_current_version_if(SPACE, name, 1, 1 + u32::from(flag))),
             _ => both!(self.write_blob(write.clone())),
         }
     }
@@ -168,6 +171,8 @@ impl Pair {
         both!(self.last_run_key());
         both!(self.last_retry(SPACE, name));
         both!(self.open_runs(SPACE, name, (1, run), 3 - limit.min(2) as u32, limit));
+        let periods = Periods { since: time, length_ms: 10_000, count: 3 };
+        both!(self.run_history(SPACE, (limit > 1).then_some(name), periods));
         both!(self.first_due() => sorted);
         for level in self.stores[0].first_due().await.unwrap() {
             both!(self.due_runs(&level, (zero, 0), limit));

@@ -261,7 +261,8 @@ impl Writer {
             _ => {
                 let expect = Expect::Present { generation, revision: self.rarely(2, |_| revision) };
                 let write_id = self.rarely(2, |w| w.0.random());
-                let changes = self.changes(row.last_seq, true);
+                let only_in_status = self.rarely(8, Self::status);
+                let changes = Changes { only_in_status, ..self.changes(row.last_seq, true) };
                 // An owner's claim stores its host's number, which differs between the stores.
                 Write::Run(RunWrite { run, expect, write_id: write_id.filter(|_| !changes.claim), changes })
             }

@@ -1,7 +1,7 @@
 //! Who may call a queue, and who may work on it.
 
 use super::*;
-use crate::tokens::OPEN_ROUTES;
+use crate::tokens::{ANY_TOKEN_ROUTE, OPEN_ROUTES};
 
 const WORK_ROUTES: [&str; 7] = [
     "POST /v1/queues/{queue}/claim",
@@ -88,7 +88,7 @@ async fn the_role_work_opens_the_routes_of_workers_and_no_other() {
                 assert!(![401, 403].contains(&status(&worker).await.as_u16()) || route == WORK_ROUTES[6], "{route}");
                 assert_eq!(status(&operator).await == 403, !path.contains("blobs"), "{route}");
                 opened.push(route);
-            } else if !OPEN_ROUTES.contains(&&*route) {
+            } else if !OPEN_ROUTES.contains(&&*route) && route != ANY_TOKEN_ROUTE {
                 assert_eq!(status(&worker).await, 403, "{route}");
             }
         }
