@@ -43,12 +43,31 @@ QUERIES = {
     "retried": "retried=true",
     "not retried": "retried=false",
     "failed and not retried": "status=failed&retried=false",
+    "open": "ended=false",
+    "ended": "ended=true",
+    "open, of a handler and a version": "ended=false&handler=steps&version=1",
+    "open, of a version that has no run": "ended=false&handler=steps&version=9",
+    "a queue": "queue=mail",
+    "a queue that has no task": "queue=nothing",
+    "a throttle": "throttle=api",
+    "a throttle that has no attempt": "throttle=nothing",
 }
-COUNTS = {"every run": "", "what ended last night": "ended_since=16h&ended_until=4h", "failed runs": "status=failed"}
+COUNTS = {
+    "every run": "",
+    "what ended last night": "ended_since=16h&ended_until=4h",
+    "failed runs": "status=failed",
+    "open runs": "ended=false",
+    "the runs at a queue": "queue=mail",
+    "the runs at a throttle": "throttle=api",
+}
+HISTORIES = {"24 hours": "since=24h", "all 30 days": "since=31d"}
 
 
 def fill(now_ms: int) -> str:
-    """Of the runs, 2% have failed, all but the oldest 50 of those are retried, 2% wait, and 10% took a day."""
+    """Of the runs, 2% have failed, all but the oldest 50 of those are retried, 2% wait, and 10% took a day.
+
+    A tenth of those that wait have a task on a queue, and another tenth an attempt at a throttle.
+    """
     gap = 30 * DAY_MS // RUNS
     return f"""
         CREATE TEMPORARY TABLE made AS
@@ -71,6 +90,12 @@ def fill(now_ms: int) -> str:
             FROM made;
         INSERT INTO labels SELECT run, 'customer', CAST(n % 2000 AS text) FROM made WHERE n % 4 = 0;
         INSERT INTO labels SELECT run, 'tier', 'gold' FROM made WHERE n % 10 = 5;
+        INSERT INTO tasks (run, operation, attempt, namespace, queue, name, state, queued_at, heartbeat_ms, timeout_ms,
+                           priority, throttled, idempotency_key)
+            SELECT run, 1, 1, 'default', 'mail', 'send', 0, began, 1, 1, 0, 0, 'key' FROM made WHERE n % 500 = 1;
+        INSERT INTO tickets (run, operation, namespace, throttle, throttle_key, state, taker, priority, queued_at,
+                             granted_at, misses, yields_until)
+            SELECT run, 1, 'default', 'api', '', 0, 0, 0, began, 0, 0, 0 FROM made WHERE n % 500 = 51;
     """
 
 
@@ -89,6 +114,9 @@ async def measure(host: Host, execute: Callable[[str], object]) -> str:
         figures.append(f"{name}: {len(runs)} runs in {statistics.median(times) * 1000:.0f} ms")
     for name, query in COUNTS.items():
         figures.append(f"a count of {name}: {await timed(host.call('GET', f'/v1/run-counts?{query}')) * 1000:.0f} ms")
+    for name, query in HISTORIES.items():
+        seconds = await timed(host.call("GET", f"/v1/run-history?{query}"))
+        figures.append(f"a history of {name}: {seconds * 1000:.0f} ms")
     alone = [await timed(host.complete("steps", 3)) for _ in range(200)]
     counts, beside = asyncio.gather(*(host.call("GET", "/v1/run-counts") for _ in range(8))), []
     while not counts.done():
