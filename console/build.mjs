@@ -16,7 +16,7 @@ const { outputFiles } = await build({
   minify: true,
   format: "esm",
   target: "es2023",
-  footer: { js: ["preact", "eventsource-parser"].map(notice).join("\n") },
+  footer: { js: ["preact", "eventsource-parser", "uplot"].map(notice).join("\n") },
   write: false,
 });
 

@@ -1,5 +1,7 @@
 /** JSON whose numbers keep their text: `9007199254740993` and `1.0` are shown as they were sent. */
 
+import type { BlobHandle } from "./types.ts";
+
 export interface ExactNumber {
   readonly rawJSON: string;
 }
@@ -36,6 +38,15 @@ export function numberOf(value: Json | undefined): number {
 /** A string without its quotes, and anything else as JSON. */
 export function textOf(value: Json | undefined): string {
   return typeof value === "string" ? value : JSON.stringify(value ?? null);
+}
+
+export function isBlob(value: Json): value is Json & BlobHandle {
+  return (
+    isObject(value) &&
+    typeof value.$blob === "string" &&
+    typeof value.bytes === "number" &&
+    typeof value.type === "string"
+  );
 }
 
 /** What someone typed into a field. Nothing is `null`. */

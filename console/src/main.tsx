@@ -1,106 +1,84 @@
-/** The frame around the pages: navigation, the token, and the state of the connection. */
+/** Finds out who is signed in, and shows the page that the URL names, if they may see it. */
 
-import { render, type VNode } from "preact";
-import { get, keepToken, namespace, needsToken, outage, token } from "./api.ts";
+import { type ComponentChildren, render, type VNode } from "preact";
+import { get } from "./api.ts";
+import { Banner } from "./frame/banner.tsx";
+import { keepFocus } from "./frame/focus.ts";
+import { Account, Header, Navigation } from "./frame/header.tsx";
+import { PAGES } from "./frame/pages.ts";
+import { SignIn } from "./frame/sign-in.tsx";
 import { useLive } from "./live.ts";
-import { Handlers } from "./pages/handlers.tsx";
-import { Inbox } from "./pages/inbox.tsx";
-import { RunPage } from "./pages/run.tsx";
-import { Runs } from "./pages/runs.tsx";
-import { fieldsOf } from "./parts/action.tsx";
-import { Problem } from "./parts/basics.tsx";
-import { link, queryOf, route } from "./route.ts";
+import { Heading, Loaded } from "./parts/basics.tsx";
+import { OpenDialog } from "./parts/dialog.tsx";
+import { link, type Route, route } from "./route.ts";
+import { adopt, inNamespace, may, namespace, refusedTokens, token } from "./session.ts";
 import { useSignal } from "./signal.ts";
-import type { List, Question } from "./types.ts";
+import type { Identity } from "./types.ts";
 
-const PAGES = new Map<string, (props: { query: URLSearchParams }) => VNode>([
-  ["run", RunPage],
-  ["inbox", Inbox],
-  ["handlers", Handlers],
-]);
-const QUESTIONS_COUNTED = 20;
-
-function Navigation({ page }: { page: string }): VNode {
-  const inbox = useLive<List<Question>>(`v1/inbox?limit=${QUESTIONS_COUNTED}`, get, 5000).value;
-  const to = (target: string, label: string, extra?: VNode | false): VNode => (
-    <a href={link(target)} aria-current={(page === "run" ? "runs" : page) === target ? "page" : undefined}>
-      {label}
-      {extra}
-    </a>
-  );
-  return (
-    <nav aria-label="Pages">
-      {to("runs", "Runs")}
-      {to(
-        "inbox",
-        "Inbox",
-        !!inbox?.items.length && (
-          <span class="count">
-            {inbox.items.length}
-            {inbox.next && "+"}
-          </span>
-        ),
-      )}
-      {to("handlers", "Handlers")}
-    </nav>
-  );
-}
-
-function SignIn({ wasWrong }: { wasWrong: boolean }): VNode {
-  return (
-    <form class="card sign-in" onSubmit={(event) => keepToken(fieldsOf(event).token?.trim() ?? "")}>
-      <h1>This host needs a token</h1>
-      <p>
-        Whoever runs it can make you one with <code>stepwell token create</code>. This browser keeps it until you sign
-        out.
-      </p>
-      <label>
-        Token
-        <input name="token" type="password" autocomplete="current-password" required />
-      </label>
-      <Problem text={wasWrong ? "That token is wrong, or has been revoked." : ""} />
-      <button type="submit" class="primary">
-        Sign in
-      </button>
-    </form>
-  );
-}
-
-function Console(): VNode {
-  const [{ page, query }, trouble, isLocked, held] = [
-    useSignal(route),
-    useSignal(outage),
-    useSignal(needsToken),
-    useSignal(token),
-  ];
-  const Page = PAGES.get(page) ?? Runs;
-  const changeNamespace = (event: SubmitEvent): void => {
-    const target = link(page === "run" ? "runs" : page);
-    location.href = `${location.pathname}${queryOf({ namespace: fieldsOf(event).namespace })}${target}`;
-  };
+function Closed({ title, children }: { title: string; children: ComponentChildren }): VNode {
   return (
     <>
-      <header class="top">
-        <a class="brand" href={link("runs")}>
-          <img src="icon.svg" alt="" width={24} height={24} />
-          <span>Stepwell</span>
-        </a>
-        {!isLocked && <Navigation key={held} page={page} />}
-        <form onSubmit={changeNamespace}>
-          <input name="namespace" aria-label="Namespace" placeholder="Namespace" defaultValue={namespace} />
-          {held && (
-            <button type="button" onClick={() => keepToken("")}>
-              Sign out
-            </button>
-          )}
-        </form>
-      </header>
-      <div role="alert">
-        {trouble && <p class="outage">{trouble} This page catches up by itself when it is back.</p>}
-      </div>
-      <main>{isLocked ? <SignIn wasWrong={held !== ""} /> : <Page key={held} query={query} />}</main>
+      <Heading title={title} />
+      <p>{children}</p>
     </>
   );
 }
 
+function Page({ page, query, identity: { role, namespace: own } }: Route & { identity: Identity }): VNode {
+  const found = PAGES.find(({ name }) => name === page);
+  const first = PAGES.find(({ needs }) => may(needs));
+  const elsewhere = first && <a href={link(first.name)}>Go to {first.label}.</a>;
+  if (own !== null && own !== namespace) {
+    return (
+      <Closed title="This link is for another namespace">
+        It leads to “{namespace}”, and your token is for “{own}” alone. Sign out to use another token, or{" "}
+        <a href={inNamespace(own, "")}>go to “{own}”</a>.
+      </Closed>
+    );
+  }
+  if (!found) return <Closed title="There is no such page">{elsewhere}</Closed>;
+  if (may(found.needs)) return <found.View query={query} />;
+  const needed = found.needs === "host" ? "the token that the host was started with" : "at least the role “read”";
+  return (
+    <Closed title="Your token cannot see this page">
+      It has the role “{role}”, and this page needs {needed}. {elsewhere}
+    </Closed>
+  );
+}
+
+function SignedIn(): VNode {
+  const place = useSignal(route);
+  // Reading this again and again also notices a revoked token, or a host that hangs, on every page.
+  const live = useLive<Identity>("v1/whoami", get, { everyMs: 3000 });
+  const identity = live.value;
+  if (identity) adopt(identity);
+  return (
+    <>
+      <Header>
+        {identity && (identity.namespace ?? namespace) === namespace && <Navigation page={place.page} />}
+        {identity && <Account identity={identity} />}
+      </Header>
+      <main>
+        <Loaded live={live}>{(identity) => <Page {...place} identity={identity} />}</Loaded>
+      </main>
+      <OpenDialog />
+      <Banner />
+    </>
+  );
+}
+
+function Console(): VNode {
+  const held = useSignal(token);
+  if (!useSignal(refusedTokens).has(held)) return <SignedIn key={held} />;
+  return (
+    <>
+      <Header />
+      <main>
+        <SignIn wasWrong={held !== ""} />
+      </main>
+    </>
+  );
+}
+
+keepFocus();
 render(<Console />, document.body);

@@ -7,20 +7,32 @@ export interface Route {
   query: URLSearchParams;
 }
 
+export type Values = URLSearchParams | Record<string, string | number | null | undefined>;
+
 function read(): Route {
-  const [, page = "", query] = /^#\/([a-z]*)\??(.*)/.exec(location.hash) ?? [];
-  return { page: page || "runs", query: new URLSearchParams(query) };
+  const [, page = "", query] = /^#\/([^?]*)\??(.*)/.exec(location.hash) ?? [];
+  return { page: page || "overview", query: new URLSearchParams(query) };
 }
 
 export const route = new Signal(read());
 addEventListener("hashchange", () => route.set(read()));
 
-/** Leaves out what is empty. */
-export function queryOf(values: Record<string, string | number | null | undefined>): string {
-  const pairs = Object.entries(values).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-  return pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : "";
+/** A later value replaces all earlier ones of its name, and one that is empty removes them. */
+export function merge(...layers: Values[]): URLSearchParams {
+  const merged = new URLSearchParams();
+  for (const layer of layers) {
+    const pairs = layer instanceof URLSearchParams ? [...layer] : Object.entries(layer);
+    for (const [name] of pairs) merged.delete(name);
+    for (const [name, value] of pairs) if (value) merged.append(name, String(value));
+  }
+  return merged;
 }
 
-export function link(page: string, values: Parameters<typeof queryOf>[0] = {}): string {
-  return `#/${page}${queryOf(values)}`;
+export function queryOf(...layers: Values[]): string {
+  const merged = merge(...layers);
+  return merged.size > 0 ? `?${merged}` : "";
+}
+
+export function link(page: string, ...layers: Values[]): string {
+  return `#/${page}${queryOf(...layers)}`;
 }

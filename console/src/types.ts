@@ -30,6 +30,7 @@ export interface Run extends Omit<Parsed<Schema<"Run">>, "progress"> {
 /** The API's document lists only the fields that every kind of entry has. */
 export interface Entry extends Pick<Schema<"Entry">, "seq" | "at" | "kind"> {
   operation?: number;
+  attempt?: number;
   name?: string;
   topic?: string;
   key?: string;
@@ -52,14 +53,35 @@ export interface Entry extends Pick<Schema<"Entry">, "seq" | "at" | "kind"> {
   error?: Failure;
   stream?: string;
   message?: string;
+  verb?: string;
+  reason?: string;
+  by?: string;
+  sender?: string;
+  source?: string;
+  to?: number;
+  detached?: boolean;
+  status?: Status;
+  queue?: string;
+  worker?: string;
+  claimed_at?: string;
+  throttle?: string;
+  metric?: string;
+  stage?: string;
 }
 export interface Chunk extends Parsed<Schema<"Chunk">> {
   kind: "chunk";
 }
-export type Event = Parsed<Schema<"Event">>;
 export type Question = Parsed<Schema<"Question">>;
 /** Only the list of one handler's versions says how each version is used. */
 export type Version = Schema<"Version"> & Partial<Schema<"VersionUse">>;
 export type Upgraded = Parsed<Schema<"Upgraded">>;
 export type Schedule = Parsed<Schema<"Schedule">>;
 export type Relay = Schema<"RelayHealth">;
+export type Queue = Schema<"Queue">;
+export type Throttle = Schema<"Throttle">;
+export type Identity = Schema<"Identity">;
+export type RunCounts = Schema<"RunCounts">;
+export type RunHistory = Schema<"RunHistory">;
+export type RunFigures = Schema<"RunFigures">;
+export type Recorded = Schema<"Recorded">;
+export type BlobHandle = Schema<"Blob">;

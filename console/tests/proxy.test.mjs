@@ -26,15 +26,19 @@ async function freePort() {
 }
 
 class Nginx {
-  static async before(host, port) {
+  static async before(host, port, isUnderPrefix = false) {
     const nginx = Object.assign(new Nginx(), { port, folder: host.folder });
     const names = `subjectAltName=DNS:${NAME},IP:127.0.0.1`;
     const request = `req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out chain.pem -subj /CN=${NAME} -addext ${names}`;
     const words = [...request.split(" "), "-addext", "basicConstraints=CA:FALSE"];
     execFileSync("openssl", words, { cwd: host.folder, stdio: "pipe" });
-    const server = fs
-      .readFileSync("docs/reverse-proxy.md", "utf8")
-      .match(/```text\n(.*?)```/s)[1]
+    const manual = fs.readFileSync("docs/reverse-proxy.md", "utf8");
+    const [atRoot, map] = Array.from(manual.matchAll(/```text\n(.*?)```/gs), (block) => block[1]);
+    const [, location, target] = manual.match(/`location` to `(.*?)`, and its `proxy_pass` to `(.*?)`/);
+    const moved = atRoot
+      .replace("location /", `location ${location}`)
+      .replace(/proxy_pass .*;/, `proxy_pass ${target};`);
+    const server = (isUnderPrefix ? map + moved : atRoot)
       .replace("listen 443", `listen 127.0.0.1:${port}`)
       .replace("http://127.0.0.1:7230", host.url)
       .replaceAll("/etc/stepwell", host.folder);
@@ -131,6 +135,48 @@ test("the console answers a question, and shows what follows without a reload", 
   assert.equal(await (await answer).request().headerValue("origin"), publicUrl);
   assert.equal((await answer).status(), 201);
   await page.getByRole("region", { name: "Logs", exact: true }).getByText("The lamp is on its way").waitFor();
+});
+
+test("under a path prefix the console, its streams, its links and the command line all work", LIMIT, async (t) => {
+  const port = await freePort();
+  const base = `https://127.0.0.1:${port}/stepwell`;
+  const inner = await new Host().serve("--token", TOKEN, "--public-url", base);
+  inner.token = TOKEN;
+  const proxy = await Nginx.before(inner, port, true);
+  const context = await browser.newContext({ ignoreHTTPSErrors: true });
+  t.after(() =>
+    context
+      .close()
+      .then(() => proxy.close())
+      .then(() => inner.close()),
+  );
+  const strays = [];
+  context.on("request", (request) => request.url().startsWith(base) || strays.push(request.url()));
+  const page = await context.newPage();
+  await page.goto(base);
+  await page.getByLabel("Token").fill(TOKEN);
+  await page.keyboard.press("Enter");
+  await page.getByText(`--url ${base} --token`).waitFor();
+
+  const env = { STEPWELL_URL: base, STEPWELL_TOKEN: TOKEN, SSL_CERT_FILE: `${inner.folder}/chain.pem` };
+  const words = ["deploy", "target/handlers/probe-rust.wasm", "--name", "probe"];
+  execFileSync(resolve("target/release/stepwell"), words, { env, stdio: "pipe" });
+  await inner.start("a/b c", [
+    { op: "wait", type: "ok", prompt: "Ship the lamp?" },
+    { op: "print", text: "The lamp is on its way" },
+    { op: "wait", type: "never" },
+  ]);
+  await page.getByRole("link", { name: "Runs", exact: true }).click();
+  await page.getByRole("link", { name: "a/b c" }).click();
+  await page.getByRole("button", { name: "Yes", exact: true }).click();
+  await page.getByRole("region", { name: "Logs", exact: true }).getByText("The lamp is on its way").waitFor();
+  assert.equal(page.url(), `${base}/?namespace=default#/run?id=a%2Fb+c`);
+  const link = await inner.call("POST", "runs/a%2Fb%20c/links", {});
+  assert.equal((await proxy.open("GET", new URL(link.url).pathname)).destroy().statusCode, 200);
+
+  await inner.kill();
+  await page.getByText("A proxy reports the status 502. What you see is from").waitFor();
+  assert.deepEqual(strays, []);
 });
 
 test("a host without a token stays closed behind the proxy, and says why", LIMIT, async () => {

@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 
 const BINARY = resolve("target/release/stepwell");
-const env = { PATH: process.env.PATH, STEPWELL_LOG: "error" };
+const env = { PATH: process.env.PATH, STEPWELL_LOG: "error", RELAY_SECRET: "c2VzYW1l".repeat(4) };
 
 export class Host {
   folder = fs.mkdtempSync(`${tmpdir()}/console-`);
@@ -39,6 +39,13 @@ export class Host {
     this.command("deploy", resolve(`target/handlers/${file}.wasm`), "--name", handler, ...flags);
   }
 
+  /** Adds a webhook relay to that HTTP server, from the next start on. */
+  addRelay(name, server) {
+    const url = `http://127.0.0.1:${server.address().port}`;
+    const relay = `[[relay]]\nname = '${name}'\nkind = 'webhook'\nurl = '${url}'\nsecret_env = 'RELAY_SECRET'\n`;
+    fs.appendFileSync(`${this.folder}/stepwell.toml`, relay);
+  }
+
   /** A string is sent as it is. */
   async call(method, path, body) {
     const text = typeof body === "object" ? JSON.stringify(body) : body;
@@ -48,7 +55,7 @@ export class Host {
       headers: { authorization: `Bearer ${this.token}` },
     });
     assert.ok(reply.ok, reply.ok ? "" : await reply.text());
-    return reply.json();
+    return reply.status === 204 ? null : reply.json();
   }
 
   start(id, input, more = {}) {
@@ -57,6 +64,14 @@ export class Host {
 
   send(id, type, payload) {
     return this.call("POST", `runs/${encodeURIComponent(id)}/events`, { type, payload });
+  }
+
+  /** Claims a task as that worker, and completes it unless there is no result. It returns the task's token. */
+  async work(queue, worker, result) {
+    const [{ token }] = (await this.call("POST", `queues/${encodeURIComponent(queue)}/claim?wait=30s`, { worker }))
+      .items;
+    if (result !== undefined) await this.call("POST", `tasks/${token}/complete`, { result });
+    return token;
   }
 
   settled(id) {

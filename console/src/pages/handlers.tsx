@@ -1,28 +1,30 @@
-import type { ComponentChildren, VNode } from "preact";
+import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { get, getAll, post, Refusal, url } from "../api.ts";
+import { getAll, post, url } from "../api.ts";
+import { sinceOpened, useCurrentVersion, useHandlers } from "../handlers/current.ts";
+import { UpgradeDialog, UpgradeReport, upgrade } from "../handlers/upgrade.tsx";
 import { useLive } from "../live.ts";
-import { Action, useCall } from "../parts/action.tsx";
-import { Badge, Card, Heading, Loaded, Problem, RunLink, Table, Time } from "../parts/basics.tsx";
-import { link } from "../route.ts";
-import type { List, Relay, Schedule, Upgraded, Version } from "../types.ts";
-import { count, exactSpan } from "../words.ts";
+import { Badge, Card, Heading, Loaded, Problem, RunsLink, Time } from "../parts/basics.tsx";
+import { Button, useCall } from "../parts/button.tsx";
+import { Dialog, openDialog } from "../parts/dialog.tsx";
+import { type Column, Table } from "../parts/table.tsx";
+import { may } from "../session.ts";
+import { useSteady } from "../steady.ts";
+import type { Version } from "../types.ts";
 
-const EVERY_MS = 5000;
-/** Older versions are shown too, if they have open runs. */
+/** Older versions are shown too, if they are current or have open runs. */
 const NEWEST_SHOWN = 5;
-const RUNS_SHOWN = 10;
-const RELAY_STATES = { healthy: "completed", failing: "paused", open: "failed", absent: "cancelled" };
 
 export function Handlers(): VNode {
-  const handlers = useLive<Version[]>("v1/handlers", getAll, EVERY_MS);
+  const handlers = useHandlers();
+  const [held] = useSteady(handlers.value ?? [], ({ handler }) => handler);
   return (
     <>
       <Heading title="Handlers" />
       <Loaded live={handlers}>
-        {(items) =>
-          items.length > 0 ? (
-            items.map(({ handler }) => <Handler key={handler} name={handler} />)
+        {() =>
+          held.length > 0 ? (
+            held.map(({ key }) => <Handler key={key} name={key} />)
           ) : (
             <p class="empty">
               No handlers yet. Add one with <code>stepwell deploy</code>.
@@ -30,239 +32,98 @@ export function Handlers(): VNode {
           )
         }
       </Loaded>
-      <Schedules />
-      <Relays />
     </>
   );
 }
 
-interface Report extends Upgraded {
-  isDry: boolean;
-}
-
 function Handler({ name }: { name: string }): VNode {
-  const versions = useLive<Version[]>(url`v1/handlers/${name}/versions`, getAll, EVERY_MS);
-  const [[report, setReport], [showsAll, setShowsAll], call] = [
-    useState<Report | null>(null),
-    useState(false),
-    useCall(),
-  ];
-  const to = versions.value?.find(({ current }) => current)?.version;
+  const versions = useLive<Version[]>(url`v1/handlers/${name}/versions`, getAll, { everyMs: 3000, isCostly: true });
+  const call = useCall();
+  const to = versions.value?.find(({ current }) => current)?.version ?? 0;
   const behind = versions.value?.reduce((sum, { current, open_runs = 0 }) => sum + (current ? 0 : open_runs), 0) ?? 0;
-  const upgrade = async (isDry: boolean): Promise<void> => {
-    let all: Report = { isDry, moved: [], kept: [], next: null };
-    do {
-      const { moved, kept, next } = await post<Upgraded>(url`v1/handlers/${name}/upgrade`, {
-        to,
-        dry_run: isDry,
-        cursor: all.next,
-      });
-      all = { isDry, moved: all.moved.concat(moved), kept: all.kept.concat(kept), next };
-      setReport(all);
-    } while (all.next);
-  };
-  const row = ({
-    version,
-    current,
-    open_runs = 0,
-    created_at,
-    deployment,
-  }: Version): [number, ...(VNode | false)[]] => [
-    version,
-    <>
-      v{version} {current && <Badge tone="completed">current</Badge>}
-    </>,
-    <span key="edition">{deployment.edition}</span>,
-    <a key="runs" href={link("runs", { handler: name, version })}>
-      {open_runs.toLocaleString("en")}
-    </a>,
-    <Time key="time" at={created_at} />,
-    <code key="digest">{deployment.component.slice(0, 12)}</code>,
-    !current && (
-      <Action
-        label={version < (to ?? 0) ? "Roll back" : "Make current"}
-        title={`Give new runs of ${name} version ${version}?`}
-        verb={`Use version ${version}`}
-        tone="small"
-        act={() => post(url`v1/handlers/${name}/rollback`, { to: version })}
-      >
-        <p>Open runs stay on the version that they have, until you upgrade them.</p>
-      </Action>
-    ),
-  ];
-  const buttons = behind > 0 && (
+  const isOff = behind === 0 || call.isBusy;
+  const buttons = may("deploy") && (
     <div class="buttons">
-      <button type="button" disabled={call.isBusy} onClick={() => call.run(() => upgrade(true))}>
+      <Button isOff={isOff} onPress={() => call.run(() => upgrade(name, to, true))}>
         Dry run
-      </button>
-      <Action
-        label={`Upgrade ${count(behind, "run")}`}
-        title={`Move open runs of ${name} to version ${to}?`}
-        verb="Upgrade"
+      </Button>
+      <Button
         tone="primary"
-        act={() => upgrade(false)}
+        isOff={isOff}
+        onPress={() => openDialog(<UpgradeDialog handler={name} to={to} runs={behind} />)}
       >
-        <p>Each is replayed on that version first. One that does not fit stays where it is.</p>
-      </Action>
+        Upgrade open runs
+      </Button>
     </div>
   );
   return (
     <Card title={name} aside={buttons}>
-      <Loaded live={versions}>
-        {(items) => {
-          const shown = items.filter(
-            ({ current, open_runs }, index) => showsAll || index < NEWEST_SHOWN || current || open_runs,
-          );
-          return (
-            <>
-              <Table heads={["Version", "Edition", "Open runs", "Deployed", "Component", ""]} rows={shown.map(row)} />
-              {shown.length < items.length && (
-                <button type="button" class="small" onClick={() => setShowsAll(true)}>
-                  Show all {items.length} versions
-                </button>
-              )}
-            </>
-          );
-        }}
-      </Loaded>
-      <Problem text={call.problem} />
-      <div role="status">{report && <Differences report={report} />}</div>
+      <Loaded live={versions}>{(items) => <Versions versions={items} current={to} />}</Loaded>
+      <Problem text={call.problem?.message} />
+      <div role="status">
+        <UpgradeReport handler={name} current={to} />
+      </div>
     </Card>
   );
 }
 
-function Differences({ report: { isDry, moved, kept, next } }: { report: Report }): VNode {
-  const verbs = isDry ? ["would move", "would stay"] : ["moved", "stayed"];
-  return (
-    <div class="report">
-      <p>
-        <strong>
-          {isDry && "Dry run: "}
-          {count(moved.length, "run")} {verbs[0]}, and {kept.length} {verbs[1]}
-          {next ? " so far…" : "."}
-        </strong>
-      </p>
-      {Array.from(
-        Map.groupBy(kept, ({ reason }) => reason),
-        ([reason, runs]) => (
-          <div key={reason}>
-            <p>
-              {count(runs.length, "run")}: {reason}
-            </p>
-            <p class="ids">
-              {runs.slice(0, RUNS_SHOWN).map(({ run }) => (
-                <RunLink key={run} id={run} />
-              ))}
-              {runs.length > RUNS_SHOWN && "…"}
-            </p>
-          </div>
-        ),
-      )}
-    </div>
-  );
-}
-
-function Schedules(): VNode {
-  const [schedules, call] = [useLive<Schedule[]>("v1/schedules", getAll, EVERY_MS), useCall()];
-  const row = ({
-    name,
-    settings,
-    paused,
-    next_ticks: [next],
-    last_run,
-    warning,
-  }: Schedule): [string, ...ComponentChildren[]] => [
-    name,
-    name,
-    settings.handler,
-    <>
-      {settings.cron && <code>{settings.cron}</code>} {settings.cron && settings.time_zone}
-      {settings.every_ms && `Every ${exactSpan(settings.every_ms)}`}
-      {warning && <Problem text={`Warning: ${warning}`} />}
-    </>,
-    paused ? <Badge tone="paused" /> : next && <Time at={next} />,
-    last_run && <RunLink id={last_run} />,
-    <button
-      key="verb"
-      type="button"
-      class="small"
-      onClick={() => call.run(() => post(url`v1/schedules/${name}/${paused ? "resume" : "pause"}`))}
-    >
-      {paused ? "Resume" : "Pause"}
-    </button>,
-  ];
-  return (
-    <Card title="Schedules">
-      <Loaded live={schedules}>
-        {(items) =>
-          items.length > 0 ? (
-            <Table heads={["Schedule", "Handler", "When", "Next", "Last run", ""]} rows={items.map(row)} />
-          ) : (
-            <p class="quiet">
-              None. Add one with <code>stepwell schedule add</code>.
-            </p>
-          )
-        }
-      </Loaded>
-      <Problem text={call.problem} />
-    </Card>
-  );
-}
-
-function Relays(): VNode {
-  const relays = useLive<List<Relay>>("v1/relays", get, EVERY_MS);
-  const row = ({
-    name,
-    state,
-    backlog,
-    set_aside,
-    latest_set_aside,
-    error,
-  }: Relay): [string, ...ComponentChildren[]] => [
-    name,
-    name,
-    <Badge key="state" tone={RELAY_STATES[state]}>
-      {state === "open" ? "breaker open" : state}
-    </Badge>,
-    count(backlog, "run"),
-    set_aside > 0 ? <Badge tone="failed">{set_aside.toLocaleString("en")}</Badge> : 0,
-    error,
-    set_aside > 0 && (
-      <Action
-        label="Redeliver"
-        title={`Deliver again what ${name} has set aside?`}
-        verb="Deliver again"
+/** Oldest first, so that a deploy adds its row at the end. */
+function Versions({ versions, current }: { versions: Version[]; current: number }): VNode {
+  const [showsAll, setShowsAll] = useState(false);
+  const [picked] = useState(() => new Set<number>());
+  for (const [index, { version, open_runs }] of versions.entries())
+    if (showsAll || index < NEWEST_SHOWN || version === current || open_runs) picked.add(version);
+  const switchTo = ({ handler, version }: Version): VNode | false =>
+    may("deploy") && (
+      <Button
         tone="small"
-        act={() => post(url`v1/relays/${name}/redeliver`)}
+        isOff={version === current}
+        onPress={() => openDialog(<SwitchDialog handler={handler} from={current} to={version} />)}
       >
-        <ul>
-          {latest_set_aside.slice(0, RUNS_SHOWN).map((entry) => (
-            <li key={`${entry.namespace}/${entry.run}/${entry.seq}`}>
-              Entry {entry.seq} of <code>{entry.run}</code>: {entry.error}
-            </li>
-          ))}
-          {set_aside > RUNS_SHOWN && <li>And {(set_aside - RUNS_SHOWN).toLocaleString("en")} more</li>}
-        </ul>
-      </Action>
-    ),
+        Make current
+      </Button>
+    );
+  const openRuns = ({ handler, version, open_runs }: Version): VNode => (
+    <RunsLink amount={open_runs} to={{ handler, version, ended: "false" }} />
+  );
+  const columns: Column<Version>[] = [
+    [
+      "Version",
+      1,
+      ({ version }) => (
+        <>
+          v{version} {version === current && <Badge tone="completed">current</Badge>}
+        </>
+      ),
+    ],
+    ["Edition", 1, ({ deployment }) => deployment.edition],
+    ["Open runs", 1, openRuns],
+    ["Deployed", 1, ({ created_at }) => <Time at={created_at} />],
+    ["Component", 1, ({ deployment }) => <code>{deployment.component.slice(0, 12)}</code>],
+    ["", 1, switchTo],
   ];
+  const shown = versions.filter(({ version }) => picked.has(version)).reverse();
   return (
-    <Card title="Relays">
-      {relays.problem instanceof Refusal && relays.problem.status === 403 ? (
-        <p class="quiet">Relays span all namespaces, so only the host’s own token shows them.</p>
-      ) : (
-        <Loaded live={relays}>
-          {({ items }) =>
-            items.length > 0 ? (
-              <Table heads={["Relay", "State", "Behind with", "Set aside", "Last error", ""]} rows={items.map(row)} />
-            ) : (
-              <p class="quiet">
-                None. They are set in <code>stepwell.toml</code>.
-              </p>
-            )
-          }
-        </Loaded>
+    <>
+      <Table key={showsAll} items={shown} keyOf={({ version }) => String(version)} columns={columns} />
+      {shown.length < versions.length && (
+        <Button tone="small" onPress={() => setShowsAll(true)}>
+          Show all {versions.length} versions
+        </Button>
       )}
-    </Card>
+    </>
+  );
+}
+
+function SwitchDialog({ handler, from, to }: { handler: string; from: number; to: number }): VNode {
+  return (
+    <Dialog
+      title={`Give new runs of ${handler} version ${to}, in place of ${from}?`}
+      verb={to < from ? `Roll back to version ${to}` : `Use version ${to}`}
+      outdated={sinceOpened(from, useCurrentVersion(handler))}
+      act={() => post(url`v1/handlers/${handler}/rollback`, { to, expect: { version: from } })}
+    >
+      <p>Open runs stay on the version that they have, until you upgrade them.</p>
+    </Dialog>
   );
 }

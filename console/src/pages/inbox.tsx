@@ -1,42 +1,34 @@
 import type { VNode } from "preact";
-import { get } from "../api.ts";
-import { useLive } from "../live.ts";
-import { Heading, Loaded, Pager, RunLink, Time } from "../parts/basics.tsx";
-import { Answer, useOutcome } from "../parts/question.tsx";
-import { queryOf } from "../route.ts";
-import type { List, Question } from "../types.ts";
+import { Heading, Loaded, Problem } from "../parts/basics.tsx";
+import { Chips, Pager, unknownFilter, withoutCursor } from "../parts/filters.tsx";
+import { Questions, useQuestions } from "../parts/questions.tsx";
+
+const PAGE_QUESTIONS = 50;
 
 export function Inbox({ query }: { query: URLSearchParams }): VNode {
-  const filters = Object.fromEntries(["handler", "type", "run", "cursor"].map((name) => [name, query.get(name)]));
-  const [questions, [outcome, onOutcome]] = [useLive<List<Question>>(`v1/inbox${queryOf(filters)}`, get), useOutcome()];
+  const problem = unknownFilter(query, ["handler", "type", "run"]);
   return (
     <div class="inbox">
       <Heading title="Inbox" />
-      <Loaded live={questions}>
-        {({ items, next }) => (
-          <>
-            {items.map((question) => (
-              <article class="card" key={`${question.wait} ${question.run}`}>
-                <p class="quiet">
-                  {question.handler} · <RunLink id={question.run} />
-                  {question.deadline && (
-                    <>
-                      {" "}
-                      · closes <Time at={question.deadline} />
-                    </>
-                  )}
-                </p>
-                <Answer question={question} onOutcome={onOutcome} />
-              </article>
-            ))}
-            {items.length === 0 && (
-              <p class="empty">{next ? "All on this page are answered." : "Nothing is waiting for an answer."}</p>
-            )}
-            <Pager page="inbox" query={query} next={next} />
-          </>
-        )}
-      </Loaded>
-      {outcome}
+      {withoutCursor(query).size > 0 && <Chips page="inbox" query={query} />}
+      {problem ? <Problem text={problem} /> : <Page key={String(query)} query={query} />}
     </div>
+  );
+}
+
+function Page({ query }: { query: URLSearchParams }): VNode {
+  const nothing = query.size > 0 ? "No open question matches." : "Nothing is waiting for an answer.";
+  return (
+    <Loaded live={useQuestions(query, { limit: PAGE_QUESTIONS })}>
+      {({ items, next }) => (
+        <>
+          <Questions items={items}>
+            <p class="empty">{next ? "All on this page are answered." : nothing}</p>
+          </Questions>
+          {next && <p class="quiet">More questions follow on the next page.</p>}
+          <Pager page="inbox" query={query} next={next} />
+        </>
+      )}
+    </Loaded>
   );
 }

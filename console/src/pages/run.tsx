@@ -1,58 +1,112 @@
 import type { VNode } from "preact";
+import { useRef, useState } from "preact/hooks";
 import { get, url } from "../api.ts";
-import { type Json, numberOf } from "../json.ts";
 import { useLive } from "../live.ts";
-import { useCall } from "../parts/action.tsx";
-import { Badge, Card, Heading, Labels, Loaded, Problem, RunLink, Time } from "../parts/basics.tsx";
-import { JsonView } from "../parts/json.tsx";
-import { Answer, useOutcome } from "../parts/question.tsx";
+import { Badge, Card, Heading, Loaded, Problem } from "../parts/basics.tsx";
+import { useCall } from "../parts/button.tsx";
+import { FailureView, JsonView } from "../parts/json.tsx";
+import { Questions, useQuestions } from "../parts/questions.tsx";
+import { Refusal } from "../refusals.ts";
 import { link } from "../route.ts";
+import { About, Amounts, Children, PublishedState } from "../run/about.tsx";
 import { Actions } from "../run/actions.tsx";
-import { FailureView, Journal, Logs, Mailbox, Streamed } from "../run/entries.tsx";
 import { useStory } from "../run/follow.ts";
+import { Journal } from "../run/journal.tsx";
+import { Mailbox } from "../run/mailbox.tsx";
+import type { Operation } from "../run/operations.ts";
+import { Blobs, Logs, StreamedText } from "../run/output.tsx";
+import { StateCard } from "../run/state.tsx";
 import { Waterfall } from "../run/waterfall.tsx";
-import type { Run } from "../types.ts";
-import { advice, state } from "../words.ts";
+import { standing } from "../run/words.ts";
+import type { List, Run } from "../types.ts";
 
 const QUESTIONS_SHOWN = 3;
+const CHILDREN_READ = 50;
+const BLOCKED_CHILDREN_SHOWN = 3;
+
+async function readRun(path: string, signal: AbortSignal, last?: Run): Promise<Run> {
+  const run = await get<Run>(path, signal);
+  if (!last || last.created_at === run.created_at) return run;
+  throw new Refusal("run-not-found", "This run has been deleted, and another has its id now. Reload to see that one.");
+}
 
 export function RunPage({ query }: { query: URLSearchParams }): VNode {
-  const run = useLive<Run>(url`v1/runs/${query.get("id") ?? ""}`, get, 700);
-  return <Loaded live={run}>{(run) => <Shown key={`${run.created_at} ${run.id}`} run={run} />}</Loaded>;
+  const id = query.get("id") ?? "";
+  const run = useLive(id ? url`v1/runs/${id}` : null, readRun, { everyMs: 700 });
+  if (id && !(run.problem instanceof Refusal))
+    return <Loaded live={run}>{(run) => <Shown key={id} run={run} />}</Loaded>;
+  return (
+    <>
+      <Heading title={id || "Run"} />
+      <Problem text={run.problem?.message ?? "This link names no run."} />
+    </>
+  );
+}
+
+function Asking({ run }: { run: Run }): VNode | null {
+  const questions = useQuestions({ run: run.id, limit: QUESTIONS_SHOWN }).value;
+  return questions ? (
+    <>
+      <Questions items={questions.items} />
+      {questions.next && (
+        <p>
+          It may have further questions. <a href={link("inbox", { run: run.id })}>See all in the inbox.</a>
+        </p>
+      )}
+    </>
+  ) : null;
 }
 
 function Shown({ run }: { run: Run }): VNode {
-  const [story, call, [outcome, onOutcome]] = [useStory(run), useCall(), useOutcome()];
-  const asking = run.waiting_on.filter(({ prompt }) => prompt !== null).slice(0, QUESTIONS_SHOWN);
+  const story = useStory(run);
+  const call = useCall();
+  const timeline = useRef<HTMLDivElement>(null);
+  const isCaughtUp = (story.entries.at(-1)?.seq ?? 0) >= run.last_seq;
+  const cause = isCaughtUp ? story.operations.causeOf(run) : undefined;
+  // The page opens at the cause, until the user chooses otherwise.
+  const [choice, setChoice] = useState<{ operation?: Operation }>();
+  const hasChildren = story.operations.children.length > 0;
+  const ofChildren = (query: string): string | null =>
+    hasChildren ? `${url`v1/runs?parent=${run.id}`}&${query}` : null;
+  const children = useLive<List<Run>>(ofChildren(`limit=${CHILDREN_READ}`), get).value;
+  const blocked = useLive<List<Run>>(ofChildren(`status=blocked&limit=${BLOCKED_CHILDREN_SHOWN}`), get).value;
+  const show = (operation: Operation): void => {
+    setChoice({ operation });
+    timeline.current?.scrollIntoView();
+  };
   return (
     <>
-      <Heading title={run.id} badge={<Badge tone={run.status} />}>
-        <Actions run={run} call={call} />
+      <Heading title={run.id} badge={<Badge tone={run.status}>{standing(run)}</Badge>}>
+        <Actions run={run} story={story} call={call} />
       </Heading>
-      <Problem text={call.problem} />
-      <section class={`card state ${run.status}`} aria-label="State">
-        <p class="lead">{state(run)}</p>
-        {advice(run) && <p>{advice(run)}</p>}
-        {asking.map(({ operation, type, prompt }) => (
-          <Answer
-            key={operation}
-            question={{ run: run.id, wait: operation, type: type ?? "", prompt }}
-            onOutcome={onOutcome}
-          />
-        ))}
-        {outcome}
-      </section>
-      <div class="columns">
+      <Asking run={run} />
+      <StateCard
+        run={run}
+        story={story}
+        blockedChildren={blocked?.items ?? []}
+        cause={cause}
+        call={call}
+        onShow={show}
+      />
+      <div class="columns" ref={timeline}>
         <div>
-          <Waterfall run={run} story={story} />
-          <Streamed story={story} />
+          <Waterfall
+            run={run}
+            story={story}
+            offspring={children?.items ?? []}
+            cause={cause}
+            chosen={choice ? choice.operation : cause}
+            onChoose={(operation) => setChoice({ operation })}
+          />
+          <StreamedText story={story} />
           <Logs story={story} />
-          <Mailbox run={run} />
+          <Mailbox run={run} story={story} />
           <Journal run={run} story={story} />
         </div>
         <div>
-          <About run={run} hasChildren={story.operations.some(({ child }) => child)} />
+          <About run={run} story={story} />
           <Amounts run={run} />
+          {children && <Children run={run} list={children} />}
           {run.error && (
             <Card title="Error">
               <FailureView failure={run.error} />
@@ -63,83 +117,13 @@ function Shown({ run }: { run: Run }): VNode {
               <JsonView value={run.output} />
             </Card>
           )}
+          <PublishedState run={run} />
+          <Blobs story={story} />
           <Card title="Input">
             <JsonView value={run.input} />
           </Card>
         </div>
       </div>
     </>
-  );
-}
-
-function About({ run, hasChildren }: { run: Run; hasChildren: boolean }): VNode {
-  const facts = {
-    Handler: (
-      <>
-        <a href={link("runs", { handler: run.handler })}>{run.handler}</a>, version {run.version}
-      </>
-    ),
-    Started: <Time at={run.created_at} />,
-    Ended: run.ended_at && <Time at={run.ended_at} />,
-    Says: run.message,
-    Parent: run.parent && <RunLink id={run.parent} />,
-    Children: hasChildren && <a href={link("runs", { parent: run.id })}>List them</a>,
-    "Retry of": run.retry_of && <RunLink id={run.retry_of} />,
-    "Retried as": run.retried_as && <RunLink id={run.retried_as} />,
-    Key: run.concurrency_key,
-    Priority: run.priority ? String(run.priority) : null,
-    Labels: Object.keys(run.labels).length > 0 && <Labels labels={run.labels} />,
-  };
-  return (
-    <Card title="About">
-      <dl>
-        {Object.entries(facts).map(
-          ([name, fact]) =>
-            fact && (
-              <div key={name}>
-                <dt>{name}</dt>
-                <dd>{fact}</dd>
-              </div>
-            ),
-        )}
-      </dl>
-    </Card>
-  );
-}
-
-function Amounts({ run: { progress, usage, budget } }: { run: Run }): VNode {
-  const metrics = Object.keys({ ...usage, ...budget }).sort();
-  const own = (amounts: Run["usage"], metric: string): number | null =>
-    Object.hasOwn(amounts, metric) ? numberOf(amounts[metric]) : null;
-  const known = (amount: Json): number | null => (amount === null ? null : numberOf(amount));
-  return (
-    <>
-      {progress && (
-        <Card title="Progress">
-          <Gauge name={progress.stage} value={known(progress.current)} most={known(progress.total)} />
-        </Card>
-      )}
-      {metrics.length > 0 && (
-        <Card title="Usage">
-          {metrics.map((metric) => (
-            <Gauge key={metric} name={metric} value={own(usage, metric) ?? 0} most={own(budget, metric)} />
-          ))}
-        </Card>
-      )}
-    </>
-  );
-}
-
-function Gauge({ name, value, most }: { name: string; value: number | null; most: number | null }): VNode {
-  const show = (amount: number): string => amount.toLocaleString("en", { maximumSignificantDigits: 10 });
-  return (
-    <div class={(value ?? 0) > (most ?? Number.POSITIVE_INFINITY) ? "gauge over" : "gauge"}>
-      <span>{name}</span>
-      <span>
-        {value !== null && show(value)}
-        {most !== null && <span class="quiet"> of {show(most)}</span>}
-      </span>
-      {most !== null && <progress aria-label={name} max={most || 1} value={value ?? 0} />}
-    </div>
   );
 }

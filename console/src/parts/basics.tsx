@@ -3,39 +3,36 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import type { Live } from "../live.ts";
-import { link } from "../route.ts";
-import { relative } from "../words.ts";
+import { link, type Values } from "../route.ts";
+import { may } from "../session.ts";
+import { dateAndTime, figure, relative } from "../words.ts";
 
-export function Heading({
-  title,
-  badge,
-  children,
-}: {
+interface HeadingProps {
   title: string;
   badge?: VNode;
   children?: ComponentChildren;
-}): VNode {
+}
+
+export function Heading({ title, badge, children }: HeadingProps): VNode {
   useEffect(() => {
     document.title = `${title} · Stepwell`;
   }, [title]);
   return (
     <div class="heading">
       <h1>{title}</h1>
-      {badge}
+      {badge && <span class="beside">{badge}</span>}
       <div class="buttons">{children}</div>
     </div>
   );
 }
 
-export function Card({
-  title,
-  aside,
-  children,
-}: {
+interface CardProps {
   title: string;
   aside?: ComponentChildren;
   children: ComponentChildren;
-}): VNode {
+}
+
+export function Card({ title, aside, children }: CardProps): VNode {
   return (
     <section class="card" aria-label={title}>
       <header>
@@ -47,15 +44,25 @@ export function Card({
   );
 }
 
+/** A tone is a run's status, whose colour the badge takes. */
 export function Badge({ tone, children }: { tone: string; children?: ComponentChildren }): VNode {
   return <span class={`badge ${tone}`}>{children ?? tone}</span>;
 }
 
 export function Time({ at }: { at: string }): VNode {
   return (
-    <time dateTime={at} title={new Date(at).toLocaleString()}>
+    <time dateTime={at} title={dateAndTime(at)}>
       {relative(at)}
     </time>
+  );
+}
+
+/** For text that changes while it is shown. It is cut to one line, so that nothing below it moves. */
+export function Line({ title, children }: { title?: string; children: ComponentChildren }): VNode {
+  return (
+    <span class="line" title={title ?? (typeof children === "string" ? children : undefined)}>
+      {children}
+    </span>
   );
 }
 
@@ -67,7 +74,21 @@ export function RunLink({ id }: { id: string }): VNode {
   );
 }
 
-export function Problem({ text }: { text?: string }): VNode | null {
+/** A figure that leads to the runs behind it. */
+export function RunsLink({
+  to,
+  amount,
+  children,
+}: {
+  to: Values;
+  amount?: number;
+  children?: ComponentChildren;
+}): VNode {
+  const text = children ?? figure(amount ?? 0);
+  return amount === 0 || !may("read") ? <span>{text}</span> : <a href={link("runs", to)}>{text}</a>;
+}
+
+export function Problem({ text }: { text?: string | false | null }): VNode | null {
   return text ? (
     <p class="problem" role="alert">
       {text}
@@ -75,73 +96,39 @@ export function Problem({ text }: { text?: string }): VNode | null {
   ) : null;
 }
 
+export function Warning({ text }: { text?: string | false | null }): VNode | null {
+  return text ? (
+    <p class="warning" role="status">
+      {text}
+    </p>
+  ) : null;
+}
+
+/** Once there is a value it stays, and the banner says if it is out of date. */
 export function Loaded<T>({
   live,
   children,
 }: {
   live: Live<T>;
-  children: (value: T) => ComponentChildren;
+  children(value: T): ComponentChildren;
 }): ComponentChildren {
-  if (live.problem) return <Problem text={live.problem.message} />;
-  return live.value === undefined ? <p class="quiet">Loading…</p> : children(live.value);
+  if (live.value !== undefined) return children(live.value);
+  return live.problem ? <Problem text={live.problem.message} /> : <p class="quiet">Loading…</p>;
 }
 
-/** On a narrow screen each row becomes a block, whose cells carry their headings. */
-export function Table({
-  heads,
-  rows,
-}: {
-  heads: string[];
-  rows: [key: string | number, ...cells: ComponentChildren[]][];
-}): VNode {
+/** It leaves out each fact that is empty. */
+export function Facts({ facts }: { facts: [name: string, fact: ComponentChildren][] }): VNode {
   return (
-    <table>
-      <thead>
-        <tr>
-          {heads.map((head) => (
-            <th key={head} scope="col">
-              {head}
-            </th>
-          ))}
-        </tr>
-      </thead>
-      <tbody>
-        {rows.map(([key, ...cells]) => (
-          <tr key={key}>
-            {heads.map((head, column) => (
-              <td key={head} data-head={head}>
-                {cells[column]}
-              </td>
-            ))}
-          </tr>
-        ))}
-      </tbody>
-    </table>
-  );
-}
-
-export function Pager({ page, query, next }: { page: string; query: URLSearchParams; next: string | null }): VNode {
-  const at = (cursor: string | null): string => link(page, { ...Object.fromEntries(query), cursor });
-  return (
-    <div class="buttons pager">
-      {query.has("cursor") && (
-        <a class="button" href={at(null)}>
-          First page
-        </a>
+    <dl>
+      {facts.map(
+        ([name, fact]) =>
+          fact && (
+            <div key={name}>
+              <dt>{name}</dt>
+              <dd>{fact}</dd>
+            </div>
+          ),
       )}
-      {next && (
-        <a class="button" href={at(next)}>
-          Next page
-        </a>
-      )}
-    </div>
+    </dl>
   );
-}
-
-export function Labels({ labels }: { labels: Record<string, string> }): ComponentChildren {
-  return Object.entries(labels).map(([name, value]) => (
-    <a key={name} class="label" href={link("runs", { label: `${name}=${value}` })}>
-      {name}={value}
-    </a>
-  ));
 }

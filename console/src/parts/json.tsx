@@ -2,8 +2,10 @@
 
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { isExact, isObject, type Json } from "../json.ts";
-import { count } from "../words.ts";
+import { isBlob, isExact, isObject, type Json } from "../json.ts";
+import type { Failure } from "../types.ts";
+import { count, figure } from "../words.ts";
+import { BlobView } from "./blob.tsx";
 
 const ITEMS_AT_ONCE = 100;
 const CHARACTERS_AT_ONCE = 2000;
@@ -16,16 +18,31 @@ export function JsonView({ value }: { value: Json }): VNode {
   );
 }
 
+export function FailureView({ failure: { code, message, details, stack } }: { failure: Failure }): VNode {
+  return (
+    <>
+      <p class="problem">
+        <code>{code}</code> {message}
+      </p>
+      {details !== undefined && <JsonView value={details} />}
+      {stack && (
+        <details>
+          <summary>Stack</summary>
+          <pre>{stack}</pre>
+        </details>
+      )}
+    </>
+  );
+}
+
 function Node({ name, value, depth }: { name?: string; value: Json; depth: number }): VNode {
   const members = Array.isArray(value) || isObject(value) ? Object.entries(value) : [];
-  const [[isOpen, setOpen], [isWhole, setWhole]] = [
-    useState(depth === 0 || (depth === 1 && members.length <= 5)),
-    useState(false),
-  ];
+  const [isOpen, setOpen] = useState(depth === 0 || (depth === 1 && members.length <= 5));
+  const [isWhole, setWhole] = useState(false);
   const label = name !== undefined && <span class="name">{name}: </span>;
-  const more = (
+  const more = (whole: string): VNode => (
     <button type="button" class="small" onClick={() => setWhole(true)}>
-      Show all
+      Show all {whole}
     </button>
   );
   if (members.length === 0) {
@@ -35,7 +52,7 @@ function Node({ name, value, depth }: { name?: string; value: Json; depth: numbe
       <div>
         {label}
         <span class={kind}>{isCut ? `${text.slice(0, CHARACTERS_AT_ONCE)}… ` : text}</span>
-        {isCut && more}
+        {isCut && more(count(text.length, "character"))}
       </div>
     );
   }
@@ -52,7 +69,8 @@ function Node({ name, value, depth }: { name?: string; value: Json; depth: numbe
         {shown.map(([key, member]) => (
           <Node key={key} name={key} value={member} depth={depth + 1} />
         ))}
-        {isOpen && shown.length < members.length && more}
+        {isOpen && shown.length < members.length && more(figure(members.length))}
+        {isOpen && isBlob(value) && <BlobView blob={value} />}
       </div>
     </details>
   );

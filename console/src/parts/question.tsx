@@ -1,83 +1,123 @@
-/** A prompt, with the ways to answer it. `docs/console.md` says what each sends. */
+/** One question, with the ways to answer it. `docs/console.md` says what each sends. */
 
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import { post, url } from "../api.ts";
+import { useEffect, useState } from "preact/hooks";
+import { newKey, post, url } from "../api.ts";
 import { isObject, type Json, textOf, typed } from "../json.ts";
+import { Outage, Refusal } from "../refusals.ts";
+import { may } from "../session.ts";
 import type { Question } from "../types.ts";
-import { fieldsOf, useCall } from "./action.tsx";
-import { Problem } from "./basics.tsx";
+import { relative } from "../words.ts";
+import { Facts, RunLink } from "./basics.tsx";
+import { Button, useCall } from "./button.tsx";
 import { JsonView } from "./json.tsx";
 
+/** A card that appears while the page is open takes no answer for this long, since a tap was meant for something else. */
+const ARMING_MS = 1000;
+const CLOSING_CODES = ["wait-closed", "run-ended", "run-not-found", "changed", "idempotency-conflict"];
+
 interface Props {
-  question: Pick<Question, "run" | "wait" | "type" | "prompt">;
-  /** The question may leave the page as it is answered or refused, so the page tells how that went. */
-  onOutcome(text: string, isRefusal: boolean): void;
+  question: Question;
+  /** The host no longer lists it. */
+  isGone: boolean;
+  arrivedLate: boolean;
 }
 
-export function Answer({ question: { run, wait, type, prompt }, onOutcome }: Props): VNode {
+/** What the user has tried. An answer is `unsure` if its reply was lost. */
+interface Tried {
+  answer: string;
+  fate: "taken" | "late" | "unsure";
+}
+
+/** The card never changes its size by itself, so the cards below it stay where they are. */
+export function QuestionCard({ question: asked, isGone, arrivedLate }: Props): VNode {
+  const { run, run_created_at, handler, name, wait, type, prompt, deadline } = asked;
   const call = useCall();
+  const [key] = useState(newKey);
+  const [tried, setTried] = useState<Tried>();
+  const [isArmed, setArmed] = useState(!arrivedLate);
+  useEffect(() => void setTimeout(() => setArmed(true), ARMING_MS), []);
   const { question, yes = true, no = false, ...rest } = isObject(prompt) ? prompt : { question: prompt };
-  const send = (payload: () => Json): Promise<boolean> =>
+  const isClosed = isGone || tried?.fate === "taken" || tried?.fate === "late";
+  const isOff = isClosed || call.isBusy || !isArmed;
+  const send = (answer: string, payload: () => Json): Promise<void> =>
     call.run(async () => {
-      const event = { type, wait, payload: payload() };
-      // It names its wait, so a second click, or a colleague's, cannot answer the next question.
-      await post(url`v1/runs/${run}/events`, event).then(
-        () => onOutcome(`Your answer went to ${run}.`, false),
-        (error: Error) => onOutcome(`${run}: ${error.message}`, true),
-      );
+      const event = { type, wait, payload: payload(), idempotency_key: key, expect: { created_at: run_created_at } };
+      try {
+        await post(url`v1/runs/${run}/events`, event);
+        setTried({ answer, fate: "taken" });
+      } catch (error) {
+        if (error instanceof Outage) setTried({ answer, fate: "unsure" });
+        if (error instanceof Refusal && CLOSING_CODES.includes(error.code)) setTried({ answer, fate: "late" });
+        throw error;
+      }
     });
-  // By the second half of a double click, another question may be under the pointer.
-  const once = (payload: Json) => (event: MouseEvent) => event.detail <= 1 && send(() => payload);
-  const submit = (event: SubmitEvent): Promise<boolean> => {
-    const { answer = "", format } = fieldsOf(event);
-    return send(() => (format === "json" ? typed("The answer", answer) : answer));
+  const submit = (event: SubmitEvent): void => {
+    event.preventDefault();
+    const fields = new FormData(event.currentTarget as HTMLFormElement);
+    const answer = String(fields.get("answer"));
+    void send(answer, () => (fields.get("format") === "json" ? typed("The answer", answer) : answer));
   };
+  const standing = (): [tone: string, text: string] => {
+    if (call.isBusy) return ["quiet", "Sending your answer…"];
+    if (tried?.fate === "taken") return ["notice", `You answered “${tried.answer}”.`];
+    if (tried?.fate === "late")
+      return ["problem", `Your answer “${tried.answer}” was not taken. ${lateBecause(call.problem)}`];
+    if (isGone && tried)
+      return ["warning", `This is closed, perhaps by your “${tried.answer}”. The run’s mailbox says.`];
+    if (isGone && deadline && Date.parse(deadline) <= Date.now())
+      return ["warning", "This is closed, and past its deadline."];
+    if (isGone) return ["warning", "This is closed: someone else answered it, or the run has moved on."];
+    if (call.problem) return ["problem", call.problem.message];
+    const closes = deadline ? `It closes ${relative(deadline)}. ` : "";
+    const choices = `Yes sends ${JSON.stringify(yes)}, and No sends ${JSON.stringify(no)}.`;
+    return ["quiet", `${closes}${may("send") ? choices : "Answering needs a token with the role “send”."}`];
+  };
+  const [tone, text] = standing();
+  const shown = (value: Json): VNode =>
+    Array.isArray(value) || isObject(value) ? <JsonView value={value} /> : <span>{textOf(value)}</span>;
   return (
-    <div class="answer">
-      {typeof question === "string" ? (
-        <p class="prompt">{question}</p>
-      ) : (
-        question !== undefined && <JsonView value={question} />
+    <article class={isClosed ? "card question closed" : "card question"} aria-label={`${name} of ${run}`}>
+      <p class="quiet">
+        {handler} · <RunLink id={run} /> · the wait “{name}”
+      </p>
+      {typeof question === "string" ? <p class="prompt">{question}</p> : question !== undefined && shown(question)}
+      <Facts facts={Object.entries(rest).map(([name, value]) => [name, shown(value)])} />
+      {may("send") && (
+        <div class="buttons choices">
+          <Button tone="primary" isOff={isOff} onPress={() => send("Yes", () => yes)}>
+            Yes
+          </Button>
+          <Button isOff={isOff} onPress={() => send("No", () => no)}>
+            No
+          </Button>
+        </div>
       )}
-      <dl>
-        {Object.entries(rest).map(([name, value]) => (
-          <div key={name}>
-            <dt>{name}</dt>
-            <dd>{Array.isArray(value) || isObject(value) ? <JsonView value={value} /> : textOf(value)}</dd>
-          </div>
-        ))}
-      </dl>
-      <div class="buttons">
-        <button type="button" class="primary" disabled={call.isBusy} title={`Sends ${textOf(yes)}`} onClick={once(yes)}>
-          Yes
-        </button>
-        <button type="button" disabled={call.isBusy} title={`Sends ${textOf(no)}`} onClick={once(no)}>
-          No
-        </button>
-      </div>
-      <details>
-        <summary>Another answer</summary>
-        <form onSubmit={submit}>
-          <textarea name="answer" aria-label="Answer" rows={3} required />
-          <div class="buttons">
-            <select name="format" aria-label="Send it as">
-              <option value="text">As text</option>
-              <option value="json">As JSON</option>
-            </select>
-            <button type="submit" disabled={call.isBusy}>
-              Send
-            </button>
-          </div>
-        </form>
-      </details>
-      <Problem text={call.problem} />
-    </div>
+      <p class={`standing ${tone}`} role={tone === "quiet" ? undefined : "status"}>
+        {text}
+      </p>
+      {may("send") && (
+        <details>
+          <summary>Another answer</summary>
+          <form onSubmit={submit}>
+            <textarea name="answer" aria-label="Answer" rows={3} required />
+            <div class="buttons">
+              <select name="format" aria-label="Send it as">
+                <option value="text">As text</option>
+                <option value="json">As JSON</option>
+              </select>
+              <Button isOff={isOff}>Send</Button>
+            </div>
+          </form>
+        </details>
+      )}
+    </article>
   );
 }
 
-export function useOutcome(): [VNode, Props["onOutcome"]] {
-  const [[text, isRefusal], set] = useState<[string, boolean]>(["", false]);
-  const shown = <div role="status">{text && <p class={isRefusal ? "problem" : "notice"}>{text}</p>}</div>;
-  return [shown, (...outcome) => set(outcome)];
+function lateBecause(problem: Error | undefined): string {
+  const code = problem instanceof Refusal ? problem.code : "";
+  if (code === "idempotency-conflict") return "Your earlier answer had arrived.";
+  if (code === "wait-closed") return "The question was already answered, or its time was up.";
+  return code === "run-ended" ? "The run has ended." : "The run has been deleted.";
 }

@@ -1,0 +1,160 @@
+/** What gets a failed, blocked or paused run going again, in words and as a button. */
+
+import type { ComponentChildren, VNode } from "preact";
+import { useRef } from "preact/hooks";
+import { post, url } from "../api.ts";
+import { sinceOpened, useCurrentVersion } from "../handlers/current.ts";
+import { RunLink } from "../parts/basics.tsx";
+import { Button, type Call } from "../parts/button.tsx";
+import { Dialog, openDialog } from "../parts/dialog.tsx";
+import { Check, Choice, type Fields, type Option } from "../parts/fields.tsx";
+import { ThrottleDialog } from "../parts/throttle.tsx";
+import { Refusal } from "../refusals.ts";
+import { link } from "../route.ts";
+import { may } from "../session.ts";
+import type { Run, Upgraded } from "../types.ts";
+import { resume } from "./actions.tsx";
+import { CancelDialog, control, overspent } from "./dialogs.tsx";
+import type { Operation } from "./operations.ts";
+
+/** The codes of blocks that a resume ends, with no change of the handler. */
+const PASSING = new Map([
+  ["exhausted", "Mend what made the attempts fail, and try again. The step gets as many attempts as before."],
+  ["crash-loop", "The host died each time that it executed this run. Mend the cause, and try again."],
+  ["run-limit", "Try again. The handler gets its results, and must then return or continue as new."],
+  ["damaged", "Its stored data cannot be read. “stepwell verify” says which, and a backup can restore it."],
+  ["too-new", "A newer release wrote its journal. Upgrade the host."],
+]);
+
+interface Props {
+  run: Run;
+  cause: Operation | undefined;
+  offspring: Operation[];
+  call: Call;
+}
+
+function remedyOf({
+  run,
+  cause,
+  offspring,
+  call,
+}: Props): [words: ComponentChildren, ...buttons: [string, () => void][]] | undefined {
+  const code = run.error?.code ?? "";
+  const again: [string, () => void] = ["Try again", () => resume(run, call)];
+  if (run.status === "paused") {
+    const how = overspent(run).length > 0 ? "Resume it with a higher budget" : "Resume it";
+    return [`${how} to go on. It still takes events, and its deadlines keep running.`];
+  }
+  if (run.retried_as)
+    return [
+      <>
+        It was retried, and <RunLink id={run.retried_as} /> continues it.
+      </>,
+    ];
+  if (run.status === "failed") {
+    const words =
+      "A retry goes on from the failure, and repeats no finished step. To go further back, fork from an entry.";
+    return [words, ["Retry", () => openDialog(<RetryDialog run={run} />)]];
+  }
+  if (run.status !== "blocked") return undefined;
+  const repair: [string, () => void] = ["Repair", () => openDialog(<RepairDialog run={run} />)];
+  if (run.cancel_deadline) {
+    const end = (): void => openDialog(<CancelDialog run={run} offspring={offspring} />);
+    return ["Unless it is repaired before then, it ends with its clean-up unfinished.", repair, ["End it now", end]];
+  }
+  if (code === "throttle-not-found") {
+    const set = (): void => openDialog(<ThrottleDialog name={cause?.throttle} />);
+    return ["Nothing is lost. Set the throttle, and try again.", ["Set the throttle", set], again];
+  }
+  const passing = PASSING.get(code);
+  if (passing) return [passing, again];
+  return [
+    "Nothing is lost. Deploy a fix, and then repair the run, which moves it to that version and resumes it.",
+    repair,
+  ];
+}
+
+export function Remedy(props: Props): VNode | null {
+  const remedy = remedyOf(props);
+  if (!remedy) return null;
+  const [words, ...buttons] = remedy;
+  return (
+    <>
+      <p>
+        {words}
+        {buttons.length > 0 && !may("operate") && " That needs a token with the role “operate”."}
+      </p>
+      {buttons.length > 0 && may("operate") && (
+        <div class="buttons">
+          {buttons.map(([label, press], index) => (
+            <Button key={label} tone={index === 0 ? "primary" : undefined} onPress={press}>
+              {label}
+            </Button>
+          ))}
+        </div>
+      )}
+    </>
+  );
+}
+
+/** Gives the first current version that is not the run's own, and keeps to it. It also gives what is current now. */
+function useOtherVersion({ handler, version }: Run): [number | undefined, number | undefined] {
+  const current = useCurrentVersion(handler);
+  const other = useRef<number | undefined>(undefined);
+  if (current !== version) other.current ??= current;
+  return [other.current, current];
+}
+
+function RetryDialog({ run }: { run: Run }): VNode {
+  const [other, current] = useOtherVersion(run);
+  const retry = async ({ version, allow_repeat }: Fields): Promise<void> => {
+    const request = { version: Number(version), allow_repeat: Boolean(allow_repeat) };
+    location.hash = link("run", { id: (await post<Run>(url`v1/runs/${run.id}/retry`, request)).id });
+  };
+  const versions: Option[] = [[run.version, `${run.version}, on which it failed`]];
+  if (other) versions.push([other, `${other}, which is current`]);
+  const allow = (problem: Error): VNode | false =>
+    problem instanceof Refusal &&
+    problem.code === "at-most-once" && <Check name="allow_repeat">Allow it to run again</Check>;
+  return (
+    <Dialog
+      title={`Retry ${run.id}?`}
+      verb="Retry the run"
+      outdated={sinceOpened(other, current)}
+      act={retry}
+      remedy={allow}
+    >
+      <p>A new run continues this one. Failed children that it needs are retried with it, on their own versions.</p>
+      {run.parent && (
+        <p>This is a child, and its parent will not hear of the retry. To go on with both, retry the parent.</p>
+      )}
+      <Choice label="Version" name="version" options={versions} />
+    </Dialog>
+  );
+}
+
+function RepairDialog({ run }: { run: Run }): VNode {
+  const [to, current] = useOtherVersion(run);
+  const repair = async (): Promise<void> => {
+    const request = { to, runs: [run.id], expect: { version: to } };
+    const { kept } = await post<Upgraded>(url`v1/handlers/${run.handler}/upgrade`, request);
+    if (kept[0]) throw new Error(`Version ${to} does not fit, so the run stays as it is: ${kept[0].reason}`);
+    await control(run, "resume", {}, "blocked");
+  };
+  return (
+    <Dialog
+      title={`Repair ${run.id}?`}
+      verb="Move and resume"
+      isOff={!to}
+      outdated={sinceOpened(to, current)}
+      act={repair}
+    >
+      <p class="roomy">
+        {to && `The run is replayed on version ${to} of ${run.handler}. If that fits, it moves there, and is resumed.`}
+        {!to &&
+          current &&
+          `It is on version ${current}, the current one. Deploy a fix with “stepwell deploy”, and it is offered here.`}
+      </p>
+    </Dialog>
+  );
+}
