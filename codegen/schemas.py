@@ -25,7 +25,6 @@ USED = {
         "Question",
         "Queue",
         "Recorded",
-        "Redelivery",
         "RelayHealth",
         "Run",
         "RunCounts",
@@ -108,7 +107,7 @@ NEVER_NULL_IN_CLIENTS = [
 ]
 
 # The clients have no preconditions, so these requests lose their `expect`.
-WITH_EXPECT = ["Cancel", "NewEvent", "Pause", "Resume"]
+WITH_EXPECT = ["Cancel", "NewEvent", "Pause", "Resume", "Retry"]
 
 # The host sends each event of a link with a `kind`, which the API's document leaves out.
 KINDS = {"Chunk": "chunk", "Hole": "hole", "Reset": "reset", "RunStatus": "status"}

@@ -155,3 +155,19 @@ async fn an_expectation_that_cannot_be_checked_is_refused() {
         assert_mentions(host.call(method, path, body.to_string()).await.refused(400, "invalid-request"), &[cause]);
     }
 }
+
+#[apply(on_each_store)]
+async fn only_the_expected_run_is_retried_or_forked() {
+    let host = Inside::rust().await;
+    let id = host.start(json!([{"op": "step", "fail": 1, "permanent": true, "on_failure": []}])).await;
+    let created_at = host.settled(&id, "failed").await["created_at"].take();
+    for (verb, body) in [("retry", json!({})), ("retry?dry_run=true", json!({})), ("fork", json!({"from": 1}))] {
+        let another = with(body, json!({"expect": {"created_at": "2020-01-01T00:00:00Z"}}));
+        assert_changed(host.verb(&id, verb, another).await, &["is now one created at"]);
+    }
+    assert_eq!(host.list("/v1/runs").await.len(), 1);
+    for (verb, body) in [("retry", json!({})), ("fork", json!({"from": 1}))] {
+        host.verb(&id, verb, with(body, json!({"expect": {"created_at": created_at}}))).await;
+    }
+    assert_eq!(host.list("/v1/runs").await.len(), 3);
+}

@@ -5,10 +5,14 @@ import { onReread } from "./api.ts";
 import { Outage } from "./refusals.ts";
 import { Signal, useSignal } from "./signal.ts";
 
-const SLOW_MS = 4000;
-const TIMEOUT_MS = 15_000;
-/** A costly read rests this many times as long as it took, so an open page takes at most 1% of one core. */
-const COSTLY = { restFactor: 100, longestRestMs: 300_000, timeoutMs: 120_000 };
+/** A read may rest this many times as long as it took, so that repeating it takes about 1% of a core. */
+const REST_FACTOR = 100;
+/** A list has no time beside it, so it never rests for long. A count may take long, and its page says when it was made. */
+const COSTS = {
+  fixed: { longestRestMs: 0, slowMs: 4000, timeoutMs: 15_000 },
+  list: { longestRestMs: 10_000, slowMs: 4000, timeoutMs: 15_000 },
+  count: { longestRestMs: 300_000, slowMs: 60_000, timeoutMs: 120_000 },
+};
 
 export interface Live<T> {
   /** The last value that was read. It stays when a later read fails. */
@@ -42,17 +46,19 @@ export function pause(milliseconds: number): Promise<void> {
 
 interface Pace {
   everyMs?: number;
-  /** Whether the host's work for it grows with the number of runs. */
-  isCostly?: boolean;
+  /** The host's work for a `list` or a `count` grows with the number of runs. */
+  cost?: keyof typeof COSTS;
 }
 
 /** Reads `path` again and again while the tab is shown, and at once after an action. `null` reads nothing. */
 export function useLive<T>(
   path: string | null,
   read: (path: string, signal: AbortSignal, last?: T) => Promise<T>,
-  { everyMs = 1500, isCostly = false }: Pace = {},
+  { everyMs = 1500, cost = "fixed" }: Pace = {},
 ): Live<T> {
   const latest = useRef<Live<T> & { path: string | null }>({ path });
+  const reader = useRef(read);
+  reader.current = read;
   const [, setDrawn] = useState({});
   const [round, setRound] = useState({});
   const shown = useSignal(isShown);
@@ -61,15 +67,16 @@ export function useLive<T>(
   useEffect(() => () => report(latest), [path]);
   useEffect(() => {
     if (path === null) return;
+    const { longestRestMs, slowMs, timeoutMs } = COSTS[cost];
     const stop = new AbortController();
     const isWanted = (): boolean => !stop.signal.aborted && latest.current.path === path;
     const complain = (problem: Error): void => report(latest, { problem, readAt: latest.current.readAt });
     /** Gives how long to rest. */
     const readOnce = async (): Promise<number> => {
       const began = Date.now();
-      const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(isCostly ? COSTLY.timeoutMs : TIMEOUT_MS)]);
-      const slow = setTimeout(() => isCostly || complain(new Outage("The host is slow to answer.")), SLOW_MS);
-      const next: Live<T> = await read(path, signal, latest.current.value).then(
+      const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(timeoutMs)]);
+      const slow = setTimeout(() => isWanted() && complain(new Outage("The host is slow to answer.")), slowMs);
+      const next: Live<T> = await reader.current(path, signal, latest.current.value).then(
         (value) => ({ value, readAt: began, problem: undefined }),
         (problem: Error) => ({ problem }),
       );
@@ -80,8 +87,8 @@ export function useLive<T>(
       if (next.problem && (next.problem instanceof Outage || latest.current.readAt)) complain(next.problem);
       else report(latest);
       setDrawn({});
-      const earned = isCostly && !next.problem ? COSTLY.restFactor * (Date.now() - began) : 0;
-      return Math.max(everyMs, Math.min(earned, COSTLY.longestRestMs));
+      const earned = next.problem ? 0 : REST_FACTOR * (Date.now() - began);
+      return Math.max(everyMs, Math.min(earned, longestRestMs));
     };
     const follow = async (): Promise<void> => {
       while (isWanted() && (shown || !latest.current.readAt)) await pause(await readOnce());

@@ -196,11 +196,6 @@ export interface components {
       /** @description False if the verb was a repeat, or the run had already ended. */
       recorded: boolean;
     };
-    /** @description The result of asking a relay to deliver its set-aside entries again. */
-    Redelivery: {
-      /** @description How many entries went back into the relay's backlog. */
-      entries: number;
-    };
     RelayHealth: {
       /** @description How many runs have entries that the relay has not delivered yet. */
       backlog: number;

@@ -1,7 +1,7 @@
 // An answer reaches the question that the person was looking at, or nothing.
 
 import assert from "node:assert/strict";
-import { PHONE, scenario, wait } from "./scenario.mjs";
+import { PHONE, scenario, step, wait } from "./scenario.mjs";
 
 const asking = (...prompts) => prompts.map((prompt) => wait("ok", { prompt }));
 const payloads = async (host, id) => (await host.call("GET", `runs/${id}/events`)).items.map(({ payload }) => payload);
@@ -164,4 +164,32 @@ scenario("an event keeps the type and the wait that its dialog opened with", asy
     items.map(({ type, payload }) => `${type} ${payload}`),
     ["ok null", "ok second", "ok mine"],
   );
+});
+
+scenario("a run's page offers nothing in the place of a question that is still loading", async (host, user) => {
+  await host.start("order", [
+    { op: "all", ops: [...asking("Ship it?"), step("pay", { fail: 1, attempts: 1, on_exhausted: "block" })] },
+  ]);
+  await host.settled("order");
+  let offered;
+  await user.losesRace("**/inbox?run=*", async () => {
+    for (const _ of [1, 2]) await user.page.waitForResponse("**/runs/order");
+    offered = await user.page.locator("main button").count();
+  });
+  await user.open("#/run?id=order");
+  for (const text of ["Ship it?", "Try again"]) await user.sees(text);
+  assert.equal(offered, 0);
+});
+
+scenario("the reply to a closed dialog leaves the page and its draft alone", async (host, user) => {
+  await host.start("order", asking("Why?"));
+  await user.open("#/runs");
+  await user.clicks("Start a run");
+  await user.losesRace("**/v1/runs", () => user.page.getByText("Another answer").waitFor());
+  await user.enters("Id", "slow");
+  await user.clicks("Close");
+  await user.page.getByRole("link", { name: "Inbox" }).click();
+  await user.sees("The host has done what you asked in “Start a run in “default””.");
+  await user.clicks("Dismiss");
+  await user.isAt("Inbox");
 });

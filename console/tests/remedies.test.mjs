@@ -133,3 +133,34 @@ scenario("a missing throttle is set, and a spent budget is raised", async (host,
   await user.sees("15 of 30", "Usage");
   await user.sees("Completed in");
 });
+
+scenario(
+  "a retry or a repair does nothing to a run that is no longer the one in its dialog",
+  async (host, user, join) => {
+    await host.start("order", [failing("pay")]);
+    await user.open("#/run?id=order");
+    await user.clicks("Retry");
+    await host.call("DELETE", "runs/order");
+    await host.start("order", [failing("refund")]);
+    await user.sees("another has its id now", user.dialog);
+    await user.clicks("Retry the run");
+    await user.sees("Nothing was done.", user.dialog);
+    assert.equal((await host.settled("order")).retried_as, null);
+
+    deploy(host, [{ op: "trap" }]);
+    await host.call("POST", "runs?wait=30s", { handler: "order", id: "buggy" });
+    deploy(host, [wait("go")]);
+    const colleague = await join();
+    await colleague.open("#/run?id=buggy");
+    deploy(host, [wait("go"), step("more")]);
+    await user.open("#/run?id=buggy");
+    await user.clicks("Repair");
+    await user.sees("replayed on version 3");
+    await host.call("POST", "handlers/order/upgrade", { to: 2 });
+    await colleague.clicks("Resume");
+    await colleague.sees("Waiting for an event");
+    await user.clicks("Move and resume");
+    await user.sees("Nothing was done", user.dialog);
+    assert.equal((await host.call("GET", "runs/buggy")).version, 2);
+  },
+);

@@ -71,6 +71,27 @@ scenario("overlapping steps, a call's worker and a wait at a throttle are shown"
   assert.ok(one.x < two.x + two.width && two.x < one.x + one.width);
 });
 
+scenario(
+  "a paused run does not wait at a throttle, and blocked children that are left out are listed",
+  async (host, user) => {
+    await host.call("PUT", "throttles/vendor", { rate: { count: 1, per_ms: 86_400_000 } });
+    const child = { op: "start-child", handler: "probe", input: [{ op: "trap" }] };
+    await host.start("parent", [
+      child,
+      child,
+      child,
+      child,
+      ...["first", "second"].map((name) => step(name, { throttle: "vendor" })),
+    ]);
+    await user.open("#/run?id=parent");
+    await lane(user, "second at a throttle").waitFor();
+    await user.clicks("Pause");
+    await lane(user, "second paused").waitFor();
+    await user.follows("List them all.");
+    await user.sees("4 shown");
+  },
+);
+
 scenario("long lists follow a live run, say that they are cut, and lose nothing", async (host, user) => {
   const first = Array.from({ length: 30 }, (_, line) => ({ op: "print", text: `line ${line}` }));
   await host.start("long", [step("chatty", { first }), { op: "repeat", times: 60, ops: [wait("tick")] }, wait("end")]);

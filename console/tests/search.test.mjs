@@ -24,6 +24,22 @@ scenario("rows keep their places and tell the truth, and new runs wait to be sho
   await user.sees("deleted", user.row("second"));
 });
 
+scenario("rows that newer runs have pushed off the page are still followed, at little cost", async (host, user) => {
+  for (let number = 0; number < 51; number++) await host.start(`old-${number}`, [wait("go")]);
+  await user.open("#/runs?ended=false");
+  await user.sees("50 shown");
+  const lookups = new Set();
+  user.page.on("request", (request) => request.url().includes("/v1/runs/") && lookups.add(request.url()));
+  await host.send("old-50", "go", 0);
+  await user.sees("Completed in", user.row("old-50"));
+  assert.equal(await user.button("Refresh the list").isEnabled(), true);
+  for (let number = 0; number < 50; number++) await host.start(`new-${number}`, [wait("go")]);
+  await user.button("Show 50+ new").waitFor();
+  await host.call("POST", "runs/old-7/pause", {});
+  await user.sees("Paused.", user.row("old-7"));
+  assert.deepEqual([...lookups], [`${host.url}/v1/runs/old-50`]);
+});
+
 scenario(
   "every filter applies and shows, in a link that means the same to a colleague",
   async (host, user, join) => {

@@ -23,7 +23,7 @@ interface Finding {
 }
 
 export function Attention(): VNode {
-  const pace = { everyMs: EVERY_MS, isCostly: true };
+  const pace = { everyMs: EVERY_MS, cost: "list" } as const;
   const blocked = useLive<RunCounts>("v1/run-counts?status=blocked", get, pace);
   const questions = useLive<List<Question>>(`v1/inbox?limit=${QUESTIONS_COUNTED}`, get, pace);
   const queues = useQueues(EVERY_MS);

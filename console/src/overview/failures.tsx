@@ -7,7 +7,7 @@ import { Card, Line, Loaded, RunLink, RunsLink } from "../parts/basics.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { queryOf } from "../route.ts";
 import type { List, Run, RunCounts, RunHistory } from "../types.ts";
-import { count } from "../words.ts";
+import { clock, count } from "../words.ts";
 import { endedIn } from "./ranges.ts";
 
 const CAUSES_SHOWN = 10;
@@ -17,6 +17,8 @@ interface Cause {
   runs: number;
   notRetried: number;
   newest?: Run;
+  /** The search that these figures were counted with. */
+  to: Record<string, string | undefined>;
 }
 
 export function Failures({ history: { since }, handler }: { history: RunHistory; handler: string }): VNode {
@@ -27,25 +29,25 @@ export function Failures({ history: { since }, handler }: { history: RunHistory;
     const describe = async ({ code, count }: RunCounts["errors"][number]): Promise<Cause> => {
       const { items } = await get<List<Run>>(`v1/runs${queryOf(search, { error_code: code, limit: 1 })}`, signal);
       const notRetried = open.errors.find((error) => error.code === code)?.count ?? 0;
-      return { code, runs: count, notRetried, newest: items[0] };
+      return { code, runs: count, notRetried, newest: items[0], to: { ...search, error_code: code } };
     };
     const causes = await Promise.all(all.errors.slice(0, CAUSES_SHOWN).map(describe));
     return { causes, others: causes.reduce((rest, { runs }) => rest - runs, all.total) };
   };
-  const live = useLive(`v1/run-counts${queryOf(search)}`, read, { everyMs: 5000, isCostly: true });
+  // The path leaves the start of the range out, so that the table stays while that moves on.
+  const live = useLive("v1/run-counts", read, { everyMs: 5000, cost: "count" });
   const columns: Column<Cause>[] = [
     ["Code", 3, ({ code }) => <code>{code}</code>],
-    ["Failed", 2, ({ code, runs }) => <RunsLink amount={runs} to={{ ...search, error_code: code }} />],
-    [
-      "Not retried",
-      2,
-      ({ code, notRetried }) => <RunsLink amount={notRetried} to={{ ...search, error_code: code, retried: "false" }} />,
-    ],
+    ["Failed", 2, ({ to, runs }) => <RunsLink amount={runs} to={to} />],
+    ["Not retried", 2, ({ to, notRetried }) => <RunsLink amount={notRetried} to={{ ...to, retried: "false" }} />],
     ["Newest run", 4, ({ newest }) => <Line>{newest && <RunLink id={newest.id} />}</Line>],
     ["Its message", 8, ({ newest }) => <Line>{newest?.error?.message}</Line>],
   ];
   return (
-    <Card title="Failures by cause">
+    <Card
+      title="Failures by cause"
+      aside={<span class="quiet">{live.readAt && `Counted at ${clock(live.readAt)}`}</span>}
+    >
       <Loaded live={live}>
         {({ causes, others }) => (
           <>

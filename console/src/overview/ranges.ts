@@ -19,8 +19,9 @@ export const RANGES: Range[] = [
 
 /** Periods start at round times of the browser's zone, so the range reaches back a little further than its name. */
 export function startOf({ periodMs, periods }: Range): string {
-  const local = Date.now() - new Date().getTimezoneOffset() * MINUTE_MS;
-  return new Date(Date.now() - (local % periodMs) - periods * periodMs).toISOString();
+  const now = Date.now();
+  const local = now - new Date().getTimezoneOffset() * MINUTE_MS;
+  return new Date(now - (local % periodMs) - periods * periodMs).toISOString();
 }
 
 /** A stretch of time, and perhaps one handler. */

@@ -37,7 +37,7 @@ export function Handlers(): VNode {
 }
 
 function Handler({ name }: { name: string }): VNode {
-  const versions = useLive<Version[]>(url`v1/handlers/${name}/versions`, getAll, { everyMs: 3000, isCostly: true });
+  const versions = useLive<Version[]>(url`v1/handlers/${name}/versions`, getAll, { everyMs: 3000, cost: "list" });
   const call = useCall();
   const to = versions.value?.find(({ current }) => current)?.version ?? 0;
   const behind = versions.value?.reduce((sum, { current, open_runs = 0 }) => sum + (current ? 0 : open_runs), 0) ?? 0;

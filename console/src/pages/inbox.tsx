@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { Heading, Loaded, Problem } from "../parts/basics.tsx";
 import { Chips, Pager, unknownFilter, withoutCursor } from "../parts/filters.tsx";
 import { Questions, useQuestions } from "../parts/questions.tsx";
+import { merge } from "../route.ts";
 
 const PAGE_QUESTIONS = 50;
 
@@ -19,7 +20,7 @@ export function Inbox({ query }: { query: URLSearchParams }): VNode {
 function Page({ query }: { query: URLSearchParams }): VNode {
   const nothing = query.size > 0 ? "No open question matches." : "Nothing is waiting for an answer.";
   return (
-    <Loaded live={useQuestions(query, { limit: PAGE_QUESTIONS })}>
+    <Loaded live={useQuestions(merge(query, { limit: PAGE_QUESTIONS }))}>
       {({ items, next }) => (
         <>
           <Questions items={items}>

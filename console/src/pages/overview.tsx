@@ -25,7 +25,7 @@ export function Overview({ query }: { query: URLSearchParams }): VNode {
   const path = range && !problem ? `v1/run-history${queryOf({ handler, period_ms: range.periodMs })}` : null;
   const history = useLive<RunHistory>(path, (path, signal) => get(`${path}&since=${range && startOf(range)}`, signal), {
     everyMs: 5000,
-    isCostly: true,
+    cost: "count",
   });
   const choose = (name: string) => (value: string) => location.assign(link("overview", query, { [name]: value }));
   const names = [...new Set([...(handlers ?? []), handler])].filter(Boolean).map((name): Option => [name, name]);

@@ -10,7 +10,7 @@ export function useQueues(everyMs: number): Live<Queue[]> {
   // The route has one page, and takes no limit.
   const read = async (path: string, signal: AbortSignal): Promise<Queue[]> =>
     (await get<List<Queue>>(path, signal)).items;
-  return useLive("v1/queues", read, { everyMs, isCostly: true });
+  return useLive("v1/queues", read, { everyMs, cost: "list" });
 }
 
 /** Says why the queue's oldest task will not be claimed, if it will not. */

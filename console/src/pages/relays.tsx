@@ -22,7 +22,7 @@ const STATES: Record<Relay["state"], [word: string, meaning: string]> = {
 };
 
 export function useRelays(everyMs: number): Live<Relay[]> {
-  return useLive<Relay[]>(may("host") ? "v1/relays" : null, getAll, { everyMs, isCostly: true });
+  return useLive<Relay[]>(may("host") ? "v1/relays" : null, getAll, { everyMs, cost: "list" });
 }
 
 /** A relay that delivers is still in trouble while it has entries that never arrived. */

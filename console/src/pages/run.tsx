@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { get, url } from "../api.ts";
-import { useLive } from "../live.ts";
+import { type Live, useLive } from "../live.ts";
 import { Badge, Card, Heading, Loaded, Problem } from "../parts/basics.tsx";
 import { useCall } from "../parts/button.tsx";
 import { FailureView, JsonView } from "../parts/json.tsx";
@@ -18,7 +18,7 @@ import { Blobs, Logs, StreamedText } from "../run/output.tsx";
 import { StateCard } from "../run/state.tsx";
 import { Waterfall } from "../run/waterfall.tsx";
 import { standing } from "../run/words.ts";
-import type { List, Run } from "../types.ts";
+import type { List, Question, Run } from "../types.ts";
 
 const QUESTIONS_SHOWN = 3;
 const CHILDREN_READ = 50;
@@ -33,8 +33,9 @@ async function readRun(path: string, signal: AbortSignal, last?: Run): Promise<R
 export function RunPage({ query }: { query: URLSearchParams }): VNode {
   const id = query.get("id") ?? "";
   const run = useLive(id ? url`v1/runs/${id}` : null, readRun, { everyMs: 700 });
-  if (id && !(run.problem instanceof Refusal))
-    return <Loaded live={run}>{(run) => <Shown key={id} run={run} />}</Loaded>;
+  const questions = useQuestions(id ? { run: id, limit: QUESTIONS_SHOWN } : null);
+  const isGone = run.problem instanceof Refusal && run.problem.code === "run-not-found";
+  if (id && !isGone) return <Loaded live={run}>{(run) => <Shown key={id} run={run} questions={questions} />}</Loaded>;
   return (
     <>
       <Heading title={id || "Run"} />
@@ -43,21 +44,7 @@ export function RunPage({ query }: { query: URLSearchParams }): VNode {
   );
 }
 
-function Asking({ run }: { run: Run }): VNode | null {
-  const questions = useQuestions({ run: run.id, limit: QUESTIONS_SHOWN }).value;
-  return questions ? (
-    <>
-      <Questions items={questions.items} />
-      {questions.next && (
-        <p>
-          It may have further questions. <a href={link("inbox", { run: run.id })}>See all in the inbox.</a>
-        </p>
-      )}
-    </>
-  ) : null;
-}
-
-function Shown({ run }: { run: Run }): VNode {
+function Shown({ run, questions }: { run: Run; questions: Live<List<Question>> }): VNode {
   const story = useStory(run);
   const call = useCall();
   const timeline = useRef<HTMLDivElement>(null);
@@ -74,20 +61,20 @@ function Shown({ run }: { run: Run }): VNode {
     setChoice({ operation });
     timeline.current?.scrollIntoView();
   };
+  // The questions come first on the page, so nothing is drawn in their place until they are known.
+  if (!questions.value && !questions.problem) return <p class="quiet">Loading…</p>;
   return (
     <>
       <Heading title={run.id} badge={<Badge tone={run.status}>{standing(run)}</Badge>}>
         <Actions run={run} story={story} call={call} />
       </Heading>
-      <Asking run={run} />
-      <StateCard
-        run={run}
-        story={story}
-        blockedChildren={blocked?.items ?? []}
-        cause={cause}
-        call={call}
-        onShow={show}
-      />
+      <Questions items={questions.value?.items ?? []} />
+      {questions.value?.next && (
+        <p>
+          It may have further questions. <a href={link("inbox", { run: run.id })}>See all in the inbox.</a>
+        </p>
+      )}
+      <StateCard run={run} story={story} blockedChildren={blocked} cause={cause} call={call} onShow={show} />
       <div class="columns" ref={timeline}>
         <div>
           <Waterfall

@@ -31,7 +31,7 @@ const COLUMNS: Column<Throttle>[] = [
 ];
 
 export function Throttles(): VNode {
-  const throttles = useLive<Throttle[]>("v1/throttles", getAll, { everyMs: 2000, isCostly: true });
+  const throttles = useLive<Throttle[]>("v1/throttles", getAll, { everyMs: 2000, cost: "list" });
   return (
     <>
       <Heading title="Throttles">

@@ -66,9 +66,9 @@ export function Line({ title, children }: { title?: string; children: ComponentC
   );
 }
 
-export function RunLink({ id }: { id: string }): VNode {
+export function RunLink({ id, inNewTab }: { id: string; inNewTab?: boolean }): VNode {
   return (
-    <a class="id" href={link("run", { id })}>
+    <a class="id" href={link("run", { id })} target={inNewTab ? "_blank" : undefined}>
       {id}
     </a>
   );

@@ -6,7 +6,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { newKey } from "../api.ts";
-import { route } from "../route.ts";
+import { link, route } from "../route.ts";
 import { token } from "../session.ts";
 import { Signal, useSignal } from "../signal.ts";
 import { Problem, Warning } from "./basics.tsx";
@@ -15,6 +15,9 @@ import { type Fields, fieldsOf } from "./fields.tsx";
 
 const opened = new Signal<VNode | null>(null);
 for (const signal of [route, token]) signal.subscribe(() => opened.set(null));
+
+/** What became of a dialog's request, if the reply came after the dialog was closed. */
+export const lateOutcome = new Signal("");
 
 export function openDialog(dialog: VNode): void {
   opened.set(dialog);
@@ -53,18 +56,31 @@ interface Props {
   outdated?: string | false;
   /** `key` is the same for each try within one dialog, so that a repeat after a lost reply does nothing twice. */
   act(fields: Fields, key: string): Promise<unknown>;
+  /** Whether `act` gives the id of a run, whose page is then opened. */
+  opensRun?: boolean;
   /** What to offer after a refusal. */
   remedy?(problem: Error): ComponentChildren;
   children: ComponentChildren;
 }
 
 /** A form that asks before it acts. Its notices come below its buttons, which therefore never move. */
-export function Dialog({ title, verb, isDangerous, isOff, outdated, act, remedy, children }: Props): VNode {
+export function Dialog({ title, verb, isDangerous, isOff, outdated, act, opensRun, remedy, children }: Props): VNode {
   const call = useCall();
   const [key] = useState(newKey);
+  const [own] = useState(opened.value);
   const submit = (event: SubmitEvent, close: () => void): void => {
     const fields = fieldsOf(event);
-    void call.run(() => act(fields, key).then(close));
+    // Once the dialog is closed, the user is busy with something else, which must stay as it is.
+    const succeed = (result: unknown): void => {
+      if (opened.value !== own) lateOutcome.set(`The host has done what you asked in “${title}”.`);
+      else if (opensRun) location.hash = link("run", { id: String(result) });
+      else close();
+    };
+    const fail = (problem: Error): never => {
+      if (opened.value !== own) lateOutcome.set(`About “${title}”: ${problem.message}`);
+      throw problem;
+    };
+    void call.run(() => act(fields, key).then(succeed, fail));
   };
   return (
     <DialogFrame title={title}>

@@ -12,9 +12,18 @@ import { Facts, RunLink } from "./basics.tsx";
 import { Button, useCall } from "./button.tsx";
 import { JsonView } from "./json.tsx";
 
-/** A card that appears while the page is open takes no answer for this long, since a tap was meant for something else. */
+/** A card that appears just after a tap, or while the page is open, takes no answer for this long. Such a tap was meant for something else. */
 const ARMING_MS = 1000;
 const CLOSING_CODES = ["wait-closed", "run-ended", "run-not-found", "changed", "idempotency-conflict"];
+
+let lastTapAt = 0;
+addEventListener(
+  "click",
+  () => {
+    lastTapAt = Date.now();
+  },
+  { capture: true },
+);
 
 interface Props {
   question: Question;
@@ -35,7 +44,7 @@ export function QuestionCard({ question: asked, isGone, arrivedLate }: Props): V
   const call = useCall();
   const [key] = useState(newKey);
   const [tried, setTried] = useState<Tried>();
-  const [isArmed, setArmed] = useState(!arrivedLate);
+  const [isArmed, setArmed] = useState(!arrivedLate && Date.now() - lastTapAt > 2 * ARMING_MS);
   useEffect(() => void setTimeout(() => setArmed(true), ARMING_MS), []);
   const { question, yes = true, no = false, ...rest } = isObject(prompt) ? prompt : { question: prompt };
   const isClosed = isGone || tried?.fate === "taken" || tried?.fate === "late";

@@ -30,8 +30,8 @@ async function readPage(path: string, signal: AbortSignal, last?: List<Question>
   return { items, next };
 }
 
-export function useQuestions(...filters: Values[]): Live<List<Question>> {
-  return useLive(`v1/inbox${queryOf(...filters)}`, readPage);
+export function useQuestions(filters: Values | null): Live<List<Question>> {
+  return useLive(filters && `v1/inbox${queryOf(filters)}`, readPage);
 }
 
 /** `children` are shown while there is no card. */

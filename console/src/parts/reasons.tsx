@@ -20,12 +20,13 @@ export function useCut<T>(items: T[], noun = ""): [T[], VNode | false] {
   return [shown, more];
 }
 
-export function RunIds({ ids }: { ids: string[] }): VNode {
+/** A dialog's links need `inNewTab`, since leaving the page would end its work. */
+export function RunIds({ ids, inNewTab }: { ids: string[]; inNewTab?: boolean }): VNode {
   const [shown, more] = useCut(ids);
   return (
     <p class="ids">
       {shown.map((id) => (
-        <RunLink key={id} id={id} />
+        <RunLink key={id} id={id} inNewTab={inNewTab} />
       ))}
       {more}
     </p>
@@ -33,7 +34,7 @@ export function RunIds({ ids }: { ids: string[] }): VNode {
 }
 
 /** Groups runs by why they were left as they are. A token with the role `deploy` is told no ids. */
-export function Reasons({ runs }: { runs: { run: string; reason: string }[] }): VNode {
+export function Reasons({ runs, inNewTab }: { runs: { run: string; reason: string }[]; inNewTab?: boolean }): VNode {
   const [shown, more] = useCut([...Map.groupBy(runs, ({ reason }) => reason)], "reasons");
   return (
     <div>
@@ -42,7 +43,7 @@ export function Reasons({ runs }: { runs: { run: string; reason: string }[] }): 
           <p>
             {count(group.length, "run")}: {reason}
           </p>
-          <RunIds ids={group.map(({ run }) => run).filter(Boolean)} />
+          <RunIds ids={group.map(({ run }) => run).filter(Boolean)} inNewTab={inNewTab} />
         </div>
       ))}
       {more}

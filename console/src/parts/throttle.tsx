@@ -18,7 +18,7 @@ function limitsInWords({ rate, concurrency }: Throttle): string {
 
 /** `seen` is the throttle as the user saw it. Without it, the dialog adds one, and replaces none. */
 export function ThrottleDialog({ name, seen }: { name?: string; seen?: Throttle }): VNode {
-  const all = useLive<Throttle[]>(name ? "v1/throttles" : null, getAll, { isCostly: true }).value;
+  const all = useLive<Throttle[]>(name ? "v1/throttles" : null, getAll, { cost: "list" }).value;
   const now = all?.find((throttle) => throttle.name === name);
   const change = now ? `Someone has set it to ${limitsInWords(now)}` : "Someone has deleted it";
   const [unit, size] = exactUnit(seen?.rate?.per_ms ?? 1000);

@@ -50,7 +50,11 @@ export function Children({ run, list: { items, next } }: { run: Run; list: List<
       {held.slice(0, CHILDREN_SHOWN).map(({ key, item, isGone }) => (
         <div key={key} class="spread">
           <RunLink id={key} />
-          {!isGone && <Badge tone={item.status}>{standing(item)}</Badge>}
+          {isGone ? (
+            <span class="quiet">no longer followed here</span>
+          ) : (
+            <Badge tone={item.status}>{standing(item)}</Badge>
+          )}
         </div>
       ))}
       {(next || held.length > CHILDREN_SHOWN) && <p class="quiet">It has more than these.</p>}

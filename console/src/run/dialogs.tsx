@@ -6,17 +6,18 @@ import { numberOf, typed } from "../json.ts";
 import { useLive } from "../live.ts";
 import { Dialog } from "../parts/dialog.tsx";
 import { Check, Field, type Fields, JsonField } from "../parts/fields.tsx";
-import { link } from "../route.ts";
 import type { Recorded, Run } from "../types.ts";
 import { count } from "../words.ts";
 import type { Operation } from "./operations.ts";
 import { standing, state } from "./words.ts";
 
 /** Says what the run has become since the dialog opened, if that is something else. */
-function useChange(seen: Run): string | false {
+export function useChange(seen: Run): string | false {
   const now = useLive<Run>(url`v1/runs/${seen.id}`, get, { everyMs: 700 }).value ?? seen;
   const waits = (run: Run): string => String(run.waiting_on.map(({ operation }) => operation));
   if (now.created_at !== seen.created_at) return "This run has been deleted, and another has its id now.";
+  if (now.retried_as !== seen.retried_as) return `Someone has retried it since you opened this, as ${now.retried_as}.`;
+  if (now.version !== seen.version) return `Someone has moved it to version ${now.version} since you opened this.`;
   return (
     (standing(now) !== standing(seen) || waits(now) !== waits(seen)) &&
     `The run has moved on since you opened this. ${state(now)}`
@@ -124,15 +125,16 @@ export function CancelDialog({ run, offspring }: { run: Run; offspring: Operatio
 }
 
 export function ForkDialog({ run, from }: { run: Run; from: number }): VNode {
-  const fork = async ({ id, version }: Fields, key: string): Promise<void> => {
-    await post(url`v1/runs/${run.id}/fork`, { from, id: id || key, version: Number(version) }).catch((error) => {
+  const fork = async ({ id, version }: Fields, key: string): Promise<string> => {
+    const request = { from, id: id || key, version: Number(version), expect: { created_at: run.created_at } };
+    await post(url`v1/runs/${run.id}/fork`, request).catch((error) => {
       // Only an earlier try can have taken an id that was made up here.
       if (id || error.code !== "run-conflict") throw error;
     });
-    location.hash = link("run", { id: id || key });
+    return id || key;
   };
   return (
-    <Dialog title={`Fork ${run.id} from entry ${from}?`} verb="Fork" act={fork}>
+    <Dialog title={`Fork ${run.id} from entry ${from}?`} verb="Fork" act={fork} opensRun>
       <p>
         A new run gets the journal up to this entry. It does every later step again, with its effects. This run is not
         changed.

@@ -56,7 +56,9 @@ async function read({ id, last_seq }: Run, story: Story, stop: AbortSignal, onNe
 }
 
 export function useStory(run: Run): Story {
-  const [story] = useState(() => new Story());
+  const [story, setStory] = useState(() => new Story());
+  // A run may go on for ever, and its page may stay open.
+  if (story.entries.length > 2 * MOST_ENTRIES) setStory(new Story());
   const [, setDrawn] = useState({});
   // A browser has six connections to a host, so a tab that nobody looks at holds none.
   const shown = useSignal(isShown);
@@ -85,6 +87,6 @@ export function useStory(run: Run): Story {
       stop.abort();
       report(story);
     };
-  }, [shown]);
+  }, [story, shown]);
   return story;
 }

@@ -183,6 +183,7 @@ function addPart(operation: Operation, entry: Entry, now: number): void {
   const { kind, claimed_at, error } = entry;
   if (kind === "step.started" || kind === "call.started") operation.attempts++;
   if (kind === "throttle.awaited") begin("throttle", entry.throttle);
+  else if (kind === "throttle.left" && operation.parts.at(-1)?.kind === "throttle") endPart(operation, now, "dropped");
   else if (kind === "step.started") begin("attempt", undefined);
   else if (kind === "call.started") begin("queue", entry.queue);
   else if (kind === "call.answered" || kind.startsWith("step.") || entry.of?.startsWith("step.")) {

@@ -2,7 +2,7 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { useRef } from "preact/hooks";
-import { post, url } from "../api.ts";
+import { get, post, url } from "../api.ts";
 import { sinceOpened, useCurrentVersion } from "../handlers/current.ts";
 import { RunLink } from "../parts/basics.tsx";
 import { Button, type Call } from "../parts/button.tsx";
@@ -10,11 +10,10 @@ import { Dialog, openDialog } from "../parts/dialog.tsx";
 import { Check, Choice, type Fields, type Option } from "../parts/fields.tsx";
 import { ThrottleDialog } from "../parts/throttle.tsx";
 import { Refusal } from "../refusals.ts";
-import { link } from "../route.ts";
 import { may } from "../session.ts";
 import type { Run, Upgraded } from "../types.ts";
 import { resume } from "./actions.tsx";
-import { CancelDialog, control, overspent } from "./dialogs.tsx";
+import { CancelDialog, control, overspent, useChange } from "./dialogs.tsx";
 import type { Operation } from "./operations.ts";
 
 /** The codes of blocks that a resume ends, with no change of the handler. */
@@ -54,7 +53,7 @@ function remedyOf({
   if (run.status === "failed") {
     const words =
       "A retry goes on from the failure, and repeats no finished step. To go further back, fork from an entry.";
-    return [words, ["Retry", () => openDialog(<RetryDialog run={run} />)]];
+    return [words, ["Retry", () => openDialog(<RetryDialog run={run} hasChildren={offspring.length > 0} />)]];
   }
   if (run.status !== "blocked") return undefined;
   const repair: [string, () => void] = ["Repair", () => openDialog(<RepairDialog run={run} />)];
@@ -105,11 +104,17 @@ function useOtherVersion({ handler, version }: Run): [number | undefined, number
   return [other.current, current];
 }
 
-function RetryDialog({ run }: { run: Run }): VNode {
+function RetryDialog({ run, hasChildren }: { run: Run; hasChildren: boolean }): VNode {
   const [other, current] = useOtherVersion(run);
-  const retry = async ({ version, allow_repeat }: Fields): Promise<void> => {
-    const request = { version: Number(version), allow_repeat: Boolean(allow_repeat) };
-    location.hash = link("run", { id: (await post<Run>(url`v1/runs/${run.id}/retry`, request)).id });
+  const change = useChange(run);
+  const retry = async ({ version, children, allow_repeat }: Fields): Promise<string> => {
+    const request = {
+      version: Number(version),
+      latest_version: Boolean(children),
+      allow_repeat: Boolean(allow_repeat),
+      expect: { created_at: run.created_at },
+    };
+    return (await post<Run>(url`v1/runs/${run.id}/retry`, request)).id;
   };
   const versions: Option[] = [[run.version, `${run.version}, on which it failed`]];
   if (other) versions.push([other, `${other}, which is current`]);
@@ -120,33 +125,43 @@ function RetryDialog({ run }: { run: Run }): VNode {
     <Dialog
       title={`Retry ${run.id}?`}
       verb="Retry the run"
-      outdated={sinceOpened(other, current)}
+      outdated={change || sinceOpened(other, current)}
+      opensRun
       act={retry}
       remedy={allow}
     >
-      <p>A new run continues this one. Failed children that it needs are retried with it, on their own versions.</p>
+      <p>A new run continues this one.{hasChildren && " Failed children that it needs are retried with it."}</p>
       {run.parent && (
         <p>This is a child, and its parent will not hear of the retry. To go on with both, retry the parent.</p>
       )}
       <Choice label="Version" name="version" options={versions} />
+      {hasChildren && <Check name="children">Retry those children on the current versions of their handlers</Check>}
     </Dialog>
   );
 }
 
 function RepairDialog({ run }: { run: Run }): VNode {
   const [to, current] = useOtherVersion(run);
+  const change = useChange(run);
   const repair = async (): Promise<void> => {
+    // An upgrade can expect nothing of a run. The run may have moved already, by an earlier try.
+    const now = await get<Run>(url`v1/runs/${run.id}`, AbortSignal.timeout(15_000));
+    if (now.created_at !== run.created_at || now.status !== "blocked" || ![run.version, to].includes(now.version))
+      throw new Error("Nothing was done, since the run has changed. Close this, and look again.");
     const request = { to, runs: [run.id], expect: { version: to } };
     const { kept } = await post<Upgraded>(url`v1/handlers/${run.handler}/upgrade`, request);
     if (kept[0]) throw new Error(`Version ${to} does not fit, so the run stays as it is: ${kept[0].reason}`);
-    await control(run, "resume", {}, "blocked");
+    await control(run, "resume", {}, "blocked").catch((error) => {
+      const why = error instanceof Refusal ? "It was not resumed, since it is no longer blocked." : error.message;
+      throw new Error(`The run has moved to version ${to}. ${why}`);
+    });
   };
   return (
     <Dialog
       title={`Repair ${run.id}?`}
       verb="Move and resume"
       isOff={!to}
-      outdated={sinceOpened(to, current)}
+      outdated={change || sinceOpened(to, current)}
       act={repair}
     >
       <p class="roomy">

@@ -5,7 +5,7 @@ import { Problem, RunLink } from "../parts/basics.tsx";
 import { Button, type Call } from "../parts/button.tsx";
 import { useCut } from "../parts/reasons.tsx";
 import { link } from "../route.ts";
-import type { Run, Wait } from "../types.ts";
+import type { List, Run, Wait } from "../types.ts";
 import type { Operation } from "./operations.ts";
 import { Remedy } from "./remedy.tsx";
 import type { Story } from "./story.ts";
@@ -17,7 +17,7 @@ const WAITS_LISTED = 100;
 interface Props {
   run: Run;
   story: Story;
-  blockedChildren: Run[];
+  blockedChildren: List<Run> | undefined;
   cause: Operation | undefined;
   call: Call;
   onShow(operation: Operation): void;
@@ -49,11 +49,17 @@ export function StateCard({ run, story, blockedChildren, cause, call, onShow }: 
       {waits.length === WAITS_LISTED && (
         <p class="quiet">These are its first {WAITS_LISTED} waits. The timeline has all.</p>
       )}
-      {blockedChildren.map((child) => (
+      {blockedChildren?.items.map((child) => (
         <p key={child.id} class="problem">
           Its child <RunLink id={child.id} /> is blocked ({child.error?.code}).
         </p>
       ))}
+      {blockedChildren?.next && (
+        <p>
+          More of its children are blocked.{" "}
+          <a href={link("runs", { parent: run.id, status: "blocked" })}>List them all.</a>
+        </p>
+      )}
       {lead && (
         <p>
           {cause ? "The cause is" : "The last operation to fail was"} the {lead.kind} “{lead.name}”

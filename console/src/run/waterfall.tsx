@@ -32,13 +32,18 @@ function standingOf(operation: Operation, { run, offspring, cause }: Props): Sta
   if (state !== "open" && state !== "left") return [TONES[state] ?? "cancelled", state];
   const child = kind === "child" || kind === "await" ? offspring.find(({ id }) => id === operation.run) : undefined;
   if (child) return [child.status, child.status];
-  if (state === "left") return ["pending", operation.isDetached ? "detached" : "told to cancel"];
+  // Of a child that is not among those, only what the parent knows is said.
+  if (operation.isDetached) return ["pending", "detached"];
+  if (state === "left") return ["pending", "told to cancel"];
+  if (kind === "child" || kind === "await") return ["waiting", "not ended"];
   if (operation.isExhausted) return ["blocked", "out of attempts"];
   if (operation === cause) return ["blocked", "blocked"];
   if (run.status === "blocked") return ["paused", "held up"];
   const wait = run.waiting_on.find((wait) => wait.operation === operation.number);
   const part = parts.at(-1);
-  if (part && part.state !== "open") return part.state === "done" ? ["running", "answered"] : ["paused", "backing off"];
+  if (part && part.kind !== "throttle" && part.state !== "open")
+    return part.state === "done" ? ["running", "answered"] : ["paused", "backing off"];
+  if (run.status === "paused" && operation.throttle && !wait?.task?.claimed) return ["paused", "paused"];
   if (wait?.throttle || part?.kind === "throttle") return ["paused", "at a throttle"];
   if (wait?.task?.claimed) return ["running", "with a worker"];
   if (part?.kind === "queue") return wait?.task?.workers === 0 ? ["blocked", "no worker"] : ["waiting", "queued"];

@@ -39,7 +39,7 @@ export function BulkDialog({ verb, search }: { verb: Verb; search: URLSearchPara
               <strong>{runs.length === 0 ? "There is no such run." : `That is ${count(runs.length, "run")}.`}</strong>
               {runs.length > 0 && " A run that matches later is left alone."}
             </p>
-            <RunIds ids={runs.map(({ id }) => id)} />
+            <RunIds ids={runs.map(({ id }) => id)} inNewTab />
             {runs.length > 0 && <Options verb={verb} runs={runs} />}
           </>
         )}
@@ -64,6 +64,7 @@ export function BulkDialog({ verb, search }: { verb: Verb; search: URLSearchPara
 function Options({ verb, runs }: { verb: Verb; runs: Picked[] }): VNode | null {
   const children = runs.filter(({ parent }) => parent).length;
   const blocked = runs.filter(({ status }) => status === "blocked").length;
+  const currents = new Set(runs.map(({ current }) => current));
   if (verb === CANCEL) {
     return (
       <>
@@ -83,7 +84,10 @@ function Options({ verb, runs }: { verb: Verb; runs: Picked[] }): VNode | null {
         name="version"
         options={[
           ["own", "The one that each run failed on"],
-          ["current", "Whichever is current when its turn comes"],
+          [
+            "current",
+            currents.size === 1 ? `Version ${[...currents]}, which is current` : "Those that are current now",
+          ],
         ]}
       />
       <Field label="Runs a second" name="rate" type="number" min={0.1} step="any" placeholder="No limit" />
@@ -122,7 +126,7 @@ function Progress({ verb, job, close }: { verb: Verb; job: Job; close(): void })
         and {figure(job.refused.length)} refused.
       </p>
       <Problem text={job.problem?.message} />
-      <Reasons runs={job.refused} />
+      <Reasons runs={job.refused} inNewTab />
     </div>
   );
 }

@@ -1,18 +1,21 @@
 /** Applies one verb to many runs. They are picked first, so the verb reaches exactly the runs that were counted. */
 
-import { get, pagesOf, post, url } from "../api.ts";
+import { get, getAll, pagesOf, post, url } from "../api.ts";
 import { pause } from "../live.ts";
 import type { Fields } from "../parts/fields.tsx";
 import { Refusal } from "../refusals.ts";
 import { queryOf } from "../route.ts";
-import type { Recorded, Run, RunCounts } from "../types.ts";
+import type { Recorded, Run, RunCounts, Version } from "../types.ts";
 import { count, figure } from "../words.ts";
 
 const MOST_RUNS = 10_000;
 /** A browser has six connections to a host, and the page needs some of them. */
 const AT_ONCE = 3;
 
-export type Picked = Pick<Run, "id" | "created_at" | "status" | "parent">;
+export interface Picked extends Pick<Run, "id" | "created_at" | "status" | "parent"> {
+  /** The version of its handler that was current when it was picked. */
+  current: number | undefined;
+}
 
 export interface Verb {
   name: string;
@@ -29,7 +32,7 @@ export const RETRY: Verb = {
   done: "retried",
   appliesTo: "have failed, and have not been retried",
   selections: [{ status: "failed", retried: "false" }],
-  async apply({ id, parent }, { version, children }) {
+  async apply({ id, parent, created_at, current }, { version, children }) {
     if (parent && !children) {
       if ((await get<Run>(url`v1/runs/${id}`, AbortSignal.timeout(60_000))).retried_as) return true;
       throw new Refusal(
@@ -37,7 +40,8 @@ export const RETRY: Verb = {
         "Its parent was not retried, or has dealt with its failure. Allow children to retry it.",
       );
     }
-    await post(url`v1/runs/${id}/retry`, { latest_version: version === "current" });
+    const target = version === "current" && { version: current, latest_version: true };
+    await post(url`v1/runs/${id}/retry`, { ...target, expect: { created_at } });
     return true;
   },
 };
@@ -77,10 +81,13 @@ export async function pick(verb: Verb, search: URLSearchParams, signal: AbortSig
     const limit = `the console takes ${figure(MOST_RUNS)} at a time`;
     throw new Error(`This is ${count(total, "run")}, and ${limit}. Narrow the search, or use “${command}”.`);
   }
+  const handlers = await getAll<Version>("v1/handlers", signal);
+  const versions = new Map(handlers.map(({ handler, version }) => [handler, version]));
   const picked = new Map<string, Picked>();
   for (const query of queries)
     for await (const page of pagesOf<Run>(`v1/runs${query}`, signal))
-      for (const { id, created_at, status, parent } of page) picked.set(id, { id, created_at, status, parent });
+      for (const { id, created_at, status, parent, handler } of page)
+        picked.set(id, { id, created_at, status, parent, current: versions.get(handler) });
   return [...picked.values()].reverse().sort((left, right) => Number(!!left.parent) - Number(!!right.parent));
 }
 

@@ -6,13 +6,12 @@ import { RunLink } from "../parts/basics.tsx";
 import { Dialog } from "../parts/dialog.tsx";
 import { Choice, Field, type Fields, JsonField } from "../parts/fields.tsx";
 import { Refusal } from "../refusals.ts";
-import { link } from "../route.ts";
 import { namespace } from "../session.ts";
 import type { Run } from "../types.ts";
 
 export function StartDialog({ handlers }: { handlers: string[] }): VNode {
   const [triedId, setTriedId] = useState("");
-  const start = async ({ handler, id, input = "" }: Fields, key: string): Promise<void> => {
+  const start = async ({ handler, id, input = "" }: Fields, key: string): Promise<string> => {
     setTriedId(id || key);
     const { value, isNew } = await send<Run>("POST", "v1/runs", {
       handler,
@@ -21,7 +20,7 @@ export function StartDialog({ handlers }: { handlers: string[] }): VNode {
     });
     // Only an earlier try can have taken an id that was made up here.
     if (id && !isNew) throw new Refusal("run-conflict", "Nothing was started: a run with that id and input exists.");
-    location.hash = link("run", { id: value.id });
+    return value.id;
   };
   const remedy = (problem: Error): VNode | false =>
     problem instanceof Refusal &&
@@ -31,7 +30,7 @@ export function StartDialog({ handlers }: { handlers: string[] }): VNode {
       </p>
     );
   return (
-    <Dialog title={`Start a run in “${namespace}”`} verb="Start" act={start} remedy={remedy}>
+    <Dialog title={`Start a run in “${namespace}”`} verb="Start" act={start} opensRun remedy={remedy}>
       <Choice label="Handler" name="handler" options={handlers.map((name) => [name, name])} />
       <JsonField label="Input" name="input" />
       <Field label="Id" name="id" placeholder="Made up, if empty" />

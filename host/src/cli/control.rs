@@ -138,7 +138,7 @@ impl Fork {
         let from = self.from.unwrap_or(client.get::<Run>(&path).await?.last_seq);
         // The id is chosen here, so that a request which is sent twice makes one fork.
         let id = self.id.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
-        let fork = types::Fork { from, version: self.version, id: Some(id.clone()) };
+        let fork = types::Fork { version: self.version, id: Some(id.clone()), ..types::Fork::new(from) };
         let is_repeat = |problem: &Problem| self.id.is_none() && problem.code == Code::RunConflict.as_str();
         let run: Run = match client.post(&format!("{path}/fork"), &fork).await {
             Err(error) if error.downcast_ref().is_some_and(is_repeat) => {

@@ -111,6 +111,7 @@ impl RetryArgs {
             version: if let Some(Target::Number(number)) = to { Some(number) } else { None },
             latest_version: matches!(to, Some(Target::Current)),
             allow_repeat,
+            expect: None,
         };
         let mut retrier = Retrier { client, request, takes_children: children, dry_run };
         let exit = match run {

@@ -13,12 +13,14 @@ use crate::model::writes::Write;
 use crate::store::CommitResult;
 
 impl Commands {
-    pub async fn fork(&self, caller: &Caller, source: &str, Fork { from, version, id }: Fork) -> Result<Run, Error> {
+    pub async fn fork(&self, caller: &Caller, source: &str, fork: Fork) -> Result<Run, Error> {
+        let Fork { from, version, id, expect } = fork;
         let Dependencies { environment, storage, catalog, executor, queries, .. } = &self.deps;
         if let Some(id) = &id {
             check_name("the fork's id", id)?;
         }
         let row = storage.find_run(&caller.namespace, source).await?;
+        expect.unwrap_or_default().check(&row)?;
         if !(1..=row.last_seq).contains(&from) {
             let message = format!("the run has no entry {from}; give `from` a `seq` from 1 to {}", row.last_seq);
             return Err(Error::new(Code::InvalidRequest, message));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::ExpectedRun;
 use super::Requested;
 use crate::model::error::{Code, Error};
 use crate::model::facts::{Progress, check_budget};
@@ -188,11 +189,14 @@ pub struct Fork {
     pub version: Option<u32>,
     /// The new run's id. By default the host generates one.
     pub id: Option<String>,
+    /// The host answers `changed`, and starts nothing, unless this is true of the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expect: Option<ExpectedRun>,
 }
 
 impl Fork {
     pub fn new(from: u64) -> Self {
-        Self { from, version: None, id: None }
+        Self { from, version: None, id: None, expect: None }
     }
 }
 
@@ -208,6 +212,9 @@ pub struct Retry {
     /// Lets a step or a call with `attempts: 1` run again, although its attempt may have had its effect.
     #[serde(default)]
     pub allow_repeat: bool,
+    /// The host answers `changed`, and starts nothing, unless this is true of the failed run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expect: Option<ExpectedRun>,
 }
 
 /// An entry of a journal. Its other fields depend on its kind, and later releases add kinds.

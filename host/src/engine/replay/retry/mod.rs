@@ -42,6 +42,7 @@ impl Replayer {
         let mut is_new = false;
         for tries in 0.. {
             let row = storage.find_run(&caller.namespace, id).await?;
+            retry.expect.unwrap_or_default().check(&row)?;
             if let Some(retried) = self.earlier_retry(&row).await? {
                 return Ok(Created { value: queries.show_run(retried).await?, is_new });
             } else if tries == TRIES {
@@ -55,6 +56,7 @@ impl Replayer {
     /// Fails as [`Self::retry`] would, and changes nothing.
     pub async fn check_retry(&self, caller: &Caller, id: &str, retry: Retry) -> Result<(), Error> {
         let row = self.deps.storage.find_run(&caller.namespace, id).await?;
+        retry.expect.unwrap_or_default().check(&row)?;
         if self.earlier_retry(&row).await?.is_none() {
             self.plan_for_caller(row, &retry).await?;
         }
