@@ -10,7 +10,7 @@ const REST_FACTOR = 100;
 /** A list has no time beside it, so it never rests for long. A count may take long, and its page says when it was made. */
 const COSTS = {
   fixed: { longestRestMs: 0, slowMs: 4000, timeoutMs: 15_000 },
-  list: { longestRestMs: 10_000, slowMs: 4000, timeoutMs: 15_000 },
+  list: { longestRestMs: 5000, slowMs: 4000, timeoutMs: 15_000 },
   count: { longestRestMs: 300_000, slowMs: 60_000, timeoutMs: 120_000 },
 };
 

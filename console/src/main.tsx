@@ -5,7 +5,7 @@ import { get } from "./api.ts";
 import { Banner } from "./frame/banner.tsx";
 import { keepFocus } from "./frame/focus.ts";
 import { Account, Header, Navigation } from "./frame/header.tsx";
-import { PAGES } from "./frame/pages.ts";
+import { firstPage, PAGES } from "./frame/pages.ts";
 import { SignIn } from "./frame/sign-in.tsx";
 import { useLive } from "./live.ts";
 import { Heading, Loaded } from "./parts/basics.tsx";
@@ -26,7 +26,7 @@ function Closed({ title, children }: { title: string; children: ComponentChildre
 
 function Page({ page, query, identity: { role, namespace: own } }: Route & { identity: Identity }): VNode {
   const found = PAGES.find(({ name }) => name === page);
-  const first = PAGES.find(({ needs }) => may(needs));
+  const first = firstPage();
   const elsewhere = first && <a href={link(first.name)}>Go to {first.label}.</a>;
   if (own !== null && own !== namespace) {
     return (
@@ -52,14 +52,15 @@ function SignedIn(): VNode {
   const live = useLive<Identity>("v1/whoami", get, { everyMs: 3000 });
   const identity = live.value;
   if (identity) adopt(identity);
+  const page = place.page || (firstPage()?.name ?? "overview");
   return (
     <>
       <Header>
-        {identity && (identity.namespace ?? namespace) === namespace && <Navigation page={place.page} />}
+        {identity && (identity.namespace ?? namespace) === namespace && <Navigation page={page} />}
         {identity && <Account identity={identity} />}
       </Header>
       <main>
-        <Loaded live={live}>{(identity) => <Page {...place} identity={identity} />}</Loaded>
+        <Loaded live={live}>{(identity) => <Page page={page} query={place.query} identity={identity} />}</Loaded>
       </main>
       <OpenDialog />
       <Banner />

@@ -17,6 +17,7 @@ export class Outage extends Error {}
 const WHOLE = new Map(
   Object.entries({
     unauthorized: "Your token is wrong, or has been revoked.",
+    changed: "Nothing was done, because this has changed since you saw it.",
     "run-not-found": "This namespace has no run with that id. It may have been deleted, or have expired.",
     "run-conflict": "Nothing was started: another run has that id. Choose another id.",
     "run-ended": "The run has ended, so it takes no more events.",
@@ -31,7 +32,6 @@ const WHOLE = new Map(
 /** A detail has a cause, a semicolon and a remedy. These replace a remedy that names flags or fields. */
 const REMEDIES = new Map(
   Object.entries({
-    changed: "Nothing was done. Close this, and look again.",
     "acted-after-failure": "To go on all the same, choose an entry in the run’s journal, and fork from it.",
     "at-most-once": "Check that it had no effect, and then allow it to run again.",
     "version-unfit": "Deploy a fix and retry on that version, or fork the run from an entry in its journal.",

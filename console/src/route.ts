@@ -3,6 +3,7 @@
 import { Signal } from "./signal.ts";
 
 export interface Route {
+  /** Empty for the first page that the user may see. */
   page: string;
   query: URLSearchParams;
 }
@@ -11,7 +12,7 @@ export type Values = URLSearchParams | Record<string, string | number | null | u
 
 function read(): Route {
   const [, page = "", query] = /^#\/([^?]*)\??(.*)/.exec(location.hash) ?? [];
-  return { page: page || "overview", query: new URLSearchParams(query) };
+  return { page, query: new URLSearchParams(query) };
 }
 
 export const route = new Signal(read());

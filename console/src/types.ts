@@ -53,6 +53,8 @@ export interface Entry extends Pick<Schema<"Entry">, "seq" | "at" | "kind"> {
   error?: Failure;
   stream?: string;
   message?: string;
+  /** The wait that an event names. */
+  wait?: number;
   verb?: string;
   reason?: string;
   by?: string;

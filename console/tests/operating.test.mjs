@@ -34,7 +34,7 @@ scenario("an upgrade's report is whole, names its version, and outlives the page
   await user.page.goBack();
 
   await user.clicks("Upgrade open runs", "order");
-  await user.clicks("Upgrade to version 2");
+  await user.clicks("Move to version 2");
   await user.sees("1 run moved");
   assert.equal(await versionOf(host, "early"), 2);
   await user.page.getByRole("region", { name: "order" }).getByRole("button", { name: "Make current" }).first().click();
@@ -53,12 +53,12 @@ scenario("an upgrade or a rollback is refused once another version is current", 
   await colleague.button("Make current", "order").first().click();
   deploy(host, "three");
   for (const [person, verb] of [
-    [user, "Upgrade to version 2"],
+    [user, "Move to version 2"],
     [colleague, "Roll back to version 1"],
   ]) {
     await person.sees("Version 3 has become current since you opened this.");
     await person.clicks(verb);
-    await person.sees("Nothing was done.", person.dialog);
+    await person.sees("Nothing was done", person.dialog);
   }
   assert.equal(await versionOf(host, "open"), 1);
   assert.equal((await host.call("POST", "runs", { handler: "order" })).version, 3);
@@ -121,12 +121,15 @@ scenario("of two people who edit a throttle, the second is refused and keeps the
   await colleague.page.getByLabel("Unit").selectOption("s");
   await colleague.enters("Attempts", "50");
   assert.equal((await host.settled("second")).status, "completed");
-  await user.sees("Someone has set it to 50 every 1 s since you opened this.");
+  await user.sees("Someone has set it to 50 every 1 s since you saw it.");
   await user.clicks("Save");
-  await user.sees("Nothing was done.");
+  await user.sees("Nothing was done");
   assert.equal(await user.page.getByLabel("Attempts at once").inputValue(), "7");
   const [{ rate, concurrency }] = (await host.call("GET", "throttles")).items;
   assert.deepEqual([rate, concurrency], [{ count: 50, per_ms: 1000 }, null]);
+  await user.page.getByLabel("Save my limits all the same").check();
+  await user.clicks("Save");
+  await user.sees(/^7$/, user.row("vendor"));
 });
 
 async function relayTo(host, answer) {

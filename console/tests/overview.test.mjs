@@ -25,6 +25,7 @@ scenario("each figure leads to exactly its runs", async (host, user) => {
   await leads("1", user.row("timeout"), ["slow"]);
   await leads("1", user.row(/^probe/), ["declined"]);
   await leads("1 × trap", "Blocked runs", ["stuck"]);
+  await leads("1 × timeout", "Failed in 24 h, not retried", ["slow"]);
   await leads("default: 1 task", "Queues with no worker", ["calling"]);
   await user.open("#/");
   await user.sees("attempt 1 was told to fail", "Failures by cause");

@@ -15,7 +15,7 @@ scenario(
     );
     await user.open("#/inbox");
     await user.button("Yes").tap();
-    await user.sees("You answered “Yes”.", user.card("Ship the lamp?"));
+    await user.sees("You answered with Yes.", user.card("Ship the lamp?"));
     await user.button("No", user.card("4200")).tap();
     await user.card("Why?").getByText("Another answer").tap();
     await user.card("Why?").getByLabel("Answer", { exact: true }).fill("It broke ");
@@ -43,12 +43,12 @@ for (const [where, place, runs] of [
     for (const person of [user, colleague]) await person.open(place);
     const tap = await user.aimsAt(user.button("Yes", user.card("Refund 5 EUR?")));
     await colleague.clicks("No", colleague.card("Refund 5 EUR?"));
-    await user.sees("someone else answered it", user.card("Refund 5 EUR?"));
+    await user.sees(/This is closed\. Someone answered No at \d/, user.card("Refund 5 EUR?"));
     await user.button("Yes", user.card("5000")).click({ trial: true });
     await user.page.evaluate(() => scrollTo(0, 0));
     await tap();
     await user.clicks("No", user.card("5000"));
-    await user.sees("You answered “No”.", user.card("5000"));
+    await user.sees("You answered with No.", user.card("5000"));
     assert.deepEqual((await Promise.all(Object.keys(runs).map((id) => payloads(host, id)))).flat(), [false, false]);
   });
 }
@@ -69,7 +69,7 @@ scenario("an older run's question goes below the one being read, and is deaf at 
   await host.send("older", "go", "go");
   await user.sees("Delete everything?");
   await tap();
-  await user.sees("You answered “Yes”.", user.card("Ship the lamp?"));
+  await user.sees("You answered with Yes.", user.card("Ship the lamp?"));
   await tap();
   assert.deepEqual([await payloads(host, "older"), await payloads(host, "newer")], [["go"], [true]]);
 });
@@ -83,7 +83,7 @@ scenario("an answer that loses the race is refused, and its draft is kept", asyn
   await draft.fill("Only half");
   await user.losesRace("**/events", () => colleague.clicks("Yes").then(() => colleague.sees("You answered")));
   await user.clicks("Send");
-  await user.sees("Your answer “Only half” was not taken. The question was already answered");
+  await user.sees("Your answer (the text “Only half”) was not taken. Someone answered Yes at");
   await user.sees("Second?");
   assert.equal(await draft.inputValue(), "Only half");
   assert.deepEqual(await payloads(host, "order"), [true]);
@@ -108,7 +108,7 @@ scenario("an answer whose reply is lost is not said to be someone else's", async
   await user.open("#/inbox");
   await user.page.route("**/events", (route) => route.fetch().then(() => route.abort()));
   await user.clicks("Yes");
-  await user.sees("perhaps by your “Yes”");
+  await user.sees("perhaps by your answer. Someone answered Yes");
 });
 
 scenario("a question that is pushed off a full page stays open", async (host, user) => {
@@ -127,18 +127,18 @@ scenario("a paused run's question closes, names its wait, and the inbox shows it
   const ops = ["legal", "finance"].map((name) => wait("ok", { name, prompt: "Approve?" }));
   await host.start("order", [{ op: "all", ops }]);
   await user.open("#/run?id=order");
-  await user.sees("the wait “finance”");
+  await user.sees("· finance");
   await user.clicks("Pause");
   await user.sees("Paused.", "State");
-  await user.clicks("Yes", user.card("the wait “legal”"));
+  await user.clicks("Yes", user.card("· legal"));
   await user.sees("You answered");
   await user.page.reload();
-  await user.sees("the wait “finance”");
+  await user.sees("· finance");
   assert.equal(await user.page.getByRole("article").count(), 1);
   await user.open("#/inbox?handler=other");
   await user.sees("No open question matches.");
   await user.follows("Remove the filter handler: other");
-  await user.sees("the wait “finance”");
+  await user.sees("· finance");
 });
 
 scenario("an event keeps the type and the wait that its dialog opened with", async (host, user, join) => {
@@ -193,3 +193,24 @@ scenario("the reply to a closed dialog leaves the page and its draft alone", asy
   await user.clicks("Dismiss");
   await user.isAt("Inbox");
 });
+
+scenario(
+  "a typed no is not sent without a warning, and a closed question names who answered it",
+  async (host, user) => {
+    await host.start("order", asking("Refund it?", "Ship it?"));
+    const [mine, theirs] = ["ann", "bob"].map((name) => host.command("token", "create", name, "--role", "send"));
+    host.token = theirs;
+    await user.open("#/inbox");
+    await user.enters("Token", mine);
+    await user.page.getByText("Another answer").click();
+    await user.page.getByLabel("Answer", { exact: true }).fill("No, it is too much");
+    await user.clicks("Send");
+    await user.sees("To decline, press No.");
+    assert.deepEqual(await payloads(host, "order"), []);
+    await user.clicks("Send");
+    await user.sees("You answered with the text “No, it is too much”.");
+    await user.sees("Ship it?");
+    await host.send("order", "ok", true);
+    await user.sees("bob answered Yes at", user.card("Ship it?"));
+  },
+);

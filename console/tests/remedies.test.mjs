@@ -122,6 +122,7 @@ scenario("a missing throttle is set, and a spent budget is raised", async (host,
   await user.sees("The cause is the step “pay”");
   await user.clicks("Set the throttle");
   await user.enters("Attempts at once", "2");
+  await user.sees("The throttle has been set since.");
   await user.clicks("Try again");
   await user.sees("Completed in");
 
@@ -144,7 +145,7 @@ scenario(
     await host.start("order", [failing("refund")]);
     await user.sees("another has its id now", user.dialog);
     await user.clicks("Retry the run");
-    await user.sees("Nothing was done.", user.dialog);
+    await user.sees("Nothing was done", user.dialog);
     assert.equal((await host.settled("order")).retried_as, null);
 
     deploy(host, [{ op: "trap" }]);
@@ -164,3 +165,20 @@ scenario(
     assert.equal((await host.call("GET", "runs/buggy")).version, 2);
   },
 );
+
+scenario("after a fix is deployed, blocked runs are moved and resumed, one by one or together", async (host, user) => {
+  deploy(host, [{ op: "trap" }]);
+  for (const id of ["moved", "a", "b"]) await host.call("POST", "runs?wait=30s", { handler: "order", id });
+  deploy(host, [step("ship")]);
+  await host.call("POST", "handlers/order/upgrade", { runs: ["moved"] });
+  await user.open("#/run?id=moved");
+  await user.sees("It has moved to version 2 since it was blocked.");
+  await user.clicks("Try again");
+  await user.sees("Completed in");
+  await user.open("#/runs?status=blocked");
+  await user.clicks("Resume these…");
+  await user.page.getByLabel("First move the blocked runs on other versions (2 of these)").check();
+  await user.clicks("Resume 2 runs");
+  await user.sees("Done. Of 2 runs, 2 resumed");
+  for (const id of ["a", "b"]) assert.deepEqual((await host.settled(id)).output, ["ship"]);
+});

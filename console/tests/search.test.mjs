@@ -123,6 +123,7 @@ scenario("a bulk retry counts first, takes children along, and reports its refus
   await user.sees("Done. Of 8 runs, 6 retried, 0 unchanged and 2 refused.");
   await user.sees("the handler went on with");
   await user.sees("Its parent was not retried");
+  await user.sees("Retried since.", user.row(/^parent/));
   const { items } = await host.call("GET", "runs?status=failed&retried=false");
   assert.deepEqual(
     items.map(({ id }) => id),
@@ -142,7 +143,7 @@ scenario("a bulk cancel spares a run that a colleague has resumed since the coun
   await colleague.sees("Waiting for an event");
   await user.clicks("Cancel 3 runs");
   await user.sees("Done. Of 3 runs, 2 cancelled, 0 unchanged and 1 refused.");
-  await user.sees("It has changed since it was counted.");
+  await user.sees("this has changed since you saw it");
   assert.deepEqual(await statuses(host, ""), { cancelled: 2, waiting: 1 });
 });
 

@@ -77,7 +77,7 @@ scenario("each role is offered only what it may do", async (host, user) => {
   };
   const signIn = async (role) => {
     const token = create(host, role);
-    await user.open("#/handlers");
+    await user.open("#/");
     await user.enters("Token", token);
     await user.sees(`(${role})`, "Signed in");
   };

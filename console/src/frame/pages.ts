@@ -10,7 +10,7 @@ import { RunPage } from "../pages/run.tsx";
 import { Runs } from "../pages/runs.tsx";
 import { Schedules } from "../pages/schedules.tsx";
 import { Throttles } from "../pages/throttles.tsx";
-import type { Right } from "../session.ts";
+import { may, type Right } from "../session.ts";
 
 interface Page {
   name: string;
@@ -31,3 +31,7 @@ export const PAGES: Page[] = [
   { name: "throttles", label: "Throttles", needs: "read", View: Throttles },
   { name: "relays", label: "Relays", needs: "host", View: Relays },
 ];
+
+export function firstPage(): Page | undefined {
+  return PAGES.find(({ needs }) => may(needs));
+}

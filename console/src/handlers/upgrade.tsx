@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import { post, url } from "../api.ts";
-import { Warning } from "../parts/basics.tsx";
+import { RunsLink, Warning } from "../parts/basics.tsx";
 import { Dialog } from "../parts/dialog.tsx";
 import { Reasons } from "../parts/reasons.tsx";
 import { token } from "../session.ts";
@@ -47,13 +47,13 @@ export function UpgradeDialog({ handler, to, runs }: { handler: string; to: numb
   return (
     <Dialog
       title={`Move open runs of ${handler} to version ${to}?`}
-      verb={`Upgrade to version ${to}`}
+      verb={`Move to version ${to}`}
       outdated={sinceOpened(to, useCurrentVersion(handler))}
       act={() => upgrade(handler, to, false)}
     >
       <p>
-        That is {count(runs, "run")}. Each is replayed on version {to} first, and one that does not fit stays where it
-        is.
+        This is for every open run on another version, at the time that you confirm. That is {count(runs, "run")} now.
+        Each is replayed on version {to} first, and one that does not fit stays where it is.
       </p>
     </Dialog>
   );
@@ -77,6 +77,12 @@ export function UpgradeReport({ handler, current }: { handler: string; current?:
       <Warning
         text={current && current !== to ? `This report is out of date: version ${current} is current now.` : ""}
       />
+      {!isDry && moved > 0 && (
+        <p>
+          A run that was <RunsLink to={{ handler, version: to, status: "blocked" }}>blocked</RunsLink> stays so until
+          you resume it.
+        </p>
+      )}
       <Reasons runs={kept} />
     </div>
   );

@@ -6,7 +6,7 @@ import { type Live, useLive } from "../live.ts";
 import { starvation, useQueues } from "../pages/queues.tsx";
 import { troubleOf, useRelays } from "../pages/relays.tsx";
 import { Line } from "../parts/basics.tsx";
-import { link } from "../route.ts";
+import { link, queryOf } from "../route.ts";
 import { may } from "../session.ts";
 import type { List, Question, RunCounts } from "../types.ts";
 import { count, figure } from "../words.ts";
@@ -14,6 +14,8 @@ import { count, figure } from "../words.ts";
 const EVERY_MS = 5000;
 const LINES = 3;
 const QUESTIONS_COUNTED = 100;
+const BLOCKED = { status: "blocked" };
+const FAILED = { status: "failed", retried: "false", ended_since: "24h" };
 
 interface Finding {
   amount: number;
@@ -24,20 +26,18 @@ interface Finding {
 
 export function Attention(): VNode {
   const pace = { everyMs: EVERY_MS, cost: "list" } as const;
-  const blocked = useLive<RunCounts>("v1/run-counts?status=blocked", get, pace);
+  const blocked = useLive<RunCounts>(`v1/run-counts${queryOf(BLOCKED)}`, get, pace);
+  const failed = useLive<RunCounts>(`v1/run-counts${queryOf(FAILED)}`, get, pace);
   const questions = useLive<List<Question>>(`v1/inbox?limit=${QUESTIONS_COUNTED}`, get, pace);
   const queues = useQueues(EVERY_MS);
   const relays = useRelays(EVERY_MS);
   return (
     <section class="tiles" aria-label="Needs a person">
-      <Tile title="Blocked runs" tone="blocked" href={link("runs", { status: "blocked" })} live={blocked}>
-        {({ total, errors }) => ({
-          amount: total,
-          lines: errors.map(({ code, count }) => [
-            `${figure(count)} × ${code}`,
-            link("runs", { status: "blocked", error_code: code }),
-          ]),
-        })}
+      <Tile title="Blocked runs" tone="blocked" href={link("runs", BLOCKED)} live={blocked}>
+        {(counts) => byCode(counts, BLOCKED)}
+      </Tile>
+      <Tile title="Failed in 24 h, not retried" tone="failed" href={link("runs", FAILED)} live={failed}>
+        {(counts) => byCode(counts, FAILED)}
       </Tile>
       <Tile title="Open questions" tone="waiting" href={link("inbox")} live={questions}>
         {({ items, next }) => ({
@@ -64,6 +64,14 @@ export function Attention(): VNode {
       )}
     </section>
   );
+}
+
+function byCode({ total, errors }: RunCounts, search: Record<string, string>): Finding {
+  const lines = errors.map(({ code, count }): Finding["lines"][number] => [
+    `${figure(count)} × ${code}`,
+    link("runs", search, { error_code: code }),
+  ]);
+  return { amount: total, lines };
 }
 
 function listing<T>(items: T[], line: (item: T) => Finding["lines"][number]): Finding {

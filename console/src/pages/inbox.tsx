@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { Heading, Loaded, Problem } from "../parts/basics.tsx";
 import { Chips, Pager, unknownFilter, withoutCursor } from "../parts/filters.tsx";
-import { Questions, useQuestions } from "../parts/questions.tsx";
+import { Questions, useQuestions } from "../questions/list.tsx";
 import { merge } from "../route.ts";
 
 const PAGE_QUESTIONS = 50;

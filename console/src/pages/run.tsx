@@ -5,7 +5,7 @@ import { type Live, useLive } from "../live.ts";
 import { Badge, Card, Heading, Loaded, Problem } from "../parts/basics.tsx";
 import { useCall } from "../parts/button.tsx";
 import { FailureView, JsonView } from "../parts/json.tsx";
-import { Questions, useQuestions } from "../parts/questions.tsx";
+import { Questions, useQuestions } from "../questions/list.tsx";
 import { Refusal } from "../refusals.ts";
 import { link } from "../route.ts";
 import { About, Amounts, Children, PublishedState } from "../run/about.tsx";

@@ -52,7 +52,7 @@ export function SendDialog({ run }: { run: Run }): VNode {
       <JsonField label="Payload" name="payload" />
       {wait && (
         <Check name="pinned" isOn>
-          If it is a “{wait.type}”, send it only while the wait “{wait.name}” is open
+          If its type is “{wait.type}”, send it only while the wait “{wait.name}” is open
         </Check>
       )}
     </Dialog>

@@ -2,8 +2,9 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { useRef } from "preact/hooks";
-import { get, post, url } from "../api.ts";
+import { getAll, post, url } from "../api.ts";
 import { sinceOpened, useCurrentVersion } from "../handlers/current.ts";
+import { useLive } from "../live.ts";
 import { RunLink } from "../parts/basics.tsx";
 import { Button, type Call } from "../parts/button.tsx";
 import { Dialog, openDialog } from "../parts/dialog.tsx";
@@ -11,10 +12,12 @@ import { Check, Choice, type Fields, type Option } from "../parts/fields.tsx";
 import { ThrottleDialog } from "../parts/throttle.tsx";
 import { Refusal } from "../refusals.ts";
 import { may } from "../session.ts";
-import type { Run, Upgraded } from "../types.ts";
+import type { Run, Throttle } from "../types.ts";
 import { resume } from "./actions.tsx";
-import { CancelDialog, control, overspent, useChange } from "./dialogs.tsx";
+import { CancelDialog, overspent, useChange } from "./dialogs.tsx";
 import type { Operation } from "./operations.ts";
+import { repair } from "./repair.ts";
+import type { Story } from "./story.ts";
 
 /** The codes of blocks that a resume ends, with no change of the handler. */
 const PASSING = new Map([
@@ -28,16 +31,15 @@ const PASSING = new Map([
 interface Props {
   run: Run;
   cause: Operation | undefined;
-  offspring: Operation[];
+  story: Story;
   call: Call;
 }
 
-function remedyOf({
-  run,
-  cause,
-  offspring,
-  call,
-}: Props): [words: ComponentChildren, ...buttons: [string, () => void][]] | undefined {
+function remedyOf(
+  { run, cause, story, call }: Props,
+  throttles?: Throttle[],
+): [words: ComponentChildren, ...buttons: [string, () => void][]] | undefined {
+  const offspring = story.operations.children;
   const code = run.error?.code ?? "";
   const again: [string, () => void] = ["Try again", () => resume(run, call)];
   if (run.status === "paused") {
@@ -56,25 +58,32 @@ function remedyOf({
     return [words, ["Retry", () => openDialog(<RetryDialog run={run} hasChildren={offspring.length > 0} />)]];
   }
   if (run.status !== "blocked") return undefined;
-  const repair: [string, () => void] = ["Repair", () => openDialog(<RepairDialog run={run} />)];
+  const fix: [string, () => void] = ["Repair", () => openDialog(<RepairDialog run={run} />)];
   if (run.cancel_deadline) {
     const end = (): void => openDialog(<CancelDialog run={run} offspring={offspring} />);
-    return ["Unless it is repaired before then, it ends with its clean-up unfinished.", repair, ["End it now", end]];
+    return ["Unless it is repaired before then, it ends with its clean-up unfinished.", fix, ["End it now", end]];
   }
   if (code === "throttle-not-found") {
+    if (throttles?.some(({ name }) => name === cause?.throttle))
+      return ["The throttle has been set since. Try again.", again];
     const set = (): void => openDialog(<ThrottleDialog name={cause?.throttle} />);
     return ["Nothing is lost. Set the throttle, and try again.", ["Set the throttle", set], again];
   }
   const passing = PASSING.get(code);
   if (passing) return [passing, again];
+  const last = story.entries.findLast(({ kind }) => kind === "run.blocked" || kind === "run.upgraded");
+  if (last?.kind === "run.upgraded")
+    return [`It has moved to version ${run.version} since it was blocked. Try again on that version.`, again];
   return [
     "Nothing is lost. Deploy a fix, and then repair the run, which moves it to that version and resumes it.",
-    repair,
+    fix,
   ];
 }
 
 export function Remedy(props: Props): VNode | null {
-  const remedy = remedyOf(props);
+  const lacksThrottle = props.run.error?.code === "throttle-not-found";
+  const throttles = useLive<Throttle[]>(lacksThrottle ? "v1/throttles" : null, getAll, { cost: "list" });
+  const remedy = remedyOf(props, throttles.value);
   if (!remedy) return null;
   const [words, ...buttons] = remedy;
   return (
@@ -143,26 +152,13 @@ function RetryDialog({ run, hasChildren }: { run: Run; hasChildren: boolean }): 
 function RepairDialog({ run }: { run: Run }): VNode {
   const [to, current] = useOtherVersion(run);
   const change = useChange(run);
-  const repair = async (): Promise<void> => {
-    // An upgrade can expect nothing of a run. The run may have moved already, by an earlier try.
-    const now = await get<Run>(url`v1/runs/${run.id}`, AbortSignal.timeout(15_000));
-    if (now.created_at !== run.created_at || now.status !== "blocked" || ![run.version, to].includes(now.version))
-      throw new Error("Nothing was done, since the run has changed. Close this, and look again.");
-    const request = { to, runs: [run.id], expect: { version: to } };
-    const { kept } = await post<Upgraded>(url`v1/handlers/${run.handler}/upgrade`, request);
-    if (kept[0]) throw new Error(`Version ${to} does not fit, so the run stays as it is: ${kept[0].reason}`);
-    await control(run, "resume", {}, "blocked").catch((error) => {
-      const why = error instanceof Refusal ? "It was not resumed, since it is no longer blocked." : error.message;
-      throw new Error(`The run has moved to version ${to}. ${why}`);
-    });
-  };
   return (
     <Dialog
       title={`Repair ${run.id}?`}
       verb="Move and resume"
       isOff={!to}
       outdated={change || sinceOpened(to, current)}
-      act={repair}
+      act={() => repair(run, to ?? run.version)}
     >
       <p class="roomy">
         {to && `The run is replayed on version ${to} of ${run.handler}. If that fits, it moves there, and is resumed.`}

@@ -74,7 +74,7 @@ export function StateCard({ run, story, blockedChildren, cause, call, onShow }: 
           </Button>
         </p>
       )}
-      <Remedy run={run} cause={cause} offspring={story.operations.children} call={call} />
+      <Remedy run={run} cause={cause} story={story} call={call} />
       <Problem text={call.problem?.message} />
     </section>
   );

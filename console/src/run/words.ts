@@ -55,6 +55,7 @@ export function state(run: Run): string {
     const cleaning = status === "blocked" ? "its clean-up is stuck" : "cleaning up";
     return `Cancelled, and ${cleaning}. It ends ${relative(cancel_deadline)} at the latest. ${doing(run)}`;
   }
+  if (run.retried_as) return `Retried since. ${doing(run)}`;
   if (requested === "pause") return "Pausing after this step.";
   if (requested === "cancel")
     return status === "running" ? "Cancelling after this step." : `Being cancelled. ${doing(run)}`;

@@ -11,7 +11,7 @@ import { Check, Choice, Field, fieldsOf } from "../parts/fields.tsx";
 import { Reasons, RunIds } from "../parts/reasons.tsx";
 import { namespace } from "../session.ts";
 import { count, figure } from "../words.ts";
-import { CANCEL, Job, type Picked, pick, RETRY, type Verb } from "./bulk.ts";
+import { CANCEL, isBehind, Job, type Picked, pick, RESUME, type Verb } from "./bulk.ts";
 
 export function BulkDialog({ verb, search }: { verb: Verb; search: URLSearchParams }): VNode {
   const [picked, setPicked] = useState<Live<Picked[]>>({});
@@ -77,7 +77,20 @@ function Options({ verb, runs }: { verb: Verb; runs: Picked[] }): VNode | null {
       </>
     );
   }
-  return verb === RETRY ? (
+  if (verb === RESUME) {
+    const behind = runs.filter(isBehind).length;
+    return blocked === 0 ? null : (
+      <>
+        <p>A blocked run is blocked again at once, unless its cause has been mended.</p>
+        {behind > 0 && (
+          <Check name="moves">
+            First move the blocked runs on other versions ({figure(behind)} of these) to the current one
+          </Check>
+        )}
+      </>
+    );
+  }
+  return (
     <>
       <Choice
         label="Version"
@@ -91,13 +104,16 @@ function Options({ verb, runs }: { verb: Verb; runs: Picked[] }): VNode | null {
         ]}
       />
       <Field label="Runs a second" name="rate" type="number" min={0.1} step="any" placeholder="No limit" />
+      <Check name="repeats">
+        Allow a step that has only one attempt to run again, although it may have had its effect
+      </Check>
       {children > 0 && (
         <Check name="children">
           Allow children ({figure(children)} of these) to retry by themselves, if their parents do not take them along
         </Check>
       )}
     </>
-  ) : null;
+  );
 }
 
 function Progress({ verb, job, close }: { verb: Verb; job: Job; close(): void }): VNode {

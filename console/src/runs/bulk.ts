@@ -3,8 +3,9 @@
 import { get, getAll, pagesOf, post, url } from "../api.ts";
 import { pause } from "../live.ts";
 import type { Fields } from "../parts/fields.tsx";
-import { Refusal } from "../refusals.ts";
+import { Outage, Refusal } from "../refusals.ts";
 import { queryOf } from "../route.ts";
+import { repair } from "../run/repair.ts";
 import type { Recorded, Run, RunCounts, Version } from "../types.ts";
 import { count, figure } from "../words.ts";
 
@@ -12,7 +13,7 @@ const MOST_RUNS = 10_000;
 /** A browser has six connections to a host, and the page needs some of them. */
 const AT_ONCE = 3;
 
-export interface Picked extends Pick<Run, "id" | "created_at" | "status" | "parent"> {
+export interface Picked extends Pick<Run, "id" | "created_at" | "status" | "parent" | "handler" | "version"> {
   /** The version of its handler that was current when it was picked. */
   current: number | undefined;
 }
@@ -32,26 +33,33 @@ export const RETRY: Verb = {
   done: "retried",
   appliesTo: "have failed, and have not been retried",
   selections: [{ status: "failed", retried: "false" }],
-  async apply({ id, parent, created_at, current }, { version, children }) {
+  async apply({ id, parent, created_at, current }, { version, children, repeats }) {
     if (parent && !children) {
       if ((await get<Run>(url`v1/runs/${id}`, AbortSignal.timeout(60_000))).retried_as) return true;
       throw new Refusal(
         "child",
-        "Its parent was not retried, or has dealt with its failure. Allow children to retry it.",
+        "Its parent was not retried, or has dealt with its failure. To retry it by itself, start over, and allow children.",
       );
     }
     const target = version === "current" && { version: current, latest_version: true };
-    await post(url`v1/runs/${id}/retry`, { ...target, expect: { created_at } });
+    await post(url`v1/runs/${id}/retry`, { ...target, allow_repeat: Boolean(repeats), expect: { created_at } });
     return true;
   },
 };
+
+/** Whether the run is blocked on a version that may since have been fixed. */
+export function isBehind({ status, version, current }: Picked): boolean {
+  return status === "blocked" && version !== current;
+}
 
 export const RESUME: Verb = {
   name: "Resume",
   done: "resumed",
   appliesTo: "are paused or blocked",
   selections: [{ status: "paused" }, { status: "blocked" }],
-  async apply({ id, created_at, status }) {
+  async apply(run, { moves }) {
+    const { id, created_at, status, current } = run;
+    if (moves && current && isBehind(run)) return repair(run, current).then(() => true);
     return (await post<Recorded>(url`v1/runs/${id}/resume`, { expect: { created_at, status } })).recorded;
   },
 };
@@ -86,8 +94,8 @@ export async function pick(verb: Verb, search: URLSearchParams, signal: AbortSig
   const picked = new Map<string, Picked>();
   for (const query of queries)
     for await (const page of pagesOf<Run>(`v1/runs${query}`, signal))
-      for (const { id, created_at, status, parent, handler } of page)
-        picked.set(id, { id, created_at, status, parent, current: versions.get(handler) });
+      for (const { id, created_at, status, parent, handler, version } of page)
+        picked.set(id, { id, created_at, status, parent, handler, version, current: versions.get(handler) });
   return [...picked.values()].reverse().sort((left, right) => Number(!!left.parent) - Number(!!right.parent));
 }
 
@@ -140,11 +148,13 @@ export class Job {
       else this.unchanged++;
     } catch (error) {
       if (error instanceof Refusal && error.code !== "unauthorized") {
-        const reason = error.code === "changed" ? "It has changed since it was counted." : error.message;
-        this.refused.push({ run: run.id, reason });
+        this.refused.push({ run: run.id, reason: error.message });
       } else {
         this.#waiting.push(run);
-        this.problem = error as Error;
+        this.problem =
+          error instanceof Outage
+            ? new Error("A request got no answer from the host. It is safe to go on.")
+            : (error as Error);
         this.stop();
       }
     }

@@ -48,7 +48,7 @@ export function RunList({ search, onRenew, children }: Props): VNode {
         ) : (
           <>
             <div class="summary">
-              <Line>{`${figure(items.length)} shown, newest first · ${total ?? "counting…"}`}</Line>
+              <Line>{`${figure(items.length)} shown, ${hasChanged ? "as first listed" : "newest first"} · ${total ?? "counting…"}`}</Line>
               <Button tone="small" isOff={!hasChanged} onPress={onRenew}>
                 {newer === 0 ? "Refresh the list" : `Show ${newer}${newer === PAGE_RUNS ? "+" : ""} new`}
               </Button>

@@ -1,19 +1,22 @@
 /** One question, with the ways to answer it. `docs/console.md` says what each sends. */
 
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { newKey, post, url } from "../api.ts";
 import { isObject, type Json, textOf, typed } from "../json.ts";
+import { Facts, RunLink } from "../parts/basics.tsx";
+import { Button, useCall } from "../parts/button.tsx";
+import { JsonView } from "../parts/json.tsx";
 import { Outage, Refusal } from "../refusals.ts";
 import { may } from "../session.ts";
 import type { Question } from "../types.ts";
 import { relative } from "../words.ts";
-import { Facts, RunLink } from "./basics.tsx";
-import { Button, useCall } from "./button.tsx";
-import { JsonView } from "./json.tsx";
+import { useClosing } from "./closing.ts";
 
 /** A card that appears just after a tap, or while the page is open, takes no answer for this long. Such a tap was meant for something else. */
 const ARMING_MS = 1000;
+/** A handler that tests its answer for truth would take such a text for a yes. */
+const SOUNDS_LIKE_NO = /^\W*(no|false|deny|decline|reject)\b/i;
 const CLOSING_CODES = ["wait-closed", "run-ended", "run-not-found", "changed", "idempotency-conflict"];
 
 let lastTapAt = 0;
@@ -42,6 +45,7 @@ interface Tried {
 export function QuestionCard({ question: asked, isGone, arrivedLate }: Props): VNode {
   const { run, run_created_at, handler, name, wait, type, prompt, deadline } = asked;
   const call = useCall();
+  const warnedOf = useRef("");
   const [key] = useState(newKey);
   const [tried, setTried] = useState<Tried>();
   const [isArmed, setArmed] = useState(!arrivedLate && Date.now() - lastTapAt > 2 * ARMING_MS);
@@ -65,22 +69,29 @@ export function QuestionCard({ question: asked, isGone, arrivedLate }: Props): V
     event.preventDefault();
     const fields = new FormData(event.currentTarget as HTMLFormElement);
     const answer = String(fields.get("answer"));
-    void send(answer, () => (fields.get("format") === "json" ? typed("The answer", answer) : answer));
+    const asText = (): string => {
+      if (!SOUNDS_LIKE_NO.test(answer) || warnedOf.current === answer) return answer;
+      warnedOf.current = answer;
+      throw new Error("Not sent: text may count as a yes. To decline, press No. To send this, press Send again.");
+    };
+    if (fields.get("format") === "json") void send(answer, () => typed("The answer", answer));
+    else void send(`the text “${answer}”`, asText);
   };
+  const nameOf = (payload: Json): string => {
+    const text = JSON.stringify(payload);
+    return text === JSON.stringify(yes) ? "Yes" : text === JSON.stringify(no) ? "No" : text;
+  };
+  const closing = useClosing(asked, isClosed && !call.isBusy && tried?.fate !== "taken", nameOf);
   const standing = (): [tone: string, text: string] => {
     if (call.isBusy) return ["quiet", "Sending your answer…"];
-    if (tried?.fate === "taken") return ["notice", `You answered “${tried.answer}”.`];
-    if (tried?.fate === "late")
-      return ["problem", `Your answer “${tried.answer}” was not taken. ${lateBecause(call.problem)}`];
-    if (isGone && tried)
-      return ["warning", `This is closed, perhaps by your “${tried.answer}”. The run’s mailbox says.`];
-    if (isGone && deadline && Date.parse(deadline) <= Date.now())
-      return ["warning", "This is closed, and past its deadline."];
-    if (isGone) return ["warning", "This is closed: someone else answered it, or the run has moved on."];
-    if (call.problem) return ["problem", call.problem.message];
-    const closes = deadline ? `It closes ${relative(deadline)}. ` : "";
-    const choices = `Yes sends ${JSON.stringify(yes)}, and No sends ${JSON.stringify(no)}.`;
-    return ["quiet", `${closes}${may("send") ? choices : "Answering needs a token with the role “send”."}`];
+    if (tried?.fate === "taken") return ["notice", `You answered with ${tried.answer}.`];
+    if (tried?.fate === "late") return ["problem", `Your answer (${tried.answer}) was not taken. ${closing}`];
+    if (isGone) return ["warning", `This is closed${tried ? ", perhaps by your answer" : ""}. ${closing}`];
+    if (call.problem && !(call.problem instanceof Outage)) return ["problem", call.problem.message];
+    if (tried)
+      return ["problem", `The host did not confirm your answer (${tried.answer}). It is safe to send it again.`];
+    const closes = deadline ? `It closes ${relative(deadline)}.` : "It has no deadline.";
+    return ["quiet", may("send") ? closes : `${closes} Answering needs a token with the role “send”.`];
   };
   const [tone, text] = standing();
   const shown = (value: Json): VNode =>
@@ -88,7 +99,7 @@ export function QuestionCard({ question: asked, isGone, arrivedLate }: Props): V
   return (
     <article class={isClosed ? "card question closed" : "card question"} aria-label={`${name} of ${run}`}>
       <p class="quiet">
-        {handler} · <RunLink id={run} /> · the wait “{name}”
+        {handler} · <RunLink id={run} /> · {name}
       </p>
       {typeof question === "string" ? <p class="prompt">{question}</p> : question !== undefined && shown(question)}
       <Facts facts={Object.entries(rest).map(([name, value]) => [name, shown(value)])} />
@@ -109,6 +120,10 @@ export function QuestionCard({ question: asked, isGone, arrivedLate }: Props): V
         <details>
           <summary>Another answer</summary>
           <form onSubmit={submit}>
+            <p class="quiet fine">
+              Yes sends {JSON.stringify(yes)}, and No sends {JSON.stringify(no)}. What you type here is sent instead,
+              and the handler decides what it means.
+            </p>
             <textarea name="answer" aria-label="Answer" rows={3} required />
             <div class="buttons">
               <select name="format" aria-label="Send it as">
@@ -122,11 +137,4 @@ export function QuestionCard({ question: asked, isGone, arrivedLate }: Props): V
       )}
     </article>
   );
-}
-
-function lateBecause(problem: Error | undefined): string {
-  const code = problem instanceof Refusal ? problem.code : "";
-  if (code === "idempotency-conflict") return "Your earlier answer had arrived.";
-  if (code === "wait-closed") return "The question was already answered, or its time was up.";
-  return code === "run-ended" ? "The run has ended." : "The run has been deleted.";
 }

@@ -4,11 +4,11 @@ import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import { get, getAll, url } from "../api.ts";
 import { type Live, useLive } from "../live.ts";
+import { Button } from "../parts/button.tsx";
 import { queryOf, type Values } from "../route.ts";
 import { useSteady } from "../steady.ts";
 import type { List, Question } from "../types.ts";
-import { Button } from "./button.tsx";
-import { QuestionCard } from "./question.tsx";
+import { QuestionCard } from "./card.tsx";
 
 function keyOf({ run, run_created_at, wait }: Question): string {
   return `${run_created_at} ${wait} ${run}`;
