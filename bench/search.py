@@ -66,7 +66,8 @@ HISTORIES = {"24 hours": "since=24h", "all 30 days": "since=31d"}
 def fill(now_ms: int) -> str:
     """Of the runs, 2% have failed, all but the oldest 50 of those are retried, 2% wait, and 10% took a day.
 
-    A tenth of those that wait have a task on a queue, and another tenth an attempt at a throttle.
+    A tenth of those that wait have a task on a queue, and another tenth an attempt at a throttle. No worker
+    claims a task, so any bytes will do as its input.
     """
     gap = 30 * DAY_MS // RUNS
     return f"""
@@ -91,8 +92,9 @@ def fill(now_ms: int) -> str:
         INSERT INTO labels SELECT run, 'customer', CAST(n % 2000 AS text) FROM made WHERE n % 4 = 0;
         INSERT INTO labels SELECT run, 'tier', 'gold' FROM made WHERE n % 10 = 5;
         INSERT INTO tasks (run, operation, attempt, namespace, queue, name, state, queued_at, heartbeat_ms, timeout_ms,
-                           priority, throttled, idempotency_key)
-            SELECT run, 1, 1, 'default', 'mail', 'send', 0, began, 1, 1, 0, 0, 'key' FROM made WHERE n % 500 = 1;
+                           priority, throttled, idempotency_key, input)
+            SELECT run, 1, 1, 'default', 'mail', 'send', 0, began, 1, 1, 0, 0, 'key',
+                   (SELECT entries FROM journal LIMIT 1) FROM made WHERE n % 500 = 1;
         INSERT INTO tickets (run, operation, namespace, throttle, throttle_key, state, taker, priority, queued_at,
                              granted_at, misses, yields_until)
             SELECT run, 1, 'default', 'api', '', 0, 0, 0, began, 0, 0, 0 FROM made WHERE n % 500 = 51;
