@@ -2,7 +2,7 @@
 
 import { parse } from "./json.ts";
 import { inWords, Outage, Refusal } from "./refusals.ts";
-import { namespace, refusedTokens, token } from "./session.ts";
+import { isRefused, namespace, token } from "./session.ts";
 import { Signal } from "./signal.ts";
 import type { List } from "./types.ts";
 
@@ -49,7 +49,7 @@ export async function open(path: string, init: Init): Promise<Response> {
   const { code, detail }: { code?: string; detail?: string } = await reply.json().catch(() => ({}));
   if (!code || !detail) throw new Outage(`${NO_ANSWER} A proxy reports the status ${reply.status}.`);
   if (reply.status > 501) throw new Outage(`The host cannot serve. ${inWords(code, detail)}`);
-  if (reply.status === 401) refusedTokens.set(new Set(refusedTokens.value).add(sent));
+  if (reply.status === 401 && sent === token.value) isRefused.set(true);
   throw new Refusal(code, inWords(code, detail));
 }
 

@@ -11,7 +11,7 @@ import { useLive } from "./live.ts";
 import { Heading, Loaded } from "./parts/basics.tsx";
 import { OpenDialog } from "./parts/dialog.tsx";
 import { link, type Route, route } from "./route.ts";
-import { adopt, inNamespace, may, namespace, refusedTokens, token } from "./session.ts";
+import { adopt, inNamespace, isRefused, may, namespace, token } from "./session.ts";
 import { useSignal } from "./signal.ts";
 import type { Identity } from "./types.ts";
 
@@ -70,7 +70,7 @@ function SignedIn(): VNode {
 
 function Console(): VNode {
   const held = useSignal(token);
-  if (!useSignal(refusedTokens).has(held)) return <SignedIn key={held} />;
+  if (!useSignal(isRefused)) return <SignedIn key={held} />;
   return (
     <>
       <Header />

@@ -10,8 +10,9 @@ const LADDER = ["read", "send", "operate", "admin"];
 export type Right = "read" | "send" | "operate" | "admin" | "versions" | "deploy" | "host";
 
 export const token = new Signal(localStorage.getItem(TOKEN_KEY) ?? "");
-/** The tokens that the host has refused in this tab. The empty one stands for no token. */
-export const refusedTokens = new Signal<ReadonlySet<string>>(new Set());
+/** Whether the host has refused that token, or the lack of one. */
+export const isRefused = new Signal(false);
+token.subscribe(() => isRefused.set(false));
 // The event comes from the browser's other tabs, so signing out in one locks them all.
 addEventListener("storage", () => token.set(localStorage.getItem(TOKEN_KEY) ?? ""));
 
@@ -23,6 +24,8 @@ export function keepToken(value: string): void {
   if (value) localStorage.setItem(TOKEN_KEY, value);
   else localStorage.removeItem(TOKEN_KEY);
   token.set(value);
+  // The same token may be right by now, if the host had been started with another.
+  isRefused.set(false);
 }
 
 /** Takes on who the host says that the token is. */

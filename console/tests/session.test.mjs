@@ -58,6 +58,17 @@ scenario("signing out locks every tab, and a revoked token locks the page", asyn
   await other.sees("That token is wrong, or has been revoked.");
 });
 
+scenario("a token that was refused is tried afresh when it is typed again", async (host, user) => {
+  const restart = (token) => host.kill().then(() => host.serve("--token", token));
+  await restart("mistake");
+  await user.open("");
+  await user.enters("Token", "sesame");
+  await user.sees("That token is wrong");
+  await restart("sesame");
+  await user.enters("Token", "sesame");
+  await user.sees("The host’s token (all rights)", "Signed in");
+});
+
 scenario("each role is offered only what it may do", async (host, user) => {
   await host.start("asking", [wait("ok", { prompt: "Ship it?" })]);
   await host.start("failed", [failing("pay")]);
