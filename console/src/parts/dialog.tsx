@@ -3,7 +3,7 @@
  * user's draft, whatever happens to the row or the button that opened it.
  */
 
-import type { ComponentChildren, VNode } from "preact";
+import { type ComponentChildren, Fragment, type VNode } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { newKey } from "../api.ts";
 import { link, route } from "../route.ts";
@@ -23,8 +23,10 @@ export function openDialog(dialog: VNode): void {
   opened.set(dialog);
 }
 
-export function OpenDialog(): VNode | null {
-  return useSignal(opened);
+export function OpenDialog(): VNode {
+  const dialog = useSignal(opened);
+  // The key keeps one dialog's state from passing to the next of its kind.
+  return <Fragment key={dialog}>{dialog}</Fragment>;
 }
 
 interface FrameProps {
@@ -37,9 +39,12 @@ interface FrameProps {
 export function DialogFrame({ title, children }: FrameProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
+  const [own] = useState(opened.value);
+  // The event comes a moment after the closing, by when another dialog may be open.
+  const forget = (): unknown => opened.value === own && opened.set(null);
   useLayoutEffect(() => dialog.current?.showModal(), []);
   return (
-    <dialog ref={dialog} onClose={() => opened.set(null)} aria-labelledby={heading}>
+    <dialog ref={dialog} onClose={forget} aria-labelledby={heading}>
       <h2 id={heading}>{title}</h2>
       {children(() => dialog.current?.close())}
     </dialog>

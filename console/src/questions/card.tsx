@@ -13,7 +13,10 @@ import type { Question } from "../types.ts";
 import { relative } from "../words.ts";
 import { useClosing } from "./closing.ts";
 
-/** A card that appears just after a tap, or while the page is open, takes no answer for this long. Such a tap was meant for something else. */
+/**
+ * A card that appears while the page is open, or just after a tap, takes no answer for this long. A tap in that time
+ * was meant for whatever stood there before.
+ */
 const ARMING_MS = 1000;
 /** A handler that tests its answer for truth would take such a text for a yes. */
 const SOUNDS_LIKE_NO = /^\W*(no|false|deny|decline|reject)\b/i;

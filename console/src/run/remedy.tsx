@@ -19,7 +19,7 @@ import type { Operation } from "./operations.ts";
 import { repair } from "./repair.ts";
 import type { Story } from "./story.ts";
 
-/** The codes of blocks that a resume ends, with no change of the handler. */
+/** The remedies for blocks that need no change of the handler, by their codes. */
 const PASSING = new Map([
   ["exhausted", "Mend what made the attempts fail, and try again. The step gets as many attempts as before."],
   ["crash-loop", "The host died each time that it executed this run. Mend the cause, and try again."],
@@ -59,9 +59,9 @@ function remedyOf(
   }
   if (run.status !== "blocked") return undefined;
   const fix: [string, () => void] = ["Repair", () => openDialog(<RepairDialog run={run} />)];
-  if (run.cancel_deadline) {
+  if (run.requested === "cancel") {
     const end = (): void => openDialog(<CancelDialog run={run} offspring={offspring} />);
-    return ["Unless it is repaired before then, it ends with its clean-up unfinished.", fix, ["End it now", end]];
+    return ["It cannot finish its clean-up unless you deploy a fix and repair it.", fix, ["End it now", end]];
   }
   if (code === "throttle-not-found") {
     if (throttles?.some(({ name }) => name === cause?.throttle))
