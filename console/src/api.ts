@@ -8,7 +8,7 @@ import type { List } from "./types.ts";
 
 /** A call of an upgrade works for up to 20 s, and may then wait as long again for a run that is executing. */
 const CHANGE_TIMEOUT_MS = 60_000;
-const NO_ANSWER = "The host does not answer.";
+export const NO_ANSWER = "The host does not answer.";
 const NOT_THE_HOST = "Something other than the host answers, perhaps a proxy or its sign-in page.";
 
 type Init = RequestInit & { headers?: Record<string, string> };
@@ -62,12 +62,16 @@ export async function get<T>(path: string, signal: AbortSignal): Promise<T> {
   return bodyOf(await open(path, { signal }));
 }
 
-/** Gives `null` for a run that does not exist. */
-export function find<T>(path: string, signal: AbortSignal): Promise<T | null> {
-  return get<T>(path, signal).catch((error) => {
+/** Gives `null` if the read is about a run that does not exist. */
+export function unlessGone<T>(read: Promise<T>): Promise<T | null> {
+  return read.catch((error) => {
     if (error.code !== "run-not-found") throw error;
     return null;
   });
+}
+
+export function find<T>(path: string, signal: AbortSignal): Promise<T | null> {
+  return unlessGone(get<T>(path, signal));
 }
 
 export async function* pagesOf<T>(path: string, signal: AbortSignal): AsyncGenerator<T[]> {

@@ -8,7 +8,7 @@ import { ByHandler, OverTime } from "../overview/history.tsx";
 import { RANGES, startOf } from "../overview/ranges.ts";
 import { Heading, Loaded, Problem } from "../parts/basics.tsx";
 import { Button } from "../parts/button.tsx";
-import { Choice, type Option } from "../parts/fields.tsx";
+import { Choice, optionsOf } from "../parts/fields.tsx";
 import { unknownFilter } from "../parts/filters.tsx";
 import { Welcome } from "../parts/welcome.tsx";
 import { link, queryOf } from "../route.ts";
@@ -28,7 +28,7 @@ export function Overview({ query }: { query: URLSearchParams }): VNode {
     cost: "count",
   });
   const choose = (name: string) => (value: string) => location.assign(link("overview", query, { [name]: value }));
-  const names = [...new Set([...(handlers ?? []), handler])].filter(Boolean).map((name): Option => [name, name]);
+  const names = optionsOf([...(handlers ?? []), handler].filter(Boolean));
   return (
     <>
       <Heading title="Overview" />

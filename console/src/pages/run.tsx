@@ -7,7 +7,7 @@ import { useCall } from "../parts/button.tsx";
 import { FailureView, JsonView } from "../parts/json.tsx";
 import { Questions, useQuestions } from "../questions/list.tsx";
 import { Refusal } from "../refusals.ts";
-import { link } from "../route.ts";
+import { link, queryOf, type Values } from "../route.ts";
 import { About, Amounts, Children, PublishedState } from "../run/about.tsx";
 import { Actions } from "../run/actions.tsx";
 import { useStory } from "../run/follow.ts";
@@ -53,10 +53,10 @@ function Shown({ run, questions }: { run: Run; questions: Live<List<Question>> }
   // The page opens at the cause, until the user chooses otherwise.
   const [choice, setChoice] = useState<{ operation?: Operation }>();
   const hasChildren = story.operations.children.length > 0;
-  const ofChildren = (query: string): string | null =>
-    hasChildren ? `${url`v1/runs?parent=${run.id}`}&${query}` : null;
-  const children = useLive<List<Run>>(ofChildren(`limit=${CHILDREN_READ}`), get).value;
-  const blocked = useLive<List<Run>>(ofChildren(`status=blocked&limit=${BLOCKED_CHILDREN_SHOWN}`), get).value;
+  const ofChildren = (more: Values): string | null =>
+    hasChildren ? `v1/runs${queryOf({ parent: run.id }, more)}` : null;
+  const children = useLive<List<Run>>(ofChildren({ limit: CHILDREN_READ }), get).value;
+  const blocked = useLive<List<Run>>(ofChildren({ status: "blocked", limit: BLOCKED_CHILDREN_SHOWN }), get).value;
   const show = (operation: Operation): void => {
     setChoice({ operation });
     timeline.current?.scrollIntoView();

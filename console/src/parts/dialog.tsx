@@ -29,6 +29,12 @@ export function OpenDialog(): VNode {
   return <Fragment key={dialog}>{dialog}</Fragment>;
 }
 
+/** Gives a function that says whether the calling dialog is still the open one. */
+function useIsOpen(): () => boolean {
+  const [own] = useState(opened.value);
+  return () => opened.value === own;
+}
+
 interface FrameProps {
   title: string;
   /** It gets the function that closes the dialog. */
@@ -39,9 +45,9 @@ interface FrameProps {
 export function DialogFrame({ title, children }: FrameProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
-  const [own] = useState(opened.value);
+  const isOpen = useIsOpen();
   // The event comes a moment after the closing, by when another dialog may be open.
-  const forget = (): unknown => opened.value === own && opened.set(null);
+  const forget = (): unknown => isOpen() && opened.set(null);
   useLayoutEffect(() => dialog.current?.showModal(), []);
   return (
     <dialog ref={dialog} onClose={forget} aria-labelledby={heading}>
@@ -72,17 +78,17 @@ interface Props {
 export function Dialog({ title, verb, isDangerous, isOff, outdated, act, opensRun, remedy, children }: Props): VNode {
   const call = useCall();
   const [key] = useState(newKey);
-  const [own] = useState(opened.value);
+  const isOpen = useIsOpen();
   const submit = (event: SubmitEvent, close: () => void): void => {
     const fields = fieldsOf(event);
     // Once the dialog is closed, the user is busy with something else, which must stay as it is.
     const succeed = (result: unknown): void => {
-      if (opened.value !== own) lateOutcome.set(`The host has done what you asked in “${title}”.`);
+      if (!isOpen()) lateOutcome.set(`The host has done what you asked in “${title}”.`);
       else if (opensRun) location.hash = link("run", { id: String(result) });
       else close();
     };
     const fail = (problem: Error): never => {
-      if (opened.value !== own) lateOutcome.set(`About “${title}”: ${problem.message}`);
+      if (!isOpen()) lateOutcome.set(`About “${title}”: ${problem.message}`);
       throw problem;
     };
     void call.run(() => act(fields, key).then(succeed, fail));

@@ -22,6 +22,11 @@ export function Field({ label, ...input }: { label: string } & InputHTMLAttribut
 
 export type Option = readonly [value: string | number, text: string];
 
+/** An option for each distinct name, with the name as its text. */
+export function optionsOf(names: readonly string[]): Option[] {
+  return Array.from(new Set(names), (name) => [name, name]);
+}
+
 interface ChoiceProps {
   label: string;
   name?: string;

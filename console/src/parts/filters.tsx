@@ -7,11 +7,15 @@ export function withoutCursor(query: URLSearchParams): URLSearchParams {
   return new URLSearchParams([...query].filter(([name, value]) => name !== "cursor" && value !== ""));
 }
 
+export function filterInWords([name, value]: [string, string]): string {
+  return `${name.replaceAll("_", " ")}: ${value}`;
+}
+
 /** Shows every filter that applies, each as a link that removes it. */
 export function Chips({ page, query }: { page: string; query: URLSearchParams }): VNode {
   const filters = [...withoutCursor(query)];
   const chip = (filter: [string, string]): VNode => {
-    const text = `${filter[0].replaceAll("_", " ")}: ${filter[1]}`;
+    const text = filterInWords(filter);
     const others = new URLSearchParams(filters.filter((other) => other !== filter));
     return (
       <a key={text} class="chip" href={link(page, others)} aria-label={`Remove the filter ${text}`}>

@@ -2,7 +2,7 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import { get, getAll, url } from "../api.ts";
+import { get, getAll, unlessGone, url } from "../api.ts";
 import { type Live, useLive } from "../live.ts";
 import { Button } from "../parts/button.tsx";
 import { queryOf, type Values } from "../route.ts";
@@ -20,11 +20,8 @@ async function readPage(path: string, signal: AbortSignal, last?: List<Question>
   const listed = new Set(items.map(keyOf));
   const missing = next ? (last?.items ?? []).filter((question) => !listed.has(keyOf(question))) : [];
   for (const [run, ofRun] of Map.groupBy(missing, ({ run }) => run)) {
-    const open = await getAll<Question>(url`v1/inbox?run=${run}`, signal).catch((error) => {
-      if (error.code !== "run-not-found") throw error;
-      return [];
-    });
-    const stillOpen = new Set(open.map(keyOf));
+    const open = await unlessGone(getAll<Question>(url`v1/inbox?run=${run}`, signal));
+    const stillOpen = new Set(open?.map(keyOf));
     items.push(...ofRun.filter((question) => stillOpen.has(keyOf(question))));
   }
   return { items, next };

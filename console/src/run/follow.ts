@@ -2,7 +2,7 @@
 
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { useEffect, useState } from "preact/hooks";
-import { checkType, open, url } from "../api.ts";
+import { checkType, NO_ANSWER, open, url } from "../api.ts";
 import { parse } from "../json.ts";
 import { isShown, pause, report } from "../live.ts";
 import { Outage, Refusal } from "../refusals.ts";
@@ -73,8 +73,7 @@ export function useStory(run: Run): Story {
       setDrawn({});
     };
     const complain = (error: Error): true => {
-      const problem =
-        error instanceof Refusal || error instanceof Outage ? error : new Outage("The host does not answer.");
+      const problem = error instanceof Refusal || error instanceof Outage ? error : new Outage(NO_ANSWER);
       if (!stop.signal.aborted) report(story, { problem });
       return true;
     };

@@ -8,6 +8,7 @@ import { Loaded, Problem } from "../parts/basics.tsx";
 import { Button } from "../parts/button.tsx";
 import { DialogFrame } from "../parts/dialog.tsx";
 import { Check, Choice, Field, fieldsOf } from "../parts/fields.tsx";
+import { filterInWords } from "../parts/filters.tsx";
 import { Reasons, RunIds } from "../parts/reasons.tsx";
 import { namespace } from "../session.ts";
 import { count, figure } from "../words.ts";
@@ -26,7 +27,7 @@ export function BulkDialog({ verb, search }: { verb: Verb; search: URLSearchPara
   }, []);
   const runs = picked.value ?? [];
   const begin = (event: SubmitEvent): void => setJob(new Job(verb, runs, fieldsOf(event), search));
-  const filters = Array.from(search, ([name, value]) => `${name.replaceAll("_", " ")}: ${value}`).join(", ");
+  const filters = Array.from(search, filterInWords).join(", ");
   const form = (close: () => void): VNode => (
     <form onSubmit={begin}>
       <p>

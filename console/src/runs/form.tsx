@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { Choice, Field, fieldsOf, type Option } from "../parts/fields.tsx";
+import { Choice, Field, fieldsOf, type Option, optionsOf } from "../parts/fields.tsx";
 import { Chips } from "../parts/filters.tsx";
 import { link, merge } from "../route.ts";
 import { STATUSES } from "../types.ts";
@@ -13,7 +13,7 @@ const YES_OR_NO: Option[] = [ANY, ["true", "Yes"], ["false", "No"]];
 const TIME_HINT = "2h, yesterday, 2026-03-14 09:30";
 
 function named(names: readonly string[]): Option[] {
-  return [ANY, ...names.map((name): Option => [name, name])];
+  return [ANY, ...optionsOf(names)];
 }
 
 export function SearchForm({ search, handlers }: { search: URLSearchParams; handlers: string[] }): VNode {
@@ -36,11 +36,7 @@ export function SearchForm({ search, handlers }: { search: URLSearchParams; hand
         <div class="filters">
           <Field label="Run id" name="id_prefix" type="search" placeholder="Or its start" />
           <Choice label="Status" name="status" options={named(STATUSES)} />
-          <Choice
-            label="Handler"
-            name="handler"
-            options={named([...new Set([...handlers, ...search.getAll("handler")])])}
-          />
+          <Choice label="Handler" name="handler" options={named([...handlers, ...search.getAll("handler")])} />
           <Field label="Add a label" name="label" placeholder="name=value" />
         </div>
         <details>

@@ -4,7 +4,7 @@ import { send } from "../api.ts";
 import { typed } from "../json.ts";
 import { RunLink } from "../parts/basics.tsx";
 import { Dialog } from "../parts/dialog.tsx";
-import { Choice, Field, type Fields, JsonField } from "../parts/fields.tsx";
+import { Choice, Field, type Fields, JsonField, optionsOf } from "../parts/fields.tsx";
 import { Refusal } from "../refusals.ts";
 import { namespace } from "../session.ts";
 import type { Run } from "../types.ts";
@@ -31,7 +31,7 @@ export function StartDialog({ handlers }: { handlers: string[] }): VNode {
     );
   return (
     <Dialog title={`Start a run in “${namespace}”`} verb="Start" act={start} opensRun remedy={remedy}>
-      <Choice label="Handler" name="handler" options={handlers.map((name) => [name, name])} />
+      <Choice label="Handler" name="handler" options={optionsOf(handlers)} />
       <JsonField label="Input" name="input" />
       <Field label="Id" name="id" placeholder="Made up, if empty" />
     </Dialog>

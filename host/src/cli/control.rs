@@ -65,9 +65,8 @@ pub struct Fork {
 
 impl Pause {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        apply_verb(settings, self.target, "pause", &types::Pause { reason: self.reason, expect: None }, |run| match run
-            .status
-        {
+        let pause = types::Pause { reason: self.reason, expect: None };
+        apply_verb(settings, self.target, "pause", &pause, |run| match run.status {
             Status::Paused => format!("Paused {}.", run.id),
             _ => format!("{} pauses when its open steps have ended.", run.id),
         })

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::ExpectedRun;
-use super::Requested;
+use super::{ExpectedRun, Requested};
 use crate::model::error::{Code, Error};
 use crate::model::facts::{Progress, check_budget};
 use crate::model::failure::Failure;

@@ -24,6 +24,9 @@ use crate::store::statement::*;
 /// No label has this in its name.
 pub const BETWEEN_LABEL: &str = "\n";
 
+/// How many parameters every statement here takes.
+const SHARED: usize = 22;
+
 fn matching(runs: Range) -> Range {
     let is = |column, parameter| if_given(parameter, |value| col(column).is(value));
     let has_ended = || col("ended").is(1);
@@ -60,16 +63,17 @@ fn walk(index: &str, values: impl IntoIterator<Item = Expr>) -> Range {
 }
 
 fn by_label() -> Range {
-    let label = LABELS.by("labels_by_value").at([23, 24].map(Expr::Parameter));
+    let label = LABELS.by("labels_by_value").at([SHARED + 1, SHARED + 2].map(Expr::Parameter));
     label.from([P7]).below([P8]).join(RUNS.at([col("run")]))
 }
 
 fn by_keys() -> Range {
-    RUNS.all().among(23).only(col("key").at_least(P7)).only(col("key").less(P8))
+    RUNS.all().among(SHARED + 1).only(col("key").at_least(P7)).only(col("key").less(P8))
 }
 
-fn list(runs: Range, limit: usize) -> Select {
-    whole_runs(matching(runs).limit(Expr::Parameter(limit)))
+/// `runs` takes `own` parameters after the shared ones.
+fn list(runs: Range, own: usize) -> Select {
+    whole_runs(matching(runs).limit(Expr::Parameter(SHARED + own + 1)))
 }
 
 fn count(runs: Range) -> Select {
@@ -77,22 +81,22 @@ fn count(runs: Range) -> Select {
 }
 
 statements! {
-    LIST_BY_NAMESPACE = list(walk("runs_by_namespace", [P1]), 23);
+    LIST_BY_NAMESPACE = list(walk("runs_by_namespace", [P1]), 0);
     COUNT_BY_NAMESPACE = count(walk("runs_by_namespace", [P1]));
-    LIST_BY_STATUS = list(walk("runs_by_status", [P1, P2]), 23);
+    LIST_BY_STATUS = list(walk("runs_by_status", [P1, P2]), 0);
     COUNT_BY_STATUS = count(walk("runs_by_status", [P1, P2]));
-    LIST_BY_HANDLER = list(walk("runs_by_handler", [P1, P3]), 23);
+    LIST_BY_HANDLER = list(walk("runs_by_handler", [P1, P3]), 0);
     COUNT_BY_HANDLER = count(walk("runs_by_handler", [P1, P3]));
-    LIST_BY_OPEN_VERSION = list(walk("runs_open", [P1, P3, P4]), 23);
+    LIST_BY_OPEN_VERSION = list(walk("runs_open", [P1, P3, P4]), 0);
     COUNT_BY_OPEN_VERSION = count(walk("runs_open", [P1, P3, P4]));
-    LIST_BY_ERROR = list(walk("runs_by_error", [P1, P5]), 23);
+    LIST_BY_ERROR = list(walk("runs_by_error", [P1, P5]), 0);
     COUNT_BY_ERROR = count(walk("runs_by_error", [P1, P5]));
-    LIST_BY_PARENT = list(walk("runs_by_parent", [P6]), 23);
+    LIST_BY_PARENT = list(walk("runs_by_parent", [P6]), 0);
     COUNT_BY_PARENT = count(walk("runs_by_parent", [P6]));
-    LIST_BY_RETRY = list(walk("runs_by_retry", [P1, P15.is(1)]), 23);
+    LIST_BY_RETRY = list(walk("runs_by_retry", [P1, P15.is(1)]), 0);
     COUNT_BY_RETRY = count(walk("runs_by_retry", [P1, P15.is(1)]));
-    LIST_BY_LABEL = list(by_label(), 25);
+    LIST_BY_LABEL = list(by_label(), 2);
     COUNT_BY_LABEL = count(by_label());
-    LIST_BY_KEYS = list(by_keys(), 24);
+    LIST_BY_KEYS = list(by_keys(), 1);
     COUNT_BY_KEYS = count(by_keys());
 }

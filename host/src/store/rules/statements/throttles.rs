@@ -16,6 +16,10 @@ impl From<TicketState> for Expr {
     }
 }
 
+fn add_throttle() -> Insert {
+    THROTTLES.add("namespace name rate_count rate_per_ms concurrency updated_at")
+}
+
 fn ticket() -> Range {
     TICKETS.at([P1, P2])
 }
@@ -51,8 +55,8 @@ fn wake() -> Form {
 }
 
 statements! {
-    PUT_THROTTLE = THROTTLES.add("namespace name rate_count rate_per_ms concurrency updated_at").or_replace();
-    ADD_THROTTLE = THROTTLES.add("namespace name rate_count rate_per_ms concurrency updated_at").or_keep();
+    PUT_THROTTLE = add_throttle().or_replace();
+    ADD_THROTTLE = add_throttle().or_keep();
     REPLACE_THROTTLE = THROTTLES.at([P1, P2]).only(col("updated_at").is(P7))
         .set([("rate_count", P3), ("rate_per_ms", P4), ("concurrency", P5), ("updated_at", P6)]);
     DELETE_THROTTLE = THROTTLES.at([P1, P2]).delete();
