@@ -236,7 +236,7 @@ async fn listings_and_counts_agree_with_a_naive_filter() {
             );
         }
     }
-    assert!(with_matches > rounds / 4, "only {with_matches} searches had a match");
+    assert!(with_matches > rounds / 3, "only {with_matches} searches had a match");
 }
 
 #[apply(on_each_store)]
