@@ -1,9 +1,11 @@
 """Prints the licence notices of all that is linked into a prebuilt file: notices.py CRATE ORIGIN [PART=FILE]...
 
 It runs in the crate's workspace. Each PART is no crate of a registry, and FILE holds its notice.
+NOTICES_TARGET names the platform, if the file is not WebAssembly.
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-TARGET = "wasm32-wasip2"
+TARGET = os.environ.get("NOTICES_TARGET", "wasm32-wasip2")
 NOTICE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 INTRODUCTION = """, and these parts by others. Rust's standard library is under
 MIT OR Apache-2.0, and its copyright is the Rust project's contributors'. Where a crate comes with no text, its licence
