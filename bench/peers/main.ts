@@ -98,7 +98,8 @@ for (let turn = 0; turn < rounds; turn++) {
 
 const results = new Map([...samples].map(([name, taken]) => [name, medians(taken)]));
 const columns = [...results.values()];
-const rows = Object.keys(columns[0] ?? {}).map((metric) => [metric, ...columns.map((figures) => figures[metric])]);
+const metrics = [...new Set(columns.flatMap(Object.keys))];
+const rows = metrics.map((metric) => [metric, ...columns.map((figures) => figures[metric])]);
 if (options.chart) fs.writeFileSync(options.chart, chart(results));
 const table = [["", ...results.keys()], ["---", ...columns.map(() => "--:")], ...rows].map(
   (row) => `| ${row.join(" | ")} |\n`,

@@ -3,6 +3,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
+import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const APPS = "tests/handlers/peers";
@@ -48,6 +49,11 @@ export class Site {
     fs.mkdirSync(this.home, { recursive: true });
     this.#folder = fs.mkdtempSync(`${this.home}/data-`);
     fs.cpSync(APPS, this.#folder, { recursive: true });
+  }
+
+  /** Adds a file to the apps in the folder. */
+  copy(path: string): void {
+    fs.copyFileSync(path, `${this.#folder}/${basename(path)}`);
   }
 
   launch(command: string, words: string[], variables: Record<string, string> = {}): void {

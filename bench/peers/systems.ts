@@ -12,6 +12,11 @@ export interface System {
   effects(url: string): Promise<unknown>;
   /** Runs one call to a Node.js worker for each input, in a row, and gives the results. Only Stepwell has this. */
   calls?(task: string, inputs: unknown[]): Promise<unknown[]>;
+  /** The order and the agent of `real-work.ts`, for the systems that run TypeScript. */
+  work?: {
+    run(kind: "order" | "agent", url: string, input: unknown): Promise<unknown>;
+    approve(address: string, payload: unknown): Promise<unknown>;
+  };
   /** Returns once a new run waits for an event. */
   park(id: string): Promise<unknown>;
   send(id: string, payload: unknown): Promise<unknown>;
@@ -56,8 +61,15 @@ async function stepwell(
     if (run.status !== "completed") throw new Error(`a run did not complete: ${JSON.stringify(run)}`);
     return run.output;
   };
+  const send = (id: string, payload: unknown) => call("POST", `/v1/runs/${id}/events`, { type: "go", payload });
+  const work: System["work"] = {
+    run: (kind, url, input) =>
+      create("?wait=30s", "bench-work", { input: { kind, url, input } }, { allow_http: [url] }).then(output),
+    approve: send,
+  };
   let hasWorker = false;
   return {
+    work: fs.existsSync(component("bench-work")) ? work : undefined,
     calls(task, inputs) {
       if (!hasWorker)
         site.launch(process.execPath, ["--experimental-transform-types", resolve("bench/peers/worker.ts")]);
@@ -74,7 +86,7 @@ async function stepwell(
       await create("", "bench-wait", { id });
       return until(async () => (await call<Run>("GET", `/v1/runs/${id}`)).status === "waiting");
     },
-    send: (id, payload) => call("POST", `/v1/runs/${id}/events`, { type: "go", payload }),
+    send,
     result: (id) => output({ id }),
   };
 }
@@ -85,19 +97,23 @@ async function restate(site: Site): Promise<System> {
     "--no-logo --base-dir data --listen-mode tcp --bind-ip 127.0.0.1 --advertised-host 127.0.0.1".split(" "),
     { RESTATE_DISABLE_TELEMETRY: "true", RESTATE_LOG_FILTER: "warn" },
   );
+  site.copy("tests/handlers/typescript/bench-work/work.ts");
   site.launch(`${site.home}/conda/bin/node`, ["restate.mjs"], { NODE_ENV: "production", RESTATE_LOGGING: "WARN" });
   const [admin, ingress, app] = [client(9070), client(8080), client(9081)];
   const parked = new Map<string, { invocationId: string; awakeable: string }>();
   await until(() => admin("POST", "/deployments", { uri: "http://127.0.0.1:9080" }), true);
   await until(() => ingress("POST", "/bench/steps", 1), true);
+  const approve = (address: unknown, payload: unknown) =>
+    ingress("POST", `/restate/awakeables/${address}/resolve`, payload);
   return {
+    work: { run: (kind, url, input) => ingress("POST", "/bench/work", { kind, url, input }), approve },
     steps: (count) => ingress("POST", "/bench/steps", count),
     effects: (url) => ingress("POST", "/bench/effects", url),
     async park(id) {
       const { invocationId } = await ingress<{ invocationId: string }>("POST", "/bench/wait/send", id);
       parked.set(id, { invocationId, awakeable: await until(() => app<string>("GET", `/${id}`)) });
     },
-    send: (id, payload) => ingress("POST", `/restate/awakeables/${parked.get(id)?.awakeable}/resolve`, payload),
+    send: (id, payload) => approve(parked.get(id)?.awakeable, payload),
     result: (id) => ingress("GET", `/restate/invocation/${parked.get(id)?.invocationId}/attach`),
   };
 }

@@ -3,6 +3,7 @@
 import { deepStrictEqual, strictEqual } from "node:assert";
 import http from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { agent, answer, order } from "./real-work.ts";
 import type { Site } from "./site.ts";
 import type { System } from "./systems.ts";
 
@@ -17,14 +18,16 @@ const MOCK_PORT = 7100;
 let mockCalls = 0;
 let parkedRuns = 0;
 
-/** It answers a number with the next one. */
+/** At `/add` it answers a number with the next one. Its other paths are a shop and a model. */
 export function startMock(): void {
   const server = http.createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const parts: Buffer[] = [];
     request.on("data", (part) => parts.push(part));
     request.on("end", () => {
       mockCalls++;
-      response.end(String(Number(parts.join("")) + 1));
+      const [path, body] = [String(request.url), parts.join("")];
+      if (path === "/add") response.end(String(Number(body) + 1));
+      else response.setHeader("content-type", "application/json").end(JSON.stringify(answer(path, body)));
     });
   });
   server.listen(MOCK_PORT, "127.0.0.1", 4096);
@@ -94,6 +97,20 @@ async function wake(system: System, id: string): Promise<number> {
   return at - sent;
 }
 
+/** The time of one run alone, and then the rate of many. `calls` is how many requests a run makes. */
+function realWork(name: string, run: (system: System, url: string) => Promise<void>, calls: number): Workload {
+  return async (system, seconds): Promise<Figures> => {
+    if (!system.work) return {};
+    const job = (): Promise<void> => run(system, `http://127.0.0.1:${MOCK_PORT}`);
+    await warmUp(CLIENTS, 3 * seconds, job);
+    const times = await percentiles(name, seconds, () => timed(job));
+    mockCalls = 0;
+    const { count, rate } = await load(CLIENTS, 2 * seconds, job);
+    strictEqual(mockCalls, calls * count);
+    return { ...times, [`${name}_per_s`]: rate };
+  };
+}
+
 export const WORKLOADS: Record<string, Workload> = {
   latency: (system, seconds) => percentiles("latency", seconds, () => timed(() => steps(system))),
   wake: (system, seconds) => percentiles("wake", seconds, async () => wake(system, await park(system))),
@@ -114,6 +131,8 @@ export const WORKLOADS: Record<string, Workload> = {
     strictEqual(mockCalls, 3 * count);
     return { effects_per_s: rate };
   },
+  order: realWork("order", order, 3),
+  agent: realWork("agent", agent, 20),
   async calls(system, seconds): Promise<Figures> {
     if (!system.calls) return {};
     const job = async (): Promise<void> => deepStrictEqual(await system.calls?.("add", [1, 2, 3]), [2, 3, 4]);

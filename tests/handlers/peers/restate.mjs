@@ -2,6 +2,7 @@ import http from "node:http";
 import http2 from "node:http2";
 import { text } from "node:stream/consumers";
 import { createEndpointHandler, service } from "@restatedev/restate-sdk";
+import { agent, order } from "./work.ts";
 
 const post = (url, value) =>
   new Promise((resolve, reject) =>
@@ -24,6 +25,13 @@ const bench = service({
       const replies = [];
       for (const value of [1, 2, 3]) replies.push(await ctx.run("post", () => post(url, value)));
       return replies;
+    },
+    work(ctx, { kind, url, input }) {
+      const approval = () => {
+        const { id, promise } = ctx.awakeable();
+        return { address: id, wait: () => promise };
+      };
+      return { order, agent }[kind]({ step: (name, body) => ctx.run(name, body), approval }, url, input);
     },
     async wait(ctx, id) {
       const awakeable = ctx.awakeable();
