@@ -64,9 +64,17 @@ async fn a_toolchain_that_knows_only_the_target_s_new_name_builds() {
     folder.write("sdk/bin/clang", CLANG);
     let sdk = folder.path().join("sdk");
     std::fs::set_permissions(sdk.join("bin/clang"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut path = std::env::var("PATH").unwrap();
+    if let Ok(installed) = std::env::var("WASI_SDK_PATH") {
+        path = format!("{installed}/bin:{path}");
+    }
     let link = "ln -s $(command -v wasm-ld || ls /usr/lib/llvm-*/bin/wasm-ld | tail -1) sdk/bin";
-    assert!(std::process::Command::new("sh").args(["-c", link]).current_dir(folder.path()).status().unwrap().success());
+    let linked =
+        std::process::Command::new("sh").args(["-c", link]).env("PATH", &path).current_dir(folder.path()).status();
+    assert!(linked.unwrap().success());
     folder.run(&["new", "hello", "--lang", "c"]).await.ok();
-    Ran::of(folder.command(&["build", "hello"]).env("WASI_SDK_PATH", &sdk).spawn().unwrap()).await.ok();
+    Ran::of(folder.command(&["build", "hello"]).env("WASI_SDK_PATH", &sdk).env("PATH", &path).spawn().unwrap())
+        .await
+        .ok();
     assert_mentions(std::fs::read_to_string(sdk.join("bin/asked")).unwrap(), &["-mexec-model=reactor"]);
 }

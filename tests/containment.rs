@@ -100,6 +100,7 @@ async fn the_end_of_either_stack_is_named_and_its_backtrace_is_short() {
     assert_eq!(error["message"], "the guest trapped: wasm trap: out of bounds memory access");
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn the_stack_of_a_deep_recursion_is_given_back() {
     let folder = Folder::bare();

@@ -1,16 +1,17 @@
 //! A disk that is full or slow, and a database that is lost.
 
-use rlimit::{INFINITY, Resource, prlimit};
-
 use crate::support::*;
 
-/// Past this size every write of the process fails, that of its log too.
-fn limit_files(host: &Serving, bytes: u64) {
-    prlimit(host.child.id().unwrap() as i32, Resource::FSIZE, Some((bytes, INFINITY)), None).unwrap();
-}
-
+#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn on_a_full_disk_requests_get_503_and_runs_wait_for_room() {
+    use rlimit::{INFINITY, Resource, prlimit};
+
+    /// Past this size every write of the process fails, that of its log too.
+    fn limit_files(host: &Serving, bytes: u64) {
+        prlimit(host.child.id().unwrap() as i32, Resource::FSIZE, Some((bytes, INFINITY)), None).unwrap();
+    }
+
     let (folder, mock) = (Folder::new(), Mock::new().await);
     let host = folder.serve(&[]).await;
     host.deploy("probe", "probe-rust", mock.allowed()).await;

@@ -39,6 +39,7 @@ async fn a_failed_deploy_changes_nothing() {
     assert_eq!(host.probe(json!([step(1)])).await, json!([1]));
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn compiled_code_that_no_version_in_use_needs_leaves_memory() {
     let folder = Folder::new();

@@ -340,8 +340,7 @@ async fn a_gibibyte_passes_through_a_run(language: &str) {
     assert_eq!(run(read(blob.clone(), json!({}))).await, summary(0..GIB, BINARY));
     assert_eq!(run(send(blob, format!("{origin}/describe"))).await, described(BINARY, GIB));
     assert_eq!(run(put(json!({"bytes": GIB + 1}))).await["error"], "too-large");
-    let extra_mib = host.peak_memory_mib().saturating_sub(usual_mib);
-    assert!(extra_mib < 64, "{extra_mib} MiB");
+    host.assert_peak_memory_grew_less_than(64, usual_mib);
 }
 
 mod a_gibibyte_passes_through_a_run {

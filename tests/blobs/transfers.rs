@@ -143,9 +143,7 @@ async fn the_largest_blob_takes_little_memory_and_one_more_byte_is_refused() {
         size += frame.unwrap().into_data().unwrap().len();
     }
     assert_eq!(size, 1024 * MIB);
-    let extra = host.peak_memory_mib() - before;
-    println!("the transfers took {extra} MiB");
-    assert!(extra < 64);
+    host.assert_peak_memory_grew_less_than(64, before);
 
     upload(1024, 1).await.refused(413, "too-large");
     has_bytes(&host, (1024 + 8 * 16) * MIB + 1).await;

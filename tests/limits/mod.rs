@@ -1,5 +1,6 @@
 //! Each limit of the HTTP contract just under and just over, on one real host whose memory is watched.
 
+#[cfg(target_os = "linux")]
 mod memory;
 
 use crate::support::*;
@@ -46,7 +47,7 @@ async fn sizes_and_names() {
             assert!(kept.len() <= 16 * 1024 && if over == 0 { kept == line } else { kept.ends_with("16385 bytes]") });
         }
     }
-    assert!(host.peak_memory_mib() < 300, "{} MiB", host.peak_memory_mib());
+    host.assert_peak_memory_below(300);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -63,7 +64,7 @@ async fn a_component() {
         wasm.resize(size, 0);
         host.call("POST", "/v1/components", wasm).await.expect(status);
     }
-    assert!(host.peak_memory_mib() < 1200, "{} MiB", host.peak_memory_mib());
+    host.assert_peak_memory_below(1200);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -95,7 +96,7 @@ async fn the_operations_and_bytes_of_a_run() {
             "run-limit"
         );
     }
-    assert!(host.peak_memory_mib() < 300, "{} MiB", host.peak_memory_mib());
+    host.assert_peak_memory_below(300);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -106,5 +107,5 @@ async fn a_guest_s_memory() {
     host.output(&host.start_handler("quirks", json!("holds-253-mib")).await).await;
     let run = host.settled(&host.start_handler("quirks", json!("holds-256-mib")).await, "blocked").await;
     assert_eq!(run["error"]["code"], "memory-limit");
-    assert!(host.peak_memory_mib() < 256 + 200, "{} MiB", host.peak_memory_mib());
+    host.assert_peak_memory_below(256 + 200);
 }

@@ -5,6 +5,7 @@ mod downloads;
 mod kills;
 mod order;
 mod pauses;
+#[cfg(target_os = "linux")]
 mod shortage;
 mod snapshots;
 
@@ -81,7 +82,7 @@ async fn large_requests_and_replies_are_refused_in_bounded_memory_and_small_ones
     .await;
     until("a reply is refused", async || is_refused(&host.get(&path).await).then_some(())).await;
     assert_eq!(host.probe(json!([step(1)])).await, json!([1]));
-    assert!(host.peak_memory_mib() < before + 350, "{before} MiB, then {}", host.peak_memory_mib());
+    host.assert_peak_memory_grew_less_than(350, before);
     drop(held);
     until("there is room", async || (host.post("/v1/runs", &large).await.status == 201).then_some(())).await;
 }

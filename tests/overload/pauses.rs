@@ -10,14 +10,15 @@ async fn pause(host: &Serving, millis: u64) {
     Folder::signal(&host.child, "CONT").await;
 }
 
-fn processor_ms(host: &Serving) -> u64 {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", host.child.id().unwrap())).unwrap();
-    // The 14th and 15th fields are the times in the process and in the kernel, in hundredths of a second.
-    10 * stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
-}
-
+#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pause_is_not_processor_time_and_a_spinning_guest_is_still_stopped() {
+    fn processor_ms(host: &Serving) -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", host.child.id().unwrap())).unwrap();
+        // The 14th and 15th fields are the times in the process and in the kernel, in hundredths of a second.
+        10 * stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
+    }
+
     let folder = Folder::new();
     let host = folder.serve(&[]).await;
     host.deploy("probe", "probe-rust", json!({"cpu_ms": 1000})).await;

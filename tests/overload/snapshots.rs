@@ -156,6 +156,7 @@ async fn a_user_s_projects_share_an_engine_through_a_folder_that_only_that_user_
     assert_mentions(run(50).await, &[compiling, "another user can write to"]);
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_host_without_a_pool_has_an_engine_of_its_own() {
     let folder = Folder::bare();

@@ -1,10 +1,12 @@
 //! Outbound HTTP in the host: the gate, the address guard, TLS and pooling. All of it on loopback.
 
+mod closing;
 mod content;
 mod httpx;
 mod proxying;
 mod redirects;
 mod site;
+#[cfg(target_os = "linux")]
 mod sockets;
 
 use tokio::io::{AsyncBufReadExt, BufReader};

@@ -68,16 +68,34 @@ impl Drop for Serving {
 }
 
 impl Serving {
-    pub fn peak_memory_mib(&self) -> usize {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / 1024
+    /// Only Linux reports a process's peak. Elsewhere this returns `None`, and the tests do not measure memory.
+    pub fn peak_memory_mib(&self) -> Option<usize> {
+        cfg!(target_os = "linux").then(|| {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
+            let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / 1024
+        })
     }
 
     /// Forgets the peak so far, which compiling may have set, and returns the memory that is in use.
-    pub fn reset_peak_memory_mib(&self) -> usize {
-        std::fs::write(format!("/proc/{}/clear_refs", self.child.id().unwrap()), "5").unwrap();
+    pub fn reset_peak_memory_mib(&self) -> Option<usize> {
+        if cfg!(target_os = "linux") {
+            std::fs::write(format!("/proc/{}/clear_refs", self.child.id().unwrap()), "5").unwrap();
+        }
         self.peak_memory_mib()
+    }
+
+    #[track_caller]
+    pub fn assert_peak_memory_below(&self, mib: usize) {
+        self.assert_peak_memory_grew_less_than(mib, Some(0));
+    }
+
+    #[track_caller]
+    pub fn assert_peak_memory_grew_less_than(&self, mib: usize, before: Option<usize>) {
+        let Some(peak) = self.peak_memory_mib() else { return };
+        let before = before.unwrap();
+        println!("the host's peak went from {before} MiB to {peak} MiB");
+        assert!(peak < before + mib, "it must grow by less than {mib} MiB");
     }
 
     pub async fn sigkill(mut self) {
@@ -96,9 +114,9 @@ impl Folder {
         folder
     }
 
-    /// Creates an empty folder.
+    /// Creates an empty folder. A host prints paths without links, and on macOS the temporary folder is behind one.
     pub fn bare() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir_in(std::env::temp_dir().canonicalize().unwrap()).unwrap())
     }
 
     pub fn path(&self) -> &Path {
@@ -182,11 +200,9 @@ impl Folder {
     /// Sends SIGSTOP and waits until every thread has stopped, since the threads do not all stop at once.
     pub async fn freeze(child: &Child) {
         Self::signal(child, "STOP").await;
-        let threads = || std::fs::read_dir(format!("/proc/{}/task", child.id().unwrap())).unwrap().flatten();
-        let status = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("status")).ok();
-        until("it has stopped", async || {
-            threads().filter_map(status).all(|status| status.contains("(stopped)")).then_some(())
-        })
-        .await;
+        let process = Pid::from_raw(child.id().unwrap() as i32).unwrap();
+        // The kernel tells the parent once the last thread has stopped.
+        let stopped = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+        until("it has stopped", async || waitid(WaitId::Pid(process), stopped).unwrap().map(drop)).await;
     }
 }
