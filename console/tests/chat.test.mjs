@@ -11,7 +11,7 @@ import { json } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { pageTest } from "./example.mjs";
 
-const projects = fs.mkdtempSync(`${tmpdir()}/agents-`);
+const projects = fs.realpathSync(fs.mkdtempSync(`${tmpdir()}/agents-`));
 after(() => fs.rmSync(projects, { recursive: true }));
 
 /** Unlike a host's commands, these have the user's environment, which says where packages come from. */

@@ -11,7 +11,7 @@ const BINARY = resolve("target/release/stepwell");
 const env = { PATH: process.env.PATH, STEPWELL_LOG: "error", RELAY_SECRET: "c2VzYW1l".repeat(4) };
 
 export class Host {
-  folder = fs.mkdtempSync(`${tmpdir()}/console-`);
+  folder = fs.realpathSync(fs.mkdtempSync(`${tmpdir()}/console-`));
   url = "http://127.0.0.1:0";
   token = "";
 
