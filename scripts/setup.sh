@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the other scripts. Installs what is missing, and moves to the project's root.
+# The scripts must also run with macOS's bash 3.2 and BSD tools. There, `set -u` takes an empty array for an unset one.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/stepwell-dev
@@ -7,13 +8,33 @@ tools=${XDG_CACHE_HOME:-$HOME/.cache}/stepwell-dev
 have() { command -v "$1" >/dev/null; }
 die() { echo "error: $*" >&2; exit 1; }
 
+# shellcheck disable=SC2034
+if have sha256sum; then sha256sum=(sha256sum); else sha256sum=(shasum -a 256); fi
+
+# Takes the names of Debian's packages, and says how a Mac gets the same programs.
+remedy_on_macos() {
+  case $1 in
+    build-essential) echo "run: xcode-select --install" ;;
+    chromium) echo "run: brew install --cask google-chrome" ;;
+    clang-16) echo "install wasi-sdk, and name its folder in WASI_SDK_PATH" ;;
+    clang-19 | wasi-libc) echo "this step cannot run, since it needs Debian's own toolchain" ;;
+    lua-check) echo "run: brew install luacheck" ;;
+    nginx-light) echo "run: brew install nginx" ;;
+    nodejs) echo "run: brew install node" ;;
+    postgresql) echo "run \`brew install postgresql@17\`, and put its bin folder on the PATH" ;;
+    redis-server) echo "run: brew install redis" ;;
+    xz-utils) echo "run: brew install xz" ;;
+    *) echo "run: brew install $1" ;;
+  esac
+}
+
+as_root() { if [[ $EUID == 0 ]]; then "$@"; else sudo "$@"; fi; }
+
 apt_install() {
-  have apt-get || die "these Debian packages are needed; install your system's equivalents: $*"
-  local sudo=()
-  [[ $EUID == 0 ]] || sudo=(sudo)
+  have apt-get || die "install your system's equivalents of these Debian packages: $*. On macOS, $(remedy_on_macos "$1")"
   echo "Installing $*" >&2
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
 }
 
 # For machines where rustup cannot download: compiles the standard library from its source.
@@ -50,7 +71,13 @@ need_wasm_target() {
 }
 
 need_typescript() { have npm || apt_install nodejs npm; }
-need_python() { python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv; }
+# The Python that comes with macOS is too old.
+need_python() {
+  python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || apt_install python3 python3-venv
+}
+# The `openssl` that comes with macOS is LibreSSL, whose settings lack what the tests' certificates need.
+need_openssl() { [[ $(openssl version 2>/dev/null) == OpenSSL* ]] || apt_install openssl; }
+need_chromium() { have chromium || [[ -d "/Applications/Google Chrome.app" ]] || apt_install chromium; }
 need_postgres() {
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || have initdb || apt_install postgresql >&2
   # shellcheck disable=SC2034
@@ -66,10 +93,25 @@ free_port() {
 # Debian puts these two in /usr/sbin, which is not on every user's PATH.
 need_nginx() { PATH=$PATH:/usr/sbin have nginx || apt_install nginx-light; }
 need_pgbouncer() { PATH=$PATH:/usr/sbin have pgbouncer || apt_install pgbouncer; }
-need_c() {
-  compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a' >/dev/null &&
-    [[ -f /usr/lib/wasm32-wasi/libc.a ]] && compgen -G '/usr/lib/llvm-*/bin/wasm-ld' >/dev/null && return
-  apt_install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc
+
+# Looks where `stepwell build` does for a clang with WebAssembly's linker and libraries, and sets $wasm_clang and $wasm_target.
+find_wasm_clang() {
+  for wasm_clang in ${WASI_SDK_PATH:+"$WASI_SDK_PATH/bin/clang"} clang-{30..16} clang; do
+    have "$wasm_clang" || continue
+    have "$("$wasm_clang" -print-prog-name=wasm-ld)" || continue
+    for wasm_target in wasm32-wasip1 wasm32-wasi; do
+      [[ -f $("$wasm_clang" --target=$wasm_target -print-libgcc-file-name 2>/dev/null) ]] || continue
+      [[ -f $("$wasm_clang" --target=$wasm_target -print-file-name=libc.a) ]] && return
+    done
+  done
+  return 1
+}
+need_c() { find_wasm_clang || apt_install clang-16 lld-16 libclang-rt-16-dev-wasm32 wasi-libc; }
+
+# Keeps the caller's own host, token and data folder out of a script that starts a host.
+forget_settings() {
+  local name
+  for name in $(compgen -v STEPWELL_ || true); do unset "$name"; done
 }
 
 # Installs llama.cpp's server as $model_server, and a small chat model as $model_file.
@@ -105,6 +147,8 @@ build_suite() {
 # Runs the suite, and passes the arguments to the test runner.
 suite() {
   [[ -n ${suite_binary:-} ]] || build_suite
+  # macOS starts with a limit of 256 open files, and one test alone opens 800 connections.
+  [[ $(ulimit -n) != 256 ]] || ulimit -Sn 10240
   # Many tests mostly wait, so there are more threads than cores.
   RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))} "$suite_binary" "$@"
 }
@@ -118,10 +162,10 @@ timed() {
   "${@:2}"
 }
 print_stages() {
-  local status=$? index
+  local status=$? index last=$((${#stage_names[@]} - 1))
   stage_starts+=("$SECONDS")
   row() { printf '%4d:%02d  %s\n' $(($1 / 60)) $(($1 % 60)) "$2"; }
-  [[ $status == 0 ]] || stage_names[-1]+=": FAILED"
+  [[ $status == 0 ]] || stage_names[last]="${stage_names[last]}: FAILED"
   echo
   for index in "${!stage_names[@]}"; do
     row $((stage_starts[index + 1] - stage_starts[index])) "${stage_names[index]}"
@@ -130,5 +174,5 @@ print_stages() {
 }
 
 have cargo || die "Rust 1.95 or later is needed. Install it from https://rustup.rs"
-have cc || apt_install build-essential
+cc --version >/dev/null 2>&1 || apt_install build-essential
 need_wasm_target
