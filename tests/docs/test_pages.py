@@ -84,7 +84,7 @@ class PagesTest(unittest.TestCase):
             for name, text in snippets(language):
                 self.assertTrue(parse(text), name)
         kinds = {block.language for page in PAGES for block in blocks(page)}
-        self.assertLessEqual(kinds, {"", "text", "sh", "json", "toml", "ts", "python", "rust", "c"})
+        self.assertLessEqual(kinds, {"", "text", "sh", "sql", "json", "toml", "ts", "python", "rust", "c"})
 
     def test_each_link_leads_somewhere_and_the_readme_names_each_page(self):
         for page in PAGES:
