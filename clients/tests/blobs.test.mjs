@@ -49,6 +49,12 @@ test("a range ends before its end, and what names no bytes is refused", async ()
   await assert.rejects(client.putBlob([1, 2]), /text or bytes, not numbers/);
 });
 
+test("a range that a proxy has ignored is refused", async (t) => {
+  const { url } = await proxy(t, host, () => ({ status: 200, text: "0123456789" }));
+  const behindProxy = new Client({ ...settings, url });
+  await assert.rejects(behindProxy.getBlob({ $blob: "any" }, { range: [2, 5] }), /ignored the header Range/);
+});
+
 test("a stream that fails gives its own error, and an upload that fails releases its stream", async () => {
   async function* broken() {
     yield new Uint8Array(1 << 20);

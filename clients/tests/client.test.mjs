@@ -31,7 +31,25 @@ test("a refusal has the API's code, and what cannot be sent is refused here", as
   await assert.rejects(new Client({ url: host.url }).get("a"), { code: "unauthorized" });
   await assert.rejects(client.start("probe", [], { lables: {} }), { code: "invalid-request" });
   await assert.rejects(client.send("a", "go", { price: Number.NaN }), /NaN at "price"/);
+  for (const held of [new Blob(["a"]), new ArrayBuffer(1), new ReadableStream(), new Response(), Promise.resolve()]) {
+    await assert.rejects(client.start("probe", { held }), /at "held" cannot be JSON/);
+  }
   await assert.rejects(client.get(".."), TypeError);
+});
+
+test("a wait that the host ends at once is not followed by the next at once", async (t) => {
+  const waiting = JSON.stringify({ status: "waiting" });
+  const replies = t.mock.method(globalThis, "fetch", async () => {
+    await new Promise(setImmediate);
+    return new Response(waiting);
+  });
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const ended = client.wait("any");
+  for (let turn = 0; turn < 100; turn++) await new Promise(setImmediate);
+  assert.equal(replies.mock.callCount(), 1);
+  replies.mock.mockImplementation(async () => new Response(JSON.stringify({ status: "blocked" })));
+  t.mock.timers.tick(100);
+  assert.equal((await ended).status, "blocked");
 });
 
 test("runs are listed across pages, and counted, by filters", async () => {

@@ -11,6 +11,13 @@ from stepwell_client import Client
 
 
 class ClientTest(HostTest):
+    def test_a_wait_keeps_its_timeout_while_the_host_is_away(self):
+        self.kill()
+        with self.assertRaises(TimeoutError) as caught:
+            self.client.wait("any", timeout_ms=1)
+        self.assertEqual(caught.exception.__cause__.code, "unreachable")
+        self.serve()
+
     def test_a_run_is_started_answered_and_awaited_with_its_id_and_numbers_as_they_were(self):
         client, payload = self.client, {"large": 9007199254740993, "text": "a\u2028b\0"}
         for id in ["a/b?c=%é#", ".."]:

@@ -15,7 +15,9 @@ import unittest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hosting import ADMITTED, GO, PATIENCE, HostTest, call, in_a_thread, until
-from stepwell_client import AsyncClient, TaskFailure, worker
+from stepwell_client import AsyncClient, StepwellError, TaskFailure, worker
+from stepwell_client._worker.answers import Answers
+from stepwell_client._worker.outcomes import Outcome
 
 logging.getLogger("stepwell.worker").addHandler(logging.NullHandler())
 
@@ -402,6 +404,37 @@ class HeldRepliesTest(unittest.TestCase):
         self.assertEqual(sorted(sum(answers, [])), list(range(count)))
         self.assertLess(len(answers), count // 2)
         self.assertLess(max(at_once), count // 2)
+
+
+class UnstoredAnswerTest(unittest.TestCase):
+    def tries_of(self, code, status):
+        """Gives the path of each request, when the host meets the first try of the answer `bad` with that error."""
+        paths = []
+
+        class Link:
+            async def post(self, path, body):
+                paths.append(path.split("/")[1])
+                if len(paths) == 1:
+                    others.append(answers.add("good", Outcome(True, b"2")))
+                    raise StepwellError(code, "not stored", status)
+
+        async def deliver():
+            sender = asyncio.create_task(answers.deliver_for_ever())
+            await answers.add("bad", Outcome(True, b"1"))
+            await others[0]
+            sender.cancel()
+
+        answers, others = Answers(Link()), []
+        asyncio.run(asyncio.wait_for(deliver(), PATIENCE))
+        return paths
+
+    def test_an_answer_for_a_damaged_run_is_given_up(self):
+        for code in ["damaged", "too-new"]:
+            with self.assertLogs("stepwell.worker", "ERROR"):
+                self.assertEqual(self.tries_of(code, 500), ["bad", "good"])
+
+    def test_an_answer_that_may_yet_be_stored_waits_while_others_go(self):
+        self.assertEqual(self.tries_of("unavailable", 503), ["bad", "good", "bad"])
 
 
 class SettingsTest(unittest.TestCase):

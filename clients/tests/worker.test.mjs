@@ -7,7 +7,7 @@ import { after, describe, test } from "node:test";
 import { Host } from "../../tests/support/host.mjs";
 import { Client, Failure, gate, node, proxy, until, worker } from "./support.mjs";
 
-const QUEUES = Array.from({ length: 24 }, (_, index) => `queue-${index}`);
+const QUEUES = Array.from({ length: 32 }, (_, index) => `queue-${index}`);
 const ANSWERS = /complete|fail|answers/;
 
 async function serve() {
@@ -145,6 +145,29 @@ describe("a worker", { concurrency: true, timeout: 120_000 }, () => {
     assert.deepEqual(await perform(call("slow", { heartbeat_ms: 3000, attempts: 1 })), ["kept"]);
     assert.match(logged[0], /did not answer.*keeps trying/);
   });
+
+  for (const [code, status, isRepeated] of [
+    ["unavailable", 503, true],
+    ["internal", 500, true],
+    ["damaged", 500, false],
+  ]) {
+    test(`delivers other answers while the host meets one with ${code}`, async (t) => {
+      const { call, start, perform, output, work, logged } = setUp(t);
+      let isTroubled = true;
+      const { url } = await proxy(t, shared, ({ path, body }, pass) =>
+        isTroubled && /complete/.test(path) && body.includes("troubled")
+          ? { status, type: "application/problem+json", text: JSON.stringify({ code, detail: "not stored" }) }
+          : pass(),
+      );
+      work({ echo: (input) => input }, { url });
+      const id = await start(call("echo", { input: "troubled" }));
+      await until(() => logged.length > 0);
+      assert.match(logged[0], isRepeated ? /not stored.*keeps trying/ : /lease will lapse: not stored/);
+      assert.deepEqual(await perform(call("echo", { input: "other" })), ["other"]);
+      isTroubled = false;
+      if (isRepeated) assert.deepEqual(await output(id), ["troubled"]);
+    });
+  }
 
   for (const [cause, lose] of Object.entries({
     cancel: (client, id) => client.cancel(id),

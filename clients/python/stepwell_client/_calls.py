@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import Any, Unpack
 from uuid import uuid4
 
@@ -54,13 +54,14 @@ class Calls:
 
     async def wait(self, id: str, *, timeout_ms: int | None = None) -> Run:
         """Gives the run once it has ended or is blocked, or raises `TimeoutError`."""
-        deadline = deadline_after(timeout_ms)
-        while True:
-            run: Run = await self._connection.call(f"{path_of(id)}?wait={wait_until(deadline)}")
-            if run["ended_at"] or run["status"] == "blocked":
-                return run
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"the run {id!r} is still {run['status']}")
+        run: Run = await self._poll(
+            path_of(id),
+            None,
+            timeout_ms,
+            is_final=lambda run: run["ended_at"] or run["status"] == "blocked",
+            describe=lambda run: f"the run {id!r} " + (f"is still {run['status']}" if run else "could not be read"),
+        )
+        return run
 
     async def send(
         self,
@@ -98,20 +99,39 @@ class Calls:
         key = str(uuid4()) if idempotency_key is None else idempotency_key
         new = None if start is None else with_time_as_text(start)
         ask = {"type": type, "payload": payload, "idempotency_key": key, "start": new}
+        answer = await self._poll(
+            f"{path_of(id)}/ask",
+            ask,
+            timeout_ms,
+            is_final=lambda answer: "reply" in answer,
+            describe=lambda _: f"the run {id!r} has not answered the ask with the key {key!r}",
+        )
+        return answer["reply"]
+
+    async def _poll(
+        self,
+        path: str,
+        body: object,
+        timeout_ms: int | None,
+        *,
+        is_final: Callable[[Any], bool],
+        describe: Callable[[Any], str],
+    ) -> Any:
+        """Repeats a request that waits. `describe` makes a timeout's message of the latest reply, or of `None`."""
         deadline = deadline_after(timeout_ms)
         patience = Patience(self._connection)
         while True:
-            failure = None
+            reply = failure = None
             try:
-                answer = await self._connection.once(f"{path_of(id)}/ask?wait={wait_until(deadline)}", ask)
-                if "reply" in answer:
-                    return answer["reply"]
+                reply = await self._connection.once(f"{path}?wait={wait_until(deadline)}", body)
+                if is_final(reply):
+                    return reply
                 patience = Patience(self._connection)
             except StepwellError as error:
                 failure = error
                 await patience.retry(error)
             if time.monotonic() >= deadline:
-                raise TimeoutError(f"the run {id!r} has not answered the ask with the key {key!r}") from failure
+                raise TimeoutError(describe(reply)) from failure
             if failure is None:
                 await self._connection.breathe()
 

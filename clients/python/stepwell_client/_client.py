@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ._calls import Calls
-from ._connection import DEFAULT_RETRY_MS, DEFAULT_URL, AsyncConnection, BlockingConnection, finish, finish_each
+from ._connection import DEFAULT_RETRY_MS, DEFAULT_URL, AsyncConnection, BlockingConnection, finish, finish_and_close
 from ._download import AsyncBlobReader, BlobRange, BlobReader, Download
 from ._filter import RunFilter
 from ._follow import OutputEvent
@@ -27,8 +27,9 @@ def _blocking(call: Callable[Concatenate[Calls, P], Awaitable[T]]) -> Callable[C
 
 
 class Client:
-    """Each call but `resume` is repeated for up to `retry_ms` while the host is away, and takes effect once.
+    """A call is repeated for up to `retry_ms` while the host is away, and takes effect once.
 
+    The exceptions are `resume`, and the upload of a source that cannot seek, which are tried once.
     Calls block. Threads may share a client.
     """
 
@@ -58,27 +59,15 @@ class Client:
 
     def runs(self, **filter: Unpack[RunFilter]) -> Iterator[Run]:
         """The runs that pass the filter, newest first. It fetches a page at a time, so stop when you have enough."""
-        runs = self._calls.runs(**filter)
-        try:
-            yield from finish_each(runs)
-        finally:
-            finish(runs.aclose())
+        yield from finish_and_close(self._calls.runs(**filter))
 
     def watch(self, id: str, *, after: int = 0) -> Iterator[dict[str, Any]]:
         """Each entry past `after`, once and in order, until the run ends. Chunks come between, as the kind `chunk`."""
-        updates = self._calls.watch(id, after=after)
-        try:
-            yield from finish_each(updates)
-        finally:
-            finish(updates.aclose())
+        yield from finish_and_close(self._calls.watch(id, after=after))
 
     def follow(self, id: str, *, ttl_ms: int | None = None) -> Iterator[OutputEvent]:
         """Each event of a link to the run, once and in order, up to its final status. It renews a link that expires."""
-        events = self._calls.follow(id, ttl_ms=ttl_ms)
-        try:
-            yield from finish_each(events)
-        finally:
-            finish(events.aclose())
+        yield from finish_and_close(self._calls.follow(id, ttl_ms=ttl_ms))
 
     def put_blob(self, data: BlobData, *, type: str | None = None) -> Blob:
         """Streams text, bytes, the rest of an open file or an iterable of bytes into a new blob.

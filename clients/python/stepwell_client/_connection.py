@@ -9,7 +9,16 @@ import json
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -255,6 +264,14 @@ def finish_each(items: AsyncIterator[T]) -> Iterator[T]:
         except StopAsyncIteration:
             return
         yield item
+
+
+def finish_and_close(items: AsyncGenerator[T, None]) -> Iterator[T]:
+    """Like `finish_each`, but a caller that stops early also ends the generator."""
+    try:
+        yield from finish_each(items)
+    finally:
+        finish(items.aclose())
 
 
 def check_url(url: str) -> None:

@@ -57,7 +57,14 @@ export async function getBlob(connection: Connection, handle: BlobHandle, option
     throw new TypeError("getBlob takes a blob's handle, which is an object with the key `$blob`");
   }
   const headers: Record<string, string> = range ? { range: rangeHeader(range) } : {};
-  return connection.persist(() => connection.request(`blobs/${id}`, { headers, signal }, (reply) => reply), signal);
+  const take = async (reply: Response): Promise<Response> => {
+    // An empty blob has no range to give.
+    if (!range || reply.status === 206 || reply.headers.get("content-length") === "0") return reply;
+    await reply.body?.cancel();
+    const message = `${reply.url} ignored the header Range, as no host does; check the URL and any proxy`;
+    throw new StepwellError("unreachable", message, reply.status);
+  };
+  return connection.persist(() => connection.request(`blobs/${id}`, { headers, signal }, take), signal);
 }
 
 function rangeHeader([start, end]: NonNullable<GetBlobOptions["range"]>): string {

@@ -71,6 +71,7 @@ export class Client {
     for (;;) {
       const run = await this.#call<Run<Output>>(`${pathOf(id)}?wait=20s`, undefined, signal);
       if (run.ended_at || run.status === "blocked") return run;
+      await breathe();
     }
   }
 

@@ -2,6 +2,14 @@
 
 const native = JSON as unknown as { rawJSON?(text: string): unknown };
 
+const AS_BLOB = "store it with putBlob, and send the handle";
+/** The remedy for each kind of object that holds data, and would quietly become `{}`. */
+const REMEDIES = new Map([
+  ["Promise", "await it first"],
+  ["Response", "read its body first"],
+  ...["Blob", "File", "ArrayBuffer", "DataView", "ReadableStream"].map((kind) => [kind, AS_BLOB] as const),
+]);
+
 export function encode(value: unknown): string {
   return JSON.stringify(value, check);
 }
@@ -16,7 +24,7 @@ export function encodeResult(value: unknown): string {
     function (this: Record<string, unknown>, key, member: unknown) {
       // A `Buffer` has turned itself into an object by now.
       const given = ArrayBuffer.isView(this[key]) ? this[key] : member;
-      const kind = typeof given === "object" ? Object.prototype.toString.call(given).slice(8, -1) : "Object";
+      const kind = kindOf(given);
       if (kind === "Object" || kind === "Array" || kind === "Null") return check(key, member);
       throw new TypeError(
         `it holds ${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}${key && ` at ${JSON.stringify(key)}`}`,
@@ -27,9 +35,17 @@ export function encodeResult(value: unknown): string {
   return text;
 }
 
+function kindOf(value: unknown): string {
+  return typeof value === "object" ? Object.prototype.toString.call(value).slice(8, -1) : "Object";
+}
+
 function check(key: string, member: unknown): unknown {
   if ((typeof member === "number" && !Number.isFinite(member)) || member instanceof Map || member instanceof Set) {
     throw new TypeError(`${member} at ${JSON.stringify(key)} cannot be JSON; use null, a string or a plain object`);
+  }
+  const kind = kindOf(member);
+  if (REMEDIES.has(kind)) {
+    throw new TypeError(`the ${kind} at ${JSON.stringify(key)} cannot be JSON; ${REMEDIES.get(kind)}`);
   }
   if (typeof member !== "bigint") return member;
   if (native.rawJSON) return native.rawJSON(String(member));

@@ -14,6 +14,10 @@ _BATCH_BYTES = 256 << 10
 _BATCH_ITEMS = 1000
 # The host has ended such a task by itself, and wants no answer.
 _CLOSED = {"task-closed", "not-found", "run-not-found"}
+# These faults of a run do not pass, so its answer is given up.
+_LASTING = {"damaged", "too-new"}
+# The wait before an answer that the host has failed to store is sent again.
+_PASSING_DELAY = 1.0
 
 
 class _Answer(NamedTuple):
@@ -41,9 +45,12 @@ class Answers:
 
     def add(self, token: str, outcome: Outcome) -> asyncio.Future[None]:
         answer = _Answer(token, outcome, asyncio.get_running_loop().create_future())
+        self._queue(answer)
+        return answer.settled
+
+    def _queue(self, answer: _Answer) -> None:
         self._waiting.append(answer)
         self._has_news.set()
-        return answer.settled
 
     async def deliver_for_ever(self) -> None:
         backoff = Backoff()
@@ -58,7 +65,6 @@ class Answers:
             except StepwellError as error:
                 if not is_passing(error):
                     raise
-                # They go last, so that an answer which the host can never store holds up no others.
                 self._waiting.extend(batch)
                 await asyncio.sleep(backoff.after(error))
 
@@ -79,18 +85,20 @@ class Answers:
         """What a batch leaves unsettled goes alone, since the status of that reply says whether to try again."""
         if len(batch) > 1:
             await self._send_together(batch)
-        passing = None
+        unstored = []
         for answer in batch:
             try:
                 if not answer.settled.done():
                     await self._send_alone(answer.token, answer.outcome)
                     answer.settle()
             except StepwellError as error:
-                if error.status is None or not is_passing(error):
+                # Unlike a proxy's 5xx, the host's own may concern one run.
+                if error.code == "unreachable" or (error.status or 0) < 500:
                     raise
-                passing = error
-        if passing:
-            raise passing
+                unstored.append(answer)
+        # They wait outside the queue, so that one run's trouble delays no other answer.
+        for answer in unstored:
+            asyncio.get_running_loop().call_later(_PASSING_DELAY, self._queue, answer)
 
     async def _send_together(self, batch: list[_Answer]) -> None:
         try:
@@ -108,6 +116,9 @@ class Answers:
         try:
             await self._link.post(f"tasks/{segment(token)}/{verb}", body)
         except StepwellError as error:
+            if error.code in _LASTING:
+                log.error("the host has refused a task's answer, so its lease will lapse: %s", error)
+                return
             if is_passing(error) or is_unauthorised(error):
                 raise
             if error.code in _CLOSED:

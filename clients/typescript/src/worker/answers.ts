@@ -9,8 +9,10 @@ import { nextTurn } from "./runtime.ts";
 const BATCH_ITEMS = 1000;
 const BATCH_BYTES = 256 << 10;
 /** With these codes the task needs no answer any more. */
-const CLOSED = ["task-closed", "not-found"];
-/** The wait after a 503 for one answer of a batch. */
+const CLOSED = ["task-closed", "not-found", "run-not-found"];
+/** These faults of a run do not pass, so its answer is given up. */
+const LASTING = ["damaged", "too-new"];
+/** The wait before an answer that the host has failed to store is sent again. */
 const PASSING_DELAY_MS = 1000;
 
 interface Answer {
@@ -18,14 +20,16 @@ interface Answer {
   outcome: Outcome;
   /** Whether it stands in for one that the host has refused. */
   isSecond: boolean;
+  /** Whether the host has failed to store it before. */
+  isRepeated?: boolean;
   done(): void;
 }
 
 type Refusal = Pick<Schema<"Problem">, "code" | "detail"> & { status?: number };
 
-/** A fault of one run. Repeating that answer would hold up all the others. */
-function isLasting(error: unknown): error is StepwellError {
-  return error instanceof StepwellError && ["damaged", "too-new"].includes(error.code);
+/** Unlike a proxy's 5xx, the host's own may concern one run. Insisting on that answer would hold up all the others. */
+function isHostsFault(error: unknown): error is StepwellError {
+  return error instanceof StepwellError && error.code !== "unreachable" && (error.status ?? 0) >= 500;
 }
 
 export class Answers {
@@ -85,10 +89,10 @@ export class Answers {
     const [verb, body] = kind === "result" ? ["complete", `{"result":${json}}`] : ["fail", json];
     try {
       const path = `tasks/${encodeURIComponent(answer.token)}/${verb}`;
-      if (await this.link.insist(path, body, this.closed, isLasting)) answer.done();
+      if (await this.link.insist(path, body, this.closed, isHostsFault)) answer.done();
     } catch (error) {
       // Any other error is the token's denial, which closes the worker.
-      if (!isRefusal(error) && !isLasting(error)) return;
+      if (!isRefusal(error) && !isHostsFault(error)) return;
       this.#settle(answer, {
         code: error.status === 413 ? "too-large" : error.code,
         detail: error.message,
@@ -100,9 +104,10 @@ export class Answers {
   #settle(answer: Answer, refusal: Refusal | null | undefined): void {
     if (!refusal || CLOSED.includes(refusal.code)) {
       answer.done();
-    } else if (refusal.status === 503) {
+    } else if ((refusal.status ?? 0) >= 500 && !LASTING.includes(refusal.code)) {
+      if (!answer.isRepeated) this.link.log(`${refusal.detail}. The worker keeps trying`);
       // It waits outside the queue, so that one run's trouble delays no other answer.
-      setTimeout(() => this.#queue(answer), PASSING_DELAY_MS);
+      setTimeout(() => this.#queue({ ...answer, isRepeated: true }), PASSING_DELAY_MS);
     } else if (answer.isSecond || (refusal.status ?? 0) >= 500) {
       this.link.log(`the host refused a task's answer, so its lease will lapse: ${refusal.detail}`);
       answer.done();
