@@ -35,6 +35,7 @@ pub mod http;
 mod json;
 mod listeners;
 mod missed;
+mod new_run;
 mod options;
 mod reactor;
 mod runs;

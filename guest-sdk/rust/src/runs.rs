@@ -1,6 +1,5 @@
 //! Children, hooks, and continuing as new.
 
-use std::collections::BTreeMap;
 use std::future::{Ready, ready};
 use std::marker::PhantomData;
 
@@ -10,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::bindings::Failure as Wire;
 use crate::bindings::stepwell::task::operations::{self, Outcome};
+use crate::new_run::{RunOptions, run_option_builders};
 use crate::runtime::Operation;
 use crate::sending::SendOptions;
 use crate::{Failure, Result, Start, json};
@@ -32,13 +32,9 @@ type Begin = Box<dyn FnOnce(&str, &Option<String>) -> Result<Begun>>;
 #[derive(Default, Serialize)]
 struct Options {
     id: Option<String>,
-    labels: BTreeMap<String, String>,
-    budget: BTreeMap<String, f64>,
     detached: bool,
-    concurrency_key: Option<String>,
-    concurrency_limit: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    priority: Option<i32>,
+    #[serde(flatten)]
+    run: RunOptions,
 }
 
 impl<T> Child<T> {
@@ -57,40 +53,13 @@ impl<T> Child<T> {
         self
     }
 
-    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.options.labels.insert(name.into(), value.into());
-        self
-    }
-
-    /// The child pauses once it has used more of that metric.
-    pub fn budget(mut self, metric: impl Into<String>, most: f64) -> Self {
-        self.options.budget.insert(metric.into(), most);
-        self
-    }
-
     /// The child goes on when this run ends or is cancelled.
     pub fn detached(mut self) -> Self {
         self.options.detached = true;
         self
     }
 
-    /// The child queues while other open runs fill this key.
-    pub fn concurrency_key(mut self, key: impl Into<String>) -> Self {
-        self.options.concurrency_key = Some(key.into());
-        self
-    }
-
-    /// How many open runs may hold the key. By default 1.
-    pub fn concurrency_limit(mut self, limit: u32) -> Self {
-        self.options.concurrency_limit = Some(limit);
-        self
-    }
-
-    /// From -1,000 to 1,000. Wherever the child queues, a higher priority goes first. By default this run's.
-    pub fn priority(mut self, priority: i32) -> Self {
-        self.options.priority = Some(priority);
-        self
-    }
+    run_option_builders!(options.run);
 }
 
 impl<T: DeserializeOwned + 'static> IntoFuture for Child<T> {

@@ -1,6 +1,5 @@
 //! What one run does with another that need not be its child: sends, asks and links.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -11,64 +10,36 @@ use serde_json::value::RawValue;
 
 use crate::bindings::stepwell::task::operations;
 use crate::context::millis;
+use crate::new_run::{RunOptions, run_option_builders};
 use crate::runs::value_of;
 use crate::{Result, json};
 
 /// The run that a send or an ask creates if no run has its id. That run is not a child.
 #[derive(Clone, Debug)]
-pub struct Start(Result<NewRun>);
+pub struct Start {
+    handler: String,
+    input: Result<Box<RawValue>>,
+    options: RunOptions,
+}
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Serialize)]
 struct NewRun {
     handler: String,
     input: Box<RawValue>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    labels: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    budget: BTreeMap<String, f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    concurrency_key: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    concurrency_limit: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    priority: Option<i32>,
+    #[serde(flatten)]
+    options: RunOptions,
 }
 
 impl Start {
     pub fn new(handler: impl Into<String>, input: &(impl Serialize + ?Sized)) -> Self {
         let input = json::encode("the new run's input", input).and_then(|text| Ok(RawValue::from_string(text)?));
-        Self(input.map(|input| NewRun { handler: handler.into(), input, ..NewRun::default() }))
+        Self { handler: handler.into(), input, options: RunOptions::default() }
     }
 
-    pub fn label(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.with(|run| run.labels.insert(name.into(), value.into()))
-    }
+    run_option_builders!(options);
 
-    /// The run pauses once it has used more of that metric.
-    pub fn budget(self, metric: impl Into<String>, most: f64) -> Self {
-        self.with(|run| run.budget.insert(metric.into(), most))
-    }
-
-    /// The run queues while other open runs fill this key.
-    pub fn concurrency_key(self, key: impl Into<String>) -> Self {
-        self.with(|run| run.concurrency_key = Some(key.into()))
-    }
-
-    /// How many open runs may hold the key. By default 1.
-    pub fn concurrency_limit(self, limit: u32) -> Self {
-        self.with(|run| run.concurrency_limit = Some(limit))
-    }
-
-    /// From -1,000 to 1,000. Wherever the run queues, a higher priority goes first.
-    pub fn priority(self, priority: i32) -> Self {
-        self.with(|run| run.priority = Some(priority))
-    }
-
-    fn with<T>(mut self, change: impl FnOnce(&mut NewRun) -> T) -> Self {
-        if let Ok(run) = &mut self.0 {
-            change(run);
-        }
-        self
+    fn into_new_run(self) -> Result<NewRun> {
+        Ok(NewRun { handler: self.handler, input: self.input?, options: self.options })
     }
 }
 
@@ -93,7 +64,7 @@ impl SendOptions {
             timeout_ms: Option<u64>,
         }
         let Self { start, idempotency_key, timeout_ms } = self;
-        let wire = Wire { start: start.map(|start| start.0).transpose()?, idempotency_key, timeout_ms };
+        let wire = Wire { start: start.map(Start::into_new_run).transpose()?, idempotency_key, timeout_ms };
         Ok(Some(json::encode("the options", &wire)?).filter(|options| options != "{}"))
     }
 }
