@@ -7,9 +7,10 @@ return it from the step.
 
 from . import http
 from ._blob import Blob
-from ._context import CallOptions, ChildOptions, Context, Event, Info, Start
+from ._context import Context, Event, Info
 from ._failure import Duration, Failure
 from ._handler import Handler, handler
+from ._options import CallOptions, ChildOptions, Start
 from ._step import Attempt, StepOptions, attempt
 from ._webhooks import WebhookReply, WebhookRequest
 

@@ -120,6 +120,7 @@ class Bodies(ABC):
         self.ready: deque[asyncio.Handle] = deque()
         self.order = itertools.count(1 << 30)
         self.requests: dict[Exchange, Owner] = {}
+        """The collector may close a request at any time, so iterate over a copy."""
         self.blocked: list[BlockedCall] = []
         """The blocking calls that are on the stack, from the bottom up."""
         self._loop = loop
@@ -137,6 +138,9 @@ class Bodies(ABC):
     @cached_property
     def edition(self) -> int:
         """The version's edition, which only bodies learn."""
+        # Each step of a sequence asks anew, so the usual text is not parsed.
+        if self._extra == '{"edition":2}':
+            return 2
         return int(json.loads(self._extra).get("edition", 1)) if self._extra else 1
 
     @abstractmethod
@@ -217,8 +221,8 @@ class Bodies(ABC):
             self._run_ready()
             rounds += 1
         self._awaited.clear()
-        while self.requests:
-            next(iter(self.requests)).close()
+        for request in self.requests.copy():
+            request.close()
         self._timers.clear()
         self.ready = _NEVER_RUN
 

@@ -3,7 +3,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, NoReturn, Required, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+from typing import Any, Generic, NoReturn, TypeVar, TypeVarTuple, Unpack, overload
 
 from . import _listeners
 from ._bindings import context, native, operations
@@ -11,6 +11,7 @@ from ._errors import ask, from_host, text, unfit_event
 from ._failure import Duration, Failure, millis, optional_millis
 from ._json import Unfit, decode, encode, encode_for_handler
 from ._loop import loop
+from ._options import CallOptions, ChildOptions, Start, call_options, encode_options, id_text, new_run, step_options
 from ._step import StepOptions, body_of
 from ._values.annotations import result_type
 
@@ -41,43 +42,6 @@ class Event(Generic[T]):
     accepted_at: datetime
 
 
-class CallOptions(StepOptions, total=False):
-    queue: str | None
-    """By default "default". It must be in the handler's `allow_queues`."""
-    heartbeat: Duration | None
-    """An attempt fails if its worker is silent for this long. By default 30 seconds."""
-
-
-class ChildOptions(TypedDict, total=False):
-    name: str | None
-    """The operation's name in the journal. By default the handler's."""
-    id: str | None
-    """By default one is made up. An id that is taken raises the failure `run-conflict`."""
-    labels: dict[str, str] | None
-    budget: dict[str, float] | None
-    """The child pauses once it has used more of a metric."""
-    detached: bool | None
-    """The child goes on when this run ends or is cancelled."""
-    concurrency_key: str | None
-    """The child queues while other open runs fill this key."""
-    concurrency_limit: int | None
-    """How many open runs may hold the key. By default 1."""
-    priority: int | None
-    """From -1,000 to 1,000. Wherever the child queues, a higher priority goes first. By default this run's."""
-
-
-class Start(TypedDict, total=False):
-    """The run that a send or an ask creates if no run has its id. That run is not a child."""
-
-    handler: Required[str]
-    input: Any
-    labels: dict[str, str] | None
-    budget: dict[str, float] | None
-    concurrency_key: str | None
-    concurrency_limit: int | None
-    priority: int | None
-
-
 class Context:
     """A handler's way to the host. An operation begins when it is awaited, and cancelling that abandons it."""
 
@@ -100,7 +64,7 @@ class Context:
 
         The result comes back from its JSON, as the type that the body's annotation names.
         """
-        encoded = _step_options(name, options) if options else None
+        encoded = step_options(name, options) if options else None
         shape = result_type(body)
         call = body_of(name, body, arguments, shape)
         stored = await loop.begin_step(text(name), encoded, call)
@@ -116,7 +80,7 @@ class Context:
         The `timeout` counts from when a worker claims the attempt. A result that is no `shape` raises the failure
         `invalid-payload`, whose details are that result.
         """
-        given, encoded = encode("the call's input", input), _call_options(task, dict(options))
+        given, encoded = encode("the call's input", input), call_options(task, dict(options))
         stored = await loop.begin(operations.call, text(task), given, encoded)
         try:
             result: T = decode(stored, shape)
@@ -148,7 +112,7 @@ class Context:
         """
         name = text(type if name is None else name)
         wait = loop.begin(
-            operations.wait_for_event, name, text(type), optional_millis(timeout), _options(prompt=prompt)
+            operations.wait_for_event, name, text(type), optional_millis(timeout), encode_options(prompt=prompt)
         )
         return next(iter(_events(await wait, shape)), None)
 
@@ -187,7 +151,9 @@ class Context:
     async def start_child(self, handler: str, input: Any = None, **options: Unpack[ChildOptions]) -> str:
         """Like `child`, but gives its id, and does not wait for its end."""
         name, given = text(options.pop("name", None) or handler), encode_for_handler("the child's input", input)
-        return str(decode(await loop.begin(operations.start_child, name, text(handler), given, _options(**options))))
+        return str(
+            decode(await loop.begin(operations.start_child, name, text(handler), given, encode_options(**options)))
+        )
 
     async def await_child(self, id: str, shape: type[T] = _ANY, *, name: str = "child") -> T:
         return await _output(name, id, shape)
@@ -245,7 +211,7 @@ class Context:
         """
         name = text(type if name is None else name)
         given = encode_for_handler("the payload", payload)
-        options = _options(start=_new_run(start), idempotency_key=idempotency_key)
+        options = encode_options(start=new_run(start), idempotency_key=idempotency_key)
         await loop.begin(operations.send_event, name, text(run), text(type), given, options)
 
     async def ask(
@@ -267,7 +233,9 @@ class Context:
         """
         name = text(type if name is None else name)
         given = encode_for_handler("the payload", payload)
-        options = _options(start=_new_run(start), idempotency_key=idempotency_key, timeout_ms=optional_millis(timeout))
+        options = encode_options(
+            start=new_run(start), idempotency_key=idempotency_key, timeout_ms=optional_millis(timeout)
+        )
         return _value("the reply", await loop.begin(operations.ask, name, text(run), text(type), given, options), shape)
 
     def on_ask(self, type: str, answer: Callable[[Any], Any] | Callable[[], Any]) -> None:
@@ -295,7 +263,7 @@ class Context:
 
         It works for the `ttl`, which is by default an hour and at most a day.
         """
-        options = _options(ttl_ms=optional_millis(ttl))
+        options = encode_options(ttl_ms=optional_millis(ttl))
         return str(decode(await loop.begin(operations.create_link, text(name), text(run), options)))
 
     async def create_hook(
@@ -307,13 +275,13 @@ class Context:
         - `once`: the hook answers 410 after its first use, or once the next wait for its type has ended.
         """
         name = text(type if name is None else name)
-        options = _options(key_header=key_header, once=once or None)
+        options = encode_options(key_header=key_header, once=once or None)
         return str(decode(await loop.begin(operations.create_hook, name, text(type), options)))
 
     def continue_as_new(self, input: Any = None, *, latest_version: bool = False) -> NoReturn:
         """Starts the handler again from the top, with nothing to replay. Not even a `finally` runs after it."""
         given = encode_for_handler("the input", input)
-        raise from_host(operations.continue_as_new(given, _options(latest_version=latest_version)))
+        raise from_host(operations.continue_as_new(given, encode_options(latest_version=latest_version)))
 
     def report_status(self, message: str) -> None:
         """Says what the run is doing. It shows at once, also from a body."""
@@ -332,7 +300,7 @@ class Context:
 
     def set_label(self, name: str, value: str | int | None) -> None:
         """Sets a label to find the run by, or with `None` removes it. An integer becomes text. Fails in a body."""
-        ask(context.set_label, text(name), _id_text(f"the value of the label {name!r}", value), None)
+        ask(context.set_label, text(name), id_text(f"the value of the label {name!r}", value), None)
 
     def patched(self, name: str) -> bool:
         """False if the run passed this point before the call was added. Put changed operations under it."""
@@ -358,59 +326,6 @@ def _value(what: str, stored: str, shape: type[T]) -> T:
     except Unfit as unfit:
         raise Failure("invalid-payload", f"{what} does not fit the handler's type: {unfit}") from None
     return value
-
-
-def _new_run(start: Start | None) -> dict[str, Any] | None:
-    if start is None:
-        return None
-    if not isinstance(start, dict):
-        raise Failure("invalid-option", f'`start` is {start!r}; give a dictionary such as {{"handler": NAME}}')
-    # The input is for a handler, so it is not written as the other options are.
-    input = decode(encode_for_handler("the new run's input", start.get("input")))
-    return {key: value for key, value in (start | {"input": input}).items() if value is not None}
-
-
-def _step_options(step: str, options: dict[str, Any]) -> str | None:
-    for key in options:
-        if key not in StepOptions.__optional_keys__:
-            raise _no_option(step, key)
-    return _retry_options(**options)
-
-
-def _call_options(task: str, options: dict[str, Any]) -> str | None:
-    for key in options:
-        if key not in CallOptions.__optional_keys__:
-            known = ", ".join(CallOptions.__annotations__)
-            raise Failure("invalid-option", f"`{key}` is not an option of the call {task!r}; those are {known}")
-    heartbeat = optional_millis(options.pop("heartbeat", None))
-    return _retry_options(heartbeat_ms=heartbeat, **options)
-
-
-def _retry_options(**options: Any) -> str | None:
-    delay, timeout = optional_millis(options.pop("delay", None)), optional_millis(options.pop("timeout", None))
-    key = _id_text("`throttle_key`", options.pop("throttle_key", None))
-    return _options(delay_ms=delay, timeout_ms=timeout, throttle_key=key, **options)
-
-
-def _id_text(what: str, id: object) -> str | None:
-    if id is None:
-        return None
-    if isinstance(id, str):
-        return text(id)
-    if isinstance(id, int) and not isinstance(id, bool):
-        return str(int(id))
-    raise Failure("invalid-option", f"{what} is of the type {type(id).__name__}; give a string or an integer")
-
-
-def _no_option(step: str, key: str) -> Failure:
-    known = ", ".join(StepOptions.__annotations__)
-    remedy = "A body's own arguments are positional; to name one, wrap the body in `functools.partial`"
-    return Failure("invalid-option", f"`{key}` is not an option of the step {step!r}; those are {known}. {remedy}")
-
-
-def _options(**options: Any) -> str | None:
-    given = {key: value for key, value in options.items() if value is not None}
-    return encode("the options", given) if given else None
 
 
 def _events(events: list[native.Event], shape: Any) -> list[Event[Any]]:

@@ -17,9 +17,26 @@ T = TypeVar("T")
 REPLY_BYTES = 32 << 20
 """The most that is read into memory at once."""
 
-# The host sets these itself, and refuses a request that has one.
-_HOSTS_OWN = {"connection", "host", "keep-alive", "te", "transfer-encoding", "upgrade"}
+# These describe a connection, which is the host's business. It refuses a request that has any of them but `te`,
+# which release 1 did not send either.
+_HOSTS_OWN = {
+    "connection",
+    "host",
+    "http2-settings",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+}
 _to_json = json.JSONEncoder().encode
+# Nearly every request of an edition has the same options, so their JSON is made during the build.
+_USUAL_OPTIONS = [
+    (options, _to_json(options).encode())
+    for options in ({"redirect": "follow", "decode": True}, {"redirect": "manual", "decode": False})
+]
 
 
 class Exchange:
@@ -74,7 +91,7 @@ class Exchange:
         whole, stream = (b"", body) if hasattr(body, "__aiter__") else (bytes(body), None)
         url = self._url
         fields = [field for field in headers if field[0].lower() not in _HOSTS_OWN]
-        fields.append(("stepwell-options", _to_json(options).encode()))
+        fields.append(("stepwell-options", _encode_options(options)))
         try:
             target = quote((url.path or "/") + (url.query and f"?{url.query}"), safe="%/?:@!$&'()*+,;=[]")
             request = native.Request(method.upper(), url.scheme == "https", self.authority, target, fields, whole)
@@ -176,6 +193,13 @@ def finish(call: Coroutine[Any, Any, T]) -> T:
         result: T = end.value
         return result
     raise RuntimeError("a blocking exchange has suspended")
+
+
+def _encode_options(options: dict[str, Any]) -> bytes:
+    for usual, encoded in _USUAL_OPTIONS:
+        if options == usual:
+            return encoded
+    return _to_json(options).encode()
 
 
 def _interrupted(message: str) -> Failure:

@@ -145,8 +145,9 @@ class Turns(Bodies):
             _cancel_tasks(owner, reason)
         elif owner.generators:
             owner.generators.close_next()
-        for request in [request for request, its_owner in self.requests.items() if its_owner is owner]:
-            request.close()
+        for request, its_owner in self.requests.copy().items():
+            if its_owner is owner:
+                request.close()
 
     def _close(self) -> None:
         if self._lingering or self.ready or self.requests:
@@ -175,7 +176,7 @@ class Turns(Bodies):
 
     def _limit_leftovers(self) -> None:
         if len(self.requests) > _LINGERING_REQUESTS:
-            left = [request for request, owner in self.requests.items() if owner.has_ended]
+            left = [request for request, owner in self.requests.copy().items() if owner.has_ended]
             for request in sorted(left, key=lambda request: request.is_awaited)[:-_LINGERING_REQUESTS]:
                 request.close()
         if len(self._lingering) < 2 * _LINGERING_OWNERS:
@@ -311,8 +312,8 @@ class Turns(Bodies):
         return native.poll(requests, nanos)
 
     def _break_deadlock(self) -> bool:
-        # Any other operation may wake handler code, which may wake this body.
-        if self._loop.count_pending() > 1 and not self._held:
+        # Any operation but the open steps may wake handler code, which may wake a body.
+        if self._loop.count_pending() > len(self._open) and not self._held:
             return False
         for owner in [*self._open.values(), *self._lingering]:
             _cancel_tasks(owner, _DEADLOCK)

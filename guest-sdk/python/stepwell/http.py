@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 from urllib.parse import urlencode
 
 from ._blob import Blob, id_of
+from ._bodies import current_owner
 from ._charset import Charset
 from ._exchange import REPLY_BYTES, Exchange
 from ._failure import Failure
@@ -25,7 +27,7 @@ _ANY: Any = Any
 
 class _Options(TypedDict, total=False):
     params: Mapping[str, Any]
-    headers: Mapping[str, str]
+    headers: Mapping[str, str | bytes | None]
     json: Any
     body: bytes | str
     blob: Blob
@@ -40,12 +42,19 @@ class Response:
     """
 
     def __init__(self, exchange: Exchange, url: str) -> None:
+        self._exchange = exchange
         self.status = exchange.status
         self.url: str = exchange.extra.get("url", url)
         """The URL that answered, after any redirects."""
-        self.headers = {name: value.decode(errors="replace") for name, value in reversed(exchange.headers)}
+
+    def __del__(self) -> None:
+        # A run may have only so many requests open, and a body need not read its replies.
+        self._exchange.close()
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
         """The first of each name, which is in lower case."""
-        self._exchange = exchange
+        return {name: value.decode(errors="replace") for name, value in reversed(self._exchange.headers)}
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """The body as it arrives, without a limit."""
@@ -74,7 +83,8 @@ class Response:
     async def read(self) -> bytes:
         """The whole body, up to 32 MiB."""
         whole = bytearray()
-        async for chunk in self.chunks():
+        # The loop has to keep track of each async generator, so `chunks` would cost more.
+        while chunk := await self._exchange.chunk():
             self._extend(whole, chunk)
         return bytes(whole)
 
@@ -140,9 +150,13 @@ async def request(method: str, url: str, **options: Unpack[_Options]) -> Respons
         raise Failure("invalid-request", f"a request has no option {min(unknown)!r}")
     if (redirect := options.get("redirect")) not in (None, "follow", "manual", "error"):
         raise Failure("invalid-request", f'{redirect!r} is no value for `redirect`; give "follow", "manual" or "error"')
+    owner = current_owner.get()
+    is_edition_1 = owner is None or owner.bodies.edition == 1
     headers = {name.lower(): value for name, value in options.get("headers", {}).items()}
     body = options.get("body", b"")
     if "json" in options:
+        if "body" in options and not is_edition_1:
+            raise Failure("invalid-request", "a request has one body; give either `json` or `body`")
         body = encode("the request's body", options["json"])
         headers.setdefault("content-type", "application/json")
     for_host: dict[str, Any] = {}
@@ -153,10 +167,10 @@ async def request(method: str, url: str, **options: Unpack[_Options]) -> Respons
         # The host states the blob's length, and WASI would compare this header with the empty body.
         headers.pop("content-length", None)
     if params := options.get("params"):
-        url += ("&" if "?" in url else "?") + urlencode(params, doseq=True)
+        url = _with_query(url, urlencode(params if is_edition_1 else _without_none(params), doseq=True))
     exchange = Exchange(url)
-    fields = [(name, str(value).encode()) for name, value in headers.items()]
-    for_host["redirect"] = redirect or ("manual" if exchange.edition == 1 else "follow")
+    fields = [(name, _field(value)) for name, value in headers.items() if value is not None or is_edition_1]
+    for_host["redirect"] = redirect or ("manual" if is_edition_1 else "follow")
     await exchange.send(method, fields, body.encode() if isinstance(body, str) else bytes(body), **for_host)
     response = Response(exchange, url)
     is_wanted_redirect = redirect == "manual" and response.status in _REDIRECTS
@@ -171,3 +185,24 @@ async def get(url: str, **options: Unpack[_Options]) -> Response:
 
 async def post(url: str, **options: Unpack[_Options]) -> Response:
     return await request("POST", url, **options)
+
+
+def _field(value: object) -> bytes:
+    return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else str(value).encode()
+
+
+def _without_none(params: Any) -> list[tuple[str, Any]]:
+    # `urlencode` takes a list of pairs too.
+    pairs = params.items() if hasattr(params, "items") else params
+    return [
+        (name, [item for item in value if item is not None] if isinstance(value, list | tuple) else value)
+        for name, value in pairs
+        if value is not None
+    ]
+
+
+def _with_query(url: str, query: str) -> str:
+    if not query:
+        return url
+    start, mark, fragment = url.partition("#")
+    return f"{start}{'&' if '?' in start else '?'}{query}{mark}{fragment}"

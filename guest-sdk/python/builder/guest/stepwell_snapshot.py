@@ -70,7 +70,11 @@ async def script(ctx: HandlerContext, input: Any) -> Any:
         reply = await http.post("http://localhost/", headers={"idempotency-key": attempt().key}, json=value)
         return await reply.text()
 
+    async def look_up() -> Any:
+        return await (await http.get("http://localhost/")).json()
+
     await ctx.step("add", lambda count: count + 1, input["count"])
+    await ctx.step("look up", look_up)
     return [await ctx.step("call", call, input, attempts=1), await ctx.step("echo", lambda: input)]
 
 

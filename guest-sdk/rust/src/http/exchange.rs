@@ -8,6 +8,19 @@ use super::Response;
 use crate::bindings::stepwell::task::context;
 use crate::{Failure, Result, reactor};
 
+/// These describe a connection, which is the host's business. It refuses a request that has one.
+const CONNECTION_HEADERS: [&str; 9] = [
+    "connection",
+    "host",
+    "http2-settings",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "transfer-encoding",
+    "upgrade",
+];
+
 /// A request whose body is being written. Dropping it aborts the request.
 pub struct Exchange {
     pending: FutureIncomingResponse,
@@ -26,8 +39,10 @@ impl Exchange {
             (Some("http"), Some(authority)) => (Scheme::Http, authority.to_string()),
             _ => return Err(invalid("URL: it must start with http:// or https://")),
         };
+        let mut headers = headers.to_vec();
+        headers.retain(|(name, _)| !CONNECTION_HEADERS.iter().any(|other| name.eq_ignore_ascii_case(other)));
         let request =
-            OutgoingRequest::new(Fields::from_list(headers).map_err(|error| invalid(&format!("header: {error}")))?);
+            OutgoingRequest::new(Fields::from_list(&headers).map_err(|error| invalid(&format!("header: {error}")))?);
         request.set_method(&Method::Other(method.to_uppercase())).map_err(|()| invalid("method"))?;
         let set_url = request.set_scheme(Some(&scheme)).and(request.set_authority(Some(&authority)));
         set_url
