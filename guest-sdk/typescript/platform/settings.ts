@@ -2,6 +2,7 @@
 
 import { takeFile } from "stepwell:engine";
 import { decodeUtf8 } from "stepwell:engine/web";
+import { setBuiltEdition } from "../src/building.ts";
 
 interface Settings {
   edition: number;
@@ -16,3 +17,4 @@ export function takeJson<T>(name: string): T {
 }
 
 export const settings: Settings = takeJson("settings");
+setBuiltEdition(settings.edition);

@@ -4,7 +4,7 @@ import { promiseState } from "stepwell:engine";
 import * as host from "stepwell:task/operations@1.0.0";
 import { fromHandler } from "./errors.ts";
 import { Failure } from "./failure.ts";
-import { currentFrame, runInFrame } from "./frame.ts";
+import { currentFrame, type Frame, runInFrame } from "./frame.ts";
 import { decode, encode } from "./json.ts";
 import {
   abandon,
@@ -25,6 +25,12 @@ const FULFILLED = 1;
 /** Only a change to the code can mend these, so they block the run instead of refusing the ask. */
 const MISTAKES = ["bug", "invalid-option"];
 
+/** One call of an answer function, which its code has in its frame. It has no `result` until the function returns. */
+interface Call {
+  result?: Promise<unknown>;
+}
+const CALL = {};
+
 const listeners = new Map<string, Listener>();
 /** What an answer function threw, if that blocks the run. */
 let bug: { error: unknown } | undefined;
@@ -32,7 +38,7 @@ let bug: { error: unknown } | undefined;
 class Listener implements Pending {
   readonly #type: string;
   readonly #answer: Answer;
-  readonly #frame = currentFrame();
+  readonly #frame: Frame;
   /** A run is told of a cancel once, so a listener that clean-up has added is not ended by it. */
   readonly #isCleanUp = cancellation !== undefined;
   readonly #ended = Promise.withResolvers<void>();
@@ -40,8 +46,9 @@ class Listener implements Pending {
   #open: { event: string; result: Promise<unknown> } | undefined;
   #isStopping = false;
 
-  constructor(type: string, answer: Answer) {
+  constructor(type: string, answer: Answer, frame: Frame) {
     this.#type = type;
+    this.#frame = frame;
     this.#answer = answer;
   }
 
@@ -69,11 +76,14 @@ class Listener implements Pending {
 
   /** Returns the function's own promise, since one that is made from it would settle later. */
   #call(payload: string): Promise<unknown> {
+    const call: Call = {};
+    const frame = { stores: new Map(this.#frame.stores).set(CALL, call) };
     try {
-      return Promise.resolve(runInFrame(this.#frame, () => this.#answer(decode<never>(payload))));
+      call.result = Promise.resolve(runInFrame(frame, () => this.#answer(decode<never>(payload))));
     } catch (error) {
-      return Promise.reject(error);
+      call.result = Promise.reject(error);
     }
+    return call.result;
   }
 
   /** If the answer function has ended, hands its outcome to the host, and waits for the next ask. */
@@ -127,17 +137,27 @@ function refusal(error: unknown): host.Completion {
   return { tag: "err", val: fromHandler(error) };
 }
 
-export function listen(type: string, answer: Answer): void {
+export function listen(type: string, answer: Answer, frame: Frame): void {
   if (typeof answer !== "function") throw new TypeError(`the answer to "${type}" must be a function`);
   if (listeners.has(type) && !currentLifetime()) {
     throw new Failure("invalid-option", `asks of the type "${type}" already have an answer function`);
   }
-  const listener = new Listener(type, answer);
+  const listener = new Listener(type, answer, frame);
   listener.wait();
   listeners.set(type, listener);
 }
 
-export async function finishAsks(): Promise<void> {
+/** The refusal in an answer is thrown, since a rejection that nothing awaits would go unnoticed. */
+export function finishAsks(): Promise<void> {
+  const call = currentFrame().stores?.get(CALL) as Call | undefined;
+  if (call && !currentLifetime() && (!call.result || promiseState(call.result)[0] === PENDING)) {
+    const message = "an answer cannot call `finishAsks`, which would wait for that answer; call it in the handler";
+    throw new Failure("invalid-option", message);
+  }
+  return stopListeners();
+}
+
+async function stopListeners(): Promise<void> {
   if (currentLifetime())
     throw new Failure("in-body", "a step's body cannot call `finishAsks`; call it in handler code");
   await Promise.all(Array.from(listeners.values(), (listener) => listener.stop()));

@@ -110,8 +110,9 @@ export class Runner implements Owner {
 
   private end(completion: host.Completion): void {
     if (!this.isOpen) return;
-    this.isOpen = false;
+    // If this throws, the attempt is still open, and so can fail with that error.
     host.complete(this.operation, completion);
+    this.isOpen = false;
     this.group.noteEnd(this, completion);
   }
 

@@ -4,6 +4,13 @@ let building = true;
 let refusal: string | undefined;
 const hints = new Set<string>();
 
+/** The edition in the project's manifest. Handler code follows this one, since only bodies learn the version's. */
+export let builtEdition = 1;
+
+export function setBuiltEdition(edition: number): void {
+  builtEdition = edition;
+}
+
 export function isBuilding(): boolean {
   return building;
 }

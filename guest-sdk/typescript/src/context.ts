@@ -2,6 +2,7 @@ import * as context from "stepwell:task/context@1.0.0";
 import * as host from "stepwell:task/operations@1.0.0";
 import { deliverEndedAnswers, finishAsks, listen } from "./answers.ts";
 import type { Attempt } from "./attempt.ts";
+import { builtEdition } from "./building.ts";
 import { type Duration, instant, millis, optionalMillis } from "./duration.ts";
 import { ask, fromHost } from "./errors.ts";
 import { Failure } from "./failure.ts";
@@ -29,6 +30,7 @@ import {
   type WaitOptions,
 } from "./options.ts";
 import { Scope } from "./scope.ts";
+import { currentLifetime } from "./sides.ts";
 
 /** Which run this is. */
 export interface Info {
@@ -147,19 +149,12 @@ export class Context {
    * Calls `work` for each item, at most `limit` at a time, and gives the values in the order of the items.
    * The first failure is the result, and no more calls are made after it.
    */
-  async map<Item, T>(items: Iterable<Item>, limit: number, work: (item: Item) => PromiseLike<T>): Promise<T[]> {
-    if (!(limit >= 1)) throw new Failure("invalid-option", "the limit of `map` must be at least 1");
-    const [all, values] = [Array.from(items), [] as T[]];
-    let next = 0;
-    const worker = async (): Promise<void> => {
-      try {
-        for (let index = next++; index < all.length; index = next++) values[index] = await work(all[index] as Item);
-      } finally {
-        next = all.length;
-      }
-    };
-    await Promise.all(Array.from({ length: Math.min(limit, all.length) }, worker));
-    return values;
+  map<Item, T>(items: Iterable<Item>, limit: number, work: (item: Item) => PromiseLike<T>): Promise<T[]> {
+    // What a body runs ends with its attempt, and not with a racer.
+    if (builtEdition === 1 || currentLifetime()) return mapItems(items, limit, work);
+    return this.#scope.asRacer((hasLost) =>
+      mapItems(items, limit, (item) => (hasLost() ? new Promise<T>(() => {}) : work(item))),
+    );
   }
 
   /** Puts an event in a run's mailbox, exactly once. With `start`, it creates the run if there is none. */
@@ -188,19 +183,22 @@ export class Context {
    * The payload's type is not checked at run time.
    */
   onAsk<Payload = unknown>(type: string, answer: (payload: Payload) => unknown): void {
-    listen(type, answer);
+    this.#scope.refuseLoser("onAsk");
+    listen(type, answer, this.#scope.outlivingFrame());
   }
 
   /**
-   * Ends every `onAsk`, and waits for the answers that are under way. Await it before returning or continuing as new, and
-   * not in an answer function, which would wait for itself.
+   * Ends every `onAsk`, and waits for the answers that are under way. Await it before returning or continuing as new. It
+   * throws in an answer function, which would wait for itself.
    */
   finishAsks(): Promise<void> {
+    this.#scope.refuseLoser("finishAsks");
     return finishAsks();
   }
 
   /** Publishes a value that others can read without waking this run, or with `null` removes it. Throws in a body. */
   setState(key: string, value: unknown): void {
+    this.#scope.refuseLoser("setState");
     inHandlerCode(() => context.setState(key, encode("the state", value)));
   }
 
@@ -225,6 +223,7 @@ export class Context {
 
   /** Starts the handler again from the top, with nothing to replay. No code runs after it, not even a `finally`. */
   continueAsNew(input?: unknown, { latestVersion, ...rest }: ContinueOptions = {}): never {
+    this.#scope.refuseLoser("continueAsNew");
     const options = encode("the options", { latest_version: latestVersion, ...rest });
     deliverEndedAnswers();
     throw fromHost(inHandlerCode(() => host.continueAsNew(encode("the input", input), options)));
@@ -250,14 +249,16 @@ export class Context {
 
   /** Sets a label to find the run by, or with `null` removes it. An integer becomes text. Throws in a body. */
   setLabel(name: string, value: string | number | bigint | null): void {
+    this.#scope.refuseLoser("setLabel");
     const text = value === null ? undefined : idText(`the value of the label "${name}"`, value);
     inHandlerCode(() => context.setLabel(name, text));
   }
 
   /**
    * Gives the index and result of the first to end, and abandons the others, which consume no event and whose
-   * running bodies are stopped. A racer is an operation, or a function that begins any number of them with the context
-   * that it is given.
+   * running bodies are stopped. A racer is an operation, or a function that begins any number of them. Any other promise,
+   * such as that of `Promise.all`, goes on when it loses. In edition 1 so do a `map`, a function's timers, and the
+   * operations that it begins with another context than the one that it is given.
    */
   race<const Racers extends readonly Racer[]>(racers: Racers): Promise<Winner<Racers>> {
     const scoped = (racer: Racer) =>
@@ -278,6 +279,25 @@ export class Context {
   config(key: string): string | undefined {
     return context.config(key);
   }
+}
+
+async function mapItems<Item, T>(
+  items: Iterable<Item>,
+  limit: number,
+  work: (item: Item) => PromiseLike<T>,
+): Promise<T[]> {
+  if (!(limit >= 1)) throw new Failure("invalid-option", "the limit of `map` must be at least 1");
+  const [all, values] = [Array.from(items), [] as T[]];
+  let next = 0;
+  const worker = async (): Promise<void> => {
+    try {
+      for (let index = next++; index < all.length; index = next++) values[index] = await work(all[index] as Item);
+    } finally {
+      next = all.length;
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(limit, all.length) }, worker));
+  return values;
 }
 
 function events<T>(outcome: host.Outcome): Event<T>[] {

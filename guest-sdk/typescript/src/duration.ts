@@ -1,3 +1,4 @@
+import { builtEdition } from "./building.ts";
 import { Failure } from "./failure.ts";
 
 const SECOND = 1000;
@@ -48,11 +49,18 @@ export function optionalMillis(duration: Duration | undefined): number | undefin
 export function instant(time: Date | number | string): number {
   const isDate = typeof time === "string" && /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d|$)/.test(time);
   const value = isDate ? Date.parse(time) : Number(time);
-  if (Number.isNaN(value)) {
+  const isBlank = builtEdition > 1 && onlyConvertsToNumber(time);
+  if (Number.isNaN(value) || isBlank) {
     const remedy = `give a Date, milliseconds from 1970, or text such as "2030-01-31T09:00:00Z"`;
-    throw new Failure("invalid-option", `${time} is no time; ${remedy}`);
+    throw new Failure("invalid-option", `${isBlank ? JSON.stringify(time) : time} is no time; ${remedy}`);
   }
   return millis(value);
+}
+
+/** `Number` makes a time in 1970 of these. A step makes `null` of an invalid `Date`. */
+function onlyConvertsToNumber(time: unknown): boolean {
+  if (typeof time === "string") return time.trim() === "";
+  return time === null || typeof time === "boolean" || Array.isArray(time);
 }
 
 /** Months and years are no units, because their length varies. Only a lone term may be negative. */

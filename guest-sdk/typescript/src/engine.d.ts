@@ -63,7 +63,7 @@ declare module "stepwell:engine/http" {
 
 declare module "stepwell:engine/json" {
   /** Like `JSON.stringify`, but asks `other` for the text of each value that is not plain. */
-  export function stringify(value: unknown, other: (key: string, value: unknown) => string): string;
+  export function stringify(value: unknown, other: (key: string, value: unknown) => string): string | undefined;
   /** Whether the text has 16 digits in a row. */
   export function hasLongDigits(text: string): boolean;
 }

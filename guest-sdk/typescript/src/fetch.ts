@@ -28,12 +28,16 @@ export async function ensureOk(reply: Response | Promise<Response>): Promise<Res
   const answered = `${origin?.authority ?? "the server"} answered ${status}`;
   const location = origin?.location;
   if (location) {
+    body?.cancel().catch(() => {});
     const setting = currentLifetime()?.edition === 1 ? "set `edition = 2` in handler.toml" : "leave `redirect` out";
     const remedy = `call that URL, or ${setting} to follow redirects`;
     throw new Failure(`http-${status}`, `${answered}, a redirect to ${location}; ${remedy}`);
   }
   origin?.decompress();
-  const first = await Promise.resolve(body?.getReader().read()).catch(() => undefined);
+  const reader = body?.getReader();
+  const first = await reader?.read().catch(() => undefined);
+  // A run may have only so many requests open, and a body may go on after this failure.
+  reader?.cancel().catch(() => {});
   const excerpt = new TextDecoder().decode(first?.value?.subarray(0, EXCERPT_BYTES));
   const retryable = isRetryable(status);
   const retryAfter = retryable ? delayOf(headers.get("retry-after") ?? "") : undefined;

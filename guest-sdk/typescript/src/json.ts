@@ -26,7 +26,9 @@ const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 /** `what` names the value in a failure. `undefined` becomes `null`. */
 export function encode(what: string, value: unknown): string {
   try {
-    return stringify(value ?? null, encodeOther);
+    const text = stringify(value ?? null, encodeOther);
+    if (text === undefined) throw new TypeError("its toJSON returns nothing; have it return a value, or null");
+    return text;
   } catch (error) {
     throw new Failure("invalid-json", `${what} cannot be JSON: ${(error as Error).message}`);
   }

@@ -75,9 +75,16 @@ export function crash(error: unknown): void {
   exit ??= { error };
 }
 
+/** Stops the code of a racer that has lost. */
+export class LostRace extends Failure {}
+
+function crashUnlessLost(error: unknown): void {
+  if (!(error instanceof LostRace)) crash(error);
+}
+
 /** Runs handler code until it is idle, then runs bodies until the host has one result for it. */
 export function drive(code: () => Promise<unknown>): unknown {
-  handleUncaught(crash);
+  handleUncaught(crashUnlessLost);
   code().then((output) => {
     exit ??= { output };
   }, crash);
@@ -88,7 +95,7 @@ export function drive(code: () => Promise<unknown>): unknown {
       else new Wave(turn.val).run(workOf);
     }
     if (takesTurns) beginTurn("handler");
-    handleUncaught(crash);
+    handleUncaught(crashUnlessLost);
     enterFrame(ROOT);
     // Destructuring would make an iterator, which shows in the cost of a step.
     const number = turn.val[0];

@@ -1,9 +1,11 @@
-/** Knows which operations belong to a racer, so that a loser's can be abandoned. */
+/** Knows which operations and timers belong to a racer, so that a loser's can be abandoned. */
 
 import type { Outcome } from "stepwell:task/operations@1.0.0";
 import type { Work } from "./attempt.ts";
-import { currentFrame, runInFrame } from "./frame.ts";
-import { abandon, begin, type Pending } from "./operations.ts";
+import { builtEdition } from "./building.ts";
+import { currentFrame, type Frame, runInFrame } from "./frame.ts";
+import { abandon, begin, LostRace, type Pending } from "./operations.ts";
+import { currentLifetime } from "./sides.ts";
 
 interface Racer {
   abandon(): void;
@@ -13,17 +15,22 @@ interface Racer {
 const RACER = Symbol("racer");
 type Abandonable = { [RACER]?: Racer };
 
+/** All the scopes that some code is in. It has lost if any of them has. */
+type Scopes = readonly Scope[];
+
+const NONE: Scopes = [];
+
 /** Its fields are only declared, for speed, as those of `Runner` are. */
 class Operation<T> implements Pending, Racer {
   declare number: bigint;
   declare work: Work | undefined;
-  declare private readonly scope: Scope;
+  declare private readonly scopes: Scopes;
   declare private readonly read: (outcome: Outcome) => T;
   declare private resolve: ((value: T) => void) | undefined;
   declare private reject: ((error: unknown) => void) | undefined;
 
-  constructor(scope: Scope, read: (outcome: Outcome) => T, work: Work | undefined) {
-    this.scope = scope;
+  constructor(scopes: Scopes, read: (outcome: Outcome) => T, work: Work | undefined) {
+    this.scopes = scopes;
     this.read = read;
     this.work = work;
   }
@@ -51,53 +58,105 @@ class Operation<T> implements Pending, Racer {
 
   /** The promise refers to this object, so a reference back would leave both to the collector. */
   private close(): void {
-    this.scope.release(this);
+    if (this.scopes !== NONE) Scope.release(this.scopes, this);
     this.resolve = this.reject = this.work = undefined;
   }
 }
 
-/** Whether `Scope.enclose` has been used. Until then no operation needs to look at its frame. */
-let hasEnclosed = false;
+/** A frame's key for the scopes that its code is in, whatever context it uses. */
+const ENCLOSING = {};
+/** A frame's key for the scopes that its code is not in, even if it uses their contexts. */
+const OUTLIVED = {};
+
+/** Whether any frame has had one of those keys. Until then no operation needs to look at its frame. */
+let isInFrames = false;
+
+function scopesAt(key: object, { stores }: Frame): Scopes {
+  return (stores?.get(key) as Scopes | undefined) ?? NONE;
+}
 
 export class Scope implements Racer {
-  /** The outermost scope never loses, so it keeps none. */
-  readonly #open: Set<Racer> | undefined;
+  /** This scope and those around it. The outermost scope never loses, so it is in no such list. */
+  readonly #lineage: Scopes;
+  readonly #open = new Set<Racer>();
   #hasLost = false;
 
-  constructor(private readonly outer?: Scope) {
-    if (outer) this.#open = new Set();
+  constructor(outer?: Scopes) {
+    this.#lineage = outer ? [this, ...outer] : NONE;
   }
 
-  /** Runs `code` in a new scope, which has each operation that it begins, with whatever context, also after an `await`. */
+  /** Runs `code` in a new scope, which has each operation and timer that it begins, also after an `await`. */
   static enclose<T>(code: (scope: Scope) => T): T {
-    hasEnclosed = true;
-    const { owner, stores } = currentFrame();
-    const scope = new Scope(Scope.#enclosing() ?? new Scope());
-    return runInFrame({ owner, stores: new Map(stores).set(Scope, scope) }, () => code(scope));
+    return new Scope(Scope.enclosing(currentFrame())).#enclose(code);
   }
 
-  static #enclosing(): Scope | undefined {
-    return currentFrame().stores?.get(Scope) as Scope | undefined;
+  static enclosing(frame: Frame): Scopes {
+    return scopesAt(ENCLOSING, frame);
+  }
+
+  static haveLost(scopes: Scopes): boolean {
+    for (let index = 0; index < scopes.length; index++) if ((scopes[index] as Scope).#hasLost) return true;
+    return false;
+  }
+
+  static hold(scopes: Scopes, racer: Racer): void {
+    for (let index = 0; index < scopes.length; index++) (scopes[index] as Scope).#open.add(racer);
+  }
+
+  static release(scopes: Scopes, racer: Racer): void {
+    for (let index = 0; index < scopes.length; index++) (scopes[index] as Scope).#open.delete(racer);
+  }
+
+  #enclose<T>(code: (scope: Scope) => T): T {
+    isInFrames = true;
+    const { owner, stores } = currentFrame();
+    return runInFrame({ owner, stores: new Map(stores).set(ENCLOSING, this.#lineage) }, () => code(this));
+  }
+
+  /** Returns the scopes of the running code, if it uses this scope's context. */
+  #current(): Scopes {
+    if (!isInFrames) return this.#lineage;
+    const frame = currentFrame();
+    const enclosing = scopesAt(ENCLOSING, frame);
+    if (this.#lineage === NONE || this.#lineage === enclosing) return enclosing;
+    const outlived = scopesAt(OUTLIVED, frame);
+    return [...this.#lineage.filter((scope) => !enclosing.includes(scope) && !outlived.includes(scope)), ...enclosing];
+  }
+
+  /** Returns the current frame, changed so that its code outlives the racers that the running code is in. */
+  outlivingFrame(): Frame {
+    const [frame, scopes] = [currentFrame(), this.#current()];
+    if (scopes.length === 0) return frame;
+    isInFrames = true;
+    const outlived = [...scopes, ...scopesAt(OUTLIVED, frame)];
+    return { ...frame, stores: new Map(frame.stores).set(ENCLOSING, NONE).set(OUTLIVED, outlived) };
+  }
+
+  /** A loser that awaits a promise from outside its race does go on, and must not change the run then. */
+  refuseLoser(call: string): void {
+    if (builtEdition === 1 || currentLifetime() || !Scope.haveLost(this.#current())) return;
+    throw new LostRace("abandoned", `a racer that has lost cannot call \`${call}\`; call it after the race`);
   }
 
   /** An operation that is abandoned never settles, so the code that awaits it goes no further. */
   operation<T>(start: () => bigint, read: (outcome: Outcome) => T, work?: Work): Promise<T> {
-    for (let scope: Scope = this; scope.outer; scope = scope.outer) if (scope.#hasLost) return new Promise(() => {});
-    const enclosing = hasEnclosed ? Scope.#enclosing() : undefined;
-    for (let scope = enclosing; scope; scope = scope.outer) if (scope.#hasLost) return new Promise(() => {});
-    const operation = new Operation(this, read, work);
+    const scopes = this.#current();
+    if (scopes !== NONE && Scope.haveLost(scopes)) return new Promise(() => {});
+    const operation = new Operation(scopes, read, work);
     try {
       operation.number = begin(start, operation);
     } catch (refusal) {
       return Promise.reject(refusal);
     }
-    for (let scope: Scope = this; scope.outer; scope = scope.outer) scope.#open?.add(operation);
-    for (let scope = enclosing; scope; scope = scope.outer) scope.#open?.add(operation);
+    if (scopes !== NONE) Scope.hold(scopes, operation);
     return abandonable(operation.promise(), operation);
   }
 
-  release(operation: Racer): void {
-    for (let scope: Scope = this; scope.outer; scope = scope.outer) scope.#open?.delete(operation);
+  /** Runs `code` in a new scope, and makes its promise a racer that stands for all that the code begins. */
+  asRacer<T>(code: (hasLost: () => boolean) => Promise<T>): Promise<T> {
+    const scope = new Scope(this.#current());
+    const hasLost = (): boolean => Scope.haveLost(scope.#lineage);
+    return scope.#enclose(() => abandonable(code(hasLost), scope));
   }
 
   /** A racer that is a function gets a scope of its own. */
@@ -105,8 +164,9 @@ export class Scope implements Racer {
     if (racers.length === 0) return Promise.reject(new TypeError("a race needs at least one racer"));
     const running = racers.map((racer) => {
       if (typeof racer !== "function") return racer;
-      const scope = new Scope(this);
-      return abandonable(new Promise((resolve) => resolve(racer(scope))), scope);
+      const scope = new Scope(this.#current());
+      const start = (): unknown => (builtEdition === 1 ? racer(scope) : scope.#enclose(racer));
+      return abandonable(new Promise((resolve) => resolve(start())), scope);
     });
     const abandonAllBut = (winner?: object): void => {
       for (const racer of running) if (racer !== winner) (racer as Abandonable | null)?.[RACER]?.abandon();
@@ -123,7 +183,7 @@ export class Scope implements Racer {
 
   abandon(): void {
     this.#hasLost = true;
-    for (const operation of this.#open ?? []) operation.abandon();
+    for (const racer of this.#open) racer.abandon();
   }
 }
 

@@ -1,11 +1,12 @@
-/** In handler code a timer is a durable sleep. In a body it is real, and ends with its `Lifetime`. */
+/** In handler code a timer is a durable sleep, which ends with its racer. In a body it is real, and ends with its `Lifetime`. */
 
 import * as host from "stepwell:task/operations@1.0.0";
 import { isBuilding } from "./building.ts";
 import { millis } from "./duration.ts";
-import { currentFrame, runInFrame } from "./frame.ts";
+import { currentFrame, type Frame, runInFrame } from "./frame.ts";
 import { addImmediate, addTimer, reportUncaught, type Task } from "./loop.ts";
 import { abandon, begin } from "./operations.ts";
+import { Scope } from "./scope.ts";
 import { currentLifetime, takesTurns } from "./sides.ts";
 import { removeTimer } from "./timer-queue.ts";
 
@@ -22,6 +23,8 @@ const lastIds = { handler: -1, body: 0 };
 export class Timeout {
   readonly #id: number;
   readonly #lifetime = currentLifetime();
+  /** A racer that refreshes the timer does not become its owner. */
+  readonly #frame = currentFrame();
   readonly #duration: number;
   readonly #repeats: boolean;
   readonly #callback: () => void;
@@ -60,8 +63,16 @@ export class Timeout {
       // If too many timers are left over, this may stop the new one at once.
       holdings?.addTimer(held);
     } else {
-      this.#disarm = durable(this.#duration, fire);
+      const scopes = Scope.enclosing(this.#frame);
+      if (Scope.haveLost(scopes)) return;
+      const abandonSleep = durable(this.#duration, this.#frame, fire);
+      const held = { abandon: () => void this.close() };
+      this.#disarm = () => {
+        abandonSleep();
+        Scope.release(scopes, held);
+      };
       armed.set(this.#id, this);
+      Scope.hold(scopes, held);
     }
   }
 
@@ -117,8 +128,7 @@ function checkCallback(callback: unknown): void {
   if (typeof callback !== "function") throw new TypeError(`a timer needs a function, and got ${typeof callback}`);
 }
 
-function durable(duration: number, fire: () => void): () => void {
-  const frame = currentFrame();
+function durable(duration: number, frame: Frame, fire: () => void): () => void {
   const finish = (outcome: host.Outcome): void => {
     // A cancel fails the sleep, and a timer has nobody to tell.
     if (outcome.tag === "failed") return;
