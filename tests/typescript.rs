@@ -5,6 +5,18 @@ use crate::support::*;
 parked_and_evicted! {
     in typescript;
 
+    async fn what_only_converts_to_a_number_is_no_time_in_edition_2(host) {
+        assert_eq!(host.output(&host.quirk("blank-times", json!({})).await).await, json!(vec![Value::Null; 5]));
+        assert_eq!(host.output(&host.quirk_of_edition_2("blank-times").await).await, json!(vec!["invalid-option"; 5]));
+    }
+
+    async fn a_result_whose_to_json_returns_nothing_is_refused(host) {
+        for edition in [1, 2] {
+            let id = host.quirk("empty-to-json", json!({"edition": edition})).await;
+            assert_mentions(host.output(&id).await, &["invalid-json", "its toJSON returns nothing"]);
+        }
+    }
+
     async fn big_integers_survive(host) {
         let id = host.quirk("big-integers", json!({})).await;
         host.send(&id, "go", 9_007_199_254_740_993_u64).await;

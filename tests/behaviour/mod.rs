@@ -13,6 +13,7 @@ mod determinism;
 mod effects;
 mod ending;
 mod labels;
+mod losers;
 mod mailbox;
 mod reports;
 mod sdk;

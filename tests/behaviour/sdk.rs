@@ -39,6 +39,41 @@ in_every_setup! {
         assert_mentions(&host.settled(&id, "blocked").await["error"]["message"], &["no operation is pending"]);
     }
 
+    async fn an_answer_that_waits_for_itself_or_has_another_error_blocks_the_run(host) {
+        let first = host.quirk("answers-wrongly", json!({})).await;
+        let second = host.start_handler("quirks", json!("answers-wrongly")).await;
+        for (id, event_type, code) in [(first, "finish", "invalid-option"), (second, "parse", "bug")] {
+            host.send(&id, event_type, "seven").await;
+            assert_eq!(host.settled(&id, "blocked").await["error"]["code"], code);
+        }
+    }
+
+    async fn two_bodies_that_nothing_can_wake_fail_at_once(host) {
+        assert_eq!(host.output(&host.quirk_of_edition_2("two-stuck-bodies").await).await, json!(["error", "error"]));
+    }
+
+    async fn a_reply_that_is_dropped_or_refused_does_not_count_as_an_open_request(host) {
+        let mock = Mock::new().await;
+        for (edition, path, code) in [(1, "/echo", "ok"), (2, "/echo", "ok"), (2, "/status/404", "http-404"), (1, "/status/307", "http-307")] {
+            let settings = with(mock.allowed(), json!({"edition": edition, "config": {"url": mock.url(path)}}));
+            assert_eq!(host.output(&host.quirk("unread-replies", settings).await).await, json!({code: 300}));
+        }
+    }
+
+    async fn the_headers_of_a_connection_are_left_out(host) {
+        let mock = Mock::new().await;
+        let names = [
+            "Connection", "http2-settings", "keep-alive", "proxy-authenticate", "Proxy-Authorization", "proxy-connection",
+            "transfer-encoding", "upgrade",
+        ];
+        let headers = Value::from_iter(names.into_iter().chain(["host", "x-more"]).map(|name| (name, "mine")));
+        let requests = json!([{"url": mock.url("/"), "headers": headers}]).to_string();
+        let id = host.quirk("exchanges", with(mock.allowed(), json!({"config": {"requests": requests}}))).await;
+        assert_eq!(host.output(&id).await[0]["status"], 200);
+        let seen = &mock.seen()[0].headers;
+        assert_eq!(Vec::from_iter(seen.keys().filter(|name| seen[*name] == "mine")), ["x-more"]);
+    }
+
     async fn nan_is_refused(host) {
         assert_mentions(host.output(&host.quirk("nan", json!({})).await).await, &["invalid-json", if host.setup.language == "python" { "nan" } else { "NaN" }]);
     }

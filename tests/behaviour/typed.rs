@@ -24,15 +24,6 @@ in_languages! {
         assert_eq!(host.entry(&id, "state.read", 1).await["name"], "state");
     }
 
-    async fn an_answer_that_waits_for_itself_or_has_another_error_blocks_the_run(host) {
-        let first = host.quirk("answers-wrongly", json!({})).await;
-        let second = host.start_handler("quirks", json!("answers-wrongly")).await;
-        for (id, event_type, code) in [(first, "finish", "invalid-option"), (second, "parse", "bug")] {
-            host.send(&id, event_type, "seven").await;
-            assert_eq!(host.settled(&id, "blocked").await["error"]["code"], code);
-        }
-    }
-
     async fn a_request_gives_its_body_s_exact_bytes_and_a_reply_can_hold_any(host) {
         let id = host.quirk("echoes-requests", json!({})).await;
         let url = host.entry(&id, "hook.created", 1).await["url"].take();

@@ -59,6 +59,15 @@ parked_and_evicted! {
         assert_eq!(host.reaches(&id, "cancelled").await["cleaned_up"], true);
     }
 
+    async fn finishing_is_refused_only_while_the_caller_s_own_answer_is_under_way(host) {
+        let id = start(&host, 2, "finishes-after-a-step").await;
+        ask(&host, &id, "", "0s").await.has(202);
+        assert_mentions(host.reaches(&id, "blocked").await, &["invalid-option", "an answer cannot call `finishAsks`"]);
+        let id = start(&host, 2, "finishes-after-its-answer").await;
+        outcome(&host, &id, "").await.has(200);
+        host.output(&id).await;
+    }
+
     async fn a_type_may_get_a_new_answer_after_its_asks_are_finished(host) {
         let id = start(&host, 2, "listens-again").await;
         assert_eq!(outcome(&host, &id, "").await.expect(200)["reply"], "first");

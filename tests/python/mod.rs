@@ -33,6 +33,18 @@ parked_and_evicted! {
         assert_eq!(host.settled(&id, "failed").await["error"]["code"], "declined");
     }
 
+    async fn a_request_has_what_its_options_mean(host) {
+        for (edition, target, none, both) in [(1, "/echo?q=None&r=1&r=None", Some("None"), json!(1)), (2, "/echo?r=1", None, json!("invalid-request"))] {
+            let mock = Mock::new().await;
+            let settings = with(mock.allowed(), json!({"edition": edition, "config": {"url": mock.url("/echo")}}));
+            assert_eq!(host.output(&host.quirk("odd-requests", settings).await).await, both);
+            let seen = mock.seen();
+            let header = |index: usize, name: &str| seen[index].headers.get(name).map(|value| value.to_str().unwrap());
+            assert_eq!((&*seen[0].target, header(0, "x-bytes")), ("/echo?q=1", Some("abc")));
+            assert_eq!((&*seen[1].target, header(1, "x-none")), (target, none));
+        }
+    }
+
     async fn ordinary_code_works(host) {
         let id = host.quirk("ordinary-code", json!({})).await;
         assert_eq!(host.output(&id).await, json!(["2027-07-04T12:00:00+02:00", "0.3", 5, 4]));

@@ -115,6 +115,13 @@ impl Inside {
         self.start_handler("quirks", case.into()).await
     }
 
+    /// Like `quirk`, in edition 2. TypeScript has a second build for that, since its build settles part of an edition.
+    pub async fn quirk_of_edition_2(&self, case: &str) -> String {
+        let build = if self.setup.language == "typescript" { "quirks-2" } else { "quirks" };
+        self.deploy("quirks", &format!("{build}-{}", self.setup.language), json!({"edition": 2})).await;
+        self.start_handler("quirks", case.into()).await
+    }
+
     /// Starts another host on the same store. Neither host is notified of the other's writes.
     pub async fn beside(&self, execute: bool) -> Self {
         self.beside_as(Setup { execute, ..self.setup.clone() }).await

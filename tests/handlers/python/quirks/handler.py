@@ -6,6 +6,7 @@ import logging
 import random
 import time
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -43,6 +44,63 @@ async def get_json(ctx):
         return await (await http.get(ctx.config("url"))).json()
 
     return await ctx.step("get", get)
+
+
+async def unread_replies(ctx):
+    async def post():
+        codes = Counter()
+        for _ in range(300):
+            try:
+                await http.post(ctx.config("url"))
+                codes["ok"] += 1
+            except Failure as failure:
+                codes[failure.code] += 1
+        return dict(codes)
+
+    return await ctx.step("post", post, attempts=1)
+
+
+async def odd_requests(ctx):
+    async def send():
+        url = ctx.config("url")
+        await http.get(f"{url}#part?", params={"q": 1}, headers={"x-bytes": b"abc"})
+        await http.get(url, params={"q": None, "r": [1, None]}, headers={"x-none": None})
+        try:
+            return await (await http.post(url, json=1, body="two")).json()
+        except Failure as failure:
+            return failure.code
+
+    return await ctx.step("send", send, attempts=1)
+
+
+async def two_stuck_bodies(ctx):
+    steps = [ctx.step("stuck", asyncio.Event().wait, attempts=1) for _ in range(2)]
+    return [failure.code for failure in await asyncio.gather(*steps, return_exceptions=True)]
+
+
+async def against(ctx, racer):
+    await ctx.race(racer, ctx.wait_for_event("stop"))
+    await ctx.wait_for_event("end")
+
+
+async def losing_map(ctx):
+    begun = []
+
+    async def work(item):
+        begun.append(item)
+        await ctx.wait_for_event("item")
+
+    await against(ctx, ctx.map([1, 2, 3], 1, work))
+    return begun
+
+
+async def losing_sleeper(ctx):
+    async def sleeper():
+        await asyncio.sleep(1)
+        ctx.continue_as_new("info")
+
+    await against(ctx, sleeper())
+    return "not continued"
 
 
 async def each_request(ctx, exchange):

@@ -61,6 +61,15 @@ const cases = {
     ctx.onAsk("q", () => ctx.waitForEvent("never").catch(() => {}));
     return forever();
   },
+  "finishes-after-a-step"(ctx) {
+    ctx.onAsk("q", async () => {
+      await ctx.step("work", () => {});
+      void ctx.finishAsks();
+    });
+    return forever();
+  },
+  "finishes-after-its-answer": (ctx) =>
+    new Promise((resolve) => ctx.onAsk("q", () => void setImmediate(() => resolve(ctx.finishAsks())))),
   async "listens-again"(ctx) {
     ctx.onAsk("q", () => "first");
     await ctx.waitForEvent("go");

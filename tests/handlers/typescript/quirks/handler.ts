@@ -1,6 +1,7 @@
 // TypeScript's own traps, and what the probe has no word for. The input names a case.
 
 import { ensureOk, Failure, handler } from "@stepwell/sdk";
+import { racers } from "./racers.ts";
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const caught = (promise) => promise.catch((error) => `${error.code}: ${error.message}`);
@@ -26,6 +27,7 @@ async function exchange({ url, read = "text", ...init }) {
 }
 
 const cases = {
+  ...racers,
   async exchanges(ctx) {
     const results = [];
     for (const request of JSON.parse(ctx.config("requests"))) {
@@ -47,6 +49,32 @@ const cases = {
       return [...replies.map(({ status }) => status), replies[3].redirected];
     }),
   "get-json": (ctx) => ctx.step("get", async () => (await ensureOk(fetch(ctx.config("url")))).json()),
+  "unread-replies": (ctx) =>
+    ctx.step(
+      "post",
+      async () => {
+        const codes = {};
+        for (let count = 0; count < 300; count++) {
+          const reply = ensureOk(fetch(ctx.config("url"), { method: "POST" }));
+          const code = await reply.then(() => "ok").catch((error) => error.code);
+          codes[code] = (codes[code] ?? 0) + 1;
+        }
+        return codes;
+      },
+      { attempts: 1 },
+    ),
+  "two-stuck-bodies": (ctx) =>
+    Promise.all(
+      [1, 2].map(() => ctx.step("stuck", () => new Promise(() => {}), { attempts: 1 }).catch(({ code }) => code)),
+    ),
+  "answers-wrongly"(ctx) {
+    ctx.onAsk("finish", () => ctx.finishAsks());
+    ctx.onAsk("parse", BigInt);
+    return ctx.waitForEvent("go");
+  },
+  "blank-times": (ctx) =>
+    Promise.all([null, "", " ", false, []].map((time) => ctx.sleepUntil("due", time).catch(({ code }) => code))),
+  "empty-to-json": (ctx) => caught(ctx.step("empty", () => ({ toJSON() {} }))),
   async "first-chunk"(ctx) {
     const read = async () => (await (await fetch(ctx.config("url"))).body.getReader().read()).value;
     const chunk = await ctx.step("read", async () => new TextDecoder().decode(await read()));

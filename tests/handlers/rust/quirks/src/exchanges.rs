@@ -3,6 +3,8 @@
 //! A request has `url`, and may have `method`, `headers`, `body`, `redirect` and `read`, which is "text", "json" or
 //! "bytes". A reply has `status`, `url`, `body`, and in `headers` the names of those that decoding concerns.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 use stepwell_sdk::http::{self, Redirect};
 use stepwell_sdk::{Context, Result};
@@ -40,6 +42,19 @@ pub async fn heads_first(ctx: Context, url: &str) -> Result<Value> {
         Ok(length.into())
     };
     ctx.step("read", body).attempts(1).await
+}
+
+/// Makes more requests than a run may have open, reads none, and counts their outcomes.
+pub async fn unread_replies(ctx: Context, url: &str) -> Result<Value> {
+    let body = async |_| {
+        let mut codes = BTreeMap::<String, u32>::new();
+        for _ in 0..300 {
+            let reply = http::request("POST", url).send().await;
+            *codes.entry(reply.as_ref().map_or_else(|failure| failure.code(), |_| "ok").into()).or_default() += 1;
+        }
+        Ok(json!(codes))
+    };
+    ctx.step("post", body).attempts(1).await
 }
 
 async fn exchange(described: &Value) -> Result<Value> {

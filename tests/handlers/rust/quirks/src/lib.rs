@@ -3,6 +3,7 @@
 mod blobs;
 mod exchanges;
 mod polling;
+mod racers;
 mod turns;
 mod typed;
 
@@ -30,6 +31,14 @@ async fn quirks(ctx: Context, case: String) -> Result<Value> {
         "leaves-a-blob-half-sent" => blobs::leaves_half_sent(ctx, &url).await?,
         "half-reads" => exchanges::half_reads(ctx, &url).await?,
         "heads-first" => exchanges::heads_first(ctx, &url).await?,
+        "unread-replies" => exchanges::unread_replies(ctx, &url).await?,
+        "losing-map" => racers::losing_map(ctx).await?,
+        "losing-sleeper" => racers::losing_sleeper(ctx).await?,
+        "two-stuck-bodies" => {
+            let stuck = |_| ctx.step("stuck", async |_| std::future::pending::<Result<()>>().await).attempts(1);
+            let results = stepwell_sdk::join_all([1, 2].map(stuck)).await;
+            results.into_iter().map(|result| result.unwrap_err().code().to_owned()).collect()
+        }
         "forgets-a-step" => polling::forgets_a_step(ctx).await?,
         "sets-a-step-aside" => polling::sets_a_step_aside(ctx).await?,
         "buffers-steps" => polling::buffers_steps(ctx).await?,
