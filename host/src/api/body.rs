@@ -14,12 +14,9 @@ use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
 
-use super::memory_budget::Reservation;
+use super::memory_budget::{Reservation, TIME_PER_BYTE};
 use crate::model::error::{Code, Error};
 
-/// Each byte extends the read deadline by this much. A body must therefore arrive at 10 kB a second, and a slow client
-/// cannot hold its part of the memory budget for ever.
-const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 const LONGEST_DRAIN: Duration = Duration::from_secs(30);
 
 /// Reads a whole body of at most `limit` bytes. `too_large` builds the error for a larger one, from its declared size

@@ -9,7 +9,9 @@ use super::time::Timestamp;
 pub const MARK_BITS: u32 = 14;
 /// If more runs start in one millisecond than this counter can hold, it overflows into the next millisecond.
 const COUNTER_BITS: u32 = 6;
-/// Keys must stay below the sign bit, so later times count as this one, which is in the year 2230.
+/// Keys must stay below the sign bit, since the databases store them as signed numbers.
+pub const LAST_KEY: RunKey = i64::MAX as u64;
+/// No key may pass [`LAST_KEY`], so later times count as this one, which is in the year 2230.
 pub const LAST_KEY_TIME: Timestamp = Timestamp::from_millis(8_200_000_000_000);
 
 /// No run that is created at `time` or later has a lower key than this.

@@ -15,7 +15,7 @@ pub use super::schema::every_table;
 pub use super::statement::Table;
 pub use super::statement::value::Value;
 use super::statement::{Statement, Type};
-use super::{Database, Result, postgres, redis, sqlite};
+use super::{Database, DatabaseError, Result, postgres, redis, sqlite};
 use crate::model::limits::MIB;
 
 const PAGE_ROWS: usize = 512;
@@ -31,6 +31,11 @@ pub type Rows = Vec<Vec<Value<'static>>>;
 pub trait Source {
     /// Returns the first `columns` values of each row.
     async fn select(&mut self, query: Statement<'_>, budget: Option<usize>, columns: usize) -> Result<Rows>;
+
+    /// Whether a lock keeps every writer away for as long as this source is open.
+    fn is_locked(&self) -> bool {
+        false
+    }
 
     /// Fails if a host is using the store.
     async fn check_unused(&mut self) -> anyhow::Result<()>;
@@ -93,7 +98,10 @@ impl Location {
     }
 
     fn explain<T>(&self, result: anyhow::Result<T>) -> anyhow::Result<T> {
-        result.with_context(|| format!("cannot use {self}"))
+        match self {
+            Self::Folder(_) => result.with_context(|| format!("cannot use {self}")),
+            Self::Database(database) => Ok(result.map_err(|error| DatabaseError::new(database, error))?),
+        }
     }
 }
 
@@ -120,9 +128,11 @@ async fn fill(source: &mut dyn Source, target: &mut dyn Target) -> anyhow::Resul
         copied.push((table, sent));
     }
     // A command that takes no lease can write to a database at any time.
-    for (table, sent) in &copied {
-        let is_same = read_table(source, table, async |_| Ok(())).await? == *sent;
-        ensure!(is_same, "its {} changed meanwhile; stop whatever uses it, and try again", table.name);
+    if !source.is_locked() {
+        for (table, sent) in &copied {
+            let is_same = read_table(source, table, async |_| Ok(())).await? == *sent;
+            ensure!(is_same, "its {} changed meanwhile; stop whatever uses it, and try again", table.name);
+        }
     }
     source.check_unused().await?;
     for level in target.select(statement!(FIRST_DUE), None, 3).await? {

@@ -26,6 +26,9 @@ const HELD_BYTES: usize = 64 * MIB;
 /// A body of at most this size is not counted, so that large bodies cannot crowd it out. The limit on connections
 /// bounds the memory that small bodies hold.
 const SMALL_BYTES: usize = 16 * KIB;
+/// Each byte of a request's body or of a download extends its deadline by this much. A client must therefore keep up
+/// 10 kB a second, and a slow one cannot hold its part of the budget for ever.
+pub const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 /// A page of a list can be 4 MiB, so only this many pages are built at a time.
 const PAGES: usize = 16;
 

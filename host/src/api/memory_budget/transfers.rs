@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use super::TIME_PER_BYTE;
 use crate::model::error::{Code, Error};
 
 /// Each route, the name of its requests, how many it serves at once, and whether its client must keep pace. An export or
@@ -29,8 +30,6 @@ const ROUTES: [(&str, &str, usize, bool); 5] = [
 ];
 /// A client that need not keep pace can hold its place for ever, so no namespace gets all the places of such a route.
 const NAMESPACE_TRANSFERS: usize = 64;
-/// Each byte that is sent extends the deadline by this much, so a client must read 10 kB a second on average.
-const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 
 pub struct Transfers([Transfer; ROUTES.len()]);
 

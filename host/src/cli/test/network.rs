@@ -26,7 +26,7 @@ use crate::model::throttle::ThrottleLimits;
 /// A run's id, and the attempts that were open together.
 pub type Wave = (String, Vec<(Operation, u32)>);
 /// A run's id, a step, and the number of its attempt.
-pub type AttemptId = (String, (Operation, u32));
+pub type RunAttempt = (String, (Operation, u32));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -78,7 +78,7 @@ enum Purpose {
     First,
     /// The requests must be those of the first execution. If `checked` is set, that goes only for those attempts.
     Crash {
-        checked: Option<Arc<BTreeSet<AttemptId>>>,
+        checked: Option<Arc<BTreeSet<RunAttempt>>>,
     },
     /// The requests may differ from those of the first execution.
     OtherOrder,
@@ -116,7 +116,7 @@ impl ScriptedNetwork {
         }
     }
 
-    pub fn for_crash(&self, checked: Option<Arc<BTreeSet<AttemptId>>>) -> Self {
+    pub fn for_crash(&self, checked: Option<Arc<BTreeSet<RunAttempt>>>) -> Self {
         self.for_rerun(Purpose::Crash { checked }, Order::default())
     }
 
@@ -159,7 +159,7 @@ impl ScriptedNetwork {
     }
 
     /// Records an attempt of a call or of a step, and picks its answer.
-    fn can(&self, (kind, name): (Kind, &str), run: &str, attempt: (Operation, u32), input: &str) -> Canned {
+    fn canned_answer(&self, (kind, name): (Kind, &str), run: &str, attempt: (Operation, u32), input: &str) -> Canned {
         let made = Exchange {
             run: run.into(),
             attempts: vec![attempt],
@@ -343,7 +343,7 @@ impl Outside for ScriptedNetwork {
     fn accept(&self, task: &Task) -> Canned {
         let operation = task.key.rsplit('-').next().and_then(|number| number.parse().ok());
         let attempt = (operation.expect("a key ends in its operation's number"), task.attempt);
-        self.can((Kind::Task, &task.task), &task.run, attempt, task.input.as_str())
+        self.canned_answer((Kind::Task, &task.task), &task.run, attempt, task.input.as_str())
     }
 
     async fn release(&self, canned: &Canned) -> anyhow::Result<Result<Json, TaskError>> {
@@ -375,7 +375,7 @@ impl Outside for ScriptedNetwork {
 impl SimulatedNetwork for ScriptedNetwork {
     fn stand_in(self: Arc<Self>, StepStart { run, name, attempt }: StepStart<'_>) -> Option<StandIn> {
         self.scenario.steps.get(name)?;
-        let canned = self.can((Kind::Step, name), run, (attempt.operation, attempt.number), "");
+        let canned = self.canned_answer((Kind::Step, name), run, (attempt.operation, attempt.number), "");
         Some(outside::stand_in(self, canned))
     }
 

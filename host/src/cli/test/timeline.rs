@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::network::{AttemptId, Wave};
+use super::network::{RunAttempt, Wave};
 use super::runner::Execution;
 use super::scenario::Scenario;
 use crate::journal::entry::{Addressed, Entry, EntryKind, EventSent, Stamped};
@@ -54,7 +54,7 @@ pub fn places_with_no_open_usage(entries: &[(String, Stamped)]) -> Vec<usize> {
 }
 
 /// Returns the attempts whose bodies ran to their end. How far any other got is a matter of timing.
-pub fn finished_attempts(execution: &Execution) -> BTreeSet<AttemptId> {
+pub fn finished_attempts(execution: &Execution) -> BTreeSet<RunAttempt> {
     let finished = execution.entries.iter().filter_map(|(id, stamped)| {
         let (attempt, failure) = attempt_ended_by(&stamped.entry)?;
         let was_stopped = failure.is_some_and(|failure| [code::TIMEOUT, code::INTERRUPTED].contains(&&*failure.code));

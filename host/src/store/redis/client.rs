@@ -28,7 +28,6 @@ const AHEAD_SECONDS: i64 = 10 * 60;
 pub struct Client {
     pub link: Link,
     pub connector: Connector,
-    pub prefix: String,
     /// Every call checks this id, so that a server which has lost its data is not taken for an empty one.
     pub installation: String,
     pub host: HostNumber,
@@ -43,7 +42,6 @@ impl Client {
     /// installation if there is none, and draws a number for this host.
     pub async fn open(database: &Database, may_write: bool) -> anyhow::Result<(Self, bool)> {
         let address = address::resolve(database.url())?;
-        let prefix = address.prefix.clone();
         let connector =
             Connector { address, allows_unsafe: database.allows_unsafe_redis, is_suspect: Default::default() };
         let link = Link::new(&connector, LONGEST_CALL);
@@ -53,7 +51,7 @@ impl Client {
         } else if let Some(risk) = fitness::risk(&mut connection).await? {
             tracing::warn!("Redis may lose runs: {risk}");
         }
-        let client = Self { link, connector, prefix, installation: String::new(), host: 0 };
+        let client = Self { link, connector, installation: String::new(), host: 0 };
         let message = Message::of(&[FORMAT.into(), may_write.then(random_name).as_ref().into()]);
         let read = |reply: Reply| {
             let Some(reply) = reply.given() else { return Ok(None) };
@@ -71,9 +69,16 @@ impl Client {
 
     /// Returns a client with a connection of its own.
     pub fn another(&self, timeout: Duration) -> Self {
-        let (connector, prefix, installation) =
-            (self.connector.clone(), self.prefix.clone(), self.installation.clone());
-        Self { link: Link::new(&connector, timeout), connector, prefix, installation, host: self.host }
+        Self {
+            link: Link::new(&self.connector, timeout),
+            connector: self.connector.clone(),
+            installation: self.installation.clone(),
+            host: self.host,
+        }
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.connector.address.prefix
     }
 
     pub async fn send(
@@ -83,7 +88,7 @@ impl Client {
         message: Message,
     ) -> std::result::Result<Vec<u8>, Failure> {
         let mut call = access.script().prepare_invoke();
-        call.arg(&self.prefix).arg(&self.installation).arg(operation).arg(message.0);
+        call.arg(self.prefix()).arg(&self.installation).arg(operation).arg(message.0);
         self.link.call(async |connection| call.invoke_async(connection).await).await
     }
 
@@ -129,7 +134,7 @@ impl Client {
     }
 
     fn value_key(&self, name: &str) -> String {
-        format!("{}value:{name}", self.prefix)
+        format!("{}value:{name}", self.prefix())
     }
 
     /// Replaces what stands for a huge value with its bytes.

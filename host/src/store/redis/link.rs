@@ -15,23 +15,29 @@ use super::fitness;
 use crate::store::StoreError;
 
 const LONGEST_GREETING: Duration = Duration::from_secs(5);
-const FULL: &str = "it is full; raise its `maxmemory`, or delete runs that have ended";
 const NOT_REDIS: &str = "it does not answer as Redis does; check the URL's host and port, and that it starts with rediss:// only if the server has TLS";
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is full; raise its `maxmemory`, or delete runs that have ended")]
+struct Full;
 
 /// Why a call has failed.
 pub struct Failure {
     pub error: StoreError,
     /// Whether the server may yet run the call, because no reply to it has come.
     pub is_pending: bool,
+    /// Whether the server has refused the call, or a new connection for it, for lack of memory.
+    pub is_full: bool,
 }
 
 impl Failure {
-    pub fn is_full(&self) -> bool {
-        self.error == Self::passing(FULL.into(), false).error
+    fn passing(cause: String, is_pending: bool) -> Self {
+        Self { error: StoreError::Passing(format!("Redis: {cause}")), is_pending, is_full: false }
     }
 
-    fn passing(cause: String, is_pending: bool) -> Self {
-        Self { error: StoreError::Passing(format!("Redis: {cause}")), is_pending }
+    /// The call was not run.
+    fn refused(error: anyhow::Error) -> Self {
+        Self { is_full: error.is::<Full>(), ..Self::passing(format!("{error:#}"), false) }
     }
 }
 
@@ -111,7 +117,7 @@ impl Link {
         let connected: Result<anyhow::Result<_>, _> = tokio::time::timeout(LONGEST_GREETING, connect).await;
         connected.map_err(|_| anyhow!(NOT_REDIS))?.map_err(|error| match error.downcast_ref::<RedisError>() {
             Some(cause) if cause.kind() == ErrorKind::Parse => anyhow!(NOT_REDIS),
-            Some(cause) => anyhow!(explain(cause)),
+            Some(cause) => explain(cause),
             None => error,
         })
     }
@@ -126,15 +132,14 @@ impl Link {
     /// safe.
     pub async fn check_settings_again(&self) -> Result<(), Failure> {
         let check = async |connection: &mut _| Ok(self.check_settings(connection).await);
-        self.call(check).await?.map_err(|error| Failure::passing(format!("{error:#}"), false))
+        self.call(check).await?.map_err(Failure::refused)
     }
 
     pub async fn call<T>(
         &self,
         call: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>,
     ) -> Result<T, Failure> {
-        let Kept { mut connection, is_broken, _driver } =
-            self.connection().await.map_err(|error| Failure::passing(format!("{error:#}"), false))?;
+        let Kept { mut connection, is_broken, _driver } = self.connection().await.map_err(Failure::refused)?;
         let Ok(reply) = tokio::time::timeout(self.timeout, call(&mut connection)).await else {
             is_broken.store(true, Relaxed);
             return Err(Failure::passing(format!("it did not answer within {:?}", self.timeout), true));
@@ -146,33 +151,34 @@ impl Link {
         reply.map_err(|error| match error.code() {
             Some("DAMAGED") => {
                 let error = StoreError::Lasting(format!("Redis: {}", error.detail().unwrap_or_default()));
-                Failure { error, is_pending: false }
+                Failure { error, is_pending: false, is_full: false }
             }
-            Some(_) => Failure::passing(explain(&error), false),
+            Some(_) => Failure::refused(explain(&error)),
             None => Failure::passing(format!("the connection has broken ({error})"), true),
         })
     }
 }
 
-fn explain(error: &RedisError) -> String {
+fn explain(error: &RedisError) -> anyhow::Error {
     let detail = error.detail().unwrap_or_default();
     let remedy = match error.code() {
-        Some("OOM") => return FULL.into(),
+        Some("OOM") => return Full.into(),
         Some("LOST") => {
-            return "it no longer has the data that this host opened, as after a flush or a restart without its log; \
+            return anyhow!(
+                "it no longer has the data that this host opened, as after a flush or a restart without its log; \
                     restore that, or restart every host"
-                .into();
+            );
         }
         // The server would quote the command's arguments, which for a login include the password.
         Some(_) if detail.starts_with("unknown command") => {
             let command = detail.split(',').next().unwrap_or_default();
-            return format!(
+            return anyhow!(
                 "{command}; Stepwell needs Redis 7.0 or later, and a proxy in front of it must pass RESP3 on"
             );
         }
-        Some("TAKEN") => return format!("the key {detail:?} is not Stepwell's; give the URL another `prefix`"),
+        Some("TAKEN") => return anyhow!("the key {detail:?} is not Stepwell's; give the URL another `prefix`"),
         Some("WRONGTYPE") => "another program may have written a key with Stepwell's prefix",
-        Some("NOAUTH") => return "it needs a password; give one as in redis://:PASSWORD@HOST".into(),
+        Some("NOAUTH") => return anyhow!("it needs a password; give one as in redis://:PASSWORD@HOST"),
         Some("WRONGPASS") => "check the URL's user and password",
         // A refusal within the script has no code of its own, and its words differ between versions.
         Some(code) if code == "NOPERM" || detail.contains("ACL") || detail.starts_with("The user") => {
@@ -185,7 +191,8 @@ fn explain(error: &RedisError) -> String {
         None if error.kind() == ErrorKind::AuthenticationFailed => "check the URL's user and password",
         None => "if the server has TLS, start the URL with rediss://, and give `cert` and `key` if it asks for those",
     };
-    error
-        .code()
-        .map_or(format!("{error}; {remedy}"), |code| format!("{code} {}; {remedy}", detail.trim_end_matches('.')))
+    match error.code() {
+        Some(code) => anyhow!("{code} {}; {remedy}", detail.trim_end_matches('.')),
+        None => anyhow!("{error}; {remedy}"),
+    }
 }

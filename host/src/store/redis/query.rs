@@ -7,20 +7,14 @@ use super::script::{Access, COMPILED, HUGE_BYTES};
 use super::wire::{Message, Reply};
 use crate::store::Result;
 use crate::store::statement::value::Value;
-use crate::store::statement::{Expr, Form, Name, Scope, Select, Shape, Statement, Total, Type};
+use crate::store::statement::{Expr, Form, Name, Select, Shape, Statement, Total, Type};
 
 type Values = Vec<Value<'static>>;
 
 /// Decodes a list of a query's rows.
 pub fn rows(name: Name, reply: Reply) -> Result<Vec<Values>> {
-    let types = match &COMPILED.statements[&name].1 {
-        Form::Select(select) => {
-            let scope = Scope::default().within(&select.range);
-            select.values().iter().map(|value| scope.type_of(value)).collect()
-        }
-        _ => vec![Some(Type::Int)],
-    };
-    reply.items()?.map(|row| row.items()?.zip(&types).map(|(value, &kind)| value.value(kind)).collect()).collect()
+    let types = &COMPILED.statements[&name].types;
+    reply.items()?.map(|row| row.items()?.zip(types).map(|(value, &kind)| value.value(kind)).collect()).collect()
 }
 
 fn int(value: &Value) -> i64 {
@@ -29,7 +23,7 @@ fn int(value: &Value) -> i64 {
 
 impl Client {
     pub async fn select(&self, query: &Statement<'_>, budget: Option<usize>) -> Result<Vec<Values>> {
-        let shape = match &COMPILED.statements[&query.name].1 {
+        let shape = match &COMPILED.statements[&query.name].form {
             Form::Select(Select { shape, .. }) => shape,
             _ => &Shape::Rows,
         };

@@ -33,7 +33,7 @@ impl Hosts {
         Self {
             client: client.another(timeout),
             lease_ms: lease.as_millis() as u64,
-            channel: format!("{}notices:{number}", client.prefix),
+            channel: format!("{}notices:{number}", client.prefix()),
             notices: Link::new(&client.connector, timeout),
         }
     }
@@ -128,7 +128,7 @@ impl Roster for Hosts {
         };
         match self.notices.call(send).await {
             // A full Redis 8 refuses a subscription. A host must still start, since it may be there to delete runs.
-            Err(failure) if failure.is_full() => Ok(()),
+            Err(failure) if failure.is_full => Ok(()),
             sent => Ok(sent?),
         }
     }

@@ -11,7 +11,7 @@ use crate::store::rules::statements::copying::remove_from;
 use crate::store::rules::statements::every_statement;
 use crate::store::schema::every_table;
 use crate::store::statement::value::Value;
-use crate::store::statement::{Form, Name, Statement};
+use crate::store::statement::{Form, Name, Scope, Statement, Type};
 
 /// A larger value is kept apart from its row.
 const INLINE_BYTES: usize = 2 * KIB;
@@ -33,9 +33,29 @@ pub enum Access {
 }
 
 pub struct Compiled {
-    /// Each statement's number in the script, and its form.
-    pub statements: HashMap<Name, (usize, Form)>,
+    pub statements: HashMap<Name, CompiledStatement>,
     scripts: [Script; 3],
+}
+
+pub struct CompiledStatement {
+    /// The script finds the statement by this number.
+    pub number: usize,
+    pub form: Form,
+    /// The type of each value in a row of its reply.
+    pub types: Vec<Option<Type>>,
+}
+
+impl CompiledStatement {
+    fn new(number: usize, form: Form) -> Self {
+        let types = match &form {
+            Form::Select(select) => {
+                let scope = Scope::default().within(&select.range);
+                select.values().iter().map(|value| scope.type_of(value)).collect()
+            }
+            _ => vec![Some(Type::Int)],
+        };
+        Self { number, form, types }
+    }
 }
 
 pub static COMPILED: LazyLock<Compiled> = LazyLock::new(|| {
@@ -54,7 +74,11 @@ pub static COMPILED: LazyLock<Compiled> = LazyLock::new(|| {
     ]
     .concat();
     Compiled {
-        statements: statements.into_iter().enumerate().map(|(number, (name, form))| (name, (number, form))).collect(),
+        statements: statements
+            .into_iter()
+            .enumerate()
+            .map(|(number, (name, form))| (name, CompiledStatement::new(number, form)))
+            .collect(),
         scripts: [",no-writes", "", ",allow-oom"]
             .map(|flag| Script::new(&format!("#!lua flags=no-cluster{flag}\n{text}"))),
     }
@@ -68,7 +92,7 @@ impl Access {
     /// The access that statements need. They are upkeep unless one has a large value, or adds a row other than the
     /// notes that a deletion leaves.
     pub fn to_apply(statements: &[Statement]) -> Self {
-        let grows = |Statement { name, values }: &Statement| match &COMPILED.statements[name].1 {
+        let grows = |Statement { name, values }: &Statement| match &COMPILED.statements[name].form {
             Form::Insert(insert) => !["blob_releases", "throttle_news"].contains(&insert.table.name),
             _ => values.iter().filter_map(Value::as_bytes).any(|bytes| bytes.len() > INLINE_BYTES),
         };

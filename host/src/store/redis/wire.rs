@@ -66,7 +66,7 @@ impl Message {
 
     pub fn statement(&mut self, Statement { name, values }: &Statement) {
         self.array(3);
-        self.value(&COMPILED.statements[name].0.into());
+        self.value(&COMPILED.statements[name].number.into());
         self.array(values.len());
         values.iter().for_each(|value| self.value(value));
         let relatives = values.iter().zip(1_u64..).filter_map(|(value, position)| match *value {

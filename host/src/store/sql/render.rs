@@ -13,7 +13,9 @@ use crate::store::statement::{
 pub fn statement(dialect: Dialect, form: &Form) -> String {
     let mut renderer = Renderer { dialect, parameters: BTreeMap::new(), is_in_filter: false };
     // The first pass learns the type of each parameter, which PostgreSQL is told at every use.
-    renderer.form(form);
+    if dialect == Dialect::Postgres {
+        renderer.form(form);
+    }
     renderer.form(form)
 }
 

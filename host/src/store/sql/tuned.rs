@@ -1,5 +1,7 @@
-//! The two queries that SQL does far better in another way than their forms describe. The conformance suite checks that
-//! these texts give the same rows.
+//! The two queries whose SQL is written by hand. `render` cannot write the shape of `FIRST_DUE`, and SQL has a far faster
+//! way to find `KEYS_BY_TWO_LABELS` than its form describes.
+//!
+//! The conformance suite checks that these texts give the same rows as the forms. Those of `FIRST_DUE` are in no set order.
 
 use super::Dialect;
 use crate::store::rules::statements::{FIRST_DUE, KEYS_BY_TWO_LABELS};

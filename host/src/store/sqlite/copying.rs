@@ -77,6 +77,10 @@ impl Source for Folder {
         statements::select(&self.db, &query, Reading { budget, is_long: true }, values)
     }
 
+    fn is_locked(&self) -> bool {
+        true
+    }
+
     /// The folder's lock keeps every host away.
     async fn check_unused(&mut self) -> anyhow::Result<()> {
         Ok(())

@@ -94,7 +94,7 @@ impl Stubs {
         result.map_err(|error| self.aborted.set(format!("{error:#}"))).ok()
     }
 
-    fn can(&self, answer: Option<Answer>) -> Canned {
+    fn canned_answer(&self, answer: Option<Answer>) -> Canned {
         let (outcome, after) = match answer {
             Some(Answer { result, error: None, after, .. }) => (Ok(result), after.0),
             Some(Answer { error: Some(mut error), retry_after, after, .. }) => {
@@ -141,7 +141,7 @@ impl SimulatedNetwork for Stubs {
     fn stand_in(self: Arc<Self>, StepStart { run, name, attempt }: StepStart<'_>) -> Option<StandIn> {
         let ask = || match self.ask(&Question::Step { name, run, attempt: attempt.number, key: &attempt.key }) {
             Some(None) => None,
-            answer => Some(self.can(answer.flatten())),
+            answer => Some(self.canned_answer(answer.flatten())),
         };
         let key = (format!("{run} {name}"), (attempt.operation, attempt.number));
         let canned = self.steps.lock().entry(key).or_insert_with(ask).clone()?;
@@ -155,7 +155,7 @@ impl Outside for Stubs {
     }
 
     fn accept(&self, Task { task, run, attempt, key, input, .. }: &Task) -> Canned {
-        self.can(self.ask(&Question::Task { name: task, run, attempt: *attempt, key, input }))
+        self.canned_answer(self.ask(&Question::Task { name: task, run, attempt: *attempt, key, input }))
     }
 
     fn note_crash(&self) {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{LONG, SHORT, change, first, one, pair};
+use super::{LONG, SHORT, change, change_all, first, one, pair};
 use crate::model::version::Version;
 use crate::store::backend::Backend;
 use crate::store::rules::{columns, statement};
@@ -32,7 +32,7 @@ impl<B: Backend> CatalogStore for B {
         let add =
             statement!(ADD_VERSION, namespace, handler, *version, *previous, *created_at, Value::encoded(deployment));
         let make_current = statement!(SET_CURRENT_VERSION, namespace, handler, *version);
-        Ok(self.change(vec![add.into_owned(), make_current.into_owned()]).await?.into())
+        Ok(change_all(self, [add, make_current]).await?.into())
     }
 
     async fn set_current_version(&self, namespace: &str, handler: &str, number: u32) -> Result<()> {

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::{LONG, SHORT, change, first, for_rows, one};
 use crate::model::json::Json;
+use crate::model::limits::NAME_CHARACTERS;
 use crate::model::rows::RunKey;
 use crate::model::task::{AnswerRow, Offer, QueueTotals, TaskKey, TaskLease, TaskRow, Terms, Worker, WorkerRow};
 use crate::model::time::Timestamp;
@@ -53,7 +54,7 @@ impl<B: Backend> QueueStore for B {
 
     async fn queue_totals(&self, namespace: Option<&str>) -> Result<Vec<QueueTotals>> {
         // No name sorts after this one, which is longer than a name may be.
-        let last = char::MAX.to_string().repeat(257);
+        let last = char::MAX.to_string().repeat(NAME_CHARACTERS + 1);
         let (from, to) = namespace.map_or(("", &*last), |namespace| (namespace, namespace));
         let waiting = self.select(statement!(WAITING_TOTALS, from, to), LONG, |row| {
             let (namespace, queue) = (row.get(0)?, row.get(1)?);

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{LONG, SHORT, change, first, one, pair, triple};
+use super::{LONG, SHORT, change, change_all, first, one, pair, triple};
 use crate::model::Seq;
 use crate::model::relay::{RelayRow, RelayTotals, SetAside};
 use crate::model::rows::RunKey;
@@ -66,7 +66,7 @@ impl<B: Backend> RelayStore for B {
                 statement!(RETRY_SET_ASIDE, relay, after, last),
                 statement!(DELETE_RETRIED_SET_ASIDE, relay, after, last),
             ];
-            if self.change(statements.map(Statement::into_owned).into()).await? == ChangeResult::NoRowChanged {
+            if change_all(self, statements).await? == ChangeResult::NoRowChanged {
                 return Ok(None);
             }
             moved += ids.len() as u64;
@@ -93,6 +93,6 @@ impl<B: Backend> RelayStore for B {
             statement!(DELETE_RETRIES, name),
             statement!(DELETE_SET_ASIDE, name),
         ];
-        self.change(statements.map(Statement::into_owned).into()).await.map(Into::into)
+        change_all(self, statements).await.map(Into::into)
     }
 }

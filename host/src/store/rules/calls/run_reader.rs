@@ -9,6 +9,7 @@ use crate::model::ask::{Asker, ReplyRow};
 use crate::model::history::{History, Periods};
 use crate::model::json::Json;
 use crate::model::rows::{ChildRow, Chore, DueLevel, EventRow, HIDDEN, HookRow, HostNumber, RunKey, RunRow, Wait};
+use crate::model::run_key::LAST_KEY;
 use crate::model::stream::{ChunkPage, Place};
 use crate::model::time::Timestamp;
 use crate::model::{Operation, Seq};
@@ -17,7 +18,6 @@ use crate::store::rules::{columns, statement};
 use crate::store::statement::value::Row;
 use crate::store::{PromptQuery, Result, RunQuery, RunReader, RunTally, StoredSegment};
 
-const LAST_KEY: RunKey = i64::MAX as u64;
 /// The most segments in a page. PostgreSQL reads this many before it applies the budget of bytes.
 const PAGE_SEGMENTS: usize = 512;
 

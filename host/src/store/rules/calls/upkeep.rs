@@ -1,4 +1,4 @@
-//! [`UpkeepStore`], as statements.
+//! [`UpkeepStore`]. Each database does this work in its own way, so the calls go straight to the backend.
 
 use async_trait::async_trait;
 

@@ -67,7 +67,7 @@ statements! {
         raise("unread_bytes", P8),
         ("host", P9.otherwise(col("host"))),
     ]);
-    SET_STATE = run().set([("status", P2), ("due_at", P3), ("error_code", P4), ("error", P5)]);
+    SET_STATUS = run().set([("status", P2), ("due_at", P3), ("error_code", P4), ("error", P5)]);
     RENAME_RUN = run().set([("namespace", P2), ("id", P3), raise("generation", 1)]);
     SET_ENDED = run().set([("ended", int(1))]);
     SET_VERSION = run().set([("version", P2)]);

@@ -159,7 +159,7 @@ impl<'a> Plan<'a> {
         }
         let error = changes.error.as_ref();
         self.add(statement!(
-            SET_STATE,
+            SET_STATUS,
             run,
             status.as_str(),
             due,

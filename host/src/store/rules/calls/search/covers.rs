@@ -4,7 +4,7 @@ use super::sources::Source;
 use super::{Keys, LONG, first};
 use crate::model::limits::NAME_CHARACTERS;
 use crate::model::rows::{RunKey, Status};
-use crate::model::run_key::{LAST_KEY_TIME, first_key_at};
+use crate::model::run_key::{LAST_KEY, LAST_KEY_TIME, first_key_at};
 use crate::model::throttle::TicketState;
 use crate::model::time::Timestamp;
 use crate::store::backend::Backend;
@@ -12,8 +12,6 @@ use crate::store::rules::statement;
 use crate::store::schema::{LATE_MS, SKEW_MS};
 use crate::store::statement::value::Value;
 use crate::store::{Result, RunQuery};
-
-const LAST_KEY: RunKey = i64::MAX as u64;
 
 /// A set of runs that includes every match within some range of keys.
 #[derive(Clone, Copy, PartialEq)]
