@@ -101,7 +101,8 @@ async fn nothing_is_lost_to_a_wrong_secret_even_under_retention() {
     for number in 0..20 {
         host.probe(messages([number])).await;
     }
-    until("all are held", async || (host.numbers("SELECT count(*) FROM retries").await == [20]).then_some(())).await;
+    until("all are held", async || (host.numbers("SELECT count(*) FROM relay_retries").await == [20]).then_some(()))
+        .await;
     let relay = in_time(&host, |relay| relay["state"] == "open").await;
     assert_eq!((&relay["backlog"], &relay["set_aside"]), (&json!(20), &json!(0)));
     assert_mentions(&relay["error"], &["400", "check the secret"]);
@@ -126,7 +127,8 @@ async fn a_run_s_messages_keep_their_order_through_an_outage_that_the_receiver_e
     let host = Inside::new(receiver.setup(&["new"])).await;
     let id = host.start(json!([{"op": "all", "ops": messages(0..40)}, wait("go"), publish("t", 40)])).await;
     in_time(&host, |relay| relay["state"] == "open").await;
-    until("all are held", async || (host.numbers("SELECT count(*) FROM retries").await == [40]).then_some(())).await;
+    until("all are held", async || (host.numbers("SELECT count(*) FROM relay_retries").await == [40]).then_some(()))
+        .await;
     receiver.state.lock().secret = "new";
     host.send(&id, "go", 0).await;
     host.output(&id).await;
@@ -162,7 +164,7 @@ async fn a_late_answer_from_before_an_outage_condemns_no_message() {
     let delay = receiver.state.lock().delay.clone();
     delay.send_replace(Delay::AllUntilSlowArrives);
     let host = first.beside(true).await;
-    let are_held = async |count| (host.numbers("SELECT count(*) FROM retries").await == [count]).then_some(());
+    let are_held = async |count| (host.numbers("SELECT count(*) FROM relay_retries").await == [count]).then_some(());
     until("three are held", async || are_held(3).await).await;
     delay.send_replace(Delay::None);
     assert_eq!(caught_up(&host).await["set_aside"], 3);

@@ -128,7 +128,7 @@ tables! {
         [key("namespace name"), index("tokens_by_digest", "digest").unique()];
     RELAYS = relays(name Text, every_change Int, redelivery_mark Int) [key("name")];
     BACKLOG = backlog(relay Text, run Int, cursor Int) [key("relay run")];
-    RETRIES = retries(relay Text, run Int, seq Int) [key("relay run seq")];
+    RELAY_RETRIES = relay_retries(relay Text, run Int, seq Int) [key("relay run seq")];
     SET_ASIDE = set_aside(id Int, relay Text, refusal Bytes, run Int, seq Int, doubtful Int) [
         key("id"),
         index("set_aside_by_relay", "relay id"),

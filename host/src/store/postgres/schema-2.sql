@@ -1,5 +1,8 @@
 -- Format 2: the changes of `sqlite/schema-2.sql`, which explains them.
 
+-- Statements now use `greatest`.
+DROP FUNCTION max(bigint, bigint);
+
 -- These two come back with more columns, so that a search by prefix or by version reads the index alone.
 DROP INDEX runs_by_id, runs_by_namespace;
 -- An index that named `updated_at` would make each change to a run rewrite all of its index entries. This column
@@ -48,7 +51,7 @@ DELETE FROM set_aside earlier USING set_aside later
 CREATE UNIQUE INDEX set_aside_by_run ON set_aside ((relay || ''), run, seq);
 CREATE INDEX set_aside_doubtful ON set_aside (relay) WHERE doubtful = 1;
 
-CREATE TABLE retries (
+CREATE TABLE relay_retries (
     relay text COLLATE "C" NOT NULL,
     run   bigint NOT NULL,
     seq   bigint NOT NULL,

@@ -42,7 +42,7 @@ CREATE INDEX set_aside_doubtful ON set_aside (relay) WHERE doubtful = 1;
 
 -- Entries behind a relay's cursor that it is to send again: they were refused during an outage, or an operator has
 -- asked for them. Like the backlog, they hold retention off.
-CREATE TABLE retries (
+CREATE TABLE relay_retries (
     relay TEXT NOT NULL,
     run   INTEGER NOT NULL,
     seq   INTEGER NOT NULL,

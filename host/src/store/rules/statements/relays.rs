@@ -14,7 +14,7 @@ fn doubtful() -> Range {
 }
 
 fn retry(set_aside: Range) -> Insert {
-    RETRIES.add_for(set_aside, [("relay", col("relay")), ("run", col("run")), ("seq", col("seq"))]).or_keep()
+    RELAY_RETRIES.add_for(set_aside, [("relay", col("relay")), ("run", col("run")), ("seq", col("seq"))]).or_keep()
 }
 
 /// The run `P2`, unless its entry `P3` has been deleted meanwhile. Nothing would remove a row for such an entry.
@@ -29,8 +29,8 @@ fn before_nth(rows: Range, count: Expr, column: &'static str) -> Range {
 
 /// Among the first `count` retries, one of each run that is not in the backlog.
 fn only_retrying(count: Expr) -> Range {
-    before_nth(RETRIES.at([P1]), count, "run")
-        .only(RETRIES.at([P1, col("run")]).first("seq").is(col("seq")))
+    before_nth(RELAY_RETRIES.at([P1]), count, "run")
+        .only(RELAY_RETRIES.at([P1, col("run")]).first("seq").is(col("seq")))
         .only(BACKLOG.at([P1, col("run")]).has_none())
 }
 
@@ -42,7 +42,7 @@ fn totals() -> Select {
         .select("")
         .and_value(before_nth(BACKLOG.at([P1]), P2, "run").count().plus(only_retrying(P3).count()))
         .and_value(before_nth(set_aside(), P2, "id").count())
-        .and_value(RETRIES.at([P1]).skip(P3).first("run"))
+        .and_value(RELAY_RETRIES.at([P1]).skip(P3).first("run"))
 }
 
 /// Whether the run `P2` has changed since the relay read it up to the entry `P3`, with the status `P4`.
@@ -62,9 +62,9 @@ statements! {
     MORE_RETRYING = only_retrying(P2).from([P3]).select("relay").grouped([Total::Count]);
 
     ADD_SET_ASIDE = SET_ASIDE.add("relay run seq doubtful refusal").for_each(run_with_entry()).or_keep();
-    ADD_RETRY = RETRIES.add("relay run seq").for_each(run_with_entry()).or_keep();
-    FINISH_RETRY = RETRIES.at([P1, P2, P3]).delete();
-    LIST_RETRIES = RETRIES.at([P1]).after([P2, P3]).limit(P4).select("run seq");
+    ADD_RETRY = RELAY_RETRIES.add("relay run seq").for_each(run_with_entry()).or_keep();
+    FINISH_RETRY = RELAY_RETRIES.at([P1, P2, P3]).delete();
+    LIST_RETRIES = RELAY_RETRIES.at([P1]).after([P2, P3]).limit(P4).select("run seq");
     LATEST_SET_ASIDE = set_aside().backwards().limit(P2).select("refusal");
     DOUBTFUL = doubtful().select("refusal");
     CONFIRM_DOUBTFUL = doubtful().set([("doubtful", int(0))]);
@@ -77,16 +77,16 @@ statements! {
     SET_ASIDE_IDS = set_aside().after([P2]).up_to([P3]).limit(P4).select("id");
     RETRY_SET_ASIDE = retry(set_aside().after([P2]).up_to([P3]));
     DELETE_RETRIED_SET_ASIDE = set_aside().after([P2]).up_to([P3])
-        .only(RETRIES.at([P1, col("run"), col("seq")]).has_any())
+        .only(RELAY_RETRIES.at([P1, col("run"), col("seq")]).has_any())
         .delete();
 
     TRIM_SET_ASIDE = SET_ASIDE.by("set_aside_by_run").at([P1, P2]).below([P3]).delete();
-    TRIM_RETRIES = RETRIES.at([P1, P2]).below([P3]).delete();
+    TRIM_RETRIES = RELAY_RETRIES.at([P1, P2]).below([P3]).delete();
     SHRINK_BACKLOG = shrink(BACKLOG.at([P1]), "run");
-    SHRINK_RETRIES = shrink(RETRIES.at([P1]), "run");
+    SHRINK_RETRIES = shrink(RELAY_RETRIES.at([P1]), "run");
     SHRINK_SET_ASIDE = shrink(set_aside(), "id");
     DELETE_BACKLOG = BACKLOG.at([P1]).delete();
-    DELETE_RETRIES = RETRIES.at([P1]).delete();
+    DELETE_RETRIES = RELAY_RETRIES.at([P1]).delete();
     DELETE_SET_ASIDE = set_aside().delete();
     DELETE_RELAY = RELAYS.at([P1]).delete();
 }
