@@ -18,10 +18,16 @@ async fn deliver_again() {
     let archive = root().join(format!("tests/releases/1/{}.tar.gz", if is_sqlite { "sqlite" } else { "postgres" }));
     let archive = flate2::read::GzDecoder::new(std::fs::File::open(archive).unwrap());
     tar::Archive::new(archive).unpack(folder.data()).unwrap();
-    // Release 1 could store a refusal twice, and kept it after its run was deleted.
-    let rows = ["waiting", "waiting", "deleted"].map(|run| {
-        let at = "2027-01-01T00:00:00.000Z";
-        let refusal = format!(r#"{{"namespace":"default","run":"{run}","seq":1,"at":"{at}","error":"no\u0000"}}"#);
+    // Release 1 could store a refusal twice, and kept it after its run was deleted, even if the id was used again.
+    let (after_start, before_start) = ("2100-01-01T00:00:00.000Z", "2020-01-01T00:00:00.000Z");
+    let refusals = [
+        ("waiting", 1, after_start),
+        ("waiting", 1, after_start),
+        ("deleted", 1, after_start),
+        ("waiting", 2, before_start),
+    ];
+    let rows = refusals.map(|(run, seq, at)| {
+        let refusal = format!(r#"{{"namespace":"default","run":"{run}","seq":{seq},"at":"{at}","error":"no\u0000"}}"#);
         format!("('hook', {})", blob(&refusal))
     });
     let fill = format!(
@@ -44,6 +50,7 @@ async fn deliver_again() {
 
     let relay = host.relays(Default::default()).await.unwrap().items.pop().unwrap();
     assert_eq!((relay.set_aside, &*relay.latest_set_aside[0].run), (1, "waiting"));
+    assert_eq!(relay.latest_set_aside[0].seq, 1);
     assert_eq!(host.redeliver("hook").await.unwrap().entries, 1);
     until("it arrives", async || mock.bodies().into_iter().find(|body| body["data"]["run"] == "waiting")).await;
     host.close().await;

@@ -39,11 +39,12 @@ ALTER TABLE set_aside ADD COLUMN run bigint NOT NULL DEFAULT 0, ADD COLUMN seq b
     ADD COLUMN doubtful bigint NOT NULL DEFAULT 0;
 -- The error's text is cut off, because it may have an escaped NUL, which PostgreSQL's JSON refuses.
 WITH refusals AS MATERIALIZED (
-    SELECT id, (split_part(convert_from(refusal, 'UTF8'), ',"at":', 1) || '}')::json AS entry FROM set_aside
+    SELECT id, (split_part(convert_from(refusal, 'UTF8'), ',"error":', 1) || '}')::json AS entry FROM set_aside
 )
 UPDATE set_aside SET run = runs.key, seq = (entry ->> 'seq')::bigint FROM refusals, runs
     WHERE refusals.id = set_aside.id AND runs.namespace = entry ->> 'namespace' AND runs.id = entry ->> 'run'
-    AND (entry ->> 'seq')::bigint BETWEEN runs.kept_from AND runs.last_seq;
+    AND (entry ->> 'seq')::bigint BETWEEN runs.kept_from AND runs.last_seq
+    AND extract(epoch FROM (entry ->> 'at')::timestamptz) * 1000 >= runs.created_at - 10000;
 DELETE FROM set_aside WHERE run = 0;
 DELETE FROM set_aside earlier USING set_aside later
     WHERE (earlier.relay, earlier.run, earlier.seq) = (later.relay, later.run, later.seq) AND earlier.id < later.id;

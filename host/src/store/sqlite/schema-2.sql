@@ -32,10 +32,13 @@ CREATE INDEX runs_queued ON runs (namespace, concurrency_key, priority DESC, coa
 ALTER TABLE set_aside ADD COLUMN run INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE set_aside ADD COLUMN seq INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE set_aside ADD COLUMN doubtful INTEGER NOT NULL DEFAULT 0;
+-- A refusal from before a run's creation belongs to a deleted run with the same id. The ten seconds allow for clocks
+-- that disagree.
 UPDATE set_aside SET run = runs.key, seq = CAST(refusal AS TEXT) ->> 'seq' FROM runs
     WHERE json_valid(CAST(refusal AS TEXT))
     AND runs.namespace = CAST(refusal AS TEXT) ->> 'namespace' AND runs.id = CAST(refusal AS TEXT) ->> 'run'
-    AND CAST(refusal AS TEXT) ->> 'seq' BETWEEN runs.kept_from AND runs.last_seq;
+    AND CAST(refusal AS TEXT) ->> 'seq' BETWEEN runs.kept_from AND runs.last_seq
+    AND unixepoch(CAST(refusal AS TEXT) ->> 'at') * 1000 >= runs.created_at - 10000;
 DELETE FROM set_aside WHERE run = 0 OR id NOT IN (SELECT max(id) FROM set_aside GROUP BY relay, run, seq);
 CREATE UNIQUE INDEX set_aside_by_run ON set_aside (relay, run, seq);
 CREATE INDEX set_aside_doubtful ON set_aside (relay) WHERE doubtful = 1;
