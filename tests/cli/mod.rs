@@ -162,3 +162,19 @@ async fn a_guest_s_escape_codes_do_not_reach_the_terminal() {
     assert!(all.contains("[2J") && !all.contains(['\u{1b}', '\u{9b}', '\r']), "{all:?}");
     assert_eq!(ran.json(), json!([null, hostile]));
 }
+
+#[tokio::test]
+async fn a_pipe_is_written_to_and_never_replaced() {
+    let folder = with_probe();
+    folder.run(&["run", "probe.wasm", "--id", "r", "--input", "[]"]).await.ok();
+    let pipe = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    folder.run(&["backup", "pipe", "--force"]).await.fails_with(&["a device or a pipe"]);
+
+    let mut reader = tokio::process::Command::new("sh");
+    let mut reader =
+        reader.args(["-c", "exec cat pipe > copy"]).current_dir(folder.path()).kill_on_drop(true).spawn().unwrap();
+    assert_eq!(folder.run(&["export", "r", "pipe"]).await.ok(), "");
+    assert!(!pipe.is_file() && reader.wait().await.unwrap().success());
+    folder.run(&["replay", "copy"]).await.ok();
+}

@@ -6,16 +6,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use axum::body::Body;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use http::{HeaderMap, HeaderValue, header};
 use serde::Deserialize;
-use tempfile::NamedTempFile;
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
 use super::client::{Client, escape};
 use super::settings::Settings;
-use super::{terminal, upkeep};
+use super::{download, terminal, upkeep};
 use crate::api::Problem;
 use crate::model::blob::{self, Blob, DEFAULT_TYPE};
 use crate::model::limits::KIB;
@@ -102,7 +101,7 @@ impl Get {
         match &self.output {
             Some(file) => {
                 let name = file.display().to_string();
-                let bytes = save(body, file).await.with_context(|| format!("{name} was not written"))?;
+                let bytes = download::save(body, file).await.with_context(|| format!("{name} was not written"))?;
                 if settings.json {
                     terminal::print_json(&serde_json::json!({ "file": name, "bytes": bytes }));
                 }
@@ -125,35 +124,11 @@ fn id_of(text: &str) -> anyhow::Result<String> {
     Ok(id)
 }
 
-/// Returns the number of bytes.
-async fn copy(body: Body, mut write: impl FnMut(&[u8]) -> io::Result<()>) -> anyhow::Result<u64> {
-    let mut chunks = body.into_data_stream();
-    let mut bytes = 0;
-    while let Some(chunk) = chunks.try_next().await.context("the download broke off")? {
-        write(&chunk)?;
-        bytes += chunk.len() as u64;
-    }
-    Ok(bytes)
-}
-
-async fn save(body: Body, file: &Path) -> anyhow::Result<u64> {
-    // A device or a pipe must be written to, and not replaced.
-    if file.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        let mut device = File::create(file)?;
-        return copy(body, |chunk| device.write_all(chunk)).await;
-    }
-    let mut partial = NamedTempFile::new_in(file.parent().unwrap_or(Path::new(".")))?;
-    let bytes = copy(body, |chunk| partial.write_all(chunk)).await?;
-    partial.as_file().sync_all()?;
-    partial.persist(file)?;
-    Ok(bytes)
-}
-
 /// A terminal gets the blob as text, with its control characters escaped. Anything else gets the exact bytes.
 async fn print(body: Body) -> anyhow::Result<()> {
     let mut output = io::stdout();
     let is_terminal = output.is_terminal();
-    let copied = copy(body, |chunk| {
+    let copied = download::copy(body, |chunk| {
         if is_terminal {
             output.write_all(terminal::harmless(&String::from_utf8_lossy(chunk)).as_bytes())?;
         } else {

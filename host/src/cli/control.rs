@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use super::client::{Client, escape};
+use super::client::{self, Client, escape};
 use super::select::RunSelection;
 use super::settings::Settings;
-use super::{describe, input, inspect, terminal};
+use super::{describe, input, terminal};
 use crate::api::Problem;
 use crate::engine::types::{self, Recorded, Run};
 use crate::model::error::Code;
@@ -127,7 +127,7 @@ async fn apply_verb(
 
 pub async fn delete(settings: &Settings, target: RunSelection) -> anyhow::Result<ExitCode> {
     let Some(id) = &target.run else { return target.apply(settings, "delete", None).await };
-    inspect::delete(settings, &format!("/v1/runs/{}", escape(id)), id).await.map(|()| ExitCode::SUCCESS)
+    client::delete(settings, &format!("/v1/runs/{}", escape(id)), id).await.map(|()| ExitCode::SUCCESS)
 }
 
 impl Fork {

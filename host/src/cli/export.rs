@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
+use http::HeaderMap;
 use serde::Serialize;
 
 use super::client::{Client, escape};
 use super::deploy::{Deployable, VersionFlags};
 use super::settings::Settings;
-use super::{input, terminal};
+use super::{download, input, terminal};
 use crate::engine::replay::{DryReplayResult, Export};
 use crate::journal::entry::Entry;
 use crate::model::failure::Failure;
@@ -54,12 +55,15 @@ impl ExportArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let mut client = Client::connect(settings, None).await?;
         let query = if self.no_blobs { "?blobs=false" } else { "" };
-        let file = client.download(&format!("/v1/runs/{}/export{query}", escape(&self.run)), &self.file).await?;
-        client.close().await;
-        file.persist(&self.file).with_context(|| format!("cannot write {}", self.file.display()))?;
+        let body = client.get_with(&format!("/v1/runs/{}/export{query}", escape(&self.run)), HeaderMap::new()).await?;
         let name = self.file.to_string_lossy();
+        download::save(body, &self.file).await.with_context(|| format!("cannot write {name}"))?;
+        client.close().await;
         if settings.json {
             terminal::print_json(&serde_json::json!({ "run": self.run, "file": name }));
+        } else if download::is_device(&self.file) {
+            // The export itself may have gone to standard output.
+            terminal::note(format_args!("Exported {}.", self.run));
         } else {
             let command = terminal::shell_words(&["stepwell", "replay", &name]);
             terminal::print(format_args!("Exported {}. Replay it on any machine with:\n  {command}", self.run));

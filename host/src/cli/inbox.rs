@@ -1,10 +1,10 @@
 //! `stepwell inbox`, which lists the open waits that have a prompt, and answers them.
 
-use super::client::{Client, escape, query};
+use super::client::{self, Client, escape, query};
 use super::describe::yes_and_no;
 use super::settings::Settings;
 use super::terminal::{self, brief};
-use super::{input, inspect, send};
+use super::{input, send};
 use crate::api::Problem;
 use crate::engine::types::{List, NewEvent, Question};
 use crate::model::error::{Code, Error};
@@ -45,7 +45,7 @@ impl Inbox {
             return answer(settings, &run, wait, &payload).await;
         }
         let query = query([("type", self.event_type), ("handler", self.handler)]);
-        let inbox: List<Question> = inspect::list(settings, &format!("/v1/inbox?{query}"), self.limit as usize).await?;
+        let inbox: List<Question> = client::list(settings, &format!("/v1/inbox?{query}"), self.limit as usize).await?;
         match inbox.items.first() {
             _ if settings.json => terminal::print_json(&inbox),
             None => terminal::note("No run is asking anything."),

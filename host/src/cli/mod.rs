@@ -8,6 +8,8 @@ mod count;
 mod deploy;
 mod describe;
 mod dev;
+mod download;
+mod entry_line;
 mod export;
 mod inbox;
 mod input;
@@ -28,6 +30,7 @@ mod send;
 mod serve;
 mod server;
 mod settings;
+mod show;
 mod systemd;
 mod terminal;
 mod test;
@@ -258,7 +261,7 @@ fn execute(command: Command, common: Common) -> anyhow::Result<ExitCode> {
             Command::Link(link) => link.execute(settings).await?,
             Command::Runs(runs) => runs.execute(settings).await?,
             Command::Count(filters) => count::execute(settings, filters).await?,
-            Command::Show { run } => inspect::show(settings, &run).await?,
+            Command::Show { run } => show::execute(settings, &run).await?,
             Command::Blob(subcommand) => subcommand.execute(settings).await?,
             Command::Secret(subcommand) => subcommand.execute(settings).await?,
             Command::Test(test) => return test.execute(settings).await,

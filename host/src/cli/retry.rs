@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::MissedTickBehavior;
 
 use super::client::{Client, escape};
@@ -14,7 +14,7 @@ use super::settings::Settings;
 use super::terminal::{self, count};
 use super::{describe, input};
 use crate::api::Problem;
-use crate::engine::types::{List, Retry, Run};
+use crate::engine::types::{Retry, Run};
 use crate::model::error::{Code, Error};
 use crate::model::rows::Status;
 use crate::model::throttle::Rate;
@@ -56,6 +56,7 @@ fn target(argument: &str) -> Result<Target, &'static str> {
 }
 
 /// What is kept of a listed run, whose payloads may be large.
+#[derive(Deserialize)]
 struct Selected {
     id: String,
     handler: String,
@@ -171,17 +172,7 @@ impl Retrier<'_> {
     /// Lists the runs before it retries any, so that a retry which fails at once is not picked again. They come oldest
     /// first, so that a parent is retried before its children, and takes them along.
     async fn select(&mut self, filters: &str) -> anyhow::Result<Vec<Selected>> {
-        let mut selected = Vec::new();
-        let mut cursor = Some(String::new());
-        while let Some(from) = cursor {
-            let page: List<Run> = self.client.get(&format!("/v1/runs?{filters}limit=1000{from}")).await?;
-            selected.extend(page.items.into_iter().map(|Run { id, handler, parent, .. }| Selected {
-                id,
-                handler,
-                parent,
-            }));
-            cursor = page.next.map(|next| format!("&cursor={}", escape(&next)));
-        }
+        let mut selected = self.client.list(&format!("/v1/runs?{filters}"), usize::MAX).await?.items;
         selected.reverse();
         Ok(selected)
     }

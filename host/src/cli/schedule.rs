@@ -2,9 +2,9 @@
 
 use http::Method;
 
-use super::client::{Client, escape};
+use super::client::{self, Client, escape};
 use super::settings::Settings;
-use super::{input, inspect, terminal};
+use super::{input, terminal};
 use crate::engine::types::{List, Schedule};
 use crate::model::schedule::{CatchUp, NewSchedule, Overlap};
 use crate::model::time::Timestamp;
@@ -62,7 +62,7 @@ impl ScheduleCommand {
         let path = |name: &str, end: &str| format!("/v1/schedules/{}{end}", escape(name));
         let (method, path, body) = match self {
             Self::List => return list(settings).await,
-            Self::Delete { name } => return inspect::delete(settings, &path(&name, ""), &name).await,
+            Self::Delete { name } => return client::delete(settings, &path(&name, ""), &name).await,
             Self::Pause { name } => (Method::POST, path(&name, "/pause"), Vec::new()),
             Self::Resume { name } => (Method::POST, path(&name, "/resume"), Vec::new()),
             Self::Add(Add { name, handler, cron, every: every_ms, time_zone, input, overlap, catch_up, label }) => {
@@ -107,7 +107,7 @@ fn local(schedule: &Schedule, tick: Timestamp) -> String {
 }
 
 async fn list(settings: &Settings) -> anyhow::Result<()> {
-    let schedules: List<Schedule> = inspect::list(settings, "/v1/schedules?", usize::MAX).await?;
+    let schedules: List<Schedule> = client::list(settings, "/v1/schedules?", usize::MAX).await?;
     if settings.json {
         terminal::print_json(&schedules);
     } else if schedules.items.is_empty() {

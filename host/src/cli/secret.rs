@@ -5,9 +5,9 @@ use std::io::IsTerminal;
 use anyhow::ensure;
 use http::Method;
 
-use super::client::{Client, escape};
+use super::client::{self, Client, escape};
 use super::settings::Settings;
-use super::{input, inspect, terminal};
+use super::{input, terminal};
 use crate::engine::types::List;
 use crate::model::origin::OriginPattern;
 use crate::model::secret::{NewSecret, Secret};
@@ -82,7 +82,7 @@ impl Set {
 }
 
 async fn list(settings: &Settings) -> anyhow::Result<()> {
-    let secrets: List<Secret> = inspect::list(settings, "/v1/secrets?", usize::MAX).await?;
+    let secrets: List<Secret> = client::list(settings, "/v1/secrets?", usize::MAX).await?;
     if settings.json {
         terminal::print_json(&secrets);
     } else if secrets.items.is_empty() {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Method;
 use serde::Serialize;
 
-use super::client::{Client, escape, query};
+use super::client::{Client, PAGE_ITEMS, escape, query};
 use super::local_time;
 use super::settings::Settings;
 use super::terminal::{self, count};
@@ -141,10 +141,10 @@ impl RunSelection {
         let filters = self.filters.query()?;
         let mut client = Client::connect(settings, None).await?;
         let mut report = BulkReport { dry_run: self.dry_run, ..BulkReport::default() };
-        let mut cursor = Some(String::new());
+        let mut cursor = None;
         // The list goes from new to old, so runs that start meanwhile are left alone.
-        while let Some(from) = cursor {
-            let page: List<Run> = client.get(&format!("/v1/runs?{filters}limit=1000{from}")).await?;
+        loop {
+            let page: List<Run> = client.page(&format!("/v1/runs?{filters}"), cursor, PAGE_ITEMS).await?;
             for Run { id, .. } in page.items {
                 let path = format!("/v1/runs/{}", escape(&id));
                 let answer = match &body {
@@ -166,7 +166,10 @@ impl RunSelection {
                     }
                 }
             }
-            cursor = page.next.map(|next| format!("&cursor={}", escape(&next)));
+            cursor = page.next;
+            if cursor.is_none() {
+                break;
+            }
         }
         client.close().await;
         report.print(settings, verb);

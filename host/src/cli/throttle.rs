@@ -2,10 +2,10 @@
 
 use http::Method;
 
-use super::client::{Client, escape};
+use super::client::{self, Client, escape};
+use super::input;
 use super::settings::Settings;
 use super::terminal::{self, count};
-use super::{input, inspect};
 use crate::engine::types::{List, NewThrottle};
 use crate::model::error::Code;
 use crate::model::throttle::{Rate, Throttle};
@@ -69,7 +69,7 @@ impl Set {
 }
 
 async fn list(settings: &Settings) -> anyhow::Result<()> {
-    let throttles: List<Throttle> = inspect::list(settings, "/v1/throttles?", usize::MAX).await?;
+    let throttles: List<Throttle> = client::list(settings, "/v1/throttles?", usize::MAX).await?;
     if settings.json {
         terminal::print_json(&throttles);
     } else if throttles.items.is_empty() {
@@ -99,8 +99,8 @@ async fn list(settings: &Settings) -> anyhow::Result<()> {
 }
 
 async fn delete(settings: &Settings, name: &str) -> anyhow::Result<()> {
-    let throttles: List<Throttle> = inspect::list(settings, "/v1/throttles?", usize::MAX).await?;
-    inspect::delete(settings, &path(name), name).await?;
+    let throttles: List<Throttle> = client::list(settings, "/v1/throttles?", usize::MAX).await?;
+    client::delete(settings, &path(name), name).await?;
     if let Some(throttle) = throttles.items.iter().find(|throttle| throttle.name == name && throttle.waiting > 0) {
         let filters = ["--status", "blocked", "--error-code", Code::ThrottleNotFound.as_str()];
         terminal::note(format_args!(

@@ -2,9 +2,9 @@
 
 use http::Method;
 
-use super::client::{Client, escape};
+use super::client::{self, Client, escape};
 use super::settings::Settings;
-use super::{input, inspect, terminal};
+use super::{input, terminal};
 use crate::engine::types::{IssuedToken, List, NewToken};
 use crate::model::token::{Role, Token};
 
@@ -55,7 +55,7 @@ async fn create(settings: &Settings, new: NewToken) -> anyhow::Result<()> {
 }
 
 async fn list(settings: &Settings) -> anyhow::Result<()> {
-    let tokens: List<Token> = inspect::list(settings, "/v1/tokens?", usize::MAX).await?;
+    let tokens: List<Token> = client::list(settings, "/v1/tokens?", usize::MAX).await?;
     if settings.json {
         terminal::print_json(&tokens);
     } else if tokens.items.is_empty() {

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use http::HeaderMap;
 
 use super::client::{Client, query};
+use super::download;
 use super::server::HostAddress;
 use super::settings::Settings;
 use super::terminal::{self, count};
@@ -80,6 +82,10 @@ pub async fn connect_to_data(settings: &Settings) -> anyhow::Result<Client<'_>> 
 impl Backup {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<()> {
         let name = self.file.display();
+        ensure!(
+            !download::is_device(&self.file),
+            "{name} is a device or a pipe; name a file, since a backup is checked after it is written"
+        );
         ensure!(self.force || !self.file.exists(), "{name} exists; choose another name, or add --force to replace it");
         ensure!(
             !self.file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(DATABASE_FILE))
@@ -87,7 +93,8 @@ impl Backup {
             "{name} is a data folder's own file; choose another name"
         );
         let mut client = connect_to_data(settings).await?;
-        let copy = client.download("/v1/backup", &self.file).await?;
+        let body = client.get_with("/v1/backup", HeaderMap::new()).await?;
+        let copy = download::beside(body, &self.file).await.with_context(|| format!("cannot write {name}"))?;
         client.close().await;
         sqlite::check_backup(copy.path()).context("the backup was not kept")?;
         let bytes = copy.persist(&self.file).with_context(|| format!("cannot write {name}"))?.metadata()?.len();

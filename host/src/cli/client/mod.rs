@@ -1,31 +1,30 @@
 //! The API client that commands use. It calls a host in another process over HTTP, or opens a host in this process.
 
 mod namespace;
+mod transport;
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::io;
 
 use anyhow::Context;
-use axum::Router;
 use axum::body::Body;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tempfile::NamedTempFile;
-use tower::ServiceExt;
 
-use super::server::{FolderHolder, Server, local_url, new_key, private_listener, take_folder};
-use super::settings::{Hosting, Settings, engine_cache};
+use self::transport::{Content, Transport};
+use super::settings::{Hosting, Settings};
 use super::terminal;
-use crate::api::{self, Auth, EVENT_STREAM, LOCAL_KEY_HEADER, NAMESPACE_HEADER, Problem};
-use crate::engine::environment::{CallError, HttpClient, Proxy};
+use crate::api::{EVENT_STREAM, Problem};
+use crate::engine::Host;
+use crate::engine::environment::CallError;
 use crate::engine::types::List;
-use crate::engine::{Host, Options};
 
+/// The most items that the API puts in a page.
+pub const PAGE_ITEMS: usize = 1000;
 /// How many times a call looks for the data folder's host again, after that host has gone away.
 const RECONNECTS: usize = 50;
 
@@ -33,27 +32,6 @@ pub struct Client<'a> {
     settings: &'a Settings,
     hosting: Option<Hosting>,
     transport: Transport,
-}
-
-enum Transport {
-    Remote {
-        http: Box<HttpClient>,
-        url: String,
-        local_key: Option<String>,
-    },
-    /// A host in this process. If it executes runs it also has a `server`, so that `send` in another terminal reaches
-    /// it.
-    InProcess {
-        host: Host,
-        router: Router,
-        server: Option<Server>,
-    },
-}
-
-/// A request's body. A stream can be sent only once.
-enum Content {
-    Whole(Bytes),
-    Stream(BoxStream<'static, io::Result<Bytes>>),
 }
 
 /// Makes a name safe as one segment of a path, or as a value in a query.
@@ -75,7 +53,7 @@ impl<'a> Client<'a> {
 
     /// The host, if it is inside this process.
     pub fn own_host(&self) -> Option<&Host> {
-        if let Transport::InProcess { host, .. } = &self.transport { Some(host) } else { None }
+        self.transport.own_host()
     }
 
     /// Whether this command's own host is the only one, so that nothing will execute runs after the command exits.
@@ -84,26 +62,28 @@ impl<'a> Client<'a> {
     }
 
     pub async fn close(self) {
-        if let Transport::InProcess { host, router, server } = self.transport {
-            if let Some(server) = server {
-                server.close().await;
-            }
-            drop(router);
-            host.close().await;
-        }
+        self.transport.close().await;
     }
 
     pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
         Ok(self.call(Method::GET, path, Bytes::new()).await?.1)
     }
 
-    /// Fetches a list page by page, up to `most` items. `path` must end with `?` or `&`.
+    /// Fetches the page of a list that follows `cursor`, or else the first. `path` must end with `?` or `&`.
+    pub async fn page<T: DeserializeOwned>(
+        &mut self,
+        path: &str,
+        cursor: Option<String>,
+        limit: usize,
+    ) -> anyhow::Result<List<T>> {
+        self.get(&format!("{path}{}limit={limit}", query([("cursor", cursor)]))).await
+    }
+
+    /// Fetches a list page by page, up to `most` items.
     pub async fn list<T: DeserializeOwned>(&mut self, path: &str, most: usize) -> anyhow::Result<List<T>> {
         let mut all = List { items: Vec::new(), next: None };
         loop {
-            let cursor = all.next.map(|next| format!("&cursor={}", escape(&next))).unwrap_or_default();
-            let page: List<T> =
-                self.get(&format!("{path}limit={}{cursor}", (most - all.items.len()).min(1000))).await?;
+            let page: List<T> = self.page(path, all.next, (most - all.items.len()).min(PAGE_ITEMS)).await?;
             all.items.extend(page.items);
             all.next = page.next;
             if all.next.is_none() || all.items.len() >= most {
@@ -157,17 +137,6 @@ impl<'a> Client<'a> {
         Ok(self.open_with(headers, Method::GET, path, Bytes::new()).await?.into_body())
     }
 
-    /// Writes a reply to a temporary file beside `file`. The caller then moves it into place.
-    pub async fn download(&mut self, path: &str, file: &Path) -> anyhow::Result<NamedTempFile> {
-        let cannot = || format!("cannot write {}", file.display());
-        let mut written = NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))).with_context(cannot)?;
-        let mut body = self.open(Method::GET, path, Bytes::new()).await?.into_body();
-        while let Some(frame) = body.frame().await {
-            written.write_all(&frame?.into_data().unwrap_or_default()).with_context(cannot)?;
-        }
-        written.as_file().sync_all().with_context(cannot).map(|()| written)
-    }
-
     async fn open_with(
         &mut self,
         headers: HeaderMap,
@@ -219,44 +188,29 @@ impl<'a> Client<'a> {
         path: &str,
         content: Content,
     ) -> anyhow::Result<Response<Body>> {
-        let mut headers = headers.clone();
-        let media_type = if path == "/v1/components" { "application/wasm" } else { "application/json" };
-        headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type));
-        headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
-        let mut request = headers
-            .iter()
-            .fold(Request::builder().method(method), |request, (name, value)| request.header(name, value));
-        if let Some(namespace) = &self.settings.namespace {
-            request = request.header(NAMESPACE_HEADER, namespace.as_bytes());
-        }
-        let invalid = "the URL, namespace or token has a character that HTTP does not allow";
-        Ok(match &self.transport {
-            Transport::InProcess { router, .. } => {
-                let body = match content {
-                    Content::Whole(bytes) => Body::from(bytes),
-                    Content::Stream(chunks) => Body::from_stream(chunks),
-                };
-                router.clone().oneshot(request.uri(path).body(body).context(invalid)?).await?
-            }
-            Transport::Remote { http, url, local_key } => {
-                request = match (local_key, &self.settings.token) {
-                    (Some(key), _) => request.header(LOCAL_KEY_HEADER, key),
-                    (None, Some(token)) => request.header(header::AUTHORIZATION, format!("Bearer {token}")),
-                    (None, None) => request,
-                };
-                let request = request.uri(format!("{url}{path}")).body(()).context(invalid)?;
-                let trust =
-                    if url.starts_with("https") { ", and that its certificate is trusted (SSL_CERT_FILE)" } else { "" };
-                let unreachable =
-                    || format!("no answer from {url}; check that `stepwell serve` is running there{trust}");
-                let reply = match content {
-                    Content::Whole(bytes) => http.call(request.map(|()| bytes)).await,
-                    Content::Stream(chunks) => http.call_with_stream(request.map(|()| chunks)).await,
-                };
-                reply.with_context(unreachable)?.map(Body::new)
-            }
-        })
+        self.transport.exchange(self.settings, headers, method, path, content).await
     }
+}
+
+/// Connects, fetches a list, and closes again.
+pub async fn list<T: DeserializeOwned>(settings: &Settings, path: &str, most: usize) -> anyhow::Result<List<T>> {
+    let mut client = Client::connect(settings, None).await?;
+    let list = client.list(path, most).await?;
+    client.close().await;
+    Ok(list)
+}
+
+/// Connects, deletes what is at `path`, and tells the user.
+pub async fn delete(settings: &Settings, path: &str, id: &str) -> anyhow::Result<()> {
+    let mut client = Client::connect(settings, None).await?;
+    client.call::<()>(Method::DELETE, path, Bytes::new()).await?;
+    client.close().await;
+    if settings.json {
+        terminal::print_json(&serde_json::json!({ "deleted": id }))
+    } else {
+        terminal::print(format_args!("Deleted {id}."))
+    }
+    Ok(())
 }
 
 async fn decode<T: DeserializeOwned>(reply: Response<Body>) -> anyhow::Result<(StatusCode, T)> {
@@ -272,77 +226,4 @@ async fn refusal_in(reply: Response<Body>) -> anyhow::Error {
 
 fn unexpected_reply(status: StatusCode) -> String {
     format!("the reply ({status}) is not a Stepwell host's; check --url")
-}
-
-impl Transport {
-    async fn open(settings: &Settings, hosting: Option<&Hosting>) -> anyhow::Result<Self> {
-        if let Some(url) = &settings.url {
-            return Self::remote(url, None, proxy_for(url, settings)?);
-        }
-        if settings.database.is_some() && hosting.is_some() {
-            // If other hosts share the database, leave execution to them. Their runs must not come to depend on the
-            // short-lived address of a command.
-            let host = Host::open(settings.host_options(None)).await?;
-            if host.has_other_hosts() {
-                return Ok(Self::in_process(host, None));
-            }
-            host.close().await;
-        }
-        let listener = if hosting.is_some() { Some(private_listener().await?) } else { None };
-        let address = listener.as_ref().map(|listener| listener.socket.local_addr()).transpose()?;
-        let mut options = settings.host_options(hosting.zip(address.map(|address| local_url(address, false))));
-        options.engine_cache = engine_cache();
-        // An error in the relays' settings is reported only below, since it does not matter if another host holds the
-        // folder.
-        let relays = if options.execute { settings.relays() } else { Ok(Vec::new()) };
-        let execute = options.execute && relays.is_ok();
-        let usable = relays.as_deref().unwrap_or_default().to_vec();
-        let host = match take_folder(&Options { execute, relays: usable, is_brief: true, ..options.clone() }).await? {
-            FolderHolder::ThisProcess(host) => relays.map(|_| host)?,
-            FolderHolder::Other(address) => return Self::remote(&address.url, Some(address.key), None),
-        };
-        let server = match listener {
-            Some(listener) => Some(
-                Server::start(
-                    &host,
-                    options.database.is_none().then_some(&options.data),
-                    &options.public_url,
-                    listener,
-                    Some(new_key()),
-                    None,
-                )
-                .await?,
-            ),
-            None => None,
-        };
-        Ok(Self::in_process(host, server))
-    }
-
-    fn in_process(host: Host, server: Option<Server>) -> Self {
-        Self::InProcess {
-            router: api::router(host.clone(), Auth { is_private: true, ..Auth::default() }),
-            host,
-            server,
-        }
-    }
-
-    fn remote(url: &str, local_key: Option<String>, proxy: Option<Proxy>) -> anyhow::Result<Self> {
-        let http = Box::new(HttpClient::new(None, proxy.as_ref())?);
-        Ok(Self::Remote { http, url: url.trim_end_matches('/').into(), local_key })
-    }
-}
-
-/// Checks the user's URL, and returns the proxy for it: the one in the settings, or else the one that other tools take
-/// from the environment. A proxy's loopback is not this machine's, so a host on loopback is called directly.
-fn proxy_for(url: &str, settings: &Settings) -> anyhow::Result<Option<Proxy>> {
-    let parsed = url::Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    let parsed =
-        parsed.with_context(|| format!("the URL {url:?} must start with http:// or https://, and name a host"))?;
-    let is_loopback = parsed.host().is_some_and(|host| match host {
-        url::Host::Domain(name) => name == "localhost",
-        url::Host::Ipv4(address) => address.is_loopback(),
-        url::Host::Ipv6(address) => address.is_loopback(),
-    });
-    let proxy = settings.proxy.clone().or_else(|| Proxy::inherited(parsed.scheme() == "https"));
-    Ok(proxy.filter(|_| !is_loopback))
 }

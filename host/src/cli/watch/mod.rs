@@ -11,9 +11,9 @@ use http_body_util::BodyExt;
 
 use self::screen::Screen;
 use super::client::{Client, escape};
-use super::describe::{self, Line};
+use super::entry_line::Line;
 use super::settings::Settings;
-use super::{run, terminal};
+use super::{describe, run, terminal};
 use crate::engine::types::Run;
 use crate::model::json::Json;
 use crate::model::rows::{Status, Wait, WaitKind};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::cli::describe::Line;
+use crate::cli::entry_line::Line;
 use crate::cli::terminal::{self, brief, harmless};
 use crate::journal::entry::EntryKind;
 use crate::model::work::Chunk;

@@ -1,5 +1,7 @@
 //! Merges the settings. A flag overrides the environment, which overrides `stepwell.toml` in the current folder.
 
+mod relays;
+
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
@@ -8,10 +10,9 @@ use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
+use self::relays::RelayTable;
 use super::input::HumanDuration;
-use super::relays::RelayTable;
 use super::server::{HostAddress, local_url};
-
 use super::{input, terminal};
 use crate::api::Auth;
 use crate::engine::Options;
