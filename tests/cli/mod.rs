@@ -178,3 +178,52 @@ async fn a_pipe_is_written_to_and_never_replaced() {
     assert!(!pipe.is_file() && reader.wait().await.unwrap().success());
     folder.run(&["replay", "copy"]).await.ok();
 }
+
+#[tokio::test]
+async fn a_mistake_in_the_settings_file_shows_no_credential() {
+    let folder = Folder::bare();
+    for (text, named) in [
+        ("secret_key = '73313'", "unknown field `secret_key`"),
+        ("[[relay]]\nname = 'r'\nkind = 'webhook'\nsecret = 'whsec_73313'", "line 4"),
+        ("token = 73313", "line 1, in `token`: invalid type, expected a string"),
+        ("c2Vj73313==", "line 1"),
+    ] {
+        folder.write("stepwell.toml", text);
+        let ran = folder.run(&["runs"]).await;
+        ran.fails_with(&[named]);
+        assert!(!ran.stderr.contains("73313"), "{ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_password_in_the_url_is_ignored_and_never_shown() {
+    let (folder, elsewhere) = (Folder::new(), Folder::bare());
+    let host = folder.serve_probe(&[]).await;
+    host.start_with(json!([wait("go")]), json!({"id": "r"})).await;
+    host.parked("r", 1).await;
+    let url = host.url.replace("://", "://me:sesame@");
+    let by_flag = elsewhere.run(&["show", "r", "--url", &url]).await;
+    let mistyped = elsewhere.run(&["show", "r", "--url", &url.replace("http", "htp")]).await;
+    let schemeless = elsewhere.run(&["show", "r", "--url", &url.replace("http://", "")]).await;
+    let help = Ran::of(elsewhere.command(&["--help"]).env("STEPWELL_URL", &url).spawn().unwrap()).await;
+    elsewhere.write("stepwell.toml", format!("url = {url:?}"));
+    let by_file = elsewhere.run(&["show", "r"]).await;
+    for ran in [&by_flag, &mistyped, &schemeless, &help, &by_file] {
+        assert!(!format!("{ran:?}").contains("sesame"), "{ran:?}");
+    }
+    schemeless.fails_with(&["must start with http://"]);
+    for ran in [by_flag, by_file] {
+        assert_mentions(&ran.stderr, &["password are not used", "STEPWELL_TOKEN"]);
+        assert_mentions(ran.ok(), &["stepwell send r go"]);
+    }
+}
+
+/// macOS allows no such name for a file.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_file_s_name_need_not_be_utf_8() {
+    let folder = Folder::new();
+    let name: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(b"caf\xe9.csv");
+    std::fs::write(folder.path().join(name), "a,b").unwrap();
+    assert_eq!(Ran::of(folder.command(&["blob", "put"]).arg(name).spawn().unwrap()).await.json()["bytes"], 3);
+}

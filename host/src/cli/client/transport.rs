@@ -160,8 +160,10 @@ impl Transport {
 /// from the environment. A proxy's loopback is not this machine's, so a host on loopback is called directly.
 fn proxy_for(url: &str, settings: &Settings) -> anyhow::Result<Option<Proxy>> {
     let parsed = url::Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    let parsed =
-        parsed.with_context(|| format!("the URL {url:?} must start with http:// or https://, and name a host"))?;
+    // A mistyped URL may have a password anywhere, so it is not quoted.
+    let parsed = parsed.context(
+        "the URL in --url, STEPWELL_URL or stepwell.toml must start with http:// or https://, and name a host",
+    )?;
     let is_loopback = parsed.host().is_some_and(|host| match host {
         url::Host::Domain(name) => name == "localhost",
         url::Host::Ipv4(address) => address.is_loopback(),

@@ -39,7 +39,7 @@ pub struct Common {
     #[arg(long, global = true, env = "STEPWELL_ALLOW_UNSAFE_REDIS", value_parser = BoolishValueParser::new())]
     allow_unsafe_redis: bool,
     /// Use the host at this URL, and no data folder
-    #[arg(long, global = true, env = "STEPWELL_URL")]
+    #[arg(long, global = true, env = "STEPWELL_URL", hide_env_values = true)]
     url: Option<String>,
     /// The token that is sent to --url; for `serve`, one that may do everything
     #[arg(long, global = true, env = "STEPWELL_TOKEN", hide_env_values = true)]
@@ -170,20 +170,38 @@ pub struct Settings {
     file: SettingsFile,
 }
 
-/// Parses `stepwell.toml`. The parser's error quotes the faulty line, so the quote is left out if that line may contain
-/// a password or a token.
+/// Parses `stepwell.toml`. The parser's own error quotes the faulty line, and any line may hold a credential. So only
+/// the line's number and key are given.
 fn parse(text: &str) -> anyhow::Result<SettingsFile> {
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
-        match text
-            .lines()
-            .nth(line)
-            .is_some_and(|line| ["://", "token", "proxy"].iter().any(|sign| line.contains(sign)))
-        {
-            true => anyhow::anyhow!("at line {}: {}", line + 1, error.message()),
-            false => error.into(),
-        }
+        let key = text.lines().nth(line).and_then(|line| Some(line.split_once('=')?.0.trim()));
+        let key = key.filter(|key| key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'));
+        let key = key.map(|key| format!(", in `{key}`")).unwrap_or_default();
+        // This message quotes the value, which may be a token that lacks its quotes.
+        let message =
+            match error.message().strip_prefix("invalid type").and_then(|rest| rest.rsplit_once(", expected ")) {
+                Some((_, expected)) => format!("invalid type, expected {expected}"),
+                None => error.message().into(),
+            };
+        anyhow::anyhow!("at line {}{key}: {message}", line + 1)
     })
+}
+
+/// Whether a flag is on the command line itself, and does not just come from the environment.
+pub fn named_here(flag: &str) -> bool {
+    let mut words = std::env::args_os().take_while(|word| word != "--");
+    words.any(|word| word.as_encoded_bytes().split(|&byte| byte == b'=').next() == Some(flag.as_bytes()))
+}
+
+/// Drops a URL's user and password, so that no message shows them. They are never sent. Release 1 ignored them too, so
+/// such a URL is not refused.
+fn without_login(text: String) -> String {
+    let has_login = |url: &url::Url| !url.username().is_empty() || url.password().is_some();
+    let Some(mut url) = url::Url::parse(&text).ok().filter(has_login) else { return text };
+    terminal::note("warning: the URL's user and password are not used; give a token in STEPWELL_TOKEN");
+    url.set_username("").and_then(|()| url.set_password(None)).expect("a URL with a login has a host");
+    url.into()
 }
 
 /// The folder in which the commands that a developer runs keep compiled engines, so that a new project need not compile
@@ -202,10 +220,10 @@ impl Settings {
             common;
         let allows_unsafe_redis = common.allow_unsafe_redis || file.allow_unsafe_redis;
         // `--data` or `--database` on the command line overrides a URL from the environment or the file.
-        let named_here = |flag: &str| std::env::args().any(|word| word.split('=').next() == Some(flag));
         if (named_here("--data") || named_here("--database")) && !named_here("--url") {
             url = None;
         }
+        let url = url.map(without_login);
         let folder = data.as_ref().or(file.data.as_ref()).and_then(|folder| folder.to_str()?.split_once("://"));
         anyhow::ensure!(
             folder.is_none_or(|(scheme, _)| !["postgres", "postgresql", "redis", "rediss"].contains(&scheme)),
@@ -241,7 +259,7 @@ impl Settings {
             secret_key: key.transpose()?.map(SecretKey::Bytes).or(key_file.map(SecretKey::File)),
             blob_quota: blob_quota.or(file.blob_quota),
             same_host: given.chain(named_here(UNSAFE_REDIS).then(|| UNSAFE_REDIS.into())).collect(),
-            url: url.or(file.url.take().filter(|_| data.is_none() && database.is_none())),
+            url: url.or_else(|| file.url.take().filter(|_| data.is_none() && database.is_none()).map(without_login)),
             database: database
                 .or(file.database.take())
                 .map(|url| Database::new(url).allow_unsafe_redis(allows_unsafe_redis)),
