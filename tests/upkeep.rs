@@ -33,6 +33,22 @@ async fn a_backup_under_load_is_whole_and_its_runs_go_on_elsewhere() {
 }
 
 #[tokio::test]
+async fn a_backup_replaces_no_file_of_a_data_folder() {
+    let folder = Folder::new();
+    folder.run(&["runs"]).await.ok();
+    let backup = async |name| folder.run(&["backup", &format!(".stepwell/{name}"), "--force"]).await;
+    for name in ["stepwell.db-wal", "lock", "secret.key", "host.json"] {
+        backup(name).await.fails_with(&["own file"]);
+    }
+    if !folder.data().join("LOCK").exists() {
+        backup("Stepwell.db").await.ok();
+        // The folder now looks as it would on a file system that ignores case.
+        folder.write(".stepwell/LOCK", "");
+    }
+    backup("Stepwell.db").await.fails_with(&["own file"]);
+}
+
+#[tokio::test]
 async fn a_restore_never_destroys_what_is_there() {
     let folder = Folder::new();
     let host = folder.serve_probe(&[]).await;

@@ -95,9 +95,32 @@ async fn an_installation_moves_between_any_two_stores_and_goes_on_in_each() {
 }
 
 #[apply(on_each_server)]
-async fn a_database_with_no_data_is_neither_copied_nor_changed() {
+async fn a_folder_that_a_database_has_replaced_is_copied_only_if_it_is_named() {
+    let (folder, store) = (Folder::new(), StoreKind::current());
+    let [first, second, unused] = [store.new_database().await, store.new_database().await, store.new_database().await];
+    folder.copy("probe-rust", "probe");
+    folder.run(&["run", "probe.wasm", "--input", "[]"]).await.ok();
+    folder.write("stepwell.toml", format!("database = {first:?}"));
+    let moved = folder.run(&["migrate", "--to", &first]).await;
+    assert!(!moved.stderr.contains("warning"), "{moved:?}");
+    assert_mentions(moved.ok(), &["Copied 1 run from .stepwell to"]);
+
+    folder.run(&["migrate", "--to", &second]).await.fails_with(&["may be out of date", "--from", "--data"]);
+    let named = folder.run(&["migrate", "--to", &second, "--data", ".stepwell"]).await;
+    assert_mentions(&named.stderr, &["warning: this copies .stepwell"]);
+    named.ok();
+
+    // A database with no handlers cannot be newer than the folder.
+    folder.write("stepwell.toml", format!("database = {unused:?}"));
+    folder.run(&["runs"]).await.ok();
+    folder.run(&["migrate", "--to", &store.new_database().await]).await.ok();
+}
+
+#[apply(on_each_server)]
+async fn a_database_with_no_data_is_not_copied_verified_or_changed() {
     let (folder, url) = (Folder::bare(), StoreKind::current().new_database().await);
     folder.run(&["migrate", "--from", &url]).await.fails_with(&["there is no data in", "check the URL"]);
+    folder.run(&["verify", "--database", &url]).await.fails_with(&["there is no data in", "check the URL"]);
     assert!(!folder.data().exists());
     let traces = match StoreKind::current() {
         StoreKind::Redis => ask_redis(&url, &["KEYS", &redis_key(&url, "*")]).await,

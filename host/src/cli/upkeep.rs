@@ -1,6 +1,6 @@
 //! `stepwell backup`, `restore`, `verify` and `migrate`: the commands that act on the whole store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -9,7 +9,7 @@ use http::HeaderMap;
 use super::client::{Client, query};
 use super::download;
 use super::server::HostAddress;
-use super::settings::Settings;
+use super::settings::{Settings, named_here};
 use super::terminal::{self, count};
 use crate::engine::environment::{Clock, SystemClock};
 use crate::engine::types::Verified;
@@ -52,6 +52,9 @@ impl Migrate {
             Some(url) => Location::Database(Database::new(url).allow_unsafe_redis(settings.allows_unsafe_redis)),
             None => Location::Folder(settings.data.clone()),
         });
+        if let (Location::Folder(_), Location::Database(target)) = (&from, &to) {
+            check_folder_is_meant(&settings, target).await?;
+        }
         let rows = transfer::copy(&from, &to).await?;
         settings.url = None;
         settings.database = if let Location::Database(database) = &to { Some(database.clone()) } else { None };
@@ -59,7 +62,7 @@ impl Migrate {
             let runs = count(rows["runs"], "run");
             let all = count(rows.values().sum(), "row");
             let with = if settings.database.is_some() { "with" } else { "without" };
-            terminal::print(format_args!("Copied {runs} to {to}, in {all} that all read back the same."));
+            terminal::print(format_args!("Copied {runs} from {from} to {to}, in {all} that all read back the same."));
             terminal::print(format_args!(
                 "Serve {with} --database, and with the same key for secrets, which is in STEPWELL_SECRET_KEY or the old secret.key. Start no host on {from} again, or runs execute twice."
             ));
@@ -68,15 +71,41 @@ impl Migrate {
     }
 }
 
-/// Connects only if there is data already. Otherwise a mistyped folder would be created, and reported to be in good
-/// order.
+/// Other commands use the database that the settings name. If that has been used, the data folder may be what an earlier
+/// move left behind. The settings may also name the target, perhaps by another URL, and that has no handlers yet.
+async fn check_folder_is_meant(settings: &Settings, target: &Database) -> anyhow::Result<()> {
+    let is_other = |database: &&Database| database.without_password() != target.without_password();
+    let Some(database) = settings.database.as_ref().filter(is_other) else { return Ok(()) };
+    let folder = settings.data.display();
+    ensure!(
+        named_here("--data") || !database.has_handlers().await.unwrap_or(false),
+        "the settings name {database}, so {folder} may be out of date; give that database as --from, or name the folder with --data"
+    );
+    terminal::note(format_args!("warning: this copies {folder}, and not {database}, which the settings name"));
+    Ok(())
+}
+
+/// Connects only if there is data already. Otherwise a mistyped folder or database would be set up, and reported to be
+/// in good order.
 pub async fn connect_to_data(settings: &Settings) -> anyhow::Result<Client<'_>> {
+    if let (None, Some(database)) = (&settings.url, &settings.database) {
+        database.check_exists().await?;
+    }
     let has_data = settings.url.is_some()
         || settings.database.is_some()
         || sqlite::was_ever_used(&settings.data)
         || HostAddress::read(&settings.data).is_some();
     ensure!(has_data, "there is no data in {}; name the data folder with --data", settings.data.display());
     Client::connect(settings, None).await
+}
+
+/// Whether a data folder keeps its database, its lock, its key or its host's address at this path.
+fn is_data_folder_s_own(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    // A file system that ignores case, as macOS's does, also finds the lock by this name.
+    let name = if file.with_file_name("LOCK").exists() { name.to_lowercase() } else { name.into() };
+    file.with_file_name("lock").exists()
+        && (name.starts_with(DATABASE_FILE) || ["lock", "secret.key", "host.json"].contains(&&*name))
 }
 
 impl Backup {
@@ -87,11 +116,7 @@ impl Backup {
             "{name} is a device or a pipe; name a file, since a backup is checked after it is written"
         );
         ensure!(self.force || !self.file.exists(), "{name} exists; choose another name, or add --force to replace it");
-        ensure!(
-            !self.file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(DATABASE_FILE))
-                || !self.file.with_file_name("lock").exists(),
-            "{name} is a data folder's own file; choose another name"
-        );
+        ensure!(!is_data_folder_s_own(&self.file), "{name} is a data folder's own file; choose another name");
         let mut client = connect_to_data(settings).await?;
         let body = client.get_with("/v1/backup", HeaderMap::new()).await?;
         let copy = download::beside(body, &self.file).await.with_context(|| format!("cannot write {name}"))?;

@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Store;
 use super::postgres::{self, Postgres};
 use super::redis::{self, Redis};
+use super::schema::HANDLERS;
+use super::{Store, transfer};
 
 /// A PostgreSQL or Redis URL. It is never shown with its password.
 #[derive(Clone)]
@@ -55,6 +56,24 @@ impl Database {
         } else {
             Arc::new(Postgres::open(self, lease).await?)
         })
+    }
+
+    /// Fails unless a host or a command has used the database before. Unlike `open`, it writes nothing.
+    pub(crate) async fn check_exists(&self) -> Result<(), DatabaseError> {
+        if self.is_redis() {
+            redis::Installation::open(self).await.map(drop).map_err(|error| DatabaseError::new(self, error))
+        } else {
+            postgres::check_exists(self).await
+        }
+    }
+
+    /// Whether anything has been deployed to the database. It writes nothing, and fails where `check_exists` does.
+    pub(crate) async fn has_handlers(&self) -> anyhow::Result<bool> {
+        if self.is_redis() {
+            Ok(!transfer::page(&mut redis::Installation::open(self).await?, &HANDLERS, None).await?.is_empty())
+        } else {
+            postgres::has_handlers(self).await
+        }
     }
 
     /// Returns the URL without its secrets. It keeps the other parameters, so that a command which is given the URL

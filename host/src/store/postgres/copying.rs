@@ -26,11 +26,7 @@ impl Transaction {
     /// Neither creates the schema nor migrates it.
     pub async fn on_untouched(database: &Database) -> std::result::Result<Self, DatabaseError> {
         let begun = async {
-            let (connection, _) = open::connect(database, LONGEST_PAUSE).await?;
-            let exists = connection
-                .client
-                .query("SELECT FROM pg_tables WHERE (schemaname, tablename) = ('stepwell', 'format')", &[]);
-            ensure!(!exists.await?.is_empty(), transfer::NO_DATA);
+            let connection = open::connect_to_data(database, LONGEST_PAUSE).await?;
             let found: i32 = connection.client.query_one(READ_FORMAT, &[]).await?.get(0);
             ensure!(found as usize == FORMAT, "it is not in this release's format; run `stepwell verify` on it first");
             connection.client.batch_execute("BEGIN READ ONLY").await?;

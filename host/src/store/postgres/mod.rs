@@ -21,6 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub(super) use self::address::{without_parameters, without_password};
 use self::commit::Writer;
 pub(super) use self::copying::Transaction;
+pub(super) use self::open::{check_exists, has_handlers};
 
 use self::connection::{Connector, Query, query};
 use self::roster::Hosts;

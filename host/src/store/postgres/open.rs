@@ -11,6 +11,7 @@ use super::connection::{Connection, Connector};
 use super::values::cause_of;
 use super::{format, pooler};
 use crate::model::rows::HostNumber;
+use crate::store::transfer::NO_DATA;
 use crate::store::{Database, DatabaseError};
 
 /// How long to wait for a server that accepts the connection and then says nothing.
@@ -60,6 +61,23 @@ pub async fn connect(database: &Database, longest_pause: Duration) -> anyhow::Re
         anyhow!("it does not answer as PostgreSQL does; check the URL's host and port, and that any pooler has room")
     })??;
     Ok((connection, connector))
+}
+
+/// Fails unless the database has a schema of some format, and neither creates nor migrates one.
+pub async fn connect_to_data(database: &Database, longest_pause: Duration) -> anyhow::Result<Connection> {
+    let (connection, _) = connect(database, longest_pause).await?;
+    let exists = "SELECT FROM pg_tables WHERE (schemaname, tablename) = ('stepwell', 'format')";
+    ensure!(!connection.client.query(exists, &[]).await?.is_empty(), NO_DATA);
+    Ok(connection)
+}
+
+pub async fn check_exists(database: &Database) -> Result<(), DatabaseError> {
+    connect_to_data(database, LONGEST_GREETING).await.map(drop).map_err(|error| explain(database, error))
+}
+
+pub async fn has_handlers(database: &Database) -> anyhow::Result<bool> {
+    let connection = connect_to_data(database, LONGEST_GREETING).await?;
+    Ok(!connection.client.query("SELECT FROM stepwell.handlers LIMIT 1", &[]).await?.is_empty())
 }
 
 async fn first_connection(connector: &Connector) -> anyhow::Result<Connection> {
