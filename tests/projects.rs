@@ -172,6 +172,22 @@ async fn dev_redeploys_on_save_outlives_a_failed_build_and_replays_at_every_wait
 }
 
 #[tokio::test]
+async fn dev_leaves_no_connection_to_its_database_behind_at_a_save() {
+    let (folder, url) = (project("c").await, StoreKind::Postgres.new_database().await);
+    let mut dev =
+        folder.command(&["dev", HOME, "--json", "--listen", "127.0.0.1:0", "--database", &url]).spawn().unwrap();
+    let mut lines = BufReader::new(dev.stdout.take().unwrap()).lines();
+    let mut news = async || serde_json::from_str::<Value>(&lines.next_line().await.unwrap().unwrap()).unwrap();
+    news().await;
+    assert_eq!(news().await["version"], 1);
+    edit(&folder, "handler.c", "Hello", "Hei");
+    assert_eq!(news().await["version"], 2);
+    let hosts = "SELECT DISTINCT application_name FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name LIKE 'stepwell %'";
+    until("one host is connected", async || (query(&url, hosts).await.len() == 1).then_some(())).await;
+}
+
+#[tokio::test]
 async fn a_restart_does_not_compile_again() {
     use std::os::unix::fs::MetadataExt;
     let folder = Folder::bare();

@@ -104,7 +104,11 @@ async fn deploy(
 ) -> anyhow::Result<()> {
     let began = Instant::now();
     let deployable = Deployable::read(folder, flags.clone()).await?;
-    let deployed = deployable.deploy(&mut Client::connect(settings, None).await?).await?;
+    let mut client = Client::connect(settings, None).await?;
+    let deployed = deployable.deploy(&mut client).await;
+    // With a database the client has a host of its own, whose connections would outlive it.
+    client.close().await;
+    let deployed = deployed?;
     if announced.replace(deployed.value.version) == Some(deployed.value.version) && !deployed.is_new {
         return Ok(());
     }

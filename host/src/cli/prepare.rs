@@ -2,7 +2,9 @@
 //! their own, and stay out of the help and the completions.
 
 use std::fs;
+use std::os::unix::process::parent_id;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
@@ -34,6 +36,9 @@ pub fn execute() -> anyhow::Result<()> {
     // Top-level code may never end, and a builder that is killed cannot end its child.
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    if !cfg!(target_os = "linux") {
+        exit_with_parent();
+    }
     let read_file = |path: &PathBuf| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let (made, to) = match Command::parse_from(std::env::args_os().skip(1)) {
         Command::Link { from, to } => (prepare::link(&read_file(&from)?)?, to),
@@ -47,6 +52,17 @@ pub fn execute() -> anyhow::Result<()> {
     let partial = to.with_added_extension("partial");
     let written = fs::write(&partial, made).and_then(|()| fs::rename(partial, &to));
     written.with_context(|| format!("cannot write {}", to.display()))
+}
+
+/// Only Linux can signal a parent's death. Elsewhere the process notices that it has been given a new parent.
+fn exit_with_parent() {
+    let parent = parent_id();
+    std::thread::spawn(move || {
+        while parent_id() == parent {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        std::process::exit(1);
+    });
 }
 
 fn mounts(pairs: &[PathBuf], is_writable: bool) -> impl Iterator<Item = Mount> {
