@@ -150,6 +150,16 @@ async fn deploy_prints_a_webhook_handler_s_url_and_handlers_marks_it() {
 }
 
 #[tokio::test]
+async fn deploy_prints_the_webhook_url_of_its_token_s_namespace() {
+    let folder = with_probe();
+    let host = folder.serve(&[]).await;
+    let made = folder.run(&["token", "create", "ci", "--role", "admin", "--namespace", "shop", "--json"]).await.json();
+    let token = made["token"].as_str().unwrap();
+    let said = folder.run(&["deploy", "probe.wasm", "--webhook", "--url", &host.url, "--token", token]).await;
+    assert_mentions(said.ok(), &[&format!("at {}/webhooks/shop/probe\n", host.url)]);
+}
+
+#[tokio::test]
 async fn the_webhook_timeout_says_when_a_slow_handler_s_caller_gets_504() {
     let folder = with_probe();
     // The default timeout would let this handler reply.

@@ -227,3 +227,12 @@ async fn a_file_s_name_need_not_be_utf_8() {
     std::fs::write(folder.path().join(name), "a,b").unwrap();
     assert_eq!(Ran::of(folder.command(&["blob", "put"]).arg(name).spawn().unwrap()).await.json()["bytes"], 3);
 }
+
+#[tokio::test]
+async fn a_carriage_return_between_a_payload_s_values_does_not_reach_the_terminal() {
+    let folder = with_probe();
+    folder.run(&["run", "probe.wasm", "--id", "r", "--input", "[\r{\"op\": \"id\"}]"]).await.ok();
+    let shown = folder.run(&["show", "r", "--json"]).await;
+    assert!(!shown.stdout.contains('\r'), "{shown:?}");
+    assert_eq!(shown.json()["input"], json!([{"op": "id"}]));
+}

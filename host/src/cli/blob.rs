@@ -128,17 +128,44 @@ fn id_of(text: &str) -> anyhow::Result<String> {
 async fn print(body: Body) -> anyhow::Result<()> {
     let mut output = io::stdout();
     let is_terminal = output.is_terminal();
+    let mut unprinted = Vec::new();
     let copied = download::copy(body, |chunk| {
         if is_terminal {
-            output.write_all(terminal::harmless(&String::from_utf8_lossy(chunk)).as_bytes())?;
+            unprinted.extend(chunk);
+            output.write_all(terminal::harmless(&take_text(&mut unprinted)).as_bytes())?;
         } else {
             output.write_all(chunk)?;
         }
         output.flush()
     });
-    match copied.await {
+    let copied = copied.await.and_then(|_| Ok(write!(output, "{}", String::from_utf8_lossy(&unprinted))?));
+    match copied {
         // A closed pipe means that the reader has seen enough.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => Ok(()),
-        copied => copied.map(drop),
+        copied => copied,
+    }
+}
+
+/// Decodes and removes the bytes, except for a broken character at their end, which the next chunk may complete.
+fn take_text(bytes: &mut Vec<u8>) -> String {
+    let whole = bytes.len() - bytes.utf8_chunks().last().map_or(0, |part| part.invalid().len());
+    String::from_utf8_lossy(bytes.drain(..whole).as_slice()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::take_text;
+
+    #[test]
+    fn text_is_the_same_however_it_is_cut_into_chunks() {
+        let bytes = ["é€".as_bytes(), b"\xff\xe2\x82", "a🦀".as_bytes()].concat();
+        for size in 1..=bytes.len() {
+            let (mut unprinted, mut text) = (Vec::new(), String::new());
+            for chunk in bytes.chunks(size) {
+                unprinted.extend(chunk);
+                text += &take_text(&mut unprinted);
+            }
+            assert_eq!(text, "é€\u{fffd}\u{fffd}a🦀", "{size}");
+        }
     }
 }

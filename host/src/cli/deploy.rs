@@ -13,7 +13,6 @@ use crate::api::Uploaded;
 use crate::engine::types::{Created, Upgrade};
 use crate::model::limits::COMPONENT_BYTES;
 use crate::model::origin::OriginPattern;
-use crate::model::token::TOKEN_PREFIX;
 use crate::model::version::{Deployment, Version};
 use crate::project::{MANIFEST, Manifest, Project};
 
@@ -86,7 +85,10 @@ impl Deploy {
         let mut json = serde_json::to_value(&deployed.value)?;
         if !settings.json {
             terminal::print(summary(&deployed));
-            if let Some(address) = webhook_address(settings, &deployed.value) {
+            // A host of release 1 cannot name a token's namespace, and has no webhook handlers either.
+            if deployed.value.deployment.webhook
+                && let Some(address) = webhook_address(settings, client.namespace().await?.as_deref(), &deployed.value)
+            {
                 terminal::print(address);
             }
         }
@@ -123,23 +125,14 @@ pub fn summary(deployed: &Created<Version>) -> String {
 }
 
 /// Says where a version is served, if it is a webhook handler's.
-pub fn webhook_address(settings: &Settings, version: &Version) -> Option<String> {
+pub fn webhook_address(settings: &Settings, namespace: Option<&str>, version: &Version) -> Option<String> {
     if !version.deployment.webhook {
         return None;
     }
-    let url = |namespace: Option<&str>| {
-        let mut url = url::Url::parse(&settings.public_url()).ok()?;
-        url.path_segments_mut().ok()?.pop_if_empty().push("webhooks").extend(namespace).push(&version.handler);
-        Some(url)
-    };
-    let namespace = settings.namespace.as_deref();
-    let mut words = format!("Anyone can call it at {}", url(namespace.filter(|&name| name != "default"))?);
-    // The API does not say which namespace a token is for.
-    let has_scoped_token = settings.token.as_ref().is_some_and(|token| token.starts_with(TOKEN_PREFIX));
-    if namespace.is_none() && settings.url.is_some() && has_scoped_token {
-        words += &format!("\nIf your token's namespace is not `default`, use {}", url(Some("NAMESPACE"))?);
-    }
-    Some(words)
+    let mut url = url::Url::parse(&settings.public_url()).ok()?;
+    let namespace = namespace.filter(|&name| name != "default");
+    url.path_segments_mut().ok()?.pop_if_empty().push("webhooks").extend(namespace).push(&version.handler);
+    Some(format!("Anyone can call it at {url}"))
 }
 
 impl VersionFlags {

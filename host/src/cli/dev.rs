@@ -117,7 +117,7 @@ async fn deploy(
     } else {
         // If the folder has the handler's name, `run` takes the name for the folder, which has the same effect.
         let command = settings.command("run", &[], &[&deployed.value.handler]);
-        let advice = deploy::webhook_address(settings, &deployed.value)
+        let advice = deploy::webhook_address(settings, settings.namespace.as_deref(), &deployed.value)
             .unwrap_or_else(|| format!("In another terminal here:\n  {command}"));
         let summary = deploy::summary(&deployed);
         let seconds = began.elapsed().as_secs_f32();

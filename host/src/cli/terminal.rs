@@ -28,9 +28,9 @@ pub fn fail(as_json: bool, error: &anyhow::Error) {
 }
 
 /// Prints JSON, with DEL and the C1 control characters escaped. JSON allows those unescaped, but only in strings, where
-/// an escape means the same.
+/// an escape means the same. A payload keeps its own white space, in which a carriage return becomes a space.
 pub fn print_json(value: &impl Serialize) {
-    let json = serde_json::to_string(value).expect("the API's values have string keys");
+    let json = serde_json::to_string(value).expect("the API's values have string keys").replace('\r', " ");
     print_exactly(&replace(&json, |c| c.is_control() && c >= '\x7f', |c| format!("\\u{:04x}", c as u32)));
 }
 

@@ -1,8 +1,10 @@
-//! Points out a namespace that holds nothing. Namespaces are not declared, so a mistyped name is otherwise a new one.
+//! Finds a command's namespace, and points out one that holds nothing. Namespaces are not declared, so a mistyped name is
+//! otherwise a new one.
 
 use bytes::Bytes;
 use http::{HeaderMap, Method};
 use http_body_util::BodyExt;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Client, Content};
@@ -21,6 +23,18 @@ pub fn can_create(method: &Method, path: &str) -> bool {
 }
 
 impl<'a> Client<'a> {
+    /// Returns the namespace that the user has named, or else the one that the token is for.
+    pub async fn namespace(&mut self) -> anyhow::Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Identity {
+            namespace: Option<String>,
+        }
+        match &self.settings.namespace {
+            Some(name) => Ok(Some(name.clone())),
+            None => Ok(self.get::<Identity>("/v1/whoami").await?.namespace),
+        }
+    }
+
     /// Returns the namespace that the user has named, if the host shows that it is empty.
     pub(super) async fn unused_namespace(&self) -> Option<&'a str> {
         let name = self.settings.namespace.as_deref().filter(|&name| name != "default")?;
