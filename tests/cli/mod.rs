@@ -236,3 +236,40 @@ async fn a_carriage_return_between_a_payload_s_values_does_not_reach_the_termina
     assert!(!shown.stdout.contains('\r'), "{shown:?}");
     assert_eq!(shown.json()["input"], json!([{"op": "id"}]));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn show_says_that_a_pause_or_a_cancel_is_requested() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let host = folder.serve(&[]).await;
+    host.deploy("probe", "probe-rust", mock.allowed()).await;
+    let status = async |id: &str| {
+        let shown = folder.run(&["show", id]).await.ok();
+        shown.lines().find_map(|line| line.strip_prefix("Status   ")).unwrap().to_owned()
+    };
+    // An open attempt holds a pause off.
+    let busy = host.start(json!([mock.step("/held", json!({}))])).await;
+    mock.has_seen(1).await;
+    assert_eq!(status(&busy).await, "running");
+    host.order(&busy, "pause", json!({})).await;
+    assert_eq!(status(&busy).await, "running, with a pause requested");
+
+    // The probe catches the cancel, and waits again.
+    let waiting = host.start(json!([wait("go"), wait("more")])).await;
+    host.parked(&waiting, 1).await;
+    host.order(&waiting, "cancel", json!({})).await;
+    host.parked(&waiting, 2).await;
+    assert_eq!(status(&waiting).await, "waiting, with a cancel requested");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn schedule_list_marks_a_schedule_that_is_skipping_ticks() {
+    let folder = Folder::new();
+    let host = folder.serve_probe(&[]).await;
+    for (name, every) in [("busy", "1s"), ("idle", "1000d")] {
+        folder.run(&["schedule", "add", name, "probe", "--every", every, "--input", WAITS]).await.ok();
+    }
+    until("it has started a run", async || host.list("/v1/runs").await.pop()).await;
+    let listed = folder.run(&["schedule", "list"]).await.ok();
+    let marked = listed.lines().filter(|line| line.contains(" UTC (skipping)"));
+    assert_eq!(Vec::from_iter(marked.filter_map(|line| line.split(' ').next())), ["busy"], "{listed}");
+}
