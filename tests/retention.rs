@@ -92,6 +92,21 @@ async fn a_child_stays_while_its_parent_is_open() {
 }
 
 #[apply(on_each_store)]
+async fn a_failed_run_stays_as_long_as_its_retry() {
+    let host = Inside::new(setup()).await;
+    let first = host.start(json!([{"op": "step", "fail": 1, "permanent": true, "on_failure": []}, wait("go")])).await;
+    host.settled(&first, "failed").await;
+    let retry = host.verb(&first, "retry", json!({})).await.expect(201)["id"].as_str().unwrap().to_owned();
+    host.parked(&retry, 2).await;
+    expire(&host).await;
+    host.settled(&first, "failed").await;
+    host.send(&retry, "go", 0).await;
+    host.output(&retry).await;
+    expire(&host).await;
+    gone(&host, &first).await;
+}
+
+#[apply(on_each_store)]
 async fn what_a_relay_has_not_delivered_stays() {
     let (host, mock) = (Inside::new(setup()).await, Mock::new().await);
     let relaying = Setup { relays: vec![crate::relays::webhook(&mock)], ..setup() };

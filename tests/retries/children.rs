@@ -27,7 +27,8 @@ parked_and_evicted! {
     async fn each_child_goes_on_as_the_handler_would_have_found_it(host) {
         let detached = |id, ops| with(child("start-child", id, ops), json!({"detached": true}));
         let greeting = json!({"op": "send", "run": "cut-off", "type": "go", "payload": "hello"});
-        let id = host.start(json!([
+        let first = failed(&host, json!([
+            flaky("so-that-the-old-run-is-a-retry-and-can-be-deleted"),
             child("start-child", "done", json!([step(1)])),
             child("start-child", "cut-off", json!([must(wait("go"))])),
             child("start-child", "broken", json!([flaky("y")])),
@@ -38,6 +39,7 @@ parked_and_evicted! {
             must(greeting),
             all(json!(["done", "cut-off", "broken", "open", "ends-later"].map(awaiting))),
         ])).await;
+        let id = retry(&host, &first).await;
         host.entry(&id, "child.ended", 2).await;
         host.parked("cut-off", 1).await;
         host.send(&id, "go", 0).await;
@@ -53,7 +55,7 @@ parked_and_evicted! {
         host.call("DELETE", &format!("/v1/runs/{id}"), "").await.has(204);
         host.send("open", "go", 4).await;
         let outputs = json!([[1], [{"payload": "hello"}], ["y"], [{"payload": 4}], [{"payload": 5}]]);
-        assert_eq!(host.output(&new).await[8], outputs);
+        assert_eq!(host.output(&new).await[9], outputs);
         host.is_consistent().await;
     }
 
@@ -81,17 +83,38 @@ parked_and_evicted! {
 }
 
 #[apply(on_each_store)]
-async fn a_handler_s_event_reaches_the_latest_retry_even_once_the_first_run_is_deleted() {
+async fn the_first_id_reaches_the_latest_retry_and_stays_taken_until_that_is_deleted() {
     let host = Inside::rust().await;
-    let ops = json!([flaky("x"), wait("a"), wait("a")]);
-    host.start_with(ops, json!({"id": "first"})).await;
-    host.settled("first", "failed").await;
-    let new = retry(&host, "first").await;
+    let delete = async |id: &str| host.call("DELETE", &format!("/v1/runs/{id}"), "").await;
     let send = |payload: u32| json!([{"op": "send", "run": "first", "type": "a", "payload": payload}]);
+    host.start_with(json!([flaky("x"), wait("a"), flaky("y"), wait("a")]), json!({"id": "first"})).await;
+    host.settled("first", "failed").await;
+    let second = retry(&host, "first").await;
+    assert_mentions(&delete("first").await.refused(409, "run-conflict")["detail"], &[&second, "wait for its end"]);
     assert_eq!(host.probe(send(1)).await, json!([null]));
-    host.call("DELETE", "/v1/runs/first", "").await.has(204);
+    host.settled(&second, "failed").await;
+    assert_mentions(&delete("first").await.refused(409, "run-conflict")["detail"], &[&second, "; delete the retry"]);
+
+    let third = retry(&host, &second).await;
+    delete(&second).await.has(204);
     assert_eq!(host.probe(send(2)).await, json!([null]));
-    assert_eq!(host.output(&new).await, json!(["x", {"payload": 1}, {"payload": 2}]));
+    assert_eq!(host.output(&third).await, json!(["x", {"payload": 1}, "y", {"payload": 2}]));
+    assert_mentions(&delete("first").await.refused(409, "run-conflict")["detail"], &[&third]);
+    delete(&third).await.has(204);
+    delete("first").await.has(204);
+}
+
+#[apply(on_each_store)]
+async fn a_delete_that_a_retry_overtakes_is_refused() {
+    let host = Inside::rust().await;
+    let id = failed(&host, json!([flaky("x")])).await;
+    let (slow, path) = (host.beside(false).await, format!("/v1/runs/{id}"));
+    let sizing = slow.store.hold_call("segments");
+    let (deleted, _) = tokio::join!(slow.call("DELETE", &path, ""), async {
+        let _held = sizing.await;
+        retry(&host, &id).await
+    });
+    deleted.refused(409, "run-conflict");
 }
 
 #[apply(on_each_store)]

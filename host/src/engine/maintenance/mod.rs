@@ -1,5 +1,6 @@
 //! Looks after the stored data: deletes runs, expires old ones, takes backups, and checks indexes against journals.
 
+mod deletion;
 mod leftovers;
 mod retention;
 mod verify;
@@ -15,7 +16,7 @@ use crate::engine::cluster::Cluster;
 use crate::engine::environment::Environment;
 use crate::engine::storage::Storage;
 use crate::model::error::{Code, Error};
-use crate::store::{BlobStore, CommitResult, RelayStore, UpkeepStore};
+use crate::store::{BlobStore, RelayStore, UpkeepStore};
 
 /// The other parts that maintenance needs. It keeps no state between calls.
 pub struct Maintenance {
@@ -31,27 +32,6 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
-    pub async fn delete_run(&self, namespace: &str, id: &str) -> Result<(), Error> {
-        loop {
-            let row = self.storage.find_run(namespace, id).await?;
-            if !row.status.has_ended() {
-                let message =
-                    format!("the run {id:?} is {}; cancel it first, or wait for its end", row.status.as_str());
-                return Err(Error::new(Code::RunNotEnded, message));
-            }
-            self.chores.finish_for(&row).await?;
-            let deleted = match self.storage.size_if_small(&row).await? {
-                Some(_) => self.storage.commit(vec![row.delete_if_unchanged(self.environment.now())]).await?,
-                None => {
-                    self.storage.delete_in_pieces(row.key, row.generation, row.revision, self.environment.now()).await?
-                }
-            };
-            if deleted != CommitResult::Conflict {
-                return Ok(());
-            }
-        }
-    }
-
     pub async fn backup(&self) -> Result<File, Error> {
         let message = "this host's data is in a database server; back that up with the server's own tools, such as pg_dump or redis-cli --rdb";
         self.upkeep.backup().await?.ok_or_else(|| Error::new(Code::InvalidRequest, message))

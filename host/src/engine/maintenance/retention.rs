@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Maintenance;
+use super::deletion::Deletion;
 use crate::engine::cluster::Duty;
 use crate::engine::storage::PIECE_BYTES;
 use crate::engine::tasks::Tasks;
@@ -26,7 +27,7 @@ enum Expiry {
     ToDelete { size: usize },
     /// The run has been deleted or trimmed.
     Freed,
-    /// A relay, a chore or the run's parent still needs it.
+    /// A relay, a chore, a retry or the run's parent still needs it.
     Kept,
 }
 
@@ -101,16 +102,13 @@ impl Maintenance {
     ) -> Result<Expiry, Error> {
         let undelivered = self.first_undelivered(row, relays).await?;
         if has_expired && undelivered.is_none() && !self.is_needed_by_parent(row).await? {
-            match self.chores.finish_for(row).await {
-                // The chores may need room in a full store, which deleting other runs makes.
-                Err(Error { code: Code::Unavailable, .. }) => return Ok(Expiry::Kept),
-                finished => finished?,
+            match self.begin_deletion(row).await? {
+                Deletion::Small { size } => return Ok(Expiry::ToDelete { size }),
+                Deletion::InPieces(_) => return Ok(Expiry::Freed),
+                Deletion::KeptFor(_) => {}
+                // The run's chores may need room in a full store, which deleting other runs makes.
+                Deletion::ChoresWait(_) => return Ok(Expiry::Kept),
             }
-            if let Some(size) = self.storage.size_if_small(row).await? {
-                return Ok(Expiry::ToDelete { size });
-            }
-            self.storage.delete_in_pieces(row.key, row.generation, row.revision, self.environment.now()).await?;
-            return Ok(Expiry::Freed);
         }
         if row.replay_from > row.kept_from {
             self.trim(row, row.replay_from.min(undelivered.unwrap_or(Seq::MAX)), cutoff).await?;

@@ -79,15 +79,13 @@ impl Storage {
         &*self.throttles
     }
 
-    /// Finds a run by the id that a handler gave. That id also stands for the run's retries, even once the run is deleted.
+    /// Finds a run by the id that a handler gave. That id also stands for the run's retries.
     pub async fn find_latest(&self, namespace: &str, id: &str) -> Result<RunRow, Error> {
-        let found = self.find_run(namespace, id).await;
-        let first_id = match &found {
-            Ok(row) if row.retried_as.is_some() => row.header.first_id(),
-            Err(error) if error.code == Code::RunNotFound => id,
-            Ok(_) | Err(_) => return found,
-        };
-        self.reader.last_retry(namespace, first_id).await?.map_or(found, Ok)
+        let row = self.find_run(namespace, id).await?;
+        if row.retried_as.is_none() {
+            return Ok(row);
+        }
+        Ok(self.reader.last_retry(namespace, row.header.first_id()).await?.unwrap_or(row))
     }
 
     /// Finds a run by the id that a caller gave.
