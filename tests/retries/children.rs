@@ -156,3 +156,22 @@ async fn a_grandchild_whose_cancel_its_parent_has_awaited_is_retried() {
     }
     assert_eq!(host.output(&new).await[3][2], json!([{"payload": 1}]));
 }
+
+#[apply(on_each_store)]
+async fn a_run_that_took_the_id_of_a_deleted_child_is_not_taken_for_it() {
+    let host = Inside::rust().await;
+    let parent_of = |id| json!([must(child("child", id, json!([flaky("x")])))]);
+    for id in ["started", "forked", "child-of-another"] {
+        let parent = failed(&host, parent_of(id)).await;
+        let copy = host.verb(id, "fork", json!({"from": 1})).await.expect(201)["id"].as_str().unwrap().to_owned();
+        host.call("DELETE", &format!("/v1/runs/{id}"), "").await.has(204);
+        match id {
+            "started" => drop(host.start_with(json!([flaky("x")]), json!({"id": id})).await),
+            "forked" => host.verb(&copy, "fork", json!({"from": 1, "id": id})).await.has(201),
+            _ => drop(failed(&host, parent_of(id)).await),
+        }
+        host.settled(id, "failed").await;
+        host.output(&retry(&host, id).await).await;
+        assert_mentions(&host.verb(&parent, "retry", json!({})).await.refused(410, "expired")["detail"], &[id]);
+    }
+}

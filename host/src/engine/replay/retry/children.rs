@@ -7,7 +7,7 @@ use crate::engine::replay::{Dependencies, Replayer};
 use crate::engine::types::Retry;
 use crate::journal::retry::Child;
 use crate::model::error::{Code, Error};
-use crate::model::rows::{RunKey, RunRow, Status};
+use crate::model::rows::{RunHeader, RunKey, RunRow, Status};
 
 /// How long a retry waits for a child that its parent's failure is cancelling.
 const CANCEL_WAIT: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ impl Replayer {
     /// `child` is one whose outcome the handler has yet to receive. Returns `None` if the journal stays as it is.
     pub(super) async fn fate(
         &self,
-        namespace: &str,
+        parent: &RunHeader,
         id: &str,
         child: &Child,
         is_awaited: bool,
@@ -34,7 +34,7 @@ impl Replayer {
         if known == Some(Status::Completed) {
             return Ok(None);
         }
-        let Some(row) = self.settled_child(namespace, id, child).await? else {
+        let Some(row) = self.settled_child(parent, id, child).await? else {
             let message = format!("the run awaits its child {id:?}, which has been deleted; start a new run");
             return if is_awaited { Err(Error::new(Code::Expired, message)) } else { Ok(None) };
         };
@@ -60,12 +60,12 @@ impl Replayer {
     }
 
     /// Returns the child, or else its latest retry, once the cancel that its parent's failure has sent is over.
-    async fn settled_child(&self, namespace: &str, id: &str, child: &Child) -> Result<Option<RunRow>, Error> {
+    async fn settled_child(&self, parent: &RunHeader, id: &str, child: &Child) -> Result<Option<RunRow>, Error> {
         let Dependencies { storage, queries, .. } = &self.deps;
         let mut row = storage.reader().run(child.key).await?;
         if let Some(open) = row.as_ref().filter(|row| !row.status.has_ended() && !child.detached && !child.is_unwanted)
         {
-            let run = queries.await_run(namespace, &open.header.id, CANCEL_WAIT).await?;
+            let run = queries.await_run(&parent.namespace, &open.header.id, CANCEL_WAIT).await?;
             if !run.status.has_ended() {
                 let message = format!(
                     "the run's failure has cancelled its child {:?}, which is still {}; retry when that has ended, or \
@@ -77,9 +77,13 @@ impl Replayer {
             }
             row = storage.reader().run(child.key).await?;
         }
-        match row {
-            Some(row) if row.retried_as.is_none() => Ok(Some(row)),
-            Some(_) | None => Ok(storage.reader().last_retry(namespace, id).await?),
+        if row.as_ref().is_some_and(|row| row.retried_as.is_none()) {
+            return Ok(row);
         }
+        let Some(retry) = storage.reader().last_retry(&parent.namespace, id).await? else { return Ok(None) };
+        // Another run may have taken the id of a deleted child. A fork has its source's first entry, but no parent.
+        let started_by = storage.replay_start(retry.key, 1).await??.parent;
+        let is_the_child = retry.header.parent.is_some() && started_by.as_deref() == Some(parent.first_id());
+        Ok(is_the_child.then_some(retry))
     }
 }

@@ -88,7 +88,7 @@ impl Replayer {
                 // An outcome that the handler has received stands.
                 if child.returned.iter().all(|seq| withdrawn.contains(seq)) {
                     let is_awaited = unfinished.awaited_children.contains(&id);
-                    if let Some(fate) = self.fate(&header.namespace, &id, &child, is_awaited, &retry).await? {
+                    if let Some(fate) = self.fate(header, &id, &child, is_awaited, &retry).await? {
                         withdrawn.extend(child.ended.map(|(seq, _)| seq));
                         children.push((id, child.detached, fate));
                     }
