@@ -27,6 +27,28 @@ async fn a_row_that_cannot_be_decoded_stops_no_chore_listing_or_check_of_another
 }
 
 #[apply(on_each_store)]
+async fn a_run_whose_entries_are_missing_hides_no_other_and_holds_no_sender_up() {
+    let host = Inside::rust().await;
+    host.start_with(json!([wait("never")]), json!({"id": "target"})).await;
+    host.parked("target", 1).await;
+    let event = json!({"type": "note", "payload": 1, "idempotency_key": "once"});
+    host.offer("target", &event).await.has(201);
+    host.tamper("DELETE FROM journal").await;
+
+    for path in ["", "/journal", "/steps"] {
+        let problem = host.get(&format!("/v1/runs/target{path}")).await.refused(500, "damaged");
+        assert_mentions(&problem["detail"], &["it is missing"]);
+    }
+    let repeat = with(event, json!({"op": "send", "run": "target"}));
+    assert_eq!(errors(&host.probe(json!([repeat])).await), json!(["damaged"]));
+    let listed = host.list("/v1/runs").await;
+    assert_eq!(
+        (column(&listed, "status"), &listed[1]["error"]["code"]),
+        (json!(["completed", "waiting"]), &json!("damaged"))
+    );
+}
+
+#[apply(on_each_store)]
 async fn a_due_run_whose_row_cannot_be_decoded_is_blocked_with_the_reason() {
     let host = Inside::new(Setup { max_parked: 0, ..Setup::default() }).await;
     let id = host.start(json!([{"op": "sleep", "ms": 5000}])).await;

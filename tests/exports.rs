@@ -70,3 +70,21 @@ async fn a_cut_edited_or_foreign_file_is_refused_with_the_cause() {
         folder.run(&["replay", "bad"]).await.fails_with(&[cause, "export the run again"]);
     }
 }
+
+#[apply(on_each_store)]
+async fn an_export_leaves_out_what_the_run_writes_meanwhile() {
+    let host = Inside::rust().await;
+    let id = host.start(json!([wait("go"), {"op": "continue", "ops": [step(1), wait("never")]}])).await;
+    host.parked(&id, 1).await;
+    let (slow, path) = (host.beside(false).await, format!("/v1/runs/{id}/export"));
+    let first_page = slow.store.hold_call("segments");
+    let (export, _) = tokio::join!(slow.try_call("GET", &path, ()), async {
+        let _held = first_page.await;
+        host.send(&id, "go", 0).await;
+        host.parked(&id, 3).await
+    });
+    let folder = Folder::bare();
+    folder.write("run.tar.gz", export.unwrap().1);
+    assert_eq!(position(&unzipped(&folder), r#""run.continued",1"#), None);
+    assert_mentions(folder.run(&["replay", "run.tar.gz"]).await.stderr, &["The code fits"]);
+}

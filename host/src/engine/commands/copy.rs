@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use tokio::sync::SemaphorePermit;
 
 use super::Commands;
-use crate::engine::storage::{PAGE_BYTES, PIECE_BYTES, missing};
+use crate::engine::storage::{PAGE_BYTES, PIECE_BYTES};
 use crate::journal::entry::{Entry, Stamped};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
@@ -72,15 +72,16 @@ pub fn check_is_whole(what: &str, source: &RunRow) -> Result<(), Error> {
 impl JournalCopy<'_> {
     /// Copies the source's entries up to `last`.
     pub async fn copy(&mut self, last: Seq, withdrawn: &BTreeSet<Seq>) -> Result<(), Error> {
+        let storage = &self.commands.deps.storage;
         let mut after = 0;
         while after < last {
             self.make_room().await?;
-            let page = self.commands.deps.storage.page(self.source, after, PAGE_BYTES).await?;
-            let records = page.records()?;
-            for record in records.iter().take_while(|record| record.seq <= last) {
+            let page = storage.page_up_to(self.source, after, last, PAGE_BYTES).await??;
+            // A fork may end within a segment.
+            for record in storage.records(self.source, &page).await??.iter().take_while(|record| record.seq <= last) {
                 self.changes.copy(record, withdrawn.contains(&record.seq))?;
             }
-            after = records.last().ok_or_else(|| missing(after + 1))?.seq;
+            after = page.last_seq();
             tokio::task::yield_now().await;
         }
         Ok(())

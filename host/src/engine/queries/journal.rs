@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::{LIST_BYTES, Queries};
-use crate::engine::storage::missing;
 use crate::engine::types::{Entry, List, Paging};
 use crate::journal::entry::EntryKind;
 use crate::journal::segment::{Record, Unreadable};
@@ -29,12 +28,8 @@ impl Queries {
         let mut items = Vec::new();
         let mut bytes = 0;
         while after < row.last_seq && items.len() < limit && bytes < LIST_BYTES {
-            let page = self.storage.page(row.key, after, PAGE_BYTES).await?;
-            let records = page.records()?;
-            if records.is_empty() {
-                return Err(missing(after + 1).into());
-            }
-            for record in records.iter().take(limit - items.len()) {
+            let page = self.storage.page_up_to(row.key, after, row.last_seq, PAGE_BYTES).await??;
+            for record in self.storage.records(row.key, &page).await??.iter().take(limit - items.len()) {
                 after = record.seq;
                 bytes += record.fields.get().len();
                 items.push(entry_for_callers(record)?);

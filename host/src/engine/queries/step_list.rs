@@ -1,7 +1,7 @@
 //! Lists a run's steps, by reading its journal. Steps are executed in `journal::machine::step`.
 
 use super::{LIST_BYTES, Queries};
-use crate::engine::storage::{PAGE_BYTES, missing};
+use crate::engine::storage::PAGE_BYTES;
 use crate::engine::types::{List, Paging};
 use crate::journal::step_summary::{Position, Step, StepPage};
 use crate::model::error::Error;
@@ -14,11 +14,11 @@ impl Queries {
         let mut steps = StepPage::new(cursor, paging.limit()?, LIST_BYTES);
         let mut after = cursor.seq.max(row.kept_from - 1);
         while after < row.last_seq && !steps.is_complete() {
-            let page = self.storage.page(row.key, after, PAGE_BYTES).await?;
-            let records = page.records()?;
-            after = records.last().ok_or_else(|| missing(after + 1))?.seq;
-            let known = records.iter().filter(|record| record.seq <= row.last_seq);
-            for stored in known.filter_map(|record| record.decode().ok()?) {
+            let page = self.storage.page_up_to(row.key, after, row.last_seq, PAGE_BYTES).await??;
+            after = page.last_seq();
+            for stored in
+                self.storage.records(row.key, &page).await??.iter().filter_map(|record| record.decode().ok()?)
+            {
                 steps.add(stored);
             }
             tokio::task::coop::consume_budget().await;

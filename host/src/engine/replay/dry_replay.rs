@@ -187,9 +187,7 @@ impl DrySession {
         loop {
             tokio::task::coop::consume_budget().await;
             let page = (self.replay.pages)(read.after).await?;
-            if let Some(result) =
-                page.for_replay()?.into_iter().find(|stored| read.is_answered_by(&stored.stamped.entry))
-            {
+            if let Some(result) = page.answer_to(&read)? {
                 self.with_machine(|machine| machine.supply_result(result));
                 return Ok(());
             }

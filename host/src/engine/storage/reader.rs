@@ -4,13 +4,14 @@ use super::Storage;
 use crate::journal::entry::{
     AskAnswered, CallAnswered, ChildEnded, Entry, EntryKind, EventReceived, ReplyReceived, Stored,
 };
+use crate::journal::machine::ResultRead;
 use crate::journal::replay_start::ReplayStart;
 use crate::journal::segment::{self, Record, Unreadable};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::limits::KIB;
-use crate::model::rows::{EventRow, RunKey, RunRow};
+use crate::model::rows::{EventRow, HIDDEN, RunKey, RunRow};
 use crate::store::{self, StoredSegment};
 
 /// How much of a journal replay holds at a time.
@@ -65,7 +66,10 @@ impl Page {
             records.extend(segment::records(segment.last_seq, &segment.bytes)?);
         }
         records.retain(|record| record.seq > self.after);
-        match records.iter().zip(self.after + 1..).find(|(record, seq)| record.seq != *seq) {
+        match (self.after + 1..=self.last_seq())
+            .enumerate()
+            .find(|&(index, seq)| records.get(index).is_none_or(|record| record.seq != seq))
+        {
             Some((_, seq)) => Err(missing(seq)),
             None => Ok(records),
         }
@@ -88,8 +92,14 @@ impl Page {
             .filter(|record| record.needed_by_replay || record.kind.is_some_and(|kind| OUTPUT_KINDS.contains(&kind)));
         wanted.filter_map(|record| record.decode().transpose()).collect()
     }
+
+    /// Returns the result that the machine has asked for, if this page has it.
+    pub fn answer_to(&self, read: &ResultRead) -> Result<Option<Stored>, Unreadable> {
+        Ok(self.for_replay()?.into_iter().find(|stored| read.is_answered_by(&stored.stamped.entry)))
+    }
 }
 
+/// The entry may just have been deleted or have expired, so callers take this for a passing error.
 pub fn missing(seq: Seq) -> Unreadable {
     Unreadable { seq, cause: "it is missing".into() }
 }
@@ -98,6 +108,32 @@ impl Storage {
     /// Reads at least one segment past the entry `after`, if there is one, and more until they hold `bytes`.
     pub async fn page(&self, run: RunKey, after: Seq, bytes: usize) -> store::Result<Page> {
         Ok(Page { after, segments: self.reader.segments(run, after, bytes).await? })
+    }
+
+    /// Like [`Self::page`], but leaves out the segments that follow the one with the entry `last`, which the run may have
+    /// written since its row was read. `after` is below `last`, and the page is never empty.
+    pub async fn page_up_to(&self, run: RunKey, after: Seq, last: Seq, bytes: usize) -> ReadResult<Page> {
+        let mut page = self.page(run, after, bytes).await?;
+        page.segments.truncate(page.segments.partition_point(|segment| segment.last_seq < last) + 1);
+        self.judge_missing(run, if page.segments.is_empty() { Err(missing(after + 1)) } else { Ok(page) }).await
+    }
+
+    /// Like [`Page::records`], but tells a hole in the run's journal from entries that were just deleted.
+    pub async fn records<'a>(&self, run: RunKey, page: &'a Page) -> ReadResult<Vec<Record<'a>>> {
+        self.judge_missing(run, page.records()).await
+    }
+
+    /// Turns [`missing`] into damage if the run's row says that the entry should be there.
+    async fn judge_missing<T>(&self, run: RunKey, read: Result<T, Unreadable>) -> ReadResult<T> {
+        let seq = match &read {
+            Err(unreadable) if *unreadable == missing(unreadable.seq) => unreadable.seq,
+            Ok(_) | Err(_) => return Ok(read),
+        };
+        // Retention never removes the first entry.
+        let has_entry =
+            |row: RunRow| row.header.namespace != HIDDEN && (seq == 1 || (row.kept_from..=row.last_seq).contains(&seq));
+        let is_damage = self.reader.run(run).await?.is_some_and(has_entry);
+        Ok(if is_damage { Err(Unreadable { seq, cause: "it is missing from a run that exists".into() }) } else { read })
     }
 
     /// Reads the entries at `seqs`. `pick` returns the fields of the kind that is expected there.
@@ -115,7 +151,7 @@ impl Storage {
                 })
             });
             if let Err(unreadable) = found {
-                return Ok(Err(unreadable));
+                return self.judge_missing(run, Err(unreadable)).await;
             }
             seqs = later;
         }
@@ -123,7 +159,7 @@ impl Storage {
     }
 
     pub async fn replay_start(&self, run: RunKey, seq: Seq) -> ReadResult<ReplayStart> {
-        Ok(self.page(run, seq - 1, 0).await?.replay_start())
+        self.judge_missing(run, self.page(run, seq - 1, 0).await?.replay_start()).await
     }
 
     /// Reads what the handler of an ended run returned.

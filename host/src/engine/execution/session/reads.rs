@@ -52,8 +52,7 @@ impl Session {
             // A read from SQLite does not yield.
             tokio::task::coop::consume_budget().await;
             let page = storage.retry(|| storage.page(self.owner.run, read.after, 0)).await?;
-            let entries = page.for_replay()?;
-            if let Some(result) = entries.into_iter().find(|stored| read.is_answered_by(&stored.stamped.entry)) {
+            if let Some(result) = page.answer_to(&read)? {
                 self.with_machine(|machine| machine.supply_result(result));
                 return Ok(());
             }

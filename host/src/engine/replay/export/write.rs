@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::{BLOBS, CHECKSUM, COMPONENT, Checksummed, Exported, FORMAT, JOURNAL, RUN};
 use crate::engine::blobs::Blobs;
 use crate::engine::replay::Replayer;
-use crate::engine::storage::{PAGE_BYTES, Storage, missing};
+use crate::engine::storage::{PAGE_BYTES, Storage};
 use crate::model::error::{Code, Error};
 use crate::model::json::Json;
 use crate::model::rows::RunRow;
@@ -125,8 +125,8 @@ fn write(
     let mut held = BTreeSet::new();
     let mut after = row.replay_from - 1;
     while after < row.last_seq {
-        let page = Handle::current().block_on(storage.page(row.key, after, PAGE_BYTES))?;
-        let last = page.segments.last().ok_or_else(|| missing(after + 1))?.last_seq;
+        let page = Handle::current().block_on(storage.page_up_to(row.key, after, row.last_seq, PAGE_BYTES))??;
+        let last = page.last_seq();
         for segment in &page.segments {
             archive.add(&format!("{JOURNAL}{}", segment.last_seq), &segment.bytes)?;
         }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::children::Fate;
 use crate::engine::commands::check_is_whole;
 use crate::engine::replay::{DryReplayResult, Replayer};
-use crate::engine::storage::{PAGE_BYTES, missing};
+use crate::engine::storage::PAGE_BYTES;
 use crate::engine::types::Retry;
 use crate::journal::entry::{Entry, Stored};
 use crate::journal::machine::Unfinished;
@@ -163,12 +163,11 @@ impl Replayer {
 
     async fn read_entries(&self, row: &RunRow, mut after: Seq, mut take: impl FnMut(&Stored)) -> Result<(), Error> {
         while after < row.last_seq {
-            let page = self.deps.storage.page(row.key, after, PAGE_BYTES).await?;
-            let records = page.records()?;
-            for record in &records {
+            let page = self.deps.storage.page_up_to(row.key, after, row.last_seq, PAGE_BYTES).await??;
+            for record in self.deps.storage.records(row.key, &page).await?? {
                 record.decode()?.iter().for_each(&mut take);
             }
-            after = records.last().ok_or_else(|| missing(after + 1))?.seq;
+            after = page.last_seq();
             tokio::task::coop::consume_budget().await;
         }
         Ok(())
