@@ -122,6 +122,8 @@ async fn a_run_with_an_entry_of_a_newer_release_is_handed_back_untouched() {
     }
     assert_eq!((host.kinds(&id).await, host.run(&id).await["error"].take()), (kinds, Value::Null));
     host.verb(&id, "fork", json!({"from": 3})).await.refused(501, "too-new");
+    host.change_to(json!([])).await;
+    assert_eq!(column(host.upgrade(json!({})).await["kept"].as_array().unwrap(), "code"), json!(["too-new"]));
     others_go_on(&host).await;
 }
 

@@ -113,6 +113,20 @@ async fn a_body_that_has_sent_a_request_waits_for_memory_and_does_not_send_it_ag
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_upgrade_that_is_short_of_memory_can_be_repeated_and_calls_no_run_damaged() {
+    let folder = Folder::new();
+    let host = Limited::start(&folder, None).await;
+    let doing = |op: Value| json!({"memory_mib": 128, "config": {"ops": json!([op]).to_string()}});
+    host.api.deploy("probe", "probe-rust", doing(wait("go"))).await;
+    host.api.parked(&host.api.start(Value::Null).await, 1).await;
+    host.api.deploy("probe", "probe-rust", doing(json!({"op": "alloc"}))).await;
+    host.leave(Resource::DATA, "VmData:", 64);
+    host.api.post("/v1/handlers/probe/upgrade", "{}").await.refused(503, "overloaded");
+    host.limit(Resource::DATA, None);
+    assert_eq!(host.api.upgrade(json!({})).await["kept"][0]["code"], "memory-limit");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_run_whose_code_cannot_be_opened_waits_for_a_free_file() {
     let folder = Folder::new();
     folder.serve_probe(&[]).await.sigkill().await;

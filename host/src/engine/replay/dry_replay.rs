@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde::Deserialize;
 
 use crate::engine::storage::Page;
 use crate::journal::entry::{Entry, RunRetried, RunUpgraded, Stamped, Stored};
@@ -55,6 +56,28 @@ pub enum DryReplayResult {
     Unfit(Failure),
 }
 
+/// Where the code has left its journal.
+#[derive(Deserialize)]
+pub(super) struct Divergence {
+    pub seq: Seq,
+    pub operation: Operation,
+    difference: String,
+}
+
+impl Divergence {
+    pub fn of(failure: &Failure) -> Option<Self> {
+        serde_json::from_str(failure.details.as_ref().filter(|_| failure.code == code::DIVERGED)?.as_str()).ok()
+    }
+}
+
+/// Says why the code does not fit, in words that are the same for all runs with that difference.
+pub(super) fn reason(failure: &Failure) -> String {
+    match Divergence::of(failure) {
+        Some(Divergence { operation, difference, .. }) => format!("at operation {operation} {difference}"),
+        None => failure.message.clone(),
+    }
+}
+
 /// Serves the instance of a dry replay.
 struct DrySession {
     replay_start: ReplayStart,
@@ -95,7 +118,8 @@ impl DryReplay {
         machine.supply_page(entries, is_last_page);
     }
 
-    /// Also returns what the handler is left waiting for. An error means that the journal could not be read.
+    /// Also returns what the handler is left waiting for. An error means that the journal could not be read, or is a
+    /// shortage.
     pub(super) async fn run(
         self,
         sandbox: &Sandbox,

@@ -59,7 +59,13 @@ impl Replayer {
         if let Some(outage) = outage.get() {
             return Err(outage.clone());
         }
-        let damaged = |error: Error| DryReplayResult::Unfit(Failure::permanent(code::DAMAGED, error.message));
-        Ok(result.unwrap_or_else(|error| (damaged(error), Unfinished::default())))
+        let failure = match result {
+            Ok(replayed) => return Ok(replayed),
+            // A shortage says nothing about the run, and the caller should try again.
+            Err(error) if error.code == Code::Overloaded => return Err(error),
+            Err(error) if error.code == Code::TooNew => error.into(),
+            Err(error) => Failure::permanent(code::DAMAGED, error.message),
+        };
+        Ok((DryReplayResult::Unfit(failure), Unfinished::default()))
     }
 }

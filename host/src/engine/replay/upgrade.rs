@@ -5,15 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, future};
-use serde::Deserialize;
 
 use super::Replayer;
-use super::dry_replay::DryReplayResult;
+use super::dry_replay::{DryReplayResult, reason};
 use crate::engine::commands::Amended;
 use crate::engine::types::{Caller, Kept, Upgrade, Upgraded, pair_in_cursor};
 use crate::journal::entry::{Entry, RunUpgraded, Stamped};
 use crate::journal::rules::Rules;
-use crate::model::Operation;
 use crate::model::error::{Code, Error};
 use crate::model::failure::{Failure, code};
 use crate::model::rows::{Due, RunKey, RunRow, Status};
@@ -208,17 +206,8 @@ impl Replayer {
     }
 }
 
-fn kept(row: RunRow, Failure { code, message, details, .. }: Failure) -> Move {
-    #[derive(Deserialize)]
-    struct Divergence {
-        operation: Operation,
-        difference: String,
-    }
-    let reason = match details.as_ref().and_then(|details| serde_json::from_str(details.as_str()).ok()) {
-        Some(Divergence { operation, difference }) => format!("at operation {operation} {difference}"),
-        None => message,
-    };
-    Move::Kept(Kept { run: row.header.id, code, reason, details })
+fn kept(row: RunRow, failure: Failure) -> Move {
+    Move::Kept(Kept { run: row.header.id, reason: reason(&failure), code: failure.code, details: failure.details })
 }
 
 fn invalid(message: impl Into<String>) -> Error {

@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use serde::Deserialize;
 
 use super::children::Fate;
 use crate::engine::commands::check_is_whole;
+use crate::engine::replay::dry_replay::{Divergence, reason};
 use crate::engine::replay::{DryReplayResult, Replayer};
 use crate::engine::storage::PAGE_BYTES;
 use crate::engine::types::Retry;
 use crate::journal::entry::{Entry, Stored};
 use crate::journal::machine::Unfinished;
 use crate::journal::retry::{Aftermath, Survey};
+use crate::model::Seq;
 use crate::model::error::{Code, Error};
-use crate::model::failure::{Failure, code};
+use crate::model::failure::Failure;
 use crate::model::rows::{RunRow, Status};
 use crate::model::version::Version;
-use crate::model::{Operation, Seq};
 
 pub struct Plan {
     pub source: RunRow,
@@ -29,19 +29,6 @@ pub struct Plan {
     pub results: Vec<Seq>,
     /// The children whose outcome is not in the copy, each with its id and whether it is detached.
     pub children: Vec<(String, bool, Fate)>,
-}
-
-#[derive(Deserialize)]
-struct Divergence {
-    seq: Seq,
-    operation: Operation,
-    difference: String,
-}
-
-impl Divergence {
-    fn of(failure: &Failure) -> Option<Self> {
-        serde_json::from_str(failure.details.as_ref().filter(|_| failure.code == code::DIVERGED)?.as_str()).ok()
-    }
 }
 
 impl Replayer {
@@ -154,8 +141,11 @@ impl Replayer {
                 Ok(Unfinished { failure: Some(failed.error.clone()), ..unfinished })
             }
             DryReplayResult::Continues | DryReplayResult::Ends(_) => Ok(unfinished),
-            DryReplayResult::Unfit(failure) if failure.code == Code::Damaged.as_str() => {
-                return Err(Error::new(Code::Damaged, failure.message));
+            DryReplayResult::Unfit(failure)
+                if let Some(code) =
+                    [Code::Damaged, Code::TooNew].into_iter().find(|code| failure.code == code.as_str()) =>
+            {
+                return Err(Error::new(code, failure.message));
             }
             DryReplayResult::Repairable(failure) | DryReplayResult::Unfit(failure) => Err(failure),
         })
@@ -175,10 +165,7 @@ impl Replayer {
 }
 
 fn unfit(version: &Version, failure: Failure) -> Error {
-    let reason = match Divergence::of(&failure) {
-        Some(Divergence { operation, difference, .. }) => format!("at operation {operation} {difference}"),
-        None => failure.message,
-    };
+    let reason = reason(&failure);
     let message = format!(
         "version {} does not fit the run's journal: {reason}; retry on a version that does, or fork the run",
         version.version
