@@ -127,6 +127,21 @@ async fn an_upgrade_that_is_short_of_memory_can_be_repeated_and_calls_no_run_dam
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_webhook_s_run_that_is_dropped_for_want_of_memory_gives_503() {
+    let folder = Folder::new();
+    let host = Limited::start(&folder, None).await;
+    let ops = json!([{"op": "alloc"}]).to_string();
+    let settings = json!({"webhook": true, "edition": 2, "memory_mib": 128, "config": {"ops": ops}});
+    host.api.deploy("hook", "probe-rust", settings).await;
+    host.leave(Resource::DATA, "VmData:", 64);
+    // A request may learn first that its run has settled, or first that it is discarded.
+    for _ in 0..10 {
+        host.api.get("/webhooks/hook").await.has(503);
+    }
+    assert!(host.api.list("/v1/runs").await.is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_run_whose_code_cannot_be_opened_waits_for_a_free_file() {
     let folder = Folder::new();
     folder.serve_probe(&[]).await.sigkill().await;

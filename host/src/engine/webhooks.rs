@@ -145,7 +145,7 @@ impl Webhooks {
         let write = preparer.prepare_run(call.namespace, &new, None, None).await.map_err(|_| unavailable())?;
         drop(new);
         let (run, id) = (write.run, write.header.id.clone());
-        let watch = signals.watch_until_settled(run);
+        let watches = [signals.watch_until_settled(run), signals.watch_until_settled(run)];
         // The time in the queue does not count here, or a flood would get its own runs stored.
         let outbox = executor.launch_unsaved(write, ration, self.deadline())?;
         // The run may be stored after its caller has gone.
@@ -154,7 +154,7 @@ impl Webhooks {
 
         let ending = tokio::select! {
             biased;
-            ending = self.ending(run, watch, &outbox) => ending.map_err(|_| unavailable())?,
+            ending = self.ending(run, watches, &outbox) => ending.map_err(|_| unavailable())?,
             () = timeout => {
                 self.log(call, &id, "a webhook handler is too slow, and goes on", "its caller got 504");
                 return Err(Error::webhook_timeout());
@@ -182,10 +182,13 @@ impl Webhooks {
     }
 
     /// Waits until the run has ended or is blocked, and whatever it has stored is on disk.
+    ///
+    /// A watch yields a signal only once. So a discarded run's report is awaited on a second watch, which still has that
+    /// signal after the first has taken it for a cue to read the store.
     async fn ending(
         &self,
         run: RunKey,
-        mut watch: SettledWatch,
+        [mut watch, mut report]: [SettledWatch; 2],
         outbox: &Outbox,
     ) -> Result<Result<Json, Failure>, Error> {
         let Dependencies { storage, queries, .. } = &self.deps;
@@ -196,7 +199,7 @@ impl Webhooks {
                 Err(_) = outbox.created() => {
                     // The owner of a run that is discarded says how it has ended. Any other has failed to store the run.
                     outbox.unsaved_until().ok_or_else(unavailable)?;
-                    Some(watch.wait().await.ok_or_else(unavailable)?)
+                    Some(report.wait().await.ok_or_else(unavailable)?)
                 }
             };
             let last = last.map(|last| last.stamped.entry);
