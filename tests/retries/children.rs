@@ -16,6 +16,7 @@ in_every_setup! {
         let id = failed(&host, json!([must(child("child", "middle", middle))])).await;
         let new = retry(&host, &id).await;
         assert_eq!(host.output(&new).await, json!([["kept", ["x"]]]));
+        assert_eq!(host.entry(&new, "run.retried", 1).await.get("children"), None);
         let (middle, leaf) = (retried_as(&host, "middle").await.unwrap(), retried_as(&host, "leaf").await.unwrap());
         assert_eq!([host.run(&middle).await["parent"].take(), host.run(&leaf).await["parent"].take()], [new, middle]);
         assert_eq!(host.verb("leaf", "retry", json!({})).await.expect(200)["id"], json!(leaf));

@@ -45,9 +45,11 @@ pub fn entry_for_callers(record: &Record) -> Result<Entry, Unreadable> {
         .map_err(|error| Unreadable { seq: record.seq, cause: error.into() })?;
     // Whoever knew the seed could predict the run's random numbers.
     fields.remove("seed");
+    // These hold the keys of runs, which mean nothing outside the store.
     if record.kind == Some(EntryKind::ChildStarted) {
-        // A run's key means nothing outside the store.
         fields.remove("key");
+    } else if record.kind == Some(EntryKind::RunRetried) {
+        fields.remove("children");
     }
     Ok(Entry { seq: record.seq, at: record.at, kind: record.kind_name.into(), fields })
 }
