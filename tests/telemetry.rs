@@ -169,3 +169,11 @@ async fn the_log_can_be_json() {
     let line: Value = serde_json::from_str(&line).unwrap();
     assert!(line["level"].is_string() && line["message"].is_string(), "{line}");
 }
+
+#[apply(on_each_store)]
+async fn a_fork_counts_as_a_started_run() {
+    let host = Inside::rust().await;
+    let id = host.start(json!([])).await;
+    host.verb(&id, "fork", json!({"from": 1})).await.has(201);
+    assert_eq!(host.metric(r#"runs_started_total{namespace="default",handler="probe"}"#).await, 2.0);
+}

@@ -15,7 +15,7 @@ use crate::store::CommitResult;
 impl Commands {
     pub async fn fork(&self, caller: &Caller, source: &str, fork: Fork) -> Result<Run, Error> {
         let Fork { from, version, id, expect } = fork;
-        let Dependencies { environment, storage, catalog, executor, queries, .. } = &self.deps;
+        let Dependencies { environment, storage, catalog, executor, queries, telemetry, .. } = &self.deps;
         if let Some(id) = &id {
             check_name("the fork's id", id)?;
         }
@@ -55,6 +55,7 @@ impl Commands {
             return Err(id_taken(&id));
         }
         executor.expect_due(due);
+        telemetry.counters(&caller.namespace, &row.header.handler).started.inc();
         queries.show_run(storage.find_run(&caller.namespace, &id).await?).await
     }
 }
