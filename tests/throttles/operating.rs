@@ -34,6 +34,31 @@ async fn the_list_and_the_metrics_show_who_waits_and_a_delete_blocks_them() {
 }
 
 #[apply(on_each_store)]
+async fn a_damaged_line_keeps_new_limits_from_no_other_and_gets_them_after_a_repair() {
+    let host = Inside::rust().await;
+    host.set_throttle("api", json!({"rate": {"count": 1, "per_ms": 3_600_000}})).await;
+    let mut ids = Vec::new();
+    // These are more lines than one round reviews.
+    for key in 10..50 {
+        let step = at("api", with(step(1), json!({"throttle_key": key.to_string()})));
+        ids.push(host.start(json!([step, step])).await);
+    }
+    for id in &ids {
+        host.parked(id, 2).await;
+    }
+    settles(&host, "api", 0, 40).await;
+    host.tamper("UPDATE tickets SET misses = -1 WHERE throttle_key = '10'").await;
+    host.set_throttle("api", json!({"concurrency": 1})).await;
+    for id in &ids[1..] {
+        host.output(id).await;
+    }
+    assert_eq!(host.numbers("SELECT misses FROM tickets").await, [-1]);
+    host.tamper("UPDATE tickets SET misses = 0").await;
+    host.clock.advance(1000);
+    host.output(&ids[0]).await;
+}
+
+#[apply(on_each_store)]
 async fn bad_limits_and_options_are_refused_and_the_longest_names_fit() {
     let host = Inside::rust().await;
     let rate = |count: u32, per_ms: u64| json!({"rate": {"count": count, "per_ms": per_ms}});

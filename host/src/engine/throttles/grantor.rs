@@ -18,7 +18,7 @@ use crate::journal::throttle::{self, Decision, LineState};
 use crate::model::throttle::{Line, LineWrite, News, NextDecision, Taker, Ticket};
 use crate::model::time::Timestamp;
 use crate::model::writes::Write;
-use crate::store::{self, CommitResult, Group};
+use crate::store::{self, CommitResult, Group, StoreError};
 
 /// These bound a round, and so how long a line with a high rate waits for the others.
 const NEWS_PER_ROUND: usize = 512;
@@ -28,6 +28,10 @@ const READS_AT_ONCE: usize = 4;
 /// A host that finds work this old stands in for the holder of the duty, who may have died and still have its lease. It
 /// stops as soon as one of its decisions conflicts.
 const OVERDUE_MS: u64 = 300;
+/// A line whose decision has met a lasting error is tried again after this long, in case of a repair.
+const DAMAGED_PAUSE_MS: u64 = 1000;
+/// Bounds the memory for such lines. Any further one is tried only while it has news or is due.
+const MOST_DAMAGED: usize = 1024;
 
 /// What one round leaves to the next. A host that lacks it only does some work again.
 #[derive(Default)]
@@ -35,6 +39,8 @@ struct Memory {
     stands_in: bool,
     /// For the news of each throttle that has changed, the key of the first line that is still to be decided afresh.
     reviews: BTreeMap<u64, String>,
+    /// When each line that has met a lasting error is tried again.
+    damaged: BTreeMap<Line, Timestamp>,
 }
 
 /// What a round has to do.
@@ -64,7 +70,7 @@ impl Throttles {
         let rounds = async {
             loop {
                 news.mark_unchanged();
-                let next = match self.round(&mut memory).await {
+                let next = match self.round(&mut memory, &mut log).await {
                     Ok(Some(next)) => next,
                     Ok(None) => {
                         tokio::time::sleep(self.environment.poll_period()).await;
@@ -88,10 +94,10 @@ impl Throttles {
     }
 
     /// Returns the time of the next round, or `None` if the work is left to another host.
-    async fn round(&self, memory: &mut Memory) -> store::Result<Option<Timestamp>> {
+    async fn round(&self, memory: &mut Memory, log: &mut ThrottledLog) -> store::Result<Option<Timestamp>> {
         let Agenda { reviews, mut lines, since, mut next } = self.agenda().await?;
         let now = self.environment.now();
-        let Memory { stands_in, reviews: cursors } = memory;
+        let Memory { stands_in, reviews: cursors, damaged } = memory;
         cursors.retain(|&id, _| reviews.iter().any(|news| news.id == id));
         let holds_duty = self.cluster.holds(Duty::Throttles);
         *stands_in = !holds_duty && (*stands_in || since.plus_millis(OVERDUE_MS) <= now);
@@ -109,11 +115,31 @@ impl Throttles {
             pages.push((id, keys.next()));
             next = now;
         }
+        lines.retain(|line, _| damaged.get(line).is_none_or(|&time| time <= now));
+        // A damaged line may have missed a review, and then has neither news nor a due time.
+        for (line, _) in damaged.iter().filter(|&(_, &time)| time <= now).take(LINES_PER_ROUND) {
+            lines.entry(line.clone()).or_default();
+        }
+        if lines.is_empty() && pages.is_empty() && next <= now {
+            // Damaged lines fill the agenda, so a round that came at once would find the same.
+            next = now.plus_millis(RETRY_DELAY.as_millis() as u64);
+        }
+        let names = Vec::from_iter(lines.keys().cloned());
         let drafts = stream::iter(lines).map(|(line, news)| self.draft(line, news)).buffered(READS_AT_ONCE);
         // The failure of one line holds no other up.
         let commits = drafts.collect::<Vec<_>>().await.into_iter().map(|draft| async { self.commit(draft?).await });
-        for committed in join_all(commits).await {
+        for (line, committed) in names.into_iter().zip(join_all(commits).await) {
+            if let Err(StoreError::Lasting(cause)) = committed {
+                let Line { namespace, throttle, key } = &line;
+                let cause = format!("at the throttle {throttle:?} of {namespace:?}, with the key {key:?}: {cause}");
+                log.log("throttled attempts have to wait", &cause, now);
+                if damaged.len() < MOST_DAMAGED || damaged.contains_key(&line) {
+                    damaged.insert(line, now.plus_millis(DAMAGED_PAUSE_MS));
+                }
+                continue;
+            }
             let (result, due) = committed?;
+            damaged.remove(&line);
             if result == CommitResult::Conflict {
                 // The other decision may have been made under the old limits.
                 pages.clear();
