@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::start::Creation;
 use super::{Commands, Dependencies};
-use crate::engine::execution::{Handed, HandedOff};
+use crate::engine::execution::Handed;
 use crate::engine::prepare::PreparedEvents;
 use crate::engine::storage::WriteLock;
 use crate::engine::types::{Caller, ExpectedRun, NewAsk, NewEvent, NewRun, Receipt};
@@ -14,7 +14,6 @@ use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::limits::check_name;
 use crate::model::rows::RunKey;
-use crate::store::CommitResult;
 
 /// An event that is on disk.
 #[derive(Clone, Copy)]
@@ -122,25 +121,15 @@ impl Commands {
             let row = row.ok_or_else(|| Error::new(Code::RunNotFound, "the run was just deleted"))?;
             let PreparedEvents { decisions, changes } = preparer.prepare_events(&row, events).await?;
             let Some(changes) = changes else { break (decisions, row.last_seq) };
-            let is_due = changes.state.is_some();
             let count = changes.entries();
             let accepted = events
                 .iter()
                 .zip(&decisions)
                 .filter(|(_, decision)| matches!(decision, Ok(Acceptance::InBatch { accepted: true, .. })));
             let payloads = accepted.map(|(event, _)| event.payload.clone());
-            let before = if is_due
-                && executor.hand_off(&row, &changes, || Handed::Events(payloads.collect())).await? == HandedOff::Written
-            {
-                row.last_seq
-            } else {
-                let result = storage.commit(vec![row.write_if_unchanged(changes)]).await?;
-                let CommitResult::Committed(ends) = result else {
-                    lock.lost_race();
-                    continue;
-                };
-                executor.events_committed(&row, is_due);
-                ends[0] - count
+            let Some(before) = executor.deliver(&row, changes, || Handed::Events(payloads.collect())).await? else {
+                lock.lost_race();
+                continue;
             };
             telemetry.counters(&row.header.namespace, &row.header.handler).events.inc_by(count);
             break (decisions, before);

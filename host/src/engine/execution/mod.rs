@@ -35,11 +35,12 @@ use crate::engine::storage::{Outbox, Storage};
 use crate::engine::tasks::Tasks;
 use crate::engine::telemetry::{Telemetry, ThrottledLog};
 use crate::journal::rules::Rules;
+use crate::model::Seq;
 use crate::model::origin::http_url;
 use crate::model::rows::{RunKey, RunRow};
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
-use crate::store;
+use crate::store::{self, CommitResult};
 
 /// A hold ends by itself after this long, since whoever asked for it may have died.
 const HOLD_MS: u64 = 2000;
@@ -84,7 +85,7 @@ pub enum Launched {
 
 /// What became of events that were offered to a parked instance.
 #[derive(PartialEq)]
-pub enum HandedOff {
+enum HandedOff {
     /// The run's owner has committed the events.
     Written,
     /// The sender must commit the events itself.
@@ -131,9 +132,27 @@ impl Executor {
         Launched::Declined(new)
     }
 
+    /// Commits accepted events or answers, if the run is still as in `row`, and lets its owner know. Returns the entry that
+    /// they follow, or `None` after a conflict.
+    pub async fn deliver(
+        self: &Arc<Self>,
+        row: &RunRow,
+        changes: Changes,
+        handed: impl FnOnce() -> Handed,
+    ) -> store::Result<Option<Seq>> {
+        let (is_due, count) = (changes.state.is_some(), changes.entries());
+        if is_due && self.hand_off(row, &changes, handed).await? == HandedOff::Written {
+            return Ok(Some(row.last_seq));
+        }
+        let result = self.deps.storage.commit(vec![row.write_if_unchanged(changes)]).await?;
+        let CommitResult::Committed(ends) = result else { return Ok(None) };
+        self.events_committed(row, is_due);
+        Ok(Some(ends[0] - count))
+    }
+
     /// Offers accepted events or answers to a run's parked instance. Its owner commits them together with the entries that the
     /// handler writes next, which saves a sync.
-    pub async fn hand_off(
+    async fn hand_off(
         &self,
         row: &RunRow,
         changes: &Changes,

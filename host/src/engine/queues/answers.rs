@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::token::{task_of, unknown_token};
 use super::{Dependencies, Queues};
-use crate::engine::execution::{Handed, HandedOff};
+use crate::engine::execution::Handed;
 use crate::engine::storage::WriteLock;
 use crate::engine::types::TaskFailure;
 use crate::journal::answer::{Answer, AnswerBatch, Verdict, check_repeat};
@@ -16,7 +16,6 @@ use crate::model::json::Json;
 use crate::model::rows::RunKey;
 use crate::model::task::{TaskKey, TaskRow};
 use crate::model::time::Timestamp;
-use crate::store::CommitResult;
 
 const READS_AT_ONCE: usize = 4;
 
@@ -71,12 +70,7 @@ impl Queues {
                 receipts.push(async { self.offer(&mut batch, offered, task?).await }.await);
             }
             let Some((answers, changes)) = batch.finish() else { return Ok(receipts) };
-            let is_due = changes.state.is_some();
-            if is_due && executor.hand_off(&row, &changes, || Handed::Answers(answers)).await? == HandedOff::Written {
-                return Ok(receipts);
-            }
-            if storage.commit(vec![row.write_if_unchanged(changes)]).await? != CommitResult::Conflict {
-                executor.events_committed(&row, is_due);
+            if executor.deliver(&row, changes, || Handed::Answers(answers)).await?.is_some() {
                 return Ok(receipts);
             }
             lock.lost_race();
