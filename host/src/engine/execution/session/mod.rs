@@ -4,6 +4,7 @@
 mod actions;
 mod blobs;
 mod calls;
+mod children;
 mod chunks;
 mod ending;
 mod gate;
