@@ -78,13 +78,13 @@ async fn an_export_leaves_out_what_the_run_writes_meanwhile() {
     host.parked(&id, 1).await;
     let (slow, path) = (host.beside(false).await, format!("/v1/runs/{id}/export"));
     let first_page = slow.store.hold_call("segments");
-    let (export, _) = tokio::join!(slow.try_call("GET", &path, ()), async {
+    let ((_, export), _) = tokio::join!(slow.open("GET", &path, ()), async {
         let _held = first_page.await;
         host.send(&id, "go", 0).await;
         host.parked(&id, 3).await
     });
     let folder = Folder::bare();
-    folder.write("run.tar.gz", export.unwrap().1);
+    folder.write("run.tar.gz", axum::body::to_bytes(export, usize::MAX).await.unwrap());
     assert_eq!(position(&unzipped(&folder), r#""run.continued",1"#), None);
     assert_mentions(folder.run(&["replay", "run.tar.gz"]).await.stderr, &["The code fits"]);
 }
