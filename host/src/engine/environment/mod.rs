@@ -3,8 +3,8 @@
 //! A real host runs on [`System`]. The simulation and `stepwell test` run on [`Simulated`], and no other part of the
 //! engine can tell the difference.
 //!
-//! Three kinds of random value bypass this interface: API tokens, the nonces of encrypted secrets, and the ids of
-//! writes. They must never repeat, and no decision depends on their value.
+//! Five kinds of random value bypass this interface: API tokens, the key and the nonces of encrypted secrets, the ids of
+//! writes, and the tokens of a line's decisions. They must never repeat, and no decision depends on their value.
 
 mod clock;
 mod simulated;

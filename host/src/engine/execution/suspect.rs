@@ -13,15 +13,15 @@ use crate::model::rows::RunHeader;
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 
-/// How long a suspect that is not claimed yet waits for its turn, and then stays out of memory if it got none.
-const TURN_WAIT_MS: u64 = 250;
+/// How long a suspect that is not claimed yet waits to compute alone, and then stays out of memory if it may not.
+const SOLO_WAIT_MS: u64 = 250;
 
 /// A run that may have killed a host.
 pub struct Suspicion {
     deaths: u32,
     activity: Activity,
     /// Of the suspects that must compute alone, only the holder of this lock does.
-    turn: Option<OwnedMutexGuard<()>>,
+    solo: Option<OwnedMutexGuard<()>>,
 }
 
 /// The suspect may not compute yet, and should ask again at this time.
@@ -32,8 +32,8 @@ impl Owner {
         self.resident.suspicion.lock().is_some()
     }
 
-    pub fn has_turn(&self) -> bool {
-        self.resident.suspicion.lock().as_ref().is_some_and(|suspicion| suspicion.turn.is_some())
+    pub fn computes_alone(&self) -> bool {
+        self.resident.suspicion.lock().as_ref().is_some_and(|suspicion| suspicion.solo.is_some())
     }
 
     /// Makes the run a suspect that computes. The caller must then claim it, with this count of deaths.
@@ -44,9 +44,9 @@ impl Owner {
             return Err(NotBefore(earliest));
         }
         self.load_cached_code(header).await;
-        let turn = tokio::time::timeout(Duration::from_millis(TURN_WAIT_MS), self.turn(deaths)).await;
-        let turn = turn.map_err(|_| NotBefore(environment.now().plus_millis(TURN_WAIT_MS)))?;
-        *self.resident.suspicion.lock() = Some(Suspicion { deaths, activity: Activity::Computing, turn });
+        let solo = tokio::time::timeout(Duration::from_millis(SOLO_WAIT_MS), self.wait_for_solo(deaths)).await;
+        let solo = solo.map_err(|_| NotBefore(environment.now().plus_millis(SOLO_WAIT_MS)))?;
+        *self.resident.suspicion.lock() = Some(Suspicion { deaths, activity: Activity::Computing, solo });
         Ok(())
     }
 
@@ -60,24 +60,24 @@ impl Owner {
         }
     }
 
-    async fn turn(&self, deaths: u32) -> Option<OwnedMutexGuard<()>> {
+    async fn wait_for_solo(&self, deaths: u32) -> Option<OwnedMutexGuard<()>> {
         if deaths < crash_loop::ALONE_FROM { None } else { Some(self.executor.suspect_lock.clone().lock_owned().await) }
     }
 
     /// Returns once a suspect may compute, and a death would count against it.
     pub async fn start_computing(&self) -> Result<(), Halt> {
         let Some(deaths) = self.deaths_while(Activity::Waiting) else { return Ok(()) };
-        let turn = self.turn(deaths).await;
-        self.record(Suspicion { deaths, activity: Activity::Computing, turn });
+        let solo = self.wait_for_solo(deaths).await;
+        self.record(Suspicion { deaths, activity: Activity::Computing, solo });
         Ok(self.outbox.sync().await?)
     }
 
     /// Records that a suspect only waits, and lets the next suspect compute.
     pub async fn stop_computing(&self) -> Result<(), Halt> {
         let Some(deaths) = self.deaths_while(Activity::Computing) else { return Ok(()) };
-        let turn = self.record(Suspicion { deaths, activity: Activity::Waiting, turn: None });
+        let solo = self.record(Suspicion { deaths, activity: Activity::Waiting, solo: None });
         // Otherwise the next suspect could kill the host before this write is on disk, and this run would be blamed.
-        if turn.is_some() {
+        if solo.is_some() {
             self.outbox.sync().await?;
         }
         Ok(())
@@ -88,7 +88,7 @@ impl Owner {
         let mut cleared = Changes::default();
         cleared.count_deaths(0);
         self.outbox.add(cleared);
-        let _turn = self.resident.suspicion.lock().take();
+        let _solo = self.resident.suspicion.lock().take();
         Ok(self.outbox.sync().await?)
     }
 
@@ -104,11 +104,11 @@ impl Owner {
         suspicion.as_ref().filter(|suspicion| suspicion.activity == activity).map(|suspicion| suspicion.deaths)
     }
 
-    /// Adds the suspect's new activity to the outbox, and returns the turn that the suspect had.
+    /// Adds the suspect's new activity to the outbox, and returns the lock that it held to compute alone.
     fn record(&self, suspicion: Suspicion) -> Option<OwnedMutexGuard<()>> {
         let mut changes = Changes::default();
         changes.count_deaths(crash_loop::stored_count(suspicion.deaths, suspicion.activity));
         self.outbox.add(changes);
-        self.resident.suspicion.lock().replace(suspicion)?.turn
+        self.resident.suspicion.lock().replace(suspicion)?.solo
     }
 }

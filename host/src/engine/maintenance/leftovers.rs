@@ -1,4 +1,4 @@
-//! Removes the hidden runs that a fork or a delete left behind when it was cut short.
+//! Removes the hidden runs that a fork, a retry or a delete left behind when it was cut short.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::engine::tasks::Tasks;
 use crate::model::rows::HIDDEN;
 use crate::store::{self, RunQuery};
 
-/// A fork that is still copying writes far more often than this.
+/// A fork or a retry that is still copying writes far more often than this.
 const ABANDONED_AFTER_MS: u64 = 5 * 60 * 1000;
 const SWEEP_EVERY_POLLS: u32 = 10;
 const RUNS_PER_SWEEP: usize = 100;
@@ -21,7 +21,7 @@ impl Maintenance {
             if self.cluster.holds(Duty::Chores)
                 && let Err(error) = self.remove_leftovers().await
             {
-                tracing::warn!("cannot remove what a fork or a delete left behind: {error}");
+                tracing::warn!("cannot remove what a fork, a retry or a delete left behind: {error}");
             }
         };
         while tasks.until_stopping(round()).await.is_some() {}

@@ -37,15 +37,15 @@ type QueueKey = (Arc<str>, String);
 type Names = Option<Vec<String>>;
 
 #[derive(Default)]
-pub(super) struct Lines {
+pub(super) struct ClaimsByQueue {
     /// The queues that have a claim in progress.
-    by_queue: Mutex<HashMap<QueueKey, Weak<Line>>>,
+    by_queue: Mutex<HashMap<QueueKey, Weak<QueueClaims>>>,
     /// Counts the leases that this host has drawn a token for.
     draws: AtomicU64,
 }
 
 #[derive(Default)]
-struct Line {
+struct QueueClaims {
     /// For each list of names: the count of the queue's signals at which nothing was left for it, and when that was. So
     /// a signal costs one read, however many workers wait.
     exhausted: tokio::sync::Mutex<HashMap<Names, (u64, Instant)>>,
@@ -54,13 +54,13 @@ struct Line {
 
 /// Tasks that other claims pass over, until this is dropped.
 struct Picked {
-    line: Arc<Line>,
+    claims: Arc<QueueClaims>,
     offers: Vec<Offer>,
 }
 
 impl Drop for Picked {
     fn drop(&mut self) {
-        let mut picked = self.line.picked.lock();
+        let mut picked = self.claims.picked.lock();
         for offer in &self.offers {
             picked.remove(&offer.key);
         }
@@ -100,15 +100,15 @@ impl<'a> Request<'a> {
     }
 }
 
-impl Lines {
-    fn of(&self, namespace: &Arc<str>, queue: &str) -> Arc<Line> {
-        let mut lines = self.by_queue.lock();
+impl ClaimsByQueue {
+    fn of(&self, namespace: &Arc<str>, queue: &str) -> Arc<QueueClaims> {
+        let mut by_queue = self.by_queue.lock();
         let key = (namespace.clone(), queue.to_owned());
-        lines.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            lines.retain(|_, line| line.strong_count() > 0);
-            let line = Arc::default();
-            lines.insert(key, Arc::downgrade(&line));
-            line
+        by_queue.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            by_queue.retain(|_, claims| claims.strong_count() > 0);
+            let claims = Arc::default();
+            by_queue.insert(key, Arc::downgrade(&claims));
+            claims
         })
     }
 }
@@ -128,14 +128,14 @@ impl Queues {
             return Err(Error::new(Code::Unavailable, "the host is stopping; claim again, here or from another"));
         }
         let start = Instant::now();
-        let line = self.lines.of(&caller.namespace, queue);
+        let claims = self.claims.of(&caller.namespace, queue);
         let signal = signals.of_queue(queue);
         let mut is_first_try = true;
         loop {
             let pause = wait.saturating_sub(start.elapsed()).min(environment.poll_period());
             self.note_claim(&caller.namespace, queue, &request.worker, pause).await;
             let signals_so_far = signal.count();
-            let picked = self.pick(&line, &request, signals_so_far, std::mem::take(&mut is_first_try)).await?;
+            let picked = self.pick(&claims, &request, signals_so_far, std::mem::take(&mut is_first_try)).await?;
             if !picked.offers.is_empty() {
                 match self.lease(picked, &request).await? {
                     // Other hosts have claimed those tasks, or their runs have closed them.
@@ -153,19 +153,19 @@ impl Queues {
     /// With `must_read`, it does not rely on signals. That of another host's commit may still be on its way.
     async fn pick(
         &self,
-        line: &Arc<Line>,
+        claims: &Arc<QueueClaims>,
         request: &Request<'_>,
         signals: u64,
         must_read: bool,
     ) -> store::Result<Picked> {
-        let mut picked = Picked { line: line.clone(), offers: Vec::new() };
-        let mut exhausted = line.exhausted.lock().await;
+        let mut picked = Picked { claims: claims.clone(), offers: Vec::new() };
+        let mut exhausted = claims.exhausted.lock().await;
         exhausted.retain(|_, (at, since)| *at >= signals && since.elapsed() < self.deps.environment.poll_period());
         if !must_read && exhausted.contains_key(&request.worker.tasks) {
             return Ok(picked);
         }
         let began = Instant::now();
-        let taken = line.picked.lock().clone();
+        let taken = claims.picked.lock().clone();
         let wanted = request.limit + taken.len();
         let mut offers = self.read_offers(request, wanted).await?;
         let is_all = offers.len() < wanted;
@@ -180,7 +180,7 @@ impl Queues {
             exhausted.insert(request.worker.tasks.clone(), (signals, began));
         }
         offers.truncate(count);
-        line.picked.lock().extend(offers.iter().map(|offer| offer.key));
+        claims.picked.lock().extend(offers.iter().map(|offer| offer.key));
         picked.offers = offers;
         Ok(picked)
     }
@@ -240,7 +240,7 @@ impl Queues {
     fn draw_up(&self, offer: &Offer, request: &Request) -> Option<(Task, NewLease)> {
         let environment = &self.deps.environment;
         let now = environment.now();
-        let random = environment.random(("task token", offer.key, now, self.lines.draws.fetch_add(1, Relaxed)));
+        let random = environment.random(("task token", offer.key, now, self.claims.draws.fetch_add(1, Relaxed)));
         let task = Task {
             token: token_for(offer.key, random),
             task: offer.name.clone(),

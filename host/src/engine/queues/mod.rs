@@ -13,7 +13,7 @@ mod token;
 use std::sync::Arc;
 
 use self::answers::Offered;
-use self::claims::Lines;
+use self::claims::ClaimsByQueue;
 use self::leases::Leases;
 use self::presence::Presence;
 use crate::engine::environment::Environment;
@@ -32,7 +32,7 @@ pub struct Dependencies {
 }
 
 pub struct Queues {
-    lines: Lines,
+    claims: ClaimsByQueue,
     leases: Leases,
     presence: Presence,
     answers: WriteQueues<Offered, ()>,
@@ -42,7 +42,7 @@ pub struct Queues {
 impl Queues {
     pub fn new(deps: Dependencies) -> Self {
         Self {
-            lines: Lines::default(),
+            claims: ClaimsByQueue::default(),
             leases: Leases::new(deps.environment.now()),
             presence: Presence::default(),
             answers: WriteQueues::default(),

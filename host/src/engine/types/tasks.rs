@@ -103,7 +103,7 @@ pub struct Queue {
     /// When the oldest waiting task was queued.
     #[schema(required)]
     pub oldest_at: Option<Timestamp>,
-    /// The name of that task.
+    /// The name of the task that is next, which is the oldest of those with the highest priority.
     #[schema(required)]
     pub oldest_task: Option<String>,
     pub workers: Vec<Worker>,

@@ -32,7 +32,7 @@ impl Session {
             executor.expect_due(time);
         }
         // A suspect that stayed in memory would keep the lock that the other suspects need.
-        if self.owner.has_turn() {
+        if self.owner.computes_alone() {
             return Err(Halt::Release);
         }
         executor.residents.park(*run);
