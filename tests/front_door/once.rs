@@ -85,20 +85,25 @@ async fn a_wait_that_loses_a_race_closes_its_hook_also_for_a_click_that_is_under
 async fn a_take_gets_one_event_from_each_hook_and_a_retry_keeps_the_unused_ones() {
     let host = Inside::rust().await;
     let flaky = json!({"op": "step", "fail": 1, "permanent": true, "on_failure": []});
-    let id = host.start(json!([once(), once(), wait("go"), flaky, wait("go"), {"op": "take", "type": "ok"}])).await;
+    let ops = json!([once(), once(), wait("go"), flaky, flaky, wait("go"), {"op": "take", "type": "ok"}]);
+    let id = host.start(ops).await;
     let links = [hook(&host, &id, 1).await, hook(&host, &id, 2).await];
     host.post(&links[0], "one").await.has(202);
     host.send(&id, "go", 0).await;
     host.settled(&id, "failed").await;
     host.post(&links[1], "two").await.refused(410, "hook-closed");
-    let retry = host.verb(&id, "retry", json!({})).await.expect(201)["id"].take();
-    let retry = retry.as_str().unwrap();
-    host.call("DELETE", &format!("/v1/runs/{id}"), ()).await.has(204);
+    let retry_of =
+        async |id: &str| host.verb(id, "retry", json!({})).await.expect(201)["id"].as_str().unwrap().to_owned();
+    // The first run cannot be deleted, but a retry between it and the newest can.
+    let between = retry_of(&id).await;
+    host.settled(&between, "failed").await;
+    let retry = &retry_of(&between).await;
+    host.call("DELETE", &format!("/v1/runs/{between}"), ()).await.has(204);
     host.post(&links[0], "again").await.refused(410, "hook-closed");
     host.post(&links[1], "two").await.has(202);
     host.is_consistent().await;
     host.send(retry, "go", 0).await;
-    assert_eq!(column(host.output(retry).await[5].as_array().unwrap(), "body"), json!(["one", "two"]));
+    assert_eq!(column(host.output(retry).await[6].as_array().unwrap(), "body"), json!(["one", "two"]));
 }
 
 #[apply(on_each_store)]
