@@ -11,8 +11,8 @@ use crate::model::limits::MIB;
 use crate::model::time::Timestamp;
 
 pub(super) const SLICE_BYTES: usize = MIB;
-/// Roughly what a start takes beside its name, event type and payload.
-const START_BYTES: usize = 256;
+/// Roughly what a start takes beside its name, its event type or queue, and its payload.
+pub(super) const START_BYTES: usize = 256;
 /// Operations whose payloads have more than this are armed before any further result is delivered.
 const WAITING_BYTES: usize = 4 * MIB;
 
@@ -47,7 +47,7 @@ impl Machine {
         });
         let mut bytes = 0;
         while let Some((&operation, pending)) = self.pending.range(self.armed + 1..).next() {
-            if bytes >= SLICE_BYTES {
+            if bytes >= self.slice_bytes {
                 self.arming = Some(arming);
                 return Some(Next::AskAgain);
             }

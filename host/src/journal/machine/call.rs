@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::value::RawValue;
 
-use super::arm::SLICE_BYTES;
+use super::arm::START_BYTES;
 use super::mailbox::{Ready, TieBreak};
 use super::step::{PendingStep, Retry};
 use super::{Kind, Machine, Next};
@@ -25,8 +25,6 @@ const DEFAULT_QUEUE: &str = "default";
 const DEFAULT_HEARTBEAT_MS: u64 = 30_000;
 /// Each heartbeat is a commit.
 const LEAST_HEARTBEAT_MS: u64 = 100;
-/// Roughly what a start takes beside its name, queue and input.
-const START_BYTES: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Call {
@@ -231,7 +229,7 @@ impl Machine {
         let mut bytes = 0;
         let mut from = (Timestamp::default(), 0);
         while let Some(&(due, operation)) = self.calls.due.range(from..).next().filter(|(due, _)| *due <= self.now) {
-            if bytes >= SLICE_BYTES {
+            if bytes >= self.slice_bytes {
                 return Some(Next::AskAgain);
             }
             from = (due, operation + 1);

@@ -42,7 +42,7 @@ use std::sync::Arc;
 
 pub use self::action::{Action, NewChild, PendingAction};
 use self::answer::Answers;
-use self::arm::{Arming, Unarmed};
+use self::arm::{Arming, SLICE_BYTES, Unarmed};
 use self::ask::{Asks, PendingAsk};
 use self::call::Calls;
 use self::child::{Awaits, PendingAwait};
@@ -177,6 +177,8 @@ pub struct Machine {
     unarmed: Unarmed,
     /// Set between two slices of arming.
     arming: Option<Arming>,
+    /// The size of a slice of starts. Tests lower it, so that a small turn takes several.
+    slice_bytes: usize,
     /// Started operations whose abandonment is not in the journal yet, with their names.
     abandoned: BTreeMap<Operation, String>,
     /// Those of them that had an open attempt, each with whether that attempt may have reached outside.
@@ -242,6 +244,7 @@ impl Machine {
             armed: operations,
             unarmed: Unarmed::default(),
             arming: None,
+            slice_bytes: SLICE_BYTES,
             abandoned: BTreeMap::new(),
             dropped_attempts: Vec::new(),
             ended: Results::after(seq),

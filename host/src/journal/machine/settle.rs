@@ -91,8 +91,10 @@ impl Machine {
         let Pending { name, started, kind: Kind::Sleep(sleep), .. } = &self.pending[&operation] else { return };
         let deadline = match *sleep {
             Sleep::For(duration_ms) => at.plus_millis(duration_ms),
+            // This is the journal's deadline. It may be before the start's own time, if that was in a later slice.
+            Sleep::Until(deadline) if started.is_some() => deadline,
             // A time in the past must not beat an operation that was ready before the sleep began.
-            Sleep::Until(time) => time.max(started.unwrap_or(at)),
+            Sleep::Until(time) => time.max(at),
         };
         self.timers.insert((deadline, operation));
         if started.is_none() {

@@ -117,3 +117,21 @@ fn the_starts_of_one_turn_are_written_in_slices_and_their_deadlines_count_from_o
     assert!(matches!(after_a_crash.next(), Next::Idle(Some(_))));
     assert_eq!(after_a_crash.kinds().iter().filter(|&&kind| kind == "wait.started").count(), 5);
 }
+
+#[test]
+fn a_sleep_whose_deadline_is_before_the_slice_that_started_it_ends_once_after_a_replay() {
+    let begin = |rig: &mut Rig| {
+        rig.wait("go", None);
+        rig.begin("nap", Request::Sleep { duration_ms: 0 })
+    };
+    let mut rig = Rig::new(&[]).in_small_slices();
+    begin(&mut rig);
+    assert_eq!(rig.at(1).next(), Next::AskAgain);
+    rig.at(9).result();
+
+    let start = rig.kinds().iter().position(|&kind| kind == "sleep.started").unwrap();
+    let mut after_a_crash = Rig::new(&rig.journal[..=start]);
+    let sleep = begin(&mut after_a_crash);
+    assert_eq!(after_a_crash.result().operation, sleep);
+    assert_eq!(after_a_crash.next(), Next::Idle(None));
+}

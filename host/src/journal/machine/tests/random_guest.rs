@@ -78,7 +78,7 @@ impl Guest {
         for _ in 0..random.random_range(usize::from(self.open.is_empty())..4) {
             let event_type = random.random_range(0..2).to_string();
             let options = Some(STEP_OPTIONS[random.random_range(..STEP_OPTIONS.len())].into());
-            let request = match random.random_range(0..15) {
+            let request = match random.random_range(0..16) {
                 kind @ (0 | 1 | 12) => Request::Wait {
                     event_type,
                     timeout_ms: Some(random.random_range(0..40)),
@@ -93,6 +93,7 @@ impl Guest {
                 },
                 2 => Request::Take { event_type, limit: Some(2), options: None },
                 3 => Request::Sleep { duration_ms: random.random_range(0..40) },
+                15 => Request::SleepUntil { time: Timestamp::from_millis(random.random_range(0..100)) },
                 4 => Request::Publish { payload: event_type },
                 5..8 => Request::Call { input: event_type, options },
                 _ => Request::Step { options },
@@ -167,13 +168,13 @@ impl Guest {
                     }
                 }
                 Next::Perform(actions) => drop(rig.perform_these(actions)),
+                Next::AskAgain => world.pass_time(rig),
                 Next::Idle(_) => {
                     assert!(self.running.is_empty(), "the run parks while a body runs");
                     world.pass_time(rig);
                 }
                 other @ (Next::Refuse(_)
                 | Next::NeedPage
-                | Next::AskAgain
                 | Next::NeedReplies(_)
                 | Next::NeedTickets
                 | Next::StartThrottled(_)
@@ -281,6 +282,8 @@ fn prefixes(journal: &[Stored], edition: u32) -> impl Iterator<Item = (usize, Ve
 fn replay_from_every_prefix(open: fn(&[Stored]) -> Rig, other_edition: u32) -> BTreeSet<String> {
     let mut stops = BTreeSet::new();
     for seed in 0..40 {
+        // Time passes and outsiders write between the slices of a large turn. Small slices make every turn such a one.
+        let open = |journal: &[Stored]| if seed % 2 == 0 { open(journal) } else { open(journal).in_small_slices() };
         let mut live = Guest::new(seed);
         let mut rig = open(&[]);
         let lengths = live.run(&mut rig, seed);

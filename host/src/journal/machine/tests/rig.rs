@@ -36,6 +36,8 @@ pub struct Rig {
     pub read_back: usize,
     /// Whether the guest calls `next-turn`, and not `next`.
     pub asks_for_turns: bool,
+    /// Whether [`Self::next`] returns [`Next::AskAgain`], so that a test can act between two slices.
+    stops_between_slices: bool,
 }
 
 impl Rig {
@@ -58,7 +60,14 @@ impl Rig {
             supplied: 0,
             read_back: 0,
             asks_for_turns: false,
+            stops_between_slices: false,
         }
+    }
+
+    /// Gives each start a slice of its own, and has [`Self::next`] return between them.
+    pub fn in_small_slices(mut self) -> Self {
+        self.machine.slice_bytes = 1;
+        Self { stops_between_slices: true, ..self }
     }
 
     /// Returns a new machine that replays this one's journal, as after an eviction or a crash.
@@ -227,6 +236,7 @@ impl Rig {
             let next = if self.asks_for_turns { self.machine.next_turn() } else { self.machine.next() };
             self.record(None);
             match next {
+                Next::AskAgain if self.stops_between_slices => return next,
                 Next::AskAgain => {}
                 Next::NeedPage => self.supply_page(),
                 Next::NeedMail(read) => self.supply_mail(read),
