@@ -135,6 +135,22 @@ async fn a_wave_s_results() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn many_reads_of_a_large_state() {
+    let measured = Measured::start(false).await;
+    let host = &measured.api;
+    host.deploy("probe", "probe-rust", json!({"memory_mib": 16})).await;
+    let set = |key| json!({"op": "state", "key": key, "value": "x".repeat(240 * KIB)});
+    let source = host.start(json!(["a", "b", "c"].map(set))).await;
+    host.output(&source).await;
+    let race = json!({"op": "race", "ops": vec![json!({"op": "get_state", "run": source}); 200]});
+    let load = async {
+        let output = host.probe(json!([race])).await;
+        assert!(output[0]["result"] == host.state(&source).await);
+    };
+    measured.stays_within("reads of state", SHARED_BYTES + 16 * MIB + INSTANCE_BYTES, load).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_fingerprint_far_past_the_limit() {
     // The call's own text is copied once.
     let load = Load::new("fingerprint", 4_000_000, 1, 96, 8 * MIB);

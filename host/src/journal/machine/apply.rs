@@ -86,7 +86,10 @@ impl Machine {
             Entry::StateSet(set) => self.state.apply(set),
             Entry::AskAnswered(answer) => self.answers.apply(answer),
             Entry::AskSent(ask) => self.apply_ask_sent(ask, at),
-            Entry::StateRead(read) => self.succeed(read.operation, read.state.clone(), at),
+            Entry::StateRead(read) => {
+                self.succeed(read.operation, read.state.clone(), at);
+                self.ended.place(read.operation, None, held_weight);
+            }
             Entry::LinkCreated(link) => self.succeed(link.operation, Json::of(&link.url), at),
             Entry::EventConsumed(settled) => {
                 let kind = self.pending.get(&settled.operation).map(|pending| &pending.kind);

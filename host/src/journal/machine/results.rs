@@ -1,7 +1,7 @@
 //! The results that are in the journal, and that the handler has not received yet.
 //!
-//! The results of many bodies may wait here together, and be far larger than the guest's memory. Past a small budget
-//! the machine keeps only a result's place in the journal, and has it read back when its turn comes.
+//! The results of many bodies or reads of state may wait here together, and be far larger than the guest's memory. Past
+//! a small budget the machine keeps only a result's place in the journal, and has it read back when its turn comes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,13 +15,13 @@ use crate::model::time::Timestamp;
 use crate::model::work::{Delivery, Outcome, Work};
 use crate::model::{Operation, Seq};
 
-/// The most bytes of steps' results that stay in memory. It has room for any one result, so a step that runs alone is
-/// never read back.
+/// The most bytes of results that stay in memory. It has room for any one result, so a step that runs alone is never
+/// read back.
 pub(super) const HELD_BYTES: u64 = 2 * PAYLOAD_BYTES as u64;
 /// A result up to this size always stays in memory, since a read would cost more than it saves.
 const SMALL_BYTES: u64 = KIB as u64;
 
-/// Asks for the first `step.completed` or `step.failed` of that operation that follows the entry `after`.
+/// Asks for the first `step.completed`, `step.failed` or `state.read` of that operation that follows the entry `after`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ResultRead {
     pub operation: Operation,
@@ -31,7 +31,7 @@ pub struct ResultRead {
 impl ResultRead {
     /// Whether `entry` is the one that is asked for.
     pub fn is_answered_by(&self, entry: &Entry) -> bool {
-        step_outcome(entry).is_some_and(|(operation, _)| operation == self.operation)
+        queued_outcome(entry).is_some_and(|(operation, _)| operation == self.operation)
     }
 }
 
@@ -168,7 +168,7 @@ impl Machine {
 
     /// Answers [`Next::NeedResult`].
     pub fn supply_result(&mut self, Stored { seq, stamped }: Stored) {
-        let (operation, outcome) = step_outcome(&stamped.entry).expect("the entry must be a step's result");
+        let (operation, outcome) = queued_outcome(&stamped.entry).expect("the entry must be a result that was queued");
         let held = self.ended.queue.get_mut(&operation).expect("the machine must have asked for the result");
         held.place = Place::Memory(outcome.into());
         self.ended.read_back_to = seq;
@@ -188,11 +188,14 @@ impl Machine {
     }
 }
 
-fn step_outcome(entry: &Entry) -> Option<(Operation, Outcome)> {
+/// Returns the result in an entry, for the kinds whose results may be large and so count towards the budget.
+fn queued_outcome(entry: &Entry) -> Option<(Operation, Outcome)> {
     if let Entry::StepCompleted(step) = entry {
         Some((step.operation, Outcome::Value(step.result.clone())))
     } else if let Entry::StepFailed(step) = entry {
         Some((step.operation, Outcome::Failed(step.error.clone())))
+    } else if let Entry::StateRead(read) = entry {
+        Some((read.operation, Outcome::Value(read.state.clone())))
     } else {
         None
     }

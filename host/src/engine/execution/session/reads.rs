@@ -44,7 +44,7 @@ impl Session {
         Ok(())
     }
 
-    /// Reads back a step's result that the machine had no room for.
+    /// Reads back a result that the machine had no room for.
     pub(super) async fn read_back(&self, mut read: ResultRead) -> Result<(), Halt> {
         let storage = &self.deps().storage;
         self.owner.outbox.sync().await?;

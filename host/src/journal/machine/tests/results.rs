@@ -44,3 +44,22 @@ fn steps_that_run_one_after_another_are_never_read_back() {
     }
     assert_eq!(rig.read_back, 0);
 }
+
+#[test]
+fn reads_of_state_past_the_budget_are_read_back_both_live_and_on_replay() {
+    let mut rig = Rig::new(&[]);
+    for is_live in [true, false] {
+        let reads = [(); 5].map(|()| rig.begin("read", Request::GetState { run: "other".into() }));
+        for operation in reads.into_iter().filter(|_| is_live) {
+            let name = rig.actions().remove(0).name;
+            let read = StateRead { operation, name, run: "other".into(), state: Json::of(&large(operation)) };
+            rig.machine.record(Entry::StateRead(read));
+        }
+        for operation in reads {
+            let delivery = rig.result();
+            assert!(delivery.operation == operation && delivery.outcome == value(large(operation)), "{operation}");
+        }
+        assert_eq!(rig.read_back, 3);
+        rig = rig.replay();
+    }
+}
