@@ -1,6 +1,6 @@
 //! Summarizes a run's entries by step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,12 @@ pub struct Step {
     pub error: Option<Failure>,
 }
 
+impl Step {
+    fn outcome_bytes(&self) -> usize {
+        self.result.as_str().len() + self.error.as_ref().map_or(0, Failure::text_bytes)
+    }
+}
+
 enum Start {
     Step,
     Throttled,
@@ -61,11 +67,18 @@ impl Position {
 #[derive(Default)]
 pub struct StepPage {
     steps: BTreeMap<Operation, Step>,
+    /// Those of them that count as calls in a [`Position`].
+    calls: BTreeSet<Operation>,
     /// Where the earlier pages end, and where this one does.
     before: Position,
     last: Position,
+    /// The places where this page could end instead, in order. Each has at least one step before it.
+    earlier_ends: Vec<Position>,
     limit: usize,
-    bytes_left: u64,
+    most_bytes: usize,
+    /// The weight of all the entries so far, and the size of the listed steps' outcomes.
+    read_bytes: u64,
+    listed_bytes: usize,
     open: usize,
     /// Whether a listed step has failed since the last start of a step. Only such a failure can be withdrawn.
     may_reopen: bool,
@@ -74,7 +87,7 @@ pub struct StepPage {
 
 impl StepPage {
     pub fn new(after: Position, limit: usize, bytes: usize) -> Self {
-        Self { before: after, last: after, limit, bytes_left: bytes as u64, ..Self::default() }
+        Self { before: after, last: after, limit, most_bytes: bytes, ..Self::default() }
     }
 
     /// Whether no later entry could change the page.
@@ -89,7 +102,7 @@ impl StepPage {
 
     pub fn add(&mut self, Stored { seq, stamped }: Stored) {
         let at = stamped.at;
-        self.bytes_left = self.bytes_left.saturating_sub(stamped.entry.weight());
+        self.read_bytes += stamped.entry.weight();
         self.may_reopen &= !matches!(stamped.entry, Entry::StepStarted(_));
         match stamped.entry {
             Entry::StepStarted(step) if step.throttle.is_some() => {
@@ -182,6 +195,23 @@ impl StepPage {
             | Entry::StateSet(_)
             | Entry::Log(_) => {}
         }
+        // Steps that overlap are all listed before any of their outcomes is known.
+        while self.listed_bytes > self.most_bytes
+            && let Some(end) = self.earlier_ends.pop()
+        {
+            self.end_at(end);
+        }
+    }
+
+    /// Leaves the steps past `end` to the next page.
+    fn end_at(&mut self, mut end: Position) {
+        let is_past = |operation: &Operation, _: &mut Step| *operation > *end.mark(self.calls.contains(operation));
+        for (_, step) in self.steps.extract_if(.., is_past) {
+            self.listed_bytes -= step.outcome_bytes();
+            self.open -= usize::from(step.ended_at.is_none());
+        }
+        self.last = end;
+        self.has_more = true;
     }
 
     fn start(&mut self, seq: Seq, at: Timestamp, (operation, attempts): AttemptId, name: String, start: Start) {
@@ -193,6 +223,9 @@ impl StepPage {
             self.has_more = true;
             return;
         } else if operation > *self.last.mark(is_call) {
+            if !self.steps.is_empty() {
+                self.earlier_ends.push(self.last);
+            }
             *self.last.mark(is_call) = operation;
             self.last.seq = seq;
         }
@@ -200,25 +233,102 @@ impl StepPage {
         let (usage, result) = Default::default();
         let listed =
             Step { operation, name, queue, started_at: at, ended_at: None, attempts, usage, result, error: None };
+        self.listed_bytes += listed.outcome_bytes();
         self.steps.insert(operation, listed);
+        self.calls.extend(is_call.then_some(operation));
     }
 
     fn is_full(&self) -> bool {
-        self.steps.len() >= self.limit || (self.bytes_left == 0 && !self.steps.is_empty())
+        let has_read_enough = self.read_bytes >= self.most_bytes as u64 && !self.steps.is_empty();
+        self.has_more || self.steps.len() >= self.limit || has_read_enough
     }
 
     fn change(&mut self, operation: Operation, change: impl FnOnce(&mut Step)) {
         if let Some(step) = self.steps.get_mut(&operation).filter(|step| step.ended_at.is_none()) {
+            self.listed_bytes -= step.outcome_bytes();
             change(step);
+            self.listed_bytes += step.outcome_bytes();
             self.open -= usize::from(step.ended_at.is_some());
         }
     }
 
     fn end_all(&mut self, at: Timestamp, error: &Failure) {
-        for step in self.steps.values_mut().filter(|step| step.ended_at.is_none()) {
-            step.ended_at = Some(at);
-            step.error = Some(error.clone());
+        for operation in Vec::from_iter(self.steps.keys().copied()) {
+            self.change(operation, |listed| (listed.ended_at, listed.error) = (Some(at), Some(error.clone())));
         }
-        self.open = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::seq::SliceRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::journal::entry::{Stamped, StepCompleted, StepFailed, StepStarted, ThrottleAwaited};
+
+    const STEPS: Operation = 30;
+    const PAGE_BYTES: usize = 10_000;
+
+    /// Steps that all start before any ends. Those at a throttle count as calls, and start ahead of the others.
+    fn overlapping_steps(random: &mut SmallRng) -> Vec<Stored> {
+        let (throttled, plain): (Vec<_>, Vec<_>) = (1..=STEPS).partition(|_| random.random());
+        let joins = throttled.into_iter().map(|operation| {
+            let fields = serde_json::json!({"operation": operation, "name": "", "attempt": 1, "throttle": "t"});
+            Entry::ThrottleAwaited(serde_json::from_value::<ThrottleAwaited>(fields).unwrap())
+        });
+        let starts = plain.into_iter().map(|operation| {
+            Entry::StepStarted(StepStarted {
+                operation,
+                name: "".into(),
+                attempt: 1,
+                fingerprint: None,
+                throttle: None,
+            })
+        });
+        let mut ends = Vec::from_iter((1..=STEPS).map(|operation| {
+            let (name, text) = (String::new(), "x".repeat(random.random_range(0..PAGE_BYTES * 5 / 4)));
+            if random.random() {
+                Entry::StepCompleted(StepCompleted {
+                    operation,
+                    name,
+                    attempt: 1,
+                    result: Json::of(&text),
+                    ahead_of: None,
+                })
+            } else {
+                let error = Failure::permanent("no", text);
+                Entry::StepFailed(StepFailed { operation, name, attempt: 1, error, ahead_of: None })
+            }
+        }));
+        ends.shuffle(random);
+        let entries = (1..).zip(joins.chain(starts).chain(ends));
+        entries.map(|(seq, entry)| Stored { seq, stamped: Stamped { at: Timestamp::default(), entry } }).collect()
+    }
+
+    #[test]
+    fn pages_of_overlapping_steps_keep_to_their_size_and_have_each_step_once() {
+        for seed in 0..50 {
+            let journal = overlapping_steps(&mut SmallRng::seed_from_u64(seed));
+            let mut listed = Vec::new();
+            let mut next = Some(Position::default());
+            while let Some(after) = next {
+                let mut page = StepPage::new(after, 100, PAGE_BYTES);
+                for stored in &journal[after.seq as usize..] {
+                    if !page.is_complete() {
+                        page.add(stored.clone());
+                    }
+                }
+                let steps;
+                (steps, next) = page.finish();
+                let bytes: usize = steps.iter().map(Step::outcome_bytes).sum();
+                assert!(steps.len() == 1 || (1..=PAGE_BYTES).contains(&bytes), "seed {seed}: {bytes} bytes");
+                assert!(steps.iter().all(|step| step.ended_at.is_some()), "seed {seed}");
+                listed.extend(steps.iter().map(|step| step.operation));
+            }
+            listed.sort();
+            assert_eq!(listed, Vec::from_iter(1..=STEPS), "seed {seed}");
+        }
     }
 }

@@ -77,6 +77,13 @@ impl Failure {
 
     /// Attaches details. If they exceed the limits, the start of their text is kept as a string, so that the failure
     /// can still be recorded.
+    /// The size of its message, stack and details.
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.message.len()
+            + self.stack.as_ref().map_or(0, String::len)
+            + self.details.as_ref().map_or(0, |details| details.as_str().len())
+    }
+
     pub(crate) fn with_details(self, details: Option<Json>) -> Self {
         let details = details.map(|details| match details.as_str() {
             text if text.len() > TEXT_BYTES || details.check("").is_err() => Json::of(&limits::cut(text.into())),

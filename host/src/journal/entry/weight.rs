@@ -7,11 +7,6 @@ use crate::model::json::Json;
 impl Entry {
     /// What the entry adds to its run's size limit: the text that the handler chose or received.
     pub fn weight(&self) -> u64 {
-        let failure = |error: &Failure| {
-            error.message.len()
-                + error.stack.as_ref().map_or(0, String::len)
-                + error.details.as_ref().map_or(0, |details| details.as_str().len())
-        };
         let json = |value: &Option<Json>| value.as_ref().map_or(0, |value| value.as_str().len());
         // Every attempt has a weight, so that endless retries reach the limit.
         const ATTEMPT: usize = 128;
@@ -20,8 +15,8 @@ impl Entry {
             Self::ThrottleAwaited(step) => ATTEMPT + step.name.len(),
             Self::CallStarted(call) => ATTEMPT + call.name.len() + call.input.as_str().len(),
             Self::StepCompleted(step) => step.result.as_str().len(),
-            Self::StepRetrying(step) => failure(&step.error),
-            Self::StepFailed(step) | Self::StepExhausted(step) => failure(&step.error),
+            Self::StepRetrying(step) => step.error.text_bytes(),
+            Self::StepFailed(step) | Self::StepExhausted(step) => step.error.text_bytes(),
             Self::WaitStarted(wait) => json(&wait.prompt),
             Self::EventConsumed(settled) => settled.events.iter().map(|event| event.payload.as_str().len()).sum(),
             Self::MessagePublished(message) => message.payload.as_str().len(),
@@ -29,9 +24,9 @@ impl Entry {
             Self::LabelSet(label) => ATTEMPT + label.name.len() + label.value.as_ref().map_or(0, String::len),
             Self::StateSet(set) => ATTEMPT + set.key.len() + json(&set.value),
             Self::StateRead(read) => read.state.as_str().len(),
-            Self::AskAnswered(answer) => json(&answer.reply) + answer.error.as_ref().map_or(0, failure),
+            Self::AskAnswered(answer) => json(&answer.reply) + answer.error.as_ref().map_or(0, Failure::text_bytes),
             Self::ChildReturned(result) | Self::AskReturned(result) => {
-                json(&result.output) + result.error.as_ref().map_or(0, failure)
+                json(&result.output) + result.error.as_ref().map_or(0, Failure::text_bytes)
             }
             Self::RunCreated(_)
             | Self::RunAdmitted(_)
