@@ -48,6 +48,11 @@ impl Changes {
 
     pub fn push(&mut self, stamped: &Stamped) {
         self.push_encoded(segment::encode(stamped));
+        self.index(stamped);
+    }
+
+    /// Adds what the entry that was appended last changes in the run's row and the indexes.
+    pub(super) fn index(&mut self, stamped: &Stamped) {
         self.at = self.at.max(stamped.at);
         match &stamped.entry {
             Entry::RunCompleted(_) => self.end(Status::Completed),

@@ -22,9 +22,33 @@ impl Changes {
             Some(Stored { stamped: Stamped { at, entry }, .. }) if is_withdrawn => {
                 self.push(&Stamped { at, entry: Entry::EntryWithdrawn(withdrawn(&entry)) });
             }
-            Some(Stored { stamped, .. }) => self.push(&stamped),
+            // Encoding the entry again would lose a `null` in an optional field, and any field of a later release.
+            Some(Stored { stamped, .. }) => {
+                self.push_encoded(record.encode());
+                self.index(&stamped);
+            }
             None => self.push_encoded(record.encode()),
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::segment::records;
+
+    #[test]
+    fn a_copy_has_the_text_of_its_source_and_is_indexed() {
+        let source = concat!(
+            r#"[[5,"ask.answered",0,{"event":"7","type":"t","reply":null}],"#,
+            r#"[6,"patch.marked",1,{"name":"p","of_a_later_release":1.0}],[7,"note.added",0,{}]]"#
+        );
+        let mut changes = Changes::default();
+        for record in records(3, source.as_bytes()).unwrap() {
+            changes.copy(&record, false).unwrap();
+        }
+        assert_eq!(String::from_utf8_lossy(&changes.segments[0].bytes), source);
+        assert_eq!(Vec::from_iter(changes.answers), [(7, 1)]);
     }
 }
