@@ -4,6 +4,7 @@ use rlimit::{Resource, prlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
 
+use super::snapshots::Guest;
 use super::{connect, head};
 use crate::support::*;
 
@@ -79,6 +80,31 @@ async fn without_address_space_parked_runs_are_evicted_and_busy_ones_queue() {
     assert_eq!(mock.count(), 20);
     // The log has at most one line a minute.
     assert!((1..5).contains(&host.times_logged("the host is short of address space")));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_host_without_a_pool_still_limits_memories_tables_and_core_instances() {
+    let folder = Folder::bare();
+    let host = Limited::start(&folder, FOUR_GIB).await;
+    host.logs("no pool of instances").await;
+    let more = |item: &str, count| {
+        format!("(core module $more {item}) {}", "(core instance (instantiate $more))".repeat(count))
+    };
+    // The guest itself has one memory, no table and three instances.
+    let cases = [
+        (more("(memory 1)", 1), "10"),
+        (more("(memory 1)", 2), "3 memories"),
+        (more("(table 1 funcref)", 8), "10"),
+        (more("(table 1 funcref)", 9), "9 tables"),
+        (more("", 196), "10"),
+        (more("", 197), "10"),
+        (more("", 198), "trap"),
+    ];
+    for (text, part) in cases {
+        for guest in Guest::marked_and_whole(&text) {
+            assert_mentions(guest.outcome(&host.api).await, &[part]);
+        }
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

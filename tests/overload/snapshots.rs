@@ -9,7 +9,7 @@ const MARK: &str = r#"(@custom "stepwell-engine" "")"#;
 
 /// A component in the shape that wit-component gives, with core instances before and after the main module's.
 #[derive(Clone)]
-struct Guest {
+pub(super) struct Guest {
     mark: &'static str,
     memory: &'static str,
     /// The JSON that `run` returns from the address 64, in two bytes.
@@ -27,6 +27,12 @@ impl Default for Guest {
 }
 
 impl Guest {
+    /// A guest with that text in its component, with the mark and without.
+    #[cfg(target_os = "linux")]
+    pub(super) fn marked_and_whole(in_component: &str) -> [Self; 2] {
+        [MARK, ""].map(|mark| Self { mark, in_component: in_component.into(), ..Self::default() })
+    }
+
     fn wasm(&self) -> Vec<u8> {
         let Self { mark, memory, output, code, in_module, in_component } = self;
         wat::parse_str(format!(
@@ -57,7 +63,7 @@ impl Guest {
     }
 
     /// Returns the refusal of the upload, or else the run's output or its error's code.
-    async fn outcome(&self, host: &Api) -> Value {
+    pub(super) async fn outcome(&self, host: &Api) -> Value {
         let mut uploaded = host.call("POST", "/v1/components", self.wasm()).await.json();
         if let Some(detail) = uploaded["detail"].as_str() {
             // The mark moves what follows it.

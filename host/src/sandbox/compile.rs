@@ -14,7 +14,7 @@ use super::engines::SharedEngine;
 use super::guest::Guest;
 use super::private::private_folder;
 use super::split::{SNAPSHOT, Split, split};
-use super::{Sandbox, shortage};
+use super::{MEMORIES, Sandbox, TABLES, shortage};
 use crate::model::error::{Code, Error};
 use crate::model::limits::MIB;
 
@@ -200,6 +200,7 @@ impl Sandbox {
 }
 
 fn link(linker: &Linker<Guest>, component: &Component) -> Result<Program, Error> {
+    check_counts(component)?;
     let linked = linker.instantiate_pre(component).map_err(|error| {
         invalid(format!("the component needs an import that this host lacks: {error:#}. Remove it, or {BUILD_HINT}"))
     })?;
@@ -207,6 +208,18 @@ fn link(linker: &Linker<Guest>, component: &Component) -> Result<Program, Error>
         invalid(format!("the component does not export a handler's `run`: {error:#}; {BUILD_HINT}"))
     })?;
     Ok(Program { handler, _engine: None })
+}
+
+/// Refuses on a host without a pool what a pool would refuse. wasmtime gives no counts for an engine, which [`split`] has
+/// checked instead. Nor does it tell the number of core instances, so that limit may show only when a run starts.
+fn check_counts(component: &Component) -> Result<(), Error> {
+    let Some(needs) = component.resources_required() else { return Ok(()) };
+    for (what, count, limit) in [("memories", needs.num_memories, MEMORIES), ("tables", needs.num_tables, TABLES)] {
+        if count > limit {
+            return Err(invalid(format!("the component has {count} {what}, and the limit is {limit}; {BUILD_HINT}")));
+        }
+    }
+    Ok(())
 }
 
 /// Returns freed memory to the operating system. Compiling briefly takes hundreds of megabytes, and the allocator of an

@@ -1,4 +1,4 @@
-//! Limits the size of a guest's memories and tables.
+//! Limits the size of a guest's memories and tables, and their number.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +8,7 @@ use wasmtime::ResourceLimiterAsync;
 
 use super::fault::Limit;
 use super::shortage::{self, GUARD_BYTES, RESERVED_BYTES, Shortage, Supply};
-use super::{STACK_BYTES, Session, TABLE_ELEMENTS};
+use super::{CORE_INSTANCES, MEMORIES, STACK_BYTES, Session, TABLE_ELEMENTS, TABLES};
 use crate::model::failure::code;
 use crate::model::limits::MIB;
 
@@ -94,6 +94,19 @@ impl ResourceLimiterAsync for Memory {
 
     fn table_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
         trap_if_short(error)
+    }
+
+    // A pool enforces these three as it loads a component, but a host may have no pool.
+    fn memories(&self) -> usize {
+        MEMORIES as usize
+    }
+
+    fn tables(&self) -> usize {
+        TABLES as usize
+    }
+
+    fn instances(&self) -> usize {
+        CORE_INSTANCES as usize
     }
 }
 

@@ -18,6 +18,7 @@ use wasm_encoder::{
 use wasmparser::{BinaryReader, ComponentAlias, ExternalKind, Instance, Parser, TypeRef, ValidPayload, Validator};
 
 use super::sections::{contents, items, sections};
+use super::{CORE_INSTANCES, TABLES};
 
 pub const MARK: &str = "stepwell-engine";
 /// The name under which an engine imports its snapshot.
@@ -38,7 +39,7 @@ pub fn split(wasm: &[u8]) -> Option<Split> {
     let marked = modules.iter().position(|module| contents(module, SectionId::Custom).any(is_mark))?;
     let module = &modules[marked];
     let memory = only_memory(&modules, marked)?;
-    if !is_plain(wasm, &component, modules.len()) {
+    if !is_plain(wasm, &component, modules.len()) || !parts_fit_limits(&component, &modules)? {
         return None;
     }
     // The import accepts a memory of any initial size, since that size differs from one snapshot to the next.
@@ -90,6 +91,21 @@ fn is_plain(wasm: &[u8], component: &[RawSection], modules: usize) -> bool {
     outermost.is_some_and(|types| {
         types.as_ref().module_count() as usize == modules && types.as_ref().core_type_count_in_component() == 0
     })
+}
+
+/// Whether a plain component is within the limits on tables and core instances, once its snapshot is an instance too.
+fn parts_fit_limits(component: &[RawSection], modules: &[Vec<RawSection>]) -> Option<bool> {
+    let (mut instances, mut tables) = (1, 0);
+    for section in contents(component, ComponentSectionId::CoreInstance) {
+        for (instance, _) in items(section)? {
+            let Instance::Instantiate { module_index, .. } = instance else { continue };
+            instances += 1;
+            for defined in contents(modules.get(module_index as usize)?, SectionId::Table) {
+                tables += BinaryReader::new(defined, 0).read_var_u32().ok()?;
+            }
+        }
+    }
+    Some(instances <= CORE_INSTANCES && tables <= TABLES)
 }
 
 fn snapshot(module: &[RawSection], name: &str) -> Vec<u8> {
