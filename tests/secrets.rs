@@ -35,6 +35,25 @@ in_every_setup! {
 }
 
 #[apply(on_each_store)]
+async fn made_up_names_in_the_body_or_the_url_do_not_keep_a_secret_out_of_the_other() {
+    let (host, mock) = (Inside::rust().await, Mock::new().await);
+    host.deploy_probe(mock.allowed()).await;
+    set(&host, "key", json!({"value": "s3cr3t", "origins": [mock.origin], "in_url": true, "in_body": true})).await;
+    let key = "{{secret:key}}";
+    let made_up = |count| String::from_iter((0..count).map(|number| format!("{{{{secret:x{number}}}}}")));
+    let post = |query: &str, body: &str| mock.step(&format!("/?{query}"), json!({"value": body}));
+    let id = host.start(json!([post(key, &made_up(32)), post(&made_up(32), key), post(key, &made_up(40))])).await;
+    host.output(&id).await;
+
+    let [first, second, third] = &mock.seen()[..] else { panic!("{:?}", mock.seen()) };
+    assert_eq!([&first.target, &third.target], ["/?s3cr3t"; 2]);
+    assert_eq!(second.body, r#""s3cr3t""#);
+    let logs = host.logs(&id).await;
+    assert_eq!(logs.as_array().unwrap().len(), 1, "{logs}");
+    assert_mentions(logs, &["more than 32 secrets", "x32", "sent as text"]);
+}
+
+#[apply(on_each_store)]
 async fn a_secret_that_is_unknown_or_for_another_origin_or_namespace_stops_the_request() {
     let (host, mock) = (Inside::rust().await, Mock::new().await);
     host.deploy_probe(mock.allowed()).await;

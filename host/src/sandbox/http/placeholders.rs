@@ -14,8 +14,9 @@ use crate::model::origin::{Origin, OriginPattern};
 use crate::model::secret::OpenSecret;
 use crate::sandbox::Session;
 
-/// Bounds the number of store reads that one request can cause.
-const NAMES_PER_REQUEST: usize = 32;
+/// Bounds the number of store reads that one request can cause. Its headers, its body and its URL each have this
+/// allowance, so that users' text in one of them cannot keep a secret out of another.
+const NAMES_PER_PART: usize = 32;
 
 /// URL libraries escape the braces and the colon, so those spellings count too.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -41,13 +42,24 @@ pub struct Filler<'a> {
     session: &'a dyn Session,
     origin: &'a Origin,
     secrets: BTreeMap<String, Option<OpenSecret>>,
+    /// How many names the current part has had looked up.
+    names_in_part: usize,
+    has_skipped_a_name: bool,
     added_bytes: usize,
     sent: SentSecrets,
 }
 
 impl<'a> Filler<'a> {
     pub fn new(session: &'a dyn Session, origin: &'a Origin) -> Self {
-        Self { session, origin, secrets: BTreeMap::new(), added_bytes: 0, sent: SentSecrets::default() }
+        Self {
+            session,
+            origin,
+            secrets: BTreeMap::new(),
+            names_in_part: 0,
+            has_skipped_a_name: false,
+            added_bytes: 0,
+            sent: SentSecrets::default(),
+        }
     }
 
     pub fn into_sent(self) -> SentSecrets {
@@ -69,9 +81,11 @@ impl<'a> Filler<'a> {
             form if form.contains("x-www-form-urlencoded") => Encoding::Form,
             _ => Encoding::Raw,
         };
+        self.names_in_part = 0;
         if let Some(filled) = self.fill(body, Location::Body(encoding)).await? {
             *body = filled;
         }
+        self.names_in_part = 0;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str()).as_bytes();
         Ok(self.fill(path, Location::Url).await?.unwrap_or_else(|| path.into()))
     }
@@ -101,11 +115,18 @@ impl<'a> Filler<'a> {
     /// URL or a body may contain users' text, so there the result is `None` and the placeholder is sent as it is.
     async fn value(&mut self, name: &str, location: Location) -> Result<Option<String>, Failure> {
         let is_first_use = !self.secrets.contains_key(name);
-        if is_first_use && self.secrets.len() < NAMES_PER_REQUEST {
+        if is_first_use && self.names_in_part < NAMES_PER_PART {
+            self.names_in_part += 1;
             self.secrets.insert(name.into(), self.session.secret(name).await?);
         } else if is_first_use && location == Location::Header {
-            let message = format!("a request may name at most {NAMES_PER_REQUEST} secrets; name fewer");
+            let message = format!("a request may name at most {NAMES_PER_PART} secrets; name fewer");
             return Err(Failure::permanent(code::SECRET_DENIED, message));
+        } else if is_first_use && !self.has_skipped_a_name {
+            self.has_skipped_a_name = true;
+            self.session.warn_about_request(format!(
+                "a request's URL or body names more than {NAMES_PER_PART} secrets, so the placeholders for {name:?} and \
+                 any further ones were sent as text; name fewer, or put the secret in a header"
+            ));
         }
         let origin = self.origin;
         let Some(OpenSecret { secret, value }) = self.secrets.get(name).and_then(Option::as_ref) else {
