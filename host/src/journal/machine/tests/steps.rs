@@ -110,3 +110,26 @@ fn retry_after_replaces_the_back_off_unless_it_is_zero() {
         assert_eq!(rig.machine.step(step).due, Timestamp::from_millis(wanted_ms), "{delay_ms} {asked_ms}");
     }
 }
+
+/// Replay compares this text, so open runs would diverge if a release or a feature of serde_json changed it.
+#[test]
+fn a_fingerprint_is_stored_as_exactly_this_text() {
+    let quoted = |length| format!(r#""{}""#, "x".repeat(length));
+    let cases = [
+        (
+            r#"{"b":1e21,"a":[0.1,1.0,1e-7,18446744073709551616,"\u00e9"]}"#,
+            r#"{"a":[0.1,1.0,1e-7,1.8446744073709552e+19,"é"],"b":1e+21}"#,
+        ),
+        // The feature `float_roundtrip` would keep this number as it is.
+        ("0.9740865532228085", "0.9740865532228083"),
+        (&quoted(254), &quoted(254)),
+        (&quoted(255), "sha256:781303d81b3cab76cf8328e39b2759da9aba7651d6b44fc6bc5b7cf756043bde"),
+    ];
+    for (given, stored) in cases {
+        let mut rig = Rig::new(&[]);
+        rig.step("step", &format!(r#"{{"fingerprint":{given}}}"#));
+        rig.wave();
+        let Entry::StepStarted(started) = &rig.journal[0].stamped.entry else { panic!("no start") };
+        assert_eq!(started.fingerprint.as_deref(), Some(stored));
+    }
+}
