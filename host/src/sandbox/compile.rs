@@ -100,28 +100,27 @@ impl Sandbox {
             let mapped = file.and_then(|file| Module::deserialize_file(&self.engine, file).ok());
             mapped.map_or_else(|| Module::deserialize(&self.engine, code), Ok)?
         };
-        self.join(&snapshot, |digest| match self.load_engine(digest) {
-            Err(error) if shortage::behind(&error).is_none() => self.compile_engine(&compiler, digest, &engine),
+        self.join(&snapshot, |digest| match self.load_engine(&self.cache, digest) {
+            Err(error) if shortage::behind(&error).is_none() => self.adopt_engine(&compiler, digest, &engine),
             loaded => loaded,
         })
     }
 
-    /// Compiles an engine, unless the user's cache has it. Either way the data folder gets a copy, so that a host
-    /// which does not use that cache finds the code too.
-    fn compile_engine(&self, compiler: &Engine, digest: &str, wasm: &[u8]) -> wasmtime::Result<Component> {
-        let adopt = |code: &[u8]| {
-            // SAFETY: wasmtime made these bytes, just now or for the user's cache, to which nobody else can write.
-            let component = unsafe { Component::deserialize(&self.engine, code) }?;
-            let file = self.save(&self.cache, digest, code);
-            // SAFETY: the cache never changes a file in place.
-            let mapped = file.and_then(|file| unsafe { Component::deserialize_file(&self.engine, file) }.ok());
-            Ok(mapped.unwrap_or(component))
-        };
+    /// Gives the data folder a copy of an engine's code, so that a host which does not use the user's cache finds it too.
+    fn adopt_engine(&self, compiler: &Engine, digest: &str, wasm: &[u8]) -> wasmtime::Result<Component> {
+        let engine = self.compile_engine(compiler, digest, wasm)?;
+        let file = self.save(&self.cache, digest, &engine.serialize()?);
+        // SAFETY: wasmtime has just made the file's bytes, and the cache never changes a file in place.
+        let mapped = file.and_then(|file| unsafe { Component::deserialize_file(&self.engine, file) }.ok());
+        Ok(mapped.unwrap_or(engine))
+    }
+
+    /// Compiles an engine, unless the user's cache has it.
+    pub(super) fn compile_engine(&self, compiler: &Engine, digest: &str, wasm: &[u8]) -> wasmtime::Result<Component> {
         let user_cache = self.user_cache();
-        let found = user_cache.as_ref().and_then(|cache| cache.find(digest).and_then(std::fs::read).ok());
-        match found.map(|code| adopt(&code)) {
+        match user_cache.as_ref().map(|cache| self.load_engine(cache, digest)) {
             Some(Err(error)) if shortage::behind(&error).is_none() => {}
-            Some(adopted) => return adopted,
+            Some(loaded) => return loaded,
             None => {}
         }
         tracing::debug!("compiling the engine {digest}");
@@ -129,17 +128,18 @@ impl Sandbox {
         if let Some(cache) = user_cache {
             self.save(&cache, digest, &code);
         }
-        adopt(&code)
+        // SAFETY: wasmtime has just made these bytes.
+        unsafe { Component::deserialize(&self.engine, code) }
     }
 
-    pub(super) fn user_cache(&self) -> Option<Cache> {
+    fn user_cache(&self) -> Option<Cache> {
         let folder = self.engine_cache.as_ref()?;
         let warn = |error: &_| tracing::warn!("cannot keep compiled engines in {}: {error}", folder.display());
         Some(Cache::new(private_folder(folder).inspect_err(warn).ok()?, self.supply.has_pool))
     }
 
     /// Returns the file that has the code. A failure is only logged, since the code can run from memory.
-    pub(super) fn save(&self, cache: &Cache, digest: &str, code: &[u8]) -> Option<PathBuf> {
+    fn save(&self, cache: &Cache, digest: &str, code: &[u8]) -> Option<PathBuf> {
         let folder = cache.folder.display();
         let saved = cache.save(digest, code);
         // Only a save makes the cache grow. If the disk is full, pruning also makes room for the next save.
@@ -172,15 +172,16 @@ impl Sandbox {
         if let Some(Precompiled::Module) = Engine::detect_precompiled_file(file)? {
             // SAFETY: the file holds what wasmtime made, and the cache never changes a file in place.
             let snapshot = unsafe { Module::deserialize_file(&self.engine, file) }?;
-            return self.join(&snapshot, |digest| self.load_engine(digest));
+            return self.join(&snapshot, |digest| self.load_engine(&self.cache, digest));
         }
         // SAFETY: as above.
         Ok(link(&self.linker, &unsafe { Component::deserialize_file(&self.engine, file) }?)?)
     }
 
-    fn load_engine(&self, digest: &str) -> wasmtime::Result<Component> {
-        let file = self.cache.find(digest)?;
-        // SAFETY: the checksum shows that this is what the cache saved, and it never changes a file in place.
+    fn load_engine(&self, cache: &Cache, digest: &str) -> wasmtime::Result<Component> {
+        let file = cache.find(digest)?;
+        // SAFETY: the checksum shows that this is what the cache saved, and it never changes a file in place. Nobody
+        // else can write to the user's cache.
         unsafe { Component::deserialize_file(&self.engine, file) }
     }
 

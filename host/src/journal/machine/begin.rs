@@ -13,7 +13,7 @@ use crate::model::Operation;
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::limits::{self, PENDING_BYTES, PENDING_OPERATIONS};
-use crate::model::options::{check_options_size, parse_options};
+use crate::model::options::{check_options_size, refuse_options};
 use crate::model::work::Request;
 
 impl Machine {
@@ -45,7 +45,8 @@ impl Machine {
                 Kind::Wait(PendingWait::new(event_type, timeout_ms, options.as_deref())?)
             }
             Request::Take { event_type, limit, options } => {
-                Kind::Take(PendingTake::new(event_type, limit, parse_options(options)?)?)
+                refuse_options(options)?;
+                Kind::Take(PendingTake::new(event_type, limit)?)
             }
             Request::Sleep { duration_ms } => Kind::Sleep(Sleep::For(duration_ms)),
             Request::SleepUntil { time } => Kind::Sleep(Sleep::Until(time)),

@@ -31,10 +31,6 @@ struct WaitOptions<'a> {
     answers: Option<bool>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct TakeOptions {}
-
 #[derive(Debug)]
 pub(super) struct PendingWait {
     pub event_type: String,
@@ -66,7 +62,7 @@ pub(super) struct PendingTake {
 }
 
 impl PendingTake {
-    pub fn new(event_type: String, limit: Option<u32>, _: TakeOptions) -> Result<Self, Error> {
+    pub fn new(event_type: String, limit: Option<u32>) -> Result<Self, Error> {
         check_name("the event type", &event_type)?;
         match limit.unwrap_or(DEFAULT_TAKE) {
             limit @ 1..=TAKE_EVENTS => Ok(Self { event_type, limit: limit as usize }),

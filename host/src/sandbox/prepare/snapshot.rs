@@ -54,7 +54,7 @@ impl WasiView for Builder {
 pub async fn advance(wasm: &[u8], input: &str, mounts: &[Mount], engine_cache: Option<PathBuf>) -> Result<Vec<u8>> {
     let sandbox = Sandbox::new(1, PathBuf::new())?.with_engine_cache(engine_cache);
     let Split { engine, snapshot } = split(wasm).context(NO_ENGINE)?;
-    let engine = sandbox.engine_for_builder(&engine)?;
+    let engine = sandbox.compile_engine(&sandbox.engine, &hex::encode(Sha256::digest(&engine)), &engine)?;
     let mut linker = Linker::new(&sandbox.engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     linker.root().module(SNAPSHOT, &Module::new(&sandbox.engine, snapshot)?)?;
@@ -109,22 +109,6 @@ fn refuse_the_host_s_functions(linker: &mut Linker<Builder>, engine: &Component)
         }
     }
     Ok(())
-}
-
-impl Sandbox {
-    fn engine_for_builder(&self, wasm: &[u8]) -> wasmtime::Result<Component> {
-        let (digest, cache) = (hex::encode(Sha256::digest(wasm)), self.user_cache());
-        let file = cache.as_ref().and_then(|cache| cache.find(&digest).ok());
-        // SAFETY: the checksum shows that this is what the user's cache saved, to which nobody else can write.
-        if let Some(engine) = file.and_then(|file| unsafe { Component::deserialize_file(&self.engine, file) }.ok()) {
-            return Ok(engine);
-        }
-        let engine = Component::new(&self.engine, wasm)?;
-        if let Some(cache) = cache {
-            self.save(&cache, &digest, &engine.serialize()?);
-        }
-        Ok(engine)
-    }
 }
 
 /// Returns the component with `memory` in its marked module.
