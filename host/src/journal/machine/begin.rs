@@ -6,7 +6,7 @@ use super::child::PendingAwait;
 use super::mailbox::{PendingTake, PendingWait};
 use super::send::Outgoing;
 use super::settle::Sleep;
-use super::step::PendingStep;
+use super::step_options::PendingStep;
 use super::{Kind, Machine, Pending};
 use crate::journal::rules::Rules;
 use crate::model::Operation;

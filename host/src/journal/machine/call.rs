@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 
 use super::arm::START_BYTES;
 use super::mailbox::{Ready, TieBreak};
-use super::step::{PendingStep, Retry};
+use super::step::Retry;
+use super::step_options::PendingStep;
 use super::{Kind, Machine, Next};
 use crate::journal::entry::{CallAnswered, CallStarted, Entry};
 use crate::model::error::{Code, Error};

@@ -104,7 +104,7 @@ impl Machine {
         let running = self.running_step();
         self.end_attempts(|machine, operation| {
             // Code that has outlived its own attempt may be at fault, unless the instance never had any.
-            let is_proven = !several && (fault.is_none() || running.is_some() || machine.step(operation).is_alone());
+            let is_proven = !several && (fault.is_none() || running.is_some() || machine.step(operation).alone);
             let failure = match fault {
                 Some(fault) if is_proven => Failure { retryable: true, ..fault.clone() },
                 Some(fault) => {

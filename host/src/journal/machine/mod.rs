@@ -31,6 +31,7 @@ mod settle;
 mod shape;
 mod state;
 mod step;
+mod step_options;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -68,7 +69,7 @@ pub use self::settle::Proposal;
 use self::settle::Sleep;
 pub use self::shape::describe_start;
 use self::state::State;
-use self::step::PendingStep;
+use self::step_options::PendingStep;
 pub use self::stream::StreamNews;
 use self::stream::Streams;
 pub use self::throttle::ThrottledStart;
