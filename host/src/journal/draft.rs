@@ -8,14 +8,14 @@ use crate::model::blob;
 use crate::model::facts::{self, CancelRequest};
 use crate::model::json::Json;
 use crate::model::rows::{ChildChange, Due, EventRow, HookRow, RunRow, Status, Wait, WaitKind};
-use crate::model::stream::ChunkRow;
 use crate::model::task::{AnswerRow, NewTask, TaskChange, TaskState, Terms};
 use crate::model::throttle::{Taker, Throttling, TicketChange};
 use crate::model::time::Timestamp;
 use crate::model::token;
 use crate::model::writes::{Changes, Segment};
 
-const PAUSE: &[&str] = &["pausing", "pause_reason"];
+/// The facts about a pause.
+pub(super) const PAUSE: &[&str] = &["pausing", "pause_reason"];
 
 impl Changes {
     /// Changes a run's state with no entry. Claims and parking are not part of its history.
@@ -267,133 +267,11 @@ impl Changes {
         }
     }
 
-    /// Merges `later` into these changes, with the effect of applying one after the other.
-    pub fn append(&mut self, later: Self) {
-        let Self {
-            segments,
-            at,
-            claim,
-            only_in_status,
-            state,
-            error,
-            version,
-            waits,
-            close_waits,
-            received,
-            consumed,
-            consumed_bytes,
-            answers,
-            askers,
-            replies,
-            state_values,
-            chunks,
-            facts,
-            usage,
-            labels,
-            publishes,
-            copied,
-            children,
-            follow_up,
-            slot,
-            place,
-            hooks,
-            closed_hooks,
-            holds,
-            fork_namespace,
-            tasks,
-            tickets,
-            replay_from,
-        } = later;
-        assert!(only_in_status.is_none(), "a condition on the status applies only at the start of a write");
-        let before = self.entries();
-        self.received.extend(received.into_iter().map(|event| EventRow { seq: before + event.seq, ..event }));
-        for next in segments {
-            segment::append(&mut self.segments, next);
-        }
-        self.at = self.at.max(at);
-        self.claim |= claim;
-        self.state = state.or(self.state);
-        self.error = error.or(self.error.take());
-        self.version = version.or(self.version);
-        if close_waits {
-            self.close_every_wait();
-        }
-        self.replies.retain(|operation, _| !waits.contains_key(operation));
-        self.waits.extend(waits);
-        self.replies.extend(replies.into_iter().map(|(key, row)| (key, ReplyRow { seq: before + row.seq, ..row })));
-        self.answers.extend(answers.into_iter().map(|(event, seq)| (event, before + seq)));
-        self.askers.extend(askers);
-        self.state_values.extend(state_values);
-        self.chunks.extend(chunks.into_iter().map(|row| ChunkRow { after: before + row.after, ..row }));
-        self.facts.extend(facts);
-        facts::add_all(&mut self.usage, &usage);
-        self.labels.extend(labels);
-        self.publishes |= publishes;
-        self.copied += copied;
-        self.children.extend(children.into_iter().map(|change| match change {
-            ChildChange::Ended { id, seq, at } => ChildChange::Ended { id, seq: before + seq, at },
-            other @ (ChildChange::Started { .. }
-            | ChildChange::Cancel { .. }
-            | ChildChange::CancelAll
-            | ChildChange::Adopt(_)) => other,
-        }));
-        self.follow_up |= follow_up;
-        self.slot = slot.or(self.slot);
-        self.place = place.or(self.place);
-        self.tickets.extend(tickets);
-        self.hooks.extend(hooks);
-        self.closed_hooks.extend(closed_hooks);
-        self.holds.extend(holds.into_iter().map(|(seq, ids)| (before + seq, ids)));
-        self.fork_namespace = fork_namespace.or(self.fork_namespace.take());
-        self.tasks.extend(tasks.into_iter().map(|mut change| {
-            if let TaskChange::Answer { answer, .. } | TaskChange::CopyAnswer(answer) = &mut change {
-                answer.seq += before;
-            }
-            change
-        }));
-        self.replay_from = replay_from.map(|seq| before + seq).or(self.replay_from);
-        self.consumed.extend(consumed);
-        self.consumed_bytes += consumed_bytes;
-    }
-
-    /// Takes the entries that a fork or a retry has copied so far, as a write to its hidden run. The hooks stay for the last
-    /// write, since a call to one must not reach a hidden run.
-    pub fn take_piece_of_copy(&mut self, namespace: &str, at: Timestamp) -> Self {
-        let rest = Self { at, hooks: std::mem::take(&mut self.hooks), ..Self::default() };
-        let mut piece = std::mem::replace(self, rest);
-        piece.leave_to_source();
-        Self { at, copied: piece.entries(), state: None, error: None, fork_namespace: Some(namespace.into()), ..piece }
-    }
-
-    /// Applies the entry that follows a copy of another run's journal.
-    fn end_copy(&mut self, version: u32, at: Timestamp) {
-        self.version = Some(version);
-        self.copied = self.entries() - 1;
-        self.leave_to_source();
-        self.unset(PAUSE);
-        self.unset(&["cancel", "cancel_observed", "cancel_by"]);
-        self.make_due(at);
-    }
-
-    /// The source of a copy keeps its messages, its tasks, its tickets, its slot and its open children.
-    fn leave_to_source(&mut self) {
-        self.publishes = false;
-        self.tickets = Vec::new();
-        self.tasks.retain_mut(|change| {
-            if let TaskChange::Answer { answer, .. } = change {
-                *change = TaskChange::CopyAnswer(*answer);
-            }
-            matches!(change, TaskChange::CopyAnswer(_))
-        });
-        self.slot = None;
-        self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
-    }
-
     pub fn count_deaths(&mut self, deaths: u32) {
         self.facts.insert("deaths", (deaths > 0).then(|| Json::of(&deaths)));
     }
 
-    fn make_due(&mut self, at: Timestamp) {
+    pub(super) fn make_due(&mut self, at: Timestamp) {
         self.state = Some((Status::Pending, Due::At(at)));
         self.error = None;
     }
@@ -412,11 +290,11 @@ impl Changes {
         self.facts.insert(fact, Some(Json::of(value)));
     }
 
-    fn unset(&mut self, facts: &[&'static str]) {
+    pub(super) fn unset(&mut self, facts: &[&'static str]) {
         self.facts.extend(facts.iter().map(|&fact| (fact, None)));
     }
 
-    fn close_every_wait(&mut self) {
+    pub(super) fn close_every_wait(&mut self) {
         self.waits.clear();
         self.close_waits = true;
     }

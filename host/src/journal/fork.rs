@@ -1,9 +1,13 @@
 //! Builds a fork's journal, which is a copy of its source's up to some entry, followed by `run.forked`. A retry copies
 //! entries in the same way.
 
+use super::draft::PAUSE;
 use super::entry::{Entry, RunForked, Stamped, Stored};
 use super::retry::withdrawn;
 use super::segment::{Record, Unreadable};
+use crate::model::rows::ChildChange;
+use crate::model::task::TaskChange;
+use crate::model::time::Timestamp;
 use crate::model::version::Version;
 use crate::model::writes::Changes;
 
@@ -30,6 +34,39 @@ impl Changes {
             None => self.push_encoded(record.encode()),
         }
         Ok(())
+    }
+
+    /// Takes the entries that a fork or a retry has copied so far, as a write to its hidden run. The hooks stay for the last
+    /// write, since a call to one must not reach a hidden run.
+    pub fn take_piece_of_copy(&mut self, namespace: &str, at: Timestamp) -> Self {
+        let rest = Self { at, hooks: std::mem::take(&mut self.hooks), ..Self::default() };
+        let mut piece = std::mem::replace(self, rest);
+        piece.leave_to_source();
+        Self { at, copied: piece.entries(), state: None, error: None, fork_namespace: Some(namespace.into()), ..piece }
+    }
+
+    /// Applies the entry that follows a copy of another run's journal.
+    pub(super) fn end_copy(&mut self, version: u32, at: Timestamp) {
+        self.version = Some(version);
+        self.copied = self.entries() - 1;
+        self.leave_to_source();
+        self.unset(PAUSE);
+        self.unset(&["cancel", "cancel_observed", "cancel_by"]);
+        self.make_due(at);
+    }
+
+    /// The source of a copy keeps its messages, its tasks, its tickets, its slot and its open children.
+    fn leave_to_source(&mut self) {
+        self.publishes = false;
+        self.tickets = Vec::new();
+        self.tasks.retain_mut(|change| {
+            if let TaskChange::Answer { answer, .. } = change {
+                *change = TaskChange::CopyAnswer(*answer);
+            }
+            matches!(change, TaskChange::CopyAnswer(_))
+        });
+        self.slot = None;
+        self.children.retain(|change| matches!(change, ChildChange::Ended { .. }));
     }
 }
 

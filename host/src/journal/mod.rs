@@ -14,6 +14,7 @@ pub mod entry;
 pub mod family;
 pub mod fork;
 pub mod machine;
+mod merge;
 pub mod rebuild;
 pub mod replay_start;
 pub mod retry;
