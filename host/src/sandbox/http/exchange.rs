@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
+use tokio::sync::OwnedSemaphorePermit;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use super::blob_body::BlobBody;
@@ -21,7 +21,7 @@ use super::redirect::{Chain, is_redirect};
 use super::reply::{Content, Reply, ReplyBody, ResponseBody};
 use super::sdk::{RedirectMode, ReplyExtra, SdkOptions};
 use super::traffic::{Sender, Traffic};
-use super::{REQUEST_BYTES, USER_AGENT, blobs, denied, too_large, unfinished_body};
+use super::{USER_AGENT, blobs, denied};
 use crate::model::failure::Failure;
 use crate::model::origin::{Allowed, Origin, OriginPattern};
 use crate::model::version::Version;
@@ -244,32 +244,5 @@ impl Caller for Exchange {
             has_waited.cancelled().await;
             session.outlast_attempts(start).await;
         })
-    }
-}
-
-impl Traffic {
-    pub(super) async fn read(&self, mut body: WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
-        let kept = self.keep(&mut body).await;
-        while kept.is_err() && matches!(body.frame().await, Some(Ok(_))) {}
-        kept
-    }
-
-    async fn keep(&self, body: &mut WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
-        let mut bytes = Vec::new();
-        let mut held = self.hold(0)?;
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| unfinished_body())?;
-            let Ok(data) = frame.into_data() else { continue };
-            held.merge(self.hold(data.len())?);
-            bytes.extend_from_slice(&data);
-            if bytes.len() > REQUEST_BYTES {
-                return Err(too_large());
-            }
-        }
-        Ok((bytes, held))
-    }
-
-    fn hold(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Failure> {
-        u32::try_from(bytes).ok().and_then(|bytes| self.held_bytes.try_acquire_many(bytes).ok()).ok_or_else(too_large)
     }
 }

@@ -5,16 +5,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use hashlink::LinkedHashMap;
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
-use wasmtime_wasi_http::Error;
+use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::decode::{Mislabelled, Windows};
 use super::pool::Share;
 use super::read_ahead::{READ_AHEAD_BYTES, ReadAhead};
 use super::reply::{Content, Source};
-use super::{HELD_BYTES, OPEN_REQUESTS, attempt_is_over};
+use super::{HELD_BYTES, OPEN_REQUESTS, REQUEST_BYTES, attempt_is_over, too_large, unfinished_body};
 use crate::model::Operation;
 use crate::model::failure::{Failure, code};
 use crate::model::work::AttemptId;
@@ -24,7 +25,7 @@ const LINGERING_REPLIES: usize = 128;
 
 pub struct Traffic {
     permits: Arc<Semaphore>,
-    pub held_bytes: Semaphore,
+    held_bytes: Semaphore,
     pub windows: Windows,
     pub sockets: Share,
     /// Frees the sockets of unread replies, once a request has waited for one.
@@ -111,6 +112,32 @@ impl Traffic {
             let message = format!("a run may have {OPEN_REQUESTS} open requests; finish some before making more");
             Failure::retryable(code::RESOURCE_LIMIT, message)
         })
+    }
+
+    /// Reads a request's body. Its bytes count towards those of all open requests, for as long as the permit is kept.
+    pub async fn read(&self, mut body: WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
+        let kept = self.keep(&mut body).await;
+        while kept.is_err() && matches!(body.frame().await, Some(Ok(_))) {}
+        kept
+    }
+
+    async fn keep(&self, body: &mut WasiBody) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
+        let mut bytes = Vec::new();
+        let mut held = self.hold(0)?;
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| unfinished_body())?;
+            let Ok(data) = frame.into_data() else { continue };
+            held.merge(self.hold(data.len())?);
+            bytes.extend_from_slice(&data);
+            if bytes.len() > REQUEST_BYTES {
+                return Err(too_large());
+            }
+        }
+        Ok((bytes, held))
+    }
+
+    pub fn hold(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Failure> {
+        u32::try_from(bytes).ok().and_then(|bytes| self.held_bytes.try_acquire_many(bytes).ok()).ok_or_else(too_large)
     }
 
     /// Returns a new token that is cancelled when the sender's requests are cut.
