@@ -4,7 +4,7 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 pub mod accept;
-pub mod answer;
+pub mod call_answer;
 pub mod chunks;
 pub mod claim;
 pub mod control;

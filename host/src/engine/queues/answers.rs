@@ -9,7 +9,7 @@ use super::{Dependencies, Queues};
 use crate::engine::execution::Handed;
 use crate::engine::storage::WriteLock;
 use crate::engine::types::TaskFailure;
-use crate::journal::answer::{Answer, AnswerBatch, Verdict, check_repeat};
+use crate::journal::call_answer::{Answer, AnswerBatch, Verdict, check_repeat};
 use crate::model::error::Error;
 use crate::model::failure::Failure;
 use crate::model::json::Json;

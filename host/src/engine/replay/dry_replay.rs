@@ -269,8 +269,8 @@ impl sandbox::Session for DrySession {
                 Next::Work(Work::Execute(_) | Work::Bodies { .. })
                 | Next::AskAgain
                 | Next::NeedMail(_)
-                | Next::NeedAnswers(_)
-                | Next::NeedAnswer(_)
+                | Next::NeedCallAnswers(_)
+                | Next::NeedCallAnswer(_)
                 | Next::NeedReplies(_)
                 | Next::NeedTickets
                 | Next::StartThrottled(_)

@@ -142,7 +142,7 @@ impl Calls {
 
     /// Asks for the answers that the machine may not know of.
     pub fn ask_for_news(&self) -> Option<Next> {
-        (self.may_have_news && self.has_open()).then_some(Next::NeedAnswers(self.known_to))
+        (self.may_have_news && self.has_open()).then_some(Next::NeedCallAnswers(self.known_to))
     }
 
     /// Replay reads no answer, so those of the attempts that it leaves open have to be looked up.
@@ -162,19 +162,19 @@ impl Machine {
         self.calls.allowed_queues = queues;
     }
 
-    pub fn awaits_an_answer(&self) -> bool {
+    pub fn awaits_a_call_answer(&self) -> bool {
         self.calls.has_open()
     }
 
     /// Says that an outsider has written to the run, and so may have answered a call.
-    pub fn expect_answers(&mut self) {
+    pub fn expect_call_answers(&mut self) {
         self.calls.may_have_news |= self.calls.has_open();
     }
 
-    /// Answers [`Next::NeedAnswers`].
-    pub fn supply_answers(&mut self, answers: &[AnswerRow]) {
+    /// Answers [`Next::NeedCallAnswers`].
+    pub fn supply_call_answers(&mut self, answers: &[AnswerRow]) {
         self.calls.may_have_news = false;
-        self.notice_answers(answers);
+        self.notice_call_answers(answers);
         // A fork keeps the answers that it has copied, and makes the other attempts afresh.
         for operation in std::mem::take(&mut self.calls.inherited) {
             if self.calls.open[&operation].answer.is_none()
@@ -190,7 +190,7 @@ impl Machine {
     }
 
     /// Tells the machine of the answers that follow those it was told of before, in the journal's order.
-    pub fn notice_answers(&mut self, answers: &[AnswerRow]) {
+    pub fn notice_call_answers(&mut self, answers: &[AnswerRow]) {
         if self.replaying.is_some() || self.calls.may_have_news {
             return;
         }
@@ -206,8 +206,8 @@ impl Machine {
         }
     }
 
-    /// Answers [`Next::NeedAnswer`].
-    pub fn supply_answer(&mut self, CallAnswered { operation, result, error, .. }: CallAnswered) {
+    /// Answers [`Next::NeedCallAnswer`].
+    pub fn supply_call_answer(&mut self, CallAnswered { operation, result, error, .. }: CallAnswered) {
         assert!(self.calls.open.contains_key(&operation), "the machine must have asked for the answer");
         match error {
             Some(failure) => self.fail_attempt(operation, failure, Retry::Usual),

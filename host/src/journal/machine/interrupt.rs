@@ -21,7 +21,7 @@ pub enum Interruption {
 /// Identifies the bodies that keep a guest from asking for work.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Holders {
-    calls: u64,
+    times_asked: u64,
     count: usize,
     running: Option<Operation>,
 }
@@ -68,7 +68,11 @@ impl Machine {
         let holders = self.holders();
         let is_interruptible =
             !holders.is_empty() && holders.iter().all(|&step| self.step(step).interrupt_on().is_some());
-        is_interruptible.then(|| Holders { calls: self.calls(), count: holders.len(), running: self.running_step() })
+        is_interruptible.then(|| Holders {
+            times_asked: self.times_asked(),
+            count: holders.len(),
+            running: self.running_step(),
+        })
     }
 
     /// Says whether an unread event interrupts each of those bodies.

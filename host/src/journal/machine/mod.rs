@@ -99,11 +99,11 @@ pub enum Next {
     NeedMail(MailRead),
     /// Call [`Machine::supply_result`] with that entry, which may be among those that the machine has just written.
     NeedResult(ResultRead),
-    /// Call [`Machine::supply_answers`] with the answers to calls that follow this entry, as far as the machine has been
-    /// told of events.
-    NeedAnswers(Seq),
-    /// Call [`Machine::supply_answer`] with this entry.
-    NeedAnswer(Seq),
+    /// Call [`Machine::supply_call_answers`] with the answers to calls that follow this entry, as far as the machine has
+    /// been told of events.
+    NeedCallAnswers(Seq),
+    /// Call [`Machine::supply_call_answer`] with this entry.
+    NeedCallAnswer(Seq),
     /// Call [`Machine::supply_replies`] with the replies to asks that follow this entry.
     NeedReplies(Seq),
     /// Call [`Machine::supply_tickets`] with the run's tickets that are granted or set aside.
@@ -329,7 +329,7 @@ impl Machine {
         }
         self.count_dropped_lines();
         self.write_reports();
-        self.publish();
+        self.write_state_and_answers();
         self.write_abandoned();
         if let Some(next) = self.obey_controls() {
             return Some(next);

@@ -135,7 +135,7 @@ impl Machine {
         };
         let Pending { name, kind, .. } = &self.pending[&operation];
         if let (Kind::Step(_), TieBreak::Event(seq)) = (kind, ready.1) {
-            return Some(Next::NeedAnswer(seq));
+            return Some(Next::NeedCallAnswer(seq));
         }
         let ahead_of = step.map(|(operation, _)| operation);
         Some(Next::Propose(Proposal {

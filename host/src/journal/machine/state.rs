@@ -118,7 +118,7 @@ impl Machine {
 
     /// Writes what the handler has published so far: its state, and then its answers, so that whoever has an answer can
     /// read the state behind it. It does nothing in replay.
-    pub fn publish(&mut self) {
+    pub fn write_state_and_answers(&mut self) {
         if self.is_replay_over() && !self.in_body() {
             if self.logs.turn >= self.state.written_turn {
                 self.write_state();

@@ -22,7 +22,7 @@ pub(super) struct Turns {
     /// Set from a call of [`Machine::next_turn`] until the guest has its answer.
     is_deciding: bool,
     /// How often the guest has asked.
-    calls: u64,
+    times_asked: u64,
     results_in_a_row: u32,
     /// The attempts that have ended, and that the guest has not been told to stop.
     stopped: Vec<Stopped>,
@@ -39,7 +39,7 @@ impl Turns {
     fn note_call(&mut self) {
         self.side = Side::Handler;
         self.is_deciding = true;
-        self.calls += 1;
+        self.times_asked += 1;
         self.note_news();
     }
 
@@ -62,12 +62,12 @@ impl Turns {
 impl Machine {
     /// Answers the guest's `next`.
     pub fn next(&mut self) -> Next {
-        self.answer(false)
+        self.serve_next(false)
     }
 
     /// Answers the guest's `next-turn`. Call [`Self::stop_overdue`] first.
     pub fn next_turn(&mut self) -> Next {
-        self.answer(true)
+        self.serve_next(true)
     }
 
     /// Says that the guest has called `next-turn`, for a caller that may have to wait before it asks the machine.
@@ -77,7 +77,7 @@ impl Machine {
         }
     }
 
-    fn answer(&mut self, asks_for_turns: bool) -> Next {
+    fn serve_next(&mut self, asks_for_turns: bool) -> Next {
         if self.has_open_attempts() && !(asks_for_turns && self.takes_turns()) {
             return Next::Refuse(Failure::permanent(code::IN_BODY, "complete every open body before calling `next`"));
         }
@@ -123,8 +123,8 @@ impl Machine {
     }
 
     /// Changes whenever the guest asks for work.
-    pub(super) fn calls(&self) -> u64 {
-        self.turns.calls
+    pub(super) fn times_asked(&self) -> u64 {
+        self.turns.times_asked
     }
 
     /// When the guest should ask again, unless a body ends or the run's row changes first.

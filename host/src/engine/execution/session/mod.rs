@@ -194,8 +194,8 @@ impl Session {
                 Next::AskAgain => {}
                 Next::NeedPage => self.read_page().await?,
                 Next::NeedMail(read) => self.read_mail(read).await?,
-                Next::NeedAnswers(after) => Box::pin(self.read_answers(after)).await?,
-                Next::NeedAnswer(seq) => self.read_answer(seq).await?,
+                Next::NeedCallAnswers(after) => Box::pin(self.read_answers(after)).await?,
+                Next::NeedCallAnswer(seq) => self.read_answer(seq).await?,
                 Next::NeedReplies(after) => Box::pin(self.read_replies(after)).await?,
                 Next::NeedTickets => Box::pin(self.read_tickets()).await?,
                 Next::StartThrottled(start) => {

@@ -72,7 +72,7 @@ impl Session {
     pub(super) async fn sleep(&self, time: Timestamp) -> Result<(), Halt> {
         let mut lock = None;
         while self.time() < time && !self.with_machine(|machine| machine.is_cancelled()) {
-            self.with_machine(Machine::publish);
+            self.with_machine(Machine::write_state_and_answers);
             if self.machine.lock().has_open_attempts() {
                 // The run cannot park. If the attempts time out first, the supervisor drops the instance.
                 tokio::select! {
@@ -119,7 +119,7 @@ impl Session {
         *self.seen.lock() = Seen { revision: row.revision + 1, events_to: row.last_seq + changes.entries(), ..seen };
         self.with_machine(|machine| {
             machine.advance(changes.at);
-            machine.notice_answers(&answers);
+            machine.notice_call_answers(&answers);
             for event in &changes.received {
                 machine.notice_mail(&event.event_type);
             }

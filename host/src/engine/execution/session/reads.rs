@@ -29,7 +29,7 @@ impl Session {
         let mut events = storage.retry(read).await?;
         // An answer may have come before such an event, and must be known before the machine acts on the event.
         let has_unseen = events.last().is_some_and(|event| event.seq > self.seen.lock().events_to);
-        if has_unseen && self.machine.lock().awaits_an_answer() {
+        if has_unseen && self.machine.lock().awaits_a_call_answer() {
             self.seen.lock().is_stale = true;
         }
         let is_complete = events.len() < limit;
@@ -68,7 +68,7 @@ impl Session {
         }
         let to = self.seen.lock().events_to;
         let answers = storage.retry(|| storage.queues().answers(self.owner.run, after, to)).await?;
-        self.with_machine(|machine| machine.supply_answers(&answers));
+        self.with_machine(|machine| machine.supply_call_answers(&answers));
         Ok(())
     }
 
@@ -82,7 +82,7 @@ impl Session {
         let last_seq = self.owner.outbox.last_seq();
         self.with_machine(|machine| {
             machine.notice_journal_reaches(last_seq);
-            machine.supply_answer(answer);
+            machine.supply_call_answer(answer);
         });
         Ok(())
     }
@@ -155,7 +155,7 @@ impl Session {
         if row.revision != seen.revision {
             let types = storage.retry(|| storage.reader().event_types(*run, seen.events_to)).await?;
             self.with_machine(|machine| types.iter().for_each(|event_type| machine.notice_mail(event_type)));
-            self.with_machine(Machine::expect_answers);
+            self.with_machine(Machine::expect_call_answers);
             self.with_machine(Machine::expect_replies);
             self.with_machine(Machine::expect_tickets);
             if self.with_machine(|machine| machine.awaits_a_child()) {

@@ -180,8 +180,8 @@ impl Guest {
                 | Next::StartThrottled(_)
                 | Next::NeedResult(_)
                 | Next::NeedMail(_)
-                | Next::NeedAnswers(_)
-                | Next::NeedAnswer(_)
+                | Next::NeedCallAnswers(_)
+                | Next::NeedCallAnswer(_)
                 | Next::Propose(_)
                 | Next::Pause(_)
                 | Next::Block(_)) => panic!("{other:?}"),

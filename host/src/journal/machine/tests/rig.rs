@@ -146,7 +146,7 @@ impl Rig {
             by: None,
             claimed_at: self.machine.now,
         }));
-        self.machine.expect_answers();
+        self.machine.expect_call_answers();
     }
 
     fn unread(&self, wanted: &str) -> Vec<(EventRow, Json)> {
@@ -240,20 +240,20 @@ impl Rig {
                 Next::AskAgain => {}
                 Next::NeedPage => self.supply_page(),
                 Next::NeedMail(read) => self.supply_mail(read),
-                Next::NeedAnswers(after) => {
+                Next::NeedCallAnswers(after) => {
                     let answers = self.journal[after as usize..].iter().filter_map(|Stored { seq, stamped }| {
                         let Entry::CallAnswered(CallAnswered { operation, attempt, .. }) = stamped.entry else {
                             return None;
                         };
                         Some(AnswerRow { operation, attempt, seq: *seq, at: stamped.at })
                     });
-                    self.machine.supply_answers(&Vec::from_iter(answers));
+                    self.machine.supply_call_answers(&Vec::from_iter(answers));
                 }
-                Next::NeedAnswer(seq) => {
+                Next::NeedCallAnswer(seq) => {
                     let Entry::CallAnswered(answer) = &self.journal[seq as usize - 1].stamped.entry else {
                         panic!("no answer")
                     };
-                    self.machine.supply_answer(answer.clone());
+                    self.machine.supply_call_answer(answer.clone());
                 }
                 Next::NeedReplies(after) => {
                     let replies = self.journal[after as usize..].iter().filter_map(|Stored { seq, stamped }| {
