@@ -1,8 +1,8 @@
 //! Versions of the replay rules. There is one for each edition, with the same number.
 //!
-//! `run.created` and `run.continued` record a run's rules, and `run.upgraded` and `run.forked` may replace them from that
-//! entry on. The machine switches when it applies such an entry, so earlier entries replay under the rules that wrote
-//! them. A change that a working handler could notice needs a branch on the machine's `rules`.
+//! `run.created` and `run.continued` record a run's rules, and `run.upgraded`, `run.forked` and `run.retried` may replace
+//! them from that entry on. The machine switches when it applies such an entry, so earlier entries replay under the rules
+//! that wrote them. A change that a working handler could notice needs a branch on the machine's `rules`.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rules {

@@ -256,7 +256,7 @@ pub struct OperationReopened {
 pub struct Log {
     pub stream: Stream,
     pub message: String,
-    /// The step whose body wrote it, if that was the only one open.
+    /// The step whose body wrote it. In a wave, that is known only if no other was open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation: Option<Operation>,
     /// For handler code: how many results it had received, and how many lines it had written since.

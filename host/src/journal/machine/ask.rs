@@ -92,7 +92,8 @@ impl Machine {
         }
     }
 
-    /// Every ask has a key, so that a copy of this run gets the same outcome without a second event.
+    /// Every ask has a key, so that a copy of this run gets the same outcome without a second event. The deadline
+    /// counts from now, also when a copy sends the ask again.
     pub(super) fn action_of_ask(&self, operation: Operation, ask: &PendingAsk) -> Action {
         let mut event = ask.event.clone();
         event.idempotency_key.get_or_insert_with(|| self.key_of(operation));
@@ -110,7 +111,8 @@ impl Machine {
         }
     }
 
-    /// The replies to a copy's source never reach the copy.
+    /// The replies to a copy's source never reach the copy. An ask that is sent again gets a new deadline, whereas a
+    /// copy's waits and sleeps keep theirs.
     pub(super) fn send_asks_again(&mut self) {
         for pending in self.pending.values_mut() {
             if let Kind::Ask(ask) = &mut pending.kind {

@@ -173,7 +173,7 @@ pub struct Machine {
     earlier_operations: Operation,
     begun: Operation,
     pending: BTreeMap<Operation, Pending>,
-    /// Pending operations up to this number are armed: they are in `timers`, `due_steps`, `calls`, `mailbox` or `actions`.
+    /// Pending operations up to this number are armed: the machine watches for their results.
     armed: Operation,
     unarmed: Unarmed,
     /// Set between two slices of arming.
