@@ -22,7 +22,7 @@ async fn ask_starts_its_run_and_prints_the_reply_with_or_without_a_server() {
     assert_eq!(folder.run_with_input(&["ask", "cart", "add", "-"], "[1]").await.json()["count"], 2);
     folder.run(&["ask", "nobody", "add"]).await.fails_with(&["there is no run"]);
     folder.run(&["ask", "cart", "add", "2", "--key", "k"]).await.fails_with(&["key"]);
-    assert_eq!(folder.run(&["ask", "cart", "add", "--wait", "soon"]).await.code, Some(2));
+    assert_eq!(folder.run(&["ask", "cart", "add", "--timeout", "soon"]).await.code, Some(2));
 }
 
 #[tokio::test]
@@ -44,7 +44,7 @@ async fn when_the_time_is_up_ask_exits_4_and_its_suggestion_gets_the_same_ask_s_
     let listen = |event_type| json!({"op": "on_ask", "type": event_type});
     host.start_with(json!([listen("other"), wait("go"), listen("add"), wait("end")]), json!({"id": "cart"})).await;
     until("it waits", async || (host.run("cart").await["status"] == "waiting").then_some(())).await;
-    let open = folder.run(&["ask", "cart", "add", r#""it's""#, "--wait", "1ms"]).await;
+    let open = folder.run(&["ask", "cart", "add", r#""it's""#, "--timeout", "1ms"]).await;
     assert_eq!((open.code, &*open.stdout), (Some(4), ""), "{open:?}");
     assert_mentions(&open.stderr, &[r#"It is ready for ["other"]"#, "stays open"]);
     host.send("cart", "go", 0).await;

@@ -54,7 +54,8 @@ async fn one_run_is_retried_with_no_host_on_a_newer_version_and_its_export_repla
     deploy(json!({"op": "fail"})).await;
     folder.run(&["run", "probe", "--id", "old", "--priority", "-2"]).await.fails_with(&["has failed"]);
     deploy(named("b")).await;
-    assert_eq!(folder.run(&["retry", "old", "--version", "2", "--dry-run"]).await.ok(), "old can be retried.\n");
+    folder.run(&["retry", "old", "--version", "2"]).await.fails_with(&["to move the run, give --to N"]);
+    assert_eq!(folder.run(&["retry", "old", "--to", "2", "--dry-run"]).await.ok(), "old can be retried.\n");
     let new = folder.run(&["retry", "old", "--to", "current"]).await.ok();
     assert_eq!(folder.run(&["retry", "old"]).await.ok(), new);
     let new = new.trim();

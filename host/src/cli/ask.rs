@@ -40,7 +40,7 @@ pub struct Ask {
     key: Option<String>,
     /// How long to wait for the answer
     #[arg(long, value_name = "TIME", default_value = "30s")]
-    wait: HumanDuration,
+    timeout: HumanDuration,
     #[command(flatten)]
     start: Start,
     #[command(flatten, next_help_heading = "When no other host holds the data folder")]
@@ -113,11 +113,11 @@ impl Ask {
     async fn wait_for_answer(&self, client: &mut Client<'_>, ask: &NewAsk) -> anyhow::Result<(StatusCode, Asked)> {
         let began = Instant::now();
         loop {
-            let left = self.wait.0.saturating_sub(began.elapsed());
+            let left = self.timeout.0.saturating_sub(began.elapsed());
             let wait_ms = left.min(LONGEST_REQUEST).as_micros().div_ceil(1000);
             let (status, asked) =
                 client.post(&format!("/v1/runs/{}/ask?wait={wait_ms}ms", escape(&self.run)), ask).await?;
-            if status != StatusCode::ACCEPTED || began.elapsed() >= self.wait.0 {
+            if status != StatusCode::ACCEPTED || began.elapsed() >= self.timeout.0 {
                 return Ok((status, asked));
             }
             tokio::time::sleep(PAUSE).await;

@@ -86,14 +86,13 @@ struct Retrier<'a> {
 
 impl RetryArgs {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let Self { run, mut to, allow_repeat, children, rate, dry_run, mut filters } = self;
+        let Self { run, to, allow_repeat, children, rate, dry_run, mut filters } = self;
         ensure!(
             run.is_some() || !filters.clone().query()?.is_empty(),
             "give a run's id or some filters; `--status failed` picks every failed run"
         );
         if run.is_some() {
-            // For one run, `--version` can only mean what it does for a fork.
-            to = to.or_else(|| filters.version.take().map(Target::Number));
+            ensure!(filters.version.is_none(), "--version is a filter, which picks runs; to move the run, give --to N");
         } else {
             ensure!(
                 filters.status.get_or_insert("failed".into()) == "failed",
