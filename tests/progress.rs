@@ -92,8 +92,8 @@ async fn a_background_task_that_dies_is_reported_and_started_again() {
         Some(host.get("/healthz").await).filter(|reply| reply.status == 503)
     });
     assert_mentions(problem.await.text, &["dispatcher", "has died"]);
-    assert!(host.metric(r#"task_deaths_total{task="dispatcher"}"#).await >= 1.0);
-    assert_eq!(host.metric(r#"task_dead{task="chores"}"#).await, 0.0);
+    assert!(host.metric(r#"background_job_deaths_total{name="dispatcher"}"#).await >= 1.0);
+    assert_eq!(host.metric(r#"background_job_dead{name="chores"}"#).await, 0.0);
     host.output(&id).await;
     host.get("/healthz").await.has(200);
 }

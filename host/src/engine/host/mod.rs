@@ -96,7 +96,7 @@ impl Host {
         Self { is_deployer: true, ..self }
     }
 
-    /// Fails while the store holds runs up or a background task is dead, and once the host is stopping.
+    /// Fails while the store holds runs up or a background job is dead, and once the host is stopping.
     pub fn health(&self) -> Result<(), Error> {
         let Engine { options, tasks, cluster, storage, .. } = &*self.engine;
         if tasks.is_stopping() {
@@ -110,7 +110,8 @@ impl Host {
             return Err(Error::new(Code::Unavailable, "the host cannot renew its lease; check the database"));
         }
         if let Some(task) = tasks.states().into_iter().find(|task| task.is_dead) {
-            let message = format!("the task {:?} has died, and will start again; see the host's log", task.name);
+            let message =
+                format!("the background job {:?} has died, and will start again; see the host's log", task.name);
             return Err(Error::new(Code::Unavailable, message));
         }
         storage.outage().map_or(Ok(()), |error| Err(error.into()))

@@ -38,7 +38,7 @@ impl Supervisor {
             if began.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
-            tracing::error!(task = name, "a background task has died, and starts again in {pause:?}: {panic}");
+            tracing::error!(job = name, "a background job has died, and starts again in {pause:?}: {panic}");
             if stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
                 return;
             }

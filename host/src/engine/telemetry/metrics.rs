@@ -160,9 +160,9 @@ impl Metrics {
         register_throttles(&mut registry, throttles, *now);
         let deaths = Labelled::<Counter>::default();
         for task in tasks {
-            deaths.get_or_create(&vec![("task", task.name.clone())]).inc_by(task.deaths);
+            deaths.get_or_create(&vec![("name", task.name.clone())]).inc_by(task.deaths);
         }
-        registry.register("task_deaths", "Times that a background task has died", deaths);
+        registry.register("background_job_deaths", "Times that a background job has died", deaths);
         let mut gauges = |name: &str, help: &str, label, values: Vec<(String, u64)>| {
             let family = Labelled::<Gauge>::default();
             for (key, value) in values {
@@ -173,7 +173,7 @@ impl Metrics {
         let instances = vec![("executing".into(), *executing as u64), ("parked".into(), *parked as u64)];
         gauges("instances", "Runs in memory", "state", instances);
         let dead = tasks.iter().map(|task| (task.name.clone(), task.is_dead.into())).collect();
-        gauges("task_dead", "1 while a background task has died and not been restarted", "task", dead);
+        gauges("background_job_dead", "1 while a background job has died and not been restarted", "name", dead);
         let counts = blobs.iter().map(|usage| (usage.namespace.clone(), usage.blobs)).collect();
         gauges("blobs", "Blobs that are stored or being uploaded", "namespace", counts);
         let sizes = blobs.iter().map(|usage| (usage.namespace.clone(), usage.bytes)).collect();
