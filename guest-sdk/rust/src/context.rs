@@ -7,7 +7,8 @@ use crate::bindings::stepwell::task::{context, operations};
 
 use crate::runtime::Operation;
 use crate::{
-    Ask, Attempt, Call, Child, Continue, Failure, Hook, Link, Result, Step, Take, Wait, WorkerCall, json, listeners,
+    Ask, Attempt, Call, Child, Continue, Failure, GetState, Hook, Link, Result, Step, Take, Wait, WorkerCall, json,
+    listeners,
 };
 
 /// A handler's way to the host.
@@ -161,11 +162,8 @@ impl Context {
     }
 
     /// Gives a run's state, as a struct or a map of its keys. The operation's name is `state` by default.
-    pub fn get_state<T>(self, run: impl Into<String>) -> Call<T> {
-        let run = run.into();
-        Call::new("state".into(), "the run's state", move |name, options| {
-            Ok(operations::get_state(name, &run, options))
-        })
+    pub fn get_state<T>(self, run: impl Into<String>) -> GetState<T> {
+        GetState::new(run.into())
     }
 
     /// Gives a URL at which a browser can read a run's chunks and status, with no token.

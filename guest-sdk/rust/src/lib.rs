@@ -57,7 +57,7 @@ pub use events::{Event, Take, TimedWait, Wait};
 pub use failure::{Failure, Result};
 pub use options::OnExhausted;
 pub use runs::{Call, Child, Continue, Hook};
-pub use sending::{Ask, Link, Start};
+pub use sending::{Ask, GetState, Link, Start};
 pub use shared::Shared;
 pub use step::{Attempt, Step};
 pub use stepwell_sdk_macros::handler;

@@ -79,7 +79,7 @@ impl<T: DeserializeOwned + 'static> IntoFuture for Child<T> {
     }
 }
 
-/// An await or a cancel of a child, a send, or a read of a run's state. It begins when it is awaited.
+/// An await or a cancel of a child, or a send. It begins when it is awaited.
 #[must_use = "an operation does nothing until it is awaited"]
 pub struct Call<T> {
     name: String,

@@ -1,4 +1,4 @@
-//! What one run does with another that need not be its child: sends, asks and links.
+//! What one run does with another that need not be its child: sends, asks, reads of its state, and links.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -118,6 +118,34 @@ impl<T: DeserializeOwned + 'static> IntoFuture for Ask<T> {
         Box::pin(async move {
             value_of("the reply", operations::ask(&name, &run, &event_type, &payload?, &options.encode()?)).await
         })
+    }
+}
+
+/// A read of a run's state, which begins when it is awaited. See [`Context::get_state`](crate::Context::get_state).
+#[must_use = "the state is not read until this is awaited"]
+pub struct GetState<T> {
+    name: String,
+    run: String,
+    output: PhantomData<fn() -> T>,
+}
+
+impl<T> GetState<T> {
+    pub(crate) fn new(run: String) -> Self {
+        Self { name: "state".into(), run, output: PhantomData }
+    }
+
+    /// The operation's name in the journal. By default `state`.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+}
+
+impl<T: DeserializeOwned + 'static> IntoFuture for GetState<T> {
+    type Output = Result<T>;
+    type IntoFuture = LocalBoxFuture<'static, Result<T>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { value_of("the run's state", operations::get_state(&self.name, &self.run, &None)).await })
     }
 }
 
