@@ -42,9 +42,9 @@ test("a stub is called once for each attempt, whatever crashes", () =>
       if (number < 3) throw new Failure("busy", "try again", { retryAfter: "1h" });
       return "charged";
     });
-    host.stubTask("save", (input, { number }) => {
+    host.stubTask("save", (input, { attempt }) => {
       seen.push(input);
-      throw new Failure("full", `attempt ${number}`);
+      throw new Failure("full", `attempt ${attempt}`);
     });
     const run = await host.start([post("charge"), { op: "call", task: "save", input: 7 }]);
     await host.skip("119m");

@@ -79,11 +79,11 @@ def test_a_stub_is_called_once_for_each_attempt_whatever_crashes(host):
         return Input("charged")
 
     host.stub_step("charge", charge)
-    host.stub_task("save", lambda input, _: input + 1, after=60)
+    host.stub_task("save", lambda input, task: input + task.attempt, after=60)
     run = host.start([post("charge"), {"op": "call", "task": "save", "input": 7}])
     host.skip(timedelta(minutes=119))
     assert len(seen) == 2
-    host.skip(90)
+    host.skip(duration=90)
     assert [each.kind for each in run.waits()] == ["call"]
     assert run.output() == [{"name": "charged"}, 8]
     assert seen == seen[:1] * 3

@@ -31,11 +31,7 @@ export interface Host {
   /** Calls `stub` in place of the body of each step with that name. A `Failure` that it throws fails the attempt. */
   stubStep(name: string, stub: (attempt: Attempt) => unknown, options?: StubOptions): void;
   /** Calls `stub` in place of a worker. A `Failure` that it throws fails the attempt. */
-  stubTask<Input = unknown>(
-    name: string,
-    stub: (input: Input, attempt: Attempt) => unknown,
-    options?: StubOptions,
-  ): void;
+  stubTask<Input = unknown>(name: string, stub: (input: Input, task: Task) => unknown, options?: StubOptions): void;
   /**
    * Answers the requests to a URL, which may follow a method and may end in `*`, as in `"POST https://shop.test/*"`. The
    * latest stub that matches is used. `Response.error()` breaks the connection.
@@ -86,7 +82,8 @@ export type Status = "pending" | "running" | "waiting" | "paused" | "blocked" | 
 
 export interface Wait {
   operation: number;
-  kind: "event" | "sleep" | "retry" | "child" | "call" | "throttle" | "ask" | "reply";
+  /** `event`, `sleep`, `retry`, `child`, `call`, `throttle`, `ask` or `reply`. Later releases add kinds. */
+  kind: string;
   name: string;
   type: string | null;
   prompt: unknown;
@@ -123,6 +120,16 @@ export interface Attempt {
   run: string;
   /** It counts from 1. */
   number: number;
+  /** The idempotency key. */
+  key: string;
+}
+
+/** These fields are also those of the `task` that a worker's function gets. */
+export interface Task {
+  /** The id of the run. */
+  run: string;
+  /** It counts from 1. */
+  attempt: number;
   /** The idempotency key. */
   key: string;
 }

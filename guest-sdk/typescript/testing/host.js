@@ -10,7 +10,8 @@ export function makeHost(session) {
   const { stubs } = session;
   return {
     requests: stubs.requests,
-    stubStep: (name, stub, options) => stubs.add("step", name, (_, attempt) => stub(attempt), options),
+    stubStep: (name, stub, options) =>
+      stubs.add("step", name, (_, { run, attempt, key }) => stub({ run, number: attempt, key }), options),
     stubTask: (name, stub, options) => stubs.add("task", name, stub, options),
     stubHttp: (pattern, stub, options) => stubs.addServer(pattern, stub, options),
 

@@ -4,13 +4,13 @@ import { Failure, refuseUnknown, thrownAt } from "./errors.js";
 import { decode, duration } from "./json.js";
 
 /**
- * @typedef {import("./api.js").Attempt} Attempt
  * @typedef {import("./api.js").MadeRequest} MadeRequest
  * @typedef {import("./api.js").StubOptions} StubOptions
+ * @typedef {import("./api.js").Task} Task
  * @typedef {{ name: string, run: string, attempt: number, key: string, input?: unknown }} Started
  * @typedef {{ run: string, method: string, url: string, headers: [string, string][], body: string }} Sent
  * @typedef {{ step: Started } | { task: Started } | { request: Sent }} Question
- * @typedef {{ stub: (input: never, attempt: Attempt) => unknown, after: string }} Named
+ * @typedef {{ stub: (input: never, task: Task) => unknown, after: string }} Named
  * @typedef {(request: MadeRequest) => Response | Promise<Response>} Server
  */
 
@@ -61,7 +61,7 @@ export class Stubs {
     if (!named) throw missing(`the task ${JSON.stringify(name)}`, `stubTask(${JSON.stringify(name)}, ...)`, site);
     const { stub, after } = named;
     try {
-      return { result: (await stub(/** @type {never} */ (input), { run, number: attempt, key })) ?? null, after };
+      return { result: (await stub(/** @type {never} */ (input), { run, attempt, key })) ?? null, after };
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       const { code, message, retryable, details, retryAfter } = error;

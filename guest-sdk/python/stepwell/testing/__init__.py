@@ -2,7 +2,7 @@
 
 from ._host import Host, Replayed, Run, Wait
 from ._messages import Request, Response
-from ._stubs import Attempt
-from ._with_host import with_host
+from ._stubs import Attempt, Task
+from ._with_host import HostOptions, with_host
 
-__all__ = ["Attempt", "Host", "Replayed", "Request", "Response", "Run", "Wait", "with_host"]
+__all__ = ["Attempt", "Host", "HostOptions", "Replayed", "Request", "Response", "Run", "Task", "Wait", "with_host"]

@@ -13,7 +13,7 @@ from .._failure import Duration, Failure
 from .._json import convert
 from ._messages import NO_JSON, Request, Response, content, headers_of, to_base64
 from ._session import Session
-from ._stubs import Attempt, Stub, duration
+from ._stubs import Attempt, Stub, Task, as_text
 
 __tracebackhide__ = True
 
@@ -55,7 +55,7 @@ class Run:
         self, type: str, payload: Any = None, *, idempotency_key: str | None = None, timeout: Duration | None = None
     ) -> Any:
         """Lets time pass until the reply comes, or at most for `timeout`. A refusal is a `Failure`."""
-        limit = None if timeout is None else duration(timeout)
+        limit = None if timeout is None else as_text(timeout)
         return self._session.act(ask=self._event(type, payload, idempotency_key) | {"timeout": limit})
 
     def cancel(self, *, reason: str | None = None, force: bool = False) -> None:
@@ -107,7 +107,7 @@ class Host:
         """Calls `stub` in place of the body of each step so named. A `Failure` that it raises fails the attempt."""
         self._session.stubs.steps[name] = Stub(stub, after)
 
-    def stub_task(self, name: str, stub: Callable[[Any, Attempt], Any], *, after: Duration = 0) -> None:
+    def stub_task(self, name: str, stub: Callable[[Any, Task], Any], *, after: Duration = 0) -> None:
         """Calls `stub` with the task's input, in place of a worker. A `Failure` that it raises fails the attempt."""
         self._session.stubs.tasks[name] = Stub(stub, after)
 
@@ -151,9 +151,9 @@ class Host:
         reply = self._session.act(webhook={**head, "body": to_base64(data)})
         return Response(reply["status"], headers=headers_of(reply["headers"]), body=base64.b64decode(reply["body"]))
 
-    def skip(self, time: Duration) -> None:
+    def skip(self, duration: Duration) -> None:
         """Lets that much time pass."""
-        self._session.act(skip=duration(time))
+        self._session.act(skip=as_text(duration))
 
     def put_blob(self, data: str | bytes, *, type: str | None = None) -> Blob:
         headers, body = content(None, data, NO_JSON)

@@ -24,6 +24,18 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Task:
+    """These fields are also those of the `task` that a worker's function gets."""
+
+    run: str
+    """The id of the run."""
+    attempt: int
+    """It counts from 1."""
+    key: str
+    """The idempotency key."""
+
+
+@dataclass(frozen=True)
 class Stub:
     function: Callable[..., Any]
     after: Duration
@@ -33,7 +45,7 @@ class Stub:
         return asyncio.run(value) if inspect.iscoroutine(value) else value
 
 
-def duration(time: Duration) -> str:
+def as_text(time: Duration) -> str:
     return f"{millis(time)}ms"
 
 
@@ -56,15 +68,15 @@ class Stubs:
         if kind == "request":
             body = base64.b64decode(asked["body"])
             return self._reply(Request(asked["run"], asked["method"], asked["url"], headers_of(asked["headers"]), body))
-        name, attempt = asked["name"], Attempt(asked["run"], asked["attempt"], asked["key"])
+        name, run, attempt, key = asked["name"], asked["run"], asked["attempt"], asked["key"]
         if kind == "step":
             self._begun_steps.add(name)
-            return _outcome(self.steps[name], attempt) if name in self.steps else None
+            return _outcome(self.steps[name], Attempt(run, attempt, key)) if name in self.steps else None
         if name not in self.tasks:
             raise AssertionError(
                 f"the test has no stub for the task {name!r}; call host.stub_task({name!r}, ...) first"
             )
-        return _outcome(self.tasks[name], asked["input"], attempt)
+        return _outcome(self.tasks[name], asked["input"], Task(run, attempt, key))
 
     def _reply(self, request: Request) -> Any:
         self.requests.append(request)
@@ -75,11 +87,11 @@ class Stubs:
         try:
             response = stub.call(request)
         except ConnectionError:
-            return {"response": None, "after": duration(stub.after)}
+            return {"response": None, "after": as_text(stub.after)}
         if not isinstance(response, Response):
             raise TypeError(f"the stub for {line} has returned no Response; return one such as Response(json=value)")
         sent = {"status": response.status, "headers": list(response.headers.items()), "body": to_base64(response.body)}
-        return {"response": sent, "after": duration(stub.after)}
+        return {"response": sent, "after": as_text(stub.after)}
 
 
 def _matches(pattern: str, request: Request) -> bool:
@@ -89,10 +101,10 @@ def _matches(pattern: str, request: Request) -> bool:
 
 
 def _outcome(stub: Stub, *arguments: Any) -> Any:
-    after = duration(stub.after)
+    after = as_text(stub.after)
     try:
         return {"result": stub.call(*arguments), "after": after}
     except Failure as failure:
         error = {name: getattr(failure, name) for name in ("code", "message", "retryable", "details")}
-        retry_after = None if failure.retry_after is None else duration(failure.retry_after)
+        retry_after = None if failure.retry_after is None else as_text(failure.retry_after)
         return {"error": error, "retry_after": retry_after, "after": after}

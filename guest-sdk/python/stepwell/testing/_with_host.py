@@ -21,7 +21,7 @@ class Limits(TypedDict, total=False):
     concurrency: int
 
 
-class Options(TypedDict, total=False):
+class HostOptions(TypedDict, total=False):
     project: Path
     """A project's folder or a component. By default, the project around the test's file or the current folder."""
     manifest: Path
@@ -39,12 +39,12 @@ class Options(TypedDict, total=False):
 
 
 @overload
-def with_host(test: Test, /, **options: Unpack[Options]) -> Test: ...
+def with_host(test: Test, /, **options: Unpack[HostOptions]) -> Test: ...
 @overload
-def with_host(**options: Unpack[Options]) -> Callable[[Test], Test]: ...
-def with_host(test: Test | None = None, /, **options: Unpack[Options]) -> Test | Callable[[Test], Test]:
+def with_host(**options: Unpack[HostOptions]) -> Callable[[Test], Test]: ...
+def with_host(test: Test | None = None, /, **options: Unpack[HostOptions]) -> Test | Callable[[Test], Test]:
     """Builds the handler if it has changed, and passes a fresh host as the test's parameter `host`."""
-    for name in options.keys() - Options.__optional_keys__:
+    for name in options.keys() - HostOptions.__optional_keys__:
         raise TypeError(f"with_host has no option `{name}`; correct it, or leave it out")
     for name, value in options.get("config", {}).items():
         if not isinstance(value, str):
@@ -81,7 +81,7 @@ def _is_lazy(test: Test) -> bool:
     return inspect.iscoroutinefunction(test) or inspect.isgeneratorfunction(test) or inspect.isasyncgenfunction(test)
 
 
-def _run(test: Callable[[Host], None], file: str, options: Options) -> None:
+def _run(test: Callable[[Host], None], file: str, options: HostOptions) -> None:
     settings = {
         "near": [os.path.abspath(file), os.getcwd()],
         "project": os.path.abspath(options["project"]) if "project" in options else None,
