@@ -37,6 +37,7 @@ USED = {
     "python": [
         "Blob",
         "Chunk",
+        "ExpectedRun",
         "Hole",
         "Link",
         "NewRun",
@@ -44,16 +45,15 @@ USED = {
         "Reset",
         "Run",
         "RunCounts",
-        "RunStatus",
         "StartOptions",
+        "StatusUpdate",
         "Task",
     ],
     "typescript": [
-        "Answered",
         "Blob",
         "Cancel",
         "Chunk",
-        "Claimed",
+        "ClaimedTasks",
         "Entry",
         "Heartbeat",
         "Hole",
@@ -70,8 +70,9 @@ USED = {
         "Retry",
         "Run",
         "RunCounts",
-        "RunStatus",
+        "StatusUpdate",
         "TaskFailure",
+        "TaskReceipts",
     ],
 }
 
@@ -95,6 +96,7 @@ OPTIONAL_IN_CLIENTS = {
 # In these schemas a field without a value is left out, so its type need not include null.
 NEVER_NULL_IN_CLIENTS = [
     "Cancel",
+    "ExpectedRun",
     "Failure",
     "Hole",
     "NewAsk",
@@ -106,20 +108,12 @@ NEVER_NULL_IN_CLIENTS = [
     "Retry",
 ]
 
-# The clients have no preconditions, so these requests lose their `expect`.
-WITH_EXPECT = ["Cancel", "NewEvent", "Pause", "Resume", "Retry"]
-
-# The host sends each event of a link with a `kind`, which the API's document leaves out.
-KINDS = {"Chunk": "chunk", "Hole": "hole", "Reset": "reset", "RunStatus": "status"}
-
 
 def adapt_for_clients(schemas: dict[str, Schema]) -> None:
     """Keeps the types compatible with release 1's clients, which the type tests in clients/tests verify."""
     for name, fields in OPTIONAL_IN_CLIENTS.items():
         for field in fields:
             schemas[name]["required"].remove(field)
-    for name in WITH_EXPECT:
-        del schemas[name]["properties"]["expect"]
     for name in NEVER_NULL_IN_CLIENTS:
         properties = schemas[name]["properties"]
         properties.update({field: without_null(schema) for field, schema in properties.items()})
@@ -130,12 +124,6 @@ def adapt_for_clients(schemas: dict[str, Schema]) -> None:
     schemas["WaitKind"].pop("enum")
     # Both clients take the id of a new run as a separate argument.
     del schemas["NewRun"]["properties"]["id"]
-
-
-def add_kinds(schemas: dict[str, Schema]) -> None:
-    for name, kind in KINDS.items():
-        schemas[name]["properties"]["kind"] = {"type": "string", "const": kind}
-        schemas[name]["required"].append("kind")
 
 
 def split_start_options(schemas: dict[str, Schema]) -> None:
@@ -192,7 +180,6 @@ def main(consumer: str) -> None:
         adapt_for_console(schemas)
     else:
         adapt_for_clients(schemas)
-        add_kinds(schemas)
     if consumer == "python":
         split_start_options(schemas)
     used = reachable(schemas, USED[consumer])

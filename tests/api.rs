@@ -273,6 +273,22 @@ async fn the_openapi_document_names_real_routes_and_whole_schemas() {
 }
 
 #[apply(on_each_store)]
+async fn the_openapi_document_has_the_kinds_of_a_stream_and_no_header_that_a_path_overrides() {
+    let document = Inside::rust().await.get("/openapi.json").await.expect(200);
+    for (name, kind) in [("Chunk", "chunk"), ("Reset", "reset"), ("Hole", "hole"), ("StatusUpdate", "status")] {
+        let schema = &document["components"]["schemas"][name];
+        assert_eq!(schema["properties"]["kind"]["enum"], json!([kind]));
+        assert!(schema["required"].as_array().unwrap().contains(&json!("kind")), "{name}");
+    }
+    let has_header = |path: &str, method: &str| {
+        let parameters = document["paths"][path][method]["parameters"].as_array().expect(path);
+        parameters.iter().any(|parameter| parameter["name"] == "Stepwell-Namespace")
+    };
+    assert!(has_header("/webhooks/{handler}", "post"));
+    assert!(!has_header("/webhooks/{namespace}/{handler}", "post") && !has_header("/links/{token}", "get"));
+}
+
+#[apply(on_each_store)]
 async fn no_route_ignores_a_parameter_that_it_does_not_know() {
     let host = Inside::rust().await;
     assert_mentions(

@@ -23,8 +23,13 @@ const ROUTES: [&str; 5] = [
 ];
 
 /// These need no token.
-pub const OPEN_ROUTES: [&str; 4] =
-    ["GET /healthz", "POST /hooks/{token}", "GET /links/{token}", "POST /webhooks/{handler}"];
+pub const OPEN_ROUTES: [&str; 5] = [
+    "GET /healthz",
+    "POST /hooks/{token}",
+    "GET /links/{token}",
+    "POST /webhooks/{handler}",
+    "POST /webhooks/{namespace}/{handler}",
+];
 
 /// Every valid token may use this.
 pub const ANY_TOKEN_ROUTE: &str = "GET /v1/whoami";

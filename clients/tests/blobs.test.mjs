@@ -43,7 +43,7 @@ test("a range ends before its end, and what names no bytes is refused", async ()
   const read = async (range) => (await client.getBlob(handle, { range })).text();
   assert.deepEqual([await read([2, 5]), await read([7]), await read([8, 100])], ["234", "789", "89"]);
   for (const range of [[10], [3, 3], [-1], [0.5]]) await assert.rejects(read(range), { code: "invalid-range" });
-  await assert.rejects(client.getBlob({ $blob: `blob_${"0".repeat(32)}` }), { code: "not-found", status: 404 });
+  await assert.rejects(client.getBlob({ $blob: `blob_${"0".repeat(32)}` }), { code: "blob-not-found", status: 404 });
   await assert.rejects(client.getBlob(handle.$blob), /a blob's handle/);
   await assert.rejects(client.putBlob({ some: "value" }), /the value's JSON/);
   await assert.rejects(client.putBlob([1, 2]), /text or bytes, not numbers/);

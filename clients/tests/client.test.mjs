@@ -6,7 +6,7 @@ import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { Host } from "../../tests/support/host.mjs";
-import { Client } from "./support.mjs";
+import { Client, proxy } from "./support.mjs";
 
 const host = await new Host().serve("--token", "sesame");
 after(() => host.close());
@@ -77,6 +77,32 @@ test("a run is paused, resumed and cancelled", async () => {
   assert.deepEqual([status, budget], ["cancelled", { tokens: 5 }]);
 });
 
+test("a call whose `expect` does not hold changes nothing", async () => {
+  const { id, created_at } = await client.start("probe", [GO, { op: "step", fail: 1, attempts: 1, on_failure: [] }]);
+  const [stale, changed] = [{ expect: { created_at: "2020-01-01T00:00:00Z" } }, { code: "changed", status: 409 }];
+  await assert.rejects(client.send(id, "go", 1, stale), changed);
+  for (const verb of ["pause", "cancel"])
+    await assert.rejects(client[verb](id, { expect: { status: "blocked" } }), changed);
+  assert.equal(await client.pause(id, { expect: { created_at } }), true);
+  for await (const entry of client.watch(id)) if (entry.kind === "run.paused") break;
+  await assert.rejects(client.resume(id, stale), changed);
+  await client.resume(id, { expect: { status: "paused" } });
+  await client.send(id, "go", 1, { expect: { created_at } });
+  assert.equal((await client.wait(id)).status, "failed");
+  await assert.rejects(client.retry(id, { allow_repeat: true, ...stale }), changed);
+  assert.equal((await client.retry(id, { allow_repeat: true, expect: { status: "failed" } })).retry_of, id);
+});
+
+test("a pause or a cancel that expects a status is not repeated after a lost reply", async (t) => {
+  const { url, matching } = await proxy(t, host, (_, pass) => pass().then(() => null));
+  const lossy = new Client({ ...settings, url });
+  for (const verb of ["pause", "cancel"]) {
+    const { id, status } = await client.start("probe", [GO]);
+    await assert.rejects(lossy[verb](id, { expect: { status } }), { code: "unreachable" });
+    assert.equal(matching(new RegExp(`/${verb}$`)).length, 1);
+  }
+});
+
 test("a failed run is retried once, and a delayed one waits", async () => {
   const { id } = await client.start("probe", [{ op: "step", fail: 1, attempts: 1, on_failure: [] }], { priority: 3 });
   assert.equal((await client.wait(id)).status, "failed");
@@ -92,16 +118,16 @@ test("a failed run is retried once, and a delayed one waits", async () => {
 
 test("a call whose reply is lost, or is a proxy's 502, is repeated and takes effect once", async (t) => {
   let calls = 0;
-  const proxy = createServer(async (request, response) => {
+  const server = createServer(async (request, response) => {
     const { method, headers, url } = request;
     const reply = await fetch(host.url + url, { method, headers, body: await buffer(request) });
     const text = await reply.text();
     if (++calls % 3 === 1) response.destroy();
     else response.writeHead(calls % 3 === 2 ? 502 : reply.status).end(text);
   });
-  t.after(() => proxy.close());
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  const lossy = new Client({ ...settings, url: `http://127.0.0.1:${proxy.address().port}` });
+  t.after(() => server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const lossy = new Client({ ...settings, url: `http://127.0.0.1:${server.address().port}` });
   const { id } = await lossy.start("probe", [GO, { op: "take", type: "more" }], { labels: { lossy: "yes" } });
   assert.equal((await lossy.send(id, "more", 1)).accepted, true);
   await client.send(id, "go", 0);

@@ -61,7 +61,7 @@ class BlobsTest(HostTest):
 
     def test_mistakes_are_refused_and_a_source_s_own_error_is_raised_as_it_was(self):
         client, blob = self.client, self.client.put_blob("abc")
-        self.assertEqual(self.refusal(client.get_blob, blob | {"$blob": "blob_" + "0" * 32}), ("not-found", 404))
+        self.assertEqual(self.refusal(client.get_blob, blob | {"$blob": "blob_" + "0" * 32}), ("blob-not-found", 404))
         for range in [(3, 4), (2, 2), (-1, None)]:
             self.assertEqual(self.refusal(client.get_blob, blob, range=range)[0], "invalid-range")
         self.assertRaisesRegex(TypeError, "handle", client.get_blob, blob["$blob"])

@@ -56,6 +56,37 @@ class ClientTest(HostTest):
         run = client.get(id)
         self.assertEqual((run["status"], run["budget"]), ("cancelled", {"tokens": 5}))
 
+    def test_a_call_whose_expect_does_not_hold_changes_nothing(self):
+        client, stale, changed = self.client, {"created_at": "2020-01-01T00:00:00Z"}, ("changed", 409)
+        run = client.start("probe", [GO, {"op": "step", "fail": 1, "attempts": 1, "on_failure": []}])
+        id, same = run["id"], {"created_at": run["created_at"]}
+        self.assertEqual(self.refusal(client.send, id, "go", 1, expect=stale), changed)
+        for verb in [client.pause, client.cancel]:
+            self.assertEqual(self.refusal(verb, id, expect={"status": "blocked"}), changed)
+        self.assertTrue(client.pause(id, expect=same))
+        next(entry for entry in client.watch(id) if entry["kind"] == "run.paused")
+        self.assertEqual(self.refusal(client.resume, id, expect=stale), changed)
+        client.resume(id, expect={"status": "paused"})
+        client.send(id, "go", 1, expect=same)
+        self.assertEqual(client.wait(id)["status"], "failed")
+        self.assertEqual(self.refusal(client.retry, id, allow_repeat=True, expect=stale), changed)
+        self.assertEqual(client.retry(id, allow_repeat=True, expect={"status": "failed"})["retry_of"], id)
+
+    def test_a_pause_or_a_cancel_that_expects_a_status_is_not_repeated_after_a_lost_reply(self):
+        paths = []
+
+        class Silent(BaseHTTPRequestHandler):
+            def do_POST(self):
+                paths.append(self.path)
+
+        server = self.enterContext(HTTPServer(("127.0.0.1", 0), Silent))
+        threading.Thread(target=server.serve_forever).start()
+        self.addCleanup(server.shutdown)
+        lossy = self.enterContext(Client(f"http://127.0.0.1:{server.server_port}"))
+        for verb in [lossy.pause, lossy.cancel]:
+            self.assertEqual(self.refusal(verb, "a", expect={"status": "waiting"}), ("unreachable", None))
+        self.assertEqual(paths, ["/v1/runs/a/pause", "/v1/runs/a/cancel"])
+
     def test_a_failed_run_is_retried_once_and_a_delayed_one_waits(self):
         client, once = self.client, {"op": "step", "fail": 1, "attempts": 1, "on_failure": []}
         id = client.start("probe", [once], priority=3)["id"]

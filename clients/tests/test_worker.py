@@ -13,6 +13,7 @@ import threading
 import time
 import unittest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 from hosting import ADMITTED, GO, PATIENCE, HostTest, call, in_a_thread, until
 from stepwell_client import AsyncClient, StepwellError, TaskFailure, worker
@@ -115,7 +116,7 @@ class FunctionsTest(HostTest):
             if task.attempt == 1:
                 raise ValueError("not \ud800 yet")
             if task.attempt == 2:
-                raise TaskFailure("busy-now", "later", retry_after=0.002)
+                raise TaskFailure("busy-now", "later", retry_after_ms=2)
             return task.attempt
 
         async def declines(_):
@@ -138,6 +139,20 @@ class FunctionsTest(HostTest):
         self.assertNotIn("stepwell_client", first["stack"])
         self.assertEqual((second["code"], second["retryable"], second["retry_after_ms"]), ("busy-now", True, 2))
         self.assertEqual((declined["retryable"], declined["details"]), (False, {"cents": 5}))
+
+    def test_the_sdks_failure_keeps_its_delay_which_is_in_seconds(self):
+        with mock.patch.object(sys, "path", ["guest-sdk/python", *sys.path]):
+            from stepwell import Failure
+
+        def shared(_, task):
+            if task.attempt == 1:
+                raise Failure("busy-now", "later", retry_after=0.002)
+
+        self.work({"shared": shared})
+        with self.assertLogs("stepwell.worker"):
+            id = self.start(call("shared"))
+            self.output(id)
+        self.assertEqual([(error["code"], error["retry_after_ms"]) for error in self.errors(id)], [("busy-now", 2)])
 
     def test_a_result_that_the_host_cannot_take_fails_for_good_and_spares_its_neighbours(self):
         deep = functools.reduce(lambda inner, _: [inner], range(200), [])
@@ -167,7 +182,7 @@ class FunctionsTest(HostTest):
             Unprintable(),
             ValueError("x" * (2 << 20)),
             TaskFailure("odd", "details", details={1j}),
-            TaskFailure("odd", "delay", retryable=False, retry_after="soon"),
+            TaskFailure("odd", "delay", retryable=False, retry_after_ms="soon"),
         ]
 
         def plain(index):

@@ -382,5 +382,6 @@ describe("a worker", { concurrency: true, timeout: 120_000 }, () => {
     assert.throws(() => worker({ tasks: {} }), /`tasks`/);
     assert.throws(() => worker({ tasks, concurrency: 0 }), /`concurrency`/);
     assert.throws(() => worker({ tasks, concurency: 2 }), /no option `concurency`/);
+    assert.throws(() => worker({ tasks, retry_ms: 0 }), /no option `retry_ms`/);
   });
 });

@@ -36,6 +36,8 @@ export interface components {
       /** @description A higher one replaces the output of the attempts before. */
       attempt: number;
       chunk: components["schemas"]["Json"];
+      /** @enum {string} */
+      kind: "chunk";
       /** @description The step's name. */
       name: string;
       operation: number;
@@ -214,9 +216,12 @@ export interface components {
      * @description A verb that is recorded, and has yet to take its full effect.
      * @enum {string}
      */
-    Requested: "pause" | "cancel";
+    RequestedVerb: "pause" | "cancel";
     /**
      * @description Each role from `read` on includes those between it and `read`. Only `admin` includes `work` and `deploy`.
+     *
+     *     The order of the roles says nothing of `work` and `deploy`: they sort below `read`, though they may do what it may
+     *     not. Compare rights with [`Self::includes`].
      * @enum {string}
      */
     Role: "work" | "deploy" | "read" | "send" | "operate" | "admin";
@@ -249,7 +254,7 @@ export interface components {
       pause_reason: string | null;
       priority: number;
       progress: components["schemas"]["Progress"] | null;
-      requested: components["schemas"]["Requested"] | null;
+      requested: components["schemas"]["RequestedVerb"] | null;
       /** @description The id of the run that continues this one. */
       retried_as: string | null;
       /** @description The id of the failed run that this one continues. */

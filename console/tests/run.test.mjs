@@ -168,6 +168,14 @@ scenario("asks, their answers and state are told in words", async (host, user) =
   await user.sees("sold-out", "Timeline");
 });
 
+scenario("an ask's lane shows its reply", async (host, user) => {
+  await host.start("cart", [{ op: "on_ask", type: "add" }, { op: "woken" }]);
+  await host.start("asker", [{ op: "ask", name: "add", run: "cart", type: "add", payload: "lamp" }]);
+  await user.open("#/run?id=asker");
+  await lane(user, /^ask add done/).click();
+  await user.sees("lamp", "Timeline");
+});
+
 scenario("a blob is previewed and downloaded", async (host, user) => {
   const text = `item,cents\n${"lamp,4200\n".repeat(500)}`;
   await host.start("report", [{ op: "put-blob", name: "sheet", type: "text/csv", text }]);

@@ -34,10 +34,10 @@ pub use api::Serve;
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::types::{
-    Answer, BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, ExpectedHandler, ExpectedRun,
+    AskAnswer, BlobRead, Cancel, Claim, Created, Destination, Entry, ErrorCount, Event, ExpectedHandler, ExpectedRun,
     ExpectedThrottle, Fault, Fork, Heartbeat, HistoryFilter, InboxFilter, IssuedToken, Kept, Link, List, NewAsk,
     NewBlob, NewEvent, NewLink, NewRun, NewThrottle, NewToken, OnBusy, Paging, Pause, Question, Queue, Receipt,
-    Recorded, Redelivery, Relay, RelayHealth, RelayState, Requested, Resume, Retry, Rollback, Run, RunCounts,
+    Recorded, Redelivery, Relay, RelayHealth, RelayState, RequestedVerb, Resume, Retry, Rollback, Run, RunCounts,
     RunFigures, RunFilter, RunHistory, Schedule, SecretKey, Task, TaskFailure, Update, Upgrade, Upgraded, Verified,
     VersionUse,
 };

@@ -19,6 +19,11 @@ in_every_setup! {
         let refusal = json!({"error": "sold-out", "message": "refused"});
         assert_eq!(host.output(&id).await, json!([reply(1, 1), reply(1, 1), refusal, {"payload": 0}, reply(2, 3)]));
         assert_eq!(column(&host.entries(&id, "ask.returned").await, "name"), json!(["first", "first", "ask", "ask"]));
+        for kind in ["reply.received", "ask.returned"] {
+            assert_eq!(host.entries(&id, kind).await[0]["reply"], reply(1, 1), "{kind}");
+        }
+        let key = &host.entries(&id, "ask.sent").await[0]["idempotency_key"];
+        assert!(key.is_string() && *key == host.entries("desk", "event.received").await[0]["idempotency_key"]);
         let desk = host.run("desk").await;
         assert_eq!(json!([desk["labels"], desk["parent"], desk["ended_at"]]), json!([{"made": "here"}, null, null]));
     }

@@ -164,7 +164,7 @@ in_every_setup! {
         for blob in [missing, upload(&host.with_header("stepwell-namespace", "other"), 1).await] {
             let ops = [read(blob.clone(), json!({})), put(json!({"blob": blob})), send(blob, mock.url("/"))];
             let output = host.probe(ops.map(|op| with(op, json!({"attempts": 2}))).into()).await;
-            assert_eq!(errors(&output), json!(["not-found", "not-found", "not-found"]));
+            assert_eq!(errors(&output), json!(["blob-not-found", "blob-not-found", "blob-not-found"]));
         }
         assert_eq!(mock.connections(), 0);
     }

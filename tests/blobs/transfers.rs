@@ -52,8 +52,8 @@ async fn a_page_is_served_as_a_download_and_only_in_its_own_namespace() {
     ] {
         assert_eq!(Vec::from_iter(reply.headers.get_all(name)), [value], "{name}");
     }
-    host.with_header("stepwell-namespace", "other").get(&path_of(&handle)).await.refused(404, "not-found");
-    host.get("/v1/blobs/%00").await.refused(404, "not-found");
+    host.with_header("stepwell-namespace", "other").get(&path_of(&handle)).await.refused(404, "blob-not-found");
+    host.get("/v1/blobs/%00").await.refused(404, "blob-not-found");
     host.with_header("content-type", "html").post("/v1/blobs", "").await.refused(400, "invalid-request");
 }
 

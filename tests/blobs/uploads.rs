@@ -27,7 +27,7 @@ async fn an_upload_is_invisible_until_it_is_whole_and_leaves_nothing_if_it_break
     let upload = Upload::begin(&host, 6 * PIECE).await;
     until("the pieces are stored", async || (host.store.calls("write_blob") == 6).then_some(())).await;
     let (id, _) = host.stored.silent_uploads(Timestamp::MAX, 1).await.unwrap().remove(0);
-    host.get(&format!("/v1/blobs/{id}")).await.refused(404, "not-found");
+    host.get(&format!("/v1/blobs/{id}")).await.refused(404, "blob-not-found");
     upload.chunks.send(Err(io::Error::other("cut"))).await.unwrap();
     upload.finish().await.refused(400, "invalid-request");
     assert_eq!(host.numbers(TRACES).await, [0]);

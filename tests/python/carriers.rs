@@ -38,7 +38,7 @@ parked_and_evicted! {
             let codes = host.output(&host.quirk("blobs-that-fail", settings).await).await;
             assert_eq!(
                 codes,
-                json!(["broken", "http-failed", invalid, invalid, invalid, "invalid-range", "not-found", invalid])
+                json!(["broken", "http-failed", invalid, invalid, invalid, "invalid-range", "blob-not-found", invalid])
             );
         }
         until("no blob is left", async || (host.numbers("SELECT count(*) FROM blobs").await == [0]).then_some(())).await;

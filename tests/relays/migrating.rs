@@ -51,7 +51,7 @@ async fn deliver_again() {
     let relay = host.relays(Default::default()).await.unwrap().items.pop().unwrap();
     assert_eq!((relay.set_aside, &*relay.latest_set_aside[0].run), (1, "waiting"));
     assert_eq!(relay.latest_set_aside[0].seq, 1);
-    assert_eq!(host.redeliver("hook").await.unwrap().entries, 1);
+    assert_eq!(host.redeliver_relay("hook").await.unwrap().entries, 1);
     until("it arrives", async || mock.bodies().into_iter().find(|body| body["data"]["run"] == "waiting")).await;
     host.close().await;
 }

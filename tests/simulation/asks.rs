@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use stepwell::internal::RunKey;
-use stepwell::{Answer, Code, Error, Host};
+use stepwell::{AskAnswer, Code, Error, Host};
 use tokio::time::timeout;
 
 use super::checkers::{Checked, number, require};
@@ -81,7 +81,7 @@ pub fn add_listeners(world: &World, ops: &mut Vec<Value>) {
     }
 }
 
-async fn send(host: &Host, ask: &Value, wait: Duration) -> Result<Answer, Error> {
+async fn send(host: &Host, ask: &Value, wait: Duration) -> Result<AskAnswer, Error> {
     let mut new = ask.clone();
     new.as_object_mut().unwrap().remove("run");
     host.ask(ask["run"].as_str().unwrap(), parse(new), wait).await
@@ -115,8 +115,8 @@ pub async fn ask_again(world: &World, hosts: &[Host]) {
     join_all(asks.into_iter().map(again)).await;
 }
 
-fn outcome_in(entry: &Value, value_field: &str) -> Outcome {
-    entry["error"]["code"].as_str().map_or_else(|| Ok(entry[value_field].clone()), |code| Err(code.into()))
+fn outcome_in(entry: &Value) -> Outcome {
+    entry["error"]["code"].as_str().map_or_else(|| Ok(entry["reply"].clone()), |code| Err(code.into()))
 }
 
 fn name_of(outcome: &Outcome) -> &str {
@@ -135,7 +135,7 @@ impl Run {
 
     /// Returns `None` while the ask is open.
     fn outcome_of(&self, event: &Value) -> Option<Outcome> {
-        let answered = self.answer_to(event).map(|answer| outcome_in(answer, "reply"));
+        let answered = self.answer_to(event).map(outcome_in);
         answered.or_else(|| self.has_ended().then(|| Err("run-ended".into())))
     }
 
@@ -161,12 +161,12 @@ impl Ledger {
     fn events_of_asker<'a>(&'a self, sent: &'a Value) -> impl Iterator<Item = (&'a Run, &'a Value)> {
         let runs = self.runs.values().filter(|run| !run.is_hidden && sent["run"] == self.first_id(run));
         let events = runs.flat_map(|run| run.asks().map(move |event| (run, event)));
-        events.filter(|(_, event)| event["idempotency_key"] == sent["key"])
+        events.filter(|(_, event)| event["idempotency_key"] == sent["idempotency_key"])
     }
 
-    fn tell_caller(&mut self, ask: &Value, answer: Result<Answer, Error>) {
+    fn tell_caller(&mut self, ask: &Value, answer: Result<AskAnswer, Error>) {
         let told = match answer {
-            Ok(Answer { id, outcome, .. }) => {
+            Ok(AskAnswer { id, outcome, .. }) => {
                 let event =
                     json!({"kind": "event.received", "seq": id.parse::<u64>().unwrap(), "payload": ask["payload"]});
                 self.acknowledge(ask["run"].as_str().unwrap(), &event);
@@ -196,7 +196,7 @@ impl Ledger {
             return;
         }
         for reply in Vec::from_iter(new.iter().filter(|entry| entry["kind"] == "reply.received").cloned()) {
-            let told = outcome_in(&reply, "output");
+            let told = outcome_in(&reply);
             let run = &self.runs[&key];
             let sent = run.own("ask.sent").filter(|sent| sent["operation"] == reply["operation"]).last();
             let event =
@@ -227,7 +227,7 @@ pub fn each_ask_has_one_outcome(run: &Run) -> Checked {
             let seq: usize = entry["event"].as_str().unwrap().parse().unwrap();
             require!(being_answered.remove(&seq), "{entry} is a second answer, or its ask is unread");
             let payload = &run.entries[seq - 1]["payload"];
-            let is_as_ordered = match outcome_in(entry, "reply") {
+            let is_as_ordered = match outcome_in(entry) {
                 Ok(reply) => payload["refuse"].is_null() && reply["payload"] == *payload,
                 Err(code) if code == "not-answered" && entry["dropped"] == true => true,
                 // An operation with `on_failure` makes its own failure the refusal.
@@ -255,11 +255,11 @@ pub fn each_asker_gets_the_outcome(run: &Run, ledger: &Ledger) -> Checked {
             }
             "ask.returned" => {
                 let (sent, reply) = pending.remove(&operation).ok_or(format!("{entry} ends no ask"))?;
-                let returned = outcome_in(entry, "output");
+                let returned = outcome_in(entry);
                 let is_late =
                     |entry: &Value| !sent["deadline"].is_null() && number(&entry["at"]) >= millis(&sent["deadline"]);
                 let has_timed_out = name_of(&returned) == "timeout" && is_late(entry) && reply.is_none_or(is_late);
-                let is_copied = reply.is_some_and(|reply| outcome_in(reply, "output") == returned);
+                let is_copied = reply.is_some_and(|reply| outcome_in(reply) == returned);
                 require!(is_copied || has_timed_out, "{entry} follows {reply:?}");
             }
             "operation.abandoned" => drop(pending.remove(&operation)),

@@ -130,7 +130,7 @@ impl Ledger {
         match refusal {
             None if !is_recorded => self.violate(1, format!("a worker was told that {} is on disk", job.answer)),
             Some(Code::TaskClosed) => self.tasks.refused.push(job.clone()),
-            Some(Code::NotFound) => {
+            Some(Code::TaskNotFound) => {
                 // Retention removes the tasks from before a continuation, and with them all that were closed unanswered.
                 let (run, start) = self.start_of(&job.task).unwrap();
                 let is_unanswered = run.end_of_task(start).is_some_and(|end| kind(end) != "call.answered");

@@ -91,10 +91,10 @@ impl Load {
     }
 
     async fn a_worker_answers_the_poller(&self) -> Result<(), Starved> {
-        let claim = async |host: &Host| host.claim("default", Claim::default(), Duration::ZERO).await;
+        let claim = async |host: &Host| host.claim_tasks("default", Claim::default(), Duration::ZERO).await;
         let task = self.call("a claim", claim).await?.remove(0);
         self.world.ledger.lock().hand_out("default", &task);
-        self.call("a heartbeat", async |host| host.heartbeat(&task.token).await).await?;
+        self.call("a heartbeat", async |host| host.heartbeat_task(&task.token).await).await?;
         let job = Job { task, answer: json!({"result": "answered"}) };
         self.call("an answer to the poller", async |host| workers::answer(&self.world, host, &job).await).await?;
         self.until("the poller hears of its answer", || self.count("poller", "step.completed") == 3).await

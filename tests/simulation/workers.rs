@@ -42,7 +42,7 @@ fn any<'a>(world: &World, hosts: &'a [Host]) -> &'a Host {
 async fn claim_for_ever(world: Arc<World>, hosts: Vec<Host>, queue: &str) {
     loop {
         let claim = parse(json!({"limit": world.draw(1..4), "worker": queue}));
-        let claim = any(&world, &hosts).claim(queue, claim, Duration::from_millis(world.draw(500..4000)));
+        let claim = any(&world, &hosts).claim_tasks(queue, claim, Duration::from_millis(world.draw(500..4000)));
         // A worker that hangs up leaves a claim at any point.
         let patience = if world.in_storm(0.15) { world.draw(0..100) } else { 60_000 };
         let Ok(Ok(tasks)) = tokio::time::timeout(Duration::from_millis(patience), claim).await else {
@@ -97,7 +97,7 @@ async fn perform(world: &World, hosts: &[Host], job: Job) {
 async fn beat(world: &World, host: &Host, task: &Task) -> bool {
     let was_open = world.ledger.lock().is_open(task);
     let sent = world.clock_reading();
-    let Ok(reply) = host.heartbeat(&task.token).await else { return false };
+    let Ok(reply) = host.heartbeat_task(&task.token).await else { return false };
     let received = world.clock_reading();
     world.ledger.lock().heartbeat(task, was_open, reply.cancelled, sent, received);
     reply.cancelled

@@ -141,9 +141,9 @@ async fn each_namespace_has_its_own_queues_and_tokens() {
     assert_eq!(queue(&host, "default").await, Value::Null);
     assert_nothing_waits(&host).await;
     let task = shop.task("a").await;
-    host.tell(&task, "heartbeat", json!({})).await.has(404);
-    host.complete(&task, "foreign").await.has(404);
-    host.fail(&task, "foreign").await.has(404);
+    host.tell(&task, "heartbeat", json!({})).await.refused(404, "task-not-found");
+    host.complete(&task, "foreign").await.refused(404, "task-not-found");
+    host.fail(&task, "foreign").await.refused(404, "task-not-found");
     let batch = json!({"items": [{"token": task["token"], "result": "foreign"}]});
     assert!(host.post("/v1/tasks/answers", batch).await.expect(200)["items"][0]["error"].is_object());
     shop.complete(&task, "own").await.has(204);

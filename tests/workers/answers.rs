@@ -26,8 +26,8 @@ parked_and_evicted! {
         assert_eq!(json!([steps[0]["name"], steps[0]["attempts"], steps[0]["result"]]), json!(["save", 1, "saved"]));
 
         host.call("DELETE", &format!("/v1/runs/{id}"), ()).await.has(204);
-        host.tell(&task, "heartbeat", json!({})).await.has(404);
-        host.complete(&task, "saved").await.has(404);
+        host.tell(&task, "heartbeat", json!({})).await.refused(404, "task-not-found");
+        host.complete(&task, "saved").await.refused(404, "task-not-found");
     }
 
     async fn a_failed_attempt_is_retried_after_its_back_off_with_the_same_key(host) {

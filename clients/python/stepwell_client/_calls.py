@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Any, Unpack
 from uuid import uuid4
 
 from ._connection import Connection, Patience, StepwellError, segment
 from ._filter import RunFilter, query_of, text_of
-from ._follow import OutputEvent, follow
-from ._types import Link, NewRun, Receipt, Run, RunCounts, StartOptions
+from ._follow import LinkUpdate, follow
+from ._types import ExpectedRun, Link, NewRun, Receipt, Run, RunCounts, StartOptions
 
 CLOSING = {"run.completed", "run.failed", "run.cancelled"}
 LONGEST_WAIT = 20.0
@@ -72,12 +72,13 @@ class Calls:
         idempotency_key: str | None = None,
         wait: int | None = None,
         start: NewRun | None = None,
+        expect: ExpectedRun | None = None,
     ) -> Receipt:
         """`wait` names the one wait that the event may answer. `start` creates the run if there is none."""
         key = str(uuid4()) if idempotency_key is None else idempotency_key
         new = None if start is None else with_time_as_text(start)
         event = {"type": type, "payload": payload, "idempotency_key": key, "wait": wait, "start": new}
-        receipt: Receipt = await self._connection.call(f"{path_of(id)}/events", event)
+        receipt: Receipt = await self._connection.call(f"{path_of(id)}/events", expecting(event, expect))
         # Only an earlier try of this call can have used a key that was made up here.
         receipt["accepted"] |= idempotency_key is None
         return receipt
@@ -145,7 +146,7 @@ class Calls:
         link: Link = await self._connection.call(f"{path_of(id)}/links", {"ttl_ms": ttl_ms})
         return link
 
-    def follow(self, id: str, *, ttl_ms: int | None = None) -> AsyncGenerator[OutputEvent, None]:
+    def follow(self, id: str, *, ttl_ms: int | None = None) -> AsyncGenerator[LinkUpdate, None]:
         """Each event of a link to the run, once and in order, up to its final status. It renews a link that expires."""
         return follow(self._connection, lambda: self.create_link(id, ttl_ms=ttl_ms))
 
@@ -172,29 +173,58 @@ class Calls:
             except StepwellError as error:
                 await patience.retry(error)
 
-    async def pause(self, id: str, *, reason: str | None = None) -> bool:
-        """Gives false if the run was paused already, or has ended."""
-        return bool((await self._connection.call(f"{path_of(id)}/pause", {"reason": reason}))["recorded"])
+    async def pause(self, id: str, *, reason: str | None = None, expect: ExpectedRun | None = None) -> bool:
+        """Gives false if the run was paused already, or has ended. With `expect["status"]`, it is tried once."""
+        return await self._record(f"{path_of(id)}/pause", {"reason": reason}, expect)
 
-    async def resume(self, id: str, *, reason: str | None = None, budget: dict[str, float] | None = None) -> None:
+    async def resume(
+        self,
+        id: str,
+        *,
+        reason: str | None = None,
+        budget: dict[str, float] | None = None,
+        expect: ExpectedRun | None = None,
+    ) -> None:
         """It is tried once, since a repeat could undo a later pause."""
-        await self._connection.once(f"{path_of(id)}/resume", {"reason": reason, "budget": budget or {}})
+        verb = {"reason": reason, "budget": budget or {}}
+        await self._connection.once(f"{path_of(id)}/resume", expecting(verb, expect))
 
     async def cancel(
-        self, id: str, *, reason: str | None = None, force: bool = False, grace_ms: int | None = None
+        self,
+        id: str,
+        *,
+        reason: str | None = None,
+        force: bool = False,
+        grace_ms: int | None = None,
+        expect: ExpectedRun | None = None,
     ) -> bool:
-        """Gives false if the run was cancelled already, or has ended."""
+        """Gives false if the run was cancelled already, or has ended. With `expect["status"]`, it is tried once."""
         verb = {"reason": reason, "force": force, "grace_ms": grace_ms}
-        return bool((await self._connection.call(f"{path_of(id)}/cancel", verb))["recorded"])
+        return await self._record(f"{path_of(id)}/cancel", verb, expect)
 
     async def retry(
-        self, id: str, *, version: int | None = None, latest_version: bool = False, allow_repeat: bool = False
+        self,
+        id: str,
+        *,
+        version: int | None = None,
+        latest_version: bool = False,
+        allow_repeat: bool = False,
+        expect: ExpectedRun | None = None,
     ) -> Run:
         """Continues a failed run from the operation that failed it. Gives the new run, and a second call the same."""
-        run: Run = await self._connection.call(
-            f"{path_of(id)}/retry", {"version": version, "latest_version": latest_version, "allow_repeat": allow_repeat}
-        )
+        retry = {"version": version, "latest_version": latest_version, "allow_repeat": allow_repeat}
+        run: Run = await self._connection.call(f"{path_of(id)}/retry", expecting(retry, expect))
         return run
+
+    async def _record(self, path: str, verb: Mapping[str, Any], expect: ExpectedRun | None) -> bool:
+        # The verb changes the status, so a repeat could get `changed` from its own first try.
+        post = self._connection.once if expect and expect.get("status") else self._connection.call
+        return bool((await post(path, expecting(verb, expect)))["recorded"])
+
+
+def expecting(body: Mapping[str, Any], expect: ExpectedRun | None) -> Mapping[str, Any]:
+    """A host of release 1 refuses the field, even as `null`."""
+    return body if expect is None else {**body, "expect": expect}
 
 
 def deadline_after(timeout_ms: int | None) -> float:

@@ -7,7 +7,7 @@ from ._calls import Calls
 from ._connection import DEFAULT_RETRY_MS, DEFAULT_URL, AsyncConnection, BlockingConnection, finish, finish_and_close
 from ._download import AsyncBlobReader, BlobRange, BlobReader, Download
 from ._filter import RunFilter
-from ._follow import OutputEvent
+from ._follow import LinkUpdate
 from ._types import Blob, Run
 from ._upload import AsyncBlobData, BlobData, upload
 
@@ -29,8 +29,7 @@ def _blocking(call: Callable[Concatenate[Calls, P], Awaitable[T]]) -> Callable[C
 class Client:
     """A call is repeated for up to `retry_ms` while the host is away, and takes effect once.
 
-    The exceptions are `resume`, and the upload of a source that cannot seek, which are tried once.
-    Calls block. Threads may share a client.
+    Those that are tried only once say so. Calls block. Threads may share a client.
     """
 
     def __init__(
@@ -65,7 +64,7 @@ class Client:
         """Each entry past `after`, once and in order, until the run ends. Chunks come between, as the kind `chunk`."""
         yield from finish_and_close(self._calls.watch(id, after=after))
 
-    def follow(self, id: str, *, ttl_ms: int | None = None) -> Iterator[OutputEvent]:
+    def follow(self, id: str, *, ttl_ms: int | None = None) -> Iterator[LinkUpdate]:
         """Each event of a link to the run, once and in order, up to its final status. It renews a link that expires."""
         yield from finish_and_close(self._calls.follow(id, ttl_ms=ttl_ms))
 

@@ -3,16 +3,16 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from ._connection import Connection, Patience, StepwellError
-from ._types import Chunk, Hole, Link, Reset, RunStatus
+from ._types import Chunk, Hole, Link, Reset, StatusUpdate
 
-OutputEvent = Chunk | Reset | Hole | RunStatus
+LinkUpdate = Chunk | Reset | Hole | StatusUpdate
 
 ENDED = {"completed", "failed", "cancelled"}
 
 
 async def follow(
     connection: Connection, create_link: Callable[[], Awaitable[Link]]
-) -> AsyncGenerator[OutputEvent, None]:
+) -> AsyncGenerator[LinkUpdate, None]:
     url = None
     headers = {"accept": "text/event-stream"}
     last_status = None
@@ -37,7 +37,7 @@ async def follow(
                     # Each connection tells the status, even if that has not changed.
                     if sent.data == last_status:
                         continue
-                    event: OutputEvent = sent.json()
+                    event: LinkUpdate = sent.json()
                     is_last = False
                     if event["kind"] == "status":
                         last_status = sent.data

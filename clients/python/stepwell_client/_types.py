@@ -54,7 +54,7 @@ class Receipt(TypedDict):
     id: str
 
 
-Requested: TypeAlias = Literal["pause", "cancel"]
+RequestedVerb: TypeAlias = Literal["pause", "cancel"]
 """A verb that is recorded, and has yet to take its full effect."""
 
 
@@ -62,8 +62,8 @@ class Reset(TypedDict):
     """An attempt has started that replaces all earlier chunks of its step."""
 
     attempt: int
-    operation: int
     kind: Literal["reset"]
+    operation: int
 
 
 class StartOptions(TypedDict):
@@ -94,6 +94,15 @@ Status: TypeAlias = Literal[
     "failed",
     "cancelled",
 ]
+
+
+class StatusUpdate(TypedDict):
+    """What a link shows of its run."""
+
+    kind: Literal["status"]
+    message: str | None
+    progress: Progress | None
+    status: Status
 
 
 class Task(TypedDict):
@@ -137,12 +146,12 @@ class Chunk(TypedDict):
     attempt: int
     """A higher one replaces the output of the attempts before."""
     chunk: Json
+    kind: Literal["chunk"]
     name: str
     """The step's name."""
     operation: int
     position: int
     """Counts an attempt's chunks from 0."""
-    kind: Literal["chunk"]
 
 
 class ErrorCount(TypedDict):
@@ -151,6 +160,15 @@ class ErrorCount(TypedDict):
     code: str
     count: int
     status: Status
+
+
+class ExpectedRun(TypedDict):
+    """What must still be true of a run."""
+
+    created_at: NotRequired[Timestamp]
+    """Tells the run from a later one that has its id, after it was deleted."""
+    status: NotRequired[Status]
+    """An event cannot expect a status."""
 
 
 class Failure(TypedDict):
@@ -169,9 +187,9 @@ class Hole(TypedDict):
 
     attempt: NotRequired[int]
     cause: HoleCause
+    kind: Literal["hole"]
     operation: NotRequired[int]
     """The step whose attempt lacks its last chunks. It is absent if the cause is `expired`, as is `attempt`."""
-    kind: Literal["hole"]
 
 
 class Link(TypedDict):
@@ -195,15 +213,6 @@ class RunCounts(TypedDict):
     statuses: dict[str, int]
     """The number of runs in each status that has any."""
     total: int
-
-
-class RunStatus(TypedDict):
-    """What a link shows of its run."""
-
-    message: str | None
-    progress: Progress | None
-    status: Status
-    kind: Literal["status"]
 
 
 class Wait(TypedDict):
@@ -248,7 +257,7 @@ class Run(TypedDict):
     """Why the run is paused, if that is known."""
     priority: NotRequired[int]
     progress: NotRequired[Progress | None]
-    requested: NotRequired[Requested | None]
+    requested: NotRequired[RequestedVerb | None]
     retried_as: NotRequired[str | None]
     """The id of the run that continues this one."""
     retry_of: NotRequired[str | None]

@@ -4,7 +4,7 @@ import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { breathe, type Connection } from "./connection.ts";
 import { StepwellError } from "./errors.ts";
 import { decode } from "./json.ts";
-import type { Link, OutputEvent } from "./types.ts";
+import type { Link, LinkUpdate } from "./types.ts";
 
 const ENDED = ["completed", "failed", "cancelled"];
 
@@ -12,7 +12,7 @@ export async function* follow(
   connection: Connection,
   createLink: () => Promise<Link>,
   signal: AbortSignal | undefined,
-): AsyncGenerator<OutputEvent> {
+): AsyncGenerator<LinkUpdate> {
   let link: { path: string; hasWorked: boolean } | undefined;
   let lastId = "";
   let lastStatus = "";
@@ -32,7 +32,7 @@ export async function* follow(
           link.hasWorked = true;
           retry = connection.patience(signal);
           lastId = id ?? lastId;
-          const event = decode<OutputEvent>(data);
+          const event = decode<LinkUpdate>(data);
           // Each connection tells the status, even if that has not changed.
           if (data === lastStatus) continue;
           if (event.kind === "status") lastStatus = data;

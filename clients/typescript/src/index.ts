@@ -14,7 +14,7 @@ import type {
   Entry,
   Link,
   LinkOptions,
-  OutputEvent,
+  LinkUpdate,
   Receipt,
   Run,
   RunCounts,
@@ -31,7 +31,7 @@ export { type BlobData, type BlobHandle, type ClientOptions, type GetBlobOptions
 
 const CLOSING = ["run.completed", "run.failed", "run.cancelled"];
 
-/** Each call but `resume` and the upload of a stream is repeated while the host is away, and takes effect once. */
+/** A call is repeated while the host is away, and takes effect once. Those that are tried only once say so. */
 export class Client {
   readonly #connection: Connection;
 
@@ -107,7 +107,7 @@ export class Client {
   }
 
   /** Each event of a link to the run, once and in order, up to its final status. It renews a link that expires. */
-  follow(id: string, options: LinkOptions = {}): AsyncGenerator<OutputEvent> {
+  follow(id: string, options: LinkOptions = {}): AsyncGenerator<LinkUpdate> {
     return follow(this.#connection, () => this.createLink(id, options), options.signal);
   }
 
@@ -141,9 +141,9 @@ export class Client {
     }
   }
 
-  /** Gives false if the run was paused already, or has ended. */
+  /** Gives false if the run was paused already, or has ended. With `expect.status`, it is tried once. */
   async pause(id: string, options: Schema<"Pause"> = {}): Promise<boolean> {
-    return (await this.#call<Schema<"Recorded">>(`${pathOf(id)}/pause`, options)).recorded;
+    return this.#record(`${pathOf(id)}/pause`, options);
   }
 
   /** It is tried once, since a repeat could undo a later pause. */
@@ -151,9 +151,9 @@ export class Client {
     await this.#once(`${pathOf(id)}/resume`, options);
   }
 
-  /** Gives false if the run was cancelled already, or has ended. */
+  /** Gives false if the run was cancelled already, or has ended. With `expect.status`, it is tried once. */
   async cancel(id: string, options: Schema<"Cancel"> = {}): Promise<boolean> {
-    return (await this.#call<Schema<"Recorded">>(`${pathOf(id)}/cancel`, options)).recorded;
+    return this.#record(`${pathOf(id)}/cancel`, options);
   }
 
   /** Continues a failed run from the operation that failed it, and gives the new run. A second call gives the same one. */
@@ -172,6 +172,12 @@ export class Client {
   /** Opens a blob, whose bytes are the reply's body. If the host goes away after that, reading the body fails. */
   getBlob(handle: BlobHandle, options: GetBlobOptions = {}): Promise<Response> {
     return getBlob(this.#connection, handle, options);
+  }
+
+  async #record(path: string, verb: Schema<"Pause" | "Cancel">): Promise<boolean> {
+    // The verb changes the status, so a repeat could get `changed` from its own first try.
+    const reply: Schema<"Recorded"> = await (verb.expect?.status ? this.#once(path, verb) : this.#call(path, verb));
+    return reply.recorded;
   }
 
   #call<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {

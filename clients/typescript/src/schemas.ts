@@ -2,13 +2,6 @@
 
 export interface components {
   schemas: {
-    AnswerReceipt: {
-      error: components["schemas"]["Problem"] | null;
-    };
-    Answered: {
-      /** @description One for each answer, in the same order. */
-      items: components["schemas"]["AnswerReceipt"][];
-    };
     /** @description The open attempt of a call that a run waits for. */
     AwaitedTask: {
       attempt: number;
@@ -34,6 +27,8 @@ export interface components {
       type: string;
     };
     Cancel: {
+      /** @description If this is no longer so, the host changes nothing, and refuses with `changed`. */
+      expect?: components["schemas"]["ExpectedRun"];
       /**
        * @description Ends the run at once, with no clean-up.
        * @default false
@@ -49,15 +44,15 @@ export interface components {
       /** @description A higher one replaces the output of the attempts before. */
       attempt: number;
       chunk: components["schemas"]["Json"];
+      /** @enum {string} */
+      kind: "chunk";
       /** @description The step's name. */
       name: string;
       operation: number;
       /** @description Counts an attempt's chunks from 0. */
       position: number;
-      /** @constant */
-      kind: "chunk";
     };
-    Claimed: {
+    ClaimedTasks: {
       items: components["schemas"]["Task"][];
     };
     /** @description An entry of a journal. Its other fields depend on its kind, and later releases add kinds. */
@@ -73,6 +68,13 @@ export interface components {
       code: string;
       count: number;
       status: components["schemas"]["Status"];
+    };
+    /** @description What must still be true of a run. */
+    ExpectedRun: {
+      /** @description Tells the run from a later one that has its id, after it was deleted. */
+      created_at?: components["schemas"]["Timestamp"];
+      /** @description An event cannot expect a status. */
+      status?: components["schemas"]["Status"];
     };
     /** @description Why an operation failed, or a run failed or is blocked. */
     Failure: {
@@ -91,10 +93,10 @@ export interface components {
     Hole: {
       attempt?: number;
       cause: components["schemas"]["HoleCause"];
+      /** @enum {string} */
+      kind: "hole";
       /** @description The step whose attempt lacks its last chunks. It is absent if the cause is `expired`, as is `attempt`. */
       operation?: number;
-      /** @constant */
-      kind: "hole";
     };
     /** @enum {string} */
     HoleCause: "crash" | "limit" | "expired";
@@ -114,6 +116,8 @@ export interface components {
       type: string;
     };
     NewEvent: {
+      /** @description If this is no longer so, the host changes nothing, and refuses with `changed`. */
+      expect?: components["schemas"]["ExpectedRun"];
       /** @description Sending the same key to the same run again returns the first receipt. */
       idempotency_key?: string;
       payload?: components["schemas"]["Json"];
@@ -156,6 +160,8 @@ export interface components {
      */
     OnBusy: "queue" | "reject";
     Pause: {
+      /** @description If this is no longer so, the host changes nothing, and refuses with `changed`. */
+      expect?: components["schemas"]["ExpectedRun"];
       /** @description The reason, which the journal records. */
       reason?: string;
     };
@@ -194,13 +200,13 @@ export interface components {
      * @description A verb that is recorded, and has yet to take its full effect.
      * @enum {string}
      */
-    Requested: "pause" | "cancel";
+    RequestedVerb: "pause" | "cancel";
     /** @description An attempt has started that replaces all earlier chunks of its step. */
     Reset: {
       attempt: number;
-      operation: number;
-      /** @constant */
+      /** @enum {string} */
       kind: "reset";
+      operation: number;
     };
     Resume: {
       /**
@@ -210,12 +216,16 @@ export interface components {
       budget?: {
         [key: string]: number;
       };
+      /** @description If this is no longer so, the host changes nothing, and refuses with `changed`. */
+      expect?: components["schemas"]["ExpectedRun"];
       /** @description The reason, which the journal records. */
       reason?: string;
     };
     Retry: {
       /** @description Lets a step or a call with `attempts: 1` run again, although its attempt may have had its effect. */
       allow_repeat?: boolean;
+      /** @description The host answers `changed`, and starts nothing, unless this is true of the failed run. */
+      expect?: components["schemas"]["ExpectedRun"];
       /** @description Moves the run, unless `version` is given, and those children to the current versions of their handlers. */
       latest_version?: boolean;
       /** @description By default the failed run's version. It does not apply to the children that are retried with the run. */
@@ -250,7 +260,7 @@ export interface components {
       pause_reason?: string | null;
       priority?: number;
       progress?: components["schemas"]["Progress"] | null;
-      requested?: components["schemas"]["Requested"] | null;
+      requested?: components["schemas"]["RequestedVerb"] | null;
       /** @description The id of the run that continues this one. */
       retried_as?: string | null;
       /** @description The id of the failed run that this one continues. */
@@ -277,16 +287,16 @@ export interface components {
       };
       total: number;
     };
+    /** @enum {string} */
+    Status: "pending" | "running" | "waiting" | "paused" | "blocked" | "completed" | "failed" | "cancelled";
     /** @description What a link shows of its run. */
-    RunStatus: {
+    StatusUpdate: {
+      /** @enum {string} */
+      kind: "status";
       message: string | null;
       progress: components["schemas"]["Progress"] | null;
       status: components["schemas"]["Status"];
-      /** @constant */
-      kind: "status";
     };
-    /** @enum {string} */
-    Status: "pending" | "running" | "waiting" | "paused" | "blocked" | "completed" | "failed" | "cancelled";
     /** @description One attempt of a call, which a worker has claimed. */
     Task: {
       /** @description It counts from 1. */
@@ -315,6 +325,13 @@ export interface components {
       /** @default true */
       retryable?: boolean;
       stack?: string | null;
+    };
+    TaskReceipt: {
+      error: components["schemas"]["Problem"] | null;
+    };
+    TaskReceipts: {
+      /** @description One for each answer, in the same order. */
+      items: components["schemas"]["TaskReceipt"][];
     };
     /** @description A point in time. In JSON it is RFC 3339 text. */
     Timestamp: string;

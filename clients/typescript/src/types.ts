@@ -31,10 +31,13 @@ export interface Reset extends Schema<"Reset"> {}
 /** Chunks may be missing at this point of the stream. */
 export interface Hole extends Schema<"Hole"> {}
 
-export interface RunStatus extends Schema<"RunStatus"> {}
+export interface StatusUpdate extends Schema<"StatusUpdate"> {}
 
 /** What `follow` yields. */
-export type OutputEvent = Chunk | Reset | Hole | RunStatus;
+export type LinkUpdate = Chunk | Reset | Hole | StatusUpdate;
+
+/** What must still be true of a run. If it is not, the call changes nothing, and fails with `changed`. */
+export interface ExpectedRun extends Schema<"ExpectedRun"> {}
 
 export interface Link extends Schema<"Link"> {}
 

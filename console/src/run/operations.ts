@@ -193,9 +193,9 @@ function addPart(operation: Operation, entry: Entry, now: number): void {
   }
 }
 
-function resultOf({ events, result, output, payload, state, url }: Entry): Json | undefined {
+function resultOf({ events, result, output, reply, payload, state, url }: Entry): Json | undefined {
   const payloads = events?.map((event) => event.payload);
-  return [payloads?.length === 1 ? payloads[0] : payloads, result, output, payload, state, url].find(
+  return [payloads?.length === 1 ? payloads[0] : payloads, result, output, reply, payload, state, url].find(
     (value) => value !== undefined,
   );
 }

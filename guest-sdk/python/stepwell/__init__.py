@@ -7,6 +7,7 @@ return it from the step.
 
 from . import http
 from ._blob import Blob
+from ._blob_streams import BlobData, BlobRange
 from ._context import Context, Event, Info
 from ._failure import Duration, Failure
 from ._handler import Handler, handler
@@ -17,6 +18,8 @@ from ._webhooks import WebhookReply, WebhookRequest
 __all__ = [
     "Attempt",
     "Blob",
+    "BlobData",
+    "BlobRange",
     "CallOptions",
     "ChildOptions",
     "Context",

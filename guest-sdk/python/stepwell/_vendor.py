@@ -8,16 +8,16 @@ from ._failure import Failure
 from ._status import is_retryable, retry_delay
 
 # The codes of docs/errors.md. The host and handlers act on these, so a vendor's code must not pass for one.
-_OWN_CODES = """abandoned acted-after-failure at-most-once bug busy cancelled changed child-cancelled command-failed
-    component-not-found cpu-limit crash-loop damaged deadlock diverged error exhausted expired forbidden
+_OWN_CODES = """abandoned acted-after-failure at-most-once blob-not-found bug busy cancelled changed child-cancelled
+    command-failed component-not-found cpu-limit crash-loop damaged deadlock diverged error exhausted expired forbidden
     handler-not-found hook-closed hook-not-found http-denied http-failed idempotency-conflict in-body interrupted
     invalid-component invalid-input invalid-json invalid-name invalid-option invalid-payload invalid-range invalid-reply
     invalid-request key-busy link-not-found mailbox-full memory-limit method-not-allowed misconfigured needs-force
     not-answered not-found not-paused not-polled nothing-pending overloaded queue-denied quota-exceeded relay-in-use
     relay-not-found resource-limit run-conflict run-ended run-limit run-not-ended run-not-failed run-not-found
-    schedule-not-found secret-denied secret-not-found task-closed throttle-not-found timeout token-conflict
-    token-not-found too-deep too-large too-many-pending too-new too-slow trap unauthorized unavailable unreachable
-    version-not-found version-unfit wait-closed wait-elapsed webhook-failed webhook-timeout"""
+    schedule-not-found secret-denied secret-not-found task-closed task-not-found throttle-not-found timeout
+    token-conflict token-not-found too-deep too-large too-many-pending too-new too-slow trap unauthorized unavailable
+    unreachable version-not-found version-unfit wait-closed wait-elapsed webhook-failed webhook-timeout"""
 # Codes that are no vendor's: a client's own word for "the status was bad", and a bare status.
 _EMPTY_CODE = r"|Unknown(Error)?|Error|(http-)?\d{3}"
 

@@ -26,7 +26,7 @@ export type {
   LinkOptions,
   NameOptions,
   SendOptions,
-  StartOptions,
+  Start,
   StepOptions,
   TakeOptions,
   WaitOptions,

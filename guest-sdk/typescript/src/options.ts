@@ -74,7 +74,7 @@ export interface NameOptions {
 }
 
 /** The run to create if there is none with the id. It is not a child. */
-export interface StartOptions {
+export interface Start {
   handler: string;
   input?: unknown;
   labels?: Record<string, string> | undefined;
@@ -91,7 +91,7 @@ export interface StartOptions {
 export interface SendOptions {
   /** The operation's name in the journal. By default the event's type. */
   name?: string | undefined;
-  start?: StartOptions | undefined;
+  start?: Start | undefined;
   /** The event is dropped if the run has accepted one with this key and the same content. */
   idempotencyKey?: string | undefined;
 }
@@ -155,7 +155,7 @@ export function callOptions({ heartbeat, ...rest }: CallOptions): string | undef
   return stepOptions(heartbeat === undefined ? rest : ({ ...rest, heartbeat_ms: millis(heartbeat) } as StepOptions));
 }
 
-function newRun({ concurrencyKey, concurrencyLimit, ...rest }: ChildOptions | StartOptions): object {
+function newRun({ concurrencyKey, concurrencyLimit, ...rest }: ChildOptions | Start): object {
   return { concurrency_key: concurrencyKey, concurrency_limit: concurrencyLimit, ...rest };
 }
 

@@ -13,7 +13,7 @@ use super::extract::{Object, Path, Query, Scoped, parse_wait};
 use super::join_trace;
 use super::memory_budget::Reservation;
 use super::problem::Problem;
-use crate::engine::types::{Answer, NewAsk};
+use crate::engine::types::{AskAnswer, NewAsk};
 use crate::model::error::Error;
 use crate::model::json;
 
@@ -61,7 +61,7 @@ pub async fn ask(
     }
     let wait = query.wait.as_deref().map_or(Ok(DEFAULT_WAIT), parse_wait)?;
     // A long wait must not hold the payload's part of the memory budget.
-    let Answer { id, outcome } = host.ask_then(&id, ask, wait, || reservation.release()).await?;
+    let AskAnswer { id, outcome } = host.ask_then(&id, ask, wait, || reservation.release()).await?;
     Ok(match outcome {
         Some(Ok(reply)) => Json(AskReply { id, reply }).into_response(),
         Some(Err(refusal)) => Problem::of_refusal(id, refusal).into_response(),

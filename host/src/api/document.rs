@@ -4,12 +4,12 @@ use axum::http::Method;
 use utoipa::OpenApi;
 use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
+use utoipa::openapi::{Components, Content, ObjectBuilder, Ref, RefOr, ResponseBuilder, Schema, Type};
 
 use super::problem::{self, Problem};
 use super::queries::Queries;
 use super::rights::Requirement;
-use crate::model::stream::{Hole, Reset, RunStatus};
+use crate::model::stream::{Hole, Reset, StatusUpdate};
 use crate::model::work::Chunk;
 
 #[derive(OpenApi)]
@@ -18,12 +18,15 @@ use crate::model::work::Chunk;
         title = "Stepwell",
         description = "Later releases add fields, codes and values of enums. Skip those that you do not know."
     ),
-    paths(super::webhooks::call),
-    components(schemas(Problem, Chunk, Reset, Hole, RunStatus))
+    paths(super::webhooks::call, super::webhooks::call_in_namespace),
+    components(schemas(Problem, Chunk, Reset, Hole, StatusUpdate))
 )]
 pub struct Document;
 
-/// Adds the security requirement, the error response and the namespace header to every route. Returns the query
+/// These routes take their namespace from the path, and ignore the header.
+const WITH_OWN_NAMESPACE: [&str; 2] = ["/links/{token}", "/webhooks/{namespace}/{handler}"];
+
+/// Adds the security requirement, the error response and the namespace header to the routes. Returns the query
 /// parameters that each route declares.
 pub fn complete(document: &mut utoipa::openapi::OpenApi) -> Queries {
     let mut queries = Queries::default();
@@ -51,10 +54,26 @@ pub fn complete(document: &mut utoipa::openapi::OpenApi) -> Queries {
                 .map(|role| SecurityRequirement::new("token", [role]));
             operation.security = Some([SecurityRequirement::default()].into_iter().chain(roles).collect());
             operation.responses.responses.insert("default".into(), refused.clone().into());
-            operation.parameters.get_or_insert_default().push(namespace.clone().into());
+            if !WITH_OWN_NAMESPACE.contains(&route.as_str()) {
+                operation.parameters.get_or_insert_default().push(namespace.clone().into());
+            }
         }
     }
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", token);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("token", token);
+    add_kinds(components);
     queries
+}
+
+/// utoipa ignores serde's `tag` on a struct, so the schemas of a stream's items would lack their `kind`.
+fn add_kinds(components: &mut Components) {
+    for (name, kind) in [("Chunk", "chunk"), ("Reset", "reset"), ("Hole", "hole"), ("StatusUpdate", "status")] {
+        let Some(RefOr::T(Schema::Object(schema))) = components.schemas.get_mut(name) else {
+            unreachable!("`Document` lists the struct {name}")
+        };
+        let property = ObjectBuilder::new().schema_type(Type::String).enum_values(Some([kind]));
+        schema.properties.insert("kind".into(), property.into());
+        schema.required.push("kind".into());
+    }
 }

@@ -19,18 +19,18 @@ pub async fn list(State(host): State<Host>, Query(paging): Query<Paging>) -> Res
 /// The request has no options yet. A field is refused, so that none is taken for a filter.
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Redeliver {}
+pub struct NewRedelivery {}
 
 /// Puts what a relay has set aside back into its backlog, and has the relay try again at once.
 #[utoipa::path(post, path = "/v1/relays/{name}/redeliver", operation_id = "redeliver", params(("name" = String, Path)),
-    request_body = Redeliver,
+    request_body = NewRedelivery,
     responses((status = 200, description = "The entries are queued", body = Redelivery)))]
 pub async fn redeliver(
     State(host): State<Host>,
     Path(name): Path<String>,
-    Object(Redeliver {}): Object<Redeliver>,
+    Object(NewRedelivery {}): Object<NewRedelivery>,
 ) -> Result<Json<Redelivery>, Error> {
-    host.redeliver(&name).await.map(Json)
+    host.redeliver_relay(&name).await.map(Json)
 }
 
 /// Forgets a relay that is no longer set, with its backlog.

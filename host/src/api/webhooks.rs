@@ -27,17 +27,27 @@ pub struct Address {
 }
 
 pub fn routes() -> Router<Host> {
-    Router::new().route("/webhooks/{handler}", any(call)).route("/webhooks/{namespace}/{handler}", any(call))
+    Router::new()
+        .route("/webhooks/{handler}", any(call))
+        .route("/webhooks/{namespace}/{handler}", any(call_in_namespace))
 }
 
-/// Passes a request to a handler that has `webhook = true`, and replies with its output. It takes any method. For another
-/// namespace, use the header or `/webhooks/{namespace}/{handler}`.
+/// Passes a request to a handler that has `webhook = true`, and replies with its output. It takes any method.
 #[utoipa::path(post, path = "/webhooks/{handler}", operation_id = "call_webhook", params(("handler" = String, Path)),
     request_body(content = [u8], content_type = "*/*"),
     responses((status = "2XX", description = "The handler chooses the status, the headers and the body")))]
 pub async fn call(State(host): State<Host>, Path(address): Path<Address>, request: Request) -> impl IntoResponse {
     let reply = pass_on(&host, address, request).await;
     ([(header::CONTENT_SECURITY_POLICY, SANDBOX), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], reply)
+}
+
+/// Does the same as `/webhooks/{handler}`, for a caller that cannot set the namespace's header.
+#[utoipa::path(post, path = "/webhooks/{namespace}/{handler}", operation_id = "call_webhook_in_namespace",
+    params(("namespace" = String, Path), ("handler" = String, Path)),
+    request_body(content = [u8], content_type = "*/*"),
+    responses((status = "2XX", description = "The handler chooses the status, the headers and the body")))]
+pub async fn call_in_namespace(host: State<Host>, address: Path<Address>, request: Request) -> impl IntoResponse {
+    call(host, address, request).await
 }
 
 async fn pass_on(host: &Host, Address { namespace, handler }: Address, request: Request) -> Result<Response, Error> {

@@ -15,13 +15,13 @@ use crate::model::json::Json as Payload;
 use crate::model::limits::CLAIM_TASKS;
 
 #[derive(Serialize, ToSchema)]
-pub struct Claimed {
+pub struct ClaimedTasks {
     items: Vec<Task>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Beat {}
+pub struct NewHeartbeat {}
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,28 +32,28 @@ pub struct TaskResult {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Answers {
+pub struct TaskAnswers {
     #[schema(max_items = 1000)]
-    items: Vec<Answer>,
+    items: Vec<TaskAnswer>,
 }
 
 /// A task's result, or else its error.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Answer {
+pub struct TaskAnswer {
     token: String,
     result: Option<Payload>,
     error: Option<TaskFailure>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct Answered {
+pub struct TaskReceipts {
     /// One for each answer, in the same order.
-    items: Vec<AnswerReceipt>,
+    items: Vec<TaskReceipt>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct AnswerReceipt {
+pub struct TaskReceipt {
     /// Why the answer was refused, or `null` if it is on disk.
     #[schema(required)]
     error: Option<Problem>,
@@ -73,26 +73,26 @@ pub async fn list(Scoped(host): Scoped) -> Result<Json<List<Queue>>, Error> {
         ("wait" = Option<String>, Query, description = "Holds the reply until there is a task, for at most this long: `30s`."),
     ),
     request_body = Claim,
-    responses((status = 200, description = "Oldest first, and none if the wait is over", body = Claimed)))]
+    responses((status = 200, description = "Oldest first, and none if the wait is over", body = ClaimedTasks)))]
 pub async fn claim(
     Scoped(host): Scoped,
     Path(queue): Path<String>,
     Query(wait): Query<WaitQuery>,
     Object(claim): Object<Claim>,
-) -> Result<Json<Claimed>, Error> {
-    host.claim(&queue, claim, wait.duration()?).await.map(|items| Json(Claimed { items }))
+) -> Result<Json<ClaimedTasks>, Error> {
+    host.claim_tasks(&queue, claim, wait.duration()?).await.map(|items| Json(ClaimedTasks { items }))
 }
 
 /// Renews the lease of a task.
-#[utoipa::path(post, path = "/v1/tasks/{token}/heartbeat", operation_id = "renew_task", params(("token" = String, Path)),
-    request_body = Beat,
+#[utoipa::path(post, path = "/v1/tasks/{token}/heartbeat", operation_id = "heartbeat_task", params(("token" = String, Path)),
+    request_body = NewHeartbeat,
     responses((status = 200, description = "Whether the worker should stop", body = Heartbeat)))]
 pub async fn heartbeat(
     Scoped(host): Scoped,
     Path(token): Path<String>,
-    Object(Beat {}): Object<Beat>,
+    Object(NewHeartbeat {}): Object<NewHeartbeat>,
 ) -> Result<Json<Heartbeat>, Error> {
-    host.heartbeat(&token).await.map(Json)
+    host.heartbeat_task(&token).await.map(Json)
 }
 
 /// Gives a task's result.
@@ -120,19 +120,22 @@ pub async fn fail(
 }
 
 /// Completes or fails several tasks, each by itself.
-#[utoipa::path(post, path = "/v1/tasks/answers", operation_id = "answer_tasks", request_body = Answers,
-    responses((status = 200, description = "What became of each answer", body = Answered)))]
-pub async fn answer(Scoped(host): Scoped, Object(Answers { items }): Object<Answers>) -> Result<Json<Answered>, Error> {
+#[utoipa::path(post, path = "/v1/tasks/answers", operation_id = "answer_tasks", request_body = TaskAnswers,
+    responses((status = 200, description = "What became of each answer", body = TaskReceipts)))]
+pub async fn answer(
+    Scoped(host): Scoped,
+    Object(TaskAnswers { items }): Object<TaskAnswers>,
+) -> Result<Json<TaskReceipts>, Error> {
     if items.len() > CLAIM_TASKS {
         let message = format!("there are {} answers, and the limit is {CLAIM_TASKS}; send fewer at once", items.len());
         return Err(Error::new(Code::TooLarge, message).with_sizes(CLAIM_TASKS as u64, items.len() as u64));
     }
     let receipts = join_all(items.into_iter().map(|answer| answer_one(&host, answer))).await;
-    let items = receipts.into_iter().map(|receipt| AnswerReceipt { error: receipt.err().map(Problem::from) });
-    Ok(Json(Answered { items: items.collect() }))
+    let items = receipts.into_iter().map(|receipt| TaskReceipt { error: receipt.err().map(Problem::from) });
+    Ok(Json(TaskReceipts { items: items.collect() }))
 }
 
-async fn answer_one(host: &Host, Answer { token, result, error }: Answer) -> Result<(), Error> {
+async fn answer_one(host: &Host, TaskAnswer { token, result, error }: TaskAnswer) -> Result<(), Error> {
     match (result, error) {
         (result, None) => host.complete_task(&token, result.unwrap_or_default()).await,
         (None, Some(failure)) => host.fail_task(&token, failure).await,

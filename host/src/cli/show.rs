@@ -5,7 +5,7 @@ use super::entry_line::Line;
 use super::settings::Settings;
 use super::terminal::{self, brief, print};
 use super::{describe, tree};
-use crate::engine::types::{List, Requested, Run};
+use crate::engine::types::{List, RequestedVerb, Run};
 use crate::journal::step_summary::Step;
 use crate::model::json::Json;
 use crate::model::rows::Status;
@@ -43,8 +43,8 @@ pub async fn execute(settings: &Settings, id: &str) -> anyhow::Result<()> {
 
     print(format_args!("Run      {}\nHandler  {}, version {}", run.id, run.handler, run.version));
     let requested = run.requested.map_or("", |verb| match verb {
-        Requested::Pause => ", with a pause requested",
-        Requested::Cancel => ", with a cancel requested",
+        RequestedVerb::Pause => ", with a pause requested",
+        RequestedVerb::Cancel => ", with a cancel requested",
     });
     print(format_args!("Status   {}{requested}\nInput    {}", run.status.as_str(), brief(run.input.as_str())));
     if let Some(parent) = &run.parent {

@@ -143,7 +143,8 @@ impl Changes {
                 self.children.push(ChildChange::Ended { id: child.run.clone(), seq: self.entries(), at: stamped.at });
                 facts::add_all(&mut self.usage, &child.usage);
             }
-            Entry::ChildReturned(settled) | Entry::AskReturned(settled) => self.close_wait(settled.operation),
+            Entry::ChildReturned(settled) => self.close_wait(settled.operation),
+            Entry::AskReturned(returned) => self.close_wait(returned.operation),
             Entry::OperationRefused(refused) => self.close_wait(refused.operation),
             Entry::CancelSent(cancel) => self.children.push(ChildChange::Cancel { id: cancel.run.clone() }),
             Entry::HookCreated(hook) => self.hooks.push(HookRow {

@@ -211,7 +211,9 @@ pub fn withdrawn(entry: &Entry) -> EntryWithdrawn {
         (Some(step.operation), Some(&*step.name), Some(&step.error))
     } else if let Entry::OperationRefused(refused) = entry {
         (Some(refused.operation), Some(&*refused.name), Some(&refused.error))
-    } else if let Entry::ChildReturned(result) | Entry::AskReturned(result) = entry {
+    } else if let Entry::ChildReturned(result) = entry {
+        (Some(result.operation), Some(&*result.name), result.error.as_ref())
+    } else if let Entry::AskReturned(result) = entry {
         (Some(result.operation), Some(&*result.name), result.error.as_ref())
     } else if let Entry::RunCancelling(cancelling) = entry {
         (None, None, Some(&cancelling.error))

@@ -37,6 +37,8 @@ codes! {
     LinkNotFound "link-not-found" 404,
     TokenNotFound "token-not-found" 404,
     ThrottleNotFound "throttle-not-found" 404,
+    BlobNotFound "blob-not-found" 404,
+    TaskNotFound "task-not-found" 404,
     MethodNotAllowed "method-not-allowed" 405,
     TooSlow "too-slow" 408,
     RunConflict "run-conflict" 409,

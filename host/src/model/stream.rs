@@ -68,7 +68,7 @@ pub enum Output {
     Chunk(Chunk),
     Reset(Reset),
     Hole(Hole),
-    Status(RunStatus),
+    Status(StatusUpdate),
 }
 
 impl Output {
@@ -118,7 +118,7 @@ pub enum HoleCause {
 /// What a link shows of its run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename = "status")]
-pub struct RunStatus {
+pub struct StatusUpdate {
     pub status: Status,
     #[schema(required)]
     pub message: Option<String>,

@@ -12,6 +12,9 @@ pub const TOKEN_PREFIX: &str = "stepwell_";
 pub const HOST_TOKEN: &str = "host";
 
 /// Each role from `read` on includes those between it and `read`. Only `admin` includes `work` and `deploy`.
+///
+/// The order of the roles says nothing of `work` and `deploy`: they sort below `read`, though they may do what it may
+/// not. Compare rights with [`Self::includes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -30,7 +33,8 @@ pub enum Role {
 }
 
 impl Role {
-    pub(crate) fn includes(self, other: Self) -> bool {
+    /// Whether this role may do all that `other` may.
+    pub fn includes(self, other: Self) -> bool {
         if matches!(other, Self::Work | Self::Deploy) { self == other || self == Self::Admin } else { self >= other }
     }
 

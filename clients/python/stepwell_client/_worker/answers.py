@@ -13,7 +13,7 @@ from .outcomes import Outcome
 _BATCH_BYTES = 256 << 10
 _BATCH_ITEMS = 1000
 # The host has ended such a task by itself, and wants no answer.
-_CLOSED = {"task-closed", "not-found", "run-not-found"}
+_CLOSED = {"task-closed", "task-not-found", "run-not-found"}
 # These faults of a run do not pass, so its answer is given up.
 _LASTING = {"damaged", "too-new"}
 # The wait before an answer that the host has failed to store is sent again.

@@ -164,7 +164,7 @@ class Dispatcher:
         except StepwellError as error:
             if is_unauthorised(error):
                 raise
-            return error.status == 404 and not is_passing(error)
+            return error.code == "task-not-found"
 
 
 async def _first(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:

@@ -15,13 +15,13 @@ _RESULT_BYTES = 1 << 20
 _TEXT_CHARACTERS = 16 << 10
 _USE_A_BLOB = "store the data with `task.put_blob`, and return its handle"
 # As in a step's body, a blob's refusal keeps its code, and only a full quota is worth a retry.
-_BLOB_REFUSALS = {"forbidden", "invalid-range", "not-found", "quota-exceeded", "too-large"}
+_BLOB_REFUSALS = {"blob-not-found", "forbidden", "invalid-range", "quota-exceeded", "too-large"}
 
 
 class TaskFailure(Exception):
     """Fails the call with this code. Any other exception has the code `error`, and is retried.
 
-    It is `retryable` by default only with `retry_after`, in seconds or as a `timedelta`, which replaces the back-off.
+    It is `retryable` by default only with `retry_after_ms`, which replaces the back-off.
     """
 
     def __init__(
@@ -30,12 +30,12 @@ class TaskFailure(Exception):
         message: str,
         *,
         retryable: bool | None = None,
-        retry_after: float | timedelta | None = None,
+        retry_after_ms: int | None = None,
         details: Any = None,
     ) -> None:
         super().__init__(code, message)
-        self.code, self.message, self.retry_after, self.details = code, message, retry_after, details
-        self.retryable = retry_after is not None if retryable is None else retryable
+        self.code, self.message, self.retry_after_ms, self.details = code, message, retry_after_ms, details
+        self.retryable = retry_after_ms is not None if retryable is None else retryable
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -62,7 +62,7 @@ def returned(result: object) -> Outcome:
 def raised(error: BaseException) -> Outcome:
     try:
         failure = _deliberate(error) or TaskFailure("error", _describe(error), retryable=True)
-        more = {"stack": _stack(error), "details": _details(failure), "retry_after_ms": _millis(failure.retry_after)}
+        more = {"stack": _stack(error), "details": _details(failure), "retry_after_ms": _delay(failure)}
         return failed(str(failure.code), str(failure.message), bool(failure.retryable), **more)
     except Exception as flaw:
         message = f"{type(error).__name__}, whose description raised {type(flaw).__name__}"
@@ -87,7 +87,7 @@ def interrupted() -> Outcome:
 
 def _deliberate(error: BaseException | None) -> TaskFailure | None:
     """Looks through task groups and causes. Code that a handler shares may raise the SDK's `Failure`."""
-    kinds: tuple[Any, ...] = (TaskFailure, getattr(sys.modules.get("stepwell"), "Failure", TaskFailure))
+    sdk_failure: Any = getattr(sys.modules.get("stepwell"), "Failure", ())
     seen: list[BaseException] = []
     while error is not None and error not in seen:
         if isinstance(error, BaseExceptionGroup):
@@ -95,13 +95,15 @@ def _deliberate(error: BaseException | None) -> TaskFailure | None:
             return failures[0] if all(failures) else None
         if isinstance(error, StepwellError) and error.code in _BLOB_REFUSALS:
             return TaskFailure(error.code, error.message, retryable=error.code == "quota-exceeded")
-        if isinstance(error, kinds):
+        if isinstance(error, TaskFailure):
+            return error
+        if isinstance(error, sdk_failure):
             failure: Any = error
             return TaskFailure(
                 failure.code,
                 failure.message,
                 retryable=failure.retryable,
-                retry_after=failure.retry_after,
+                retry_after_ms=_millis(failure.retry_after),
                 details=failure.details,
             )
         seen.append(error)
@@ -129,6 +131,11 @@ def _details(failure: TaskFailure) -> object:
     except Exception as error:
         return f"the failure's details cannot be JSON: {error}"
     return failure.details if size <= _RESULT_BYTES // 2 else f"the failure's details are too large: {size} bytes"
+
+
+def _delay(failure: TaskFailure) -> int | None:
+    """The host takes only a whole number from 0."""
+    return None if failure.retry_after_ms is None else math.ceil(min(max(failure.retry_after_ms, 0), 2**53))
 
 
 def _millis(duration: float | timedelta | None) -> int | None:

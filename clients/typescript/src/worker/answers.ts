@@ -9,7 +9,7 @@ import { nextTurn } from "./runtime.ts";
 const BATCH_ITEMS = 1000;
 const BATCH_BYTES = 256 << 10;
 /** With these codes the task needs no answer any more. */
-const CLOSED = ["task-closed", "not-found", "run-not-found"];
+const CLOSED = ["task-closed", "task-not-found", "run-not-found"];
 /** These faults of a run do not pass, so its answer is given up. */
 const LASTING = ["damaged", "too-new"];
 /** The wait before an answer that the host has failed to store is sent again. */
@@ -76,7 +76,7 @@ export class Answers {
       ({ token, outcome }) => `{"token":${JSON.stringify(token)},"${outcome.kind}":${outcome.json}}`,
     );
     try {
-      const sent = await this.link.insist<Schema<"Answered">>("tasks/answers", `{"items":[${items}]}`, this.closed);
+      const sent = await this.link.insist<Schema<"TaskReceipts">>("tasks/answers", `{"items":[${items}]}`, this.closed);
       if (sent) for (const [index, answer] of batch.entries()) this.#settle(answer, sent.reply.items[index]?.error);
     } catch {
       // One answer may have spoilt the whole request.

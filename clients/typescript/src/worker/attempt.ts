@@ -149,7 +149,7 @@ export class Attempt {
     const limitMs = Math.min(Math.max(heartbeat_ms, 5000), 45_000);
     const isClosed = await this.owner.link.post<Schema<"Heartbeat"> | undefined>(path, "{}", limitMs).then(
       (reply) => reply?.cancelled,
-      (error) => isRefusal(error) && error.status === 404,
+      (error) => isRefusal(error) && error.code === "task-not-found",
     );
     if (isClosed) this.drop("cancelled", "the call was cancelled, lost a race, or has gone on without this attempt");
   }

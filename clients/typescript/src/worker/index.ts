@@ -16,7 +16,7 @@ const BREATH_MS = 10;
 /** How long a worker whose grace period is over still tries to deliver its answers. */
 const LAST_ANSWERS_MS = 5000;
 
-export interface WorkerOptions extends ClientOptions {
+export interface WorkerOptions extends Omit<ClientOptions, "retry_ms"> {
   /** By default "default". */
   queue?: string | undefined;
   /** The function for each task's name. The worker claims no other task. */
@@ -141,7 +141,7 @@ class Loop implements Owner {
     const tasks = [...this.#tasks.keys()];
     while (!signal.aborted) {
       const body = JSON.stringify({ tasks, limit: this.#freePlaces(), worker: this.#name });
-      const claim = await this.link.insist<Schema<"Claimed">>(path, body, signal);
+      const claim = await this.link.insist<Schema<"ClaimedTasks">>(path, body, signal);
       await this.#start(claim?.reply.items ?? []);
       await this.#until(() => signal.aborted || this.#freePlaces() > 0);
       // Functions often end together, and one claim then fills all their places.
@@ -197,7 +197,7 @@ class Loop implements Owner {
   }
 }
 
-const OPTIONS = ["queue", "tasks", "concurrency", "url", "token", "namespace", "name", "grace_ms", "retry_ms", "log"];
+const OPTIONS = ["queue", "tasks", "concurrency", "url", "token", "namespace", "name", "grace_ms", "log"];
 
 function checkOptions(options: WorkerOptions): void {
   const { tasks, concurrency = 1, grace_ms = 0 } = options;

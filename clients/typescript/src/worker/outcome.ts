@@ -9,7 +9,7 @@ import type { Schema } from "../schemas.ts";
 const RESULT_BYTES = 1 << 20;
 /** The host keeps no more of a message, a stack or details. */
 const TEXT_LENGTH = 16 << 10;
-const BLOB_REFUSALS = ["forbidden", "invalid-range", "not-found", "quota-exceeded", "too-large"];
+const BLOB_REFUSALS = ["blob-not-found", "forbidden", "invalid-range", "quota-exceeded", "too-large"];
 const USE_A_BLOB = "store large or binary data with task.putBlob, and return the blob's handle";
 
 export interface Outcome {

@@ -3,8 +3,9 @@
 The agent's loop runs in handler code, and each call of the model or of a tool is a step.
 """
 
+from ._backend import ModelStepOptions
 from ._conversation import Conversation, SavedConversation
 from ._durability import StepwellDurability
 from ._host import handler_context
 
-__all__ = ["Conversation", "SavedConversation", "StepwellDurability", "handler_context"]
+__all__ = ["Conversation", "ModelStepOptions", "SavedConversation", "StepwellDurability", "handler_context"]

@@ -161,8 +161,8 @@ fn result_in(entry: &Entry) -> Option<(Operation, Option<Operation>)> {
         | Entry::TakeEmpty(settled)
         | Entry::SleepElapsed(settled)
         | Entry::EventConsumed(settled)
-        | Entry::AskReturned(settled)
         | Entry::ChildReturned(settled) => return Some((settled.operation, settled.ahead_of)),
+        Entry::AskReturned(ask) => return Some((ask.operation, ask.ahead_of)),
         Entry::StepCompleted(step) => return Some((step.operation, step.ahead_of)),
         Entry::StepFailed(step) => return Some((step.operation, step.ahead_of)),
         Entry::OperationRefused(refused) => refused.operation,

@@ -105,7 +105,7 @@ impl ScriptedWorker {
         let mut claimed = Vec::new();
         for (queue, name) in queued {
             let claim = Claim { tasks: Some(vec![name]), ..Claim::default() };
-            for task in host.claim(&queue, claim, Duration::ZERO).await? {
+            for task in host.claim_tasks(&queue, claim, Duration::ZERO).await? {
                 claimed.push(self.accept(task, clock.now()));
             }
         }
@@ -134,7 +134,7 @@ impl ScriptedWorker {
     /// Returns whether the task is still wanted.
     async fn beat_until_due(&self, host: &Host, clock: &dyn Clock, task: &Claimed) -> anyhow::Result<bool> {
         while clock.now() < task.due {
-            if host.heartbeat(&task.token).await?.cancelled {
+            if host.heartbeat_task(&task.token).await?.cancelled {
                 return Ok(false);
             }
             // No time is lost on the way here, so a beat may come just before its lease ends.

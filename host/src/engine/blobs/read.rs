@@ -18,13 +18,13 @@ impl Blobs {
         if !blob::is_id(id) {
             let message =
                 "that is not a blob's id, which is `blob_` and 32 hex digits; take it from a handle's `$blob`";
-            return Err(Error::new(Code::NotFound, message));
+            return Err(Error::new(Code::BlobNotFound, message));
         }
         self.store.blob(namespace, id).await?.ok_or_else(|| {
             let message = format!(
                 "there is no blob {id} in the namespace {namespace:?}; a blob that nobody holds is removed after a day"
             );
-            Error::new(Code::NotFound, message)
+            Error::new(Code::BlobNotFound, message)
         })
     }
 

@@ -41,7 +41,7 @@ impl Host {
     }
 
     /// Puts what a relay has set aside back into its backlog, and has the relay try again at once.
-    pub async fn redeliver(&self, name: &str) -> Result<Redelivery, Error> {
+    pub async fn redeliver_relay(&self, name: &str) -> Result<Redelivery, Error> {
         self.engine.relays.redeliver(name).await
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::Stream;
 
 use super::Host;
-use crate::engine::types::{Answer, Link, NewAsk, NewLink};
+use crate::engine::types::{AskAnswer, Link, NewAsk, NewLink};
 use crate::model::error::Error;
 use crate::model::json::Json;
 use crate::model::link;
@@ -18,7 +18,7 @@ use crate::model::version::Version;
 impl Host {
     /// Sends an event to a run, and waits up to `wait` for the handler's answer. It fails with `RunEnded` or `NotAnswered`
     /// if the handler will never give one.
-    pub async fn ask(&self, id: &str, ask: NewAsk, wait: Duration) -> Result<Answer, Error> {
+    pub async fn ask(&self, id: &str, ask: NewAsk, wait: Duration) -> Result<AskAnswer, Error> {
         self.ask_then(id, ask, wait, || {}).await
     }
 
@@ -29,7 +29,7 @@ impl Host {
         ask: NewAsk,
         wait: Duration,
         on_disk: impl FnOnce(),
-    ) -> Result<Answer, Error> {
+    ) -> Result<AskAnswer, Error> {
         let (run, event) = self.engine.commands.send_ask(&self.caller, id, ask).await?;
         on_disk();
         self.engine.queries.await_answer(run, event, wait).await

@@ -118,7 +118,8 @@ impl Host {
         self.engine.replayer.export(&self.caller.namespace, id, true).await
     }
 
-    pub(crate) async fn export_without_blobs(&self, id: &str) -> Result<File, Error> {
+    /// Like [`Self::export`], but leaves the blobs out.
+    pub async fn export_without_blobs(&self, id: &str) -> Result<File, Error> {
         self.engine.replayer.export(&self.caller.namespace, id, false).await
     }
 }

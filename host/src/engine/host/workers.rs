@@ -9,12 +9,12 @@ use crate::model::json::Json;
 
 impl Host {
     /// Leases the first waiting tasks of a queue, by priority and then by age. It returns as soon as it has one, or else with none after `wait`.
-    pub async fn claim(&self, queue: &str, claim: Claim, wait: Duration) -> Result<Vec<Task>, Error> {
+    pub async fn claim_tasks(&self, queue: &str, claim: Claim, wait: Duration) -> Result<Vec<Task>, Error> {
         self.engine.queues.claim(&self.caller, queue, claim, wait).await
     }
 
     /// Renews the lease of a claimed task, unless the task is closed.
-    pub async fn heartbeat(&self, token: &str) -> Result<Heartbeat, Error> {
+    pub async fn heartbeat_task(&self, token: &str) -> Result<Heartbeat, Error> {
         self.engine.queues.heartbeat(&self.caller.namespace, token).await
     }
 

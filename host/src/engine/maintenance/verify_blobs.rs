@@ -36,7 +36,7 @@ impl Maintenance {
             match self.read_through(&namespace, &handle.id).await {
                 Err(Error { code: Code::Damaged, message, .. }) => found.faults.push(fault(&namespace, message)),
                 // It has been removed since it was listed.
-                Err(Error { code: Code::NotFound, .. }) => {}
+                Err(Error { code: Code::BlobNotFound, .. }) => {}
                 read => read?,
             }
             found.blobs += 1;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Queries;
-use crate::engine::types::Answer;
+use crate::engine::types::AskAnswer;
 use crate::model::Seq;
 use crate::model::ask::AskOutcome;
 use crate::model::error::Error;
@@ -14,7 +14,7 @@ use crate::model::rows::RunKey;
 
 impl Queries {
     /// Returns once the ask at that event has an outcome, or else after `wait`.
-    pub async fn await_answer(&self, run: RunKey, event: Seq, wait: Duration) -> Result<Answer, Error> {
+    pub async fn await_answer(&self, run: RunKey, event: Seq, wait: Duration) -> Result<AskAnswer, Error> {
         let began = Instant::now();
         let mut answers = self.signals.watch_answers(run);
         let mut settled = self.signals.watch_until_settled(run);
@@ -38,6 +38,6 @@ impl Queries {
                 () = tokio::time::sleep(pause) => {}
             }
         };
-        Ok(Answer { id: event.to_string(), outcome })
+        Ok(AskAnswer { id: event.to_string(), outcome })
     }
 }

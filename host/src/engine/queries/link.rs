@@ -7,7 +7,7 @@ use futures::{Stream, StreamExt};
 use super::Queries;
 use super::tail::Tail;
 use crate::model::error::Error;
-use crate::model::stream::{Hole, HoleCause, Output, Place, RunStatus};
+use crate::model::stream::{Hole, HoleCause, Output, Place, StatusUpdate};
 
 /// Anyone can have a token checked, which reads a run's first entry. This many checks at once leave the store to others.
 pub const CHECKS_AT_ONCE: usize = 2;
@@ -18,7 +18,7 @@ type Event = (Option<Place>, Output);
 struct LinkStream {
     tail: Tail,
     passed_on_to: Place,
-    status: Option<RunStatus>,
+    status: Option<StatusUpdate>,
 }
 
 impl Queries {
@@ -63,8 +63,11 @@ impl LinkStream {
                 let end = Place::of_entry(row.last_seq);
                 self.passed_on_to = self.passed_on_to.max(end);
                 let facts = &row.facts;
-                let status =
-                    RunStatus { status: row.status, message: facts.message.clone(), progress: facts.progress.clone() };
+                let status = StatusUpdate {
+                    status: row.status,
+                    message: facts.message.clone(),
+                    progress: facts.progress.clone(),
+                };
                 if self.status.as_ref() != Some(&status) {
                     self.status = Some(status.clone());
                     return Ok(Some((row.status.has_ended().then_some(end), Output::Status(status))));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{LIST_BYTES, Queries};
-use crate::engine::types::{List, Paging, Requested, Run, RunFilter};
+use crate::engine::types::{List, Paging, RequestedVerb, Run, RunFilter};
 use crate::model::Seq;
 use crate::model::error::{Code, Error};
 use crate::model::facts::Facts;
@@ -51,12 +51,12 @@ pub(super) fn bare_run(header: RunHeader, status: Status, input: Json, last_seq:
     }
 }
 
-fn requested(status: Status, facts: &Facts) -> Option<Requested> {
+fn requested(status: Status, facts: &Facts) -> Option<RequestedVerb> {
     if facts.cancel.is_some() && !status.has_ended() {
-        return Some(Requested::Cancel);
+        return Some(RequestedVerb::Cancel);
     }
     // A blocked run never pauses, because the resume that it needs also withdraws the request.
-    (facts.pausing && !status.is_ended_or_blocked()).then_some(Requested::Pause)
+    (facts.pausing && !status.is_ended_or_blocked()).then_some(RequestedVerb::Pause)
 }
 
 fn payload_bytes(run: &Run) -> usize {

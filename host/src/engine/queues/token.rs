@@ -21,7 +21,7 @@ pub(super) fn task_of(token: &str) -> Result<TaskKey, Error> {
 pub(super) fn unknown_token() -> Error {
     let message =
         "no task in this namespace has that token; give the `token` of a claim, whose run may since have been deleted";
-    Error::new(Code::NotFound, message)
+    Error::new(Code::TaskNotFound, message)
 }
 
 impl Queues {

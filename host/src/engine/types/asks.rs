@@ -30,7 +30,7 @@ impl NewAsk {
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Answer {
+pub struct AskAnswer {
     /// The id of the ask's event.
     pub id: String,
     /// The handler's reply or its refusal. It is `None` if the time was up first.

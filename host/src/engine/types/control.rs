@@ -58,7 +58,7 @@ pub struct Recorded {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Requested {
+pub enum RequestedVerb {
     Pause,
     Cancel,
 }

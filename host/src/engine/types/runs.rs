@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ExpectedRun, Requested};
+use super::{ExpectedRun, RequestedVerb};
 use crate::model::error::{Code, Error};
 use crate::model::facts::{Progress, check_budget};
 use crate::model::failure::Failure;
@@ -143,7 +143,7 @@ pub struct Run {
     /// A pause that is not yet in effect, or a cancel of a run that has not yet ended.
     #[serde(default)]
     #[schema(required)]
-    pub requested: Option<Requested>,
+    pub requested: Option<RequestedVerb>,
     /// Why the run is paused, if that is known.
     #[schema(required)]
     pub pause_reason: Option<String>,

@@ -42,8 +42,7 @@ pub struct AskSent {
     pub run: String,
     #[serde(rename = "type")]
     pub event_type: String,
-    /// The idempotency key.
-    pub key: String,
+    pub idempotency_key: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
 }
@@ -54,18 +53,32 @@ pub struct AskSent {
 pub struct ReplyReceived {
     pub operation: Operation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<Json>,
+    pub reply: Option<Json>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
 }
 
 impl ReplyReceived {
     pub fn new(operation: Operation, outcome: AskOutcome) -> Self {
-        let (output, error) = match outcome {
+        let (reply, error) = match outcome {
             AskOutcome::Replied(reply) => (Some(reply), None),
             AskOutcome::Refused(refusal) => (None, Some(Failure { retryable: false, ..refusal })),
             AskOutcome::Unanswered(error) => (None, Some(error.into())),
         };
-        Self { operation, output, error }
+        Self { operation, reply, error }
     }
+}
+
+/// The result of an ask: a copy of `reply.received`, or a timeout. It is written as it is delivered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AskReturned {
+    pub operation: Operation,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Json>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// As in [`Settled`](super::Settled).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ahead_of: Option<Operation>,
 }

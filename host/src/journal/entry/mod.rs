@@ -107,7 +107,7 @@ entries! {
     AskAnswered(AskAnswered) = "ask.answered", replay: false;
     AskSent(AskSent) = "ask.sent", replay: true;
     ReplyReceived(ReplyReceived) = "reply.received", replay: false;
-    AskReturned(Settled) = "ask.returned", replay: true;
+    AskReturned(AskReturned) = "ask.returned", replay: true;
     StateRead(StateRead) = "state.read", replay: true;
     LinkCreated(LinkCreated) = "link.created", replay: true;
     MessagePublished(MessagePublished) = "message.published", replay: true;

@@ -195,7 +195,7 @@ pub struct SleepStarted {
     pub deadline: Timestamp,
 }
 
-/// The result of a wait, take, sleep, await or ask. It is written as it is delivered.
+/// The result of a wait, take, sleep or await. It is written as it is delivered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
     pub operation: Operation,
@@ -203,7 +203,7 @@ pub struct Settled {
     /// Copied from `event.received`, so that replay never has to look back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
-    /// Copied from `child.ended`. `output` and `error` come from there too, or from `reply.received`.
+    /// Copied from `child.ended`, as are `output` and `error`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

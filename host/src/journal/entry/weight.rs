@@ -25,7 +25,8 @@ impl Entry {
             Self::StateSet(set) => ATTEMPT + set.key.len() + json(&set.value),
             Self::StateRead(read) => read.state.as_str().len(),
             Self::AskAnswered(answer) => json(&answer.reply) + answer.error.as_ref().map_or(0, Failure::text_bytes),
-            Self::ChildReturned(result) | Self::AskReturned(result) => {
+            Self::AskReturned(result) => json(&result.reply) + result.error.as_ref().map_or(0, Failure::text_bytes),
+            Self::ChildReturned(result) => {
                 json(&result.output) + result.error.as_ref().map_or(0, Failure::text_bytes)
             }
             Self::RunCreated(_)

@@ -102,7 +102,7 @@ impl Machine {
 
     pub(super) fn apply_ask_sent(&mut self, entry: &AskSent, at: Timestamp) {
         if let Some(Kind::Ask(ask)) = self.mark_started(entry.operation, at) {
-            ask.event.idempotency_key = Some(entry.key.clone());
+            ask.event.idempotency_key = Some(entry.idempotency_key.clone());
             ask.deadline = entry.deadline;
             ask.is_sent = true;
         }

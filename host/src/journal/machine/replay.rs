@@ -100,8 +100,8 @@ impl Machine {
             | Entry::TakeEmpty(settled)
             | Entry::SleepElapsed(settled)
             | Entry::ChildReturned(settled)
-            | Entry::AskReturned(settled)
             | Entry::EventConsumed(settled) => settled.ahead_of.is_none_or(|step| !self.ended.starts_at(step)),
+            Entry::AskReturned(returned) => returned.ahead_of.is_none_or(|step| !self.ended.starts_at(step)),
             Entry::StepCompleted(StepCompleted { ahead_of, .. }) | Entry::StepFailed(StepFailed { ahead_of, .. }) => {
                 ahead_of.is_some_and(|overtaken| !self.ended.starts_at(overtaken))
             }

@@ -2,7 +2,7 @@
 
 use super::mailbox::{Ready, TieBreak};
 use super::{Kind, Machine, Next, Pending};
-use crate::journal::entry::{ChildEnded, Entry, ReplyReceived, Settled, SleepStarted, Stamped};
+use crate::journal::entry::{AskReturned, ChildEnded, Entry, ReplyReceived, Settled, SleepStarted, Stamped};
 use crate::model::failure::{Failure, code};
 use crate::model::json::Json;
 use crate::model::rows::EventRow;
@@ -49,8 +49,8 @@ impl Proposal {
     }
 
     /// `reply` is the entry at [`Self::reply_at`].
-    pub fn into_reply(self, ReplyReceived { output, error, .. }: ReplyReceived) -> Stamped {
-        Stamped { at: self.at, entry: Entry::AskReturned(Settled { output, error, ..self.settled }) }
+    pub fn into_reply(self, ReplyReceived { reply, error, .. }: ReplyReceived) -> Stamped {
+        Stamped { at: self.at, entry: ask_returned(self.settled, reply, error) }
     }
 
     /// `payloads` belong to [`Self::events`], in order.
@@ -73,11 +73,19 @@ impl Proposal {
             EmptyResult::AskElapsed => {
                 let message = "the other run has not answered in time, and may still; to get its answer, ask again with \
                                the same idempotency key";
-                Entry::AskReturned(Settled { error: Some(Failure::permanent(code::TIMEOUT, message)), ..settled })
+                ask_returned(settled, None, Some(Failure::permanent(code::TIMEOUT, message)))
             }
         };
         Stamped { at: self.at, entry }
     }
+}
+
+fn ask_returned(
+    Settled { operation, name, ahead_of, .. }: Settled,
+    reply: Option<Json>,
+    error: Option<Failure>,
+) -> Entry {
+    Entry::AskReturned(AskReturned { operation, name, reply, error, ahead_of })
 }
 
 pub(super) struct Timer {
@@ -173,7 +181,7 @@ impl Machine {
         self.apply(&stamped);
         let (operation, outcome) = match stamped.entry {
             Entry::ChildReturned(Settled { operation, output, error, .. })
-            | Entry::AskReturned(Settled { operation, output, error, .. }) => {
+            | Entry::AskReturned(AskReturned { operation, reply: output, error, .. }) => {
                 (operation, error.map_or_else(|| Outcome::Value(output.unwrap_or_default()), Outcome::Failed))
             }
             Entry::SleepElapsed(settled) => (settled.operation, Outcome::Value(Json::default())),

@@ -42,9 +42,15 @@ impl Session {
             self.refuse(operation, Failure::permanent(code::DEADLOCK, message));
             return Ok(());
         }
-        let key = event.idempotency_key.clone().expect("the machine gives every ask a key");
-        let sent =
-            AskSent { operation, name, run: event.run.clone(), event_type: event.event_type.clone(), key, deadline };
+        let idempotency_key = event.idempotency_key.clone().expect("the machine gives every ask a key");
+        let sent = AskSent {
+            operation,
+            name,
+            run: event.run.clone(),
+            event_type: event.event_type.clone(),
+            idempotency_key,
+            deadline,
+        };
         self.send(operation, Entry::AskSent(sent), event).await
     }
 

@@ -87,7 +87,7 @@ impl Archive {
     /// Leaves out a blob that has been removed meanwhile, with its run.
     fn add_blob(&mut self, blobs: &Arc<Blobs>, namespace: &str, id: &str) -> anyhow::Result<()> {
         let opened = match Handle::current().block_on(blobs.open(namespace, id, None)) {
-            Err(Error { code: Code::NotFound, .. }) => return Ok(()),
+            Err(Error { code: Code::BlobNotFound, .. }) => return Ok(()),
             opened => opened?,
         };
         let part = Blocking(StreamReader::new(opened.body.map_err(io::Error::other)));

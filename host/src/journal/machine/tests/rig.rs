@@ -112,7 +112,7 @@ impl Rig {
     }
 
     pub fn reply(&mut self, operation: Operation) {
-        self.append(Entry::ReplyReceived(ReplyReceived { operation, output: Some(Json::of(&operation)), error: None }));
+        self.append(Entry::ReplyReceived(ReplyReceived { operation, reply: Some(Json::of(&operation)), error: None }));
         self.machine.expect_replies();
     }
 
@@ -329,7 +329,14 @@ impl Rig {
                     });
                 }
                 Action::Ask { event: Outgoing { run, event_type, idempotency_key, .. }, deadline } => {
-                    let sent = AskSent { operation, name, run, event_type, key: idempotency_key.unwrap(), deadline };
+                    let sent = AskSent {
+                        operation,
+                        name,
+                        run,
+                        event_type,
+                        idempotency_key: idempotency_key.unwrap(),
+                        deadline,
+                    };
                     self.commit(Stamped { at, entry: Entry::AskSent(sent) });
                 }
                 Action::GetState { run } => {
