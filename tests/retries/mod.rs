@@ -7,16 +7,6 @@ use std::time::Duration;
 
 use crate::support::*;
 
-/// An operation whose failure fails the run.
-fn must(op: Value) -> Value {
-    with(op, json!({"on_failure": []}))
-}
-
-/// A step that fails the run at its first attempt, and succeeds at its second.
-fn flaky(name: &str) -> Value {
-    must(with(named(name), json!({"fail": 1, "permanent": true})))
-}
-
 async fn failed(host: &Api, ops: Value) -> String {
     let id = host.start(ops).await;
     host.settled(&id, "failed").await;

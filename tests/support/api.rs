@@ -96,11 +96,17 @@ impl Api {
         Reply { status: parts.status.as_u16(), headers: parts.headers, text }
     }
 
-    /// Returns `None` if the connection fails before the whole reply has come.
-    pub async fn try_call(&self, method: &str, path: &str, body: impl Into<Body>) -> Option<(u16, Bytes)> {
+    /// Returns `None` if the connection fails before the reply's head has come.
+    pub async fn try_open(&self, method: &str, path: &str, body: impl Into<Body>) -> Option<(u16, Body)> {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url)).body(body.into()).unwrap();
         let (head, body) = self.http.request(request).await.ok()?.into_parts();
-        Some((head.status.as_u16(), body.collect().await.ok()?.to_bytes()))
+        Some((head.status.as_u16(), Body::new(body)))
+    }
+
+    /// Returns `None` if the connection fails before the whole reply has come.
+    pub async fn try_call(&self, method: &str, path: &str, body: impl Into<Body>) -> Option<(u16, Bytes)> {
+        let (status, body) = self.try_open(method, path, body).await?;
+        Some((status, body.collect().await.ok()?.to_bytes()))
     }
 
     pub async fn try_post(&self, path: &str, body: &Value) -> Option<(u16, Value)> {

@@ -33,7 +33,7 @@ pub struct CrewAudit {
 }
 
 struct Shared {
-    hosts: watch::Sender<Vec<Api>>,
+    hosts: Targets,
     is_starting: watch::Sender<bool>,
     is_working: watch::Sender<bool>,
     random: Mutex<SmallRng>,
@@ -43,7 +43,7 @@ struct Shared {
 }
 
 /// The bytes that the probe's `put-blob` writes.
-fn content(bytes: usize) -> Bytes {
+pub fn content(bytes: usize) -> Bytes {
     (0..bytes).map(|place| (place % 251) as u8).collect()
 }
 
@@ -56,30 +56,8 @@ impl Shared {
         self.draw(1000) + if self.draw(10) == 0 { LARGE_BYTES } else { 1 }
     }
 
-    /// Returns `None` if the request may or may not have taken effect.
-    async fn once(&self, method: &str, path: &str, body: impl Into<Body>) -> Option<(u16, Bytes)> {
-        let hosts = self.hosts.borrow().clone();
-        hosts[self.draw(hosts.len())].try_call(method, path, body).await.filter(|(status, _)| *status != 503)
-    }
-
-    async fn insist(&self, method: &str, path: &str, body: impl Into<Bytes>) -> (u16, Bytes) {
-        let body = body.into();
-        loop {
-            match self.once(method, path, body.clone()).await {
-                Some(reply) => return reply,
-                None => tokio::time::sleep(Duration::from_millis(5)).await,
-            }
-        }
-    }
-
-    async fn post(&self, path: &str, body: impl Into<Bytes>) -> Value {
-        let (status, reply) = self.insist("POST", path, body).await;
-        assert!([200, 201].contains(&status), "{path}: {reply:?}");
-        serde_json::from_slice(&reply).unwrap()
-    }
-
     async fn check_blob(&self, blob: &Value) {
-        let reply = self.insist("GET", &format!("/v1/blobs/{}", blob["$blob"].as_str().unwrap()), "").await;
+        let reply = self.hosts.insist("GET", &format!("/v1/blobs/{}", blob["$blob"].as_str().unwrap()), "").await;
         assert!(reply == (200, content(blob["bytes"].as_u64().unwrap() as usize)), "{blob}: {}", reply.0);
     }
 
@@ -93,7 +71,9 @@ impl Shared {
                 with(json!({"op": "get-blob", "blob": "$last"}), patient.clone()),
             ]);
             ids.push(format!("crew-{}", ids.len()));
-            self.post("/v1/runs", json!({"handler": "caller", "id": ids.last(), "input": input}).to_string()).await;
+            self.hosts
+                .post("/v1/runs", json!({"handler": "caller", "id": ids.last(), "input": input}).to_string())
+                .await;
             tokio::time::sleep(Duration::from_millis(40)).await;
         }
         ids
@@ -101,7 +81,8 @@ impl Shared {
 
     async fn work(self: Arc<Self>) {
         while *self.is_working.borrow() {
-            for task in self.post("/v1/queues/default/claim?wait=200ms", "{}").await["items"].as_array().unwrap() {
+            for task in self.hosts.post("/v1/queues/default/claim?wait=200ms", "{}").await["items"].as_array().unwrap()
+            {
                 self.tasks.lock().push(task.clone());
                 self.perform(task).await;
             }
@@ -118,17 +99,18 @@ impl Shared {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 chunk
             });
-            assert!(self.once("POST", "/v1/blobs", Body::from_stream(chunks)).await.is_none());
+            assert!(self.hosts.once("POST", "/v1/blobs", Body::from_stream(chunks)).await.is_none());
             return;
         }
         let path = |verb: &str| format!("/v1/tasks/{}/{verb}", task["token"].as_str().unwrap());
-        let result = self.post("/v1/blobs", content(self.size())).await;
-        self.post(&path("heartbeat"), "{}").await;
+        let result = self.hosts.post("/v1/blobs", content(self.size())).await;
+        self.hosts.post(&path("heartbeat"), "{}").await;
         if fate == 1 {
             tokio::time::sleep(2 * HEARTBEAT).await;
         }
         for _ in 0..if fate == 2 { 2 } else { 1 } {
-            let (status, reply) = self.insist("POST", &path("complete"), json!({"result": result}).to_string()).await;
+            let (status, reply) =
+                self.hosts.insist("POST", &path("complete"), json!({"result": result}).to_string()).await;
             assert!([204, 409].contains(&status), "{reply:?}");
             self.answers.lock().push((task.clone(), result.clone(), status == 204));
         }
@@ -136,10 +118,10 @@ impl Shared {
 }
 
 impl Crew {
-    pub async fn on(host: &Api) -> Self {
-        host.deploy("caller", "probe-rust", with_queues(json!({"edition": 2}))).await;
+    pub async fn on(hosts: &Targets) -> Self {
+        hosts.any().deploy("caller", "probe-rust", with_queues(json!({"edition": 2}))).await;
         let shared = Arc::new(Shared {
-            hosts: watch::Sender::new(vec![host.clone()]),
+            hosts: hosts.clone(),
             is_starting: watch::Sender::new(true),
             is_working: watch::Sender::new(true),
             random: Mutex::new(SmallRng::seed_from_u64(0)),
@@ -148,10 +130,6 @@ impl Crew {
         });
         let workers = (0..WORKERS).map(|_| tokio::spawn(shared.clone().work())).collect();
         Self { starter: tokio::spawn(shared.clone().start_runs()), workers, shared }
-    }
-
-    pub fn aim_at<'a>(&self, hosts: impl IntoIterator<Item = &'a Serving>) {
-        self.shared.hosts.send_replace(hosts.into_iter().map(|host| Api::clone(host)).collect());
     }
 
     pub async fn audit(self, host: &Api) -> CrewAudit {

@@ -15,15 +15,16 @@ mod redis;
 mod server;
 mod sse;
 mod store;
+mod targets;
 mod work;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use self::redis::{ask_redis, redis_key};
+pub use self::redis::{ask_redis, connect_to_redis, redis_key};
 pub use api::{Api, Reply};
 pub use cases::{StoreKind, database_for_case};
-pub use crew::Crew;
+pub use crew::{Crew, content};
 pub use inside::{Inside, Setup};
 pub use load::{Audit, Load};
 pub use macro_rules_attribute::apply;
@@ -34,6 +35,7 @@ pub use proxy::Proxy;
 pub use serde_json::{Value, json};
 pub use server::{Server, query};
 pub use store::Fault;
+pub use targets::Targets;
 pub use work::{call, with_queues};
 
 pub const MIB: usize = 1 << 20;
@@ -112,6 +114,16 @@ pub fn step(value: impl Into<Value>) -> Value {
 /// A step whose value is its name.
 pub fn named(name: &str) -> Value {
     json!({"op": "step", "name": name, "value": name})
+}
+
+/// Makes the run fail if this operation does.
+pub fn must(op: Value) -> Value {
+    with(op, json!({"on_failure": []}))
+}
+
+/// A step that fails the run at its first attempt, and succeeds at its second.
+pub fn flaky(name: &str) -> Value {
+    must(with(named(name), json!({"fail": 1, "permanent": true})))
 }
 
 pub fn all(ops: Value) -> Value {

@@ -9,12 +9,15 @@ use stepwell::internal::transfer::{self, Rows, Table, Value};
 
 use super::root;
 
-/// Sends one command to the server of that URL.
-pub async fn ask_redis<T: redis::FromRedisValue>(url: &str, command: &[&str]) -> T {
+pub async fn connect_to_redis(url: &str) -> redis::aio::MultiplexedConnection {
     let client = redis::Client::open(url).unwrap();
     let patient = redis::AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    let mut connection = client.get_multiplexed_async_connection_with_config(&patient).await.unwrap();
-    redis::cmd(command[0]).arg(&command[1..]).query_async(&mut connection).await.unwrap()
+    client.get_multiplexed_async_connection_with_config(&patient).await.unwrap()
+}
+
+/// Sends one command to the server of that URL.
+pub async fn ask_redis<T: redis::FromRedisValue>(url: &str, command: &[&str]) -> T {
+    redis::cmd(command[0]).arg(&command[1..]).query_async(&mut connect_to_redis(url).await).await.unwrap()
 }
 
 /// Returns the full name of one of the installation's keys.
