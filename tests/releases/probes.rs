@@ -26,7 +26,8 @@ fn set_component(folder: &Folder, wasm: &[u8]) {
 
 /// Returns a folder with the data that the release wrote, component included.
 pub async fn thaw_runs(probes: &Path, language: &str) -> Folder {
-    let folder = thaw(probes, language).await;
+    let (folder, _) = folder_on(StoreKind::Sqlite).await;
+    unpack(probes, language, &folder.data());
     set_component(&folder, &xz(&["--decompress"], &probes.join(format!("{language}.wasm.xz"))));
     folder
 }
@@ -68,10 +69,14 @@ async fn a_waiting_run_finishes_alike_after_an_upgrade_to_a_new_build(language: 
         let (folder, expected) = (thaw_runs(&probes, language).await, expected_outputs(&probes, language));
         let serving = folder.serve(&[]).await;
         let host = admitted(&serving);
-        let version = host.deploy("probe", &format!("probe-{language}"), json!({})).await["version"].take();
-        assert_eq!(host.upgrade(json!({})).await["kept"], json!([]), "{}", probes.display());
+        for mut current in host.list("/v1/handlers").await {
+            let (settings, handler) = (current["deployment"].take(), current["handler"].as_str().unwrap());
+            host.deploy(handler, &format!("probe-{language}"), settings).await;
+            let upgraded = host.post(&format!("/v1/handlers/{handler}/upgrade"), json!({})).await.expect(200);
+            assert_eq!(upgraded["kept"], json!([]), "{}", probes.display());
+        }
         for id in expected.as_object().unwrap().keys() {
-            assert_eq!(host.run(id).await["version"], version, "{id} did not move");
+            assert_eq!(host.run(id).await["version"], 2, "{id} did not move");
         }
         assert_eq!(outputs(&host).await, expected, "{}", probes.display());
     }
@@ -83,7 +88,7 @@ in_each_language!(a_waiting_run_finishes_alike_after_an_upgrade_to_a_new_build: 
 /// Each run's id and operations. Every run stops at one wait for the event `go`.
 ///
 /// After that wait no run reads the clock or races two steps, because those results depend on when the test runs.
-fn programs() -> [(&'static str, Value); 3] {
+fn programs() -> [(&'static str, Value); 5] {
     let [entropy, uuid, draws, clocks] = ["entropy", "uuid", "draws", "clocks"].map(|op| json!({"op": op}));
     let work = |name: &str, work_ms: u64| with(named(name), json!({"work_ms": work_ms}));
     let branch = |name: &str, work_ms: u64| in_order(json!([uuid, work(name, work_ms), entropy, uuid]));
@@ -114,24 +119,51 @@ fn programs() -> [(&'static str, Value); 3] {
     // This run waits in the middle of a race, beside a branch that has finished.
     let open_race = race(json!([in_order(json!([uuid, wait("never")])), in_order(json!([entropy, go, draws]))]));
     let nested = json!([all(json!([open_race, branch("beside", 20)])), uuid]);
-    [("drawing", json!([before, go, after])), ("racing", racing), ("nested", nested)]
+
+    // The next run asks this one, and the freeze performs its first call. It waits with a listener and its second call open.
+    let serving = json!([
+        {"op": "on_ask", "type": "draw", "ops": [uuid, named("answering"), draws, {"op": "state", "key": "asked", "value": true}]},
+        {"op": "label", "label": "stage", "value": "open"},
+        {"op": "put-blob", "bytes": 100},
+        call("copy", json!({"input": "$last", "throttle": "wide", "throttle_key": 7})),
+        {"op": "get-blob", "blob": "$last"},
+        all(json!([in_order(json!([note(), work("long", 200), note()])), in_order(json!([named("short"), note()]))])),
+        race(json!([call("never", json!({})), in_order(json!([uuid, go]))])),
+        {"op": "finish_asks"},
+        draws,
+    ]);
+    let ask = json!({"op": "ask", "run": "$serving", "type": "draw", "payload": 1});
+    let asking = json!([
+        uuid, ask, entropy, with(ask.clone(), json!({"payload": {"refuse": "no"}})), {"op": "get_state", "run": "$serving"},
+        {"op": "link", "run": "$serving"}, {"op": "hook", "type": "go", "once": true}, clocks, go, draws,
+    ]);
+    let drawing = json!([before, go, after]);
+    [("drawing", drawing), ("racing", racing), ("nested", nested), ("serving", serving), ("asking", asking)]
 }
 
-/// Leaves the runs waiting in a stopped host's folder.
+/// Leaves the runs of each edition waiting in a stopped host's folder.
 async fn leave_runs_waiting(wasm: Vec<u8>) -> Folder {
-    let folder = Folder::new();
-    folder.write("stepwell.toml", SETTINGS);
+    let (folder, _) = folder_on(StoreKind::Sqlite).await;
     let mut serving = folder.serve(&[]).await;
     let host = admitted(&serving);
-    let digest = host.call("POST", "/v1/components", wasm).await.expect(200)["digest"].take();
-    host.post("/v1/handlers/probe/versions", json!({"component": digest})).await.has(201);
-    for (id, ops) in programs() {
-        host.start_with(ops, json!({"id": id})).await;
-        until("the run waits for `go`", async || {
-            let run = host.run(id).await;
-            (run["status"] == "waiting" && run["waiting_on"].to_string().contains(r#""go""#)).then_some(())
-        })
-        .await;
+    host.set_throttle("wide", json!({"concurrency": 10})).await;
+    for edition in [1, 2] {
+        let handler = format!("edition-{edition}");
+        deploy(&host, &handler, &wasm, with_queues(json!({"edition": edition}))).await;
+        for (name, ops) in programs() {
+            let id = format!("{name}-{edition}");
+            let run = json!({"handler": handler, "id": id, "input": ops}).to_string();
+            host.post("/v1/runs", run.replace("$serving", &format!("serving-{edition}"))).await.has(201);
+            if name == "serving" {
+                let task = host.task("copy").await;
+                host.complete(&task, task["input"].clone()).await.has(204);
+            }
+            until("the run waits for `go`", async || {
+                let run = host.run(&id).await;
+                (run["status"] == "waiting" && run["waiting_on"].to_string().contains(r#""go""#)).then_some(())
+            })
+            .await;
+        }
     }
     Folder::signal(&serving.child, "TERM").await;
     assert!(serving.child.wait().await.unwrap().success());
@@ -152,7 +184,7 @@ async fn freeze() {
         set_component(&folder, &[]);
         folder.database().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
         let database = std::fs::read(folder.data().join("stepwell.db")).unwrap();
-        super::freeze::pack(&probes, language, &[("stepwell.db", database)]);
+        pack(&probes, language, &[("stepwell.db".into(), database)]);
 
         let copy = thaw_runs(&probes, language).await;
         let host = copy.serve(&[]).await;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::*;
 
 /// Returns the text of each file in a project, by its path within the project.
-fn files(project: &Path) -> BTreeMap<String, String> {
+pub fn files(project: &Path) -> BTreeMap<String, String> {
     let paths = ignore::Walk::new(project).map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
     let names = paths.map(|path| path.strip_prefix(project).unwrap().to_str().unwrap().to_owned());
     names.map(|name| (name.clone(), read(project, &name))).collect()
@@ -14,7 +14,8 @@ fn files(project: &Path) -> BTreeMap<String, String> {
 /// The project's scenario holds the result. `stepwell test` fixes the clock and the random numbers.
 async fn a_released_source_builds_and_returns_the_same_result(language: &str) {
     // A build is slow, so a project that several releases share is built once.
-    let projects = BTreeSet::from_iter(releases().iter().map(|release| files(&release.join("sources").join(language))));
+    let releases = releases().into_iter().chain([root().join("tests/releases/next")]);
+    let projects = BTreeSet::from_iter(releases.map(|release| files(&release.join("sources").join(language))));
     for project in projects {
         let folder = Folder::new();
         for (name, text) in project {

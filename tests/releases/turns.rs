@@ -21,7 +21,7 @@ fn with_race_won(output: &Value) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_open_run_in_rust_upgrades_to_edition_2_and_goes_on_without_waves() {
-    let folder = thaw(&release_1(), "sqlite").await;
+    let folder = thaw(&release_1(), StoreKind::Sqlite).await.0;
     let expected: Value = serde_json::from_str(&read(&folder.data(), "expected.json")).unwrap();
     let serving = folder.serve(&[]).await;
     let host = admitted(&serving);
@@ -47,7 +47,7 @@ async fn an_open_run_upgrades_to_edition_2_and_goes_on_without_waves(language: &
 /// A component from release 1 knows nothing of turns, so it gets waves in every edition.
 async fn a_released_component_works_in_edition_2(language: &str) {
     let folder = match language {
-        "rust" => thaw(&release_1(), "sqlite").await,
+        "rust" => thaw(&release_1(), StoreKind::Sqlite).await.0,
         _ => thaw_runs(&release_1().join("probes"), language).await,
     };
     let serving = folder.serve(&[]).await;

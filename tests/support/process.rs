@@ -147,6 +147,8 @@ impl Folder {
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("STEPWELL_")) {
             command.env_remove(name);
         }
+        // A test's `stepwell.toml` can name this as a relay's `secret_env`.
+        command.env("RELAY_SECRET", "c2VzYW1l".repeat(4));
         command.args(words).current_dir(self.path()).kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
