@@ -15,7 +15,10 @@ use wasm_encoder::{
     EntityType, ExportKind, ExportSection, InstanceSection, MemoryType, Module, ModuleArg, ModuleType, NameSection,
     RawSection, SectionId,
 };
-use wasmparser::{BinaryReader, ComponentAlias, ExternalKind, Instance, Parser, TypeRef, ValidPayload, Validator};
+use wasmparser::{
+    BinaryReader, ComponentAlias, ComponentExternalKind, ComponentImport, ComponentInstance, ExternalKind, Instance,
+    Parser, TypeRef, ValidPayload, Validator,
+};
 
 use super::sections::{contents, items, sections};
 use super::{CORE_INSTANCES, TABLES};
@@ -39,7 +42,10 @@ pub fn split(wasm: &[u8]) -> Option<Split> {
     let marked = modules.iter().position(|module| contents(module, SectionId::Custom).any(is_mark))?;
     let module = &modules[marked];
     let memory = only_memory(&modules, marked)?;
-    if !is_plain(wasm, &component, modules.len()) || !parts_fit_limits(&component, &modules)? {
+    if !is_plain(wasm, &component, modules.len())
+        || !parts_fit_limits(&component, &modules)?
+        || !has_room_for_snapshot(&component)?
+    {
         return None;
     }
     // The import accepts a memory of any initial size, since that size differs from one snapshot to the next.
@@ -58,10 +64,13 @@ fn only_memory(modules: &[Vec<RawSection>], marked: usize) -> Option<MemoryType>
     let defined = modules.iter().flat_map(|module| contents(module, SectionId::Memory)).count();
     let own = items::<wasmparser::MemoryType>(contents(&modules[marked], SectionId::Memory).next()?)?;
     let ([(memory, _)], 1) = (&own[..], defined) else { return None };
-    for imports in contents(&modules[marked], SectionId::Import) {
-        for import in wasmparser::ImportSectionReader::new(BinaryReader::new(imports, 0)).ok()?.into_imports() {
-            if let TypeRef::Memory(_) = import.ok()?.ty {
-                return None;
+    for (index, module) in modules.iter().enumerate() {
+        for imports in contents(module, SectionId::Import) {
+            for import in wasmparser::ImportSectionReader::new(BinaryReader::new(imports, 0)).ok()?.into_imports() {
+                // In the engine the memory may have any size, so it would not fit an import that needs some pages.
+                if matches!(import.ok()?.ty, TypeRef::Memory(memory) if index == marked || memory.initial > 0) {
+                    return None;
+                }
             }
         }
     }
@@ -106,6 +115,28 @@ fn parts_fit_limits(component: &[RawSection], modules: &[Vec<RawSection>]) -> Op
         }
     }
     Some(instances <= CORE_INSTANCES && tables <= TABLES)
+}
+
+/// Whether the snapshot's name is free, and only core instances name a module. [`engine`] renumbers no other use.
+fn has_room_for_snapshot(component: &[RawSection]) -> Option<bool> {
+    let mut has_room = true;
+    for section in contents(component, ComponentSectionId::Import) {
+        let imports = items::<ComponentImport>(section)?;
+        // Names that differ only in their case or their hyphens conflict.
+        let letters = |name: &str| name.replace('-', "").to_ascii_lowercase();
+        has_room &= imports.iter().all(|(import, _)| letters(import.name.name) != letters(SNAPSHOT));
+    }
+    for section in contents(component, ComponentSectionId::Instance) {
+        has_room &= items(section)?.iter().all(|(instance, _)| match instance {
+            ComponentInstance::Instantiate { args, .. } => {
+                args.iter().all(|arg| arg.kind != ComponentExternalKind::Module)
+            }
+            ComponentInstance::FromExports(exports) => {
+                exports.iter().all(|export| export.kind != ComponentExternalKind::Module)
+            }
+        });
+    }
+    Some(has_room)
 }
 
 fn snapshot(module: &[RawSection], name: &str) -> Vec<u8> {
@@ -192,6 +223,9 @@ impl Instances {
                     if module_index == self.marked {
                         // A second instance would have a second memory.
                         let None = self.snapshot.replace(self.count) else { return None };
+                        if args.iter().any(|&(name, _)| name == SNAPSHOT) {
+                            return None;
+                        }
                         rewritten.instantiate::<_, &str>(0, []);
                         args.push((SNAPSHOT, ModuleArg::Instance(self.count)));
                     }
