@@ -4,7 +4,7 @@
 //! host's functions need the memory and an allocator before the code exists, so the first module also has a stand-in for
 //! each allocator, which calls it through a table that the second fills.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use wasm_encoder::{
     Alias, CanonicalFunctionSection, CanonicalOption, CodeSection, Component, ComponentAliasSection,
     ComponentExportKind, ComponentExportSection, ComponentSectionId, ComponentTypeSection, ComponentValType,
@@ -12,26 +12,42 @@ use wasm_encoder::{
     InstanceSection, MemArg, Module, ModuleArg, ModuleSection, PrimitiveValType, RawSection, SectionId, TableSection,
     TypeSection, ValType,
 };
-use wasmparser::{CanonicalFunction, ComponentAlias, ExternalKind, Instance, Validator};
+use wasmparser::{CanonicalFunction, ComponentAlias, ExternalKind, Instance, Validator, WasmFeatures};
 
 use super::merge::{Exports, Func, Item, Merger, memory_type, table_type};
 use super::{PAGE_BITS, READ_MEMORY};
 use crate::sandbox::sections::{contents, items, sections};
-use crate::sandbox::split::MARK;
+use crate::sandbox::split::{MARK, split};
 
 const MALFORMED: &str = "the component is malformed";
+/// With these, code names types, tags and memories in ways that the merger does not renumber.
+const UNMERGEABLE: WasmFeatures = WasmFeatures::EXCEPTIONS
+    .union(WasmFeatures::FUNCTION_REFERENCES)
+    .union(WasmFeatures::GC)
+    .union(WasmFeatures::MEMORY64)
+    .union(WasmFeatures::MULTI_MEMORY);
 
 pub fn link(wasm: &[u8]) -> Result<Vec<u8>> {
+    // What follows trusts each index in the component.
+    let known = Validator::new_with_features(WasmFeatures::default() - UNMERGEABLE).validate_all(wasm)?;
+    let sections = sections(wasm).filter(|_| wasm.starts_with(&Component::HEADER)).context(MALFORMED)?;
+    ensure!(
+        known.as_ref().module_count() as usize == contents(&sections, ComponentSectionId::CoreModule).count(),
+        "the component imports or exports a module"
+    );
     let memory_reader = memory_reader();
     let mut graph = Graph::default();
-    for section in sections(wasm).context(MALFORMED)? {
+    for section in sections {
         graph.read(section)?;
     }
     let exports = graph
         .merger
         .instantiate(&memory_reader, |_, name| graph.instances.iter().find_map(|exports| exports.get(name).copied()))?;
     let Item::Func(read_memory) = exports[READ_MEMORY] else { unreachable!("the module exports only a function") };
-    graph.write(read_memory)
+    let engine = graph.write(read_memory)?;
+    // The imports and types keep their numbers only if the component defines them first, as componentize-py's does.
+    ensure!(split(&engine).is_some(), "the component does not have the shape that componentize-py gives");
+    Ok(engine)
 }
 
 /// A component's core instances, and the functions that cross between them and the host.
@@ -153,8 +169,8 @@ impl<'a> Graph<'a> {
                 other => bail!("the component defines {other:?}"),
             };
         }
-        anyhow::ensure!(allocators.len() <= MOST_ALLOCATORS as usize, "the component has too many allocators");
-        allocators.resize(MOST_ALLOCATORS as usize, allocators[0]);
+        ensure!(allocators.len() <= MOST_ALLOCATORS as usize, "the component has too many allocators");
+        allocators.resize(MOST_ALLOCATORS as usize, *allocators.first().context("the component has no allocator")?);
 
         let mut engine = self.head.clone();
         let known = Validator::new().validate_all(engine.as_slice())?;
@@ -189,6 +205,8 @@ impl<'a> Graph<'a> {
         let has_memory = |module: &Vec<RawSection>| contents(module, SectionId::Memory).next().is_some();
         let old = self.modules.iter().filter_map(|module| sections(module)).find(has_memory).context(MALFORMED)?;
         let copy = |id: SectionId| old.iter().find(|section| section.id == u8::from(id)).context(MALFORMED);
+        let memories = items::<wasmparser::MemoryType>(copy(SectionId::Memory)?.data).context(MALFORMED)?;
+        ensure!(memories.iter().all(|(memory, _)| memory.maximum.is_none()), "a snapshot's memory can have no maximum");
         let mut types = TypeSection::new();
         types.ty().function([ValType::I32; 4], [ValType::I32]);
         let (mut signatures, mut exports, mut code) =

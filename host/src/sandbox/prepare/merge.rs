@@ -17,6 +17,8 @@ use wasmparser::{
     TypeRef,
 };
 
+use crate::sandbox::TABLE_ELEMENTS;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Func {
     /// A function that the component defines, by its number among those. The merged module imports it under that number.
@@ -60,11 +62,11 @@ pub struct Merger<'a> {
     globals: Vec<i32>,
     tables: Vec<Vec<Option<Func>>>,
     /// The table of function pointers, which comes with the memory. The others serve only to link.
-    pointers: usize,
+    pointers: Option<usize>,
 }
 
 impl<'a> Merger<'a> {
-    /// Does what instantiating `module` would, and returns its exports.
+    /// Does what instantiating `module` would, and returns its exports. The module must be valid.
     pub fn instantiate(
         &mut self,
         module: &'a [u8],
@@ -82,16 +84,20 @@ impl<'a> Merger<'a> {
                 Payload::ImportSection(imports) => {
                     for wanted in imports.into_imports() {
                         let wasmparser::Import { module, name, ty } = wanted?;
-                        match import(module, name).with_context(|| format!("nothing provides {module}.{name}"))? {
-                            Item::Func(func) => {
-                                if let (Func::Host(number), TypeRef::Func(ty)) = (func, ty) {
-                                    self.host_types.insert(number, scope.types[ty as usize]);
+                        let item = import(module, name).with_context(|| format!("nothing provides {module}.{name}"))?;
+                        match (item, ty) {
+                            (Item::Func(func), TypeRef::Func(ty)) => {
+                                let ty = scope.types[ty as usize];
+                                if let Func::Host(number) = func {
+                                    self.host_types.entry(number).or_insert(ty);
                                 }
+                                ensure!(self.type_of(func) == Some(ty), "{module}.{name} has the wrong type");
                                 scope.funcs.push(func);
                             }
-                            Item::Global(global) => scope.globals.push(global),
-                            Item::Table(table) => scope.tables.push(table),
-                            Item::Memory => {}
+                            (Item::Global(global), TypeRef::Global(_)) => scope.globals.push(global),
+                            (Item::Table(table), TypeRef::Table(_)) => scope.tables.push(table),
+                            (Item::Memory, TypeRef::Memory(_)) => {}
+                            _ => bail!("{module}.{name} has the wrong type"),
                         }
                     }
                 }
@@ -101,11 +107,17 @@ impl<'a> Merger<'a> {
                 }
                 Payload::TableSection(tables) => {
                     for table in tables {
+                        let size = table?.ty.initial as usize;
+                        let all = size + self.tables.iter().map(Vec::len).sum::<usize>();
+                        ensure!(all <= TABLE_ELEMENTS, "the tables have more than {TABLE_ELEMENTS} elements");
                         scope.tables.push(self.tables.len());
-                        self.tables.push(vec![None; table?.ty.initial as usize]);
+                        self.tables.push(vec![None; size]);
                     }
                 }
-                Payload::MemorySection(_) => self.pointers = *scope.tables.first().context("there is no table")?,
+                Payload::MemorySection(_) => {
+                    let table = *scope.tables.first().context("there is no table")?;
+                    ensure!(self.pointers.replace(table).is_none(), "there is a second memory");
+                }
                 Payload::GlobalSection(globals) => {
                     for global in globals {
                         let value = self.evaluate(&scope, &global?.init_expr)?;
@@ -167,10 +179,11 @@ impl<'a> Merger<'a> {
         else {
             bail!("an element segment is not a list of functions for a table");
         };
-        let offset = self.evaluate(scope, &offset_expr)? as usize;
+        let offset = self.evaluate(scope, &offset_expr)?.cast_unsigned() as usize;
         let table = &mut self.tables[scope.tables[table_index.unwrap_or(0) as usize]];
         for (slot, func) in (offset..).zip(funcs) {
-            table[slot] = Some(scope.funcs[func? as usize]);
+            *table.get_mut(slot).context("an element segment does not fit its table")? =
+                Some(scope.funcs[func? as usize]);
         }
         Ok(())
     }
@@ -182,10 +195,12 @@ impl<'a> Merger<'a> {
             let Name::Function(names) = subsection? else { continue };
             for naming in names {
                 let wasmparser::Naming { index, name } = naming?;
-                if let Func::Own(own) = scope.funcs[index as usize]
-                    && self.functions[own].scope == self.scopes.len()
+                // Validation skips this section.
+                if let Some(&Func::Own(own)) = scope.funcs.get(index as usize)
+                    && let Some(function) = self.functions.get_mut(own)
+                    && function.scope == self.scopes.len()
                 {
-                    self.functions[own].name = name;
+                    function.name = name;
                 }
             }
         }
@@ -195,7 +210,7 @@ impl<'a> Merger<'a> {
     /// Sees through functions that only pass their arguments to a fixed slot of a table, which is how modules that
     /// import each other are linked.
     fn resolve(&self, func: Func) -> Func {
-        let forwarded = || {
+        let forwarded = |&func: &Func| {
             let Func::Own(own) = func else { return None };
             let Function { scope, ty, body, .. } = &self.functions[own];
             let mut code = body.get_operators_reader().ok()?.into_iter().map_while(Result::ok);
@@ -209,7 +224,9 @@ impl<'a> Merger<'a> {
             let target = (*self.tables[self.scopes[*scope].tables[table_index as usize]].get(value as usize)?)?;
             (self.type_of(target) == Some(*ty)).then_some(target)
         };
-        forwarded().map_or(func, |target| self.resolve(target))
+        // A chain with more links than there are functions is a cycle, which stays as it is.
+        let chain = std::iter::successors(Some(func), forwarded).take(self.functions.len() + 2);
+        chain.enumerate().last().filter(|&(links, _)| links <= self.functions.len()).map_or(func, |(_, end)| end)
     }
 
     fn type_of(&self, func: Func) -> Option<u32> {
@@ -225,6 +242,7 @@ impl<'a> Merger<'a> {
         let (mut reached, mut written) = (HashSet::new(), HashSet::new());
         while let Some(func) = left.pop() {
             let func = self.resolve(func);
+            ensure!(self.type_of(func).is_some(), "the component exports a function of the host's as its own");
             let (true, Func::Own(own)) = (reached.insert(func), func) else { continue };
             let scope = &self.scopes[self.functions[own].scope];
             for operator in self.functions[own].body.get_operators_reader()? {
@@ -244,7 +262,7 @@ impl<'a> Merger<'a> {
     /// Returns the merged module. From the instance "", it imports `memory`, `table` and the host's functions. It puts
     /// `for_table` in that table.
     pub fn finish(&self, exported: &[(&str, Func)], for_table: &[Func]) -> Result<Module> {
-        let pointers = &self.tables[self.pointers];
+        let pointers = &self.tables[self.pointers.context("there is no memory")?];
         let roots = pointers.iter().flatten().chain(for_table).copied().chain(exported.iter().map(|&(_, func)| func));
         let numbering = self.reach(roots)?;
         let index = |func| numbering.indexes[&self.resolve(func)];
@@ -314,7 +332,10 @@ impl<'a> Merger<'a> {
                     sink.call(numbering.indexes[&self.resolve(scope.funcs[function_index as usize])])
                 }
                 Operator::CallIndirect { type_index, table_index } => {
-                    ensure!(scope.tables[table_index as usize] == self.pointers, "code calls through a second table");
+                    ensure!(
+                        Some(scope.tables[table_index as usize]) == self.pointers,
+                        "code calls through a second table"
+                    );
                     sink.call_indirect(POINTERS, scope.types[type_index as usize])
                 }
                 Operator::GlobalGet { global_index } => match variable(global_index) {
@@ -337,6 +358,8 @@ impl<'a> Merger<'a> {
                 | Operator::TableFill { .. }
                 | Operator::TableCopy { .. }
                 | Operator::TableInit { .. }
+                | Operator::ElemDrop { .. }
+                | Operator::DataDrop { .. }
                 | Operator::MemoryInit { .. } => bail!("{} uses {operator:?}", function.name),
                 _ => {
                     code.extend(&bytes[at - start..reader.original_position() - start]);
