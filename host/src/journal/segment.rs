@@ -86,6 +86,10 @@ pub fn append(segments: &mut Vec<Segment>, next: Segment) {
 
 pub fn records(last_seq: Seq, bytes: &[u8]) -> Result<Vec<Record<'_>>, Unreadable> {
     let unreadable = |cause: Cause| Unreadable { seq: last_seq, cause };
+    // An export may give a segment any number. A store's numbers are signed, and so leave readers room to count on.
+    if i64::try_from(last_seq).is_err() {
+        return Err(unreadable("no run can reach that number".into()));
+    }
     let parsed: Vec<(u64, &str, u8, &RawValue)> =
         serde_json::from_slice(bytes).map_err(|error| unreadable(error.into()))?;
     let before = last_seq.checked_sub(parsed.len() as u64).ok_or_else(|| unreadable("too many entries".into()))?;
@@ -116,6 +120,9 @@ impl Record<'_> {
         match self.kind {
             Some(kind) => {
                 let entry = Entry::decode(kind, self.fields.get()).map_err(|error| unreadable(error.into()))?;
+                if !entry.has_room_to_count() {
+                    return Err(unreadable("it has a count that no run can reach".into()));
+                }
                 // A start of replay stays readable whatever its rules, since it also holds the run's input.
                 if matches!(kind, EntryKind::RunUpgraded | EntryKind::RunForked | EntryKind::RunRetried)
                     && let Some(number) = entry.rules()
@@ -158,6 +165,16 @@ mod tests {
         let records = records(2, br#"[[1,"note.added",0,{}],[1,"lock.taken",1,{}]]"#).unwrap();
         assert_eq!(records[0].decode().unwrap(), None);
         assert!(records[1].decode().unwrap_err().to_string().contains("entry 2: `lock.taken` needs a newer release"));
+    }
+
+    #[test]
+    fn an_attempt_that_no_run_can_reach_is_damage() {
+        let decode = |attempt: u32| {
+            let bytes = format!(r#"[[1,"step.started",1,{{"operation":1,"name":"n","attempt":{attempt}}}]]"#);
+            records(1, bytes.as_bytes()).unwrap()[0].decode().map(drop).map_err(|error| error.cause)
+        };
+        assert_eq!(decode((1 << 31) - 1), Ok(()));
+        assert_eq!(decode(1 << 31), Err("it has a count that no run can reach".into()));
     }
 
     #[test]

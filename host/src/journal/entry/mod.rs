@@ -134,6 +134,23 @@ pub struct Stored {
 }
 
 impl Entry {
+    /// Whether the machine can count on from this entry's attempt or operations with no overflow. Only an edited entry
+    /// fails this.
+    pub fn has_room_to_count(&self) -> bool {
+        if let Self::StepStarted(StepStarted { attempt, .. })
+        | Self::StepRetrying(StepRetrying { attempt, .. })
+        | Self::StepExhausted(StepFailed { attempt, .. })
+        | Self::StepFailed(StepFailed { attempt, .. })
+        | Self::CallStarted(CallStarted { attempt, .. }) = self
+        {
+            i32::try_from(*attempt).is_ok()
+        } else if let Self::RunContinued(continued) = self {
+            i64::try_from(continued.operations).is_ok()
+        } else {
+            true
+        }
+    }
+
     /// The number of the rules that apply from this entry on, if the entry sets them.
     pub fn rules(&self) -> Option<u32> {
         if let Self::RunCreated(RunCreated { rules, .. })
