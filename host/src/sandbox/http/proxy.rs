@@ -67,7 +67,9 @@ impl Proxy {
             value
         });
         url.set_username("").and(url.set_password(None)).ok().with_context(wrong)?;
-        let origin = Origin::parse(url.as_str()).with_context(wrong)?;
+        // The matcher ignores a proxy that is no `Uri`, and every request would then go out directly.
+        let origin = Origin::parse(url.as_str()).filter(|origin| Uri::try_from(origin.to_string()).is_ok());
+        let origin = origin.with_context(wrong)?;
 
         let exempt = self.exempt.join(",");
         // Other programs read an inherited list too, so it may have forms that only they know.
@@ -112,6 +114,11 @@ impl ProxyServer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_proxy_that_would_carry_nothing_is_refused() {
+        assert!(Proxy::new("http://pro\"xy:3128").parse().is_err());
+    }
 
     #[test]
     fn exempt_hosts_are_domains_addresses_and_networks() {
