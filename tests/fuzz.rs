@@ -1,4 +1,4 @@
-//! The parsers that only a guest reaches, on mutated input. `host/src/fuzz.rs` has the others.
+//! The parsers that only a guest reaches, on mutated input. `host/src/fuzz` has the others.
 
 use crate::support::*;
 

@@ -8,7 +8,8 @@ use regex::Regex;
 use crate::support::*;
 
 /// Each module of the host, and the others that it may name.
-const ARROWS: [(&str, &[&str]); 8] = [
+const ARROWS: [(&str, &[&str]); 9] = [
+    ("fuzz", &["cli", "engine", "sandbox", "store", "journal", "model"]),
     ("cli", &["api", "engine", "project", "sandbox", "store", "journal", "model"]),
     ("api", &["engine", "journal", "model", "pem"]),
     ("engine", &["sandbox", "store", "journal", "model"]),

@@ -18,6 +18,9 @@
 //! The types' implementations of utoipa's and axum's traits, and whatever is hidden from these docs, may change in any
 //! release.
 
+// With `scripts/fuzz`, libFuzzer takes the place of the test runner.
+#![cfg_attr(all(test, fuzzing), no_main)]
+
 mod api;
 mod cli;
 mod engine;

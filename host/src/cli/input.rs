@@ -58,7 +58,7 @@ fn read(name: &str, source: impl Read, mut size: usize, limit: usize) -> anyhow:
     Ok(bytes)
 }
 
-fn decode(bytes: Vec<u8>, name: &str) -> anyhow::Result<String> {
+pub(super) fn decode(bytes: Vec<u8>, name: &str) -> anyhow::Result<String> {
     let text = String::from_utf8(bytes).map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }

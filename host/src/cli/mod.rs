@@ -11,6 +11,8 @@ mod dev;
 mod download;
 mod entry_line;
 mod export;
+#[cfg(test)]
+pub mod fuzz;
 mod inbox;
 mod input;
 mod inspect;

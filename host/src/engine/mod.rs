@@ -34,5 +34,9 @@ mod throttles;
 pub mod types;
 mod webhooks;
 
+#[cfg(test)]
+pub use self::cluster::fuzz as cluster_fuzz;
 pub use self::host::Host;
 pub use self::options::{OpenError, Options};
+#[cfg(test)]
+pub use self::queues::fuzz as queues_fuzz;

@@ -246,7 +246,7 @@ fn not_compiled(error: wasmtime::Error) -> Error {
 
 /// Checks that `wasm` is a component. The magic number is followed by a version and a layer. The layer is 0 for a core
 /// module, and 1 for a component.
-fn check_header(wasm: &[u8]) -> Result<(), Error> {
+pub(super) fn check_header(wasm: &[u8]) -> Result<(), Error> {
     match wasm {
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => Err(invalid(
             "this is a core WebAssembly module, not a component; build for the target wasm32-wasip2, or wrap it with \

@@ -6,6 +6,8 @@ mod compile;
 mod cpu;
 mod engines;
 mod fault;
+#[cfg(test)]
+pub mod fuzz;
 mod guest;
 pub mod http;
 mod leaks;

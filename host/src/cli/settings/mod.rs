@@ -1,5 +1,7 @@
 //! Merges the settings. A flag overrides the environment, which overrides `stepwell.toml` in the current folder.
 
+#[cfg(test)]
+pub mod fuzz;
 mod relays;
 
 use std::num::NonZeroU32;

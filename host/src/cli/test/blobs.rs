@@ -28,7 +28,7 @@ const TEXT_TYPE: &str = "text/plain; charset=utf-8";
 #[serde(deny_unknown_fields)]
 pub struct NamedBlob {
     text: Option<String>,
-    file: Option<PathBuf>,
+    pub(super) file: Option<PathBuf>,
     #[serde(rename = "type")]
     media_type: Option<String>,
     #[serde(skip)]

@@ -4,6 +4,8 @@ mod ask;
 mod blobs;
 mod crash;
 pub mod driver;
+#[cfg(test)]
+pub mod fuzz;
 mod judge;
 mod library;
 mod network;

@@ -193,7 +193,7 @@ impl Scenario {
         scenario.with_context(|| format!("{} is not a valid scenario", file.display()))
     }
 
-    fn parse(text: &str, folder: &Path) -> anyhow::Result<Self> {
+    pub(super) fn parse(text: &str, folder: &Path) -> anyhow::Result<Self> {
         let mut scenario: Self = serde_json::from_str(text)?;
         for reply in &scenario.replies {
             reply.response().with_context(|| format!("in the reply for {}", reply.url))?;

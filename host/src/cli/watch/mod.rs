@@ -118,16 +118,16 @@ fn needs_someone(wait: &Wait) -> bool {
     wait.task.as_ref().map_or(wait.event_type.is_some() && wait.kind != WaitKind::Reply, AwaitedTask::has_no_worker)
 }
 
-struct ServerEvent {
+pub(super) struct ServerEvent {
     /// A host of release 1 gives chunks none.
-    id: Option<u64>,
+    pub id: Option<u64>,
     /// Whether `data` is a chunk of live output. Otherwise it is an entry.
-    is_chunk: bool,
-    data: String,
+    pub is_chunk: bool,
+    pub data: String,
 }
 
 /// The host's server-sent events, whose data is one line each.
-struct Events {
+pub(super) struct Events {
     body: Body,
     unread: Vec<u8>,
     id: Option<u64>,
@@ -135,12 +135,12 @@ struct Events {
 }
 
 impl Events {
-    fn new(body: Body) -> Self {
+    pub fn new(body: Body) -> Self {
         Self { body, unread: Vec::new(), id: None, is_chunk: false }
     }
 
     /// Returns `None` when the stream has ended or broken.
-    async fn next(&mut self) -> Option<ServerEvent> {
+    pub async fn next(&mut self) -> Option<ServerEvent> {
         loop {
             while let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 let line = String::from_utf8(self.unread.drain(..=end).collect()).ok()?;

@@ -2,6 +2,8 @@
 //!
 //! On a store that only one host can use, that host holds every duty and gets every run.
 
+#[cfg(test)]
+pub mod fuzz;
 mod notices;
 
 use std::sync::Arc;

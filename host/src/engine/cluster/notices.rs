@@ -89,7 +89,7 @@ impl Notice {
     }
 
     /// Skips the notices that this release does not know.
-    fn parse_all(text: &str) -> Vec<Self> {
+    pub(super) fn parse_all(text: &str) -> Vec<Self> {
         let items = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().map_while(Result::ok);
         items.filter_map(|item| serde_json::from_str(item.get()).ok()).collect()
     }

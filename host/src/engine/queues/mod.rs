@@ -5,6 +5,8 @@
 
 mod answers;
 mod claims;
+#[cfg(test)]
+pub mod fuzz;
 mod leases;
 mod listing;
 mod presence;

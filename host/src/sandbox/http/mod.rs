@@ -7,6 +7,8 @@ mod client;
 mod connector;
 mod decode;
 mod exchange;
+#[cfg(test)]
+pub mod fuzz;
 mod guard;
 mod placeholders;
 mod pool;

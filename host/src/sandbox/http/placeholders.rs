@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use async_trait::async_trait;
 use http::{HeaderValue, header, request};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 use regex::bytes::Regex;
@@ -38,8 +39,26 @@ enum Encoding {
     Raw,
 }
 
-pub struct Filler<'a> {
-    session: &'a dyn Session,
+/// What a [`Filler`] needs of its run.
+#[async_trait]
+pub trait SecretSource: Sync {
+    async fn open(&self, name: &str) -> Result<Option<OpenSecret>, Failure>;
+    fn warn(&self, message: String);
+}
+
+#[async_trait]
+impl SecretSource for dyn Session {
+    async fn open(&self, name: &str) -> Result<Option<OpenSecret>, Failure> {
+        self.secret(name).await
+    }
+
+    fn warn(&self, message: String) {
+        self.warn_about_request(message);
+    }
+}
+
+pub struct Filler<'a, Source: ?Sized> {
+    source: &'a Source,
     origin: &'a Origin,
     secrets: BTreeMap<String, Option<OpenSecret>>,
     /// How many names the current part has had looked up.
@@ -49,10 +68,10 @@ pub struct Filler<'a> {
     sent: SentSecrets,
 }
 
-impl<'a> Filler<'a> {
-    pub fn new(session: &'a dyn Session, origin: &'a Origin) -> Self {
+impl<'a, Source: SecretSource + ?Sized> Filler<'a, Source> {
+    pub fn new(source: &'a Source, origin: &'a Origin) -> Self {
         Self {
-            session,
+            source,
             origin,
             secrets: BTreeMap::new(),
             names_in_part: 0,
@@ -117,13 +136,13 @@ impl<'a> Filler<'a> {
         let is_first_use = !self.secrets.contains_key(name);
         if is_first_use && self.names_in_part < NAMES_PER_PART {
             self.names_in_part += 1;
-            self.secrets.insert(name.into(), self.session.secret(name).await?);
+            self.secrets.insert(name.into(), self.source.open(name).await?);
         } else if is_first_use && location == Location::Header {
             let message = format!("a request may name at most {NAMES_PER_PART} secrets; name fewer");
             return Err(Failure::permanent(code::SECRET_DENIED, message));
         } else if is_first_use && !self.has_skipped_a_name {
             self.has_skipped_a_name = true;
-            self.session.warn_about_request(format!(
+            self.source.warn(format!(
                 "a request's URL or body names more than {NAMES_PER_PART} secrets, so the placeholders for {name:?} and \
                  any further ones were sent as text; name fewer, or put the secret in a header"
             ));
@@ -152,8 +171,7 @@ impl<'a> Filler<'a> {
                 ));
             }
             if is_first_use {
-                self.session
-                    .warn_about_request(format!("a placeholder for the secret {name:?} was sent as text; {remedy}"));
+                self.source.warn(format!("a placeholder for the secret {name:?} was sent as text; {remedy}"));
             }
             return Ok(None);
         }

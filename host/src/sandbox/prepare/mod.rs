@@ -2,6 +2,8 @@
 //!
 //! Only `stepwell build` gets here, with a component from the pinned toolchain. A host never does.
 
+#[cfg(test)]
+pub mod fuzz;
 mod link;
 mod merge;
 mod snapshot;

@@ -112,7 +112,7 @@ fn refuse_the_host_s_functions(linker: &mut Linker<Builder>, engine: &Component)
 }
 
 /// Returns the component with `memory` in its marked module.
-fn with_memory(wasm: &[u8], memory: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn with_memory(wasm: &[u8], memory: &[u8]) -> Result<Vec<u8>> {
     let is_marked = |module: &Vec<RawSection>| contents(module, SectionId::Custom).any(is_mark);
     let mut component = Encoder::new();
     for section in sections(wasm).context(NO_ENGINE)? {

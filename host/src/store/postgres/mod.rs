@@ -18,6 +18,8 @@ use std::time::Duration;
 use deadpool::managed::{Object, PoolError};
 use tokio_util::task::AbortOnDropHandle;
 
+#[cfg(test)]
+pub(crate) use self::address::fuzz;
 pub(super) use self::address::{without_parameters, without_password};
 use self::commit::Writer;
 pub(super) use self::copying::Transaction;

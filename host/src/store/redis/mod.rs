@@ -7,6 +7,8 @@ mod commit;
 mod compile;
 mod copying;
 mod fitness;
+#[cfg(test)]
+pub mod fuzz;
 mod link;
 mod query;
 mod roster;

@@ -23,7 +23,7 @@ fn read_text(path: &Path) -> io::Result<String> {
 
 /// The lines of a `.pgpass`, each of the form `HOST:PORT:DATABASE:USER:PASSWORD`.
 #[derive(Default)]
-pub struct PasswordFile(String);
+pub struct PasswordFile(pub(super) String);
 
 impl PasswordFile {
     /// Like libpq, this warns of a file that it cannot use and goes on, since the server may ask for no password.

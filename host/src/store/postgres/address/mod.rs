@@ -2,6 +2,8 @@
 
 mod dial;
 mod files;
+#[cfg(test)]
+pub mod fuzz;
 mod parameters;
 mod tls;
 mod url;
