@@ -106,7 +106,8 @@ impl<'a> Reply<'a> {
     }
 
     pub fn number(self) -> Result<u64> {
-        self.0.as_u64().ok_or_else(|| unreadable("it is no count"))
+        // A count never reaches the sign bit, and would become negative in a `Value`.
+        self.0.as_u64().filter(|&count| i64::try_from(count).is_ok()).ok_or_else(|| unreadable("it is no count"))
     }
 
     pub fn bytes(self) -> Result<&'a [u8]> {
