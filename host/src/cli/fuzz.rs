@@ -6,7 +6,7 @@ use std::path::Path;
 use axum::body::Body;
 use futures::FutureExt;
 
-use super::describe::Line;
+use super::entry_line::Line;
 use super::input::{self, HumanDuration};
 pub use super::settings::fuzz::*;
 use super::terminal::harmless;

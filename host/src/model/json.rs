@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -131,7 +131,8 @@ fn same_content(left: &RawValue, right: &RawValue) -> bool {
 impl Default for Json {
     /// `null`.
     fn default() -> Self {
-        Self::of(&())
+        static NULL: LazyLock<Json> = LazyLock::new(|| Json::of(&()));
+        NULL.clone()
     }
 }
 

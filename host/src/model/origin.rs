@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use super::error::{Code, Error};
 
@@ -20,7 +20,8 @@ impl Origin {
     /// Returns `None` unless `text` is exactly an HTTP or HTTPS scheme, a host and an optional port.
     pub fn parse(text: &str) -> Option<Self> {
         let url = Url::parse(text).ok()?;
-        let is_bare = url.as_str().strip_suffix('/') == Some(&url.origin().ascii_serialization());
+        let is_bare =
+            url[Position::BeforeUsername..Position::BeforeHost].is_empty() && &url[Position::BeforePath..] == "/";
         let is_https = url.scheme() == "https";
         if !is_bare || !(is_https || url.scheme() == "http") {
             return None;

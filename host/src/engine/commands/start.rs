@@ -34,7 +34,8 @@ impl Commands {
                     let message = format!("the run {id:?} exists with another handler or input; choose another id");
                     return Err(Error::new(Code::RunConflict, message));
                 }
-                return Ok(Created { value: queries.await_run(&caller.namespace, id, wait).await?, is_new: false });
+                let value = Box::pin(queries.await_run(&caller.namespace, id, wait)).await?;
+                return Ok(Created { value, is_new: false });
             }
             let write = preparer.prepare_run(&caller.namespace, &new, None, caller.token_name.clone()).await?;
             let run = write.run;

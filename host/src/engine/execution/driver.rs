@@ -189,7 +189,7 @@ async fn own(owner: &Owner, start: Result<Start, Halt>) {
     };
     let synced = owner.outbox.sync().await;
     if let Err(Lost::Refused(error)) = &synced {
-        owner.executor.give_up(owner.run, owner.outbox.generation(), error).await;
+        Box::pin(owner.executor.give_up(owner.run, owner.outbox.generation(), error)).await;
     } else if synced.is_ok()
         && let Some(last) = last
     {

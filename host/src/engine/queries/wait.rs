@@ -49,7 +49,7 @@ impl Queries {
             let bare = bare_run(header, Status::Completed, input, seq);
             return Ok(Run { output: completed.output, ended_at: Some(at), ..bare });
         }
-        self.show_run(self.storage.find_run(&header.namespace, &header.id).await?).await
+        Box::pin(async { self.show_run(self.storage.find_run(&header.namespace, &header.id).await?).await }).await
     }
 
     /// Returns the run's last entry, if the run's owner has passed that entry on.

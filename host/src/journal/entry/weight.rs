@@ -26,9 +26,7 @@ impl Entry {
             Self::StateRead(read) => read.state.as_str().len(),
             Self::AskAnswered(answer) => json(&answer.reply) + answer.error.as_ref().map_or(0, Failure::text_bytes),
             Self::AskReturned(result) => json(&result.reply) + result.error.as_ref().map_or(0, Failure::text_bytes),
-            Self::ChildReturned(result) => {
-                json(&result.output) + result.error.as_ref().map_or(0, Failure::text_bytes)
-            }
+            Self::ChildReturned(result) => json(&result.output) + result.error.as_ref().map_or(0, Failure::text_bytes),
             Self::RunCreated(_)
             | Self::RunAdmitted(_)
             | Self::RunContinued(_)

@@ -1,6 +1,7 @@
 //! The outbound HTTP client, whose sockets all runs share.
 
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::BoxStream;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
@@ -178,7 +180,7 @@ impl Client {
             if has_waited && !caller.may_leave().await {
                 return Err(CallError::StepOver);
             }
-            let tried = self.try_with(slot, &request, destination, caller, timeouts);
+            let tried = pin!(self.try_with(slot, &request, destination, caller, timeouts));
             match within(timeouts.total, tried).await.ok_or(CallError::ReplyTimeout)?? {
                 Try::Answered(response) => return Ok(response),
                 Try::Shortage(cause) => {
@@ -226,8 +228,9 @@ impl Client {
                 Some(stream) => stream,
                 None => {
                     slot.make_room();
+                    let connecting = Box::pin(self.connector.connect(destination));
                     let connected = tokio::select! {
-                        connected = within(timeouts.connect, self.connector.connect(destination)) => connected,
+                        connected = within(timeouts.connect, connecting) => connected,
                         () = &mut overdue => return Err(CallError::Overdue),
                     };
                     match connected.ok_or(CallError::ConnectTimeout)? {
@@ -271,7 +274,11 @@ impl Client {
                 response.extensions_mut().insert(Cut(Arc::new(Mutex::new(was_cut))));
                 let stop = request.extensions().get::<BlobBody>().map(|blob| blob.stop.clone());
                 let lease = Lease { connection, slot, sender, overdue, cut, stop };
-                tokio::spawn(lease.finish(destination.clone(), idle_time(response.headers())));
+                let mut rest = Box::pin(lease.finish(destination.clone(), idle_time(response.headers())));
+                // A small reply has usually arrived whole, and needs no task.
+                if rest.as_mut().now_or_never().is_none() {
+                    tokio::spawn(rest);
+                }
             }
             return Ok(Try::Answered(response));
         }

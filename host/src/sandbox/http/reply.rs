@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use http_body::{Body, Frame};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, Either, Full, StreamBody};
@@ -55,15 +55,11 @@ impl Content {
         permit: OwnedSemaphorePermit,
         read_ahead: &ReadAhead,
     ) -> Self {
-        let broke_off = |error| io::Error::other(BrokeOff(anyhow::Error::from_boxed(error).root_cause().to_string()));
-        let has_socket = matches!(&body, ReplyBody::Plain(Either::Left(body)) if !body.is_end_stream());
-        let mut body = match body {
-            ReplyBody::Plain(body) => body.map_err(broke_off).boxed_unsync(),
+        let body = match body {
+            ReplyBody::Plain(Either::Left(body)) => from_socket(body, read_ahead),
+            ReplyBody::Plain(Either::Right(body)) => body.map_err(io::Error::other).boxed_unsync(),
             ReplyBody::Blob(chunks) => body_of(chunks.map_err(failure_of)).map_err(io::Error::other).boxed_unsync(),
         };
-        if has_socket {
-            body = StreamBody::new(read_ahead.of(BodyStream::new(body))).boxed_unsync();
-        }
         Self { body, codings, permit: Some(permit) }
     }
 
@@ -73,6 +69,19 @@ impl Content {
             self.body =
                 StreamBody::new(codings.decode(chunks, windows, mislabelled).map_ok(Frame::data)).boxed_unsync();
         }
+    }
+}
+
+/// A body that has arrived whole has let go of its socket, and so needs no task that reads ahead.
+fn from_socket(mut body: Incoming, read_ahead: &ReadAhead) -> UnsyncBoxBody<Bytes, io::Error> {
+    let broke_off = |error| io::Error::other(BrokeOff(anyhow::Error::new(error).root_cause().to_string()));
+    let first = body.frame().now_or_never().flatten();
+    let is_whole = body.is_end_stream();
+    let frames = stream::iter(first).chain(BodyStream::new(body)).map_err(broke_off);
+    if is_whole {
+        StreamBody::new(frames).boxed_unsync()
+    } else {
+        StreamBody::new(read_ahead.of(frames)).boxed_unsync()
     }
 }
 

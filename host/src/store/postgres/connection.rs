@@ -61,7 +61,8 @@ impl Connector {
         &self,
         mut on_notification: impl FnMut(Notification) + Send + 'static,
     ) -> Result<Connection, Error> {
-        let (client, mut socket) = self.address.connect(&self.name).await?;
+        // Unboxed, this large future would be a part of every call of the store.
+        let (client, mut socket) = Box::pin(self.address.connect(&self.name)).await?;
         let driver = AbortOnDropHandle::new(tokio::spawn(async move {
             let mut messages = futures::stream::poll_fn(|context| socket.poll_message(context));
             while let Some(Ok(message)) = messages.next().await {

@@ -1,5 +1,6 @@
 //! The calls that the sandbox makes on a run, on its guest's behalf.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,7 +31,8 @@ impl Session {
     }
 
     async fn turn(&self) -> Result<Result<Work, Failure>, Halted> {
-        let next = self.next_for_guest(Machine::next_turn);
+        // Pinned here, since each future that it was moved into would hold a copy.
+        let next = pin!(self.next_for_guest(Machine::next_turn));
         // While attempts are open the run does not park, so it waits only for the store.
         let is_busy = {
             let mut machine = self.machine.lock();

@@ -165,6 +165,8 @@ impl Session {
     }
 
     /// Answers the guest's `next` or `next-turn`: does whatever the machine needs until `ask` has something for the guest.
+    ///
+    /// This future is allocated at each of the guest's calls, so the larger futures of its rarer paths are boxed.
     async fn next_for_guest(&self, ask: fn(&mut Machine) -> Next) -> Result<Result<Work, Failure>, Halt> {
         let Owner { executor, resident, outbox, .. } = &self.owner;
         let mut lock = None;
@@ -179,7 +181,7 @@ impl Session {
             outbox.backpressure().await?;
             self.clear_suspicion().await?;
             if resident.take_changed() || self.is_stale() {
-                self.refresh().await?;
+                Box::pin(self.refresh()).await?;
             }
             let next = self.with_machine(|machine| {
                 machine.hold_back(held_until);
@@ -195,7 +197,7 @@ impl Session {
                 Next::NeedPage => self.read_page().await?,
                 Next::NeedMail(read) => self.read_mail(read).await?,
                 Next::NeedCallAnswers(after) => Box::pin(self.read_answers(after)).await?,
-                Next::NeedCallAnswer(seq) => self.read_answer(seq).await?,
+                Next::NeedCallAnswer(seq) => Box::pin(self.read_answer(seq)).await?,
                 Next::NeedReplies(after) => Box::pin(self.read_replies(after)).await?,
                 Next::NeedTickets => Box::pin(self.read_tickets()).await?,
                 Next::StartThrottled(start) => {
@@ -205,20 +207,20 @@ impl Session {
                 }
                 Next::NeedResult(read) => Box::pin(self.read_back(read)).await?,
                 Next::Propose(proposal) => {
-                    if let Some(entry) = self.write_result(proposal, &mut lock).await?
+                    if let Some(entry) = Box::pin(self.write_result(proposal, &mut lock)).await?
                         && let Some(delivery) = self.with_machine(|machine| machine.deliver(entry))
                     {
                         return Ok(Ok(Work::Finished(delivery)));
                     }
                 }
-                Next::Pause(changes) => self.pause(*changes, &mut lock).await?,
+                Next::Pause(changes) => Box::pin(self.pause(*changes, &mut lock)).await?,
                 Next::Perform(actions) => {
                     // An action may ask for another run's write lock, and that run's owner may be waiting for this
                     // one's.
                     lock = None;
                     Box::pin(self.perform(actions)).await?;
                 }
-                Next::Idle(until) => self.park(until, &mut lock).await?,
+                Next::Idle(until) => Box::pin(self.park(until, &mut lock)).await?,
             }
         }
     }
@@ -226,7 +228,7 @@ impl Session {
     /// A crash-loop suspect is cleared as soon as it gets further than it had got before.
     async fn clear_suspicion(&self) -> Result<(), Halt> {
         if self.owner.is_suspect() && self.machine.lock().has_advanced() {
-            self.owner.clear_suspicion().await?;
+            Box::pin(self.owner.clear_suspicion()).await?;
         }
         Ok(())
     }
