@@ -53,9 +53,9 @@ const RUNS: &[&str] = &[
     child.returned #2,"run":"r","output":1
     cancel.sent #3,"run":"r"
     event.sent #4,"run":"r","type":"t"
-    ask.sent #5,"run":"r","type":"t","key":"k"
-    reply.received "operation":5,"output":1
-    ask.returned #5,"output":1
+    ask.sent #5,"run":"r","type":"t","idempotency_key":"k"
+    reply.received "operation":5,"reply":1
+    ask.returned #5,"reply":1
     state.read #6,"run":"r","state":{}
     link.created #7,"run":"r","url":"u"
     message.published "operation":8,"topic":"n","payload":1
