@@ -52,6 +52,25 @@ async fn other_tools_and_real_build_backends_are_honoured() {
 }
 
 #[tokio::test]
+async fn a_source_file_in_utf_16_is_named() {
+    let folder = Folder::new();
+    project(&folder, "handler.py", "import prices", "None");
+    let utf_16: Vec<u8> = "\u{feff}PRICE = 5\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for name in ["prices.py", "handler.py"] {
+        folder.write(&format!("flow/{name}"), utf_16.clone());
+        folder.run(&["build", "flow"]).await.fails_with(&[name, "is in UTF-16; save it as UTF-8"]);
+    }
+}
+
+#[tokio::test]
+async fn the_hint_for_a_missing_module_names_the_file_that_the_project_uses() {
+    let folder = Folder::new();
+    project(&folder, "handler.py", "import absent", "None");
+    folder.write("flow/requirements.txt", "");
+    folder.run(&["build", "flow"]).await.fails_with(&["No module named 'absent'", "its package in requirements.txt"]);
+}
+
+#[tokio::test]
 async fn a_webhook_handler_s_body_of_bytes_is_sent_as_it_is() {
     let folder = Folder::new();
     folder.write("flow/handler.toml", "name = 'flow'\nlanguage = 'python'\nedition = 2\nwebhook = true");

@@ -29,6 +29,7 @@ class Build:
         sources = self._sources
         pack(self._stage / "own.zip", sources.own)
         plan = {"layer": "handler", "entry": sources.entry, "imports": self._imports.all, "edition": edition}
+        plan["lists_in_requirements"] = sources.lists_in_requirements
         folders = {"/1": sources.root, "/packages": sources.packages}
         self._engine.advance(self._below(), out, plan, self._stage, folders)
 

@@ -77,6 +77,10 @@ def install(
     return installed
 
 
+def lists_in_requirements(project: Path, watched: Watched) -> bool:
+    return _declaration(project, watched)[0] == project / "requirements.txt"
+
+
 def _key(project: Path, edition: int) -> str:
     builder = [Path(__file__), HERE / "requirements.txt", PREBUILT_PINS, *sorted(HERE.glob("resolving/*.py"))]
     return hashlib.sha256(b"".join([b"%d " % edition, bytes(project), *map(Path.read_bytes, builder)])).hexdigest()

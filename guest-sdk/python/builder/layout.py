@@ -23,6 +23,8 @@ class Sources(NamedTuple):
     """Changes whenever the content of `packages` changes."""
     inputs: list[Path]
     """Other files whose change, or appearance, must cause a rebuild."""
+    lists_in_requirements: bool
+    """Whether a new dependency belongs in requirements.txt, and not in pyproject.toml."""
 
 
 def gather(project: Path, entry: Path, build: Path, edition: int) -> Sources:
@@ -62,7 +64,8 @@ def _gather(project: Path, entry: Path, folder: Path, edition: int, watched: dep
     # A folder stands for the list of its files, so that a new one is noticed.
     folders = {path.parent for inner, path in own.items() if "/" in inner} | set(map(Path, installed.local))
     inputs = [*map(Path, watched.digests), *sorted(folders - {project})]
-    return Sources(name.module, name.root, own, folder, installed.stamp, inputs)
+    in_requirements = dependencies.lists_in_requirements(project, watched)
+    return Sources(name.module, name.root, own, folder, installed.stamp, inputs, in_requirements)
 
 
 def _mentions(files: dict[str, Path], names: set[str]) -> bool:

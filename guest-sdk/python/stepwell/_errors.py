@@ -16,6 +16,9 @@ T = TypeVar("T")
 _PLUMBING = ("stepwell/", "/0/stepwell_", "asyncio/", "<frozen ")
 _AGENT_LOOP = ("pydantic_ai/", "pydantic_graph/")
 
+# The build sets this if the project has its dependencies in requirements.txt.
+lists_in_requirements = False
+
 
 def from_host(failure: wire.Failure | native.Failure) -> Failure:
     extra = json.loads(failure.extra or "{}")
@@ -107,7 +110,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
         if error.name in sys.stdlib_module_names:
             return f"{words}; a handler's Python lacks this standard module, so use a package that does without it"
-        return f"{words}; list its package under `dependencies` in pyproject.toml"
+        place = "in requirements.txt" if lists_in_requirements else "under `dependencies` in pyproject.toml"
+        return f"{words}; list its package {place}"
     return words
 
 

@@ -137,8 +137,12 @@ class Poetry(Case):
         self.write("uv.toml", f'[[index]]\nurl = "{private.url}"')
         self.assertEqual(self.versions(), {"a": "2.0"})
         self.write("uv.lock", 'version = 1\nrequires-python = ">=3.11"')
+        self.assertEqual((self.versions(), self.notes), ({"a": "2.0"}, ""))
+        self.write("poetry.lock")
+        self.assertEqual(self.versions(), {"a": "2.0"})
+        self.mentions(self.notes, "poetry.lock is out of date, so the build uses a 2.0", "poetry lock")
         self.write("poetry.lock", locked("a", "1.0"))
-        self.assertEqual(self.versions(), {"a": "1.0"})
+        self.assertEqual((self.versions(), self.notes), ({"a": "1.0"}, ""))
 
     def test_pip_s_extra_index_does_not_outbid_a_source(self):
         private = self.index("private")

@@ -68,6 +68,24 @@ class Uv(Case):
         os.environ["UV_LOCKED"] = "1"
         self.refused("uv.lock is out of date")
 
+    def test_a_lock_that_locks_nothing_is_reported_as_stale(self):
+        self.public.add("a", "2.0")
+        self.write("pyproject.toml", header("a"))
+        empty = ["uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "requirements.lock", "requirements.txt"]
+        others = [("uv.lock", "version = 1"), ("Pipfile.lock", "{}"), ("requirements.lock", "-e file:.")]
+        for name, content in [*((name, "") for name in empty), *others]:
+            with self.subTest(name=name, content=content):
+                lock = self.write(name, content)
+                self.assertEqual(self.versions(), {"a": "2.0"})
+                self.mentions(self.notes, f"{name} is out of date, so the build uses a 2.0")
+                with mock.patch.dict(os.environ, UV_LOCKED="1"):
+                    self.refused(f"{name} is out of date")
+            lock.unlink()
+        self.write("requirements.txt", "sphinx==1.0")
+        self.assertEqual((self.versions(), self.notes), ({"a": "2.0"}, ""))
+        self.write("Pipfile.lock")
+        self.refused("Pipfile.lock cannot be read", "pipenv lock")
+
     def test_a_stale_lock_s_private_package_is_not_replaced(self):
         private = self.index("private")
         private.add("billing", "1.0")

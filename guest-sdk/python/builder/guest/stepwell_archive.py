@@ -4,6 +4,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import io
+import json
 import marshal
 import os
 import sys
@@ -100,6 +101,9 @@ class Modules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
         """During a build, bytecode is kept for the next one: a file for each module, after its source's hash."""
         found = self._find(fullname)
         source, file = (found[0].zip.read(found[1]), found[1]) if found else (b"", fullname)
+        # Windows PowerShell's `>` writes UTF-16, and `compile` would complain only of null bytes, in no named file.
+        if (encoding := json.detect_encoding(source)[:6].upper()) in ("UTF-16", "UTF-32"):
+            raise SyntaxError(f"{file} is in {encoding}; save it as UTF-8")
         if self._bytecode is None:
             return compile(source, file, "exec", dont_inherit=True)
         kept = f"{self._bytecode}/{importlib.util.source_hash(file.encode()).hex()}"

@@ -57,6 +57,7 @@ def add(stage: str) -> str:
         elif plan["layer"] == "packages":
             add_packages(plan["imports"])
         else:
+            _errors.lists_in_requirements = plan["lists_in_requirements"]
             if plan["edition"] > 1:
                 os.chdir(PROJECT)
             add_handler(plan["entry"], plan["imports"], report.setdefault("read", []))

@@ -1,6 +1,5 @@
 """Finds where a project declares its dependencies, and prepares that as uv's input."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,6 +28,8 @@ class Declared:
     """The packages whose source in Poetry's tables is honoured."""
     is_standard: bool = False
     """Whether the dependencies are under [project], which is all that release 1 read."""
+    empty_lock: locks.Lock | None = None
+    """A lock file that locks none of the dependencies. It chooses nothing, but the user must hear of it."""
 
 
 def fits_guest(requirement: Requirement) -> bool:
@@ -44,9 +45,7 @@ def read(project: Path, workspace: Path, path: Path, uv: Uv, watched: Watched) -
     header, tools = manifest.get("project", {}), manifest.get("tool", {})
     listed = header.get("dependencies", [])
     requirements = [one for text in listed for one in _parse(text, path)]
-    lock, lines = locks.find(project, workspace, watched), list[requirement_files.Line]()
-    if not lock:
-        lock, lines = _compiled(project, requirements, watched)
+    lock, lines, empty = _choose_lock(project, workspace, requirements, watched)
     index_lines = _use_indexes(lines, uv)
     _check_other_indexes(path, tools, uv)
     tables = tools.get("poetry", {})
@@ -58,7 +57,11 @@ def read(project: Path, workspace: Path, path: Path, uv: Uv, watched: Watched) -
     is_on_poetry = (poetry_tables.names_sources(tables) and not is_on_uv) if listed else "dependencies" in tables
     if is_on_poetry:
         requirements, with_source = poetry_tables.translate(project, tables, lock, uv)
-        return Declared(path, ["pyproject.toml"], requirements, lock, with_source=with_source, is_standard=bool(listed))
+        declared = Declared(path, ["pyproject.toml"], requirements, lock, with_source=with_source)
+        declared.is_standard = bool(listed)
+        # `uv run` leaves an empty lock in a project that is on Poetry's tables.
+        declared.empty_lock = next((one for one in empty if listed or one.path.name != "uv.lock"), None)
+        return declared
     if has_sources or not listed:
         if "name" not in header or not ("version" in header or "version" in header.get("dynamic", [])):
             raise Refusal(f"uv needs a `name` and a `version` under [project] in {path}")
@@ -66,24 +69,39 @@ def read(project: Path, workspace: Path, path: Path, uv: Uv, watched: Watched) -
     else:
         arguments = [uv.write("dependencies.txt", *listed)]
     arguments += [uv.write("indexes.txt", *index_lines)] if index_lines else []
-    return Declared(path, arguments, requirements, lock, index_lines=index_lines, is_standard=bool(listed))
+    declared = Declared(path, arguments, requirements, lock, index_lines=index_lines, is_standard=bool(listed))
+    declared.empty_lock = next(iter(empty), None)
+    return declared
 
 
-def _compiled(
-    project: Path, requirements: list[Requirement], watched: Watched
-) -> tuple[locks.Lock | None, list[requirement_files.Line]]:
-    """A file of requirements beside pyproject.toml says where the dependencies come from, if it names one of them."""
+def _choose_lock(
+    project: Path, workspace: Path, requirements: list[Requirement], watched: Watched
+) -> tuple[locks.Lock | None, list[requirement_files.Line], list[locks.Lock]]:
+    """Returns the lock, the lines of the file of requirements that applies, and the empty locks that came first."""
+    empty: list[locks.Lock] = []
+    for lock in locks.find(project, workspace, watched):
+        if lock.packages:
+            return lock, [], empty
+        empty.append(lock)
+    # A file of requirements beside pyproject.toml says where the dependencies come from, if it names one of them.
     names = {canonicalize_name(one.name) for one in requirements}
     for path in (project / "requirements.lock", project / "requirements.txt"):
-        # The file may be absent, or meant for something else.
-        with suppress(Refusal):
+        try:
             lines = list(requirement_files.read(path, watched))
             lock = locks.of_requirements(path, lines, watched)
-            if names & lock.packages.keys():
-                return lock, lines
-            if names & {canonicalize_name(line.requirement.name) for line in lines if line.requirement}:
-                return None, lines
-    return None, []
+        except Refusal:
+            # The file may be absent, or meant for something else.
+            continue
+        if names & lock.packages.keys():
+            return lock, lines, empty
+        if names & {canonicalize_name(line.requirement.name) for line in lines if line.requirement}:
+            return None, lines, empty
+        # A requirements.txt that lists other packages is no lock of this project's.
+        if not lock.packages and not any(line.requirement for line in lines):
+            empty.append(lock)
+        elif names and path.suffix == ".lock":
+            empty.append(lock._replace(packages={}))
+    return None, [], empty
 
 
 def _use_indexes(lines: list[requirement_files.Line], uv: Uv) -> list[str]:

@@ -122,8 +122,8 @@ def _rank(package: Locked) -> tuple[bool, Version]:
     return fits, Version(package.version or "0")
 
 
-def find(project: Path, workspace: Path, watched: Watched) -> Lock | None:
-    """Of several lock files, the first in `_FORMATS` counts."""
+def find(project: Path, workspace: Path, watched: Watched) -> Iterator[Lock]:
+    """Yields the project's lock files in their order of precedence, even those that lock nothing."""
     for name, (reader, command) in _FORMATS.items():
         path = (workspace if name == "uv.lock" else project) / name
         if (data := watched.read(path)) is None:
@@ -132,10 +132,7 @@ def find(project: Path, workspace: Path, watched: Watched) -> Lock | None:
             found = sorted(reader(json.loads(data) if name == "Pipfile.lock" else watched.toml(path)), key=_rank)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise Refusal(f"{path} cannot be read as a lock file ({error!r}); {command}") from None
-        # `uv run` leaves an empty lock in a project that is on Poetry's tables.
-        if found:
-            return _lock(path, command, found)
-    return None
+        yield _lock(path, command, found)
 
 
 def _lock(path: Path, command: str, packages: list[Locked]) -> Lock:

@@ -43,7 +43,10 @@ class Resolver:
             raise Refusal(f"the dependencies in {declared.path} cannot be resolved:\n{failure}") from None
         if lock:
             self._compare(found, lock)
-        return self._fit_prebuilt(found)
+        found = self._fit_prebuilt(found)
+        if not lock and declared.empty_lock:
+            self._compare(found, declared.empty_lock)
+        return found
 
     @cached_property
     def _parents(self) -> dict[str, list[str]]:
@@ -141,7 +144,7 @@ class Resolver:
                 not locked or (locked.version and not requirement.specifier.contains(locked.version, prereleases=True))
             ):
                 return True
-        return False
+        return not lock.packages
 
     def _fit_prebuilt(self, first: Resolution) -> Resolution:
         """This is a second pass, since a pin from the start would turn `pydantic<2.5` into pydantic 1, or refuse 1."""
