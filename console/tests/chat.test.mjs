@@ -98,7 +98,7 @@ test("the template's own scenarios and tests pass", () => {
     NODE_TEST_CONTEXT: undefined,
     PATH: `${resolve("target/release")}:${process.env.PATH}`,
   };
-  assert.match(execFileSync("npm", ["test"], { cwd, env, encoding: "utf8", stdio: "pipe" }), /pass 3$/m);
+  assert.match(execFileSync("npm", ["test"], { cwd, env, encoding: "utf8", stdio: "pipe" }), /pass 5$/m);
 });
 
 // Python's template is slow to build, so only scripts/test-long asks for it.
@@ -180,6 +180,36 @@ pageTest(
     assert.equal(items.filter(({ kind }) => kind === "run.continued").length, 1);
   },
 );
+
+pageTest("a question is queued until its turn, and counts once if its reply was lost", async (t, host, page) => {
+  const nextRequest = await setUp(t, host, page);
+  await ask(page, "First");
+  const first = await nextRequest();
+  const loseReply = async (route) => {
+    if (!route.request().postData()?.includes("question=")) return route.continue();
+    await route.fetch();
+    await route.abort();
+  };
+  await page.route("**/webhooks/travel", loseReply);
+  await ask(page, "Second");
+  await page.waitForFunction(() => document.querySelector("input").value === "Second");
+  await page.unroute("**/webhooks/travel");
+  await ask(page, "Second");
+  await ask(page, "Third");
+  const queued = page.getByRole("listitem");
+  await queued.nth(1).waitFor();
+  assert.deepEqual(await queued.allTextContents(), ["Queued: Second", "Queued: Third"]);
+
+  first.say("One");
+  first.finish();
+  const second = await nextRequest();
+  await queued.nth(1).waitFor({ state: "detached" });
+  assert.equal(await queued.textContent(), "Queued: Third");
+  second.say("Two");
+  second.finish();
+  assert.deepEqual((await nextRequest()).messages, ["First", "One", "Second", "Two", "Third"]);
+  await queued.waitFor({ state: "detached" });
+});
 
 pageTest("a reply of 2,000 tokens is exact after each of ten reloads", async (t, host, page) => {
   const nextRequest = await setUp(t, host, page);

@@ -10,11 +10,15 @@ from datetime import timedelta
 from agent import answer
 from web import serve
 
-from stepwell import Context, Failure, WebhookReply, WebhookRequest, handler
+from stepwell import Context, Failure, WebhookReply, WebhookRequest, attempt, handler
 from stepwell.pydantic_ai import Conversation, SavedConversation
 
 # How many earlier turns the model and the page get.
 KEEP = 20
+# Left uncaught, these block the run until you have fixed the code and resumed it.
+BUGS = {"bug", "in-body", "invalid-name", "invalid-option", "queue-denied", "too-many-pending"}
+# Left uncaught, these would fail the run, and so end the chat.
+OTHER_MISTAKES = {"handler-not-found", "http-denied", "invalid-json", "secret-denied"}
 
 
 @dataclass
@@ -51,10 +55,24 @@ async def chat(ctx: Context, turns: int, conversation: Conversation) -> None:
         try:
             ctx.set_state(name, turn | {"answer": await answer(ctx, name, question, conversation)})
         except Failure as failure:
-            if failure.code == "cancelled":
+            if failure.code == "cancelled" or failure.code in BUGS:
                 raise
             logging.error(failure.message)
+            is_key_wrong = isinstance(failure.details, dict) and failure.details.get("status") == 401
+            if is_key_wrong or failure.code in OTHER_MISTAKES:
+                await block_until_resumed(ctx, failure)
             ctx.set_state(name, turn | {"error": f"The agent could not answer ({failure.code})."})
         ctx.report_status(f"Answered question {turns}")
-    # The run starts again from the top, so a replay stays short however long the chat gets.
-    ctx.continue_as_new(Chat(turns, await conversation.save()))
+    # The run starts again from the top, so a replay stays short however long the chat gets. It also moves to the
+    # current version, which must therefore accept this input.
+    ctx.continue_as_new(Chat(turns, await conversation.save()), latest_version=True)
+
+
+async def block_until_resumed(ctx: Context, failure: Failure) -> None:
+    """The journal keeps the failure, so no fix can save the turn. The second attempt, after a resume, moves on."""
+
+    def fail_once() -> None:
+        if attempt().number == 1:
+            raise Failure(failure.code, failure.message, retryable=True)
+
+    await ctx.step("mistake", fail_once, attempts=1, on_exhausted="block")

@@ -29,6 +29,8 @@ async def serve_form(ctx: Context, form: dict[str, str]) -> tuple[int, object]:
     key, question, approval = form.get("key", ""), form.get("question"), form.get("approval")
     if not re.fullmatch("[0-9a-f]{32}", key):
         return 400, "This is not a chat's address."
+    if question and not re.fullmatch("[0-9a-f]{32}", form.get("id", "")):
+        return 400, "The question has no id."
     if question and len(question) > LONGEST_QUESTION:
         return 400, "The question is too long."
     if approval and not re.fullmatch("approval-[0-9a-f-]{36}", approval):
@@ -36,13 +38,17 @@ async def serve_form(ctx: Context, form: dict[str, str]) -> tuple[int, object]:
     run = f"chat-{hashlib.sha256(key.encode()).hexdigest()}"
     try:
         if question:
-            await ctx.send_event(run, "question", question, start=Start(handler=ctx.info().handler, input={"turns": 0}))
+            start = Start(handler=ctx.info().handler, input={"turns": 0})
+            await ctx.send_event(run, "question", question, start=start, idempotency_key=form["id"])
         if approval:
             await ctx.send_event(run, approval, form.get("approved") == "true", name="approval")
+        # The page gets the whole state, so keep out of it whatever the user must not see, such as an approver's token.
         return 200, {"state": await ctx.get_state(run), "link": await ctx.create_link(run)}
     except Failure as failure:
         if failure.code == "run-not-found":
             return 200, {"state": {}, "link": None}
+        if failure.code == "idempotency-conflict":
+            return 409, "Another question has this id."
         if failure.code == "run-ended":
             return 409, "This chat has ended."
         raise

@@ -19,19 +19,22 @@ export async function serve(ctx: Context, request: WebhookRequest): Promise<Webh
 
 /** Sends the form's question or approval, if it has one, and replies with the chat's state and a link to its stream. */
 async function serveForm(ctx: Context, form: URLSearchParams): Promise<WebhookReply> {
-  const { key = "", question, approval, approved } = Object.fromEntries(form);
+  const { key = "", id = "", question, approval, approved } = Object.fromEntries(form);
   if (!/^[0-9a-f]{32}$/.test(key)) return { status: 400, body: "This is not a chat's address." };
+  if (question && !/^[0-9a-f]{32}$/.test(id)) return { status: 400, body: "The question has no id." };
   if (question && question.length > LONGEST_QUESTION) return { status: 400, body: "The question is too long." };
   if (approval && !/^approval-[0-9a-f-]{36}$/.test(approval)) return { status: 400, body: "This is not an approval." };
   const run = `chat-${await sha256(key)}`;
   const start = { handler: ctx.info().handler, input: { turns: 0 } };
   try {
-    if (question) await ctx.sendEvent(run, "question", question, { start });
+    if (question) await ctx.sendEvent(run, "question", question, { start, idempotencyKey: id });
     if (approval) await ctx.sendEvent(run, approval, approved === "true", { name: "approval" });
+    // The page gets the whole state, so keep out of it whatever the user must not see, such as an approver's token.
     return { status: 200, body: { state: await ctx.getState(run), link: await ctx.createLink(run) } };
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (error.code === "run-not-found") return { status: 200, body: { state: {}, link: null } };
+    if (error.code === "idempotency-conflict") return { status: 409, body: "Another question has this id." };
     if (error.code === "run-ended") return { status: 409, body: "This chat has ended." };
     throw error;
   }
