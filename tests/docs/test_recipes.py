@@ -384,6 +384,20 @@ class Recipes:
         self.assertEqual(self.host.entries("guarded", "event.received"), [])
         self.assertEqual(self.host.run_count("approval-page"), before)
 
+    def test_approval_closes_its_link_at_the_deadline_or_a_failure_whatever_the_run_has_noticed(self):
+        # The held email keeps the run from clearing its state, as a pause would.
+        held = self.hold("overdue@example.com")
+        link = self.ask("overdue", hours=0)
+        held.reached()
+        self.assertEqual(len(self.host.api("runs/overdue/state")), 1)
+        self.assertEqual((fetch("GET", link)[0], self.click(link, "approved")), (410, 410))
+        self.assertEqual(self.host.entries("overdue", "event.received"), [])
+
+        self.mock.plan("bounced@example.com", Reply(400))
+        link = self.ask("bounced")
+        self.assertEqual(self.host.outcome("bounced")[0], "failed")
+        self.assertEqual(fetch("GET", link)[0], 410)
+
     # A database write
 
     def start_worker(self):
