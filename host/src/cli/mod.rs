@@ -125,7 +125,7 @@ enum Command {
     #[command(after_help = "Example: stepwell pause order-1 --reason 'checking stock'")]
     Pause(control::Pause),
     /// Let a paused or blocked run go on
-    #[command(after_help = "Example: stepwell resume chat-1 --budget tokens=50000")]
+    #[command(after_help = "Example: stepwell resume chat-1 --budget output_tokens=50000")]
     Resume(control::Resume),
     /// Cancel a run, which undoes its work and then ends
     #[command(after_help = "Example: stepwell cancel order-1 --grace 10m")]
