@@ -68,3 +68,37 @@ async fn one_run_is_retried_with_no_host_on_a_newer_version_and_its_export_repla
     folder.run(&["run", "probe", "--id", "later", "--start-at", "2h", "--detach"]).await.ok();
     assert_mentions(folder.run(&["runs", "--status", "pending"]).await.ok(), &["later", "starts at"]);
 }
+
+#[tokio::test]
+async fn whatever_is_aimed_at_a_retried_run_names_its_newest_retry() {
+    let folder = Folder::new();
+    let host = folder.serve_probe(&[]).await;
+    let first = failed(&host, json!([flaky("a"), flaky("b"), wait("go")])).await;
+    let second = retry(&host, &first).await;
+    host.settled(&second, "failed").await;
+    let third = retry(&host, &second).await;
+    host.settled(&third, "waiting").await;
+    let names_the_third = async |id: &str| {
+        for verb in ["cancel", "pause", "resume"] {
+            folder.run(&[verb, id]).await.fails_with(&[&format!("stepwell {verb} {third}")]);
+        }
+        folder.run(&["send", id, "go"]).await.fails_with(&[&third, "send them there", "run-ended"]);
+        let state = folder.run(&["state", id]).await;
+        assert_mentions(&state.stderr, &[&format!("stepwell state {third}")]);
+        assert_eq!(state.json(), json!({}));
+    };
+    names_the_third(&first).await;
+    names_the_third(&second).await;
+    folder.run(&["delete", &second]).await.ok();
+    names_the_third(&first).await;
+    assert_eq!(folder.run(&["state", &third]).await.stderr, "");
+    assert_eq!(host.run(&third).await["status"], "waiting");
+
+    let refused = folder.run(&["cancel", &first, "--grace", "1m", "--reason", "has left", "--json"]).await;
+    refused.fails_with(&["--grace=60000ms", "has left"]);
+    let suggested = shlex::split(refused.stderr.lines().last().unwrap()).unwrap();
+    folder.run(&Vec::from_iter(suggested[1..].iter().map(String::as_str))).await.ok();
+    host.settled(&third, "cancelled").await;
+    assert_mentions(folder.run(&["cancel", &first]).await.ok(), &["That changes nothing"]);
+    folder.run(&["send", &first, "go"]).await.fails_with(&[&third, "has ended too"]);
+}

@@ -1,6 +1,7 @@
 //! `stepwell runs`, `state` and `handlers`.
 
 use super::client::{self, Client, escape};
+use super::retry::newest_retry;
 use super::select::Filters;
 use super::settings::Settings;
 use super::terminal::{self, brief, print};
@@ -94,8 +95,17 @@ pub async fn handlers(settings: &Settings) -> anyhow::Result<()> {
 
 pub async fn state(settings: &Settings, id: &str) -> anyhow::Result<()> {
     let mut client = Client::connect(settings, None).await?;
-    let state: Json = client.get(&format!("/v1/runs/{}/state", escape(id))).await?;
+    let path = format!("/v1/runs/{}", escape(id));
+    let state: Json = client.get(&format!("{path}/state")).await?;
+    let run: Run = client.get(&path).await?;
+    let retry = newest_retry(&mut client, &run).await?;
     client.close().await;
     terminal::print_json(&state);
+    if let Some(retry) = retry {
+        terminal::note(format_args!(
+            "This is the state in which {id} failed. Read that of its newest retry with:\n  {}",
+            settings.command("state", &[], &[&retry.id])
+        ));
+    }
     Ok(())
 }

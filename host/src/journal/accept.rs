@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::entry::{Entry, EventReceived, Stamped};
 use crate::model::error::{Code, Error};
 use crate::model::limits::{UNREAD_BYTES, UNREAD_EVENTS};
-use crate::model::rows::{EventRow, RunRow, Wait};
+use crate::model::rows::{EventRow, RunRow, Status, Wait};
 use crate::model::time::Timestamp;
 use crate::model::writes::Changes;
 use crate::model::{Operation, Seq};
@@ -19,6 +19,8 @@ pub struct MailboxState {
     pub waits: Vec<Wait>,
     /// The unread events of that type. They are needed only if the event names a wait.
     pub unread: Vec<EventRow>,
+    /// The id and status of the run's newest retry, if it has one.
+    pub newest_retry: Option<(String, Status)>,
 }
 
 impl MailboxState {
@@ -81,8 +83,9 @@ impl<'a> EventBatch<'a> {
         }
         if self.run.status.has_ended() {
             let mut message = format!("the run has ended ({}), so it takes no more events", self.run.status.as_str());
-            if let Some(retry) = &self.run.retried_as {
-                message += &format!("; it was retried as {retry:?}, so send them there");
+            if let Some((retry, status)) = &mailbox.newest_retry {
+                let advice = if status.has_ended() { "which has ended too" } else { "so send them there" };
+                message += &format!("; its newest retry is {retry:?}, {advice}");
             }
             return Err(Error::new(Code::RunEnded, message));
         }

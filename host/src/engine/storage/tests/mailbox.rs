@@ -43,8 +43,11 @@ async fn a_partial_read_of_a_mailbox_gives_the_answers_of_a_whole_one() {
 
         let row = rig.row(run).await.unwrap();
         let waits = rig.store.waits(run, Some("a"), 100).await.unwrap();
-        let whole =
-            MailboxState { same_key: None, waits, unread: rig.store.unread_events(run, "a", 0, 100).await.unwrap() };
+        let whole = MailboxState {
+            waits,
+            unread: rig.store.unread_events(run, "a", 0, 100).await.unwrap(),
+            ..MailboxState::default()
+        };
         let asked = whole.waits[random.random_range(0..operations) as usize].clone();
         let fresh = vec![None; random.random_range(0..2)];
         let part = rig.storage.mailbox_state(&row, "a", vec![asked.clone()], !fresh.is_empty()).await.unwrap();
