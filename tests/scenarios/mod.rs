@@ -529,3 +529,25 @@ async fn a_scenario_with_webhooks_is_refused_if_its_keys_do_not_fit() {
     }
     assert_fails(play("probe-rust", json!({"webhooks": webhooks})).await, &["`webhook = true`"]);
 }
+
+#[tokio::test]
+async fn each_expectation_compares_numbers_by_value() {
+    let listen = json!({"op": "on_ask", "type": "add"});
+    let scenario = json!({
+        "input": [listen, call("pay", 10), set_state("paid", 10), publish("paid", 10), wait("go")],
+        "replies": [reply("pay", "")],
+        "asks": [{"type": "add", "payload": 10, "reply": {"payload": 10.0, "count": 1.0, "results": []}}],
+        "expect": {
+            "status": "waiting",
+            "state": {"paid": 10.0},
+            "messages": [{"topic": "paid", "payload": 10.0}],
+            "requests": [{"url": format!("{SHOP}/pay"), "json": 10.0}],
+        },
+    });
+    play_in(2, "probe-rust", &scenario).await.ok();
+    let priced = json!([{"op": "reply", "value": {"status": 200, "body": "[10]"}}]);
+    play_webhooks(&json!({"webhooks": [request(priced, json!({"status": 200, "body": [10.0]}))]})).await.ok();
+    let returning = |output: Value| json!({"input": [step(1000)], "expect": {"output": [output]}});
+    play("probe-rust", returning(json!(1000.0))).await.ok();
+    assert_fails(play("probe-rust", returning(json!(1000.5))).await, &["expected the output [1000.5]"]);
+}

@@ -73,7 +73,12 @@ impl Json {
     /// Compares two values, ignoring white space, the order of keys and the spelling of escapes. Numbers compare as
     /// text, since a float would make neighbouring large integers equal.
     pub(crate) fn same_content(&self, other: &Self) -> bool {
-        same_content(&self.0, &other.0)
+        same_content(&self.0, &other.0, |_, _| false)
+    }
+
+    /// Compares as `same_content` does, but numbers by their exact value, so that `1000.0` equals `1e3`.
+    pub(crate) fn same_value(&self, other: &Self) -> bool {
+        same_content(&self.0, &other.0, |left, right| decimal(left).is_some_and(|left| decimal(right) == Some(left)))
     }
 }
 
@@ -113,18 +118,36 @@ fn depth(text: &str) -> usize {
     deepest
 }
 
-fn same_content(left: &RawValue, right: &RawValue) -> bool {
+/// Returns the one form that all spellings of a number share: whether it is negative, its significant digits, and the
+/// power of ten that they are multiplied by. `text` is any JSON value.
+fn decimal(text: &str) -> Option<(bool, String, i128)> {
+    let unsigned = Some(text.trim_start_matches('-')).filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))?;
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = [whole, fraction].concat();
+    let significant = digits.trim_matches('0');
+    if significant.is_empty() {
+        return Some((false, String::new(), 0));
+    }
+    let shift = digits.trim_end_matches('0').len() as i128 - whole.len() as i128;
+    Some((text.starts_with('-'), significant.into(), i128::from(exponent.parse::<i64>().ok()?) - shift))
+}
+
+/// `same_number` decides on two values whose texts differ, unless both are objects, arrays or strings.
+fn same_content(left: &RawValue, right: &RawValue, same_number: fn(&str, &str) -> bool) -> bool {
     fn both<'a, T: Deserialize<'a>>(left: &'a RawValue, right: &'a RawValue) -> Option<(T, T)> {
         Some((serde_json::from_str(left.get()).ok()?, serde_json::from_str(right.get()).ok()?))
     }
     if left.get() == right.get() {
         true
     } else if let Some((left, right)) = both::<BTreeMap<String, &RawValue>>(left, right) {
-        left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(l, r)| same_content(l, r))
+        left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(l, r)| same_content(l, r, same_number))
     } else if let Some((left, right)) = both::<Vec<&RawValue>>(left, right) {
-        left.len() == right.len() && left.iter().zip(right).all(|(l, r)| same_content(l, r))
+        left.len() == right.len() && left.iter().zip(right).all(|(l, r)| same_content(l, r, same_number))
+    } else if let Some((left, right)) = both::<String>(left, right) {
+        left == right
     } else {
-        both::<String>(left, right).is_some_and(|(left, right)| left == right)
+        same_number(left.get(), right.get())
     }
 }
 
@@ -170,6 +193,34 @@ mod tests {
             (r#"{"a":1}"#, r#"{"b":1}"#),
         ] {
             assert!(!same(left, right), "{left} {right}");
+        }
+    }
+
+    #[test]
+    fn numbers_have_the_same_value_however_they_are_spelled_but_not_the_same_content() {
+        let same_value = |left, right| Json::parse(left).unwrap().same_value(&Json::parse(right).unwrap());
+        for (left, right) in [
+            ("1000", "1000.0"),
+            ("1000", "1E+3"),
+            ("-0.050", "-5e-2"),
+            ("0", "-0.0"),
+            ("9007199254740993", "9007199254740993.0"),
+            (r#"{"a": [ 10.00 ]}"#, r#"{"a":[10]}"#),
+        ] {
+            assert!(same_value(left, right) && !same(left, right), "{left} {right}");
+        }
+        for (left, right) in [
+            ("9007199254740993", "9007199254740992.0"),
+            ("100000000000000000000000000000000000000001", "1e41"),
+            ("10", "1.0"),
+            ("0.01", "0.1"),
+            ("1", "-1"),
+            ("1", r#""1""#),
+            (r#""1.0""#, r#""1""#),
+            ("true", "false"),
+            ("1e99999999999999999999", "1e99999999999999999998"),
+        ] {
+            assert!(!same_value(left, right), "{left} {right}");
         }
     }
 

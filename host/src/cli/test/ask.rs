@@ -34,7 +34,7 @@ impl Ask {
         let found = match outcome {
             Some(Ok(reply)) => {
                 let reply = digests.in_json(reply);
-                if self.error.is_none() && self.reply.as_ref().is_none_or(|wanted| wanted.same_content(&reply)) {
+                if self.error.is_none() && self.reply.as_ref().is_none_or(|wanted| wanted.same_value(&reply)) {
                     return None;
                 }
                 format!("got the reply {}", reply.as_str())

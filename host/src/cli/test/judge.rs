@@ -158,7 +158,7 @@ fn unmet(expect: &Expect, run_id: &str, ending: &Ending, execution: &Execution) 
     let messages = messages_of(run_id, &execution.entries);
     let unlike = |what: &str, found: &Json, wanted: Option<Json>| {
         let found = execution.digests.in_json(found);
-        let wanted = wanted.filter(|wanted| !found.same_content(wanted))?;
+        let wanted = wanted.filter(|wanted| !found.same_value(wanted))?;
         Some(format!("expected the {what} {}\n     but it has {}", wanted.as_str(), found.as_str()))
     };
     if run.status != expect.status()

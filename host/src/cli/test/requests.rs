@@ -48,7 +48,7 @@ impl ExpectedRequest {
         let wanted = self.json.as_ref()?;
         let text = String::from_utf8_lossy(body);
         let found = match Json::parse(&text) {
-            Ok(found) if found.same_content(wanted) => return None,
+            Ok(found) if found.same_value(wanted) => return None,
             Ok(_) => text.into(),
             Err(_) => format!("a body that is not JSON: {:?}", brief(&text)),
         };

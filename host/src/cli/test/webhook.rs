@@ -114,7 +114,7 @@ impl ExpectedResponse {
         if let Some(wanted) = &self.body {
             let (is_same, found) = match wanted.decode::<String>() {
                 Ok(text) => (text == *body, Json::of(body).as_str().into()),
-                Err(_) => (Json::parse(body).is_ok_and(|found| found.same_content(wanted)), body.clone()),
+                Err(_) => (Json::parse(body).is_ok_and(|found| found.same_value(wanted)), body.clone()),
             };
             if !is_same {
                 return unlike(format!("the body {}", wanted.as_str()), found);
