@@ -64,7 +64,7 @@ async fn a_secret_that_is_unknown_or_for_another_origin_or_namespace_stops_the_r
     assert_mentions(host.probe(sending(&mock)).await, &["secret-denied", "may not go to", &remedy]);
     set(&host, "key", json!({"value": "s3cr3t\r\nx-more: 1", "origins": [mock.origin]})).await;
     let output = host.probe(sending(&mock)).await.to_string();
-    assert!(output.contains("line break") && !output.contains("s3cr3t"));
+    assert!(output.contains(r#"the secret \"key\" has a line break"#) && !output.contains("s3cr3t"), "{output}");
     host.call("DELETE", "/v1/secrets/key", ()).await.expect(204);
     host.call("DELETE", "/v1/secrets/key", ()).await.refused(404, "secret-not-found");
     assert_mentions(host.probe(sending(&mock)).await, &["there is no secret"]);
@@ -129,4 +129,55 @@ async fn the_command_takes_the_value_from_standard_input_and_the_key_from_a_file
     assert!(mock.seen().len() == 3 && mock.seen().iter().all(|seen| seen.headers["authorization"] == "Bearer s3cr3t"));
     folder.run(&["secret", "delete", "key"]).await.ok();
     assert_eq!(folder.run(&["secret", "list", "--json"]).await.json()["items"], json!([]));
+}
+
+#[tokio::test]
+async fn blank_lines_are_dropped_from_a_secret_that_is_only_for_headers_and_other_white_space_gets_a_warning() {
+    let (folder, mock) = (Folder::new(), Mock::new().await);
+    let host = folder.serve(&[]).await;
+    host.deploy("probe", "probe-rust", mock.allowed()).await;
+    let set = async |flags: &[&str], value: &str| {
+        folder.run_with_input(&[&["secret", "set", "key", "--origin", &mock.origin], flags].concat(), value).await
+    };
+    for (typed, sent) in [("a\n\n", "a"), ("b\r", "b"), ("c\r\n \t\r\n ", "c"), (" d\n\n", " d")] {
+        assert_eq!(set(&[], typed).await.stderr.contains("white space"), sent == " d", "{typed:?}");
+        host.probe(sending(&mock)).await;
+        assert_eq!(mock.seen().last().unwrap().headers["authorization"], format!("Bearer {sent}"));
+    }
+    assert_mentions(set(&[], "e \n").await.stderr, &["white space"]);
+    assert_mentions(set(&[], "e\nf\n").await.stderr, &["no header can hold it"]);
+    for empty in ["", "\n\n"] {
+        set(&[], empty).await.fails_with(&["value is empty"]);
+    }
+    for flags in [&["--reader", "probe"][..], &["--in-url"], &["--in-body"]] {
+        assert_eq!(set(flags, "g\nh\n").await.stderr, "");
+        assert_mentions(set(flags, "g\nh\n\n").await.stderr, &["white space"]);
+    }
+    host.probe(json!([mock.step("/", json!({"value": "{{secret:key}}"}))])).await;
+    assert_eq!(mock.seen().last().unwrap().body, json!("g\nh\n").to_string());
+}
+
+#[tokio::test]
+async fn a_host_warns_at_its_start_of_a_key_that_it_cannot_use() {
+    use tokio::io::{AsyncBufReadExt, BufReader};
+    let valid = "0".repeat(64);
+    for (key, cause) in
+        [(Some(""), Some("is empty")), (Some("abc"), Some("64 hex digits")), (Some(&*valid), None), (None, None)]
+    {
+        let folder = Folder::new();
+        if let Some(key) = key {
+            folder.write("k.key", key);
+            std::fs::set_permissions(folder.path().join("k.key"), std::fs::Permissions::from_mode(0o600)).unwrap();
+        }
+        let mut command = folder.command(&["serve", "--json", "--listen", "127.0.0.1:0"]);
+        let mut host = command.env("STEPWELL_SECRET_KEY_FILE", "k.key").spawn().unwrap();
+        let mut ready = BufReader::new(host.stdout.take().unwrap()).lines();
+        ready.next_line().await.unwrap().unwrap();
+        Folder::signal(&host, "TERM").await;
+        let log = Ran::of(host).await.stderr;
+        match cause {
+            Some(cause) => assert_mentions(log, &["WARN", "k.key", cause]),
+            None => assert!(!log.contains("k.key"), "{log}"),
+        }
+    }
 }

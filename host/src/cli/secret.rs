@@ -76,9 +76,34 @@ impl Set {
         } else {
             input::standard_input()?
         };
-        let value = value.strip_suffix("\r\n").or(value.strip_suffix('\n')).unwrap_or(&value).into();
-        Ok(NewSecret { value, origins: self.origin, in_url: self.in_url, in_body: self.in_body, readers: self.reader })
+        // No header can hold a line break. Anywhere else one may be part of the value, as in a key that signs.
+        let is_only_for_headers = self.reader.is_empty() && !self.in_url && !self.in_body;
+        let value = if is_only_for_headers {
+            without_final_blank_lines(&value)
+        } else {
+            value.strip_suffix("\r\n").or(value.strip_suffix('\n')).unwrap_or(&value)
+        };
+        if is_only_for_headers && value.contains(['\r', '\n']) {
+            terminal::note("warning: the value has a line break, so no header can hold it; set it again on one line");
+        } else if value.trim() != value {
+            terminal::note(
+                "warning: the value starts or ends with white space, which is kept; if that is a mistake, set it again",
+            );
+        }
+        Ok(NewSecret {
+            value: value.into(),
+            origins: self.origin,
+            in_url: self.in_url,
+            in_body: self.in_body,
+            readers: self.reader,
+        })
     }
+}
+
+/// Cuts the text at the first line break that only white space follows.
+fn without_final_blank_lines(text: &str) -> &str {
+    let end = text.trim_end().len();
+    text[end..].find(['\r', '\n']).map_or(text, |line_break| &text[..end + line_break])
 }
 
 async fn list(settings: &Settings) -> anyhow::Result<()> {

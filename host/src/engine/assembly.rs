@@ -292,6 +292,7 @@ impl Engine {
                 self.start_duty("retention", &self.maintenance, move |part, tasks| part.run_retention(period, tasks));
             }
             self.catalog.start(environment, tasks);
+            self.catalog.secrets.warn_of_unusable_key();
         }
         Ok(())
     }

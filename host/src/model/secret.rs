@@ -37,8 +37,12 @@ impl NewSecret {
         if self.value.len() > SECRET_BYTES {
             return Err(Error::too_large("the secret", SECRET_BYTES, self.value.len(), "keep only the key itself"));
         }
-        if self.value.is_empty() || (self.origins.is_empty() && self.readers.is_empty()) {
-            let message = "a secret needs a value, and an origin or a reader that may use it (--origin, --reader)";
+        if self.value.is_empty() {
+            let message = "the secret's value is empty; check the file or the variable that it came from";
+            return Err(Error::new(Code::InvalidOption, message));
+        }
+        if self.origins.is_empty() && self.readers.is_empty() {
+            let message = "a secret needs an origin or a reader that may use it (--origin, --reader)";
             return Err(Error::new(Code::InvalidOption, message));
         }
         self.readers.iter().try_for_each(|reader| check_name("a reader's name", reader))

@@ -20,6 +20,10 @@ impl Secrets {
         Self { vault: Vault::new(key), store, environment }
     }
 
+    pub fn warn_of_unusable_key(&self) {
+        self.vault.warn_of_unusable_key();
+    }
+
     pub async fn set(&self, namespace: &str, name: &str, new: NewSecret) -> Result<(), Error> {
         check_secret_name(name)?;
         new.check()?;

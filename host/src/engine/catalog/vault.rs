@@ -57,20 +57,33 @@ impl Vault {
         Ok(OpenSecret { secret, value })
     }
 
+    /// Otherwise nobody would learn of a faulty file until a run needs a secret. A missing file is no fault, since the
+    /// first secret creates it, and a pipe is left alone, since it can be read only once.
+    pub fn warn_of_unusable_key(&self) {
+        if let SecretKey::File(path) = &*self.0.lock()
+            && path.is_file()
+            && let Err(error) = read_key(path, IfMissing::Fail)
+        {
+            tracing::warn!("{}", unusable(path, &error));
+        }
+    }
+
     fn cipher(&self, if_missing: IfMissing) -> Result<XChaCha20Poly1305, String> {
         let mut source = self.0.lock();
         let key = match &*source {
             SecretKey::Bytes(key) => *key,
-            SecretKey::File(path) => read_key(path, if_missing).map_err(|error| {
-                format!(
-                    "cannot use the key for secrets in {}: {error}; mend that file, or set STEPWELL_SECRET_KEY, to the same on all hosts",
-                    path.display()
-                )
-            })?,
+            SecretKey::File(path) => read_key(path, if_missing).map_err(|error| unusable(path, &error))?,
         };
         *source = SecretKey::Bytes(key);
         Ok(XChaCha20Poly1305::new(&key.into()))
     }
+}
+
+fn unusable(path: &Path, error: &io::Error) -> String {
+    format!(
+        "cannot use the key for secrets in {}: {error}; mend that file, or set STEPWELL_SECRET_KEY, to the same on all hosts",
+        path.display()
+    )
 }
 
 /// The cipher authenticates these with the value, so that an edit to the database cannot send a secret elsewhere.
@@ -101,6 +114,9 @@ fn read_key(path: &Path, if_missing: IfMissing) -> io::Result<[u8; 32]> {
     }
     let text = String::from_utf8_lossy(&std::fs::read(path)?).into_owned();
     let digits = text.trim_start_matches('\u{feff}').trim();
+    if digits.is_empty() {
+        return Err(io::Error::other("it is empty"));
+    }
     hex::FromHex::from_hex(digits).map_err(|_| io::Error::other("it is not 64 hex digits in UTF-8"))
 }
 

@@ -89,8 +89,7 @@ impl<'a, Source: SecretSource + ?Sized> Filler<'a, Source> {
     pub async fn fill_request(&mut self, head: &mut request::Parts, body: &mut Vec<u8>) -> Result<Vec<u8>, Failure> {
         for value in head.headers.values_mut() {
             if let Some(filled) = self.fill(value.as_bytes(), Location::Header).await? {
-                let unfit = |_| denied("a secret has a line break or control character, so it cannot be in a header");
-                *value = HeaderValue::from_bytes(&filled).map_err(unfit)?;
+                *value = HeaderValue::from_bytes(&filled).map_err(|_| self.unfit_for_header())?;
                 value.set_sensitive(true);
             }
         }
@@ -107,6 +106,15 @@ impl<'a, Source: SecretSource + ?Sized> Filler<'a, Source> {
         self.names_in_part = 0;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str()).as_bytes();
         Ok(self.fill(path, Location::Url).await?.unwrap_or_else(|| path.into()))
+    }
+
+    /// The header was valid before it was filled, so one of the secrets in it is the cause.
+    fn unfit_for_header(&self) -> Failure {
+        let unfit = self.sent.values.iter().find(|(_, value)| HeaderValue::from_bytes(value.as_bytes()).is_err());
+        let secret = unfit.map_or("a secret".into(), |(name, _)| format!("the secret {name:?}"));
+        denied(format!(
+            "{secret} has a line break or control character, so it cannot be in a header; set it again without that"
+        ))
     }
 
     /// Returns `text` with its placeholders filled in, or `None` if there is nothing to replace.
