@@ -273,3 +273,23 @@ async fn schedule_list_marks_a_schedule_that_is_skipping_ticks() {
     let marked = listed.lines().filter(|line| line.contains(" UTC (skipping)"));
     assert_eq!(Vec::from_iter(marked.filter_map(|line| line.split(' ').next())), ["busy"], "{listed}");
 }
+
+#[tokio::test]
+async fn an_empty_name_or_data_folder_is_blamed_on_its_file() {
+    let folder = with_probe();
+    folder.write("handler.toml", "name = ''\nlanguage = 'rust'");
+    folder.write("s.json", r#"{"input": [], "expect": {}}"#);
+    let deploy = ["deploy", "probe.wasm", "--manifest", "handler.toml"];
+    for words in [&deploy[..], &["test", "probe.wasm", "--manifest", "handler.toml", "--scenario", "s.json"]] {
+        let ran = folder.run(words).await;
+        assert_eq!(ran.code, Some(1), "{ran:?}");
+        assert_mentions(ran.stdout + &ran.stderr, &["`name` in handler.toml has 0 characters"]);
+    }
+    folder.run(&[&deploy[..], &["--name", "probe"]].concat()).await.ok();
+
+    folder.write("stepwell.toml", "data = ''");
+    for words in [&["runs"][..], &["serve", "--listen", "127.0.0.1:0"]] {
+        folder.run(words).await.fails_with(&["`data` in stepwell.toml is empty"]);
+    }
+    folder.run(&["runs", "--data", ".stepwell"]).await.ok();
+}

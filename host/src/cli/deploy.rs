@@ -11,7 +11,7 @@ use super::settings::Settings;
 use super::{input, project, redeploy, terminal, upgrade};
 use crate::api::Uploaded;
 use crate::engine::types::{Created, Upgrade};
-use crate::model::limits::COMPONENT_BYTES;
+use crate::model::limits::{COMPONENT_BYTES, check_name};
 use crate::model::origin::OriginPattern;
 use crate::model::version::{Deployment, Version};
 use crate::project::{MANIFEST, Manifest, Project};
@@ -195,6 +195,11 @@ impl Deployable {
         } else {
             (read(source)?, flags.manifest.as_deref().map(project::read_manifest).transpose()?)
         };
+        // The manifest's name matters only if no flag replaces it.
+        if let Some(manifest) = manifest.as_ref().filter(|_| flags.name.is_none()) {
+            let path = flags.manifest.clone().unwrap_or_else(|| source.join(MANIFEST));
+            check_name(&format!("`name` in {}", path.display()), &manifest.name)?;
+        }
         let mut deployment = flags.settings_in(manifest.as_ref())?;
         let has_manifest = manifest.is_some();
         let unused_environments =

@@ -35,6 +35,7 @@ impl Serve {
         // Catch the signal, so that a write past the limit on file size fails as on a full disk, instead of killing the
         // process.
         let _file_limit = signal(SignalKind::from_raw(SIGXFSZ))?;
+        settings.check_data_folder()?;
         let serving = settings.serving(self.serving);
         serving.metrics_token.as_deref().map_or(Ok(()), Auth::check_token).map_err(anyhow::Error::msg)?;
         let listener = listener(&serving).await?;

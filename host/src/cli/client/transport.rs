@@ -53,6 +53,7 @@ impl Transport {
         }
         let listener = if hosting.is_some() { Some(private_listener().await?) } else { None };
         let address = listener.as_ref().map(|listener| listener.socket.local_addr()).transpose()?;
+        settings.check_data_folder()?;
         let mut options = settings.host_options(hosting.zip(address.map(|address| local_url(address, false))));
         options.engine_cache = engine_cache();
         // An error in the relays' settings is reported only below, since it does not matter if another host holds the

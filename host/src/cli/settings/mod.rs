@@ -273,6 +273,15 @@ impl Settings {
         })
     }
 
+    /// `load` does not check this, since many commands keep nothing in the folder. Only the file can give an empty path.
+    pub fn check_data_folder(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.database.is_some() || !self.data.as_os_str().is_empty(),
+            "`data` in {FILE} is empty; name a folder there, or remove the line to use .stepwell"
+        );
+        Ok(())
+    }
+
     pub fn serving(&self, flags: Serving) -> Serving {
         Serving {
             listen: flags.listen.or(self.file.listen.clone()),
