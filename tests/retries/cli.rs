@@ -77,7 +77,7 @@ async fn whatever_is_aimed_at_a_retried_run_names_its_newest_retry() {
     let second = retry(&host, &first).await;
     host.settled(&second, "failed").await;
     let third = retry(&host, &second).await;
-    host.settled(&third, "waiting").await;
+    host.reaches(&third, "waiting").await;
     let names_the_third = async |id: &str| {
         for verb in ["cancel", "pause", "resume"] {
             folder.run(&[verb, id]).await.fails_with(&[&format!("stepwell {verb} {third}")]);
