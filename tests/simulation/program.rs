@@ -18,6 +18,11 @@ pub fn root(world: &World) -> String {
 
 /// `depth` counts children and continuations, so that every program is finite.
 pub fn program(world: &World, depth: u32) -> Value {
+    if depth == 0 && world.has_users() && world.options.retention.is_some() && world.chance(0.3) {
+        // Like a chat, this run streams, continues and stays open, so that its chunks expire while it has readers.
+        let next = [traced(world, wait("never"))];
+        return json!([step(world, 30), step(world, 30), {"op": "continue", "ops": next}]);
+    }
     let mut ops: Vec<_> = (0..world.draw(1..7 - 2 * u64::from(depth))).map(|_| op(world, depth, 0)).collect();
     if world.chance(0.2) {
         let place = world.draw(0..ops.len() as u64 + 1) as usize;
