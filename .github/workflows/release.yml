@@ -32,6 +32,8 @@ jobs:
       RUSTUP_TOOLCHAIN: 1.95.0
     steps:
       - uses: actions/checkout@v5
+      - name: Trust the checkout, which in a container belongs to another user
+        run: git config --global --add safe.directory "$PWD"
       - uses: actions/setup-node@v5
         with:
           node-version: 20
