@@ -67,6 +67,20 @@ async fn a_source_that_fails_gives_its_error_and_leaves_no_blob() {
 }
 
 #[tokio::test]
+async fn requests_that_fail_at_once_each_get_their_own_failure() {
+    let body = "
+        const present = await putBlob('abc');
+        const absent = { ...present, $blob: `blob_${'0'.repeat(32)}` };
+        const read = (_, index) => getBlob(index % 2 ? absent : present, { range: [7, 9] }).catch((error) => error.code);
+        return Promise.all(Array.from({ length: 8 }, read));";
+    let mock = Mock::new().await;
+    for edition in [1, 2] {
+        let codes = output_with(&mock, &step_project(edition, body, "")).await;
+        assert_eq!(codes, json!(["invalid-range", "blob-not-found"].repeat(4)));
+    }
+}
+
+#[tokio::test]
 async fn a_stream_larger_than_the_guest_s_memory_is_stored_copied_and_sent() {
     let body = "
         const chunk = new Uint8Array(1 << 16).fill(7);

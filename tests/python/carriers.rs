@@ -30,6 +30,13 @@ parked_and_evicted! {
         }
     }
 
+    async fn requests_that_fail_at_once_each_get_their_own_failure(host) {
+        for edition in [1, 2] {
+            let codes = host.output(&host.quirk("refusals-at-once", json!({"edition": edition})).await).await;
+            assert_eq!(codes, json!(["invalid-range", "blob-not-found"].repeat(4)));
+        }
+    }
+
     async fn a_source_that_fails_leaves_no_blob_and_each_mistake_is_refused(host) {
         let mock = Mock::new().await;
         let invalid = "invalid-request";

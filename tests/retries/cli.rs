@@ -80,13 +80,15 @@ async fn whatever_is_aimed_at_a_retried_run_names_its_newest_retry() {
     host.reaches(&third, "waiting").await;
     let names_the_third = async |id: &str| {
         for verb in ["cancel", "pause", "resume"] {
-            folder.run(&[verb, id]).await.fails_with(&[&format!("stepwell {verb} {third}")]);
+            folder.run(&[verb, id]).await.fails_with(&[&third, "waiting", "run-ended"]);
+            let refusal = host.post(&format!("/v1/runs/{id}/{verb}"), "{}").await.expect(409);
+            assert_mentions(&refusal, &[&third, "run-ended"]);
         }
         folder.run(&["send", id, "go"]).await.fails_with(&[&third, "send them there", "run-ended"]);
-        let state = folder.run(&["state", id]).await;
-        assert_mentions(&state.stderr, &[&format!("stepwell state {third}")]);
-        assert_eq!(state.json(), json!({}));
     };
+    let state = folder.run(&["state", &second]).await;
+    assert_mentions(&state.stderr, &[&format!("stepwell state {third}")]);
+    assert_eq!(state.json(), json!({}));
     names_the_third(&first).await;
     names_the_third(&second).await;
     folder.run(&["delete", &second]).await.ok();
@@ -94,10 +96,9 @@ async fn whatever_is_aimed_at_a_retried_run_names_its_newest_retry() {
     assert_eq!(folder.run(&["state", &third]).await.stderr, "");
     assert_eq!(host.run(&third).await["status"], "waiting");
 
-    let refused = folder.run(&["cancel", &first, "--grace", "1m", "--reason", "has left", "--json"]).await;
-    refused.fails_with(&["--grace=60000ms", "has left"]);
-    let suggested = shlex::split(refused.stderr.lines().last().unwrap()).unwrap();
-    folder.run(&Vec::from_iter(suggested[1..].iter().map(String::as_str))).await.ok();
+    let in_bulk = folder.run(&["pause", "--handler", "probe", "--json"]).await.json();
+    assert_eq!(json!([in_bulk["changed"], in_bulk["unchanged"]]), json!([[third], [first]]));
+    folder.run(&["cancel", &third]).await.ok();
     host.settled(&third, "cancelled").await;
     assert_mentions(folder.run(&["cancel", &first]).await.ok(), &["That changes nothing"]);
     folder.run(&["send", &first, "go"]).await.fails_with(&[&third, "has ended too"]);

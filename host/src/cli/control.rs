@@ -2,10 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::bail;
-
 use super::client::{self, Client, escape};
-use super::retry::newest_retry;
 use super::select::RunSelection;
 use super::settings::Settings;
 use super::{describe, input, terminal};
@@ -68,9 +65,8 @@ pub struct Fork {
 
 impl Pause {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let flags = Vec::from_iter(reason_flag(self.reason.as_deref()));
         let pause = types::Pause { reason: self.reason, expect: None };
-        apply_verb(settings, self.target, "pause", &flags, &pause, |run| match run.status {
+        apply_verb(settings, self.target, "pause", &pause, |run| match run.status {
             Status::Paused => format!("Paused {}.", run.id),
             _ => format!("{} pauses when its open steps have ended.", run.id),
         })
@@ -80,10 +76,8 @@ impl Pause {
 
 impl Resume {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let budget = self.budget.iter().map(|(metric, amount)| format!("--budget={metric}={amount}"));
-        let flags = Vec::from_iter(budget.chain(reason_flag(self.reason.as_deref())));
         let resume = types::Resume { reason: self.reason, budget: self.budget.into_iter().collect(), expect: None };
-        apply_verb(settings, self.target, "resume", &flags, &resume, |run| match overspent(&run.usage, &run.budget) {
+        apply_verb(settings, self.target, "resume", &resume, |run| match overspent(&run.usage, &run.budget) {
             Some(over) if !run.status.has_ended() => {
                 format!("Resumed {}, but {over}. Raise that with --budget.", run.id)
             }
@@ -95,10 +89,8 @@ impl Resume {
 
 impl Cancel {
     pub async fn execute(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let haste = self.grace.map(|grace| format!("--grace={grace}ms")).or(self.force.then(|| "--force".into()));
-        let flags = Vec::from_iter(haste.into_iter().chain(reason_flag(self.reason.as_deref())));
         let cancel = types::Cancel { reason: self.reason, force: self.force, grace_ms: self.grace, expect: None };
-        apply_verb(settings, self.target, "cancel", &flags, &cancel, |run| match run.status {
+        apply_verb(settings, self.target, "cancel", &cancel, |run| match run.status {
             Status::Cancelled => format!("Cancelled {}.", run.id),
             _ => format!("{} is cancelled once it has cleaned up.", run.id),
         })
@@ -106,17 +98,11 @@ impl Cancel {
     }
 }
 
-fn reason_flag(reason: Option<&str>) -> Option<String> {
-    reason.map(|reason| format!("--reason={reason}"))
-}
-
-/// Applies a verb to the selected runs. For a single run, `outcome` words the message that is printed. `flags` say what
-/// `body` does, for the command that is suggested if the run's work goes on in a retry.
+/// Applies a verb to the selected runs. For a single run, `outcome` words the message that is printed.
 async fn apply_verb(
     settings: &Settings,
     target: RunSelection,
     verb: &str,
-    flags: &[String],
     body: &impl serde::Serialize,
     outcome: fn(&Run) -> String,
 ) -> anyhow::Result<ExitCode> {
@@ -125,24 +111,8 @@ async fn apply_verb(
     };
     let mut client = Client::connect(settings, None).await?;
     let path = format!("/v1/runs/{}", escape(id));
-    // A failed run refuses a resume, and that refusal gives way to the one that names its retry.
-    let is_not_paused = |problem: &Problem| problem.code == Code::NotPaused.as_str();
-    let answer: anyhow::Result<(_, Recorded)> = match client.post(&format!("{path}/{verb}"), body).await {
-        Err(error) if !error.downcast_ref().is_some_and(is_not_paused) => return Err(error),
-        answer => answer,
-    };
+    let (_, answer): (_, Recorded) = client.post(&format!("{path}/{verb}"), body).await?;
     let run: Run = client.get(&path).await?;
-    if let Some(retry) = newest_retry(&mut client, &run).await?.filter(|retry| !retry.status.has_ended()) {
-        client.close().await;
-        bail!(
-            "nothing was changed, because {id} has failed and its work goes on in the retry {}, which is {}; to {verb} \
-             that run, use:\n  {}",
-            retry.id,
-            retry.status.as_str(),
-            settings.command(verb, &Vec::from_iter(flags.iter().map(String::as_str)), &[&retry.id])
-        );
-    }
-    let (_, answer) = answer?;
     match answer.recorded {
         _ if settings.json => terminal::print_json(&answer),
         true => terminal::print(outcome(&run)),

@@ -1,7 +1,6 @@
 //! `stepwell runs`, `state` and `handlers`.
 
 use super::client::{self, Client, escape};
-use super::retry::newest_retry;
 use super::select::Filters;
 use super::settings::Settings;
 use super::terminal::{self, brief, print};
@@ -98,13 +97,12 @@ pub async fn state(settings: &Settings, id: &str) -> anyhow::Result<()> {
     let path = format!("/v1/runs/{}", escape(id));
     let state: Json = client.get(&format!("{path}/state")).await?;
     let run: Run = client.get(&path).await?;
-    let retry = newest_retry(&mut client, &run).await?;
     client.close().await;
     terminal::print_json(&state);
-    if let Some(retry) = retry {
+    if let Some(retry) = &run.retried_as {
         terminal::note(format_args!(
-            "This is the state in which {id} failed. Read that of its newest retry with:\n  {}",
-            settings.command("state", &[], &[&retry.id])
+            "This is the state in which {id} failed. Read that of its retry with:\n  {}",
+            settings.command("state", &[], &[retry])
         ));
     }
     Ok(())

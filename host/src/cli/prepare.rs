@@ -33,12 +33,7 @@ enum Command {
 }
 
 pub fn execute() -> anyhow::Result<()> {
-    // Top-level code may never end, and a builder that is killed cannot end its child.
-    #[cfg(target_os = "linux")]
-    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    if !cfg!(target_os = "linux") {
-        exit_with_parent();
-    }
+    exit_with_parent();
     let read_file = |path: &PathBuf| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let (made, to) = match Command::parse_from(std::env::args_os().skip(1)) {
         Command::Link { from, to } => (prepare::link(&read_file(&from)?)?, to),
@@ -54,7 +49,7 @@ pub fn execute() -> anyhow::Result<()> {
     written.with_context(|| format!("cannot write {}", to.display()))
 }
 
-/// Only Linux can signal a parent's death. Elsewhere the process notices that it has been given a new parent.
+/// Top-level code may never end, and a builder that is killed cannot end its child. An orphan is given a new parent.
 fn exit_with_parent() {
     let parent = parent_id();
     std::thread::spawn(move || {

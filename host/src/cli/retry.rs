@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::time::MissedTickBehavior;
 
-use super::client::{Client, escape, query};
+use super::client::{Client, escape};
 use super::select::{Filters, Refusal};
 use super::settings::Settings;
 use super::terminal::{self, count};
@@ -121,25 +121,6 @@ impl RetryArgs {
         retrier.client.close().await;
         Ok(exit)
     }
-}
-
-/// Returns the last run in the chain of a run's retries, unless it has none or that one has been deleted.
-pub async fn newest_retry(client: &mut Client<'_>, run: &Run) -> anyhow::Result<Option<Run>> {
-    let Some(mut id) = run.retried_as.clone() else { return Ok(None) };
-    let is_deleted = |problem: &Problem| problem.code == Code::RunNotFound.as_str();
-    loop {
-        match client.get::<Run>(&format!("/v1/runs/{}", escape(&id))).await {
-            Ok(Run { retried_as: Some(next), .. }) => id = next,
-            Ok(newest) => return Ok(Some(newest)),
-            Err(error) if error.downcast_ref().is_some_and(is_deleted) => break,
-            Err(error) => return Err(error),
-        }
-    }
-    // Retention may delete a retry in the middle of a chain. The ids in a chain differ only after their last hyphen.
-    let stem = id.trim_end_matches(|character| character != '-');
-    let path = format!("/v1/runs?{}retried=false&", query([("id_prefix", Some(stem.to_owned()))]));
-    let alike: Vec<Run> = client.list(&path, usize::MAX).await?.items;
-    Ok(alike.into_iter().find(|other| other.retry_of.is_some() && other.id.len() == id.len()))
 }
 
 impl Retrier<'_> {

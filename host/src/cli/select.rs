@@ -12,6 +12,7 @@ use super::settings::Settings;
 use super::terminal::{self, count};
 use crate::api::Problem;
 use crate::engine::types::{List, Recorded, Run};
+use crate::model::error::Code;
 
 #[derive(Clone, clap::Args)]
 #[group(id = "filters")]
@@ -158,6 +159,8 @@ impl RunSelection {
                 match answer.map_err(anyhow::Error::downcast::<Problem>) {
                     Ok(Some(Recorded { recorded: false })) => report.unchanged.push(id),
                     Ok(_) => report.changed.push(id),
+                    // The filters pick a failed run's retry by itself, if they are meant to.
+                    Err(Ok(Problem { code, .. })) if code == Code::RunEnded.as_str() => report.unchanged.push(id),
                     Err(Ok(Problem { code, detail, .. })) => report.refused.push(Refusal { run: id, code, detail }),
                     Err(Err(error)) => {
                         return Err(

@@ -30,8 +30,10 @@ pub struct HostAddress {
 }
 
 impl HostAddress {
+    pub const FILE: &str = "host.json";
+
     fn path(data: &Path) -> PathBuf {
-        data.join("host.json")
+        data.join(Self::FILE)
     }
 
     pub fn read(data: &Path) -> Option<Self> {

@@ -11,10 +11,11 @@ use super::download;
 use super::server::HostAddress;
 use super::settings::{Settings, named_here};
 use super::terminal::{self, count};
+use crate::engine::Options;
 use crate::engine::environment::{Clock, SystemClock};
 use crate::engine::types::Verified;
 use crate::store::Database;
-use crate::store::sqlite::{self, DATABASE_FILE};
+use crate::store::sqlite::{self, DATABASE_FILE, LOCK_FILE, MARK_FILE};
 use crate::store::transfer::{self, Location};
 
 #[derive(clap::Args)]
@@ -103,9 +104,9 @@ pub async fn connect_to_data(settings: &Settings) -> anyhow::Result<Client<'_>> 
 fn is_data_folder_s_own(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     // A file system that ignores case, as macOS's does, also finds the lock by this name.
-    let name = if file.with_file_name("LOCK").exists() { name.to_lowercase() } else { name.into() };
-    file.with_file_name("lock").exists()
-        && (name.starts_with(DATABASE_FILE) || ["lock", "secret.key", "host.json"].contains(&&*name))
+    let name = if file.with_file_name(LOCK_FILE.to_uppercase()).exists() { name.to_lowercase() } else { name.into() };
+    let others = [LOCK_FILE, MARK_FILE, Options::KEY_FILE, HostAddress::FILE];
+    file.with_file_name(LOCK_FILE).exists() && (name.starts_with(DATABASE_FILE) || others.contains(&&*name))
 }
 
 impl Backup {

@@ -57,9 +57,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// The default file of the key for secrets, in the data folder.
+    pub(crate) const KEY_FILE: &str = "secret.key";
+
     pub fn new(data: impl Into<PathBuf>) -> Self {
         let data = data.into();
-        let secret_key = SecretKey::File(data.join("secret.key"));
+        let secret_key = SecretKey::File(data.join(Self::KEY_FILE));
         Self {
             data,
             database: None,

@@ -73,12 +73,12 @@ impl Json {
     /// Compares two values, ignoring white space, the order of keys and the spelling of escapes. Numbers compare as
     /// text, since a float would make neighbouring large integers equal.
     pub(crate) fn same_content(&self, other: &Self) -> bool {
-        same_content(&self.0, &other.0, |_, _| false)
+        same_content(&self.0, &other.0, Numbers::ByText)
     }
 
     /// Compares as `same_content` does, but numbers by their exact value, so that `1000.0` equals `1e3`.
     pub(crate) fn same_value(&self, other: &Self) -> bool {
-        same_content(&self.0, &other.0, |left, right| decimal(left).is_some_and(|left| decimal(right) == Some(left)))
+        same_content(&self.0, &other.0, Numbers::ByValue)
     }
 }
 
@@ -133,21 +133,26 @@ fn decimal(text: &str) -> Option<(bool, String, i128)> {
     Some((text.starts_with('-'), significant.into(), i128::from(exponent.parse::<i64>().ok()?) - shift))
 }
 
-/// `same_number` decides on two values whose texts differ, unless both are objects, arrays or strings.
-fn same_content(left: &RawValue, right: &RawValue, same_number: fn(&str, &str) -> bool) -> bool {
+#[derive(Clone, Copy, PartialEq)]
+enum Numbers {
+    ByText,
+    ByValue,
+}
+
+fn same_content(left: &RawValue, right: &RawValue, numbers: Numbers) -> bool {
     fn both<'a, T: Deserialize<'a>>(left: &'a RawValue, right: &'a RawValue) -> Option<(T, T)> {
         Some((serde_json::from_str(left.get()).ok()?, serde_json::from_str(right.get()).ok()?))
     }
     if left.get() == right.get() {
         true
     } else if let Some((left, right)) = both::<BTreeMap<String, &RawValue>>(left, right) {
-        left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(l, r)| same_content(l, r, same_number))
+        left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(l, r)| same_content(l, r, numbers))
     } else if let Some((left, right)) = both::<Vec<&RawValue>>(left, right) {
-        left.len() == right.len() && left.iter().zip(right).all(|(l, r)| same_content(l, r, same_number))
+        left.len() == right.len() && left.iter().zip(right).all(|(l, r)| same_content(l, r, numbers))
     } else if let Some((left, right)) = both::<String>(left, right) {
         left == right
     } else {
-        same_number(left.get(), right.get())
+        numbers == Numbers::ByValue && decimal(left.get()).is_some_and(|left| decimal(right.get()) == Some(left))
     }
 }
 

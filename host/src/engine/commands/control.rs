@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Amended, Commands, Dependencies};
 use crate::engine::types::{Caller, Cancel, ExpectedRun, Pause, Recorded, Resume};
 use crate::journal::control::{self, Requester};
-use crate::model::error::Error;
+use crate::model::error::{Code, Error};
 use crate::model::limits::cut;
 use crate::model::rows::RunRow;
 use crate::model::time::Timestamp;
@@ -48,6 +48,9 @@ impl Commands {
         loop {
             let row = storage.find_run(&caller.namespace, id).await?;
             expect.check(&row)?;
+            if let Some(retry) = storage.newest_retry(&row).await?.filter(|retry| !retry.status.has_ended()) {
+                return Err(goes_on_in(&retry));
+            }
             let Some(changes) = decide(&row, environment.now())? else { return Ok(Recorded { recorded: false }) };
             if self.amend(&row, Changes { only_in_status: expect.status, ..changes }).await? == Amended::Committed {
                 return Ok(Recorded { recorded: true });
@@ -55,6 +58,14 @@ impl Commands {
             lock.lost_race();
         }
     }
+}
+
+/// Whoever holds the original id must not take "nothing to do" to mean that the work has stopped.
+fn goes_on_in(retry: &RunRow) -> Error {
+    let (id, status) = (&retry.header.id, retry.status.as_str());
+    let message =
+        format!("the run has failed, and its work goes on in the retry {id:?}, which is {status}; name that run");
+    Error::new(Code::RunEnded, message)
 }
 
 fn requester(caller: &Caller, reason: Option<String>) -> Requester {

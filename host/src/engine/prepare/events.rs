@@ -36,9 +36,8 @@ impl Preparer {
             && let Some(first) = self.storage.reader().event_with_key(row.key, key).await?
         {
             state.same_key = Some((first.seq, self.storage.received(row.key, &[first]).await??.remove(0)));
-        } else if row.retried_as.is_some() {
-            let newest = self.storage.reader().last_retry(&row.header.namespace, row.header.first_id()).await?;
-            state.newest_retry = newest.map(|retry| (retry.header.id.clone(), retry.status));
+        } else if let Some(retry) = self.storage.newest_retry(row).await? {
+            state.newest_retry = Some((retry.header.id.clone(), retry.status));
         } else if let Some(operation) = event.wait {
             let wait = self.storage.reader().wait(row.key, operation).await?;
             if let Some(wait) = wait.filter(|wait| wait.event_type.as_ref() == Some(&event.event_type)) {

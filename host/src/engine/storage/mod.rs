@@ -82,10 +82,15 @@ impl Storage {
     /// Finds a run by the id that a handler gave. That id also stands for the run's retries.
     pub async fn find_latest(&self, namespace: &str, id: &str) -> Result<RunRow, Error> {
         let row = self.find_run(namespace, id).await?;
+        Ok(self.newest_retry(&row).await?.unwrap_or(row))
+    }
+
+    /// Returns the last run in the chain of a run's retries.
+    pub async fn newest_retry(&self, row: &RunRow) -> Result<Option<RunRow>, Error> {
         if row.retried_as.is_none() {
-            return Ok(row);
+            return Ok(None);
         }
-        Ok(self.reader.last_retry(namespace, row.header.first_id()).await?.unwrap_or(row))
+        Ok(self.reader.last_retry(&row.header.namespace, row.header.first_id()).await?)
     }
 
     /// Finds a run by the id that a caller gave.

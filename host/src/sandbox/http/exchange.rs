@@ -15,6 +15,7 @@ use super::blob_body::BlobBody;
 use super::call_error::CallError;
 use super::client::{Caller, Timeouts, origin_of};
 use super::decode::{Codings, Mislabelled};
+use super::failures::Untaken;
 use super::placeholders::Filler;
 use super::pool::Share;
 use super::redirect::{Chain, is_redirect};
@@ -69,8 +70,12 @@ impl Exchange {
         } else {
             sender.unless_cut(self.head(request, options, gate)).await
         };
-        let Answer { response, permit, sdk, has_body } =
-            answer.map_err(|failure| traffic.report(step, &authority, failure))?;
+        let Answer { response, permit, sdk, has_body } = answer.map_err(|failure| Untaken {
+            failures: traffic.failures.clone(),
+            step,
+            authority: authority.clone(),
+            failure,
+        })?;
         let (mut head, body) = response.into_parts();
         let codings = Codings::of(&head.headers).filter(|_| has_body && sdk.is_some());
         let is_decodable = codings.as_ref().map(|codings| codings.obstacle().is_none());

@@ -7,6 +7,7 @@ mod client;
 mod connector;
 mod decode;
 mod exchange;
+mod failures;
 #[cfg(test)]
 pub mod fuzz;
 mod guard;
@@ -37,6 +38,7 @@ pub use self::call_error::CallError;
 pub use self::client::Client;
 pub use self::exchange::CheckedRequest;
 use self::exchange::Exchange;
+use self::failures::Untaken;
 pub use self::proxy::Proxy;
 pub use self::reply::ResponseBody;
 use self::traffic::Traffic;
@@ -157,6 +159,10 @@ impl WasiHttpHooks for Hooks {
         })
     }
 
+    fn p2_error_from_connect(&mut self, error: &std::io::Error) -> ErrorCode {
+        ErrorCode::InternalError(error.get_ref().and_then(|cause| cause.downcast_ref()).map(Untaken::report))
+    }
+
     fn p2_outgoing_body_chunk_size(&mut self) -> usize {
         self.chunk_bytes
     }
@@ -214,7 +220,7 @@ impl Guest {
         } else if self.bodies.is_stray() {
             return Some(attempt_is_over());
         }
-        self.traffic()?.latest_failure(self.bodies.entered(), authority)
+        self.traffic()?.failures.latest(self.bodies.entered(), authority)
     }
 
     pub(super) fn traffic(&self) -> Option<&Traffic> {

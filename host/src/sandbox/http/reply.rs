@@ -118,7 +118,8 @@ impl Body for Reply {
             },
         };
         *source = None;
-        Poll::Ready(Some(Err(traffic.report(*step, authority, failure))))
+        let message = traffic.failures.report(*step, authority, failure);
+        Poll::Ready(Some(Err(Self::Error::InternalError(Some(message)))))
     }
 }
 

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use hashlink::LinkedHashMap;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
-use wasmtime_wasi_http::{Error, WasiBody};
+use wasmtime_wasi_http::WasiBody;
 
 use super::decode::{Mislabelled, Windows};
+use super::failures::Failures;
 use super::pool::Share;
 use super::read_ahead::{READ_AHEAD_BYTES, ReadAhead};
 use super::reply::{Content, Source};
@@ -37,9 +37,7 @@ pub struct Traffic {
     cuts: Mutex<HashMap<Operation, CancellationToken>>,
     /// Cancelled once no attempt is open. It is the parent of each of `cuts`.
     ended: CancellationToken,
-    /// The latest failure for each step and authority. An SDK asks for it, because some languages' clients drop an
-    /// error's message.
-    failures: Mutex<LinkedHashMap<(Operation, String), Failure>>,
+    pub failures: Arc<Failures>,
 }
 
 /// Whose request it is. In a wave that is not known.
@@ -95,7 +93,7 @@ impl Traffic {
             reply_count: 0.into(),
             cuts: Mutex::default(),
             ended: CancellationToken::new(),
-            failures: Mutex::default(),
+            failures: Arc::default(),
         }
     }
 
@@ -215,21 +213,6 @@ impl Traffic {
             let excess = replies.iter().filter(|reply| reply.is_lingering).count().saturating_sub(LINGERING_REPLIES);
             close(replies.extract_if(.., |reply| reply.is_lingering).take(excess));
         }
-    }
-
-    /// `wasi:http` has only one error that can carry a message, so every failure becomes that error.
-    pub fn report(&self, step: Operation, authority: &str, failure: Failure) -> Error {
-        let error = Error::InternalError(Some(failure.message.clone()));
-        let mut failures = self.failures.lock();
-        failures.insert((step, authority.into()), failure);
-        if failures.len() > 2 * OPEN_REQUESTS {
-            failures.pop_front();
-        }
-        error
-    }
-
-    pub fn latest_failure(&self, step: Operation, authority: &str) -> Option<Failure> {
-        self.failures.lock().get(&(step, authority.into())).cloned()
     }
 }
 

@@ -14,7 +14,7 @@ use rusqlite::{Connection, ErrorCode};
 use tokio::sync::Semaphore;
 
 pub use self::copying::Folder;
-pub use self::open::{DATABASE_FILE, FolderError, lock, make_folder, was_ever_used};
+pub use self::open::{DATABASE_FILE, FolderError, LOCK_FILE, MARK_FILE, lock, make_folder, was_ever_used};
 pub use self::restore::{check_backup, restore};
 use super::backend::{Backend, ChangeResult, Reader, Reading};
 use super::statement::Statement;

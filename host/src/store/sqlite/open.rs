@@ -23,7 +23,8 @@ pub(super) const APPLICATION_ID: i32 = 0x5374_776c;
 const SMALLEST_DATABASE_BYTES: u64 = 512;
 pub const DATABASE_FILE: &str = "stepwell.db";
 /// Marks a folder that has had a database, so that a lost database is not mistaken for a new folder.
-const MARK_FILE: &str = "in-use";
+pub const MARK_FILE: &str = "in-use";
+pub const LOCK_FILE: &str = "lock";
 const SCRATCH_PREFIX: &str = "copy-in-progress-";
 
 /// Why a data folder could not be opened. Its data is as it was.
@@ -68,7 +69,7 @@ pub(super) fn scratch_file(folder: &Path) -> std::io::Result<tempfile::NamedTemp
 pub fn lock(folder: &Path) -> Result<File, FolderError> {
     let unwritable = |error| unwritable(folder, error);
     make_folder(folder)?;
-    let file = File::options().append(true).create(true).open(folder.join("lock")).map_err(unwritable)?;
+    let file = File::options().append(true).create(true).open(folder.join(LOCK_FILE)).map_err(unwritable)?;
     file.try_lock().map_err(|error| match error {
         TryLockError::WouldBlock => FolderError::Locked(folder.into()),
         TryLockError::Error(error) => unwritable(error),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 
-use super::open::{self, APPLICATION_ID, DATABASE_FILE, MIGRATIONS};
+use super::open::{self, APPLICATION_ID, DATABASE_FILE, LOCK_FILE, MIGRATIONS};
 
 pub(super) fn faults(db: &Connection) -> Vec<String> {
     let mut faults = Vec::new();
@@ -35,7 +35,7 @@ pub fn check_backup(file: &Path) -> anyhow::Result<()> {
 pub fn restore(backup: &Path, folder: &Path, aside: Option<&str>) -> anyhow::Result<Option<PathBuf>> {
     let mut source = File::open(backup)?;
     let _lock = open::lock(folder)?;
-    give_to_folder_owner(&folder.join("lock"), folder)?;
+    give_to_folder_owner(&folder.join(LOCK_FILE), folder)?;
     let parts = ["", "-wal", "-shm"].map(|ending| format!("{DATABASE_FILE}{ending}"));
     let present: Vec<_> = parts.iter().filter(|part| folder.join(part).exists()).collect();
     ensure!(

@@ -68,3 +68,13 @@ async def blobs_that_fail(ctx):
         return [code for code, *_ in refusals]
 
     return await ctx.step("fails", body, attempts=1)
+
+
+async def refusals_at_once(ctx):
+    async def body():
+        present = await attempt().put_blob("abc")
+        absent = {"$blob": "blob_" + "0" * 32, "bytes": 1, "type": "a/b"}
+        reads = [attempt().get_blob(blob, range=(7, 9)) for blob in [present, absent] * 4]
+        return [code for code, *_ in await asyncio.gather(*map(refusal, reads))]
+
+    return await ctx.step("reads", body, attempts=1)
