@@ -1,6 +1,7 @@
 // An API on loopback, for the cases. It prints its origin.
 //
-//   /echo    replies with the request: {method, url, headers, body, base64}
+//   /echo    replies with the request: {method, url, headers, body, base64}, and `repeated`, the names of the
+//            headers that came as several lines
 //   /reply   replies as its query says: `status`, `header` ("NAME: VALUE", repeatable), `body`, `repeat` (how often the
 //            body is repeated), `encoding` (gzip, deflate or br), `delay` (milliseconds before the headers),
 //            `chunk` (repeatable; sent one by one in place of `body`) and `end` ("stall" or "reset" in place of the end)
@@ -33,6 +34,9 @@ const server = createServer(async (request, response) => {
   const { method, url, headers } = request;
   if (url.startsWith("/reply")) return reply(new URL(url, "http://mock").searchParams, response);
   response.setHeader("content-type", "application/json");
-  response.end(JSON.stringify({ method, url, headers, body: body.toString(), base64: body.toString("base64") }));
+  const repeated = Object.keys(headers).filter((name) => request.headersDistinct[name].length > 1);
+  response.end(
+    JSON.stringify({ method, url, headers, repeated, body: body.toString(), base64: body.toString("base64") }),
+  );
 });
 server.listen(0, "127.0.0.1", () => console.log(`http://127.0.0.1:${server.address().port}`));

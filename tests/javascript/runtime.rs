@@ -113,14 +113,17 @@ async fn an_operation_in_a_body_is_logged_even_if_a_library_catches_its_refusal(
 #[tokio::test]
 async fn a_secret_s_placeholder_is_refused_where_the_host_cannot_fill_it_in() {
     let source = "
-        import { createHmac } from 'node:crypto';
+        import { createHmac, hkdfSync, pbkdf2Sync, scryptSync } from 'node:crypto';
         const [key, hmac] = ['{{secret:key}}', { name: 'HMAC', hash: 'SHA-256' }];
         export default handler((ctx) => Promise.all([
           () => createHmac('sha256', `AWS4${key}`),
+          () => hkdfSync('sha256', key, 'salt', '', 32),
+          () => pbkdf2Sync(key, 'salt', 1, 32, 'sha256'),
+          () => scryptSync(key, 'salt', 32),
           async () => crypto.subtle.sign(hmac, await crypto.subtle.importKey('raw', Buffer.from(key), hmac, false, ['sign']), Buffer.from('')),
           () => fetch('http://127.0.0.1:9', { headers: { authorization: `Basic ${btoa(`user:${key}`)}` } }),
         ].map((body) => ctx.step('use', body, { attempts: 1 }).catch((error) => error.message.includes('attempt.secret')))));";
-    assert_eq!(output(&project(2, source, ""), &[]).await, json!([true, true, true]));
+    assert_eq!(output(&project(2, source, ""), &[]).await, json!([true].repeat(6)));
 }
 
 #[tokio::test]

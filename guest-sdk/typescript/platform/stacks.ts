@@ -64,6 +64,7 @@ function presentOwnStack(error: object): void {
 const engine = Error as unknown as {
   captureStackTrace(target: object, above?: unknown): void;
   stackTraceLimit: number;
+  prepareStackTrace: ((error: Error, sites: object[]) => unknown) | undefined;
 };
 const capture = engine.captureStackTrace;
 engine.captureStackTrace = function captureStackTrace(target: object, above: unknown = captureStackTrace): void {
@@ -72,6 +73,21 @@ engine.captureStackTrace = function captureStackTrace(target: object, above: unk
 };
 // The platform's frames count towards the limit, although they are left out.
 engine.stackTraceLimit = 32;
+
+/** The engine shows a call site only to `prepareStackTrace`. */
+function callSitePrototype(): Record<string, () => unknown> {
+  const holder: { stack?: object[] } = {};
+  engine.prepareStackTrace = (_, sites) => sites;
+  capture(holder);
+  engine.prepareStackTrace = undefined;
+  return Object.getPrototypeOf(holder.stack?.[0]);
+}
+
+// Packages such as `depd` call these methods of V8's call sites as they load.
+const callSite = callSitePrototype();
+for (const name of ["isEval", "isToplevel", "isAsync", "isPromiseAll"]) callSite[name] = () => false;
+for (const name of ["getThis", "getEvalOrigin"]) callSite[name] = () => undefined;
+for (const name of ["getTypeName", "getMethodName"]) callSite[name] = () => null;
 
 // The engine stores the stack of a `DOMException` on the object itself.
 globalThis.DOMException = new Proxy(DOMException, {

@@ -3,7 +3,7 @@
 use glue::{Bytes, Exports, Text};
 
 use crate::fault::{Fault, Result, bytes_or_throw, with_capacity, zeroed};
-use crate::hash::Hash;
+use crate::hash::{Hash, refuse_placeholder};
 
 pub fn define<'js>(exports: &Exports<'js>) -> rquickjs::Result<()> {
     exports.function("hkdf", |hash: Text<'js>, key: Bytes<'js>, salt: Bytes<'js>, info: Bytes<'js>, length| {
@@ -19,6 +19,7 @@ pub fn define<'js>(exports: &Exports<'js>) -> rquickjs::Result<()> {
 
 /// RFC 5869.
 fn hkdf(hash: &str, key: &[u8], salt: &[u8], info: &[u8], length: usize) -> Result<Vec<u8>> {
+    refuse_placeholder(key)?;
     let hash = Hash::named(hash)?;
     let mac = hash.start(Some(&hash.start(Some(salt)).finish_with(&[key])));
     let most = 255 * mac.output_size();
@@ -38,6 +39,7 @@ fn hkdf(hash: &str, key: &[u8], salt: &[u8], info: &[u8], length: usize) -> Resu
 
 /// RFC 8018, section 5.2.
 fn pbkdf2(hash: &str, password: &[u8], salt: &[u8], iterations: u32, length: usize) -> Result<Vec<u8>> {
+    refuse_placeholder(password)?;
     let mac = Hash::named(hash)?.start(Some(password));
     let mut output = zeroed(length)?;
     for (block, index) in output.chunks_mut(mac.output_size()).zip(1u32..) {
@@ -52,6 +54,7 @@ fn pbkdf2(hash: &str, password: &[u8], salt: &[u8], iterations: u32, length: usi
 }
 
 fn scrypt(password: &[u8], salt: &[u8], log_n: u8, r: u32, p: u32, length: usize) -> Result<Vec<u8>> {
+    refuse_placeholder(password)?;
     let invalid = || Fault::new("ERR_CRYPTO_INVALID_SCRYPT_PARAMS", "Invalid scrypt params");
     let params = scrypt::Params::new(log_n, r, p).map_err(|_| invalid())?;
     let mut output = zeroed(length)?;

@@ -23,13 +23,18 @@ pub fn define<'js>(exports: &Exports<'js>) -> rquickjs::Result<()> {
     exports.function("hashFinish", |state: Lent<'js, State>| NewBytes(state.0.finish_with(&[])))
 }
 
-/// The host fills a secret in only as a request leaves. A signature made with its placeholder is one that anybody can make.
-fn start(name: &str, key: Option<&[u8]>) -> Result<State> {
+/// The host fills a secret in only as a request leaves. Anybody could compute what was signed or derived with its placeholder.
+pub fn refuse_placeholder(key: &[u8]) -> Result<()> {
     const PLACEHOLDER: &[u8] = b"{{secret:";
-    if key.is_some_and(|key| key.windows(PLACEHOLDER.len()).any(|part| part == PLACEHOLDER)) {
-        let message = "this key is a secret's placeholder, not its value; to sign, read it with attempt.secret(NAME)";
+    if key.windows(PLACEHOLDER.len()).any(|part| part == PLACEHOLDER) {
+        let message = "this key is a secret's placeholder, not its value; read it with attempt.secret(NAME)";
         return Err(Fault::new("ERR_INVALID_ARG_VALUE", message));
     }
+    Ok(())
+}
+
+fn start(name: &str, key: Option<&[u8]>) -> Result<State> {
+    refuse_placeholder(key.unwrap_or_default())?;
     Ok(Hash::named(name)?.start(key))
 }
 

@@ -25,6 +25,11 @@ export const expected = {
 };
 
 export const cases = {
+  "a repeated header is sent as one line": async (api) => {
+    const pairs = ["cookie", "x-a"].flatMap((name) => ["a=1", "b=2"].map((value) => [name, value]));
+    const { headers, repeated } = await (await fetch(`${api}/echo`, { headers: pairs })).json();
+    return [headers.cookie, headers["x-a"], repeated];
+  },
   Headers: async () => {
     const headers = new Headers({ B: " 1\t", a: "x" });
     headers.append("b", 2);

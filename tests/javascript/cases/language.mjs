@@ -159,8 +159,26 @@ export const cases = {
       "99/99/2024",
       "32/01/2024",
       "2027-03-04T23:30:00.1234567890Z",
+      "2027-03-04 23:30:00-05:00",
+      "2027-03-04 23:30:15.123456-08:00",
+      "2027-03-04 23:30:00-05",
+      "2027-03-04 23:30-0500",
+      "2027-03-04 23:30+02:00",
+      "2027-03-04 23:30Z",
+      "2027-03-04t23:30:00z",
+      "Mar 4 2027 23:30:00-05:00",
+      "2027-03-04 10:00 - 11:00",
     ]
       .map((text) => new Date(text).toJSON())
       .concat(String(new Date(0)), new Date(0).toUTCString(), new Date(0).getTimezoneOffset()),
+  "a call site has the methods of V8's": () => {
+    const [holder, usual] = [{}, Error.prepareStackTrace];
+    Error.prepareStackTrace = (_, sites) => sites;
+    Error.captureStackTrace(holder);
+    const [site] = holder.stack;
+    Error.prepareStackTrace = usual;
+    const others = ["getThis", "getTypeName", "getMethodName", "getEvalOrigin", "isToplevel", "getFileName"];
+    return [site.isEval(), others.map((name) => typeof site[name])];
+  },
   "a function keeps its source": () => String((first, second) => first + second).replaceAll(" ", ""),
 };

@@ -287,7 +287,8 @@ export const cases = {
         [],
       );
     const results = [];
-    for (const make of [form, hmac, spki, (text) => createSecretKey(text), (text) => new Blob([text])]) {
+    const web = [(text) => new Blob([text]), (text) => AbortSignal.abort(text)];
+    for (const make of [form, hmac, spki, (text) => createSecretKey(text), ...web]) {
       results.push([
         isDeepStrictEqual(await make("a"), await make("a")),
         isDeepStrictEqual(await make("a"), await make("bb")),

@@ -4,7 +4,7 @@ import { mayRefuse } from "../../src/refusals.ts";
 import { currentLifetime } from "../../src/sides.ts";
 import { WHOLE_BYTES } from "./content.ts";
 import { exchange } from "./exchange.ts";
-import { fieldValue } from "./headers.ts";
+import { fieldValue, joinRepeated } from "./headers.ts";
 import { type Init, readRequest } from "./request.ts";
 import { Response, responseTo } from "./response.ts";
 
@@ -28,7 +28,8 @@ export async function fetch(input: unknown, init?: Init | null): Promise<Respons
   // The host holds any other body whole, so nothing is lost by reading a stream to its end first.
   const whole = bodyBlob ? undefined : content?.read(WHOLE_BYTES);
   const body = whole instanceof Promise ? await orAbort(whole, signal) : whole;
-  const request = { method, url, headers, body, bodyBlob, signal, redirect, decode: !isFirstEdition };
+  const sent = isFirstEdition ? headers : joinRepeated(headers);
+  const request = { method, url, headers: sent, body, bodyBlob, signal, redirect, decode: !isFirstEdition };
   return responseTo(url[0], method, await exchange(request));
 }
 

@@ -42,6 +42,14 @@ export function fieldValue(fields: string[], name: string): string | null {
   return joined;
 }
 
+/** Gives each name once, with the value that `Headers.get` has for it, which is what a request's signer has read. */
+export function joinRepeated(fields: string[]): string[] {
+  const names = new Set<string>();
+  for (let index = 0; index < fields.length; index += 2) names.add(fields[index] as string);
+  if (names.size * 2 === fields.length) return fields;
+  return [...names].flatMap((name) => [name, fieldValue(fields, name) as string]);
+}
+
 export class Headers {
   #fields: string[];
   #isImmutable = false;

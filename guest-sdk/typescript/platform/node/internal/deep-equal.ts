@@ -56,6 +56,7 @@ class Comparison {
     if (Object.getPrototypeOf(left) === Object.prototype) return true;
     if (left instanceof Error) return same("name", "message", "cause", "errors");
     if (left instanceof URL) return same("href");
+    if (left instanceof AbortSignal) return same("aborted", "reason");
     if (left instanceof Blob) return same("size", "type", "name");
     if (left instanceof FormData) return right instanceof FormData && this.equal([...left], [...right]);
     if (types.isCryptoKey(left)) return isDeepStrictEqual(keyContents(left), keyContents(right));
