@@ -20,7 +20,8 @@ export const reread = (): void => rereads.set(rereads.value + 1);
 
 /** Escapes each value as one part of a path or a query. */
 export function url(parts: TemplateStringsArray, ...values: (string | number)[]): string {
-  return String.raw({ raw: parts }, ...values.map(encodeURIComponent));
+  // A payload may hold half of a surrogate pair, at which `encodeURIComponent` throws.
+  return String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(String(value).toWellFormed())));
 }
 
 /** `fetch` sends each character of a header as one byte. */

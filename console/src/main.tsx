@@ -1,6 +1,7 @@
 /** Finds out who is signed in, and shows the page that the URL names, if they may see it. */
 
 import { type ComponentChildren, render, type VNode } from "preact";
+import { useEffect, useErrorBoundary } from "preact/hooks";
 import { get } from "./api.ts";
 import { Banner } from "./frame/banner.tsx";
 import { keepFocus } from "./frame/focus.ts";
@@ -8,7 +9,7 @@ import { Account, Header, Navigation } from "./frame/header.tsx";
 import { firstPage, PAGES } from "./frame/pages.ts";
 import { SignIn } from "./frame/sign-in.tsx";
 import { useLive } from "./live.ts";
-import { Heading, Loaded } from "./parts/basics.tsx";
+import { Heading, Loaded, Problem } from "./parts/basics.tsx";
 import { OpenDialog } from "./parts/dialog.tsx";
 import { link, type Route, route } from "./route.ts";
 import { adopt, inNamespace, isRefused, may, namespace, token } from "./session.ts";
@@ -24,6 +25,13 @@ function Closed({ title, children }: { title: string; children: ComponentChildre
   );
 }
 
+/** Without this, an exception would leave a page blank or half drawn, and say nothing. */
+function Guarded({ place, children }: { place: string; children: ComponentChildren }): ComponentChildren {
+  const [error, reset] = useErrorBoundary();
+  useEffect(() => error && reset(), [place]);
+  return error ? <Problem text={`This page cannot be shown, because of a fault in the console: ${error}`} /> : children;
+}
+
 function Page({ page, query, identity: { role, namespace: own } }: Route & { identity: Identity }): VNode {
   const found = PAGES.find(({ name }) => name === page);
   const first = firstPage();
@@ -37,7 +45,12 @@ function Page({ page, query, identity: { role, namespace: own } }: Route & { ide
     );
   }
   if (!found) return <Closed title="There is no such page">{elsewhere}</Closed>;
-  if (may(found.needs)) return <found.View query={query} />;
+  if (may(found.needs))
+    return (
+      <Guarded place={`${page}?${query}`}>
+        <found.View query={query} />
+      </Guarded>
+    );
   const needed = found.needs === "host" ? "the token that the host was started with" : "at least the role “read”";
   return (
     <Closed title="Your token cannot see this page">

@@ -20,7 +20,6 @@ const WHOLE = new Map(
     changed: "Nothing was done, because this has changed since you saw it.",
     "run-not-found": "This namespace has no run with that id. It may have been deleted, or have expired.",
     "run-conflict": "Nothing was started: another run has that id. Choose another id.",
-    "run-ended": "The run has ended, so it takes no more events.",
     "wait-closed": "That wait is over: someone else has answered it, or the run has moved on.",
     "idempotency-conflict": "Your earlier try did arrive, so this different one was not sent.",
     "not-paused": "The run is not paused or blocked any more.",

@@ -3,7 +3,8 @@
 import { Signal } from "./signal.ts";
 import type { Identity } from "./types.ts";
 
-const TOKEN_KEY = "stepwell-token";
+/** Hosts under different prefixes share the browser's storage, and must not be sent each other's tokens. */
+const TOKEN_KEY = `stepwell-token${location.pathname.slice(0, -1)}`;
 const LADDER = ["read", "send", "operate", "admin"];
 
 /** `host` is for what spans all namespaces. `versions` is to see them, and `deploy` is to switch between them. */

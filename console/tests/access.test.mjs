@@ -138,3 +138,12 @@ scenario("markup stays text on every page, and in the names of files", async (ho
   await user.clicks("Yes");
   await user.sees("You answered");
 });
+
+scenario("a blob's handle with half of a surrogate pair hides no question", async (host, user) => {
+  await host.start("order", [wait("go", { prompt: "Pay?" })]);
+  await host.call("POST", "runs/order/events", { type: "odd", payload: { $blob: "\ud800", bytes: 1, type: "a/b" } });
+  await user.open("#/run?id=order");
+  await user.sees("event.received");
+  await user.sees("Pay?");
+  await user.button("Download").first().waitFor({ state: "attached" });
+});

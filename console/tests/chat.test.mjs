@@ -289,4 +289,23 @@ pageTest("a stranger gets a chat of their own, even with the run's id", async (t
   ]);
   assert.deepEqual(await loaded.json(), { state: {}, link: null });
   assert.match(await (await read(new URL(page.url()).hash.slice(1))).text(), /A private answer/);
+
+  await other.goto(page.url());
+  await shows(other, "whole", "A private answer");
+});
+
+pageTest("the page reads the chat again after a proxy has answered for the host", async (t, host, page) => {
+  const nextRequest = await setUp(t, host, page);
+  await ask(page, "Well?");
+  const reply = await nextRequest();
+  reply.say("Yes");
+  await shows(page, "draft", "Yes");
+  await page.route("**/webhooks/travel", (route) =>
+    route.fulfill({ status: 502, headers: { "access-control-allow-origin": "*" }, body: "<h1>Bad Gateway</h1>" }),
+  );
+  reply.finish();
+  await page.getByText("The server cannot be reached.").waitFor();
+  await page.unroute("**/webhooks/travel");
+  await shows(page, "whole", "Yes");
+  assert.equal(await page.getByRole("status").textContent(), "");
 });

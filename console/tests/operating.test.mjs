@@ -69,7 +69,10 @@ scenario(
   async (host, user) => {
     await host.call("PUT", "schedules/new-year", { handler: "probe", cron: "0 3 1 1 *", time_zone: "Asia/Tokyo" });
     await host.call("PUT", "schedules/sync", { handler: "probe", every_ms: 1000, input: [wait("never")] });
+    await host.call("PUT", "schedules/yule", { handler: "probe", cron: "TZ=Asia/Seoul 0 9 24 12 *" });
     await user.open("#/schedules");
+    await user.sees("Times are in Asia/Seoul.", user.row("yule"));
+    await user.sees("09:00:00 GMT+9", user.row("yule"));
     await user.sees("skipping ticks", user.row("sync"));
     assert.equal(
       await user

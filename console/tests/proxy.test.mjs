@@ -152,6 +152,8 @@ test("under a path prefix the console, its streams, its links and the command li
   );
   const strays = [];
   context.on("request", (request) => request.url().startsWith(base) || strays.push(request.url()));
+  // The token of a console at the origin's root must not be used here, or the page would not ask for one.
+  await context.addInitScript((token) => localStorage.setItem("stepwell-token", token), TOKEN);
   const page = await context.newPage();
   await page.goto(base);
   await page.getByLabel("Token").fill(TOKEN);

@@ -182,3 +182,21 @@ scenario("after a fix is deployed, blocked runs are moved and resumed, one by on
   await user.sees("Done. Of 2 runs, 2 resumed");
   for (const id of ["a", "b"]) assert.deepEqual((await host.settled(id)).output, ["ship"]);
 });
+
+scenario("a fork's source keeps its open child, and so does a run that continues as new", async (host, user) => {
+  const child = (id) => ({ op: "start-child", id, handler: "probe", input: [wait("go")] });
+  await host.start("source", [child("first"), wait("go")]);
+  await host.call("POST", "runs/source/fork", { id: "fork", from: (await host.settled("source")).last_seq });
+  await user.open("#/run?id=fork");
+  await user.sees("with the source");
+  await user.clicks("Cancel");
+  await user.button("Cancel the run").waitFor();
+  assert.doesNotMatch(await user.dialog.innerText(), /child/);
+  await user.clicks("Close");
+
+  await host.start("loop", [child("second"), { op: "continue", ops: [wait("go")] }]);
+  await user.page.route("**/runs?*parent=*", (route) => route.fulfill({ json: { items: [], next: null } }));
+  await user.open("#/run?id=loop");
+  await user.sees("run.continued");
+  await user.sees("not ended");
+});

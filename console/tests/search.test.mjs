@@ -61,6 +61,15 @@ scenario(
     await user.follows("plan=pro");
     await user.lists(["order-1"]);
     await user.page.getByText("More filters").click();
+    for (const [typed, meant] of [
+      ["2020-01-02T09:30:00.000", "2020-01-02 09:30:00.000"],
+      ["2020-01-02 09", "2020-01-02 09:00"],
+      ["20200102", "2020-01-02 00:00"],
+    ]) {
+      await user.enters("Started since", typed);
+      await user.sees(`since: ${meant} Europe/Oslo`);
+      await user.lists(["order-1"]);
+    }
     await user.enters("Started since", "yesterday");
     await user.sees("since: yesterday 00:00 Europe/Oslo");
 
@@ -145,6 +154,18 @@ scenario("a bulk cancel spares a run that a colleague has resumed since the coun
   await user.sees("Done. Of 3 runs, 2 cancelled, 0 unchanged and 1 refused.");
   await user.sees("this has changed since you saw it");
   assert.deepEqual(await statuses(host, ""), { cancelled: 2, waiting: 1 });
+});
+
+scenario("a bulk cancel names the retry that has taken over since the count", async (host, user) => {
+  await settle(host, "order", [wait("go"), failing("pay"), wait("never")]);
+  await user.open("#/runs");
+  await user.clicks("Cancel these…");
+  await user.button("Cancel 1 run").waitFor();
+  await host.send("order", "go", 0);
+  await user.sees("failed", user.row("order"));
+  const retry = await host.call("POST", "runs/order/retry", {});
+  await user.clicks("Cancel 1 run");
+  await user.sees(`goes on in the retry "${retry.id}"`, user.dialog);
 });
 
 scenario("a bulk resume stops when the host dies, and goes on from there", async (host, user) => {

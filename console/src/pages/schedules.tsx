@@ -38,12 +38,18 @@ export function Schedules(): VNode {
   );
 }
 
-function when({ settings: { handler, cron, every_ms, time_zone }, warning }: Schedule): VNode {
+/** A cron line may name the zone itself. */
+function zoneOf({ cron, time_zone }: Schedule["settings"]): string {
+  return /^\s*(?:CRON_)?TZ=["']*([^\s"']+)/.exec(cron ?? "")?.[1] ?? time_zone ?? "UTC";
+}
+
+function when({ settings, warning }: Schedule): VNode {
+  const { handler, cron, every_ms } = settings;
   return (
     <>
       <div>{cron ? <code>{cron}</code> : every_ms && `Every ${exactSpan(every_ms)}`}</div>
       <div class="quiet">
-        Starts {handler}. Times are in {time_zone ?? "UTC"}.
+        Starts {handler}. Times are in {zoneOf(settings)}.
       </div>
       <Warning text={warning && `Warning: ${warning}`} />
     </>
@@ -78,7 +84,7 @@ function formatIn(timeZone: string): Intl.DateTimeFormat {
 }
 
 function ticks({ next_ticks, settings }: Schedule): VNode {
-  const format = formatIn(settings.time_zone ?? "UTC");
+  const format = formatIn(zoneOf(settings));
   return (
     <div class="ticks">
       {next_ticks.map((tick) => (

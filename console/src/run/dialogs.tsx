@@ -8,7 +8,7 @@ import { Dialog } from "../parts/dialog.tsx";
 import { Check, Field, type Fields, JsonField } from "../parts/fields.tsx";
 import type { Recorded, Run } from "../types.ts";
 import { count } from "../words.ts";
-import type { Operation } from "./operations.ts";
+import { isUnderWay, type Operation } from "./operations.ts";
 import { standing, state } from "./words.ts";
 
 /** Says what the run has become since the dialog opened, if that is something else. */
@@ -88,7 +88,7 @@ export function BudgetDialog({ run }: { run: Run }): VNode {
 }
 
 export function CancelDialog({ run, offspring }: { run: Run; offspring: Operation[] }): VNode {
-  const open = offspring.filter(({ state }) => state === "open" || state === "left");
+  const open = offspring.filter(isUnderWay);
   const detached = open.filter(({ isDetached }) => isDetached).length;
   const attached = open.length - detached;
   const isBlocked = run.status === "blocked";

@@ -3,8 +3,9 @@
 import type { Json } from "../json.ts";
 import type { Entry, Failure, Run } from "../types.ts";
 
-/** `left` is for a child that was open when its parent stopped following it. */
-export type State = "open" | "done" | "failed" | "timed out" | "nothing there" | "dropped" | "cancelled" | "left";
+/** `left` is for a child that was open when its parent stopped following it. A fork's source keeps its open children. */
+export type State =
+  "open" | "done" | "failed" | "timed out" | "nothing there" | "dropped" | "cancelled" | "left" | "with the source";
 
 export interface Stretch {
   from: number;
@@ -77,6 +78,11 @@ const ENDS_ALL: Record<string, State> = {
   "run.continued": "dropped",
 };
 
+/** Whether the journal has no end for it. */
+export function isUnderWay({ state }: Operation): boolean {
+  return state === "open" || state === "left";
+}
+
 export class Operations {
   readonly all: Operation[] = [];
   readonly #open = new Set<Operation>();
@@ -96,7 +102,9 @@ export class Operations {
   add(entry: Entry): void {
     const at = Date.parse(entry.at);
     const ending = ENDS_ALL[entry.kind];
-    if (ending) for (const open of this.#open) this.#end(open, at, open.kind === "child" ? "left" : ending);
+    if (ending) this.#endAll(entry, at, ending);
+    if (entry.kind === "run.forked")
+      for (const child of this.children.filter(isUnderWay)) this.#end(child, at, "with the source");
     if (entry.kind === "ask.answered") this.#addAnswer(entry);
     const operation = entry.kind === "child.ended" ? this.#byChild.get(entry.run ?? "") : this.#operationOf(entry, at);
     if (!operation) return;
@@ -125,6 +133,14 @@ export class Operations {
     return this.all.findLast(
       ({ state, error }) => state === "failed" && error?.message && message.includes(error.message),
     );
+  }
+
+  /** A run that continues as new keeps its children. */
+  #endAll({ kind }: Entry, to: number, state: State): void {
+    for (const open of this.#open) {
+      if (open.kind !== "child") this.#end(open, to, state);
+      else if (kind !== "run.continued") this.#end(open, to, "left");
+    }
   }
 
   #end(operation: Operation, to: number, state: State): void {

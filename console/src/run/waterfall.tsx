@@ -30,7 +30,8 @@ type Standing = [tone: string, word: string];
 function standingOf(operation: Operation, { run, offspring, cause }: Props): Standing {
   const { state, kind, parts } = operation;
   if (state !== "open" && state !== "left") return [TONES[state] ?? "cancelled", state];
-  const child = kind === "child" || kind === "await" ? offspring.find(({ id }) => id === operation.run) : undefined;
+  const isIt = ({ id, retry_of }: Run): boolean => id === operation.run || retry_of === operation.run;
+  const child = kind === "child" || kind === "await" ? offspring.find(isIt) : undefined;
   if (child) return [child.status, child.status];
   // Of a child that is not among those, only what the parent knows is said.
   if (operation.isDetached) return ["pending", "detached"];

@@ -26,8 +26,11 @@ export function problemWith(search: URLSearchParams): string | undefined {
   return unknownFilter(search, [...TIMES, ...OTHERS]);
 }
 
+const WITHOUT_ZONE = /^(?:(\d{4})-?(\d\d)-?(\d\d)|(today|yesterday|tomorrow))(?:[ T](\d\d?)(:[\d:.,]+)?)?$/i;
+
 /** The host reads a time without a zone as UTC. A person means their own zone, and so must a link that they share. */
 export function withZone(typed: string): string {
-  const [, day, time = " 00:00"] = /^(\d{4}-\d\d-\d\d|today|yesterday|tomorrow)([ T]\d\d?:[\d:]+)?$/i.exec(typed) ?? [];
-  return day ? `${day}${time} ${Intl.DateTimeFormat().resolvedOptions().timeZone}` : typed;
+  const [whole, year, month, day, word, hour = "00", rest = ":00"] = WITHOUT_ZONE.exec(typed) ?? [];
+  if (!whole) return typed;
+  return `${word ?? `${year}-${month}-${day}`} ${hour}${rest} ${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
 }

@@ -64,7 +64,7 @@ impl Commands {
 fn goes_on_in(retry: &RunRow) -> Error {
     let (id, status) = (&retry.header.id, retry.status.as_str());
     let message =
-        format!("the run has failed, and its work goes on in the retry {id:?}, which is {status}; name that run");
+        format!("the run has failed, and its work goes on in the retry {id:?}, which is {status}; use that id");
     Error::new(Code::RunEnded, message)
 }
 
