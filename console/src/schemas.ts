@@ -183,7 +183,7 @@ export interface components {
       name: string;
       oldest_at: components["schemas"]["Timestamp"] | null;
       /** @description The name of the task that is next, which is the oldest of those with the highest priority. */
-      oldest_task: string | null;
+      next_task: string | null;
       /** @description How many tasks wait for a worker. Those of paused runs are not counted. */
       waiting: number;
       workers: components["schemas"]["Worker"][];

@@ -14,11 +14,11 @@ export function useQueues(everyMs: number): Live<Queue[]> {
 }
 
 /** Says why the queue's oldest task will not be claimed, if it will not. */
-export function starvation({ waiting, workers, oldest_task }: Queue): string | undefined {
+export function starvation({ waiting, workers, next_task }: Queue): string | undefined {
   if (waiting === 0) return undefined;
   if (workers.length === 0) return "no worker";
-  const isTaken = workers.some(({ tasks }) => !tasks || tasks.includes(oldest_task ?? ""));
-  return isTaken ? undefined : `no worker for “${oldest_task}”`;
+  const isTaken = workers.some(({ tasks }) => !tasks || tasks.includes(next_task ?? ""));
+  return isTaken ? undefined : `no worker for “${next_task}”`;
 }
 
 function standing(queue: Queue): VNode {
@@ -47,11 +47,8 @@ const COLUMNS: Column<Queue>[] = [
   ["State", 4, standing],
   ["Waiting", 2, ({ name, waiting }) => <RunsLink amount={waiting} to={{ queue: name }} />],
   ["Claimed", 2, ({ claimed }) => figure(claimed)],
-  [
-    "Oldest task",
-    4,
-    ({ oldest_at, oldest_task }) => <Line>{oldest_at ? `${oldest_task}, ${relative(oldest_at)}` : "None"}</Line>,
-  ],
+  ["Oldest task", 3, ({ oldest_at }) => <Line>{oldest_at ? relative(oldest_at) : "None"}</Line>],
+  ["Next task", 3, ({ next_task }) => <Line>{next_task ?? "None"}</Line>],
   ["Workers", 6, workers],
 ];
 

@@ -28,7 +28,7 @@ impl Queues {
         for ((namespace, name), queue) in
             queues.iter_mut().filter(|(_, queue)| namespace.is_some() && queue.waiting > 0)
         {
-            queue.oldest_task = store.offers(namespace, name, None, 1).await?.pop().map(|offer| offer.name);
+            queue.next_task = store.offers(namespace, name, None, 1).await?.pop().map(|offer| offer.name);
         }
         Ok(queues.into_iter().map(|((namespace, name), queue)| (namespace, Queue { name, ..queue })).collect())
     }

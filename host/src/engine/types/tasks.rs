@@ -105,6 +105,6 @@ pub struct Queue {
     pub oldest_at: Option<Timestamp>,
     /// The name of the task that is next, which is the oldest of those with the highest priority.
     #[schema(required)]
-    pub oldest_task: Option<String>,
+    pub next_task: Option<String>,
     pub workers: Vec<Worker>,
 }
