@@ -181,9 +181,9 @@ export interface components {
       /** @description How many tasks workers have. */
       claimed: number;
       name: string;
-      oldest_at: components["schemas"]["Timestamp"] | null;
       /** @description The name of the task that is next, which is the oldest of those with the highest priority. */
       next_task: string | null;
+      oldest_at: components["schemas"]["Timestamp"] | null;
       /** @description How many tasks wait for a worker. Those of paused runs are not counted. */
       waiting: number;
       workers: components["schemas"]["Worker"][];
