@@ -141,7 +141,8 @@ need_model_server() {
 # minutes and save seconds, and `cargo test` cannot optimise the one without the other.
 build_suite() {
   suite_binary=$(cargo rustc --locked --release --package stepwell --test suite \
-    --message-format json-render-diagnostics -- -C opt-level=0 | sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
+    --message-format json-render-diagnostics -- -C "opt-level=${suite_opt_level:-0}" |
+    sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
 }
 
 # Runs the suite, and passes the arguments to the test runner.

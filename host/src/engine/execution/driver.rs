@@ -290,7 +290,7 @@ async fn drive(owner: &Owner, mut start: Start, telemetry: &Arc<RunTelemetry>) -
             }
             Some(Exit::Short(shortage)) => {
                 drop(instance);
-                session.with_machine(|machine| machine.give_up_attempts(&shortage.message));
+                session.with_machine(|machine| machine.give_up_turn(&shortage.message));
                 return Err(Box::pin(scarcity::postpone(owner, &shortage)).await);
             }
             Some(Exit::Spent) | None => None,

@@ -40,11 +40,14 @@ impl Machine {
         has_reached_outside
     }
 
-    /// Fails the open attempts of a run that is being blocked, and those that the handler's last turn has abandoned. That
-    /// turn leaves no entry, so that fixed code can still take another course.
-    pub(super) fn give_up_for_a_block(&mut self) {
-        let cause = "handler code blocked the run during the attempt";
+    /// Fails the open attempts, and those that the handler's last turn has abandoned. That turn leaves no entry, so that
+    /// fixed code can still take another course.
+    pub fn give_up_turn(&mut self, cause: &str) {
         self.give_up_attempts(cause);
+        self.give_up_abandoned(cause);
+    }
+
+    fn give_up_abandoned(&mut self, cause: &str) {
         for (operation, pending, has_reached_outside) in std::mem::take(&mut self.dropped_attempts) {
             self.pending.insert(operation, pending);
             self.give_up(operation, cause, has_reached_outside);
@@ -76,8 +79,10 @@ impl Machine {
     pub fn break_attempts(&mut self, fault: Option<Failure>) {
         self.write_reports();
         // Otherwise the next instance would find the losers of a race still open, and record them as lost in a crash.
-        if fault.is_none() && !self.dropped_attempts.is_empty() {
-            self.write_abandoned();
+        match &fault {
+            _ if self.dropped_attempts.is_empty() => {}
+            Some(fault) if !self.in_body() => self.give_up_abandoned(&fault.message),
+            _ => self.write_abandoned(),
         }
         if let Some(fault) = fault.as_ref().filter(|_| !self.has_open_attempts()) {
             self.warn(format!("a body failed after its attempt had ended, so the run is replayed: {}", fault.message));
@@ -121,7 +126,7 @@ impl Machine {
 
     /// Fails the open attempts of an instance that is gone through no fault of theirs. They count only if a request has
     /// left, since `attempts` bounds how often a body reaches outside.
-    pub fn give_up_attempts(&mut self, cause: &str) {
+    pub(super) fn give_up_attempts(&mut self, cause: &str) {
         self.end_attempts(|machine, operation| {
             machine.give_up(operation, cause, machine.open.may_have_reached_outside(operation));
         });

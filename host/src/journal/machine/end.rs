@@ -139,7 +139,7 @@ impl Machine {
         if self.is_replay_over() {
             self.replaying = None;
             self.write_held_lines();
-            self.give_up_for_a_block();
+            self.give_up_turn("handler code blocked the run during the attempt");
             self.write_reports();
             self.count_dropped_lines();
         }

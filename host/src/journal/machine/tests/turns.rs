@@ -326,6 +326,30 @@ fn a_fault_costs_the_body_that_ran_and_its_neighbours_only_if_a_request_has_left
 }
 
 #[test]
+fn the_loser_of_a_race_is_not_left_open_when_its_instance_goes_right_after() {
+    fn trap_in_a_body(rig: &mut Rig) {
+        turn(rig);
+        rig.machine.break_attempts(Some(Failure::permanent(code::TRAP, "")));
+    }
+    let ends: [(fn(&mut Rig), _); 4] = [
+        (trap_in_a_body, "operation.abandoned"),
+        (|rig| rig.machine.break_attempts(None), "operation.abandoned"),
+        (|rig| rig.machine.break_attempts(Some(Failure::permanent(code::MEMORY_LIMIT, ""))), "step.retrying"),
+        (|rig| rig.machine.give_up_turn("the host is short of memory"), "step.retrying"),
+    ];
+    for (end_instance, kind) in ends {
+        let mut rig = Rig::in_turns(&[]);
+        let [winner, loser, _] = ["winner", "loser", "bystander"].map(|name| rig.step(name, "{}"));
+        started(&mut rig);
+        rig.finish(winner);
+        rig.result();
+        rig.machine.abandon(loser);
+        end_instance(&mut rig);
+        assert_eq!(rig.kinds()[4..], [kind, "step.retrying"]);
+    }
+}
+
+#[test]
 fn a_step_that_must_run_alone_has_nothing_beside_it() {
     let (mut live, step, long) = beside_a_long_step(r#"{"delay_ms":5}"#);
     live.machine.enter(Side::Body(step));
