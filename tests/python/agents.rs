@@ -72,6 +72,9 @@ impl Project {
         let order = json!(["quick", "emitted", "slow"]);
         self.replays("a_tool_s_event_comes_with_its_result", order, "model quick slow model").await;
 
+        let id = self.replays("a_retry_gets_the_model_s_arguments", json!("[1, 2]"), "model pay model").await;
+        assert_eq!(self.host.entries(&id, "step.completed").await[1]["result"], json!([1, 2]));
+
         let id = self.replays("nested_agents", json!([6, 338]), "model as_one_step inner rain inner model").await;
         assert_eq!(self.host.settled(&id, "completed").await["usage"]["input_tokens"], 338.0);
     }
@@ -86,6 +89,7 @@ impl Project {
         self.replays("turns_that_are_cut_short", outputs, "model model save-conversation model").await;
         let output = json!("a The tool call was interrupted before a result was produced. b");
         self.replays("a_turn_whose_tool_has_failed", output, "model save-conversation model").await;
+        self.replays("messages_of_one_s_own_beside_a_save", json!("a b c"), "save-conversation model").await;
     }
 
     async fn each_tool_cleans_up_after_a_cancel(&self) {

@@ -24,8 +24,10 @@ from pydantic_ai import (
     RunContext,
     TextPart,
     Tool,
+    ToolCallPart,
     ToolReturn,
     UsageLimits,
+    UserPromptPart,
 )
 from pydantic_ai.capabilities import HandleDeferredToolCalls, ModelFallback, RetryOnModelErrors
 from pydantic_ai.exceptions import ModelHTTPError, ModelNotFoundError, UsageLimitExceeded, UserError
@@ -280,6 +282,22 @@ async def nested_agents(ctx):
     return [usage.requests, usage.input_tokens]
 
 
+@replayed
+async def a_retry_gets_the_model_s_arguments(ctx):
+    def pay(ids: list[int]) -> list[int]:
+        last = ids.pop()
+        if attempt().number == 1:
+            raise ConnectionError("down")
+        return [*ids, last]
+
+    def pay_once(messages, info):
+        part = messages[-1].parts[-1]
+        is_paid = part.part_kind == "tool-return"
+        return ModelResponse([TextPart(str(part.content)) if is_paid else ToolCallPart("pay", {"ids": [1, 2]})])
+
+    return (await durable(FunctionModel(pay_once), tools=[pay]).run("Go.")).output
+
+
 def quote(messages, info):
     heard = [part.content for one in messages if isinstance(one, ModelRequest) for part in one.parts]
     return ModelResponse([TextPart(" ".join(heard))])
@@ -344,6 +362,20 @@ async def saved_conversations(ctx):
     with raises(UserError, "new_messages"):
         conversation.add(*result.all_messages())
     return [answers, [part["turns"] for part in saved["parts"]]]
+
+
+@replayed
+async def messages_of_one_s_own_beside_a_save(ctx):
+    def quote_all(messages, info):
+        return ModelResponse([TextPart(" ".join(part.content for one in messages for part in one.parts))])
+
+    agent, conversation = durable(FunctionModel(quote_all)), Conversation()
+    conversation.add(ModelRequest([UserPromptPart("a")]))
+    conversation = Conversation(saved=await conversation.save())
+    with raises(UserError, "give it a prompt"):
+        await agent.run(message_history=conversation.messages)
+    conversation.add(ModelResponse([TextPart("b")]))
+    return (await agent.run("c", message_history=conversation.messages)).output
 
 
 @replayed

@@ -202,6 +202,17 @@ class OtherLocks(Case):
         self.assertEqual(self.versions(), {"a": "2.0"})
         self.mentions(self.notes, "poetry.lock is out of date", "a 2.0 in place of 1.0")
 
+    def test_a_stale_lock_does_not_excuse_a_version_that_the_indexes_lack(self):
+        self.public.add("shop", "1.0", "billing")
+        self.public.add("billing", "9.0")
+        self.public.add("new", "1.0", "billing>1")
+        self.write("pdm.lock", locked("shop", "1.0") + locked("billing", "1.0"))
+        for dependency in ("billing", "shop"):
+            self.write("pyproject.toml", header(dependency, "new"))
+            self.refused("pdm.lock has a version that the build's indexes lack", "billing==1.0")
+        self.public.add("billing", "1.0")
+        self.assertEqual(self.versions(), {"shop": "1.0", "billing": "9.0", "new": "1.0"})
+
     def test_what_cannot_be_honoured_is_refused(self):
         self.public.add("a", "1.0")
         self.write("Pipfile", '[packages]\na = "*"')

@@ -126,10 +126,33 @@ class Resolver:
             problem = f"{lock.path} cannot be honoured: the build would get {', '.join(changed)}"
             raise Refusal(f"{problem}; {lock.command}, and check that the index has the locked version for Python 3.14")
         if is_stale and (changed or added):
+            self._check_available(found, lock)
             problem = f"{lock.path.name} is out of date, so the build uses {', '.join(changed + added)}"
             self.notes.append(f"{problem}; {lock.command}")
         elif added:
             self.notes.append(f"the handler also needs {', '.join(added)}, which {lock.path.name} does not have")
+
+    def _check_available(self, found: Resolution, lock: Lock) -> None:
+        """A stale lock excuses a version that no longer fits. One that the indexes lack may be a private package's,
+        whose name a stranger has taken."""
+        ranges = {str(canonicalize_name(one.name)): one.specifier for one in self._declared.requirements}
+        pins = [
+            f"{name}=={locked.version}"
+            for name, locked in lock.packages.items()
+            if name in found and is_from_index(found[name]) and locked.version
+            if Version(found[name]["version"]) != Version(locked.version)
+            if name not in ranges or ranges[name].contains(locked.version, prereleases=True)
+        ]
+        if not pins:
+            return
+        uv = self._uv
+        flags = ["--no-deps", "--no-universal", "--excludes", str(uv.scratch / "excluded.txt")]
+        try:
+            uv.run("compile", *self._arguments, uv.write("replaced.txt", *pins), *flags)
+        except Failed as failure:
+            problem = f"{lock.path} has a version that the build's indexes lack"
+            remedy = f"name its index under [[tool.uv.index]], or {lock.command}"
+            raise Refusal(f"{problem}; {remedy}:\n{failure}") from None
 
     def _has_left_its_index(self, package: dict[str, Any], locked: Locked) -> bool:
         """A mirror may serve a private package only where the lock's hashes vouch for it."""

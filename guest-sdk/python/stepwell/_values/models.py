@@ -109,8 +109,14 @@ def _list_adapter(shape: Any) -> Any:
 
 
 def _new_adapter(shape: Any) -> Any:
-    config = {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
+    config = {} if _decodes_itself(shape) else {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
     return sys.modules["pydantic"].TypeAdapter(list[shape], config=config)
+
+
+def _decodes_itself(shape: Any) -> bool:
+    """`Base64Bytes` and its like must get the text as it was sent."""
+    is_encoded = any(type(note).__name__ == "EncodedBytes" for note in getattr(shape, "__metadata__", ()))
+    return is_encoded or any(map(_decodes_itself, getattr(shape, "__args__", ())))
 
 
 _class_adapter = cache(_new_adapter)

@@ -302,7 +302,7 @@ def _record(kind: type[Any], parts: tuple[Any, ...], is_basic: bool) -> Reader:
         return kind(**fields)
 
     def read_typed_dict(value: dict[str, Any]) -> Any:
-        if missing := kind.__required_keys__ - value.keys():
+        if (missing := kind.__required_keys__ - value.keys()) and (missing := missing - _optional_keys(kind, parts)):
             raise ValueError(f"it lacks {', '.join(sorted(missing))}")
         fields = {}
         for key, item in value.items():
@@ -316,3 +316,13 @@ def _record(kind: type[Any], parts: tuple[Any, ...], is_basic: bool) -> Reader:
         return _made(kind, read_typed_dict, (dict,))
     names = [field.name for field in dataclasses.fields(kind) if field.init]
     return _made(kind, read_dataclass, (dict,))
+
+
+def _optional_keys(kind: type, parts: tuple[Any, ...]) -> set[str]:
+    """`__required_keys__` misses a `NotRequired` in an annotation that is a string."""
+
+    def is_optional(shape: Any) -> bool:
+        origin = typing.get_origin(shape)
+        return origin is typing.NotRequired or (origin in _QUALIFIERS and is_optional(typing.get_args(shape)[0]))
+
+    return {name for name, shape in field_types(kind, parts).items() if is_optional(shape)}

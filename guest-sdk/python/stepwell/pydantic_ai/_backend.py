@@ -20,6 +20,8 @@ from ._failures import as_model_error, step_failure
 METADATA_KEY = "stepwell"
 """The metadata of a tool or of a run has a step's options under this key."""
 _OUTCOME_KEY = "$outcome"
+# Without its empty list of digests, the framework would take any value that looks like a file for one.
+_PLAIN_RETURN = {"kind": "tool_return", "content_file_digests": []}
 
 _variables: ContextVar[Context | None] = ContextVar("the variables of a tool's body", default=None)
 
@@ -107,12 +109,12 @@ class _Step(durable.BoundDurableOperation[Any, Any, Any]):
             # An agent that the tool runs may add to the usage.
             if (used := own.ctx.usage - before).has_values():
                 return {_OUTCOME_KEY: outcome, "usage": durable.JSON_CODEC.dump(RunUsage, used)}
-            is_plain = outcome.keys() == {"kind", "result"} and outcome["kind"] == "tool_return"
+            is_plain = {**_PLAIN_RETURN, **outcome} == {**_PLAIN_RETURN, "result": outcome.get("result")}
             return outcome["result"] if is_plain and not _is_outcome(outcome["result"]) else {_OUTCOME_KEY: outcome}
 
         stored = await _host.step(self._name(params), body, options)
         if not _is_outcome(stored):
-            return {"kind": "tool_return", "result": stored}
+            return {**_PLAIN_RETURN, "result": stored}
         if "usage" in stored:
             params.ctx.usage.incr(durable.JSON_CODEC.load(RunUsage, stored["usage"]))
         return stored[_OUTCOME_KEY]
@@ -170,11 +172,13 @@ def _is_outcome(value: object) -> bool:
 
 
 def _isolated(params: Any) -> Any:
-    """Copies what the framework changes in a body. Handler code must not see that, because a replay would not."""
+    """Copies what a body may change. Handler code must not see that, because a replay would not, nor may a retry."""
     changes: dict[str, Any] = {}
     for field in ("ctx", "run_context"):
         if isinstance(run := getattr(params, field, None), RunContext):
             changes[field] = replace(run, usage=copy.copy(run.usage))
+    if isinstance(params, durable.ToolsetCallToolParams | durable.DynamicToolsetCallToolParams):
+        changes["tool_args"] = copy.deepcopy(params.tool_args)
     if isinstance(params, durable.ModelRequestParams):
         changes["messages"] = list(map(copy.copy, params.messages))
     return replace(params, **changes)

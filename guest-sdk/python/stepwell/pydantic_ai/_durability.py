@@ -21,7 +21,7 @@ from pydantic_ai.tools import AgentDepsT
 
 from .._failure import Failure
 from .._step import StepOptions
-from . import _host
+from . import _host, _saved
 from ._backend import METADATA_KEY, Backend, ModelStepOptions, variables_for_bodies
 from ._chunks import emitting
 from ._failures import make_failure
@@ -99,10 +99,13 @@ class StepwellDurability(BaseDurabilityCapability[AgentDepsT]):
             ctx.root_capability.apply(_refuse_retries)
         try:
             with self._registered(ctx.model), variables_for_bodies():
-                return await super().wrap_run(ctx, handler=handler)
+                result = await super().wrap_run(ctx, handler=handler)
         except (UnexpectedModelBehavior, UsageLimitExceeded) as error:
             make_failure(error)
             raise
+        if _saved.is_in(result.all_messages()[-1:]):
+            raise UserError("a run cannot resume a turn that has been saved; give it a prompt")
+        return result
 
     async def wrap_model_request(
         self, ctx: RunContext[AgentDepsT], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler

@@ -32,7 +32,9 @@ async def store(messages: Sequence[ModelMessage]) -> Blob:
 def placeholder(parts: Sequence[Part], turns: int | None) -> list[ModelMessage]:
     """Stands for that many of the last turns. It is a whole turn, because the framework merges a lone request."""
     marker = {"blobs": [part["blob"] for part in parts], "turns": turns}
-    return [ModelRequest([UserPromptPart(_TEXT)]), ModelResponse([TextPart(_TEXT)], metadata={_KEY: marker})]
+    # The framework also merges adjacent responses that name no model.
+    reply = ModelResponse([TextPart(_TEXT)], model_name=_KEY, metadata={_KEY: marker})
+    return [ModelRequest([UserPromptPart(_TEXT)]), reply]
 
 
 def is_in(messages: Sequence[ModelMessage]) -> bool:

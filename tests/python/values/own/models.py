@@ -126,6 +126,7 @@ KEPT = [
     (Dog | Puppy, Puppy(), {"kind": "dog", "age": 1}),
     (Annotated[Cat | Dog, Field(discriminator="kind")], Dog(), {"kind": "dog"}),
     (Annotated[bytes, Field(max_length=2)], b"\xff\xfe", "//4="),
+    (pydantic.Base64Bytes, b"abcd", "YWJjZA=="),
     (tuple[Old, Cat], (Old(Day=DAY), Cat()), [{"Day": "2027-01-02"}, {"kind": "cat"}]),
     (Box[str], Box(item="**********"), {"item": "**********"}),
 ]

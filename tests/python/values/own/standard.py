@@ -46,6 +46,10 @@ class Entry[V](TypedDict):
     note: NotRequired[date]
 
 
+class Memo(TypedDict):
+    day: "NotRequired[date]"  # noqa: UP037
+
+
 class Dated[V](Entry[list[V]]):
     also: V
 
@@ -86,6 +90,7 @@ KEPT = [
     (Tagged[date], Tagged([LINE], None, DAY), {"items": [PLAIN], "best": None, "tag": "2027-01-02"}),
     (Tree[Line], Tree(LINE, [Tree(LINE, [])]), {"value": PLAIN, "below": [{"value": PLAIN, "below": []}]}),
     (Entry[Line], {"value": LINE, "note": DAY}, {"value": PLAIN, "note": "2027-01-02"}),
+    (Memo, {}, {}),
     (Dated[Line], {"value": [LINE], "also": LINE}, {"value": [PLAIN], "also": PLAIN}),
     (Pair[Line], Pair(LINE, 1), [PLAIN, 1]),
     (Fixed, Fixed(LINE), {"line": PLAIN}),
