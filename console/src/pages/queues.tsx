@@ -13,7 +13,7 @@ export function useQueues(everyMs: number): Live<Queue[]> {
   return useLive("v1/queues", read, { everyMs, cost: "list" });
 }
 
-/** Says why the queue's oldest task will not be claimed, if it will not. */
+/** Says why the queue's next task will not be claimed, if it will not. */
 export function starvation({ waiting, workers, next_task }: Queue): string | undefined {
   if (waiting === 0) return undefined;
   if (workers.length === 0) return "no worker";

@@ -31,6 +31,7 @@ export const cases = {
       new Date(0).toLocaleTimeString("en-US", { hourCycle }),
       new Date(0).toLocaleTimeString(`en-US-u-hc-${hourCycle}`, { timeStyle: "short" }),
     ]),
+  "a Korean time": () => new Date(13 * 3600_000).toLocaleTimeString("ko"),
   "hour12 at midnight": () => [
     new Date(0).toLocaleTimeString("en-US", { hour12: false }),
     new Date(0).toLocaleTimeString("en-GB", { hour12: true }),
@@ -94,7 +95,8 @@ export const cases = {
 };
 
 export const expected = {
-  "hour12 at midnight": ["24:00:00", "0:00:00 am"],
+  "hour12 at midnight": ["00:00:00", "12:00:00 am"],
+  "a Korean time": "오후 1:00:00",
   "a zone whose rules are newer than its name": "GMT-7",
   "a fixed offset": "10:37:09 GMT-3:30",
 };

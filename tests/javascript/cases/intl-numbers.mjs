@@ -6,7 +6,12 @@ const LOCALES = ["en-US", "en-IN", "de-DE", "fr-FR", "es-ES", "pt-BR", "ja-JP", 
 const format = (options, values, locale = "en-US") => values.map(new Intl.NumberFormat(locale, options).format);
 const everywhere = (options, values) => LOCALES.map((locale) => format(options, values, locale));
 
+export const expected = { "compact money": ["$15", "$1K", "$1.25M"] };
+
 export const cases = {
+  "compact money": () =>
+    format({ style: "currency", currency: "USD", notation: "compact", maximumFractionDigits: 2 }, [15, 1000, 1.25e6]),
+  "an object whose text is a decimal": () => format({}, [{ toString: () => "12345678901234567890.12" }]),
   decimals: () => everywhere({}, [0, -0, 1234, -1234567.8915, 0.0005, 1e21, Number.NaN, -Infinity]),
   percentages: () => everywhere({ style: "percent", maximumFractionDigits: 1 }, [0.12345, -12.5]),
   currencies: () =>

@@ -74,8 +74,8 @@ function readHourCycle(locale: Resolved, options: Options): string {
   const option = choice(options, "hourCycle", HOUR_CYCLES);
   const usual = row<string>(locale.id, "hc");
   if (hour12 === undefined) return locale.setting("hc", option, (cycle) => HOUR_CYCLES.includes(cycle)) ?? usual;
-  // As in Node.js 20, the other clock starts from 0 or 1 as the locale's own does.
-  return usual === "h11" || usual === "h23" ? (hour12 ? "h11" : "h23") : hour12 ? "h12" : "h24";
+  // Only Japan's twelve-hour clock starts from 0.
+  return hour12 ? (locale.id.endsWith("-JP") ? "h11" : "h12") : "h23";
 }
 
 /** A calendar's patterns for each of `STYLES`. */

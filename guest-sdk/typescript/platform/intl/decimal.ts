@@ -80,9 +80,14 @@ function normalize(negative: boolean, digits: string, point: number): Decimal {
   return { negative, digits: digits.slice(start, end), point: end > start ? point - start : 1 };
 }
 
+/** `Date`'s method is the language's ordinary conversion, and it takes any object. */
+function toPrimitive(object: object): unknown {
+  return (Reflect.get(object, Symbol.toPrimitive) ?? Date.prototype[Symbol.toPrimitive]).call(object, "number");
+}
+
 /** Returns NaN and the infinities as they are. A bigint or a string keeps all of its digits. */
 export function toDecimal(input: unknown): Decimal | number {
-  const value = typeof input === "object" && input !== null ? input.valueOf() : input;
+  const value = typeof input === "object" && input !== null ? toPrimitive(input) : input;
   let source = typeof value === "bigint" ? `${value}` : undefined;
   if (source === undefined) {
     const number = +(value as number);

@@ -53,7 +53,8 @@ export class NumberFormat {
     const notation = choice(options, "notation", ["standard", "scientific", "engineering", "compact"]) ?? "standard";
     const compactDisplay = choice(options, "compactDisplay", ["short", "long"]) ?? "short";
     const compact = notation === "compact";
-    const cents = style.currency ? (optionalRow<number>(COMMON, `fraction/${style.currency}`) ?? 2) : undefined;
+    const hasCents = style.currency && notation === "standard";
+    const cents = hasCents ? (optionalRow<number>(COMMON, `fraction/${style.currency}`) ?? 2) : undefined;
     this.#settings = {
       numberingSystem,
       ...style,

@@ -15,7 +15,7 @@ function callingBack(name: Probe): (path: unknown, ...rest: unknown[]) => void {
 
 function throwing(name: Probe): (path: unknown, options?: { throwIfNoEntry?: boolean }) => undefined {
   return (path, options) => {
-    if (options?.throwIfNoEntry !== false) throw noSuchFile(`${name}Sync`, path);
+    if (!name.endsWith("stat") || options?.throwIfNoEntry !== false) throw noSuchFile(`${name}Sync`, path);
   };
 }
 

@@ -107,7 +107,8 @@ export function defineAgent(
   defaultPort: number,
   parent: { prototype: object } = Methods,
 ): AgentClass {
-  function Agent(this: Agent, options: RequestOptions = {}): Agent {
+  function Agent(this: Agent, given?: RequestOptions | null): Agent {
+    const options = given ?? {};
     if (!(this instanceof Agent)) return Reflect.construct(Agent, [options]);
     Reflect.apply(EventEmitter, this, []);
     return Object.assign(this, {
