@@ -116,6 +116,18 @@ parked_and_evicted! {
         host.is_consistent().await;
     }
 
+    async fn the_answer_to_a_withdrawn_wait_does_not_answer_the_wait_that_gets_its_number(host) {
+        let id = host.start(json!([with(flaky("x"), json!({"on_failure": [wait("approval")]})), wait("approval")])).await;
+        host.parked(&id, 2).await;
+        host.offer(&id, json!({"type": "approval", "payload": "give up", "wait": 2})).await.expect(201);
+        host.settled(&id, "failed").await;
+        let id = retry(&host, &id).await;
+        host.parked(&id, 2).await;
+        host.send(&id, "approval", "ship").await;
+        assert_eq!(host.output(&id).await[1], json!({"payload": "ship"}));
+        host.is_consistent().await;
+    }
+
     async fn a_call_keeps_its_key_and_a_result_that_the_handler_never_got_is_kept(host) {
         host.deploy_probe(with_queues(json!({"edition": 2}))).await;
         let calls = ["answered", "failing", "unclaimed"].map(|task| must(call(task, json!({"attempts": 2}))));

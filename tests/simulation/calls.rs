@@ -149,8 +149,9 @@ pub fn attempts_share_a_key_and_are_bounded(run: &Run, ledger: &Ledger) -> Check
     let mut latest = BTreeMap::new();
     for start in run.own("call.started") {
         let attempt = number(&start["attempt"]);
-        // A retry's attempts go on from the numbers of its source's.
-        let earlier = ledger.source_of(run).into_iter().flat_map(|source| source.of_kind("call.started"));
+        // A retry's attempts go on from the numbers of its source's, and so do those of a fork of that retry.
+        let retried_at = run.of_kind("run.retried").next_back().map_or(0, |marker| number(&marker["seq"]));
+        let earlier = run.of_kind("call.started").filter(|other| number(&other["seq"]) < retried_at);
         let spent = earlier
             .filter(|other| other["operation"] == start["operation"])
             .map(|other| number(&other["attempt"]))

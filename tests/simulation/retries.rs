@@ -69,7 +69,15 @@ pub fn a_retry_loses_nothing_and_repeats_nothing(run: &Run, ledger: &Ledger) -> 
         require!(old == new || old["kind"] != "step.failed" || undo().is_none(), "it goes on after {:?}", undo());
     }
     let (before, after) = (unread(&source.entries)?, unread(copy)?);
-    require!(before.keys().all(|seq| after.contains_key(seq)), "it lacks an unread event");
+    let has_lost_its_wait = |event: &Value| {
+        let is_named = |entry: &Value| entry["kind"] == "wait.started" && entry["operation"] == event["wait"];
+        !event["wait"].is_null() && !copy.iter().any(is_named)
+    };
+    require!(
+        before.iter().all(|(seq, event)| after.contains_key(seq) || has_lost_its_wait(event)),
+        "it lacks an unread event"
+    );
+    require!(!after.values().any(|event| has_lost_its_wait(event)), "it has the answer to a withdrawn wait");
 
     let starts = |run: &'_ Run| Vec::from_iter(run.of_kind("step.started").chain(run.of_kind("call.started")).cloned());
     let begun = BTreeSet::from_iter(starts(source).iter().map(|start| number(&start["operation"])));

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::entry::{AskAnswered, Entry, EntryWithdrawn, OperationKind, Settled, Stored};
+use super::entry::{AskAnswered, Entry, EntryWithdrawn, EventReceived, OperationKind, Settled, Stored};
 use super::machine::describe_start;
 use crate::model::failure::Failure;
 use crate::model::rows::{RunKey, RunRow, Status};
@@ -232,7 +232,7 @@ pub struct Aftermath {
     first: Operation,
     /// Those that may have had an effect, with words for each of the first few.
     acts: BTreeMap<Operation, Option<String>>,
-    /// The entries of the others, which only wait.
+    /// The entries of the others, which only wait, and the events that name them.
     pub waits: BTreeSet<Seq>,
     /// The operation that read each unanswered ask, by the ask's event.
     asks: BTreeMap<String, Operation>,
@@ -271,6 +271,9 @@ impl Aftermath {
             return self.add_act(operation, format_args!("the answer to the ask {:?}", answer.event_type));
         } else if let Entry::OperationAbandoned(abandoned) = entry {
             abandoned.operation
+        } else if let Entry::EventReceived(EventReceived { wait: Some(wait), ask: false, .. }) = entry {
+            // It answers that wait alone, and the retry may give the wait's number to another question.
+            *wait
         } else {
             return;
         };

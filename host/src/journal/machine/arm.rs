@@ -22,8 +22,8 @@ pub(super) struct Unarmed {
     /// Whether arming any of them writes an entry, as arming a step does not.
     pub writes: bool,
     pub bytes: usize,
-    /// Whether steps have started ahead of them already, or replay has left them.
-    pub is_urgent: bool,
+    /// Whether steps have started ahead of them.
+    pub has_waited: bool,
 }
 
 /// What the operations of one turn share, however many slices their starts take.
@@ -41,10 +41,7 @@ impl Machine {
         if self.must_arming_wait() {
             return None;
         }
-        let arming = self.arming.take().unwrap_or_else(|| {
-            let last_started = self.pending.range(self.armed + 1..).rfind(|(_, pending)| pending.started.is_some());
-            Arming { at: self.now, first_new: last_started.map_or(self.armed, |(&operation, _)| operation) + 1 }
-        });
+        let arming = self.arming.take().unwrap_or_else(|| self.new_arming());
         let mut bytes = 0;
         while let Some((&operation, pending)) = self.pending.range(self.armed + 1..).next() {
             if bytes >= self.slice_bytes {
@@ -60,12 +57,29 @@ impl Machine {
         None
     }
 
+    /// Arms what the journal has started, as far as that writes nothing. A pause, a hold or a step's start puts off
+    /// [`Self::arm`], and results are delivered meanwhile, which must not overtake a timer or an event that was ready.
+    pub(super) fn arm_started(&mut self) {
+        let arming = self.new_arming();
+        while let Some((&operation, pending)) = self.pending.range(self.armed + 1..arming.first_new).next()
+            && !pending.writes_when_armed()
+        {
+            self.armed = operation;
+            self.arm_one(operation, arming);
+        }
+    }
+
+    fn new_arming(&self) -> Arming {
+        let last_started = self.pending.range(self.armed + 1..).rfind(|(_, pending)| pending.started.is_some());
+        Arming { at: self.now, first_new: last_started.map_or(self.armed, |(&operation, _)| operation) + 1 }
+    }
+
     /// A step starts only when no result is ready. So it goes before the operations of later turns, whose results could
     /// otherwise put it off for ever. Those operations wait for one such start only, or a backlog of steps would put them
     /// off in turn.
     fn must_arming_wait(&self) -> bool {
-        let Unarmed { writes, is_urgent, .. } = self.unarmed;
-        writes && !is_urgent && self.can_arming_wait() && self.arming.is_none() && self.can_start_a_step()
+        let Unarmed { writes, has_waited, .. } = self.unarmed;
+        writes && !has_waited && self.can_arming_wait() && self.arming.is_none() && self.can_start_a_step()
     }
 
     pub(super) fn can_arming_wait(&self) -> bool {
@@ -100,6 +114,12 @@ impl Machine {
 }
 
 impl Pending {
+    fn writes_when_armed(&self) -> bool {
+        let starts_later = self.oversize.is_none()
+            && matches!(self.kind, Kind::Step(_) | Kind::Action(_) | Kind::Await(_) | Kind::Ask(_));
+        self.started.is_none() && !starts_later
+    }
+
     /// An upper estimate of what arming this operation writes.
     fn bytes_to_write(&self) -> usize {
         let event_type = kind_of(&self.kind).1.unwrap_or_default();

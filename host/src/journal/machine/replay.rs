@@ -176,11 +176,10 @@ impl Machine {
         self.ended.mark_replayed();
         self.write_held_lines();
         self.close_lost_attempts();
-        // The timers and waits that the journal has started may be ready, so no lost attempt's retry may put them off.
-        self.unarmed.is_urgent = true;
         self.review_tickets();
         self.calls.notice_end_of_journal(self.ended.journal_reaches());
         self.mistakes.notice_end_of_journal();
+        self.arm_started();
         None
     }
 }

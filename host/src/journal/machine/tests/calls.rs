@@ -62,19 +62,22 @@ fn an_answer_races_by_the_time_at_which_it_was_accepted() {
 }
 
 #[test]
-fn an_answer_does_not_overtake_a_timer_while_a_lost_attempt_is_due_again() {
-    let begin = |rig: &mut Rig| {
-        rig.step("step", r#"{"delay_ms":0}"#);
-        [rig.begin("sleep", Request::Sleep { duration_ms: 7 }), rig.call("{}")]
-    };
-    let mut live = Rig::in_turns(&[]);
-    let [sleep, call] = begin(&mut live);
-    live.next();
-    live.at(9).answer((call, 1), Ok(Json::default()));
+fn after_a_crash_an_answer_does_not_overtake_a_timer_while_a_retry_or_a_pause_is_due() {
+    for (options, pausing) in [(r#"{"delay_ms":0}"#, false), (r#"{"attempts":1}"#, true)] {
+        let begin = |rig: &mut Rig| {
+            rig.step("lost", options);
+            [rig.begin("sleep", Request::Sleep { duration_ms: 7 }), rig.call("{}")]
+        };
+        let mut live = Rig::in_turns(&[]);
+        let [sleep, call] = begin(&mut live);
+        live.next();
+        live.at(9).answer((call, 1), Ok(Json::default()));
 
-    let mut replayed = Rig::in_turns(&live.journal);
-    begin(replayed.at(10));
-    assert_eq!([(); 2].map(|()| replayed.result().operation), [sleep, call]);
+        let mut replayed = Rig::in_turns(&live.journal);
+        replayed.machine.set_controls(Facts { pausing, ..Facts::default() });
+        begin(replayed.at(10));
+        assert_eq!([(); 2].map(|()| replayed.result().operation), [sleep, call], "{options}");
+    }
 }
 
 #[test]
