@@ -19,6 +19,8 @@ type Attempt = (String, u64);
 #[derive(Default)]
 pub struct Tasks {
     pub jobs: Vec<Job>,
+    /// The jobs whose answer was sent twice at once.
+    pub doubled: Vec<Job>,
     handed_out: BTreeSet<Attempt>,
     /// For each heartbeat that renewed a lease: the earliest time of that renewal, and the latest.
     renewals: BTreeMap<Attempt, Vec<(u64, u64)>>,
@@ -184,7 +186,10 @@ pub fn each_answer_is_the_outcome_of_its_attempt(run: &Run, ledger: &Ledger) -> 
     for answer in run.own("call.answered") {
         let attempt = (number(&answer["operation"]), number(&answer["attempt"]));
         require!(answered.insert(attempt), "an attempt has a second answer: {answer}");
-        require!(!ledger.tasks.refused.iter().any(|job| is_answer_of(answer, job)), "{answer} was refused");
+        let is_among = |jobs: &[Job]| jobs.iter().any(|job| is_answer_of(answer, job));
+        // One copy of an answer may cross the abandonment of its call, while the other finds the task closed.
+        let has_crossed = run.is_unwanted(answer) && is_among(&ledger.tasks.doubled);
+        require!(has_crossed || !is_among(&ledger.tasks.refused), "{answer} was refused");
         if run.is_unwanted(answer) {
             continue;
         }

@@ -87,6 +87,9 @@ async fn perform(world: &World, hosts: &[Host], job: Job) {
         world.note("answered-twice");
         let other = Job { answer: json!({"result": format!("mark-{}", world.draw(0..1 << 60))}), ..job.clone() };
         let second = if world.chance(0.5) { &job } else { &other };
+        if second.answer == job.answer {
+            world.ledger.lock().tasks.doubled.push(job.clone());
+        }
         futures::future::join(insist(world, hosts, &job), insist(world, hosts, second)).await;
     } else {
         insist(world, hosts, &job).await;

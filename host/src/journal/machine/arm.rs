@@ -22,8 +22,8 @@ pub(super) struct Unarmed {
     /// Whether arming any of them writes an entry, as arming a step does not.
     pub writes: bool,
     pub bytes: usize,
-    /// Whether steps have started ahead of them.
-    pub has_waited: bool,
+    /// Whether steps have started ahead of them already, or replay has left them.
+    pub is_urgent: bool,
 }
 
 /// What the operations of one turn share, however many slices their starts take.
@@ -57,9 +57,10 @@ impl Machine {
         None
     }
 
-    /// Arms what the journal has started, as far as that writes nothing. A pause, a hold or a step's start puts off
-    /// [`Self::arm`], and results are delivered meanwhile, which must not overtake a timer or an event that was ready.
+    /// Arms what the journal has started, as far as that writes nothing. A pause or a hold puts off [`Self::arm`],
+    /// and results are delivered meanwhile, which must not overtake a timer or an event that was ready.
     pub(super) fn arm_started(&mut self) {
+        self.unarmed.is_urgent = true;
         let arming = self.new_arming();
         while let Some((&operation, pending)) = self.pending.range(self.armed + 1..arming.first_new).next()
             && !pending.writes_when_armed()
@@ -78,8 +79,8 @@ impl Machine {
     /// otherwise put it off for ever. Those operations wait for one such start only, or a backlog of steps would put them
     /// off in turn.
     fn must_arming_wait(&self) -> bool {
-        let Unarmed { writes, has_waited, .. } = self.unarmed;
-        writes && !has_waited && self.can_arming_wait() && self.arming.is_none() && self.can_start_a_step()
+        let Unarmed { writes, is_urgent, .. } = self.unarmed;
+        writes && !is_urgent && self.can_arming_wait() && self.arming.is_none() && self.can_start_a_step()
     }
 
     pub(super) fn can_arming_wait(&self) -> bool {

@@ -63,7 +63,7 @@ impl Machine {
     /// `start` applies the first entry of a step's attempt.
     pub(super) fn open_steps(&mut self, steps: Vec<Operation>, mut start: impl FnMut(&mut Self, Operation)) -> Work {
         self.open.count_start();
-        self.unarmed.has_waited = self.armed < self.begun;
+        self.unarmed.is_urgent = self.armed < self.begun;
         let attempts = steps.into_iter().map(|operation| {
             let step = self.step(operation);
             let (number, due, timeout_ms) = (step.attempts + 1, step.due, step.timeout_ms());
