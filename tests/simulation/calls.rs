@@ -233,7 +233,9 @@ pub fn races_go_to_what_was_ready_first(run: &Run) -> Checked {
     let mut pending: BTreeMap<u64, &Value> = BTreeMap::new();
     // Once a cancel has come, the handler still gets its answers, but no further event or timer.
     let mut is_cancelled = false;
-    for (place, entry) in run.entries.iter().enumerate() {
+    // What was copied is judged in the source, where no entry is withdrawn.
+    let copied = run.entries.iter().rposition(ends_a_copy).unwrap_or(0);
+    for (place, entry) in run.entries.iter().enumerate().skip(copied) {
         is_cancelled |= kind(entry) == "control.requested" && entry["verb"] == "cancel";
         if ends_everything(entry) || ends_a_copy(entry) {
             pending.clear();
