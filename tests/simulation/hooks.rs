@@ -86,7 +86,11 @@ pub fn only_the_first_wait_to_end_gets_the_event(run: &Run) -> Checked {
         for event in entry["events"].as_array().into_iter().flatten() {
             let received = &run.entries[event["id"].as_str().unwrap().parse::<usize>().unwrap() - 1];
             let is_in_time = received["hook"].as_u64().is_none_or(|hook| open_hooks.contains_key(&hook));
-            require!(is_in_time, "{entry} has the event of a hook that an earlier wait had closed");
+            // A retry starts the wait that the event names again, if the failure had ended it.
+            let between = &run.entries[number(&received["seq"]) as usize..number(&entry["seq"]) as usize];
+            let is_restarted =
+                received["wait"] == entry["operation"] && between.iter().any(|other| other["kind"] == "run.retried");
+            require!(is_in_time || is_restarted, "{entry} has the event of a hook that an earlier wait had closed");
         }
         let operation = entry["operation"].as_u64().unwrap_or(0);
         let ended = match entry["kind"].as_str().unwrap() {

@@ -71,7 +71,7 @@ pub fn a_retry_loses_nothing_and_repeats_nothing(run: &Run, ledger: &Ledger) -> 
     let (before, after) = (unread(&source.entries)?, unread(copy)?);
     let has_lost_its_wait = |event: &Value| {
         let is_named = |entry: &Value| entry["kind"] == "wait.started" && entry["operation"] == event["wait"];
-        !event["wait"].is_null() && !copy.iter().any(is_named)
+        !event["wait"].is_null() && event["hook"].is_null() && !copy.iter().any(is_named)
     };
     require!(
         before.iter().all(|(seq, event)| after.contains_key(seq) || has_lost_its_wait(event)),

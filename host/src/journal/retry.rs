@@ -271,8 +271,8 @@ impl Aftermath {
             return self.add_act(operation, format_args!("the answer to the ask {:?}", answer.event_type));
         } else if let Entry::OperationAbandoned(abandoned) = entry {
             abandoned.operation
-        } else if let Entry::EventReceived(EventReceived { wait: Some(wait), ask: false, .. }) = entry {
-            // It answers that wait alone, and the retry may give the wait's number to another question.
+        } else if let Entry::EventReceived(EventReceived { wait: Some(wait), ask: false, hook: None, .. }) = entry {
+            // The retry may give the wait's number to another question. A hook's event stays, since its hook is the question.
             *wait
         } else {
             return;
